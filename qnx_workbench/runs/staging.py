@@ -1,4 +1,4 @@
-"""Puts a program on a target, and says how its runner is to start it."""
+"""Puts a program on a target, with its libraries and its input."""
 
 import asyncio
 import functools
@@ -6,7 +6,7 @@ import hashlib
 import posixpath
 import secrets
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.host.activity import current_activity, report_progress
@@ -16,27 +16,17 @@ from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_requests import Program, RunRequest
 from qnx_workbench.model.runs import RunAs, RunRecord
-from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs import remote_files
-from qnx_workbench.runs.frames import PROTOCOL_VERSION, Field, Frame
-from qnx_workbench.runs.link import RunnerLink
+from qnx_workbench.runs.frames import Frame
 from qnx_workbench.runs.packages import Package, make_package
 from qnx_workbench.runs.records import delete_directories
 from qnx_workbench.runs.snapshots import Snapshots
+from qnx_workbench.runs.start import Site, start_frame
 from qnx_workbench.targets.privileges import run_as
 
 MAX_REMEMBERED_UPLOADS = 200
 # How long a service may outlive its program's deadline when no workbench is there to stop it.
 SERVICE_MARGIN_S = 30
-
-
-@dataclass
-class Site:
-    """What is known of one connection to a target."""
-
-    link: RunnerLink
-    uploaded: dict[str, None] = field(default_factory=dict)
-    core_directories: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,12 +130,8 @@ class Stager:
             env=tuple(f"{name}={value}" for name, value in program.env.items()),
         )
         input_path = None if main else await self._upload_inputs(site, request, record)
-        fields = _start_fields(request, program, record, package, input_path)
-        fields += [("scratch", target.scratch), ("env", f"QNX_WORKBENCH_SLOG2_DIR={target.scratch}/slog2")]
-        fields += [("core_directory", each) for each in await _core_directories(site)]
-        return Staged(
-            site=site, record=record, package=package, start=Frame.of("start", fields, PROTOCOL_VERSION)
-        )
+        start = await start_frame(site, request, program, record, package, input_path)
+        return Staged(site=site, record=record, package=package, start=start)
 
     def _package(self, site: Site, request: RunRequest, binary: str, name: str, directory: Path) -> Package:
         artifacts = request.build.artifacts if request.build else ()
@@ -182,34 +168,3 @@ class Stager:
         data, path = request.stdin.encode(), f"{record.remote_directory}/stdin"
         await remote_files.upload(site.link, path, hashlib.sha256(data).hexdigest(), data, 0o600)
         return path
-
-
-async def _core_directories(site: Site) -> tuple[str, ...]:
-    if site.core_directories is None:
-        target = site.link.target
-        find = RUN_TRAITS[target.os].core_directories
-        site.core_directories = find((await target.platform.describe()).dumper_args) if find else ()
-    return site.core_directories
-
-
-def _start_fields(
-    request: RunRequest, program: Program, record: RunRecord, package: Package | None, input_path: str | None
-) -> list[Field]:
-    return [
-        ("directory", record.remote_directory),
-        ("path", record.remote_path),
-        ("app", package.folder if package else None),
-        ("library_path", package.folder if package and package.libraries else None),
-        *(("arg", each) for each in (program.remote_binary or record.remote_path, *program.args)),
-        *(("env", each) for each in record.env),
-        ("cwd", record.working_directory),
-        ("own_cwd", request.cwd is None),
-        ("stdin", input_path),
-        ("deadline_ms", round(record.deadline_s * 1000)),
-        ("core_wait_ms", round(request.core_wait_s * 1000)),
-        ("max_output", request.max_output_kb * 1024),
-        ("detached", record.detached),
-        ("tty", record.tty),
-        ("uid", record.run_as.uid if record.run_as else None),
-        ("gid", record.run_as.gid if record.run_as else None),
-    ]

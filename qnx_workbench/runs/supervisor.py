@@ -22,7 +22,8 @@ from qnx_workbench.runs import records
 from qnx_workbench.runs.frames import Frame, RunnerVanished
 from qnx_workbench.runs.link import ANSWER_TIMEOUT_S, Pipe, RunnerLink, silence
 from qnx_workbench.runs.live import Run
-from qnx_workbench.runs.staging import Site, Staged, Stager
+from qnx_workbench.runs.staging import Staged, Stager
+from qnx_workbench.runs.start import Site
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
 

@@ -1,0 +1,61 @@
+"""The frame that tells a runner how to start a program."""
+
+from dataclasses import dataclass, field
+
+from qnx_workbench.model.run_requests import Program, RunRequest
+from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.platforms.running import RUN_TRAITS
+from qnx_workbench.runs.frames import PROTOCOL_VERSION, Field, Frame
+from qnx_workbench.runs.link import RunnerLink
+from qnx_workbench.runs.packages import Package
+
+
+@dataclass
+class Site:
+    """What is known of one connection to a target."""
+
+    link: RunnerLink
+    uploaded: dict[str, None] = field(default_factory=dict)
+    core_directories: tuple[str, ...] | None = None
+
+
+async def start_frame(
+    site: Site,
+    request: RunRequest,
+    program: Program,
+    record: RunRecord,
+    package: Package | None,
+    input_path: str | None,
+) -> Frame:
+    """`program` is the request itself, or one of its services."""
+    target = site.link.target
+    fields: list[Field] = [
+        ("directory", record.remote_directory),
+        ("path", record.remote_path),
+        ("app", package.folder if package else None),
+        ("library_path", package.folder if package and package.libraries else None),
+        *(("arg", each) for each in (program.remote_binary or record.remote_path, *program.args)),
+        *(("env", each) for each in record.env),
+        ("cwd", record.working_directory),
+        ("own_cwd", request.cwd is None),
+        ("stdin", input_path),
+        ("deadline_ms", round(record.deadline_s * 1000)),
+        ("core_wait_ms", round(request.core_wait_s * 1000)),
+        ("max_output", request.max_output_kb * 1024),
+        ("detached", record.detached),
+        ("tty", record.tty),
+        ("uid", record.run_as.uid if record.run_as else None),
+        ("gid", record.run_as.gid if record.run_as else None),
+        ("scratch", target.scratch),
+        ("env", f"QNX_WORKBENCH_SLOG2_DIR={target.scratch}/slog2"),
+        *(("core_directory", each) for each in await _core_directories(site)),
+    ]
+    return Frame.of("start", fields, PROTOCOL_VERSION)
+
+
+async def _core_directories(site: Site) -> tuple[str, ...]:
+    if site.core_directories is None:
+        target = site.link.target
+        find = RUN_TRAITS[target.os].core_directories
+        site.core_directories = find((await target.platform.describe()).dumper_args) if find else ()
+    return site.core_directories
