@@ -30,4 +30,6 @@ class Diagnosis:
     summary: str
     findings: tuple[Finding, ...]
     unseen: tuple[str, ...]
+    next_step: str | None = None
+    """What the evidence suggests. It advises more time only for a program that is getting on."""
     stacks: tuple[ThreadStack, ...] | None = None
