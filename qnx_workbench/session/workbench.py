@@ -70,7 +70,7 @@ class Workbench:
         self._policy_changed()
         self.tasks.start(self._follow_targets())
         self.tasks.start(keep_within_quota(host, self.journal, self.timeline.state))
-        self.tasks.start(self._recover_runs())
+        self._recovering = self.tasks.start(self._recover_runs())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -97,6 +97,9 @@ class Workbench:
         on_progress: Callable[[str], None] | None = None,
     ) -> Json:
         """The result, failed or not. Cancelling this cancels the call."""
+        if not self._recovering.done():
+            # The stored runs are read while the screen is drawn, and any call may name one.
+            await asyncio.wait([self._recovering])
         operation = self.operations.get(tool)
         in_background = bool(operation and operation.slow and arguments.get(BACKGROUND) is True)
         flight = self.dispatcher.start(actor, tool, arguments, None if in_background else on_progress)

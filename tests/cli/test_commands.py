@@ -27,6 +27,24 @@ async def test_call_is_gated_and_leaves_no_workbench_running(project, ran):
     assert workbench_pid(project) is None
 
 
+async def test_a_call_finds_the_run_that_the_call_before_it_made(project):
+    async def call(name, **arguments):
+        given = json.dumps({"target": "local", **arguments})
+        return json.loads((await run_cli(project, "call", name, given, "--allow", "local"))[1])
+
+    (project / "unit.c").write_text('#include <stdlib.h>\nint main(void) { return getenv("NO_UNIT")[2]; }\n')
+    run_id = (await call("deploy_and_run", source="unit.c"))["run_id"]
+    for name, selector in [
+        ("get_crash", {"run_id": run_id}),
+        ("get_crash", {}),
+        ("run_poll", {"run_id": run_id}),
+    ]:
+        assert workbench_pid(project) is None
+        result = await call(name, **selector)
+        assert (result.get("error"), result["run_id"]) == (None, run_id)
+        assert result.get("crash", result)["user_frame"]["line"] == 2
+
+
 async def test_calls_started_together_all_succeed(project):
     results = await asyncio.gather(
         *(run_cli(project, "call", "target_list", "--allow", "local") for _ in range(4))
