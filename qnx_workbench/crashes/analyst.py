@@ -255,7 +255,7 @@ def _as_report(subject: _Subject, findings: Findings, inquiry: Inquiry) -> Crash
     binary = str(subject.binary) if subject.binary else None
     is_complete = verified and all(each.code for each in subject.modules)
     return CrashReport(
-        summary=("" if verified else "Unverified: ") + causes.summarise(evidence),
+        summary=("" if verified else "Unverified: ") + causes.summarise(evidence, handled=inquiry.handled),
         target=case.target,
         run_id=case.run_id,
         signal=signal.number if signal else None,

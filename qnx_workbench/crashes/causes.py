@@ -86,13 +86,15 @@ class Evidence:
         return f"{' and '.join(names)} {'are' if names[1:] else 'is'}" if names else None
 
 
-def summarise(evidence: Evidence) -> str:
+def summarise(evidence: Evidence, *, handled: bool = False) -> str:
     facts, signal = evidence.facts, evidence.facts.signal
     where = f"{_location(evidence)}, thread {facts.threads[0].tid}".removeprefix(",")
     if signal is None:
         return f"{facts.program_name} was dumped with no signal recorded{where}."
     cause = _cause(evidence, signal) or DESCRIPTIONS.get(signal.name, "no cause is recorded").lower()
-    return f"{facts.program_name} died of {signal.name}{where}: {cause.rstrip('.')}."
+    return (
+        f"{facts.program_name} {'got' if handled else 'died of'} {signal.name}{where}: {cause.rstrip('.')}."
+    )
 
 
 def signature_of(evidence: Evidence) -> str:

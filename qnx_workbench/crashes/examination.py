@@ -9,6 +9,7 @@ from qnx_workbench.crashes.causes import Evidence
 from qnx_workbench.crashes.expressions import evaluate
 from qnx_workbench.crashes.inquiry import Inquiry
 from qnx_workbench.crashes.operands import divisors, pointers
+from qnx_workbench.crashes.phases import phase_of
 from qnx_workbench.crashes.stacks import StackReader
 from qnx_workbench.model.crashes import Evaluation, Frame, ThreadStack
 from qnx_workbench.model.errors import invalid_argument
@@ -50,10 +51,12 @@ async def read_live_stacks(
     stacks = []
     listed = [each for each in facts.threads if each.tid in names]
     for thread in sorted(listed, key=lambda each: each.tid not in first)[:MAX_THREADS]:
-        frames = (await reader.frames(thread.tid, scanned=_SCANNED_FRAMES))[:FRAMES_OF_OTHER_THREADS]
+        whole = await reader.frames(thread.tid, scanned=_SCANNED_FRAMES)
+        frames = whole[:FRAMES_OF_OTHER_THREADS]
         if own := next((each for each in frames if each.user_code), None):
             frames[frames.index(own)] = await reader.with_source(own)
-        stacks.append(replace(_stack(facts, thread, names[thread.tid], frames), faulting=False))
+        stack = _stack(facts, thread, names[thread.tid], frames)
+        stacks.append(replace(stack, faulting=False, phase=phase_of(whole)))
     return tuple(sorted(stacks, key=lambda stack: stack.tid or 0))
 
 

@@ -15,6 +15,8 @@ class Inquiry:
     """Also list the members of each value."""
     library_symbols: bool = False
     """Load the separate debug information of system libraries, which is slow."""
+    handled: bool = False
+    """The core is of a signal that the program's own handler went on to take, so it did not die of it."""
 
     @property
     def selects(self) -> bool:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+Phase = Literal["before_main", "loading_library", "unloading_library", "exit", "signal_handler"]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SourceLine:
@@ -54,6 +56,8 @@ class ThreadStack:
     frames: tuple[Frame, ...]
     pid: int | None = None
     tid: int | None = None
+    phase: Phase | None = None
+    """Read from the whole stack, of which `frames` may be only the inner part."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -130,6 +134,10 @@ class CrashReport:
     pid: int | None = None
     objects: tuple[MappedObject, ...] | None = None
     """What was loaded. Given where a file is missing, so that the reader can look for it."""
+    phase: Phase | None = None
+    """Absent in the program's ordinary course. It is `exit` also when another thread was exiting."""
+    next_step: str | None = None
+    """What would find or mend the cause, where the evidence suggests something."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -99,3 +99,8 @@ async def test_library_symbols_are_loaded_only_on_request(bench, crashed):
         lacking("libc6-dbg is not installed")
     assert (asked.frames[2].function, asked.frames[2].user_code) == ("start_thread", False)
     assert asked.summary == usual.summary
+
+
+async def test_a_signal_that_was_handled_is_not_said_to_have_killed(bench, crashed):
+    binary, core = crashed
+    assert (await report_on(bench, core, binary, handled=True)).summary.startswith("faults got SIGSEGV in")
