@@ -41,6 +41,7 @@ class RunRequest(Program):
     faults: FaultRequest | None = None
     stop_on_deadlock: bool = False
     tty: bool = False
+    wait_for_children: bool = False
     build: BuildResult | None = None
     """Its shared libraries go with the program, and its warnings into the result."""
     confined: bool = False

@@ -12,6 +12,30 @@ from qnx_workbench.model.runs import Outcome, RunAs, RunFields, RunState
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CaughtSignal:
+    """A fault that the program's own handler took. `crash` shows the moment of the fault."""
+
+    signal_name: str
+    count: int
+    in_handler: bool
+    """The program ended inside the handler. Otherwise it had gone on."""
+    crash: CrashReport | None = None
+    crash_error: Problem | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChildResult:
+    """A descendant that crashed. Its outcome is `exited` if its own handler took the fault and ended it."""
+
+    pid: int
+    program: str
+    outcome: Outcome
+    signal_name: str
+    crash: CrashReport | None = None
+    crash_error: Problem | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ServiceResult:
     name: str
     run_id: str
@@ -23,6 +47,14 @@ class ServiceResult:
     signal_name: str | None = None
     crash: CrashReport | None = None
     crash_error: Problem | None = None
+    caught_signal: CaughtSignal | None = None
+    children: tuple[ChildResult, ...] | None = None
+    stdout_tail: str | None = None
+    stderr_tail: str | None = None
+    stdout_bytes: int | None = None
+    stderr_bytes: int | None = None
+    stdout_truncated: bool | None = None
+    stderr_truncated: bool | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,6 +81,9 @@ class Explanation:
 
     crash: CrashReport | None = None
     crash_error: Problem | None = None
+    caught_signal: CaughtSignal | None = None
+    children: tuple[ChildResult, ...] | None = None
+    children_omitted: int | None = None
     diagnosis: Diagnosis | None = None
     held_by: Holder | None = None
     logs: tuple[LogEntry, ...] | None = None
@@ -71,6 +106,9 @@ class _Ending(_Heading):
     outcome: Outcome
     stdout: str
     stderr: str
+    stdout_tail: str | None = None
+    """The end of a stream that was cut. `stdout` is its start, and the two do not overlap."""
+    stderr_tail: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +119,8 @@ class _Deployed:
     remote_binary: bool
     args: tuple[str, ...]
     run_as: RunAs | None
+    libraries: tuple[str, ...] | None = None
+    """The project's libraries that were deployed, by workspace path."""
     build_warnings: tuple[Diagnostic, ...] | None = None
 
 
@@ -119,6 +159,9 @@ class RunPoll(Explanation, _Heading):
     stderr_next: int
     stderr_size: int
     more_output: bool
+    stdout_skipped: int | None = None
+    """How many bytes before `stdout_offset` were not kept, and so were passed over."""
+    stderr_skipped: int | None = None
     stdout_base64: str | None = None
     stderr_base64: str | None = None
     outcome: Outcome | None = None

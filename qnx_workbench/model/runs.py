@@ -82,6 +82,25 @@ class RunFields:
     core_move_error: str | None
     core_exposed: bool
     warnings: tuple[StepWarning, ...]
+    left_running: int | None = None
+    """How many of its processes were still running when it exited, and were ended."""
+    out_of_memory: bool | None = None
+    """It got SIGKILL from outside the workbench, and the kernel ended a process for lack of memory."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FatalSignal:
+    """A signal that the run's own ending does not show: a child's crash, or a fault that a handler took."""
+
+    pid: int
+    executable: str
+    signal_name: str
+    core_path: str | None = None
+    core_error: str | None = None
+    handled: int = 0
+    """How often the process's own handler took a fault. 0 for a crash."""
+    in_handler: bool = False
+    """The handler had not returned when the process ended."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -124,6 +143,7 @@ class RunRecord:
     fetch: tuple[str, ...] = ()
     stop_on_deadlock: bool = False
     tty: bool = False
+    wait_for_children: bool = False
     env: tuple[str, ...] = ()
     """NAME=value, for a later workbench to mask. Once the run has ended, only those that it printed."""
     state: RunState = "running"
@@ -132,6 +152,8 @@ class RunRecord:
     outcome: Outcome | None = None
     result: RunFields | None = None
     diagnosis: Diagnosis | None = None
+    fatal_signals: tuple[FatalSignal, ...] = ()
+    fatal_signals_omitted: int = 0
 
     @property
     def core_path(self) -> str | None:

@@ -26,6 +26,8 @@ class CrashRequest:
     inquiry: Inquiry
     max_bytes: int
     by_agent: bool
+    pid: int | None = None
+    """A crashed child of the run."""
 
 
 async def get_crash(bench: Bench, request: CrashRequest) -> CrashReport:
