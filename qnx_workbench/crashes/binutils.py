@@ -1,0 +1,70 @@
+"""Source lines for addresses, and readable C++ names, from the programs that come with a compiler."""
+
+import re
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from qnx_workbench.host.commands import run_command
+from qnx_workbench.host.context import Host
+from qnx_workbench.platforms.qnx.sdp import find_sdp
+
+TIMEOUT_S = 30
+_ADDRESS = re.compile(r"^0x([0-9a-f]+)\n", re.MULTILINE)
+_FILE_AND_LINE = re.compile(r"(.+):([1-9]\d*)( \(discriminator \d+\))?")
+_MANGLED = re.compile(r"_Z[\w.$]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    function: str | None
+    file: str | None
+    line: int | None
+
+
+async def places_at(host: Host, binary: Path, addresses: Collection[int]) -> dict[int, list[Place]]:
+    """The place of each address that `binary` knows, followed by those that it was inlined into."""
+    lines = [hex(address) for address in addresses]
+    answer = await _ask(host, "addr2line", ["-a", "-f", "-i", "-C", "-e", str(binary.absolute())], lines)
+    _, *parts = _ADDRESS.split(answer)
+    found = {int(address, 16): _places(text) for address, text in zip(parts[::2], parts[1::2], strict=True)}
+    return {address: places for address, places in found.items() if places}
+
+
+async def demangle(host: Host, names: Collection[str]) -> dict[str, str]:
+    """The readable form of each C++ name among `names`. It is empty on a host without c++filt."""
+    mangled = sorted({name for name in names if _MANGLED.fullmatch(name)})
+    readable = (await _ask(host, "c++filt", [], mangled)).splitlines()
+    return dict(zip(mangled, readable, strict=True)) if len(readable) == len(mangled) else {}
+
+
+def _places(text: str) -> list[Place]:
+    places = []
+    lines = text.splitlines()
+    for function, where in zip(lines[::2], lines[1::2], strict=False):
+        if found := _FILE_AND_LINE.fullmatch(where):
+            places.append(Place(None if function == "??" else function, found[1], int(found[2])))
+        elif function != "??":
+            places.append(Place(function, None, None))
+    return places
+
+
+async def _ask(host: Host, tool: str, options: list[str], lines: list[str]) -> str:
+    program = await _find(host, tool) if lines else None
+    if program is None:
+        return ""
+    environment = {**host.environment, "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
+    question = "".join(f"{line}\n" for line in lines).encode()
+    result = await run_command([program, *options], timeout_s=TIMEOUT_S, env=environment, stdin=question)
+    return result.text if result.ok else ""
+
+
+async def _find(host: Host, tool: str) -> str | None:
+    """Any build of these tools reads the symbols and lines of any architecture."""
+    for name in (tool, f"llvm-{tool.replace('+', 'x')}"):
+        if program := shutil.which(name, path=host.environment.get("PATH")):
+            return program
+    sdp = await find_sdp(host)
+    in_sdp = sdp and (sdp.tool(f"ntox86_64-{tool}") or sdp.tool(f"ntoaarch64-{tool}"))
+    return str(in_sdp) if in_sdp else None
