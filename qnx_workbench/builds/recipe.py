@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, FlagChecker
+from qnx_workbench.builds.other_systems import refuse_other_system
 from qnx_workbench.builds.presets import Preset, load_preset
 from qnx_workbench.builds.settings import Settings, check_cmake_arguments, check_make_arguments
 from qnx_workbench.host.workspace import Workspace
@@ -103,14 +104,16 @@ def make_recipe(workspace: Workspace, request: BuildRequest) -> Recipe:
 def _choose_system(request: BuildRequest, path: Path) -> str:
     if request.system != "auto":
         return {"make": "make", "cmake": "CMake"}.get(request.system, "source files")
-    if not path.is_dir():
-        by_name = {CMAKE_LISTS: "CMake", CMAKE_CACHE: "CMake"} | dict.fromkeys(MAKEFILE_NAMES, "make")
-        return by_name.get(path.name, "source files")
-    if request.sources:
+    if path.name in (CMAKE_LISTS, CMAKE_CACHE, *MAKEFILE_NAMES) and path.is_file():
+        return "make" if path.name in MAKEFILE_NAMES else "CMake"
+    if request.sources or (path.suffix in SOURCE_SUFFIXES and path.is_file()):
         return "source files"
     if (path / CMAKE_LISTS).is_file() or (path / CMAKE_CACHE).is_file():
         return "CMake"
-    return "make" if find_makefile(path) else "source files"
+    if find_makefile(path):
+        return "make"
+    refuse_other_system(path, request.path)
+    return "source files"
 
 
 def _refuse_misplaced_fields(request: BuildRequest, system: str) -> None:

@@ -1,0 +1,42 @@
+import pytest
+
+from tests.builds.projects import HELLO, output_of, write
+
+
+@pytest.mark.parametrize(
+    ("project_file", "system"),
+    [
+        ("meson.build", "Meson"),
+        ("configure.ac", "Autotools"),
+        ("BUILD.bazel", "Bazel"),
+        ("SConstruct", "SCons"),
+        ("Cargo.toml", "Cargo"),
+        ("meter.pro", "qmake"),
+        (".cproject", "Momentics"),
+        ("Makefile.qnx", "make"),
+        ("CmakeLists.txt", "only the name CMakeLists.txt"),
+    ],
+)
+async def test_another_systems_project_is_named_and_not_compiled(agent, workspace, project_file, system):
+    write(workspace, {"meter/a.c": HELLO, f"meter/{project_file}": ""})
+    error = (await agent("deploy_and_run", target="local", source="meter"))["error"]
+    assert error["code"] == "invalid_argument"
+    assert project_file in error["message"] and system in error["message"] and "`binary`" in error["hint"]
+    assert not (workspace / "build-workbench").exists()
+
+
+async def test_the_project_file_itself_is_named_too(agent, workspace):
+    write(workspace, {"a.c": HELLO, "meson.build": ""})
+    assert "Meson" in (await agent("build", path="meson.build"))["error"]["message"]
+
+
+async def test_its_sources_are_compiled_when_the_call_asks_for_that(agent, workspace):
+    write(workspace, {"a.c": HELLO, "meson.build": ""})
+    for asking in ({"path": ".", "system": "gcc"}, {"path": ".", "sources": ["a.c"]}, {"path": "a.c"}):
+        assert output_of(await agent("build", **asking)) == "hello\n"
+
+
+async def test_a_makefile_beside_it_is_used_and_a_folder_of_that_name_is_no_project(agent, workspace):
+    write(workspace, {"made/a.c": HELLO, "made/configure.ac": "", "made/Makefile": "a: a.c\n"})
+    write(workspace, {"loose/a.c": HELLO, "loose/BUILD/notes": ""})
+    assert [(await agent("build", path=path))["system"] for path in ("made", "loose")] == ["make", "gcc"]
