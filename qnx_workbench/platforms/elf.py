@@ -10,11 +10,17 @@ from elftools.elf.elffile import ELFFile
 from qnx_workbench.model.builds import Artifact
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.core_memory import Bytes, read_build_id, read_headers
-from qnx_workbench.platforms.elf_tables import has_debug_info, read_interpreter, read_needed, section_types
+from qnx_workbench.platforms.elf_lookalikes import BUILD_IT, START_BYTES, recognise
+from qnx_workbench.platforms.elf_tables import (
+    Dynamic,
+    has_debug_info,
+    read_dynamic,
+    read_interpreter,
+    section_types,
+)
 
 ELF_MAGIC = b"\x7fELF"
 _LOADABLE_TYPES = (b"\2\0", b"\3\0")  # ET_EXEC and ET_DYN, little-endian
-_BUILD_IT = "Name the program that the build made, or pass its source as `source`."
 
 
 def is_loadable(path: Path) -> bool:
@@ -51,10 +57,28 @@ def describe_binary(path: Path) -> Artifact:
 
 
 def needed_libraries(path: Path) -> tuple[str, ...]:
-    """The names that the loader will look for, in order. A 32-bit or big-endian file gives none."""
+    """The names that the loader will look for, in order."""
+    return describe_dynamic(path).needed
+
+
+def describe_dynamic(path: Path) -> Dynamic:
+    """What the file tells the loader. A 32-bit or big-endian file gives nothing."""
     with _opened(path) as file:
         headers = read_headers(source := Bytes(file))
-        return read_needed(source, headers) if headers else ()
+        return read_dynamic(source, headers) if headers else Dynamic()
+
+
+def read_symbols(path: Path) -> tuple[set[str], set[str]]:
+    """The names that the file exports, and those that it cannot run without."""
+    exported, required = set(), set()
+    with _opened(path) as file:
+        for table in ELFFile(file).iter_sections("SHT_DYNSYM"):
+            for symbol in table.iter_symbols():
+                if symbol["st_shndx"] != "SHN_UNDEF":
+                    exported.add(symbol.name)
+                elif symbol["st_info"]["bind"] == "STB_GLOBAL":
+                    required.add(symbol.name)
+    return exported, required
 
 
 def _describe_foreign(file: BinaryIO) -> tuple[str, str | None, bool, str | None]:
@@ -76,12 +100,24 @@ def _loadable(kind: str) -> str:
 @contextmanager
 def _opened(path: Path) -> Iterator[BinaryIO]:
     if not path.is_file():
-        raise WorkbenchError("file_not_found", f"There is no file {path}.", _BUILD_IT)
+        raise WorkbenchError("file_not_found", f"There is no file {path}.", BUILD_IT)
+    start = None
     try:
         with path.open("rb") as file:
+            start = file.read(START_BYTES)
+            file.seek(0)
             yield file
     except PermissionError as error:
         raise WorkbenchError("file_not_found", f"Cannot read {path}.", "Make it readable.") from error
     except Exception as error:  # On damaged input pyelftools raises nearly every kind.
-        message = f"{path} is not an ELF executable or shared library: {error}."
-        raise WorkbenchError("not_a_qnx_binary", message, _BUILD_IT) from error
+        raise _no_binary(path, start, error) from error
+
+
+def _no_binary(path: Path, start: bytes | None, error: Exception) -> WorkbenchError:
+    if start is not None and (known := recognise(start)):
+        kind, hint = known
+        return WorkbenchError("not_a_qnx_binary", f"{path} is {kind}.", hint)
+    if start is None or start.startswith(ELF_MAGIC):
+        hint = "Build or copy it again: it may have been cut short, or copied as text."
+        return WorkbenchError("not_a_qnx_binary", f"{path} cannot be read as ELF: {error}.", hint)
+    return WorkbenchError("not_a_qnx_binary", f"{path} is not an ELF executable or shared library.", BUILD_IT)

@@ -6,18 +6,32 @@ Each new build is read on the way to its run, and pyelftools takes twenty times 
 import itertools
 import os
 import struct
+from dataclasses import dataclass
 
 from qnx_workbench.platforms.core_memory import PAGE, PT_DYNAMIC, Bytes, ElfHeaders
 
 MAX_TABLE_BYTES = 16 * 1024 * 1024
+MAX_RUN_PATH_BYTES = 64 * 1024
 SHT_NOBITS = 8
 
 _PT_INTERP = 3
-_DT_NEEDED, _DT_STRTAB = 1, 5
+_DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 14, 15, 29
 _EXTENDED_INDEX = 0xFFFF
 _SECTION_TABLE = struct.Struct("<40xQ10xHHH")
 _SECTION = struct.Struct("<II16xQQI20x")
 _DYNAMIC_ENTRY = struct.Struct("<QQ")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dynamic:
+    """What a binary tells the loader."""
+
+    needed: tuple[str, ...] = ()
+    soname: str | None = None
+    rpath: tuple[str, ...] = ()
+    """Searched before LD_LIBRARY_PATH, for its libraries' needs too. Loaders ignore it beside a RUNPATH."""
+    runpath: tuple[str, ...] = ()
+    """Searched after LD_LIBRARY_PATH, for its own needs only."""
 
 
 def section_types(source: Bytes) -> dict[str, int]:
@@ -46,19 +60,29 @@ def read_interpreter(source: Bytes, headers: ElfHeaders) -> str | None:
     return _text(_whole(source, segment.offset, segment.stored)) if segment else None
 
 
-def read_needed(source: Bytes, headers: ElfHeaders) -> tuple[str, ...]:
+def read_dynamic(source: Bytes, headers: ElfHeaders) -> Dynamic:
     segment = headers.first(PT_DYNAMIC)
     table = _whole(source, segment.offset, segment.stored & ~15) if segment else b""
     entries = list(itertools.takewhile(lambda entry: entry[0], _DYNAMIC_ENTRY.iter_unpack(table)))
-    needed = [value for tag, value in entries if tag == _DT_NEEDED]
-    if not needed:
-        return ()
+    if not any(tag in (_DT_NEEDED, _DT_SONAME) for tag, _ in entries):
+        return Dynamic()
     address = dict(entries).get(_DT_STRTAB, -1)
     holder = next((each for each in headers.loads if 0 <= address - each.address < each.stored), None)
     if holder is None:
         raise ValueError("the names of its libraries are missing")
     names_at = holder.offset + address - holder.address
-    return tuple(_text(source.read(names_at + each, PAGE)) for each in needed)
+
+    def texts(wanted: int) -> list[str]:
+        size = MAX_RUN_PATH_BYTES if wanted in (_DT_RPATH, _DT_RUNPATH) else PAGE
+        return [_text(source.read(names_at + offset, size)) for tag, offset in entries if tag == wanted]
+
+    runpath, rpath = (tuple(":".join(texts(tag)).split(":")) for tag in (_DT_RUNPATH, _DT_RPATH))
+    return Dynamic(
+        needed=tuple(texts(_DT_NEEDED)),
+        soname=next(iter(texts(_DT_SONAME)), None),
+        rpath=() if any(runpath) else tuple(filter(None, rpath)),
+        runpath=tuple(filter(None, runpath)),
+    )
 
 
 def _whole(source: Bytes, at: int, size: int) -> bytes:

@@ -1,3 +1,4 @@
+import gzip
 import random
 import struct
 import subprocess
@@ -7,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.core_memory import Bytes
-from qnx_workbench.platforms.elf import describe_binary, needed_libraries
+from qnx_workbench.platforms.elf import describe_binary, describe_dynamic, needed_libraries
 from qnx_workbench.platforms.elf_tables import SHT_NOBITS, section_types
 from tests.support.needs import need
 
@@ -98,3 +99,51 @@ def test_a_32_bit_program_has_a_loader_but_no_architecture(tmp_path):
     (tmp_path / "arm").write_bytes(b"\x7fELF\1\1\1".ljust(16, b"\0") + header + segment + loader)
     program = describe_binary(tmp_path / "arm")
     assert (program.arch, program.qnx, needed_libraries(tmp_path / "arm")) == (None, True, ())
+
+
+LIBTOOL_WRAPPER = b"""#! /bin/sh
+# meter - a wrapper script for .libs/meter
+here=$(dirname "$0")
+LD_LIBRARY_PATH="$here/.libs" exec "$here/.libs/meter" "$@"
+"""
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "step"),
+    [
+        (LIBTOOL_WRAPPER, "a shell script", ".libs/"),
+        (b"#!/usr/bin/env bash\r\nexec ./meter\r\n", "a shell script", "the program that it starts"),
+        (b"#!/usr/bin/python3\nprint('sh')\n", "is a script", "Only compiled programs"),
+        (b"", "empty", "cut short"),
+        (b"!<arch>\n/               0", "a static library", "Link it"),
+        (b"!<arch>\ndebian-binary   0", "an archive", "Unpack"),
+        (gzip.compress(b"\x7fELF"), "compressed", "Unpack"),
+        (b"MZ\x90\0".ljust(128, b"\0") + b"PE\0\0\x64\x86", "Windows", "`source`"),
+        (b"\xcf\xfa\xed\xfe\x0c\0\0\1", "macOS", "`source`"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS", "git lfs pull"),
+        (b"/* meter */\n#include <stdio.h>\n", "source code", "`source`"),
+        (b"MZ is not enough\n", "a text file", "Name the program"),
+        (bytes(range(256)), "not an ELF", "Name the program"),
+        (b"\x7fELF\2\1\1", "cannot be read as ELF", "cut short"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_no_binary_is_called_what_it_is(tmp_path, content, kind, step):
+    (tmp_path / "meter").write_bytes(content)
+    with pytest.raises(WorkbenchError) as raised:
+        describe_binary(tmp_path / "meter")
+    assert raised.value.code == "not_a_qnx_binary"
+    assert kind in raised.value.message and step in raised.value.hint
+
+
+def test_an_object_file_is_called_that(compile_with):
+    with pytest.raises(WorkbenchError, match="an object file"):
+        describe_binary(compile_with("-c"))
+
+
+def test_a_soname_and_both_kinds_of_run_path(compile_with):
+    flags = ("-shared", "-lm", "-Wl,-soname,liba.so.1,-rpath,$ORIGIN/lib:/opt/a")
+    new = describe_dynamic(compile_with(*flags, "-Wl,--enable-new-dtags"))
+    old = describe_dynamic(compile_with(*flags, "-Wl,--disable-new-dtags"))
+    assert (new.soname, new.rpath, new.runpath) == ("liba.so.1", (), ("$ORIGIN/lib", "/opt/a"))
+    assert (old.rpath, old.runpath) == (new.runpath, ())
