@@ -5,6 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from qnx_workbench.model.text import sanitise
+
 _NUMBER = re.compile(r"0x[0-9a-fA-F]+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|\d+(?:\.\d+)?")
 _ALIKE = 0.6
 _MAX_COMPARED = 200
@@ -47,9 +49,9 @@ class UsualOutput:
         extra = Counter(masked) - self._always
         for line, key in zip(lines, masked, strict=True):
             if key in extra and not self._is_like_a_passing_line(key):
-                return f"it printed: {line[:200]}"
+                return f"it printed: {sanitise(line, limit=200)}"
         if missing := self._always - Counter(masked):
-            return f"it did not print: {next(iter(missing))[:200]}"
+            return f"it did not print: {sanitise(next(iter(missing)), limit=200)}"
         return "it printed its lines in another order" if self._ordered and masked != self._first else None
 
     def _mask(self, line: str) -> str:

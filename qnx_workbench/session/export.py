@@ -14,7 +14,8 @@ from qnx_workbench.session import codec
 from qnx_workbench.session.history import History, PastEvent
 
 EXPORT_VERSION = 1
-_SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "summary", "stdout", "stderr")
+_OUTPUT_FIELDS = ("stdout", "stdout_tail", "stderr", "stderr_tail")
+_SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "summary", *_OUTPUT_FIELDS)
 
 
 def as_json_lines(history: History) -> Iterator[str]:
@@ -83,6 +84,12 @@ def _call(call: CallRecord) -> Iterator[str]:
         *(("ran", command) for command in call.commands),
         ("error", call.error and f"{call.error.code}: {call.error.message}"),
         *((name, result.get(name)) for name in _SHOWN_FIELDS),
+        *(
+            (f"service {service.get('name')}, {name}", service.get(name))
+            for service in result.get("services") or ()
+            if isinstance(service, dict)
+            for name in _SHOWN_FIELDS
+        ),
         (
             "diagnosis",
             diagnosis.get("summary") if isinstance(diagnosis := result.get("diagnosis"), dict) else None,

@@ -18,6 +18,7 @@ MAX_KEPT_ITEMS = 20
 MAX_KEPT_DEPTH = 6
 PROGRESS_PERIOD_S = 0.1
 
+_OUTPUT_FIELDS = ("stdout", "stderr", "stdout_tail", "stderr_tail")
 _STATE_OF_ERROR: dict[ErrorCode, CallState] = {
     "denied": "denied",
     "paused": "denied",
@@ -106,10 +107,21 @@ def abridge(value: Any, depth: int = 0, text: int = MAX_KEPT_TEXT, items: int = 
     if depth >= MAX_KEPT_DEPTH:
         return "…"
     if isinstance(value, dict):
-        return {key: abridge(item, depth + 1, text, items) for key, item in value.items()}
+        return {
+            key: _clip_middle(item, text)
+            if key in _OUTPUT_FIELDS and isinstance(item, str)
+            else abridge(item, depth + 1, text, items)
+            for key, item in value.items()
+        }
     kept = [abridge(item, depth + 1, text, items) for item in value[:items]]
     return [*kept, f"… {len(value) - items} more"] if len(value) > items else kept
 
 
 def _clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:limit]}… {len(text) - limit} more characters"
+
+
+def _clip_middle(text: str, limit: int) -> str:
+    """Keeps both ends, since a program's last words matter as much as its first."""
+    half, excess = limit // 2, len(text) - limit
+    return text if excess <= 0 else f"{text[:half]}… {excess} more characters …{text[-half:]}"

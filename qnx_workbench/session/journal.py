@@ -13,7 +13,9 @@ from typing import Any, TypeVar
 
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.events import CallChanged, Event, RunChanged
+from qnx_workbench.model.streams import StreamName
 from qnx_workbench.session import codec, journal_file
+from qnx_workbench.session.masking import ITEMS_OF_CONTEXT
 from qnx_workbench.session.secrets import Secrets
 
 T = TypeVar("T")
@@ -21,10 +23,14 @@ log = logging.getLogger(__name__)
 
 MAX_UNWRITTEN = 10_000
 WRITE_DELAY_S = 0.2
+MAX_STREAMS_WITH_CONTEXT = 100
 _INTERRUPTED = Problem(
     "cancelled", "The workbench ended during this call.", "Check the target, then call again."
 )
 _INSERT_EVENT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)"
+
+_Batch = tuple[int, StreamName, str, Sequence[Any]]
+"""The number of the event before it, the stream, its key, and the items."""
 
 
 class Journal:
@@ -37,7 +43,8 @@ class Journal:
         self._secrets = secrets
         self._thread = ThreadPoolExecutor(1, "journal")
         self._events: list[tuple[int, float, Event]] = []
-        self._batches: list[tuple[int, str, str, Sequence[Any]]] = []
+        self._batches: list[_Batch] = []
+        self._last_items: dict[tuple[StreamName, str], list[Any]] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._writing: asyncio.Future[None] | None = None
         self._closed = False
@@ -53,7 +60,7 @@ class Journal:
         self._events.append((number, time.time(), event))
         self._write_soon()
 
-    def add_batch(self, after: int, stream: str, key: str, items: Sequence[Any]) -> None:
+    def add_batch(self, after: int, stream: StreamName, key: str, items: Sequence[Any]) -> None:
         if len(self._batches) < MAX_UNWRITTEN:
             self._batches.append((after, stream, key, items))
             self._write_soon()
@@ -61,7 +68,7 @@ class Journal:
     async def flush(self, *, with_streams: bool = False) -> None:
         """Returns once every event so far would outlast the process being killed."""
         if self._events or with_streams:
-            self._write(with_batches=with_streams)
+            self._write(with_batches=with_streams, awaited=True)
         try:
             if self._writing:
                 await asyncio.shield(self._writing)
@@ -90,9 +97,9 @@ class Journal:
         if not self._timer and not self._closed:
             self._timer = asyncio.get_running_loop().call_later(WRITE_DELAY_S, self._write)
 
-    def _write(self, with_batches: bool = True) -> None:
+    def _write(self, with_batches: bool = True, *, awaited: bool = False) -> None:
         events, self._events = self._events, []
-        batches: list[tuple[int, str, str, Sequence[Any]]] = []
+        batches: list[_Batch] = []
         if with_batches:
             batches, self._batches = self._batches, []
             if self._timer:
@@ -107,17 +114,15 @@ class Journal:
         if not self._closed:
             writing = self._in_thread(lambda: self._insert(events, batches))
             writing.add_done_callback(keep_for_next_time)
-            if events:
+            if events or awaited:
                 self._writing = writing
 
     def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, work)
 
-    def _insert(
-        self, events: list[tuple[int, float, Event]], batches: list[tuple[int, str, str, Sequence[Any]]]
-    ) -> None:
+    def _insert(self, events: list[tuple[int, float, Event]], batches: list[_Batch]) -> None:
         rows = [
-            (self.session_id, after, stream, key, self._text(codec.encode_items(items)))
+            (self.session_id, after, stream, key, _as_text(self._masked_items(stream, key, items)))
             for after, stream, key, items in batches
         ]
         with self._database:
@@ -131,10 +136,15 @@ class Journal:
         elif isinstance(event, RunChanged):
             key = event.run.run_id
         message = codec.encode(event)
-        return session, number, at, message["type"], key, self._text(message["data"])
+        return session, number, at, message["type"], key, _as_text(self._secrets.mask(message["data"]))
 
-    def _text(self, data: Any) -> str:
-        return json.dumps(self._secrets.mask(data), separators=(",", ":"))
+    def _masked_items(self, stream: StreamName, key: str, items: Sequence[Any]) -> list[Any]:
+        encoded, earlier = codec.encode_items(items), self._last_items.pop((stream, key), [])
+        if stream in ("output", "console"):
+            self._last_items[stream, key] = [*earlier, *encoded][-ITEMS_OF_CONTEXT:]
+            if len(self._last_items) > MAX_STREAMS_WITH_CONTEXT:
+                del self._last_items[next(iter(self._last_items))]
+        return self._secrets.mask_items(stream, encoded, earlier)
 
     def _begin(self, workspace: Path) -> None:
         self._database = database = journal_file.open_journal(self.path)
@@ -164,6 +174,10 @@ class Journal:
                 "UPDATE sessions SET ended_at = ? WHERE id = ?", (time.time(), self.session_id)
             )
         self._database.close()
+
+
+def _as_text(data: Any) -> str:
+    return json.dumps(data, separators=(",", ":"))
 
 
 def unfinished_as_ended(database: sqlite3.Connection, session: int, at: float) -> list[Event]:

@@ -1,4 +1,4 @@
-"""Keeps secrets out of the journal, exports and watchers' screens.
+"""Learns which values are secrets, so that they stay out of the journal, exports and watchers' screens.
 
 Passwords are dropped from a call's record at once. Secret-looking environment values stay on the
 screens with control, since a request card hides nothing, and are masked wherever else they turn up.
@@ -7,26 +7,25 @@ screens with control, since a request card hides nothing, and are masked whereve
 import contextlib
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import unquote
 
-MASK = "<redacted>"
+from qnx_workbench.model.streams import StreamName
+from qnx_workbench.session.masking import MASK, SECRET_NAME, Masker, Secret, flag_before_each
+
 MIN_TRACKED_LENGTH = 6
 """A shorter value is masked only beside its name: it would match ordinary text everywhere."""
 MAX_TRACKED = 1000
-MAX_MATCHED_LENGTH = 128
-"""A longer value is known by its beginning, which keeps the pattern quick to compile."""
+MAX_TRACKED_CHARACTERS = 16_384
+MAX_NESTING = 4
+"""As of a macro, among several flags, in CFLAGS, in a command."""
 
 _PASSWORD_ARGUMENTS = ("password", "passphrase")
-_WORDS = r"secret|token|passw|passphrase|credential|api[_-]?key|private[_-]?key|access[_-]?key"
-_SECRET_NAME = re.compile(rf"{_WORDS}|(^|_)(key|auth|authorization|cookie|pass|pwd|pat)$", re.I)
-_ASSIGNMENT = re.compile(r"^-{0,2}([\w-]+)=(.+)$", re.S)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]{1,256}:([^/\s@]{1,256})@")
-# These hold our own words and ids, which must still read back.
-_FIXED_FIELDS = frozenset({
-    "state", "role", "risk", "kind", "os", "arch", "outcome", "stream", "mark", "severity", "type", "code",
-    "level", "levels", "certainty", "source", "ssh", "host_key_policy", "core_naming", "core_build_id_source",
-})  # fmt: skip
+_MAPPINGS_OF_VARIABLES = ("env", "cache")
+_ASSIGNMENT = re.compile(r"^-{0,2}([\w-]+)((?::[A-Z]+)?=)(.+)$", re.S)
+_URL_PASSWORD = re.compile(r"://([^/\s:@]{0,256}:)([^/\s]{1,256})@")
+_URL_PARAMETER = re.compile(r"[?&]([\w-]{1,64})=([^&#\s\"']+)")
 
 
 def without_passwords(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,79 +33,95 @@ def without_passwords(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Secrets:
+    """Learning happens on the event loop, and masking on any thread."""
+
     def __init__(self) -> None:
-        self._lengths: dict[str, int] = {}
-        self._is_stale = False
-        self._pattern: re.Pattern[str] | None = None
+        self._tracked: dict[Secret, None] = {}
+        """The least recently seen first."""
+        self._masker = Masker(())
+        self._has_news = False
 
     def add(self, value: str) -> None:
-        self._track(value)
-        self._compile()
+        self._track(value, "")
+        self._publish()
 
     def learn(self, arguments: object) -> None:
         """Finds secrets in a call's arguments: by their name, as NAME=value, after --name, or in a URL."""
-        self._learn(arguments, "")
-        self._compile()
+        self._learn(arguments, 0)
+        self._publish()
 
     def learn_command(self, command: str) -> None:
-        if "=" in command or " --" in command or "://" in command:
-            with contextlib.suppress(ValueError):
-                self.learn(shlex.split(command))
+        self._learn_words(command, 0)
+        self._publish()
 
     def mask(self, value: Any) -> Any:
         """A copy of a JSON value without the secrets."""
-        return value if self._pattern is None else self._mask(value, self._pattern)
+        return self._masker.mask(value) if self._tracked else value
 
-    def _track(self, value: str, name: str = "") -> None:
-        escaped = re.escape(value[:MAX_MATCHED_LENGTH])
+    def mask_items(self, stream: StreamName, items: list[Any], earlier: Sequence[Any]) -> list[Any]:
+        """The same for a stream's items, where a secret may have begun in the `earlier` ones."""
+        return self._masker.mask_items(stream, items, earlier) if self._tracked else items
+
+    def _publish(self) -> None:
+        if self._has_news:
+            self._masker, self._has_news = Masker(tuple(self._tracked)), False
+
+    def _track(self, value: str, label: str) -> None:
+        """`label` is what stands before the value, such as `NAME=`."""
         if len(value) < MIN_TRACKED_LENGTH:
-            escaped = rf"(?<={re.escape(name[-MAX_MATCHED_LENGTH:])}=){escaped}"
-        elif len(value) > MAX_MATCHED_LENGTH:
-            escaped += f"(?s:.{{0,{len(value) - MAX_MATCHED_LENGTH}}})"
-        if value and escaped not in self._lengths:
-            self._lengths[escaped], self._is_stale = len(value), True
-            if len(self._lengths) > MAX_TRACKED:
-                del self._lengths[next(iter(self._lengths))]
-            # A shell-quoted command shows a value with a quote in it in pieces.
-            if "'" in value and "'\"'\"'" not in value:
-                self._track(value.replace("'", "'\"'\"'"), name)
+            secrets = [Secret(value, label)] if value and label else []
+        else:
+            starts = range(0, len(value) - MIN_TRACKED_LENGTH + 1, MAX_TRACKED_CHARACTERS)
+            secrets = [Secret(value[at : at + MAX_TRACKED_CHARACTERS + MIN_TRACKED_LENGTH]) for at in starts]
+        for secret in secrets:
+            self._has_news |= self._tracked.pop(secret, True) is True
+            self._tracked[secret] = None
+            if len(self._tracked) > MAX_TRACKED:
+                del self._tracked[next(iter(self._tracked))]
+        # A macro's quotes are the compiler's, and the program has only what is between them.
+        if (unquoted := value.strip("\\\"'")) != value:
+            self._track(unquoted, label)
 
-    def _compile(self) -> None:
-        if self._is_stale:
-            longest_first = sorted(self._lengths, key=self._lengths.__getitem__, reverse=True)
-            self._pattern, self._is_stale = re.compile("|".join(longest_first)), False
-
-    def _learn(self, value: object, name: str) -> None:
+    def _learn(self, value: object, depth: int, *, are_variables: bool = False) -> None:
         if isinstance(value, Mapping):
             for key, item in value.items():
-                self._learn(item, str(key) if name == "env" else "env" if key == "env" else "")
+                if are_variables and isinstance(item, str):
+                    self._learn_text(item, str(key).partition(":")[0], f"{key}=", depth)
+                else:
+                    self._learn(item, depth, are_variables=key in _MAPPINGS_OF_VARIABLES)
         elif isinstance(value, (list, tuple)):
-            for before, item in zip(("", *value), value, strict=False):
-                is_flag = isinstance(before, str) and before.startswith("--") and "=" not in before
-                self._learn(item, before[2:] if is_flag else "")
+            for flag, item in flag_before_each(value):
+                if isinstance(item, str):
+                    self._learn_text(item, flag, f"{flag} ", depth)
+                else:
+                    self._learn(item, depth)
         elif isinstance(value, str):
-            self._learn_text(value, name)
+            self._learn_text(value, "", "", depth)
 
-    def _learn_text(self, text: str, name: str) -> None:
-        if _SECRET_NAME.search(name):
-            self._track(text, name)
-        elif (assignment := _ASSIGNMENT.match(text)) and _SECRET_NAME.search(assignment[1]):
-            self._track(assignment[2], assignment[1])
-        elif url := _URL_PASSWORD.search(text):
-            self._track(url[0][3:-1])
+    def _learn_text(self, text: str, name: str, label: str, depth: int) -> None:
+        if "://" in text:
+            self._learn_urls(text)
+        if SECRET_NAME.search(name):
+            self._track(text, label)
+        elif depth < MAX_NESTING and (assignment := _ASSIGNMENT.match(text)):
+            self._learn_text(assignment[3], assignment[1], assignment[1] + assignment[2], depth + 1)
+            if depth and " " in text:
+                self._learn_words(text, depth + 1)
+        elif depth < MAX_NESTING and " " in text:
+            self._learn_words(text, depth + 1)
 
-    def _mask(self, value: Any, pattern: re.Pattern[str]) -> Any:
-        if isinstance(value, str):
-            return pattern.sub(MASK, value)
-        if isinstance(value, list):
-            return [self._mask(item, pattern) for item in value]
-        if not isinstance(value, dict):
-            return value
-        masked = {k: v if _is_fixed(k, v) else self._mask(v, pattern) for k, v in value.items()}
-        if isinstance(env := masked.get("env"), dict):
-            masked["env"] = {k: MASK if _SECRET_NAME.search(k) else v for k, v in env.items()}
-        return masked
+    def _learn_words(self, command: str, depth: int) -> None:
+        """For text that may hold several words, as CFLAGS does."""
+        if "=" in command or "--" in command or "://" in command:
+            words = command.split()
+            if len(command) <= MAX_TRACKED_CHARACTERS:  # shlex is slow.
+                with contextlib.suppress(ValueError):
+                    words = shlex.split(command)
+            self._learn(words, depth)
 
-
-def _is_fixed(key: str, value: object) -> bool:
-    return key in _FIXED_FIELDS and (key == "levels" or (isinstance(value, str) and len(value) <= 24))
+    def _learn_urls(self, text: str) -> None:
+        parameters = [(f"{name}=", value) for name, value in _URL_PARAMETER.findall(text)]
+        named = [(label, value) for label, value in parameters if SECRET_NAME.search(label[:-1])]
+        for label, value in (*_URL_PASSWORD.findall(text), *named):
+            self._track(value, label)
+            self._track(unquote(value), label)

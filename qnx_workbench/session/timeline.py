@@ -6,9 +6,11 @@ from typing import Any
 
 from qnx_workbench.host.streams import Stream
 from qnx_workbench.model.events import Event, Update
+from qnx_workbench.model.faults import Exchange
 from qnx_workbench.model.logs import LogMark
+from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk
 from qnx_workbench.model.state import SessionState
-from qnx_workbench.model.streams import LOG, THREADS, StreamKind
+from qnx_workbench.model.streams import THREADS, StreamKind, StreamName
 from qnx_workbench.model.threads import LiveView
 from qnx_workbench.session.journal import Journal
 
@@ -16,6 +18,16 @@ MAX_BACKLOG = 1000
 """A screen that is further behind gets a snapshot."""
 MAX_JOURNALED_ITEMS_A_SECOND = 1000
 MAX_JOURNALED_THREADS_A_SECOND = 200
+
+_GAP_LINE = "\n[... too much in this second for the journal ...]\n"
+_GAP_MARKS: dict[StreamName, Sequence[Any]] = {
+    "log": [LogMark(mark="gap", text="too many lines in this second for the journal")],
+    "output": [OutputChunk(stream=name, text=_GAP_LINE) for name in STREAM_NAMES],
+    "console": [_GAP_LINE],
+    "traffic": [
+        Exchange(number=0, op="note", pid=0, request="", answer="too many in this second for the journal")
+    ],
+}
 
 
 class Timeline:
@@ -70,6 +82,6 @@ class Timeline:
         spent = self._spent.get((kind.name, key), 0)
         self._spent[kind.name, key] = spent + len(items)
         kept = list(items[: max(0, MAX_JOURNALED_ITEMS_A_SECOND - spent)])
-        if kind is LOG and spent <= MAX_JOURNALED_ITEMS_A_SECOND < spent + len(items):
-            kept.append(LogMark(mark="gap", text="too many lines in this second for the journal"))
+        if spent <= MAX_JOURNALED_ITEMS_A_SECOND < spent + len(items):
+            kept += _GAP_MARKS.get(kind.name, ())
         return kept
