@@ -35,7 +35,6 @@ class Dispatcher:
     def __init__(self, session: "Workbench") -> None:
         self.flights: dict[int, Flight] = {}
         self._session = session
-        self._last_id = session.journal.last_call_id
 
     def start(
         self,
@@ -51,13 +50,12 @@ class Dispatcher:
         `unlisted` lets an adapter reach the operations that are nobody's tools.
         """
         session = self._session
-        self._last_id += 1
         if excess := excess_of(arguments):
             arguments = {}
         shown = abridge(without_passwords(arguments), text=MAX_KEPT_ARGUMENT, items=MAX_KEPT_ARGUMENT)
         session.secrets.learn(arguments)
         record = CallRecord(
-            id=self._last_id,
+            id=session.journal.next_call_id(),
             actor=actor,
             tool=tool[:80],
             arguments=shown,

@@ -15,7 +15,7 @@ from qnx_workbench.session.history import History, PastEvent
 
 EXPORT_VERSION = 1
 _OUTPUT_FIELDS = ("stdout", "stdout_tail", "stderr", "stderr_tail")
-_SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "summary", *_OUTPUT_FIELDS)
+_SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "summary", "next_step", *_OUTPUT_FIELDS)
 
 
 def as_json_lines(history: History) -> Iterator[str]:

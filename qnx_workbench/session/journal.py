@@ -37,7 +37,7 @@ class Journal:
     def __init__(self, path: Path, secrets: Secrets) -> None:
         self.path = path
         self.session_id = 0
-        self.last_call_id = 0
+        self._last_call_id = 0
         self.interrupted: list[Event] = []
         """Calls that were in flight when the last workbench here was killed."""
         self._secrets = secrets
@@ -55,6 +55,11 @@ class Journal:
         except (OSError, sqlite3.Error) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             raise journal_file.unreadable(self.path, reason) from error
+
+    def next_call_id(self) -> int:
+        """Ids go on rising from one session to the next."""
+        self._last_call_id += 1
+        return self._last_call_id
 
     def add_event(self, number: int, event: Event) -> None:
         self._events.append((number, time.time(), event))
@@ -152,7 +157,7 @@ class Journal:
             for (killed,) in database.execute("SELECT id FROM sessions WHERE ended_at IS NULL").fetchall():
                 self._settle(killed)
             last = "SELECT max(key) FROM events WHERE type = 'CallChanged'"
-            self.last_call_id = database.execute(last).fetchone()[0] or 0
+            self._last_call_id = database.execute(last).fetchone()[0] or 0
             insert = "INSERT INTO sessions (workspace, started_at) VALUES (?, ?)"
             name = str(workspace).encode(errors="replace").decode()
             self.session_id = database.execute(insert, (name, time.time())).lastrowid or 0

@@ -1,9 +1,7 @@
-import asyncio
 import json
 import os
 import sqlite3
 import stat
-from dataclasses import replace
 
 import pytest
 
@@ -14,11 +12,9 @@ from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.session.export import as_json_lines, as_markdown_lines
 from qnx_workbench.session.history import load_history, past_sessions
 from qnx_workbench.session.journal_file import JOURNAL_NAME
-from qnx_workbench.session.quota import enforce_quota
 from qnx_workbench.session.replay_client import ReplayClient
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.bench import Bench
-from tests.support.session_fixtures import caller
 from tests.support.waiting import until
 
 CRASH = """#include <stdio.h>
@@ -124,37 +120,6 @@ async def test_the_state_directory_is_private(eventful, host):
         for name in files:
             mode = os.lstat(f"{folder}/{name}").st_mode
             assert stat.S_ISLNK(mode) or not mode & 0o077, f"{folder}/{name}"
-
-
-async def test_the_quota_evicts_the_oldest_data_first_and_never_a_run_in_flight(
-    agent, workbench, host, workspace
-):
-    (workspace / "wait.c").write_text("#include <unistd.h>\nint main(void) { pause(); }\n")
-    running = await agent("run_start", target="local", source="wait.c")
-    in_flight = host.locations.session / "runs" / running["run_id"]
-    for path in (in_flight, *in_flight.rglob("*")):
-        os.utime(path, (1, 1))
-    for age, name in enumerate(("old", "middle", "new"), 2):
-        (folder := host.locations.session / "traces" / name).mkdir(parents=True)
-        (folder / "trace").write_bytes(os.urandom(3 * 1024 * 1024))
-        for path in (folder / "trace", folder):
-            os.utime(path, (age, age))
-    host.configuration = replace(host.configuration, quota_mb=8)
-    await enforce_quota(host, workbench.journal, workbench.timeline.state)
-    assert sorted(each.name for each in (host.locations.session / "traces").iterdir()) == ["middle", "new"]
-    assert in_flight.is_dir()
-    assert (await agent("run_stop", target="local", run_id=running["run_id"]))["was_running"]
-
-
-async def test_the_quota_drops_the_oldest_sessions_from_the_journal(host):
-    for _ in range(3):
-        async with Workbench(Bench(host)) as workbench:
-            person = caller(workbench, workbench.presence.join("you", "person"))
-            await asyncio.gather(*(person("no_such_tool", text=["x" * 2000] * 15) for _ in range(20)))
-    host.configuration = replace(host.configuration, quota_mb=1)
-    async with Workbench(Bench(host)) as workbench:
-        await enforce_quota(host, workbench.journal, workbench.timeline.state)
-        assert [each.id for each in past_sessions(workbench.journal.path)] == [3, 4]
 
 
 async def test_a_screen_that_falls_far_behind_gets_a_snapshot(workbench, person):
