@@ -7,7 +7,8 @@ from itertools import zip_longest
 from qnx_workbench.faults.traces import Record, payload_length
 
 STALL_MS = 60_000
-MAX_KINDS = 200
+MAX_KINDS = 10_000
+"""More than any budget gets through, so a sweep that leaves a kind out says that it ran out of time."""
 _ERRORS = {
     "open": ("EBUSY", "EIO"),
     "read": ("EAGAIN", "EINTR", "EIO"),

@@ -113,10 +113,7 @@ class Dispatcher:
         if call.by_agent and not operation.while_paused:
             session.gate.refuse_paused()
         arguments = validate_arguments(operation, given)
-        target = getattr(arguments, operation.target_field or "", None)
-        if call.by_agent and target:
-            session.gate.refuse_hidden(target)
-        plan = await self._plan(operation, call, arguments)
+        plan = await self._first_plan(operation, call, arguments)
         flight.note(plan=plan)
         if actor.role == "watcher" and plan.risk != "read":
             raise _read_only()
@@ -135,6 +132,19 @@ class Dispatcher:
             for name in plan.targets:
                 session.gate.refuse_hidden(name)
         return {"ok": True, **to_wire(result)}
+
+    async def _first_plan(self, operation: Operation[Any], call: Call, arguments: Arguments) -> Plan:
+        """Planning comes before the gate, so its errors must tell nothing of what is closed to the caller."""
+        gate, target = self._session.gate, getattr(arguments, operation.target_field or "", None)
+        if call.by_agent and target:
+            gate.refuse_hidden(target)
+        try:
+            return await self._plan(operation, call, arguments)
+        except WorkbenchError:
+            may_build = not (target or operation.while_paused or operation.annotation == "read_only")
+            if call.by_agent and may_build:
+                gate.refuse_reading_files()
+            raise
 
     async def _plan(self, operation: Operation[Any], call: Call, arguments: Arguments) -> Plan:
         plan = await operation.plan(call, arguments)

@@ -44,12 +44,12 @@ class Gate:
 
     def refuse_hidden(self, name: str) -> None:
         if self.level(name) == "none":
-            hint = (
-                "Ask the person to run qnx-workbench in this workspace and set its level, "
-                f"or to start the server with --allow {name}."
-            )
-            what = "build" if name == BUILDS else f"use the target {name}"
-            raise WorkbenchError("target_not_allowed", f"Agents may not {what}.", hint.replace(BUILDS, LOCAL))
+            raise _closed("build", LOCAL) if name == BUILDS else _closed(f"use the target {name}", name)
+
+    def refuse_reading_files(self) -> None:
+        """For a call that names no target. An agent to which everything is closed may read no file either."""
+        if all(level == "none" for level in self.policy.levels.values()):
+            raise _closed("read the workspace's files", LOCAL)
 
     def refuse_paused(self) -> None:
         if self._restraints.paused:
@@ -146,3 +146,11 @@ class Gate:
         if machines := self._machines(subject):
             return machines
         raise WorkbenchError("target_not_found", f"There is no target {subject}.", "Pick one from Targets.")
+
+
+def _closed(what: str, target: str) -> WorkbenchError:
+    hint = (
+        "Ask the person to run qnx-workbench in this workspace and set its level, "
+        f"or to start the server with --allow {target}."
+    )
+    return WorkbenchError("target_not_allowed", f"Agents may not {what}.", hint)

@@ -107,7 +107,8 @@ class Masker:
         """A secret that spans chunks is masked in the first of them, and left out of the others."""
         context = "".join(chunk[-CHARACTERS_OF_CONTEXT:] for chunk in earlier)[-CHARACTERS_OF_CONTEXT:]
         spans = self._find(context + "".join(chunks), cut_at_edges=True)
-        masked, offset, first = [], len(context), 0
+        masked: list[str] = []
+        offset, first = len(context), 0
         for chunk in chunks:
             end = offset + len(chunk)
             while first < len(spans) and spans[first][1] <= offset:

@@ -168,7 +168,7 @@ class Link:
             await up.target.platform.aclose()
 
 
-async def _elevate(connection: Transport, password: str | None) -> Transport:
+async def _elevate(connection: Connection, password: str | None) -> Transport:
     elevated = SudoTransport(connection, password)
     result = await elevated.run(["id", "-u"])
     if result.text.strip() != "0":

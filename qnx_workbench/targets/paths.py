@@ -18,15 +18,13 @@ def is_below(path: str, directory: str) -> bool:
 
 
 def check_target_path(path: str, field: str, *, plain: bool = True, root_allowed: bool = False) -> None:
-    """`plain=False` is for a person, who browses to whatever names a directory holds."""
+    """`plain=False` allows whatever names a directory can hold."""
     if path == "/" and root_allowed:
         return
     pattern = rf"/[A-Za-z0-9._+/-]{{1,{MAX_PATH_CHARACTERS}}}" if plain else r"/[^\0]{1,4095}"
     if not re.fullmatch(pattern, path) or {"", ".", ".."} & set(path.split("/")[1:]):
-        hint = (
-            f"Give an absolute path of up to {MAX_PATH_CHARACTERS} letters, digits and ._+/- "
-            "with no //, . or .. and no slash at its end."
-        )
+        characters = f" of up to {MAX_PATH_CHARACTERS} letters, digits and ._+/-" if plain else ""
+        hint = f"Give an absolute path{characters} with no //, . or .. and no slash at its end."
         raise invalid_argument(field, f"{path[:80]!r} is not a path on the target", hint)
 
 

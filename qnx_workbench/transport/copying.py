@@ -6,8 +6,10 @@ outlives a cut link and removes what it had written, which an SFTP server does n
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import posixpath
+import stat
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
@@ -155,7 +157,13 @@ def draft_beside(local: Path) -> Iterator[IO[bytes]]:
     """A private file to rename onto `local`. It is removed if it is still there at the end."""
     try:
         local.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=local.parent, prefix=PART_PREFIX, delete=False) as file:
+        _remove_abandoned_drafts(local.parent)
+        # The lock shows other copies from this host that it is in use, and the pid shows RECEIVE.
+        with tempfile.NamedTemporaryFile(
+            dir=local.parent, prefix=PART_PREFIX, suffix=f"-{os.getpid()}", delete=False
+        ) as file:
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
             try:
                 yield file
             finally:
@@ -163,6 +171,17 @@ def draft_beside(local: Path) -> Iterator[IO[bytes]]:
     except OSError as error:
         hint = "Check the folder's permissions and the free space."
         raise WorkbenchError("copy_failed", f"Cannot write {local}: {error.strerror}.", hint) from error
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Those of a workbench that was killed. A name of digits alone is RECEIVE's, which holds no lock."""
+    for draft in folder.glob(f"{PART_PREFIX}*[!0-9]*"):
+        with contextlib.suppress(OSError):
+            status = draft.lstat()
+            if stat.S_ISREG(status.st_mode) and status.st_uid == os.getuid():
+                with draft.open("r+b") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    draft.unlink()
 
 
 @contextlib.asynccontextmanager

@@ -20,7 +20,7 @@ from qnx_workbench.host.commands import (
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.transport.channels import CLOSE_GRACE_S
-from qnx_workbench.transport.protocol import Channel
+from qnx_workbench.transport.protocol import Channel, GroupKiller
 
 
 class _LocalChannel:
@@ -71,7 +71,12 @@ class LocalTransport:
 
     @contextlib.asynccontextmanager
     async def open(
-        self, argv: Sequence[str], *, brief: bool = False, urgent: bool = False
+        self,
+        argv: Sequence[str],
+        *,
+        brief: bool = False,
+        urgent: bool = False,
+        kill: GroupKiller | None = None,
     ) -> AsyncIterator[Channel]:
         process = await start_command(argv, env=self._environment)
         channel = _LocalChannel(process)
@@ -82,6 +87,8 @@ class LocalTransport:
             try:
                 with contextlib.suppress(TimeoutError):
                     await within(process.wait(), CLOSE_GRACE_S)
+                if kill and process.returncode is None:
+                    await kill(process.pid)
             finally:
                 await end_command(process)
 

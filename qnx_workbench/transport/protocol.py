@@ -3,13 +3,16 @@
 A link that is down raises `target_down`, `ssh_failed` or `host_key_mismatch`; a deadline raises `timeout`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
 from qnx_workbench.host.commands import MAX_OUTPUT_BYTES, CommandResult, Reader
 from qnx_workbench.model.errors import WorkbenchError
+
+GroupKiller = Callable[[int], Awaitable[object]]
+"""Sends SIGKILL to a process group."""
 
 
 class Channel(Protocol):
@@ -61,3 +64,13 @@ class Connection(Transport, Protocol):
     def alive(self) -> bool: ...
 
     def when_lost(self, callback: Callable[[WorkbenchError], None]) -> None: ...
+
+    def open(
+        self,
+        argv: Sequence[str],
+        *,
+        brief: bool = False,
+        urgent: bool = False,
+        kill: GroupKiller | None = None,
+    ) -> AbstractAsyncContextManager[Channel]:
+        """`kill` is for a command that the login may not signal. It is used if the command does not end."""

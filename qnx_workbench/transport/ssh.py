@@ -15,7 +15,7 @@ from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.transport import copying
 from qnx_workbench.transport.channels import CLOSE_GRACE_S, run_to_end
 from qnx_workbench.transport.endpoint import Endpoint
-from qnx_workbench.transport.protocol import Channel
+from qnx_workbench.transport.protocol import Channel, GroupKiller
 from qnx_workbench.transport.ssh_library import asyncssh
 from qnx_workbench.transport.ssh_login import Dialer
 from qnx_workbench.transport.ssh_pool import ChannelPool, Process, Purpose
@@ -154,10 +154,15 @@ class SshTransport:
         return await run_to_end(opening, f"{argv[0]} on {self._name}", timeout_s, stdin, max_output)
 
     def open(
-        self, argv: Sequence[str], *, brief: bool = False, urgent: bool = False
+        self,
+        argv: Sequence[str],
+        *,
+        brief: bool = False,
+        urgent: bool = False,
+        kill: GroupKiller | None = None,
     ) -> contextlib.AbstractAsyncContextManager[Channel]:
         return self._channel(
-            argv, "urgent" if urgent else "brief" if brief else "lasting", grace_s=CLOSE_GRACE_S
+            argv, "urgent" if urgent else "brief" if brief else "lasting", grace_s=CLOSE_GRACE_S, kill=kill
         )
 
     async def put(self, local: Path, remote: str, *, mode: int = 0o644, timeout_s: float = 300) -> None:
@@ -171,7 +176,7 @@ class SshTransport:
 
     @contextlib.asynccontextmanager
     async def _channel(
-        self, argv: Sequence[str], purpose: Purpose, *, grace_s: float
+        self, argv: Sequence[str], purpose: Purpose, *, grace_s: float, kill: GroupKiller | None = None
     ) -> AsyncIterator[Channel]:
         note_command(self._name, argv)
         command, script = self._command(argv)
@@ -190,7 +195,7 @@ class SshTransport:
             yield channel
         finally:
             if channel:
-                await self._end(channel, grace_s)
+                await self._end(channel, grace_s, kill or self._kill_group)
 
     def _command(self, argv: Sequence[str]) -> tuple[bytes, bytes]:
         """What sshd runs, and what to send first on its input when `argv` is too long for that."""
@@ -207,7 +212,7 @@ class SshTransport:
         )
         return (greeting + fetch).encode(), script + f"\n{end}\n".encode()
 
-    async def _end(self, channel: _SshChannel, grace_s: float) -> None:
+    async def _end(self, channel: _SshChannel, grace_s: float, kill: GroupKiller) -> None:
         channel.close_input()
         try:
             if grace_s and channel.running:
@@ -218,19 +223,22 @@ class SshTransport:
                         )
         finally:
             if channel.running and channel.pid and self.alive:
-                self._pool.in_background(self._kill(channel))
+                self._pool.in_background(self._kill(channel, channel.pid, kill))
             else:
                 channel.process.channel.abort()
 
-    async def _kill(self, channel: _SshChannel) -> None:
+    async def _kill(self, channel: _SshChannel, group: int, kill: GroupKiller) -> None:
         """Closing a channel ends nothing, and sshd signals nothing for root. A session leads a group."""
         try:
             with contextlib.suppress(TimeoutError, WorkbenchError):
                 async with asyncio.timeout(KILL_TIMEOUT_S):
-                    killer = await self._pool.start(f"kill -s KILL -- -{channel.pid}".encode(), "urgent")
-                    await killer.channel.wait_closed()
+                    await kill(group)
         finally:
             channel.process.channel.abort()
+
+    async def _kill_group(self, group: int) -> None:
+        killer = await self._pool.start(f"kill -s KILL -- -{group}".encode(), "urgent")
+        await killer.channel.wait_closed()
 
 
 def killable_group(greeting: bytes) -> int | None:

@@ -10,7 +10,7 @@ from qnx_workbench.host.commands import MAX_OUTPUT_BYTES, CommandResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.transport import copying
 from qnx_workbench.transport.channels import run_to_end
-from qnx_workbench.transport.protocol import Channel, Transport
+from qnx_workbench.transport.protocol import Channel, Connection, GroupKiller
 
 SUDO_TIMEOUT_S = 30.0
 
@@ -25,7 +25,7 @@ exec sudo -S -p "$ask
 class SudoTransport:
     """The password goes to sudo's input, and only when sudo asks: it is in no argv and reaches no command."""
 
-    def __init__(self, link: Transport, password: str | None) -> None:
+    def __init__(self, link: Connection, password: str | None) -> None:
         self._link = link
         self._password = password
 
@@ -41,19 +41,10 @@ class SudoTransport:
         opening = self.open(argv, brief=True, urgent=urgent)
         return await run_to_end(opening, f"sudo {argv[0]}", timeout_s, stdin, max_output)
 
-    @contextlib.asynccontextmanager
-    async def open(
+    def open(
         self, argv: Sequence[str], *, brief: bool = False, urgent: bool = False
-    ) -> AsyncIterator[Channel]:
-        ask, ready = secrets.token_hex(6), secrets.token_hex(6)
-        wrapped = copying.shell(_THROUGH_SUDO, ask, ready, *argv)
-        async with self._link.open(wrapped, brief=brief, urgent=urgent) as channel:
-            try:
-                async with asyncio.timeout(SUDO_TIMEOUT_S):
-                    await self._authenticate(channel, ask.encode(), ready.encode())
-            except TimeoutError:
-                raise _refusal(f"sudo gave no answer in {SUDO_TIMEOUT_S:g} s.") from None
-            yield channel
+    ) -> contextlib.AbstractAsyncContextManager[Channel]:
+        return self._open(argv, brief=brief, urgent=urgent, kill=self._kill_group)
 
     async def put(self, local: Path, remote: str, *, mode: int = 0o644, timeout_s: float = 300) -> None:
         await copying.put(self, local, remote, mode, timeout_s)
@@ -63,6 +54,26 @@ class SudoTransport:
 
     async def aclose(self) -> None:
         self._password = None
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self, argv: Sequence[str], *, brief: bool, urgent: bool, kill: GroupKiller | None
+    ) -> AsyncIterator[Channel]:
+        ask, ready = secrets.token_hex(6), secrets.token_hex(6)
+        wrapped = copying.shell(_THROUGH_SUDO, ask, ready, *argv)
+        async with self._link.open(wrapped, brief=brief, urgent=urgent, kill=kill) as channel:
+            try:
+                async with asyncio.timeout(SUDO_TIMEOUT_S):
+                    await self._authenticate(channel, ask.encode(), ready.encode())
+            except TimeoutError:
+                raise _refusal(f"sudo gave no answer in {SUDO_TIMEOUT_S:g} s.") from None
+            yield channel
+
+    async def _kill_group(self, group: int) -> None:
+        """Only root may signal root's processes. With no terminal, sudo leaves them in the login's group."""
+        argv = copying.shell('kill -s KILL -- "-$1"', str(group))
+        async with self._open(argv, brief=True, urgent=True, kill=None) as channel:
+            await channel.wait()
 
     async def _authenticate(self, channel: Channel, ask: bytes, ready: bytes) -> None:
         said, answered = b"", False

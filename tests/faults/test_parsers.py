@@ -14,6 +14,7 @@ from qnx_workbench.faults.report import report_trace
 from qnx_workbench.faults.rules import CONDITIONS, ERRORS
 from qnx_workbench.faults.scenario import check_scenario, read_scenario
 from qnx_workbench.faults.traces import is_trace, read_exchanges
+from qnx_workbench.faults.trials import plan_trials
 from qnx_workbench.model.errors import WorkbenchError
 from tests.support.mcp_clients import run_cli
 from tests.support.needs import need
@@ -201,3 +202,8 @@ def test_the_aarch64_build_reads_scenarios_alike(compiled):
     )
     run = subprocess.run([need("qemu-aarch64"), shim, "lint", SCENARIO], capture_output=True, text=True)
     assert run.stdout.splitlines() == host_view(SCENARIO.read_text())
+
+
+def test_a_sweep_plans_for_each_of_many_kinds_of_request():
+    records = [{"op": "devctl", "cmd": command} for command in range(300)]
+    assert "on devctl cmd=0x0000012b nth=1 do errno EIO" in plan_trials(records)

@@ -191,3 +191,11 @@ async def test_nothing_in_the_workspace_can_raise_a_level(host, workspace):
         (workspace / name).write_text('version = 1\nallow = ["*"]\n')
     async with Workbench(Bench(type(host).load(workspace))) as workbench:
         assert workbench.gate.level("local") == "none"
+
+
+async def test_a_build_tells_nothing_of_the_workspace_to_an_agent_that_may_do_nothing(asker, workspace):
+    (workspace / "CMakeLists.txt").write_text("project(pump C)\n")
+    (workspace / "CMakePresets.json").write_text('{"version": 3, "configurePresets": [{"name": "private"}]}')
+    for arguments in ({"path": "absent.c"}, {"path": ".", "preset": "other"}):
+        result = await asker("build", **arguments)
+        assert result["error"]["code"] == "target_not_allowed" and "private" not in str(result)

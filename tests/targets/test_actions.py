@@ -31,3 +31,14 @@ async def test_only_the_configured_commands_run_and_a_service_outlives_its_actio
     )
     assert "config.toml" in (await agent("target_action", name="local", action="restart"))["error"]["hint"]
     assert (await agent("target_list"))["targets"][1]["actions"] == ["restart", "broken"]
+
+
+async def test_a_chatty_action_keeps_its_last_words(agent, host):
+    chatty = ["sh", "-c", "seq 50000 >&2; echo no such service >&2; exit 3"]
+    host.configuration = replace(host.configuration, actions={"local": {"restart": chatty}})
+
+    failed = await agent("target_action", name="local", action="restart")
+
+    assert failed["error"]["message"].endswith("no such service") and failed["truncated"]
+    assert failed["stderr"].startswith("1\n2\n") and "bytes left out" in failed["stderr"]
+    assert len(failed["stderr"]) <= 64 * 1024

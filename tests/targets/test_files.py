@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.targets.transfers import put_file
+from qnx_workbench.transport.copying import draft_beside
 from tests.support.needs import need
 from tests.support.waiting import until
 
@@ -350,3 +352,30 @@ async def test_a_log_that_grows_while_it_is_fetched_comes_back(agent, sshd_facto
     got = await agent("file_get", target=register_sshd(server), remote_path=str(log))
 
     assert (got["text"], got["verified_by"], log.read_text()) == ("first\n", "sha256", "first\nlater\n")
+
+
+async def test_a_fetch_removes_the_draft_of_a_killed_workbench_and_not_one_in_use(agent, workspace, source):
+    (down := workspace / "down").mkdir()
+    killed = (
+        "import os, pathlib, sys; from qnx_workbench.transport.copying import draft_beside\n"
+        "with draft_beside(pathlib.Path(sys.argv[1])): os.kill(os.getpid(), 9)"
+    )
+    with draft_beside(down / "slow") as in_use:
+        await (await asyncio.create_subprocess_exec(sys.executable, "-c", killed, down / "x")).wait()
+        assert len(os.listdir(down)) == 2
+        assert (await agent("file_get", target="local", remote_path=str(source), local_path="down/x"))["ok"]
+        assert sorted(down.iterdir()) == [Path(in_use.name), down / "x"]
+        assert (await agent("file_put", target="local", local_path="data.bin", remote_path=f"{down}/y"))["ok"]
+        assert Path(in_use.name).exists()
+
+
+async def test_on_local_an_agents_path_may_hold_spaces_and_any_letters(agent, workspace, source):
+    folder = workspace / "Büro's $(pump) 2"
+
+    assert (await agent("file_put", target="local", local_path="data.bin", remote_path=f"{folder}/é x"))["ok"]
+    listing = await agent("file_list", target="local", path=str(folder))
+    got = await agent("file_get", target="local", remote_path=f"{folder}/é x")
+
+    assert [entry["name"] for entry in listing["entries"]] == ["é x"]
+    assert Path(got["local_path"]).read_bytes() == DATA
+    assert code(await agent("file_list", target="local", path=f"{workspace} 2")) == "path_not_allowed"

@@ -4,6 +4,10 @@ import asyncio
 
 import pytest
 
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.session.other_workspaces import refuse_with_their_runs
+from qnx_workbench.workflows.bench import Bench
 from tests.support.needs import need
 from tests.support.waiting import is_alive, until
 
@@ -46,3 +50,22 @@ async def test_on_local_an_agent_may_signal_its_own_run(agent, waiter):
     stopped = await agent("process_stop", target="local", pid=started["pid"], grace_s=60)
 
     assert (stopped["signal_sent"], stopped["exited"]) == (True, True)
+
+
+async def test_a_snapshot_is_refused_for_another_workspaces_run_only_while_that_runs(
+    agent, host, ssh_target, waiter, tmp_path
+):
+    started = await agent("run_start", target=ssh_target, source=waiter)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    other = Bench(Host.load(elsewhere, host.environment))
+    record = host.locations.session / "runs" / started["run_id"] / "run.json"
+    while_running = record.read_bytes()
+    try:
+        with pytest.raises(WorkbenchError, match=started["run_id"]):
+            await refuse_with_their_runs(other, ssh_target)
+        await agent("run_stop", target=ssh_target, run_id=started["run_id"])
+        await until(lambda: not is_alive(started["runner_pid"]))
+        record.write_bytes(while_running)  # As when its workbench had ended first.
+        await refuse_with_their_runs(other, ssh_target)
+    finally:
+        await other.aclose()

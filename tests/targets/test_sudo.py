@@ -1,5 +1,6 @@
 """The real sudo, with a sudoers file and a password that exist only in the test's own mount namespace."""
 
+import asyncio
 import os
 import pwd
 import subprocess
@@ -10,6 +11,7 @@ from qnx_workbench.workflows.bench import Bench
 from tests.support.live_folders import contents_below
 from tests.support.needs import lacking, need
 from tests.support.sshd import NOBODY
+from tests.support.waiting import is_alive, until
 
 PASSWORD = "it's a $ecret"
 
@@ -85,3 +87,24 @@ async def test_a_password_that_sudo_does_not_ask_for_is_not_sent_and_inspection_
         await (await bench.targets.connect(name)).elevated.run(["cat"], stdin=b"only this")
     ).text == "only this"
     assert await sees_this_process()
+
+
+async def test_a_command_that_times_out_under_sudo_is_killed_with_its_children(
+    person, bench, board, monkeypatch
+):
+    monkeypatch.setattr("qnx_workbench.transport.ssh.CLOSE_GRACE_S", 0.1)
+    _, name = board("ALL")
+    assert (await person("target_sudo", name=name, password=PASSWORD))["ok"]
+    elevated = (await bench.targets.connect(name)).elevated
+
+    with pytest.raises(TimeoutError):
+        async with (
+            asyncio.timeout(None) as deadline,
+            elevated.open(["sh", "-c", "sleep 100 & echo $$ $!; wait"], brief=True) as channel,
+        ):
+            pids = [int(word) for word in (await channel.stdout.readline()).split()]
+            deadline.reschedule(0)
+            await channel.wait()
+
+    assert len(pids) == 2
+    await until(lambda: not any(map(is_alive, pids)))

@@ -38,6 +38,8 @@ def _read_scenario_argument(call: Call, scenario: str) -> tuple[str, Path | None
     """Rules have a space between their words, so text with none names a file, as does a file's name."""
     if not scenario.strip() or "\n" in scenario or re.match(r"\s*(on\s|seed\s|#)", scenario):
         return scenario, None
+    if call.by_agent:
+        call.session.gate.refuse_reading_files()
     if " " in scenario and (len(scenario) > 255 or not (call.host.workspace.root / scenario).is_file()):
         return scenario, None
     path = call.host.workspace.resolve(scenario, "scenario")
@@ -46,9 +48,14 @@ def _read_scenario_argument(call: Call, scenario: str) -> tuple[str, Path | None
 
 def _find_trace(call: Call, trace: str, field: str) -> Path:
     """One that this workbench recorded, or a file in the workspace."""
+    if call.by_agent:
+        call.session.gate.refuse_reading_files()
     if "\0" not in trace and Path(trace).is_absolute():
         real = Path(trace).resolve()
         if real.is_relative_to((call.host.locations.session / "traces").resolve()):
+            for shim in call.session.timeline.state.shims.values():
+                if call.by_agent and shim.id == real.parent.name:
+                    call.session.gate.refuse_hidden(shim.target)
             return real
     return call.host.workspace.resolve(trace, field)
 

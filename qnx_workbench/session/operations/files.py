@@ -27,6 +27,11 @@ def _where(call: Call, name: str) -> tuple[str, str]:
     return "Target", f"{name} ({call.bench.targets.address(name)})"
 
 
+def _check_path(call: Call, target: str, path: str, field: str, *, root_allowed: bool = False) -> None:
+    """On `local` a path is the host's own, and the workspace's name may hold any character."""
+    paths.check_target_path(path, field, plain=call.by_agent and target != LOCAL, root_allowed=root_allowed)
+
+
 def _check_readable(call: Call, target: Target, path: str, field: str) -> None:
     if target.name == LOCAL:
         paths.local_readable(call.host, path, field, scratch=target.scratch, by_agent=call.by_agent)
@@ -43,7 +48,7 @@ class PutArguments(Arguments):
 
 def _check_put(call: Call, arguments: PutArguments) -> tuple[Path, str]:
     """The source, and the root that the destination is below."""
-    paths.check_target_path(arguments.remote_path, "remote_path", plain=call.by_agent)
+    _check_path(call, arguments.target, arguments.remote_path, "remote_path")
     if arguments.target == LOCAL:
         root = paths.local_writable_root(call.host, arguments.remote_path, by_agent=call.by_agent)
     else:
@@ -92,7 +97,7 @@ class GetArguments(Arguments):
 
 
 def _check_get(call: Call, arguments: GetArguments) -> Path | None:
-    paths.check_target_path(arguments.remote_path, "remote_path", plain=call.by_agent)
+    _check_path(call, arguments.target, arguments.remote_path, "remote_path")
     if arguments.local_path is None:
         return None
     destination = call.host.workspace.resolve(arguments.local_path, "local_path")
@@ -149,7 +154,7 @@ class ListArguments(Arguments):
 
 
 async def _plan_list(call: Call, arguments: ListArguments) -> Plan:
-    paths.check_target_path(arguments.path, "path", plain=call.by_agent, root_allowed=True)
+    _check_path(call, arguments.target, arguments.path, "path", root_allowed=True)
     return Plan(summary=f"List {arguments.target}:{arguments.path}", risk="read", targets=(arguments.target,))
 
 

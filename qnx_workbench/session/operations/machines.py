@@ -25,6 +25,7 @@ from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.platforms.qnx.images_directory import RAM_PATTERN
 from qnx_workbench.session.operation import Arguments, Call, Operation, TargetName
 from qnx_workbench.session.operations.targets import with_level
+from qnx_workbench.session.other_workspaces import refuse_with_their_runs
 
 BootTimeout = Annotated[float, Field(gt=0, le=900)]
 HostPath = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
@@ -159,6 +160,12 @@ async def _plan_snapshot(call: Call, given: Snapshots) -> Plan:
     return _plan(call, name, f"Restore {name} to {snapshot.tag}", "destroy", saved, effect)
 
 
+async def _snapshot(call: Call, given: Snapshots) -> SnapshotResult:
+    if given.action == "save":
+        await refuse_with_their_runs(call.bench, given.name)
+    return await call.bench.machines.snapshot(given.name, given.action, given.tag)
+
+
 async def _plan_console(call: Call, given: Console) -> Plan:
     return _plan(call, given.name, f"Read the console of {given.name}", "read")
 
@@ -275,7 +282,7 @@ OPERATIONS = (
         arguments=Snapshots,
         result=SnapshotResult,
         plan=_plan_snapshot,
-        execute=lambda call, given: call.bench.machines.snapshot(given.name, given.action, given.tag),
+        execute=_snapshot,
         annotation="destructive",
         slow=True,
         target_field="name",

@@ -18,6 +18,7 @@ from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.model.machines import BootTimings, ThrowawayBoot
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.images import BuildLog, ImageKind, OneProgram, find_symptom, plain_text
+from qnx_workbench.targets.long_output import both_ends
 from qnx_workbench.targets.machines import qemu
 
 MAX_PROGRAM_BYTES = 256 * 1024 * 1024
@@ -169,7 +170,7 @@ class _Boot:
         spent = {f"{stage}_ms": self._spent_ms.get(stage, 0) for stage in stages}
         return ThrowawayBoot(
             exit_code=int(end[1]) if end else None,
-            output=plain_text(output[:KEPT_BYTES]),
+            output=plain_text(both_ends(output, KEPT_BYTES)),
             output_truncated=len(output) > KEPT_BYTES,
             console=plain_text(console[-KEPT_BYTES:]),
             console_truncated=len(console) > KEPT_BYTES,

@@ -1,0 +1,41 @@
+"""What the user's other workspaces have running on a target that they share with this one."""
+
+import asyncio
+import contextlib
+import time
+
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.runs.records import load_records
+from qnx_workbench.targets import signalling
+from qnx_workbench.targets.paths import is_below
+from qnx_workbench.workflows.bench import Bench
+
+
+async def refuse_with_their_runs(bench: Bench, name: str) -> None:
+    """A record says `running` until its own workbench learns otherwise, so the target has the last word."""
+    for record in await asyncio.to_thread(_recorded_as_running, bench, name):
+        if await _has_live_runner(bench, record):
+            message = f"{name} has a background run of another workspace: {record.run_id} ({record.program})."
+            hint = "End it with run_stop in that workspace, or wait for its deadline. Then call again."
+            raise WorkbenchError("target_busy", message, hint)
+
+
+def _recorded_as_running(bench: Bench, name: str) -> list[RunRecord]:
+    own = bench.host.locations.session
+    return [
+        record
+        for folder in own.parent.glob("*")
+        if folder != own
+        for record in load_records(folder / "runs")
+        if (record.target, record.state) == (name, "running")
+        and time.time() < record.started_at + record.deadline_s
+    ]
+
+
+async def _has_live_runner(bench: Bench, record: RunRecord) -> bool:
+    with contextlib.suppress(WorkbenchError):
+        async with bench.targets.using(record.target, "target_snapshot") as target:
+            process = await signalling.examine(target, record.runner_pid or 0, precisely=False)
+        return is_below(process.identity.real_path or "", f"{process.scratch}/bin")
+    return False
