@@ -1,6 +1,7 @@
 """Builds with CMake, in a folder of the workbench's own or in one that the project brings."""
 
 import asyncio
+import contextlib
 import glob
 import json
 import re
@@ -11,12 +12,14 @@ from typing import Any
 
 from qnx_workbench.builds.artifacts import binaries_under
 from qnx_workbench.builds.flags import for_language, rendered
+from qnx_workbench.builds.inputs import is_library
 from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.linking import LinkCommand, record_links
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.recipe import CMAKE_CACHE, CMakeRecipe
 from qnx_workbench.builds.settings import default_jobs
 from qnx_workbench.builds.slog2 import Slog2, provide_slog2
-from qnx_workbench.builds.tree import STAGE_FOLDER
+from qnx_workbench.builds.tree import STAGE_FOLDER, walk_files
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.platforms.toolchain import Toolchain
@@ -51,7 +54,31 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
         await site.fetch(binaries, folders=[build_dir])
         binaries += [full for each in binaries if each.suffix == ".so" for full in _versions_of(each)]
         # CMake before 3.14 has no file API.
-        return binaries if replies else await asyncio.to_thread(binaries_under, job.host.workspace, build_dir)
+        if not replies:
+            binaries = await asyncio.to_thread(binaries_under, job.host.workspace, build_dir)
+        await asyncio.to_thread(_record_links, job, recipe, build_dir, binaries, replies)
+        return binaries
+
+
+def _record_links(job: Job, recipe: CMakeRecipe, build_dir: Path, binaries: list[Path], replies: str) -> None:
+    commands: dict[Path, LinkCommand] = {}
+    has_libraries = False
+    uses_ninja = (build_dir / "build.ninja").exists()
+    for target in (each for each in _documents(replies) if each.get("type") in _BINARY_TYPES):
+        has_libraries |= target["type"] != "EXECUTABLE"
+        fragments = (each["fragment"] for each in target.get("link", {}).get("commandFragments", ()))
+        # Ninja links from the top of the build, and make from each target's own folder.
+        folder = build_dir if uses_ninja else build_dir / target["paths"]["build"]
+        with contextlib.suppress(ValueError):
+            command = LinkCommand(shlex.split(" ".join(fragments)), folder)
+            commands |= {
+                (build_dir / each["path"]).resolve(): command for each in target.get("artifacts", ())
+            }
+    # A project often copies its plugins to where its program looks, and the file API does not tell of that.
+    is_searched = has_libraries or bool(job.inputs.libraries)
+    files = walk_files(job.host.workspace, build_dir) if is_searched else ()
+    copies = [path for path in files if is_library(path) and path.suffix != ".a"]
+    record_links(job, dict.fromkeys((*binaries, *copies)), commands, [build_dir, recipe.directory])
 
 
 def toolchain_file_text(toolchain: Toolchain) -> str:

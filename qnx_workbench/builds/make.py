@@ -1,16 +1,19 @@
 """Builds with make: a plain Makefile, or QNX's recursive make."""
 
 import asyncio
+import contextlib
 import hashlib
 import json
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from qnx_workbench.builds.artifacts import binaries_under, describe_artifacts
-from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.job import Job, StepFailed
+from qnx_workbench.builds.linking import LinkCommand, find_link_commands, record_links
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.recipe import MakeRecipe, read_start
 from qnx_workbench.builds.slog2 import Slog2, provide_slog2
@@ -23,6 +26,7 @@ from qnx_workbench.platforms.toolchain import cpu_name
 _MEMORY_VERSION = 1
 _OUTPUT_OPTION = re.compile(r" -o ?(\.\./[^\s'\"]+|/[^\s'\"]+)")
 _DRY_RUN = {"-n", "--dry-run"}
+_LONG_AGO = 86_400
 
 
 @dataclass
@@ -64,7 +68,47 @@ async def build_with_make(job: Job, recipe: MakeRecipe) -> list[Path]:
         memory.outside_outputs = list(map(str, outside))
         _remember(path, memory)
         await site.fetch(outside, folders=[recipe.directory])
-        return [*await asyncio.to_thread(binaries_under, workspace, recipe.directory), *outside]
+        binaries = [*await asyncio.to_thread(binaries_under, workspace, recipe.directory), *outside]
+        # A dry run shows how they would be linked, and not how they were.
+        unexplained = await asyncio.to_thread(_record_links, job, recipe, binaries, output if is_real else "")
+        own = _stems((*job.inputs.libraries, *binaries))
+        asked = [binary for binary, needed in unexplained.items() if own & _stems(needed)]
+        if asked and is_real and not site.target_name:
+            listing = await _list_links(job, recipe, variables, environment, asked)
+            await asyncio.to_thread(_record_links, job, recipe, binaries, listing, asked)
+        return binaries
+
+
+def _record_links(
+    job: Job, recipe: MakeRecipe, binaries: list[Path], output: str, asked: Iterable[Path] = ()
+) -> dict[Path, list[str]]:
+    """A binary that make was `asked` about is not asked about again, whatever the answer."""
+    commands = dict.fromkeys(asked, LinkCommand((), recipe.directory))
+    commands |= find_link_commands(output, recipe.directory, binaries)
+    return record_links(job, binaries, commands, [recipe.directory])
+
+
+async def _list_links(
+    job: Job, recipe: MakeRecipe, variables: list[str], environment: dict[str, str], binaries: list[Path]
+) -> str:
+    """How make would link `binaries`, which a quiet Makefile, or one with nothing to do, has not shown.
+
+    They are dated back during a dry run. With -B, even a dry run would write included makefiles afresh.
+    """
+    with contextlib.ExitStack() as undo:
+        for binary in binaries:
+            with contextlib.suppress(OSError):
+                status = binary.stat()
+                os.utime(binary, (status.st_atime, _LONG_AGO))
+                undo.callback(os.utime, binary, ns=(status.st_atime_ns, status.st_mtime_ns))
+        argv = ["make", "-n", "-w", *variables, *_staging(job, recipe), *recipe.settings.goals]
+        with contextlib.suppress(StepFailed):
+            await job.run(argv, cwd=recipe.directory, env=environment)
+    return job.commands.pop().output
+
+
+def _stems(libraries: Iterable[Path | str]) -> set[str]:
+    return {Path(library).name.partition(".so")[0] for library in libraries}
 
 
 def _compiler_variables(job: Job, recipe: MakeRecipe, slog2: Slog2) -> list[str]:

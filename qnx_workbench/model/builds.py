@@ -81,6 +81,25 @@ class Artifact:
         return self.arch == arch and self.qnx in (None, os == "qnx")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Linking:
+    """What a build knew of one binary that the binary does not say. Paths are absolute."""
+
+    directory: str | None = None
+    """Where its link command ran. None if that command is not known."""
+    taken: Mapping[str, str] = field(default_factory=dict)
+    """The shared libraries that the command led to, by the names that the loader knows them by."""
+    is_complete: bool = False
+    """Whatever else it needs came from the compiler's own folders."""
+    searched_folders: tuple[str, ...] = ()
+    build_folders: tuple[str, ...] = ()
+    """For a program of make or CMake: where the build ran, and then the project's folder."""
+    built_libraries: tuple[str, ...] = ()
+    """For such a program: the shared libraries that the build left, with their links and copies."""
+    linked_names: tuple[str, ...] = ()
+    """For such a program: the libraries that any binary of the build needs. They are seldom plugins."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Step:
     argv: tuple[str, ...]

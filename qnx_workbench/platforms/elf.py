@@ -72,7 +72,8 @@ def read_symbols(path: Path) -> tuple[set[str], set[str]]:
     """The names that the file exports, and those that it cannot run without."""
     exported, required = set(), set()
     with _opened(path) as file:
-        for table in ELFFile(file).iter_sections("SHT_DYNSYM"):
+        elf: Any = ELFFile(file)
+        for table in elf.iter_sections("SHT_DYNSYM"):
             for symbol in table.iter_symbols():
                 if symbol["st_shndx"] != "SHN_UNDEF":
                     exported.add(symbol.name)

@@ -1,5 +1,6 @@
 """A C and C++ compiler for one platform, and what each build system must be told about it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -23,12 +24,22 @@ class Conventions:
     """Ways to link them, best first."""
     recursive_make_os: str
     """Its name in the folders of a QNX recursive make project."""
+    c_libraries: str
+    """A pattern of the libraries that belong with the target's loader, and are never deployed."""
+    runtime_libraries: str
+    """A pattern of the others that every target of this system is taken to have."""
     symbol_libraries: Mapping[str, str]
     """A pattern of function names to the library that has them."""
     library_advice: Mapping[str, str]
     """For libraries that other systems have and this one lacks."""
     source_advice: Mapping[str, str]
     """A pattern in a compiler's message to the way out."""
+
+    def is_c_library(self, name: str) -> bool:
+        return bool(re.fullmatch(self.c_libraries, name))
+
+    def is_runtime(self, name: str) -> bool:
+        return self.is_c_library(name) or bool(re.fullmatch(self.runtime_libraries, name))
 
 
 @dataclass(frozen=True, kw_only=True)

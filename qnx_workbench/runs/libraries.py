@@ -1,42 +1,234 @@
-"""Finds the project's own shared libraries that a program needs. This blocks."""
+"""Chooses the file for each shared library that a program needs. This blocks.
 
+The choice is what the loader would take if the program were run by hand, or else what the linker took.
+"""
+
+import contextlib
 import itertools
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from qnx_workbench.host.files import sha256_of
+from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.builds import Artifact, Linking
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.runs.snapshots import Snapshot
+from qnx_workbench.platforms.elf import describe_binary, describe_dynamic, read_symbols
+from qnx_workbench.platforms.elf_tables import Dynamic
+from qnx_workbench.platforms.toolchain import Conventions
 
 MAX_SEARCHED_FOLDERS = 5000
+MAX_NAMED_COPIES = 5
+
+_ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 
 
-def find_library(workspace: Workspace, name: str, program: Snapshot) -> Path | None:
-    """Of the files called `name` that suit the program, the nearest to it in the tree, then the newest."""
-    beside = program.original.parent / name
-    if _suits(workspace, beside, program):
-        return beside.resolve()
-
-    def closeness(path: Path) -> tuple[int, float]:
-        return len(Path(os.path.commonpath([path, program.original])).parts), path.stat().st_mtime
-
-    holders = (folder for folder, files in _folders(workspace) if name in files)
-    suitable = [folder / name for folder in holders if _suits(workspace, folder / name, program)]
-    return max(suitable, key=closeness).resolve() if suitable else None
+class AmbiguousLibrary(WorkbenchError):
+    """The workspace has differing copies of a library, and nothing shows which one was linked."""
 
 
-def _folders(workspace: Workspace) -> Iterator[tuple[Path, list[str]]]:
-    walks = itertools.chain.from_iterable(map(os.walk, workspace.roots))
-    for folder, folders, files in itertools.islice(walks, MAX_SEARCHED_FOLDERS):
-        folders[:] = [each for each in folders if not each.startswith(".")]
-        yield Path(folder), files
+@dataclass(frozen=True, kw_only=True)
+class Binary:
+    """The program or one of its libraries."""
+
+    path: Path
+    """Where it was found, which may be a link. $ORIGIN is this path's folder."""
+    dynamic: Dynamic
+    linking: Linking
+    needed_by: "Binary | None" = None
+
+    @property
+    def chain(self) -> "list[Binary]":
+        """Itself, the binary that needs it, and so on up to the program."""
+        return [self, *(self.needed_by.chain if self.needed_by else ())]
 
 
-def _suits(workspace: Workspace, path: Path, program: Snapshot) -> bool:
-    from qnx_workbench.platforms.elf import describe_binary
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    """What decides the choice, apart from the binaries themselves."""
 
-    try:
-        return workspace.allows(path) and describe_binary(path).arch == program.artifact.arch
-    except WorkbenchError:
+    workspace: Workspace
+    records: LinkRecords
+    conventions: Conventions
+    system_folders: Sequence[Path]
+    """Where the host keeps the libraries that come with the target's system."""
+    library_path: str = ""
+    """LD_LIBRARY_PATH, if the call sets it."""
+    files: Mapping[str, str]
+    """What the call puts in the working directory."""
+    has_own_directory: bool
+    """False if the call names a `cwd`, which is then not the run's to write in."""
+
+
+class LibraryFinder:
+    def __init__(self, program: Path, artifact: Artifact, dynamic: Dynamic, around: Surroundings) -> None:
+        self.program = Binary(
+            path=program, dynamic=dynamic, linking=around.records.load(program) or Linking()
+        )
+        self.warnings: list[str] = []
+        self._arch = artifact.arch
+        self._around = around
+        self._workspace = around.workspace
+
+    def binary(self, path: Path, dynamic: Dynamic, needed_by: Binary) -> Binary:
+        linking = self._around.records.load(path.resolve()) or Linking()
+        return Binary(path=path, dynamic=dynamic, linking=linking, needed_by=needed_by)
+
+    def find(self, name: str, user: Binary) -> Path | None:
+        """The workspace's file to deploy for `user`'s need of `name`. None leaves it to the target."""
+        conventions = self._around.conventions
+        if conventions.is_c_library(name):
+            return None
+        if "/" in name:
+            paths = [self._linked(name, user), *(base / name for base in self._bases(user))]
+            found = self._first_suitable(filter(None, paths))
+            return found if found and self._workspace.allows(found) else None
+        loaded, linked = self.loader_choice(name, user), self._linked(name, user)
+        proven = next((path for path in (loaded, linked) if path and self._workspace.allows(path)), None)
+        if conventions.is_runtime(name):
+            # Beside a C library it is part of a copy of the target's system.
+            return None if proven is None or any(proven.parent.glob("libc.so*")) else proven
+        if proven is None:
+            return self._unproven(name, user, loaded or linked)
+        if linked and identity(linked) != identity(proven) and not self._asked_for(name):
+            self.warnings.append(
+                f"{user.path.name} was linked with {self._short(linked)}, but its run path leads to "
+                f"{self._short(proven)}, which was deployed."
+            )
+        return proven
+
+    def loader_choice(self, name: str, user: Binary) -> Path | None:
+        """The file that the run paths and the call's LD_LIBRARY_PATH lead to on the host."""
+        inherited = [] if user.dynamic.runpath else user.chain
+        first = (path for each in inherited for path in self._along(each.dynamic.rpath, name, each))
+        last = self._along(user.dynamic.runpath, name, user)
+        return self._first_suitable(first) or self._asked_for(name) or self._first_suitable(last)
+
+    def is_the_systems(self, name: str) -> bool:
+        return self._around.conventions.is_runtime(name) or bool(self._system_copy(name))
+
+    def _system_copy(self, name: str) -> Path | None:
+        return self._first_suitable(folder / name for folder in self._around.system_folders)
+
+    def _asked_for(self, name: str) -> Path | None:
+        entries = filter(None, self._around.library_path.split(":"))
+        paths = (os.path.normpath(os.path.join(entry, name)) for entry in entries)
+        return self._first_suitable(self._workspace.root / self._around.files.get(p, p) for p in paths)
+
+    def _along(self, run_path: Sequence[str], name: str, owner: Binary) -> Iterator[Path]:
+        for entry in run_path:
+            folder = _ORIGIN.sub(lambda _: str(owner.path.parent), entry)
+            yield from (Path(os.path.realpath(base / folder)) / name for base in self._bases(owner))
+
+    def _bases(self, user: Binary) -> list[Path]:
+        """The folders from which somebody would run it by hand."""
+        linked_in = [Path(each.linking.directory) for each in user.chain if each.linking.directory]
+        above = [folder for folder in self.program.path.parents if self._workspace.allows(folder)]
+        return list(dict.fromkeys([*linked_in, *above, self._workspace.root]))
+
+    def _linked(self, name: str, user: Binary) -> Path | None:
+        links = [user.linking] if user.linking.is_complete else [each.linking for each in user.chain]
+        return self._first_suitable(Path(each.taken[name]) for each in links if name in each.taken)
+
+    def _unproven(self, name: str, user: Binary, outside: Path | None) -> Path | None:
+        """Decides when no run path or link leads into the workspace. `outside` is where one leads instead."""
+        copies = self._copies(name)
+        system = outside or self._system_copy(name)
+        if system and (same := [path for path in copies if identity(path) == identity(system)]):
+            return same[0]
+        if outside or user.linking.is_complete or (system and not _lacks_symbols(system, copies, user)):
+            self._warn_of_leaving_out(name, user, copies, outside)
+            return None
+        likely = [Path(folder) for each in user.chain for folder in each.linking.searched_folders]
+        likely += [user.path.resolve().parent] if user.needed_by else []
+        nearby = [path for path in copies if any(path.parent == folder.resolve() for folder in likely)]
+        builds = distinct_builds(nearby or copies)
+        if len(builds) > 1:
+            raise self._ambiguous(name, user, builds)
+        return builds[0] if builds else None
+
+    def _warn_of_leaving_out(self, name: str, user: Binary, copies: list[Path], outside: Path | None) -> None:
+        if copies:
+            folder = self._short(copies[0].parent)
+            self.warnings.append(
+                f"{self._short(copies[0])} was not deployed: {user.path.name} takes {name} from "
+                f"{outside.parent if outside else 'the system'}. "
+                f"To run with that copy, set LD_LIBRARY_PATH to {folder} in `env`."
+            )
+        elif outside and not self._system_copy(name) and str(outside.parent) not in _run_paths(user):
+            self.warnings.append(
+                f"{outside} was not deployed, since it is hidden or outside the workspace. "
+                "If the target lacks it, copy it into the workspace."
+            )
+
+    def _ambiguous(self, name: str, user: Binary, builds: list[Path]) -> AmbiguousLibrary:
+        listed = ", ".join(self._short(path) for path in builds[:MAX_NAMED_COPIES])
+        message = (
+            f"{user.path.name} needs {name}. The workspace has {len(builds)} that differ, and nothing shows "
+            f"which was linked: {listed}{', and more' if len(builds) > MAX_NAMED_COPIES else ''}."
+        )
+        hint = (
+            "Name the right folder in `env`, such as "
+            f'{{"LD_LIBRARY_PATH": "{self._short(builds[0].parent)}"}}, or link with -Wl,-rpath.'
+        )
+        return AmbiguousLibrary("deploy_failed", message, hint)
+
+    def _copies(self, name: str) -> list[Path]:
+        """The workspace's files of that name, or of that soname."""
+        stem = name.partition(".so")[0]
+        similar = (path for path in self._workspace_libraries if path.name.partition(".so")[0] == stem)
+        suitable = (path for path in similar if self._workspace.allows(path) and self._suits(path))
+        return [path for path in suitable if name in (path.name, describe_dynamic(path).soname)]
+
+    @cached_property
+    def _workspace_libraries(self) -> list[Path]:
+        found = set(map(Path, self.program.linking.built_libraries))
+        walks = itertools.chain.from_iterable(
+            map(os.walk, (self.program.path.parent, *self._workspace.roots))
+        )
+        for folder, folders, files in itertools.islice(walks, MAX_SEARCHED_FOLDERS):
+            folders[:] = [each for each in folders if not each.startswith(".")]
+            found.update(Path(folder, file) for file in files if ".so" in file)
+        return sorted(found)
+
+    def _first_suitable(self, paths: Iterable[Path]) -> Path | None:
+        return next(filter(self._suits, paths), None)
+
+    def _suits(self, path: Path) -> bool:
+        with contextlib.suppress(WorkbenchError, OSError):
+            describe_dynamic(path)
+            return describe_binary(path).arch == self._arch
         return False
+
+    def _short(self, path: Path) -> str:
+        return self._workspace.shorten(path)
+
+
+def identity(library: Path) -> str:
+    """The same for a library and for its stripped or installed copies."""
+    return describe_binary(library).build_id or sha256_of(library)
+
+
+def distinct_builds(libraries: Iterable[Path]) -> list[Path]:
+    """One file for each build among `libraries`: the first, or the first with debug information."""
+    found: dict[str, Path] = {}
+    for path in sorted(libraries, key=lambda path: not describe_binary(path).debug_info):
+        found.setdefault(identity(path), path)
+    return list(found.values())
+
+
+def _run_paths(user: Binary) -> list[str]:
+    entries = [*user.dynamic.runpath, *(entry for each in user.chain for entry in each.dynamic.rpath)]
+    return [os.path.realpath(entry) for entry in entries if os.path.isabs(entry)]
+
+
+def _lacks_symbols(system: Path, copies: list[Path], user: Binary) -> bool:
+    """Whether a copy has something that `user` needs and the system's lacks. That one was then not linked."""
+    if not copies:
+        return False
+    unmet = read_symbols(user.path)[1] - read_symbols(system)[0]
+    return any(unmet & read_symbols(path)[0] for path in copies)

@@ -1,74 +1,187 @@
 """A program with its libraries, snapshotted and checked against a target. This blocks."""
 
 import hashlib
-from collections.abc import Sequence
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.run_requests import Program
 from qnx_workbench.model.runs import DeployedFile
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.running import RUN_TRAITS
-from qnx_workbench.runs.libraries import find_library
-from qnx_workbench.runs.snapshots import Snapshot, Snapshots, is_system_library
+from qnx_workbench.runs import plugins
+from qnx_workbench.runs.libraries import AmbiguousLibrary, Binary, LibraryFinder, Surroundings
+from qnx_workbench.runs.snapshots import Snapshot, Snapshots
 from qnx_workbench.targets.target import Target
 
 MAX_LIBRARIES = 64
+MAX_WARNINGS = 5
+LINK_BY_NAME = "Link with -L and -l in place of the path, or give the library a soname with -Wl,-soname."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Package:
     folder: str
-    """On the target, named by the contents."""
+    """On the target, named by the contents. It is the program's LD_LIBRARY_PATH."""
     binary: DeployedFile
     libraries: tuple[DeployedFile, ...]
+    """Each of the workspace's files once, however many places it has on the target."""
+    uploads: dict[str, DeployedFile]
+    """The libraries by their paths in `folder`."""
+    working_files: dict[str, DeployedFile]
+    """The libraries by their paths from the run's private working directory."""
+    needed_by_path: dict[str, DeployedFile]
+    """The libraries that the loader takes from these absolute paths and nowhere else."""
+    searched_first: dict[str, DeployedFile]
+    """The libraries by the paths on the target that the loader tries before `folder`."""
     can_log: bool
+    warnings: tuple[str, ...]
 
 
 def make_package(
     snapshots: Snapshots,
-    workspace: Workspace,
+    around: Surroundings,
     target: Target,
-    binary: Path,
+    program: Program,
     *,
     name: str,
-    built_libraries: Sequence[Path],
     into: Path,
 ) -> Package:
-    """`built_libraries` go too, needed or not, since the program may dlopen() them."""
-    program = snapshots.take(binary, into / binary.name)
-    _check_fit(program, target)
-    found = {each.name: snapshots.take(each, into / "lib" / each.name) for each in built_libraries}
-    wanted = [needed for each in (program, *found.values()) for needed in each.needed]
-    for needed in wanted:
-        if needed in found or "/" in needed or is_system_library(needed):
-            continue
-        if path := find_library(workspace, needed, program):
-            found[needed] = snapshots.take(path, into / "lib" / needed)
-            wanted += found[needed].needed
-        if len(found) > MAX_LIBRARIES:
-            message = f"{binary.name} has over {MAX_LIBRARIES} shared libraries in the workspace."
-            raise WorkbenchError("deploy_failed", message, "Install some on the target with file_put.")
-    contents = repr([program.sha256, *sorted((key, each.sha256) for key, each in found.items())])
-    address = hashlib.sha256(contents.encode()).hexdigest() if found else program.sha256
-    folder = f"{target.scratch}/apps/{address[:16]}"
-    return Package(
-        folder=folder,
-        binary=_placed(program, folder, name),
-        libraries=tuple(_placed(each, folder, key) for key, each in found.items()),
-        can_log=any(each.can_log for each in (program, *found.values())),
-    )
+    binary = Path(program.binary or "")
+    snapshot = snapshots.take(binary, into / binary.name)
+    _check_fit(snapshot, target)
+    packer = _Packer(snapshots, around, snapshot, into / "lib")
+    packer.add_needs(packer.finder.program)
+    packer.add_plugins([*program.args, *program.env.values()])
+    return packer.finish(target, name)
 
 
-def _placed(snapshot: Snapshot, folder: str, name: str) -> DeployedFile:
+class _Packer:
+    def __init__(self, snapshots: Snapshots, around: Surroundings, program: Snapshot, into: Path) -> None:
+        self.finder = LibraryFinder(program.original, program.artifact, program.dynamic, around)
+        self._snapshots = snapshots
+        self._around = around
+        self._program = program
+        self._into = into
+        self._taken: dict[Path, Snapshot] = {}
+        self._needed_names: set[str] = set()
+        # Each of these leads from a place on the target to the workspace's file.
+        self._in_folder: dict[str, Path] = {}
+        self._in_working_directory: dict[str, Path] = {}
+        self._needed_by_path: dict[str, Path] = {}
+        self._searched_first: dict[str, Path] = {}
+        self._program_folder = ""
+
+    def add_needs(self, first: Binary) -> None:
+        """Breadth first, as the loader goes: the first file of a name serves all who need that name."""
+        users = [first]
+        for user in users:
+            for name in user.dynamic.needed:
+                if name in self._needed_names:
+                    continue
+                self._needed_names.add(name)
+                if (path := self.finder.find(name, user)) and self._place_needed(name, path, user):
+                    dynamic = self._take(path, os.path.basename(name)).dynamic
+                    users.append(self.finder.binary(path, dynamic, user))
+            if len(users) - 1 > MAX_LIBRARIES:
+                message = f"{first.path.name} has over {MAX_LIBRARIES} shared libraries in the workspace."
+                raise WorkbenchError("deploy_failed", message, "Install some on the target with file_put.")
+
+    def add_plugins(self, arguments: list[str]) -> None:
+        """The build's other libraries go too, since the program may dlopen() them."""
+        program, workspace = self.finder.program, self._around.workspace
+        built = plugins.unlinked_libraries(workspace, program, self._needed_names, self._taken)
+        if not built:
+            return
+        said = b"\0".join([self._program.copy.read_bytes(), *map(os.fsencode, arguments), b""])
+        loaders = [path for path, each in self._taken.items() if each.can_load]
+        likely = plugins.likely_plugins(
+            program, built, said, can_load=self._program.can_load or bool(loaders)
+        )
+        bare = plugins.by_bare_name(self.finder, built, likely)
+        for path in (*bare.values(), *likely):
+            try:
+                self.add_needs(self.finder.binary(path, self._take(path).dynamic, program))
+            except AmbiguousLibrary as error:  # The program may never load this one.
+                self.finder.warnings.append(f"{error.message} None was deployed. {error.hint}")
+        # Those that a plugin needs have been placed by now, or left to the system.
+        self._in_folder |= {name: path for name, path in bare.items() if name not in self._needed_names}
+        self._program_folder, placed = plugins.around_program(program, loaders, likely, self._in_folder)
+        self._in_folder = placed | self._in_folder
+        if self._around.has_own_directory:
+            placed = plugins.in_working_directory(workspace, program, likely, said)
+            self._in_working_directory = placed | self._in_working_directory
+
+    def finish(self, target: Target, name: str) -> Package:
+        program = self._program
+        digests = sorted((place, self._take(path).sha256) for place, path in self._in_folder.items())
+        contents = repr([program.sha256, self._program_folder, *digests])
+        address = hashlib.sha256(contents.encode()).hexdigest() if digests else program.sha256
+        folder = f"{target.scratch}/apps/{address[:16]}"
+        places = {path.resolve(): place for place, path in reversed(self._in_folder.items())}
+        others = {
+            path.resolve() for path in (*self._in_working_directory.values(), *self._needed_by_path.values())
+        }
+        deployed = {}
+        for real, snapshot in self._taken.items():
+            if place := places.get(real, real.name if real in others else None):
+                deployed[real] = _deployed(snapshot, os.path.basename(place), f"{folder}/{place}")
+
+        def as_deployed(paths: dict[str, Path]) -> dict[str, DeployedFile]:
+            return {place: deployed[path.resolve()] for place, path in paths.items()}
+
+        return Package(
+            folder=folder,
+            binary=_deployed(program, name, os.path.normpath(f"{folder}/{self._program_folder}/{name}")),
+            libraries=tuple(deployed.values()),
+            uploads=as_deployed({f"{folder}/{place}": path for place, path in self._in_folder.items()}),
+            working_files=as_deployed(self._in_working_directory),
+            needed_by_path=as_deployed(self._needed_by_path),
+            searched_first=as_deployed(self._searched_first),
+            can_log=any(each.can_log for each in (program, *self._taken.values())),
+            warnings=tuple(dict.fromkeys(self.finder.warnings))[:MAX_WARNINGS],
+        )
+
+    def _place_needed(self, name: str, path: Path, user: Binary) -> bool:
+        """False if the call's own `cwd` or `files` decide what is loaded."""
+        if "/" not in name:
+            self._in_folder[name] = path
+            inherited = [] if user.dynamic.runpath else user.chain
+            for folder in (entry for each in inherited for entry in each.dynamic.rpath):
+                if os.path.isabs(folder) and not self._around.workspace.allows(Path(folder)):
+                    self._searched_first[f"{folder}/{name}"] = path
+        elif os.path.isabs(name):
+            self._needed_by_path[name] = path
+        elif not self._around.has_own_directory or os.path.normpath(name) in self._around.files:
+            return False
+        elif plugins.is_in_run_folder(name):
+            self._in_working_directory[os.path.normpath(name)] = path
+        elif not user.needed_by:
+            message = f"{user.path.name} needs {name}, a path that leads out of the run's own folder."
+            raise WorkbenchError("deploy_failed", message, LINK_BY_NAME)
+        else:
+            return False
+        return True
+
+    def _take(self, path: Path, needed_as: str | None = None) -> Snapshot:
+        real = path.resolve()
+        if real not in self._taken:
+            # A crash report holds a loaded file to the snapshot of its name. A plugin may have namesakes.
+            number = str(len(self._taken))
+            copy = self._into / number / (needed_as or f"{number}-{path.name}")
+            self._taken[real] = self._snapshots.take(real, copy)
+        return self._taken[real]
+
+
+def _deployed(snapshot: Snapshot, name: str, remote_path: str) -> DeployedFile:
     return DeployedFile(
         name=name,
         original=str(snapshot.original),
         snapshot=str(snapshot.copy),
         sha256=snapshot.sha256,
         build_id=snapshot.artifact.build_id,
-        remote_path=f"{folder}/{name}",
+        remote_path=remote_path,
     )
 
 

@@ -2,23 +2,22 @@
 
 import hashlib
 import os
-import re
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from qnx_workbench.host.files import make_private_directory, write_atomically
 from qnx_workbench.model.builds import Artifact
 from qnx_workbench.model.errors import WorkbenchError
 
+if TYPE_CHECKING:
+    from qnx_workbench.platforms.elf_tables import Dynamic
+
 MAX_BINARY_BYTES = 256 * 1024 * 1024
 MAX_REMEMBERED = 256
 _LOGGING_SYMBOLS = (b"slog2", b"slogf", b"syslog")
-# These come with the target. A copy in the workspace is a sysroot's, and may not match its loader.
-_SYSTEM_LIBRARY = re.compile(
-    r"(ld-.*|ldqnx.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+|catalog|slog2|socket|regex|[a-z]{1,2}san))\.so.*"
-)
+_LOADING_SYMBOLS = (b"dlopen", b"dlmopen", b"g_module_open", b"QPluginLoader", b"QLibrary", b"SDL_LoadObject")
 
 T = TypeVar("T")
 Stamp = tuple[int, ...]
@@ -30,12 +29,10 @@ class Snapshot:
     copy: Path
     sha256: str
     artifact: Artifact
-    needed: tuple[str, ...]
+    dynamic: "Dynamic"
     can_log: bool
-
-
-def is_system_library(name: str) -> bool:
-    return bool(_SYSTEM_LIBRARY.fullmatch(name))
+    can_load: bool
+    """It has the means to load a plugin."""
 
 
 def stamp_of(path: Path) -> Stamp:
@@ -78,17 +75,6 @@ class Snapshots:
                 _remember(self._digests, path, (stamp, digest))
         return digest
 
-    def is_quick(self, original: Path) -> bool:
-        """Whether packing `original` needs only a link, and no copy or search, so that the loop may do it."""
-        if original not in self._taken:
-            return False
-        stamp, _, earlier = self._taken[original]
-        return (
-            stamp == stamp_of(original)
-            and earlier.copy.exists()
-            and all(map(is_system_library, earlier.needed))
-        )
-
     def take(self, original: Path, copy: Path) -> Snapshot:
         stamp = stamp_of(original)
         make_private_directory(copy.parent)
@@ -118,12 +104,12 @@ def _remember(memory: dict[Path, T], path: Path, value: T) -> None:
 
 
 def _copy(original: Path, copy: Path) -> Snapshot:
-    from qnx_workbench.platforms.elf import describe_binary, needed_libraries
+    from qnx_workbench.platforms.elf import describe_binary, describe_dynamic
 
     data = read_bounded(original)
     write_atomically(copy, data)
     try:
-        artifact, needed = describe_binary(copy), needed_libraries(copy)
+        artifact, dynamic = describe_binary(copy), describe_dynamic(copy)
     except WorkbenchError as error:
         raise WorkbenchError(
             error.code, error.message.replace(str(copy), str(original)), error.hint
@@ -133,6 +119,7 @@ def _copy(original: Path, copy: Path) -> Snapshot:
         copy=copy,
         sha256=hashlib.sha256(data).hexdigest(),
         artifact=artifact,
-        needed=needed,
+        dynamic=dynamic,
+        can_load=any(symbol in data for symbol in _LOADING_SYMBOLS),
         can_log=any(symbol in data for symbol in _LOGGING_SYMBOLS),
     )

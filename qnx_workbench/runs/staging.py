@@ -1,7 +1,6 @@
 """Puts a program on a target, with its libraries and its input."""
 
 import asyncio
-import functools
 import hashlib
 import posixpath
 import secrets
@@ -12,21 +11,28 @@ from pathlib import Path
 from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
+from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_requests import Program, RunRequest
 from qnx_workbench.model.runs import RunAs, RunRecord
+from qnx_workbench.platforms.linux import toolchain as linux_toolchain
+from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
 from qnx_workbench.runs import remote_files
 from qnx_workbench.runs.frames import Frame
+from qnx_workbench.runs.libraries import Surroundings
 from qnx_workbench.runs.packages import Package, make_package
 from qnx_workbench.runs.records import delete_directories
 from qnx_workbench.runs.snapshots import Snapshots
 from qnx_workbench.runs.start import Site, start_frame
+from qnx_workbench.runs.uploading import check_loader_paths, upload_files, working_files
 from qnx_workbench.targets.privileges import run_as
 
-MAX_REMEMBERED_UPLOADS = 200
+MAX_REMEMBERED_UPLOADS = 2000
 # How long a service may outlive its program's deadline when no workbench is there to stop it.
 SERVICE_MARGIN_S = 30
+
+_TOOLCHAINS = {"qnx": qnx_toolchain, "linux": linux_toolchain}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,13 +73,11 @@ class Stager:
             raise
 
     async def upload(self, site: Site, package: Package, *, again: bool = False) -> None:
-        for file in (*package.libraries, package.binary):
-            if again or file.remote_path not in site.uploaded:
-                report_progress(f"Uploading {file.name} to {site.link.target.name}")
-                await remote_files.upload(
-                    site.link, file.remote_path, file.sha256, Path(file.snapshot), 0o755
-                )
-                site.uploaded[file.remote_path] = None
+        # The program goes last, since the runner takes it as a sign that all of the package is there.
+        for files in (package.uploads, {package.binary.remote_path: package.binary}):
+            lacking = {path: file for path, file in files.items() if again or path not in site.uploaded}
+            await upload_files(site.link, lacking)
+            site.uploaded |= dict.fromkeys(lacking)
         if len(site.uploaded) > MAX_REMEMBERED_UPLOADS:
             site.uploaded.clear()
 
@@ -91,9 +95,8 @@ class Stager:
         identity = run_as(self._host.environment, root_login=target.uid == 0)
         package = remote_sha256 = None
         if program.binary:
-            pack = functools.partial(self._package, site, request, program.binary, name, directory)
-            is_quick = not request.build and self.snapshots.is_quick(Path(program.binary))
-            package = pack() if is_quick else await in_thread_to_the_end(pack)
+            package = await self._package(site, request, program, name, directory)
+            await check_loader_paths(site.link, package)
             await self.upload(site, package)
             remote_path = package.binary.remote_path
         else:
@@ -127,25 +130,32 @@ class Stager:
             fetch=() if main else request.fetch,
             stop_on_deadlock=request.stop_on_deadlock,
             tty=request.tty,
+            wait_for_children=request.wait_for_children or main is not None,
             env=tuple(f"{name}={value}" for name, value in program.env.items()),
         )
         input_path = None if main else await self._upload_inputs(site, request, record)
+        if package:
+            given = [posixpath.normpath(f"{record.working_directory}/{name}") for name in request.files]
+            await upload_files(site.link, working_files(package, record.working_directory, given))
         start = await start_frame(site, request, program, record, package, input_path)
         return Staged(site=site, record=record, package=package, start=start)
 
-    def _package(self, site: Site, request: RunRequest, binary: str, name: str, directory: Path) -> Package:
-        artifacts = request.build.artifacts if request.build else ()
-        libraries = [
-            Path(each.path) for each in artifacts if not each.interpreter and ".so" in Path(each.path).name
-        ]
-        return make_package(
-            self.snapshots,
-            self._host.workspace,
-            site.link.target,
-            Path(binary),
-            name=name,
-            built_libraries=libraries,
-            into=directory / "bin",
+    async def _package(
+        self, site: Site, request: RunRequest, program: Program, name: str, directory: Path
+    ) -> Package:
+        target = site.link.target
+        toolchain = _TOOLCHAINS[target.os]
+        around = Surroundings(
+            workspace=self._host.workspace,
+            records=LinkRecords(self._host.locations.cache),
+            conventions=toolchain.CONVENTIONS,
+            system_folders=await toolchain.find_library_folders(self._host, target.arch),
+            library_path=program.env.get("LD_LIBRARY_PATH", ""),
+            files={posixpath.normpath(name): source for name, source in request.files.items()},
+            has_own_directory=request.cwd is None,
+        )
+        return await in_thread_to_the_end(
+            lambda: make_package(self.snapshots, around, target, program, name=name, into=directory / "bin")
         )
 
     async def _examine(self, site: Site, request: RunRequest, path: str) -> tuple[str, str]:

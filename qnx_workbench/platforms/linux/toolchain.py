@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+from pathlib import Path
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
@@ -24,6 +25,8 @@ CONVENTIONS = Conventions(
     # Static, to run in a guest that has no C library, or an older one.
     native_link_choices=(("-static",), ()),
     recursive_make_os="linux",
+    c_libraries=r"ld-(linux|musl).*|libc(\.musl-\w+)?\.so.*|lib(m\.so\.6|dl\.so\.2|rt\.so\.1|pthread\.so\.0)",
+    runtime_libraries=r"lib(gcc_s|stdc\+\+|c\+\+|(a|ub|t|l|hwa)san)\.so\.\d+",
     symbol_libraries={
         r"pthread_\w+|sem_\w+": "pthread",
         r"dl(open|sym|close|error|addr)": "dl",
@@ -36,6 +39,13 @@ CONVENTIONS = Conventions(
         ),
     },
 )
+
+
+async def find_library_folders(host: Host, arch: Arch) -> tuple[Path, ...]:
+    """Where the linker finds the system's libraries."""
+    triplet = f"{cpu_name(arch)}-linux-gnu"
+    folders = ("/usr/local/lib", "/usr/local/lib64", f"/usr/lib/{triplet}", f"/lib/{triplet}")
+    return tuple(map(Path, (*folders, f"/usr/{triplet}/lib", "/usr/lib64", "/usr/lib", "/lib")))
 
 
 async def find_toolchain(host: Host, arch: Arch) -> Toolchain:

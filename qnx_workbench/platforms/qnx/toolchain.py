@@ -1,9 +1,11 @@
 """qcc and q++, and what QNX's C library does differently."""
 
+from pathlib import Path
+
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
-from qnx_workbench.platforms.qnx.sdp import require_sdp
+from qnx_workbench.platforms.qnx.sdp import find_sdp, require_sdp
 from qnx_workbench.platforms.toolchain import Conventions, Toolchain, cpu_name, cross_cmake_settings
 
 _IN_LIBC = "QNX has these functions in libc: leave out -l{}."
@@ -18,6 +20,8 @@ CONVENTIONS = Conventions(
     native_flags=("-D_QNX_SOURCE",),
     native_link_choices=((),),
     recursive_make_os="nto",
+    c_libraries=r"ldqnx.*|lib[cm]\.so\.\d+",
+    runtime_libraries=r"lib(gcc_s|stdc\+\+|c\+\+|catalog|slog2|socket|regex|(a|ub|l)san)\.so\.\d+",
     symbol_libraries={
         r"_*(socket|socketpair|bind|listen|accept4?|connect|shutdown|(send|recv)(to|from|m?msg)?"
         r"|[gs]etsockopt|get(sock|peer)name|(get|free)(addrinfo|ifaddrs)|getnameinfo|gai_strerror"
@@ -36,6 +40,12 @@ CONVENTIONS = Conventions(
         ),
     },
 )
+
+
+async def find_library_folders(host: Host, arch: Arch) -> tuple[Path, ...]:
+    """Where the linker finds the system's libraries. None are known without an SDP."""
+    sdp = await find_sdp(host)
+    return (sdp.target_dir / arch / "lib", sdp.target_dir / arch / "usr/lib") if sdp else ()
 
 
 async def find_toolchain(host: Host, arch: Arch) -> Toolchain:
