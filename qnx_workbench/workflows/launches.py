@@ -4,7 +4,7 @@ import difflib
 import re
 from typing import Any
 
-from qnx_workbench.host.configuration import line_of, read_toml
+from qnx_workbench.host.configuration import line_of, name_odd_character, read_toml
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 
@@ -26,7 +26,8 @@ def load_launches(workspace: Workspace) -> dict[str, dict[str, Any]]:
     data, text = read_toml(path)
 
     def refusal(key: str, problem: str, hint: str = _EXAMPLE) -> WorkbenchError:
-        return WorkbenchError("config_error", f"{path}, line {line_of(key, text)}: {problem}.", hint)
+        where = f"{path}, line {line_of(key, text)}"
+        return WorkbenchError("config_error", f"{where}: {problem}.{name_odd_character(key)}", hint)
 
     version = data.get("version", LAUNCHES_VERSION)
     if type(version) is not int or version != LAUNCHES_VERSION:

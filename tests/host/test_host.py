@@ -8,6 +8,7 @@ from qnx_workbench.host.configuration import load_configuration
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.streams import Stream
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.workflows.launches import load_launches
 from tests.support.waiting import is_alive, until
 
 
@@ -43,6 +44,37 @@ def test_a_configuration_error_names_the_file_the_line_and_the_fix(tmp_path, tex
     assert str(path) in refused.value.message
     assert where in refused.value.message
     assert fix in refused.value.hint
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('version = 1\ntheme =\xa0"light"\n', "U+00A0 (no-break space)"),
+        ('\xa0\xa0theme = "light"', "U+00A0"),
+        ("theme = \u201clight\u201d\n", "U+201C"),
+        ('theme = "light\u201d\n', "U+201D"),
+        ("theme = 'light\u2019\nmouse = true\n", "U+2019"),
+        ('theme\u200b = "light"\n', "U+200B"),
+        ('mouse = true\n\ufefftheme = "light"\n', "U+FEFF"),
+        ('allow = ["caf\xe9"\uff0c "b"]\n', "U+FF0C"),
+        ('allow = [\n\u3000"a",\n]\n', "U+3000"),
+        ('"theme\u200b" = "light"\n', "U+200B"),
+        ('sdp_env = "C:\\Users\\dev\\qnx800"\n', "single quotes"),
+        ('sdp_env = "C:\\qnx800"\n', "single quotes"),
+        ('theme = "caf\xe9" x # d\xe9j\xe0\n', "Correct the TOML"),
+    ],
+)
+def test_a_character_from_a_web_page_or_from_windows_is_named(tmp_path, text, cause):
+    (path := tmp_path / "config.toml").write_text(text)
+    with pytest.raises(WorkbenchError) as refused:
+        load_configuration(path)
+    assert cause in refused.value.message + refused.value.hint
+
+
+def test_launches_name_such_a_character_too(host, workspace):
+    (workspace / "qnx-workbench.toml").write_text('[launch.pump]\nsource =\xa0"pump.c"\n')
+    with pytest.raises(WorkbenchError, match=r"line 2.*U\+00A0"):
+        load_launches(host.workspace)
 
 
 def test_a_configuration_saved_on_windows_is_read(tmp_path):
