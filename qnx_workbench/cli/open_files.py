@@ -17,17 +17,23 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Event
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.workflows.bench import Bench
-from qnx_workbench.workflows.captures import Capture, open_capture
+from qnx_workbench.workflows.captures import open_capture
+from qnx_workbench.workflows.captures_contents import Capture
 
 MAX_FILES = 64
+_SAID_IN_A_FEW_LINES = ("crash_line", "sanitizer")
 
 
 @click.command("open")
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
-@click.option("--binary", type=click.Path(path_type=Path), help="The program that a core came from.")
+@click.option(
+    "--binary",
+    type=click.Path(path_type=Path),
+    help="The program or library that a core, crash line or report came from.",
+)
 @json_option
 def command(files: tuple[Path, ...], binary: Path | None, as_json: bool) -> None:
-    """Show saved pidin or slog2info output, cores and fault traces.
+    """Show saved pidin or slog2info output, crash lines, sanitizer reports, cores and fault traces.
 
     Files are recognised by content, and - is standard input. Away from a terminal, prints a summary.
     """
@@ -43,10 +49,11 @@ async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
     events: list[Event] = []
     bench.host.listeners.append(events.append)
     opened: list[Capture | WorkbenchError] = []
+    on_screen = not as_json and sys.stdout.isatty() and sys.stderr.isatty() and _has_keyboard()
     async with contextlib.AsyncExitStack() as closing:
         for path in paths:
             try:
-                opened.append(capture := await open_capture(bench, path, binary))
+                opened.append(capture := await open_capture(bench, path, binary, at_once=on_screen))
                 closing.callback(capture.close)
             except WorkbenchError as error:
                 opened.append(error)
@@ -56,7 +63,8 @@ async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
         if as_json:
             sys.stdout.writelines(_as_json(paths, opened, all_well))
             return all_well
-        if captures and sys.stdout.isatty() and sys.stderr.isatty() and _take_keyboard():
+        if on_screen and any(capture.kind not in _SAID_IN_A_FEW_LINES for capture in captures):
+            _take_keyboard()
             from qnx_workbench.session.capture_client import CaptureClient
             from qnx_workbench.tui.app import run_screen
 
@@ -72,12 +80,17 @@ async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
     return all_well
 
 
-def _take_keyboard() -> bool:
+def _has_keyboard() -> bool:
+    with contextlib.suppress(OSError), open("/dev/tty", "rb"):
+        return True
+    return sys.stdin.isatty()
+
+
+def _take_keyboard() -> None:
     """After `pidin | qnx-workbench open -`, keys must come from the terminal and not the pipe."""
     if not sys.stdin.isatty():
         with contextlib.suppress(OSError), open("/dev/tty", "rb") as terminal:
             os.dup2(terminal.fileno(), 0)
-    return os.isatty(0)
 
 
 def _as_json(paths: list[Path], opened: list[Capture | WorkbenchError], all_well: bool) -> Iterator[str]:
@@ -103,11 +116,14 @@ def _result(capture: Capture | WorkbenchError) -> Json:
     if isinstance(capture, WorkbenchError):
         return failure(capture)
     result = {"ok": True, "kind": capture.kind}
+    if summary := _summary(capture):
+        result["summary"] = to_wire(summary)
+    result |= to_wire({name: found for name in ("crashes", "sanitizer") if (found := getattr(capture, name))})
     if capture.kind == "trace":
         from qnx_workbench.faults.report import report_trace
 
         result |= to_wire(report_trace(capture.path))
-    result |= to_wire(capture.crash or capture.diagnosis or {})
+    result = {**result, **to_wire(capture.crash or capture.diagnosis or {}), **result}
     if capture.kind == "pidin" or capture.sample:
         sample = capture.sample
         listed = (
@@ -120,6 +136,18 @@ def _result(capture: Capture | WorkbenchError) -> Json:
     return result | {name: to_wire(value) for name, value in extras.items() if value}
 
 
+def _summary(capture: Capture) -> str | None:
+    """None for a file with no crash line and no sanitizer report, whose diagnosis says all."""
+    summaries = [
+        *(report.summary for report in capture.sanitizer),
+        *(crash.summary for crash in capture.crashes),
+    ]
+    if not summaries:
+        return None
+    others = f" {len(summaries) - 1} more in this file." if len(summaries) > 1 else ""
+    return summaries[0] + others + (f" {capture.diagnosis.summary}" if capture.diagnosis else "")
+
+
 def _summarise(capture: Capture) -> Iterator[str]:
     from qnx_workbench.waits.drawing import draw_findings
 
@@ -130,6 +158,13 @@ def _summarise(capture: Capture) -> Iterator[str]:
         from qnx_workbench.crashes.markdown import as_markdown
 
         yield as_markdown(capture.crash)
+    yield from (crash.summary for crash in capture.crashes)
+    for report in capture.sanitizer:
+        yield f"{report.tool}: {report.summary}" + (
+            f" Reported {report.count} times." if report.count else ""
+        )
+        if report.reports_omitted:
+            yield f"Reports that only the file has: {report.reports_omitted}."
     if capture.diagnosis and capture.sample:
         yield capture.diagnosis.summary
         yield from draw_findings(capture.diagnosis.findings, capture.sample)
@@ -138,5 +173,7 @@ def _summarise(capture: Capture) -> Iterator[str]:
         while not capture.log.is_indexed:
             capture.log.index_block()
         yield f"Log entries: {capture.log.length}. Add --json to print them."
+    if capture.note:
+        yield capture.note
     if capture.kind == "trace":
         yield "`qnx-workbench faults report` explains each fault in it."

@@ -10,7 +10,7 @@ import re
 import stat
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,7 +32,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,256}(?:\x07|\x1b\\)|[()][0-~]|[=>78c])")
-_PAGER = re.compile(r"--More--(?: ?\(\d+%[^)\n]{0,40}\))?[\r \x08]*")
+_PAGER = re.compile(r"(?:--More--(?: ?\(\d+%[^)\n]{0,40}\))?|(?<=\n)\(END\))[\r \x08]*")
 # Chats and trackers let a fence touch the text.
 _FENCES = ("```", "{code", "{noformat}")
 _FENCE = re.compile(
@@ -66,18 +66,32 @@ class SavedText:
 
     def read_block(self, offset: int) -> tuple[str, int]:
         """Whole lines from `offset`, without a terminal's traces, and the offset after them."""
-        data = self.read_bytes(offset, BLOCK_BYTES)
-        if offset + len(data) < self.size:
-            data = data[: data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1 or None]
-        return _clean(data.decode(errors="replace")).removesuffix("\n"), offset + len(
-            data
-        ) if data else self.size
+        data = self._whole_lines(offset)
+        end = offset + len(data) if data else self.size
+        return _clean(data.decode(errors="replace")).removesuffix("\n"), end
 
     def blocks(self, most_bytes: int) -> Iterator[str]:
         offset = 0
         while offset < min(self.size, most_bytes):
             text, offset = self.read_block(offset)
             yield text
+
+    def blocks_near(self, patterns: Sequence[re.Pattern[bytes]]) -> Iterator[tuple[int, int, str]]:
+        """The start, end and text of each block in which a pattern is found, and of the two beside it."""
+        offset = before = given_to = 0
+        while data := self._whole_lines(offset):
+            end = offset + len(data)
+            if any(pattern.search(data) for pattern in patterns):
+                for start in (before, offset, end):
+                    if given_to <= start < self.size:
+                        text, given_to = self.read_block(start)
+                        yield start, given_to, text
+            before, offset = offset, end
+
+    def _whole_lines(self, offset: int) -> bytes:
+        data = self.read_bytes(offset, BLOCK_BYTES)
+        is_last = offset + len(data) >= self.size
+        return data if is_last else data[: data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1 or None]
 
     def _unpack(self, file: IO[bytes]) -> IO[bytes]:
         status = os.fstat(file.fileno())
@@ -136,7 +150,7 @@ def _clean(text: str) -> str:
         text = _ESCAPES.sub("", text)
     if any(fence in text for fence in _FENCES):
         text = _FENCE.sub("", text)
-    if "--More--" in text:
+    if "--More--" in text or "\n(END)" in text:
         text = _PAGER.sub("", text)
     if "\x08" in text:
         text = _RUBBED_OUT.sub("", text).replace("\x08", "")
@@ -156,8 +170,8 @@ def _without(prefix: str) -> Unwrap:
 UNWRAPPERS: tuple[Unwrap, ...] = (
     str,
     _without(r"(?:[ \t]*>)+ ?"),  # A quoted mail.
-    _without(r"\[[\w :./+-]{4,40}\] ?"),  # A serial terminal's clock.
-    _without(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[.\d]*Z?(?: ->|:)? "),  # A CI log's.
+    _without(r"\[[\w :.,/+-]{4,40}\] ?"),  # A serial terminal's clock.
+    _without(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[.,\d]*Z?(?: ->|:)? "),  # A CI log's.
     _without(r"(?:[^\s:]{1,200}:)?\d{1,9}[:-]"),  # grep -n.
     _without(r"[^\s:]{1,200}:"),  # grep over several files.
     _without(r" *\d{1,9}\t"),  # cat -n.

@@ -10,15 +10,16 @@ from typing import Any, TypeVar
 
 from qnx_workbench.logs.saved_log import SavedLog
 from qnx_workbench.model.controls import Control, Select
-from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.events import Event, ShimChanged, TargetChanged, Update
+from qnx_workbench.model.errors import Problem, WorkbenchError
+from qnx_workbench.model.events import CrashDetected, Event, ShimChanged, TargetChanged, Update
 from qnx_workbench.model.streams import LOG, THREADS, TRAFFIC, Batch, StreamKind
 from qnx_workbench.model.targets import SystemFacts, TargetInfo
 from qnx_workbench.model.threads import LiveView, SystemSample
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session.client import Welcome
 from qnx_workbench.workflows.bench import Bench
-from qnx_workbench.workflows.captures import Capture
+from qnx_workbench.workflows.captures import complete_capture
+from qnx_workbench.workflows.captures_contents import Capture
 
 T = TypeVar("T")
 
@@ -39,22 +40,24 @@ class CaptureClient:
         self._indexing: set[str] = set()
 
     async def connect(self) -> Welcome:
-        streams = self._bench.host.streams
         for name, capture in self._captures.items():
-            self._events.append(TargetChanged(_describe(name, capture)))
-            findings = capture.diagnosis.findings if capture.diagnosis else ()
-            sample = capture.sample or SystemSample(taken_at=0, threads=())
-            if capture.diagnosis:
-                sample = replace(sample, unseen=capture.diagnosis.unseen)
-            streams.get(THREADS, name).append(
-                [LiveView(sample=sample, findings=findings, facts=capture.facts)]
-            )
+            self._events += self._show(name, capture)
             if capture.kind == "trace":
                 await self._load_trace(name, capture)
         return Welcome(workspace=str(self._bench.host.workspace.root), mode="replay")
 
     async def updates(self) -> AsyncIterator[Update]:
         yield Update(tuple(self._events), len(self._events), snapshot=True)
+        for name, capture in list(self._captures.items()):
+            if not capture.is_searched:
+                await asyncio.sleep(_GROWTH_PERIOD_S)  # The first screen is painted first.
+                try:
+                    self._captures[name] = await complete_capture(self._bench, capture)
+                    events = self._show(name, self._captures[name])
+                except WorkbenchError as error:
+                    events = [CrashDetected(id=name, at=0, target=name, program=name, problem=error.problem)]
+                self._events += events
+                yield Update(tuple(events), len(self._events))
         await asyncio.Event().wait()
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
@@ -77,6 +80,28 @@ class CaptureClient:
 
     async def aclose(self) -> None:
         """The captures and the bench belong to the caller."""
+
+    def _show(self, name: str, capture: Capture) -> list[Event]:
+        """Fills the Threads panel, and gives the events that fill the others."""
+        findings = capture.diagnosis.findings if capture.diagnosis else ()
+        sample = capture.sample or SystemSample(taken_at=0, threads=())
+        if capture.diagnosis:
+            sample = replace(sample, unseen=capture.diagnosis.unseen)
+        view = LiveView(sample=sample, findings=findings, facts=capture.facts)
+        self._bench.host.streams.get(THREADS, name).append([view])
+        told = [(crash.program, crash.summary) for crash in capture.crashes]
+        told += [(report.tool, report.summary) for report in capture.sanitizer]
+        crashes = (
+            CrashDetected(
+                id=f"{name}:{number}",
+                at=0,
+                target=name,
+                program=program,
+                problem=Problem("core_not_found", summary),
+            )
+            for number, (program, summary) in enumerate(told)
+        )
+        return [TargetChanged(_describe(name, capture)), *crashes]
 
     async def _read_log(self, name: str, log: SavedLog, cursor: int, wait_s: float, limit: int) -> Batch[Any]:
         if name not in self._indexing:

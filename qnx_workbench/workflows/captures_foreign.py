@@ -5,7 +5,9 @@ from pathlib import Path
 
 from qnx_workbench.model.errors import WorkbenchError
 
-_WHAT_OPENS = "Open the output of pidin or slog2info, a core, or a fault trace."
+_WHAT_OPENS = (
+    "Open the output of pidin or slog2info, a crash line, a sanitizer report, a core, or a fault trace."
+)
 _AS_TEXT = "Save the output as plain text."
 _UNPACK = "Unpack it, and open the files inside."
 
@@ -23,22 +25,34 @@ _SIGNATURES = (
 )
 _TEXTS = (
     (
-        r"^[A-Z][a-z]{2} +\d+ [\d:]{8} +\d +\d+ +\d+ ",
+        r"\b[A-Z][a-z]{2}\s+\d+\s[\d:]{8}(?:\.\d+)?\s+[0-7]\s+\d+\s+\d+\s|Time\s+Sev\s+Major\s+Minor",
         "sloginfo output, from the logger before slog2",
         "Save the output of slog2info.",
     ),
     (
-        r"^\s*PID +TID +PRI +STATE|^\s*PID +NAME +MSEC",
+        r"\bPID\s+TID\s+PRI\s+STATE|\bPID\s+NAME\s+MSEC|\d\s+[A-Z][A-Za-z]+\s+\d+:\d\d:\d\d\s+[\d.]+%",
         "top or hogs output, which names no blockers",
         "Save the output of plain pidin.",
     ),
-    (r"^TRACEPRINTER|^t:0x[0-9a-f]+ CPU:", "traceprinter output", _WHAT_OPENS),
+    (r"\bTRACEPRINTER|\bt:0x[0-9a-f]+\sCPU:", "traceprinter output", _WHAT_OPENS),
     (r"^QNX_BUILDID=|^DESCRIPTION=", "the output of `use -i`", _WHAT_OPENS),
     (r'^[*^=](?:stopped|done|thread-)|^~"', "a gdb transcript", "Open the core itself."),
     (r"^(?:pidin|slog2info): .*", "only an error message", "Run the command again, and save its output."),
-    (r"^\s*(?:USER +PID|UID +PID|PID +TTY)", "ps output", "Save the output of pidin."),
+    (r"^[ \t]*(?:USER +PID|UID +PID|PID +TTY)", "ps output", "Save the output of pidin."),
     (
-        r"^\s*\d+\s*\|.*\|",
+        r"\bShutdown\[\d+,\d+\]\sS/C/F=",
+        "the dump that QNX's kernel prints when it stops",
+        "Read it with QNX's technical note on kernel dumps.",
+    ),
+    (
+        r"(?:Memory fault|Segmentation fault|Bus error|Abort(?:ed)?|Illegal instruction|exception)"
+        r"\s+\(core dumped\)",
+        "a shell's word that a program crashed, which does not say where",
+        "Open the core that it left: open CORE --binary PROGRAM.",
+    ),
+    (
+        r"^[ \t]*\d+[ \t]*\|.*\|"
+        r"|^[ \t]*\d+[ \t].*[ \t](?:RECEIVE|REPLY|CONDVAR|NANOSLEEP|SIGWAITINFO|MUTEX)\b",
         "rows with no header, so their columns cannot be identified",
         "Keep pidin's first line when you filter it.",
     ),
@@ -53,11 +67,11 @@ def refuse_binary(path: Path, start: bytes) -> None:
 
 
 def explain(path: Path, start: bytes, text: str) -> WorkbenchError:
+    if len(_CONTROL_BYTES.findall(start)) * 20 > len(start):
+        return unrecognised(path, "it is not text.", _WHAT_OPENS)
     for pattern, what, hint in _TEXTS:
         if re.search(pattern, text, re.M):
             return unrecognised(path, f"it is {what}.", hint)
-    if len(_CONTROL_BYTES.findall(start)) * 20 > len(start):
-        return unrecognised(path, "it is not text.", _WHAT_OPENS)
     if not text.strip():
         return unrecognised(path, "it is empty.", "Save the output again.")
     first = text.strip().partition("\n")[0][:80]

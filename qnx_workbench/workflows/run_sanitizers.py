@@ -5,17 +5,12 @@ import mmap
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
 
 from qnx_workbench.crashes.sanitizer_text import PrintedReport, find_reports, may_hold_reports
 from qnx_workbench.model.runs import DeployedFile, RunRecord
 from qnx_workbench.model.sanitizers import SanitizerReport
 from qnx_workbench.workflows.bench import Bench
 
-if TYPE_CHECKING:
-    from qnx_workbench.crashes.binutils import Place
-
-MAX_LOOKED_UP_ADDRESSES = 4096
 CHILD_PID_RANGE = 100
 """Linux counts pids upwards, so a pid this soon after the program's is not from an old report."""
 
@@ -34,6 +29,8 @@ async def read_sanitizer_reports(bench: Bench, record: RunRecord, stderr: str) -
     """The reports that this run's sanitizers wrote. One that the program only quoted is left out."""
     if not may_hold_reports(stderr):
         return ()
+    from qnx_workbench.crashes.binutils import Place
+    from qnx_workbench.crashes.sanitizer_builds import look_up
     from qnx_workbench.crashes.sanitizer_frames import Build
     from qnx_workbench.crashes.sanitizer_reports import as_reports
 
@@ -41,7 +38,8 @@ async def read_sanitizer_reports(bench: Bench, record: RunRecord, stderr: str) -
     printed = await asyncio.to_thread(lambda: _written_by(record, files, find_reports(stderr)))
     places: dict[tuple[str, int], list[Place]] = {}
     for file in files:
-        places |= await _look_up(bench, file, printed)
+        names = (file.name, PurePosixPath(file.remote_path).name)
+        places |= await look_up(bench.host, Path(file.snapshot), names, file.build_id, printed)
     build = Build(
         places=places,
         has_source=cache(lambda name: _mentions(files, [name.encode(errors="replace") + b"\0"])),
@@ -80,25 +78,3 @@ def _mentions(files: Sequence[DeployedFile], words: Sequence[bytes]) -> bool:
         except (OSError, ValueError):
             return True
     return False
-
-
-async def _look_up(
-    bench: Bench, file: DeployedFile, printed: Sequence[PrintedReport]
-) -> "dict[tuple[str, int], list[Place]]":
-    """The places of the frames in `file` that the target printed without a line."""
-    from qnx_workbench.crashes.binutils import places_at
-
-    def wanted() -> list[tuple[str, int]]:
-        names = (file.name, PurePosixPath(file.remote_path).name)
-        frames = (frame for report in printed for stack in report.stacks for frame in stack.frames)
-        keys = (
-            (frame.module, frame.offset)
-            for frame in frames
-            if frame.module and frame.offset is not None and not frame.line
-            if frame.module.rpartition("/")[2] in names and frame.build_id in (None, file.build_id)
-        )
-        return list(dict.fromkeys(keys))[:MAX_LOOKED_UP_ADDRESSES]
-
-    keys = await asyncio.to_thread(wanted)
-    found = await places_at(bench.host, Path(file.snapshot), {offset for _, offset in keys})
-    return {(module, offset): found[offset] for module, offset in keys if offset in found}

@@ -1,5 +1,4 @@
 import bz2
-import contextlib
 import gzip
 import re
 
@@ -54,19 +53,6 @@ WAYS = {
     "tracker": lambda text: f"{{code:none}}{text.rstrip()}{{code}}\r\n",
     "mail": lambda text: f"Hello,\n\n{text}\nThanks for looking.\n",
 }
-
-
-@pytest.fixture
-def opened(tmp_path):
-    with contextlib.ExitStack() as closing:
-
-        def open_saved(content, name="saved"):
-            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-            capture = read_capture(tmp_path / name)
-            closing.callback(capture.close)
-            return capture
-
-        yield open_saved
 
 
 @pytest.mark.parametrize("way", WAYS)

@@ -10,7 +10,8 @@ _POLICIES = {"f": "FIFO", "r": "RR", "o": "OTHER", "s": "SPORADIC"}
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _PRIORITY = re.compile(r"(\d{1,3})(\D?)", re.A)
 _SIZE = re.compile(r"(\d{1,12}(?:\.\d{1,6})?)([KMGT]?)[Bb]?", re.A)
-_PID_TID = re.compile(r"(?:^|\s)(\d{1,10})-(\d{1,10})(?:\s|$)", re.A)
+# A tid has at least two digits here, so one digit at the end is what a cut left of it.
+_PID_TID = re.compile(r"(?:^|\s)(\d{1,10})-(\d{2,10}|\d(?=\s))(?:\s|$)", re.A)
 # With -v the server is `name(pid) coid-chid-scoid`. A Qnet server, `pid@node`, is on another machine.
 _SERVER = re.compile(r"^(\d{1,10})$|\((\d{1,10})\) ", re.A)
 _DURATION = re.compile(r"(?:(\d{1,6})m)?(\d{1,9}(?:\.\d{1,9})?)s?", re.A)

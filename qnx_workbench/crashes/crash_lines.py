@@ -1,0 +1,171 @@
+"""Explains QNX's crash lines, and finds their source lines in a binary."""
+
+import asyncio
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
+
+from qnx_workbench.crashes.binutils import Place, demangle, places_at
+from qnx_workbench.crashes.sanitizer_frames import Build, read_frames, user_frame
+from qnx_workbench.crashes.sanitizer_text import PrintedFrame
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.crash_lines import CrashLine
+from qnx_workbench.platforms.elf import describe_binary, is_loadable
+
+NULL_PAGE_BYTES = 4096
+FAR_FROM_SYMBOL_BYTES = 4096
+
+_MEANINGS = {
+    "SEGV_MAPERR": "an access to memory that is not mapped",
+    "SEGV_ACCERR": "an access that the memory's protection forbids",
+    "SEGV_STKERR": "a stack error",
+    "SEGV_GPERR": "a general protection fault",
+    "BUS_ADRALN": "a misaligned access",
+    "BUS_ADRERR": "an access to a physical address that does not exist",
+    "BUS_OBJERR": "a hardware error in mapped memory",
+    "FPE_INTDIV": "an integer division by zero",
+}
+_NAME_ENDINGS = re.compile(r"(\.so)(\.\d+)*|[.-](sym|debug|dbg|unstripped)$|_g$")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    path: Path
+    is_fixed: bool
+    """It is always loaded at the addresses that it was linked for."""
+    symbols: dict[str, set[int]]
+
+
+async def explain_crash_lines(
+    host: Host, crashes: Sequence[CrashLine], binary: Path | None
+) -> tuple[CrashLine, ...]:
+    """Raises `file_not_found` or `not_a_qnx_binary` for a `binary` that cannot be read."""
+    if binary:
+        crashes = await _with_source_lines(host, crashes, binary)
+    names = await demangle(host, [crash.symbol for crash in crashes if crash.symbol])
+    named = (
+        replace(crash, symbol=names[crash.symbol], mangled_symbol=crash.symbol)
+        if crash.symbol in names
+        else crash
+        for crash in crashes
+    )
+    return tuple(replace(crash, summary=_summarise(crash)) for crash in named)
+
+
+async def _with_source_lines(host: Host, crashes: Sequence[CrashLine], binary: Path) -> list[CrashLine]:
+    layouts = await asyncio.to_thread(_read_layouts, binary, crashes)
+    located = [_locate(crash, layouts) for crash in crashes]
+    places: dict[tuple[str, int], list[Place]] = {}
+    for layout in layouts:
+        addresses = {address for holder, address, _ in located if holder is layout}
+        found = await places_at(host, layout.path, addresses)
+        places |= {(str(layout.path), address): at for address, at in found.items()}
+    explained = []
+    for crash, (holder, address, note) in zip(crashes, located, strict=True):
+        if holder and (key := (str(holder.path), address)) in places:
+            printed = PrintedFrame(address=crash.instruction_address, module=key[0], offset=address)
+            crash = replace(crash, frames=tuple(read_frames([printed], Build(places=places))))
+        if holder and not any(frame.line for frame in crash.frames or ()):
+            note = f"{holder.path.name} has no source line for this address: name the build with -g."
+        explained.append(replace(crash, note=note))
+    return explained
+
+
+def _read_layouts(binary: Path, crashes: Sequence[CrashLine]) -> list[_Layout]:
+    """`binary`, then the libraries beside it that the lines name. Blocks."""
+    names = sorted({PurePosixPath(crash.object).name for crash in crashes if crash.object} - {binary.name})
+    beside = [binary.parent / name for name in names if is_loadable(binary.parent / name)]
+    symbols = {crash.symbol for crash in crashes if crash.symbol}
+    return [_read_layout(path, symbols) for path in (binary, *beside)]
+
+
+def _read_layout(path: Path, wanted: Collection[str]) -> _Layout:
+    is_fixed = describe_binary(path).type == "executable"
+    symbols: dict[str, set[int]] = {}
+    with path.open("rb") as file:
+        try:
+            elf: Any = ELFFile(file)
+            # On 32-bit ARM the lowest bit of a function's address marks Thumb code.
+            mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0
+            table = elf.get_section_by_name(".symtab") or elf.get_section_by_name(".dynsym")
+            for symbol in table.iter_symbols() if wanted and table else ():
+                if symbol.name in wanted and symbol["st_shndx"] != "SHN_UNDEF":
+                    symbols.setdefault(symbol.name, set()).add(symbol["st_value"] & mask)
+        except Exception:  # On a damaged table pyelftools raises nearly every kind.
+            symbols = {}
+    return _Layout(path, is_fixed, symbols)
+
+
+def _locate(crash: CrashLine, layouts: Sequence[_Layout]) -> tuple[_Layout | None, int, str | None]:
+    """The file that holds the instruction and its address there, or else why none does."""
+    name = PurePosixPath(crash.object or crash.program).name
+    note = f"The instruction is in {name}: name that file with --binary."
+    if not crash.object:
+        note = f"The line is from {name}: name that program with --binary."
+    for layout in layouts:
+        printed = crash.instruction_address if layout.is_fixed else crash.file_offset
+        has_name = _stem(layout.path.name) == _stem(name)
+        if printed is None:
+            note = "The line does not say where in its file the instruction is." if has_name else note
+            continue
+        address = int(printed, 16)
+        if crash.symbol and crash.symbol_offset:
+            starts = layout.symbols.get(crash.symbol, set())
+            if {(address - int(crash.symbol_offset, 16)) & mask for mask in (~0, ~1)} & starts:
+                return layout, address, None
+            if has_name:
+                note = f"{layout.path.name} is another build: it does not have that symbol at that address."
+        elif has_name:
+            return (
+                layout,
+                address,
+                f"That holds if this build of {name} ran, and the fault was in no library.",
+            )
+    return None, 0, note
+
+
+def _stem(name: str) -> str:
+    return _NAME_ENDINGS.sub(lambda found: found[1] or "", name)
+
+
+def _summarise(crash: CrashLine) -> str:
+    subject = f"{crash.program} (pid {crash.pid})"
+    if crash.sent_by is not None:
+        sender = "itself" if crash.sent_by == crash.pid else f"process {crash.sent_by}"
+        return f"{subject} was ended by {crash.signal_name}, sent by {sender}."
+    cause = _cause(crash)
+    sentence = f"{subject} died of {crash.signal_name}{_place(crash)}{f': {cause}' if cause else ''}."
+    return f"{sentence} {crash.note}" if crash.note else sentence
+
+
+def _place(crash: CrashLine) -> str:
+    holder = f" of {PurePosixPath(crash.object).name}" if crash.object else ""
+    frames = crash.frames or ()
+    if (frame := user_frame(frames) or next(iter(frames), None)) and frame.file:
+        return f" in {frame.label} at {PurePosixPath(frame.file).name}:{frame.line}"
+    offset = f" at file offset {crash.file_offset}" if crash.file_offset else ""
+    if not crash.symbol:
+        return offset + holder if offset else holder.replace(" of ", " in ", 1)
+    if int(crash.symbol_offset or "0", 16) >= FAR_FROM_SYMBOL_BYTES:
+        nearest = f"{crash.symbol_offset} past {crash.symbol}, which is only the nearest exported name"
+        return f"{offset or ' in the code'}{holder} ({nearest})"
+    past = f" + {crash.symbol_offset}" if crash.symbol_offset else ""
+    return f" in {crash.symbol}{past}{holder}{offset and f',{offset}'}"
+
+
+def _cause(crash: CrashLine) -> str | None:
+    meaning = _MEANINGS.get(crash.si_code_name or "")
+    # For other signals `ref` is the instruction's address, and after a protection fault it is 0.
+    has_address = crash.signal_name in ("SIGSEGV", "SIGBUS") and crash.si_code_name != "SEGV_GPERR"
+    if crash.fault_address is None or not has_address:
+        return meaning
+    address = int(crash.fault_address, 16)
+    if crash.fault_address == crash.instruction_address and crash.signal_name == "SIGSEGV":
+        return f"a jump to {f'{address:#x}' if address else 'NULL'}, where there is no code"
+    if address < NULL_PAGE_BYTES and crash.signal_name == "SIGSEGV":
+        return f"an access to NULL plus {address:#x}" if address else "an access to NULL"
+    return f"{meaning or 'an access'}, at {address:#x}"
