@@ -2,22 +2,24 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.builds.artifacts import describe_artifacts
 from qnx_workbench.builds.choose_site import choose_site
 from qnx_workbench.builds.cmake import build_with_cmake
+from qnx_workbench.builds.compilations import find_objects, note_edits
 from qnx_workbench.builds.compiling import build_sources
 from qnx_workbench.builds.diagnostics import REQUIRED_FROM_HERE, describe
 from qnx_workbench.builds.hints import with_hint
 from qnx_workbench.builds.inputs import find_inputs
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.make import build_with_make
-from qnx_workbench.builds.recipe import CMakeRecipe, MakeRecipe, Recipe, make_recipe
+from qnx_workbench.builds.recipe import CMakeRecipe, MakeRecipe, Recipe, SourceRecipe, make_recipe
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.builds import Artifact, BuildRequest, BuildResult, Diagnostic
+from qnx_workbench.model.builds import Artifact, BuildRequest, BuildResult, Compilation, Diagnostic
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.events import BuildChanged
 from qnx_workbench.model.targets import Arch, Os
@@ -34,9 +36,18 @@ class Builder:
         self._host = host
 
     async def build(
-        self, request: BuildRequest, *, os: Os, arch: Arch, target: Target | None = None
+        self,
+        request: BuildRequest,
+        *,
+        os: Os,
+        arch: Arch,
+        target: Target | None = None,
+        on_built: Callable[[BuildResult, Compilation], None] | None = None,
     ) -> BuildResult:
-        """`target` compiles if the host cannot. A failure's `partial` is the result so far."""
+        """`target` compiles if the host cannot. A failure's `partial` is the result so far.
+
+        `on_built` is called in a thread, after a success.
+        """
         workspace = self._host.workspace
         recipe = await asyncio.to_thread(make_recipe, workspace, request)
         path = workspace.shorten(workspace.resolve(request.path, "path"))
@@ -47,6 +58,9 @@ class Builder:
             report_progress(f"Building {path} for {site.toolchain.title}")
             job = Job(self._host, site, await asyncio.to_thread(find_inputs, workspace, recipe))
             result = await _carry_out(job, recipe, request.timeout_s)
+            if on_built:
+                compilation = await asyncio.to_thread(_compilation, job, recipe)
+                await asyncio.to_thread(on_built, result, compilation)
             return result
         except WorkbenchError as error:
             result, problem = error.partial if isinstance(error.partial, BuildResult) else None, error.problem
@@ -74,6 +88,8 @@ async def _carry_out(job: Job, recipe: Recipe, timeout_s: float) -> BuildResult:
         message = f"The build cannot use {error.filename or 'its folder'}: {error.strerror}."
         hint = "Check permissions and free space, or name another place in `output` or `build_dir`."
         raise WorkbenchError("build_failed", message, hint) from error
+    finally:
+        job.compilation = await asyncio.to_thread(note_edits, job.compilation, job.host.locations.cache)
     made = await asyncio.to_thread(describe_artifacts, job.host.workspace, binaries)
     result = await asyncio.to_thread(_summarise, job, recipe, made, time.monotonic() - started)
     if isinstance(failure, TimeoutError):
@@ -93,6 +109,18 @@ async def _run_system(job: Job, recipe: Recipe) -> list[Path]:
     if isinstance(recipe, CMakeRecipe):
         return await build_with_cmake(job, recipe)
     return await build_sources(job, recipe)
+
+
+def _compilation(job: Job, recipe: Recipe) -> Compilation:
+    objects = [
+        str(path) for path in (*job.inputs.files, *job.inputs.libraries) if path.suffix in (".o", ".a")
+    ]
+    if isinstance(recipe, SourceRecipe):
+        return replace(job.compilation, sources=frozenset(map(str, recipe.sources)), objects=tuple(objects))
+    if job.site.target_name:
+        return replace(job.compilation, may_have_stale_headers=isinstance(recipe, MakeRecipe))
+    objects += find_objects([job.build_folder] if job.build_folder else job.inputs.folders)
+    return replace(job.compilation, objects=tuple(dict.fromkeys(objects)))
 
 
 def _summarise(job: Job, recipe: Recipe, made: list[Artifact], duration_s: float) -> BuildResult:

@@ -35,11 +35,11 @@ _TARGET_JOBS = 2
 
 async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
     site, settings = job.site, recipe.settings
-    build_dir = _build_dir(job, recipe)
+    build_dir = job.build_folder = _build_dir(job, recipe)
     slog2 = await provide_slog2(job)
     environment = dict(slog2.environment)
     async with exclusively(job.host, str(build_dir)):
-        await job.send_inputs()
+        await job.begin()
         await _configure(job, recipe, build_dir, slog2)
         argv = ["cmake", "--build", site.path(build_dir), *settings.options]
         if not any(each.startswith("-j") for each in settings.options):

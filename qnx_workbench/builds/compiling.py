@@ -36,7 +36,7 @@ async def build_sources(job: Job, recipe: SourceRecipe) -> list[Path]:
     staging = parent / f".new-{secrets.token_hex(6)}"
     await job.site.make_folder(staging)
     try:
-        await job.send_inputs()
+        await job.begin()
         await _compile_and_link(job, recipe, staging / name)
         await job.site.fetch([staging / name])
         if not (staging / name).is_file():

@@ -1,18 +1,20 @@
 """One build in progress: the commands that it has run, and what they said."""
 
+import asyncio
 import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from qnx_workbench.builds.compilations import begin_compilation
 from qnx_workbench.builds.diagnostics import LICENCE_FAILURE, parse_diagnostics, unplaced, without_json
 from qnx_workbench.builds.inputs import Inputs
 from qnx_workbench.builds.site import Site
 from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.builds import Diagnostic, Step
+from qnx_workbench.model.builds import Compilation, Diagnostic, Step
 
 STEP_OUTPUT_CHARACTERS = 3000
 PROGRESS_INTERVAL_S = 0.2
@@ -61,9 +63,14 @@ class Job:
     site: Site
     inputs: Inputs
     commands: list[Command] = field(default_factory=list)
+    compilation: Compilation = field(default_factory=Compilation)
+    build_folder: Path | None = None
+    """Where CMake builds."""
     _reported_at: float = 0
 
-    async def send_inputs(self) -> None:
+    async def begin(self) -> None:
+        """Notes the state of the sources and brings them to the site. Compiling must follow at once."""
+        self.compilation = await asyncio.to_thread(begin_compilation, self.inputs)
         await self.site.send((*self.inputs.files, *self.inputs.libraries), folders=self.inputs.folders)
 
     async def run(

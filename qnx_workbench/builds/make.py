@@ -54,7 +54,7 @@ async def build_with_make(job: Job, recipe: MakeRecipe) -> list[Path]:
         variables += _recursive_variables(job, recipe)
         environment |= await _rules_environment(job)
     async with exclusively(job.host, str(recipe.directory)):
-        await job.send_inputs()
+        await job.begin()
         path = _memory_path(job, recipe)
         memory = _recall(path)
         is_real = not _DRY_RUN.intersection(settings.options)

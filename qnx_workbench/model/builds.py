@@ -100,6 +100,23 @@ class Linking:
     """For such a program: the libraries that any binary of the build needs. They are seldom plugins."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Compilation:
+    """What a build saw of its sources. Paths are real, and times are nanoseconds since the epoch."""
+
+    started_ns: int = 0
+    changed_at: Mapping[str, int] = field(default_factory=dict)
+    """The ctime of each source and header when the build began."""
+    sources: frozenset[str] = frozenset()
+    """Those that it certainly compiled. make and CMake do not tell."""
+    objects: tuple[str, ...] = ()
+    """The object files and archives that it may have linked, some of them left by earlier builds."""
+    unsettled_until: Mapping[str, int] = field(default_factory=dict)
+    """For a file that was saved while a build ran, when that build ended."""
+    may_have_stale_headers: bool = False
+    """Its objects are out of sight on a target, and a Makefile need not know which headers they depend on."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Step:
     argv: tuple[str, ...]

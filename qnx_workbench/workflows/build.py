@@ -1,10 +1,13 @@
 """Builds for a target, or for a platform when no target is named."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.builds.choose_site import host_can_build
-from qnx_workbench.model.builds import BuildRequest, BuildResult
+from qnx_workbench.crashes.sources import Sources
+from qnx_workbench.crashes.symbols import identify
+from qnx_workbench.model.builds import BuildRequest, BuildResult, Compilation
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.qnx.sdp import find_sdp, is_sdp_named
@@ -45,9 +48,13 @@ async def build_for_platform(
 async def _build(
     bench: Bench, request: BuildRequest, os: Os, arch: Arch, target: Target | None
 ) -> BuildResult:
-    result = await bench.builds.build(request, os=os, arch=arch, target=target)
-    # So that a crash shows the lines that were built, whatever is edited before the run.
-    for artifact in result.artifacts:
-        if artifact.debug_info:
-            await bench.crashes.keep_sources(Path(artifact.path))
-    return result
+    sources = Sources(bench.host.workspace, bench.host.locations.session)
+
+    def keep_sources(result: BuildResult, compilation: Compilation) -> None:
+        """So that a crash shows the lines that were built, whatever is edited before the run."""
+        for artifact in result.artifacts:
+            with contextlib.suppress(OSError):
+                if binary := identify(Path(artifact.path)):
+                    sources.keep(binary, compilation)
+
+    return await bench.builds.build(request, os=os, arch=arch, target=target, on_built=keep_sources)

@@ -1,0 +1,61 @@
+"""Notes what a build saw of its sources, so that a crash shows the lines that were compiled. It blocks."""
+
+import contextlib
+import itertools
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from qnx_workbench.builds.inputs import Inputs
+from qnx_workbench.host.files import write_atomically
+from qnx_workbench.model.builds import Compilation
+
+EDITS_VERSION = 1
+KEPT_EDITS = 1000
+MAX_SEARCHED_FOLDERS = 20_000
+_CODE_SUFFIXES = (".c", ".h", ".i", ".t")
+_OBJECT_SUFFIXES = (".o", ".obj", ".a")
+
+
+def begin_compilation(inputs: Inputs) -> Compilation:
+    # By the first letter, which covers .cpp, .hxx, .inl, .tcc and the rest.
+    code = (path for path in inputs.files if path.suffix.lower().startswith(_CODE_SUFFIXES))
+    return Compilation(started_ns=time.time_ns(), changed_at=_change_times(map(os.path.realpath, code)))
+
+
+def note_edits(compilation: Compilation, cache: Path) -> Compilation:
+    """Adds the files that were saved during this build or an earlier one.
+
+    An object made meanwhile may hold the old text, yet be newer than the file and outlast many builds.
+    """
+    path, edits = cache / "edited-during-builds.json", {}
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        if (stored := json.loads(path.read_bytes()))["version"] == EDITS_VERSION:
+            edits = dict(stored["until"])
+    now = _change_times(compilation.changed_at)
+    if edited := [name for name, before in compilation.changed_at.items() if now.get(name) != before]:
+        edits |= dict.fromkeys(edited, time.time_ns())
+        latest = dict(sorted(edits.items(), key=lambda edit: edit[1])[-KEPT_EDITS:])
+        with contextlib.suppress(OSError):
+            write_atomically(path, json.dumps({"version": EDITS_VERSION, "until": latest}).encode())
+    return replace(compilation, unsettled_until=edits)
+
+
+def find_objects(folders: Iterable[Path]) -> Iterator[str]:
+    """The object files and archives below `folders`."""
+    walks = itertools.chain.from_iterable(map(os.walk, folders))
+    for folder, below, files in itertools.islice(walks, MAX_SEARCHED_FOLDERS):
+        below[:] = [name for name in below if name != ".git"]
+        paths = (os.path.join(folder, name) for name in files if name.endswith(_OBJECT_SUFFIXES))
+        yield from filter(os.path.isfile, paths)
+
+
+def _change_times(paths: Iterable[str]) -> dict[str, int]:
+    times = {}
+    for path in paths:
+        with contextlib.suppress(OSError):
+            times[path] = os.stat(path).st_ctime_ns
+    return times

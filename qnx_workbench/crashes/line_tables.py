@@ -1,0 +1,92 @@
+"""What a binary's debug information says about the files that it was compiled from. It blocks."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from elftools.elf.elffile import ELFFile
+
+# Some of a compiler's places are those of code that it made up.
+MAX_SHARE_OF_MISFITS = 0.1
+
+Place = tuple[int, int]
+"""A line and a column, both from 1. Column 0 is unknown."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One run of the compiler."""
+
+    name: bytes
+    """The source, as the compiler was given it."""
+    folder: bytes
+    files: tuple[tuple[str, str | None], ...]
+    """The real path of each file that it read, with its MD5 if the compiler recorded one."""
+    table: Any
+
+    @property
+    def source(self) -> str:
+        return os.path.realpath(os.fsdecode(os.path.join(self.folder, self.name)))
+
+    @property
+    def table_bytes(self) -> int:
+        return int(self.table["unit_length"])
+
+    def places(self) -> dict[str, set[Place]]:
+        """Where in each file there is code."""
+        found = defaultdict(set)
+        first_number = 0 if self.table["version"] >= 5 else 1
+        with contextlib.suppress(Exception):
+            for row in (entry.state for entry in self.table.get_entries()):
+                if row and row.line and not row.end_sequence:
+                    found[self.files[row.file - first_number][0]].add((row.line, row.column))
+        return found
+
+
+def read_units(binary: BinaryIO) -> Iterator[Unit]:
+    real_paths: dict[bytes, str] = {}
+    # On DWARF that it cannot read, pyelftools raises nearly every kind. The report then has no lines.
+    with contextlib.suppress(Exception):
+        dwarf = ELFFile(binary).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        for unit in dwarf.iter_CUs():
+            table = dwarf.line_program_for_CU(unit)
+            if table is None:
+                continue
+            attributes = unit.get_top_DIE().attributes
+            name, built_in = (
+                attributes[a].value if a in attributes else b"" for a in ("DW_AT_name", "DW_AT_comp_dir")
+            )
+            # Before DWARF 5, directory 0 is not listed, and stands for the compiler's own.
+            folders = [*([] if table["version"] >= 5 else [b""]), *table["include_directory"]]
+            files = []
+            for number, entry in enumerate(table["file_entry"]):
+                path = os.path.join(built_in, folders[entry.dir_index], entry.name)
+                if path not in real_paths:
+                    real_paths[path] = os.path.realpath(os.fsdecode(path))
+                files.append((real_paths[path], _checksum(table, number)))
+            yield Unit(name, built_in, tuple(files), table)
+
+
+def _checksum(table: Any, number: int) -> str | None:
+    digest = bytes(table["file_names"][number].get("DW_LNCT_MD5", ())) if table["version"] >= 5 else b""
+    return digest.hex() if any(digest) else None
+
+
+def split_lines(text: bytes) -> list[bytes]:
+    """As a compiler counts them: a form feed or U+2028 ends none."""
+    return text.removeprefix(b"\xef\xbb\xbf").splitlines()
+
+
+def fits(places: set[Place], text: bytes) -> bool:
+    """Whether `text` has something written at the places. After an edit that moves lines, it seldom does."""
+    lines = split_lines(text)
+
+    def is_written(line: int, column: int) -> bool:
+        if line > len(lines):
+            return False
+        return bool((lines[line - 1][column - 1 : column] if column else lines[line - 1]).strip())
+
+    return sum(not is_written(*place) for place in places) <= len(places) * MAX_SHARE_OF_MISFITS
