@@ -26,11 +26,11 @@ class Refused(Exception):
 
 
 class Bridge:
-    def __init__(self, workspace: str, allow: list[str], tools: str) -> None:
+    def __init__(self, workspace: str, allow: list[str], tools: str, results: str) -> None:
         self._workspace = workspace
         self._allow = allow
         adapter = {name: os.environ[name] for name in _ADAPTER_VARIABLES if name in os.environ}
-        self._hello = hello("mcp", workspace, allow, tools=tools, **adapter)
+        self._hello = hello("mcp", workspace, allow, tools=tools, results=results, **adapter)
         self._link: _socket.socket | None = None
         self._from_client = bytearray()
         self._from_workbench = bytearray()
@@ -150,8 +150,8 @@ class Bridge:
         self._unsent.clear()
 
 
-def run_bridge(workspace: str | None, allow: list[str], tools: str) -> int:
-    bridge = Bridge(choose_workspace(workspace), allow, tools)
+def run_bridge(workspace: str | None, allow: list[str], tools: str, results: str) -> int:
+    bridge = Bridge(choose_workspace(workspace), allow, tools, results)
     try:
         bridge.connect()
         bridge.pump()

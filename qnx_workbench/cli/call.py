@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from qnx_workbench.cli.common import allow_option, finish, joined, workspace_option
+from qnx_workbench.cli.results_option import results_option
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.wire import Json
 
@@ -17,6 +18,7 @@ from qnx_workbench.model.wire import Json
 @click.argument("arguments", default="{}", metavar="[JSON]")
 @workspace_option
 @allow_option
+@results_option("full")
 @click.option("--json", "as_json", is_flag=True, hidden=True)
 @click.pass_context
 def command(
@@ -25,6 +27,7 @@ def command(
     arguments: str,
     workspace: str | None,
     allow: tuple[str, ...],
+    results: str,
     as_json: bool,
 ) -> None:
     """Call one tool as an agent would, and print its result.
@@ -33,7 +36,7 @@ def command(
     """
     context.meta["as_json"] = True
     parsed = _parse(sys.stdin.read() if arguments == "-" else arguments)
-    finish(asyncio.run(_call(workspace, allow, tool, parsed)), True, str)
+    finish(asyncio.run(_call(workspace, allow, results, tool, parsed)), True, str)
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -47,8 +50,10 @@ def _parse(text: str) -> dict[str, Any]:
     return parsed
 
 
-async def _call(workspace: str | None, allow: tuple[str, ...], tool: str, arguments: Json) -> Json:
-    async with joined(workspace, "call", allow) as client:
+async def _call(
+    workspace: str | None, allow: tuple[str, ...], results: str, tool: str, arguments: Json
+) -> Json:
+    async with joined(workspace, "call", allow, results=results) as client:
         if client.ends_with_commands and arguments.get("background") is True:
             # No workbench would be left to follow it in.
             del arguments["background"]

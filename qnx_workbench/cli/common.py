@@ -62,11 +62,11 @@ def as_person(
 
 @contextlib.asynccontextmanager
 async def joined(
-    workspace: str | os.PathLike[str] | None, kind: str, allow: Sequence[str] = ()
+    workspace: str | os.PathLike[str] | None, kind: str, allow: Sequence[str] = (), **more: str
 ) -> AsyncIterator[RemoteClient]:
     """A client of the running workbench, or else of one that ends with this command."""
     root = choose_workspace(os.fspath(workspace) if workspace else None)
-    client = RemoteClient(root, kind, allow)
+    client = RemoteClient(root, kind, allow, **more)
     deadline = time.monotonic() + START_TIMEOUT_S
     while True:
         try:

@@ -10,9 +10,11 @@ from typing import Any
 import click
 
 from qnx_workbench.cli.common import allow_option, echo, workspace_option
+from qnx_workbench.cli.results_option import results_option
 from qnx_workbench.host.locations import Locations
 from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.host.token import http_token
+from qnx_workbench.session.results.forms import Form, http_path
 
 NAME = "qnx-workbench"
 TOOL_TIMEOUT_S = 3900
@@ -31,6 +33,7 @@ _WHERE = {
 @click.argument("client", type=click.Choice(list(_WHERE)))
 @workspace_option
 @allow_option
+@results_option("brief")
 @click.option(
     "--ssh", metavar="[USER@]HOST", help="For a client on another machine, which reaches this one so."
 )
@@ -38,7 +41,12 @@ _WHERE = {
     "--http", type=click.IntRange(1, 65535), metavar="PORT", help="For a workbench started with --http."
 )
 def command(
-    client: str, workspace: str | None, allow: tuple[str, ...], ssh: str | None, http: int | None
+    client: str,
+    workspace: str | None,
+    allow: tuple[str, ...],
+    results: Form,
+    ssh: str | None,
+    http: int | None,
 ) -> None:
     """Print the set-up for a coding agent. Nothing is changed."""
     root = choose_workspace(workspace)
@@ -48,7 +56,7 @@ def command(
         )
     if ssh and ssh.startswith("-"):
         raise click.BadParameter("give a host's name.", param_hint="--ssh")
-    server = _http_server(root, http) if http else _stdio_server(root, allow, ssh)
+    server = _http_server(root, http, results) if http else _stdio_server(root, allow, results, ssh)
     echo(_WHERE[client], err=True)
     click.echo(_render(client, server))
     if http:
@@ -57,21 +65,28 @@ def command(
         echo("This client has no known timeout setting; agents can pass background: true.", err=True)
 
 
-def _stdio_server(root: str, allow: tuple[str, ...], ssh: str | None) -> dict[str, Any]:
+def _stdio_server(root: str, allow: tuple[str, ...], results: Form, ssh: str | None) -> dict[str, Any]:
     # By its full path, since editors do not have the shell's PATH or virtual environment.
     installed = Path(sys.executable).with_name(NAME)
     argv = [str(installed)] if installed.exists() else [sys.executable, "-P", "-m", "qnx_workbench"]
-    argv += ["mcp", "--workspace", root, *(word for glob in allow for word in ("--allow", glob))]
+    argv += [
+        "mcp",
+        "--workspace",
+        root,
+        "--results",
+        results,
+        *(word for glob in allow for word in ("--allow", glob)),
+    ]
     if ssh:
         argv = ["ssh", "-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=30", ssh, shlex.join(argv)]
     return {"type": "stdio", "command": argv[0], "args": argv[1:]}
 
 
-def _http_server(root: str, port: int) -> dict[str, Any]:
+def _http_server(root: str, port: int, results: Form) -> dict[str, Any]:
     token = http_token(Locations.find(Path(root), os.environ))
     return {
         "type": "http",
-        "url": f"http://127.0.0.1:{port}/mcp",
+        "url": f"http://127.0.0.1:{port}{http_path(results)}",
         "headers": {"Authorization": f"Bearer {token}"},
     }
 

@@ -17,13 +17,14 @@ def main() -> None:
     else:
         from qnx_workbench.cli.bridge import run_bridge
 
-        sys.exit(run_bridge((options["--workspace"] or [""])[-1], options["--allow"], "default"))
+        workspace, results = options["--workspace"][-1], options["--results"][-1]
+        sys.exit(run_bridge(workspace, options["--allow"], "default", results))
 
 
 def _bridge_options(arguments: list[str]) -> dict[str, list[str]] | None:
-    options: dict[str, list[str]] = {"--workspace": [], "--allow": []}
+    options: dict[str, list[str]] = {"--workspace": [""], "--allow": [], "--results": ["full"]}
     if len(arguments) % 2 or not set(arguments[::2]) <= set(options):
         return None
     for name, value in zip(arguments[::2], arguments[1::2], strict=True):
         options[name].append(value)
-    return options
+    return options if set(options["--results"]) <= {"brief", "full"} else None

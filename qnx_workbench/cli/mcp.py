@@ -6,11 +6,13 @@ import click
 
 from qnx_workbench.cli.bridge import run_bridge
 from qnx_workbench.cli.common import allow_option, workspace_option
+from qnx_workbench.cli.results_option import results_option
 
 
 @click.command()
 @workspace_option
 @allow_option
+@results_option("full")
 @click.option(
     "--tools",
     type=click.Choice(["default", "qnx-host"]),
@@ -20,7 +22,12 @@ from qnx_workbench.cli.common import allow_option, workspace_option
 @click.option("--check", is_flag=True, help="Check the host and exit, like `doctor`.")
 @click.pass_context
 def command(
-    context: click.Context, workspace: str | None, allow: tuple[str, ...], tools: str, check: bool
+    context: click.Context,
+    workspace: str | None,
+    allow: tuple[str, ...],
+    results: str,
+    tools: str,
+    check: bool,
 ) -> None:
     """Serve MCP on stdio, for a coding agent.
 
@@ -31,4 +38,4 @@ def command(
 
         context.invoke(doctor.command, workspace=workspace)
     else:
-        sys.exit(run_bridge(workspace, list(allow), tools))
+        sys.exit(run_bridge(workspace, list(allow), tools, results))

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 from mcp.server.transport_security import TransportSecuritySettings
+from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -16,6 +17,7 @@ from qnx_workbench.host.token import http_token
 from qnx_workbench.mcp_server.server import DISCONNECTED, Context, client_name, create_server
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.session.results.forms import FORMS, http_path
 from qnx_workbench.session.workbench import Workbench
 
 ABSENT_AFTER_S = 1800
@@ -110,7 +112,7 @@ async def serve_http(workbench: Workbench, port: int) -> AsyncIterator[str]:
             allowed_origins=[f"http://{name}:{port}" for name in _LOOPBACK],
         )
         agents = _Agents(workbench)
-        app = create_server(workbench, agents.identify).streamable_http_app(transport_security=security)
+        app = _one_address_for_each_form(workbench, agents, security)
         config = uvicorn.Config(
             _Guard(app, token, agents),
             log_config=None,
@@ -122,10 +124,30 @@ async def serve_http(workbench: Workbench, port: int) -> AsyncIterator[str]:
         server = _QuietServer(config)
         serving = asyncio.create_task(server.serve(sockets=[listener]))
         try:
-            yield f"http://127.0.0.1:{port}/mcp"
+            yield f"http://127.0.0.1:{port}{http_path('full')}"
         finally:
             server.should_exit = True
             await serving
+
+
+def _one_address_for_each_form(
+    workbench: Workbench, agents: _Agents, security: TransportSecuritySettings
+) -> Starlette:
+    apps = [
+        create_server(workbench, agents.identify, form).streamable_http_app(
+            streamable_http_path=http_path(form), transport_security=security
+        )
+        for form in FORMS
+    ]
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        async with contextlib.AsyncExitStack() as stack:
+            for app in apps:
+                await stack.enter_async_context(app.router.lifespan_context(app))
+            yield
+
+    return Starlette(routes=[route for app in apps for route in app.routes], lifespan=lifespan)
 
 
 def _listen(port: int) -> socket.socket:

@@ -8,6 +8,9 @@ from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.wire import Json, error_of, to_wire
+from qnx_workbench.session.results.delivery import Delivery, Recipient
+from qnx_workbench.session.results.forms import Form
+from qnx_workbench.session.results.omissions import written_call
 from qnx_workbench.session.workbench import Workbench
 
 SCHEME = "qnx-workbench://"
@@ -40,7 +43,7 @@ def list_resources(workbench: Workbench, actor: Actor) -> types.ListResourcesRes
     )
 
 
-async def read_resource(workbench: Workbench, actor: Actor, uri: str) -> types.ReadResourceResult:
+async def read_resource(workbench: Workbench, actor: Actor, uri: str, form: Form) -> types.ReadResourceResult:
     path = uri.removeprefix(SCHEME)
     if path not in _visible(workbench):
         raise MCPError(
@@ -48,9 +51,10 @@ async def read_resource(workbench: Workbench, actor: Actor, uri: str) -> types.R
         )
     try:
         workbench.gate.refuse_paused()
-        text = json.dumps(await _content(workbench, actor, *path.split("/")), separators=(",", ":"))
+        content = await _content(workbench, actor, form, *path.split("/"))
     except WorkbenchError as error:
         raise MCPError(types.INTERNAL_ERROR, f"{error.message} {error.hint}") from error
+    text = json.dumps(content, separators=(",", ":"))
     return types.ReadResourceResult(
         contents=[types.TextResourceContents(uri=uri, text=text, mime_type=_JSON)]
     )
@@ -71,17 +75,21 @@ def _visible(workbench: Workbench) -> dict[str, str]:
     }
 
 
-async def _content(workbench: Workbench, actor: Actor, kind: str, key: str) -> Json:
-    state = workbench.timeline.state
-    content: Json
-    if kind == "crashes":
-        content = to_wire(state.crashes[key].report)
-    elif kind == "runs":
-        chunks = workbench.bench.host.streams.get(OUTPUT, key).read().items
-        content = to_wire(state.runs[key])
-        content["output"] = to_wire("".join(chunk.text for chunk in chunks)[-MAX_OUTPUT_CHARACTERS:])
-    else:
-        content = await workbench.call(actor, "logs", {"target": key})
-        if not content["ok"]:
-            raise error_of(content)
-    return content
+async def _content(workbench: Workbench, actor: Actor, form: Form, kind: str, key: str) -> Json:
+    """A client may read a resource without showing it to the model, so none carries the person's notes."""
+    state, recipient = workbench.timeline.state, Recipient(form, takes_notes=False)
+    if kind == "logs":
+        page = await workbench.call(actor, "logs", {"target": key}, None, recipient)
+        if not page["ok"]:
+            raise error_of(page)
+        return page
+    content: Json = to_wire(state.crashes[key].report if kind == "crashes" else state.runs[key])
+    if kind == "runs":
+        held = workbench.bench.host.streams.get(OUTPUT, key).read()
+        output = "".join(chunk.text for chunk in held.items)
+        content["output"] = to_wire(output[-MAX_OUTPUT_CHARACTERS:])
+        if held.dropped or len(output) > MAX_OUTPUT_CHARACTERS:
+            content["output_truncated"] = True
+    tool = "get_crash" if kind == "crashes" else "run_poll"
+    call = written_call(tool, target=state.runs[key].target, run_id=key)
+    return await Delivery(workbench, actor, recipient, failed=False).of_value(content, lambda *_: call)

@@ -11,6 +11,7 @@ from qnx_workbench.mcp_server.qnx_host.server import create_qnx_host_server
 from qnx_workbench.mcp_server.server import Context, client_name, create_server
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.text import sanitise
+from qnx_workbench.session.results.forms import form_in
 from qnx_workbench.session.workbench import Workbench
 
 
@@ -54,7 +55,7 @@ async def serve_connection(
         if hello["tools"] == "qnx-host":
             server = create_qnx_host_server(workbench, identify, hello)
         else:
-            server = create_server(workbench, identify, notices)
+            server = create_server(workbench, identify, form_in(hello), notices)
         writer.write("".join(["ok", *(f"\t{sanitise(notice)}" for notice in notices), "\n"]).encode())
         # The SDK only iterates over the one, and writes to and flushes the other.
         streams: tuple[Any, Any] = (_lines(reader), _TextWriter(writer))

@@ -12,6 +12,7 @@ from qnx_workbench.model.streams import STREAM_KINDS
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session import codec
 from qnx_workbench.session.local_client import welcome
+from qnx_workbench.session.results.delivery import Recipient
 from qnx_workbench.session.workbench import Workbench
 
 MAX_OPEN_REQUESTS = 128
@@ -22,11 +23,16 @@ ITEMS_A_TURN = 500
 
 class Connection:
     def __init__(
-        self, workbench: Workbench, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        workbench: Workbench,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        recipient: Recipient,
     ) -> None:
         self._workbench = workbench
         self._reader = reader
         self._writer = writer
+        self._recipient = recipient
         self._requests: dict[int, asyncio.Task[None]] = {}
 
     async def serve(self, kind: str, greeting: Json) -> None:
@@ -78,7 +84,11 @@ class Connection:
         match request["method"]:
             case "call":
                 return await workbench.call(
-                    actor, request["tool"], request["arguments"], lambda text: self._progress(number, text)
+                    actor,
+                    request["tool"],
+                    request["arguments"],
+                    lambda text: self._progress(number, text),
+                    self._recipient,
                 )
             case "control":
                 return workbench.control(actor, codec.decode_control(request["control"]))

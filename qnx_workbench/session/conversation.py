@@ -15,6 +15,8 @@ from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.events import Event, NoteChanged, QuestionChanged
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.presence import Presence
+from qnx_workbench.session.results.notes import Unsent, split
+from qnx_workbench.session.results.sizes import size_of
 
 MAX_NOTE_CHARACTERS = 16_000
 MAX_UNDELIVERED_NOTES = 50
@@ -28,8 +30,8 @@ class Conversation:
         self._presence = presence
         self._publish = publish
         self._note_ids = itertools.count(1)
-        # Each note, with the agents that were there when it was left and have yet to get it.
-        self._notes: dict[int, tuple[Note, set[str]]] = {}
+        # Each note, and what each agent that was there when it was left has yet to get of it.
+        self._notes: dict[int, tuple[Note, dict[str, Unsent]]] = {}
         self._answers: dict[int, asyncio.Future[str | WorkbenchError]] = {}
 
     def leave_note(self, given: LeaveNote) -> None:
@@ -45,24 +47,45 @@ class Conversation:
             attachment=given.attachment,
             target=given.target,
         )
-        self._notes[note.id] = (note, {each.id for each in self._presence.actors if each.role == "agent"})
+        agents = [each.id for each in self._presence.actors if each.role == "agent"]
+        self._notes[note.id] = (note, dict.fromkeys(agents, _whole(note)))
         self._publish(NoteChanged(note))
 
-    def deliver(self, agent: Actor, may_see: Callable[[str], bool]) -> list[Json]:
-        """The notes that `agent` has not had. One left with no agent there goes to the first that calls."""
-        delivered = []
-        for note, addressed in list(self._notes.values()):
-            addressed &= {each.id for each in self._presence.actors}
-            if agent.id in addressed or not (addressed or note.delivered_to):
-                addressed.discard(agent.id)
+    def size_for(self, agent: Actor, may_see: Callable[[str], bool]) -> int:
+        """How much room in a result the notes that wait for `agent` would take."""
+        waiting = [each.to_wire() for each in self._waiting_for(agent, may_see)]
+        return size_of(waiting) if waiting else 0
+
+    def deliver(self, agent: Actor, may_see: Callable[[str], bool], room: int | None) -> list[Json]:
+        """As much as fits of the notes that `agent` has not had."""
+        waiting = self._waiting_for(agent, may_see)
+        sent, rests = split(waiting, room)
+        rest_of = {each.id: each for each in rests}
+        for each in waiting[: len(sent)]:
+            note, addressed = self._notes[each.id]
+            if rest := rest_of.get(each.id):
+                addressed[agent.id] = rest
+            else:
+                addressed.pop(agent.id, None)
                 note = replace(note, delivered_to=(*note.delivered_to, agent.name))
                 self._notes[note.id] = (note, addressed)
                 self._publish(NoteChanged(note))
-                visible = note.attachment and (note.target is None or may_see(note.target))
-                delivered.append({"text": note.text} | ({"attachment": note.attachment} if visible else {}))
-            if note.delivered_to and not addressed:
+        present = {each.id for each in self._presence.actors}
+        for note, addressed in list(self._notes.values()):
+            if note.delivered_to and not addressed.keys() & present:
                 del self._notes[note.id]
-        return delivered
+        return sent
+
+    def _waiting_for(self, agent: Actor, may_see: Callable[[str], bool]) -> list[Unsent]:
+        """A note whose agents are not there, and that none has had in full, goes to the first that calls."""
+        present = {each.id for each in self._presence.actors}
+        waiting = []
+        for note, addressed in self._notes.values():
+            if agent.id in addressed or not (addressed.keys() & present or note.delivered_to):
+                unsent = addressed.get(agent.id) or _whole(note)
+                is_hidden = note.target is not None and not may_see(note.target)
+                waiting.append(replace(unsent, attachment="") if is_hidden else unsent)
+        return waiting
 
     async def ask(self, question: Question) -> str:
         if not self._presence.has_screen:
@@ -100,6 +123,10 @@ class Conversation:
             for pending in self._answers.values():
                 if not pending.done():
                     pending.set_result(_nobody_there())
+
+
+def _whole(note: Note) -> Unsent:
+    return Unsent(id=note.id, text=note.text, attachment=note.attachment or "")
 
 
 def _nobody_there() -> WorkbenchError:

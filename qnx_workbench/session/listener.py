@@ -16,6 +16,8 @@ from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import failure
 from qnx_workbench.session.connection import Connection
+from qnx_workbench.session.results.delivery import Recipient
+from qnx_workbench.session.results.forms import form_in
 from qnx_workbench.session.workbench import Workbench
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
@@ -102,7 +104,10 @@ class Listener:
                 else:
                     self.had_command.set()
                     greeting = {"notices": notices, "ends_with_commands": self.ends_with_commands}
-                    await Connection(self._workbench, reader, writer).serve(hello["kind"], greeting)
+                    recipient = Recipient(form_in(hello), calls_again=not self.ends_with_commands)
+                    await Connection(self._workbench, reader, writer, recipient).serve(
+                        hello["kind"], greeting
+                    )
             if self.ends_with_commands and not self.connections:
                 # Only our exit closes this copy, which is how the last command learns that nothing is left.
                 with contextlib.suppress(OSError):

@@ -126,7 +126,11 @@ def _result_schema(result: Any, slow: bool) -> Json:
     failure = {"properties": {"ok": {"const": False}, "error": problem}, "required": ["ok", "error"]}
     schema = {
         "type": "object",
-        "properties": {"ok": {"type": "boolean"}, "from_human": {"type": "array"}},
+        "properties": {
+            "ok": {"type": "boolean"},
+            "from_human": {"type": "array"},
+            "omitted": {"type": "array"},
+        },
         "required": ["ok"],
         "anyOf": [*successes, failure],
         **shared,

@@ -21,9 +21,10 @@ from qnx_workbench.session.dispatcher import Dispatcher
 from qnx_workbench.session.gate import Gate
 from qnx_workbench.session.journal import Journal
 from qnx_workbench.session.journal_file import JOURNAL_NAME
-from qnx_workbench.session.operation import Call, Operation
+from qnx_workbench.session.operation import Operation
 from qnx_workbench.session.presence import Presence
 from qnx_workbench.session.quota import keep_within_quota
+from qnx_workbench.session.results.delivery import UNCUT, Delivery, Recipient
 from qnx_workbench.session.schemas import BACKGROUND
 from qnx_workbench.session.secrets import Secrets
 from qnx_workbench.session.steering import steer
@@ -95,6 +96,7 @@ class Workbench:
         tool: str,
         arguments: Mapping[str, Any],
         on_progress: Callable[[str], None] | None = None,
+        recipient: Recipient = UNCUT,
     ) -> Json:
         """The result, failed or not. Cancelling this cancels the call."""
         if not self._recovering.done():
@@ -116,14 +118,9 @@ class Workbench:
         except asyncio.CancelledError:
             flight.cancel("The client cancelled this call, or went away.")
             raise
-        return self.with_notes(actor, result)
-
-    def with_notes(self, actor: Actor, result: Json) -> Json:
-        if actor.role == "agent" and (
-            notes := self.conversation.deliver(actor, Call(0, actor, self).may_see)
-        ):
-            return result | {"from_human": notes}
-        return result
+        return await Delivery(self, actor, recipient, failed=not result["ok"]).of_call(
+            flight, arguments, result
+        )
 
     def control(self, actor: Actor, control: Control) -> None:
         if actor.role != "person":

@@ -7,8 +7,10 @@ import sys
 import tomllib
 from pathlib import Path
 
+import httpx2
 import mcp
 import pytest
+from mcp.client.oauth import BearerAuth
 
 from qnx_workbench.cli.hosting import host_workbench
 from qnx_workbench.cli.serve import until_idle
@@ -133,7 +135,17 @@ async def test_the_printed_set_up_starts_a_working_server(client, serve, project
         command=server["command"], args=server["args"], cwd="/", env=dict(os.environ)
     )
     async with mcp.Client(parameters) as session:
-        assert (await tool(session, "target_list"))["targets"][0]["name"] == "local"
+        [local] = (await tool(session, "target_list"))["targets"]
+    assert (local["name"], "mac" in local) == ("local", False), "the results are brief"
+
+
+async def test_the_printed_address_serves_brief_results(serve, project):
+    port = httpx2.URL((await serve("--allow", "local", "--http", "0")).url).port
+    server = server_in("cursor", (await run_cli(project, "connect", "cursor", "--http", str(port)))[1])
+    token = server["headers"]["Authorization"].removeprefix("Bearer ")
+    async with mcp.Client(server["url"], auth=BearerAuth(token)) as session:
+        [local] = (await tool(session, "target_list"))["targets"]
+    assert (local["name"], "mac" in local) == ("local", False)
 
 
 async def test_the_printed_set_up_works_through_ssh(serve, project, sshd_factory, tmp_path):

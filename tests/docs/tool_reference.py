@@ -13,7 +13,7 @@ _HEAD = """\
 # Tool reference
 
 `make reference` generates this page from the table of operations. [Agents](agents.md) explains the envelope.
-A result field marked `?` is left out when it does not apply.
+A result field marked `?` is left out when it does not apply. These are the fields of the full form.
 """
 _BOUNDS = {
     "minimum": "≥ {}",

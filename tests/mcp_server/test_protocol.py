@@ -82,7 +82,7 @@ async def test_a_whole_session(connect, project):
         await until(lambda: not is_alive(pid))
 
 
-async def test_the_default_tools_fit_in_24_kb(project):
+async def test_the_default_tools_fit_in_32_kb(project):
     async with bridged(project) as client:
         tools = (await client.list_tools()).tools
     listed = [
@@ -90,7 +90,7 @@ async def test_the_default_tools_fit_in_24_kb(project):
         for each in tools
     ]
     assert len(tools) == 30
-    assert len(json.dumps(listed).encode()) <= 24_000
+    assert len(json.dumps(listed).encode()) <= 32_000
 
 
 async def test_a_hidden_targets_resources_do_not_exist(serve, project):

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from tests.support.mcp_clients import bridged, run_cli, tool
+from tests.support.result_fixtures import parse_call
 from tests.support.sdp_fixtures import write_launcher
 from tests.support.waiting import until
 
@@ -138,3 +139,16 @@ async def test_the_image_tools_and_the_throwaway_boot_work_once_enabled(
         (project / built["artifact"]["path"]).write_bytes(b"changed")
         changed = await work(client, "qnx_run_artifact", compileOperationId=built["operationId"])
         assert changed["errorCode"] == "UNSAFE_CONFIGURATION"
+
+
+async def test_a_flood_of_errors_fits_and_the_rest_can_be_read(connect, project):
+    wrong = [f"int wrong_{number}(void) {{ return missing_{number}_{'x' * 150}; }}" for number in range(80)]
+    (project / "src/bad.c").write_text("\n".join(wrong))
+    async with connect() as client:
+        failed = await work(client, "qnx_compile_c", source="src/bad.c")
+        assert (len(json.dumps(failed)) <= 10_000, failed["truncated"]) == (True, True)
+        text, calls = failed["stderr"].partition("[… ")[0], failed["omitted"]
+        while calls:
+            page = (await client.call_tool(*parse_call(calls[0]["call"]))).structured_content
+            text, calls = text + page["value"], page.get("omitted")
+    assert re.findall(r"error: .missing_(\d+)", text) == [str(number) for number in range(80)]

@@ -15,14 +15,21 @@ from qnx_workbench.mcp_server.qnx_host.settings import Settings
 from qnx_workbench.mcp_server.qnx_host.snapshots import Refusal
 from qnx_workbench.mcp_server.server import Context, Identify, tool_result
 from qnx_workbench.model.calls import Actor
+from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.flight import Flight
+from qnx_workbench.session.results.delivery import Delivery, Recipient
+from qnx_workbench.session.results.forms import form_in
+from qnx_workbench.session.results.omissions import reading_parts
+from qnx_workbench.session.results.parts import read_part
 from qnx_workbench.session.workbench import Workbench
 
 MAX_REMEMBERED = 128
 MAX_ARGUMENT_CHARACTERS = 128
 _ID = "^[a-f0-9]{32}$"
 _POLL = " Returns at once: poll qnx_operation_status."
+_STATUS = "qnx_operation_status"
+_PART_ARGUMENTS: Json = {"part": {"type": "string"}, "offset": {"type": "integer", "minimum": 0}}
 # Each tool's description, and the pattern of each of its arguments.
 _TOOLS: dict[str, tuple[str, dict[str, str]]] = {
     "qnx_toolchain_info": ("qcc's version and its targets." + _POLL, {}),
@@ -34,7 +41,7 @@ _TOOLS: dict[str, tuple[str, dict[str, str]]] = {
         "Run a compiled program in a throwaway QNX guest." + _POLL,
         {"compileOperationId": _ID},
     ),
-    "qnx_operation_status": ("How an operation stands.", {"operationId": _ID}),
+    _STATUS: ("How an operation stands. With part, what its result omitted.", {"operationId": _ID}),
     "qnx_operation_cancel": ("Ask an operation to stop.", {"operationId": _ID}),
     "qnx_image_build": ("Build the QNX image, and boot it." + _POLL, {}),
     "qnx_image_start": ("Boot the image." + _POLL, {}),
@@ -62,8 +69,10 @@ class _Adapter:
         self._operations: dict[str, _Operation] = {}
 
     async def call(self, actor: Actor, name: str, arguments: Mapping[str, Any]) -> Json:
+        if name == _STATUS and "part" in arguments:
+            return self._part(**_checked_part(arguments))
         _validate(name, arguments)
-        if name == "qnx_operation_status":
+        if name == _STATUS:
             return self._find(arguments["operationId"]).snapshot
         if name == "qnx_operation_cancel":
             operation = self._find(arguments["operationId"])
@@ -82,6 +91,15 @@ class _Adapter:
         if flight.record.ended_at:
             await asyncio.shield(following)
         return operation.snapshot
+
+    def _part(self, operation_id: str, part: str, offset: int) -> Json:
+        snapshot = self._find(operation_id).snapshot
+        try:
+            value = read_part(snapshot, part, offset)
+        except WorkbenchError as error:
+            raise Refusal("INVALID_INPUT", f"{error.message}. {error.hint}") from error
+        heading = {"operationId": operation_id, "state": snapshot["state"]}
+        return heading | {"part": part, "offset": offset, "value": value}
 
     def _choose(self, name: str, arguments: Mapping[str, Any], operation_id: str) -> work.Work:
         if name == "qnx_toolchain_info":
@@ -142,6 +160,17 @@ def _validate(name: str, arguments: Mapping[str, Any]) -> None:
             raise Refusal("INVALID_INPUT", f"{field} must match {patterns[field]}.")
 
 
+def _checked_part(arguments: Mapping[str, Any]) -> Json:
+    others = dict(arguments)
+    part, offset = others.pop("part"), others.pop("offset", 0)
+    _validate(_STATUS, others)
+    if not (
+        isinstance(part, str) and len(part) <= MAX_ARGUMENT_CHARACTERS and type(offset) is int and offset >= 0
+    ):
+        raise Refusal("INVALID_INPUT", "Copy part and offset from the call in `omitted`.")
+    return {"operation_id": others["operationId"], "part": part, "offset": offset}
+
+
 def _describe(name: str) -> types.Tool:
     description, patterns = _TOOLS[name]
     properties = {
@@ -149,7 +178,7 @@ def _describe(name: str) -> types.Tool:
     }
     schema = {
         "type": "object",
-        "properties": properties,
+        "properties": properties | (_PART_ARGUMENTS if name == _STATUS else {}),
         "required": list(patterns),
         "additionalProperties": False,
     }
@@ -170,8 +199,11 @@ def create_qnx_host_server(
             snapshot = await adapter.call(actor, parameters.name, parameters.arguments or {})
         except Refusal as refusal:
             snapshot = refusal.snapshot
-        return tool_result(
-            workbench.with_notes(actor, snapshot), is_error=snapshot["state"] in snapshots.FAILED_STATES
-        )
+        failed = snapshot["state"] in snapshots.FAILED_STATES
+        delivery = Delivery(workbench, actor, Recipient(form_in(variables)), failed=failed)
+        call_for = reading_parts(_STATUS, operationId=snapshot["operationId"])
+        if "part" in snapshot:
+            return tool_result(await delivery.of_part(snapshot, call_for), is_error=failed)
+        return tool_result(await delivery.of_value(snapshot, call_for, may_be_brief=False), is_error=failed)
 
     return Server("qnx-workbench", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)

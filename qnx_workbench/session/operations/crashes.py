@@ -15,6 +15,7 @@ Expressions = Annotated[list[str], Field(max_length=32)]
 class GetCrashArguments(Arguments):
     target: TargetName
     run_id: str | None = None
+    pid: int | None = Field(None, description="A child of the run")
     core_path: str | None = Field(None, pattern=r"^[^\x00\n]{1,1024}$", description="On the target")
     binary: str | None = Field(None, description="On the host; else found by build ID")
     max_frames: Annotated[int, Field(ge=1, le=256)] = 32
@@ -61,6 +62,7 @@ async def _get_crash(call: Call, arguments: GetCrashArguments) -> CrashReport | 
     request = CrashRequest(
         target=arguments.target,
         run_id=arguments.run_id,
+        pid=arguments.pid,
         core_path=arguments.core_path,
         binary=call.host.workspace.resolve(arguments.binary, "binary") if arguments.binary else None,
         inquiry=inquiry,

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from qnx_workbench.model.calls import CallProgress, PersonAct, Plan, Question
+from qnx_workbench.model.calls import CallProgress, CallState, PersonAct, Plan, Question
 from qnx_workbench.session.background import progress_of
 from qnx_workbench.session.operation import Arguments, Call, Operation
+from qnx_workbench.session.results.parts import read_part
 
 MAX_EVENTS = 100
 CANCEL_WAIT_S = 10
@@ -21,15 +22,28 @@ class FollowArguments(Arguments):
     id: int
     wait_s: WaitSeconds = 0
     cancel: bool = False
+    part: str | None = Field(None, max_length=1000, description="As in a result's `omitted`")
+    offset: Annotated[int, Field(ge=0)] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResultPart:
+    """A part of a call's uncut result, from `offset` on."""
+
+    id: int
+    state: CallState
+    part: str
+    offset: int
+    value: Any
 
 
 async def _plan_follow(call: Call, arguments: FollowArguments) -> Plan:
     followed = call.session.background.find(arguments.id, call.actor).record.plan
-    verb = "cancel" if arguments.cancel else "follow"
+    verb = "cancel" if arguments.cancel else f"read {arguments.part} of" if arguments.part else "follow"
     return Plan(summary=f"{verb} #{arguments.id}", risk="read", targets=followed.targets if followed else ())
 
 
-async def _follow(call: Call, arguments: FollowArguments) -> CallProgress:
+async def _follow(call: Call, arguments: FollowArguments) -> CallProgress | ResultPart:
     flight = call.session.background.find(arguments.id, call.actor)
     if arguments.cancel:
         flight.cancel("The client cancelled this call.")
@@ -39,7 +53,11 @@ async def _follow(call: Call, arguments: FollowArguments) -> CallProgress:
     if call.by_agent and flight.record.plan:
         for target in flight.record.plan.targets:
             call.session.gate.refuse_hidden(target)
-    return progress_of(flight)
+    if not (arguments.part and flight.result.done()):
+        return progress_of(flight)
+    part, offset = arguments.part, arguments.offset
+    value = read_part(flight.result.result(), part, offset)
+    return ResultPart(id=flight.id, state=flight.record.state, part=part, offset=offset, value=value)
 
 
 class QuestionArguments(Arguments):
@@ -73,6 +91,7 @@ async def _ask(call: Call, arguments: QuestionArguments) -> Reply:
 class EventsArguments(Arguments):
     cursor: Annotated[int, Field(ge=0)] = 0
     wait_s: WaitSeconds = 0
+    limit: Annotated[int, Field(ge=1, le=MAX_EVENTS)] = MAX_EVENTS
 
 
 @dataclass(frozen=True)
@@ -93,10 +112,10 @@ async def _events(call: Call, arguments: EventsArguments) -> SessionEvents:
     # A cursor past the end is from before a restart.
     cursor = arguments.cursor if arguments.cursor <= session.conversation.acts.end else 0
     while True:
-        batch = await session.conversation.acts.follow(cursor, deadline - time.monotonic(), MAX_EVENTS)
+        batch = await session.conversation.acts.follow(cursor, deadline - time.monotonic(), arguments.limit)
         visible = tuple(act for act in batch.items if all(map(call.may_see, act.targets)))
         cursor = batch.cursor
-        if visible or time.monotonic() >= deadline:
+        if visible or (time.monotonic() >= deadline and cursor == session.conversation.acts.end):
             paused = session.timeline.state.policy.paused
             return SessionEvents(visible, cursor, paused, session.presence.has_screen, batch.dropped or None)
 
@@ -105,9 +124,12 @@ OPERATIONS = (
     Operation(
         name="operation",
         title="Follow a background call",
-        description="Wait for, or cancel, your call that was started with background: true.",
+        description=(
+            "Wait for, or cancel, your call that was started with background: true. "
+            "With part, read what a result omitted."
+        ),
         arguments=FollowArguments,
-        result=CallProgress,
+        result=CallProgress | ResultPart,
         plan=_plan_follow,
         execute=_follow,
         annotation="additive",

@@ -1,0 +1,266 @@
+"""Derives the brief form from a full result.
+
+The rules go by a field's name and by an object's shape, never by the tool. A field that no rule knows is
+kept unless it is null or empty, so a new one is never lost.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from qnx_workbench.model.runs import STREAM_NAMES
+from qnx_workbench.model.wire import Json
+from qnx_workbench.session.results.names import shorten_name, with_usual_spelling
+from qnx_workbench.session.results.stacks import fold_library_frames, is_list_of
+
+_BOOKKEEPING = frozenset({
+    "sha256", "binary_sha256", "build_id", "signature", "verified_by", "started_at", "start_ns", "runner_pid",
+    "qemu_pid", "mac", "targets_dir", "signaled", "alive", "core_expected", "core_ready_ms",
+    "dumper_core_path", "signal_description", "si_code", "fault_in_user_code", "fullname", "target_id",
+    "arg", "buffer_set", "mtime",
+})  # fmt: skip
+_USUAL: Mapping[str, tuple[object, ...]] = {
+    **dict.fromkeys(
+        (
+            "disconnected", "timed_out", "core_exposed", "truncated", "source_truncated", "stdout_truncated",
+            "stderr_truncated", "remote_binary", "faulting", "user_code", "current", "expandable", "replaced",
+            "already_exiting", "sigkill_sent", "still_running", "replaying", "optional",
+        ),
+        (False,),
+    ),
+    **dict.fromkeys(
+        ("group_clean", "capture_complete", "complete", "real_path_verified", "debug_info", "signal_sent"),
+        (True,),
+    ),
+    **dict.fromkeys(("stdout_offset", "stderr_offset", "code", "repeats"), (0,)),
+    "dumper": ("not_applicable", "registered", "notified"),
+    "buffer": ("main", "default"),
+    "program_identity": ("login_user",),
+}  # fmt: skip
+"""The values that are no news. The opposite ones are kept."""
+_ANSWERS = frozenset({
+    "stdout", "text", "answer", "message", "value", "entries", "processes", "events", "targets", "findings",
+    "cores", "snapshots", "failures", "shims", "artifacts",
+})  # fmt: skip
+"""Fields that say something even when they are empty."""
+_NEVER_ECHOES = {"ok", "id", "cursor"}
+_SAID_ONCE = ("summary", "next_step")
+_INHERITED = ("target", "run_id", "pid")
+_HOST_PATHS = ("file", "local_path")
+_LONGEST_VALUE = 200
+_MOST_LIBRARY_NOTES = 2
+_LINES_AROUND = 2
+
+
+class Brief:
+    """For one result. Afterwards `folded` has its fields that lost more than bookkeeping."""
+
+    def __init__(self, workspace: str, arguments: Mapping[str, Any]) -> None:
+        self.folded: dict[str, None] = {}
+        self._root = workspace.rstrip("/") + "/"
+        self._arguments = arguments
+        self._within = ""
+        self._shapes: tuple[tuple[tuple[str, ...], Callable[[Json], Json]], ...] = (
+            (("faulting_frame", "frames"), _crash),
+            (("user_frame", "frames"), _frames_once),
+            (("run_id", "remote_path"), _deployed),
+            (("group_clean",), _ending),
+            (("id", "frames"), _stack),
+            (("level", "function"), self._frame),
+            (("name", "value", "arg"), self._variable),
+            (("time_iso", "message"), _log_entry),
+            (("diagnostics", "steps"), self._build),
+            (("severity", "message", "source"), self._diagnostic),
+            (("interpreter", "debug_info"), self._artifact),
+            (("thread_count", "threads"), _process),
+            (("checks", "privileges"), self._environment),
+        )
+
+    def of(self, result: Json) -> Json:
+        return _without(self._object(result, {}), *echoes_in(result, self._arguments) - {"run_id"})
+
+    def _object(self, fields: Json, above: Json) -> Json:
+        """`above` is what the objects around this one have already said."""
+        for names, rule in self._shapes:
+            if all(name in fields for name in names):
+                fields = rule(fields)
+        said = above | {name: fields[name] for name in _INHERITED if fields.get(name)}
+        said |= {name: f"{above.get(name, '')}\n{fields.get(name) or ''}" for name in _SAID_ONCE}
+        brief = {}
+        for name, value in fields.items():
+            if not above:
+                self._within = name
+            if not _is_no_news(name, value, above):
+                value = self._value(name, value, fields, said)
+                if value not in ("", [], {}) or name in _ANSWERS:
+                    brief[name] = value
+        return brief
+
+    def _value(self, name: str, value: Any, fields: Json, said: Json) -> Any:
+        if isinstance(value, dict):
+            return self._object(value, said)
+        if is_list_of(value, "level", "function"):
+            value = self._frames(value, is_crash="faulting_thread_id" in fields)
+        elif name == "locals" and is_list_of(value, "name", "value"):
+            value = _useful_locals(value)
+        if isinstance(value, list):
+            return [self._object(each, said) if isinstance(each, dict) else each for each in value]
+        return value.removeprefix(self._root) if name in _HOST_PATHS and isinstance(value, str) else value
+
+    def _fold(self, name: str = "") -> None:
+        self.folded[self._within or name] = None
+
+    def _frames(self, frames: list[Json], *, is_crash: bool) -> list[Json]:
+        """Only the innermost frame with source keeps the lines around its own."""
+        kept = frames
+        if self._arguments.get("max_frames") is None:
+            kept = fold_library_frames(frames, keep_innermost=is_crash)
+        if len(kept) < len(frames):
+            self._fold()
+        brief, around = [], _LINES_AROUND if is_crash else 0
+        for frame in kept:
+            if source := frame.get("source"):
+                near = (each for each in source if abs(each["line"] - (frame["line"] or 0)) <= around)
+                frame, around = frame | {"source": [each for each in near if each["text"].strip()]}, 0
+            brief.append(frame)
+        return brief
+
+    def _frame(self, frame: Json) -> Json:
+        has_place = frame.get("line") or frame.get("library_offset") or frame.get("library")
+        brief = _without(frame, "address") if has_place else frame
+        if frame.get("library_frames"):
+            brief = _without(brief, "file", "line")
+        return brief | {"function": frame["function"] and self._name(frame["function"])}
+
+    def _variable(self, variable: Json) -> Json:
+        value, kind = variable["value"], variable.get("type")
+        if value and len(value) > _LONGEST_VALUE:
+            self._fold()
+            value = with_usual_spelling(value)[:_LONGEST_VALUE] + "…"
+        return variable | {"type": kind and self._name(kind), "value": value}
+
+    def _name(self, name: str) -> str:
+        if "…" in (short := shorten_name(name)):
+            self._fold()
+        return short
+
+    def _build(self, build: Json) -> Json:
+        """Steps that went well are left out, and so are the lines of a failed one that are diagnostics."""
+        messages = {each["message"] for each in build["diagnostics"]}
+        failed = []
+        for step in build["steps"]:
+            if step["exit_code"] != 0:
+                lines = (each for each in step["output"].splitlines() if not _is_diagnostic(each, messages))
+                failed.append(_without(step, "duration_s") | {"output": "\n".join(lines)})
+        if any(each["output"] for each in build["steps"] if each["exit_code"] == 0):
+            self._fold("steps")
+        return _without(build, "directory") | {"steps": failed}
+
+    def _diagnostic(self, diagnostic: Json) -> Json:
+        """Of the notes about headers outside the workspace, a template error has dozens."""
+        notes = diagnostic.get("notes") or ()
+        outside = [
+            index
+            for index, note in enumerate(notes)
+            if (note["file"] or "").startswith("/") and not note["file"].startswith(self._root)
+        ]
+        if dropped := set(outside[_MOST_LIBRARY_NOTES:]):
+            self._fold()
+        kept = [_respelt(note) for index, note in enumerate(notes) if index not in dropped]
+        return _respelt(_without(diagnostic, "source")) | {"notes": kept}
+
+    def _artifact(self, artifact: Json) -> Json:
+        brief = _without(artifact, "arch", "type", "interpreter", "qnx", "size")
+        return brief | {"path": artifact["path"].removeprefix(self._root)}
+
+    def _environment(self, report: Json) -> Json:
+        self._fold("privileges")
+        return report | {"privileges": _without(report["privileges"], "tools")}
+
+
+def echoes_in(result: Json, arguments: Mapping[str, Any]) -> set[str]:
+    """The fields that only repeat an argument. `run_id` is needed until the output has been cut."""
+    return {
+        name for name in arguments.keys() & result.keys() if result[name] == arguments[name]
+    } - _NEVER_ECHOES
+
+
+def _is_no_news(name: str, value: Any, above: Json) -> bool:
+    if value is None or name in _BOOKKEEPING or value in _USUAL.get(name, ()):
+        return True
+    if name in _SAID_ONCE:
+        return isinstance(value, str) and value in above.get(name, "")
+    return name in _INHERITED and value == above.get(name)
+
+
+def _crash(crash: Json) -> Json:
+    """The faulting thread's stack is given once, in `frames`."""
+    brief = _without(crash, "signal", "core_path_local", "binary", "binary_original", "program")
+    brief["threads"] = [
+        each | {"frames": []} if each.get("faulting") else each
+        for each in crash.get("threads", ())
+        if each.get("name") or not each.get("faulting")
+    ]
+    provenance = brief.pop("provenance", {})
+    if provenance.get("verified") is False:
+        brief["provenance"] = {"verified": False, "evidence": provenance.get("evidence")}
+    return _without(brief, "core_path_target") if crash.get("run_id") else brief
+
+
+def _frames_once(report: Json) -> Json:
+    """A frame that has a field of its own is also one of `frames`, and is given only there."""
+    frames, repeated = {each["level"]: each for each in report["frames"]}, []
+    for name in ("faulting_frame", "user_frame"):
+        if (frame := report.get(name)) and frame["level"] in frames:
+            frames[frame["level"]] = frames[frame["level"]] | frame
+            repeated.append(name)
+    return _without(report, *repeated) | {"frames": list(frames.values())}
+
+
+def _deployed(run: Json) -> Json:
+    return _without(run, "binary", "remote_path", "remote_binary")
+
+
+def _ending(ending: Json) -> Json:
+    """A stream's size is news only when the result does not hold all of it."""
+    plain = [
+        f"{name}_bytes"
+        for name in STREAM_NAMES
+        if not ending.get(f"{name}_truncated") and "\ufffd" not in ending.get(name, "")
+    ]
+    return _without(ending, "signal", "core_path", *plain)
+
+
+def _stack(stack: Json) -> Json:
+    return _without(stack, "tid") if str(stack.get("tid")) == stack["id"] else stack
+
+
+def _log_entry(entry: Json) -> Json:
+    return _without(entry, "time", "severity")
+
+
+def _process(process: Json) -> Json:
+    threads = process["threads"] or ()
+    return process | {"threads": [_without(each, "name") for each in threads]}
+
+
+def _useful_locals(variables: list[Json]) -> list[Json]:
+    """gdb gives an argument's value at entry too, which says something only if it has changed."""
+    now = {each["name"]: each["value"] for each in variables}
+    return [
+        each
+        for each in variables
+        if not each["name"].endswith("@entry")
+        or each["value"] not in (now.get(each["name"].removesuffix("@entry")), "<optimized out>")
+    ]
+
+
+def _is_diagnostic(line: str, messages: set[str]) -> bool:
+    return any(line.partition(f"{severity}: ")[2] in messages for severity in ("error", "warning"))
+
+
+def _respelt(remark: Json) -> Json:
+    return remark | {"message": with_usual_spelling(remark["message"])}
+
+
+def _without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}

@@ -1,0 +1,123 @@
+"""Gives an agent the result of its call: fitted, with the person's notes, and with the rest kept."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from qnx_workbench.model.calls import Actor
+from qnx_workbench.model.wire import Json
+from qnx_workbench.session.flight import Flight
+from qnx_workbench.session.operation import Call
+from qnx_workbench.session.results.fitting import Fitted, Request, fit
+from qnx_workbench.session.results.forms import Form, budget_of
+from qnx_workbench.session.results.omissions import CallFor, reading_parts
+from qnx_workbench.session.results.order import in_order
+from qnx_workbench.session.results.pages import rest_of, smaller_page
+from qnx_workbench.session.results.parts import first_page
+from qnx_workbench.session.results.sizes import is_small, size_of
+
+if TYPE_CHECKING:
+    from qnx_workbench.session.workbench import Workbench
+
+T = TypeVar("T")
+_NOTES_SHARE = 0.6
+"""Long notes may push the result down to the rest of its budget."""
+_FRAME = size_of({"from_human": [], "result": {}})
+
+
+@dataclass(frozen=True, slots=True)
+class Recipient:
+    """How a client takes its results."""
+
+    form: Form = "uncut"
+    takes_notes: bool = True
+    calls_again: bool = True
+    """False when this workbench ends with the call, and so keeps nothing for a later one."""
+
+
+UNCUT = Recipient()
+
+
+async def off_the_loop(result: Json, work: Callable[[], T]) -> T:
+    return work() if is_small(result) else await asyncio.to_thread(work)
+
+
+class Delivery:
+    """For one result."""
+
+    def __init__(self, session: "Workbench", actor: Actor, recipient: Recipient, *, failed: bool) -> None:
+        self._session = session
+        self._actor = actor
+        self._recipient = recipient
+        self._may_see = Call(0, actor, session).may_see
+        self._takes_notes = recipient.takes_notes and actor.role == "agent"
+        self._budget = budget = budget_of(recipient.form, failed=failed)
+        notes = session.conversation.size_for(actor, self._may_see) if budget and self._takes_notes else 0
+        self._room = budget and budget - _FRAME - min(notes, int(budget * _NOTES_SHARE))
+
+    async def of_call(self, flight: Flight, arguments: Mapping[str, Any], result: Json) -> Json:
+        if not (room := self._room):
+            return self._with_notes(Fitted(result, 0))
+        tool, request = flight.record.tool, self._request(flight.id, arguments)
+        if tool == "operation" and "part" in result:
+            return await self.of_part(result, self._call_for(result["id"]))
+        if tool == "operation" and "result" in result:
+            return await self._of_background_call(result, room)
+        while smaller := await off_the_loop(
+            result,
+            lambda: smaller_page(tool, arguments, result, room, request),  # noqa: B023 - awaited here
+        ):
+            arguments = smaller
+            flight = self._session.dispatcher.start(self._actor, tool, arguments)
+            if not (result := await asyncio.shield(flight.result))["ok"]:
+                again = Delivery(self._session, self._actor, self._recipient, failed=True)
+                return await again.of_call(flight, arguments, result)
+            known = (rest_of(tool, result, request),)
+            request = replace(request, call_for=self._call_for(flight.id), known=known)
+        fitted = await off_the_loop(result, lambda: fit(result, room, request))
+        if "omitted" in fitted.result:
+            self._session.background.keep_cut(flight)
+        return self._with_notes(fitted)
+
+    async def of_value(self, value: Json, call_for: CallFor, *, may_be_brief: bool = True) -> Json:
+        """For what is not the result of an operation."""
+        if not (room := self._room):
+            return self._with_notes(Fitted(value, 0))
+        request = replace(self._request(0, {}), call_for=call_for)
+        request = request if may_be_brief else replace(request, brief=False)
+        return self._with_notes(await off_the_loop(value, lambda: fit(value, room, request)))
+
+    async def of_part(self, part: Json, call_for: CallFor) -> Json:
+        if not (room := self._room):
+            return self._with_notes(Fitted(part, 0))
+        page = await off_the_loop(part, lambda: first_page(part, room, call_for))
+        return self._with_notes(Fitted(page, size_of(page)))
+
+    async def _of_background_call(self, progress: Json, room: int) -> Json:
+        """Its result is fitted as the call itself would have had it."""
+        followed = self._session.background.find(progress["id"], self._actor)
+        request, inner = self._request(followed.id, followed.record.arguments), progress["result"]
+        around = size_of(progress | {"result": {}})
+        fitted = await off_the_loop(inner, lambda: fit(inner, room - around, request))
+        return self._with_notes(Fitted(progress | {"result": fitted.result}, around + fitted.size))
+
+    def _request(self, call_id: int, arguments: Mapping[str, Any]) -> Request:
+        return Request(
+            call_for=self._call_for(call_id),
+            arguments=arguments,
+            brief=self._recipient.form == "brief",
+            workspace=str(self._session.bench.host.workspace.root),
+        )
+
+    def _call_for(self, call_id: int) -> CallFor:
+        if self._recipient.calls_again:
+            return reading_parts("operation", id=call_id)
+        return lambda _part, _offset: "this call again, with --results uncut"
+
+    def _with_notes(self, fitted: Fitted) -> Json:
+        """Nothing is awaited after this, so a cancelled call takes no note with it."""
+        room = self._budget and self._budget - _FRAME - fitted.size
+        conversation = self._session.conversation
+        notes = conversation.deliver(self._actor, self._may_see, room) if self._takes_notes else []
+        return in_order(fitted.result | {"from_human": notes} if notes else fitted.result)

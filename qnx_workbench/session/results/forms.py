@@ -1,0 +1,47 @@
+"""The forms in which a result is sent, and how large each may be."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+Form = Literal["brief", "full", "uncut"]
+FORMS: tuple[Form, ...] = get_args(Form)
+
+FULL_BUDGET = 40_000
+FAILURE_BUDGET = 10_000
+BRIEF_BUDGET = 8_000
+
+_STREAMS = tuple(f"{name}{part}" for name in ("stdout", "stderr") for part in ("", "_tail", "_base64"))
+SIZE_ARGUMENTS: Mapping[str, tuple[str, ...]] = {
+    "max_output_kb": (*_STREAMS, "services"),
+    "max_kb": (*_STREAMS, "text"),
+    "limit": ("entries", "events"),
+    "max_entries": ("entries",),
+    "max_frames": ("frames",),
+    "locals_frames": ("frames",),
+}
+"""The arguments by which a call says how much it wants, and the fields whose size they set."""
+
+
+def form_in(hello: Mapping[str, str]) -> Form:
+    """The form for a connection. The person's screens and commands get everything."""
+    if hello["kind"] not in ("mcp", "call"):
+        return "uncut"
+    return next((each for each in FORMS if each == hello.get("results")), "full")
+
+
+def http_path(form: Form) -> str:
+    return "/mcp" if form == "full" else f"/mcp/{form}"
+
+
+def budget_of(form: Form, *, failed: bool) -> int | None:
+    """In characters of JSON."""
+    if form == "uncut":
+        return None
+    return BRIEF_BUDGET if form == "brief" else FAILURE_BUDGET if failed else FULL_BUDGET
+
+
+def asked_for(arguments: Mapping[str, Any]) -> set[str]:
+    """The fields that the call gave a size of its own. They are sent whole, beside the budget."""
+    given = {name for name, value in arguments.items() if value is not None}
+    fields = {field for name in given & SIZE_ARGUMENTS.keys() for field in SIZE_ARGUMENTS[name]}
+    return fields | {"threads"} if {"thread", "max_frames"} <= given else fields
