@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from qnx_workbench.crashes import causes, examination
+from qnx_workbench.crashes import examination
 from qnx_workbench.crashes.cases import Case, Cases
+from qnx_workbench.crashes.causes.signals import DESCRIPTIONS
 from qnx_workbench.crashes.cores import read_core
 from qnx_workbench.crashes.examination import Findings
 from qnx_workbench.crashes.gdb import GdbEnded
@@ -30,6 +31,7 @@ from qnx_workbench.model.crashes import CrashReport, MappedObject, Provenance, T
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.core_facts import CoreFacts
+from qnx_workbench.platforms.core_memory import CoreMemory
 from qnx_workbench.platforms.debugger import Debugger, Toolbox
 from qnx_workbench.targets.target import Target
 
@@ -40,6 +42,7 @@ MAX_REMEMBERED_EVENTS = 1000
 KEEP_SOURCES_WITHIN_S = 0.05
 
 T = TypeVar("T")
+Work = Callable[[StackReader, CoreMemory], Awaitable[T]]
 
 # gdb's remarks on files that we kept from it on purpose, and on features that a core does not need.
 _NOISE = re.compile(
@@ -113,8 +116,8 @@ class Analyst:
         """
         subject = await self._prepare(case, target, library_symbols=inquiry.library_symbols)
 
-        async def examine(reader: StackReader) -> Findings:
-            found = await examination.examine(reader, Path(case.core), subject.facts, inquiry, case.stderr)
+        async def examine(reader: StackReader, memory: CoreMemory) -> Findings:
+            found = await examination.examine(reader, memory, subject.facts, inquiry, case.stderr)
             from_gdb = (each for each in reader.gdb.warnings if not _NOISE.search(each))
             return replace(found, warnings=(*found.warnings, *from_gdb))
 
@@ -122,7 +125,7 @@ class Analyst:
             findings = await self._with_gdb(subject, examine, library_symbols=inquiry.library_symbols)
         except WorkbenchError as error:
             if error.code in ("tool_missing", "gdb_failed"):
-                error.partial = _as_report(subject, examination.without_gdb(subject.facts), inquiry)
+                error.partial = _as_report(subject, examination.without_gdb(subject.facts, inquiry), inquiry)
             raise
         return _as_report(subject, findings, inquiry)
 
@@ -146,7 +149,7 @@ class Analyst:
         )
         subject = await self._prepare(case, target, library_symbols=False)
         return await self._with_gdb(
-            subject, lambda reader: examination.read_live_stacks(reader, subject.facts, first)
+            subject, lambda reader, memory: examination.read_live_stacks(reader, memory, subject.facts, first)
         )
 
     async def aclose(self) -> None:
@@ -194,9 +197,7 @@ class Analyst:
             warnings=warnings,
         )
 
-    async def _with_gdb(
-        self, subject: _Subject, work: Callable[[StackReader], Awaitable[T]], *, library_symbols: bool = False
-    ) -> T:
+    async def _with_gdb(self, subject: _Subject, work: Work[T], *, library_symbols: bool = False) -> T:
         """Tries each gdb in turn, and one that was killed a second time."""
         hint = (
             "Install gdb, or gdb-multiarch for another architecture (apt install gdb gdb-multiarch), "
@@ -219,7 +220,7 @@ class Analyst:
         self,
         debugger: Debugger,
         subject: _Subject,
-        work: Callable[[StackReader], Awaitable[T]],
+        work: Work[T],
         library_symbols: bool,
     ) -> T:
         core, facts, modules = Path(subject.case.core), subject.facts, subject.modules
@@ -237,7 +238,9 @@ class Analyst:
                         hint = "Check that this gdb supports the core's architecture: `qnx-workbench doctor`."
                         raise WorkbenchError("gdb_failed", f"gdb cannot load the core: {reply.error}", hint)
                     gdb.warnings += filter(None, [reply.error])
-                return await work(StackReader(gdb, facts, modules, self._sources))
+                with core.open("rb") as file:
+                    memory = await in_thread_to_the_end(lambda: CoreMemory(file))
+                    return await work(StackReader(gdb, facts, modules, self._sources), memory)
         except TimeoutError as error:
             hint = "Ask for less: lower max_frames, and leave library_symbols off."
             raise WorkbenchError("gdb_failed", f"gdb took over {GDB_TIMEOUT_S} s.", hint) from error
@@ -249,27 +252,27 @@ class Analyst:
 
 
 def _as_report(subject: _Subject, findings: Findings, inquiry: Inquiry) -> CrashReport:
-    case, facts, evidence = subject.case, subject.facts, findings.evidence
+    case, facts, explained = subject.case, subject.facts, findings.explained
     signal, verified = facts.signal, subject.provenance.verified
-    innermost = next(iter(evidence.frames), None)
+    innermost = next(iter(findings.frames), None)
     binary = str(subject.binary) if subject.binary else None
     is_complete = verified and all(each.code for each in subject.modules)
     return CrashReport(
-        summary=("" if verified else "Unverified: ") + causes.summarise(evidence, handled=inquiry.handled),
+        summary=("" if verified else "Unverified: ") + explained.summary,
         target=case.target,
         run_id=case.run_id,
         signal=signal.number if signal else None,
         signal_name=signal.name if signal else None,
-        signal_description=causes.DESCRIPTIONS.get(signal.name) if signal else None,
+        signal_description=DESCRIPTIONS.get(signal.name) if signal else None,
         si_code=signal.code if signal else None,
         si_code_name=signal.code_name if signal else None,
         fault_address=hex(signal.address) if signal and signal.address is not None else None,
-        faulting_instruction=evidence.instruction,
+        faulting_instruction=explained.instruction,
         faulting_thread_id=str(facts.threads[0].tid) if signal else None,
         faulting_frame=innermost,
-        user_frame=evidence.user_frame,
+        user_frame=explained.user_frame,
         fault_in_user_code=bool(innermost and innermost.user_code),
-        frames=tuple(evidence.frames[: inquiry.max_frames]),
+        frames=tuple(findings.frames[: inquiry.max_frames]),
         threads=findings.threads,
         provenance=subject.provenance,
         core_path_target=case.core_path_target,
@@ -277,7 +280,9 @@ def _as_report(subject: _Subject, findings: Findings, inquiry: Inquiry) -> Crash
         binary=binary,
         binary_original=case.binary or case.snapshot_of or binary,
         gdb_warnings=tuple(dict.fromkeys((*subject.warnings, *findings.warnings)))[:MAX_WARNINGS],
-        signature=causes.signature_of(evidence),
+        signature=explained.signature,
+        phase=explained.phase,
+        next_step=explained.next_step,
         values=findings.values,
         selected_frame=findings.selected_frame,
         program=facts.program_name,

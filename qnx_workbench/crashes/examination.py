@@ -1,36 +1,49 @@
 """The questions that a report puts to gdb."""
 
-from collections.abc import Collection
+import asyncio
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from qnx_workbench.crashes.aborts import abort_message, exception_in_flight
-from qnx_workbench.crashes.causes import Evidence
+from qnx_workbench.crashes.causes import summary
+from qnx_workbench.crashes.causes.evidence import Evidence
+from qnx_workbench.crashes.causes.summary import Crash
 from qnx_workbench.crashes.expressions import evaluate
+from qnx_workbench.crashes.gathering import Gatherer
 from qnx_workbench.crashes.inquiry import Inquiry
-from qnx_workbench.crashes.operands import divisors, pointers
-from qnx_workbench.crashes.phases import phase_of
+from qnx_workbench.crashes.phases import innermost_own, phase_of
 from qnx_workbench.crashes.stacks import StackReader
-from qnx_workbench.model.crashes import Evaluation, Frame, ThreadStack
+from qnx_workbench.crashes.thread_choice import MAX_THREADS, choose_threads
+from qnx_workbench.model.crashes import Evaluation, Frame, Phase, ThreadStack
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.platforms.core_facts import CoreFacts, CoreThread
+from qnx_workbench.platforms.core_memory import CoreMemory
 
-MAX_THREADS = 64
 FRAMES_OF_OTHER_THREADS = 16
 _SCANNED_FRAMES = 96
-_MAX_OPERANDS = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explained:
+    summary: str
+    next_step: str | None
+    phase: Phase | None
+    signature: str
+    instruction: str | None
+    user_frame: Frame | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    evidence: Evidence
+    explained: Explained
+    frames: Sequence[Frame]
+    """Of the faulting thread."""
     threads: tuple[ThreadStack, ...]
     selected_frame: Frame | None = None
     values: tuple[Evaluation, ...] | None = None
     warnings: tuple[str, ...] = ()
 
 
-def without_gdb(facts: CoreFacts) -> Findings:
+def without_gdb(facts: CoreFacts, inquiry: Inquiry) -> Findings:
     """Each thread, with the one frame that its registers give."""
     stacks = []
     for thread in facts.threads[:MAX_THREADS]:
@@ -40,82 +53,103 @@ def without_gdb(facts: CoreFacts) -> Findings:
         if loaded and library:
             frame = replace(frame, library_offset=hex(thread.pc - loaded.base))
         stacks.append(_stack(facts, thread, None, [frame]))
-    return Findings(evidence=Evidence(facts=facts, frames=stacks[0].frames), threads=tuple(stacks))
+    first, frames = facts.threads[0], stacks[0].frames
+    crash = Crash(first=Evidence(facts=facts, signal=facts.signal, frames=frames, pc=first.pc, sp=first.sp))
+    return Findings(explained=_explain(crash, inquiry), frames=frames, threads=tuple(stacks))
 
 
 async def read_live_stacks(
-    reader: StackReader, facts: CoreFacts, first: Collection[int] = ()
+    reader: StackReader, memory: CoreMemory, facts: CoreFacts, first: Collection[int] = ()
 ) -> tuple[ThreadStack, ...]:
     """Each thread's stack, with source lines at its innermost frame of the user's."""
     names = await reader.list_threads()
     stacks = []
-    listed = [each for each in facts.threads if each.tid in names]
-    for thread in sorted(listed, key=lambda each: each.tid not in first)[:MAX_THREADS]:
-        whole = await reader.frames(thread.tid, scanned=_SCANNED_FRAMES)
-        frames = whole[:FRAMES_OF_OTHER_THREADS]
-        if own := next((each for each in frames if each.user_code), None):
-            frames[frames.index(own)] = await reader.with_source(own)
-        stack = _stack(facts, thread, names[thread.tid], frames)
-        stacks.append(replace(stack, faulting=False, phase=phase_of(whole)))
+    for thread in await _shown_threads(memory, facts, first):
+        if thread.tid in names:
+            frames = await reader.frames(thread.tid, scanned=_SCANNED_FRAMES)
+            if own := innermost_own(frames):
+                frames[frames.index(own)] = await reader.with_source(own)
+            stacks.append(replace(_stack(facts, thread, names[thread.tid], frames), faulting=False))
     return tuple(sorted(stacks, key=lambda stack: stack.tid or 0))
 
 
 async def examine(
-    reader: StackReader, core: Path, facts: CoreFacts, inquiry: Inquiry, stderr: str
+    reader: StackReader, memory: CoreMemory, facts: CoreFacts, inquiry: Inquiry, stderr: str
 ) -> Findings:
     names = await reader.list_threads()
     faulting, chosen = facts.threads[0], _chosen_thread(facts, inquiry)
+    threads = list(dict.fromkeys((*await _shown_threads(memory, facts, [faulting.tid]), chosen)))
     scanned = max(inquiry.max_frames, _SCANNED_FRAMES)
+    others = {
+        each.tid: await reader.frames(each.tid, scanned=scanned) if each.tid in names else []
+        for each in threads[1:]
+    }
+    # The faulting thread comes last, since gdb forgets a thread's frames as it turns to another.
     frames = await reader.frames(faulting.tid, scanned=scanned, to_the_end=True)
-    stacks, chosen_frames = [], frames
-    for thread in dict.fromkeys((*facts.threads[:MAX_THREADS], chosen)):
-        is_chosen = thread is chosen and inquiry.selects
-        own = frames if thread is faulting else []
-        if thread is not faulting and thread.tid in names:
-            own = await reader.frames(
-                thread.tid, scanned=scanned if is_chosen else 2 * FRAMES_OF_OTHER_THREADS
-            )
-        chosen_frames = own if is_chosen else chosen_frames
-        shown = own[: inquiry.max_frames if is_chosen else FRAMES_OF_OTHER_THREADS]
-        stacks.append(_stack(facts, thread, names.get(thread.tid), shown))
+    stacks = {faulting.tid: frames, **others}
     if len(facts.threads) > MAX_THREADS:
         reader.warnings.append(
-            f"Of {len(facts.threads)} threads, {MAX_THREADS} are shown; `thread` reads any."
+            f"Of {len(facts.threads)} threads, {MAX_THREADS} are shown, those with unusual stacks first; "
+            "`thread` reads any."
         )
-    evidence = Evidence(
-        facts=facts,
-        frames=await _in_detail(reader, Evidence(facts=facts, frames=frames), inquiry.locals_frames),
-        instruction=await reader.instruction_at(faulting.pc),
-    )
-    if facts.signal and facts.signal.name == "SIGABRT":
-        evidence = replace(
-            evidence,
-            last_words=f"{stderr}\n{await abort_message(reader.gdb, core)}",
-            exception=await exception_in_flight(reader.gdb, core, faulting.sp),
-        )
-    evidence = replace(evidence, operands=await _operands(reader, evidence))
-    selected, values = (
-        await _select(reader, chosen.tid, chosen_frames, inquiry) if inquiry.selects else (None, ())
-    )
+    gatherer = Gatherer(reader, memory, facts, stderr)
+    crash = await gatherer.find_crash(frames, others)
+    detailed = await _in_detail(reader, crash, frames, inquiry.locals_frames)
+    crash = await gatherer.add_values(crash, detailed)
+    selected, values = None, None
+    if inquiry.selects:
+        own = crash.first.user_frame if chosen is faulting else innermost_own(stacks[chosen.tid])
+        level = inquiry.frame if inquiry.frame is not None else own.level if own else 0
+        selected, values = await _select(reader, chosen.tid, stacks[chosen.tid], level, inquiry)
+    shown = {chosen.tid: inquiry.max_frames} if inquiry.selects else {}
     return Findings(
-        evidence=evidence,
-        threads=tuple(stacks),
+        explained=_explain(crash, inquiry),
+        frames=detailed,
+        threads=tuple(
+            _stack(facts, each, names.get(each.tid), stacks[each.tid], shown.get(each.tid))
+            for each in threads
+        ),
         selected_frame=selected,
         values=values or None,
         warnings=tuple(reader.warnings),
     )
 
 
-def _stack(facts: CoreFacts, thread: CoreThread, name: str | None, frames: list[Frame]) -> ThreadStack:
+def _explain(crash: Crash, inquiry: Inquiry) -> Explained:
+    instruction = (crash.in_handler or crash.first).instruction
+    return Explained(
+        summary=summary.summarise(crash, handled=inquiry.handled),
+        next_step=summary.next_step(crash),
+        phase=crash.phase,
+        signature=summary.signature_of(crash.first),
+        instruction=instruction.text if instruction else None,
+        user_frame=crash.first.user_frame,
+    )
+
+
+async def _shown_threads(
+    memory: CoreMemory, facts: CoreFacts, first: Collection[int]
+) -> Sequence[CoreThread]:
+    if len(facts.threads) <= MAX_THREADS:
+        return facts.threads
+    return await asyncio.to_thread(choose_threads, memory, facts, first)
+
+
+def _stack(
+    facts: CoreFacts, thread: CoreThread, name: str | None, frames: list[Frame], count: int | None = None
+) -> ThreadStack:
+    """Without a `count`, the stack is cut short, but not before its innermost frame of the user's."""
+    own = next((index for index, each in enumerate(frames) if each.user_code), 0)
     return ThreadStack(
         id=str(thread.tid),
         target_id=f"pid {facts.pid} tid {thread.tid}",
         name=name,
         state=thread.state,
         faulting=thread is facts.threads[0] and facts.signal is not None,
-        frames=tuple(frames),
+        frames=tuple(frames[: count or max(FRAMES_OF_OTHER_THREADS, own + 1)]),
         pid=facts.pid,
         tid=thread.tid,
+        phase=phase_of(frames),
     )
 
 
@@ -127,23 +161,23 @@ def _chosen_thread(facts: CoreFacts, inquiry: Inquiry) -> CoreThread:
     raise invalid_argument("thread", f"the core has no thread {inquiry.thread}", f"Its threads are {known}.")
 
 
-async def _in_detail(reader: StackReader, evidence: Evidence, with_locals: int) -> list[Frame]:
+async def _in_detail(reader: StackReader, crash: Crash, frames: list[Frame], with_locals: int) -> list[Frame]:
     """Frames of the system's libraries do not use up the count, since the cause is seldom there."""
-    tid = evidence.facts.threads[0].tid
-    own = [each for each in evidence.at_fault if each.user_code and each.line]
+    tid = crash.first.facts.threads[0].tid
+    own = [each for each in crash.first.frames if each.user_code and each.line]
     detailed = {}
-    for index, frame in enumerate(own[: max(with_locals, 1)]):
+    # Before main, a caller's line may name the global that is to blame.
+    for index, frame in enumerate(own[: max(with_locals, 3 if crash.first.phase == "before_main" else 1)]):
         frame = await reader.with_source(frame)
         detailed[frame.level] = await reader.with_locals(tid, frame) if index < with_locals else frame
-    return [detailed.get(each.level, each) for each in evidence.frames]
+    if in_handler := crash.in_handler and crash.in_handler.user_frame:
+        detailed[in_handler.level] = await reader.with_source(in_handler)
+    return [detailed.get(each.level, each) for each in frames]
 
 
 async def _select(
-    reader: StackReader, tid: int, frames: list[Frame], inquiry: Inquiry
+    reader: StackReader, tid: int, frames: list[Frame], level: int, inquiry: Inquiry
 ) -> tuple[Frame, tuple[Evaluation, ...]]:
-    level = inquiry.frame
-    if level is None:
-        level = next((each.level for each in frames if each.user_code), 0)
     deepest = frames[-1].level if frames else -1
     frame = await reader.frame(tid, level) if level <= deepest else None
     if frame is None:
@@ -156,18 +190,3 @@ async def _select(
         await evaluate(reader.gdb, place, each, members=inquiry.members) for each in inquiry.expressions
     ]
     return frame, tuple(values)
-
-
-async def _operands(reader: StackReader, evidence: Evidence) -> dict[str, str]:
-    frame, signal = evidence.user_frame, evidence.facts.signal
-    if not (frame and frame.source and signal and signal.name in ("SIGSEGV", "SIGBUS", "SIGFPE")):
-        return {}
-    line = next(each.text for each in frame.source if each.current)
-    names = (
-        divisors(line)
-        if signal.name == "SIGFPE"
-        else pointers(line, in_callee=frame is not evidence.at_fault[0])
-    )
-    place = reader.place(evidence.facts.threads[0].tid, frame.level)
-    values = [await evaluate(reader.gdb, place, name) for name in names[:_MAX_OPERANDS]]
-    return {each.expression: each.value for each in values if each.value}

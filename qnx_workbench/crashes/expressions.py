@@ -1,6 +1,7 @@
 """Reads values from a core. An expression can only look."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from qnx_workbench.crashes.gdb import Gdb, quote
@@ -10,7 +11,9 @@ MAX_EXPRESSION_CHARACTERS = 500
 MAX_VALUE_CHARACTERS = 2000
 MAX_MEMBERS = 100
 
-_REGISTER = r"pc|sp|fp|lr|cpsr|eflags|[re](?:[abcd]x|[sd]i|[sb]p|ip)|[rxwdsv]\d{1,2}|xmm\d{1,2}|_siginfo"
+_REGISTER = (
+    r"pc|sp|fp|lr|cpsr|eflags|[re](?:[abcd]x|[sd]i|[sb]p|ip)|[rxwdsv]\d{1,2}|r\d{1,2}d|xmm\d{1,2}|_siginfo"
+)
 _REFUSALS = (
     (r"""[^\x20-\x7e]|["`;{}#\\]""", "Only names, numbers and C operators are allowed."),
     # gdb's own functions, such as $_shell, all begin with a dollar.
@@ -62,6 +65,16 @@ async def evaluate(gdb: Gdb, place: str, expression: str, *, members: bool = Fal
         type=variable.fields.get("type"),
         members=tuple(await _members(gdb, variable.fields["name"]))[:MAX_MEMBERS] if expand else None,
     )
+
+
+async def read_values(gdb: Gdb, questions: Sequence[tuple[str, str]]) -> list[str]:
+    """The value of each expression at its place, all in one round trip. Empty where there is none."""
+    allowed = [each for each in questions if not refusal(each[1])]
+    replies = await gdb.ask_all(
+        [f"-data-evaluate-expression {at} {quote(f' {text}')}" for at, text in allowed]
+    )
+    values = {each: str(reply.fields.get("value", "")) for each, reply in zip(allowed, replies, strict=True)}
+    return [values.get(each, "") for each in questions]
 
 
 def _has_members(variable: dict[str, Any]) -> bool:

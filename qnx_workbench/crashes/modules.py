@@ -22,7 +22,11 @@ MAX_FETCHED_FILES = 32
 MAX_FETCHED_BYTES = 256 * 1024 * 1024
 FETCH_TIMEOUT_S = 120
 _STACK_BYTES_SCANNED = 64 * 1024
-_RUNTIME = re.compile(r"ld|lib(c|m|pthread|gcc_s|stdc\+\+|c\+\+)[.-]")
+# A compiler in a folder of its own brings these, often with debug information.
+_RUNTIME = re.compile(
+    r"ld-|ldqnx|lib(c|m|pthread|gcc_s|unwind|atomic|gomp|stdc\+\+|c\+\+(abi)?|([altm]|ub|hwa)san)(\.so|-\d)"
+    r"|libclang_rt\."
+)
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib", "/proc/boot/", "/system/")
 
 
@@ -65,7 +69,8 @@ class ModuleFinder:
             memory = CoreMemory(file)
             for loaded in self._facts.objects:
                 is_program = loaded is self._facts.program
-                module = Module(loaded, own=is_program or not loaded.path.startswith(_SYSTEM_FOLDERS))
+                is_the_systems = loaded.path.startswith(_SYSTEM_FOLDERS) or _RUNTIME.match(loaded.name)
+                module = Module(loaded, own=is_program or not is_the_systems)
                 if is_program and binary:
                     module.offer([binary])
                 elif loaded.build_id or not is_program:

@@ -29,6 +29,26 @@ def pointers(line: str, *, in_callee: bool) -> list[str]:
     return _surely_used(code, names, has_rival=bool(_COMPUTED_POINTER.search(code)))
 
 
+def elements(line: str) -> list[tuple[str, str]]:
+    """Each array that the line indexes, with the index as written."""
+    code = _NOT_CODE.sub("", line)
+    found = []
+    for chain in re.finditer(_CHAIN, code):
+        for bracket in re.finditer(r"\[", code[chain.start() : chain.end() + 1]):
+            at = chain.start() + bracket.start()
+            if index := re.match(r"\[([^\[\]]+)\]", code[at:]):
+                found.append((code[chain.start() : at], index[1].strip()))
+    return list(dict.fromkeys(found))
+
+
+def variables(line: str) -> list[str]:
+    """The plain names that the line uses. A member is none, nor is a name that the line declares."""
+    code = _NOT_CODE.sub("", line)
+    declared = re.findall(r"(?<!return)(?<!else)(?<=[\w>])(?: +[*&]*|[*&]+ +)(\w+) *[=({;]", code)
+    names = re.findall(r"(?<![\w.])(?<!->)[A-Za-z_]\w*", code)
+    return [each for each in dict.fromkeys(names) if each not in declared]
+
+
 def _surely_used(code: str, names: list[str], *, has_rival: bool) -> list[str]:
     """A branch may have skipped one. `has_rival`: some other operand cannot be read, and may be the cause."""
     names = list(dict.fromkeys(names))

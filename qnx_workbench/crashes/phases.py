@@ -29,7 +29,7 @@ def phase_of(frames: Sequence[Frame], constructors: Collection[str] = ()) -> Pha
     """
     in_constructor = False
     for frame in frames:
-        if frame.function in _SIGNAL_FRAMES:
+        if is_signal_frame(frame):
             return "signal_handler"
         if _is_runtime(frame, _EXIT):
             return "exit"
@@ -71,14 +71,24 @@ def split_at_handler(frames: Sequence[Frame]) -> tuple[Sequence[Frame], Sequence
     With no handler the first is empty and the second is the whole stack.
     """
     for index, frame in enumerate(frames):
-        if frame.function in _SIGNAL_FRAMES:
+        if is_signal_frame(frame):
             return frames[:index], frames[index + 1 :]
     return (), frames
+
+
+def is_signal_frame(frame: Frame) -> bool:
+    """Whether it is the frame between a handler and what that interrupted."""
+    return frame.function in _SIGNAL_FRAMES
 
 
 def is_exiting(frames: Sequence[Frame]) -> bool:
     """Whether the thread is inside exit(), whatever it does there."""
     return any(_is_runtime(each, _EXIT) for each in frames)
+
+
+def called_by_exit(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """The frames of the destructor or atexit handler that exit() is running."""
+    return next((frames[:index] for index, each in enumerate(frames) if _is_runtime(each, _EXIT)), ())
 
 
 def how_exit_began(frames: Sequence[Frame]) -> str:

@@ -24,7 +24,11 @@ _OUTERMOST_FRAMES = 48
 
 # "LWP 7", "Thread 0x7f00 (LWP 7)", or from the SDP's gdb "pid 9 tid 7".
 _TID = re.compile(r"(?:LWP|tid) (\d+)|^process (\d+)$")
-_SYSTEM_SOURCE = re.compile(r"/usr/include/|/include/c\+\+/|/lib/gcc(-cross)?/|-linux-(gnu|musl)/include/")
+# The system's headers, and the sources of the compilers' runtimes, which may be linked in statically.
+_SYSTEM_SOURCE = re.compile(
+    r"/usr/include/|/include/(c\+\+/|g\+\+-v)|/lib(64)?/(gcc(-cross)?|clang)/|-linux-(gnu|musl)/include/"
+    r"|(^|/)(libstdc\+\+-v3|libsanitizer|libgcc|libcxx(abi)?/(src|include)|compiler-rt/lib)/"
+)
 _RUNTIME_FUNCTION = re.compile(r"_|std::|(abort|raise|gsignal|pthread_\w+|start_thread|clone3?)$")
 
 

@@ -18,6 +18,11 @@ def line_of(marker, source="faults.c"):
     return next(number for number, line in enumerate(lines, 1) if line.endswith(f"/* {marker} */"))
 
 
+def says(text, pattern):
+    """`...` in the pattern stands for any text."""
+    return re.search(".*".join(map(re.escape, pattern.split("..."))), text)
+
+
 def compile_program(source, *flags, output=None, compiler=None):
     output = output or source.with_suffix("")
     compiler = need(compiler or ("g++" if source.suffix == ".cpp" else "gcc"))
@@ -27,19 +32,23 @@ def compile_program(source, *flags, output=None, compiler=None):
 
 
 def build(workspace, name="faults.c", *flags, **options):
-    (workspace / name).write_bytes((PROGRAMS / name).read_bytes())
+    if not (workspace / name).exists():
+        (workspace / name).write_bytes((PROGRAMS / name).read_bytes())
     return compile_program(workspace / name, *flags, **options)
 
 
-def dump(binary, *arguments, core=None):
-    """Runs the program to its first signal."""
+def dump(binary, *arguments, core=None, passing=""):
+    """Runs the program to its first signal, or past the one that `passing` names to the next."""
     core = core or binary.with_name(f"{binary.name}.core")
     commands = ["set startup-with-shell off", "set debug-file-directory", "run", "gcore dumped", "kill"]
+    if passing:
+        commands[2:3] = [f"handle {passing} stop pass", "run", "continue"]
     argv = [need("gdb"), "-nx", "-batch", *(f"-ex={each}" for each in commands), "--args", binary, *arguments]
     ran = subprocess.run(
         argv, cwd=core.parent, capture_output=True, env={"MALLOC_ARENA_MAX": "1"}, timeout=120
     )
     assert (core.parent / "dumped").exists(), ran
+    core.with_suffix(".stderr").write_bytes(ran.stderr)
     return (core.parent / "dumped").replace(core)
 
 
@@ -51,11 +60,11 @@ async def report_on(bench, core, binary=None, *, stderr="", libraries=(), **inqu
     return await bench.crashes.report(case, Inquiry(**inquiry))
 
 
-def dump_aarch64(workspace, *arguments):
-    """Builds faults.c for aarch64 and crashes it under QEMU. Gives the binary, the core and its objects."""
+def dump_aarch64(workspace, *arguments, source="faults.c"):
+    """Builds a program for aarch64 and crashes it under QEMU. Gives the binary, the core and its objects."""
     if resource.getrlimit(resource.RLIMIT_CORE)[1] != resource.RLIM_INFINITY:
         lacking("QEMU writes no core under a hard limit on core size")
-    binary = build(workspace, "faults.c", PROGRAMS / "objects.c", compiler="aarch64-linux-gnu-gcc")
+    binary = build(workspace, source, PROGRAMS / "objects.c", compiler="aarch64-linux-gnu-gcc")
     qemu = [need("qemu-aarch64"), "-s", "262144", "-L", AARCH64_ROOT, binary, *arguments]
     # The filter is this process's own. It keeps the core of QEMU itself, which follows, small.
     argv = ["sh", "-c", 'ulimit -c unlimited; echo 0 > /proc/$$/coredump_filter; exec "$@"', "sh", *qemu]

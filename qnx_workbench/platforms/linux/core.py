@@ -79,7 +79,8 @@ def _signal(number: int, information: bytes | None) -> Signal | None:
     code, address = struct.unpack_from("<8xi4xQ", information)
     signal = replace(signal, code=code, code_name=signals.code_name(number, code))
     if code <= 0:
-        return replace(signal, sender=address & 0xFFFFFFFF)
+        # A timer's signal has the timer's id in that place.
+        return signal if signal.code_name == "SI_TIMER" else replace(signal, sender=address & 0xFFFFFFFF)
     # A general protection fault has no address; the field then holds a zero that means nothing.
     return signal if code == signals.SI_KERNEL else replace(signal, address=address)
 

@@ -2,7 +2,6 @@
 
 import re
 import struct
-from pathlib import Path
 
 from qnx_workbench.crashes.gdb import Gdb, quote
 from qnx_workbench.platforms.core_memory import CoreMemory
@@ -16,26 +15,21 @@ _WITH_MESSAGE = re.compile(
 )
 
 
-async def abort_message(gdb: Gdb, core: Path) -> str:
+async def abort_message(gdb: Gdb, memory: CoreMemory) -> str:
     """glibc keeps its last words for debuggers, after a four-byte size."""
     address = await _value(gdb, "*(unsigned long *) &__abort_msg")
-    if not address.isdigit() or not int(address):
-        return ""
-    with core.open("rb") as file:
-        return CoreMemory(file).text(int(address) + 4)
+    return memory.text(int(address) + 4) if address.isdigit() and int(address) else ""
 
 
-async def exception_in_flight(gdb: Gdb, core: Path, sp: int) -> str | None:
+async def exception_in_flight(gdb: Gdb, memory: CoreMemory, sp: int) -> str | None:
     """Its type and message, if the top of the stack points to exactly one exception."""
-    with core.open("rb") as file:
-        memory = CoreMemory(file)
-        stack = memory.read(sp & ~7, _STACK_BYTES_SCANNED)
-        words = set(struct.unpack_from(f"<{len(stack) // 8}Q", stack))
-        headers = [word for word in words if memory.read(word, 8) in _VENDORS]
-        if len(headers) != 1:
-            return None
-        type_at = memory.word(headers[0] + _TYPE_AT)
-        message = memory.text(memory.word(headers[0] + _MESSAGE_AT), 300)
+    stack = memory.read(sp & ~7, _STACK_BYTES_SCANNED)
+    words = set(struct.unpack_from(f"<{len(stack) // 8}Q", stack))
+    headers = [word for word in words if memory.read(word, 8) in _VENDORS]
+    if len(headers) != 1:
+        return None
+    type_at = memory.word(headers[0] + _TYPE_AT)
+    message = memory.text(memory.word(headers[0] + _MESSAGE_AT), 300)
     named = re.search(r"<typeinfo for ([^@]+?)(@.*)?>$", await _value(gdb, f"(void *) {type_at:#x}"))
     if named is None:
         return None

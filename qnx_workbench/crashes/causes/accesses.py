@@ -1,0 +1,226 @@
+"""Reads and writes that faulted. The last rules name no cause, and give only what is known."""
+
+from qnx_workbench.crashes.causes.aborts import ALLOCATOR
+from qnx_workbench.crashes.causes.evidence import MAX_OFFSET, Cause, Evidence, Rule, subject
+from qnx_workbench.crashes.causes.values import describe, is_no_address, likeness
+from qnx_workbench.crashes.instructions import WORD, signed
+from qnx_workbench.platforms.core_memory import PAGE, READABLE, WRITABLE
+
+# No system maps anything below this unless it is asked to.
+_LOWEST_ADDRESS = 16 * PAGE
+_OVERWRITTEN = ", so it was probably overwritten, or read from memory that holds no pointer"
+_BUS_CODES = {
+    "BUS_ADRERR": "which is mapped but has nothing behind it, as past the end of a file",
+    "BUS_ENDOBJ": "past the end of a mapped object",
+}
+
+
+def _verb(evidence: Evidence) -> str:
+    if evidence.access is None:
+        return "access"
+    return "write access" if evidence.access.is_write else "read access"
+
+
+def _pointer(evidence: Evidence) -> int | None:
+    """The pointer that the fault is counted from: one on the line, or else the instruction's own."""
+    if evidence.bad_pointers:
+        return next(iter(evidence.bad_pointers.values()))
+    access = evidence.access
+    is_near = access and access.base is not None and abs(signed(access.address - access.base)) < MAX_OFFSET
+    return access.base if access and is_near else None
+
+
+def _holder(evidence: Evidence) -> str:
+    return subject(list(evidence.bad_pointers)) if evidence.bad_pointers else "the pointer is"
+
+
+def _offset(evidence: Evidence, pointer: int) -> str:
+    offset = signed((evidence.address or 0) - pointer)
+    return f" at offset {offset:#x}" if offset else ""
+
+
+def _misaligned(evidence: Evidence) -> Cause | None:
+    access, instruction = evidence.access, evidence.instruction
+    if access and instruction and evidence.is_misaligned(access) and evidence.is_mapped(access.address):
+        needs = f": `{instruction.mnemonic}` needs a multiple of {instruction.alignment}"
+    elif evidence.signal and evidence.signal.code_name == "BUS_ADRALN" and evidence.address is not None:
+        needs = ""
+    else:
+        return None
+    names = [name for name, value in evidence.pointers.items() if access and value == access.base]
+    named = f" ({subject(names)} {evidence.pointers[names[0]]:#x})" if names else ""
+    return Cause(
+        f"misaligned memory access at {evidence.address:#x}{needs}{named}",
+        "Align the object as its type demands, or copy its bytes with memcpy instead of casting a pointer.",
+    )
+
+
+def _nothing_behind_the_mapping(evidence: Evidence) -> Cause | None:
+    where = _BUS_CODES.get(evidence.signal.code_name or "") if evidence.signal else None
+    if where is None or evidence.address is None:
+        return None
+    return Cause(
+        f"{_verb(evidence)} at {evidence.address:#x}, {where}",
+        "Check that the file or shared memory object is, and stays, as long as its mapping.",
+    )
+
+
+def _inside_the_allocator(evidence: Evidence) -> Cause | None:
+    if not evidence.passes_through(ALLOCATOR):
+        return None
+    at = f" at {evidence.address:#x}" if evidence.address is not None else ""
+    named = f" ({_holder(evidence)} {_pointer(evidence):#x})" if evidence.bad_pointers else ""
+    text = f"the allocator faulted{at}{named}, which suggests heap corruption or a bad free"
+    return Cause(text, needs_sanitizer=True)
+
+
+def _dead_object(evidence: Evidence) -> Cause | None:
+    for name, vtable in evidence.vtables.items():
+        return Cause(
+            f"`{name}` points to no live object: its vtable pointer is {describe(evidence, vtable)}. "
+            "The object was freed, overwritten or never constructed",
+            needs_sanitizer=True,
+        )
+    return None
+
+
+def _null(evidence: Evidence) -> Cause | None:
+    pointer, address = _pointer(evidence), evidence.address
+    if address is None or not (pointer == 0 or (address == 0 and not evidence.bad_pointers)):
+        return None
+    if evidence.signal and evidence.signal.code is None and evidence.signal is evidence.facts.signal:
+        return Cause(
+            f"{_verb(evidence)} at {address:#x}, going by the instruction; "
+            f"the core records no fault address, but {_holder(evidence)} 0x0"
+        )
+    named = f" ({_holder(evidence)} NULL)" if evidence.bad_pointers else ""
+    return Cause(f"NULL pointer dereference{_offset(evidence, 0)}{named}")
+
+
+def _minus_one(evidence: Evidence) -> Cause | None:
+    if _pointer(evidence) != WORD - 1:
+        return None
+    return Cause(
+        f"{_verb(evidence)}{_offset(evidence, -1)} through a pointer that is -1, "
+        f"the value of MAP_FAILED{f' ({_holder(evidence)} -1)' if evidence.bad_pointers else ''}",
+        "Check the call that gave the pointer. mmap and its kin fail with MAP_FAILED, not with NULL.",
+    )
+
+
+def _first_pages(evidence: Evidence) -> Cause | None:
+    """A pointer to a member of a NULL object cannot be told from a small number."""
+    address = evidence.address
+    if address is None or address >= _LOWEST_ADDRESS or evidence.is_mapped(address):
+        return None
+    named = f" ({_holder(evidence)} {_pointer(evidence):#x})" if evidence.bad_pointers else ""
+    if not named and evidence.passes_through("printf|scanf|syslog|slog"):
+        return Cause(
+            f"{_verb(evidence)} at {address:#x}, through an argument that is a small number and no address",
+            "Check each argument against the format.",
+        )
+    return Cause(
+        f"{_verb(evidence)} at {address:#x}{named}, which is an offset from a NULL pointer, "
+        "or a small number used as a pointer"
+    )
+
+
+def _read_only(evidence: Evidence) -> Cause | None:
+    address, access = evidence.address, evidence.access
+    is_refused = evidence.signal and evidence.signal.code_name == "SEGV_ACCERR"
+    if address is None or not (access.is_write if access else is_refused):
+        return None
+    mapping, loaded = evidence.facts.mapping_at(address), evidence.facts.object_at(address)
+    if not (mapping.flags & (READABLE | WRITABLE) == READABLE if mapping else loaded):
+        return None
+    if _starts_a_page_after_writable_memory(evidence):
+        return None
+    inside = f", among the string literals, constants and code of {loaded.name}" if loaded else ""
+    return Cause(f"write to read-only memory at {address:#x}{inside}")
+
+
+def _index(evidence: Evidence) -> Cause | None:
+    """The element that the line names lies at the fault, in other memory than the start of its array."""
+    for each in evidence.elements if evidence.address is not None else ():
+        is_at_the_fault = 0 <= (evidence.address or 0) - each.address < PAGE
+        rights = _rights(evidence, each.array)
+        if is_at_the_fault and rights and rights != _rights(evidence, each.address):
+            named = "" if each.index_name == str(each.index) else f": `{each.index_name}` is {each.index}"
+            return Cause(f"{_verb(evidence)} to `{each.expression}`, which is out of bounds{named}")
+    return None
+
+
+def _rights(evidence: Evidence, address: int) -> int:
+    mapping = evidence.facts.mapping_at(address)
+    return mapping.flags if mapping else READABLE * evidence.is_mapped(address)
+
+
+def _past_the_end(evidence: Evidence) -> Cause | None:
+    if not _starts_a_page_after_writable_memory(evidence):
+        return None
+    text = f"{_verb(evidence)} at {evidence.address:#x}, just past the end of writable memory"
+    return Cause(text, needs_sanitizer=True)
+
+
+def _starts_a_page_after_writable_memory(evidence: Evidence) -> bool:
+    if evidence.address is None:
+        return False
+    below = evidence.facts.mapping_at(evidence.address - 64)
+    return bool(below and below.flags & WRITABLE and below.end <= evidence.address)
+
+
+def _not_a_pointer(evidence: Evidence) -> Cause | None:
+    pointer = _pointer(evidence)
+    if pointer is None or evidence.is_mapped(pointer):
+        return None
+    like = likeness(evidence, pointer)
+    if not (like or is_no_address(pointer)):
+        return None
+    looks = f" but looks like {like}" if like else ""
+    # A small negative value is more often an error code or an int that was cast.
+    guess = _OVERWRITTEN if abs(signed(pointer)) >= 2**48 else ""
+    return Cause(f"{_holder(evidence)} {pointer:#x}, which is no address{looks}{guess}", needs_sanitizer=True)
+
+
+def _bad_address(evidence: Evidence) -> Cause | None:
+    address = evidence.address
+    if address is None or evidence.signal is None:
+        return None
+    kind = {"SEGV_MAPERR": "unmapped", "SEGV_ACCERR": "protected"}.get(
+        evidence.signal.code_name or "", "invalid"
+    )
+    shown = evidence.bad_pointers or {
+        name: value for name, value in evidence.pointers.items() if not evidence.is_mapped(value)
+    }
+    held = ", ".join(f"`{name}` is {value:#x}" for name, value in shown.items())
+    source = ", going by the instruction" if evidence.signal.address is None else ""
+    return Cause(
+        f"{_verb(evidence)} to {kind} memory at {address:#x}{source}" + (f" ({held})" if held else ""),
+        needs_sanitizer=evidence.signal.name == "SIGSEGV",
+    )
+
+
+def _no_address(evidence: Evidence) -> Cause | None:
+    known = ["the core records no fault address"]
+    if null := [name for name, value in evidence.pointers.items() if value == 0]:
+        known[0] += f", but {subject(null)} 0x0 on that line"
+    if instruction := evidence.instruction:
+        used = " and ".join(f"{each.address:#x}" for each in instruction.accesses)
+        known.append(f"the instruction is `{instruction.text}`" + (f", which uses {used}" if used else ""))
+    return Cause("; ".join(known))
+
+
+RULES: tuple[Rule, ...] = (
+    _misaligned,
+    _nothing_behind_the_mapping,
+    _inside_the_allocator,
+    _dead_object,
+    _minus_one,
+    _null,
+    _first_pages,
+    _index,
+    _read_only,
+    _past_the_end,
+    _not_a_pointer,
+    _bad_address,
+    _no_address,
+)

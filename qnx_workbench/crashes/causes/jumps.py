@@ -1,0 +1,69 @@
+"""Calls and returns that lead to no code.
+
+x86_64 faults on the instruction itself if the target is no address at all. Otherwise, and always on
+aarch64, the fault comes at the target.
+"""
+
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule
+from qnx_workbench.crashes.causes.values import describe, is_no_address, likeness
+
+
+def bad_target(evidence: Evidence) -> int | None:
+    if not evidence.is_code(evidence.pc):
+        recorded = evidence.signal and evidence.signal.address
+        # A core may lack a mapping that does hold code. The fault is then recorded elsewhere.
+        is_elsewhere = evidence.signal_is("SIGSEGV") and recorded and (recorded - evidence.pc) % 2**56
+        return None if is_elsewhere else evidence.pc
+    target = evidence.instruction and evidence.instruction.target
+    return target if target and is_no_address(target) else None
+
+
+def _is_called(evidence: Evidence) -> bool:
+    if evidence.is_code(evidence.pc):
+        return not (evidence.instruction and evidence.instruction.mnemonic.startswith("ret"))
+    return any(evidence.is_code(int(each.address or "0", 16)) for each in evidence.frames[1:2])
+
+
+def _overwritten_return(evidence: Evidence) -> Cause | None:
+    target = bad_target(evidence)
+    if (
+        target is None
+        or _is_called(evidence)
+        or not (evidence.is_code(evidence.pc) or evidence.returned_to is not None)
+    ):
+        return None
+    return Cause(
+        f"the return address was overwritten with {describe(evidence, evidence.returned_to or target)}, "
+        "most likely by a buffer overflow on the stack",
+        needs_sanitizer=True,
+    )
+
+
+def _null_function(evidence: Evidence) -> Cause | None:
+    is_null = bad_target(evidence) == 0 and _is_called(evidence)
+    return Cause("call through a NULL function pointer") if is_null else None
+
+
+def _bad_function(evidence: Evidence) -> Cause | None:
+    target = bad_target(evidence)
+    if target is None or not _is_called(evidence) or evidence.returned_to is not None:
+        return None
+    text = f"call through a function pointer or vtable that holds {describe(evidence, target)}"
+    if evidence.is_mapped(target):
+        text += ", where there is data and no code"
+    elif not (is_no_address(target) or likeness(evidence, target)):
+        text += ", where nothing is loaded: the pointer is damaged or unset, or its library was unloaded"
+    return Cause(text, needs_sanitizer=True)
+
+
+def _wild_jump(evidence: Evidence) -> Cause | None:
+    target = bad_target(evidence)
+    if target is None:
+        return None
+    return Cause(
+        f"jump to {target:#x}, which is not code: a bad function pointer, or an overwritten return address",
+        needs_sanitizer=True,
+    )
+
+
+RULES: tuple[Rule, ...] = (_overwritten_return, _null_function, _bad_function, _wild_jump)

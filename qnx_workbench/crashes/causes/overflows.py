@@ -1,0 +1,87 @@
+"""A stack that ran out."""
+
+from itertools import pairwise
+
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule
+from qnx_workbench.crashes.folding import recursion_of
+from qnx_workbench.platforms.core_memory import PAGE, WRITABLE
+
+_LARGE_FRAME_BYTES = 8 * 1024
+# How far below its stack a stack pointer is still taken for an overflow, where no caller shows which stack.
+_MAX_GUESSED_FRAME_BYTES = 256 * 1024 * 1024
+
+
+def has_overflowed(evidence: Evidence) -> bool:
+    """The fault lies between the stack pointer and the bottom of the stack that the callers are on."""
+    signal, address = evidence.signal, evidence.address
+    if signal is None or signal.name not in ("SIGSEGV", "SIGBUS") or signal.sender is not None:
+        return False
+    if signal.code_name == "SEGV_STKERR":
+        return True
+    bottom = _bottom_of_the_stack(evidence)
+    if bottom is None:
+        return False
+    if address is not None:
+        # A push, or a store into the red zone, faults while the stack pointer is still inside.
+        return evidence.sp - PAGE <= address < bottom
+    limit = evidence.facts.threads[0].stack_limit
+    return limit is not None and evidence.sp - 16 < min(bottom, limit + 2 * PAGE)
+
+
+def _bottom_of_the_stack(evidence: Evidence) -> int | None:
+    """Large locals can carry the stack pointer over the guard and into another thread's stack."""
+    has_limit = evidence.facts.threads[0].stack_limit is not None
+    usable = [
+        each for each in evidence.facts.mappings if each.flags & WRITABLE and (each.stored or not has_limit)
+    ]
+    holders = (
+        each for sp in reversed(evidence.stack_pointers) for each in usable if each.address <= sp < each.end
+    )
+    near = (
+        each
+        for each in usable
+        if evidence.sp < each.end and each.address - evidence.sp < _MAX_GUESSED_FRAME_BYTES
+    )
+    stack = next(holders, None) or next(near, None)
+    if stack is None:
+        return None
+    # A core may hold one mapping as several segments.
+    starts = {each.end: each.address for each in usable if each.size}
+    bottom = stack.address
+    while bottom in starts:
+        bottom = starts[bottom]
+    return bottom
+
+
+def _large_locals(evidence: Evidence) -> Cause | None:
+    sizes = [outer - inner for inner, outer in pairwise(evidence.stack_pointers)]
+    size = max(sizes, default=0)
+    if size < _LARGE_FRAME_BYTES or not has_overflowed(evidence):
+        return None
+    recursion = recursion_of(evidence.frames)
+    function = evidence.frames[sizes.index(size)].label
+    # Beside a deep recursion, a frame is to blame only if it could have filled a stack by itself.
+    if recursion and (function in recursion or size < 128 * _LARGE_FRAME_BYTES):
+        return None
+    amount = f"{size / 2**20:.0f} MiB" if size >= 10 * 2**20 else f"{size / 2**10:.0f} KiB"
+    return Cause(
+        f"stack overflow: the thread's stack is too small for the locals of {function}, which take {amount}",
+        "Check the sizes of its arrays and alloca calls. Move them to the heap, or enlarge the stack.",
+    )
+
+
+def _recursion(evidence: Evidence) -> Cause | None:
+    functions = recursion_of(evidence.frames)
+    if not (functions and has_overflowed(evidence)):
+        return None
+    depth = evidence.frames[-1].level + 1
+    return Cause(f"stack overflow from recursion in {', '.join(functions)}, at least {depth} frames deep")
+
+
+def _too_small(evidence: Evidence) -> Cause | None:
+    if not has_overflowed(evidence):
+        return None
+    return Cause("stack overflow: the thread's stack is too small for its local variables or its calls")
+
+
+RULES: tuple[Rule, ...] = (_large_locals, _recursion, _too_small)

@@ -1,0 +1,99 @@
+"""Signals that were sent, and faults that the signal or the instruction explains by itself."""
+
+from qnx_workbench.crashes.causes.aborts import ABORT
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, subject
+
+DESCRIPTIONS = {
+    "SIGABRT": "Aborted",
+    "SIGBUS": "Bus error",
+    "SIGEMT": "Emulator trap, or the owner of a mutex died",
+    "SIGFPE": "Arithmetic exception",
+    "SIGILL": "Illegal instruction",
+    "SIGPIPE": "Broken pipe",
+    "SIGQUIT": "Quit",
+    "SIGSEGV": "Segmentation fault",
+    "SIGSYS": "Bad system call",
+    "SIGTRAP": "Trace or breakpoint trap",
+    "SIGXCPU": "CPU time limit exceeded",
+    "SIGXFSZ": "File size limit exceeded",
+}
+FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP")
+RAISED = Cause("the program raised the signal itself")
+RAISES = r"(^|_)(raise|gsignal|(tg|t)?kill|sigqueue)$|^SignalKill"
+_BY_CODE = {
+    "FPE_INTOVF": "integer overflow",
+    "FPE_FLTDIV": "floating-point division by zero",
+    "FPE_FLTOVF": "floating-point overflow",
+    "FPE_FLTINV": "invalid floating-point operation",
+    "ILL_PRVOPC": "privileged instruction",
+}
+
+
+def _sent_by_another_process(evidence: Evidence) -> Cause | None:
+    sender = evidence.signal and evidence.signal.sender
+    if sender and sender != evidence.facts.pid:
+        return Cause(f"the signal was sent by pid {sender}, so the place is only where the thread then was")
+    return None
+
+
+def _raised(evidence: Evidence) -> Cause | None:
+    is_fault = evidence.signal and evidence.signal.address is not None
+    # A stack with no frame of the user's may have ended before it showed abort.
+    may_be_abort = evidence.signal_is("SIGABRT") and (
+        evidence.passes_through(ABORT) or not evidence.user_frame
+    )
+    return RAISED if evidence.passes_through(RAISES) and not (is_fault or may_be_abort) else None
+
+
+def _broken_pipe(evidence: Evidence) -> Cause | None:
+    if not evidence.signal_is("SIGPIPE"):
+        return None
+    return Cause(
+        "it wrote to a socket or pipe whose other end was closed",
+        "Ignore SIGPIPE with signal(SIGPIPE, SIG_IGN), or pass MSG_NOSIGNAL to send, and handle EPIPE.",
+    )
+
+
+def _sent_from_elsewhere(evidence: Evidence) -> Cause | None:
+    if evidence.signal and evidence.signal.sender is not None and evidence.signal_is(*FAULTS):
+        return Cause("the signal was sent, and does not come from the instruction at this place")
+    return None
+
+
+def _division(evidence: Evidence) -> Cause | None:
+    """The divisor is the instruction's own. A name is given only if it has that value."""
+    signal, instruction = evidence.signal, evidence.instruction
+    divisor = instruction.divisor if instruction else None
+    if not (signal and signal.name == "SIGFPE") or (divisor is None and signal.code_name != "FPE_INTDIV"):
+        return None
+    if divisor is None:
+        return Cause("integer division by zero, or of the lowest integer by -1")
+    names = [name for name, value in evidence.divisors.items() if value == divisor]
+    named = f": {subject(names)} {divisor}" if names else ""
+    if divisor:
+        return Cause(f"overflow in an integer division{named or f' by {divisor}'}")
+    return Cause(f"division by zero{named}" + (" inside the library" if evidence.library_frames else ""))
+
+
+def _trap(evidence: Evidence) -> Cause | None:
+    if evidence.signal_is("SIGILL", "SIGTRAP") and evidence.instruction and evidence.instruction.is_trap:
+        return Cause("a trap instruction, as compilers emit for __builtin_trap and for undefined behaviour")
+    return None
+
+
+def _named_by_its_code(evidence: Evidence) -> Cause | None:
+    text = _BY_CODE.get(evidence.signal.code_name or "") if evidence.signal else None
+    return Cause(text) if text else None
+
+
+def _refused_instruction(evidence: Evidence) -> Cause | None:
+    if evidence.signal_is("SIGILL") and evidence.instruction:
+        return Cause(
+            f"the processor refused the instruction `{evidence.instruction.text}`",
+            "Check that -march and -mcpu, also of the libraries, fit the target's processor.",
+        )
+    return None
+
+
+SENT_RULES: tuple[Rule, ...] = (_sent_by_another_process, _raised, _broken_pipe, _sent_from_elsewhere)
+INSTRUCTION_RULES: tuple[Rule, ...] = (_division, _trap, _named_by_its_code, _refused_instruction)

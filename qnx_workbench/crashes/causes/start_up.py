@@ -1,0 +1,42 @@
+"""Globals that are used before their constructors have run."""
+
+import re
+
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, subject
+from qnx_workbench.platforms.core_memory import PAGE
+
+_TOO_EARLY = "a global that it uses is probably not constructed yet"
+_STEP = (
+    "Globals are constructed in the order of their definitions, and in no fixed order across files. "
+    "Define it earlier, or make it a static local of a function that returns it."
+)
+
+
+def _tripped_on_a_zero(evidence: Evidence) -> bool:
+    if evidence.phase not in ("before_main", "loading_library"):
+        return False
+    if evidence.signal_is("SIGFPE"):
+        return bool(evidence.library_frames and evidence.instruction and evidence.instruction.divisor == 0)
+    address = evidence.address
+    return evidence.signal_is("SIGSEGV") and address is not None and (address + PAGE) % 2**64 < 2 * PAGE
+
+
+def _zeroed_global(evidence: Evidence) -> Cause | None:
+    """The fault comes from a zero, and the line blames no pointer that lies outside these globals."""
+    roots = {re.split(r"\W", name)[0] for name in evidence.bad_pointers}
+    names = [
+        each for each in evidence.zeroed_globals if not roots or each in roots or "this" in evidence.pointers
+    ]
+    if not (names and _tripped_on_a_zero(evidence)):
+        return None
+    return Cause(f"{_TOO_EARLY} ({subject(names)} still all zeros)", _STEP)
+
+
+def _zero_inside_a_container(evidence: Evidence) -> Cause | None:
+    """No constructed hash table has zero buckets, and no constructed tree lacks its header's links."""
+    if evidence.passes_through(r"_Mod_range_hashing|_Rb_tree_decrement") and _tripped_on_a_zero(evidence):
+        return Cause(f"{_TOO_EARLY} (a container is still all zeros)", _STEP)
+    return None
+
+
+RULES: tuple[Rule, ...] = (_zeroed_global, _zero_inside_a_container)

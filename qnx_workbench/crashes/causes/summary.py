@@ -1,0 +1,157 @@
+"""Puts the facts of a crash, and the cause that the rules find, into words."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from qnx_workbench.crashes.causes import aborts, accesses, jumps, overflows, signals, start_up, terminations
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, short_name
+from qnx_workbench.crashes.folding import recursion_of
+from qnx_workbench.crashes.phases import called_by_exit, how_exit_began, innermost_own, place_of
+from qnx_workbench.model.crashes import Frame, Phase
+from qnx_workbench.platforms.core_facts import CoreFacts
+
+_MEMORY_FAULTS = ("SIGSEGV", "SIGBUS")
+RULES: tuple[tuple[tuple[str, ...] | None, Sequence[Rule]], ...] = (
+    (None, signals.SENT_RULES),
+    (("SIGABRT",), terminations.RULES),
+    (("SIGABRT",), aborts.RULES),
+    (_MEMORY_FAULTS, overflows.RULES),
+    ((*_MEMORY_FAULTS, "SIGILL"), jumps.RULES),
+    (("SIGSEGV", "SIGFPE"), start_up.RULES),
+    (None, signals.INSTRUCTION_RULES),
+    (_MEMORY_FAULTS, accesses.RULES),
+)
+"""Each table, with the signals that it is for. None stands for all."""
+
+_SANITIZER_STEP = (
+    "AddressSanitizer can show where the memory was misused. Run it again with "
+    'build={"cflags": ["-g", "-fsanitize=address"]}, adding your own flags; for make, with '
+    'build={"make_args": ["-B", "CFLAGS=-g -fsanitize=address", "CXXFLAGS=-g -fsanitize=address", '
+    '"LDFLAGS=-fsanitize=address"]}.'
+)
+_SANITIZER_ON_QNX = " QNX has it from 8.0; the link may need -lasan, and the target needs libasan.so."
+_DESTRUCTION_STEP = (
+    "exit() destroys globals, and runs atexit handlers, in the reverse order of their creation. "
+    "Check whether this code uses one that is already gone."
+)
+_EXIT_STEP = "Stop and join this thread before main returns or exit() is called."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crash:
+    first: Evidence
+    """What the summary leads with."""
+    in_handler: Evidence | None = None
+    """How the handler of that first signal, or of std::terminate, came to its own end."""
+    phase_words: str | None = None
+    exiting: tuple[int, Sequence[Frame]] | None = None
+    """Another thread that is inside exit(), and its frames."""
+
+    @property
+    def phase(self) -> Phase | None:
+        own = (self.in_handler and self.in_handler.phase) or self.first.phase
+        return own or ("exit" if self.exiting else None)
+
+
+def summarise(crash: Crash, *, handled: bool = False) -> str:
+    """`handled` says that the program went on after the core was taken."""
+    first, later = crash.first, crash.in_handler
+    facts, signal = first.facts, first.signal
+    where = f"{_location(first)}, thread {facts.threads[0].tid}".removeprefix(",")
+    where += f", {crash.phase_words}" if crash.phase_words else ""
+    if facts.signal is None:
+        return f"{facts.program_name} was dumped with no signal recorded{where}."
+    if signal is None:
+        sentences = [f"{facts.program_name} got a signal{where}"]
+    else:
+        verb = "got" if handled or signal.name != facts.signal.name else "died of"
+        sentences = [f"{facts.program_name} {verb} {signal.name}{where}: {cause_of(first).text}"]
+    if later:
+        sentences.append(_what_the_handler_did(later, handled))
+    if crash.exiting:
+        sentences.append(_what_exit_was_doing(*crash.exiting))
+    return " ".join(f"{each.rstrip('.')}." for each in sentences)
+
+
+def next_step(crash: Crash) -> str | None:
+    cause, facts = cause_of(crash.first), crash.first.facts
+    steps = [_EXIT_STEP if crash.exiting else None, cause.next_step]
+    if crash.first.phase == "exit" and not cause.next_step:
+        steps.append(_DESTRUCTION_STEP)
+    if cause.needs_sanitizer and not any("asan" in each.name for each in facts.libraries):
+        steps.append(_SANITIZER_STEP + (_SANITIZER_ON_QNX if facts.os == "qnx" else ""))
+    return " ".join(filter(None, steps)) or None
+
+
+def cause_of(evidence: Evidence) -> Cause:
+    name = evidence.signal.name if evidence.signal else ""
+    rules = (rule for names, table in RULES if name and (names is None or name in names) for rule in table)
+    found = next(filter(None, (rule(evidence) for rule in rules)), None)
+    return found or Cause(signals.DESCRIPTIONS.get(name, "no cause is recorded").lower())
+
+
+def signature_of(evidence: Evidence) -> str:
+    """Free of addresses, pids and thread numbers, which change between repeats."""
+    facts = evidence.facts
+    # An overflow strikes at any point of its recursion.
+    places: Sequence[object] = recursion_of(evidence.frames) if overflows.has_overflowed(evidence) else ()
+    if not places:
+        frames = [each for each in evidence.frames if each.user_code][:3] or evidence.frames[:3]
+        pcs = [int(each.address or "0", 16) for each in frames] or [evidence.pc]
+        named = [(each.function, each.line) for each in frames if each.line]
+        places = named or [pc - loaded.base if (loaded := facts.object_at(pc)) else None for pc in pcs]
+    identity = (facts.program_name, facts.signal and facts.signal.name, places)
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
+
+
+def _what_the_handler_did(later: Evidence, handled: bool) -> str:
+    assert later.signal
+    handler = "Its signal handler" if later.phase == "signal_handler" else "Its terminate handler"
+    where = f" in {_name(later.user_frame, later.facts)}" if later.user_frame else ""
+    cause = cause_of(later)
+    if cause is aborts.CALLED:
+        return f"{handler} then called abort(){where}, which raised {later.signal.name}"
+    if cause is signals.RAISED:
+        return f"{handler} then raised {later.signal.name}{where}"
+    return f"{handler} then {'got' if handled else 'died of'} {later.signal.name}{where}: {cause.text}"
+
+
+def _what_exit_was_doing(tid: int, frames: Sequence[Frame]) -> str:
+    running = innermost_own(called_by_exit(frames))
+    now = f", and was in {place_of(running)}" if running else ""
+    return (
+        f"The program was exiting: thread {tid} was inside exit(){how_exit_began(frames)}{now}. "
+        "exit() destroys globals that this thread may still use"
+    )
+
+
+def _location(evidence: Evidence) -> str:
+    if not evidence.frames:
+        return ""
+    frame, callees = evidence.user_frame, evidence.library_frames
+    if frame is None:
+        return f" in {_name(evidence.frames[0], evidence.facts)}"
+    inside = _library_function(callees) if callees else None
+    # abort() always ends in the C library, which says nothing.
+    if inside is None or evidence.signal_is("SIGABRT"):
+        return f" in {_name(frame, evidence.facts)}"
+    return f" in {inside}, called from {_name(frame, evidence.facts)}"
+
+
+def _library_function(callees: Sequence[Frame]) -> str | None:
+    """The function that the user's code called, or else the library."""
+    called = callees[-1]
+    if called.function:
+        return short_name(called.function) + (f" ({called.library})" if called.library else "")
+    return callees[0].library
+
+
+def _name(frame: Frame, facts: CoreFacts) -> str:
+    if frame.function and frame.file:
+        return place_of(frame)
+    address = int(frame.address or "0", 16)
+    loaded = facts.object_at(address)
+    if frame.function:
+        return f"{frame.function} ({frame.library})" if frame.library else frame.function
+    return f"{loaded.name}+{address - loaded.base:#x}" if loaded else f"{address:#x}"

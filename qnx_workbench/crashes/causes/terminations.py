@@ -1,0 +1,110 @@
+"""Why the C++ runtime ended the program, in libstdc++ and in libc++, which QNX uses."""
+
+import re
+
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, last_match, short_name
+
+THROWS = r"^__cxa_(re)?throw|rethrow_exception"
+TERMINATES = r"^std::terminate|__terminate\b"
+_FORBIDS_THROWING = r"__gxx_personality|__cxa_call_(terminate|unexpected)|__clang_call_terminate"
+_THROWN = re.compile(
+    r"terminate called after throwing an instance of '(.+)'(?:\s+what\(\):[ \t]+(.*))?"
+    r"|terminating (?:with|due to) uncaught exception of type (.+?)(?:: (.*))?$",
+    re.M,
+)
+_LAST_WORDS = re.compile(r"terminate called (?:after|without).*|\bterminating(?:$| with| due).*", re.M)
+_DESTRUCTOR = re.compile(r"::~\w+$")
+_CONSTRUCTOR_OR_DESTRUCTOR = re.compile(r"\b(\w+)::~?\1$")
+
+
+def _pure_virtual(evidence: Evidence) -> Cause | None:
+    if not evidence.passes_through(r"__cxa_pure_virtual"):
+        return None
+    return Cause(
+        "pure virtual call, as on an object that is not yet fully constructed or is being or was destroyed"
+        + _on_the_stack(evidence, _CONSTRUCTOR_OR_DESTRUCTOR)
+    )
+
+
+def _deleted_virtual(evidence: Evidence) -> Cause | None:
+    is_called = evidence.passes_through(r"__cxa_deleted_virtual")
+    return Cause("call of a deleted virtual function") if is_called else None
+
+
+def _joinable_thread(evidence: Evidence) -> Cause | None:
+    member = evidence.passes_through(r"^std::(__\w+::)?thread::(~thread|operator=)")
+    if member is None:
+        return None
+    return Cause(
+        f"a std::thread was {'destroyed' if '~' in member.label else 'assigned to'} while still joinable",
+        "Call join() or detach() on it first, also on the paths that return early or throw.",
+    )
+
+
+def _thrown_where_forbidden(evidence: Evidence) -> Cause | None:
+    if not evidence.passes_through(_FORBIDS_THROWING):
+        return None
+    return Cause(
+        "a noexcept function or a destructor"
+        + _on_the_stack(evidence, _DESTRUCTOR)
+        + f" let out an uncaught C++ exception {_exception(evidence)}".rstrip()
+    )
+
+
+def _rethrow_of_nothing(evidence: Evidence) -> Cause | None:
+    if not evidence.passes_through(r"^__cxa_rethrow") or _exception(evidence):
+        return None
+    if _is_none_active(evidence):
+        return Cause("`throw;` ran while no exception was being handled")
+    return Cause("`throw;` had no exception to rethrow, or nothing caught it")
+
+
+def _uncaught(evidence: Evidence) -> Cause | None:
+    if not evidence.passes_through(THROWS):
+        return None
+    return Cause(f"uncaught C++ exception {_exception(evidence)}".rstrip())
+
+
+def _terminate(evidence: Evidence) -> Cause | None:
+    """The compiler calls it too, where an exception may not pass, so the call need not be in the source."""
+    if not evidence.passes_through(TERMINATES):
+        return None
+    if thrown := _exception(evidence):
+        return Cause(f"std::terminate was called on the uncaught C++ exception {thrown}")
+    lines = evidence.user_frame and evidence.user_frame.source
+    if lines and not any(each.current and "terminate" in each.text for each in lines):
+        return Cause(
+            "std::terminate was called, though not by name on that line. The compiler adds such a call "
+            "where an exception would leave a noexcept function or a destructor"
+        )
+    return Cause("std::terminate was called")
+
+
+def _exception(evidence: Evidence) -> str:
+    """Its type and message. The one in memory may be a stale one, if the runtime says that none is active."""
+    if _is_none_active(evidence):
+        return ""
+    in_memory = evidence.exception if evidence.passes_through(f"{THROWS}|{_FORBIDS_THROWING}") else None
+    return ": ".join(last_match(_THROWN, evidence.stderr)) or in_memory or ""
+
+
+def _is_none_active(evidence: Evidence) -> bool:
+    said = "".join(last_match(_LAST_WORDS, evidence.stderr))
+    return said in ("terminate called without an active exception", "terminating")
+
+
+def _on_the_stack(evidence: Evidence, pattern: re.Pattern[str]) -> str:
+    names = (short_name(each.label) for each in evidence.frames if each.user_code)
+    name = next(filter(pattern.search, names), None)
+    return f" ({name} is on the stack)" if name else ""
+
+
+RULES: tuple[Rule, ...] = (
+    _pure_virtual,
+    _deleted_virtual,
+    _joinable_thread,
+    _thrown_where_forbidden,
+    _rethrow_of_nothing,
+    _uncaught,
+    _terminate,
+)

@@ -1,0 +1,74 @@
+"""What a word that was used as a pointer looks like instead."""
+
+import struct
+from collections.abc import Callable
+
+from qnx_workbench.crashes.causes.evidence import Evidence
+from qnx_workbench.crashes.instructions import signed
+from qnx_workbench.platforms.core_memory import PAGE, WRITABLE
+
+_MARKERS = (0xDEADBEEF, 0xBAADF00D, 0xDEADC0DE, 0xFEEEFEEE)
+# In more memory than this, some address would share its low half with any number.
+_MAX_BYTES_TO_MATCH_HALVES = 64 * 1024 * 1024
+
+
+def is_no_address(value: int) -> bool:
+    """Neither x86_64 nor aarch64 gives a program addresses of over 48 bits."""
+    return value >= 2**48
+
+
+def likeness(evidence: Evidence, value: int) -> str | None:
+    """Words that follow "looks like"."""
+    return next(filter(None, (each(evidence, value) for each in _LIKENESSES)), None)
+
+
+def describe(evidence: Evidence, value: int) -> str:
+    like = likeness(evidence, value)
+    return f"{value:#x}, which looks like {like}" if like else f"{value:#x}"
+
+
+def _freed_link(evidence: Evidence, value: int) -> str | None:
+    """glibc starts the last block of a free list with the number of the page that the block lies in."""
+    page = evidence.read(value * PAGE, PAGE) if evidence.facts.os == "linux" and value > 2**20 else b""
+    starts = (page[at : at + 8] for at in range(0, len(page), 16))
+    is_there = value.to_bytes(8, "little") in starts
+    return "the link that free() leaves in a freed block, a sign of a use after free" if is_there else None
+
+
+def _negative(evidence: Evidence, value: int) -> str | None:
+    return f"the number {signed(value)}" if -(2**16) < signed(value) < 0 else None
+
+
+def _text(evidence: Evidence, value: int) -> str | None:
+    text = value.to_bytes(8, "little").removesuffix(b"\0").decode("latin-1")
+    return f'the text "{text}"' if text.isascii() and text.isprintable() else None
+
+
+def _fill(evidence: Evidence, value: int) -> str | None:
+    is_repeated = value and len(set(value.to_bytes(8, "little"))) == 1
+    is_marked = value >> 32 in _MARKERS or value in _MARKERS
+    return "a pattern that marks freed or unset memory" if is_repeated or is_marked else None
+
+
+def _floating_point(evidence: Evidence, value: int) -> str | None:
+    [number] = struct.unpack("<d", value.to_bytes(8, "little"))
+    return f"the number {number:g}" if 1e-6 <= abs(number) <= 1e12 else None
+
+
+def _low_half(evidence: Evidence, value: int) -> str | None:
+    used = [each for each in evidence.facts.mappings if each.flags & WRITABLE and each.address >= 2**32]
+    is_half = value < 2**32 or signed(value) == signed(value, 32)
+    if not is_half or value < 2**20 or sum(each.stored for each in used) > _MAX_BYTES_TO_MATCH_HALVES:
+        return None
+    is_inside = any((value - each.address) % 2**32 < each.stored for each in used)
+    return "a pointer cut to 32 bits" if is_inside else None
+
+
+_LIKENESSES: tuple[Callable[[Evidence, int], str | None], ...] = (
+    _freed_link,
+    _negative,
+    _text,
+    _fill,
+    _floating_point,
+    _low_half,
+)

@@ -1,0 +1,196 @@
+"""Collects from gdb and the core what the rules for causes need, and finds the signal to lead with."""
+
+import re
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from qnx_workbench.crashes.causes import aborts, jumps, signals, terminations
+from qnx_workbench.crashes.causes.evidence import Evidence
+from qnx_workbench.crashes.causes.summary import Crash, cause_of
+from qnx_workbench.crashes.expressions import read_values
+from qnx_workbench.crashes.instructions import WORD, decode, number_at, registers_used
+from qnx_workbench.crashes.last_words import abort_message, exception_in_flight
+from qnx_workbench.crashes.line_values import with_line_values
+from qnx_workbench.crashes.phases import describe_phase, is_exiting, is_signal_frame, phase_of
+from qnx_workbench.crashes.stacks import StackReader
+from qnx_workbench.model.crashes import Frame
+from qnx_workbench.platforms.core_facts import CoreFacts, Signal
+from qnx_workbench.platforms.core_memory import PAGE, PT_DYNAMIC, CoreMemory, read_headers
+
+_MAX_NESTED_HANDLERS = 4
+_MAX_MEASURED_FRAMES = 16
+_MAX_CONSTRUCTORS = 256
+_DT_INIT_ARRAY, _DT_INIT_ARRAYSZ = 25, 27
+
+
+class Gatherer:
+    """Asks only what the kind of crash calls for, since every question delays the report."""
+
+    def __init__(self, reader: StackReader, memory: CoreMemory, facts: CoreFacts, stderr: str) -> None:
+        self._reader = reader
+        self._memory = memory
+        self._facts = facts
+        self._stderr = stderr
+        self._tid = facts.threads[0].tid
+
+    async def find_crash(self, frames: Sequence[Frame], others: Mapping[int, Sequence[Frame]]) -> Crash:
+        """`frames` are the faulting thread's. The values on the user's line come later, from `add_values`."""
+        last = await self._evidence(frames, self._facts.signal)
+        first, in_handler = await self._before_the_handler(last) or (_unless_raised_again(last), None)
+        constructors = await self._constructors(first.frames)
+        first = replace(first, phase=phase_of(first.frames, constructors))
+        exiting = ((tid, each) for tid, each in others.items() if is_exiting(each))
+        return Crash(
+            first=first,
+            in_handler=in_handler,
+            phase_words=describe_phase(first.frames, constructors),
+            exiting=None if is_exiting(frames) else next(exiting, None),
+        )
+
+    async def add_values(self, crash: Crash, detailed: Sequence[Frame]) -> Crash:
+        """`detailed` is the faulting thread's stack again, now with source lines."""
+        by_level = {each.level: each for each in detailed}
+
+        async def completed(evidence: Evidence) -> Evidence:
+            frames = [by_level[each.level] for each in evidence.frames]
+            return await with_line_values(self._reader, replace(evidence, frames=frames))
+
+        in_handler = crash.in_handler and await completed(crash.in_handler)
+        return replace(crash, first=await completed(crash.first), in_handler=in_handler)
+
+    async def _before_the_handler(self, last: Evidence) -> tuple[Evidence, Evidence] | None:
+        """What a handler on the stack was called for, and the handler's own end."""
+        frames = last.frames
+        boundaries = [index for index, each in enumerate(frames[:-1]) if is_signal_frame(each)]
+        if last.signal is None or last.signal.sender not in (None, self._facts.pid):
+            return None
+        if not boundaries:
+            return _before_the_terminate_handler(last)
+        for index in boundaries[::-1][:_MAX_NESTED_HANDLERS]:
+            interrupted = await self._evidence(frames[index + 1 :], None)
+            handler = replace(last, frames=frames[:index], phase="signal_handler")
+            if signal := _signal_proved_by(interrupted):
+                return await self._with_last_words(replace(interrupted, signal=signal)), handler
+        if cause_of(handler) not in (aborts.CALLED, signals.RAISED):
+            return None  # The handler's own fault is all that is known to be one.
+        # A handler that raises a fault's signal passes on the one that it got.
+        passed_on = Signal(number=0, name=last.signal.name) if last.signal.name in signals.FAULTS else None
+        return replace(interrupted, signal=passed_on), handler
+
+    async def _evidence(self, frames: Sequence[Frame], signal: Signal | None) -> Evidence:
+        facts, thread = self._facts, self._facts.threads[0]
+        level = frames[0].level if frames else 0
+        pc = int(frames[0].address or "0", 16) if level else thread.pc
+        text = await self._reader.instruction_at(pc)
+        wanted = [] if signal and signal.name == "SIGABRT" else registers_used(text or "", facts.arch)
+        registers = await self._registers(level, wanted)
+        sp = registers.get("sp", thread.sp)
+        evidence = Evidence(
+            facts=facts,
+            signal=signal,
+            frames=frames,
+            pc=pc,
+            sp=sp,
+            read=self._memory.read,
+            instruction=decode(text, facts.arch, registers, self._memory.read) if text else None,
+            returned_to=_returned_to(pc, registers.get("x30"), number_at(self._memory.read, sp - 8)),
+            stderr=self._stderr,
+        )
+        if evidence.address is not None and evidence.address >= sp - PAGE:
+            evidence = replace(evidence, stack_pointers=await self._stack_pointers(frames))
+        return await self._with_last_words(evidence)
+
+    async def _with_last_words(self, evidence: Evidence) -> Evidence:
+        if not evidence.signal_is("SIGABRT"):
+            return evidence
+        return replace(
+            evidence,
+            libc_message=await abort_message(self._reader.gdb, self._memory),
+            exception=await exception_in_flight(self._reader.gdb, self._memory, evidence.sp),
+        )
+
+    async def _registers(self, level: int, names: Sequence[str]) -> dict[str, int]:
+        place = self._reader.place(self._tid, level)
+        values = await read_values(self._reader.gdb, [(place, f"(long) ${each}") for each in names])
+        return {
+            name: int(value) % WORD for name, value in zip(names, values, strict=True) if _is_number(value)
+        }
+
+    async def _stack_pointers(self, frames: Sequence[Frame]) -> list[int]:
+        """As far as the frames follow each other on one stack."""
+        levels: list[int] = []
+        for frame in frames[:_MAX_MEASURED_FRAMES]:
+            if is_signal_frame(frame) or frame.level != frames[0].level + len(levels):
+                break
+            levels.append(frame.level)
+        questions = [(self._reader.place(self._tid, each), "(long) $sp") for each in levels]
+        values = await read_values(self._reader.gdb, questions)
+        return [int(each) % WORD for each in values] if all(map(_is_number, values)) else []
+
+    async def _constructors(self, frames: Sequence[Frame]) -> list[str]:
+        """The functions in the program's .init_array, where the stack may begin with one of them."""
+        program, names = self._facts.program, {each.function for each in frames}
+        if not program or "main" in names or "_start" not in names or phase_of(frames):
+            return []
+        headers = read_headers(self._memory, program.base)
+        dynamic = headers and headers.first(PT_DYNAMIC)
+        if not (headers and dynamic):
+            return []
+        bias = program.base - headers.link_base
+        table = self._memory.read(bias + dynamic.address, min(dynamic.size, PAGE))
+        tags = dict(struct.iter_unpack("<QQ", table[: len(table) & ~15]))
+        count = min(tags.get(_DT_INIT_ARRAYSZ, 0) // 8, _MAX_CONSTRUCTORS)
+        entries = [self._memory.word(bias + tags.get(_DT_INIT_ARRAY, 0) + 8 * each) for each in range(count)]
+        values = await read_values(self._reader.gdb, [("", f"(void *) {each:#x}") for each in entries])
+        return [found[1] for each in values if (found := re.search(r"<([^(]+).*>$", each))]
+
+
+def _returned_to(pc: int, x30: int | None, below_sp: int | None) -> int | None:
+    """A return leaves its address in x30 on aarch64, and just below the stack pointer on x86_64."""
+    if x30 is not None:
+        # The program counter lacks the top byte.
+        return None if (x30 - pc) % 2**56 else x30
+    # A zero in the stack is too common to prove anything.
+    return pc if pc and below_sp == pc else None
+
+
+def _is_number(text: str) -> bool:
+    return text.removeprefix("-").isdigit()
+
+
+def _signal_proved_by(evidence: Evidence) -> Signal | None:
+    """The signal that the thread must have got at this place. A core records only the last one."""
+    instruction = evidence.instruction
+    if evidence.passes_through(aborts.ABORT) and evidence.passes_through(signals.RAISES):
+        name = "SIGABRT"
+    elif evidence.access or jumps.bad_target(evidence) is not None:
+        name = "SIGSEGV"
+    elif instruction and instruction.divisor == 0:
+        name = "SIGFPE"
+    elif instruction and instruction.is_trap:
+        name = "SIGTRAP" if instruction.mnemonic == "brk" else "SIGILL"
+    else:
+        return None
+    return Signal(number=0, name=name)
+
+
+def _unless_raised_again(last: Evidence) -> Evidence:
+    """A signal that its handler raises again is held until the handler returns to the faulty instruction."""
+    signal = last.signal
+    if not (signal and signal.sender == last.facts.pid and signal.name in signals.FAULTS):
+        return last
+    proved = _signal_proved_by(last)
+    return replace(last, signal=proved) if proved and proved.name == signal.name else last
+
+
+def _before_the_terminate_handler(last: Evidence) -> tuple[Evidence, Evidence] | None:
+    """The user's code runs above a throw or std::terminate only as a handler from std::set_terminate."""
+    if not (last.signal_is("SIGABRT") and last.user_frame):
+        return None
+    for index, frame in enumerate(last.frames):
+        is_runtime = re.search(f"{terminations.TERMINATES}|{terminations.THROWS}", frame.function or "")
+        if is_runtime and frame.level > last.user_frame.level:
+            own = max(at for at, each in enumerate(last.frames[:index]) if each.user_code)
+            return replace(last, frames=last.frames[own + 1 :]), replace(last, frames=last.frames[: own + 1])
+    return None

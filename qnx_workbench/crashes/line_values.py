@@ -1,0 +1,133 @@
+"""Reads the values that the user's line works with, so that a rule can name the one behind the fault."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from qnx_workbench.crashes import operands
+from qnx_workbench.crashes.causes.evidence import Element, Evidence
+from qnx_workbench.crashes.expressions import read_values
+from qnx_workbench.crashes.instructions import number_at
+from qnx_workbench.crashes.stacks import StackReader
+from qnx_workbench.model.crashes import Frame
+from qnx_workbench.platforms.core_memory import PAGE
+
+_MAX_OPERANDS = 12
+_MAX_GLOBAL_BYTES = 64 * 1024
+# unique_ptr and shared_ptr, of libstdc++ and of libc++. Each begins with its pointer.
+_SMART_POINTER = re.compile(r"\{(_M_t = \{(<std::__uniq_ptr|_M_t = )|<std::__shared_ptr<|__ptr_ = )")
+_OBJECT_OR_NULL = re.compile(r"\{(<|[\w.]+ = )|0x0$")
+
+
+async def with_line_values(reader: StackReader, evidence: Evidence) -> Evidence:
+    frame = evidence.user_frame
+    if not (frame and evidence.signal_is("SIGSEGV", "SIGBUS", "SIGFPE")):
+        return evidence
+    line = _Line(reader, evidence, frame)
+    if evidence.signal_is("SIGFPE"):
+        evidence = replace(evidence, divisors={} if evidence.library_frames else await line.divisors())
+    else:
+        pointers = await line.pointers()
+        evidence = replace(evidence, pointers=pointers, only_passed=pointers.keys() - line.followed())
+        evidence = replace(evidence, vtables=await line.vtables(evidence), elements=await line.elements())
+    if evidence.phase in ("before_main", "loading_library"):
+        evidence = replace(evidence, zeroed_globals=await _zeroed_globals(reader, evidence))
+    return evidence
+
+
+async def _zeroed_globals(reader: StackReader, evidence: Evidence) -> list[str]:
+    """Those that the line names, and the one that a caller's line made `this`."""
+    innermost, *callers = [each for each in evidence.frames if each.user_code]
+    names = list(await _Line(reader, evidence, innermost).zeroed_globals())
+    this = evidence.pointers.get("this")
+    for frame in callers[:2] if this is not None else ():
+        found = await _Line(reader, evidence, frame).zeroed_globals()
+        names += [name for name, address in found.items() if this in (0, address)]
+    return list(dict.fromkeys(names))
+
+
+class _Line:
+    def __init__(self, reader: StackReader, evidence: Evidence, frame: Frame) -> None:
+        self._gdb = reader.gdb
+        self._place = reader.place(evidence.facts.threads[0].tid, frame.level)
+        self._evidence = evidence
+        self._is_method = "::" in frame.label
+        self._text = "".join(each.text for each in frame.source or () if each.current)
+
+    async def divisors(self) -> dict[str, int]:
+        values = await self._values(operands.divisors(self._text)[:_MAX_OPERANDS])
+        return {name: number for name, value in values.items() if (number := _integer(value)) is not None}
+
+    async def pointers(self) -> dict[str, int]:
+        names = operands.pointers(self._text, in_callee=bool(self._evidence.library_frames))[:_MAX_OPERANDS]
+        values = await self._values([*names, *(["this"] if self._is_method else [])])
+        smart = {f"*(void **) &{name}": name for name, value in values.items() if _SMART_POINTER.match(value)}
+        values |= {smart[inner]: value for inner, value in (await self._values(list(smart))).items()}
+        return {name: address for name, value in values.items() if (address := _address(value)) is not None}
+
+    def followed(self) -> set[str]:
+        return {"this", *operands.pointers(self._text, in_callee=False)}
+
+    async def vtables(self, evidence: Evidence) -> dict[str, int]:
+        suspects = {}
+        for name, value in evidence.pointers.items() if evidence.address is not None else ():
+            first = number_at(evidence.read, value)
+            if (
+                first is not None
+                and 0 <= (evidence.address or 0) - first < PAGE
+                and not evidence.is_mapped(first)
+            ):
+                suspects[name] = first
+        objects = await self._values([f"*{each}" for each in suspects])
+        return {name: first for name, first in suspects.items() if "_vptr" in objects[f"*{name}"]}
+
+    async def elements(self) -> list[Element]:
+        pairs = operands.elements(self._text)[:_MAX_OPERANDS] if (self._evidence.address or 0) >= PAGE else []
+        found = []
+        for array, index_name in pairs:
+            expression = f"{array}[{index_name}]"
+            values = await self._values([f"&{expression}", f"&{array}[0]", index_name])
+            address, start = _address(values[f"&{expression}"]), _address(values[f"&{array}[0]"])
+            index = _integer(values[index_name])
+            if address is not None and start is not None and index is not None:
+                found.append(
+                    Element(
+                        expression=expression,
+                        address=address,
+                        array=start,
+                        index_name=index_name,
+                        index=index,
+                    )
+                )
+        return found
+
+    async def zeroed_globals(self) -> dict[str, int]:
+        """Objects and pointers, with their addresses. gdb follows a global's address with its name."""
+        names = operands.variables(self._text)[:_MAX_OPERANDS]
+        values = await self._values(
+            [form for name in names for form in (name, f"&{name}", f"sizeof({name})")]
+        )
+        found, read = {}, self._evidence.read
+        for name in names:
+            address, size = _address(values[f"&{name}"]), _integer(values[f"sizeof({name})"])
+            is_global = re.search(rf"(<|::){name}(\[abi:\w+\])?>$", values[f"&{name}"])
+            is_candidate = is_global and _OBJECT_OR_NULL.match(values[name])
+            # A core may leave out the pages that were never touched, which hold zeros.
+            if address and size and is_candidate and not any(read(address, min(size, _MAX_GLOBAL_BYTES))):
+                found[name] = address
+        return found
+
+    async def _values(self, expressions: Sequence[str]) -> dict[str, str]:
+        values = await read_values(self._gdb, [(self._place, each) for each in expressions])
+        return dict(zip(expressions, values, strict=True))
+
+
+def _address(value: str) -> int | None:
+    found = re.match(r"0x[0-9a-f]+\b", value)
+    return int(found[0], 16) if found else None
+
+
+def _integer(value: str) -> int | None:
+    """gdb follows a char's number with the character."""
+    found = re.fullmatch(r"(-?\d+)( '.*')?", value)
+    return int(found[1]) if found else None

@@ -1,0 +1,38 @@
+"""Chooses the threads to show when there are too many, so that a pool of idle ones hides no other."""
+
+import struct
+from collections import Counter
+from collections.abc import Collection, Hashable
+
+from qnx_workbench.platforms.core_facts import CoreFacts, CoreThread
+from qnx_workbench.platforms.core_memory import EXECUTABLE, PAGE, CoreMemory
+
+MAX_THREADS = 64
+_STACK_BYTES_SCANNED = 4096
+
+
+def choose_threads(memory: CoreMemory, facts: CoreFacts, first: Collection[int]) -> list[CoreThread]:
+    """Blocks. The tids `first`, then one thread of each kind of stack, then a second of each, and so on.
+
+    Unwinding every stack would take too long. Threads in the same calls have the same program counter
+    and depth, and the same return addresses among the top words of their stacks.
+    """
+    seen: Counter[Hashable] = Counter()
+    verdicts: dict[int, bool] = {}
+    ranks = {}
+    for thread in facts.threads:
+        stack = memory.read(thread.sp & ~7, _STACK_BYTES_SCANNED)
+        words = set(struct.unpack_from(f"<{len(stack) // 8}Q", stack))
+        verdicts |= {each: _is_code(memory, facts, each) for each in words - verdicts.keys()}
+        place = (thread.pc, thread.sp % PAGE)
+        calls = (place, frozenset(each for each in words if verdicts[each]))
+        # Stale words can make equal stacks look different, so a new place counts before new calls.
+        ranks[thread] = (thread.tid not in first, seen[place] > 0, seen[calls], seen[place])
+        seen.update([place, calls])
+    chosen = set(sorted(facts.threads, key=ranks.__getitem__)[:MAX_THREADS])
+    return [each for each in facts.threads if each in chosen]
+
+
+def _is_code(memory: CoreMemory, facts: CoreFacts, address: int) -> bool:
+    mapping = memory.mapping_at(address)
+    return bool(mapping.flags & EXECUTABLE if mapping else facts.object_at(address))
