@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from qnx_workbench.crashes import operands
-from qnx_workbench.crashes.causes.evidence import Element, Evidence
+from qnx_workbench.crashes.causes.evidence import Element, Evidence, short_name
 from qnx_workbench.crashes.expressions import read_values
 from qnx_workbench.crashes.instructions import number_at
 from qnx_workbench.crashes.stacks import StackReader
@@ -16,6 +16,7 @@ _MAX_OPERANDS = 12
 _MAX_GLOBAL_BYTES = 64 * 1024
 # unique_ptr and shared_ptr, of libstdc++ and of libc++. Each begins with its pointer.
 _SMART_POINTER = re.compile(r"\{(_M_t = \{(<std::__uniq_ptr|_M_t = )|<std::__shared_ptr<|__ptr_ = )")
+_CONSTRUCTOR = re.compile(r"\b(\w+)::\1$")
 _OBJECT_OR_NULL = re.compile(r"\{(<|[\w.]+ = )|0x0$")
 
 
@@ -36,14 +37,19 @@ async def with_line_values(reader: StackReader, evidence: Evidence) -> Evidence:
 
 
 async def _zeroed_globals(reader: StackReader, evidence: Evidence) -> list[str]:
-    """Those that the line names, and the one that a caller's line made `this`."""
+    """Those that the fault's zero can have come from: named on the line, or made `this` by a caller's."""
     innermost, *callers = [each for each in evidence.frames if each.user_code]
-    names = list(await _Line(reader, evidence, innermost).zeroed_globals())
+    line = _Line(reader, evidence, innermost)
+    found = await line.zeroed_globals()
     this = evidence.pointers.get("this")
-    for frame in callers[:2] if this is not None else ():
-        found = await _Line(reader, evidence, frame).zeroed_globals()
-        names += [name for name, address in found.items() if this in (0, address)]
-    return list(dict.fromkeys(names))
+    # A constructor's own object is bound to be unfinished.
+    is_method = this is not None and not _CONSTRUCTOR.search(short_name(innermost.label))
+    for frame in callers[:2] if is_method else ():
+        outer = await _Line(reader, evidence, frame).zeroed_globals()
+        found |= {name: extent for name, extent in outer.items() if this in (0, extent.start)}
+    blamed = [each for each in evidence.bad_pointers if each != "this"]
+    places = await line.addresses_of(blamed)
+    return [name for name, extent in found.items() if not blamed or any(each in extent for each in places)]
 
 
 class _Line:
@@ -101,8 +107,12 @@ class _Line:
                 )
         return found
 
-    async def zeroed_globals(self) -> dict[str, int]:
-        """Objects and pointers, with their addresses. gdb follows a global's address with its name."""
+    async def addresses_of(self, names: Sequence[str]) -> list[int]:
+        values = await self._values([f"&{each}" for each in names])
+        return list(filter(None, map(_address, values.values())))
+
+    async def zeroed_globals(self) -> dict[str, range]:
+        """Objects and pointers, with where they lie. gdb follows a global's address with its name."""
         names = operands.variables(self._text)[:_MAX_OPERANDS]
         values = await self._values(
             [form for name in names for form in (name, f"&{name}", f"sizeof({name})")]
@@ -114,7 +124,7 @@ class _Line:
             is_candidate = is_global and _OBJECT_OR_NULL.match(values[name])
             # A core may leave out the pages that were never touched, which hold zeros.
             if address and size and is_candidate and not any(read(address, min(size, _MAX_GLOBAL_BYTES))):
-                found[name] = address
+                found[name] = range(address, address + size)
         return found
 
     async def _values(self, expressions: Sequence[str]) -> dict[str, str]:

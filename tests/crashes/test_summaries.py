@@ -10,18 +10,21 @@ from tests.crashes.making import PROGRAMS, build, dump, report_on, says
 from tests.support.needs import need
 from tests.support.programs import line_with
 
+TOO_EARLY = "before main, in a global's constructor...probably not constructed yet (`channels`"
+TOO_LATE = "NULL...was exiting...after main returned...Table::~Table...destroys globals"
+
 
 @pytest.mark.parametrize(
     ("source", "level", "pattern", "wrong", "phase"),
     [
         ("stack-jump.c", 0, "stack overflow...locals of spectrum, which take 391 KiB", "buffer", None),
         ("map-failed.c", 0, "offset 0x10...MAP_FAILED (`regs` is -1)", "NULL", None),
-        ("bad-pointer.c", 0, "`c->scale` is...the number 21.5, so it was probably overwritten", "records", None),
+        ("bad-pointer.c", 0, "`c->scale` is...the number 21.5...probably overwritten", "records", None),
         ("terminate-reason.cpp", 0, "pure virtual call...Port::Port", "std::terminate", None),
         ("misaligned.c", 2, "misaligned...4: `movaps` needs a multiple of 16 (`to` is", "records", None),
-        ("before-main.cpp", 0, "before main, in a global's constructor...not constructed yet (`channels`", "division", "before_main"),
-        ("before-main.cpp", 2, "before main, in a global's constructor...not constructed yet (`channels`", "division", "before_main"),
-        ("after-main.cpp", 0, "NULL...was exiting...after main returned...Table::~Table...globals", "before", "exit"),
+        ("before-main.cpp", 0, TOO_EARLY, "division", "before_main"),
+        ("before-main.cpp", 2, TOO_EARLY, "division", "before_main"),
+        ("after-main.cpp", 0, TOO_LATE, "before", "exit"),
     ],
 )  # fmt: skip
 async def test_the_summary_gives_the_line_and_the_true_cause(

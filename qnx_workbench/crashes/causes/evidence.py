@@ -64,7 +64,7 @@ class Evidence:
     vtables: Mapping[str, int] = field(default_factory=dict)
     """The vtable pointers of the objects that `pointers` lead to, where the fault lies near one."""
     zeroed_globals: Sequence[str] = ()
-    """Before main: the globals on the user's lines that hold nothing but zeros."""
+    """Before main: the globals that hold nothing but zeros, and that the fault can have come from."""
 
     @cached_property
     def user_frame(self) -> Frame | None:

@@ -1,7 +1,5 @@
 """Globals that are used before their constructors have run."""
 
-import re
-
 from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, subject
 from qnx_workbench.platforms.core_memory import PAGE
 
@@ -22,11 +20,7 @@ def _tripped_on_a_zero(evidence: Evidence) -> bool:
 
 
 def _zeroed_global(evidence: Evidence) -> Cause | None:
-    """The fault comes from a zero, and the line blames no pointer that lies outside these globals."""
-    roots = {re.split(r"\W", name)[0] for name in evidence.bad_pointers}
-    names = [
-        each for each in evidence.zeroed_globals if not roots or each in roots or "this" in evidence.pointers
-    ]
+    names = evidence.zeroed_globals
     if not (names and _tripped_on_a_zero(evidence)):
         return None
     return Cause(f"{_TOO_EARLY} ({subject(names)} still all zeros)", _STEP)
