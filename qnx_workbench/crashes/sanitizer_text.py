@@ -25,12 +25,14 @@ _FAILURE = re.compile(
 )
 _HEADING = re.compile(rf"(?:ERROR|WARNING): {_TOOL}: (?P<headline>.*)")
 _RUNTIME_ERROR = re.compile(
-    r"(?:(?P<file>[^:]+):(?P<line>\d{1,9})(?::\d+)?|<unknown>(?::\d+)*|\+0x[0-9a-f]+\)): "
+    r"(?:(?<![^:])(?P<file>[^:]++):(?P<line>\d{1,9})(?::\d+)?|<unknown>(?::\d+){0,2}|\+0x[0-9a-f]+\)): "
     r"runtime error: (?P<headline>.*)"
 )
 _SUMMARY = re.compile(rf"SUMMARY: {_TOOL}: (?P<headline>.*)")
 _FRAME = re.compile(r"(?:^|\s)#(\d{1,4}) +(?:(0x[0-9a-f]+) +(?:in )?)?(\S.*)")
-_MODULE = re.compile(r"(?:^| )\(((?:/[^\0]*|[^()]*))\+(0x[0-9a-f]+)\)$")
+_OFFSET = re.compile(r"\+(0x[0-9a-f]+)\)$")
+# A path may have brackets in it, but a bare name has none.
+_MODULE = re.compile(r"(?:^| )\((/.*|[^()]*+)$")
 _BUILD_ID = re.compile(r" \(BuildId: ([0-9a-f]+)\)$")
 _LINE = re.compile(r":(\d{1,9})(?::\d+)?$")
 _ROOTED_PATH = re.compile(r" (?=(?:\.\.?)?/)")
@@ -126,7 +128,7 @@ class _Reader:
             self._begin(PrintedReport(found["tool"], _PID.sub("", found["headline"]).strip(), pid))
         elif ": runtime error: " in line and (found := _RUNTIME_ERROR.search(line)):
             place = (
-                PrintedFrame(file=found["file"].strip(), line=int(found["line"])) if found["file"] else None
+                PrintedFrame(file=_path_in(found["file"]), line=int(found["line"])) if found["file"] else None
             )
             self._begin(PrintedReport(UNDEFINED, found["headline"], place=place, complete=True))
         else:
@@ -171,6 +173,12 @@ class _Reader:
             self._stack.frames.append(frame)
 
 
+def _path_in(text: str) -> str:
+    """The path at the end of `text`, which may begin with a log's prefix."""
+    rooted = _ROOTED_PATH.search(f" {text}")
+    return text[rooted.start() :] if rooted else text.rpartition(" ")[2]
+
+
 def _may_end(report: PrintedReport, verdict: str) -> bool:
     """Whether a SUMMARY line after a gap agrees with the report that began before it."""
     if report.tool == LEAK:
@@ -185,8 +193,8 @@ def _parse_frame(address: str | None, text: str) -> PrintedFrame | None:
     module = offset = build_id = line = None
     if found := _BUILD_ID.search(text):
         text, build_id = text[: found.start()], found[1]
-    if found := _MODULE.search(text):
-        text, module, offset = text[: found.start()], found[1], int(found[2], 16)
+    if (end := _OFFSET.search(text)) and (found := _MODULE.search(text[: end.start()])):
+        text, module, offset = text[: found.start()], found[1], int(end[1], 16)
     if not (address or module):
         return None  # The program's own "#1 ...".
     text = text.removesuffix("(<unknown module>)").strip()

@@ -144,6 +144,20 @@ async def test_a_saved_sanitizer_report_gets_its_lines_from_the_binary(explained
     assert (capture.kind, report.user_frame.line, report.allocated_by[1].line) == ("sanitizer", 3, 2)
 
 
+@pytest.mark.parametrize("path", ["src/pump.c", "/my work/pump.c"])
+async def test_a_logs_prefix_is_no_part_of_a_path(explained, path):
+    capture = await explained(f"[10:00:01] {path}:3:5: runtime error: division by zero\n")
+    assert capture.sanitizer[0].user_frame.file == path
+
+
+async def test_a_crash_line_among_threads_is_on_the_screen(project, terminal):
+    (project / "paste").write_text(listing(*CROSSED_LOCKS) + crash_line())
+    screen = terminal("open", "paste")
+    await screen.shows("DEADLOCK", "Crashes !1")
+    screen.type("5")
+    await screen.shows("tillapp (pid 1904662) died of SIGSEGV")
+
+
 async def test_the_screen_gets_what_a_long_log_holds_after_its_first_paint(bench, tmp_path):
     (path := tmp_path / "long").write_text(
         log_line(9, "x" * 400) * 6000 + crash_line() + listing(*CROSSED_LOCKS)

@@ -50,6 +50,7 @@ WRAPS = {
     "terminal, trimmed": lambda text, width: trimmed(in_a_terminal(text, width)),
     "terminal, quoted": lambda text, width: textwrap.indent(in_a_terminal(text, width), "> "),
     "terminal, squeezed": lambda text, width: re.sub(" +", " ", trimmed(in_a_terminal(text, width))),
+    "terminal, padded": lambda text, width: in_a_terminal(text, width).replace("\n", "  \n"),
     "mail": in_a_mail,
 }
 
@@ -235,5 +236,5 @@ def test_a_listing_and_a_crash_deep_in_a_long_log_are_found(opened):
 
 
 def test_a_log_after_a_long_listing_is_found(opened):
-    capture = opened(WHOLE * 200 + "# slog2info\n" + log_line(9, "stroke " + "x" * 400) * 6000)
+    capture = opened(WHOLE * 400 + "# slog2info\n" + log_line(9, "stroke " + "x" * 400) * 6000)
     assert sum(1 for _ in capture.log) == 6000

@@ -83,7 +83,7 @@ def _joins(pieces: list[str], widest: int) -> Iterator[str]:
     for tail in _joins(rest, 0):
         yield f"{first.rstrip()} {tail.lstrip()}"
         if may_be_full:
-            yield first + tail
+            yield first.rstrip() + tail
 
 
 def _is_header(text: str) -> bool:
