@@ -11,8 +11,9 @@ from qnx_workbench.builds.choose_site import choose_site
 from qnx_workbench.builds.cmake import build_with_cmake
 from qnx_workbench.builds.compilations import find_objects, note_edits
 from qnx_workbench.builds.compiling import build_sources
-from qnx_workbench.builds.diagnostics import REQUIRED_FROM_HERE, describe
-from qnx_workbench.builds.hints import with_hint
+from qnx_workbench.builds.diagnostics import describe
+from qnx_workbench.builds.hint_facts import Facts
+from qnx_workbench.builds.hints import template_use, with_hint
 from qnx_workbench.builds.inputs import find_inputs
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.make import build_with_make
@@ -91,13 +92,14 @@ async def _carry_out(job: Job, recipe: Recipe, timeout_s: float) -> BuildResult:
     finally:
         job.compilation = await asyncio.to_thread(note_edits, job.compilation, job.host.locations.cache)
     made = await asyncio.to_thread(describe_artifacts, job.host.workspace, binaries)
-    result = await asyncio.to_thread(_summarise, job, recipe, made, time.monotonic() - started)
+    facts = await asyncio.to_thread(_gather_facts, job, recipe)
+    result = await asyncio.to_thread(_summarise, job, facts, made, time.monotonic() - started)
     if isinstance(failure, TimeoutError):
         message = f"The build was stopped after {timeout_s:g} s."
         hint = "Raise `timeout_s`. make and CMake carry on from where they were."
         raise WorkbenchError("timeout", message, hint, partial=result)
     if failure:
-        raise _failed(job, result)
+        raise _failed(facts, result)
     if made and not result.artifacts:
         raise _mismatch(job, max(made, key=lambda each: each.is_program), result)
     return replace(result, warning=_warning(job, result))
@@ -123,21 +125,34 @@ def _compilation(job: Job, recipe: Recipe) -> Compilation:
     return replace(job.compilation, objects=tuple(dict.fromkeys(objects)))
 
 
-def _summarise(job: Job, recipe: Recipe, made: list[Artifact], duration_s: float) -> BuildResult:
+def _gather_facts(job: Job, recipe: Recipe) -> Facts:
     toolchain = job.site.toolchain
     systems: dict[type, str] = {MakeRecipe: "make", CMakeRecipe: "cmake"}
-    system = systems.get(type(recipe), toolchain.conventions.compiler_system)
     found = [each for command in job.commands for each in command.diagnostics(toolchain.licence_statuses)]
+    return Facts(
+        conventions=toolchain.conventions,
+        system=systems.get(type(recipe), toolchain.conventions.compiler_system),
+        argv=job.commands[-1].argv if job.commands else (),
+        output=job.commands[-1].output if job.commands else "",
+        diagnostics=sorted(found, key=_rank),
+        workspace=job.host.workspace,
+        directory=recipe.directory,
+        inputs=job.inputs.files,
+    )
+
+
+def _summarise(job: Job, facts: Facts, made: list[Artifact], duration_s: float) -> BuildResult:
+    toolchain, found = job.site.toolchain, facts.diagnostics
     return BuildResult(
-        system=system,
+        system=facts.system,
         os=toolchain.os,
         arch=toolchain.arch,
         built_on=job.site.target_name,
-        directory=str(recipe.directory),
+        directory=str(facts.directory),
         duration_s=round(duration_s, 3),
         error_count=sum(each.severity == "error" for each in found),
         warning_count=sum(each.severity == "warning" for each in found),
-        diagnostics=tuple(with_hint(each, toolchain.conventions, system) for each in _errors_first(found)),
+        diagnostics=tuple(with_hint(each, facts) for each in found[:MAX_DIAGNOSTICS]),
         artifacts=_suitable(made, toolchain),
         steps=tuple(each.as_step() for each in job.commands),
     )
@@ -151,18 +166,23 @@ def _suitable(made: list[Artifact], toolchain: Toolchain) -> tuple[Artifact, ...
     return () if programs and not any(each in suitable for each in programs) else suitable
 
 
-def _errors_first(found: list[Diagnostic]) -> list[Diagnostic]:
-    return sorted(found, key=lambda each: each.severity != "error")[:MAX_DIAGNOSTICS]
+def _rank(diagnostic: Diagnostic) -> tuple[bool, bool]:
+    """Errors first, and last among them a missing command or file, since builds often carry on after one."""
+    is_error = diagnostic.severity == "error"
+    is_absence = diagnostic.source == "toolchain" and diagnostic.message.endswith(
+        ("not found", "or directory")
+    )
+    return not is_error, is_error and is_absence
 
 
-def _failed(job: Job, result: BuildResult) -> WorkbenchError:
-    errors = [each for each in result.diagnostics if each.severity == "error"]
-    first = replace(errors[0], file=errors[0].file and job.host.workspace.shorten(errors[0].file))
+def _failed(facts: Facts, result: BuildResult) -> WorkbenchError:
+    first = result.diagnostics[0]
+    said = describe(replace(first, file=first.file and facts.short(first.file)))
+    if use := template_use(first, facts):
+        said = f"{facts.short(use.file or '')}:{use.line} uses a template that fails at {said}"
     more = f" (and {result.error_count - 1} more)" if result.error_count > 1 else ""
     hint = first.hint or "Correct the first error, and build again."
-    if use := next((each for each in first.notes or () if each.message == REQUIRED_FROM_HERE), None):
-        hint = f"Look at {job.host.workspace.shorten(use.file or '')}:{use.line}, which uses that template."
-    return WorkbenchError("build_failed", f"The build failed: {describe(first)}{more}", hint, partial=result)
+    return WorkbenchError("build_failed", f"The build failed: {said}{more}", hint, partial=result)
 
 
 def _mismatch(job: Job, artifact: Artifact, result: BuildResult) -> WorkbenchError:

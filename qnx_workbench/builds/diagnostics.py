@@ -29,11 +29,11 @@ _SCOPE = re.compile(
     r"(?P<file>\S.*?): (?:In (?:[a-z]+ )*(?:function|constructor|destructor|of) '(?P<function>.*)'"
     r"|At (?:top level|global scope)|In lambda function):"
 )
-_LINKER = re.compile(r"(?:(?:[A-Za-z]:)?[^:]*[/\\-])?ld(?:\.\w+)?: (?P<rest>.*)")
+_LINKER = re.compile(r"(?:(?:[A-Za-z]:)?[^:]*[/\\-])?ld(?:(?:\.\w+)?: |:(?=\S+: file format))(?P<rest>.*)")
 _LINKER_SCOPE = re.compile(r".*: [Ii]n function [`'](?P<function>.*)':")
 _LINKER_PROBLEM = re.compile(
     r"(?:[^:]+\.o\)?:(?=[^(\d ]))?(?P<file>\S.*?)(?::(?P<line>\d{1,9}))?(?::\(\.[^)]*\))?: "
-    r"(?P<message>(?:undefined reference to|multiple definition of|relocation \w+) .*)"
+    r"(?P<message>(?:undefined reference to|multiple definition of|(?:warning: )?relocation \w+) .*)"
 )
 _LINKER_WARNING = re.compile(r"(?P<file>\S.*?):(?P<line>\d{1,9})(?::\(\.[^)]*\))?: (?P<message>warning: .*)")
 _REFERENCED_BY = re.compile(r">>> referenced by (?:.* \()?(?P<file>[^()]+):(?P<line>\d{1,9})\)?")

@@ -18,7 +18,16 @@ from qnx_workbench.model.builds import Compilation, Diagnostic, Step
 
 STEP_OUTPUT_CHARACTERS = 3000
 PROGRESS_INTERVAL_S = 0.2
+MAX_SEARCHED_LINES = 500
 
+_STATUS_REPORT = re.compile(
+    r"g?make(\[\d+\])?: (\*\*\*|Leaving|Entering|Target)|ninja: build stopped"
+    r"|FAILED: |cc: \S+ (error|caught signal) \d"
+)
+_COMPLAINT = re.compile(
+    r"(?<![\w/.=-])(\w*(error|exception)|fatal|failed|cannot|denied|not found|no such)(?![\w/-]|\.\w)",
+    re.IGNORECASE,
+)
 _COUNTED = re.compile(r"\[ *\d+(%|/\d+)\] .*")
 _COMPILING = re.compile(r" -c (?:.* )?(\S+\.(?:c|cc|cpp|cxx))(?: |$)")
 
@@ -47,7 +56,7 @@ class Command:
     def diagnostics(self, licence_statuses: range) -> list[Diagnostic]:
         """A failed command always has an error, whatever it printed. It blocks."""
         found = parse_diagnostics(self.output, self.directories)
-        said = " / ".join(self.output.strip().split("\n")[-3:])[-400:]
+        said = _telling_lines(self.output)
         if self.exit_code in licence_statuses and not LICENCE_FAILURE.search(self.output):
             found.insert(0, unplaced(f"Status {self.exit_code} means that the licence check failed. {said}"))
         if self.exit_code and not any(each.severity == "error" for each in found):
@@ -55,6 +64,14 @@ class Command:
                 unplaced(f"{Path(self.argv[0]).name} ended with status {self.exit_code}. {said}".strip())
             )
         return found
+
+
+def _telling_lines(output: str) -> str:
+    """The last line that speaks of a failure, or else the last lines, without make's report of the status."""
+    lines = [line.strip() for line in output.strip().split("\n")[-MAX_SEARCHED_LINES:]]
+    own = [line for line in lines if line and not _STATUS_REPORT.match(line)] or lines
+    complaints = [line for line in own if _COMPLAINT.search(line[:1000])]
+    return complaints[-1][:400] if complaints else " / ".join(own[-3:])[-400:]
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """A C and C++ compiler for one platform, and what each build system must be told about it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from qnx_workbench.model.targets import Arch, Os
+from qnx_workbench.platforms.advice import Advice, Subject
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +31,16 @@ class Conventions:
     """A pattern of the others that every target of this system is taken to have."""
     symbol_libraries: Mapping[str, str]
     """A pattern of function names to the library that has them."""
-    library_advice: Mapping[str, str]
-    """For libraries that other systems have and this one lacks."""
-    source_advice: Mapping[str, str]
-    """A pattern in a compiler's message to the way out."""
+    advice: Sequence[Advice]
+    cxx_library: str
+    """The C++ library that the compiler uses unless it is told otherwise."""
+    feature_macro: str
+    """What makes the headers declare POSIX's names under a strict -std."""
+
+    def advise(self, subject: Subject, text: str) -> str | None:
+        match = re.search if subject == "message" else re.fullmatch
+        rows = (row for row in self.advice if row.subject == subject and match(row.pattern, text))
+        return next((row.text.replace("{}", text) for row in rows), None)
 
     def is_c_library(self, name: str) -> bool:
         return bool(re.fullmatch(self.c_libraries, name))

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qnx_workbench.builds.diagnostics import parse_diagnostics, without_json
+from qnx_workbench.builds.hint_facts import Facts
 from qnx_workbench.builds.hints import LICENCE_HINT, with_hint
 from qnx_workbench.platforms.qnx.toolchain import CONVENTIONS
 from tests.builds.projects import write
@@ -13,7 +14,7 @@ from tests.support.needs import need, recorded
 
 def read_recorded(name):
     found = parse_diagnostics(recorded(f"qcc/{name}.txt").read_text())
-    return [with_hint(each, CONVENTIONS, "qcc") for each in found]
+    return [with_hint(each, Facts(CONVENTIONS, "qcc")) for each in found]
 
 
 def test_recorded_errors_of_a_cmake_build():

@@ -8,10 +8,11 @@ from pathlib import Path
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
+from qnx_workbench.platforms.linux.build_advice import ADVICE, SYMBOL_LIBRARIES
 from qnx_workbench.platforms.toolchain import Conventions, Toolchain, cpu_name, cross_cmake_settings
 
 _NATIVE_COMPILERS = (("gcc", "g++"), ("cc", "c++"), ("clang", "clang++"))
-_IN_LIBC = "Linux has these functions in libc: leave out -l{} for this target."
+
 
 CONVENTIONS = Conventions(
     os="linux",
@@ -27,17 +28,10 @@ CONVENTIONS = Conventions(
     recursive_make_os="linux",
     c_libraries=r"ld-(linux|musl).*|libc(\.musl-\w+)?\.so.*|lib(m\.so\.6|dl\.so\.2|rt\.so\.1|pthread\.so\.0)",
     runtime_libraries=r"lib(gcc_s|stdc\+\+|c\+\+|(a|ub|t|l|hwa)san)\.so\.\d+",
-    symbol_libraries={
-        r"pthread_\w+|sem_\w+": "pthread",
-        r"dl(open|sym|close|error|addr)": "dl",
-        r"(mq|shm|timer|aio)_\w+": "rt",
-    },
-    library_advice={name: _IN_LIBC.format(name) for name in ("socket", "regex")},
-    source_advice={
-        r"\b(sys/(neutrino|iofunc|dispatch|resmgr|procfs|procmgr|syspage|iomsg|netmgr)|devctl|process)\.h": (
-            "That header is QNX's. Build for a QNX target, or guard it with #ifdef __QNX__."
-        ),
-    },
+    symbol_libraries=SYMBOL_LIBRARIES,
+    advice=ADVICE,
+    cxx_library="libstdc++",
+    feature_macro="_DEFAULT_SOURCE",
 )
 
 

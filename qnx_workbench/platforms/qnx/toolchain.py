@@ -5,10 +5,9 @@ from pathlib import Path
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
+from qnx_workbench.platforms.qnx.build_advice import ADVICE, SYMBOL_LIBRARIES
 from qnx_workbench.platforms.qnx.sdp import find_sdp, require_sdp
 from qnx_workbench.platforms.toolchain import Conventions, Toolchain, cpu_name, cross_cmake_settings
-
-_IN_LIBC = "QNX has these functions in libc: leave out -l{}."
 
 CONVENTIONS = Conventions(
     os="qnx",
@@ -22,23 +21,10 @@ CONVENTIONS = Conventions(
     recursive_make_os="nto",
     c_libraries=r"ldqnx.*|lib[cm]\.so\.\d+",
     runtime_libraries=r"lib(gcc_s|stdc\+\+|c\+\+|catalog|slog2|socket|regex|(a|ub|l)san)\.so\.\d+",
-    symbol_libraries={
-        r"_*(socket|socketpair|bind|listen|accept4?|connect|shutdown|(send|recv)(to|from|m?msg)?"
-        r"|[gs]etsockopt|get(sock|peer)name|(get|free)(addrinfo|ifaddrs)|getnameinfo|gai_strerror"
-        r"|get(host|serv|proto)by\w+|inet_\w+|if_(nametoindex|indextoname)|in6addr_\w+)": "socket",
-        r"reg(comp|exec|error|free)": "regex",
-    },
-    library_advice={name: _IN_LIBC.format(name) for name in ("pthread", "pthreads", "rt", "dl")},
-    source_advice={
-        r"sys/(epoll|eventfd|signalfd|timerfd|event)\.h": "QNX has no such header. Use poll() and a pipe.",
-        r"\b(sys/prctl|sys/syscall|linux/[\w/]+)\.h": "That is Linux's. Guard it with #ifdef __linux__.",
-        r"\b(endian|fts)\.h": "QNX has no such header. Guard it with #ifndef __QNX__.",
-        r"'SA_RESTART'": "QNX has no SA_RESTART. Guard it with #ifdef, and retry calls that fail with EINTR.",
-        r"'(d_type|DT_[A-Z]+)'": "QNX's struct dirent has no d_type. Call stat() on the entry.",
-        r"implicit declaration of function|unknown type name": (
-            "Include its header. With -std=c99 or -std=c11, QNX's headers also need -D_QNX_SOURCE."
-        ),
-    },
+    symbol_libraries=SYMBOL_LIBRARIES,
+    advice=ADVICE,
+    cxx_library="libc++",
+    feature_macro="_QNX_SOURCE",
 )
 
 
