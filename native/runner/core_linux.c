@@ -3,6 +3,9 @@
 
 #include <elf.h>
 
+#include "registers_linux.h"
+#include "room_linux.h"
+
 #if defined(__x86_64__)
 #define MACHINE EM_X86_64
 #elif defined(__aarch64__)
@@ -12,6 +15,10 @@
 #endif
 
 #define MAX_CORE_BYTES (4ULL << 30)
+/* What the host fetches without being asked for more. Of a live process it needs the stacks alone. */
+#define MAX_USUAL_CORE_BYTES (512ULL << 20)
+#define MAX_LIVE_CORE_BYTES (64ULL << 20)
+#define MAX_STACK_BYTES (8ULL << 20)
 #define MAX_SHARED_BYTES (16 << 20)
 #define PAGES_AT_ONCE 4096
 #define PAGE_PRESENT_OR_SWAPPED (3ULL << 62)
@@ -23,7 +30,8 @@ struct memory {
 
 /* What smaps says of one mapping. */
 struct usage {
-    bool modified, resident, excluded;
+    uint64_t modified, resident;
+    bool excluded;
 };
 
 static bool is_private_anonymous(const struct mapping *mapping)
@@ -81,9 +89,9 @@ static void choose_stored_part(const struct memory *memory, struct mapping *mapp
     }
 }
 
-static bool counts_some(const char *line, const char *label)
+static uint64_t bytes_counted(const char *line, const char *label)
 {
-    return starts_with(line, label) && strtoull(line + strlen(label), NULL, 10) > 0;
+    return starts_with(line, label) ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
 }
 
 /* An array of mappings, whose paths point into `smaps`. */
@@ -99,10 +107,11 @@ static struct buffer read_mappings(const struct memory *memory, char *smaps)
         if (starts_with(line, "VmFlags:")) {
             usage.excluded = strstr(line, " dd") || strstr(line, " io");
             choose_stored_part(memory, &mapping, usage);
+            mapping.used = is_private_anonymous(&mapping) ? usage.modified : mapping.end - mapping.start;
             buffer_append(&mappings, &mapping, sizeof mapping);
         } else if (line[0] >= 'A' && line[0] <= 'Z') {
-            usage.modified |= counts_some(line, "Anonymous:") || counts_some(line, "Swap:");
-            usage.resident |= counts_some(line, "Rss:");
+            usage.modified += bytes_counted(line, "Anonymous:") + bytes_counted(line, "Swap:");
+            usage.resident += bytes_counted(line, "Rss:");
         } else if (sscanf(line, "%llx-%llx %4s %llx %*s %llu %n", &start, &end, mapping.permissions, &offset,
                           &inode, &path_at) == 5) {
             mapping.start = start, mapping.end = end, mapping.offset = offset;
@@ -184,8 +193,8 @@ static bool write_file(int fd, const struct memory *memory, const struct mapping
         size += segments[i].p_filesz;
     }
     errno = EFBIG;
-    bool written = segment_count < PN_XNUM && size <= MAX_CORE_BYTES &&
-                   write_all(fd, &header, sizeof header) && write_all(fd, segments, buffer_size(&table)) &&
+    bool written = segment_count < PN_XNUM && write_all(fd, &header, sizeof header) &&
+                   write_all(fd, segments, buffer_size(&table)) &&
                    write_all(fd, notes->memory, note.p_filesz);
     for (const struct mapping *each = mappings; written && each < mappings + count; each++) {
         written = copy_memory(memory, each, fd, offset);
@@ -195,13 +204,118 @@ static bool write_file(int fd, const struct memory *memory, const struct mapping
     return written && ftruncate(fd, (off_t)size) == 0;
 }
 
-bool write_core(const char *path, pid_t pid, const struct pid_list *threads, const siginfo_t *signal)
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool holds_stack(const struct buffer *stack_pointers, uint64_t start, uint64_t end)
+{
+    const uint64_t *pointers = (const uint64_t *)(void *)stack_pointers->memory;
+    for (size_t i = 0; i < buffer_size(stack_pointers) / sizeof *pointers; i++)
+        if (pointers[i] - 4096 < end && start < pointers[i] + MAX_STACK_BYTES)
+            return true;
+    return false;
+}
+
+/* Of a large mapping, keeps the stacks in it and `edge` bytes at each end, where its small neighbours lie.
+ * The rest gets no segment, so that gdb says it cannot be read and does not show it as zeros. */
+static void add_small_parts(struct buffer *parts, const struct mapping *whole, uint64_t edge,
+                            const struct buffer *stack_pointers)
+{
+    struct buffer inside = {0};
+    for (size_t at = 0; at < buffer_size(stack_pointers); at += sizeof(uint64_t)) {
+        uint64_t pointer;
+        memcpy(&pointer, stack_pointers->memory + at, sizeof pointer);
+        if (whole->start <= pointer + edge && pointer < whole->end)
+            buffer_append(&inside, &pointer, sizeof pointer);
+    }
+    struct mapping part = *whole;
+    for (uint64_t at = whole->stored_start + edge; at + 2 * edge <= whole->stored_end; at += edge) {
+        if (holds_stack(&inside, at, at + edge))
+            continue;
+        part.end = part.stored_end = at;
+        if (part.start < part.end)
+            buffer_append(parts, &part, sizeof part);
+        part.start = part.stored_start = at + edge;
+    }
+    part.end = whole->end, part.stored_end = whole->stored_end;
+    buffer_append(parts, &part, sizeof part);
+    buffer_deinit(&inside);
+}
+
+/* `list` is an array of mappings. Sets errno to EFBIG past `max_size`, and to ENOSPC if there is no room. */
+static bool write_if_it_fits(const char *path, const struct memory *memory, const struct buffer *list,
+                             const struct buffer *notes, uint64_t max_size)
+{
+    const struct mapping *mappings = (const struct mapping *)(void *)list->memory;
+    size_t count = buffer_size(list) / sizeof *mappings;
+    uint64_t size = buffer_size(notes), needed = size;
+    for (const struct mapping *each = mappings; each < mappings + count; each++) {
+        size += each->stored_end - each->stored_start;
+        needed += smaller(each->used, each->stored_end - each->stored_start);
+    }
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd == -1)
+        return false;
+    bool fits = size <= max_size && needed <= room_for_core(fd);
+    errno = size > max_size ? EFBIG : ENOSPC;
+    bool written = fits && write_file(fd, memory, mappings, count, notes);
+    int reason = errno;
+    close(fd);
+    if (!written)
+        unlink(path);
+    errno = reason;
+    return written;
+}
+
+static bool write_small(const char *path, const struct memory *memory, const struct buffer *list,
+                        const struct buffer *notes, const struct pid_list *threads)
+{
+    const struct mapping *mappings = (const struct mapping *)(void *)list->memory;
+    struct buffer stack_pointers = {0};
+    struct registers registers;
+    for (size_t i = 0; i < threads->count; i++)
+        if (registers_read(threads->pids[i], &registers))
+            buffer_append(&stack_pointers, &registers.sp, sizeof registers.sp);
+    bool written = false;
+    int reason = 0;
+    for (uint64_t edge = 1 << 20; !written && edge >= 1 << 16; edge >>= 4) {
+        struct buffer parts = {0};
+        for (size_t i = 0; i < buffer_size(list) / sizeof *mappings; i++)
+            add_small_parts(&parts, &mappings[i], edge, &stack_pointers);
+        written = write_if_it_fits(path, memory, &parts, notes, MAX_USUAL_CORE_BYTES);
+        reason = errno;
+        buffer_deinit(&parts);
+    }
+    buffer_deinit(&stack_pointers);
+    errno = reason;
+    return written;
+}
+
+static char *write_cores(const char *path, const struct memory *memory, const struct buffer *list,
+                         const struct buffer *notes, const struct pid_list *threads, uint64_t max_size)
+{
+    struct stat status;
+    bool is_whole = write_if_it_fits(path, memory, list, notes, max_size);
+    if (is_whole && stat(path, &status) == 0 && (uint64_t)status.st_size <= MAX_USUAL_CORE_BYTES)
+        return format_text("%s", path);
+    char *small = format_text("%s" SMALL_CORE_SUFFIX, path);
+    if (write_small(small, memory, list, notes, threads) && !is_whole)
+        return small;
+    int reason = errno;
+    free(small);
+    errno = reason;
+    return is_whole ? format_text("%s", path) : NULL;
+}
+
+char *write_core(const char *path, pid_t pid, const struct pid_list *threads, const siginfo_t *signal)
 {
     /* Through a stopped thread, since the main one may have exited. */
     pid_t tid = threads->pids[0];
     struct memory memory = {.contents = proc_open(tid, "mem"), .page = (uint64_t)sysconf(_SC_PAGESIZE)};
     if (memory.contents == -1)
-        return false;
+        return NULL;
     memory.page_map = proc_open(tid, "pagemap");
     struct buffer smaps = proc_read(tid, "smaps");
     struct buffer list = read_mappings(&memory, smaps.memory);
@@ -210,13 +324,11 @@ bool write_core(const char *path, pid_t pid, const struct pid_list *threads, con
     struct buffer notes = core_notes(pid, threads, signal, mappings, count);
 
     errno = ESRCH;
-    int fd = count > 0 && buffer_size(&notes) > 0 ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)
-                                                  : -1;
-    bool written = fd != -1 && write_file(fd, &memory, mappings, count, &notes);
+    uint64_t max_size = signal ? MAX_CORE_BYTES : MAX_LIVE_CORE_BYTES;
+    char *written = count > 0 && buffer_size(&notes) > 0
+                        ? write_cores(path, &memory, &list, &notes, threads, max_size)
+                        : NULL;
     int reason = errno;
-    if (!written)
-        unlink(path);
-    close_descriptor(&fd);
     close_descriptor(&memory.contents);
     close_descriptor(&memory.page_map);
     buffer_deinit(&notes);

@@ -4,12 +4,14 @@
 
 #include "accounts.h"
 #include "cores_qnx.h"
+#include "family_qnx.h"
 
 /* Offsets in a little-endian ELF64 file, whose first segment holds the notes. */
 #define ELF_SEGMENTS_AT 32
 #define SEGMENT_OFFSET_AT 8
 #define NOTE_HEADER_BYTES 12
 #define QNT_CORE_INFO 7
+#define SESSION_AT 28
 #define MAX_NOTES_READ 64
 
 static uint64_t read_number(int fd, uint64_t offset, size_t size)
@@ -27,33 +29,34 @@ static uint64_t padded(uint64_t size)
     return (size + 3) / 4 * 4;
 }
 
-/* 0 if it cannot be told, as for a compressed core. */
-static pid_t pid_in_core(const char *path)
+struct core_owner core_owner(const char *path)
 {
     char magic[4];
-    pid_t pid = 0;
+    struct core_owner owner = {0, 0};
     int fd = open(path, O_RDONLY | O_NONBLOCK);
     if (fd != -1 && read_some(fd, magic, 4) == 4 && memcmp(magic, "\177ELF", 4) == 0) {
         uint64_t note = read_number(fd, read_number(fd, ELF_SEGMENTS_AT, 8) + SEGMENT_OFFSET_AT, 8);
-        for (int i = 0; i < MAX_NOTES_READ && pid == 0; i++) {
+        for (int i = 0; i < MAX_NOTES_READ && owner.pid == 0; i++) {
             uint64_t contents = note + NOTE_HEADER_BYTES + padded(read_number(fd, note, 4));
-            if (read_number(fd, note + 8, 4) == QNT_CORE_INFO)
-                pid = (pid_t)read_number(fd, contents, 4);
+            if (read_number(fd, note + 8, 4) == QNT_CORE_INFO) {
+                owner.pid = (pid_t)read_number(fd, contents, 4);
+                owner.session = (pid_t)read_number(fd, contents + SESSION_AT, 4);
+            }
             note = contents + padded(read_number(fd, note + 4, 4));
         }
     }
     close_descriptor(&fd);
-    return pid;
+    return owner;
 }
 
 bool core_may_be_of(const char *path, pid_t pid)
 {
-    pid_t found = pid_in_core(path);
+    pid_t found = core_owner(path).pid;
     return found == 0 || found == pid;
 }
 
-/* NAME.core, NAME.3.core, or either with .gz. */
-static bool is_core_name(const char *file, const char *program, bool *compressed)
+/* NAME.core.gz or NAME.3.core.gz. */
+static bool is_compressed_core_of(const char *file, const char *program)
 {
     size_t size = strlen(program);
     if (strncmp(file, program, size) != 0 || file[size] != '.')
@@ -62,8 +65,16 @@ static bool is_core_name(const char *file, const char *program, bool *compressed
     size_t digits = strspn(rest, "0123456789");
     if (digits > 0 && rest[digits] == '.')
         rest += digits + 1;
-    *compressed = strcmp(rest, "core.gz") == 0;
-    return *compressed || strcmp(rest, "core") == 0;
+    return strcmp(rest, "core.gz") == 0;
+}
+
+static bool is_wanted(const char *path, const char *program, pid_t pid)
+{
+    struct core_owner owner = core_owner(path);
+    /* The host checks the pid of a compressed core. */
+    if (owner.pid == 0)
+        return pid != 0 && is_compressed_core_of(base_name(path), program);
+    return pid != 0 ? owner.pid == pid : family_had(owner.pid, owner.session);
 }
 
 static bool search_directory(const char *directory, const char *program, pid_t pid, time_t since, char *path)
@@ -71,15 +82,14 @@ static bool search_directory(const char *directory, const char *program, pid_t p
     DIR *listing = opendir(directory);
     if (!listing)
         return false;
-    bool found = false, compressed;
+    bool found = false;
     for (struct dirent *entry; !found && (entry = readdir(listing));) {
         struct stat status;
-        if (!is_core_name(entry->d_name, program, &compressed) ||
+        if (!strstr(entry->d_name, ".core") ||
             snprintf(path, PATH_MAX, "%s/%s", directory, entry->d_name) >= PATH_MAX)
             continue;
-        /* The host checks the pid of a compressed core. */
         found = lstat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mtime >= since &&
-                (compressed || pid_in_core(path) == pid);
+                is_wanted(path, program, pid);
     }
     closedir(listing);
     return found;

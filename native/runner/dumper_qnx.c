@@ -75,7 +75,7 @@ void dumper_unregister(void)
     close_descriptor(&dumper);
 }
 
-bool dumper_await(pid_t pid, int64_t wait_ms)
+pid_t dumper_next(int64_t wait_ms)
 {
     for (int64_t until = now_ms() + wait_ms;;) {
         struct _pulse pulse;
@@ -85,9 +85,9 @@ bool dumper_await(pid_t pid, int64_t wait_ms)
         TimerTimeout(CLOCK_MONOTONIC, _NTO_TIMEOUT_RECEIVE, NULL, &nanoseconds, NULL);
         if (MsgReceivePulse(channel, &pulse, sizeof pulse, NULL) == -1) {
             if (errno != EINTR)
-                return false;
-        } else if (pulse.code == DUMPED_PULSE && pulse.value.sival_int == pid) {
-            return true;
+                return 0;
+        } else if (pulse.code == DUMPED_PULSE) {
+            return pulse.value.sival_int;
         }
     }
 }

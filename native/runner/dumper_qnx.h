@@ -7,8 +7,8 @@
 /* Call before the program starts. Returns NULL, or why it failed. */
 const char *dumper_register(void);
 void dumper_unregister(void);
-/* True once dumper has reported `pid`. */
-bool dumper_await(pid_t pid, int64_t wait_ms);
+/* The next process of anybody's that dumper reports, or 0. */
+pid_t dumper_next(int64_t wait_ms);
 /* Call before `pid` is reaped. */
 bool dumper_path(pid_t pid, char path[PATH_MAX]);
 

@@ -3,7 +3,7 @@
 #include "portable.h"
 
 #include "commands.h"
-#include "spool.h"
+#include "platform.h"
 
 /* QNX has no way to wait for a file to grow, so look often while the run is lively and seldom otherwise. */
 #define SHORTEST_PAUSE_MS 2
@@ -38,6 +38,20 @@ static bool send_new_frames(int fd, off_t *offset)
     return *offset > before;
 }
 
+static struct buffer take_latest(const char *directory)
+{
+    struct buffer frames = {0};
+    char *path = format_text("%s/" LATEST_FILE, directory);
+    int fd = open(path, O_RDONLY);
+    while (fd != -1 && buffer_fill(&frames, fd))
+        continue;
+    if (fd != -1)
+        unlink(path);
+    close_descriptor(&fd);
+    free(path);
+    return frames;
+}
+
 int follow_command(char **words)
 {
     off_t offset = (off_t)strtoll(words[1], NULL, 10);
@@ -50,7 +64,11 @@ int follow_command(char **words)
     struct buffer orders = {0};
     for (int pause_ms = SHORTEST_PAUSE_MS;;) {
         bool supervised = spool_is_claimed(fd, SPOOL_SUPERVISOR);
+        /* Read before the spool and sent after it, so that it never overtakes the start of the output. */
+        struct buffer latest = take_latest(words[0]);
         bool lively = send_new_frames(fd, &offset);
+        write_all(STDOUT_FILENO, buffer_data(&latest), buffer_size(&latest));
+        buffer_deinit(&latest);
         if (!supervised) {
             frame_write(STDOUT_FILENO, "gone", 0, NULL, 0);
             break;
@@ -74,5 +92,6 @@ int release_command(char **words)
     char *path = format_text("%s/" UNCOLLECTED_FILE, words[0]);
     unlink(path);
     free(path);
+    platform_free_memory(words[0]);
     return 0;
 }

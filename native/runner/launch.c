@@ -29,12 +29,16 @@ static void set_environment(const struct request *request)
 {
     for (char **setting = request->environment; *setting; setting++)
         putenv(*setting);
-    if (request->library_path) {
-        const char *rest = getenv("LD_LIBRARY_PATH");
-        bool more = rest && *rest;
-        putenv(
-            format_text("LD_LIBRARY_PATH=%s%s%s", request->library_path, more ? ":" : "", more ? rest : ""));
+    if (request->library_path)
+        put_first_in_variable("LD_LIBRARY_PATH", request->library_path);
+    /* The loader splits its list at blanks and colons, and complains of what it cannot read. */
+    const char *preload = request->preload;
+    if (preload && !strpbrk(preload, " :") && access(preload, R_OK) == 0) {
+        put_first_in_variable("LD_PRELOAD", preload);
+        /* ASan would refuse to be loaded second. Later options win. */
+        put_first_in_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
     }
+    put_first_in_variable("UBSAN_OPTIONS", "print_stacktrace=1");
 }
 
 /* The runner has one thread, so the child may use all of libc. */
@@ -55,7 +59,7 @@ static _Noreturn void become_program(const struct request *request, int gate, in
     setenv("PWD", request->working_directory, 1);
     set_environment(request);
     restore_default_signals();
-    platform_before_exec(watched);
+    platform_before_exec(request, watched);
     execv(request->path, request->argv);
     bool lacks_loader = errno == ENOENT && access(request->path, F_OK) == 0;
     give_up(verdict, lacks_loader ? "find the loader of" : "execute", request->path);
@@ -98,6 +102,10 @@ bool launch(const struct request *request, struct launched *launched)
         dup2(err[1], STDERR_FILENO);
         become_program(request, gate[0], verdict[1]);
     }
+    *launched = (struct launched){
+        .pid = pid, .output = {out[0], err[0]}, .verdict = verdict[0], .tty_errno = tty_errno};
+    fstat(out[1], &launched->output_files[0]);
+    fstat(err[1], &launched->output_files[1]);
     char watched = platform_watch(request, pid);
     write_all(gate[1], &watched, 1);
     int unused[] = {out[1], err[1], gate[0], gate[1], verdict[1]};
@@ -106,7 +114,5 @@ bool launch(const struct request *request, struct launched *launched)
     /* During a sendfile, Linux may call an empty pipe readable. Reading it must not outwait the deadline. */
     set_nonblocking(out[0]);
     set_nonblocking(err[0]);
-    *launched = (struct launched){
-        .pid = pid, .output = {out[0], err[0]}, .verdict = verdict[0], .tty_errno = tty_errno};
     return true;
 }

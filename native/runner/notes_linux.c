@@ -3,8 +3,8 @@
 
 #include <elf.h>
 #include <sys/procfs.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
+
+#include "registers_linux.h"
 
 #define NOTE_ARM_TLS 0x401
 #define NOTE_ARM_POINTER_MASKS 0x406
@@ -23,17 +23,11 @@ static void add_note(struct buffer *notes, const char *owner, uint32_t type, con
     append_padded(notes, data, size);
 }
 
-static size_t read_registers(pid_t tid, uint32_t type, void *registers, size_t size)
-{
-    struct iovec area = {registers, size};
-    return ptrace(PTRACE_GETREGSET, tid, (void *)(uintptr_t)type, &area) == 0 ? area.iov_len : 0;
-}
-
 /* A set that this architecture lacks is left out. */
 static void add_register_set(struct buffer *notes, pid_t tid, const char *owner, uint32_t type)
 {
     char registers[1024];
-    size_t size = read_registers(tid, type, registers, sizeof registers);
+    size_t size = registers_read_set(tid, type, registers, sizeof registers);
     if (size > 0)
         add_note(notes, owner, type, registers, size);
 }
@@ -48,7 +42,7 @@ static bool add_status(struct buffer *notes, pid_t tid, const siginfo_t *signal)
         status.pr_cursig = (short)signal->si_signo;
         status.pr_info.si_signo = signal->si_signo;
     }
-    if (read_registers(tid, NT_PRSTATUS, &status.pr_reg, sizeof status.pr_reg) == 0)
+    if (registers_read_set(tid, NT_PRSTATUS, &status.pr_reg, sizeof status.pr_reg) == 0)
         return false;
     add_note(notes, "CORE", NT_PRSTATUS, &status, sizeof status);
     return true;

@@ -13,7 +13,7 @@ void platform_init(const struct request *request, struct spool *spool);
 /* In the runner, while the child waits. True if a crash will be noticed. */
 bool platform_watch(const struct request *request, pid_t pid);
 /* In the child, last of all. */
-void platform_before_exec(bool watched);
+void platform_before_exec(const struct request *request, bool watched);
 
 struct ending {
     int exit_code;
@@ -23,10 +23,13 @@ struct ending {
 
 enum progress { PROGRAM_RUNS, PROGRAM_NEEDS_ATTENTION, PROGRAM_ENDED };
 
-/* Deals with what has happened to the program, and never waits for it. */
+/* Deals with what has happened to the program, and never waits for it. Also once it has ended. */
 enum progress platform_attend(struct ending *ending);
+/* The longest time between two calls of that. */
+int platform_period_ms(void);
 
-/* Signals the program and every process that it started. Returns how many of them were alive. */
+/* Signals the program and every process that it started. Returns how many of them were alive.
+ * A `signal` of 0 only counts them. */
 size_t platform_signal_family(int signal);
 /* Takes the `pid` fields as processes that the host saw descend from the program. */
 void platform_adopt(const struct frame *order);
@@ -38,5 +41,7 @@ void platform_take_stacks(struct buffer *fields);
 
 /* Waits for the core if there should be one, and adds the fields that describe it. */
 void platform_report_core(bool expected, struct buffer *fields);
+/* Once the host has had the cores of a run: removes large ones that take up memory. */
+void platform_free_memory(const char *directory);
 
 #endif

@@ -4,8 +4,10 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "crashes_linux.h"
+#include "release_linux.h"
+#include "room_linux.h"
 #include "scan_linux.h"
-#include "trace_linux.h"
 
 #define UNTRACED_SETTING "QNX_WORKBENCH_UNTRACED=1"
 /* So that a storm of signals cannot hold up the output or the deadline. */
@@ -19,31 +21,31 @@
 static struct tracee program;
 static struct spool *spool;
 static const char *directory;
-static const char *untraced_because;
+static unsigned long long earlier_memory_kills;
+static bool sent_kill;
 static int64_t began_at;
 
-static void add_snapshot(struct tracee *process, const char *path, struct buffer *fields)
+static void add_snapshot(pid_t pid, const char *path, struct buffer *fields)
 {
-    char executable[PATH_MAX] = {0};
-    char *link = format_text("/proc/%ld/exe", (long)process->pid);
-    if (trace_snapshot(process, path)) {
-        field_add(fields, "pid", "%ld", (long)process->pid);
-        field_add(fields, "executable", "%s",
-                  readlink(link, executable, sizeof executable - 1) > 0 ? executable : "");
-        field_add(fields, "core", "%s", path);
+    char executable[PATH_MAX];
+    char *written = trace_snapshot(&program, pid, path);
+    if (written) {
+        proc_executable(pid, executable);
+        field_add(fields, "pid", "%ld", (long)pid);
+        field_add(fields, "executable", "%s", executable);
+        field_add(fields, "core", "%s", written);
     } else {
-        field_add(fields, "problem", "pid %ld could not be dumped: %s", (long)process->pid, strerror(errno));
+        field_add(fields, "problem", "pid %ld could not be dumped: %s", (long)pid, strerror(errno));
     }
-    free(link);
+    free(written);
 }
 
 /* dump PID FILE: the stacks of a process that another runner, or nobody, supervises. */
 static int dump_command(char **words)
 {
-    struct tracee process = {.pid = (pid_t)atol(words[0])};
     struct buffer fields = {0};
     make_parents(words[1], 0755);
-    add_snapshot(&process, words[1], &fields);
+    add_snapshot((pid_t)atol(words[0]), words[1], &fields);
     frame_write(STDOUT_FILENO, "stacks", 0, buffer_data(&fields), buffer_size(&fields));
     buffer_deinit(&fields);
     return 0;
@@ -68,9 +70,7 @@ static void sample_if_leaking(void)
 
 void platform_init(const struct request *request, struct spool *run_spool)
 {
-    static char core_path[PATH_MAX];
-    snprintf(core_path, sizeof core_path, "%s/core", request->directory);
-    program = (struct tracee){.core_path = core_path, .on_exit = sample_if_leaking};
+    earlier_memory_kills = room_count_kills();
     spool = run_spool;
     directory = request->directory;
     began_at = now_ms();
@@ -82,14 +82,13 @@ bool platform_watch(const struct request *request, pid_t pid)
     program.pid = pid;
     for (char **setting = request->environment; *setting; setting++)
         if (strcmp(*setting, UNTRACED_SETTING) == 0)
-            untraced_because = "the run set " UNTRACED_SETTING;
-    if (!untraced_because && !trace_begin(&program))
-        untraced_because =
-            "ptrace is not allowed here; see kernel.yama.ptrace_scope, or the container's profile";
-    return program.traced;
+            program.untraced_because = "the run set " UNTRACED_SETTING;
+    if (!program.untraced_because)
+        crashes_watch(&program, directory, spool, sample_if_leaking);
+    return !program.untraced_because;
 }
 
-void platform_before_exec(bool watched)
+void platform_before_exec(const struct request *request, bool watched)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* Under Yama, only ancestors could otherwise see what its threads wait for. */
@@ -100,10 +99,16 @@ void platform_before_exec(bool watched)
     getrlimit(RLIMIT_CORE, &core);
     core.rlim_cur = 0;
     setrlimit(RLIMIT_CORE, &core);
-    /* LeakSanitizer cannot work under ptrace, and a finding of ASan's should leave a core. Later options win.
-     */
+    /* A finding of ASan's should leave a core. Without exitcode=0 a leak would abort the program too. */
     const char *options = getenv("ASAN_OPTIONS");
-    putenv(format_text("ASAN_OPTIONS=detect_leaks=0:abort_on_error=1:%s", options ? options : ""));
+    if (!options || !(strstr(options, "abort_on_error") || strstr(options, "exitcode")))
+        put_first_in_variable("ASAN_OPTIONS", "abort_on_error=1:exitcode=0");
+    release_prepare(request->path);
+}
+
+int platform_period_ms(void)
+{
+    return 60000;
 }
 
 enum progress platform_attend(struct ending *ending)
@@ -112,9 +117,13 @@ enum progress platform_attend(struct ending *ending)
     for (pid_t tid; handled < MAX_STATUSES_AT_ONCE && (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0;
          handled++)
         trace_handle(&program, tid, status);
+    if (handled == MAX_STATUSES_AT_ONCE)
+        return PROGRAM_NEEDS_ATTENTION;
     if (!program.ended)
-        return handled == MAX_STATUSES_AT_ONCE ? PROGRAM_NEEDS_ATTENTION : PROGRAM_RUNS;
+        return PROGRAM_RUNS;
     ending->signal = WIFSIGNALED(program.wait_status) ? WTERMSIG(program.wait_status) : 0;
+    if (ending->signal && program.crash_signal)
+        ending->signal = program.crash_signal;
     ending->exit_code = WIFEXITED(program.wait_status) ? WEXITSTATUS(program.wait_status) : 0;
     return PROGRAM_ENDED;
 }
@@ -129,6 +138,9 @@ size_t platform_signal_family(int signal)
     }
     if (childless)
         return 0;
+    if (signal)
+        crashes_expect_kills();
+    sent_kill |= signal == SIGKILL && !program.ended;
     struct pid_list family = proc_descendants(getpid());
     for (size_t i = 0; i < family.count; i++)
         kill(family.pids[i], signal);
@@ -178,15 +190,15 @@ void platform_take_stacks(struct buffer *fields)
     struct pid_list family = proc_descendants(getpid());
     size_t dumped = 0;
     for (size_t i = 0; i < family.count; i++) {
-        struct tracee other = {.pid = family.pids[i]};
-        if (other.pid != program.pid && proc_is_zombie(other.pid))
+        pid_t pid = family.pids[i];
+        if (pid != program.pid && proc_is_zombie(pid))
             continue;
         if (dumped++ == MAX_DUMPED_PROCESSES) {
             field_add(fields, "problem", "only the first %d processes were dumped", MAX_DUMPED_PROCESSES);
             break;
         }
-        char *path = format_text("%s/stacks.%ld", directory, (long)other.pid);
-        add_snapshot(other.pid == program.pid ? &program : &other, path, fields);
+        char *path = format_text("%s/stacks.%ld", directory, (long)pid);
+        add_snapshot(pid, path, fields);
         free(path);
     }
     pid_list_deinit(&family);
@@ -194,18 +206,14 @@ void platform_take_stacks(struct buffer *fields)
 
 void platform_report_core(bool expected, struct buffer *fields)
 {
-    if (untraced_because) {
-        field_add(fields, "dumper", "unavailable");
-        field_add(fields, "dumper_error", "%s", untraced_because);
-    } else if (!expected) {
-        field_add(fields, "dumper", "not_applicable");
-    } else if (!program.crashed || program.core_errno) {
-        field_add(fields, "dumper", "error");
-        field_add(fields, "dumper_error", "the core could not be written: %s",
-                  program.crashed ? strerror(program.core_errno) : "the kernel ended the program outright");
-    } else {
-        field_add(fields, "dumper", "notified");
-        field_add(fields, "core_path", "%s", program.core_path);
-        field_add(fields, "core_ready_ms", "%lld", (long long)program.core_ms);
-    }
+    bool killed =
+        program.ended && WIFSIGNALED(program.wait_status) && WTERMSIG(program.wait_status) == SIGKILL;
+    if (killed && !sent_kill && !program.crash_signal && room_count_kills() > earlier_memory_kills)
+        field_add(fields, "out_of_memory", "1");
+    crashes_report_core(&program, expected, fields);
+}
+
+void platform_free_memory(const char *run_directory)
+{
+    room_remove_cores(run_directory);
 }

@@ -1,13 +1,16 @@
 /* QNX: dumper writes the cores, and the host samples with pidin. This file needs POSIX alone. */
 #include "platform.h"
 
-#include <dirent.h>
 #include <pthread.h>
 
 #include "cores_qnx.h"
 #include "dumper_qnx.h"
+#include "family_qnx.h"
+#include "fatal.h"
 
-#define MAX_ADOPTED_SESSIONS 64
+/* How often dumper's notices are read. The next crash of the same name overwrites a core. */
+#define NOTICE_PERIOD_MS 250
+#define MAX_NOTICES_AT_ONCE 64
 /* dumper holds a process until its core is written, so a core that is not there by now is unlikely. */
 #define SEARCH_MS 2000
 /* The highest that needs no privilege. */
@@ -16,18 +19,17 @@
 #ifdef WITHOUT_DUMPER
 #define dumper_register() "the runner was built without dumper's interface, which did not compile"
 #define dumper_unregister()
-#define dumper_await(pid, wait_ms) false
+#define dumper_next(wait_ms) ((void)(wait_ms), 0)
 #define dumper_path(pid, path) false
 #endif
 
 static const struct request *request;
+static struct spool *spool;
 static pid_t program;
-static bool ended;
+static bool ended, exited, program_dumped;
+static char *family_setting;
 static time_t began;
 static const char *unregistered_because;
-/* Sessions that descendants made with setsid(). QNX hands orphans to procnto, so only the host sees these. */
-static pid_t sessions[MAX_ADOPTED_SESSIONS];
-static size_t session_count;
 
 int platform_command(int argc, char **argv)
 {
@@ -35,13 +37,14 @@ int platform_command(int argc, char **argv)
     return -1;
 }
 
-void platform_init(const struct request *run_request, struct spool *spool)
+void platform_init(const struct request *run_request, struct spool *run_spool)
 {
-    (void)spool;
+    spool = run_spool;
     request = run_request;
     /* File times may lag the clock by a tick. */
     began = time(NULL) - 1;
     unregistered_because = dumper_register();
+    family_setting = family_init(request);
 }
 
 static void *hurry_at_deadline(void *supervisor)
@@ -68,65 +71,96 @@ static void guard_deadline(void)
 bool platform_watch(const struct request *run_request, pid_t pid)
 {
     (void)run_request;
-    program = pid;
+    family_begin(program = pid);
     guard_deadline();
     return !unregistered_because;
 }
 
-void platform_before_exec(bool watched)
+void platform_before_exec(const struct request *run_request, bool watched)
 {
-    (void)watched;
+    (void)run_request, (void)watched;
+    putenv(family_setting);
+}
+
+/* `path` is its core, or NULL. */
+static void report_child(pid_t pid, const char *path)
+{
+    char *kept = format_text("%s/core.%ld", request->directory, (long)pid);
+    struct fatal_signal fatal = {
+        .pid = pid,
+        .is_child = true,
+        .executable = "",
+        .core_error = path ? fatal_refuse_child_core() : "dumper's core was not found, or was overwritten",
+    };
+    if (!fatal.core_error)
+        fatal.core_path = core_move(path, kept) ? kept : path;
+    fatal_report(spool, &fatal);
+    free(kept);
+}
+
+static void notice_dump(pid_t pid)
+{
+    char path[PATH_MAX];
+    family_update();
+    bool found = dumper_path(pid, path) && core_may_be_of(path, pid);
+    found = found || core_search(request, pid, began, path);
+    /* `dumper -p` gives notice too, when the host takes the stacks of a process that goes on. */
+    bool goes_on = found ? strstr(path, base_name(request->scratch)) != NULL : kill(pid, 0) == 0;
+    pid_t session = found ? core_owner(path).session : 0;
+    if (!goes_on && (pid == program || family_had(pid, session ? session : getsid(pid))))
+        report_child(pid, found ? path : NULL);
+}
+
+/* Waits only until the program's own notice has come. Once the program has become a daemon, which the runner
+ * cannot wait for, its crash is reported as a child's is. */
+static void read_notices(int64_t wait_ms)
+{
+    int64_t until = now_ms() + wait_ms;
+    for (int i = 0; !unregistered_because && (i < MAX_NOTICES_AT_ONCE || now_ms() < until); i++) {
+        pid_t pid = dumper_next(program_dumped ? 0 : until - now_ms());
+        if (pid == 0)
+            return;
+        if (pid == program && !family_is_daemon())
+            program_dumped = true;
+        else
+            notice_dump(pid);
+    }
+}
+
+int platform_period_ms(void)
+{
+    return NOTICE_PERIOD_MS;
 }
 
 /* The program stays a zombie until the end, so that its pid cannot be given to another. */
 enum progress platform_attend(struct ending *ending)
 {
+    static int64_t notices_due_at;
+    if (now_ms() >= notices_due_at) {
+        family_update();
+        read_notices(0);
+        notices_due_at = now_ms() + NOTICE_PERIOD_MS;
+    }
+    if (ended)
+        return PROGRAM_ENDED;
     siginfo_t info;
     memset(&info, 0, sizeof info);
     if (waitid(P_PID, (id_t)program, &info, WEXITED | WNOHANG | WNOWAIT) == -1 || info.si_pid != program)
         return PROGRAM_RUNS;
     ended = true;
-    *(info.si_code == CLD_EXITED ? &ending->exit_code : &ending->signal) = info.si_status;
+    exited = info.si_code == CLD_EXITED;
+    *(exited ? &ending->exit_code : &ending->signal) = info.si_status;
     return PROGRAM_ENDED;
 }
 
-static bool is_family(pid_t pid)
-{
-    pid_t session = getsid(pid);
-    for (size_t i = 0; i < session_count; i++)
-        if (session == sessions[i])
-            return true;
-    return session == program || getpgid(pid) == program;
-}
-
-/* kill(-group, 0) succeeds while only a zombie leader is left, so members are counted through /proc. */
 size_t platform_signal_family(int signal)
 {
-    size_t alive = !ended && kill(program, signal) == 0;
-    DIR *processes = opendir("/proc");
-    if (!processes) {
-        kill(-program, signal);
-        return alive;
-    }
-    for (struct dirent *entry; (entry = readdir(processes));) {
-        pid_t pid = (pid_t)atol(entry->d_name);
-        if (pid > 1 && pid != program && is_family(pid) && (kill(pid, signal) == 0 || errno == EPERM))
-            alive++;
-    }
-    closedir(processes);
-    return alive;
+    return (!ended && kill(program, signal) == 0) + family_signal(signal);
 }
 
-/* Each order replaces the last, so a session that has ended is forgotten before its number can return. */
 void platform_adopt(const struct frame *order)
 {
-    session_count = 0;
-    for (const char *pid = NULL;
-         session_count < MAX_ADOPTED_SESSIONS && (pid = field_next(order, "pid", pid));) {
-        pid_t session = getsid((pid_t)atol(pid));
-        if (session > 1 && session != program && session != getsid(0))
-            sessions[session_count++] = session;
-    }
+    family_adopt(order);
 }
 
 bool platform_sample(void)
@@ -165,7 +199,8 @@ static const char *collect_core(struct buffer *fields)
 {
     char path[PATH_MAX];
     int64_t began_at = now_ms();
-    bool notified = !unregistered_because && dumper_await(program, request->core_wait_ms);
+    read_notices(request->core_wait_ms);
+    bool notified = program_dumped;
     bool told = notified && dumper_path(program, path);
     bool overwritten = told && !core_may_be_of(path, program);
     int64_t wait_ms = request->core_wait_ms < SEARCH_MS ? request->core_wait_ms : SEARCH_MS;
@@ -182,12 +217,31 @@ static const char *collect_core(struct buffer *fields)
     return told ? "notified" : notified ? "notified_no_path" : "timeout";
 }
 
+/* Without dumper's notices, the cores of descendants are looked for once, at the end. */
+static void find_last_cores(void)
+{
+    char path[PATH_MAX];
+    read_notices(0);
+    for (pid_t last = 0, pid; unregistered_because && !fatal_refuse_child_core() &&
+                              core_search(request, 0, began, path) && (pid = core_owner(path).pid) != last;)
+        report_child(last = pid, path);
+}
+
 void platform_report_core(bool expected, struct buffer *fields)
 {
     const char *state = expected ? collect_core(fields) : "registered";
+    find_last_cores();
+    /* It was dumped after its exit: a daemon that crashed before it was seen to be one. */
+    if (!expected && program_dumped && exited)
+        notice_dump(program);
     field_add(fields, "dumper", "%s", unregistered_because ? "unavailable" : state);
     if (unregistered_because)
         field_add(fields, "dumper_error", "%s", unregistered_because);
     dumper_unregister();
     waitpid(program, NULL, WNOHANG);
+}
+
+void platform_free_memory(const char *directory)
+{
+    (void)directory;
 }

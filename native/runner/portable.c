@@ -102,6 +102,13 @@ void leave_standard_streams(void)
         close(null);
 }
 
+void put_first_in_variable(const char *name, const char *text)
+{
+    const char *rest = getenv(name);
+    bool more = rest && *rest;
+    putenv(format_text("%s=%s%s%s", name, text, more ? ":" : "", more ? rest : ""));
+}
+
 bool make_parents(const char *path, mode_t mode)
 {
     char *parent = format_text("%s", path);

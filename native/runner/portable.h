@@ -47,6 +47,9 @@ void close_descriptor(int *fd);
 /* Points the three standard streams at /dev/null. */
 void leave_standard_streams(void);
 
+/* Puts `text` in front of what a variable lists already, with a colon between. */
+void put_first_in_variable(const char *name, const char *text);
+
 /* Creates the directories that lead to `path`, but not `path` itself. */
 bool make_parents(const char *path, mode_t mode);
 const char *base_name(const char *path);

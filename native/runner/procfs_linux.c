@@ -29,16 +29,34 @@ int proc_open(pid_t pid, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-struct buffer proc_read(pid_t pid, const char *name)
+static struct buffer read_and_close(int fd)
 {
     struct buffer text = {0};
-    int fd = proc_open(pid, name);
     while (fd != -1 && buffer_fill(&text, fd))
         continue;
     close_descriptor(&fd);
     buffer_append(&text, "", 1);
     text.end--;
     return text;
+}
+
+struct buffer read_text(const char *path)
+{
+    return read_and_close(open(path, O_RDONLY | O_CLOEXEC));
+}
+
+unsigned long long read_labelled(const char *path, const char *label, int base)
+{
+    struct buffer text = read_text(path);
+    const char *found = strstr(text.memory, label);
+    unsigned long long value = found ? strtoull(found + strlen(label), NULL, base) : 0;
+    buffer_deinit(&text);
+    return value;
+}
+
+struct buffer proc_read(pid_t pid, const char *name)
+{
+    return read_and_close(proc_open(pid, name));
 }
 
 static struct pid_list numeric_entries(DIR *listing)
@@ -61,13 +79,18 @@ struct pid_list proc_list(pid_t pid, const char *name)
 
 unsigned long long proc_status(pid_t tid, const char *label, int base)
 {
-    char line_start[32];
+    char path[48], line_start[32];
+    snprintf(path, sizeof path, "/proc/%ld/status", (long)tid);
     snprintf(line_start, sizeof line_start, "\n%s:", label);
-    struct buffer text = proc_read(tid, "status");
-    const char *found = strstr(text.memory, line_start);
-    unsigned long long value = found ? strtoull(found + strlen(line_start), NULL, base) : 0;
-    buffer_deinit(&text);
-    return value;
+    return read_labelled(path, line_start, base);
+}
+
+void proc_executable(pid_t tid, char path[PATH_MAX])
+{
+    char link[48];
+    snprintf(link, sizeof link, "/proc/%ld/exe", (long)tid);
+    ssize_t size = readlink(link, path, PATH_MAX - 1);
+    path[size > 0 ? size : 0] = '\0';
 }
 
 /* A name may hold anything, so the fields are read from the last bracket. */

@@ -17,9 +17,15 @@ struct request {
     char **argv, **environment, **core_directories;
     /* Put in front of the LD_LIBRARY_PATH that the program would otherwise get. */
     const char *library_path;
+    /* The library of native/preload/, or NULL. */
+    const char *preload;
+    /* A text whose first appearance in the output is reported, or NULL. */
+    const char *awaited_output;
     int64_t deadline_ms, core_wait_ms;
     long long max_output;
     bool detached;
+    /* Whether the run lasts, once the program has exited, for as long as a descendant does. */
+    bool wait_for_children;
     /* Whether standard output is a terminal. */
     bool tty;
     bool run_as;

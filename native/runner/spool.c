@@ -59,3 +59,30 @@ void spool_add_fields(struct spool *spool, const char *name, struct buffer *fiel
     spool_add(spool, name, 0, buffer_data(fields), buffer_size(fields));
     buffer_deinit(fields);
 }
+
+bool spool_has_idle_listener(const struct spool *spool, const char *directory)
+{
+    if (spool->attached)
+        return buffer_size(&spool->unsent) == 0;
+    char *path = format_text("%s/" LATEST_FILE, directory);
+    bool is_idle = spool_is_claimed(spool->fd, SPOOL_FOLLOWER) && access(path, F_OK) == -1;
+    free(path);
+    return is_idle;
+}
+
+void spool_tell_listener(struct spool *spool, const char *directory, struct buffer *frames)
+{
+    if (spool->attached) {
+        buffer_append(&spool->unsent, buffer_data(frames), buffer_size(frames));
+    } else {
+        char *path = format_text("%s/" LATEST_FILE, directory), *part = format_text("%s.part", path);
+        int fd = open(part, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+        bool written = fd != -1 && write_all(fd, buffer_data(frames), buffer_size(frames));
+        close_descriptor(&fd);
+        if (!written || rename(part, path) == -1)
+            unlink(part);
+        free(part);
+        free(path);
+    }
+    buffer_deinit(frames);
+}

@@ -7,6 +7,8 @@
 
 #define SPOOL_FILE ".spool"
 #define CONTROL_FILE "control"
+/* Frames for the follower that are not worth keeping. It removes the file when it has sent them. */
+#define LATEST_FILE "latest"
 /* Present until the host has read the end of a detached run. */
 #define UNCOLLECTED_FILE "uncollected"
 
@@ -27,6 +29,11 @@ void spool_deinit(struct spool *spool);
 bool spool_add(struct spool *spool, const char *name, long long number, const void *data, size_t size);
 /* Adds `fields` as one frame, and empties them. */
 void spool_add_fields(struct spool *spool, const char *name, struct buffer *fields);
+
+/* Whether a host is listening, and has had all that was last sent to it. */
+bool spool_has_idle_listener(const struct spool *spool, const char *directory);
+/* Sends it `frames` without keeping them, and empties them. */
+void spool_tell_listener(struct spool *spool, const char *directory, struct buffer *frames);
 
 int spool_open(const char *directory, int flags);
 void spool_claim(int fd, enum spool_role role);

@@ -1,37 +1,36 @@
 /* One run, from its start frame to its end frame.
  *
- * Events: spool, started, stdout, stderr, sample, last_sample, stacks, deadline, end.
+ * Events: spool, started, sample, last_sample, stacks, deadline, end, and those of output.h and fatal.h.
  * Orders: sample, stacks, adopt, stop. They come on stdin, or for a detached run through its FIFO. */
 #include "portable.h"
 
 #include "commands.h"
-#include "launch.h"
+#include "fatal.h"
+#include "output.h"
 #include "platform.h"
 #include "prune.h"
 #include "signals.h"
 
 /* At the deadline the host looks at the program and its services, and then orders the stop. */
 #define DEADLINE_HOLD_MS 10000
+/* For descendants that are about to end when the program exits. */
+#define CHILDREN_GRACE_MS 250
+#define LONGEST_COUNT_PERIOD_MS 250
 #define SURVIVAL_MS 3000
 #define DRAIN_MS 500
 #define LINGER_MS 600000
 #define NEVER INT64_MAX
 
-struct stream {
-    const char *name;
-    long long seen, kept;
-};
-
 struct run {
     struct request request;
     struct spool spool;
     struct launched program;
-    struct stream streams[2];
     struct buffer orders;
     int control;
     int64_t began_at, ended_at, deadline_at, kill_at, abandon_at;
     struct ending ending;
-    bool ended, timed_out, disconnected, output_lost;
+    /* `ended` is of the run, which may outlast its program. */
+    bool ended, timed_out, disconnected, killed;
     char stop_reason[32], exec_error[PATH_MAX + 128];
 };
 
@@ -140,27 +139,6 @@ static void reach_deadline(struct run *run)
     kill_within(run, observed ? DEADLINE_HOLD_MS : 0);
 }
 
-static void read_output(struct run *run, int index)
-{
-    static char chunk[CHUNK_BYTES];
-    struct stream *stream = &run->streams[index];
-    ssize_t count = read_some(run->program.output[index], chunk, sizeof chunk);
-    if (count == -1 && errno == EAGAIN)
-        return;
-    if (count <= 0) {
-        close_descriptor(&run->program.output[index]);
-        return;
-    }
-    /* After a gap nothing more is kept, so that offsets stay exact. */
-    long long room = stream->kept == stream->seen ? run->request.max_output - stream->kept : 0;
-    size_t size = (size_t)(count < room ? count : room);
-    stream->seen += count;
-    if (size > 0 && spool_add(&run->spool, stream->name, stream->kept, chunk, size))
-        stream->kept += (long long)size;
-    else if (size > 0)
-        run->output_lost = true;
-}
-
 static void read_verdict(struct run *run)
 {
     if (read_some(run->program.verdict, run->exec_error, sizeof run->exec_error - 1) <= 0) {
@@ -175,16 +153,18 @@ static void read_verdict(struct run *run)
 static void wait_for_events(struct run *run, int64_t until)
 {
     enum { WAKE_UP, VERDICT, OUTPUT, ERRORS, CONTROL, CLIENT };
+    until = earlier(until, output_show_latest());
     send_unsent(run);
     struct pollfd watched[] = {
         [WAKE_UP] = {.fd = wake_up[0], .events = POLLIN},
         [VERDICT] = {.fd = run->program.verdict, .events = POLLIN},
-        [OUTPUT] = {.fd = run->program.output[0], .events = POLLIN},
-        [ERRORS] = {.fd = run->program.output[1], .events = POLLIN},
+        [OUTPUT] = {.fd = output_descriptor(0), .events = POLLIN},
+        [ERRORS] = {.fd = output_descriptor(1), .events = POLLIN},
         [CONTROL] = {.fd = run->control, .events = POLLIN},
         [CLIENT] = {.fd = buffer_size(&run->spool.unsent) ? STDOUT_FILENO : -1, .events = POLLOUT},
     };
-    int64_t wait_ms = earlier(earlier(until, run->ended ? NEVER : run->kill_at) - now_ms(), 60000);
+    int64_t wait_ms =
+        earlier(earlier(until, run->ended ? NEVER : run->kill_at) - now_ms(), platform_period_ms());
     if (poll(watched, COUNT(watched), wait_ms > 0 ? (int)wait_ms : 0) <= 0)
         return;
     char wake_ups[256];
@@ -194,28 +174,55 @@ static void wait_for_events(struct run *run, int64_t until)
         read_verdict(run);
     for (int i = 0; i < 2; i++)
         if (watched[OUTPUT + i].revents)
-            read_output(run, i);
+            output_read(i);
     if (watched[CONTROL].revents && !buffer_fill(&run->orders, run->control))
         lose_client(run);
 }
 
+/* Does what is due, and waits for an event or `until`. False once processes have outlived SIGKILL. */
+static bool take_turn(struct run *run, int64_t until)
+{
+    obey_orders(run);
+    if (stopped_by)
+        kill_within(run, 0);
+    if (now_ms() >= run->kill_at) {
+        platform_signal_family(SIGKILL);
+        run->killed = true;
+        run->kill_at = run->deadline_at = NEVER;
+        run->abandon_at = now_ms() + SURVIVAL_MS;
+    }
+    if (now_ms() >= run->deadline_at)
+        reach_deadline(run);
+    if (now_ms() >= run->abandon_at)
+        return false;
+    wait_for_events(run, earlier(until, earlier(run->deadline_at, run->abandon_at)));
+    return true;
+}
+
+/* Until the descendants have ended, the runner has killed them, or `until`. */
+static void await_children(struct run *run, int64_t until)
+{
+    for (int64_t period_ms = 1; !run->killed && now_ms() < until && platform_signal_family(0) > 0;
+         period_ms = earlier(2 * period_ms, LONGEST_COUNT_PERIOD_MS))
+        for (int64_t count_at = earlier(now_ms() + period_ms, until); !run->killed && now_ms() < count_at;)
+            take_turn(run, platform_attend(&run->ending) == PROGRAM_NEEDS_ATTENTION ? 0 : count_at);
+}
+
 static void supervise(struct run *run)
 {
-    for (enum progress progress; (progress = platform_attend(&run->ending)) != PROGRAM_ENDED;) {
-        obey_orders(run);
-        if (stopped_by)
-            kill_within(run, 0);
-        if (now_ms() >= run->kill_at) {
-            platform_signal_family(SIGKILL);
-            run->kill_at = run->deadline_at = NEVER;
-            run->abandon_at = now_ms() + SURVIVAL_MS;
-        }
-        if (now_ms() >= run->deadline_at)
-            reach_deadline(run);
-        if (now_ms() >= run->abandon_at)
-            return;
-        /* Taking stacks can use up the notice of the program's end, but never its SIGCHLD. */
-        wait_for_events(run, progress == PROGRAM_RUNS ? earlier(run->deadline_at, run->abandon_at) : 0);
+    bool survived = false;
+    /* Taking stacks can use up the notice of the program's end, but never its SIGCHLD. */
+    for (enum progress progress; !survived && (progress = platform_attend(&run->ending)) != PROGRAM_ENDED;)
+        survived = !take_turn(run, progress == PROGRAM_RUNS ? NEVER : 0);
+    run->ended_at = now_ms();
+    if (survived)
+        return;
+    if (!run->ending.signal && run->request.wait_for_children) {
+        await_children(run, NEVER);
+        run->ended_at = now_ms();
+    } else if (!run->ending.signal) {
+        run->deadline_at = NEVER;
+        await_children(run, now_ms() + CHILDREN_GRACE_MS);
     }
     run->ended = true;
 }
@@ -233,7 +240,7 @@ static size_t end_family(struct run *run, size_t *found)
 
 static bool has_open_pipes(const struct run *run)
 {
-    return run->program.output[0] != -1 || run->program.output[1] != -1 || run->program.verdict != -1;
+    return output_descriptor(0) != -1 || output_descriptor(1) != -1 || run->program.verdict != -1;
 }
 
 static void report_end(struct run *run)
@@ -264,15 +271,12 @@ static void report_end(struct run *run)
     field_add(&fields, "strays", "%zu", found);
     field_add(&fields, "left", "%zu", left);
     field_add(&fields, "pipes_held", "%d", has_open_pipes(run));
-    field_add(&fields, "output_lost", "%d", run->output_lost);
-    field_add(&fields, "stdout_bytes", "%lld", run->streams[0].seen);
-    field_add(&fields, "stderr_bytes", "%lld", run->streams[1].seen);
     bool core_expected = signal_dumps_core(run->ending.signal);
     field_add(&fields, "core_expected", "%d", core_expected);
     send_unsent(run);
     platform_report_core(core_expected, &fields);
-    for (int i = 0; i < 2; i++)
-        close_descriptor(&run->program.output[i]);
+    field_add(&fields, "fatal_omitted", "%lld", fatal_count_omitted());
+    output_finish(&fields);
     close_descriptor(&run->program.verdict);
     spool_add_fields(&run->spool, "end", &fields);
 }
@@ -321,8 +325,7 @@ static int detach(struct run *run)
 int run_command(char **words)
 {
     (void)words;
-    struct run run = {
-        .streams = {{.name = "stdout"}, {.name = "stderr"}}, .kill_at = NEVER, .abandon_at = NEVER};
+    struct run run = {.kill_at = NEVER, .abandon_at = NEVER};
     request_init(&run.request, &run.orders);
     request_await_program(&run.request, &run.orders);
     int ready = run.request.detached ? detach(&run) : -1;
@@ -336,6 +339,7 @@ int run_command(char **words)
     run.deadline_at = run.began_at + run.request.deadline_ms;
     if (!launch(&run.request, &run.program))
         die("cannot start a process: %s", strerror(errno));
+    output_init(&run.request, &run.spool, &run.program);
     if (run.request.detached)
         leave_standard_streams();
     else
@@ -343,10 +347,11 @@ int run_command(char **words)
     close_descriptor(&ready);
 
     supervise(&run);
-    run.ended_at = now_ms();
     report_end(&run);
     linger(&run);
 
+    if (!run.request.detached)
+        platform_free_memory(run.request.directory);
     spool_deinit(&run.spool);
     prune_scratch(run.request.scratch);
     buffer_deinit(&run.orders);

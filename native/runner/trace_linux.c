@@ -3,12 +3,15 @@
 #include <sys/ptrace.h>
 
 #include "core_linux.h"
+#include "release_linux.h"
 #include "signals.h"
 
 #define EVENT_STOP 128
-#define CODE_FROM_KERNEL 0x80
+#define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 /* A thread in an uninterruptible wait never stops, and is left out of the core. */
 #define STOP_WAIT_MS 1000
+
+static const struct trace_observer *observer;
 
 /* Stopped threads, each with the status that it stopped with. */
 struct halt {
@@ -29,22 +32,61 @@ static void halt_deinit(struct halt *halt)
     free(halt->statuses);
 }
 
-bool trace_begin(struct tracee *tracee)
+void trace_begin(struct tracee *program, const struct trace_observer *given)
 {
-    uintptr_t options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXIT | PTRACE_O_EXITKILL;
-    tracee->traced = ptrace(PTRACE_SEIZE, tracee->pid, NULL, (void *)options) == 0;
-    return tracee->traced;
+    uintptr_t options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
+                        PTRACE_O_TRACEEXIT | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
+                        PTRACE_O_EXITKILL;
+    observer = given;
+    if (ptrace(PTRACE_SEIZE, program->pid, NULL, (void *)options) == -1)
+        program->untraced_because =
+            "ptrace is not allowed here; see kernel.yama.ptrace_scope, or the container's profile";
 }
 
-static void await_stop(struct tracee *tracee, struct halt *halt, pid_t tid, int64_t until)
+/* The descendants are listed behind the program. */
+static struct tracee *find_process(struct tracee *program, pid_t pid)
+{
+    struct tracee *process = program->ended ? program->next : program;
+    while (process && process->pid != pid)
+        process = process->next;
+    return process;
+}
+
+/* The process that a stopped thread belongs to. One that is new is added to the list. */
+static struct tracee *process_of(struct tracee *program, pid_t tid)
+{
+    struct tracee *process = find_process(program, tid);
+    pid_t pid = process ? tid : (pid_t)proc_status(tid, "Tgid", 10);
+    if (pid > 0 && !(process = find_process(program, pid))) {
+        process = resize(NULL, sizeof *process);
+        *process =
+            (struct tracee){.pid = pid, .stops_to_watch = release_stops_to_watch(), .next = program->next};
+        program->next = process;
+    }
+    return process;
+}
+
+static void forget(struct tracee *program, struct tracee *process)
+{
+    free(process->fault);
+    process->fault = NULL;
+    for (struct tracee **link = &program->next; *link; link = &(*link)->next)
+        if (*link == process) {
+            *link = process->next;
+            free(process);
+            return;
+        }
+}
+
+static void await_stop(struct tracee *program, struct halt *halt, pid_t tid, int64_t until)
 {
     for (long pause_us = 20;; pause_us += pause_us < 5000 ? pause_us : 0) {
         int status;
         pid_t reported = waitpid(tid, &status, __WALL | WNOHANG);
         if (reported == tid && WIFSTOPPED(status))
             halt_add(halt, tid, status);
-        else if (reported == tid)
-            trace_handle(tracee, tid, status);
+        else if (reported == tid && tid == program->pid)
+            trace_handle(program, tid, status);
         if (reported != 0 || now_ms() >= until || proc_is_zombie(tid))
             return;
         sleep_us(pause_us);
@@ -52,7 +94,7 @@ static void await_stop(struct tracee *tracee, struct halt *halt, pid_t tid, int6
 }
 
 /* Threads may be starting others, so this goes on until a listing shows no new one. */
-static void halt_threads(struct tracee *tracee, struct halt *halt)
+static void halt_threads(struct tracee *program, pid_t pid, bool traced, struct halt *halt)
 {
     struct pid_list asked = {0};
     int64_t until = now_ms() + STOP_WAIT_MS;
@@ -60,12 +102,12 @@ static void halt_threads(struct tracee *tracee, struct halt *halt)
     size_t awaited;
     do {
         awaited = asked.count;
-        struct pid_list listed = proc_list(tracee->pid, "task");
+        struct pid_list listed = proc_list(pid, "task");
         for (size_t i = 0; i < listed.count; i++) {
             pid_t tid = listed.pids[i];
             if (pid_list_has(&asked, tid) || pid_list_has(&halt->threads, tid))
                 continue;
-            if ((tracee->traced || ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) &&
+            if ((traced || ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) &&
                 ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0)
                 pid_list_add(&asked, tid);
             else
@@ -73,10 +115,31 @@ static void halt_threads(struct tracee *tracee, struct halt *halt)
         }
         pid_list_deinit(&listed);
         for (size_t i = awaited; i < asked.count; i++)
-            await_stop(tracee, halt, asked.pids[i], until);
+            await_stop(program, halt, asked.pids[i], until);
     } while (asked.count > awaited && now_ms() < until);
     pid_list_deinit(&asked);
     errno = reason;
+}
+
+static void detach(pid_t tid, int status)
+{
+    bool is_signal = status >> 16 == 0 && WSTOPSIG(status) != SYSTEM_CALL_STOP;
+    ptrace(PTRACE_DETACH, tid, NULL, (void *)(uintptr_t)(is_signal ? WSTOPSIG(status) : 0));
+}
+
+/* The thread that asked goes last, since it is about to rely on the others being free. */
+static void release(struct tracee *program, struct tracee *process, pid_t tid, int status, const char *reason)
+{
+    struct halt halt = {0};
+    halt_add(&halt, tid, status);
+    halt_threads(program, process->pid, true, &halt);
+    if (observer->leaving)
+        observer->leaving(process);
+    for (size_t i = halt.threads.count; i-- > 0;)
+        detach(halt.threads.pids[i], halt.statuses[i]);
+    halt_deinit(&halt);
+    process->untraced_because = reason;
+    forget(program, process);
 }
 
 static bool is_handled(pid_t tid, int signal)
@@ -85,19 +148,14 @@ static bool is_handled(pid_t tid, int signal)
 }
 
 /* The other threads stay stopped: the signal, once delivered, ends them, and no other can get in first. */
-static void dump_crash(struct tracee *tracee, pid_t tid, int status, siginfo_t signal)
+static void report_crash(struct tracee *program, struct tracee *process, pid_t tid, int status,
+                         const siginfo_t *signal)
 {
-    bool raised_again =
-        signal.si_code == CODE_FROM_KERNEL || (signal.si_code <= 0 && signal.si_pid == tracee->pid);
-    if (raised_again && tracee->handled_by == tid && tracee->handled_fault.si_signo == signal.si_signo)
-        signal = tracee->handled_fault;
-    int64_t began_at = now_ms();
     struct halt halt = {0};
     halt_add(&halt, tid, status);
-    tracee->crashed = true;
-    halt_threads(tracee, &halt);
-    tracee->core_errno = write_core(tracee->core_path, tracee->pid, &halt.threads, &signal) ? 0 : errno;
-    tracee->core_ms = now_ms() - began_at;
+    process->crash_signal = signal->si_signo;
+    halt_threads(program, process->pid, true, &halt);
+    observer->crashed(process, &halt.threads, signal);
     /* A thread that is exiting already takes no further signal, so it has to be let go. */
     for (size_t i = 1; i < halt.threads.count; i++)
         if (halt.statuses[i] >> 16 == PTRACE_EVENT_EXIT)
@@ -105,27 +163,54 @@ static void dump_crash(struct tracee *tracee, pid_t tid, int status, siginfo_t s
     halt_deinit(&halt);
 }
 
-static void notice_signal(struct tracee *tracee, pid_t tid, int status)
+static void notice_signal(struct tracee *program, struct tracee *process, pid_t tid, int status)
 {
     siginfo_t signal;
-    if (tracee->crashed || !signal_dumps_core(WSTOPSIG(status)) ||
-        proc_status(tid, "Tgid", 10) != (unsigned long long)tracee->pid ||
-        ptrace(PTRACE_GETSIGINFO, tid, NULL, &signal) == -1)
+    /* In a descendant SIGPIPE is how pipelines end. */
+    bool matters = signal_dumps_core(WSTOPSIG(status)) || (WSTOPSIG(status) == SIGPIPE && process == program);
+    if (!matters || process->crash_signal || ptrace(PTRACE_GETSIGINFO, tid, NULL, &signal) == -1)
         return;
-    if (!is_handled(tid, signal.si_signo)) {
-        dump_crash(tracee, tid, status, signal);
-    } else if (signal.si_code > 0) {
-        tracee->handled_fault = signal;
-        tracee->handled_by = tid;
-    }
+    if (!is_handled(tid, signal.si_signo))
+        report_crash(program, process, tid, status, &signal);
+    else if (observer->handled)
+        observer->handled(process, tid, &signal);
 }
 
-void trace_handle(struct tracee *tracee, pid_t tid, int status)
+/* Returns why the process has to be let go, or NULL. */
+static const char *notice_stop(struct tracee *program, struct tracee *process, pid_t tid, int status)
 {
+    unsigned long message;
+    switch (status >> 16) {
+    case 0:
+        if (WSTOPSIG(status) == SYSTEM_CALL_STOP) {
+            process->stops_to_watch--;
+            return release_before_call(tid);
+        }
+        notice_signal(program, process, tid, status);
+        return NULL;
+    case PTRACE_EVENT_SECCOMP:
+        return "it had been let go, so that LeakSanitizer could check it";
+    case PTRACE_EVENT_EXEC:
+        free(process->fault);
+        process->fault = NULL;
+        process->stops_to_watch = process == program ? 0 : release_stops_to_watch();
+        return release_after_exec(tid);
+    case PTRACE_EVENT_EXIT:
+        if (observer->exiting && ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) == 0)
+            observer->exiting(process, tid, (int)message);
+        return NULL;
+    }
+    return NULL;
+}
+
+void trace_handle(struct tracee *program, pid_t tid, int status)
+{
+    struct tracee *process = WIFSTOPPED(status) ? process_of(program, tid) : find_process(program, tid);
     if (!WIFSTOPPED(status)) {
-        if (tid == tracee->pid) {
-            tracee->ended = true;
-            tracee->wait_status = status;
+        if (process) {
+            process->ended = true;
+            process->wait_status = status;
+            forget(program, process);
         }
         return;
     }
@@ -135,29 +220,32 @@ void trace_handle(struct tracee *tracee, pid_t tid, int status)
         ptrace(PTRACE_LISTEN, tid, NULL, NULL);
         return;
     }
-    if (event == PTRACE_EVENT_EXIT && tid == tracee->pid && tracee->on_exit)
-        tracee->on_exit();
-    if (event == 0)
-        notice_signal(tracee, tid, status);
-    ptrace(PTRACE_CONT, tid, NULL, (void *)(uintptr_t)(event == 0 ? signal : 0));
+    const char *reason = process ? notice_stop(program, process, tid, status) : NULL;
+    if (reason) {
+        release(program, process, tid, status, reason);
+        return;
+    }
+    bool watched = process && process->pid == tid && process->stops_to_watch > 0;
+    uintptr_t passed_on = event == 0 && signal != SYSTEM_CALL_STOP ? (uintptr_t)signal : 0;
+    ptrace(watched ? PTRACE_SYSCALL : PTRACE_CONT, tid, NULL, (void *)passed_on);
 }
 
-bool trace_snapshot(struct tracee *tracee, const char *path)
+char *trace_snapshot(struct tracee *program, pid_t pid, const char *path)
 {
     struct halt halt = {0};
+    struct tracee *process = find_process(program, pid);
+    bool traced =
+        process ? !process->untraced_because : proc_status(pid, "TracerPid", 10) == (unsigned)getpid();
     errno = ESRCH;
-    if (!tracee->crashed)
-        halt_threads(tracee, &halt);
-    bool written = halt.threads.count > 0 && write_core(path, tracee->pid, &halt.threads, NULL);
+    if (!(process && process->crash_signal))
+        halt_threads(program, pid, traced, &halt);
+    char *written = halt.threads.count > 0 ? write_core(path, pid, &halt.threads, NULL) : NULL;
     int reason = errno;
-    for (size_t i = 0; i < halt.threads.count; i++) {
-        pid_t tid = halt.threads.pids[i];
-        int status = halt.statuses[i];
-        if (tracee->traced)
-            trace_handle(tracee, tid, status);
+    for (size_t i = 0; i < halt.threads.count; i++)
+        if (traced)
+            trace_handle(program, halt.threads.pids[i], halt.statuses[i]);
         else
-            ptrace(PTRACE_DETACH, tid, NULL, (void *)(uintptr_t)(status >> 16 == 0 ? WSTOPSIG(status) : 0));
-    }
+            detach(halt.threads.pids[i], halt.statuses[i]);
     halt_deinit(&halt);
     errno = reason;
     return written;

@@ -1,4 +1,5 @@
-/* Follows a process with ptrace, so that its crash leaves a core whatever core_pattern and ulimit say. */
+/* Follows a process and its descendants with ptrace, so that each crash is seen before it ends a process,
+ * whatever core_pattern and ulimit say. */
 #ifndef RUNNER_TRACE_LINUX_H
 #define RUNNER_TRACE_LINUX_H
 
@@ -6,28 +7,39 @@
 
 struct tracee {
     pid_t pid;
-    bool traced;
-    const char *core_path;
-    /* Called as the main thread exits, while the descriptors are still open. May be NULL. */
-    void (*on_exit)(void);
-
     bool ended;
     int wait_status;
-    bool crashed;
-    /* 0 if the core was written. */
-    int core_errno;
-    int64_t core_ms;
+    /* The signal that it crashed of, or 0. Something else may yet kill it while its core is written. */
+    int crash_signal;
+    /* Why it is not traced, or NULL. */
+    const char *untraced_because;
 
-    /* The last fault that went to a handler, which may raise it again without its address. */
-    siginfo_t handled_fault;
-    pid_t handled_by;
+    /* For the observer. `fault` is freed with the tracee. */
+    struct handled_fault *fault;
+    bool output_rescued;
+
+    int stops_to_watch;
+    struct tracee *next;
 };
 
-/* The process dies with this one. False, with errno set, where tracing is not allowed. */
-bool trace_begin(struct tracee *tracee);
-/* Deals with a status that waitpid gave for any thread or child. */
-void trace_handle(struct tracee *tracee, pid_t tid, int status);
-/* Writes a core of a live process and lets it go on. One that is not traced is attached to meanwhile. */
-bool trace_snapshot(struct tracee *tracee, const char *path);
+/* Each is called while `tid`, or every one of `threads`, is stopped. Only `crashed` is required. */
+struct trace_observer {
+    /* The first thread is about to get a signal that will end the process. */
+    void (*crashed)(struct tracee *process, const struct pid_list *threads, const siginfo_t *signal);
+    /* The same, but the process has a handler for it. */
+    void (*handled)(struct tracee *process, pid_t tid, const siginfo_t *signal);
+    /* The thread ends with this wait status. The process's memory and descriptors are still there. */
+    void (*exiting)(struct tracee *process, pid_t tid, int status);
+    /* The process is about to be let go, and nothing more will be heard of its threads. */
+    void (*leaving)(struct tracee *process);
+};
+
+/* The processes die with this one. Where tracing is not allowed, this sets `untraced_because`. */
+void trace_begin(struct tracee *program, const struct trace_observer *observer);
+/* Deals with a status that waitpid gave for any thread or child, also when `program` is not traced. */
+void trace_handle(struct tracee *program, pid_t tid, int status);
+/* Writes a core of a live process and lets it go on. One that is not traced is attached to meanwhile.
+ * Returns what write_core does. */
+char *trace_snapshot(struct tracee *program, pid_t pid, const char *path);
 
 #endif

@@ -64,7 +64,7 @@ class NativePrograms:
             async with asyncio.timeout(COMPILE_TIMEOUT_S), exclusively(self._host, str(program)):
                 if not program.is_file():
                     report_progress(f"Building the {name} for {site.toolchain.title}, once")
-                    await _build(site, files, program)
+                    await _build(site, files, program, _link_choices(name, site.toolchain))
         except TimeoutError as error:
             message = f"Building the {name} took over {COMPILE_TIMEOUT_S} s."
             raise WorkbenchError("timeout", message, "Check that the compiler works, then retry.") from error
@@ -87,9 +87,16 @@ def _files_of(name: str, os: Os) -> list[Path]:
     return sorted(each for each in files if each.suffix == ".h" or not each.stem.endswith(other_systems))
 
 
-def _attempts(toolchain: Toolchain, sources: list[str]) -> Iterator[list[str]]:
+def _link_choices(name: NativeProgram, toolchain: Toolchain) -> Sequence[Sequence[str]]:
+    if name != "preload":
+        return toolchain.conventions.native_link_choices
+    # On Linux it names no C library, so that it serves programs of glibc and of musl alike.
+    return [("-shared", "-fPIC", *(["-nostdlib"] if toolchain.os == "linux" else []))]
+
+
+def _attempts(link_choices: Sequence[Sequence[str]], sources: list[str]) -> Iterator[list[str]]:
     """The compiler's inputs, from the fullest program to the plainest."""
-    for link_flags in toolchain.conventions.native_link_choices:
+    for link_flags in link_choices:
         yield [*sources, *link_flags]
         for optional, without in _OPTIONAL_SOURCES.items():
             rest = [each for each in sources if not each.endswith(f"/{optional}")]
@@ -97,7 +104,7 @@ def _attempts(toolchain: Toolchain, sources: list[str]) -> Iterator[list[str]]:
                 yield [without, *rest, *link_flags]
 
 
-async def _build(site: Site, files: list[Path], program: Path) -> None:
+async def _build(site: Site, files: list[Path], program: Path, link_choices: Sequence[Sequence[str]]) -> None:
     toolchain, conventions = site.toolchain, site.toolchain.conventions
     staging = make_private_directory(program.parent / f"new-{secrets.token_hex(4)}")
     output = staging / program.name
@@ -105,7 +112,7 @@ async def _build(site: Site, files: list[Path], program: Path) -> None:
     common += (f"-I{site.path(shipped('native') / 'common')}", "-o", site.path(output))
     try:
         await site.send(files)
-        for inputs in _attempts(toolchain, [site.path(each) for each in files if each.suffix == ".c"]):
+        for inputs in _attempts(link_choices, [site.path(each) for each in files if each.suffix == ".c"]):
             transcript = Transcript()
             status = await site.run([*common, *inputs], cwd=staging, env={}, transcript=transcript)
             if status == 0:

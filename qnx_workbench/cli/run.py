@@ -20,7 +20,7 @@ from qnx_workbench.cli.run_report import did_well, render_diagnostics, render_ru
 from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.events import Event
-from qnx_workbench.model.runs import STREAM_NAMES, StreamName
+from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, StreamName, gap_mark
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.wire import Json, error_of
@@ -42,8 +42,9 @@ _STARTED = re.compile(r"Running .* as (r-[0-9a-f]{12})", re.S)
 @click.option("--file", "files", multiple=True, metavar="PATH", help="Upload a file or folder. Repeatable.")
 @click.option("--fetch", multiple=True, metavar="PATH", help="Bring back a file that it wrote. Repeatable.")
 @click.option("--stdin", type=click.File("rb"), help="Give it this text file as input; - is our own.")
-@click.option("--max-output-kb", type=int, help="How much of each stream to keep. Default: 64.")
+@click.option("--max-output-kb", type=int, help="How much of each stream's start to keep. Default: 64.")
 @click.option("--stop-on-deadlock", is_flag=True, help="End it as soon as a deadlock is confirmed.")
+@click.option("--wait-for-children", is_flag=True, help="Follow a daemon or other children to their end.")
 @click.option("--tty/--no-tty", default=None, help="Make its stdout a terminal. Default: when ours is one.")
 @click.option("--watch", is_flag=True, help="Build and run again on each save.")
 @workspace_option
@@ -183,6 +184,9 @@ class _LiveOutput:
     def __init__(self, client: RemoteClient) -> None:
         self._client = client
         self._printed = dict.fromkeys(STREAM_NAMES, 0)
+        """How many characters of each stream's start."""
+        self._reached: dict[StreamName, int] = {}
+        """The offset in bytes, of each stream that was printed past its start."""
         self._following: asyncio.Task[None] | None = None
         self._unprintable: asyncio.Future[OSError] = asyncio.get_running_loop().create_future()
 
@@ -209,8 +213,16 @@ class _LiveOutput:
 
     def complete(self, result: Json) -> None:
         for name in STREAM_NAMES:
-            self._print(name, result[name][self._printed[name] :])
-        if any(result[name][-1:] not in ("", "\n") for name in STREAM_NAMES):
+            if name not in self._reached:
+                echo(result[name][self._printed[name] :], err=name == "stderr", nl=False)
+            if tail := result.get(f"{name}_tail", "").encode():
+                lacking = result[f"{name}_bytes"] - self._reached.get(name, len(result[name].encode()))
+                if lacking > len(tail):
+                    echo(gap_mark(lacking - len(tail)), err=True, nl=False)
+                rest = tail[max(0, len(tail) - lacking) :]
+                echo(rest.decode(errors="ignore"), err=name == "stderr", nl=False)
+        ends = (result.get(f"{name}_tail") or result[name] for name in STREAM_NAMES)
+        if any(end[-1:] not in ("", "\n") for end in ends):
             echo(err=True)
 
     async def _follow(self, run_id: str) -> None:
@@ -220,11 +232,15 @@ class _LiveOutput:
                 cursor = batch.cursor
                 try:
                     for chunk in batch.items:
-                        self._print(chunk.stream, chunk.text)
+                        self._print(chunk)
                 except OSError as error:
                     self._unprintable.set_result(error)
                     return
 
-    def _print(self, name: StreamName, text: str) -> None:
-        self._printed[name] += len(text)
-        echo(text, err=name == "stderr", nl=False)
+    def _print(self, chunk: OutputChunk) -> None:
+        """The mark of a cut is not the program's, so it goes to standard error."""
+        if chunk.end is not None:
+            self._reached[chunk.stream] = chunk.end
+        elif not chunk.skipped:
+            self._printed[chunk.stream] += len(chunk.text)
+        echo(chunk.text, err=chunk.stream == "stderr" or bool(chunk.skipped), nl=False)

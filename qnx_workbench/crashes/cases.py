@@ -41,6 +41,8 @@ class Case:
     digests: tuple[tuple[str, str], ...] = ()
     """Each snapshot, with its SHA-256 when it was deployed."""
     stderr: str = ""
+    handled: bool = False
+    """The core shows a fault that the process's own handler went on to take."""
     program: str | None = None
     summary: str | None = None
     signature: str | None = None
@@ -77,7 +79,7 @@ class Cases:
 
     def all(self) -> list[Case]:
         """Newest first."""
-        folders = [*self._session.glob("runs/*/crash"), *self._session.glob("crashes/core-*")]
+        folders = [*self._session.glob("runs/*/crash*"), *self._session.glob("crashes/core-*")]
         for gone in self._parsed.copy().keys() - set(folders):
             self._parsed.pop(gone, None)
         return sorted(filter(None, map(self.load, folders)), key=lambda case: -case.at)

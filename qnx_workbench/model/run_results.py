@@ -9,6 +9,7 @@ from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import FaultsResult
 from qnx_workbench.model.logs import LogEntry
 from qnx_workbench.model.runs import Outcome, RunAs, RunFields, RunState
+from qnx_workbench.model.sanitizers import SanitizerReport
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,6 +50,7 @@ class ServiceResult:
     crash_error: Problem | None = None
     caught_signal: CaughtSignal | None = None
     children: tuple[ChildResult, ...] | None = None
+    sanitizer: tuple[SanitizerReport, ...] | None = None
     stdout_tail: str | None = None
     stderr_tail: str | None = None
     stdout_bytes: int | None = None
@@ -84,6 +86,7 @@ class Explanation:
     caught_signal: CaughtSignal | None = None
     children: tuple[ChildResult, ...] | None = None
     children_omitted: int | None = None
+    sanitizer: tuple[SanitizerReport, ...] | None = None
     diagnosis: Diagnosis | None = None
     held_by: Holder | None = None
     logs: tuple[LogEntry, ...] | None = None

@@ -23,6 +23,23 @@ class OutputChunk:
 
     stream: StreamName
     text: str
+    skipped: int | None = None
+    """Set when `text` is not the program's, but the mark for this many bytes that were not kept."""
+    end: int | None = None
+    """For text past the start that a run keeps: the offset in its stream at which it ends."""
+
+
+def gap_mark(skipped: int) -> str:
+    """Stands in a stream's text where bytes were not kept."""
+    return f"\n[... {skipped} bytes left out ...]\n"
+
+
+@dataclass(frozen=True, slots=True)
+class Trouble:
+    """What went wrong in a run that its outcome does not show: in a few words, and in sentences."""
+
+    label: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +62,9 @@ class RunSummary:
     signal_name: str | None = None
     duration_ms: int | None = None
     diagnosis: Diagnosis | None = None
+    disconnected: bool | None = None
+    """The link to its runner was lost, so nobody saw it end."""
+    trouble: Trouble | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,8 +164,9 @@ class RunRecord:
     stop_on_deadlock: bool = False
     tty: bool = False
     wait_for_children: bool = False
+    """Always true for a service, which is still needed when it detaches."""
     env: tuple[str, ...] = ()
-    """NAME=value, for a later workbench to mask. Once the run has ended, only those that it printed."""
+    """NAME=value, for a later workbench to mask. After the run, only those that it may have stored."""
     state: RunState = "running"
     pid: int | None = None
     runner_pid: int | None = None
@@ -154,11 +175,20 @@ class RunRecord:
     diagnosis: Diagnosis | None = None
     fatal_signals: tuple[FatalSignal, ...] = ()
     fatal_signals_omitted: int = 0
+    trouble: Trouble | None = None
 
     @property
     def core_path(self) -> str | None:
         """On the target."""
         return self.result.core_path if self.result else None
+
+    @property
+    def left_a_core(self) -> bool:
+        return bool(self.core_path) or any(fatal.core_path for fatal in self.fatal_signals)
+
+    def is_caught(self, fatal: FatalSignal) -> bool:
+        """Whether it is a fault of the program itself, and not a child's crash."""
+        return fatal.pid == self.pid and fatal.handled > 0
 
     @property
     def summary(self) -> RunSummary:
@@ -180,4 +210,6 @@ class RunRecord:
             signal_name=result.signal_name if result else None,
             duration_ms=result.duration_ms if result else None,
             diagnosis=self.diagnosis,
+            disconnected=(result and result.disconnected) or None,
+            trouble=self.trouble,
         )

@@ -1,8 +1,8 @@
-"""Reads the runner's `end` frame."""
+"""Reads the runner's frames that say how a process ended."""
 
 from typing import cast
 
-from qnx_workbench.model.runs import DumperState, Outcome, RunFields
+from qnx_workbench.model.runs import DumperState, FatalSignal, Outcome, RunFields, StreamName
 from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.runs.frames import Frame
 
@@ -11,8 +11,8 @@ STOP_FOR_SERVICE = "service"
 """The program that the service was started for has ended."""
 
 
-def read_ending(end: Frame, pid: int | None, kept: dict[str, int]) -> tuple[Outcome, RunFields]:
-    """`kept` is how much of each stream the host holds."""
+def read_ending(end: Frame, pid: int | None, kept: dict[StreamName, int]) -> tuple[Outcome, RunFields]:
+    """Reads the `end` frame. `kept` is how much of the start of each stream the host holds."""
     said = end.fields()
 
     def number(key: str) -> int | None:
@@ -45,14 +45,29 @@ def read_ending(end: Frame, pid: int | None, kept: dict[str, int]) -> tuple[Outc
         core_move_error=said.get("core_move_error"),
         core_exposed=bool(number("core_exposed")),
         warnings=(*(StepWarning("dumper", each) for each in end.every("warning")), *_warnings(said)),
+        left_running=_left_running(said) or None,
+        out_of_memory=bool(number("out_of_memory")) or None,
     )
     return _outcome(fields, said.get("stop_reason", "")), fields
 
 
-def ending_unseen(reason: str, duration_ms: int, kept: dict[str, int]) -> Frame:
+def read_fatal_signal(frame: Frame) -> FatalSignal:
+    said = frame.fields()
+    return FatalSignal(
+        pid=int(said["pid"]),
+        executable=said["executable"],
+        signal_name=said["signal_name"],
+        core_path=said.get("core_path"),
+        core_error=said.get("core_error"),
+        handled=int(said["handled"]),
+        in_handler=said["in_handler"] == "1",
+    )
+
+
+def ending_unseen(reason: str, duration_ms: int, written: dict[StreamName, int]) -> Frame:
     """Stands for the end of an attached run whose runner can no longer be heard."""
     warning = f"{reason} The runner kills its program when that happens, but this could not be confirmed."
-    sizes = [(f"{name}_bytes", size) for name, size in kept.items()]
+    sizes = [(f"{name}_bytes", size) for name, size in written.items()]
     return Frame.of(
         "end", [("disconnected", 1), ("duration_ms", duration_ms), ("unconfirmed", warning), *sizes]
     )
@@ -79,20 +94,22 @@ def _warnings(said: dict[str, str]) -> list[StepWarning]:
     if reason := said.get("tty_error"):
         notes["tty"] = f"The target gave no terminal ({reason}), so stdout was a pipe."
     if said.get("output_lost") == "1":
-        notes["write"] = "The target's disk was full, so the end of the output is missing."
+        notes["write"] = "The target's disk was full, so a part of the output is missing."
     return [StepWarning(step, note) for step, note in notes.items() if note]
 
 
+def _left_running(said: dict[str, str]) -> int:
+    was_killed = (
+        said.get("signal_name") == "SIGKILL" or said.get("stop_reason") or said.get("timed_out") == "1"
+    )
+    return 0 if was_killed else int(said.get("strays", 0))
+
+
 def _about_leftovers(said: dict[str, str]) -> str | None:
-    strays, left = int(said.get("strays", 0)), int(said.get("left", 0))
-    was_killed = said.get("signal_name") == "SIGKILL" or said.get("stop_reason")
-    if left:
+    if left := int(said.get("left", 0)):
         return f"{left} of its processes outlived SIGKILL, and may still be there."
     if said.get("pipes_held") == "1":
-        return (
-            "A process that it started still holds its output, and could not be found: on QNX, one that "
-            "calls setsid() is known only if a sample saw it under its parent. Look for it with `processes`."
-        )
-    if strays and not was_killed:
+        return "A process that could not be found still holds its output. Look for it with `processes`."
+    if strays := _left_running(said):
         return f"It left {strays} of its child processes behind, which were killed."
     return None

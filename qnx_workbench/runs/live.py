@@ -12,29 +12,42 @@ from typing import Any
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import RunChanged
-from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, RunRecord
+from qnx_workbench.model.run_results import ChildResult
+from qnx_workbench.model.runs import STREAM_NAMES, RunRecord, StreamName
 from qnx_workbench.model.streams import OUTPUT
-from qnx_workbench.model.targets import StepWarning
-from qnx_workbench.runs.endings import ending_unseen, read_ending
+from qnx_workbench.runs.endings import ending_unseen, read_ending, read_fatal_signal
 from qnx_workbench.runs.frames import PROTOCOL_VERSION, Frame
 from qnx_workbench.runs.link import Pipe
-from qnx_workbench.runs.output import OutputCopy
+from qnx_workbench.runs.output import OutputCopy, Piece
 from qnx_workbench.targets.target import Target
 
 SAMPLE_TIMEOUT_S = 3
 STACKS_TIMEOUT_S = 8
 KILL_TIMEOUT_S = 10
 MAX_UNASKED_SCANS = 40
+# A follower sends these beside the spool's frames, so they do not move its offset.
+_LATEST: dict[str, StreamName] = {f"latest_{name}": name for name in STREAM_NAMES}
+_ENDS: dict[str, StreamName] = {f"end_{name}": name for name in STREAM_NAMES} | _LATEST
 
 
 class Run:
+    """One program under its runner, from its start until it has been explained and stored."""
+
     def __init__(self, host: Host, record: RunRecord, *, can_log: bool = True) -> None:
         self._host = host
         self._changed = asyncio.Event()
         self._awaited_scan: asyncio.Future[bytes] | None = None
-        self.record = record
+        # A background run that is found again has its spool read from the start.
+        self.record = replace(record, fatal_signals=())
         self.can_log = can_log
-        self.output = {name: OutputCopy(Path(record.directory, name)) for name in STREAM_NAMES}
+        self.output = {name: OutputCopy(Path(record.directory), name) for name in STREAM_NAMES}
+        self.excerpts: list[Piece] = []
+        """The parts of stderr around what looks like a sanitizer's report."""
+        self.heard = False
+        """It has printed the text that its readiness waits for."""
+        self.children: list[ChildResult] = []
+        """The crashed children that have been reported on so far, which happens under `explaining`."""
+        self.explaining = asyncio.Lock()
         self.pipe: Pipe | None = None
         self.target: Target | None = None
         """The connection that `pipe` is on. A background run may outlive many."""
@@ -54,6 +67,11 @@ class Run:
     @property
     def ended(self) -> bool:
         return self.record.state != "running"
+
+    @property
+    def is_stored(self) -> bool:
+        """False while the host's disk refuses a part of its output."""
+        return all(copy.is_stored for copy in self.output.values())
 
     def update(self, **changes: Any) -> None:
         self.record = replace(self.record, **changes)
@@ -77,18 +95,23 @@ class Run:
         self.pipe, self.link_problem = pipe, None
         self.notify()
         while not self.ended and (frame := await pipe.read()):
-            self.spool_offset += len(frame.header) + len(frame.data)
+            if frame.name not in _LATEST:
+                self.spool_offset += len(frame.header) + len(frame.data)
             self._take(frame)
             self.notify()
 
-    def has_printed(self, assignment: str) -> bool:
-        """Whether the value of NAME=value may be in the stored output."""
+    def may_have_stored(self, assignment: str) -> bool:
+        """Whether the value of NAME=value, or a secret part of it, may be in the stored output or a core."""
         value = assignment.partition("=")[2].encode(errors="replace")
-        return any(value in each.head or each.size > len(each.head) for each in self.output.values())
+        # A URL's password or a quoted key may be printed alone.
+        if self.record.left_a_core or any(mark in value for mark in (b"://", b'"', b"'")):
+            return True
+        return any(copy.may_hold(value) for copy in self.output.values())
 
     def end_unseen(self, reason: str) -> None:
         duration_ms = round((time.time() - self.record.started_at) * 1000)
-        self._end(ending_unseen(reason, duration_ms, self._kept()))
+        sizes = {name: copy.size for name, copy in self.output.items()}
+        self._end(ending_unseen(reason, duration_ms, sizes))
 
     async def scan(self) -> bytes | None:
         """The runner's listing of the program's threads."""
@@ -130,9 +153,8 @@ class Run:
             case "started":
                 said = frame.fields()
                 self.update(pid=int(said["pid"]), runner_pid=int(said["runner_pid"]))
-            case "stdout" | "stderr" as name:
-                if text := self.output[name].append(frame.data):
-                    self._host.streams.get(OUTPUT, self.id).append([OutputChunk(stream=name, text=text)])
+            case "fatal":
+                self.update(fatal_signals=(*self.record.fatal_signals, read_fatal_signal(frame)))
             case "sample" if self._awaited_scan and not self._awaited_scan.done():
                 self._awaited_scan.set_result(frame.data)
             case "sample" | "last_sample":
@@ -145,13 +167,28 @@ class Run:
                 self.update(state="lost")
             case "end":
                 self._end(frame)
+            case _:
+                self._take_output(frame)
 
-    def _kept(self) -> dict[str, int]:
-        return {name: copy.size for name, copy in self.output.items()}
+    def _take_output(self, frame: Frame) -> None:
+        piece = Piece(frame.number, frame.data)
+        chunks = []
+        match frame.name:
+            case "stdout" | "stderr" as name:
+                chunks = self.output[name].add_to_start(piece)
+            case "excerpt":
+                self.excerpts.append(piece)
+            case "heard":
+                self.heard = True
+            case end if end in _ENDS:
+                chunks = self.output[_ENDS[end]].add_to_end(piece)
+        if chunks:
+            self._host.streams.get(OUTPUT, self.id).append(chunks)
 
     def _end(self, frame: Frame) -> None:
-        self.survived = "survived" in frame.fields()
-        outcome, fields = read_ending(frame, self.record.pid, self._kept())
-        problems = tuple(StepWarning("write", copy.problem) for copy in self.output.values() if copy.problem)
-        fields = replace(fields, warnings=fields.warnings + problems) if problems else fields
-        self.update(state="finished", outcome=outcome, result=fields)
+        said = frame.fields()
+        self.survived = "survived" in said
+        kept = {name: copy.head_size for name, copy in self.output.items()}
+        outcome, fields = read_ending(frame, self.record.pid, kept)
+        omitted = int(said.get("fatal_omitted", 0))
+        self.update(state="finished", outcome=outcome, result=fields, fatal_signals_omitted=omitted)

@@ -39,8 +39,8 @@ def load_records(folder: Path) -> list[RunRecord]:
 
 def choose_outdated(finished: list[RunRecord]) -> list[RunRecord]:
     """Crashes and background runs are counted apart, so that many quick runs do not push them out."""
-    notable = [each for each in finished if each.core_path or each.detached]
-    ordinary = [each for each in finished if not (each.core_path or each.detached)]
+    notable = [each for each in finished if each.left_a_core or each.detached]
+    ordinary = [each for each in finished if not (each.left_a_core or each.detached)]
     return notable[:-KEPT_FINISHED] + ordinary[:-KEPT_FINISHED]
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from qnx_workbench.model.run_requests import Program, RunRequest
+from qnx_workbench.model.run_requests import Program, RunRequest, Service
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.frames import PROTOCOL_VERSION, Field, Frame
@@ -44,6 +44,9 @@ async def start_frame(
         ("max_output", request.max_output_kb * 1024),
         ("detached", record.detached),
         ("tty", record.tty),
+        ("wait_for_children", record.wait_for_children),
+        ("await_output", (isinstance(program, Service) and program.ready_output) or None),
+        ("preload", await target.native("preload")),
         ("uid", record.run_as.uid if record.run_as else None),
         ("gid", record.run_as.gid if record.run_as else None),
         ("scratch", target.scratch),

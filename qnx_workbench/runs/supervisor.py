@@ -16,12 +16,13 @@ from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_requests import Program, RunRequest
 from qnx_workbench.model.run_results import Explanation
-from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.runs import RunRecord, Trouble
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs import records
 from qnx_workbench.runs.frames import Frame, RunnerVanished
 from qnx_workbench.runs.link import ANSWER_TIMEOUT_S, Pipe, RunnerLink, silence
 from qnx_workbench.runs.live import Run
+from qnx_workbench.runs.refill import keep_stored
 from qnx_workbench.runs.staging import Staged, Stager
 from qnx_workbench.runs.start import Site
 from qnx_workbench.targets.registry import Registry
@@ -51,6 +52,7 @@ class Supervisor:
         self._live: dict[str, Run] = {}
         self._finished: dict[str, RunRecord] = {}
         self._unsaved: dict[str, Explanation] = {}
+        self._storing: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._names_in_use: dict[object, tuple[str, str]] = {}
         self.snapshots = self._stager.snapshots
 
@@ -72,8 +74,13 @@ class Supervisor:
         return self._unsaved.get(record.run_id) or records.load_explanation(record)
 
     def live(self, run_id: str) -> Run | None:
-        """Until it has been concluded."""
+        """The run, until it has been concluded."""
         return self._live.get(run_id)
+
+    def unstored(self, run_id: str) -> Run | None:
+        """The run, while a part of its output waits for room on the host's disk."""
+        run = self._storing[run_id][0] if run_id in self._storing else None
+        return run if run and not run.is_stored else None
 
     def running_on(self, target: str) -> list[Run]:
         return [run for run in self._live.values() if run.record.target == target and not run.ended]
@@ -145,7 +152,7 @@ class Supervisor:
             self._stop_when_reachable(run.record)
             raise
         run.pipe, run.target, run.spool_offset = pipe, link.target, len(first.header)
-        self._live[run.id] = run
+        self._register(run)
         self._tasks.start(self._follow(run, link) if record.detached else self._attend(run))
         try:
             if not await run.wait_until(lambda: run.record.pid or run.ended, ANSWER_TIMEOUT_S):
@@ -170,11 +177,11 @@ class Supervisor:
             self._stop_when_reachable(run.record)
         self.conclude(run, Explanation())
 
-    def conclude(self, run: Run, explanation: Explanation) -> None:
+    def conclude(self, run: Run, explanation: Explanation, trouble: Trouble | None = None) -> None:
         """Stores the run, and lets the target prune it."""
-        if explanation.diagnosis:
-            run.update(diagnosis=explanation.diagnosis)
-        run.record = replace(run.record, env=tuple(filter(run.has_printed, run.record.env)))
+        if explanation.diagnosis or trouble:
+            run.update(diagnosis=explanation.diagnosis, trouble=trouble)
+        run.record = replace(run.record, env=tuple(filter(run.may_have_stored, run.record.env)))
         record = self._finished[run.id] = run.record
         self._unsaved[run.id] = explanation
         if record.detached or explanation != Explanation():
@@ -193,7 +200,7 @@ class Supervisor:
         self._finished |= {each.run_id: each for each in stored if each.state != "running"}
         found = [Run(self._host, each) for each in stored if each.state == "running"]
         for run in found:
-            self._live[run.id] = run
+            self._register(run)
             self._names_in_use[run.id] = (run.record.target, run.record.program)
             run.update()
             self._tasks.start(self._follow(run, None))
@@ -210,6 +217,8 @@ class Supervisor:
         """What a full disk refuses stays in memory, and is tried again when another run ends."""
         for run_id, explanation in list(self._unsaved.items()):
             record = self._finished.get(run_id)
+            if record and record.detached and self.unstored(run_id):
+                continue  # While it is recorded as running, a later workbench reads its spool again.
             try:
                 if record and Path(record.directory).is_dir():
                     if explanation != Explanation():
@@ -219,6 +228,15 @@ class Supervisor:
                 log.warning("Cannot record %s yet: %s", run_id, error.strerror)
             else:
                 del self._unsaved[run_id]
+
+    def _register(self, run: Run) -> None:
+        async def reach() -> RunnerLink:
+            return self.link(await self._reach(run.record.target))
+
+        self._live[run.id] = run
+        storing = self._tasks.start(keep_stored(run, reach))
+        self._storing[run.id] = run, storing
+        storing.add_done_callback(lambda _: self._storing.pop(run.id, None))
 
     def _site(self, target: Target) -> Site:
         site = self._sites.get(target.name)
@@ -298,6 +316,9 @@ class Supervisor:
     async def _tidy(self, run: Run) -> None:
         await asyncio.sleep(TIDY_AFTER_S)
         self._save()
+        if run.id in self._storing:
+            await asyncio.wait([self._storing[run.id][1]])
+            self._save()
         if run.pipe:
             await run.pipe.close_input()
         outdated = records.choose_outdated(list(self._finished.values()))

@@ -55,7 +55,8 @@ class RunArguments(ProgramArguments):
     stdin: str | None = Field(None, description="Text")
     faults: FaultArguments | None = None
     stop_on_deadlock: bool = False
-    tty: bool = Field(False, description="stdout is a terminal, so printf needs no fflush")
+    tty: bool = Field(False, description="stdout is a terminal")
+    wait_for_children: bool = Field(False, description="Follow a daemon or children to their end")
 
 
 class StartArguments(RunArguments):

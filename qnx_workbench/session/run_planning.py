@@ -113,6 +113,7 @@ async def to_request(call: Call, arguments: RunArguments) -> RunRequest:
         faults=arguments.faults.to_request(call, arguments.target) if arguments.faults else None,
         stop_on_deadlock=arguments.stop_on_deadlock,
         tty=arguments.tty,
+        wait_for_children=arguments.wait_for_children,
         build=builds.get(arguments.source or ""),
         confined=confined,
     )

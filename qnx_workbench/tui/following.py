@@ -87,9 +87,11 @@ def _react(desk: Desk, event: events.Event) -> None:
         case events.RunChanged(run) if run.run_id not in state.runs and not run.service_of:
             _run_began(desk, run)
         case events.CrashDetected():
-            if event.id == desk.run_id or desk.crash_id not in state.crashes or _may_move(desk):
+            # The crash of a run's child has an id below the run's.
+            run_id = event.id.partition("/")[0]
+            if run_id == desk.run_id or desk.crash_id not in state.crashes or _may_move(desk):
                 desk.crash_id = event.id
-                _bring(desk, "crashes", wanted=_is_mine(desk, state.runs.get(event.id)))
+                _bring(desk, "crashes", wanted=_is_mine(desk, state.runs.get(run_id)))
         case events.BuildChanged(problem=problem) if problem and problem.code != "cancelled":
             _bring(desk, "output", "build", wanted=desk.launching > 0)
         case events.BuildChanged(result=None, problem=None):

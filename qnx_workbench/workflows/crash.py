@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.crashes import cores
-from qnx_workbench.crashes.cases import MAX_STDERR_CHARACTERS, Case
+from qnx_workbench.crashes.cases import Case
 from qnx_workbench.crashes.inquiry import Inquiry
 from qnx_workbench.crashes.listing import RemoteCore
 from qnx_workbench.crashes.symbols import version_of
@@ -18,38 +18,18 @@ from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
-from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.runs.cores import fetch_core
 from qnx_workbench.targets.target import Target
 from qnx_workbench.targets.transfers import get_file
 from qnx_workbench.workflows.bench import Bench
 
 DEFAULT_MAX_BYTES = cores.DEFAULT_MAX_CORE_MB << 20
+SMALL_SUFFIX = ".small"
+"""Ends the name of a core that the runner wrote without the middle of large allocations."""
+_SMALL = (
+    "The whole core was too large, so this one lacks the middle of large allocations. Stacks are complete."
+)
 _USUAL = Inquiry()
-
-
-async def report_run(
-    bench: Bench,
-    record: RunRecord,
-    *,
-    stderr: str = "",
-    inquiry: Inquiry = _USUAL,
-    binary: Path | None = None,
-    max_bytes: int = DEFAULT_MAX_BYTES,
-) -> CrashReport:
-    """The report on a run that crashed. `binary` is for a program that was on the target already."""
-    kept = await asyncio.to_thread(bench.crashes.cases.load, Path(record.directory, "crash"))
-    case = kept or _case_of(record, stderr)
-    if binary:
-        case = replace(case, binary=str(binary))
-    event = CrashDetected(record.run_id, case.at, record.target, record.program)
-    with announcing_failure(bench, event, unless=bool(kept and kept.summary)):
-        if kept and version_of(Path(kept.core)):
-            return await _read_kept(bench, case, inquiry, event)
-        if record.core_path is None:
-            raise _no_core(record)
-        target = await bench.targets.connect(record.target)
-        return await read_case(bench, await fetch(target, case, max_bytes), inquiry, target, event)
 
 
 async def open_core(bench: Bench, core: Path, binary: Path | None) -> CrashReport:
@@ -153,18 +133,20 @@ async def read_case(
     report_progress("Reading the core")
     cases = bench.crashes.cases
     try:
-        report = await bench.crashes.report(case, inquiry, target)
+        report = await bench.crashes.report(case, replace(inquiry, handled=case.handled), target)
     except WorkbenchError as error:
         if error.code in ("unrecognised_file", "unsupported"):
             if Path(case.core).parent == Path(case.folder):
                 Path(case.core).unlink(missing_ok=True)  # Our copy, which the next call fetches afresh.
         elif not case.summary:
-            # For the sake of its last words, which a later call would not have.
+            # Saved now, so that its stderr is kept for a later call.
             await _save(bench, replace(case, binary=None))
         raise
     alike = (each for each in await asyncio.to_thread(cases.all) if each.signature == report.signature)
     repeats = sum(each.target == case.target and each.at < case.at for each in alike)
     report = replace(report, repeats=repeats or None)
+    if (case.core_path_target or "").endswith(SMALL_SUFFIX):
+        report = replace(report, gdb_warnings=(_SMALL, *report.gdb_warnings))
     if case.binary or report.summary != case.summary:
         # Only a build ID can tell later whether the file has been rebuilt.
         kept = (
@@ -194,15 +176,6 @@ def announcing_failure(bench: Bench, event: CrashDetected, *, unless: bool = Fal
         raise
 
 
-async def _read_kept(bench: Bench, case: Case, inquiry: Inquiry, event: CrashDetected) -> CrashReport:
-    """A kept core can be read while its target is down."""
-    target = None
-    if case.target and not case.summary:
-        with contextlib.suppress(WorkbenchError):
-            target = await bench.targets.connect(case.target)
-    return await read_case(bench, case, inquiry, target, event)
-
-
 async def _save(bench: Bench, case: Case) -> None:
     # With a full disk, the report in hand is worth more than an error.
     with contextlib.suppress(OSError):
@@ -218,44 +191,3 @@ def _as_copy_failure() -> Iterator[None]:
         raise WorkbenchError(
             "copy_failed", f"Cannot store the core: {error.strerror or error}.", hint
         ) from error
-
-
-def _case_of(record: RunRecord, stderr: str) -> Case:
-    folder, binary = Path(record.directory, "crash"), record.binary
-    deployed = (*filter(None, [binary]), *record.libraries)
-    return Case(
-        folder=str(folder),
-        core=str(folder / "core"),
-        at=record.started_at + (record.result.duration_ms / 1000 if record.result else 0),
-        source="run_record" if binary else "remote_run",
-        target=record.target,
-        run_id=record.run_id,
-        core_path_target=record.core_path,
-        core_exposed=record.result.core_exposed if record.result else None,
-        pid=record.pid,
-        executable=record.remote_path,
-        snapshot=binary.snapshot if binary else None,
-        snapshot_of=binary.original if binary else None,
-        libraries=tuple(each.snapshot for each in record.libraries),
-        digests=tuple((each.snapshot, each.sha256) for each in deployed),
-        stderr=stderr[-MAX_STDERR_CHARACTERS:],
-    )
-
-
-def _no_core(record: RunRecord) -> WorkbenchError:
-    result, run = record.result, f"Run {record.run_id}"
-    if result is None:
-        return WorkbenchError("core_not_found", f"{run} is {record.state}.", "Follow it with run_poll.")
-    if not result.core_expected:
-        message = f"{run} did not crash: its outcome is {record.outcome}."
-        return WorkbenchError("core_not_found", message, "Leave run_id out for the newest crash.")
-    why = (
-        result.core_move_error
-        or result.dumper_error
-        or "; ".join(each.error for each in result.warnings)
-        or f"dumper: {result.dumper}"
-    )
-    hint = "On QNX, check with target_status that dumper runs, and raise core_wait_s. Check the free space."
-    return WorkbenchError(
-        "core_not_found", f"{run} died of {result.signal_name} but left no core ({why}).", hint
-    )

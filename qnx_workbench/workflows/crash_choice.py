@@ -9,12 +9,14 @@ from qnx_workbench.crashes.inquiry import Inquiry
 from qnx_workbench.crashes.listing import RemoteCore, find_core
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.runs import FatalSignal, RunRecord
 from qnx_workbench.model.targets import LOCAL
+from qnx_workbench.runs.output import read_end
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows import crash
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.crash_watch import cores_on
+from qnx_workbench.workflows.run_cores import report_run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +39,9 @@ async def get_crash(bench: Bench, request: CrashRequest) -> CrashReport:
             problem = f"{request.run_id} is not a run on {request.target}"
             raise invalid_argument("run_id", problem, "Name the target that it ran on.")
         return await _of_run(bench, record, request)
-    crashed = [run for run in bench.runs.records() if run.target == request.target and run.core_path]
+    crashed = [run for run in bench.runs.records() if run.target == request.target and run.left_a_core]
     if request.core_path:
-        record_of_path = next((run for run in reversed(crashed) if run.core_path == request.core_path), None)
+        record_of_path = next((run for run in reversed(crashed) if request.core_path in _cores_of(run)), None)
         if record_of_path and not request.binary:
             return await _of_run(bench, record_of_path, request)
         return await _at_path(bench, request.core_path, request)
@@ -54,9 +56,35 @@ async def get_crash(bench: Bench, request: CrashRequest) -> CrashReport:
 
 
 async def _of_run(bench: Bench, record: RunRecord, request: CrashRequest) -> CrashReport:
-    return await crash.report_run(
-        bench, record, inquiry=request.inquiry, binary=request.binary, max_bytes=request.max_bytes
+    return await report_run(
+        bench,
+        record,
+        _choose_signal(record, request),
+        stderr=await asyncio.to_thread(read_end, Path(record.directory, "stderr")),
+        inquiry=request.inquiry,
+        binary=request.binary,
+        max_bytes=request.max_bytes,
     )
+
+
+def _choose_signal(record: RunRecord, request: CrashRequest) -> FatalSignal | None:
+    """Which of a run's crashes is meant; None is the program's own. Unasked, it is the first."""
+    if request.core_path:
+        return next((fatal for fatal in record.fatal_signals if fatal.core_path == request.core_path), None)
+    if request.pid not in (None, record.pid):
+        if chosen := next((fatal for fatal in record.fatal_signals if fatal.pid == request.pid), None):
+            return chosen
+        hint = "Pass a pid from the run's `children`, or leave it out."
+        raise invalid_argument("pid", f"no child {request.pid} of {record.run_id} crashed", hint)
+    caught = next(filter(record.is_caught, record.fatal_signals), None)
+    if record.outcome == "crashed" or record.core_path:
+        is_first = caught and caught.in_handler and caught.core_path
+        return caught if is_first and request.pid is None else None
+    return caught or next(iter(record.fatal_signals), None)
+
+
+def _cores_of(record: RunRecord) -> list[str | None]:
+    return [record.core_path, *(fatal.core_path for fatal in record.fatal_signals)]
 
 
 async def _at_path(bench: Bench, path: str, request: CrashRequest) -> CrashReport:

@@ -10,6 +10,7 @@ from qnx_workbench.model.run_results import Explanation, RunResult, RunStarted
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.runs.frames import RunnerVanished
 from qnx_workbench.runs.live import Run
+from qnx_workbench.runs.output import END_BYTES
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.run_group import RunGroup, begin_group
 from qnx_workbench.workflows.run_services import describe_service
@@ -25,19 +26,25 @@ async def run_and_explain(bench: Bench, request: RunRequest) -> RunResult:
         explanation = await group.finish()
     record = group.main.record
     assert record.result and record.outcome
-    stdout, stderr = (each.text for each in group.main.output.values())
+    output, limit = group.main.output, request.max_output_kb * 1024
+    stdout, stdout_tail = output["stdout"].start_and_end(limit, min(limit, END_BYTES))
+    stderr, stderr_tail = output["stderr"].start_and_end(limit, min(limit, END_BYTES))
+    last_words = output["stderr"].end_text, output["stdout"].end_text
+    is_inexact = any("\ufffd" in text for text in (stdout, stderr, stdout_tail, stderr_tail) if text)
     return RunResult(
-        **_heading(record, request),
+        **_heading(bench, record, request),
         **vars(record.result),
         **vars(explanation),
-        summary=summarise(record, explanation, stderr),
+        summary=summarise(record, explanation, *last_words, _warning_on_the_crash(explanation, request)),
         outcome=record.outcome,
         stdout=stdout,
         stderr=stderr,
+        stdout_tail=stdout_tail,
+        stderr_tail=stderr_tail,
         build_id=record.binary.build_id if record.binary else None,
         started_at=record.started_at,
         next_step=next_step(record, explanation),
-        note=_INEXACT if "\ufffd" in stdout or "\ufffd" in stderr else None,
+        note=_INEXACT if is_inexact else None,
     )
 
 
@@ -52,7 +59,7 @@ async def start_in_background(bench: Bench, request: RunRequest) -> RunStarted:
             raise WorkbenchError("runner_failed", message, "Check the target's free space and its link.")
         bench.host.tasks.start(_finish_in_background(group))
     return RunStarted(
-        **_heading(record, request),
+        **_heading(bench, record, request),
         summary=f"{record.program} was started as pid {record.pid}, for at most {record.deadline_s:g} s.",
         state="running",
         pid=record.pid,
@@ -95,9 +102,14 @@ async def _finish_in_background(group: RunGroup) -> None:
         await group.end_of_shim.aclose()
 
 
-def _heading(record: RunRecord, request: RunRequest) -> dict[str, Any]:
+def _warning_on_the_crash(explanation: Explanation, request: RunRequest) -> str | None:
+    return None
+
+
+def _heading(bench: Bench, record: RunRecord, request: RunRequest) -> dict[str, Any]:
     diagnostics = request.build.diagnostics if request.build else ()
     warnings = [each for each in diagnostics if each.severity == "warning"]
+    shorten = bench.host.workspace.shorten
     return {
         "run_id": record.run_id,
         "target": record.target,
@@ -107,5 +119,6 @@ def _heading(record: RunRecord, request: RunRequest) -> dict[str, Any]:
         "remote_binary": record.binary is None,
         "args": record.args,
         "run_as": record.run_as,
+        "libraries": tuple(dict.fromkeys(shorten(each.original) for each in record.libraries)) or None,
         "build_warnings": tuple(warnings[:MAX_BUILD_WARNINGS]) or None,
     }

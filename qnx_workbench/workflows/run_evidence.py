@@ -1,4 +1,4 @@
-"""What is gathered once a program has ended: its crash, its logs and its files."""
+"""What is gathered once a program has ended: its logs and its files."""
 
 import asyncio
 import posixpath
@@ -9,10 +9,9 @@ from qnx_workbench.faults.report import counted
 from qnx_workbench.faults.shim import Shim
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.files import make_private_directory, sha256_of
-from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
-from qnx_workbench.model.run_results import Explanation, FetchedFile
+from qnx_workbench.model.run_results import FetchedFile
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.runs.live import Run
 from qnx_workbench.targets.target import Target
@@ -22,18 +21,6 @@ MAX_LOG_ENTRIES = 30
 MAX_FETCHED_BYTES = 64 * 1024 * 1024
 MAX_FETCHED_TEXT_BYTES = 8192
 WARNING = SEVERITY_NAMES.index("warning")
-
-
-async def explain_crash(bench: Bench, run: Run) -> Explanation:
-    from qnx_workbench.workflows.crash import report_run
-
-    if run.record.outcome != "crashed":
-        return Explanation()
-    try:
-        return Explanation(crash=await report_run(bench, run.record, stderr=run.output["stderr"].text))
-    except WorkbenchError as error:
-        partial = error.partial if isinstance(error.partial, CrashReport) else None
-        return Explanation(crash=partial, crash_error=error.problem)
 
 
 async def gather_logs(

@@ -18,19 +18,16 @@ from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
 from qnx_workbench.runs.staging import Staged
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.bench import Bench
-from qnx_workbench.workflows.run_evidence import (
-    explain_crash,
-    fetch_outputs,
-    gather_logs,
-    gather_standing_faults,
-)
+from qnx_workbench.workflows.run_evidence import fetch_outputs, gather_logs, gather_standing_faults
+from qnx_workbench.workflows.run_failures import explain_failures, follow_children
 from qnx_workbench.workflows.run_observer import Observer, Verdict
 from qnx_workbench.workflows.run_services import await_ready, describe_service, stop_services
 from qnx_workbench.workflows.run_stacks import Dumps, dump_and_stop, read_stacks
+from qnx_workbench.workflows.run_summary import trouble_of, why_service_failed
 
 # Past its deadline and its wait for a core, an attached run that says nothing is taken to be cut off.
 SILENCE_MARGIN_S = 20
-_READY_HINT = "Read its output in details.service. Output to a pipe is buffered: pass tty=true, or fflush."
+_READY_HINT = "Read its output in details.service. Text with no newline after it counts once it is flushed."
 
 
 @dataclass
@@ -66,7 +63,7 @@ class RunGroup:
         result = main.record.result
         reachable = target if result and not result.disconnected else None
         explanation, (logs, omitted) = await asyncio.gather(
-            explain_crash(bench, main),
+            explain_failures(bench, main),
             gather_logs(bench, [main, *self.services], self.log_cursor if reachable else None, observer.pids),
         )
         explanation = replace(
@@ -83,7 +80,7 @@ class RunGroup:
         # Whoever has the result may edit them at once.
         await self._await_sources()
         _mark_end(bench, main.record)
-        bench.runs.conclude(main, explanation)
+        bench.runs.conclude(main, explanation, trouble_of(main.record, explanation))
         return explanation
 
     async def discard(self) -> None:
@@ -101,6 +98,8 @@ class RunGroup:
     async def _watch(self, observer: Observer) -> Verdict:
         record = self.main.record
         bound_s = None if record.detached else record.deadline_s + self.core_wait_s + SILENCE_MARGIN_S
+        for run in (*self.services, self.main):
+            self.bench.host.tasks.start(follow_children(self.bench, run))
         try:
             async with asyncio.timeout(bound_s):
                 return await observer.watch()
@@ -159,15 +158,15 @@ def _prepare_for_crash(bench: Bench, record: RunRecord) -> None:
 
 
 async def _conclude_service(bench: Bench, run: Run) -> ServiceResult:
-    explanation = await explain_crash(bench, run)
-    bench.runs.conclude(run, explanation)
+    explanation = await explain_failures(bench, run)
+    bench.runs.conclude(run, explanation, trouble_of(run.record, explanation))
     return describe_service(run, explanation)
 
 
 async def _not_ready(bench: Bench, run: Run, problem: str) -> WorkbenchError:
     await stop_services([run])
     service = await _conclude_service(bench, run)
-    cause = service.crash.summary if service.crash else service.stderr.strip().rpartition("\n")[2][:200]
+    cause = why_service_failed(service)
     message = f"The service {service.name} {problem}, so the program was not run. {cause}".rstrip()
     return WorkbenchError("deploy_failed", message, _READY_HINT, details={"service": to_wire(service)})
 

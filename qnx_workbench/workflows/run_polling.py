@@ -9,13 +9,17 @@ from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import Explanation, RunPoll, RunStopped
 from qnx_workbench.model.runs import STREAM_NAMES, RunRecord, StreamName
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
-from qnx_workbench.runs.output import Page, read_page, size_of
+from qnx_workbench.runs.output import Page, read_end, read_page
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.run_summary import next_step, summarise
 
 # For a run that has ended to be explained: its services stopped, its core read.
 CONCLUDING_TIMEOUT_S = 45
 REATTACH_TIMEOUT_S = 10
+REFILL_TIMEOUT_S = 3
+_DISK_FULL = (
+    "The host's disk has no space. Free some: the rest of the output is then fetched from the target."
+)
 
 
 def find_record(bench: Bench, target: str, run_id: str) -> RunRecord:
@@ -32,42 +36,41 @@ async def poll_run(
     bench: Bench, target: str, run_id: str, offsets: dict[StreamName, int], max_bytes: int, wait_s: float
 ) -> RunPoll:
     directory = Path(find_record(bench, target, run_id).directory)
-
-    def has_news() -> bool:
-        grown = [name for name in STREAM_NAMES if size_of(directory / name) > offsets[name]]
-        # The first bytes of a character are not news yet.
-        return any(read_page(directory / name, offsets[name], 4, growing=True).data for name in grown)
-
-    if run := bench.runs.live(run_id):
-        await run.wait_until(lambda: run.spool_offset or run.link_problem or run.ended, REATTACH_TIMEOUT_S)
-        await run.wait_until(lambda: run.ended or has_news(), wait_s)
-        await run.wait_until(lambda: not run.ended or run.concluded, CONCLUDING_TIMEOUT_S)
+    run = bench.runs.live(run_id)
+    if run:
+        await _await_news(run, offsets, wait_s)
+    if waiting := bench.runs.unstored(run_id):
+        await waiting.wait_until(lambda: waiting.is_stored, REFILL_TIMEOUT_S)
+    is_stored = not bench.runs.unstored(run_id)
     record = bench.runs.record(run_id)
     alive = record.state == "running"
+    growing = alive or not is_stored
 
-    def read() -> tuple[dict[StreamName, Page], Explanation]:
-        pages = {
-            name: read_page(directory / name, offsets[name], max_bytes, growing=alive) for name in offsets
+    def read() -> dict[StreamName, Page]:
+        return {
+            name: read_page(directory / name, offset, max_bytes, growing=growing, with_tail=is_stored)
+            for name, offset in offsets.items()
         }
-        return pages, bench.runs.explanation(record)
 
-    pages, explanation = await asyncio.to_thread(read)
+    pages = await asyncio.to_thread(read)
+    explanation, summary = await asyncio.to_thread(_explain, bench, record)
     output: dict[str, Any] = {}
     for name, page in pages.items():
-        if page.offset > page.size and not alive:
+        if page.offset > page.size and not growing:
             problem = f"is past the end of the output, which has {page.size} bytes"
             raise invalid_argument(f"{name}_offset", problem, f"Pass the {name}_next of the last poll.")
         text = page.data.decode(errors="replace")
         exact = None if text.encode() == page.data else base64.b64encode(page.data).decode()
         output |= {name: text, f"{name}_base64": exact, f"{name}_offset": page.offset}
         output |= {f"{name}_next": page.next, f"{name}_size": page.size}
-    more_output = any(page.has_more for page in pages.values())
+        output[f"{name}_skipped"] = page.offset - offsets[name] or None
+    more_output = not is_stored or any(page.has_more for page in pages.values())
     poll_again = "Poll again, with stdout_next and stderr_next as the offsets." if more_output else None
     return RunPoll(
         **output,
         # A crash report is long, so it comes once, with the last of the output.
         **vars(Explanation() if more_output else explanation),
-        summary=summarise(record, explanation, "" if more_output else output["stderr"]),
+        summary=summary,
         run_id=run_id,
         target=target,
         state=record.state,
@@ -77,7 +80,7 @@ async def poll_run(
         outcome=record.outcome,
         result=record.result,
         next_step=poll_again or next_step(record, explanation),
-        note=_link_note(run) if alive else None,
+        note=_DISK_FULL if not is_stored else (alive and _link_note(run)) or _cut_note(output),
     )
 
 
@@ -86,11 +89,11 @@ async def stop_run(bench: Bench, target: str, run_id: str, grace_s: float) -> Ru
     if run := bench.runs.live(run_id):
         await _stop(run, grace_s)
     record = bench.runs.record(run_id)
-    explanation = await asyncio.to_thread(bench.runs.explanation, record)
+    explanation, summary = await asyncio.to_thread(_explain, bench, record)
     unconfirmed = "The runner has not confirmed the stop. Call run_stop again, or run_poll."
     return RunStopped(
         **vars(explanation),
-        summary=summarise(record, explanation),
+        summary=summary,
         run_id=run_id,
         target=target,
         was_running=was_running and record.outcome in (None, "stopped", "timeout"),
@@ -100,6 +103,34 @@ async def stop_run(bench: Bench, target: str, run_id: str, grace_s: float) -> Ru
         result=record.result,
         note=unconfirmed if record.state == "running" else None,
     )
+
+
+async def _await_news(run: Run, offsets: dict[StreamName, int], wait_s: float) -> None:
+    children = len(run.children)
+
+    def has_news() -> bool:
+        # The first bytes of a character are not news yet.
+        has_output = any(run.output[name].has_text_after(offset) for name, offset in offsets.items())
+        return has_output or len(run.children) > children
+
+    await run.wait_until(lambda: run.spool_offset or run.link_problem or run.ended, REATTACH_TIMEOUT_S)
+    await run.wait_until(lambda: run.ended or has_news(), wait_s)
+    await run.wait_until(lambda: not run.ended or run.concluded, CONCLUDING_TIMEOUT_S)
+
+
+def _explain(bench: Bench, record: RunRecord) -> tuple[Explanation, str]:
+    """What is known of the run, and its summary. This blocks."""
+    run = bench.runs.live(record.run_id)
+    explanation = Explanation(children=tuple(run.children) or None) if run else bench.runs.explanation(record)
+    has_failed = record.result and record.result.exit_code
+    stdout, stderr = (read_end(Path(record.directory, name)) if has_failed else "" for name in STREAM_NAMES)
+    return explanation, summarise(record, explanation, stderr, stdout)
+
+
+def _cut_note(output: dict[str, Any]) -> str | None:
+    cuts = [f"{count} bytes of {name}" for name in STREAM_NAMES if (count := output[f"{name}_skipped"])]
+    kept = "past max_output_kb, only the latest output is kept"
+    return f"{' and '.join(cuts)} were passed over: {kept}." if cuts else None
 
 
 async def _stop(run: Run, grace_s: float) -> None:

@@ -14,15 +14,15 @@ from qnx_workbench.runs.live import Run
 
 STOP_GRACE_S = 2
 MAX_SHOWN_BYTES = 8192
+SHOWN_START_BYTES = 1024
 
 
 async def await_ready(link: RunnerLink, run: Run, service: Service) -> str | None:
     """Why it is not ready, or None."""
     report_progress(f"Waiting for {run.record.program}")
-    awaited = (service.ready_output or "").encode()
 
     def has_spoken() -> bool:
-        return any(awaited in each.head for each in run.output.values())
+        return run.heard or not service.ready_output
 
     probe = asyncio.ensure_future(_await_path(link, run, service.ready_path))
     probe.add_done_callback(lambda _: run.notify())
@@ -48,9 +48,14 @@ async def stop_services(services: Sequence[Run]) -> None:
 
 
 def describe_service(run: Run, explanation: Explanation) -> ServiceResult:
-    """With the end of its output; run_poll has the rest."""
+    """With its output or, if that is long, the start and the end of it. run_poll has the rest."""
     record, result = run.record, run.record.result
-    stdout, stderr = (each.head[-MAX_SHOWN_BYTES:].decode(errors="replace") for each in run.output.values())
+    (stdout, stdout_tail), (stderr, stderr_tail) = (
+        copy.start_and_end(
+            MAX_SHOWN_BYTES if copy.size <= MAX_SHOWN_BYTES else SHOWN_START_BYTES, MAX_SHOWN_BYTES
+        )
+        for copy in run.output.values()
+    )
     return ServiceResult(
         name=record.program,
         run_id=record.run_id,
@@ -62,6 +67,15 @@ def describe_service(run: Run, explanation: Explanation) -> ServiceResult:
         signal_name=result.signal_name if result else None,
         crash=explanation.crash,
         crash_error=explanation.crash_error,
+        caught_signal=explanation.caught_signal,
+        children=explanation.children,
+        sanitizer=explanation.sanitizer,
+        stdout_tail=stdout_tail,
+        stderr_tail=stderr_tail,
+        stdout_bytes=None if stdout_tail is None else run.output["stdout"].size,
+        stderr_bytes=None if stderr_tail is None else run.output["stderr"].size,
+        stdout_truncated=stdout_tail is not None or None,
+        stderr_truncated=stderr_tail is not None or None,
     )
 
 

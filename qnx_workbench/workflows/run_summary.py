@@ -1,98 +1,247 @@
-"""A run in a sentence or two, and what to do next."""
+"""A run in a few sentences, facts first, and what to do next."""
 
-from qnx_workbench.faults.report import summarise_faults
+from collections.abc import Iterator, Sequence
+
+from qnx_workbench.faults.report import counted, summarise_faults
 from qnx_workbench.model.logs import SEVERITY_NAMES
-from qnx_workbench.model.run_results import Explanation
-from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation, ServiceResult
+from qnx_workbench.model.runs import RunFields, RunRecord, Trouble
+from qnx_workbench.model.sanitizers import SanitizerReport
+from qnx_workbench.workflows.run_quotes import quote, quote_failure
 
-MAX_QUOTED_CHARACTERS = 200
 _ERROR = SEVERITY_NAMES.index("error")
+_NO_MEMORY = ", and meanwhile the kernel ended a process for lack of memory"
+_SIGPIPE_STEP = "Ignore SIGPIPE, or pass MSG_NOSIGNAL to send(), and handle EPIPE."
+# What a signal means when the program did not ask for it, for those that leave no core.
+_MEANINGS = {
+    "SIGPIPE": ", which a write gets when the other end of its socket or pipe is closed",
+    "SIGALRM": ", which alarm() and timers send, and for which it had no handler",
+}
 
 
-def summarise(record: RunRecord, explanation: Explanation, stderr: str = "") -> str:
-    parts = [_ending(record, explanation, stderr)]
+def summarise(
+    record: RunRecord,
+    explanation: Explanation,
+    stderr: str = "",
+    stdout: str = "",
+    warning: str | None = None,
+) -> str:
+    """`stderr` and `stdout` are the true ends of the streams. `warning` is the compiler's, on the crash."""
+    parts = [*_about_the_program(record, explanation, stderr, stdout), warning]
+    parts.append(_about_children(explanation.children, explanation.children_omitted, record.pid))
+    parts.append(_about_leftovers(record))
     if holder := explanation.held_by:
         parts.append(f"It outlived SIGKILL, being REPLY-blocked on {holder.name} (pid {holder.pid}).")
     if explanation.diagnosis:
         parts.append(explanation.diagnosis.summary)
-    for service in explanation.services or ():
-        if service.outcome == "crashed":
-            cause = service.crash.summary if service.crash else f"{service.signal_name}."
-            parts.append(f"The service {service.name} crashed: {cause}")
-        elif service.outcome in ("killed", "exec_failed") or (
-            service.outcome == "exited" and service.exit_code
-        ):
-            parts.append(
-                f"The service {service.name} ended early ({service.signal_name or service.exit_code})."
-            )
-    errors = [
-        each for each in explanation.logs or () if each.severity is not None and each.severity <= _ERROR
-    ]
-    if errors:
-        first = next((each for each in errors if each.pid == record.pid), errors[0])
-        more = f", and {len(errors) - 1} more" if len(errors) > 1 else ""
-        parts.append(f"{first.process} logged an error: {_quote(first.message)}{more}.")
+    parts += map(_about_service, explanation.services or ())
+    parts.append(_about_logged_errors(record, explanation))
     if explanation.faults:
         parts.append(summarise_faults(explanation.faults))
-    return " ".join([*parts, *(explanation.standing_faults or ())])
+    return " ".join(filter(None, [*parts, *(explanation.standing_faults or ())]))
 
 
-def next_step(record: RunRecord, explanation: Explanation) -> str | None:
-    steps = [_step_for_ending(record, explanation)]
-    if record.result and record.result.signaled and not record.result.stdout_bytes and not record.tty:
-        steps.append("If it printed without flushing, run it with tty=true to see that.")
-    return " ".join(filter(None, steps)) or None
-
-
-def _step_for_ending(record: RunRecord, explanation: Explanation) -> str | None:
-    result = record.result
-    if record.state == "lost":
-        return "Start it again with run_start. If only its files were deleted, it runs on until its deadline."
-    if not result:
-        return None
-    if holder := explanation.held_by:
-        return f"Make {holder.name} reply, or stop it with process_stop(pid={holder.pid})."
-    if explanation.crash_error:
-        return explanation.crash_error.hint
-    if explanation.crash:
-        return f'For other frames or values: get_crash(run_id="{record.run_id}", expressions=[...]).'
-    if record.outcome == "timeout" and not (explanation.diagnosis and explanation.diagnosis.findings):
-        return "If it only needs longer, raise timeout_s, or use run_start."
-    if result.stdout_truncated or result.stderr_truncated:
-        return "Output past max_output_kb was dropped. Raise it to see the rest."
+def trouble_of(record: RunRecord, explanation: Explanation) -> Trouble | None:
+    """What a screen must say beside the outcome, since that alone would look like success or a plain stop."""
+    caught, result = explanation.caught_signal, record.result
+    findings = [report for report in explanation.sanitizer or () if report.is_finding]
+    failed = [service for service in explanation.services or () if _about_service(service)]
+    if result and result.disconnected:
+        return Trouble("link lost", _ending(record, result))
+    if findings:
+        return Trouble(findings[0].kind, _about_sanitizers(findings))
+    if caught:
+        return Trouble(f"caught {caught.signal_name}", _about_caught(record.program, caught))
+    if explanation.children:
+        return Trouble(
+            "child crashed", _about_children(explanation.children, explanation.children_omitted, record.pid)
+        )
+    if failed:
+        return Trouble("service failed", _about_service(failed[0]))
+    if leftovers := _about_leftovers(record):
+        return Trouble("left processes", f"{leftovers} To follow them, set wait_for_children.")
     return None
 
 
-def _ending(record: RunRecord, explanation: Explanation, stderr: str) -> str:
-    name, result = record.program, record.result
+def why_service_failed(service: ServiceResult) -> str:
+    """The cause in its reports or its output, or "" if there is none."""
+    if service.sanitizer:
+        return _about_sanitizers(service.sanitizer)
+    if service.caught_signal:
+        return _about_caught(service.name, service.caught_signal)
+    if service.crash:
+        return service.crash.summary
+    return _about_children(service.children, None, service.pid) or quote_failure(
+        service.stderr_tail or service.stderr, service.stdout_tail or service.stdout
+    )
+
+
+def next_step(record: RunRecord, explanation: Explanation) -> str | None:
+    result = record.result
     if record.state == "lost":
-        return f"{name} is lost: its runner ended without a result, as it does when the target reboots."
-    if not result:
-        return f"{name} is running as pid {record.pid}."
-    took = f"{result.duration_ms} ms" if result.duration_ms < 1000 else f"{result.duration_ms / 1000:.1f} s"
+        return "Start it again with run_start. If only its files were deleted, it runs on until its deadline."
+    if result and result.disconnected:
+        return "Check the link with target_status. A run from run_start survives a lost link."
+    if holder := explanation.held_by:
+        return f"Make {holder.name} reply, or stop it with process_stop(pid={holder.pid})."
+    steps = [*_steps_for_crashes(record.run_id, explanation)]
+    for service in () if steps else explanation.services or ():
+        steps += _steps_for_crashes(service.run_id, service)
+    if explanation.diagnosis and explanation.diagnosis.next_step:
+        steps.append(explanation.diagnosis.next_step)
+    if _about_leftovers(record):
+        steps.append("To follow a daemon or other children to their end, pass wait_for_children=true.")
+    if result and result.signal_name == "SIGPIPE" and not explanation.crash:
+        steps.append(_SIGPIPE_STEP)
+    if result and not steps and (result.stdout_truncated or result.stderr_truncated):
+        steps.append(
+            "The output was cut, and its start and end were kept. For the middle, raise max_output_kb."
+        )
+    return " ".join(steps) or None
+
+
+def _steps_for_crashes(run_id: str, failed: Explanation | ServiceResult) -> Iterator[str]:
+    """For the failure that came first: a handled fault, the program's crash, or a child's."""
+    child = next(iter(failed.children or ()), None)
+    caught = failed.caught_signal
+    holders: list[Explanation | ServiceResult | CaughtSignal | ChildResult] = [failed, *filter(None, [child])]
+    if caught:
+        holders.insert(0 if caught.in_handler else 1, caught)
+    first = next((holder for holder in holders if holder.crash or holder.crash_error), None)
+    if first and first.crash_error:
+        if first.crash_error.hint and not failed.sanitizer:
+            yield first.crash_error.hint
+    elif first and first.crash:
+        if first.crash.next_step and not failed.sanitizer:
+            yield first.crash.next_step
+        pid = f", pid={child.pid}" if child and first is child else ""
+        yield f'For other frames or values: get_crash(run_id="{run_id}"{pid}, expressions=[...]).'
+
+
+def _about_the_program(
+    record: RunRecord, explanation: Explanation, stderr: str, stdout: str
+) -> Iterator[str]:
+    name, result, caught = record.program, record.result, explanation.caught_signal
+    if record.state == "lost":
+        yield f"{name} is lost: its runner ended without a result, as it does when the target reboots."
+    elif not result:
+        yield f"{name} is running as pid {record.pid}."
+    elif reports := explanation.sanitizer:
+        # The sanitizer's own abort is no cause, and says less than its report.
+        is_its_abort = result.signal_name == "SIGABRT" and _was_aborted_by_sanitizer(explanation)
+        yield f"{name}: {_about_sanitizers(reports)}"
+        if is_its_abort:
+            yield f"The sanitizer ended it with SIGABRT after {_took(result)}."
+        else:
+            yield explanation.crash.summary if explanation.crash else _ending(record, result, explanation)
+    elif caught and caught.in_handler:
+        yield _about_caught(name, caught)
+        yield _about_the_handler(record, result, explanation)
+    else:
+        yield explanation.crash.summary if explanation.crash else _ending(record, result, explanation)
+        if record.outcome == "exited" and result.exit_code:
+            yield quote_failure(stderr, stdout)
+        if caught:
+            yield f"Earlier, {_about_caught(name, caught)}"
+
+
+def _was_aborted_by_sanitizer(explanation: Explanation) -> bool:
+    if not explanation.crash:
+        return True
+    names = (f"{frame.function} {frame.library}" for frame in explanation.crash.frames if not frame.user_code)
+    return any("san.so" in name or "__sanitizer" in name for name in names)
+
+
+def _ending(record: RunRecord, result: RunFields, explanation: Explanation | None = None) -> str:
+    name, took = record.program, _took(result)
+    if result.disconnected:
+        why = "".join(f" {warning.error}" for warning in result.warnings if warning.call == "link")
+        return f"The link to {name} on {record.target} was lost after {took}, so its end was not seen.{why}"
     match record.outcome:
         case "exec_failed":
             return f"{name} did not start: {result.exec_error}."
-        case "deadlock":
-            return f"{name} was stopped after {took}."
         case "timeout":
-            return f"{name} timed out after {record.deadline_s:g} s."
-        case "stopped" if result.disconnected:
-            return f"{name} was stopped after {took}, because the link to its runner was lost."
-        case "stopped":
+            status = "" if result.exit_code is None else f" Its first process exited with {result.exit_code}."
+            return f"{name} timed out after {record.deadline_s:g} s.{status}"
+        case "stopped" if result.runner_stopped_by:
+            return f"{name} was ended after {took}, because its runner got {result.runner_stopped_by}."
+        case "stopped" | "deadlock":
             return f"{name} was stopped after {took}."
-        case "crashed" if explanation.crash:
-            return explanation.crash.summary
         case "crashed":
-            why = explanation.crash_error.message if explanation.crash_error else ""
+            why = explanation.crash_error.message if explanation and explanation.crash_error else ""
             return f"{name} crashed with {result.signal_name} after {took}. {why}".rstrip()
         case "killed":
-            return f"{name} was killed by {result.signal_name} after {took}."
-    last_line = stderr.strip().rpartition("\n")[2]
-    said = f" Its last line on stderr: {_quote(last_line)}." if result.exit_code and last_line else ""
-    return f"{name} exited with status {result.exit_code} after {took}.{said}"
+            meaning = _NO_MEMORY if result.out_of_memory else _MEANINGS.get(result.signal_name or "", "")
+            return f"{name} was killed by {result.signal_name} after {took}{meaning}."
+    return f"{name} exited with status {result.exit_code} after {took}."
 
 
-def _quote(text: str) -> str:
-    line = text.strip().partition("\n")[0]
-    return f'"{line[:MAX_QUOTED_CHARACTERS]}{"…" if len(line) > MAX_QUOTED_CHARACTERS else ""}"'
+def _took(result: RunFields) -> str:
+    return f"{result.duration_ms} ms" if result.duration_ms < 1000 else f"{result.duration_ms / 1000:.1f} s"
+
+
+def _about_caught(name: str, caught: CaughtSignal) -> str:
+    fault = caught.crash.summary if caught.crash else f"{name} got {caught.signal_name}."
+    if caught.count > 1:
+        return f"{fault} Its own handler took {caught.count} faults, of which this was the last."
+    return fault if caught.in_handler else f"{fault} Its own handler took that, and it went on."
+
+
+def _about_the_handler(record: RunRecord, result: RunFields, explanation: Explanation) -> str:
+    """How a run ended whose handler never returned."""
+    if record.outcome == "exited":
+        return f"Its own handler took the signal, and it exited with status {result.exit_code}."
+    if record.outcome != "crashed":
+        return f"Its own handler took the signal and did not return. {_ending(record, result)}"
+    frames = explanation.crash.frames if explanation.crash else ()
+    own = next((frame for frame in frames if frame.user_code), None)
+    place = f" in {own.function} at {own.file.rpartition('/')[2]}:{own.line}" if own and own.file else ""
+    did = "aborted" if result.signal_name == "SIGABRT" else f"crashed with {result.signal_name}"
+    return f"Its own handler took the signal, and then it {did}{place}."
+
+
+def _about_sanitizers(reports: Sequence[SanitizerReport]) -> str:
+    others = len(reports) - 1 + (reports[-1].reports_omitted or 0)
+    return reports[0].summary + (f" `sanitizer` has {counted(others, 'more report')}." if others else "")
+
+
+def _about_children(children: Sequence[ChildResult] | None, omitted: int | None, pid: int | None) -> str:
+    if not children:
+        return ""
+    first, count = children[0], len(children) + (omitted or 0)
+    cause = first.crash.summary if first.crash else f"{first.program} got {first.signal_name}."
+    if first.outcome == "exited":
+        cause += " Its own handler took the signal, and ended it."
+    if count > 1:
+        return f"{count} of its child processes crashed. The first was pid {first.pid}: {cause}"
+    who = "It had become a daemon, and" if first.pid == pid else f"Its child process {first.pid}"
+    return f"{who} crashed: {cause}"
+
+
+def _about_leftovers(record: RunRecord) -> str:
+    count = record.result.left_running if record.result and record.outcome == "exited" else None
+    if not count:
+        return ""
+    what = "a process that was" if count == 1 else f"{count} processes that were"
+    return f"It detached, or left children behind: the end of the run killed {what} still running."
+
+
+def _about_service(service: ServiceResult) -> str:
+    who, cause = f"The service {service.name}", why_service_failed(service)
+    if service.outcome == "crashed":
+        return f"{who} crashed: {cause if service.crash or service.sanitizer else f'{service.signal_name}.'}"
+    if service.sanitizer or service.caught_signal or service.children:
+        return f"{who} failed. {cause}"
+    if service.outcome in ("killed", "exec_failed") or (service.outcome == "exited" and service.exit_code):
+        return f"{who} ended early ({service.signal_name or service.exit_code}). {cause}".rstrip()
+    return ""
+
+
+def _about_logged_errors(record: RunRecord, explanation: Explanation) -> str:
+    entries = explanation.logs or ()
+    errors = [entry for entry in entries if entry.severity is not None and entry.severity <= _ERROR]
+    if not errors:
+        return ""
+    first = next((entry for entry in errors if entry.pid == record.pid), errors[0])
+    more = f", and {len(errors) - 1} more" if len(errors) > 1 else ""
+    return f"{first.process} logged an error: {quote(first.message)}{more}."

@@ -16,13 +16,16 @@ from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest, SweepResult, Trial, Verdict
 from qnx_workbench.model.run_requests import RunRequest
-from qnx_workbench.model.run_results import RunResult
+from qnx_workbench.model.run_results import RunResult, ServiceResult
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.run import run_and_explain
+from qnx_workbench.workflows.run_quotes import quote_failure
 
 CLEAN_RUNS = 3
 MAX_FRAMES = 8
 MAX_HANG_S = 3000
+COMPARED_KB = 4096
+LAST_LINES = 100
 _FAILURES: dict[Verdict, str] = {
     "crashed": "crashed",
     "hung": "hung",
@@ -43,6 +46,7 @@ async def sweep(
 ) -> SweepResult:
     """No trial starts after `budget_s`, which the clean runs count towards."""
     deadline = time.monotonic() + budget_s
+    request = replace(request, max_output_kb=COMPARED_KB)
     baseline = await _run_clean(bench, request, path, hang_after_s)
     assert baseline.run.faults
     trace = baseline.run.faults.trace
@@ -56,7 +60,7 @@ async def sweep(
         report_progress(f"Trial {index} of {len(scenarios)}, {counted(found, 'failure')} so far: {scenario}")
         faults = FaultRequest(path=path, scenario=scenario)
         run = await _run_quietly(bench, replace(request, faults=faults, timeout_s=baseline.hang_after_s))
-        trials.append(_judge(scenario, run, baseline))
+        trials.append(await asyncio.to_thread(_judge, scenario, run, baseline))
     return _conclude(trials, len(scenarios) - len(trials), trace, baseline)
 
 
@@ -88,7 +92,7 @@ async def _run_clean(bench: Bench, request: RunRequest, path: str, hang_after_s:
     longest_s = max(each.duration_ms for each in runs) / 1000
     hang_after_s = hang_after_s or min(round(3 * longest_s + 2, 1), MAX_HANG_S)
     return _Baseline(
-        runs[0], await asyncio.to_thread(UsualOutput, [each.stdout for each in runs]), hang_after_s
+        runs[0], await asyncio.to_thread(UsualOutput, [_stdout_of(each) for each in runs]), hang_after_s
     )
 
 
@@ -107,14 +111,15 @@ def _judge(scenario: str, run: RunResult, baseline: _Baseline) -> Trial:
 def _examine(run: RunResult, baseline: _Baseline) -> tuple[Verdict, str, Sequence[Frame]]:
     if not (run.faults and run.faults.injected_count):
         return "not_reached", run.summary, ()
-    if run.outcome == "crashed":
+    if run.outcome == "crashed" and not (run.caught_signal or run.sanitizer):
         return (
             "crashed",
             run.crash.summary if run.crash else run.summary,
             run.crash.frames if run.crash else (),
         )
-    for service in (each for each in run.services or () if each.outcome == "crashed"):
-        return "crashed", run.summary, service.crash.frames if service.crash else ()
+    # What the clean run had too is not the fault's doing.
+    for frames in _crashes_in(run)[len(_crashes_in(baseline.run)) :]:
+        return "crashed", run.summary, frames
     if run.outcome in ("timeout", "deadlock"):
         stacks = [each for each in (run.diagnosis and run.diagnosis.stacks) or () if each.pid == run.pid]
         found = (
@@ -127,11 +132,34 @@ def _examine(run: RunResult, baseline: _Baseline) -> tuple[Verdict, str, Sequenc
         )
     if run.outcome != "exited" or run.exit_code != baseline.run.exit_code:
         ending = run.signal_name or f"status {run.exit_code}"
-        said = run.stderr.strip().rpartition("\n")[2][:200]
+        said = quote_failure(run.stderr + (run.stderr_tail or ""), _stdout_of(run))
         return "exit_changed", f"Ended with {ending}, not {baseline.run.exit_code}. {said}".strip(), ()
-    if difference := baseline.output.difference(run.stdout):
+    if difference := baseline.output.difference(_stdout_of(run)):
         return "output_changed", f"Unlike a clean run, {difference}", ()
     return "survived", "", ()
+
+
+def _crashes_in(run: RunResult) -> list[Sequence[Frame]]:
+    """The stack of each sanitizer finding, fatal handled fault and crash, in children and services too."""
+    stacks: list[Sequence[Frame]] = []
+    processes: list[RunResult | ServiceResult] = [run, *(run.services or ())]
+    for process in processes:
+        caught = process.caught_signal
+        stacks += [report.frames for report in process.sanitizer or () if report.is_finding]
+        crashes = [caught.crash] if caught and caught.in_handler else []
+        crashes += [process.crash] if process.outcome == "crashed" else []
+        crashes += [child.crash for child in process.children or ()]
+        stacks += [crash.frames if crash else () for crash in crashes]
+    return stacks
+
+
+def _stdout_of(run: RunResult) -> str:
+    """The start and the true end of its output, without the lines that a cut broke."""
+    if run.stdout_tail is None:
+        return run.stdout
+    if len(run.stdout.encode()) + len(run.stdout_tail.encode()) == run.stdout_bytes:
+        return run.stdout + run.stdout_tail
+    return "\n".join([*run.stdout.split("\n")[:-1], *run.stdout_tail.split("\n")[1:][-LAST_LINES:]])
 
 
 def _describe_frame(frame: Frame) -> str:
@@ -153,7 +181,7 @@ def _conclude(trials: list[Trial], untried: int, trace: str, baseline: _Baseline
     if baseline.output.varies:
         notes.append("The output differs between clean runs. What differs there was not compared.")
     if baseline.run.stdout_truncated:
-        notes.append("Only the start of the output was compared.")
+        notes.append("Only the first 4 MiB and the last lines of the output were compared.")
     return SweepResult(
         summary=summary,
         failures=tuple(failures),

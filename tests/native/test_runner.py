@@ -15,11 +15,12 @@ from tests.support.waiting import is_alive
 NATIVE = PROJECT / "native"
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
 SANITISED = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+WITH_DAEMONS = [PROJECT / "tests/standins/procmgr_daemon.c", "-Wl,--wrap=waitid,--wrap=getsid,--wrap=kill"]
 BUILDS = {
     "sanitised": ("gcc", SANITISED, "linux"),
     "musl": ("musl-gcc", ["-O2", "-static"], "linux"),
     "aarch64": ("aarch64-linux-gnu-gcc", ["-static"], "linux"),
-    "qnx-posix": ("gcc", [*SANITISED, "-DWITHOUT_DUMPER"], "qnx"),
+    "qnx-posix": ("gcc", [*SANITISED, "-DWITHOUT_DUMPER", *WITH_DAEMONS], "qnx"),
 }
 # qemu-user has no ptrace, so the aarch64 build writes cores only in the guest's tests.
 traced_builds = pytest.mark.parametrize("runner", ["sanitised", "musl"], indirect=True)
@@ -99,6 +100,8 @@ def test_a_run_gives_argv_capped_output_and_status(runner, workspace):
     end = session.until("end").fields()
     assert (session.output(), session.output("stderr")) == ("a \n=\u2028*".encode(), bytes(1000))
     assert (end["exit_code"], end["stderr_bytes"], end["left"]) == ("7", "200000", "0")
+    (tail,) = (frame for frame in session.seen if frame.name == "end_stderr")
+    assert (tail.number, tail.data) == (200000 - 65536, bytes(65536))
     session.finish()
 
 
@@ -143,6 +146,33 @@ def test_the_deadline_holds_for_a_program_that_spins_above_the_runner(real_time,
     session.until("deadline")
     session.send(Frame("stop").encode())
     assert session.until("end").fields()["signal_name"] == "SIGKILL"
+    session.finish()
+
+
+@pytest.mark.parametrize("runner", ["qnx-posix"], indirect=True)
+@pytest.mark.parametrize("followed", [0, 1])
+def test_a_program_that_becomes_a_daemon_in_place_is_followed_or_ended(runner, workspace, followed):
+    script = ': > daemon.$$; kill -CHLD $PPID; sleep 0.6; echo serving; [ "$0" = 1 ] || exec sleep 600'
+    in_workspace = ["env", "-C", workspace, *runner]
+    session = start(
+        in_workspace, workspace, "/bin/sh", "-c", script, str(followed), wait_for_children=followed
+    )
+    pid = int(session.until("started").fields()["pid"])
+    end = session.until("end").fields()
+    session.finish()
+    assert (end["exit_code"], end["strays"] == "0", is_alive(pid)) == ("0", bool(followed), False)
+    assert not followed or session.output() == b"serving\n"
+
+
+def test_the_awaited_text_is_heard_across_reads_and_past_the_limit(runner, workspace):
+    script = "head -c 300000 /dev/zero; printf REA; until [ -e go ]; do sleep 0.01; done"
+    script += "; printf DY; exec sleep 600"
+    session = start(runner, workspace, "/bin/sh", "-c", script, max_output=1000, await_output="READY")
+    while not session.until("latest_stdout").data.endswith(b"REA"):
+        pass
+    assert "heard" not in [frame.name for frame in session.seen]
+    (workspace / "go").touch()
+    session.until("heard")
     session.finish()
 
 

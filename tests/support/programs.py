@@ -56,3 +56,17 @@ async def poll_to_the_end(caller, started):
         everything, offset = everything + poll["stdout"], poll["stdout_next"]
         if poll["state"] != "running" and not poll["more_output"]:
             return poll | {"everything": everything}
+
+
+def write_plain(workspace, body, name="plain.c"):
+    """A source whose `main` is `body`, and which leaves the buffering of its output alone."""
+    extra = "#include <iostream>\n" if name.endswith(".cpp") else "#define _GNU_SOURCE\n"
+    headers = HEADERS.replace("#include <sys/slog2.h>\n", "")
+    (workspace / name).write_text(f"{extra}{headers}int main(int argc, char **argv) {{ {body} }}\n")
+    return name
+
+
+def copy_case(workspace, name):
+    """One of the programs in tests/workflows/programs/."""
+    shutil.copy(PROJECT / "tests/workflows/programs" / name, workspace)
+    return name

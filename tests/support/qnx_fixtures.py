@@ -12,7 +12,18 @@ from tests.support.needs import PROJECT, need
 
 RUNNER = PROJECT / "native/runner"
 STANDIN = PROJECT / "tests/standins/dumper"
-TRACER = ("trace_linux", "core_linux", "notes_linux", "procfs_linux", "signals", "frames", "portable")
+TRACER = (
+    "trace_linux",
+    "core_linux",
+    "notes_linux",
+    "procfs_linux",
+    "registers_linux",
+    "release_linux",
+    "room_linux",
+    "signals",
+    "frames",
+    "portable",
+)
 REWRITE = """#!/bin/sh
 PATH=/usr/bin:/bin
 {python} -IS qnx_cores.py "$1" "$1.qnx" || exit

@@ -71,7 +71,7 @@ async def test_output_streams_before_the_end_and_a_cancelled_call_leaves_nothing
     run = await started_run(bench, target)
     stream = bench.host.streams.get(OUTPUT, run.id)
     await until(lambda: "".join(each.text for each in stream.read().items).count("\n") == 3)
-    pids = [run.record.pid, *map(int, run.output["stdout"].text.split())]
+    pids = [run.record.pid, *map(int, run.output["stdout"].head.split())]
     call.cancel()
     await asyncio.wait([call])
     await until(lambda: run.concluded)

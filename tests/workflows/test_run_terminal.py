@@ -1,19 +1,18 @@
-"""Output that a program never flushes."""
+"""A terminal in place of the pipe."""
 
 from tests.support.programs import run_program
 
 UNFLUSHED = (
-    '#include <stdio.h>\nint main(void) { printf("%s words\\n", "last"); return *(volatile int *)0; }\n'
+    "#include <stdio.h>\n#include <unistd.h>\n"
+    'int main(void) { printf("%s words\\n", "last"); return *(volatile int *)0; }\n'
 )
 
 
-async def test_a_pipe_loses_it_and_the_result_names_the_cure(agent, workspace, ssh_target):
-    (workspace / "quiet.c").write_text(UNFLUSHED)
-    piped = await agent("deploy_and_run", target=ssh_target, source="quiet.c")
-    assert piped["stdout"] == "" and "tty=true" in piped["next_step"]
-    cured = await agent("deploy_and_run", target=ssh_target, source="quiet.c", tty=True)
-    assert (cured["stdout"], cured["crash"]["signal_name"]) == ("last words\n", "SIGSEGV")
-    assert cured["capture_complete"] and "tty" not in cured["next_step"]
+async def test_a_terminal_keeps_the_last_words_too(agent, workspace, ssh_target):
+    (workspace / "quiet.c").write_text(UNFLUSHED.replace('"last"', 'isatty(1) ? "last" : "piped"'))
+    result = await agent("deploy_and_run", target=ssh_target, source="quiet.c", tty=True)
+    assert (result["stdout"], result["crash"]["signal_name"]) == ("last words\n", "SIGSEGV")
+    assert result["capture_complete"]
 
 
 async def test_with_no_terminal_to_be_had_it_runs_and_says_so(agent, workspace, sshd_factory, register_sshd):

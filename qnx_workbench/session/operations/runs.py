@@ -82,10 +82,10 @@ OPERATIONS = (
         description=(
             "Build, upload, run and explain in one call. Give one of: source (file or project; program picks "
             "an executable), binary (on the host), remote_binary (on the target), launch. Returns outcome, "
-            "output, logs, `crash` (stacks, locals) and `diagnosis` (deadlock, loop, leak). services start "
-            "first, are awaited until their ready path exists or output is printed, and stop after. files "
-            "(workspace paths, or {name there: path}) go into a private working directory; fetch comes from "
-            "it. Output that is not flushed is lost in a crash."
+            "output, logs, `crash` (stacks, locals), `sanitizer`, `diagnosis` (deadlock, loop, leak). "
+            "services start first, are awaited until their ready path exists or output is printed, and stop "
+            "after. files (workspace paths, or {name there: path}) go into a private working directory; "
+            "fetch comes from it."
         ),
         arguments=RunArguments,
         result=RunResult,

@@ -13,7 +13,7 @@ from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.flows.operations import fill_and_call
 from qnx_workbench.tui.views.view import Handler
 
-# A person can stop a run, so it gets the longest deadline, and watches it, so its lines must come at once.
+# A person can stop a run, so it gets the longest deadline, and sees its output as in a terminal.
 _FOR_A_PERSON = {"timeout_s": 3600, "tty": True}
 
 _RUN_HELP = {
@@ -24,14 +24,15 @@ _RUN_HELP = {
     "args": "Its arguments.",
     "env": "Its environment.",
     "timeout_s": "The deadline, in seconds. When it passes, you get every stack.",
-    "max_output_kb": "How much of each stream to keep.",
+    "max_output_kb": "How much of the start of each stream to keep. Its end is kept too.",
     "core_wait_s": "How many seconds to wait for a core after a crash.",
     "services": "Programs to start first and stop afterwards.",
     "files": "Files or folders to upload beside it.",
     "fetch": "Files that it writes, to bring back.",
     "faults": "A device to make fail.",
     "stop_on_deadlock": "End it as soon as a deadlock is confirmed.",
-    "tty": "Its stdout is a terminal, so each line comes at once.",
+    "tty": "Its stdout is a terminal, and not a pipe.",
+    "wait_for_children": "Follow a daemon or other children to their end.",
 }
 
 

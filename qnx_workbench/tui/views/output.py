@@ -25,6 +25,14 @@ def ending(run: RunSummary) -> Span:
         return Span(f"running {stopwatch(time.time() - run.started_at)}", "ok")
     if run.state == "lost":
         return Span("lost: its outcome is unknown", "error bold")
+    if run.disconnected:
+        return Span("link lost: its end was not seen", "error bold")
+    if run.trouble:
+        return Span(f"{run.trouble.label}, {_outcome(run).text}", "error bold")
+    return _outcome(run)
+
+
+def _outcome(run: RunSummary) -> Span:
     if run.outcome == "exited":
         return Span(f"exited {run.exit_code}", "ok" if run.exit_code == 0 else "error bold")
     if run.outcome == "timeout":
@@ -70,9 +78,10 @@ class OutputView(TextTail[OutputChunk]):
             return []
         took = "" if run.duration_ms is None else f" after {duration(run.duration_ms / 1000)}"
         lines = [[ending(run), Span(took, "muted")]]
-        if run.diagnosis:
-            lines += at_most(paragraph(run.diagnosis.summary, width, "warning"), max(1, height // 3), width)
-        if run.diagnosis or run.run_id in self.desk.state.crashes:
+        texts = (run.trouble.text if run.trouble else "", run.diagnosis.summary if run.diagnosis else "")
+        if said := " ".join(texts).strip():
+            lines += at_most(paragraph(said, width, "warning"), max(1, height // 3), width)
+        if run.diagnosis or self._crash_of(run):
             what = "diagnosis" if run.diagnosis else "crash"
             lines.append([Span(f"{self.desk.key('explain')} shows the {what}", "muted", "explain")])
         return lines[: max(1, height - 2)]
@@ -93,16 +102,21 @@ class OutputView(TextTail[OutputChunk]):
         at = runs.index(self.desk.run_id) if self.desk.run_id in runs else 0
         self.desk.run_id = runs[(at + by) % len(runs)]
 
+    def _crash_of(self, run: RunSummary) -> str | None:
+        """The id of its first crash, which may be a child's or a fault that its handler took."""
+        ids = [crash for crash in self.desk.state.crashes if crash.partition("/")[0] == run.run_id]
+        return next((crash for crash in ids if crash.endswith("caught")), ids[0] if ids else None)
+
     def _explain(self, run: RunSummary) -> None:
         if diagnosis := run.diagnosis:
             self.desk.enter("output", Document(self.desk, DIAGNOSIS, lambda w: diagnosis_lines(diagnosis, w)))
         else:
-            self.desk.crash_id = run.run_id
+            self.desk.crash_id = self._crash_of(run)
             self.desk.show("crashes")
 
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
-        if (run := self.run) and (run.diagnosis or run.run_id in self.desk.state.crashes):
+        if (run := self.run) and (run.diagnosis or self._crash_of(run)):
             actions["explain"] = lambda: self._explain(run)
         if len(self.desk.state.runs) > 1:
             actions |= {"previous_run": lambda: self._step(-1), "next_run": lambda: self._step(1)}

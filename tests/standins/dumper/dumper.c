@@ -1,4 +1,4 @@
-/* Stand-in for QNX's dumper. It traces one program, and has `rewrite` put its cores in QNX's layout.
+/* Stand-in for QNX's dumper. It traces a program and its children, and has `rewrite` put its cores in QNX's layout.
  *
  *   dumper -p PID -d DIR            a core of a running process
  *   dumper --follow PID FOLDER      for preload.c
@@ -9,10 +9,11 @@
 #include <dirent.h>
 #include <sys/resource.h>
 
+#include "core_linux.h"
 #include "trace_linux.h"
 
 static struct tracee program;
-static char name[PATH_MAX];
+static const char *cores;
 
 static bool is_set(const char *file)
 {
@@ -20,8 +21,10 @@ static bool is_set(const char *file)
 }
 
 /* As on QNX, the name has no pid in it, so the next crash overwrites the core. */
-static char *publish(const char *linux_core, const char *directory)
+static char *publish(pid_t pid, char *linux_core, const char *directory)
 {
+    char name[PATH_MAX];
+    proc_executable(pid, name);
     char *path = format_text("%s/%s.core%s", directory, base_name(name), is_set("compresses") ? ".gz" : "");
     pid_t child = fork();
     if (child == 0) {
@@ -29,48 +32,54 @@ static char *publish(const char *linux_core, const char *directory)
         _exit(1);
     }
     waitpid(child, NULL, 0);
+    unlink(linux_core);
     return path;
 }
 
-static void announce(const char *path)
+static void announce(pid_t pid, const char *path)
 {
-    if (symlink(path, format_text("paths/%d", program.pid)) == -1)
+    if (symlink(path, format_text("paths/%d", pid)) == -1)
         return;
     DIR *clients = opendir("events");
     for (struct dirent *entry; (entry = readdir(clients));) {
         int fd = open(format_text("events/%s", entry->d_name), O_WRONLY | O_NONBLOCK);
         if (fd != -1)
-            write_all(fd, &program.pid, sizeof program.pid);
+            write_all(fd, &pid, sizeof pid);
         close_descriptor(&fd);
     }
     closedir(clients);
 }
 
-static void dump_live(void)
+/* The process is held meanwhile, so the pulse comes before its parent hears of the end. */
+static void dump_crash(struct tracee *process, const struct pid_list *threads, const siginfo_t *signal)
 {
-    char directory[PATH_MAX] = {0}, *request = format_text("requests/%d", program.pid);
-    if (readlink(request, directory, sizeof directory - 1) > 0 && trace_snapshot(&program, program.core_path))
-        publish(program.core_path, directory);
+    if (!is_set("running") || signal->si_signo == SIGPIPE)
+        return;
+    char *core = write_core(format_text("requests/%d.linux", process->pid), process->pid, threads, signal);
+    if (core)
+        announce(process->pid, publish(threads->pids[0], core, cores));
+}
+
+static void dump_live(pid_t pid)
+{
+    char directory[PATH_MAX] = {0}, *request = format_text("requests/%d", pid), *core;
+    if (readlink(request, directory, sizeof directory - 1) > 0 &&
+        (core = trace_snapshot(&program, pid, format_text("%s.linux", request))))
+        publish(pid, core, directory);
     unlink(request);
 }
 
-static void trace_to_the_end(const char *folder, const sigset_t *awaited)
+static void trace_to_the_end(const sigset_t *awaited)
 {
-    while (!program.ended) {
-        if (sigwaitinfo(awaited, NULL) == SIGUSR1)
-            dump_live();
+    for (pid_t tid = 0; tid != -1;) {
+        siginfo_t sent;
+        if (sigwaitinfo(awaited, &sent) == SIGRTMIN)
+            dump_live(sent.si_value.sival_int);
         while (is_set("holds"))
             sleep_us(10000);
-        int status;
-        for (pid_t tid; (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0;) {
-            bool had_crashed = program.crashed;
+        for (int status; (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0;)
             trace_handle(&program, tid, status);
-            /* The parent hears of the end only after the next waitpid, so the pulse comes first. */
-            if (program.crashed && !had_crashed && is_set("running"))
-                announce(publish(program.core_path, format_text("%s/cores", folder)));
-        }
     }
-    unlink(program.core_path);
 }
 
 static int follow(pid_t pid, const char *folder)
@@ -87,14 +96,16 @@ static int follow(pid_t pid, const char *folder)
     sigset_t awaited;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCHLD);
-    sigaddset(&awaited, SIGUSR1);
+    sigaddset(&awaited, SIGRTMIN);
     sigprocmask(SIG_BLOCK, &awaited, NULL);
-    program = (struct tracee){.pid = pid, .core_path = format_text("requests/%d.linux", pid)};
+    program = (struct tracee){.pid = pid};
+    cores = format_text("%s/cores", folder);
     prlimit(pid, RLIMIT_CORE, &(struct rlimit){0, 0}, NULL);
-    if (readlink(format_text("/proc/%d/exe", pid), name, sizeof name - 1) <= 0 || !trace_begin(&program))
+    trace_begin(&program, &(struct trace_observer){.crashed = dump_crash});
+    if (program.untraced_because)
         return 1;
     close(ready[1]);
-    trace_to_the_end(folder, &awaited);
+    trace_to_the_end(&awaited);
     return 0;
 }
 
@@ -104,7 +115,8 @@ static int request_dump(pid_t pid, const char *directory)
     pid_t tracer = (pid_t)proc_status(pid, "TracerPid", 10);
     if (chdir(getenv("STANDIN_DUMPER")) == -1 || is_set("refuses-live"))
         die("dumper: unable to attach to process %d: Permission denied", pid);
-    if (!tracer || symlink(directory, request) == -1 || kill(tracer, SIGUSR1) == -1)
+    if (!tracer || symlink(directory, request) == -1 ||
+        sigqueue(tracer, SIGRTMIN, (union sigval){.sival_int = pid}) == -1)
         die("dumper: no such process: %d", pid);
     for (struct stat status; lstat(request, &status) == 0 && kill(tracer, 0) == 0;)
         sleep_us(5000);

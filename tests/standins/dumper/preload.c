@@ -15,11 +15,20 @@ static int is_qnx_loader(struct dl_phdr_info *object, size_t size, void *unused)
     return strstr(object->dlpi_name, "ldqnx") != NULL;
 }
 
+static int is_traced(void)
+{
+    char status[4096] = {0};
+    FILE *file = fopen("/proc/self/status", "r");
+    int traced = fread(status, 1, sizeof status - 1, file) && !strstr(status, "TracerPid:\t0");
+    fclose(file);
+    return traced;
+}
+
 __attribute__((constructor)) static void hand_to_dumper(void)
 {
     char program[1024], pid[16];
     const char *folder = getenv("STANDIN_DUMPER");
-    if (!folder || !dl_iterate_phdr(is_qnx_loader, NULL) ||
+    if (!folder || !dl_iterate_phdr(is_qnx_loader, NULL) || is_traced() ||
         strstr(program_invocation_short_name, "qnx-workbench-"))
         return;
     snprintf(program, sizeof program, "%s/dumper", folder);

@@ -1,0 +1,89 @@
+"""What failed in a run: its crash, a handled fault, crashed children and sanitizer findings."""
+
+from dataclasses import replace
+
+from qnx_workbench.model.crashes import CrashReport
+from qnx_workbench.model.errors import Problem, WorkbenchError
+from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation
+from qnx_workbench.model.runs import FatalSignal, RunRecord
+from qnx_workbench.runs.live import Run
+from qnx_workbench.runs.output import join_pieces
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.run_sanitizers import read_sanitizer_reports
+
+UNKNOWN_SIGNAL = "a signal"
+
+
+async def explain_failures(bench: Bench, run: Run) -> Explanation:
+    """For a run that has ended."""
+    record, stderr = run.record, run.output["stderr"]
+    explanation = Explanation(children_omitted=record.fatal_signals_omitted or None)
+    if run.excerpts:
+        reports = await read_sanitizer_reports(bench, record, join_pieces([*run.excerpts, stderr.tail]))
+        explanation = replace(explanation, sanitizer=reports or None)
+    # SIGPIPE is no crash, but the runner keeps a core of it, which shows the write.
+    if record.outcome == "crashed" or (record.outcome == "killed" and record.core_path):
+        crash, problem = await _report(bench, run, None)
+        explanation = replace(explanation, crash=crash, crash_error=problem)
+    caught = next(filter(record.is_caught, record.fatal_signals), None)
+    # A program that went on after a fault, and then was told to stop, has not failed.
+    if caught and (caught.in_handler or record.outcome != "stopped"):
+        crash, problem = await _report(bench, run, caught)
+        caught_signal = CaughtSignal(
+            signal_name=caught.signal_name,
+            count=caught.handled,
+            in_handler=caught.in_handler,
+            crash=crash,
+            crash_error=problem,
+        )
+        explanation = replace(explanation, caught_signal=caught_signal)
+    await _explain_new_children(bench, run)
+    return replace(explanation, children=tuple(run.children) or None)
+
+
+async def follow_children(bench: Bench, run: Run) -> None:
+    """Reports on each child as it crashes, since a server may outlive its workers by hours."""
+    while not run.ended:
+        await run.wait_until(lambda: run.ended or _unexplained(run), None)
+        if not run.ended:
+            await _explain_new_children(bench, run)
+
+
+def _unexplained(run: Run) -> list[FatalSignal]:
+    record = run.record
+    return [fatal for fatal in record.fatal_signals if not record.is_caught(fatal)][len(run.children) :]
+
+
+async def _explain_new_children(bench: Bench, run: Run) -> None:
+    async with run.explaining:
+        for fatal in _unexplained(run):
+            crash, problem = await _report(bench, run, fatal)
+            run.children.append(_describe_child(run.record, fatal, crash, problem))
+            run.notify()
+
+
+def _describe_child(
+    record: RunRecord, fatal: FatalSignal, crash: CrashReport | None, problem: Problem | None
+) -> ChildResult:
+    from qnx_workbench.workflows.run_cores import program_of
+
+    return ChildResult(
+        pid=fatal.pid,
+        program=(crash and crash.program) or program_of(record, fatal),
+        outcome="exited" if fatal.handled else "crashed",
+        # dumper says which process it dumped, and only the core says why.
+        signal_name=fatal.signal_name or (crash and crash.signal_name) or UNKNOWN_SIGNAL,
+        crash=crash,
+        crash_error=problem,
+    )
+
+
+async def _report(
+    bench: Bench, run: Run, fatal: FatalSignal | None
+) -> tuple[CrashReport | None, Problem | None]:
+    from qnx_workbench.workflows.run_cores import report_run
+
+    try:
+        return await report_run(bench, run.record, fatal, stderr=run.output["stderr"].end_text), None
+    except WorkbenchError as error:
+        return error.partial if isinstance(error.partial, CrashReport) else None, error.problem

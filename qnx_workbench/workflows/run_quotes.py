@@ -1,0 +1,73 @@
+"""Finds the line in which a program that failed says why. That is not always its last."""
+
+import re
+
+MAX_QUOTED_CHARACTERS = 200
+MAX_SEARCHED_LINES = 200
+_ERROR = re.compile(
+    r"\b(fatal|panic\w*|errors?|err|exception|fail(s|ed|ure)?|cannot|can't|could ?n[o']t|unable to|invalid"
+    r"|illegal|denied|refused|not (found|permitted|supported)|no such|undefined|unknown|unrecogni[sz]ed"
+    r"|unexpected|missing|assertion|abort(ed|ing)|timed out|out of (memory|range)|already in use|bad)\b"
+    r"|(?-i:\w(Error|Exception)\b)",
+    re.IGNORECASE,
+)
+_NO_ERROR = re.compile(
+    r"\b(0|no|without) (errors?|fail\w*)\b|\b(errors?|err|fail\w*) ?[:=] ?(0|none)\b", re.IGNORECASE
+)
+_REMARK = re.compile(r"\W*(\S+\s+){0,2}?\W*(debug|trace|info|note|warn(ing)?)\b", re.IGNORECASE)
+# What follows an error and belongs to it: a traceback, quoted source, or help on usage.
+_DETAIL = re.compile(
+    r"\s|#\d+ |(stack )?(trace|backtrace|traceback)\b|usage\b|try\b.*--help|\S+\(\S*\) ?\[0x|\W*$",
+    re.IGNORECASE,
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+
+
+def quote_failure(stderr: str, stdout: str = "") -> str:
+    """A sentence that quotes the reason from the ends of the two streams, or "" if they give none."""
+    lines = _last_lines(stderr)
+    last = _last_statement(lines)
+    error = _error_in(lines)
+    if error is None and (printed := _error_in(_last_lines(stdout))):
+        return f"On stdout it said: {quote(printed)}." + (
+            f" Its last line on stderr: {quote(last)}." if last else ""
+        )
+    if error is None or error == last:
+        if not last:
+            return ""
+        return (
+            f"Its last line on stderr: {quote(last)}."
+            if last == lines[-1]
+            else f"On stderr it said: {quote(last)}."
+        )
+    if last and lines.index(error) < lines.index(last):
+        return f"On stderr it said: {quote(error)}, and later: {quote(last)}."
+    return f"On stderr it said: {quote(error)}."
+
+
+def quote(text: str) -> str:
+    line = text.strip().partition("\n")[0]
+    return f'"{line[:MAX_QUOTED_CHARACTERS]}{"…" if len(line) > MAX_QUOTED_CHARACTERS else ""}"'
+
+
+def _last_lines(text: str) -> list[str]:
+    lines = _COLOUR.sub("", text).splitlines()[-MAX_SEARCHED_LINES:]
+    return [line for line in lines if line.strip()]
+
+
+def _last_statement(lines: list[str]) -> str | None:
+    """The last line that is no detail of an earlier one."""
+    return next((line for line in reversed(lines) if not _DETAIL.match(line)), lines[-1] if lines else None)
+
+
+def _error_in(lines: list[str]) -> str | None:
+    """The first line of the last series of errors, since the others tend to follow from it."""
+    statements = [line for line in lines if not _DETAIL.match(line)] or lines
+    found = None
+    for line in reversed(statements):
+        start = line[: 5 * MAX_QUOTED_CHARACTERS]
+        if _ERROR.search(_NO_ERROR.sub("", start)) and not _REMARK.match(start):
+            found = line
+        elif found:
+            break
+    return found
