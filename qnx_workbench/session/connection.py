@@ -12,6 +12,7 @@ from qnx_workbench.model.streams import STREAM_KINDS
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session import codec
 from qnx_workbench.session.local_client import welcome
+from qnx_workbench.session.masking import ITEMS_OF_CONTEXT
 from qnx_workbench.session.results.delivery import Recipient
 from qnx_workbench.session.workbench import Workbench
 
@@ -77,7 +78,8 @@ class Connection:
             reply = {"result": await self._perform(request)}
         except Exception as caught:  # Unanswered, the client would wait for ever.
             reply = failure(self._workbench.dispatcher.as_error(str(request["method"]), caught))
-        await self._send({"id": request["id"], **reply})
+        is_masked = request["method"] == "read" and "result" in reply
+        await self._send({"id": request["id"], **reply}, is_masked=is_masked)
 
     async def _perform(self, request: Json) -> Any:
         workbench, actor, number = self._workbench, self._actor, request["id"]
@@ -110,19 +112,27 @@ class Connection:
         for start in range(0, len(batch.items), ITEMS_A_TURN):
             items += codec.encode_items(batch.items[start : start + ITEMS_A_TURN])
             await asyncio.sleep(0)
+        if items and self._actor.role == "watcher":
+            # A secret may have begun in the items that an earlier read took.
+            first = batch.cursor - len(items)
+            stream = self._workbench.bench.host.streams.get(kind, request["key"])
+            start = min(max(first - ITEMS_OF_CONTEXT, stream.start), first)
+            earlier = codec.encode_items(stream.read(start, first - start).items)
+            items = await asyncio.to_thread(self._workbench.secrets.mask_items, kind.name, items, earlier)
         return {**to_wire(replace(batch, items=())), "items": items}
 
     def _progress(self, number: int, text: str) -> None:
         if self._writer.transport.get_write_buffer_size() < MAX_BUFFERED_PROGRESS_BYTES:
-            self._write({"id": number, "interim": text})
+            shown = self._workbench.secrets.mask(text) if self._actor.role == "watcher" else text
+            self._write({"id": number, "interim": shown})
 
     def _write(self, message: Json) -> None:
-        if self._actor.role == "watcher":
-            message = self._workbench.secrets.mask(message)
         if not self._writer.is_closing():
             self._writer.write(json.dumps(message, separators=(",", ":")).encode() + b"\n")
 
-    async def _send(self, message: Json) -> None:
+    async def _send(self, message: Json, *, is_masked: bool = False) -> None:
+        if self._actor.role == "watcher" and not is_masked:
+            message = await asyncio.to_thread(self._workbench.secrets.mask, message)
         self._write(message)
         with contextlib.suppress(ConnectionError):
             await self._writer.drain()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 
 import pytest
 
@@ -14,6 +15,7 @@ from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.session.remote_client import RemoteClient
 from tests.support.mcp_clients import bridged, run_cli, tool
+from tests.support.programs import write_program
 from tests.support.waiting import until
 
 ECHO = """#include <stdio.h>
@@ -114,6 +116,23 @@ async def test_secrets_reach_the_card_but_no_journal_export_or_watcher(serve, jo
     for text in (watched, *exports, journal.decode(errors="replace")):
         assert "plain-value" in text
         assert not [secret for secret in secrets if secret in text]
+
+
+async def test_a_watcher_sees_no_secret_that_a_program_prints_a_character_at_a_time(serve, join, project):
+    await serve()
+    screen, watcher = await join("screen"), await join("watch:colleague")
+    body = 'for (char *at = getenv("API_TOKEN"); *at; at++) { write(1, at, 1); usleep(20000); } puts(" end");'
+    arguments = {
+        "target": "local",
+        "source": write_program(project, body),
+        "env": {"API_TOKEN": "Zq7Kx2Wv9J"},
+    }
+    result = await screen.call("deploy_and_run", arguments)
+    seen, cursor = "", 0
+    while not seen.endswith("\n"):
+        batch = await watcher.read(OUTPUT, result["run_id"], cursor, limit=1)
+        seen, cursor = seen + batch.items[0].text, batch.cursor
+    assert re.fullmatch("(Z|Zq|Zq7)?<redacted> end\n", seen)
 
 
 async def test_allow_counts_from_a_joining_screen_and_not_from_a_joining_command(
