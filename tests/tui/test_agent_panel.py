@@ -25,6 +25,15 @@ async def test_repeated_reads_fold(screen, agent):
     await screen.shows("target_list x3", area="agent")
 
 
+async def test_the_saved_calls_hold_no_secret(screen, agent, workspace):
+    await agent("deploy_and_run", target="local", binary="absent", env={"API_TOKEN": "Zq7Kx2Wv9J"})
+    await screen.shows("deploy_and_run", area="agent")
+    await screen.press("6", "ctrl+s", "ctrl+u", *"calls.txt", "enter")
+    await screen.shows("Saved")
+    saved = (workspace / "calls.txt").read_text()
+    assert "API_TOKEN" in saved and "Zq7Kx2Wv9J" not in saved
+
+
 async def test_x_cancels_the_selected_call(screen, agent, ran, workspace):
     (workspace / "hold").touch()
     call = asyncio.create_task(agent("build", path="."))

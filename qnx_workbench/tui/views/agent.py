@@ -211,7 +211,15 @@ class AgentView(KeyedView[Entry]):
         return self._text_of(entry[-1] if isinstance(entry, list) else entry) if entry else None
 
     async def contents(self) -> AsyncIterator[str]:
-        yield "".join(json.dumps(to_wire(call)) + "\n" for call in self.desk.state.calls.values())
+        """Masked, like an export, since the file outlasts the screen."""
+        from qnx_workbench.session.secrets import Secrets  # Not needed for the first paint.
+
+        calls, secrets = list(self.desk.state.calls.values()), Secrets()
+        for call in calls:
+            secrets.learn(call.arguments)
+            for _label, text in call.plan.facts if call.plan else ():
+                secrets.learn_command(text)
+        yield "".join(json.dumps(secrets.mask(to_wire(call))) + "\n" for call in calls)
 
     def empty(self, width: int) -> list[Line]:
         if self.query:
