@@ -130,6 +130,10 @@ async def read_case(
     bench: Bench, case: Case, inquiry: Inquiry, target: Target | None, event: CrashDetected | None
 ) -> CrashReport:
     """Reports on `case` and keeps it. `event` is published when the report says something new."""
+    if case.run_id and case.target and case.core_path_target and not version_of(Path(case.core)):
+        # The quota has taken our copy.
+        target = target or await bench.targets.connect(case.target)
+        case = await fetch(target, case, cores.MAX_CORE_MB << 20)
     report_progress("Reading the core")
     cases = bench.crashes.cases
     try:

@@ -53,6 +53,8 @@ async def test_a_core_over_the_quota_goes_alone_and_is_fetched_again(host, works
         assert (poll["stdout"], poll["crash"]["signal_name"]) == ("filled\n", "SIGSEGV")
         again = await person("get_crash", target="local", run_id=crashed["run_id"], expressions=["argc"])
         assert again["values"][0]["value"] == "1"
+        await enforce(workbench, 8)
+        assert (await person("get_crash", target="local", core_path=again["core_path_local"]))["ok"]
 
 
 @pytest.mark.parametrize(
