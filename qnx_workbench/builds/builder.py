@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from qnx_workbench.builds.artifacts import describe_artifacts
+from qnx_workbench.builds.artifacts import MAX_ARTIFACTS, describe_artifacts
 from qnx_workbench.builds.choose_site import choose_site
 from qnx_workbench.builds.cmake import build_with_cmake
 from qnx_workbench.builds.compilations import find_objects, note_edits
@@ -201,6 +201,8 @@ def _warning(job: Job, result: BuildResult) -> str | None:
         warnings.append("The build made no executable or shared library.")
     elif not any(each.debug_info for each in result.artifacts):
         warnings.append("There is no debug information, so a crash will show no source lines. Add -g.")
+    if len(result.artifacts) >= MAX_ARTIFACTS:
+        warnings.append(f"Only the first {MAX_ARTIFACTS} binaries are listed. Build the goal that you need.")
     if result.error_count + result.warning_count > MAX_DIAGNOSTICS:
         warnings.append(f"Only the first {MAX_DIAGNOSTICS} diagnostics are listed.")
     return " ".join(warnings) or None

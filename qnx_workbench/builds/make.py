@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from qnx_workbench.builds.artifacts import binaries_under, describe_artifacts
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.linking import LinkCommand, find_link_commands, record_links
 from qnx_workbench.builds.locks import exclusively
+from qnx_workbench.builds.makefiles import MAX_KEPT_FILES, assigned_words, driver_of, files_to_keep, flags_of
 from qnx_workbench.builds.recipe import MakeRecipe, read_start
 from qnx_workbench.builds.slog2 import Slog2, provide_slog2
 from qnx_workbench.builds.tree import STAGE_FOLDER
@@ -60,8 +62,11 @@ async def build_with_make(job: Job, recipe: MakeRecipe) -> list[Path]:
         is_real = not _DRY_RUN.intersection(settings.options)
         is_stale = is_plain and is_real and await asyncio.to_thread(_is_stale, job, recipe, memory, variables)
         _remember(path, memory)
-        argv = ["make", *settings.options, *["-B"] * is_stale, *variables, *_staging(job, recipe)]
-        output = await job.run([*argv, *settings.goals], cwd=recipe.directory, env=environment)
+        arguments = [*variables, *_staging(job, recipe), *settings.goals]
+        output = ""
+        for options in await asyncio.to_thread(_rebuilding_options, job, recipe) if is_stale else [[]]:
+            argv = ["make", *settings.options, *options, *arguments]
+            output += await job.run(argv, cwd=recipe.directory, env=environment) + "\n"
         if is_stale and memory.rebuilt_goals is not None:
             memory.rebuilt_goals.append(" ".join(settings.goals))
         outside = _outputs_outside(job, recipe, [*_OUTPUT_OPTION.findall(output), *memory.outside_outputs])
@@ -77,6 +82,22 @@ async def build_with_make(job: Job, recipe: MakeRecipe) -> list[Path]:
             listing = await _list_links(job, recipe, variables, environment, asked)
             await asyncio.to_thread(_record_links, job, recipe, binaries, listing, asked)
         return binaries
+
+
+def _rebuilding_options(job: Job, recipe: MakeRecipe) -> list[list[str]]:
+    """The options for each run of make that it takes to build everything afresh.
+
+    -B alone would also write over the user's settings, where a rule copies those from a template.
+    """
+    kept = list(itertools.islice(files_to_keep(job.inputs.files), MAX_KEPT_FILES))
+    if not kept:
+        return [["-B"]]
+    as_old = [word for name in dict.fromkeys(name for _, name in kept) for word in ("-o", name)]
+    # make does not hand -o down by itself.
+    is_nested = any(folder != recipe.directory for folder, _ in kept)
+    nested = [f"MAKE={shlex.join(['make', *as_old])}"] if is_nested else []
+    # The second run catches up on those of them that really are out of date.
+    return [["-B", *as_old, *nested], []]
 
 
 def _record_links(
@@ -117,14 +138,12 @@ def _compiler_variables(job: Job, recipe: MakeRecipe, slog2: Slog2) -> list[str]
     extra = ["-g", *job.site.path_flags, *(slog2.library_flags if toolchain.is_cross else ())]
     variables = []
     for name in ("CC", "CXX", "LD"):
-        assigned = re.search(rf"^{name}[ \t]*[:?]*=[ \t]*([^#\n]*)", makefile, re.MULTILINE)
-        own = assigned[1].split() if assigned else []
-        is_cxx = name == "CXX" or any(word.endswith("++") and word[0] != "-" for word in own)
-        driver = toolchain.cxx if is_cxx else toolchain.cc
-        names_a_driver = any(re.search(r"(cc|\+\+|clang)$", word) for word in own)
-        if driver and (name != "LD" or names_a_driver):
-            kept = [word for word in own if re.fullmatch(r"-(std=|[DWfmO]|pthread)[\w+=,-]*", word)]
-            variables.append(f"{name}={shlex.join([*driver, *extra, *kept]).replace('$', '$$')}")
+        own = assigned_words(makefile, name)
+        named = driver_of(own)
+        driver = toolchain.cxx if name == "CXX" or "++" in (named or "") else toolchain.cc
+        if driver and (name != "LD" or named):
+            ours = shlex.join([*driver, *extra]).replace("$", "$$")
+            variables.append(" ".join([f"{name}={ours}", *flags_of(own, makefile)]))
     return variables
 
 

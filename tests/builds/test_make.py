@@ -169,3 +169,29 @@ build/debug/%.o: src/%.c
     write(workspace, {"Makefile": makefile, "src/a.c": HELLO})
     (program,) = programs(await agent("build", path=".", **platform))
     assert (program["qnx"], program["arch"]) == ("arch" in platform, platform.get("arch", "x86_64"))
+
+
+async def test_every_flag_in_the_makefiles_compiler_is_kept_but_the_platforms(agent, workspace):
+    makefile = """VARIANT = -Vgcc_ntox86_64
+EXTRA = -DB=2
+CC = ccache qcc $(VARIANT) -Iinc -DA='"a 1"' $(EXTRA)
+CC += -DC=3
+ifdef NEVER
+CC += -DC=4
+endif
+app: app.c
+"""
+    source = '#include <stdio.h>\n#include "d.h"\nint main(void) { printf("%s %d %d %d", A, B, C, D); }\n'
+    write(workspace, {"Makefile": makefile, "app.c": source, "inc/d.h": "#define D 4\n"})
+    assert output_of(await agent("build", path=".")) == "a 1 2 3 4"
+
+
+@pytest.mark.parametrize("folder", [".", "src"])
+async def test_building_afresh_spares_settings_that_were_copied_from_a_template(agent, workspace, folder):
+    rules = "app: app.c config.h\n\t$(CC) $(CFLAGS) -o $@ app.c\nconfig.h:\n\tcp config.def.h $@\n"
+    source = '#include <stdio.h>\n#include "config.h"\nint main(void) { printf("%d %d", MINE, N); }\n'
+    write(workspace, {"Makefile": "all:\n\t$(MAKE) -C src\n"})
+    files = {"Makefile": rules, "app.c": source, "config.def.h": "#define MINE 0\n"}
+    write(workspace / folder, files | {"config.h": "#define MINE 7\n"})
+    for number in (1, 2):
+        assert output_of(await agent("build", path=".", make_args=[f"CFLAGS=-DN={number}"])) == f"7 {number}"
