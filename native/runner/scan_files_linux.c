@@ -25,6 +25,22 @@ ssize_t scan_read_task(pid_t pid, pid_t tid, const char *name, char *text, size_
     return length;
 }
 
+ssize_t scan_read_at(pid_t tid, const char *name, unsigned long long offset, void *data, size_t size) {
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)tid, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : pread(fd, data, size, (off_t)offset);
+    if (fd >= 0)
+        close(fd);
+    return length;
+}
+
+FILE *scan_open(pid_t tid, const char *name) {
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)tid, name);
+    return fopen(path, "re");
+}
+
 long scan_status_number(pid_t pid, pid_t tid, const char *label) {
     char status[8192];
     scan_read_task(pid, tid, "status", status, sizeof status);
@@ -37,6 +53,13 @@ void scan_read_link(pid_t pid, const char *name, char *text, size_t size) {
     snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
     ssize_t length = readlink(path, text, size - 1);
     text[length < 0 ? 0 : length] = '\0';
+}
+
+bool scan_shares_our_ids(pid_t tid) {
+    char ours[64], theirs[64];
+    scan_read_link(getpid(), "ns/pid", ours, sizeof ours);
+    scan_read_link(tid, "ns/pid", theirs, sizeof theirs);
+    return !strcmp(ours, theirs);
 }
 
 static int compare_numbers(const void *left, const void *right) {
@@ -87,6 +110,16 @@ void scan_put_time(FILE *out) {
     fprintf(out, "%lld.%06ld\n", (long long)now.tv_sec, now.tv_nsec / 1000);
 }
 
+/* Both ends of a pipe have one name. The rights on the link tell them apart. */
+static const char *pipe_end(pid_t pid, int fd) {
+    char path[64];
+    struct stat link;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)pid, fd);
+    if (lstat(path, &link))
+        return "";
+    return !(link.st_mode & S_IWUSR) ? "r" : link.st_mode & S_IRUSR ? "rw" : "w";
+}
+
 void scan_put_descriptors(FILE *out, pid_t pid) {
     char name[64], path[512];
     size_t count;
@@ -100,7 +133,8 @@ void scan_put_descriptors(FILE *out, pid_t pid) {
         scan_read_link(pid, name, path, sizeof path);
         if (!*path)
             continue;
-        fprintf(out, "\t%d", descriptors[i]);
+        const char *end = strncmp(path, "pipe:", 5) ? "" : pipe_end(pid, descriptors[i]);
+        fprintf(out, "\t%d%s", descriptors[i], end);
         scan_put_field(out, path);
     }
     fputc('\n', out);

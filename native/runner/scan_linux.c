@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { VERSION = 1, KERNEL_THREAD = 0x00200000, ARGUMENT_BYTES = 2048 };
+enum { VERSION = 2, KERNEL_THREAD = 0x00200000, ARGUMENT_BYTES = 2048 };
 /* A thread that is woken but starved has not run either, so each is read this often regardless. */
 enum { REREAD_EVERY = 16 };
 /* Fields of a stat file, numbered as in proc(5). */
@@ -23,6 +23,7 @@ struct task {
     pid_t id;
     uint64_t activity, sent;
     bool unsettled; /* It can change without running. */
+    enum { OPEN, ENCLOSED, ENDED } wait; /* ENCLOSED: it is known who could end the wait. */
     enum { SHOWN, KERNEL, FOREIGN } standing;
     struct task *members;
     size_t member_count;
@@ -62,17 +63,18 @@ static uint64_t add_to_hash(uint64_t hash, const char *text) {
     return hash;
 }
 
-static void put_if_changed(FILE *out, struct task *task, const char *numbers, const char *const *texts) {
+/* Begins a line, unless it would repeat the last. Returns whether it did. */
+static bool begin_if_changed(FILE *out, struct task *task, const char *numbers, const char *const *texts) {
     uint64_t hash = add_to_hash(0xcbf29ce484222325u, numbers);
     for (const char *const *text = texts; *text; text++)
         hash = add_to_hash(hash, *text);
     if (hash == task->sent)
-        return;
+        return false;
     task->sent = hash;
     fputs(numbers, out);
     for (; *texts; texts++)
         scan_put_field(out, *texts);
-    fputc('\n', out);
+    return true;
 }
 
 static void forget_members(struct task *task) {
@@ -115,7 +117,7 @@ static void list_members(FILE *out, struct task *parent, const char *directory) 
 }
 
 static void describe_state(pid_t pid, pid_t tid, char letter, struct scan_wait *wait) {
-    *wait = (struct scan_wait){.state = "RUNNING"};
+    *wait = SCAN_STATE("RUNNING");
     if (letter == 'T' || letter == 't')
         wait->state = "STOPPED";
     else if (letter == 'Z' || letter == 'X')
@@ -145,14 +147,19 @@ static void scan_thread(const struct scan *scan, pid_t pid, struct task *thread,
         cpu_ns = (unsigned long long)(ticks * (1000000000 / sysconf(_SC_CLK_TCK)));
     describe_state(pid, thread->id, stat.state, &wait);
     bool running = !strcmp(wait.state, "RUNNING");
-    thread->unsettled = running || !strcmp(wait.state, "MUTEX") || !strcmp(wait.state, "RWLOCK_READ");
+    thread->unsettled = running || !strcmp(wait.state, "MUTEX") || !strncmp(wait.state, "RWLOCK", 6) ||
+                        !strcmp(wait.state, "BARRIER") || !strncmp(wait.awaits, "file_lock", 9);
+    bool enclosed = wait.timed != 1 && (*wait.awaits || wait.owner_tid);
+    thread->wait = !strcmp(wait.state, "DEAD") ? ENDED : enclosed ? ENCLOSED : OPEN;
     long long policy = stat.field[POLICY], priority = stat.field[PRIORITY];
     snprintf(text, sizeof text, "T\t%d\t%d\t%s\t%lld\t%s\t%llu\t%ld\t%d\t%d\t%d", (int)pid, (int)thread->id,
              wait.state, priority < 0 ? -1 - priority : 0,
              policy == SCHED_FIFO ? "FIFO" : policy == SCHED_RR ? "RR" : "OTHER", cpu_ns,
              running ? scan_status_number(pid, thread->id, "\nvoluntary_ctxt_switches:") : -1,
              (int)wait.owner_pid, (int)wait.owner_tid, wait.timed);
-    put_if_changed(scan->out, thread, text, (const char *[]){wait.blocked_on, stat.name, NULL});
+    const char *texts[] = {wait.blocked_on, stat.name, wait.awaits, NULL};
+    if (begin_if_changed(scan->out, thread, text, texts))
+        fprintf(scan->out, "\t%.3f\n", wait.seconds_left);
 }
 
 static void describe_process(const struct scan *scan, struct task *process) {
@@ -175,7 +182,29 @@ static void describe_process(const struct scan *scan, struct task *process) {
     scan_read_link(pid, "exe", path, sizeof path);
     snprintf(numbers, sizeof numbers, "P\t%d\t%lld\t%ld\t%lld\t%lld", (int)pid, stat.field[PPID], uid,
              stat.field[CODE_END] - stat.field[CODE_START], stat.field[RSS] * sysconf(_SC_PAGESIZE));
-    put_if_changed(scan->out, process, numbers, (const char *[]){stat.name, path, arguments, NULL});
+    if (begin_if_changed(scan->out, process, numbers, (const char *[]){stat.name, path, arguments, NULL}))
+        fputc('\n', scan->out);
+}
+
+/* What else could wake a process. That is costly to read, and matters only once every thread is enclosed. */
+static void describe_interruptions(const struct scan *scan, struct task *process, bool ran) {
+    pid_t living = 0;
+    bool described = process->wait == ENCLOSED && !ran;
+    process->wait = OPEN;
+    for (size_t i = 0; i < process->member_count; i++) {
+        if (process->members[i].wait == OPEN)
+            return;
+        if (process->members[i].wait == ENCLOSED)
+            living = process->members[i].id;
+    }
+    char status[8192];
+    const char *caught = NULL;
+    if (living && !described && scan_read_task(process->id, living, "status", status, sizeof status) > 0)
+        caught = strstr(status, "\nSigCgt:");
+    if (caught)
+        fprintf(scan->out, "W\t%d\t%llx\t%d\n", (int)process->id, strtoull(caught + 8, NULL, 16),
+                scan_may_have_timer(living));
+    process->wait = caught || described ? ENCLOSED : OPEN;
 }
 
 /* Nanoseconds that all of a process's threads have run, or 0. */
@@ -205,6 +234,7 @@ static void scan_process(const struct scan *scan, struct task *process) {
     }
     for (size_t i = 0; i < process->member_count; i++)
         scan_thread(scan, process->id, &process->members[i], ran);
+    describe_interruptions(scan, process, ran);
 }
 
 static void put_heading(FILE *out) {

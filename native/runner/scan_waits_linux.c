@@ -1,209 +1,183 @@
-/* Names a sleeping thread's wait, from its system call and the words around its futex.
- *
- * Robust and priority-inheritance mutexes are the kernel's ABI. The other layouts are glibc's own, so
- * whatever does not fit one is a plain FUTEX.
- */
+/* Names a sleeping thread's wait and its time limit, from its system call. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
 #include "scan_linux.h"
 
-#include <fcntl.h>
-#include <stdint.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
-
-/* musl has no <linux/futex.h>. */
-enum { WAIT = 0, LOCK_PI = 6, WAIT_BITSET = 9, LOCK_PI2 = 13, COMMAND_MASK = 0x7f, PRIVATE = 0x80 };
-enum { TID_MASK = 0x3fffffff, MAX_TID = 1 << 22, MAX_USERS = 1 << 16 };
-#define HAS_WAITERS 0x80000000u
 
 struct call {
     long number;
-    unsigned long long argument[4];
+    unsigned long long argument[6];
 };
 
-struct futex_words {
-    uint32_t before[2];
-    uint32_t lock, count, owner, users, kind, spins, list[4];
-};
+/* What the first arguments are. */
+enum subject { NOTHING, DESCRIPTOR, INPUT, OUTPUT, LOCKED_FILE, POLLED, PATH, CHILD, CHILD_BY_TYPE };
+/* The form of the argument that limits the wait. */
+enum limit { UNKNOWN, NEVER, MILLISECONDS, MICROSECONDS, DURATION, DATE, ON_A_CLOCK };
 
-static const struct {
+static const struct form {
     long number;
     const char *state, *verb;
-    bool on_descriptor;
+    enum subject subject;
+    enum limit limit;
+    int limit_at;
 } CALLS[] = {
-    {SYS_nanosleep, "NANOSLEEP", "", false},
-    {SYS_clock_nanosleep, "NANOSLEEP", "", false},
-    {SYS_rt_sigtimedwait, "SIGWAITINFO", "", false},
-    {SYS_rt_sigsuspend, "SIGSUSPEND", "", false},
-    {SYS_read, "REPLY", "read", true},
-    {SYS_readv, "REPLY", "read", true},
-    {SYS_pread64, "REPLY", "read", true},
-    {SYS_write, "REPLY", "write", true},
-    {SYS_writev, "REPLY", "write", true},
-    {SYS_pwrite64, "REPLY", "write", true},
-    {SYS_ioctl, "REPLY", "ioctl", true},
-    {SYS_flock, "REPLY", "lock", true},
-    {SYS_fcntl, "REPLY", "lock", true},
-    {SYS_connect, "REPLY", "connect", true},
-    {SYS_sendto, "REPLY", "send", true},
-    {SYS_sendmsg, "REPLY", "send", true},
-    {SYS_recvfrom, "REPLY", "receive", true},
-    {SYS_recvmsg, "REPLY", "receive", true},
-    {SYS_openat, "REPLY", "open", false},
-    {SYS_wait4, "REPLY", "a child process", false},
-    {SYS_waitid, "REPLY", "a child process", false},
-    {SYS_accept, "RECEIVE", "accept", true},
-    {SYS_accept4, "RECEIVE", "accept", true},
-    {SYS_ppoll, "RECEIVE", "poll", false},
-    {SYS_pselect6, "RECEIVE", "select", false},
-    {SYS_epoll_pwait, "RECEIVE", "epoll", false},
-    {SYS_mq_timedsend, "MQ_SEND", "send", true},
-    {SYS_mq_timedreceive, "MQ_RECEIVE", "receive", true},
-    {SYS_semtimedop, "SEM", "", false},
+    {SYS_nanosleep, "NANOSLEEP", "", NOTHING, DURATION, 0},
+    {SYS_clock_nanosleep, "NANOSLEEP", "", NOTHING, ON_A_CLOCK, 2},
+    {SYS_rt_sigtimedwait, "SIGWAITINFO", "", NOTHING, DURATION, 2},
+    {SYS_rt_sigsuspend, "SIGSUSPEND", "", NOTHING, NEVER, 0},
+    {SYS_read, "REPLY", "read", INPUT, UNKNOWN, 0},
+    {SYS_readv, "REPLY", "read", INPUT, UNKNOWN, 0},
+    {SYS_pread64, "REPLY", "read", DESCRIPTOR, UNKNOWN, 0},
+    {SYS_write, "REPLY", "write", OUTPUT, UNKNOWN, 0},
+    {SYS_writev, "REPLY", "write", OUTPUT, UNKNOWN, 0},
+    {SYS_pwrite64, "REPLY", "write", DESCRIPTOR, UNKNOWN, 0},
+    {SYS_ioctl, "REPLY", "ioctl", DESCRIPTOR, UNKNOWN, 0},
+    {SYS_flock, "REPLY", "lock", LOCKED_FILE, NEVER, 0},
+    {SYS_fcntl, "REPLY", "lock", LOCKED_FILE, NEVER, 0},
+    {SYS_connect, "REPLY", "connect", DESCRIPTOR, UNKNOWN, 0},
+    {SYS_sendto, "REPLY", "send", OUTPUT, UNKNOWN, 0},
+    {SYS_sendmsg, "REPLY", "send", OUTPUT, UNKNOWN, 0},
+    {SYS_recvfrom, "REPLY", "receive", INPUT, UNKNOWN, 0},
+    {SYS_recvmsg, "REPLY", "receive", INPUT, UNKNOWN, 0},
+    {SYS_openat, "REPLY", "open", PATH, UNKNOWN, 0},
+    {SYS_wait4, "REPLY", "a child process", CHILD, NEVER, 0},
+    {SYS_waitid, "REPLY", "a child process", CHILD_BY_TYPE, NEVER, 0},
+    {SYS_accept, "RECEIVE", "accept", DESCRIPTOR, UNKNOWN, 0},
+    {SYS_accept4, "RECEIVE", "accept", DESCRIPTOR, UNKNOWN, 0},
+    {SYS_ppoll, "RECEIVE", "poll", POLLED, DURATION, 2},
+    {SYS_pselect6, "RECEIVE", "select", NOTHING, DURATION, 4},
+    {SYS_epoll_pwait, "RECEIVE", "epoll", NOTHING, MILLISECONDS, 3},
+    {SYS_mq_timedsend, "MQ_SEND", "send", DESCRIPTOR, DATE, 4},
+    {SYS_mq_timedreceive, "MQ_RECEIVE", "receive", DESCRIPTOR, DATE, 4},
+    {SYS_semtimedop, "SEM", "", NOTHING, DURATION, 3},
 #ifdef SYS_poll /* aarch64 has only the newer calls. */
-    {SYS_poll, "RECEIVE", "poll", false},
-    {SYS_select, "RECEIVE", "select", false},
-    {SYS_epoll_wait, "RECEIVE", "epoll", false},
-    {SYS_pause, "SIGSUSPEND", "", false},
+    {SYS_poll, "RECEIVE", "poll", POLLED, MILLISECONDS, 2},
+    {SYS_select, "RECEIVE", "select", NOTHING, MICROSECONDS, 4},
+    {SYS_epoll_wait, "RECEIVE", "epoll", NOTHING, MILLISECONDS, 3},
+    {SYS_pause, "SIGSUSPEND", "", NOTHING, NEVER, 0},
 #endif
 };
 
-static bool read_words(pid_t tid, unsigned long long address, struct futex_words *words) {
-    char path[48];
-    /* By tid, since the leader's memory file is empty once the main thread has exited. */
-    snprintf(path, sizeof path, "/proc/%d/mem", (int)tid);
-    memset(words, 0, sizeof *words);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    /* Apart, since a mutex may be the first thing in its mapping. */
-    size_t skipped = sizeof words->before;
-    bool found = pread(fd, (char *)words + skipped, sizeof *words - skipped, (off_t)address) > 0;
-    if (pread(fd, words->before, skipped, (off_t)(address - skipped)) < 0)
-        memset(words->before, 0, skipped);
-    close(fd);
-    return found;
+static double seconds_of(struct timespec time) {
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-/* A container's thread ids mean nothing here. */
-static bool shares_our_ids(pid_t tid) {
-    char ours[64], theirs[64];
-    scan_read_link(getpid(), "ns/pid", ours, sizeof ours);
-    scan_read_link(tid, "ns/pid", theirs, sizeof theirs);
-    return !strcmp(ours, theirs);
+void scan_read_limit(pid_t tid, unsigned long long address, clockid_t clock, struct scan_wait *wait) {
+    struct timespec limit, now = {0};
+    wait->timed = address != 0;
+    if (address && scan_read_at(tid, "mem", address, &limit, sizeof limit) == sizeof limit &&
+        (clock == SCAN_DURATION || !clock_gettime(clock, &now)))
+        wait->seconds_left = seconds_of(limit) > seconds_of(now) ? seconds_of(limit) - seconds_of(now) : 0;
 }
 
-static pid_t process_of(uint32_t tid) {
-    long pid = tid && tid <= MAX_TID ? scan_status_number((pid_t)tid, (pid_t)tid, "\nTgid:") : -1;
-    return pid < 0 ? 0 : (pid_t)pid;
-}
-
-static bool is_glibc_mutex(const struct futex_words *words) {
-    bool unlinked = !(words->list[0] | words->list[1] | words->list[2] | words->list[3]);
-    return unlinked && words->owner <= MAX_TID && words->count < MAX_USERS && words->users < MAX_USERS &&
-           words->kind < 0x400 && (words->users || !words->owner);
-}
-
-static const char *name_ownerless(const struct futex_words *words, int command, uint32_t expected) {
-    if (command != WAIT_BITSET || expected)
-        return "FUTEX";
-    bool semaphore = words->count && words->count < MAX_USERS && (words->owner == 0 || words->owner == 128);
-    bool condvar = words->before[0] >= 8 || words->before[1] >= 8;
-    return semaphore == condvar ? "FUTEX" : semaphore ? "SEM" : "CONDVAR";
-}
-
-static void set_mutex(pid_t pid, pid_t tid, const struct call *call, uint32_t owner, struct scan_wait *wait) {
-    wait->state = "MUTEX";
-    if (!owner || !shares_our_ids(tid))
-        return;
-    /* An owner that has ended, or that a fork left behind, is named as a missing thread of this process. */
-    pid_t owner_pid = call->argument[1] & PRIVATE ? 0 : process_of(owner);
-    wait->owner_pid = owner_pid ? owner_pid : pid;
-    wait->owner_tid = (pid_t)owner;
-    snprintf(wait->blocked_on, sizeof wait->blocked_on, "(0x%llx) %d-%02d", call->argument[0],
-             (int)wait->owner_pid, (int)owner);
-}
-
-static void describe_futex(pid_t pid, pid_t tid, const struct call *call, struct scan_wait *wait) {
-    int command = (int)(call->argument[1] & COMMAND_MASK);
-    uint32_t expected = (uint32_t)call->argument[2];
-    struct futex_words words;
-    wait->state = "FUTEX";
-    wait->timed = call->argument[3] != 0;
-    snprintf(wait->blocked_on, sizeof wait->blocked_on, "(0x%llx)", call->argument[0]);
-    if (!read_words(tid, call->argument[0], &words))
-        return;
-    bool private = call->argument[1] & PRIVATE;
-    bool word_is_owner = expected & HAS_WAITERS && words.lock == expected &&
-                         (private ? process_of(expected & TID_MASK) == pid : process_of(expected & TID_MASK));
-    if (command == LOCK_PI || command == LOCK_PI2 || word_is_owner) {
-        set_mutex(pid, tid, call, words.lock & TID_MASK, wait);
-    } else if (expected == 2 && is_glibc_mutex(&words) && (words.owner || command == WAIT_BITSET)) {
-        set_mutex(pid, tid, call, words.owner, wait);
-    } else if (!private && words.lock == expected && process_of(expected) == pid && shares_our_ids(tid)) {
-        wait->state = "JOIN";
-        wait->owner_pid = pid;
-        wait->owner_tid = (pid_t)expected;
-        snprintf(wait->blocked_on, sizeof wait->blocked_on, "%u", (unsigned)expected);
-    } else if (command == WAIT_BITSET && expected == 3 && words.kind && process_of(words.kind) == pid) {
-        /* A reader sleeps on the word 16 bytes before the writer's id. */
-        set_mutex(pid, tid, call, words.kind, wait);
-        wait->state = "RWLOCK_READ";
-    } else {
-        wait->state = name_ownerless(&words, command, expected);
+static void describe_limit(pid_t tid, const struct call *call, const struct form *form,
+                           struct scan_wait *wait) {
+    unsigned long long limit = call->argument[form->limit_at];
+    bool absolute = call->argument[1] & TIMER_ABSTIME;
+    struct timeval interval;
+    switch (form->limit) {
+    case UNKNOWN:
+        break;
+    case NEVER:
+        wait->timed = 0;
+        break;
+    case MILLISECONDS:
+        if ((wait->timed = (int)limit >= 0))
+            wait->seconds_left = (int)limit / 1e3;
+        break;
+    case MICROSECONDS:
+        if ((wait->timed = limit != 0) && scan_read_at(tid, "mem", limit, &interval, sizeof interval) > 0)
+            wait->seconds_left = (double)interval.tv_sec + (double)interval.tv_usec / 1e6;
+        break;
+    case DURATION:
+    case DATE:
+        scan_read_limit(tid, limit, form->limit == DATE ? CLOCK_REALTIME : SCAN_DURATION, wait);
+        break;
+    case ON_A_CLOCK:
+        scan_read_limit(tid, limit, absolute ? (clockid_t)call->argument[0] : SCAN_DURATION, wait);
     }
 }
 
-static void describe_call(pid_t tid, const struct call *call, struct scan_wait *wait) {
+static void describe_subject(pid_t pid, pid_t tid, const struct call *call, const struct form *form,
+                             struct scan_wait *wait) {
+    char name[32], path[256] = "";
+    int first = (int)call->argument[0];
+    if (form->subject >= DESCRIPTOR && form->subject <= LOCKED_FILE) {
+        snprintf(name, sizeof name, "fd/%d", first);
+        scan_read_link(tid, name, path, sizeof path);
+    }
+    if (form->subject == INPUT || form->subject == OUTPUT) {
+        scan_describe_transfer(pid, tid, first, form->subject == OUTPUT, wait);
+    } else if (form->subject == LOCKED_FILE) {
+        scan_describe_file_lock(pid, tid, first, wait);
+    } else if (form->subject == POLLED) {
+        scan_describe_poll(tid, call->argument[0], (unsigned)call->argument[1], wait);
+    } else if (form->subject == PATH) {
+        scan_read_at(tid, "mem", call->argument[1], path, sizeof path - 1);
+    } else if (form->subject == CHILD || form->subject == CHILD_BY_TYPE) {
+        int child = form->subject == CHILD ? first : first == P_PID ? (int)call->argument[1] : 0;
+        bool named = child > 0 && scan_shares_our_ids(tid);
+        snprintf(wait->awaits, sizeof wait->awaits, "child %d", named ? child : 0);
+    }
+    snprintf(wait->blocked_on, sizeof wait->blocked_on, "%s%s%s", form->verb, *path ? " " : "", path);
+}
+
+static void describe_call(pid_t pid, pid_t tid, const struct call *call, struct scan_wait *wait) {
     wait->state = "REPLY";
     snprintf(wait->blocked_on, sizeof wait->blocked_on, "system call %ld", call->number);
-    for (size_t i = 0; i < sizeof CALLS / sizeof *CALLS; i++) {
-        if (CALLS[i].number != call->number)
+    for (const struct form *form = CALLS; form < CALLS + sizeof CALLS / sizeof *CALLS; form++) {
+        if (form->number != call->number)
             continue;
-        char name[32], path[256] = "";
-        if (CALLS[i].on_descriptor) {
-            snprintf(name, sizeof name, "fd/%d", (int)call->argument[0]);
-            scan_read_link(tid, name, path, sizeof path);
-        }
-        wait->state = CALLS[i].state;
-        snprintf(wait->blocked_on, sizeof wait->blocked_on, "%s%s%s", CALLS[i].verb, *path ? " " : "", path);
+        wait->state = form->state;
+        describe_limit(tid, call, form, wait);
+        describe_subject(pid, tid, call, form, wait);
     }
 }
 
 /* A wait that was stopped and continued keeps its arguments but loses its number. */
-static long restarted_call(pid_t pid, pid_t tid) {
+static long restarted_call(pid_t pid, pid_t tid, const struct call *call) {
+    enum { MAX_CLOCK = 16 };
     char place[64];
     scan_read_task(pid, tid, "wchan", place, sizeof place);
-    return strstr(place, "futex") ? SYS_futex : strstr(place, "poll") ? SYS_ppoll : SYS_nanosleep;
+#ifdef SYS_poll /* ppoll starts again under its own number. */
+    if (strstr(place, "poll"))
+        return SYS_poll;
+#endif
+    if (strstr(place, "futex"))
+        return SYS_futex;
+    return call->argument[0] < MAX_CLOCK ? SYS_clock_nanosleep : SYS_nanosleep;
 }
 
 void scan_describe_wait(pid_t pid, pid_t tid, struct scan_wait *wait) {
     char text[256], again[256];
     struct call call = {0};
-    *wait = (struct scan_wait){.state = "BLOCKED"};
+    *wait = SCAN_STATE("BLOCKED");
     if (scan_read_task(pid, tid, "syscall", text, sizeof text) <= 0)
         return;
     unsigned long long *argument = call.argument;
-    if (sscanf(text, "%ld %llx %llx %llx %llx", &call.number, argument, argument + 1, argument + 2,
-               argument + 3) < 1) {
+    if (sscanf(text, "%ld %llx %llx %llx %llx %llx %llx", &call.number, argument, argument + 1, argument + 2,
+               argument + 3, argument + 4, argument + 5) < 1) {
         wait->state = "RUNNING";
         return;
     }
     if (call.number == SYS_restart_syscall)
-        call.number = restarted_call(pid, tid);
+        call.number = restarted_call(pid, tid, &call);
     if (call.number < 0)
         wait->state = "WAITPAGE";
     else if (call.number == SYS_futex)
-        describe_futex(pid, tid, &call, wait);
+        scan_describe_futex(pid, tid, argument, wait);
     else
-        describe_call(tid, &call, wait);
-    /* If the thread woke while its owner was read, that owner may be the thread itself. */
-    if (!wait->owner_tid)
+        describe_call(pid, tid, &call, wait);
+    /* If the thread woke meanwhile, the owner may be the thread itself, and the time limit anything. */
+    if (!wait->owner_tid && wait->seconds_left < 0)
         return;
     scan_read_task(pid, tid, "syscall", again, sizeof again);
     if (strcmp(text, again))
-        *wait = (struct scan_wait){.state = "RUNNING"};
+        *wait = SCAN_STATE("RUNNING");
 }

@@ -5,7 +5,10 @@ from typing import Literal
 
 from qnx_workbench.model.crashes import ThreadStack
 
-FindingKind = Literal["deadlock", "priority_inversion", "unanswered_request", "busy_loop", "descriptor_leak"]
+FindingKind = Literal[
+    "deadlock", "all_blocked", "priority_inversion", "unanswered_request", "busy_loop", "descriptor_leak"
+]
+NOT_CONFIRMED = "Not confirmed. "
 
 
 @dataclass(frozen=True, slots=True, order=True)

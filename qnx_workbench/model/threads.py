@@ -1,6 +1,7 @@
 """Processes and threads, in QNX's words on every platform."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.errors import Problem
@@ -14,6 +15,18 @@ class WaitsFor:
 
     pid: int
     tid: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Awaited:
+    """What a wait is on, where that limits who can end it. Only Linux tells."""
+
+    kind: Literal["memory", "inherited_memory", "child", "file_lock", "ends"]
+    """`memory` is the process's own, and `inherited_memory` is shared through fork."""
+    pid: int | None = None
+    """The child, or the process that took the file lock."""
+    ends: tuple[str, ...] = ()
+    """The other ends of its pipes and local sockets: each a descriptor's path, then its `access`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,7 +45,10 @@ class Thread:
     times_blocked: int | None = internal(None)
     """How often a running thread has given up the CPU of its own accord."""
     timed: bool | None = internal(None)
-    """The wait ends by itself."""
+    """Whether the wait ends by itself; None where the listing does not tell."""
+    ends_by: float | None = internal(None)
+    """When a timed wait ends at the latest, on the clock of `taken_at`."""
+    awaited: Awaited | None = internal(None)  # noqa: RUF009
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,6 +57,8 @@ class Descriptor:
     path: str | None = None
     server_pid: int | None = None
     side_channel: bool | None = None
+    access: str | None = internal(None)
+    """Which end of a pipe it is: r, w or rw."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,6 +72,9 @@ class Process:
     code_bytes: int | None
     data_bytes: int | None
     descriptors: tuple[Descriptor, ...] | None = None
+    handled_signals: tuple[str, ...] | None = internal(None)
+    """Those that an outsider might send. Like `may_have_timer`, it is read only once every thread waits."""
+    may_have_timer: bool | None = internal(None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,16 +1,27 @@
-"""Waits that can never end."""
+"""Waits that can never end, because their threads wait for each other or for one that is gone."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import Thread, WaitsFor
-from qnx_workbench.waits.describe import MAX_NAMED, Names, count_of, list_some, tell_wait
-from qnx_workbench.waits.graph import Key, key_of
+from qnx_workbench.waits.describe import Names, count_of
+from qnx_workbench.waits.graph import BYSTANDING, Key, Knot, WaitGraph, key_of
 from qnx_workbench.waits.history import History, make_finding
+from qnx_workbench.waits.whereabouts import name_threads, only_process, tell_threads
+
+OWNER_ENDED = "The owner ended without unlocking it."
+HELD_AT_FORK = "The lock was held at fork()"
+_OWNED_LOCKS = ("MUTEX", "RWLOCK_READ", "RWLOCK_WRITE")
 
 
 def find_deadlocks(history: History) -> Iterator[Finding]:
+    if history.now.blocked:
+        for rule in (_find_cycles, _find_cycles_past_bystanders, _find_abandoned_locks, _find_reader_cycles):
+            yield from rule(history)
+
+
+def _find_cycles(history: History) -> Iterator[Finding]:
     for knot in history.now.knots():
         timed = any(thread.timed for thread in knot.threads)
         confirmed = not timed and all(
@@ -22,36 +33,96 @@ def find_deadlocks(history: History) -> Iterator[Finding]:
         if timed:
             summary += " One of these waits has a time limit."
         yield make_finding("deadlock", summary, knot.threads, knot.waiting, confirmed=confirmed)
-    yield from _find_abandoned_mutexes(history)
 
 
-def _find_abandoned_mutexes(history: History) -> Iterator[Finding]:
+def _find_cycles_past_bystanders(history: History) -> Iterator[Finding]:
+    for knot, others in find_knots_past(history, BYSTANDING):
+        summary = _summarise(knot.threads, len(knot.waiting), history.names)
+        summary += f" Only {name_threads(others, history.names)}, asleep or awaiting a signal, could answer."
+        yield make_finding("deadlock", summary, knot.threads, knot.waiting, confirmed=False)
+
+
+def find_knots_past(history: History, states: Collection[str]) -> Iterator[tuple[Knot, list[Thread]]]:
+    """Each lasting cycle that only a server's threads in these states could break, with those threads."""
     graph = history.now
-    if graph.sample.excerpt:
+    if all(thread.waits_for and thread.waits_for.tid for thread in graph.blocked):
         return
+    for knot in WaitGraph(graph.sample, never_answering=states).knots():
+        servers = {each.waits_for.pid for each in knot.threads if each.waits_for and not each.waits_for.tid}
+        others = [each for pid in sorted(servers) for each in graph.processes[pid] if each.state in states]
+        if others and all(map(history.stays, knot.threads)):
+            yield knot, others
+
+
+def _find_abandoned_locks(history: History) -> Iterator[Finding]:
+    graph = history.now
     waiters: dict[WaitsFor, list[Thread]] = defaultdict(list)
     for thread in graph.blocked:
         owner = thread.waits_for
-        if thread.state == "MUTEX" and owner and owner.tid and owner.pid in graph.processes:
+        if thread.state in _OWNED_LOCKS and owner and owner.tid and owner.pid in graph.processes:
             listed = graph.threads.get((owner.pid, owner.tid))
             # An owner that began during the listing is missing from it too, but only once.
-            if (listed is None or listed.state == "DEAD") and history.has_stood_still(thread, 2):
+            missing = not listed and not graph.sample.excerpt and history.has_stood_still(thread, 2)
+            if missing or (listed and listed.state == "DEAD"):
                 waiters[owner].append(thread)
     claimed: set[Key] = set()
-    for threads in waiters.values():
+    for owner, threads in waiters.items():
         waiting = graph.behind(threads, claimed)
-        summary = _summarise(threads, len(waiting), history.names) + " The owner ended without unlocking it."
-        confirmed = all(history.has_stood_still(thread) and not thread.timed for thread in threads)
+        reason, from_fork = _explain_absence(owner, threads[0], history)
+        # A child's first thread goes on from the one that forked, under a new id, and may still unlock.
+        settled = not from_fork or any(each.tid == owner.pid for each in (*threads, *waiting))
+        summary = f"{_summarise(threads, len(waiting), history.names)} {reason}"
+        summary += "" if settled else " If the thread that forked held it, the child may yet unlock it."
+        confirmed = settled and all(history.has_stood_still(each) and not each.timed for each in threads)
         yield make_finding("deadlock", summary, threads, waiting, confirmed=confirmed)
 
 
+def _explain_absence(owner: WaitsFor, waiter: Thread, history: History) -> tuple[str, bool]:
+    """Why the owner is no thread of its process, and whether that may be because of a fork."""
+    assert owner.tid
+    seen_here = any((owner.pid, owner.tid) in graph.threads for graph in history.graphs)
+    # Linux gives no two threads one id, and mostly counts upwards. Fork does not copy shared memory.
+    if not seen_here and waiter.awaited and waiter.awaited.kind == "memory":
+        parent = next((each.ppid for each in history.now.sample.processes if each.pid == owner.pid), None)
+        if parent and any((parent, owner.tid) in graph.threads for graph in history.graphs):
+            holder = history.names.thread(parent, owner.tid)
+            return (
+                f"{HELD_AT_FORK} by {holder}, the parent, and the child's copy is still locked.",
+                True,
+            )
+        if owner.tid < owner.pid or parent in history.names.releasers.relatives_of(owner.pid):
+            return "The owner is not in this process: it held the lock at a fork(), or has ended.", True
+    return OWNER_ENDED, False
+
+
+def _find_reader_cycles(history: History) -> Iterator[Finding]:
+    """A read-write lock does not record its readers, but a thread that waits for the writer may be one."""
+    graph = history.now
+    rivals: dict[Key, list[Thread]] = defaultdict(list)
+    for thread in graph.blocked:
+        if thread.state in _OWNED_LOCKS and thread.waits_for and thread.waits_for.tid:
+            rivals[thread.waits_for.pid, thread.waits_for.tid].append(thread)
+    claimed: set[Key] = set()
+    for key, threads in rivals.items():
+        writer = graph.threads.get(key)
+        if not writer or writer.state != "RWLOCK_WRITE" or writer.waits_for:
+            continue
+        if all(history.stays(each) and not each.timed for each in (writer, *threads)):
+            cycle = [writer, *threads]
+            waiting = graph.behind(cycle, claimed)
+            summary = _summarise(cycle, len(waiting), history.names)
+            suspect = name_threads(threads, history.names, only_process(cycle))
+            one = suspect if len(threads) == 1 else f"one of {suspect}"
+            summary += f" Readers are not recorded; it is a deadlock if {one} holds that lock."
+            yield make_finding("deadlock", summary, cycle, waiting, confirmed=False)
+
+
 def _summarise(threads: Sequence[Thread], waiting: int, names: Names) -> str:
-    pids = {thread.pid for thread in threads}
-    within = threads[0].pid if len(pids) == 1 else None
-    where = f"in {names.process(within)}" if within else f"between {len(pids)} processes"
-    steps = [
-        f"{names.thread(thread.pid, thread.tid, within=within)} {tell_wait(thread, names)}"
-        for thread in threads[:MAX_NAMED]
-    ]
+    within = only_process(threads)
+    where = (
+        f"in {names.process(within)}"
+        if within
+        else f"between {len({each.pid for each in threads})} processes"
+    )
     behind = f" Stuck behind it: {count_of(waiting, 'thread')}." if waiting else ""
-    return f"Deadlock {where}: {list_some(steps, len(threads), '; ')}.{behind}"
+    return f"Deadlock {where}: {tell_threads(threads, names, within=within)}.{behind}"

@@ -1,26 +1,50 @@
-"""Waits in words, with names in place of numbers."""
+"""Names and places of threads, in place of numbers."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from qnx_workbench.model.threads import SystemSample, Thread
+from qnx_workbench.waits.releasers import Releasers
 
 MAX_NAMED = 6
 
+_UNITS = (("years", 365.25 * 86400), ("days", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 0.001))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
+    """Where a thread's stack shows it to be."""
+
+    line: str | None = None
+    """In the user's code, as "pour at mixer.c:31"."""
+    phase: str | None = None
+    """As "during exit, after main returned"."""
+    calls: tuple[str, ...] = ()
+    """The library functions that it is in, outermost first."""
+    in_handler: bool = False
+
 
 class Names:
-    def __init__(self, sample: SystemSample) -> None:
-        self._sample = sample
+    def __init__(self, sample: SystemSample, places: Mapping[tuple[int, int], Place] | None = None) -> None:
+        self.sample = sample
+        self.releasers = Releasers(sample)
+        self._places = places or {}
 
     @cached_property
     def _processes(self) -> dict[int, str]:
-        return {each.pid: each.name for each in self._sample.processes} or {
-            each.pid: each.name for each in self._sample.threads
+        return {each.pid: each.name for each in self.sample.processes} or {
+            each.pid: each.name for each in self.sample.threads
         }
 
     @cached_property
     def _threads(self) -> dict[tuple[int, int], str]:
-        return {(each.pid, each.tid): each.thread_name for each in self._sample.threads if each.thread_name}
+        return {(each.pid, each.tid): each.thread_name for each in self.sample.threads if each.thread_name}
+
+    @cached_property
+    def _thread_counts(self) -> Counter[int]:
+        return Counter(each.pid for each in self.sample.threads)
 
     def process(self, pid: int) -> str:
         return f"{self._processes[pid]} ({pid})" if pid in self._processes else f"pid {pid}"
@@ -28,8 +52,21 @@ class Names:
     def thread(self, pid: int, tid: int, *, within: int | None = None) -> str:
         """The process is left out when it is `within`."""
         name = self._threads.get((pid, tid))
-        own = f"{name} (thread {tid})" if name else f"thread {tid}"
+        # Linux gives the first thread its process's id.
+        own = f"{name} (thread {tid})" if name else "the main thread" if tid == pid != 1 else f"thread {tid}"
         return own if pid == within else f"{own} of {self.process(pid)}"
+
+    def is_alone(self, thread: Thread) -> bool:
+        """Whether it is a Linux process's first and only thread, which the process's name tells enough."""
+        return thread.tid == thread.pid and self._thread_counts[thread.pid] == 1
+
+    def place(self, thread: Thread) -> Place | None:
+        return self._places.get((thread.pid, thread.tid))
+
+    def where(self, thread: Thread) -> str:
+        """Its line and phase, to end a clause with. Empty with no stack."""
+        place = self.place(thread) or Place()
+        return (f", in {place.line}" if place.line else "") + (f", {place.phase}" if place.phase else "")
 
 
 def describe_wait(thread: Thread, names: Names) -> str:
@@ -46,15 +83,11 @@ def describe_wait(thread: Thread, names: Names) -> str:
     return other if thread.state == "JOIN" else f"held by {other}"
 
 
-def tell_wait(thread: Thread, names: Names) -> str:
-    """The rest of a sentence that begins with the thread."""
-    what = describe_wait(thread, names)
-    if thread.waits_for is None:
-        return f"is in {thread.state}" + (f" on {what}" if what else "")
-    forms = {"SEND": "waits for {} to receive", "REPLY": "waits for a reply from {}", "JOIN": "joins {}"}
-    return forms.get(
-        thread.state, "waits for a mutex {}" if thread.state == "MUTEX" else "waits for a lock {}"
-    ).format(what)
+def tell_duration(seconds: float) -> str:
+    unit, size = next(
+        ((unit, size) for unit, size in _UNITS if seconds >= 2 * size or size == 1 <= seconds), _UNITS[-1]
+    )
+    return f"{seconds / size:,.0f} {unit}" if seconds >= 10 * size else f"{seconds / size:.2g} {unit}"
 
 
 def list_some(items: Sequence[str], total: int, separator: str = ", ") -> str:

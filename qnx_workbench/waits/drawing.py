@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from qnx_workbench.model.diagnosis import Finding, ThreadId
 from qnx_workbench.model.threads import SystemSample
-from qnx_workbench.waits.describe import Names, tell_wait
+from qnx_workbench.waits.describe import Names
 from qnx_workbench.waits.graph import WaitGraph
+from qnx_workbench.waits.phrases import tell_wait
 
 MAX_DRAWN_FINDINGS = 50
 MAX_DRAWN_THREADS = 12

@@ -1,123 +1,112 @@
 """From samples to a diagnosis."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from pathlib import PurePosixPath
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
-from qnx_workbench.model.crashes import ThreadStack
-from qnx_workbench.model.diagnosis import Diagnosis, Finding
-from qnx_workbench.model.threads import SystemSample, Thread
+from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
+from qnx_workbench.model.threads import SystemSample
+from qnx_workbench.waits.advice import Hang, advise
+from qnx_workbench.waits.all_blocked import find_all_blocked, find_standstill
+from qnx_workbench.waits.chains import find_chains
 from qnx_workbench.waits.deadlocks import find_deadlocks
-from qnx_workbench.waits.describe import MAX_NAMED, Names, count_of, list_some, tell_wait
-from qnx_workbench.waits.graph import PROCNTO, Key, WaitGraph, key_of
-from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History
+from qnx_workbench.waits.describe import Place
+from qnx_workbench.waits.graph import PROCNTO, Key
+from qnx_workbench.waits.history import History
 from qnx_workbench.waits.inversions import find_inversions
 from qnx_workbench.waits.leaks import find_leaks
 from qnx_workbench.waits.loops import find_busy_loops
 from qnx_workbench.waits.requests import find_unanswered
+from qnx_workbench.waits.summary import in_telling_order, summarise
+from qnx_workbench.waits.unseen import list_unseen_waits
+from qnx_workbench.waits.whereabouts import (
+    pick_examples,
+)
 
-_LOCKS = ("MUTEX", "MUTEX?", "RWLOCK_READ", "RWLOCK_WRITE", "MUON_MUTEX")
+MAX_SUSPECTS = 32
+# A saved listing of no more than this, as from `pidin -p`, is told thread by thread.
+_MAX_UNASKED_PROCESSES = 2
+
+Programs = Sequence[Collection[int]]
 
 
-def find(samples: Sequence[SystemSample], *, pids: Collection[int] | None = None) -> tuple[Finding, ...]:
-    """The gravest first. `samples` are oldest first; `pids` keeps what involves those processes."""
-    if not samples:
-        return ()
-    history = History(samples)
-    findings = (
-        *find_deadlocks(history),
-        *find_inversions(history),
-        *find_unanswered(history, pids),
-        *find_leaks(history),
-        *find_busy_loops(history),
-    )
-    if pids is None:
-        return findings
-    return tuple(each for each in findings if any(one.pid in pids for one in each.threads + each.waiting))
+@dataclass(frozen=True, kw_only=True)
+class Overrun:
+    """What is known of a run that had to be ended."""
+
+    printing: bool = False
+    """It was still printing new lines."""
+
+
+def find(
+    samples: Sequence[SystemSample], *, pids: Collection[int] | None = None, programs: Programs = ()
+) -> tuple[Finding, ...]:
+    """The gravest first. `samples` are oldest first; `pids` keeps what involves those processes.
+
+    `programs` are tried for `all_blocked`. Each is a process with its descendants.
+    """
+    return _find(History(samples), pids, programs) if samples else ()
 
 
 def diagnose(
     samples: Sequence[SystemSample],
     *,
     pids: Collection[int] | None = None,
-    stacks: Sequence[ThreadStack] | None = None,
+    programs: Programs = (),
+    places: Mapping[Key, Place] | None = None,
+    overrun: Overrun | None = None,
 ) -> Diagnosis:
-    taken = None if stacks is None else tuple(stacks)
     if not samples:
-        return Diagnosis(summary="No threads were seen.", findings=(), unseen=("All threads.",), stacks=taken)
-    graph, names = WaitGraph(samples[-1]), Names(samples[-1])
-    places = {
-        (each.pid, each.tid): place
-        for each in taken or ()
-        if each.pid and each.tid and (place := _place(each))
-    }
-    findings = tuple(_with_places(each, places, names) for each in find(samples, pids=pids))
-    threads = [each for each in graph.sample.threads if pids is None or each.pid in pids]
-    unseen = (*graph.sample.unseen, *_unseen_waits(threads, graph, names))
-    if findings:
-        others = f" {count_of(len(findings) - 1, 'more finding')}." if len(findings) > 1 else ""
-        doubt = "" if findings[0].certainty == "confirmed" else "Not confirmed. "
-        summary = f"{doubt}{findings[0].summary}{others}"
-    else:
-        summary = _summarise_nothing(threads, len(samples), bool(unseen))
-        if pids is not None and threads:
-            doing = [
-                f"{names.thread(*key_of(each))} {tell_wait(each, names)}"
-                + (f", in {places[key_of(each)]}" if key_of(each) in places else "")
-                for each in threads[:MAX_NAMED]
-            ]
-            summary += f" Now: {list_some(doing, len(threads), '; ')}."
-    return Diagnosis(summary=summary, findings=findings, unseen=unseen, stacks=taken)
-
-
-def _summarise_nothing(threads: list[Thread], samples: int, partly_unseen: bool) -> str:
+        return Diagnosis(summary="No threads were seen.", findings=(), unseen=("All threads.",))
+    history = History(samples, places)
+    graph, program = history.now, programs[0] if len(programs) == 1 else ()
+    findings = _find(history, pids, programs)
+    asked = [each for each in graph.sample.threads if pids is None or each.pid in pids]
+    unseen = (*graph.sample.unseen, *list_unseen_waits(asked, history))
+    threads = in_telling_order([each for each in asked if each.state != "DEAD"], program, history)
     if not threads:
-        return "No threads were seen."
-    sought = "deadlock or priority inversion"
-    if samples >= CONFIRMING_SAMPLES:
-        sought = "deadlock, priority inversion, unanswered request or busy loop"
-    scope = (
-        f"{count_of(len(threads), 'thread')} of {count_of(len({each.pid for each in threads}), 'process')}"
+        summary = findings[0].summary if findings else "No threads were seen."
+        return Diagnosis(summary=summary, findings=findings, unseen=unseen)
+    is_small = PROCNTO not in graph.processes and len(graph.processes) <= _MAX_UNASKED_PROCESSES
+    hang = Hang(
+        history=history,
+        threads=threads,
+        is_one_program=pids is not None or is_small,
+        findings=findings,
+        chains=find_chains(history, pids),
+        standstill=find_standstill(history, program, pids),
+        timed_out=overrun is not None,
+        printing=bool(overrun and overrun.printing),
     )
-    caveat = " Not everything could be seen." if partly_unseen else ""
-    return f"Found no {sought} in {count_of(samples, 'sample')} of {scope}.{caveat}"
+    advice = advise(hang)
+    summary = summarise(hang, advice.fact, partly_unseen=bool(unseen))
+    return Diagnosis(summary=summary, findings=findings, unseen=unseen, next_step=advice.step)
 
 
-def _unseen_waits(threads: list[Thread], graph: WaitGraph, names: Names) -> list[str]:
-    """Each wait that leads out of sight could be part of a deadlock."""
-
-    def some(those: list[Thread]) -> str:
-        return list_some([names.thread(*key_of(each)) for each in those[:3]], len(those))
-
-    notes = []
-    if ownerless := [each for each in threads if each.state in _LOCKS and not each.waits_for]:
-        notes.append(f"Who holds the locks awaited by {some(ownerless)}.")
-    if futexes := [each for each in threads if each.state == "FUTEX" and not each.timed]:
-        notes.append(f"What kind of wait, perhaps for a lock that records no owner, holds {some(futexes)}.")
-    if hidden := [each for each in threads if each.state == "BLOCKED"]:
-        notes.append(f"The waits of {some(hidden)}, which the kernel does not show to this user.")
-    if nameless := [each for each in threads if each.state in ("SEND", "JOIN") and not each.waits_for]:
-        notes.append(f"Whom these wait for: {some(nameless)}.")
-    awaited = {each.waits_for.pid for each in threads if each.waits_for}
-    if unlisted := sorted(awaited - graph.processes.keys() - {PROCNTO}):
-        listed = list_some([str(pid) for pid in unlisted[:MAX_NAMED]], len(unlisted))
-        notes.append(f"Processes that threads wait for but that are not listed: {listed}.")
-    return notes
+def pick_suspects(samples: Sequence[SystemSample], pids: Collection[int]) -> set[ThreadId]:
+    """The threads whose stacks tell the most: causes, ends of chains, and an example of each other wait."""
+    if not samples:
+        return set()
+    history = History(samples)
+    causes = [thread for each in _find(history, pids, ()) for thread in each.threads]
+    threads = [chain.end for chain in find_chains(history, pids)]
+    threads += pick_examples((each for each in samples[-1].threads if each.pid in pids), history.names)
+    return {*causes[:MAX_SUSPECTS], *(ThreadId(each.pid, each.tid) for each in threads[:MAX_SUSPECTS])}
 
 
-def _place(stack: ThreadStack) -> str | None:
-    """The innermost frame that is the user's own."""
-    with_lines = [frame for frame in stack.frames if frame.file and frame.line]
-    frame = next((each for each in with_lines if each.user_code), with_lines[0] if with_lines else None)
-    if frame is None:
-        return None
-    return f"{frame.function or '??'} at {PurePosixPath(frame.file or '').name}:{frame.line}"
-
-
-def _with_places(finding: Finding, places: dict[Key, str], names: Names) -> Finding:
-    if finding.kind == "descriptor_leak":
-        return finding
-    keys = [key for each in finding.threads[:MAX_NAMED] if (key := (each.pid, each.tid)) in places]
-    within = keys[0][0] if len({pid for pid, _ in keys}) == 1 else None
-    told = [f"{names.thread(*key, within=within)} is in {places[key]}" for key in keys]
-    return replace(finding, summary=f"{finding.summary} Where: {'; '.join(told)}.") if told else finding
+def _find(history: History, pids: Collection[int] | None, programs: Programs) -> tuple[Finding, ...]:
+    deadlocks = list(find_deadlocks(history))
+    deadlocked = {(each.pid, each.tid) for finding in deadlocks for each in finding.threads + finding.waiting}
+    blocked = list(find_all_blocked(history, programs, pids, deadlocks))
+    sure = [each for each in deadlocks + blocked if each.certainty == "confirmed"]
+    findings = (
+        *sure,
+        *(each for each in deadlocks if each.certainty == "possible"),
+        *find_inversions(history),
+        *find_unanswered(history, pids, deadlocked),
+        *(each for each in blocked if each.certainty == "possible"),
+        *find_leaks(history),
+        *find_busy_loops(history),
+    )
+    if pids is None:
+        return findings
+    return tuple(each for each in findings if any(one.pid in pids for one in each.threads + each.waiting))

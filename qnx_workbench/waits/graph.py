@@ -1,11 +1,12 @@
 """Who waits for whom in one sample.
 
 MUTEX and JOIN wait for one thread. SEND and REPLY wait for a process, any thread of which may answer, so
-a process is a node too, and is stuck only when all of its threads are.
+a process is a node too, and is stuck only when all of its threads are. A bystander, which only sleeps or
+awaits signals, is unlikely to answer, so the graph can also be read without those.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from qnx_workbench.model.threads import SystemSample, Thread
 
 PROCNTO = 1
 RUNNABLE = ("RUNNING", "READY")
+BYSTANDING = ("NANOSLEEP", "SIGWAITINFO", "SIGSUSPEND")
 
 Key = tuple[int, int]
 _WHOLE_PROCESS = -1
@@ -38,8 +40,11 @@ class Knot:
 class WaitGraph:
     """Each index is built on first use, since most samples need none."""
 
-    def __init__(self, sample: SystemSample) -> None:
+    def __init__(self, sample: SystemSample, *, never_answering: Collection[str] = ()) -> None:
+        """A server's threads in the states `never_answering` are taken to release no client."""
         self.sample = sample
+        self._never_answering = never_answering
+        self._workers: dict[int, list[Thread]] = {}
 
     @cached_property
     def blocked(self) -> list[Thread]:
@@ -63,6 +68,25 @@ class WaitGraph:
                 living[thread.pid].append(thread)
         return dict(living)
 
+    def rests_in(self, thread: Thread, states: Collection[str]) -> bool:
+        """Whether it is in one of the states, or joins a thread that is."""
+        joined = self.threads.get(_awaited(thread)) if thread.state == "JOIN" and thread.waits_for else None
+        return (joined or thread).state in states
+
+    def workers(self, pid: int) -> list[Thread]:
+        """The threads of a server that its clients depend on."""
+        if pid not in self._workers:
+            threads = self.processes.get(pid, [])
+            not_joining = [each for each in threads if each.state != "JOIN"]
+            at_work = [each for each in not_joining if each.state not in BYSTANDING]
+            self._workers[pid] = at_work or not_joining or threads
+        return self._workers[pid]
+
+    def _answerers(self, pid: int) -> list[Thread]:
+        return [
+            each for each in self.processes.get(pid, ()) if not self.rests_in(each, self._never_answering)
+        ]
+
     @cached_property
     def _waiters(self) -> dict[Key, list[Key]]:
         waiters = defaultdict(list)
@@ -77,12 +101,13 @@ class WaitGraph:
         # procnto waits on itself in a healthy system, and starts more threads when it needs them.
         servers = {pid for pid, tid in self._waiters if tid == _WHOLE_PROCESS and pid != PROCNTO}
         for pid in servers:
-            if pid in self.processes and all(thread.waits_for for thread in self.processes[pid]):
+            if (answerers := self._answerers(pid)) and all(thread.waits_for for thread in answerers):
                 stuck.add((pid, _WHOLE_PROCESS))
         freed = [node for node in self._waiters if node not in stuck]
         while freed:
             for waiter in self._waiters.get(freed.pop(), ()):
-                for node in (waiter, (waiter[0], _WHOLE_PROCESS)):
+                answers = not self.rests_in(self.threads[waiter], self._never_answering)
+                for node in (waiter, (waiter[0], _WHOLE_PROCESS)) if answers else (waiter,):
                     if node in stuck:
                         stuck.remove(node)
                         freed.append(node)
@@ -127,7 +152,7 @@ class WaitGraph:
         if node[1] != _WHOLE_PROCESS:
             return [_awaited(self.threads[node])]
         # A main thread that joins its workers is held up by their deadlock, and is no part of it.
-        threads = self.processes[node[0]]
+        threads = self._answerers(node[0])
         return [key_of(each) for each in [each for each in threads if each.state != "JOIN"] or threads]
 
     def _threads_of(self, nodes: Iterable[Key]) -> tuple[Thread, ...]:

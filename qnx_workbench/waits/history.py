@@ -1,13 +1,14 @@
 """What several samples together prove. One listing is not one instant, and proves little."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 from qnx_workbench.model.diagnosis import Finding, FindingKind, ThreadId
 from qnx_workbench.model.threads import SystemSample, Thread
-from qnx_workbench.waits.describe import Names
-from qnx_workbench.waits.graph import WaitGraph, key_of
+from qnx_workbench.waits.describe import Names, Place
+from qnx_workbench.waits.graph import Key, WaitGraph, key_of
 
 CONFIRMING_SAMPLES = 3
 # A blocked thread may still run a signal handler now and then.
@@ -15,14 +16,15 @@ _HANDLER_CPU_S = 0.001
 
 
 class History:
-    def __init__(self, samples: Sequence[SystemSample]) -> None:
+    def __init__(self, samples: Sequence[SystemSample], places: Mapping[Key, Place] | None = None) -> None:
         self.samples = samples
+        self._places = places
         self.graphs = [WaitGraph(sample) for sample in samples]
         self.now = self.graphs[-1]
 
     @cached_property
     def names(self) -> Names:
-        return Names(self.now.sample)
+        return Names(self.now.sample, self._places)
 
     def recent(self, count: int = CONFIRMING_SAMPLES) -> list[WaitGraph]:
         """The last `count` samples, or none if there are fewer."""
@@ -37,6 +39,20 @@ class History:
             and (cpu_used(each, thread) or 0) < _HANDLER_CPU_S
             for each in earlier
         )
+
+    def stays(self, thread: Thread) -> bool:
+        """Whether the thread has stood still, or there are too few samples to show that it has not."""
+        return not self.recent() or self.has_stood_still(thread)
+
+    def has_not_run(self, thread: Thread) -> bool:
+        """Whether the thread has stood still without so much as a signal handler."""
+        return self.has_stood_still(thread) and not cpu_used(self.recent()[0].threads[key_of(thread)], thread)
+
+    def count_wakings(self, thread: Thread) -> int:
+        """How often it was seen to have run between two samples that both show it in its present state."""
+        seen = (graph.threads.get(key_of(thread)) for graph in self.graphs)
+        waiting = [each for each in seen if each and each.state == thread.state]
+        return sum(bool(cpu_used(before, after)) for before, after in pairwise(waiting))
 
 
 def cpu_used(before: Thread, after: Thread) -> float | None:

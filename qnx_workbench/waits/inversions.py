@@ -32,7 +32,8 @@ def find_inversions(history: History) -> Iterator[Finding]:
         reported.add(key_of(holder))
         threads = (waiter, holder, rival)
         first, second, third = (
-            f"{history.names.thread(*key_of(each))} at priority {each.priority}" for each in threads
+            f"{history.names.thread(*key_of(each))} at priority {each.priority}{history.names.where(each)}"
+            for each in threads
         )
         through = "a server" if waiter.state in ("SEND", "REPLY") else "a mutex"
         summary = (

@@ -41,7 +41,8 @@ def find_busy_loops(history: History) -> Iterator[Finding]:
             span = f"for {seconds:.1f} s" if seconds else f"in {len(streak)} listings"
             cost = "" if share is None else f", using {share:.0%} of a CPU"
             name = history.names.thread(*key_of(thread))
-            summary = f"Busy loop or long computation: {name} has not blocked {span}{cost}."
+            where = history.names.where(thread)
+            summary = f"Busy loop or long computation: {name} has not blocked {span}{cost}{where}."
             yield make_finding(
                 "busy_loop", summary, [thread], history.now.behind([thread], claimed), confirmed=confirmed
             )

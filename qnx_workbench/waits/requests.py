@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import Thread
-from qnx_workbench.waits.describe import MAX_NAMED, count_of, list_some, tell_wait
-from qnx_workbench.waits.graph import PROCNTO, RUNNABLE, key_of
+from qnx_workbench.waits.describe import MAX_NAMED, count_of, list_some
+from qnx_workbench.waits.graph import PROCNTO, RUNNABLE, Key, key_of
 from qnx_workbench.waits.history import History, make_finding
+from qnx_workbench.waits.whereabouts import tell_threads
 
 
 @dataclass(frozen=True)
@@ -22,18 +23,21 @@ class _Case:
     confirmed: bool = False
 
 
-def find_unanswered(history: History, pids: Collection[int] | None) -> Iterator[Finding]:
+def find_unanswered(
+    history: History, pids: Collection[int] | None, deadlocked: Collection[Key]
+) -> Iterator[Finding]:
+    """Leaves out the clients that are `deadlocked`, or behind a deadlock."""
     graph = history.now
     clients_of: dict[int, list[Thread]] = defaultdict(list)
     for thread in graph.blocked:
         awaited = thread.waits_for
-        if awaited and awaited.tid is None and awaited.pid != PROCNTO and key_of(thread) not in graph.stuck:
+        if awaited and awaited.tid is None and awaited.pid != PROCNTO and key_of(thread) not in deadlocked:
             clients_of[awaited.pid].append(thread)
     for pid, clients in clients_of.items():
         if not (server := graph.processes.get(pid)):
             continue
         # With too few samples to tell who stays, only the server's own state can be evidence.
-        held = [each for each in clients if history.has_stood_still(each) or not history.recent()]
+        held = [each for each in clients if history.stays(each)]
         case = (
             _halted(server, clients, held, history)
             or _not_receiving(server, held, history)
@@ -71,15 +75,17 @@ def _not_receiving(server: list[Thread], held: list[Thread], history: History) -
     sending = [each for each in held if each.state == "SEND" and (each.cpu_time_s is not None or not at_work)]
     if not sending:
         return None
-    busy = calling_back or [each for each in server if each.state not in ("RECEIVE", "JOIN")] or server
-    name = history.names.thread(*key_of(busy[0]), within=busy[0].pid)
+    workers = history.now.workers(server[0].pid)
+    busy = calling_back or [each for each in workers if each.state != "RECEIVE"] or workers
     confirmed = all(
         history.has_stood_still(each)
         and each.cpu_time_s is not None
         and each.state not in (*RUNNABLE, "NANOSLEEP")
         for each in (*sending, *server)
     )
-    reason = f"no thread receives on that channel, and {name} {tell_wait(busy[0], history.names)}"
+    reason = (
+        f"no thread receives on that channel, and {tell_threads(busy, history.names, within=busy[0].pid)}"
+    )
     return _Case(reason, busy, sending, confirmed)
 
 

@@ -7,17 +7,19 @@ from collections.abc import Collection
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.logs.query import LogFilter
 from qnx_workbench.model.crashes import ThreadStack
-from qnx_workbench.model.diagnosis import Finding
+from qnx_workbench.model.diagnosis import Finding, ThreadId
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.inspection import LiveDiagnosis
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.protocol import Pids
 from qnx_workbench.targets.target import Target
-from qnx_workbench.waits.findings import diagnose, find
+from qnx_workbench.waits.findings import diagnose, find, pick_suspects
+from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.log_search import search_log
 from qnx_workbench.workflows.processes import confine, report_processes, select
+from qnx_workbench.workflows.wait_places import find_places
 
 SAMPLES = 5
 SAMPLE_PAUSE_S = 0.3
@@ -34,11 +36,16 @@ async def diagnose_live(
 ) -> LiveDiagnosis:
     async with bench.targets.using(target_name, "diagnose") as target:
         samples, pids = await _take_samples(bench, target, pid, name, by_agent)
-        findings = await asyncio.to_thread(find, samples, pids=pids)
+        releasers = Releasers(samples[-1])
+        programs = [releasers.with_descendants(each) for each in pids or bench.runs.started_pids(target_name)]
+        findings = await asyncio.to_thread(find, samples, pids=pids, programs=programs)
         concerned = _concerned(findings, pids)
-        taken, unseen = await _take_stacks(bench, target, concerned) if stacks else (None, [])
+        suspects = await asyncio.to_thread(pick_suspects, samples, concerned) if stacks else set()
+        taken, unseen = await _take_stacks(bench, target, concerned, suspects) if stacks else (None, [])
         facts = await target.platform.describe()
-    diagnosis = await asyncio.to_thread(diagnose, samples, pids=pids, stacks=taken)
+    diagnosis = await asyncio.to_thread(
+        diagnose, samples, pids=pids, programs=programs, places=find_places(taken or ())
+    )
     errors: tuple[LogEntry, ...] = ()
     try:
         errors = await _recent_errors(bench, target_name, concerned if pids else None)
@@ -59,7 +66,7 @@ async def diagnose_live(
         recent_errors=errors,
         free_bytes=facts.free_bytes,
         total_bytes=facts.total_bytes,
-        stacks=diagnosis.stacks,
+        stacks=taken,
     )
 
 
@@ -73,8 +80,15 @@ async def _take_samples(
         return confine(bench, target.name, sample, by_agent=by_agent)
 
     pids = None
+    descriptors_of: Pids = "all"
     if pid is not None or name:
-        pids = {each.pid for each in select(await take(()), name=name, pid=pid)}
+        first = await take(())
+        pids = {each.pid for each in select(first, name=name, pid=pid)}
+        # Any process may hold the other end of a pipe.
+        on_pipes = any(
+            each.awaited and each.awaited.kind != "memory" for each in first.threads if each.pid in pids
+        )
+        descriptors_of = "all" if on_pipes or len(pids) > MAX_PROCESSES else pids
         if not pids:
             wanted = (f" named like {name!r}" if name else "") + ("" if pid is None else f" with pid {pid}")
             message = f"No process{wanted} can be seen on {target.name}."
@@ -86,7 +100,7 @@ async def _take_samples(
     for number in range(SAMPLES):
         report_progress(f"Sampling threads, {number + 1} of {SAMPLES}")
         await asyncio.sleep(SAMPLE_PAUSE_S if number else 0)
-        samples.append(await take(pids if pids and len(pids) <= MAX_PROCESSES else "all"))
+        samples.append(await take(descriptors_of))
     return samples, pids
 
 
@@ -98,14 +112,14 @@ def _concerned(findings: tuple[Finding, ...], pids: Collection[int] | None) -> l
 
 
 async def _take_stacks(
-    bench: Bench, target: Target, pids: list[int]
+    bench: Bench, target: Target, pids: list[int], suspects: Collection[ThreadId]
 ) -> tuple[tuple[ThreadStack, ...] | None, list[str]]:
     from qnx_workbench.workflows.run_stacks import take_stacks
 
     if not pids:
         return None, ["Stacks: there is no finding, so name a process with pid or name."]
     try:
-        return await take_stacks(bench, target, pids), []
+        return await take_stacks(bench, target, pids, suspects)
     except WorkbenchError as error:
         return None, [f"Stacks: {error.message} {error.hint}"]
 

@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Literal
 
 from qnx_workbench.model.crashes import ThreadStack
@@ -16,9 +15,13 @@ from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.linux.scan import parse_scan
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.live import SAMPLE_TIMEOUT_S, Run
-from qnx_workbench.waits.findings import diagnose, find
-from qnx_workbench.waits.history import CONFIRMING_SAMPLES
+from qnx_workbench.waits.all_blocked import find_standstill
+from qnx_workbench.waits.describe import count_of
+from qnx_workbench.waits.findings import Overrun, diagnose, find, pick_suspects
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History
 from qnx_workbench.waits.loops import MIN_LOOP_S
+from qnx_workbench.workflows.run_progress import Progress
+from qnx_workbench.workflows.wait_places import find_places
 
 MAX_SAMPLES = 40
 LONGEST_PERIOD_S = 5.0
@@ -30,6 +33,9 @@ MAX_OVERTIME_S = MIN_LOOP_S + 0.3
 MANY_ON_ONE_PATH = 32
 MAX_ADOPTED = 64
 MAX_EQUAL_STACKS = 2
+# The runner lists no more of one run.
+MAX_SCANNED_PROCESSES = 256
+_FINAL = ("deadlock", "all_blocked")
 
 Verdict = Literal["ended", "timeout", "deadlock"]
 
@@ -42,6 +48,8 @@ class Observer:
         self._samples: list[SystemSample] = []
         self._families = {run.id: {run.record.pid} if run.record.pid else set() for run in self._runs}
         self._problem: str | None = None
+        self._progress = Progress(main)
+        self._crowded = False
 
     @property
     def pids(self) -> set[int]:
@@ -52,25 +60,27 @@ class Observer:
         main, began = self._main, time.monotonic()
         period_s = self._traits.shortest_period_s
         while not await main.wait_until(lambda: main.ended or main.at_deadline, period_s):
+            self._progress.look()
             await self._sample_unless_ended()
-            deadlock = next((each for each in self._findings() if each.kind == "deadlock"), None)
-            if deadlock and main.record.stop_on_deadlock and deadlock.certainty == "confirmed":
+            final = self._final_findings() if main.record.stop_on_deadlock else []
+            if any(each.certainty == "confirmed" for each in final):
                 return "deadlock"
             # Often at first, since most runs are short; a long one is not slowed by it.
             settled_s = max(5 * self._traits.shortest_period_s, (time.monotonic() - began) / 20)
-            awaits_proof = deadlock and main.record.stop_on_deadlock
+            awaits_proof = main.record.stop_on_deadlock and (final or self._stands_still())
             affordable_s = 0 if awaits_proof else self._affordable_period_s()
             period_s = min(2 * period_s, max(min(settled_s, LONGEST_PERIOD_S), affordable_s))
         if not main.at_deadline:
             return "ended"
+        self._progress.look()
         await self._confirm()
-        findings = self._findings() if main.record.stop_on_deadlock else ()
-        deadlocked = any(each.kind == "deadlock" and each.certainty == "confirmed" for each in findings)
-        return "deadlock" if deadlocked else "timeout"
+        final = self._final_findings() if main.record.stop_on_deadlock else []
+        return "deadlock" if any(each.certainty == "confirmed" for each in final) else "timeout"
 
     def suspects(self) -> set[ThreadId]:
+        """The threads whose stacks to read first."""
         self._keep_unasked()
-        return {thread for each in find(self._samples, pids=self.pids) for thread in each.threads}
+        return pick_suspects(self._samples, self.pids)
 
     def explain(
         self, *, hung: bool, stacks: Sequence[ThreadStack], unseen: Sequence[str]
@@ -79,19 +89,33 @@ class Observer:
         self._keep_unasked()
         if not hung and not self._samples:
             return None
+        diagnosis = diagnose(
+            self._samples,
+            pids=self.pids,
+            programs=self._programs,
+            places=find_places(stacks),
+            overrun=Overrun(printing=self._progress.is_printing()) if hung else None,
+        )
         if stacks:
             stacks, left_out = self._thin_out(stacks)
             unseen = [*unseen, *left_out]
-        diagnosis = diagnose(self._samples, pids=self.pids, stacks=stacks or None)
+        if self._crowded:
+            unseen = [*unseen, f"The processes of a run after the first {MAX_SCANNED_PROCESSES}."]
         findings = [each for each in diagnosis.findings if hung or _matters_afterwards(each)]
         if not any(each.kind == "descriptor_leak" for each in findings):
             findings += self._hoards()
         if not hung and not findings:
             return None
-        keeps_summary = not findings or (diagnosis.findings and findings[0] is diagnosis.findings[0])
-        return replace(
-            diagnosis,
-            summary=diagnosis.summary if keeps_summary else findings[0].summary,
+        first = findings[0].summary if findings else ""
+        if hung:
+            summary = diagnosis.summary if first in diagnosis.summary else f"{diagnosis.summary} {first}"
+        else:
+            # Where its threads last waited says nothing about a program that has ended.
+            summary = first + (f" {count_of(len(findings) - 1, 'more finding')}." if findings[1:] else "")
+        return Diagnosis(
+            summary=summary,
+            next_step=diagnosis.next_step if hung or findings[0].kind in _FINAL else None,
+            stacks=tuple(stacks) or None,
             findings=tuple(findings),
             unseen=(*diagnosis.unseen, *unseen, *filter(None, [self._problem])),
         )
@@ -108,18 +132,22 @@ class Observer:
 
     def _thin_out(self, stacks: Sequence[ThreadStack]) -> tuple[list[ThreadStack], list[str]]:
         """A pool's idle threads would fill the result with one stack. Also says what is missing."""
-        suspects, copies, kept = self.suspects(), Counter[object](), []
+        suspects = {thread for each in find(self._samples, pids=self.pids) for thread in each.threads}
+        copies, kept = Counter[object](), []
         for stack in stacks:
             copies[shape := (stack.pid, *(frame.address for frame in stack.frames))] += 1
             if copies[shape] <= MAX_EQUAL_STACKS or ThreadId(stack.pid or 0, stack.tid or 0) in suspects:
                 kept.append(stack)
+        listed = self._samples[-1].threads if self._samples else ()
         dumped = {stack.pid for stack in stacks}
-        threads = sum(each.pid in dumped for each in self._samples[-1].threads) if self._samples else 0
+        threads = sum(each.pid in dumped and each.state != "DEAD" for each in listed)
         notes = []
         if repeats := len(stacks) - len(kept):
-            notes.append(f"The stacks of {repeats} threads, each the same as one that is shown.")
+            notes.append(f"The stacks of {count_of(repeats, 'thread')}, each the same as one that is shown.")
         if threads > len(stacks):
-            notes.append(f"The stacks of {threads - len(stacks)} threads, which had ended or were too many.")
+            notes.append(
+                f"The stacks of {count_of(threads - len(stacks), 'thread')}, ended or too many to read."
+            )
         return kept, notes
 
     def _affordable_period_s(self) -> float:
@@ -127,19 +155,35 @@ class Observer:
         threads = sum(each.pid in pids for each in self._samples[-1].threads) if self._samples else 0
         return min(threads * PERIOD_PER_THREAD_S, LONGEST_CROWDED_PERIOD_S)
 
-    def _findings(self) -> tuple[Finding, ...]:
-        return find(self._samples[-2 * CONFIRMING_SAMPLES :], pids=self.pids)
+    @property
+    def _programs(self) -> list[set[int]]:
+        """A service that is idle is no hang, so only the program with its children is tried for one."""
+        return [] if self._crowded else [self._families[self._main.id]]
+
+    def _final_findings(self) -> list[Finding]:
+        findings = find(self._samples[-2 * CONFIRMING_SAMPLES :], pids=self.pids, programs=self._programs)
+        return [each for each in findings if each.kind in _FINAL]
+
+    def _stands_still(self) -> bool:
+        """Whether more samples like the last would show that all its threads are blocked."""
+        if not self._samples or self._crowded:
+            return False
+        standstill = find_standstill(History(self._samples[-1:]), self._families[self._main.id], self.pids)
+        return bool(standstill and not standstill.way_out)
 
     async def _confirm(self) -> None:
         """A short deadline may leave too few samples to tell a wait from a deadlock, or work from a loop."""
         until = time.monotonic() + MAX_OVERTIME_S
         for taken in range(1, 100):
             await self._sample_unless_ended()
-            findings = find(self._samples, pids=self.pids)
+            findings = find(self._samples, pids=self.pids, programs=self._programs)
             threads = self._samples[-1].threads if self._samples else ()
-            busy = any(each.pid in self.pids and each.state in ("RUNNING", "READY") for each in threads)
+            busy = not self.pids.isdisjoint(
+                each.pid for each in threads if each.state in ("RUNNING", "READY")
+            )
             young = bool(threads) and self._samples[-1].taken_at - self._samples[0].taken_at < MAX_OVERTIME_S
-            doubtful = taken < CONFIRMING_SAMPLES and (findings or len(self._samples) < CONFIRMING_SAMPLES)
+            suspicious = findings or self._stands_still() or len(self._samples) < CONFIRMING_SAMPLES
+            doubtful = taken < CONFIRMING_SAMPLES and suspicious
             confirmed = any(each.certainty == "confirmed" for each in findings)
             if confirmed or not (doubtful or (busy and young)) or time.monotonic() > until:
                 return
@@ -164,8 +208,7 @@ class Observer:
     async def _take(self) -> SystemSample | None:
         try:
             if self._traits.runner_samples:
-                scans = await asyncio.gather(*(run.scan() for run in self._runs if not run.ended))
-                return parse_scan(b"".join(filter(None, scans))) if scans and scans[-1] else None
+                return await self._scan()
             target = self._main.target
             async with asyncio.timeout(SAMPLE_TIMEOUT_S):
                 return await target.platform.sample(descriptors_of=self.pids) if target else None
@@ -175,18 +218,35 @@ class Observer:
             self._problem = "Some samples: the target was too slow to answer. A busy thread can starve sshd."
         return None
 
+    async def _scan(self) -> SystemSample | None:
+        runs = [run for run in self._runs if not run.ended]
+        scans = await asyncio.gather(*(run.scan() for run in runs))
+        if not (scans and scans[-1]):
+            return None
+        parts = [self._read_scan(run, scan) for run, scan in zip(runs, scans, strict=True) if scan]
+        return SystemSample(
+            taken_at=parts[-1].taken_at,
+            threads=tuple(thread for part in parts for thread in part.threads),
+            processes=tuple(process for part in parts for process in part.processes),
+        )
+
+    def _read_scan(self, run: Run, scan: bytes) -> SystemSample:
+        """All that a runner lists is its run's, even once the first process has gone."""
+        sample = parse_scan(scan)
+        self._families[run.id] |= {each.pid for each in sample.processes}
+        self._crowded |= len(sample.processes) >= MAX_SCANNED_PROCESSES
+        return sample
+
     def _keep_unasked(self) -> None:
         while self._main.unasked_scans:
             with contextlib.suppress(WorkbenchError):
-                self._keep(parse_scan(self._main.unasked_scans.popleft()))
+                self._keep(self._read_scan(self._main, self._main.unasked_scans.popleft()))
 
     def _keep(self, sample: SystemSample) -> None:
         for family in self._families.values():
             while born := {each.pid for each in sample.processes if each.ppid in family} - family:
                 family |= born
-        if self._traits.runner_samples:
-            self._families[self._main.id] |= {each.pid for each in sample.processes} - self.pids
-        if any(each.pid in self.pids for each in sample.threads):
+        if not self.pids.isdisjoint(each.pid for each in sample.threads):
             self._samples.append(sample)
         if len(self._samples) > MAX_SAMPLES:
             # Thinning the older half keeps both the long trend and the last moments.

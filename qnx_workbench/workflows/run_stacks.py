@@ -16,6 +16,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.cores import fetch_core
+from qnx_workbench.runs.endings import STOP_FOR_DEADLOCK
 from qnx_workbench.runs.frames import Frame, read_frame
 from qnx_workbench.runs.live import STACKS_TIMEOUT_S, Run
 from qnx_workbench.targets.target import Target
@@ -58,6 +59,9 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
         await run.order_stop(reason if run is main else "stacks", DUMPING_SIGNAL, DUMPING_GRACE_S)
     if main not in signalled:
         await main.stop(reason)
+    if reason == STOP_FOR_DEADLOCK and main.record.outcome in ("exited", "killed"):
+        # The pause for a dump cuts a blocked write short, on which the program may end by itself.
+        main.update(outcome="deadlock")
     for run in signalled:
         await run.wait_until(lambda run=run: run.ended, 3 * DUMPING_GRACE_S)  # type: ignore[misc]
         dumps.missing = [each for each in dumps.missing if each not in undumped[run]]
@@ -97,20 +101,22 @@ async def read_stacks(
     return tuple(stacks)
 
 
-async def take_stacks(bench: Bench, target: Target, pids: Collection[int]) -> tuple[ThreadStack, ...]:
-    """Of any processes, which go on afterwards. Raises when none can be taken."""
+async def take_stacks(
+    bench: Bench, target: Target, pids: Sequence[int], suspects: Collection[ThreadId] = ()
+) -> tuple[tuple[ThreadStack, ...], list[str]]:
+    """The stacks of any processes, which go on afterwards, and what is missing. Raises if all is."""
     ours = {run.record.pid: run for run in bench.runs.running_on(target.name)}
     folder = f"{target.scratch}/runs/stacks-{secrets.token_hex(6)}"
     dumps = Dumps()
     try:
-        for pid in sorted(pids)[:MAX_PROCESSES]:
+        for pid in pids[:MAX_PROCESSES]:
             if run := ours.get(pid):
                 found = await _dump_run(target, run)
             else:
                 found = await _dump_stranger(target, pid, f"{folder}/{pid}")
             dumps.taken += [each for each in found.taken if each.pid == pid]
             dumps.missing += found.missing
-        stacks = await read_stacks(bench, target, dumps)
+        stacks = await read_stacks(bench, target, dumps, suspects)
     finally:
         if set(pids) - ours.keys():
             with contextlib.suppress(WorkbenchError):
@@ -118,7 +124,9 @@ async def take_stacks(bench: Bench, target: Target, pids: Collection[int]) -> tu
     if not stacks:
         hint = "Run the program with deploy_and_run, or use a login that may debug it (root, or sudo)."
         raise WorkbenchError("core_not_found", " ".join(dumps.missing) or "There is no such process.", hint)
-    return stacks
+    if len(pids) > MAX_PROCESSES:
+        dumps.missing.append(f"The stacks of the processes after the first {MAX_PROCESSES}: ask by pid.")
+    return stacks, dumps.missing
 
 
 async def _dump_run(target: Target, run: Run) -> Dumps:

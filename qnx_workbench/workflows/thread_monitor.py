@@ -12,6 +12,7 @@ from qnx_workbench.model.threads import LiveView, SystemSample
 from qnx_workbench.platforms.protocol import Pids
 from qnx_workbench.targets.target import Target
 from qnx_workbench.waits.findings import find
+from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.processes import started_here
 
@@ -62,7 +63,10 @@ class ThreadMonitor:
             self._descriptors_due = time.monotonic() + ALL_DESCRIPTORS_PERIOD_S / 4
             self._recent.clear()
             self._with_descriptors.clear()
-        pids: Pids = self._bench.runs.started_pids(self._name)
+        started = self._bench.runs.started_pids(self._name)
+        pids: Pids = (
+            started_here(self._bench, self._name, self._recent[-1]) if started and self._recent else started
+        )
         if target.kind != "local" and time.monotonic() >= self._descriptors_due:
             pids, self._descriptors_due = "all", time.monotonic() + ALL_DESCRIPTORS_PERIOD_S
         sample = await target.platform.sample(descriptors_of=pids)
@@ -71,10 +75,16 @@ class ThreadMonitor:
             firsts = {thread.pid: thread for thread in reversed(sample.threads)}
             self._with_descriptors.append(replace(sample, threads=tuple(firsts.values())))
         history = self.history(target)
+        releasers = Releasers(sample)
+        programs = [releasers.with_descendants(pid) for pid in started]
         if sum(1 for thread in sample.threads if thread.waits_for) >= _IN_THREAD_FROM_WAITS:
-            findings = await asyncio.to_thread(find, history)
+            findings = await asyncio.to_thread(find, history, programs=programs)
         else:
-            findings = find(history)
+            findings = find(history, programs=programs)
+        # Where time limits cannot be seen, an idle program looks blocked, and is no alarm.
+        findings = tuple(
+            each for each in findings if each.kind != "all_blocked" or each.certainty == "confirmed"
+        )
         living = {process.pid for process in sample.processes}
         findings = tuple(each for each in findings if all(one.pid in living for one in each.threads))
         if findings and target.kind == "local":

@@ -2,11 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from qnx_workbench.model.crashes import Frame, ThreadStack
 from qnx_workbench.model.threads import Descriptor
-from qnx_workbench.waits.describe import Names, describe_wait
+from qnx_workbench.waits.describe import Names, Place, describe_wait
 from qnx_workbench.waits.drawing import draw_findings
-from qnx_workbench.waits.findings import diagnose, find
+from qnx_workbench.waits.findings import Overrun, diagnose, find
 from tests.support.listings import CROSSED_LOCKS, SYSTEM, ids, sample
 
 
@@ -40,7 +39,7 @@ def test_a_deadlock_inside_one_process_through_its_own_channel():
     assert (ids(finding.threads), ids(finding.waiting)) == ([(70, 2), (70, 3)], [(70, 1), (80, 1)])
 
 
-@pytest.mark.parametrize("spare", ["RECEIVE 1", "READY", "RUNNING", "NANOSLEEP", "CONDVAR (0x40)"])
+@pytest.mark.parametrize("spare", ["RECEIVE 1", "READY", "RUNNING", "CONDVAR (0x40)"])
 def test_a_server_with_a_free_thread_is_not_deadlocked(spare):
     samples = steady("70 1 a 10r REPLY 80", "80 1 b 10r REPLY 70", f"80 2 b 10r {spare}")
     assert "deadlock" not in [each.kind for each in find(samples)]
@@ -54,7 +53,100 @@ def test_a_dead_thread_frees_nobody():
 
 def test_a_cycle_beside_a_thread_that_only_takes_signals_is_not_passed_over():
     samples = steady("70 1 a 10r SEND 80", "80 1 b 10r SIGWAITINFO", "80 2 b 10r REPLY 70", count=1)
-    assert verdicts(samples) == [("unanswered_request", "possible")]
+    assert verdicts(samples) == [("deadlock", "possible")]
+
+
+@pytest.mark.parametrize("bystanders", [["SIGWAITINFO"], ["NANOSLEEP"], ["SIGSUSPEND", "JOIN 3"]])
+def test_a_bystander_lowers_the_certainty_of_a_cycle_but_does_not_clear_it(bystanders):
+    cycle = ("70 1 tickets 10r REPLY 80", "70 2 tickets 10r MUTEX (0x8) 70-01 #0", "80 1 fares 10r REPLY 70")
+    others = (f"70 {tid} tickets 10r {wait}" for tid, wait in enumerate(bystanders, 3))
+    (finding,) = find(steady(*cycle, *others, "90 1 kiosk 10r REPLY 70", cpu={}))
+    assert (finding.kind, finding.certainty) == ("deadlock", "possible")
+    assert (sorted(ids(finding.threads)), ids(finding.waiting)) == ([(70, 1), (70, 2), (80, 1)], [(90, 1)])
+    assert "Only thread 3 of tickets (70)" in finding.summary
+
+
+def test_a_cycle_that_only_an_idle_worker_could_break_is_no_all_clear():
+    diagnosis = diagnose(steady("70 1 a 10r REPLY 80", "80 1 b 10r REPLY 70", "80 2 b 10r CONDVAR (0x40)"))
+    assert diagnosis.findings == () and "Whether thread 2 of b (80) will wake" in diagnosis.unseen[0]
+
+
+CHAIN = (
+    "70 1 maps 10r JOIN 2",
+    "70 2 maps 10r REPLY 80",
+    "70 3 maps 10r MUTEX (0x8) 70-02 #1",
+    "70 4 maps 10r MUTEX (0x10) 70-03 #1",
+    "80 1 hmi 10r SIGWAITINFO",
+    "80 2 hmi 10r MUTEX (0x18) 80-03 #1",
+    "80 3 hmi 10r CONDVAR (0x20)",
+)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_summary_leads_with_the_end_of_a_chain(count):
+    diagnosis = diagnose(steady(*CHAIN, count=count))
+    assert diagnosis.findings == ()
+    assert diagnosis.summary == (
+        "5 threads of 2 processes are held up behind thread 3 of hmi (80), "
+        "which holds a mutex while it waits on a condition variable (CONDVAR)."
+    )
+
+
+def test_a_finding_elsewhere_does_not_hide_a_chain():
+    summary = diagnose(steady(*CHAIN, *CROSSED_LOCKS)).summary
+    assert summary.startswith("Deadlock in mixer") and "behind thread 3 of hmi (80)" in summary
+
+
+def test_a_client_is_not_put_behind_one_worker_while_another_is_free():
+    summary = diagnose(steady(*CHAIN, "80 4 hmi 10r RECEIVE 1")).summary
+    assert "Thread 2 of hmi (80) is held up behind thread 3" in summary
+    assert "behind thread 2 of maps (70), which holds a mutex while it waits for a reply from hmi" in summary
+
+
+def test_a_busy_pool_is_explained_by_its_workers_and_not_by_its_idle_main_thread():
+    pool = [f"70 {tid} can 10r REPLY 12290" for tid in (2, 3, 4)]
+    (finding,) = find(steady("70 1 can 10r SIGWAITINFO", *pool, "80 1 lights 10r SEND 70"))
+    assert finding.summary.endswith("threads 2, 3 and 4 wait for a reply from devc-pty (12290).")
+    assert ids(finding.threads) == [(70, 2), (70, 3), (70, 4)]
+
+
+def test_an_owner_that_is_listed_as_dead_has_ended_even_in_an_excerpt():
+    rows = ("70 1 spooler 10r MUTEX (0x8) 70-02 #0", "70 2 spooler 10r DEAD")
+    (finding,) = find([replace(each, excerpt=True) for each in steady(*rows)])
+    assert (finding.kind, finding.certainty) == ("deadlock", "confirmed") and "owner ended" in finding.summary
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        ("70 2 a 10r CONDVAR (0x40)", [("all_blocked", "possible")]),
+        ("70 2 a 10r SEM 291a6941d8", [("all_blocked", "possible")]),
+        ("70 2 a 10r REPLY 12290", []),
+        ("70 2 a 10r REPLY 1", []),
+        ("70 2 a 10r RECEIVE 1", []),
+        ("70 2 a 10r NANOSLEEP", []),
+        ("70 2 a 10r SIGWAITINFO", []),
+        ("70 2 a 10r INTR", []),
+    ],
+)
+def test_pidin_shows_no_time_limits_so_all_blocked_is_at_most_possible(other, expected):
+    samples = steady("70 1 a 10r JOIN 2", other, "80 1 service 10r RECEIVE 1", cpu={})
+    assert verdicts(samples, pids={70, 80}, programs=[{70}]) == expected
+    assert verdicts(samples) == []
+
+
+def test_a_thread_that_runs_between_samples_is_not_blocked():
+    samples = [sample("70 1 a 10r CONDVAR (0x40)", at=at, cpu={(70, 1): at / 10000}) for at in (1, 2, 3)]
+    assert verdicts(samples, pids={70}, programs=[{70}]) == []
+
+
+@pytest.mark.parametrize(
+    "wait", ["CONDVAR (0x{tid:x}0)", "MUTEX (0x{tid:x}0) 70-{next:02} #0", "REPLY 5{tid}"]
+)
+def test_the_summary_of_two_thousand_threads_is_short(wait):
+    rows = [f"70 {tid} a 10r {wait.format(tid=tid, next=tid + 1)}" for tid in range(1, 2000)]
+    summary = diagnose(steady(*rows, "70 2000 a 10r NANOSLEEP"), pids={70}, overrun=Overrun()).summary
+    assert summary.startswith("In a (70), ") and len(summary) < 600
 
 
 def test_long_replies_and_procnto_waiting_on_itself_are_healthy():
@@ -157,16 +249,8 @@ def test_a_wait_that_leads_out_of_sight_is_no_all_clear(row):
 
 
 def test_stacks_add_the_users_source_line():
-    def frame(function, file, own):
-        return Frame(
-            level=0, function=function, file=file, line=31, address=None, library=None, user_code=own
-        )
-
-    frames = (frame("lll_lock", "lock.c", False), frame("pour", "/src/mixer.c", True))
-    stack = ThreadStack(
-        id="2", target_id="", name=None, state=None, faulting=False, frames=frames, pid=41007, tid=2
-    )
-    assert "thread 2 is in pour at mixer.c:31" in diagnose(steady(*CROSSED_LOCKS), stacks=[stack]).summary
+    summary = diagnose(steady(*CROSSED_LOCKS), places={(41007, 2): Place(line="pour at mixer.c:31")}).summary
+    assert "thread 2 waits for a mutex held by thread 3, in pour at mixer.c:31;" in summary
 
 
 def test_waits_are_told_and_drawn_with_names():

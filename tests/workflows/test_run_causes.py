@@ -157,4 +157,4 @@ async def test_a_deadlock_among_many_idle_threads_keeps_its_stack_and_the_result
     result = await run_program(agent, workspace, body, before=before, stop_on_deadlock=True)
     assert result["outcome"] == "deadlock" and "relock at program.c" in result["summary"]
     assert len(result["diagnosis"]["stacks"]) == 4
-    assert "The stacks of 38 threads" in " ".join(result["diagnosis"]["unseen"])
+    assert "The stacks of 60 threads" in " ".join(result["diagnosis"]["unseen"])

@@ -2,17 +2,25 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
+from string import digits
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.threads import Descriptor, Process, SystemSample, Thread, WaitsFor
+from qnx_workbench.model.threads import Awaited, Descriptor, Process, SystemSample, Thread, WaitsFor
+from qnx_workbench.platforms.linux.signals import signal_name
 
-SCAN_VERSION = "1"
+SCAN_VERSIONS = ("1", "2")
+# Faults and the like come from the process or its children, and glibc keeps 32 and 33 for itself.
+_OWN_SIGNALS = {
+    f"SIG{name}" for name in ("ILL", "TRAP", "ABRT", "BUS", "FPE", "SEGV", "PIPE", "CHLD", "SYS", 32, 33)
+}
+_TIMED = {"1": True, "0": False}
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"t": "\t", "n": "\n"}
 
 
 def parse_scan(output: bytes) -> SystemSample:
-    """One sample from the output of `scan_processes`, or from several such outputs joined."""
+    """One sample from the output of `scan_processes`."""
     return ThreadTable().apply(output)
 
 
@@ -22,10 +30,14 @@ class ThreadTable:
     def __init__(self) -> None:
         self._processes: dict[int, Process] = {}
         self._threads: dict[int, dict[int, Thread]] = {}
+        self._interruptions: dict[int, tuple[tuple[str, ...], bool]] = {}
         self._scanned_at = 0.0
+        self._taken_at: float | None = None
         self._busy: set[tuple[int, int]] = set()
 
-    def apply(self, output: bytes) -> SystemSample:
+    def apply(self, output: bytes, taken_at: float | None = None) -> SystemSample:
+        """Times are on the target's clock, unless `taken_at` gives the listing's time on another."""
+        self._taken_at = taken_at
         since, was_busy, self._busy = self._scanned_at, self._busy, set()
         descriptors: dict[int, tuple[Descriptor, ...]] = {}
         foreign = 0
@@ -40,7 +52,8 @@ class ThreadTable:
                 if fields[0] == "D":
                     pairs = zip(fields[2::2], fields[3::2], strict=True)
                     descriptors[int(fields[1])] = tuple(
-                        Descriptor(fd=int(fd), path=path) for fd, path in pairs
+                        Descriptor(fd=int(fd.rstrip("rw")), path=path, access=fd.lstrip(digits) or None)
+                        for fd, path in pairs
                     )
                 elif fields[0] == "end":
                     foreign = int(fields[1])
@@ -54,17 +67,24 @@ class ThreadTable:
                 self._threads[pid][tid] = replace(thread, cpu_percent=0.0)
         return self._sample(descriptors, foreign)
 
+    @property
+    def _now(self) -> float:
+        return self._scanned_at if self._taken_at is None else self._taken_at
+
     def _apply_line(self, fields: list[str], since: float) -> None:
         match fields:
             case ["T", *rest]:
                 self._set_thread(rest, since)
             case ["P", *rest]:
                 self._set_process(rest)
+            case ["W", pid, caught, timer]:
+                self._interruptions[int(pid)] = _name_outside_signals(int(caught, 16)), timer == "1"
             case ["t", pid, tid]:
                 self._threads[int(pid)].pop(int(tid), None)
             case ["p", pid]:
                 del self._processes[int(pid)], self._threads[int(pid)]
-            case ["scan", version, at] if version == SCAN_VERSION:
+                self._interruptions.pop(int(pid), None)
+            case ["scan", version, at] if version in SCAN_VERSIONS:
                 self._scanned_at = float(at)
             case _:
                 raise ValueError(fields[0])
@@ -91,7 +111,8 @@ class ThreadTable:
 
     def _set_thread(self, fields: list[str], since: float) -> None:
         pid, tid = int(fields[0]), int(fields[1])
-        state, priority, policy, cpu_ns, blocks, owner_pid, owner_tid, timed, blocked_on, name = fields[2:]
+        state, priority, policy, cpu_ns, blocks, owner_pid, owner_tid, timed, blocked_on, name = fields[2:12]
+        awaits, seconds_left = fields[12:] or ("", "-1")
         process, threads = self._processes[pid], self._threads[pid]
         before, cpu_time_s, share = threads.get(tid), int(cpu_ns) / 1e9, 0.0
         if since and self._scanned_at > since:
@@ -114,7 +135,10 @@ class ThreadTable:
             cpu_percent=share,
             cpu_time_s=cpu_time_s,
             times_blocked=None if blocks == "-1" else int(blocks),
-            timed=timed == "1" or None,
+            # Version 1 wrote 0 where it did not know.
+            timed=_TIMED.get(timed) if fields[12:] else timed == "1" or None,
+            ends_by=None if seconds_left[0] == "-" else self._now + float(seconds_left),
+            awaited=_read_awaited(awaits) if awaits else None,
         )
         if out_of_order:
             self._threads[pid] = dict(sorted(threads.items()))
@@ -125,16 +149,36 @@ class ThreadTable:
         for pid, process in sorted(self._processes.items()):
             if self._threads[pid]:
                 threads += self._threads[pid].values()
+                if pid in self._interruptions:
+                    signals, timer = self._interruptions[pid]
+                    process = replace(process, handled_signals=signals, may_have_timer=timer)
                 processes.append(
                     replace(process, descriptors=descriptors[pid]) if pid in descriptors else process
                 )
         unseen = (describe_foreign(foreign),) if foreign else ()
         return SystemSample(
-            taken_at=self._scanned_at,
+            taken_at=self._now,
             threads=tuple(threads),
             processes=tuple(processes),
             unseen=unseen,
         )
+
+
+@lru_cache(maxsize=256)
+def _read_awaited(text: str) -> Awaited:
+    match text.split():
+        case ["memory" | "inherited_memory" as kind]:
+            return Awaited(kind)
+        case ["child" | "file_lock" as kind, pid]:
+            return Awaited(kind, pid=int(pid) or None)
+        case ["ends", *ends]:
+            return Awaited("ends", ends=tuple(ends))
+    raise ValueError(text)
+
+
+def _name_outside_signals(mask: int) -> tuple[str, ...]:
+    names = (signal_name(number) for number in range(1, 65) if mask >> (number - 1) & 1)
+    return tuple(name for name in names if name not in _OWN_SIGNALS)
 
 
 def describe_foreign(count: int) -> str:

@@ -5,7 +5,6 @@ import contextlib
 import contextvars
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from qnx_workbench.model.errors import WorkbenchError
@@ -35,9 +34,8 @@ class Scanner:
 
     async def sample(self, descriptors_of: Pids) -> SystemSample:
         pids = descriptors_of if isinstance(descriptors_of, str) else " ".join(map(str, descriptors_of))
-        sample = await self._ask(f"threads {pids}", lambda answer: self._table.apply(answer))
         # A screen tells a sample's age by the host's clock.
-        return replace(sample, taken_at=time.time())
+        return await self._ask(f"threads {pids}", lambda answer: self._table.apply(answer, time.time()))
 
     async def list_files(self, directory: str) -> FileList:
         return await self._ask(f"files {directory}", _read_file_list)

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from qnx_workbench.model.crashes import Frame, SourceLine, ThreadStack
-from qnx_workbench.model.diagnosis import Diagnosis, Finding
+from qnx_workbench.model.diagnosis import NOT_CONFIRMED, Diagnosis, Finding
 from qnx_workbench.tui.lines import Line, Span, at_most, heading, paragraph, wrap
 
 
@@ -65,10 +65,15 @@ def thread_title(stack: ThreadStack) -> str:
 
 
 def diagnosis_lines(diagnosis: Diagnosis, width: int) -> list[Line]:
-    # Where there are findings, the summary only repeats the first.
-    lines = [] if diagnosis.findings else paragraph(diagnosis.summary, width, "bold")
+    lines: list[Line] = []
     for finding in diagnosis.findings:
         lines += [*([[]] if lines else []), *wrap(finding_line(finding), width, 2)]
+    # The summary repeats the first finding, and may add to it.
+    first = diagnosis.findings[0].summary if diagnosis.findings else ""
+    if rest := diagnosis.summary.removeprefix(NOT_CONFIRMED).replace(first, "").strip():
+        lines += [*([[]] if lines else []), *paragraph(rest, width, "" if first else "bold")]
+    if diagnosis.next_step:
+        lines += [[], *wrap([Span("Next: ", "accent"), Span(diagnosis.next_step)], width, 2)]
     for unseen in diagnosis.unseen:
         lines += [[], *wrap([Span("Not seen: ", "warning"), Span(unseen, "muted")], width, 2)]
     for stack in diagnosis.stacks or ():

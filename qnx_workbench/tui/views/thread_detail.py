@@ -12,7 +12,8 @@ from qnx_workbench.tui.lines import Line, Span, cell, heading, labelled, paragra
 from qnx_workbench.tui.sampling import Sampling
 from qnx_workbench.tui.views.view import Document
 from qnx_workbench.tui.words import clock, counted, explained, size
-from qnx_workbench.waits.describe import Names, tell_wait
+from qnx_workbench.waits.describe import Names
+from qnx_workbench.waits.phrases import tell_wait
 
 STATE_STYLES = {
     "RUNNING": "ok bold", "READY": "ok", "MUTEX": "warning", "JOIN": "special", "SEND": "warning",

@@ -16,11 +16,13 @@ from qnx_workbench.tui.views.thread_order import SORT_KEYS, ThreadRow, as_list, 
 from qnx_workbench.tui.views.thread_scope import workspace_pids
 from qnx_workbench.tui.views.view import Document, Handler, KeyedView
 from qnx_workbench.tui.words import age, counted, explained
-from qnx_workbench.waits.describe import Names, describe_wait, tell_wait
+from qnx_workbench.waits.describe import Names, describe_wait
+from qnx_workbench.waits.phrases import tell_wait
 
 _MARK_STYLES = {"+": "ok bold", "-": "error", "~": "muted"}
 _FLAGS = {
     "deadlock": "CYCLE",
+    "all_blocked": "STUCK",
     "priority_inversion": "INVERSION",
     "busy_loop": "SPIN",
     "descriptor_leak": "LEAK",

@@ -1,0 +1,81 @@
+"""Who is at the end of each chain of waits, where the chain is no cycle."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache, partial
+
+from qnx_workbench.model.threads import Thread
+from qnx_workbench.waits.graph import PROCNTO, Key, key_of
+from qnx_workbench.waits.history import History
+from qnx_workbench.waits.phrases import tell_wait
+from qnx_workbench.waits.whereabouts import as_sentence, name_threads, only_process
+
+_LOCKS = {"MUTEX": "a mutex", "RWLOCK_READ": "a read-write lock", "RWLOCK_WRITE": "a read-write lock"}
+
+
+@dataclass(frozen=True)
+class Chain:
+    end: Thread
+    behind: list[Thread]
+    held: str | None
+    """The kind of lock that `end` holds and another waits for."""
+
+
+def find_chains(history: History, pids: Collection[int] | None) -> list[Chain]:
+    """The longest first. Joins and replies alone are what a healthy system shows, and make no chain."""
+    graph = history.now
+    waiters: dict[Key, list[Thread]] = defaultdict(list)
+    clients: dict[int, list[Thread]] = defaultdict(list)
+    links = [thread for thread in graph.blocked if history.stays(thread)]
+    for thread in links:
+        assert thread.waits_for
+        pid, tid = thread.waits_for.pid, thread.waits_for.tid
+        (clients[pid] if tid is None else waiters[pid, tid]).append(thread)
+    # A client is behind a thread only if every worker of its server is.
+    workers = {pid: set(map(key_of, graph.workers(pid))) for pid in clients if pid != PROCNTO}
+    is_open_ended = cache(partial(_is_open_ended, history=history))
+    chains = []
+    for end in graph.sample.threads:
+        if key_of(end) not in waiters and end.pid not in workers:
+            continue
+        if end.state in ("RECEIVE", "DEAD") and key_of(end) not in waiters:
+            continue
+        if end.waits_for and (end.waits_for.tid is not None or not is_open_ended(end.waits_for.pid)):
+            continue
+        found, reached = [end], dict[int, int]()
+        for thread in found:
+            found += waiters.get(key_of(thread), ())
+            if key_of(thread) in workers.get(thread.pid, ()):
+                reached[thread.pid] = reached.get(thread.pid, 0) + 1
+                if reached[thread.pid] == len(workers[thread.pid]):
+                    found += [each for each in clients[thread.pid] if each is not end]
+        behind = found[1:]
+        asked = pids is None or any(each.pid in pids for each in found)
+        if asked and any(each.state in (*_LOCKS, "SEND") for each in behind):
+            held = next(
+                (_LOCKS[each.state] for each in waiters.get(key_of(end), ()) if each.state in _LOCKS), None
+            )
+            chains.append(Chain(end, behind, held))
+    return sorted(chains, key=lambda chain: -len(chain.behind))
+
+
+def tell_chain(chain: Chain, history: History, *, end_is_told: bool) -> str:
+    names, end = history.names, chain.end
+    within = only_process([end, *chain.behind]) if end_is_told else None
+    behind = (
+        f"{name_threads(chain.behind, names, within)} {'is' if len(chain.behind) == 1 else 'are'} held up"
+    )
+    clause = f"{behind} behind {names.thread(*key_of(end), within=within)}"
+    if end_is_told:
+        return as_sentence(clause)
+    holding = f"holds {chain.held} while it " if chain.held else ""
+    return as_sentence(f"{clause}, which {holding}{tell_wait(end, names)}{names.where(end)}")
+
+
+def _is_open_ended(pid: int, history: History) -> bool:
+    """Whether a chain ends at the client of this server, as no one thread of it is known to be at work."""
+    workers = history.now.workers(pid)
+    if pid == PROCNTO or not workers:
+        return True
+    return any(each.state == "RECEIVE" for each in workers) or sum(not each.waits_for for each in workers) > 1

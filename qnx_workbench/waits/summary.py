@@ -1,0 +1,95 @@
+"""A diagnosis in a few sentences: what is proved, where threads wait, and who is at the end of a chain."""
+
+from collections.abc import Collection
+
+from qnx_workbench.model.diagnosis import NOT_CONFIRMED, Finding
+from qnx_workbench.model.threads import Thread
+from qnx_workbench.waits.advice import Hang
+from qnx_workbench.waits.chains import tell_chain
+from qnx_workbench.waits.describe import count_of
+from qnx_workbench.waits.graph import BYSTANDING, RUNNABLE, key_of
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History
+from qnx_workbench.waits.whereabouts import MAX_CHARACTERS, as_sentence, only_process, tell_threads
+
+MAX_CHAINS = 2
+_LEAST_ROOM = 100
+
+
+def summarise(hang: Hang, remark: str | None, *, partly_unseen: bool) -> str:
+    findings = hang.findings
+    first = findings[0] if findings else None
+    found = ("" if first.certainty == "confirmed" else NOT_CONFIRMED) + first.summary if first else None
+    if first and first.kind != "descriptor_leak":
+        sentences = [found, remark, _tell_others(hang, first)]
+    elif hang.is_one_program:
+        sentences = [*_tell_program(hang), remark, found]
+    else:
+        sentences = [found, *_tell_system(hang)]
+    if len(findings) > 1:
+        sentences.append(f"{count_of(len(findings) - 1, 'more finding')}.")
+    if not findings and not hang.timed_out and not hang.chains:
+        sentences.append(_tell_what_was_sought(len(hang.history.samples)))
+    if not findings and partly_unseen:
+        sentences.append("Not everything could be seen.")
+    return " ".join(filter(None, sentences))
+
+
+def in_telling_order(threads: list[Thread], program: Collection[int], history: History) -> list[Thread]:
+    """The program's first thread, then those that hold others up or do something, and bystanders last."""
+    graph = history.now
+    awaited = {(each.waits_for.pid, each.waits_for.tid) for each in graph.blocked if each.waits_for}
+    parents = {each.pid: each.ppid for each in graph.sample.processes}
+    first = min(
+        threads,
+        key=lambda each: (each.pid not in program, parents.get(each.pid) in program, each.tid != each.pid),
+        default=None,
+    )
+
+    def rank(thread: Thread) -> tuple[bool, ...]:
+        place = history.names.place(thread)
+        ends_a_chain = key_of(thread) in awaited and not thread.waits_for
+        telling = ends_a_chain or thread.state in (*RUNNABLE, "STOPPED") or (place and place.phase)
+        idle = thread.pid not in program, thread.state in BYSTANDING
+        return thread is not first, not telling, not thread.waits_for, *idle
+
+    return sorted(threads, key=rank)
+
+
+def _tell_others(hang: Hang, finding: Finding) -> str | None:
+    """The longest chain that the finding leaves out, or else where the program's other threads are."""
+    causes = {(each.pid, each.tid) for each in finding.threads}
+    if chain := next((each for each in hang.chains if key_of(each.end) not in causes), None):
+        return tell_chain(chain, hang.history, end_is_told=False) if finding.kind != "all_blocked" else None
+    others = [each for each in hang.threads if key_of(each) not in causes]
+    room = MAX_CHARACTERS - len(finding.summary)
+    if not (hang.is_one_program and others and room >= _LEAST_ROOM):
+        return None
+    within = only_process(hang.threads)
+    return f"Meanwhile {tell_threads(others, hang.history.names, within=within, room=room, at_least=1)}."
+
+
+def _tell_program(hang: Hang) -> list[str]:
+    names, within = hang.history.names, only_process(hang.threads)
+    clauses = tell_threads(hang.threads, names, within=within)
+    told = [f"In {names.process(within)}, {clauses}." if within else as_sentence(clauses)]
+    for chain in hang.chains[:1]:
+        end_is_told = chain.end in hang.threads[:2] and within is not None
+        told.append(tell_chain(chain, hang.history, end_is_told=end_is_told))
+    return told
+
+
+def _tell_system(hang: Hang) -> list[str]:
+    told = [tell_chain(chain, hang.history, end_is_told=False) for chain in hang.chains[:MAX_CHAINS]]
+    if len(hang.chains) > MAX_CHAINS:
+        told.append(f"{count_of(len(hang.chains) - MAX_CHAINS, 'more chain')} of waits.")
+    if told or hang.findings:
+        return told
+    processes = count_of(len({each.pid for each in hang.threads}), "process")
+    return [f"Saw {count_of(len(hang.threads), 'thread')} of {processes}."]
+
+
+def _tell_what_was_sought(samples: int) -> str:
+    sought = "deadlock or priority inversion"
+    if samples >= CONFIRMING_SAMPLES:
+        sought = "deadlock, priority inversion, unanswered request or busy loop"
+    return f"Found no {sought} in {count_of(samples, 'sample')}."

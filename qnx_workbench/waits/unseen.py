@@ -1,0 +1,53 @@
+"""Waits that lead out of sight."""
+
+import re
+from itertools import islice
+
+from qnx_workbench.model.threads import Thread
+from qnx_workbench.waits.deadlocks import find_knots_past
+from qnx_workbench.waits.describe import MAX_NAMED, Names, list_some
+from qnx_workbench.waits.graph import BYSTANDING, PROCNTO, key_of
+from qnx_workbench.waits.history import History
+from qnx_workbench.waits.whereabouts import tell_threads
+
+_LOCKS = ("MUTEX", "MUTEX?", "RWLOCK_READ", "RWLOCK_WRITE", "MUON_MUTEX")
+_OWNERLESS = ("CONDVAR", "SEM")
+
+
+def list_unseen_waits(threads: list[Thread], history: History) -> list[str]:
+    """A note on each kind of them, since any could be part of a deadlock."""
+    graph, names = history.now, history.names
+
+    def some(those: list[Thread]) -> str:
+        return list_some([names.thread(*key_of(each)) for each in those[:3]], len(those))
+
+    notes = []
+    if ownerless := [each for each in threads if _awaits_a_lock(each, names) and not each.waits_for]:
+        notes.append(f"Who holds the locks awaited by {some(ownerless)}.")
+    if futexes := [
+        each for each in threads if each.state == "FUTEX" and not each.timed and not names.place(each)
+    ]:
+        notes.append(f"What kind of wait, perhaps for a lock that records no owner, holds {some(futexes)}.")
+    if hidden := [each for each in threads if each.state == "BLOCKED"]:
+        notes.append(f"The waits of {some(hidden)}, which the kernel does not show to this user.")
+    if nameless := [each for each in threads if each.state in ("SEND", "JOIN") and not each.waits_for]:
+        notes.append(f"Whom these wait for: {some(nameless)}.")
+    awaited = {each.waits_for.pid for each in threads if each.waits_for}
+    if unlisted := sorted(awaited - graph.processes.keys() - {PROCNTO}):
+        listed = list_some([str(pid) for pid in unlisted[:MAX_NAMED]], len(unlisted))
+        notes.append(f"Processes that threads wait for but that are not listed: {listed}.")
+    asked = set(map(key_of, threads))
+    for knot, others in islice(find_knots_past(history, (*BYSTANDING, *_OWNERLESS)), MAX_NAMED):
+        waiting = [each for each in others if each.state in _OWNERLESS]
+        if waiting and not asked.isdisjoint(map(key_of, knot.threads)):
+            cycle = tell_threads(knot.threads, names)
+            notes.append(
+                f"Whether {some(waiting)} will wake and answer. If not, this is a deadlock: {cycle}."
+            )
+    return notes
+
+
+def _awaits_a_lock(thread: Thread, names: Names) -> bool:
+    if thread.state != "FUTEX" or not (place := names.place(thread)):
+        return thread.state in _LOCKS
+    return not any(re.search("future|cond_|sem_|barrier|latch|join", call) for call in place.calls)

@@ -1,0 +1,110 @@
+"""Where threads wait and on what, in few words however many they are."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from qnx_workbench.model.threads import Thread
+from qnx_workbench.waits.describe import MAX_NAMED, Names, count_of, tell_duration
+from qnx_workbench.waits.phrases import in_singular, phrase_wait, refine_phrase
+
+MAX_CHARACTERS = 420
+_MAX_NUMBERED = 3
+
+
+@dataclass(frozen=True)
+class _Group:
+    threads: list[Thread]
+    phrase: str
+    where: str
+
+
+def tell_threads(
+    threads: Sequence[Thread],
+    names: Names,
+    *,
+    within: int | None = None,
+    room: int = MAX_CHARACTERS,
+    at_least: int = 3,
+) -> str:
+    """A clause for each group that waits alike in one place, in the order given, as far as `room` goes."""
+    clauses: list[str] = []
+    untold = len(threads)
+    for group in _group(threads, names)[:MAX_NAMED]:
+        clause = _tell_group(group, names, within)
+        if len(clauses) >= at_least and sum(map(len, clauses)) + len(clause) > room:
+            break
+        clauses.append(clause)
+        untold -= len(group.threads)
+    return "; ".join(clauses) + (f"; and {count_of(untold, 'more thread')}" if untold else "")
+
+
+def only_process(threads: Iterable[Thread]) -> int | None:
+    pids = {thread.pid for thread in threads}
+    return pids.pop() if len(pids) == 1 else None
+
+
+def pick_examples(threads: Iterable[Thread], names: Names) -> list[Thread]:
+    """The first thread of each kind of wait, then of each object waited on. Their stacks tell the most."""
+    kinds: dict[object, Thread] = {}
+    objects: dict[object, Thread] = {}
+    for thread in threads:
+        kinds.setdefault((thread.pid, phrase_wait(thread, names)), thread)
+        objects.setdefault((thread.pid, thread.state, thread.blocked_on), thread)
+    return list({(each.pid, each.tid): each for each in (*kinds.values(), *objects.values())}.values())
+
+
+def _group(threads: Sequence[Thread], names: Names) -> list[_Group]:
+    alike: dict[str, list[Thread]] = defaultdict(list)
+    for thread in threads:
+        alike[phrase_wait(thread, names)].append(thread)
+    groups = []
+    for phrase, members in alike.items():
+        by_place: dict[tuple[str, str], list[Thread]] = defaultdict(list)
+        for thread in filter(names.place, members):
+            by_place[refine_phrase(phrase, thread, names), names.where(thread)].append(thread)
+        unread = [thread for thread in members if not names.place(thread)]
+        if unread and by_place:
+            # Only so many stacks are read. The others are counted with the commonest, but given no place.
+            commonest = max(by_place, key=lambda place: len(by_place[place]))
+            if commonest[1] and len(read := by_place[commonest]) > _MAX_NUMBERED:
+                del by_place[commonest]
+                groups.append(
+                    _Group(read + unread, phrase, f", at least {len(read)} of them{commonest[1][1:]}")
+                )
+                unread = []
+        groups += [_Group(those, *place) for place, those in by_place.items()]
+        groups += [_Group(unread, phrase, "")] if unread else []
+    order = {id(thread): index for index, thread in enumerate(threads)}
+    return sorted(groups, key=lambda group: order[id(group.threads[0])])
+
+
+def _tell_group(group: _Group, names: Names, within: int | None) -> str:
+    threads, limit = group.threads, ""
+    if all(ends := [thread.ends_by or 0 for thread in threads]):
+        limit = f" for up to {tell_duration(max(0, max(ends) - names.sample.taken_at))}"
+    if len(threads) == 1:
+        return f"{name_threads(threads, names, within)} {in_singular(group.phrase)}{limit}{group.where}"
+    return f"{name_threads(threads, names, within)} {group.phrase}{limit}{group.where}"
+
+
+def name_threads(threads: Sequence[Thread], names: Names, within: int | None = None) -> str:
+    """One by its name, a few by their numbers, and more by their count."""
+    pid = only_process(threads)
+    if pid is None:
+        return f"{len(threads)} threads of {len({thread.pid for thread in threads})} processes"
+    if len(threads) == 1 and pid != within and names.is_alone(threads[0]):
+        return names.process(pid)
+    if len(threads) == 1:
+        return names.thread(pid, threads[0].tid, within=within)
+    *firsts, last = sorted(thread.tid for thread in threads)
+    few = len(threads) <= _MAX_NUMBERED
+    subject = f"threads {', '.join(map(str, firsts))} and {last}" if few else f"{len(threads)} threads"
+    return subject if pid == within else f"{subject} of {names.process(pid)}"
+
+
+def as_sentence(clause: str) -> str:
+    """A name keeps its case."""
+    return (
+        clause[0].upper() + clause[1:] if clause.startswith(("the main ", "thread ", "threads ")) else clause
+    ) + "."
