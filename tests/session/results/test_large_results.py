@@ -231,3 +231,26 @@ async def test_the_person_gets_everything_in_the_same_order(person_at_screen, pr
     run = await person_at_screen.call("deploy_and_run", LOCAL | {"source": source})
     assert ("omitted" in run, len(run["stdout"] + run.get("stdout_tail", ""))) == (False, 60000)
     assert list(run).index("crash") < list(run).index("next_step") < list(run).index("stdout")
+
+
+async def test_a_background_call_fits_and_names_the_output_of_its_services(fitted, agent_in, project):
+    flood = 'for (int line = 0; line < 800; line++) printf("line %d\\n", line); puts("ready"); pause();'
+    service = {"source": write_program(project, flood, "server"), "ready": {"output": "ready"}}
+    run = LOCAL | {"source": write_program(project, "return 0;"), "services": [service] * 8}
+    started = await fitted("deploy_and_run", **run, background=True)
+    result = (await fitted("operation", id=started["id"], wait_s=60))["result"]
+    assert len(result["services"]) == 8
+    for position, each in list(enumerate(result["services"]))[-2:]:
+        assert (each["stdout_truncated"], each["stdout_tail"][-15:]) == (True, "line 799\nready\n")
+        page = await fitted.follow(omission(result, f"services.{position}.stdout"))
+        lines = (each["stdout"] + page["stdout"]).splitlines()[:300]
+        assert lines == [f"line {line}" for line in range(300)]
+
+    read = {"id": started["id"], "part": "services.1.name"}
+    assert (await fitted("operation", **read))["value"] == result["services"][1]["name"]
+    assert (
+        "has no services.8"
+        in (await fitted("operation", **read | {"part": "services.8"}))["error"]["message"]
+    )
+    stranger = await agent_in("full")
+    assert (await stranger("operation", **read))["error"]["code"] == "invalid_argument"
