@@ -5,6 +5,7 @@ import pytest
 from qnx_workbench.faults.trials import plan_trials
 from qnx_workbench.faults.usual_output import UsualOutput
 from tests.support.mcp_clients import run_cli
+from tests.support.programs import write_program
 
 CARELESS = """#include <fcntl.h>
 #include <stdio.h>
@@ -86,3 +87,19 @@ def test_a_loop_is_tried_at_its_ends_and_each_devctl_by_its_command():
 def test_what_differs_between_clean_runs_is_no_change(clean, same, changed):
     usual = UsualOutput(clean)
     assert usual.difference(same) is None and usual.difference(changed)
+
+
+@pytest.mark.timeout(600)
+async def test_the_sweep_sees_the_end_of_long_output_and_a_childs_crash(agent, workspace, fuse):
+    (device := workspace / "device").write_text("value;")
+    body = """for (int i = 0; i < 9000; i++) puts("warming up the sensor");
+    char line[16] = ""; int fd = open(argv[1], O_RDONLY);
+    if (fd < 0) { if (!fork()) abort(); wait(0); return 0; }
+    read(fd, line, 15); printf("read %s\\n", line);"""
+    program = {"source": write_program(workspace, body), "args": [str(device)]}
+    result = await agent("fault_sweep", target="local", path=str(device), budget_s=500, **program)
+    verdicts = {each["scenario"]: each["verdict"] for each in result["failures"]}
+    assert verdicts["on read nth=1 do short 3"] == "output_changed"
+    assert {verdict for scenario, verdict in verdicts.items() if "open nth=1 do errno" in scenario} == {
+        "crashed"
+    }

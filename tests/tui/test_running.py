@@ -1,5 +1,6 @@
 """Building, running, stopping and walking a crash from the keyboard, with gcc and gdb."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.streams import OUTPUT
 from tests.support import scenes
 from tests.support.needs import need
+from tests.support.programs import copy_case, write_program
 from tests.support.screens import NARROW
 
 NESTED = """\
@@ -70,6 +72,24 @@ async def test_a_run_is_stopped_with_x(open_screen, workspace):
     await screen.shows("[4 Output]", "local $ deadlock", "running", "Threads !")
     await screen.press("x")
     await screen.shows("stopped after", area="output")
+
+
+async def test_a_crashed_child_is_shown_and_the_run_does_not_look_well(screen, workspace, person):
+    await person("deploy_and_run", target="local", source=copy_case(workspace, "child-crash.c"))
+    await screen.shows("child crashed, exited 0", area="output")
+    await screen.press("4", "enter")
+    await screen.shows("╔ 5 Crashes", "SIGSEGV", "*slot = 1;")
+
+
+async def test_a_lost_link_is_not_shown_as_a_stop(screen, workspace, person, sshd, ssh_target):
+    source = write_program(workspace, 'puts("ticking"); pause();')
+    call = asyncio.create_task(person("deploy_and_run", target=ssh_target, source=source))
+    await screen.shows("ticking", area="output")
+    sshd.cut()
+    await call
+    await screen.shows("link lost", area="output")
+    await screen.shows("link lost", area="agent")
+    assert "stopped" not in screen.text
 
 
 async def test_a_timeout_leads_to_its_diagnosis(screen, workspace, person):
