@@ -5,7 +5,7 @@ import hashlib
 import posixpath
 import secrets
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.host.activity import current_activity, report_progress
@@ -15,13 +15,13 @@ from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_requests import Program, RunRequest
-from qnx_workbench.model.runs import RunAs, RunRecord
+from qnx_workbench.model.runs import DeployedFile, RunAs, RunRecord
 from qnx_workbench.platforms.linux import toolchain as linux_toolchain
 from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
 from qnx_workbench.runs import remote_files
 from qnx_workbench.runs.frames import Frame
 from qnx_workbench.runs.libraries import Surroundings
-from qnx_workbench.runs.packages import Package, make_package
+from qnx_workbench.runs.packages import MAX_WARNINGS, Package, make_package
 from qnx_workbench.runs.records import delete_directories
 from qnx_workbench.runs.snapshots import Snapshots
 from qnx_workbench.runs.start import Site, start_frame
@@ -29,6 +29,7 @@ from qnx_workbench.runs.uploading import check_loader_paths, upload_files, worki
 from qnx_workbench.targets.privileges import run_as
 
 MAX_REMEMBERED_UPLOADS = 2000
+MAX_REMEMBERED_DIRECTORIES = 100
 # How long a service may outlive its program's deadline when no workbench is there to stop it.
 SERVICE_MARGIN_S = 30
 
@@ -49,6 +50,7 @@ class Stager:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.snapshots = Snapshots()
+        self._working_files: dict[str, dict[str, DeployedFile]] = {}
 
     async def stage(
         self,
@@ -135,8 +137,7 @@ class Stager:
         )
         input_path = None if main else await self._upload_inputs(site, request, record)
         if package:
-            given = [posixpath.normpath(f"{record.working_directory}/{name}") for name in request.files]
-            await upload_files(site.link, working_files(package, record.working_directory, given))
+            package = await self._upload_working_files(site, request, record, package)
         start = await start_frame(site, request, program, record, package, input_path)
         return Staged(site=site, record=record, package=package, start=start)
 
@@ -164,6 +165,27 @@ class Stager:
         return await remote_files.examine_remote_binary(
             site.link, path, remote_files.remote_roots(self._host)
         )
+
+    async def _upload_working_files(
+        self, site: Site, request: RunRequest, record: RunRecord, package: Package
+    ) -> Package:
+        """The call's `files` win, and then the first to come of the programs that share the directory."""
+        directory = record.working_directory
+        given = [posixpath.normpath(f"{directory}/{name}") for name in request.files]
+        wanted = working_files(package, directory, given)
+        if not wanted:
+            return package
+        placed = self._working_files.setdefault(directory, {})
+        if len(self._working_files) > MAX_REMEMBERED_DIRECTORIES:
+            del self._working_files[next(iter(self._working_files))]
+        await upload_files(site.link, {path: file for path, file in wanted.items() if path not in placed})
+        clashes = (
+            f"{posixpath.relpath(path, directory)} in the working directory is {placed[path].original}, "
+            f"and not {file.original}."
+            for path, file in wanted.items()
+            if placed.setdefault(path, file).sha256 != file.sha256
+        )
+        return replace(package, warnings=(*package.warnings, *clashes)[:MAX_WARNINGS])
 
     async def _upload_inputs(self, site: Site, request: RunRequest, record: RunRecord) -> str | None:
         """Returns the path of standard input."""

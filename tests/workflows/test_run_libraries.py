@@ -102,11 +102,13 @@ async def test_our_own_link_decides_even_for_builds_at_once_and_for_a_later_run(
     ],
 )
 async def test_a_makefiles_link_decides_also_when_it_has_nothing_to_do(run, vendor, recipe):
+    os.utime(vendor / "vendor/v1/libmsg.so", (1e8, 1e8))
     write(vendor, {"Makefile": f"app: main.c\n\t{recipe}\n"})
     assert [await run(source=".", program="app") for _ in range(2)] == [V2, V2]
 
 
 async def test_a_project_built_by_hand_is_asked_how_it_links_and_left_as_it_was(run, vendor):
+    os.utime(vendor / "vendor/v1/libmsg.so", (1e8, 1e8))
     rules = "app: main.o\n\t@$(CC) -o $@ main.o -L../vendor/v2 -lmsg\nVPATH = ..\n"
     top = "all:\n\t@$(MAKE) -s -C src\ninclude local.mk\nlocal.mk:\n\techo > $@\n"
     write(vendor, {"Makefile": top, "local.mk": "# mine\n", "src/Makefile": rules})
@@ -128,7 +130,10 @@ async def test_a_record_of_our_link_does_not_outlive_a_link_by_hand(run, agent, 
     assert await run(binary="app", env={"LD_LIBRARY_PATH": "vendor/v2"}) == V2
 
 
-async def test_two_built_libraries_of_one_name_with_no_run_path(run, workspace):
+@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+async def test_two_built_libraries_of_one_name_with_no_run_path(run, workspace, monkeypatch, generator):
+    need("ninja")
+    monkeypatch.setenv("CMAKE_GENERATOR", generator)
     lists = """cmake_minimum_required(VERSION 3.16)
 project(two C)
 set(CMAKE_SKIP_RPATH ON)

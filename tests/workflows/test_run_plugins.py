@@ -111,6 +111,13 @@ async def test_the_calls_own_file_wins_and_can_crash(agent, rig, workspace):
     assert result["crash"]["faulting_frame"]["function"] == "sample"
 
 
+async def test_a_services_plugin_does_not_replace_the_programs(load, rig, workspace):
+    makefile = "CFLAGS = -DSAYS='\"other\"'\n" + MAKEFILE.format(host="server")
+    server = "#include <dlfcn.h>\n#include <unistd.h>\nint main(void) { dlopen(0, RTLD_NOW); pause(); }\n"
+    write(workspace / "other", {"host.c": server, "imu.c": PLUGIN, "Makefile": makefile})
+    assert await load("./plugins/imu.so", services=[{"source": "other"}]) == ["imu"]
+
+
 async def test_nothing_is_written_into_a_cwd_that_the_call_names(load, rig, workspace):
     (workspace / "data").mkdir()
     assert await load(*EVERY_WAY[:2], cwd=str(workspace / "data")) == ["-", "imu"]
