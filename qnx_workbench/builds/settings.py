@@ -133,7 +133,8 @@ def _cache_variable(typed_name: str, value: str, checker: FlagChecker) -> Variab
     if not found:
         raise invalid_argument("cache", f"{typed_name[:200]!r} is no variable", "Write NAME or NAME:TYPE.")
     name, items = found[1], value.split(";")
-    if _CACHE_FLAGS.fullmatch(name):
+    is_switch = value.upper() in ("ON", "OFF", "TRUE", "FALSE", "YES", "NO", "1", "0")
+    if _CACHE_FLAGS.fullmatch(name) and not is_switch:
         return _flags_variable(typed_name, value, checker)
     is_path = _CACHE_PATHS.fullmatch(name)
     if name.startswith("CMAKE_") and not (is_path or _CACHE_SETTINGS.fullmatch(name)):

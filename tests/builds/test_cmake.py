@@ -147,3 +147,8 @@ target_link_libraries(p parts Threads::Threads)
     (program,) = programs(await agent("build", path=".", cache={"CMAKE_CXX_STANDARD": "17"}))
     assert (program["path"], program["qnx"]) == (str(workspace / "bin/p"), True)
     assert any(call[:2] == ["q++", "-Vgcc_ntox86_64_cxx"] for call in sdp.calls())
+
+
+async def test_a_switch_whose_name_ends_in_flags_is_no_list_of_flags(agent, workspace):
+    write(workspace, CMAKE_PROJECT)
+    assert programs(await agent("build", path=".", cache={"ENABLE_STRICT_FLAGS": "OFF"}))
