@@ -89,7 +89,7 @@ const char *release_after_exec(pid_t tid)
  * sudo, which under an ordinary user's trace would not get its rights. */
 int release_stops_to_watch(void)
 {
-    return geteuid() == 0 ? 32 : 400;
+    return geteuid() == 0 ? 8 : 400;
 }
 
 static bool gains_rights(pid_t tid, uint64_t name_at)

@@ -1,6 +1,7 @@
 #include "trace_linux.h"
 
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 #include "core_linux.h"
 #include "release_linux.h"
@@ -55,6 +56,9 @@ static struct tracee *find_process(struct tracee *program, pid_t pid)
 /* The process that a stopped thread belongs to. One that is new is added to the list. */
 static struct tracee *process_of(struct tracee *program, pid_t tid)
 {
+    /* Much cheaper than /proc, for a program that starts thousands of threads. */
+    if (!program->ended && syscall(SYS_tgkill, program->pid, tid, 0) == 0)
+        return program;
     struct tracee *process = find_process(program, tid);
     pid_t pid = process ? tid : (pid_t)proc_status(tid, "Tgid", 10);
     if (pid > 0 && !(process = find_process(program, pid))) {
