@@ -5,12 +5,14 @@ import os
 
 import pytest
 
+from qnx_workbench.model.diagnosis import ThreadId
 from qnx_workbench.model.logs import LogEntry
 from qnx_workbench.model.streams import LOG, THREADS
 from qnx_workbench.waits.findings import find
 from qnx_workbench.workflows import monitors
 from tests.support.listings import CROSSED_LOCKS, SYSTEM, listing
 from tests.support.needs import recorded
+from tests.support.programs import run_program
 from tests.support.userland_fixtures import log_line
 from tests.support.waiting import until
 from tests.support.waits_fixtures import WAITS_SOURCE
@@ -269,3 +271,17 @@ async def test_the_screen_shows_a_recorded_system_and_then_its_age(
     await screen.shows("DEADLOCK", "dl (180242)", "usbdi disconnect", "8.0.0")
     qnx_sshd.stop()
     await screen.shows("STALE", "dl (180242)")
+
+
+async def test_the_panel_flags_a_run_whose_threads_are_all_blocked(workbench, agent, workspace, quick_polls):
+    body = "int ends[2]; pipe(ends); fork() ? wait(0) : read(ends[0], ends, 1);"
+    run = await run_program(agent, workspace, body, tool="run_start")
+
+    def blocked(view):
+        return [each for each in view.findings if ThreadId(run["pid"], run["pid"]) in each.threads]
+
+    try:
+        (finding,) = blocked(await first(views(workbench, "local"), blocked))
+        assert (finding.kind, finding.certainty, len(finding.threads)) == ("all_blocked", "confirmed", 2)
+    finally:
+        await agent("run_stop", target="local", run_id=run["run_id"])

@@ -10,6 +10,7 @@ import pytest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.threads import WaitsFor
 from qnx_workbench.platforms.linux import log_files
+from qnx_workbench.platforms.linux.scan import parse_scan
 from qnx_workbench.platforms.linux.system import LinuxSystem
 from qnx_workbench.transport.local import LocalTransport
 from qnx_workbench.waits.findings import diagnose, find
@@ -243,3 +244,16 @@ async def test_a_long_file_is_read_in_whole_entries(system, tmp_path, monkeypatc
     assert " ".join([await log.read() for _ in range(4)]).strip() == " ".join(
         f"{at}\nof two lines" for at in range(3)
     )
+
+
+def test_a_sample_in_the_spool_of_an_older_run_is_read():
+    lines = [
+        "scan 1 50.0",
+        "P 70 1 0 4096 8192 pump /tmp/pump pump",
+        "T 70 70 CONDVAR 0 OTHER 900 -1 0 0 0 (0x40) pump",
+        "D 70 3 pipe:[9]",
+        "end 0",
+    ]
+    sample = parse_scan("".join(f"{line}\n" for line in lines).replace(" ", "\t").encode())
+    assert [(each.state, each.timed) for each in sample.threads] == [("CONDVAR", None)]
+    assert sample.processes[0].descriptors[0].path == "pipe:[9]"
