@@ -39,7 +39,7 @@ def find_chains(history: History, pids: Collection[int] | None) -> list[Chain]:
     for end in graph.sample.threads:
         if key_of(end) not in waiters and end.pid not in workers:
             continue
-        if end.state in ("RECEIVE", "DEAD") and key_of(end) not in waiters:
+        if end.state == "DEAD" or (end.state == "RECEIVE" and key_of(end) not in waiters):
             continue
         if end.waits_for and (end.waits_for.tid is not None or not is_open_ended(end.waits_for.pid)):
             continue

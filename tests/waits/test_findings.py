@@ -112,7 +112,9 @@ def test_a_busy_pool_is_explained_by_its_workers_and_not_by_its_idle_main_thread
 
 def test_an_owner_that_is_listed_as_dead_has_ended_even_in_an_excerpt():
     rows = ("70 1 spooler 10r MUTEX (0x8) 70-02 #0", "70 2 spooler 10r DEAD")
-    (finding,) = find([replace(each, excerpt=True) for each in steady(*rows)])
+    diagnosis = diagnose([replace(each, excerpt=True) for each in steady(*rows)])
+    (finding,) = diagnosis.findings
+    assert diagnosis.summary == finding.summary
     assert (finding.kind, finding.certainty) == ("deadlock", "confirmed") and "owner ended" in finding.summary
 
 
