@@ -79,7 +79,7 @@ async def examine(
     names = await reader.list_threads()
     faulting, chosen = facts.threads[0], _chosen_thread(facts, inquiry)
     threads = list(dict.fromkeys((*await _shown_threads(memory, facts, [faulting.tid]), chosen)))
-    scanned = max(inquiry.max_frames, _SCANNED_FRAMES)
+    scanned = max(inquiry.max_frames + 1, _SCANNED_FRAMES)
     others = {
         each.tid: await reader.frames(each.tid, scanned=scanned) if each.tid in names else []
         for each in threads[1:]
@@ -92,6 +92,8 @@ async def examine(
             f"Of {len(facts.threads)} threads, {MAX_THREADS} are shown, those with unusual stacks first; "
             "`thread` reads any."
         )
+    if len(frames) > inquiry.max_frames:
+        reader.warnings.append(f"The stack goes on past the {inquiry.max_frames} `frames`; raise max_frames.")
     gatherer = Gatherer(reader, memory, facts, stderr)
     crash = await gatherer.find_crash(frames, others)
     detailed = await _in_detail(reader, crash, frames, inquiry.locals_frames)
@@ -140,16 +142,18 @@ def _stack(
 ) -> ThreadStack:
     """Without a `count`, the stack is cut short, but not before its innermost frame of the user's."""
     own = next((index for index, each in enumerate(frames) if each.user_code), 0)
+    count = count or max(FRAMES_OF_OTHER_THREADS, own + 1)
     return ThreadStack(
         id=str(thread.tid),
         target_id=f"pid {facts.pid} tid {thread.tid}",
         name=name,
         state=thread.state,
         faulting=thread is facts.threads[0] and facts.signal is not None,
-        frames=tuple(frames[: count or max(FRAMES_OF_OTHER_THREADS, own + 1)]),
+        frames=tuple(frames[:count]),
         pid=facts.pid,
         tid=thread.tid,
         phase=phase_of(frames),
+        more_frames=len(frames) > count or None,
     )
 
 

@@ -8,6 +8,7 @@ from qnx_workbench.crashes import operands
 from qnx_workbench.crashes.causes.evidence import Element, Evidence, short_name
 from qnx_workbench.crashes.expressions import read_values
 from qnx_workbench.crashes.instructions import number_at
+from qnx_workbench.crashes.phases import builds_globals
 from qnx_workbench.crashes.stacks import StackReader
 from qnx_workbench.model.crashes import Frame
 from qnx_workbench.platforms.core_memory import PAGE
@@ -31,7 +32,7 @@ async def with_line_values(reader: StackReader, evidence: Evidence) -> Evidence:
         pointers = await line.pointers()
         evidence = replace(evidence, pointers=pointers, only_passed=pointers.keys() - line.followed())
         evidence = replace(evidence, vtables=await line.vtables(evidence), elements=await line.elements())
-    if evidence.phase in ("before_main", "loading_library"):
+    if any(map(builds_globals, evidence.frames)):
         evidence = replace(evidence, zeroed_globals=await _zeroed_globals(reader, evidence))
     return evidence
 

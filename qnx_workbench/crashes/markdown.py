@@ -20,7 +20,7 @@ def as_markdown(report: CrashReport) -> str:
     }
     rows = [f"- {label}: {_span(value)}" for label, value in facts.items() if value]
     rows.append(f"- Binary: {'verified by build ID' if provenance.verified else '**unverified**'}")
-    parts = ["# Crash report", _block([report.summary]), "\n".join(rows)]
+    parts = ["# Crash report", _block([*filter(None, (report.summary, report.next_step))]), "\n".join(rows)]
     if frame := report.user_frame:
         lines = [f"{'>' if each.current else ' '} {each.line:4} {each.text}" for each in frame.source or ()]
         variables = [f"{each.type} {each.name} = {each.value}" for each in frame.locals or ()]

@@ -45,6 +45,7 @@ def variables(line: str) -> list[str]:
     """The plain names that the line uses. A member is none, nor is a name that the line declares."""
     code = _NOT_CODE.sub("", line)
     declared = re.findall(r"(?<!return)(?<!else)(?<=[\w>])(?: +[*&]*|[*&]+ +)(\w+) *[=({;]", code)
+    declared += re.findall(r"\} *(\w+) *;", code)
     names = re.findall(r"(?<![\w.])(?<!->)[A-Za-z_]\w*", code)
     return [each for each in dict.fromkeys(names) if each not in declared]
 

@@ -10,8 +10,9 @@ from collections.abc import Collection, Sequence
 
 from qnx_workbench.model.crashes import Frame, Phase
 
-# gdb's name for the frame between a handler and what it interrupted, and that function's own name on QNX.
-_SIGNAL_FRAMES = ("<signal handler called>", "__signalstub")
+QNX_SIGNAL_STUB = "__signalstub"
+"""Calls a handler on QNX. A gdb that can unwind through it gives it the other name below."""
+_SIGNAL_FRAMES = ("<signal handler called>", QNX_SIGNAL_STUB)
 _GLOBAL_CONSTRUCTOR = re.compile(
     r"_GLOBAL__(sub_)?I_|__static_initialization_and_destruction|__cxx_global_var_init"
 )
@@ -37,7 +38,7 @@ def phase_of(frames: Sequence[Frame], constructors: Collection[str] = ()) -> Pha
             return "loading_library"
         if _is_runtime(frame, _UNLOADS):
             return "unloading_library"
-        in_constructor |= _is_runtime(frame, _RUNS_CONSTRUCTORS) or _builds_globals(frame)
+        in_constructor |= _is_runtime(frame, _RUNS_CONSTRUCTORS) or builds_globals(frame)
     if any(each.function == "main" for each in frames):
         return None
     own = [each for each in frames if each.user_code]
@@ -47,7 +48,7 @@ def phase_of(frames: Sequence[Frame], constructors: Collection[str] = ()) -> Pha
 
 def describe_phase(frames: Sequence[Frame], constructors: Collection[str] = ()) -> str | None:
     """The innermost phase as words that can follow a place, such as "during exit, after main returned"."""
-    within = ", in a global's constructor" if any(map(_builds_globals, frames)) else ""
+    within = ", in a global's constructor" if any(map(builds_globals, frames)) else ""
     match phase_of(frames, constructors):
         case "signal_handler":
             interrupted = innermost_own(split_at_handler(frames)[1])
@@ -79,6 +80,11 @@ def split_at_handler(frames: Sequence[Frame]) -> tuple[Sequence[Frame], Sequence
 def is_signal_frame(frame: Frame) -> bool:
     """Whether it is the frame between a handler and what that interrupted."""
     return frame.function in _SIGNAL_FRAMES
+
+
+def builds_globals(frame: Frame) -> bool:
+    """Whether it is the function that a C++ compiler writes to construct a file's globals."""
+    return bool(_GLOBAL_CONSTRUCTOR.match(frame.function or ""))
 
 
 def is_exiting(frames: Sequence[Frame]) -> bool:
@@ -114,10 +120,6 @@ def place_of(frame: Frame) -> str:
 def _is_runtime(frame: Frame, names: re.Pattern[str]) -> bool:
     # A static program with no debug information counts its C library as the user's code.
     return not (frame.user_code and frame.line) and bool(names.match(frame.function or ""))
-
-
-def _builds_globals(frame: Frame) -> bool:
-    return bool(_GLOBAL_CONSTRUCTOR.match(frame.function or ""))
 
 
 def _reaches_process_start(frames: Sequence[Frame]) -> bool:

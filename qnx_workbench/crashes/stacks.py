@@ -11,6 +11,7 @@ from qnx_workbench.crashes.expressions import shorten
 from qnx_workbench.crashes.folding import fold
 from qnx_workbench.crashes.gdb import Gdb
 from qnx_workbench.crashes.modules import Module
+from qnx_workbench.crashes.phases import QNX_SIGNAL_STUB
 from qnx_workbench.crashes.sources import Sources
 from qnx_workbench.model.crashes import Frame, Variable
 from qnx_workbench.model.errors import WorkbenchError
@@ -87,6 +88,11 @@ class StackReader:
             for each, whole in pairs
             if each["name"] not in ("__PRETTY_FUNCTION__", "__func__")
         )
+        if len(variables) > MAX_LOCALS:
+            self.warnings.append(
+                f"{frame.label} has {len(variables)} locals, of which {MAX_LOCALS} are shown; "
+                "`expressions` reads any."
+            )
         return replace(frame, locals=variables[:MAX_LOCALS])
 
     async def with_source(self, frame: Frame) -> Frame:
@@ -119,6 +125,11 @@ class StackReader:
                 self.warnings.append(
                     f"Stacks stop at {module.loaded.path}: no file with build ID {module.loaded.build_id} "
                     "was found. Put it in the workspace, or in a folder named in symbol_dirs."
+                )
+                return frames[: index + 1]
+            if frame.function == QNX_SIGNAL_STUB:
+                self.warnings.append(
+                    "A stack ends at a signal handler: this gdb cannot see what it interrupted."
                 )
                 return frames[: index + 1]
             if index and frame.address == "0x0":

@@ -58,6 +58,8 @@ class ThreadStack:
     tid: int | None = None
     phase: Phase | None = None
     """Read from the whole stack, of which `frames` may be only the inner part."""
+    more_frames: bool | None = None
+    """True if the stack goes on past `frames`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

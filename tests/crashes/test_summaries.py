@@ -69,6 +69,27 @@ async def test_a_global_of_another_file_is_named_from_inside_its_method(bench, w
     )
 
 
+async def test_a_global_thread_that_was_never_joined_is_named_with_no_frame_of_the_users(bench, workspace):
+    (workspace / "late.cpp").write_text("#include <thread>\nstd::thread logger([] {});\nint main() {}\n")
+    binary = build(workspace, "late.cpp")
+    report = await report_on(bench, dump(binary), binary)
+    assert says(report.summary, "in std::thread::~thread...after main returned...still joinable"), (
+        report.summary
+    )
+
+
+async def test_a_library_that_crashes_as_it_is_loaded_does_so_before_main(bench, workspace):
+    (workspace / "plugin.c").write_text(
+        "int *port;\n__attribute__((constructor)) void start(void) { *port = 1; }\n"
+    )
+    (workspace / "app.c").write_text("extern int *port;\nint main(void) { return *port; }\n")
+    library = build(workspace, "plugin.c", "-shared", "-fPIC", output=workspace / "libplugin.so")
+    binary = build(workspace, "app.c", library)
+    report = await report_on(bench, dump(binary), binary)
+    assert (report.phase, report.user_frame.function) == ("before_main", "start")
+    assert report.summary.endswith("NULL pointer dereference (`port` is NULL)."), report.summary
+
+
 async def test_a_null_local_before_main_is_not_put_down_to_a_global(bench, workspace):
     (workspace / "early.cpp").write_text(
         "struct Totals { int sum; } totals;\nstruct Pump { Pump() { int *rate = nullptr;\n"
@@ -106,6 +127,19 @@ async def test_a_runtime_outside_the_system_folders_is_not_the_users_code(bench,
     binary = build(workspace, "app.c", runtime)
     report = await report_on(bench, dump(binary), binary)
     assert says(report.summary, "in main at app.c:2...pure virtual call"), report.summary
+
+
+async def test_a_stack_that_is_cut_says_so(bench, workspace):
+    calls = "".join(f"void f{each}(void) {{ f{each - 1}(); }}\n" for each in range(1, 40))
+    (workspace / "chain.c").write_text(f"void f0(void) {{ abort(); }}\n{calls}int main(void) {{ f39(); }}\n")
+    binary = build(workspace, "chain.c")
+    core = dump(binary)
+    cut, whole = (
+        await report_on(bench, core, binary),
+        await report_on(bench, core, binary, max_frames=64, frame=0),
+    )
+    assert cut.threads[0].more_frames and "raise max_frames" in cut.gdb_warnings[0]
+    assert (whole.threads[0].more_frames, whole.gdb_warnings, whole.frames[-1].function) == (None, (), "main")
 
 
 async def test_idle_threads_do_not_hide_one_that_differs(bench, workspace):

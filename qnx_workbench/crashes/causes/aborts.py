@@ -44,7 +44,7 @@ _BY_FUNCTION = {
 }
 
 
-def _sanitizer(evidence: Evidence) -> Cause | None:
+def sanitizer(evidence: Evidence) -> Cause | None:
     libraries = " ".join(each.library or "" for each in evidence.library_frames)
     is_inside = evidence.passes_through(r"__(a|l|t|m|ub)san|__sanitizer") or re.search(r"san[.-]", libraries)
     found = last_match(_SANITIZER, evidence.stderr) if is_inside else None
@@ -109,7 +109,7 @@ def _called_by_a_library(evidence: Evidence) -> Cause | None:
 
 
 RULES: tuple[Rule, ...] = (
-    _sanitizer,
+    sanitizer,
     _checking_function,
     _allocator,
     _assertion,

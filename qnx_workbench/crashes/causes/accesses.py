@@ -9,6 +9,8 @@ from qnx_workbench.platforms.core_memory import PAGE, READABLE, WRITABLE
 # No system maps anything below this unless it is asked to.
 _LOWEST_ADDRESS = 16 * PAGE
 _OVERWRITTEN = ", so it was probably overwritten, or read from memory that holds no pointer"
+_TAKES_A_FORMAT = r"printf|scanf|syslog|slog2?f"
+_FORMAT_STEP = "Check each argument against the format."
 _BUS_CODES = {
     "BUS_ADRERR": "which is mapped but has nothing behind it, as past the end of a file",
     "BUS_ENDOBJ": "past the end of a mapped object",
@@ -113,10 +115,10 @@ def _first_pages(evidence: Evidence) -> Cause | None:
     if address is None or address >= _LOWEST_ADDRESS or evidence.is_mapped(address):
         return None
     named = f" ({_holder(evidence)} {_pointer(evidence):#x})" if evidence.bad_pointers else ""
-    if not named and evidence.passes_through("printf|scanf|syslog|slog"):
+    if not named and evidence.passes_through(_TAKES_A_FORMAT):
         return Cause(
             f"{_verb(evidence)} at {address:#x}, through an argument that is a small number and no address",
-            "Check each argument against the format.",
+            _FORMAT_STEP,
         )
     return Cause(
         f"{_verb(evidence)} at {address:#x}{named}, which is an offset from a NULL pointer, "
@@ -195,6 +197,7 @@ def _bad_address(evidence: Evidence) -> Cause | None:
     source = ", going by the instruction" if evidence.signal.address is None else ""
     return Cause(
         f"{_verb(evidence)} to {kind} memory at {address:#x}{source}" + (f" ({held})" if held else ""),
+        _FORMAT_STEP if evidence.passes_through(_TAKES_A_FORMAT) else None,
         needs_sanitizer=evidence.signal.name == "SIGSEGV",
     )
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, short_name
 from qnx_workbench.crashes.folding import recursion_of
 from qnx_workbench.platforms.core_memory import PAGE, WRITABLE
 
@@ -74,8 +74,8 @@ def _recursion(evidence: Evidence) -> Cause | None:
     functions = recursion_of(evidence.frames)
     if not (functions and has_overflowed(evidence)):
         return None
-    depth = evidence.frames[-1].level + 1
-    return Cause(f"stack overflow from recursion in {', '.join(functions)}, at least {depth} frames deep")
+    names, depth = ", ".join(dict.fromkeys(map(short_name, functions))), evidence.frames[-1].level + 1
+    return Cause(f"stack overflow from recursion in {names}, at least {depth} frames deep")
 
 
 def _too_small(evidence: Evidence) -> Cause | None:

@@ -1,5 +1,7 @@
 """Signals that were sent, and faults that the signal or the instruction explains by itself."""
 
+import re
+
 from qnx_workbench.crashes.causes.aborts import ABORT
 from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, subject
 
@@ -20,6 +22,7 @@ DESCRIPTIONS = {
 FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP")
 RAISED = Cause("the program raised the signal itself")
 RAISES = r"(^|_)(raise|gsignal|(tg|t)?kill|sigqueue)$|^SignalKill"
+_PRIVILEGED = re.compile(r"(in|out)[bwl]?|hlt|cli|sti|rdmsr|wrmsr")
 _BY_CODE = {
     "FPE_INTOVF": "integer overflow",
     "FPE_FLTDIV": "floating-point division by zero",
@@ -81,6 +84,16 @@ def _trap(evidence: Evidence) -> Cause | None:
     return None
 
 
+def _privileged(evidence: Evidence) -> Cause | None:
+    """x86_64 reports these as a segmentation fault."""
+    instruction = evidence.instruction
+    if not (evidence.signal_is(*FAULTS) and instruction and _PRIVILEGED.fullmatch(instruction.mnemonic)):
+        return None
+    asks = "ThreadCtl(_NTO_TCTL_IO, 0)" if evidence.facts.os == "qnx" else "ioperm"
+    step = f"For port I/O, the thread must first call {asks}, and check its result."
+    return Cause(f"privileged instruction `{instruction.text}`", step if "%" in instruction.text else None)
+
+
 def _named_by_its_code(evidence: Evidence) -> Cause | None:
     text = _BY_CODE.get(evidence.signal.code_name or "") if evidence.signal else None
     return Cause(text) if text else None
@@ -96,4 +109,10 @@ def _refused_instruction(evidence: Evidence) -> Cause | None:
 
 
 SENT_RULES: tuple[Rule, ...] = (_sent_by_another_process, _raised, _broken_pipe, _sent_from_elsewhere)
-INSTRUCTION_RULES: tuple[Rule, ...] = (_division, _trap, _named_by_its_code, _refused_instruction)
+INSTRUCTION_RULES: tuple[Rule, ...] = (
+    _division,
+    _trap,
+    _privileged,
+    _named_by_its_code,
+    _refused_instruction,
+)

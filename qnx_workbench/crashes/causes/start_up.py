@@ -1,6 +1,7 @@
 """Globals that are used before their constructors have run."""
 
 from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, subject
+from qnx_workbench.crashes.phases import builds_globals
 from qnx_workbench.platforms.core_memory import PAGE
 
 _TOO_EARLY = "a global that it uses is probably not constructed yet"
@@ -11,7 +12,7 @@ _STEP = (
 
 
 def _tripped_on_a_zero(evidence: Evidence) -> bool:
-    if evidence.phase not in ("before_main", "loading_library"):
+    if not any(map(builds_globals, evidence.frames)):
         return False
     if evidence.signal_is("SIGFPE"):
         return bool(evidence.library_frames and evidence.instruction and evidence.instruction.divisor == 0)

@@ -1,6 +1,7 @@
 """Puts the facts of a crash, and the cause that the rules find, into words."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from qnx_workbench.crashes.phases import called_by_exit, how_exit_began, innermo
 from qnx_workbench.model.crashes import Frame, Phase
 from qnx_workbench.platforms.core_facts import CoreFacts
 
+_ENDS_THE_PROGRAM = re.compile(r"^_|raise|[Kk]ill|abort|terminate")
 _MEMORY_FAULTS = ("SIGSEGV", "SIGBUS")
 RULES: tuple[tuple[tuple[str, ...] | None, Sequence[Rule]], ...] = (
     (None, signals.SENT_RULES),
@@ -25,7 +27,7 @@ RULES: tuple[tuple[tuple[str, ...] | None, Sequence[Rule]], ...] = (
 """Each table, with the signals that it is for. None stands for all."""
 
 _SANITIZER_STEP = (
-    "AddressSanitizer can show where the memory was misused. Run it again with "
+    "If memory was misused earlier, AddressSanitizer shows where. Run it again with "
     'build={"cflags": ["-g", "-fsanitize=address"]}, adding your own flags; for make, with '
     'build={"make_args": ["-B", "CFLAGS=-g -fsanitize=address", "CXXFLAGS=-g -fsanitize=address", '
     '"LDFLAGS=-fsanitize=address"]}.'
@@ -65,7 +67,8 @@ def summarise(crash: Crash, *, handled: bool = False) -> str:
     if signal is None:
         sentences = [f"{facts.program_name} got a signal{where}"]
     else:
-        verb = "got" if handled or signal.name != facts.signal.name else "died of"
+        ends_in_handler = later and later.phase == "signal_handler" and cause_of(later) is not signals.RAISED
+        verb = "got" if handled or ends_in_handler or signal.name != facts.signal.name else "died of"
         sentences = [f"{facts.program_name} {verb} {signal.name}{where}: {cause_of(first).text}"]
     if later:
         sentences.append(_what_the_handler_did(later, handled))
@@ -109,6 +112,8 @@ def _what_the_handler_did(later: Evidence, handled: bool) -> str:
     assert later.signal
     handler = "Its signal handler" if later.phase == "signal_handler" else "Its terminate handler"
     where = f" in {_name(later.user_frame, later.facts)}" if later.user_frame else ""
+    if aborts.sanitizer(later):
+        return "A sanitizer reported it, and then aborted the program"
     cause = cause_of(later)
     if cause is aborts.CALLED:
         return f"{handler} then called abort(){where}, which raised {later.signal.name}"
@@ -131,7 +136,9 @@ def _location(evidence: Evidence) -> str:
         return ""
     frame, callees = evidence.user_frame, evidence.library_frames
     if frame is None:
-        return f" in {_name(evidence.frames[0], evidence.facts)}"
+        telling = (each for each in callees if each.function and not _ENDS_THE_PROGRAM.search(each.function))
+        called = next(telling, None) if evidence.signal_is("SIGABRT") else None
+        return f" in {_library_function([called]) if called else _name(callees[0], evidence.facts)}"
     inside = _library_function(callees) if callees else None
     # abort() always ends in the C library, which says nothing.
     if inside is None or evidence.signal_is("SIGABRT"):

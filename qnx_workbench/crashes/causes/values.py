@@ -1,5 +1,6 @@
 """What a word that was used as a pointer looks like instead."""
 
+import re
 import struct
 from collections.abc import Callable
 
@@ -36,12 +37,14 @@ def _freed_link(evidence: Evidence, value: int) -> str | None:
 
 
 def _negative(evidence: Evidence, value: int) -> str | None:
-    return f"the number {signed(value)}" if -(2**16) < signed(value) < 0 else None
+    number = signed(value)
+    return f"the number {number}, or NULL less an offset" if -(2**16) < number < 0 else None
 
 
 def _text(evidence: Evidence, value: int) -> str | None:
-    text = value.to_bytes(8, "little").removesuffix(b"\0").decode("latin-1")
-    return f'the text "{text}"' if text.isascii() and text.isprintable() else None
+    """Six bytes are left out, since a real address has that many and may be printable."""
+    text = value.to_bytes(8, "little").rstrip(b"\0").decode("latin-1")
+    return f'the text "{text}"' if re.fullmatch(r"[ -~]{7,8}|[A-Za-z]{3,5}", text) else None
 
 
 def _fill(evidence: Evidence, value: int) -> str | None:

@@ -76,6 +76,7 @@ static void text_over_pointer(void) {
     sink = first_queued(device);
 }
 static void cut_pointer(void) { sink = value_of(pointer((unsigned)(long)malloc(16))); }
+static void word_for_pointer(void) { sink = value_of(*(void **)hidden("fig\0\0\0\0")); }
 static void freed_list(void) {
     struct node *head = calloc(1, sizeof *head);
     free(hidden(head));
@@ -116,6 +117,7 @@ static void truncated_map(void) {
 /* Inside the C library */
 
 static void format_number(void) { printf("name %s\n", (char *)number(42)); }
+static void scanned_value(void) { sink = sscanf("5", "%d", (int *)number(77777)); }
 static void null_file(void) {
     FILE *log = fopen("/no/such/folder/log", "w");
     fprintf(log, "started %ld\n", sink);
@@ -250,6 +252,11 @@ static void innocent_zero(void) {
     sink = 1.0 / zero + lowest / (int)number(-1);
 }
 static void trap(void) { __builtin_trap(); }
+static void port_output(void) {
+#ifdef __x86_64__
+    __asm__ volatile("outb %al, $0x80");
+#endif
+}
 
 /* Signals and phases */
 
@@ -322,6 +329,6 @@ int main(int count, char **words) {
     CASE(unloaded) CASE(modulo_zero) CASE(lowest_by_minus_one) CASE(innocent_zero) CASE(trap)
     CASE(handler_aborts) CASE(handler_faults) CASE(handler_returns) CASE(handler_after_assert)
     CASE(handler_after_overflow) CASE(alarm_faults) CASE(watchdog_aborts) CASE(at_exit) CASE(calls_exit)
-    CASE(closed_pipe)
+    CASE(closed_pipe) CASE(port_output) CASE(word_for_pointer) CASE(scanned_value)
     return 0;
 }
