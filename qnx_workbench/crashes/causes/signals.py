@@ -59,7 +59,7 @@ def _broken_pipe(evidence: Evidence) -> Cause | None:
 
 def _sent_from_elsewhere(evidence: Evidence) -> Cause | None:
     if evidence.signal and evidence.signal.sender is not None and evidence.signal_is(*FAULTS):
-        return Cause("the signal was sent, and does not come from the instruction at this place")
+        return Cause("the signal was sent, or raised again by its handler, so the core records no fault")
     return None
 
 
