@@ -1,9 +1,11 @@
 """Runs a program to its end and explains what happened, or starts it in the background."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
 
+from qnx_workbench.crashes.build_warnings import relevant_warning
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_requests import RunRequest
 from qnx_workbench.model.run_results import Explanation, RunResult, RunStarted
@@ -35,7 +37,7 @@ async def run_and_explain(bench: Bench, request: RunRequest) -> RunResult:
         **_heading(bench, record, request),
         **vars(record.result),
         **vars(explanation),
-        summary=summarise(record, explanation, *last_words, _warning_on_the_crash(explanation, request)),
+        summary=summarise(record, explanation, *last_words, await _warning_on_the_crash(explanation, request)),
         outcome=record.outcome,
         stdout=stdout,
         stderr=stderr,
@@ -102,8 +104,13 @@ async def _finish_in_background(group: RunGroup) -> None:
         await group.end_of_shim.aclose()
 
 
-def _warning_on_the_crash(explanation: Explanation, request: RunRequest) -> str | None:
-    return None
+async def _warning_on_the_crash(explanation: Explanation, request: RunRequest) -> str | None:
+    """A warning of the build's that may explain the first crash."""
+    caught, children = explanation.caught_signal, explanation.children
+    crash = (caught and caught.crash) or explanation.crash or (children[0].crash if children else None)
+    if not (crash and request.build and request.build.warning_count):
+        return None
+    return await asyncio.to_thread(relevant_warning, crash, request.build.diagnostics)
 
 
 def _heading(bench: Bench, record: RunRecord, request: RunRequest) -> dict[str, Any]:

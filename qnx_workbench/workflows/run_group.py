@@ -12,6 +12,7 @@ from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.run_requests import Program, RunRequest
 from qnx_workbench.model.run_results import Explanation, ServiceResult
 from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.runs.link import silence
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
@@ -40,6 +41,8 @@ class RunGroup:
     shim: Shim | None = None
     end_of_shim: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
     injected_before: dict[Shim, int] = field(default_factory=dict)
+    warnings: tuple[StepWarning, ...] = ()
+    """From staging, for the program's result."""
 
     async def finish(self) -> Explanation:
         """Waits for the end, or brings it about, and concludes every run."""
@@ -80,6 +83,8 @@ class RunGroup:
         # Whoever has the result may edit them at once.
         await self._await_sources()
         _mark_end(bench, main.record)
+        if result and self.warnings:
+            main.update(result=replace(result, warnings=(*self.warnings, *result.warnings)))
         bench.runs.conclude(main, explanation, trouble_of(main.record, explanation))
         return explanation
 
@@ -145,7 +150,10 @@ async def begin_group(bench: Bench, target: Target, request: RunRequest, *, deta
             shim = await end_of_shim.enter_async_context(bench.shims.for_run(target, request.faults))
         main = await bench.runs.start(staged, shim.launcher if shim else launcher)
         undo.pop_all()
-    return RunGroup(bench, main, services, cursor, request.core_wait_s, shim, end_of_shim, injected_before)
+    packages = (each.package for each in (staged, *staged_services))
+    texts = dict.fromkeys(text for package in packages if package for text in package.warnings)
+    warnings = tuple(StepWarning("libraries", text) for text in texts)
+    return RunGroup(bench, main, services, cursor, request.core_wait_s, shim, end_of_shim, injected_before, warnings)
 
 
 def _prepare_for_crash(bench: Bench, record: RunRecord) -> None:

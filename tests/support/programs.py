@@ -67,6 +67,7 @@ def write_plain(workspace, body, name="plain.c"):
 
 
 def copy_case(workspace, name):
-    """One of the programs in tests/workflows/programs/."""
-    shutil.copy(PROJECT / "tests/workflows/programs" / name, workspace)
+    """One of the programs in a `programs` folder of the tests."""
+    (source,) = PROJECT.glob(f"tests/*/programs/{name}")
+    shutil.copy(source, workspace)
     return name

@@ -37,27 +37,14 @@ def vendor(workspace):
 
 
 @pytest.fixture
-def run(agent, bench):
+def run(agent):
     async def run(**arguments):
         """What it printed, and the libraries that were deployed."""
         result = await agent("deploy_and_run", **{"target": "local"} | arguments)
         assert result["ok"] and result["exit_code"] == 0, result
-        libraries = bench.runs.record(result["run_id"]).libraries
-        return result["stdout"].strip(), [bench.host.workspace.shorten(each.original) for each in libraries]
+        return result["stdout"].strip(), result.get("libraries", [])
 
     return run
-
-
-@pytest.fixture
-def warnings_of(bench, workspace):
-    async def stage(binary):
-        request = RunRequest(target="local", binary=str(workspace / binary))
-        target = await bench.targets.connect("local")
-        staged = await bench.runs.stage(target, request, request, main=None, detached=False)
-        bench.runs.abandon(staged)
-        return " ".join(staged.package.warnings)
-
-    return stage
 
 
 V2 = ("v2", ["vendor/v2/libmsg.so"])
@@ -193,15 +180,14 @@ int main(void) { puts(__p_class(1)); return 0; }
 """
 
 
-async def test_a_stray_copy_does_not_shadow_the_systems_library(run, warnings_of, workspace):
+async def test_a_stray_copy_does_not_shadow_the_systems_library(run, agent, workspace):
     write(workspace, {"main.c": USES_RESOLV, "Makefile": "made: main.c\n\t$(CC) -w -o $@ $< -L. -lresolv\n"})
     library(workspace, "libresolv.so.2", '"stray"', function="__p_class")
     assert await run(source=".") == ("IN", [])
     gcc(workspace, "-w", "main.c", "-o", "app", "-lresolv")
     assert await run(binary="app") == ("IN", [])
-    assert "libresolv.so.2 was not deployed: app takes libresolv.so.2 from the system" in await warnings_of(
-        "app"
-    )
+    (warning,) = (await agent("deploy_and_run", target="local", binary="app"))["warnings"]
+    assert "libresolv.so.2 was not deployed: app takes libresolv.so.2 from the system" in warning["error"]
 
 
 @pytest.mark.parametrize(
