@@ -37,7 +37,9 @@ async def run_and_explain(bench: Bench, request: RunRequest) -> RunResult:
         **_heading(bench, record, request),
         **vars(record.result),
         **vars(explanation),
-        summary=summarise(record, explanation, *last_words, await _warning_on_the_crash(explanation, request)),
+        summary=summarise(
+            record, explanation, *last_words, await _warning_on_the_crash(explanation, request)
+        ),
         outcome=record.outcome,
         stdout=stdout,
         stderr=stderr,

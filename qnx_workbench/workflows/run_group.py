@@ -153,7 +153,9 @@ async def begin_group(bench: Bench, target: Target, request: RunRequest, *, deta
     packages = (each.package for each in (staged, *staged_services))
     texts = dict.fromkeys(text for package in packages if package for text in package.warnings)
     warnings = tuple(StepWarning("libraries", text) for text in texts)
-    return RunGroup(bench, main, services, cursor, request.core_wait_s, shim, end_of_shim, injected_before, warnings)
+    return RunGroup(
+        bench, main, services, cursor, request.core_wait_s, shim, end_of_shim, injected_before, warnings
+    )
 
 
 def _prepare_for_crash(bench: Bench, record: RunRecord) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.model.run_requests import RunRequest
 from tests.builds.projects import write
 from tests.support.needs import need
 
