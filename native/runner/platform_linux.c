@@ -25,19 +25,24 @@ static unsigned long long earlier_memory_kills;
 static bool sent_kill;
 static int64_t began_at;
 
-static void add_snapshot(pid_t pid, const char *path, struct buffer *fields)
+static void add_snapshots(struct snapshot *snapshots, size_t count, struct buffer *fields)
 {
-    char executable[PATH_MAX];
-    char *written = trace_snapshot(&program, pid, path);
-    if (written) {
-        proc_executable(pid, executable);
-        field_add(fields, "pid", "%ld", (long)pid);
-        field_add(fields, "executable", "%s", executable);
-        field_add(fields, "core", "%s", written);
-    } else {
-        field_add(fields, "problem", "pid %ld could not be dumped: %s", (long)pid, strerror(errno));
+    char executables[MAX_DUMPED_PROCESSES][PATH_MAX];
+    for (size_t i = 0; i < count; i++)
+        proc_executable(snapshots[i].pid, executables[i]);
+    trace_snapshots(&program, snapshots, count);
+    for (size_t i = 0; i < count; i++) {
+        long pid = snapshots[i].pid;
+        if (snapshots[i].written) {
+            field_add(fields, "pid", "%ld", pid);
+            field_add(fields, "executable", "%s", executables[i]);
+            field_add(fields, "core", "%s", snapshots[i].written);
+        } else {
+            field_add(fields, "problem", "pid %ld could not be dumped: %s", pid,
+                      strerror(snapshots[i].error));
+        }
+        free(snapshots[i].written);
     }
-    free(written);
 }
 
 /* dump PID FILE: the stacks of a process that another runner, or nobody, supervises. */
@@ -45,7 +50,7 @@ static int dump_command(char **words)
 {
     struct buffer fields = {0};
     make_parents(words[1], 0755);
-    add_snapshot((pid_t)atol(words[0]), words[1], &fields);
+    add_snapshots(&(struct snapshot){.pid = (pid_t)atol(words[0]), .path = words[1]}, 1, &fields);
     frame_write(STDOUT_FILENO, "stacks", 0, buffer_data(&fields), buffer_size(&fields));
     buffer_deinit(&fields);
     return 0;
@@ -188,19 +193,22 @@ bool platform_sample(void)
 void platform_take_stacks(struct buffer *fields)
 {
     struct pid_list family = proc_descendants(getpid());
-    size_t dumped = 0;
+    struct snapshot snapshots[MAX_DUMPED_PROCESSES];
+    char paths[MAX_DUMPED_PROCESSES][PATH_MAX];
+    size_t count = 0;
     for (size_t i = 0; i < family.count; i++) {
         pid_t pid = family.pids[i];
         if (pid != program.pid && proc_is_zombie(pid))
             continue;
-        if (dumped++ == MAX_DUMPED_PROCESSES) {
+        if (count == MAX_DUMPED_PROCESSES) {
             field_add(fields, "problem", "only the first %d processes were dumped", MAX_DUMPED_PROCESSES);
             break;
         }
-        char *path = format_text("%s/stacks.%ld", directory, (long)pid);
-        add_snapshot(pid, path, fields);
-        free(path);
+        snprintf(paths[count], PATH_MAX, "%s/stacks.%ld", directory, (long)pid);
+        snapshots[count] = (struct snapshot){.pid = pid, .path = paths[count]};
+        count++;
     }
+    add_snapshots(snapshots, count, fields);
     pid_list_deinit(&family);
 }
 

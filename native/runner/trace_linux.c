@@ -18,6 +18,8 @@ static const struct trace_observer *observer;
 struct halt {
     struct pid_list threads;
     int *statuses;
+    /* The process is not traced otherwise. */
+    bool attaches;
 };
 
 static void halt_add(struct halt *halt, pid_t tid, int status)
@@ -98,7 +100,7 @@ static void await_stop(struct tracee *program, struct halt *halt, pid_t tid, int
 }
 
 /* Threads may be starting others, so this goes on until a listing shows no new one. */
-static void halt_threads(struct tracee *program, pid_t pid, bool traced, struct halt *halt)
+static void halt_threads(struct tracee *program, pid_t pid, struct halt *halt)
 {
     struct pid_list asked = {0};
     int64_t until = now_ms() + STOP_WAIT_MS;
@@ -111,7 +113,7 @@ static void halt_threads(struct tracee *program, pid_t pid, bool traced, struct 
             pid_t tid = listed.pids[i];
             if (pid_list_has(&asked, tid) || pid_list_has(&halt->threads, tid))
                 continue;
-            if ((traced || ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) &&
+            if ((!halt->attaches || ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) &&
                 ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0)
                 pid_list_add(&asked, tid);
             else
@@ -136,7 +138,7 @@ static void release(struct tracee *program, struct tracee *process, pid_t tid, i
 {
     struct halt halt = {0};
     halt_add(&halt, tid, status);
-    halt_threads(program, process->pid, true, &halt);
+    halt_threads(program, process->pid, &halt);
     if (observer->leaving)
         observer->leaving(process);
     for (size_t i = halt.threads.count; i-- > 0;)
@@ -158,7 +160,7 @@ static void report_crash(struct tracee *program, struct tracee *process, pid_t t
     struct halt halt = {0};
     halt_add(&halt, tid, status);
     process->crash_signal = signal->si_signo;
-    halt_threads(program, process->pid, true, &halt);
+    halt_threads(program, process->pid, &halt);
     observer->crashed(process, &halt.threads, signal);
     /* A thread that is exiting already takes no further signal, so it has to be let go. */
     for (size_t i = 1; i < halt.threads.count; i++)
@@ -234,23 +236,32 @@ void trace_handle(struct tracee *program, pid_t tid, int status)
     ptrace(watched ? PTRACE_SYSCALL : PTRACE_CONT, tid, NULL, (void *)passed_on);
 }
 
-char *trace_snapshot(struct tracee *program, pid_t pid, const char *path)
+void trace_snapshots(struct tracee *program, struct snapshot *snapshots, size_t count)
 {
-    struct halt halt = {0};
-    struct tracee *process = find_process(program, pid);
-    bool traced =
-        process ? !process->untraced_because : proc_status(pid, "TracerPid", 10) == (unsigned)getpid();
-    errno = ESRCH;
-    if (!(process && process->crash_signal))
-        halt_threads(program, pid, traced, &halt);
-    char *written = halt.threads.count > 0 ? write_core(path, pid, &halt.threads, NULL) : NULL;
-    int reason = errno;
-    for (size_t i = 0; i < halt.threads.count; i++)
-        if (traced)
-            trace_handle(program, halt.threads.pids[i], halt.statuses[i]);
-        else
-            detach(halt.threads.pids[i], halt.statuses[i]);
-    halt_deinit(&halt);
-    errno = reason;
-    return written;
+    struct halt *halts = resize(NULL, count * sizeof *halts);
+    for (size_t i = 0; i < count; i++) {
+        pid_t pid = snapshots[i].pid;
+        struct tracee *process = find_process(program, pid);
+        halts[i] =
+            (struct halt){.attaches = process ? process->untraced_because != NULL
+                                              : proc_status(pid, "TracerPid", 10) != (unsigned)getpid()};
+        errno = ESRCH;
+        if (!(process && process->crash_signal))
+            halt_threads(program, pid, &halts[i]);
+        snapshots[i].error = errno;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (halts[i].threads.count > 0) {
+            snapshots[i].written = write_core(snapshots[i].path, snapshots[i].pid, &halts[i].threads, NULL);
+            snapshots[i].error = errno;
+        }
+    for (struct halt *halt = halts; halt < halts + count; halt++) {
+        for (size_t i = 0; i < halt->threads.count; i++)
+            if (halt->attaches)
+                detach(halt->threads.pids[i], halt->statuses[i]);
+            else
+                trace_handle(program, halt->threads.pids[i], halt->statuses[i]);
+        halt_deinit(halt);
+    }
+    free(halts);
 }

@@ -38,8 +38,17 @@ struct trace_observer {
 void trace_begin(struct tracee *program, const struct trace_observer *observer);
 /* Deals with a status that waitpid gave for any thread or child, also when `program` is not traced. */
 void trace_handle(struct tracee *program, pid_t tid, int status);
-/* Writes a core of a live process and lets it go on. One that is not traced is attached to meanwhile.
- * Returns what write_core does. */
-char *trace_snapshot(struct tracee *program, pid_t pid, const char *path);
+
+struct snapshot {
+    pid_t pid;
+    const char *path;
+    /* What write_core returned, and else its errno. */
+    char *written;
+    int error;
+};
+
+/* Writes cores of live processes and lets them go on. One that is not traced is attached to meanwhile.
+ * All are halted first: a halt cuts a blocked write short, and what follows could release the others. */
+void trace_snapshots(struct tracee *program, struct snapshot *snapshots, size_t count);
 
 #endif

@@ -62,10 +62,12 @@ static void dump_crash(struct tracee *process, const struct pid_list *threads, c
 
 static void dump_live(pid_t pid)
 {
-    char directory[PATH_MAX] = {0}, *request = format_text("requests/%d", pid), *core;
-    if (readlink(request, directory, sizeof directory - 1) > 0 &&
-        (core = trace_snapshot(&program, pid, format_text("%s.linux", request))))
-        publish(pid, core, directory);
+    char directory[PATH_MAX] = {0}, *request = format_text("requests/%d", pid);
+    struct snapshot snapshot = {.pid = pid, .path = format_text("%s.linux", request)};
+    if (readlink(request, directory, sizeof directory - 1) > 0)
+        trace_snapshots(&program, &snapshot, 1);
+    if (snapshot.written)
+        publish(pid, snapshot.written, directory);
     unlink(request);
 }
 
