@@ -27,6 +27,8 @@ _RUNTIME = re.compile(
     r"ld-|ldqnx|lib(c|m|pthread|gcc_s|unwind|atomic|gomp|stdc\+\+|c\+\+(abi)?|([altm]|ub|hwa)san)(\.so|-\d)"
     r"|libclang_rt\."
 )
+_PRELOADED = "qnx-workbench-preload-"
+"""The runner's own library. It does its work before the program starts, so no report needs it."""
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib", "/proc/boot/", "/system/")
 
 
@@ -67,7 +69,7 @@ class ModuleFinder:
         modules = []
         with self._core.open("rb") as file:
             memory = CoreMemory(file)
-            for loaded in self._facts.objects:
+            for loaded in (each for each in self._facts.objects if not each.name.startswith(_PRELOADED)):
                 is_program = loaded is self._facts.program
                 is_the_systems = loaded.path.startswith(_SYSTEM_FOLDERS) or _RUNTIME.match(loaded.name)
                 module = Module(loaded, own=is_program or not is_the_systems)

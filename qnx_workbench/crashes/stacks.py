@@ -103,6 +103,9 @@ class StackReader:
         lines = await asyncio.to_thread(self._sources.around, build_id, frame.fullname, frame.line)
         if lines is None and self._sources.was_left_out(build_id, frame.fullname):
             self.warnings.append(f"No lines of {frame.file} are shown: it has changed since the build.")
+        elif lines and not self._sources.is_proven(build_id, frame.fullname):
+            doubt = "were matched by date, and may not be those that were compiled"
+            self.warnings.append(f"The lines of {frame.file} {doubt}.")
         return replace(frame, source=lines)
 
     async def instruction_at(self, address: int) -> str | None:

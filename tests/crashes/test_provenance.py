@@ -113,7 +113,8 @@ async def test_a_stripped_program_finds_its_debug_file_in_a_configured_folder(be
     bench.host.configuration = replace(bench.host.configuration, symbol_dirs=(str(tmp_path / "symbols"),))
     report = await report_on(bench, core)
     assert (report.user_frame.function, report.user_frame.line) == ("read_rate", line_of("worker"))
-    assert report.signature != bare.signature and not report.gdb_warnings
+    (warning,) = report.gdb_warnings
+    assert report.signature != bare.signature and "were matched by date" in warning
 
 
 async def test_with_no_binary_a_linux_core_still_tells_what_it_can(bench, workspace):

@@ -142,7 +142,8 @@ OPERATIONS = (
         title="Diagnose a hang",
         description=(
             "Why a live system or process hangs: deadlocks, priority inversions, unanswered requests, "
-            "busy loops and descriptor leaks, with recent errors. Read `unseen` before concluding."
+            "all threads blocked, busy loops and descriptor leaks, with recent errors. "
+            "Read `unseen` before concluding."
         ),
         arguments=DiagnoseArguments,
         result=LiveDiagnosis,

@@ -30,7 +30,7 @@ _RUN_HELP = {
     "files": "Files or folders to upload beside it.",
     "fetch": "Files that it writes, to bring back.",
     "faults": "A device to make fail.",
-    "stop_on_deadlock": "End it as soon as a deadlock is confirmed.",
+    "stop_on_deadlock": "End it as soon as it is deadlocked, or all its threads are blocked.",
     "tty": "Its stdout is a terminal, and not a pipe.",
     "wait_for_children": "Follow a daemon or other children to their end.",
 }
