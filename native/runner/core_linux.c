@@ -3,7 +3,6 @@
 
 #include <elf.h>
 
-#include "registers_linux.h"
 #include "room_linux.h"
 
 #if defined(__x86_64__)
@@ -18,7 +17,6 @@
 /* What the host fetches without being asked for more. Of a live process it needs the stacks alone. */
 #define MAX_USUAL_CORE_BYTES (512ULL << 20)
 #define MAX_LIVE_CORE_BYTES (64ULL << 20)
-#define MAX_STACK_BYTES (8ULL << 20)
 #define MAX_SHARED_BYTES (16 << 20)
 #define PAGES_AT_ONCE 4096
 #define PAGE_PRESENT_OR_SWAPPED (3ULL << 62)
@@ -209,41 +207,6 @@ static uint64_t smaller(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-static bool holds_stack(const struct buffer *stack_pointers, uint64_t start, uint64_t end)
-{
-    const uint64_t *pointers = (const uint64_t *)(void *)stack_pointers->memory;
-    for (size_t i = 0; i < buffer_size(stack_pointers) / sizeof *pointers; i++)
-        if (pointers[i] - 4096 < end && start < pointers[i] + MAX_STACK_BYTES)
-            return true;
-    return false;
-}
-
-/* Of a large mapping, keeps the stacks in it and `edge` bytes at each end, where its small neighbours lie.
- * The rest gets no segment, so that gdb says it cannot be read and does not show it as zeros. */
-static void add_small_parts(struct buffer *parts, const struct mapping *whole, uint64_t edge,
-                            const struct buffer *stack_pointers)
-{
-    struct buffer inside = {0};
-    for (size_t at = 0; at < buffer_size(stack_pointers); at += sizeof(uint64_t)) {
-        uint64_t pointer;
-        memcpy(&pointer, stack_pointers->memory + at, sizeof pointer);
-        if (whole->start <= pointer + edge && pointer < whole->end)
-            buffer_append(&inside, &pointer, sizeof pointer);
-    }
-    struct mapping part = *whole;
-    for (uint64_t at = whole->stored_start + edge; at + 2 * edge <= whole->stored_end; at += edge) {
-        if (holds_stack(&inside, at, at + edge))
-            continue;
-        part.end = part.stored_end = at;
-        if (part.start < part.end)
-            buffer_append(parts, &part, sizeof part);
-        part.start = part.stored_start = at + edge;
-    }
-    part.end = whole->end, part.stored_end = whole->stored_end;
-    buffer_append(parts, &part, sizeof part);
-    buffer_deinit(&inside);
-}
-
 /* `list` is an array of mappings. Sets errno to EFBIG past `max_size`, and to ENOSPC if there is no room. */
 static bool write_if_it_fits(const char *path, const struct memory *memory, const struct buffer *list,
                              const struct buffer *notes, uint64_t max_size)
@@ -272,23 +235,14 @@ static bool write_if_it_fits(const char *path, const struct memory *memory, cons
 static bool write_small(const char *path, const struct memory *memory, const struct buffer *list,
                         const struct buffer *notes, const struct pid_list *threads)
 {
-    const struct mapping *mappings = (const struct mapping *)(void *)list->memory;
-    struct buffer stack_pointers = {0};
-    struct registers registers;
-    for (size_t i = 0; i < threads->count; i++)
-        if (registers_read(threads->pids[i], &registers))
-            buffer_append(&stack_pointers, &registers.sp, sizeof registers.sp);
     bool written = false;
     int reason = 0;
     for (uint64_t edge = 1 << 20; !written && edge >= 1 << 16; edge >>= 4) {
-        struct buffer parts = {0};
-        for (size_t i = 0; i < buffer_size(list) / sizeof *mappings; i++)
-            add_small_parts(&parts, &mappings[i], edge, &stack_pointers);
+        struct buffer parts = core_small_parts(list, threads, edge);
         written = write_if_it_fits(path, memory, &parts, notes, MAX_USUAL_CORE_BYTES);
         reason = errno;
         buffer_deinit(&parts);
     }
-    buffer_deinit(&stack_pointers);
     errno = reason;
     return written;
 }

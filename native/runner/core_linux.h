@@ -24,6 +24,9 @@ struct mapping {
  * Returns the file's path, which the caller frees. On failure: NULL with errno set, and no file. */
 char *write_core(const char *path, pid_t pid, const struct pid_list *threads, const siginfo_t *signal);
 
+/* From an array of mappings to an array of the parts of them that a small core holds. */
+struct buffer core_small_parts(const struct buffer *list, const struct pid_list *threads, uint64_t edge);
+
 /* The contents of the core's PT_NOTE segment. */
 struct buffer core_notes(pid_t pid, const struct pid_list *threads, const siginfo_t *signal,
                          const struct mapping *mappings, size_t mapping_count);

@@ -1,5 +1,7 @@
 #include "crashes_linux.h"
 
+#include <sys/syscall.h>
+
 #include "core_linux.h"
 #include "fatal.h"
 #include "handled_linux.h"
@@ -15,12 +17,12 @@ static char *core_path;
 static int core_errno;
 static int64_t core_ms;
 
-static void rescue_once(struct tracee *process, pid_t tid, bool may_repeat)
+/* A thread that waited in another system call was not flushing. Of the others nothing is known. */
+static bool may_have_been_flushing(pid_t tid)
 {
-    static bool rescued_any;
-    if (!process->output_rescued)
-        rescue_output(tid, may_repeat || rescued_any || process != program);
-    process->output_rescued = rescued_any = true;
+    struct registers last;
+    return proc_status(tid, "Threads", 10) > 1 || !registers_read(tid, &last) || (int64_t)last.call < 0 ||
+           last.call == SYS_write || last.call == SYS_writev;
 }
 
 /* `threads` is NULL for the process's handled fault. */
@@ -28,7 +30,7 @@ static void report(struct tracee *process, pid_t tid, const struct pid_list *thr
 {
     char executable[PATH_MAX];
     proc_executable(tid, executable);
-    struct fatal_signal fatal = {
+    struct fatal_event fatal = {
         .pid = process->pid,
         .is_child = process != program,
         .executable = executable,
@@ -63,7 +65,7 @@ static void crashed(struct tracee *process, const struct pid_list *threads, cons
         signal = process->fault->signal;
         forget_fault(process);
     }
-    rescue_once(process, tid, false);
+    unwritten_rescue(&process->unwritten, tid, false);
     if (process != program) {
         /* One report for each descendant. Its stack shows a handler that it crashed in. */
         forget_fault(process);
@@ -89,21 +91,46 @@ static void report_fault(struct tracee *process)
     forget_fault(process);
 }
 
+static void forked(struct tracee *process, pid_t tid, struct tracee *child)
+{
+    unwritten_inherit(&process->unwritten, tid, &child->unwritten);
+}
+
+/* Once the program has gone, an orphan has no parent of the run's left to act on its status. */
+static void notice_failed_daemon(struct tracee *process, int status)
+{
+    char executable[PATH_MAX];
+    if (!WIFEXITED(status) || status == 0 || is_killing ||
+        !(program->ended || proc_is_zombie(program->pid)) ||
+        proc_status(process->pid, "PPid", 10) != (unsigned)getpid())
+        return;
+    proc_executable(process->pid, executable);
+    fatal_report(spool, &(struct fatal_event){.pid = process->pid,
+                                              .is_child = true,
+                                              .executable = executable,
+                                              .exit_code = WEXITSTATUS(status),
+                                              .core_error = "it did not crash"});
+}
+
 static void exiting(struct tracee *process, pid_t tid, int status)
 {
     bool killed_here = WIFSIGNALED(status) && (process == program || is_killing);
     if (process == program && tid == program->pid)
         on_program_exit();
+    bool has_reported = false;
     if (process->fault && process->fault->tid == tid) {
         bool in_handler = handled_is_unfinished(process->fault);
         if (in_handler)
-            rescue_once(process, tid, false);
-        if (in_handler || (process == program && status != 0))
+            unwritten_rescue(&process->unwritten, tid, false);
+        has_reported = in_handler || (process == program && status != 0);
+        if (has_reported)
             report_fault(process);
         forget_fault(process);
     }
     if (killed_here)
-        rescue_once(process, tid, true);
+        unwritten_rescue(&process->unwritten, tid, may_have_been_flushing(tid));
+    else if (process != program && tid == process->pid && !has_reported && !process->crash_signal)
+        notice_failed_daemon(process, status);
 }
 
 /* A handler that calls exit() reaches the leak check. */
@@ -116,7 +143,7 @@ static void leaving(struct tracee *process)
 void crashes_watch(struct tracee *watched, const char *run_directory, struct spool *run_spool,
                    void (*on_exit)(void))
 {
-    static const struct trace_observer observer = {crashed, handled, exiting, leaving};
+    static const struct trace_observer observer = {crashed, handled, forked, exiting, leaving};
     program = watched;
     directory = run_directory;
     spool = run_spool;

@@ -6,6 +6,8 @@
 #define MAX_MEMBERS 1024
 /* A daemon's first child leads a session and exits, perhaps before its own child has announced itself. */
 #define SESSION_GRACE_MS 1000
+/* dumper's notice of a process may be read after the process has gone. */
+#define NOTICE_GRACE_MS 10000
 /* procmgr_daemon() reports an exit to the parent, and moves the same process to this session. */
 #define SESSION_OF_DAEMONS 1
 
@@ -83,7 +85,7 @@ void family_update(void)
     for (size_t i = 0; i < member_count; i++)
         if (!members[i].gone_at && !is_alive(members[i].pid))
             members[i].gone_at = now_ms();
-    program_has_gone |= !is_alive(program);
+    program_has_gone |= program_is_daemon && !is_alive(program);
     program_is_daemon |= !program_has_gone && getsid(program) == SESSION_OF_DAEMONS;
 }
 
@@ -112,13 +114,13 @@ static bool is_our_session(pid_t session)
     for (const struct member *member = members; member < members + member_count; member++)
         if (session == member->pid && (!member->gone_at || now_ms() - member->gone_at < SESSION_GRACE_MS))
             return true;
-    return session == program;
+    return session == program && !program_has_gone;
 }
 
 bool family_had(pid_t pid, pid_t session)
 {
     for (size_t i = 0; i < member_count; i++)
-        if (members[i].pid == pid)
+        if (members[i].pid == pid && (!members[i].gone_at || now_ms() - members[i].gone_at < NOTICE_GRACE_MS))
             return true;
     return (pid != program || program_is_daemon) && is_our_session(session);
 }
@@ -129,7 +131,8 @@ static bool belongs(pid_t pid)
         return program_is_daemon && !program_has_gone;
     /* A process announces itself before it can leave the session, so the order of these matters. */
     pid_t session = getsid(pid);
-    if (session == program || getpgid(pid) == program)
+    /* While the program lives or is a zombie, nothing else can have its number. */
+    if (!program_has_gone && (session == program || getpgid(pid) == program))
         return true;
     read_announcements();
     return is_live_member(pid) || is_our_session(session);
@@ -142,7 +145,8 @@ size_t family_signal(int signal)
     family_update();
     DIR *processes = opendir("/proc");
     if (!processes) {
-        kill(-program, signal);
+        if (!program_has_gone)
+            kill(-program, signal);
         return alive;
     }
     for (struct dirent *entry; (entry = readdir(processes));) {

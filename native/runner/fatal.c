@@ -10,7 +10,7 @@ const char *fatal_refuse_child_core(void)
     return children < MAX_CHILD_CORES ? NULL : "only the first children that crash have their cores kept";
 }
 
-void fatal_report(struct spool *spool, const struct fatal_signal *fatal)
+void fatal_report(struct spool *spool, const struct fatal_event *fatal)
 {
     if (fatal->is_child && ++children > MAX_REPORTED_CHILDREN)
         return;
@@ -20,6 +20,7 @@ void fatal_report(struct spool *spool, const struct fatal_signal *fatal)
     field_add(&fields, "pid", "%ld", (long)fatal->pid);
     field_add(&fields, "executable", "%s", fatal->executable);
     field_add(&fields, "signal_name", "%s", fatal->signal ? signal_name(fatal->signal) : "");
+    field_add(&fields, "exit_code", "%d", fatal->exit_code);
     if (fatal->core_path)
         field_add(&fields, "core_path", "%s", fatal->core_path);
     else

@@ -1,5 +1,5 @@
-/* Reports a signal that the run's own ending will not show: a descendant's crash, or a fault that a handler
- * took. Each is a `fatal` frame, sent when it happens. */
+/* Reports what the run's own ending will not show: a descendant's crash, a fault that a handler took, or a
+ * daemon's failing status. Each is a `fatal` frame, sent when it happens. */
 #ifndef RUNNER_FATAL_H
 #define RUNNER_FATAL_H
 
@@ -9,11 +9,12 @@
 #define MAX_CHILD_CORES 4
 #define MAX_REPORTED_CHILDREN 16
 
-struct fatal_signal {
+struct fatal_event {
     pid_t pid;
     bool is_child;
     const char *executable;
-    int signal;
+    /* Each is 0 if there was none, or it is not known. */
+    int signal, exit_code;
     /* One of these is set. */
     const char *core_path, *core_error;
     /* How often a handler took a fault, and whether it was still running at the end. */
@@ -23,7 +24,7 @@ struct fatal_signal {
 
 /* NULL if one more descendant's core may be kept, and else why not. */
 const char *fatal_refuse_child_core(void);
-void fatal_report(struct spool *spool, const struct fatal_signal *fatal);
+void fatal_report(struct spool *spool, const struct fatal_event *fatal);
 /* How many descendants were left out. */
 long long fatal_count_omitted(void);
 

@@ -2,8 +2,12 @@
 
 #include "core_linux.h"
 
-/* x86_64 code may keep locals below the stack pointer. */
+/* x86_64 code may keep locals below the stack pointer, and a signal leaves them alone. */
+#ifdef __x86_64__
 #define RED_ZONE_BYTES 128
+#else
+#define RED_ZONE_BYTES 0
+#endif
 #define MAX_HANDLER_STACK_BYTES (256 * 1024)
 
 static bool is_from_itself(const siginfo_t *signal, pid_t pid)
@@ -50,16 +54,21 @@ void handled_remember(struct handled_fault **remembered, pid_t pid, pid_t tid, c
     fault->stack_size = read_memory(tid, now.sp - RED_ZONE_BYTES, fault->stack, sizeof fault->stack);
 }
 
-/* The kernel puts the interrupted sp and pc side by side on the stack, below the handler's own frames. */
+/* The kernel puts the interrupted sp and pc side by side on the stack, below the handler's own frames. A
+ * later call's unwritten locals can lie over an old pair, so one more sign is needed: the signal is still
+ * blocked or, for a handler that leaves it open, nothing has touched the stack of the fault. */
 bool handled_is_unfinished(const struct handled_fault *fault)
 {
     static char stack[MAX_HANDLER_STACK_BYTES];
     const uint64_t interrupted[] = {fault->registers.sp, fault->registers.pc};
     struct registers now;
-    if (!registers_read(fault->tid, &now))
+    if (!registers_read(fault->tid, &now) ||
+        !memmem(stack, read_memory(fault->tid, now.sp, stack, sizeof stack), interrupted, sizeof interrupted))
         return false;
-    size_t size = read_memory(fault->tid, now.sp, stack, sizeof stack);
-    return memmem(stack, size, interrupted, sizeof interrupted) != NULL;
+    if (proc_status(fault->tid, "SigBlk", 16) >> (fault->signal.si_signo - 1) & 1)
+        return true;
+    size_t size = read_memory(fault->tid, fault->registers.sp - RED_ZONE_BYTES, stack, fault->stack_size);
+    return size == fault->stack_size && memcmp(stack, fault->stack, size) == 0;
 }
 
 bool handled_is_repeated(const struct handled_fault *fault, pid_t pid, pid_t tid, const siginfo_t *signal)

@@ -104,10 +104,6 @@ void platform_before_exec(const struct request *request, bool watched)
     getrlimit(RLIMIT_CORE, &core);
     core.rlim_cur = 0;
     setrlimit(RLIMIT_CORE, &core);
-    /* A finding of ASan's should leave a core. Without exitcode=0 a leak would abort the program too. */
-    const char *options = getenv("ASAN_OPTIONS");
-    if (!options || !(strstr(options, "abort_on_error") || strstr(options, "exitcode")))
-        put_first_in_variable("ASAN_OPTIONS", "abort_on_error=1:exitcode=0");
     release_prepare(request->path);
 }
 

@@ -86,7 +86,7 @@ void platform_before_exec(const struct request *run_request, bool watched)
 static void report_child(pid_t pid, const char *path)
 {
     char *kept = format_text("%s/core.%ld", request->directory, (long)pid);
-    struct fatal_signal fatal = {
+    struct fatal_event fatal = {
         .pid = pid,
         .is_child = true,
         .executable = "",

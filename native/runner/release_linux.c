@@ -1,5 +1,6 @@
 #include "release_linux.h"
 
+#include <elf.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -8,8 +9,6 @@
 #include "procfs_linux.h"
 #include "registers_linux.h"
 
-/* The names of a program's libraries, and a linked runtime's own text, lie near its start. */
-#define MAX_SEARCHED_BYTES (8 << 20)
 #define STOP_VARIABLE "QNX_WORKBENCH_LEAK_STOP"
 #define TRACE_ME 0
 
@@ -37,17 +36,39 @@ static bool names_leak_sanitizer(const char *text, size_t size)
     return false;
 }
 
+/* Searches what is loaded and constant: the names of its libraries, and a linked runtime's own text. */
+static bool file_names_leak_sanitizer(const char *file, size_t size)
+{
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+    memcpy(&header, file, sizeof header);
+    if (memcmp(file, ELFMAG, SELFMAG) != 0 || file[EI_CLASS] != ELFCLASS64 || header.e_phoff > size)
+        return false;
+    for (size_t i = 0, at = header.e_phoff; i < header.e_phnum && at + sizeof segment <= size;
+         i++, at += sizeof segment) {
+        memcpy(&segment, file + at, sizeof segment);
+        /* Code that begins the file shares its segment with the constants. */
+        bool has_constants =
+            !(segment.p_flags & PF_W) && (!(segment.p_flags & PF_X) || segment.p_offset == 0);
+        if (segment.p_type == PT_LOAD && has_constants && segment.p_offset <= size &&
+            segment.p_filesz <= size - segment.p_offset &&
+            names_leak_sanitizer(file + segment.p_offset, segment.p_filesz))
+            return true;
+    }
+    return false;
+}
+
 /* Closes `fd`. */
 static bool has_leak_sanitizer(int fd)
 {
     struct stat status;
     size_t size = fd != -1 && fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
-    size = size < MAX_SEARCHED_BYTES ? size : MAX_SEARCHED_BYTES;
-    void *contents = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+    void *contents =
+        size >= sizeof(Elf64_Ehdr) ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
     close_descriptor(&fd);
     if (contents == MAP_FAILED)
         return false;
-    bool found = names_leak_sanitizer(contents, size);
+    bool found = file_names_leak_sanitizer(contents, size);
     munmap(contents, size);
     return found;
 }
@@ -85,11 +106,11 @@ const char *release_after_exec(pid_t tid)
     return will_stop ? NULL : "it has LeakSanitizer, and seccomp could not be used to let it go in time";
 }
 
-/* Each call stops twice. A debugger's child asks to be traced at once. A shell takes a hundred calls to reach
- * sudo, which under an ordinary user's trace would not get its rights. */
+/* Each call stops twice. gdb's child asks to be traced within twenty calls. A shell takes a hundred calls to
+ * reach sudo, which under an ordinary user's trace would not get its rights. */
 int release_stops_to_watch(void)
 {
-    return geteuid() == 0 ? 8 : 400;
+    return geteuid() == 0 ? 64 : 400;
 }
 
 static bool gains_rights(pid_t tid, uint64_t name_at)

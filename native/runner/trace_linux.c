@@ -72,10 +72,17 @@ static struct tracee *process_of(struct tracee *program, pid_t tid)
     return process;
 }
 
-static void forget(struct tracee *program, struct tracee *process)
+static void forget_memory(struct tracee *process)
 {
     free(process->fault);
+    free(process->unwritten);
     process->fault = NULL;
+    process->unwritten = NULL;
+}
+
+static void forget(struct tracee *program, struct tracee *process)
+{
+    forget_memory(process);
     for (struct tracee **link = &program->next; *link; link = &(*link)->next)
         if (*link == process) {
             *link = process->next;
@@ -172,8 +179,10 @@ static void report_crash(struct tracee *program, struct tracee *process, pid_t t
 static void notice_signal(struct tracee *program, struct tracee *process, pid_t tid, int status)
 {
     siginfo_t signal;
-    /* In a descendant SIGPIPE is how pipelines end. */
-    bool matters = signal_dumps_core(WSTOPSIG(status)) || (WSTOPSIG(status) == SIGPIPE && process == program);
+    int number = WSTOPSIG(status);
+    /* For a descendant, SIGPIPE is how pipelines end, and SIGQUIT is how many servers end their workers. */
+    bool matters = process == program ? signal_dumps_core(number) || number == SIGPIPE
+                                      : signal_dumps_core(number) && number != SIGQUIT;
     if (!matters || process->crash_signal || ptrace(PTRACE_GETSIGINFO, tid, NULL, &signal) == -1)
         return;
     if (!is_handled(tid, signal.si_signo))
@@ -186,6 +195,7 @@ static void notice_signal(struct tracee *program, struct tracee *process, pid_t 
 static const char *notice_stop(struct tracee *program, struct tracee *process, pid_t tid, int status)
 {
     unsigned long message;
+    struct tracee *child;
     switch (status >> 16) {
     case 0:
         if (WSTOPSIG(status) == SYSTEM_CALL_STOP) {
@@ -196,9 +206,14 @@ static const char *notice_stop(struct tracee *program, struct tracee *process, p
         return NULL;
     case PTRACE_EVENT_SECCOMP:
         return "it had been let go, so that LeakSanitizer could check it";
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK:
+        if (observer->forked && ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) == 0 &&
+            !proc_is_zombie((pid_t)message) && (child = process_of(program, (pid_t)message)))
+            observer->forked(process, tid, child);
+        return NULL;
     case PTRACE_EVENT_EXEC:
-        free(process->fault);
-        process->fault = NULL;
+        forget_memory(process);
         process->stops_to_watch = process == program ? 0 : release_stops_to_watch();
         return release_after_exec(tid);
     case PTRACE_EVENT_EXIT:

@@ -14,9 +14,9 @@ struct tracee {
     /* Why it is not traced, or NULL. */
     const char *untraced_because;
 
-    /* For the observer. `fault` is freed with the tracee. */
+    /* For the observer. They are freed when the process ends or becomes another program. */
     struct handled_fault *fault;
-    bool output_rescued;
+    struct unwritten *unwritten;
 
     int stops_to_watch;
     struct tracee *next;
@@ -28,6 +28,8 @@ struct trace_observer {
     void (*crashed)(struct tracee *process, const struct pid_list *threads, const siginfo_t *signal);
     /* The same, but the process has a handler for it. */
     void (*handled)(struct tracee *process, pid_t tid, const siginfo_t *signal);
+    /* The thread has just made `child`, which has a copy of its memory. */
+    void (*forked)(struct tracee *process, pid_t tid, struct tracee *child);
     /* The thread ends with this wait status. The process's memory and descriptors are still there. */
     void (*exiting)(struct tracee *process, pid_t tid, int status);
     /* The process is about to be let go, and nothing more will be heard of its threads. */

@@ -5,8 +5,13 @@
 
 #include "portable.h"
 
-/* Adds it to the run's output. `may_repeat` is for a process that may have been ended inside a flush, or that
- * has a copy of its parent's buffer. */
-void rescue_output(pid_t tid, bool may_repeat);
+/* What is known of one process's buffers. It starts as NULL, and free() releases it. */
+struct unwritten;
+
+/* As thread `tid` forks. The child has a copy of what its parent has yet to write, which is not its own. */
+void unwritten_inherit(struct unwritten **parent, pid_t tid, struct unwritten **child);
+/* Adds it to the run's output, once. `may_repeat` is for a process that may have been ended inside a flush.
+ */
+void unwritten_rescue(struct unwritten **process, pid_t tid, bool may_repeat);
 
 #endif

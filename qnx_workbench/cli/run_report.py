@@ -72,7 +72,7 @@ def _advice(result: Json) -> Iterator[str | None]:
 def _failures(process: Json) -> Iterator[str]:
     """The crashes of a program or a service, in the order in which they can cause one another."""
     for child in process.get("children", ()):
-        yield f"child {child['pid']} ({child['program']}): {child['signal_name']}"
+        yield f"child {child['pid']} ({child['program']}): {child['signal_name'] or child['outcome']}"
         yield from _crash(child.get("crash"))
     yield from _crash(process.get("caught_signal", {}).get("crash"))
     yield from _crash(process.get("crash"))

@@ -26,12 +26,13 @@ class CaughtSignal:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ChildResult:
-    """A descendant that crashed. Its outcome is `exited` if its own handler took the fault and ended it."""
+    """A descendant that crashed, that its own handler ended after a fault, or that failed as a daemon."""
 
     pid: int
     program: str
     outcome: Outcome
-    signal_name: str
+    signal_name: str | None
+    exit_code: int | None = None
     crash: CrashReport | None = None
     crash_error: Problem | None = None
 

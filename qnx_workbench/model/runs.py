@@ -109,12 +109,14 @@ class RunFields:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FatalSignal:
-    """A signal that the run's own ending does not show: a child's crash, or a fault that a handler took."""
+class ProcessFailure:
+    """What the run's own ending does not show: a child's crash, a handled fault, or a daemon's status."""
 
     pid: int
     executable: str
     signal_name: str
+    exit_code: int | None = None
+    """Set for a daemon that failed without a crash."""
     core_path: str | None = None
     core_error: str | None = None
     handled: int = 0
@@ -173,8 +175,8 @@ class RunRecord:
     outcome: Outcome | None = None
     result: RunFields | None = None
     diagnosis: Diagnosis | None = None
-    fatal_signals: tuple[FatalSignal, ...] = ()
-    fatal_signals_omitted: int = 0
+    failures: tuple[ProcessFailure, ...] = ()
+    failures_omitted: int = 0
     trouble: Trouble | None = None
 
     @property
@@ -184,11 +186,11 @@ class RunRecord:
 
     @property
     def left_a_core(self) -> bool:
-        return bool(self.core_path) or any(fatal.core_path for fatal in self.fatal_signals)
+        return bool(self.core_path) or any(failure.core_path for failure in self.failures)
 
-    def is_caught(self, fatal: FatalSignal) -> bool:
+    def is_caught(self, failure: ProcessFailure) -> bool:
         """Whether it is a fault of the program itself, and not a child's crash."""
-        return fatal.pid == self.pid and fatal.handled > 0
+        return failure.pid == self.pid and failure.handled > 0
 
     @property
     def summary(self) -> RunSummary:

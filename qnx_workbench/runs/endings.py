@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from qnx_workbench.model.runs import DumperState, FatalSignal, Outcome, RunFields, StreamName
+from qnx_workbench.model.runs import DumperState, Outcome, ProcessFailure, RunFields, StreamName
 from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.runs.frames import Frame
 
@@ -51,12 +51,13 @@ def read_ending(end: Frame, pid: int | None, kept: dict[StreamName, int]) -> tup
     return _outcome(fields, said.get("stop_reason", "")), fields
 
 
-def read_fatal_signal(frame: Frame) -> FatalSignal:
+def read_failure(frame: Frame) -> ProcessFailure:
     said = frame.fields()
-    return FatalSignal(
+    return ProcessFailure(
         pid=int(said["pid"]),
         executable=said["executable"],
         signal_name=said["signal_name"],
+        exit_code=int(said["exit_code"]) or None,
         core_path=said.get("core_path"),
         core_error=said.get("core_error"),
         handled=int(said["handled"]),

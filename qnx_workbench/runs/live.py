@@ -15,7 +15,7 @@ from qnx_workbench.model.events import RunChanged
 from qnx_workbench.model.run_results import ChildResult
 from qnx_workbench.model.runs import STREAM_NAMES, RunRecord, StreamName
 from qnx_workbench.model.streams import OUTPUT
-from qnx_workbench.runs.endings import ending_unseen, read_ending, read_fatal_signal
+from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure
 from qnx_workbench.runs.frames import PROTOCOL_VERSION, Frame
 from qnx_workbench.runs.link import Pipe
 from qnx_workbench.runs.output import OutputCopy, Piece
@@ -38,7 +38,7 @@ class Run:
         self._changed = asyncio.Event()
         self._awaited_scan: asyncio.Future[bytes] | None = None
         # A background run that is found again has its spool read from the start.
-        self.record = replace(record, fatal_signals=())
+        self.record = replace(record, failures=())
         self.can_log = can_log
         self.output = {name: OutputCopy(Path(record.directory), name) for name in STREAM_NAMES}
         self.excerpts: list[Piece] = []
@@ -154,7 +154,7 @@ class Run:
                 said = frame.fields()
                 self.update(pid=int(said["pid"]), runner_pid=int(said["runner_pid"]))
             case "fatal":
-                self.update(fatal_signals=(*self.record.fatal_signals, read_fatal_signal(frame)))
+                self.update(failures=(*self.record.failures, read_failure(frame)))
             case "sample" if self._awaited_scan and not self._awaited_scan.done():
                 self._awaited_scan.set_result(frame.data)
             case "sample" | "last_sample":
@@ -191,4 +191,4 @@ class Run:
         kept = {name: copy.head_size for name, copy in self.output.items()}
         outcome, fields = read_ending(frame, self.record.pid, kept)
         omitted = int(said.get("fatal_omitted", 0))
-        self.update(state="finished", outcome=outcome, result=fields, fatal_signals_omitted=omitted)
+        self.update(state="finished", outcome=outcome, result=fields, failures_omitted=omitted)

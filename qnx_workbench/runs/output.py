@@ -79,7 +79,12 @@ class OutputCopy:
         return self._advance(piece, None)
 
     def add_to_end(self, piece: Piece) -> list[OutputChunk]:
-        chunks = self._advance(piece, piece.end)
+        chunks = []
+        if self.size == self.head_size:
+            # An earlier workbench may have been sent a part of the end, which does not come again.
+            earlier = _read_tail(self._path)
+            chunks += self._advance(earlier, earlier.end)
+        chunks += self._advance(piece, piece.end)
         self.store_tail()
         return chunks
 

@@ -9,7 +9,7 @@ from qnx_workbench.crashes.inquiry import Inquiry
 from qnx_workbench.crashes.listing import RemoteCore, find_core
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.runs import FatalSignal, RunRecord
+from qnx_workbench.model.runs import ProcessFailure, RunRecord
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.runs.output import read_end
 from qnx_workbench.targets.target import Target
@@ -59,7 +59,7 @@ async def _of_run(bench: Bench, record: RunRecord, request: CrashRequest) -> Cra
     return await report_run(
         bench,
         record,
-        _choose_signal(record, request),
+        _choose_failure(record, request),
         stderr=await asyncio.to_thread(read_end, Path(record.directory, "stderr")),
         inquiry=request.inquiry,
         binary=request.binary,
@@ -67,24 +67,24 @@ async def _of_run(bench: Bench, record: RunRecord, request: CrashRequest) -> Cra
     )
 
 
-def _choose_signal(record: RunRecord, request: CrashRequest) -> FatalSignal | None:
+def _choose_failure(record: RunRecord, request: CrashRequest) -> ProcessFailure | None:
     """Which of a run's crashes is meant; None is the program's own. Unasked, it is the first."""
     if request.core_path:
-        return next((fatal for fatal in record.fatal_signals if fatal.core_path == request.core_path), None)
+        return next((failure for failure in record.failures if failure.core_path == request.core_path), None)
     if request.pid not in (None, record.pid):
-        if chosen := next((fatal for fatal in record.fatal_signals if fatal.pid == request.pid), None):
+        if chosen := next((failure for failure in record.failures if failure.pid == request.pid), None):
             return chosen
         hint = "Pass a pid from the run's `children`, or leave it out."
         raise invalid_argument("pid", f"no child {request.pid} of {record.run_id} crashed", hint)
-    caught = next(filter(record.is_caught, record.fatal_signals), None)
+    caught = next(filter(record.is_caught, record.failures), None)
     if record.outcome == "crashed" or record.core_path:
         is_first = caught and caught.in_handler and caught.core_path
         return caught if is_first and request.pid is None else None
-    return caught or next(iter(record.fatal_signals), None)
+    return caught or next((failure for failure in record.failures if not failure.exit_code), None)
 
 
 def _cores_of(record: RunRecord) -> list[str | None]:
-    return [record.core_path, *(fatal.core_path for fatal in record.fatal_signals)]
+    return [record.core_path, *(failure.core_path for failure in record.failures)]
 
 
 async def _at_path(bench: Bench, path: str, request: CrashRequest) -> CrashReport:

@@ -12,7 +12,7 @@ from qnx_workbench.crashes.symbols import version_of
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
-from qnx_workbench.model.runs import FatalSignal, RunRecord
+from qnx_workbench.model.runs import ProcessFailure, RunRecord
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows import crash
 from qnx_workbench.workflows.bench import Bench
@@ -23,26 +23,26 @@ _USUAL = Inquiry()
 async def report_run(
     bench: Bench,
     record: RunRecord,
-    fatal: FatalSignal | None = None,
+    failure: ProcessFailure | None = None,
     *,
     stderr: str = "",
     inquiry: Inquiry = _USUAL,
     binary: Path | None = None,
     max_bytes: int = crash.DEFAULT_MAX_BYTES,
 ) -> CrashReport:
-    """The report on the run's crash, or on `fatal`. `binary` is the host's copy of a `remote_binary`."""
-    fresh = _case_of(record, fatal, stderr)
+    """The report on the run's crash, or on `failure`. `binary` is the host's copy of a `remote_binary`."""
+    fresh = _case_of(record, failure, stderr)
     kept = await asyncio.to_thread(bench.crashes.cases.load, Path(fresh.folder))
     case = replace(kept or fresh, binary=str(binary)) if binary else kept or fresh
-    is_own = fatal is None or (record.is_caught(fatal) and not record.core_path)
+    is_own = failure is None or (record.is_caught(failure) and not record.core_path)
     name = record.run_id if is_own else f"{record.run_id}/{posixpath.basename(case.folder)}"
-    event = CrashDetected(name, case.at, record.target, program_of(record, fatal))
+    event = CrashDetected(name, case.at, record.target, program_of(record, failure))
     wants_more = max_bytes > crash.DEFAULT_MAX_BYTES and case.core_path_target != fresh.core_path_target
     with crash.announcing_failure(bench, event, unless=bool(kept and kept.summary)):
         target = None
         if wants_more or not (kept and version_of(Path(kept.core))):
             if fresh.core_path_target is None:
-                raise _no_core(record, fatal)
+                raise _no_core(record, failure)
             target = await bench.targets.connect(record.target)
             case = await _fetch(target, replace(case, core_path_target=fresh.core_path_target), max_bytes)
         elif not case.summary:
@@ -57,8 +57,8 @@ async def report_run(
         return await crash.read_case(bench, _as_another_program(case), inquiry, target, event)
 
 
-def program_of(record: RunRecord, fatal: FatalSignal | None) -> str:
-    return (fatal and posixpath.basename(fatal.executable)) or record.program
+def program_of(record: RunRecord, failure: ProcessFailure | None) -> str:
+    return (failure and posixpath.basename(failure.executable)) or record.program
 
 
 async def _fetch(target: Target, case: Case, max_bytes: int) -> Case:
@@ -89,8 +89,14 @@ def _as_another_program(case: Case) -> Case:
     return replace(case, source="manual", executable=None, snapshot=None, snapshot_of=None)
 
 
-def _case_of(record: RunRecord, fatal: FatalSignal | None, stderr: str) -> Case:
-    name = "crash" if fatal is None else "crash-caught" if record.is_caught(fatal) else f"crash-{fatal.pid}"
+def _case_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> Case:
+    name = (
+        "crash"
+        if failure is None
+        else "crash-caught"
+        if record.is_caught(failure)
+        else f"crash-{failure.pid}"
+    )
     folder, binary = Path(record.directory, name), record.binary
     deployed = (*filter(None, [binary]), *record.libraries)
     return Case(
@@ -100,23 +106,23 @@ def _case_of(record: RunRecord, fatal: FatalSignal | None, stderr: str) -> Case:
         source="run_record" if binary else "remote_run",
         target=record.target,
         run_id=record.run_id,
-        core_path_target=fatal.core_path if fatal else record.core_path,
-        core_exposed=record.result.core_exposed if record.result and not fatal else None,
-        pid=fatal.pid if fatal else record.pid,
+        core_path_target=failure.core_path if failure else record.core_path,
+        core_exposed=record.result.core_exposed if record.result and not failure else None,
+        pid=failure.pid if failure else record.pid,
         executable=record.remote_path,
         snapshot=binary.snapshot if binary else None,
         snapshot_of=binary.original if binary else None,
         libraries=tuple(library.snapshot for library in record.libraries),
         digests=tuple((file.snapshot, file.sha256) for file in deployed),
         stderr=stderr[-MAX_STDERR_CHARACTERS:],
-        handled=bool(fatal and fatal.handled),
+        handled=bool(failure and failure.handled),
     )
 
 
-def _no_core(record: RunRecord, fatal: FatalSignal | None) -> WorkbenchError:
+def _no_core(record: RunRecord, failure: ProcessFailure | None) -> WorkbenchError:
     result, run = record.result, f"Run {record.run_id}"
-    if fatal:
-        message = f"There is no core of pid {fatal.pid}: {fatal.core_error}."
+    if failure:
+        message = f"There is no core of pid {failure.pid}: {failure.core_error}."
         return WorkbenchError("core_not_found", message, "Check the free space, or read an earlier crash.")
     if result is None:
         return WorkbenchError("core_not_found", f"{run} is {record.state}.", "Follow it with run_poll.")

@@ -5,27 +5,25 @@ from dataclasses import replace
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation
-from qnx_workbench.model.runs import FatalSignal, RunRecord
+from qnx_workbench.model.runs import ProcessFailure, RunRecord
+from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import join_pieces
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.run_sanitizers import read_sanitizer_reports
 
-UNKNOWN_SIGNAL = "a signal"
-
 
 async def explain_failures(bench: Bench, run: Run) -> Explanation:
     """For a run that has ended."""
     record, stderr = run.record, run.output["stderr"]
-    explanation = Explanation(children_omitted=record.fatal_signals_omitted or None)
+    explanation = Explanation(children_omitted=record.failures_omitted or None)
     if run.excerpts:
         reports = await read_sanitizer_reports(bench, record, join_pieces([*run.excerpts, stderr.tail]))
         explanation = replace(explanation, sanitizer=reports or None)
-    # SIGPIPE is no crash, but the runner keeps a core of it, which shows the write.
-    if record.outcome == "crashed" or (record.outcome == "killed" and record.core_path):
+    if _has_own_report(record):
         crash, problem = await _report(bench, run, None)
         explanation = replace(explanation, crash=crash, crash_error=problem)
-    caught = next(filter(record.is_caught, record.fatal_signals), None)
+    caught = next(filter(record.is_caught, record.failures), None)
     # A program that went on after a fault, and then was told to stop, has not failed.
     if caught and (caught.in_handler or record.outcome != "stopped"):
         crash, problem = await _report(bench, run, caught)
@@ -49,41 +47,52 @@ async def follow_children(bench: Bench, run: Run) -> None:
             await _explain_new_children(bench, run)
 
 
-def _unexplained(run: Run) -> list[FatalSignal]:
+def _has_own_report(record: RunRecord) -> bool:
+    """Whether it crashed, even while it was being stopped, or left a core of SIGPIPE that shows the write."""
+    result = record.result
+    if record.outcome == "crashed" or not result:
+        return record.outcome == "crashed"
+    was_hung = record.outcome in ("timeout", "deadlock") or record.service_of
+    was_aborted_for_stacks = RUN_TRAITS[record.os].dump_live and was_hung and result.signal_name == "SIGABRT"
+    return bool(result.core_expected or record.core_path) and not was_aborted_for_stacks
+
+
+def _unexplained(run: Run) -> list[ProcessFailure]:
     record = run.record
-    return [fatal for fatal in record.fatal_signals if not record.is_caught(fatal)][len(run.children) :]
+    return [failure for failure in record.failures if not record.is_caught(failure)][len(run.children) :]
 
 
 async def _explain_new_children(bench: Bench, run: Run) -> None:
     async with run.explaining:
-        for fatal in _unexplained(run):
-            crash, problem = await _report(bench, run, fatal)
-            run.children.append(_describe_child(run.record, fatal, crash, problem))
+        for failure in _unexplained(run):
+            crash, problem = (None, None) if failure.exit_code else await _report(bench, run, failure)
+            run.children.append(_describe_child(run.record, failure, crash, problem))
             run.notify()
 
 
 def _describe_child(
-    record: RunRecord, fatal: FatalSignal, crash: CrashReport | None, problem: Problem | None
+    record: RunRecord, failure: ProcessFailure, crash: CrashReport | None, problem: Problem | None
 ) -> ChildResult:
     from qnx_workbench.workflows.run_cores import program_of
 
     return ChildResult(
-        pid=fatal.pid,
-        program=(crash and crash.program) or program_of(record, fatal),
-        outcome="exited" if fatal.handled else "crashed",
+        pid=failure.pid,
+        program=(crash and crash.program) or program_of(record, failure),
+        outcome="exited" if failure.handled or failure.exit_code else "crashed",
+        exit_code=failure.exit_code,
         # dumper says which process it dumped, and only the core says why.
-        signal_name=fatal.signal_name or (crash and crash.signal_name) or UNKNOWN_SIGNAL,
+        signal_name=failure.signal_name or (crash.signal_name if crash else None),
         crash=crash,
         crash_error=problem,
     )
 
 
 async def _report(
-    bench: Bench, run: Run, fatal: FatalSignal | None
+    bench: Bench, run: Run, failure: ProcessFailure | None
 ) -> tuple[CrashReport | None, Problem | None]:
     from qnx_workbench.workflows.run_cores import report_run
 
     try:
-        return await report_run(bench, run.record, fatal, stderr=run.output["stderr"].end_text), None
+        return await report_run(bench, run.record, failure, stderr=run.output["stderr"].end_text), None
     except WorkbenchError as error:
         return error.partial if isinstance(error.partial, CrashReport) else None, error.problem

@@ -122,7 +122,7 @@ def _explain(bench: Bench, record: RunRecord) -> tuple[Explanation, str]:
     """What is known of the run, and its summary. This blocks."""
     run = bench.runs.live(record.run_id)
     explanation = Explanation(children=tuple(run.children) or None) if run else bench.runs.explanation(record)
-    has_failed = record.result and record.result.exit_code
+    has_failed = (record.result and record.result.exit_code) or explanation.children
     stdout, stderr = (read_end(Path(record.directory, name)) if has_failed else "" for name in STREAM_NAMES)
     return explanation, summarise(record, explanation, stderr, stdout)
 

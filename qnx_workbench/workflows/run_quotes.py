@@ -4,6 +4,7 @@ import re
 
 MAX_QUOTED_CHARACTERS = 200
 MAX_SEARCHED_LINES = 200
+MAX_SEARCHED_CHARACTERS = 500
 _ERROR = re.compile(
     r"\b(fatal|panic\w*|errors?|err|exception|fail(s|ed|ure)?|cannot|can't|could ?n[o']t|unable to|invalid"
     r"|illegal|denied|refused|not (found|permitted|supported)|no such|undefined|unknown|unrecogni[sz]ed"
@@ -17,7 +18,7 @@ _NO_ERROR = re.compile(
 _REMARK = re.compile(r"\W*(\S+\s+){0,2}?\W*(debug|trace|info|note|warn(ing)?)\b", re.IGNORECASE)
 # What follows an error and belongs to it: a traceback, quoted source, or help on usage.
 _DETAIL = re.compile(
-    r"\s|#\d+ |(stack )?(trace|backtrace|traceback)\b|usage\b|try\b.*--help|\S+\(\S*\) ?\[0x|\W*$",
+    r"\s|#\d+ |(stack )?(trace|backtrace|traceback)\b|usage\b|try\b.*--help|[^\s(]+\([^\s)]*\) ?\[0x|\W*$",
     re.IGNORECASE,
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -52,7 +53,7 @@ def quote(text: str) -> str:
 
 def _last_lines(text: str) -> list[str]:
     lines = _COLOUR.sub("", text).splitlines()[-MAX_SEARCHED_LINES:]
-    return [line for line in lines if line.strip()]
+    return [line[:MAX_SEARCHED_CHARACTERS] for line in lines if line.strip()]
 
 
 def _last_statement(lines: list[str]) -> str | None:
@@ -65,8 +66,7 @@ def _error_in(lines: list[str]) -> str | None:
     statements = [line for line in lines if not _DETAIL.match(line)] or lines
     found = None
     for line in reversed(statements):
-        start = line[: 5 * MAX_QUOTED_CHARACTERS]
-        if _ERROR.search(_NO_ERROR.sub("", start)) and not _REMARK.match(start):
+        if _ERROR.search(_NO_ERROR.sub("", line)) and not _REMARK.match(line):
             found = line
         elif found:
             break

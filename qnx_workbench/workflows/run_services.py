@@ -32,7 +32,8 @@ async def await_ready(link: RunnerLink, run: Run, service: Service) -> str | Non
     finally:
         probe.cancel()
     # One that only sets things up may have exited, having given its sign.
-    if has_spoken() and found and (not run.ended or (run.record.result and run.record.result.exit_code == 0)):
+    did_well = run.record.result and run.record.result.exit_code == 0 and not run.record.failures
+    if has_spoken() and found and (not run.ended or did_well):
         return None
     if run.ended:
         return "ended before it was ready"

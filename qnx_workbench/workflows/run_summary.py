@@ -29,6 +29,8 @@ def summarise(
     """`stderr` and `stdout` are the true ends of the streams. `warning` is the compiler's, on the crash."""
     parts = [*_about_the_program(record, explanation, stderr, stdout), warning]
     parts.append(_about_children(explanation.children, explanation.children_omitted, record.pid))
+    if any(child.exit_code for child in explanation.children or ()):
+        parts.append(quote_failure(stderr, stdout))
     parts.append(_about_leftovers(record))
     if holder := explanation.held_by:
         parts.append(f"It outlived SIGKILL, being REPLY-blocked on {holder.name} (pid {holder.pid}).")
@@ -52,9 +54,12 @@ def trouble_of(record: RunRecord, explanation: Explanation) -> Trouble | None:
         return Trouble(findings[0].kind, _about_sanitizers(findings))
     if caught:
         return Trouble(f"caught {caught.signal_name}", _about_caught(record.program, caught))
+    if result and record.outcome in ("stopped", "timeout", "deadlock") and explanation.crash:
+        return Trouble(f"crashed {result.signal_name}", explanation.crash.summary)
     if explanation.children:
         return Trouble(
-            "child crashed", _about_children(explanation.children, explanation.children_omitted, record.pid)
+            "daemon failed" if explanation.children[0].exit_code else "child crashed",
+            _about_children(explanation.children, explanation.children_omitted, record.pid),
         )
     if failed:
         return Trouble("service failed", _about_service(failed[0]))
@@ -71,9 +76,11 @@ def why_service_failed(service: ServiceResult) -> str:
         return _about_caught(service.name, service.caught_signal)
     if service.crash:
         return service.crash.summary
-    return _about_children(service.children, None, service.pid) or quote_failure(
-        service.stderr_tail or service.stderr, service.stdout_tail or service.stdout
-    )
+    children = _about_children(service.children, None, service.pid)
+    if service.children and not service.children[0].exit_code:
+        return children
+    said = quote_failure(service.stderr_tail or service.stderr, service.stdout_tail or service.stdout)
+    return f"{children} {said}".strip()
 
 
 def next_step(record: RunRecord, explanation: Explanation) -> str | None:
@@ -133,16 +140,29 @@ def _about_the_program(
         if is_its_abort:
             yield f"The sanitizer ended it with SIGABRT after {_took(result)}."
         else:
-            yield explanation.crash.summary if explanation.crash else _ending(record, result, explanation)
+            yield _crash_or_ending(record, result, explanation)
     elif caught and caught.in_handler:
         yield _about_caught(name, caught)
         yield _about_the_handler(record, result, explanation)
     else:
-        yield explanation.crash.summary if explanation.crash else _ending(record, result, explanation)
+        yield _crash_or_ending(record, result, explanation)
         if record.outcome == "exited" and result.exit_code:
             yield quote_failure(stderr, stdout)
         if caught:
             yield f"Earlier, {_about_caught(name, caught)}"
+
+
+def _crash_or_ending(record: RunRecord, result: RunFields, explanation: Explanation) -> str:
+    ending = _ending(record, result, explanation)
+    if record.outcome in ("crashed", "killed"):
+        return explanation.crash.summary if explanation.crash else ending
+    if explanation.crash:
+        return f"{ending} Before it could be ended, it crashed: {explanation.crash.summary}"
+    return (
+        f"{ending} Before it could be ended, it got {result.signal_name}."
+        if explanation.crash_error
+        else ending
+    )
 
 
 def _was_aborted_by_sanitizer(explanation: Explanation) -> bool:
@@ -209,13 +229,19 @@ def _about_children(children: Sequence[ChildResult] | None, omitted: int | None,
     if not children:
         return ""
     first, count = children[0], len(children) + (omitted or 0)
-    cause = first.crash.summary if first.crash else f"{first.program} got {first.signal_name}."
-    if first.outcome == "exited":
+    did = "failed" if any(child.exit_code for child in children) else "crashed"
+    if first.exit_code:
+        cause = f"{first.program} went on as a daemon, and exited with status {first.exit_code}."
+    elif first.crash:
+        cause = first.crash.summary
+    else:
+        cause = f"{first.program} got {first.signal_name or 'a signal that dumps core'}."
+    if first.outcome == "exited" and not first.exit_code:
         cause += " Its own handler took the signal, and ended it."
     if count > 1:
-        return f"{count} of its child processes crashed. The first was pid {first.pid}: {cause}"
+        return f"{count} of its child processes {did}. The first was pid {first.pid}: {cause}"
     who = "It had become a daemon, and" if first.pid == pid else f"Its child process {first.pid}"
-    return f"{who} crashed: {cause}"
+    return f"{who} {did}: {cause}"
 
 
 def _about_leftovers(record: RunRecord) -> str:

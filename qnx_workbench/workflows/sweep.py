@@ -118,7 +118,8 @@ def _examine(run: RunResult, baseline: _Baseline) -> tuple[Verdict, str, Sequenc
             run.crash.frames if run.crash else (),
         )
     # What the clean run had too is not the fault's doing.
-    for frames in _crashes_in(run)[len(_crashes_in(baseline.run)) :]:
+    usual = set(map(_own_places, _crashes_in(baseline.run)))
+    for frames in (frames for frames in _crashes_in(run) if _own_places(frames) not in usual):
         return "crashed", run.summary, frames
     if run.outcome in ("timeout", "deadlock"):
         stacks = [each for each in (run.diagnosis and run.diagnosis.stacks) or () if each.pid == run.pid]
@@ -148,9 +149,13 @@ def _crashes_in(run: RunResult) -> list[Sequence[Frame]]:
         stacks += [report.frames for report in process.sanitizer or () if report.is_finding]
         crashes = [caught.crash] if caught and caught.in_handler else []
         crashes += [process.crash] if process.outcome == "crashed" else []
-        crashes += [child.crash for child in process.children or ()]
+        crashes += [child.crash for child in process.children or () if not child.exit_code]
         stacks += [crash.frames if crash else () for crash in crashes]
     return stacks
+
+
+def _own_places(frames: Sequence[Frame]) -> tuple[tuple[str | None, int | None], ...]:
+    return tuple((frame.function, frame.line) for frame in frames if frame.user_code)
 
 
 def _stdout_of(run: RunResult) -> str:

@@ -15,6 +15,7 @@ STANDIN = PROJECT / "tests/standins/dumper"
 TRACER = (
     "trace_linux",
     "core_linux",
+    "small_core_linux",
     "notes_linux",
     "procfs_linux",
     "registers_linux",
