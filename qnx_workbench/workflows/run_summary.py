@@ -94,7 +94,7 @@ def next_step(record: RunRecord, explanation: Explanation) -> str | None:
     steps = [*_steps_for_crashes(record.run_id, explanation)]
     for service in () if steps else explanation.services or ():
         steps += _steps_for_crashes(service.run_id, service)
-    if explanation.diagnosis and explanation.diagnosis.next_step:
+    if explanation.diagnosis and explanation.diagnosis.next_step and not explanation.crash:
         steps.append(explanation.diagnosis.next_step)
     if _about_leftovers(record):
         steps.append("To follow a daemon or other children to their end, pass wait_for_children=true.")
