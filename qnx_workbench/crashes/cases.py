@@ -1,5 +1,6 @@
 """The cores that the host keeps, each with what is known of its origin. Everything here blocks."""
 
+import glob
 import hashlib
 import json
 from dataclasses import asdict, dataclass
@@ -79,7 +80,11 @@ class Cases:
 
     def all(self) -> list[Case]:
         """Newest first."""
-        folders = [*self._session.glob("runs/*/crash*"), *self._session.glob("crashes/core-*")]
+        # Unlike Path.glob, this passes over a run that is being removed.
+        names = (
+            glob.glob(pattern, root_dir=self._session) for pattern in ("runs/*/crash*", "crashes/core-*")
+        )
+        folders = [self._session / name for found in names for name in found]
         for gone in self._parsed.copy().keys() - set(folders):
             self._parsed.pop(gone, None)
         return sorted(filter(None, map(self.load, folders)), key=lambda case: -case.at)

@@ -139,7 +139,8 @@ async def test_a_stack_that_is_cut_says_so(bench, workspace):
         await report_on(bench, core, binary, max_frames=64, frame=0),
     )
     assert cut.threads[0].more_frames and "raise max_frames" in cut.gdb_warnings[0]
-    assert (whole.threads[0].more_frames, whole.gdb_warnings, whole.frames[-1].function) == (None, (), "main")
+    assert (whole.threads[0].more_frames, whole.frames[-1].function) == (None, "main")
+    assert ["matched by date" in warning for warning in whole.gdb_warnings] == [True]
 
 
 async def test_idle_threads_do_not_hide_one_that_differs(bench, workspace):
