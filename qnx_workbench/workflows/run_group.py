@@ -186,5 +186,6 @@ def _label(record: RunRecord) -> str:
 
 
 def _mark_end(bench: Bench, record: RunRecord) -> None:
-    text = f"{_label(record)}: {record.outcome or record.state}"
+    ending = "link lost" if record.result and record.result.disconnected else record.outcome or record.state
+    text = f"{_label(record)}: {ending}"
     bench.monitors.mark(record.target, LogMark(mark="run_ended", text=text))
