@@ -7,6 +7,8 @@
 #include "handled_linux.h"
 #include "unwritten_linux.h"
 
+#define MAX_STOPS_IN_HANDLER 400
+
 static struct tracee *program;
 static const char *directory;
 static struct spool *spool;
@@ -25,6 +27,11 @@ static bool may_have_been_flushing(pid_t tid)
            last.call == SYS_write || last.call == SYS_writev;
 }
 
+static bool is_in_handler(const struct handled_fault *fault)
+{
+    return fault->stayed_blocked || handled_is_unfinished(fault);
+}
+
 /* `threads` is NULL for the process's handled fault. */
 static void report(struct tracee *process, pid_t tid, const struct pid_list *threads, const siginfo_t *signal)
 {
@@ -37,7 +44,7 @@ static void report(struct tracee *process, pid_t tid, const struct pid_list *thr
         .signal = signal->si_signo,
         .core_error = process != program ? fatal_refuse_child_core() : NULL,
         .handled = threads ? 0 : process->fault->count,
-        .in_handler = !threads && handled_is_unfinished(process->fault),
+        .in_handler = !threads && is_in_handler(process->fault),
     };
     char *path = format_text("%s/core.%ld", directory, (long)process->pid), *written = NULL;
     if (!fatal.core_error) {
@@ -82,7 +89,23 @@ static void crashed(struct tracee *process, const struct pid_list *threads, cons
 
 static void handled(struct tracee *process, pid_t tid, const siginfo_t *signal)
 {
-    handled_remember(&process->fault, process->pid, tid, signal);
+    /* pthread_exit() unwinds the stack, so only its calls can tell a handler that ends a thread from one that
+     * recovers. Returning and siglongjmp() both unblock the signal. */
+    if (handled_remember(&process->fault, process->pid, tid, signal) && tid != process->pid) {
+        process->fault->stayed_blocked = true;
+        process->watched = tid;
+        process->stops_to_watch = MAX_STOPS_IN_HANDLER;
+    }
+}
+
+static void calling(struct tracee *process, pid_t tid)
+{
+    struct handled_fault *fault = process->fault;
+    if (fault && fault->tid == tid && fault->stayed_blocked &&
+        (process->stops_to_watch <= 0 || !handled_is_blocked(fault))) {
+        fault->stayed_blocked = false;
+        process->stops_to_watch = 0;
+    }
 }
 
 static void report_fault(struct tracee *process)
@@ -119,8 +142,9 @@ static void exiting(struct tracee *process, pid_t tid, int status)
         on_program_exit();
     bool has_reported = false;
     if (process->fault && process->fault->tid == tid) {
-        bool in_handler = handled_is_unfinished(process->fault);
-        if (in_handler)
+        bool in_handler = is_in_handler(process->fault);
+        /* After pthread_exit() the process goes on, and will write its own buffers. */
+        if (in_handler && handled_is_unfinished(process->fault))
             unwritten_rescue(&process->unwritten, tid, false);
         has_reported = in_handler || (process == program && status != 0);
         if (has_reported)
@@ -143,7 +167,7 @@ static void leaving(struct tracee *process)
 void crashes_watch(struct tracee *watched, const char *run_directory, struct spool *run_spool,
                    void (*on_exit)(void))
 {
-    static const struct trace_observer observer = {crashed, handled, forked, exiting, leaving};
+    static const struct trace_observer observer = {crashed, handled, calling, forked, exiting, leaving};
     program = watched;
     directory = run_directory;
     spool = run_spool;

@@ -37,21 +37,28 @@ static bool is_at_fault(const struct handled_fault *fault, const struct register
     return now->pc == fault->registers.pc && now->sp == fault->registers.sp;
 }
 
-void handled_remember(struct handled_fault **remembered, pid_t pid, pid_t tid, const siginfo_t *signal)
+bool handled_remember(struct handled_fault **remembered, pid_t pid, pid_t tid, const siginfo_t *signal)
 {
     struct registers now;
     struct handled_fault *fault = *remembered;
     if (!is_fault(signal, pid) || !registers_read(tid, &now))
-        return;
+        return false;
     if (fault && fault->tid == tid && !is_at_fault(fault, &now) && handled_is_unfinished(fault))
-        return;
+        return false;
     if (!fault)
         (*remembered = fault = resize(NULL, sizeof *fault))->count = 0;
     fault->count += fault->count < INT_MAX;
     fault->tid = tid;
+    fault->stayed_blocked = false;
     fault->signal = *signal;
     fault->registers = now;
     fault->stack_size = read_memory(tid, now.sp - RED_ZONE_BYTES, fault->stack, sizeof fault->stack);
+    return true;
+}
+
+bool handled_is_blocked(const struct handled_fault *fault)
+{
+    return proc_status(fault->tid, "SigBlk", 16) >> (fault->signal.si_signo - 1) & 1;
 }
 
 /* The kernel puts the interrupted sp and pc side by side on the stack, below the handler's own frames. A
@@ -65,7 +72,7 @@ bool handled_is_unfinished(const struct handled_fault *fault)
     if (!registers_read(fault->tid, &now) ||
         !memmem(stack, read_memory(fault->tid, now.sp, stack, sizeof stack), interrupted, sizeof interrupted))
         return false;
-    if (proc_status(fault->tid, "SigBlk", 16) >> (fault->signal.si_signo - 1) & 1)
+    if (handled_is_blocked(fault))
         return true;
     size_t size = read_memory(fault->tid, fault->registers.sp - RED_ZONE_BYTES, stack, fault->stack_size);
     return size == fault->stack_size && memcmp(stack, fault->stack, size) == 0;

@@ -12,13 +12,18 @@ struct handled_fault {
     pid_t tid;
     siginfo_t signal;
     int count;
+    /* Its thread has been watched at each system call since, and the signal has stayed blocked. */
+    bool stayed_blocked;
     struct registers registers;
     size_t stack_size;
     char stack[REMEMBERED_STACK_BYTES];
 };
 
-/* Notes the signal in `*fault` if it is a fault, unless it struck inside the handler of an earlier one. */
-void handled_remember(struct handled_fault **fault, pid_t pid, pid_t tid, const siginfo_t *signal);
+/* Notes the signal in `*fault` if it is a fault, unless it struck inside the handler of an earlier one. True
+ * if it was noted. */
+bool handled_remember(struct handled_fault **fault, pid_t pid, pid_t tid, const siginfo_t *signal);
+/* Whether the signal is blocked in its thread, as it is while the handler runs. */
+bool handled_is_blocked(const struct handled_fault *fault);
 /* Whether its thread, which must be stopped, is still inside the handler. */
 bool handled_is_unfinished(const struct handled_fault *fault);
 /* Whether `signal`, which ends the process, is the same fault again, as when its handler raises it anew. */

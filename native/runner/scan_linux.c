@@ -16,7 +16,7 @@ enum { VERSION = 2, KERNEL_THREAD = 0x00200000, ARGUMENT_BYTES = 2048 };
 enum { REREAD_EVERY = 16 };
 /* Fields of a stat file, numbered as in proc(5). */
 enum { PPID = 4, FLAGS = 9, UTIME = 14, STIME = 15, PRIORITY = 18, RSS = 24, CODE_START = 26, CODE_END = 27,
-       POLICY = 41 };
+       POLICY = 41, STOP_CODE = 52 };
 
 /* A thread, a process with its threads as members, or the system with its processes. */
 struct task {
@@ -39,7 +39,7 @@ struct stat_line {
     char text[1024];
     const char *name;
     char state;
-    long long field[POLICY + 1];
+    long long field[STOP_CODE + 1];
 };
 
 static bool read_stat(pid_t pid, pid_t tid, struct stat_line *stat) {
@@ -51,7 +51,7 @@ static bool read_stat(pid_t pid, pid_t tid, struct stat_line *stat) {
     stat->name = opening + 1;
     stat->state = next[2];
     next += 3;
-    for (int i = PPID; i <= POLICY; i++)
+    for (int i = PPID; i <= STOP_CODE; i++)
         stat->field[i] = strtoll(next, &next, 10);
     return true;
 }
@@ -145,7 +145,8 @@ static void scan_thread(const struct scan *scan, pid_t pid, struct task *thread,
     long long ticks = stat.field[UTIME] + stat.field[STIME];
     if (!cpu_ns)
         cpu_ns = (unsigned long long)(ticks * (1000000000 / sysconf(_SC_CLK_TCK)));
-    describe_state(pid, thread->id, stat.state, &wait);
+    /* A stop that its tracer has yet to hear of lasts only until the runner gets to it. */
+    describe_state(pid, thread->id, stat.state == 't' && stat.field[STOP_CODE] ? 'R' : stat.state, &wait);
     bool running = !strcmp(wait.state, "RUNNING");
     thread->unsettled = running || !strcmp(wait.state, "MUTEX") || !strncmp(wait.state, "RWLOCK", 6) ||
                         !strcmp(wait.state, "BARRIER") || !strncmp(wait.awaits, "file_lock", 9);

@@ -41,6 +41,7 @@ void trace_begin(struct tracee *program, const struct trace_observer *given)
                         PTRACE_O_TRACEEXIT | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
                         PTRACE_O_EXITKILL;
     observer = given;
+    program->runs_the_program = true;
     if (ptrace(PTRACE_SEIZE, program->pid, NULL, (void *)options) == -1)
         program->untraced_because =
             "ptrace is not allowed here; see kernel.yama.ptrace_scope, or the container's profile";
@@ -65,8 +66,8 @@ static struct tracee *process_of(struct tracee *program, pid_t tid)
     pid_t pid = process ? tid : (pid_t)proc_status(tid, "Tgid", 10);
     if (pid > 0 && !(process = find_process(program, pid))) {
         process = resize(NULL, sizeof *process);
-        *process =
-            (struct tracee){.pid = pid, .stops_to_watch = release_stops_to_watch(), .next = program->next};
+        *process = (struct tracee){
+            .pid = pid, .watched = pid, .stops_to_watch = release_stops_to_watch(), .next = program->next};
         program->next = process;
     }
     return process;
@@ -180,9 +181,9 @@ static void notice_signal(struct tracee *program, struct tracee *process, pid_t 
 {
     siginfo_t signal;
     int number = WSTOPSIG(status);
-    /* For a descendant, SIGPIPE is how pipelines end, and SIGQUIT is how many servers end their workers. */
-    bool matters = process == program ? signal_dumps_core(number) || number == SIGPIPE
-                                      : signal_dumps_core(number) && number != SIGQUIT;
+    /* SIGPIPE is how the programs of a pipeline end, and SIGQUIT is how many servers end their workers. */
+    bool matters = number == SIGPIPE ? process->runs_the_program
+                                     : signal_dumps_core(number) && (number != SIGQUIT || process == program);
     if (!matters || process->crash_signal || ptrace(PTRACE_GETSIGINFO, tid, NULL, &signal) == -1)
         return;
     if (!is_handled(tid, signal.si_signo))
@@ -200,6 +201,8 @@ static const char *notice_stop(struct tracee *program, struct tracee *process, p
     case 0:
         if (WSTOPSIG(status) == SYSTEM_CALL_STOP) {
             process->stops_to_watch--;
+            if (observer->calling)
+                observer->calling(process, tid);
             return release_before_call(tid);
         }
         notice_signal(program, process, tid, status);
@@ -208,12 +211,18 @@ static const char *notice_stop(struct tracee *program, struct tracee *process, p
         return "it had been let go, so that LeakSanitizer could check it";
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
-        if (observer->forked && ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) == 0 &&
-            !proc_is_zombie((pid_t)message) && (child = process_of(program, (pid_t)message)))
+        if (ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) == -1 || proc_is_zombie((pid_t)message) ||
+            !(child = process_of(program, (pid_t)message)))
+            return NULL;
+        /* A child of vfork() is about to become another program, and may have done so already. */
+        child->runs_the_program = process->runs_the_program && status >> 16 == PTRACE_EVENT_FORK;
+        if (observer->forked)
             observer->forked(process, tid, child);
         return NULL;
     case PTRACE_EVENT_EXEC:
         forget_memory(process);
+        process->runs_the_program = process == program;
+        process->watched = process->pid;
         process->stops_to_watch = process == program ? 0 : release_stops_to_watch();
         return release_after_exec(tid);
     case PTRACE_EVENT_EXIT:
@@ -246,7 +255,7 @@ void trace_handle(struct tracee *program, pid_t tid, int status)
         release(program, process, tid, status, reason);
         return;
     }
-    bool watched = process && process->pid == tid && process->stops_to_watch > 0;
+    bool watched = process && process->watched == tid && process->stops_to_watch > 0;
     uintptr_t passed_on = event == 0 && signal != SYSTEM_CALL_STOP ? (uintptr_t)signal : 0;
     ptrace(watched ? PTRACE_SYSCALL : PTRACE_CONT, tid, NULL, (void *)passed_on);
 }

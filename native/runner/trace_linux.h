@@ -18,6 +18,10 @@ struct tracee {
     struct handled_fault *fault;
     struct unwritten *unwritten;
 
+    /* It is the program, or was forked from it and has not become another. */
+    bool runs_the_program;
+    /* Whose system calls are watched, and for how many more stops. */
+    pid_t watched;
     int stops_to_watch;
     struct tracee *next;
 };
@@ -28,6 +32,8 @@ struct trace_observer {
     void (*crashed)(struct tracee *process, const struct pid_list *threads, const siginfo_t *signal);
     /* The same, but the process has a handler for it. */
     void (*handled)(struct tracee *process, pid_t tid, const siginfo_t *signal);
+    /* A thread that the observer has put in `watched` is at a system call. */
+    void (*calling)(struct tracee *process, pid_t tid);
     /* The thread has just made `child`, which has a copy of its memory. */
     void (*forked)(struct tracee *process, pid_t tid, struct tracee *child);
     /* The thread ends with this wait status. The process's memory and descriptors are still there. */

@@ -119,6 +119,9 @@ class Analyst:
         async def examine(reader: StackReader, memory: CoreMemory) -> Findings:
             found = await examination.examine(reader, memory, subject.facts, inquiry, case.stderr)
             from_gdb = (each for each in reader.gdb.warnings if not _NOISE.search(each))
+            if case.handled:
+                # Such a core has one thread, and gdb looks for the main one.
+                from_gdb = (each for each in from_gdb if "general-purpose registers" not in each)
             return replace(found, warnings=(*found.warnings, *from_gdb))
 
         try:

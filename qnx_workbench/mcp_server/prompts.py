@@ -7,8 +7,8 @@ _PROMPTS = {
         "Find and fix the cause of a crash",
         "The program {source} crashes on the target {target}. Call deploy_and_run with that target and "
         "source. Its `crash` holds the likely cause, the faulting line with locals, and every stack. If you "
-        "need another value, use get_crash(run_id=, expressions=, thread=, frame=). Fix the cause, not the "
-        "symptom, then run it again to show that it exits cleanly.",
+        "need another value, use get_crash(target, run_id, expressions, thread, frame). Fix the cause, "
+        "not the symptom, then run it again to show that it exits cleanly.",
     ),
     "debug_hang": (
         "Find and fix the cause of a hang",

@@ -8,7 +8,7 @@ from qnx_workbench.model.crashes import ThreadStack
 FindingKind = Literal[
     "deadlock", "all_blocked", "priority_inversion", "unanswered_request", "busy_loop", "descriptor_leak"
 ]
-NOT_CONFIRMED = "Not confirmed. "
+NOT_CONFIRMED = "What follows is not confirmed. "
 
 
 @dataclass(frozen=True, slots=True, order=True)

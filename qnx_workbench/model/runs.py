@@ -38,7 +38,8 @@ def gap_mark(skipped: int) -> str:
 class Trouble:
     """What went wrong in a run that its outcome does not show: in a few words, and in sentences."""
 
-    label: str
+    label: str | None
+    """None if the outcome shows that it failed, and lacks only the reason."""
     text: str
 
 

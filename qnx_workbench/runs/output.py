@@ -68,6 +68,11 @@ class OutputCopy:
         return self.tail.since(self.size - END_BYTES).from_a_character().data.decode(errors="replace")
 
     @property
+    def outline(self) -> str:
+        """The start and the end of the stream, with the gap marked."""
+        return join_pieces([Piece(0, bytes(self.head[:END_BYTES])), self.tail.since(self.size - END_BYTES)])
+
+    @property
     def is_stored(self) -> bool:
         return self._stored >= self.head_size and self.size in (self.head_size, self._stored_tail_end)
 
@@ -205,11 +210,11 @@ def read_page(path: Path, offset: int, limit: int, *, growing: bool, with_tail: 
     return Page(_whole_characters(data) if growing or has_more else data, offset, size, has_more)
 
 
-def read_end(path: Path) -> str:
-    """The last words of a stored stream. This blocks."""
-    size = max(_size_of(path), (tail := _read_tail(path)).end)
-    page = read_page(path, max(size - END_BYTES, tail.offset), END_BYTES, growing=False)
-    return Piece(page.offset, page.data).from_a_character().data.decode(errors="replace")
+def read_outline(path: Path) -> str:
+    """The start and the end of a stored stream, with the gap marked. This blocks."""
+    start = read_page(path, 0, END_BYTES, growing=False)
+    end = read_page(path, max(start.size - END_BYTES, _read_tail(path).offset), END_BYTES, growing=False)
+    return join_pieces(Piece(page.offset, page.data) for page in (start, end))
 
 
 def _whole_characters(data: bytes) -> bytes:

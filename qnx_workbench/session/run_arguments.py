@@ -39,6 +39,7 @@ class ProgramArguments(Arguments):
 
 class ServiceArguments(ProgramArguments):
     ready: Ready | None = None
+    build: BuildOptions | None = None
 
 
 class RunArguments(ProgramArguments):
@@ -119,6 +120,12 @@ def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -
         hint = "A service is a `program` of the run's source, or has its own source, binary or remote_binary."
         raise invalid_argument(f"{prefix}program", "does not name one program", hint)
     _check_program(service if named else service.model_copy(update={"source": main.source}), prefix)
+    sharing = [each for each in main.services or () if each.source == service.source]
+    if service.build and (
+        service.source in (None, main.source) or any(each.build != service.build for each in sharing)
+    ):
+        hint = "Programs of one source are built together. Give their options once, or the same for each."
+        raise invalid_argument(f"{prefix}build", "needs a source of the service's own", hint)
     if service.ready and service.ready.path is not None:
         check = check_target_path if service.ready.path.startswith("/") else check_relative_path
         check(service.ready.path, f"{prefix}ready.path")

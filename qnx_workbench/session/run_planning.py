@@ -120,7 +120,10 @@ async def to_request(call: Call, arguments: RunArguments) -> RunRequest:
 
 
 def _options(arguments: RunArguments, source: str) -> BuildOptions | None:
-    """A service with a source of its own shares the flags, but not what names the main program's files."""
+    """A service with no options of its own shares the flags, but not what names the main program's files."""
+    for service in arguments.services or ():
+        if service.build and service.source == source:
+            return service.build
     if not arguments.build or arguments.source in (None, source):
         return arguments.build
     return arguments.build.model_copy(update={"sources": None, "output": None, "build_dir": None})

@@ -18,6 +18,7 @@ from qnx_workbench.waits.whereabouts import as_sentence, name_threads, only_proc
 
 SOON_S = 60
 FAR_S = 30 * 86400
+_SERVING = frozenset(("accept", "accept4", "epoll_wait", "epoll_pwait"))
 _MORE_TIME = "raise timeout_s, or use run_start"
 
 _FOR_FINDING = {
@@ -254,6 +255,18 @@ def _polling(hang: Hang) -> Advice | None:
     )
 
 
+def _waits_for_input(hang: Hang) -> Advice | None:
+    """Evidence: the thread is where an idle server is, and no finding says that it is stuck."""
+    thread = hang.awaited
+    calls = (call.lstrip("_").removeprefix("libc_") for call in hang.place(thread).calls)
+    if not hang.timed_out or hang.findings or not (thread.state == "RECEIVE" or _SERVING.intersection(calls)):
+        return None
+    return Advice(
+        f"It waits for input {hang.locate(thread)}. If it is a server, start it with run_start, or as a "
+        "service of its client. Otherwise find what should have arrived."
+    )
+
+
 def _one_timed_wait(hang: Hang) -> Advice | None:
     if not hang.timed_out or (left := hang.seconds_left) is None:
         return None
@@ -312,6 +325,7 @@ _RULES: tuple[Callable[[Hang], Advice | None], ...] = (
     _possible_finding,
     _only_a_way_out,
     _polling,
+    _waits_for_input,
     _one_timed_wait,
     _waits_holding,
     _busy,

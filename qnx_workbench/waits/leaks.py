@@ -39,10 +39,12 @@ def find_leaks(history: History) -> Iterator[Finding]:
             continue
         if (rises >= 2 and still_growing) or growth >= _GROWTH_THAT_STAYS_SUSPECT:
             paths = {each.path for each in held[-1] if _kind_of(each, names) == kind}
-            what = (paths.pop() or kind) if len(paths) == 1 else kind
+            what = (next(iter(paths)) or kind) if len(paths) == 1 else kind
+            # Many files or sockets, each open once, may all be in use.
+            is_beyond_use = len(paths) == 1 or growth >= _GROWTH_THAT_STAYS_SUSPECT
             yield Finding(
                 kind="descriptor_leak",
-                certainty="confirmed" if rises >= CONFIRMING_SAMPLES else "possible",
+                certainty="confirmed" if rises >= CONFIRMING_SAMPLES and is_beyond_use else "possible",
                 summary=(
                     f"Descriptor leak in {names.process(pid)}: those open on {what} "
                     f"grew from {counts[0][kind]} to {counts[-1][kind]}."

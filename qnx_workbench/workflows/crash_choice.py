@@ -11,7 +11,7 @@ from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.runs import ProcessFailure, RunRecord
 from qnx_workbench.model.targets import LOCAL
-from qnx_workbench.runs.output import read_end
+from qnx_workbench.runs.output import read_outline
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows import crash
 from qnx_workbench.workflows.bench import Bench
@@ -60,7 +60,7 @@ async def _of_run(bench: Bench, record: RunRecord, request: CrashRequest) -> Cra
         bench,
         record,
         _choose_failure(record, request),
-        stderr=await asyncio.to_thread(read_end, Path(record.directory, "stderr")),
+        stderr=await asyncio.to_thread(read_outline, Path(record.directory, "stderr")),
         inquiry=request.inquiry,
         binary=request.binary,
         max_bytes=request.max_bytes,

@@ -31,7 +31,7 @@ async def run_and_explain(bench: Bench, request: RunRequest) -> RunResult:
     output, limit = group.main.output, request.max_output_kb * 1024
     stdout, stdout_tail = output["stdout"].start_and_end(limit, min(limit, END_BYTES))
     stderr, stderr_tail = output["stderr"].start_and_end(limit, min(limit, END_BYTES))
-    last_words = output["stderr"].end_text, output["stdout"].end_text
+    last_words = output["stderr"].outline, output["stdout"].outline
     is_inexact = any("\ufffd" in text for text in (stdout, stderr, stdout_tail, stderr_tail) if text)
     return RunResult(
         **_heading(bench, record, request),
@@ -69,7 +69,8 @@ async def start_in_background(bench: Bench, request: RunRequest) -> RunStarted:
         pid=record.pid,
         runner_pid=record.runner_pid,
         deadline_s=record.deadline_s,
-        next_step="Follow it with run_poll(wait_s=...), and end it with run_stop.",
+        next_step=f'Follow it with run_poll(target="{record.target}", run_id="{record.run_id}", wait_s=30), '
+        "and end it with run_stop.",
         services=tuple(describe_service(each, Explanation()) for each in group.services) or None,
     )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation
-from qnx_workbench.model.runs import ProcessFailure, RunRecord
+from qnx_workbench.model.runs import Outcome, ProcessFailure, RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import join_pieces
@@ -70,6 +70,12 @@ async def _explain_new_children(bench: Bench, run: Run) -> None:
             run.notify()
 
 
+def _outcome_of(failure: ProcessFailure) -> Outcome:
+    if failure.handled or failure.exit_code:
+        return "exited"
+    return "killed" if failure.signal_name == "SIGPIPE" else "crashed"
+
+
 def _describe_child(
     record: RunRecord, failure: ProcessFailure, crash: CrashReport | None, problem: Problem | None
 ) -> ChildResult:
@@ -78,7 +84,7 @@ def _describe_child(
     return ChildResult(
         pid=failure.pid,
         program=(crash and crash.program) or program_of(record, failure),
-        outcome="exited" if failure.handled or failure.exit_code else "crashed",
+        outcome=_outcome_of(failure),
         exit_code=failure.exit_code,
         # dumper says which process it dumped, and only the core says why.
         signal_name=failure.signal_name or (crash.signal_name if crash else None),

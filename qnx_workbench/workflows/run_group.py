@@ -82,10 +82,10 @@ class RunGroup:
         )
         # Whoever has the result may edit them at once.
         await self._await_sources()
-        _mark_end(bench, main.record)
         if result and self.warnings:
             main.update(result=replace(result, warnings=(*self.warnings, *result.warnings)))
-        bench.runs.conclude(main, explanation, trouble_of(main.record, explanation))
+        _conclude(bench, main, explanation)
+        _mark_end(bench, main.record)
         return explanation
 
     async def discard(self) -> None:
@@ -167,9 +167,14 @@ def _prepare_for_crash(bench: Bench, record: RunRecord) -> None:
     bench.crashes.warm_up(record.os, record.arch)
 
 
+def _conclude(bench: Bench, run: Run, explanation: Explanation) -> None:
+    said = run.output["stderr"].outline, run.output["stdout"].outline
+    bench.runs.conclude(run, explanation, trouble_of(run.record, explanation, *said))
+
+
 async def _conclude_service(bench: Bench, run: Run) -> ServiceResult:
     explanation = await explain_failures(bench, run)
-    bench.runs.conclude(run, explanation, trouble_of(run.record, explanation))
+    _conclude(bench, run, explanation)
     return describe_service(run, explanation)
 
 
@@ -186,6 +191,6 @@ def _label(record: RunRecord) -> str:
 
 
 def _mark_end(bench: Bench, record: RunRecord) -> None:
-    ending = "link lost" if record.result and record.result.disconnected else record.outcome or record.state
+    ending = (record.trouble and record.trouble.label) or record.outcome or record.state
     text = f"{_label(record)}: {ending}"
     bench.monitors.mark(record.target, LogMark(mark="run_ended", text=text))

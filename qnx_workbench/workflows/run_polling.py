@@ -9,7 +9,7 @@ from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import Explanation, RunPoll, RunStopped
 from qnx_workbench.model.runs import STREAM_NAMES, RunRecord, StreamName
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
-from qnx_workbench.runs.output import Page, read_end, read_page
+from qnx_workbench.runs.output import Page, read_outline, read_page
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.run_summary import next_step, summarise
 
@@ -123,7 +123,9 @@ def _explain(bench: Bench, record: RunRecord) -> tuple[Explanation, str]:
     run = bench.runs.live(record.run_id)
     explanation = Explanation(children=tuple(run.children) or None) if run else bench.runs.explanation(record)
     has_failed = (record.result and record.result.exit_code) or explanation.children
-    stdout, stderr = (read_end(Path(record.directory, name)) if has_failed else "" for name in STREAM_NAMES)
+    stdout, stderr = (
+        read_outline(Path(record.directory, name)) if has_failed else "" for name in STREAM_NAMES
+    )
     return explanation, summarise(record, explanation, stderr, stdout)
 
 

@@ -15,21 +15,27 @@ _ERROR = re.compile(
 _NO_ERROR = re.compile(
     r"\b(0|no|without) (errors?|fail\w*)\b|\b(errors?|err|fail\w*) ?[:=] ?(0|none)\b", re.IGNORECASE
 )
-_REMARK = re.compile(r"\W*(\S+\s+){0,2}?\W*(debug|trace|info|note|warn(ing)?)\b", re.IGNORECASE)
+_REMARK = re.compile(r"\W*(\S+\s+){0,2}?\W*(debug|trace|info|note|warn(ing)?|pass(ed)?|ok)\b", re.IGNORECASE)
 # What follows an error and belongs to it: a traceback, quoted source, or help on usage.
 _DETAIL = re.compile(
     r"\s|#\d+ |(stack )?(trace|backtrace|traceback)\b|usage\b|try\b.*--help|[^\s(]+\([^\s)]*\) ?\[0x|\W*$",
     re.IGNORECASE,
 )
+# How test runners and loggers head a failure. Such a line counts wherever it lies.
+_HEADED = re.compile(
+    r"^[^\w\n]{0,8}(fail(ed|ure)?|not ok|fatal)\b(?![^\w\n]*\d+\W*$).*|^\S{1,200}:\d+: (Failure|FAILED:?)$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_TALLY = re.compile(r"\b\d+ (\w+ )?(fail\w*|errors?)\b|\bfail\w*\W{1,3}\d+\W*$", re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def quote_failure(stderr: str, stdout: str = "") -> str:
-    """A sentence that quotes the reason from the ends of the two streams, or "" if they give none."""
+    """A sentence that quotes the reason from the two streams, or "" if they give none."""
     lines = _last_lines(stderr)
     last = _last_statement(lines)
-    error = _error_in(lines)
-    if error is None and (printed := _error_in(_last_lines(stdout))):
+    error = _error_in(stderr)
+    if error is None and (printed := _error_in(stdout)):
         return f"On stdout it said: {quote(printed)}." + (
             f" Its last line on stderr: {quote(last)}." if last else ""
         )
@@ -41,7 +47,7 @@ def quote_failure(stderr: str, stdout: str = "") -> str:
             if last == lines[-1]
             else f"On stderr it said: {quote(last)}."
         )
-    if last and lines.index(error) < lines.index(last):
+    if last and (error not in lines or lines.index(error) < lines.index(last)):
         return f"On stderr it said: {quote(error)}, and later: {quote(last)}."
     return f"On stderr it said: {quote(error)}."
 
@@ -61,7 +67,16 @@ def _last_statement(lines: list[str]) -> str | None:
     return next((line for line in reversed(lines) if not _DETAIL.match(line)), lines[-1] if lines else None)
 
 
-def _error_in(lines: list[str]) -> str | None:
+def _error_in(text: str) -> str | None:
+    """The error near the end or, if that only counts failures or is absent, the first line that heads one."""
+    error = _last_error(_last_lines(text))
+    if error is None or _TALLY.search(error):
+        headed = _HEADED.search(_COLOUR.sub("", text))
+        return headed[0][:MAX_SEARCHED_CHARACTERS] if headed else error
+    return error
+
+
+def _last_error(lines: list[str]) -> str | None:
     """The first line of the last series of errors, since the others tend to follow from it."""
     statements = [line for line in lines if not _DETAIL.match(line)] or lines
     found = None

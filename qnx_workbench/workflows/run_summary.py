@@ -43,7 +43,7 @@ def summarise(
     return " ".join(filter(None, [*parts, *(explanation.standing_faults or ())]))
 
 
-def trouble_of(record: RunRecord, explanation: Explanation) -> Trouble | None:
+def trouble_of(record: RunRecord, explanation: Explanation, stderr: str, stdout: str) -> Trouble | None:
     """What a screen must say beside the outcome, since that alone would look like success or a plain stop."""
     caught, result = explanation.caught_signal, record.result
     findings = [report for report in explanation.sanitizer or () if report.is_finding]
@@ -58,13 +58,15 @@ def trouble_of(record: RunRecord, explanation: Explanation) -> Trouble | None:
         return Trouble(f"crashed {result.signal_name}", explanation.crash.summary)
     if explanation.children:
         return Trouble(
-            "daemon failed" if explanation.children[0].exit_code else "child crashed",
+            "child crashed" if explanation.children[0].outcome == "crashed" else "child failed",
             _about_children(explanation.children, explanation.children_omitted, record.pid),
         )
     if failed:
         return Trouble("service failed", _about_service(failed[0]))
     if leftovers := _about_leftovers(record):
         return Trouble("left processes", f"{leftovers} To follow them, set wait_for_children.")
+    if record.outcome == "exited" and result and result.exit_code and (said := quote_failure(stderr, stdout)):
+        return Trouble(None, said)
     return None
 
 
@@ -90,10 +92,11 @@ def next_step(record: RunRecord, explanation: Explanation) -> str | None:
     if result and result.disconnected:
         return "Check the link with target_status. A run from run_start survives a lost link."
     if holder := explanation.held_by:
-        return f"Make {holder.name} reply, or stop it with process_stop(pid={holder.pid})."
-    steps = [*_steps_for_crashes(record.run_id, explanation)]
+        stop = f'process_stop(target="{record.target}", pid={holder.pid})'
+        return f"Make {holder.name} reply, or stop it with {stop}."
+    steps = [*_steps_for_crashes(record.target, record.run_id, explanation)]
     for service in () if steps else explanation.services or ():
-        steps += _steps_for_crashes(service.run_id, service)
+        steps += _steps_for_crashes(record.target, service.run_id, service)
     if explanation.diagnosis and explanation.diagnosis.next_step and not explanation.crash:
         steps.append(explanation.diagnosis.next_step)
     if _about_leftovers(record):
@@ -102,12 +105,13 @@ def next_step(record: RunRecord, explanation: Explanation) -> str | None:
         steps.append(_SIGPIPE_STEP)
     if result and not steps and (result.stdout_truncated or result.stderr_truncated):
         steps.append(
-            "The output was cut, and its start and end were kept. For the middle, raise max_output_kb."
+            "The output was cut, and its start and end were kept. To read the middle, use run_start "
+            "with a larger max_output_kb, and then run_poll."
         )
     return " ".join(steps) or None
 
 
-def _steps_for_crashes(run_id: str, failed: Explanation | ServiceResult) -> Iterator[str]:
+def _steps_for_crashes(target: str, run_id: str, failed: Explanation | ServiceResult) -> Iterator[str]:
     """For the failure that came first: a handled fault, the program's crash, or a child's."""
     child = next(iter(failed.children or ()), None)
     caught = failed.caught_signal
@@ -121,8 +125,11 @@ def _steps_for_crashes(run_id: str, failed: Explanation | ServiceResult) -> Iter
     elif first and first.crash:
         if first.crash.next_step and not failed.sanitizer:
             yield first.crash.next_step
+            if isinstance(failed, ServiceResult) and "build=" in first.crash.next_step:
+                yield f"If the service {failed.name} has its own source, give that as its own `build`."
         pid = f", pid={child.pid}" if child and first is child else ""
-        yield f'For other frames or values: get_crash(run_id="{run_id}"{pid}, expressions=[...]).'
+        call = f'get_crash(target="{target}", run_id="{run_id}"{pid}, expressions=[...])'
+        yield f"For other frames or values: {call}."
 
 
 def _about_the_program(
@@ -176,7 +183,7 @@ def _ending(record: RunRecord, result: RunFields, explanation: Explanation | Non
     name, took = record.program, _took(result)
     if result.disconnected:
         why = "".join(f" {warning.error}" for warning in result.warnings if warning.call == "link")
-        return f"The link to {name} on {record.target} was lost after {took}, so its end was not seen.{why}"
+        return f"Contact with {name} was lost after {took}, so its end was not seen.{why}"
     match record.outcome:
         case "exec_failed":
             return f"{name} did not start: {result.exec_error}."
@@ -210,7 +217,9 @@ def _about_caught(name: str, caught: CaughtSignal) -> str:
 def _about_the_handler(record: RunRecord, result: RunFields, explanation: Explanation) -> str:
     """How a run ended whose handler never returned."""
     if record.outcome == "exited":
-        return f"Its own handler took the signal, and it exited with status {result.exit_code}."
+        return (
+            f"Its own handler took the signal and did not return. It exited with status {result.exit_code}."
+        )
     if record.outcome != "crashed":
         return f"Its own handler took the signal and did not return. {_ending(record, result)}"
     frames = explanation.crash.frames if explanation.crash else ()
@@ -229,7 +238,7 @@ def _about_children(children: Sequence[ChildResult] | None, omitted: int | None,
     if not children:
         return ""
     first, count = children[0], len(children) + (omitted or 0)
-    did = "failed" if any(child.exit_code for child in children) else "crashed"
+    did = "failed" if any(child.exit_code or child.outcome == "killed" for child in children) else "crashed"
     if first.exit_code:
         cause = f"{first.program} went on as a daemon, and exited with status {first.exit_code}."
     elif first.crash:

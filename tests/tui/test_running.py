@@ -81,6 +81,12 @@ async def test_a_crashed_child_is_shown_and_the_run_does_not_look_well(screen, w
     await screen.shows("╔ 5 Crashes", "SIGSEGV", "*slot = 1;")
 
 
+async def test_the_line_that_holds_the_error_is_shown_under_the_output(screen, workspace, person):
+    body = 'puts("fatal: no bus"); for (int i = 0; i < 100; i++) puts("closing"); return 3;'
+    await person("deploy_and_run", target="local", source=write_program(workspace, body))
+    await screen.shows("exited 3", "fatal: no bus", area="output")
+
+
 async def test_a_lost_link_is_not_shown_as_a_stop(screen, workspace, person, sshd, ssh_target):
     source = write_program(workspace, 'puts("ticking"); pause();')
     call = asyncio.create_task(person("deploy_and_run", target=ssh_target, source=source))

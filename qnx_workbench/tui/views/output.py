@@ -26,8 +26,8 @@ def ending(run: RunSummary) -> Span:
     if run.state == "lost":
         return Span("lost: its outcome is unknown", "error bold")
     if run.disconnected:
-        return Span("link lost: its end was not seen", "error bold")
-    if run.trouble:
+        return Span("link lost", "error bold")
+    if run.trouble and run.trouble.label:
         return Span(f"{run.trouble.label}, {_outcome(run).text}", "error bold")
     return _outcome(run)
 
