@@ -136,7 +136,7 @@ async def test_a_timeout_with_no_finding_says_where_the_program_waits(agent, wor
 
 
 async def test_address_sanitizer_works_under_the_runner(agent, workspace):
-    body = "char *block = malloc(4); if (argc > 1) block[4] = 1; return 0;"
+    body = "char *block = malloc(4); if (argc > 1) block[4] = 1; free(block); return 0;"
     build = {"cflags": ["-g", "-fsanitize=address"], "ldflags": ["-fsanitize=address"]}
     assert (await run_program(agent, workspace, body, build=build))["exit_code"] == 0
     result = await run_program(agent, workspace, body, build=build, args=["overflow"])
