@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from qnx_workbench.model.builds import Diagnostic, Fixit, Remark
+from qnx_workbench.model.text import without_colours
 
 MAX_MESSAGE_CHARACTERS = 1000
 MAX_NOTES = 8
@@ -19,7 +20,6 @@ _MAX_DIRECTORIES = 64
 Severity = Literal["error", "warning", "note"]
 Source = Literal["gcc-json", "gcc-text", "linker", "toolchain"]
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _JSON_START = re.compile(r'\[(\]$|\{")')
 _KIND = r"(?P<kind>(?:fatal |internal compiler )?[Ee]rror|[Ww]arning|note|sorry, unimplemented)"
 _PLACE = r"(?P<file>\S.*?):(?P<line>\d{1,9}):(?:(?P<column>\d{1,9}):)?"
@@ -67,7 +67,7 @@ def parse_diagnostics(text: str, directories: Sequence[Path] = ()) -> list[Diagn
     """Each diagnostic once, in order. Relative names are looked for in `directories`, so this blocks."""
     reader = _Reader(directories)
     for line in text.split("\n"):
-        reader.read(_COLOUR.sub("", line).rstrip())
+        reader.read(without_colours(line).rstrip())
     return list(dict.fromkeys(reader.found))
 
 

@@ -14,9 +14,9 @@ from qnx_workbench.crashes.sanitizer_frames import Build, read_frames, user_fram
 from qnx_workbench.crashes.sanitizer_text import PrintedFrame
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.crash_lines import CrashLine
+from qnx_workbench.platforms.core_memory import PAGE
 from qnx_workbench.platforms.elf import describe_binary, is_loadable
 
-NULL_PAGE_BYTES = 4096
 FAR_FROM_SYMBOL_BYTES = 4096
 
 _MEANINGS = {
@@ -166,6 +166,6 @@ def _cause(crash: CrashLine) -> str | None:
     address = int(crash.fault_address, 16)
     if crash.fault_address == crash.instruction_address and crash.signal_name == "SIGSEGV":
         return f"a jump to {f'{address:#x}' if address else 'NULL'}, where there is no code"
-    if address < NULL_PAGE_BYTES and crash.signal_name == "SIGSEGV":
+    if address < PAGE and crash.signal_name == "SIGSEGV":
         return f"an access to NULL plus {address:#x}" if address else "an access to NULL"
     return f"{meaning or 'an access'}, at {address:#x}"

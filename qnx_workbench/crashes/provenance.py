@@ -29,7 +29,7 @@ def check_claims(case: Case, facts: CoreFacts) -> tuple[Provenance, ElfFile | No
             raise _mismatch(facts, f"The core is of pid {facts.pid}, but the run was {case.pid}.", _RUN_AGAIN)
         evidence.append(f"The core is of the run's pid, {case.pid}.")
     if case.executable and program:
-        if not _is_same_path(case.executable, program.path):
+        if not is_same_path(case.executable, program.path):
             message = f"The core is of {program.path}, but the run started {case.executable}."
             hint = "If it started that program with exec, call get_crash with core_path and its binary."
             raise _mismatch(facts, message, hint)
@@ -86,7 +86,7 @@ def _digest(path: Path, version: FileVersion) -> str:
     return sha256_of(path)
 
 
-def _is_same_path(started: str, recorded: str) -> bool:
+def is_same_path(started: str, recorded: str) -> bool:
     """A core may name the real path, and on QNX /tmp is a link to /data/var/tmp."""
     return started.split("/")[-2:] == recorded.split("/")[-2:]
 

@@ -10,12 +10,12 @@ from qnx_workbench.crashes.sanitizer_kinds import kind_of
 from qnx_workbench.crashes.sanitizer_text import LEAK, THREAD, UNDEFINED, PrintedFrame, PrintedReport
 from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.sanitizers import MEMORY_LEAK, SANITIZER_FAILED, SanitizerReport, SanitizerStack
-from qnx_workbench.model.text import sanitise
+from qnx_workbench.model.text import counted, sanitise
+from qnx_workbench.platforms.core_memory import PAGE
 
 MAX_REPORTS = 10
 MAX_OTHER_STACKS = 6
 MAX_DETAIL_CHARACTERS = 200
-NULL_PAGE_BYTES = 4096
 
 _ADDRESS = re.compile(r" (?:at |on )?0x[0-9a-f]+\b| \((?:0x|tid=|mutexes:|\S+\+0x)[^)]*\)")
 _LEAK = re.compile(r"(Direct|Indirect) leak of (\d{1,20}) byte\(s\) in (\d{1,20}) object")
@@ -158,7 +158,7 @@ def _details(
         yield "an access through a pointer that holds no address"
     elif address := _FAULT_ADDRESS.search(report.headline):
         access = _SIGNAL_ACCESS.search(said)
-        near_null = ", which is NULL or just past it" if int(address[1], 16) < NULL_PAGE_BYTES else ""
+        near_null = ", which is NULL or just past it" if int(address[1], 16) < PAGE else ""
         yield f"{f'a {access[1].lower()}' if access else 'an access'} at {int(address[1], 16):#x}{near_null}"
     elif mismatch := _MISMATCH.search(report.headline):
         yield mismatch[1]
@@ -178,7 +178,7 @@ def _access(title: str) -> str | None:
     if found is None:
         return None
     what = f"{'an' if found[1].lower().startswith('a') else 'a'} {found[1].lower()}"
-    return f"{what} of {_amount(int(found[2]), 'byte')}" + (f" by {found[3]}" if found[3] else "")
+    return f"{what} of {counted(int(found[2]), 'byte')}" + (f" by {found[3]}" if found[3] else "")
 
 
 def _memory(said: str) -> str:
@@ -188,7 +188,7 @@ def _memory(said: str) -> str:
     if found := _REGION.search(said):
         side = _SIDES.get(found[2], found[2])
         at_edge = {"into": "at the start of", "past the end of": "just past the end of"}.get(side)
-        distance = at_edge if at_edge and found[1] == "0" else f"{_amount(int(found[1]), 'byte')} {side}"
+        distance = at_edge if at_edge and found[1] == "0" else f"{counted(int(found[1]), 'byte')} {side}"
         return f", {distance} the {found[3]}"
     if found := _LOCATION.search(said):
         return f", on the {found[1]}"
@@ -211,7 +211,7 @@ def _leaks(lists: Sequence[PrintedReport], build: Build) -> list[SanitizerReport
     totals = (_LEAKED_IN_ALL.match(report.verdict) for report in lists)
     total = max(listed, sum(int(found[1]) for found in totals if found))
     if lists and not leaks:
-        amount = _amount(total, "byte") if total else "memory"
+        amount = counted(total, "byte") if total else "memory"
         summary = f"{MEMORY_LEAK}: {amount} leaked (the report is cut short)."
         bare = SanitizerReport(tool=LEAK, kind=MEMORY_LEAK, summary=summary, frames=(), incomplete=True)
         return [replace(bare, bytes=total or None, pid=lists[0].pid)]
@@ -226,7 +226,7 @@ def _leak(parts: list[tuple[re.Match[str], list[Frame], PrintedReport]]) -> Sani
     is_indirect = all(leak[1] == "Indirect" for leak, _, _ in parts)
     callers = [frame for frame in frames if frame.user_code and frame.line][1:2]
     summary = (
-        f"{MEMORY_LEAK} of {_amount(size, 'byte')} in {_amount(blocks, 'block')}"
+        f"{MEMORY_LEAK} of {counted(size, 'byte')} in {counted(blocks, 'block')}"
         + f", allocated by {_place(frames)}"
         + (f", called from {_place(callers)}" if callers else "")
         + (", to which only other leaked memory points" if is_indirect else "")
@@ -259,7 +259,3 @@ def _place(frames: Sequence[Frame], *, whole_path: bool = False) -> str:
 
 def _plain(title: str) -> str:
     return sanitise(_ADDRESS.sub("", title).rstrip(":"), limit=MAX_DETAIL_CHARACTERS)
-
-
-def _amount(number: int, unit: str) -> str:
-    return f"{number:,} {unit}{'' if number == 1 else 's'}"

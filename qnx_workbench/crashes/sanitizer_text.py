@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+from qnx_workbench.model.text import without_colours
+
 MAX_PRINTED_REPORTS = 20_000
 MAX_LINE_CHARACTERS = 8192
 MAX_REMARKS = 60
@@ -14,7 +16,6 @@ LEAK = "LeakSanitizer"
 THREAD = "ThreadSanitizer"
 
 _TOOL = r"(?P<tool>(?:HWAddress|Address|Leak|Thread|Memory|UndefinedBehavior)Sanitizer)"
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _GAP = re.compile(r"\[(\.\.\.|…) .*left out.*\]")
 _PID = re.compile(r"==(\d+)==|\(pid=(\d+)\)")
 _FAILURE = re.compile(
@@ -85,7 +86,7 @@ def may_hold_reports(text: str) -> bool:
 def find_reports(text: str) -> list[PrintedReport]:
     """The reports in `text`, in order. A log's prefix on each line does no harm."""
     reader = _Reader()
-    for line in _COLOUR.sub("", text).split("\n"):
+    for line in without_colours(text).split("\n"):
         if len(reader.reports) >= MAX_PRINTED_REPORTS:
             break
         reader.read(line[:MAX_LINE_CHARACTERS].strip())

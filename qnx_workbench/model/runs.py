@@ -194,6 +194,11 @@ class RunRecord:
         return failure.pid == self.pid and failure.handled > 0
 
     @property
+    def caught(self) -> ProcessFailure | None:
+        """The fault that the program's own handler took."""
+        return next(filter(self.is_caught, self.failures), None)
+
+    @property
     def summary(self) -> RunSummary:
         result = self.result
         return RunSummary(

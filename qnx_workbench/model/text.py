@@ -1,4 +1,4 @@
-"""The one sanitiser for text from targets, files and agents."""
+"""Text for people to read. `sanitise` is the one sanitiser for text from targets, files and agents."""
 
 import re
 
@@ -10,6 +10,7 @@ _UNSAFE = re.compile(
     "\U000e0000-\U000e007f]"
 )
 _CONTROL_PICTURES = 0x2400
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def sanitise(text: str, *, limit: int | None = MAX_LINE_CHARACTERS, multiline: bool = False) -> str:
@@ -20,6 +21,15 @@ def sanitise(text: str, *, limit: int | None = MAX_LINE_CHARACTERS, multiline: b
         return text
     lines = text.split("\n") if multiline else [text]
     return "\n".join(_UNSAFE.sub(_picture, line.expandtabs(4)) for line in lines)
+
+
+def without_colours(text: str) -> str:
+    """`text` without the escapes with which compilers, sanitizers and test runners colour it."""
+    return _COLOUR.sub("", text)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def _picture(match: re.Match[str]) -> str:

@@ -56,11 +56,6 @@ def describe_binary(path: Path) -> Artifact:
         )
 
 
-def needed_libraries(path: Path) -> tuple[str, ...]:
-    """The names that the loader will look for, in order."""
-    return describe_dynamic(path).needed
-
-
 def describe_dynamic(path: Path) -> Dynamic:
     """What the file tells the loader. A 32-bit or big-endian file gives nothing."""
     with _opened(path) as file:

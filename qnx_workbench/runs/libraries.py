@@ -46,6 +46,11 @@ class Binary:
         """Itself, the binary that needs it, and so on up to the program."""
         return [self, *(self.needed_by.chain if self.needed_by else ())]
 
+    @property
+    def rpath_owners(self) -> "list[Binary]":
+        """Those whose RPATH is searched for its needs. A RUNPATH of its own turns them all off."""
+        return [] if self.dynamic.runpath else self.chain
+
 
 @dataclass(frozen=True, kw_only=True)
 class Surroundings:
@@ -103,8 +108,7 @@ class LibraryFinder:
 
     def loader_choice(self, name: str, user: Binary) -> Path | None:
         """The file that the run paths and the call's LD_LIBRARY_PATH lead to on the host."""
-        inherited = [] if user.dynamic.runpath else user.chain
-        first = (path for each in inherited for path in self._along(each.dynamic.rpath, name, each))
+        first = (path for each in user.rpath_owners for path in self._along(each.dynamic.rpath, name, each))
         last = self._along(user.dynamic.runpath, name, user)
         return self._first_suitable(first) or self._asked_for(name) or self._first_suitable(last)
 

@@ -25,9 +25,13 @@ SAMPLE_TIMEOUT_S = 3
 STACKS_TIMEOUT_S = 8
 KILL_TIMEOUT_S = 10
 MAX_UNASKED_SCANS = 40
-# A follower sends these beside the spool's frames, so they do not move its offset.
 _LATEST: dict[str, StreamName] = {f"latest_{name}": name for name in STREAM_NAMES}
 _ENDS: dict[str, StreamName] = {f"end_{name}": name for name in STREAM_NAMES} | _LATEST
+
+
+def size_in_spool(frame: Frame) -> int:
+    """How far the frame moves a reader's offset. A follower sends the latest output beside the spool."""
+    return 0 if frame.name in _LATEST else len(frame.header) + len(frame.data)
 
 
 class Run:
@@ -95,8 +99,7 @@ class Run:
         self.pipe, self.link_problem = pipe, None
         self.notify()
         while not self.ended and (frame := await pipe.read()):
-            if frame.name not in _LATEST:
-                self.spool_offset += len(frame.header) + len(frame.data)
+            self.spool_offset += size_in_spool(frame)
             self._take(frame)
             self.notify()
 

@@ -147,8 +147,7 @@ class _Packer:
         """False if the call's own `cwd` or `files` decide what is loaded."""
         if "/" not in name:
             self._in_folder[name] = path
-            inherited = [] if user.dynamic.runpath else user.chain
-            for folder in (entry for each in inherited for entry in each.dynamic.rpath):
+            for folder in (entry for each in user.rpath_owners for entry in each.dynamic.rpath):
                 if os.path.isabs(folder) and not self._around.workspace.allows(Path(folder)):
                     self._searched_first[f"{folder}/{name}"] = path
         elif os.path.isabs(name):

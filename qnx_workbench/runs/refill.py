@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.runs.link import RunnerLink
-from qnx_workbench.runs.live import Run
+from qnx_workbench.runs.live import Run, size_in_spool
 from qnx_workbench.runs.output import Piece
 
 RETRY_S = 1.0
@@ -42,6 +42,5 @@ async def _copy_again(run: Run, link: RunnerLink, offset: int) -> tuple[int, boo
             copy = next((copy for name, copy in run.output.items() if name == frame.name), None)
             if copy and not copy.store(Piece(frame.number, frame.data)):
                 break
-            if not frame.name.startswith("latest_"):
-                offset += len(frame.header) + len(frame.data)
+            offset += size_in_spool(frame)
     return offset, False

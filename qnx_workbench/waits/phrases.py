@@ -4,6 +4,7 @@ import re
 
 from qnx_workbench.model.threads import Thread
 from qnx_workbench.waits.describe import Names, describe_wait
+from qnx_workbench.waits.graph import RUNNABLE
 
 # Each of these phrases follows a plural subject. `{}` is whoever is waited for.
 _FOR_ANOTHER = {
@@ -99,7 +100,7 @@ def refine_phrase(phrase: str, thread: Thread, names: Names) -> str:
             form for call in place.calls for pattern, form in _BY_CALL if re.match(f"_*(?:{pattern})", call)
         )
         return next(known, f"wait inside {place.calls[0]}")
-    if thread.state in ("RUNNING", "READY") and "pthread_spin_lock" in place.calls:
+    if thread.state in RUNNABLE and "pthread_spin_lock" in place.calls:
         return "spin on a spin lock"
     return phrase
 

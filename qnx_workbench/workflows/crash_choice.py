@@ -76,7 +76,7 @@ def _choose_failure(record: RunRecord, request: CrashRequest) -> ProcessFailure 
             return chosen
         hint = "Pass a pid from the run's `children`, or leave it out."
         raise invalid_argument("pid", f"no child {request.pid} of {record.run_id} crashed", hint)
-    caught = next(filter(record.is_caught, record.failures), None)
+    caught = record.caught
     if record.outcome == "crashed" or record.core_path:
         is_first = caught and caught.in_handler and caught.core_path
         return caught if is_first and request.pid is None else None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from qnx_workbench.crashes.cases import MAX_STDERR_CHARACTERS, Case
 from qnx_workbench.crashes.inquiry import Inquiry
+from qnx_workbench.crashes.provenance import is_same_path
 from qnx_workbench.crashes.symbols import version_of
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
@@ -78,10 +79,7 @@ def _is_of_another_program(error: WorkbenchError, case: Case) -> bool:
     found = error.details or {}
     if error.code != "core_mismatch" or found.get("core_pid") != case.pid or not case.executable:
         return False
-    return (
-        str(found.get("core_executable") or case.executable).split("/")[-2:]
-        != case.executable.split("/")[-2:]
-    )
+    return not is_same_path(case.executable, str(found.get("core_executable") or case.executable))
 
 
 def _as_another_program(case: Case) -> Case:

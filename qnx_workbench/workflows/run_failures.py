@@ -23,7 +23,7 @@ async def explain_failures(bench: Bench, run: Run) -> Explanation:
     if _has_own_report(record):
         crash, problem = await _report(bench, run, None)
         explanation = replace(explanation, crash=crash, crash_error=problem)
-    caught = next(filter(record.is_caught, record.failures), None)
+    caught = record.caught
     # A program that went on after a fault, and then was told to stop, has not failed.
     if caught and (caught.in_handler or record.outcome != "stopped"):
         crash, problem = await _report(bench, run, caught)

@@ -18,6 +18,7 @@ from qnx_workbench.runs.live import SAMPLE_TIMEOUT_S, Run
 from qnx_workbench.waits.all_blocked import find_standstill
 from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.findings import Overrun, diagnose, find, pick_suspects
+from qnx_workbench.waits.graph import RUNNABLE
 from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History
 from qnx_workbench.waits.loops import MIN_LOOP_S
 from qnx_workbench.workflows.run_progress import Progress
@@ -178,9 +179,7 @@ class Observer:
             await self._sample_unless_ended()
             findings = find(self._samples, pids=self.pids, programs=self._programs)
             threads = self._samples[-1].threads if self._samples else ()
-            busy = not self.pids.isdisjoint(
-                each.pid for each in threads if each.state in ("RUNNING", "READY")
-            )
+            busy = not self.pids.isdisjoint(each.pid for each in threads if each.state in RUNNABLE)
             young = bool(threads) and self._samples[-1].taken_at - self._samples[0].taken_at < MAX_OVERTIME_S
             suspicious = findings or self._stands_still() or len(self._samples) < CONFIRMING_SAMPLES
             doubtful = taken < CONFIRMING_SAMPLES and suspicious

@@ -2,6 +2,8 @@
 
 import re
 
+from qnx_workbench.model.text import without_colours
+
 MAX_QUOTED_CHARACTERS = 200
 MAX_SEARCHED_LINES = 200
 MAX_SEARCHED_CHARACTERS = 500
@@ -27,7 +29,6 @@ _HEADED = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _TALLY = re.compile(r"\b\d+ (\w+ )?(fail\w*|errors?)\b|\bfail\w*\W{1,3}\d+\W*$", re.IGNORECASE)
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def quote_failure(stderr: str, stdout: str = "") -> str:
@@ -58,7 +59,7 @@ def quote(text: str) -> str:
 
 
 def _last_lines(text: str) -> list[str]:
-    lines = _COLOUR.sub("", text).splitlines()[-MAX_SEARCHED_LINES:]
+    lines = without_colours(text).splitlines()[-MAX_SEARCHED_LINES:]
     return [line[:MAX_SEARCHED_CHARACTERS] for line in lines if line.strip()]
 
 
@@ -71,7 +72,7 @@ def _error_in(text: str) -> str | None:
     """The error near the end or, if that only counts failures or is absent, the first line that heads one."""
     error = _last_error(_last_lines(text))
     if error is None or _TALLY.search(error):
-        headed = _HEADED.search(_COLOUR.sub("", text))
+        headed = _HEADED.search(without_colours(text))
         return headed[0][:MAX_SEARCHED_CHARACTERS] if headed else error
     return error
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from qnx_workbench.crashes.phases import innermost_own, place_of
 from qnx_workbench.faults.report import counted, summarise_faults
 from qnx_workbench.model.logs import SEVERITY_NAMES
 from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation, ServiceResult
@@ -222,9 +223,8 @@ def _about_the_handler(record: RunRecord, result: RunFields, explanation: Explan
         )
     if record.outcome != "crashed":
         return f"Its own handler took the signal and did not return. {_ending(record, result)}"
-    frames = explanation.crash.frames if explanation.crash else ()
-    own = next((frame for frame in frames if frame.user_code), None)
-    place = f" in {own.function} at {own.file.rpartition('/')[2]}:{own.line}" if own and own.file else ""
+    own = innermost_own(explanation.crash.frames if explanation.crash else ())
+    place = f" in {place_of(own)}" if own and own.file else ""
     did = "aborted" if result.signal_name == "SIGABRT" else f"crashed with {result.signal_name}"
     return f"Its own handler took the signal, and then it {did}{place}."
 

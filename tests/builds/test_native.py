@@ -9,7 +9,7 @@ import pytest
 from qnx_workbench.builds import native
 from qnx_workbench.builds.native import NativePrograms
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.elf import describe_binary, needed_libraries
+from qnx_workbench.platforms.elf import describe_binary, describe_dynamic
 from tests.builds.projects import write
 from tests.support.needs import need
 
@@ -70,7 +70,7 @@ async def test_it_is_uploaded_once_by_its_content_and_again_if_damaged(host, ben
     target = await bench.targets.connect(ssh_target)
     remote = Path(await bench.native.ensure(target, "runner"))
     assert remote.name == f"qnx-workbench-runner-{hashlib.sha256(remote.read_bytes()).hexdigest()[:16]}"
-    assert (describe_binary(remote).interpreter, needed_libraries(remote)) == (None, ())
+    assert (describe_binary(remote).interpreter, describe_dynamic(remote).needed) == (None, ())
     inode = remote.stat().st_ino
     await NativePrograms(host).ensure(target, "runner")
     assert remote.stat().st_ino == inode

@@ -8,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.core_memory import Bytes
-from qnx_workbench.platforms.elf import describe_binary, describe_dynamic, needed_libraries
+from qnx_workbench.platforms.elf import describe_binary, describe_dynamic
 from qnx_workbench.platforms.elf_tables import SHT_NOBITS, section_types
 from tests.support.needs import need
 
@@ -32,7 +32,7 @@ def test_a_program_and_a_library(compile_with):
         False,
         True,
     )
-    assert needed_libraries(path) == ("libm.so.6", "libc.so.6")
+    assert describe_dynamic(path).needed == ("libm.so.6", "libc.so.6")
     library = describe_binary(compile_with("-shared", "-fPIC", "-Wl,--build-id=none"))
     assert (library.build_id, library.debug_info, library.qnx, library.is_program) == (
         None,
@@ -80,7 +80,7 @@ def test_the_tables_agree_with_pyelftools(compile_with, flags):
         assert list(sections) == [each.name for each in elf.iter_sections()]
         assert sections[".bss"] == SHT_NOBITS != sections[".text"]
         tags = [tag for each in elf.iter_segments("PT_DYNAMIC") for tag in each.iter_tags("DT_NEEDED")]
-        assert needed_libraries(path) == tuple(tag.needed for tag in tags)
+        assert describe_dynamic(path).needed == tuple(tag.needed for tag in tags)
 
 
 def test_a_program_with_no_section_table(compile_with):
@@ -89,7 +89,7 @@ def test_a_program_with_no_section_table(compile_with):
     path.write_bytes(whole[:40] + bytes(8) + whole[48:60] + bytes(4) + whole[64:])
     program = describe_binary(path)
     assert program.is_program and program.build_id and not program.debug_info
-    assert needed_libraries(path) == ("libm.so.6", "libc.so.6")
+    assert describe_dynamic(path).needed == ("libm.so.6", "libc.so.6")
 
 
 def test_a_32_bit_program_has_a_loader_but_no_architecture(tmp_path):
@@ -98,7 +98,7 @@ def test_a_32_bit_program_has_a_loader_but_no_architecture(tmp_path):
     segment = struct.pack("<8I", 3, 84, 0, 0, len(loader), len(loader), 4, 1)
     (tmp_path / "arm").write_bytes(b"\x7fELF\1\1\1".ljust(16, b"\0") + header + segment + loader)
     program = describe_binary(tmp_path / "arm")
-    assert (program.arch, program.qnx, needed_libraries(tmp_path / "arm")) == (None, True, ())
+    assert (program.arch, program.qnx, describe_dynamic(tmp_path / "arm").needed) == (None, True, ())
 
 
 LIBTOOL_WRAPPER = b"""#! /bin/sh

@@ -1,6 +1,7 @@
 """Real MCP clients, and the real command."""
 
 import asyncio
+import contextlib
 import json
 import os
 import sys
@@ -21,6 +22,28 @@ def bridged(workspace, *flags, mode="legacy", name="test-agent", command=COMMAND
         command=command, args=["mcp", *flags], cwd=str(workspace), env=dict(os.environ)
     )
     return mcp.Client(server, mode=mode, client_info=types.Implementation(name=name, version="1"))
+
+
+@contextlib.asynccontextmanager
+async def held_clients():
+    """Gives `await enter(client)`. Each client lives in its own task, so it wraps no failure in a group."""
+    holders, done = [], asyncio.Event()
+
+    async def enter(client):
+        connected = asyncio.get_running_loop().create_future()
+
+        async def hold():
+            async with client as entered:
+                connected.set_result(entered)
+                await done.wait()
+
+        holders.append(holder := asyncio.create_task(hold()))
+        await asyncio.wait([connected, holder], return_when=asyncio.FIRST_COMPLETED)
+        return holder.result() if holder.done() else connected.result()
+
+    yield enter
+    done.set()
+    await asyncio.gather(*holders)
 
 
 async def tool(client, name, /, **arguments):

@@ -1,7 +1,6 @@
 """Real MCP clients of one workbench in the test's own process, one for each form of results."""
 
 import ast
-import asyncio
 import json
 
 import mcp
@@ -10,7 +9,7 @@ from mcp.client.oauth import BearerAuth
 
 from qnx_workbench.cli.hosting import host_workbench
 from qnx_workbench.session.local_client import LocalClient
-from tests.support.mcp_clients import http_token
+from tests.support.mcp_clients import held_clients, http_token
 
 PATHS = {"brief": "/brief", "full": "", "uncut": "/uncut"}
 
@@ -76,26 +75,16 @@ async def person_at_screen(hosted):
 
 @pytest.fixture
 async def agent_in(hosted, project):
-    """`await agent_in("brief")`. Each client lives in its own task, so it wraps no failure in a group."""
-    holders, done = [], asyncio.Event()
+    """`await agent_in("brief")`."""
 
     async def connect(form):
-        connected = asyncio.get_running_loop().create_future()
+        url, auth = hosted.http_url + PATHS[form], BearerAuth(http_token(project))
+        client = await enter(mcp.Client(url, mode="legacy", auth=auth))
+        await client.list_tools()
+        return Agent(client, form)
 
-        async def hold():
-            url, auth = hosted.http_url + PATHS[form], BearerAuth(http_token(project))
-            async with mcp.Client(url, mode="legacy", auth=auth) as client:
-                await client.list_tools()
-                connected.set_result(Agent(client, form))
-                await done.wait()
-
-        holders.append(holder := asyncio.create_task(hold()))
-        await asyncio.wait([connected, holder], return_when=asyncio.FIRST_COMPLETED)
-        return holder.result() if holder.done() else connected.result()
-
-    yield connect
-    done.set()
-    await asyncio.gather(*holders)
+    async with held_clients() as enter:
+        yield connect
 
 
 @pytest.fixture(params=["brief", "full"])

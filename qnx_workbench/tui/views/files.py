@@ -5,12 +5,13 @@ from collections.abc import Hashable
 
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.targets import TargetInfo
+from qnx_workbench.model.text import counted
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt, Reader
 from qnx_workbench.tui.lines import Line, Span, cell, paragraph, spread
 from qnx_workbench.tui.views.view import Handler, KeyedView
-from qnx_workbench.tui.words import counted, explained, size
+from qnx_workbench.tui.words import explained, size
 
 _MOST_ENTRIES = 1000
 
