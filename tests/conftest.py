@@ -19,7 +19,10 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
     "tests.support.supervision",
-    *(f"tests.support.{path.stem}" for path in sorted(Path(__file__).parent.glob("support/*_fixtures.py"))),
+    *(
+        f"tests.support.fixtures.{path.stem}"
+        for path in sorted(Path(__file__).parent.glob("support/fixtures/[a-z]*.py"))
+    ),
 ]
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.locations import shipped
-from qnx_workbench.session.local_client import LocalClient
+from qnx_workbench.session.clients.local import LocalClient
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.bench import Bench
 from tests.support.needs import PROJECT

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from qnx_workbench.builds.inputs import is_library
 from qnx_workbench.builds.tree import STAGE_FOLDER, walk_files
+from qnx_workbench.elf.binaries import describe_binary, describe_dynamic, is_loadable
 from qnx_workbench.host.dates import true_date
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import Artifact, BuildResult, Outdated
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.platforms.elf import describe_binary, describe_dynamic, is_loadable
 from qnx_workbench.platforms.qnx.releases import release_by_libc, releases_differ
 from qnx_workbench.platforms.toolchain import Toolchain
 

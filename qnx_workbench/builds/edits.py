@@ -14,9 +14,9 @@ from pathlib import Path
 
 from qnx_workbench.builds.inputs import INCLUDE, is_library
 from qnx_workbench.builds.recipe import SOURCE_SUFFIXES, read_start
+from qnx_workbench.elf.binaries import is_loadable, read_source_paths
 from qnx_workbench.host.dates import true_date
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.elf import is_loadable, read_source_paths
 
 OBJECT_SUFFIXES = (".o", ".obj")
 _END_OF_A_SOURCE_NAME = re.compile(rb"\.(?:c|cc|cpp|cxx|c\+\+|C|s|S)\0")

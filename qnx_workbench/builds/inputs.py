@@ -10,7 +10,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag
-from qnx_workbench.builds.preset_files import PRESET_FILES
 from qnx_workbench.builds.recipe import (
     CMAKE_LISTS,
     MAKEFILE_NAMES,
@@ -20,10 +19,11 @@ from qnx_workbench.builds.recipe import (
     SourceRecipe,
     read_start,
 )
+from qnx_workbench.builds.systems.cmake.preset_files import PRESET_FILES
 from qnx_workbench.builds.tree import walk_files
+from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.platforms.elf import is_loadable
 
 MAX_HASHED_BYTES = 16 * 1024 * 1024
 MAX_INCLUDED_FILES = 10_000

@@ -12,10 +12,10 @@ from typing import Any
 from qnx_workbench.builds.artifacts import MAX_ARTIFACTS
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.tree import STAGE_FOLDER
+from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
 from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.model.builds import Artifact, Linking
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.elf import describe_binary, describe_dynamic
 
 MAX_COMMAND_CHARACTERS = 200_000
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from qnx_workbench.builds.choose_site import choose_site
-from qnx_workbench.builds.diagnostics import LICENCE_FAILURE, describe
-from qnx_workbench.builds.hints import LICENCE_HINT
+from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT
+from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, describe
 from qnx_workbench.builds.job import STEP_OUTPUT_CHARACTERS, Command
 from qnx_workbench.builds.locks import exclusively
-from qnx_workbench.builds.site import Site
+from qnx_workbench.builds.sites.choose import choose_site
+from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host

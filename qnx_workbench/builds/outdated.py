@@ -8,10 +8,10 @@ from pathlib import Path
 from qnx_workbench.builds.edits import Edits
 from qnx_workbench.builds.inputs import is_library
 from qnx_workbench.builds.job import Job
+from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
 from qnx_workbench.host.dates import true_date
 from qnx_workbench.model.builds import Outdated
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.elf import describe_binary, describe_dynamic
 
 Stamp = tuple[int, int]
 

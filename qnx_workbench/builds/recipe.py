@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, FlagChecker
-from qnx_workbench.builds.other_systems import refuse_other_system
-from qnx_workbench.builds.preset_files import read_preset_files
-from qnx_workbench.builds.presets import choose_preset
 from qnx_workbench.builds.settings import Settings, check_cmake_arguments, check_make_arguments
+from qnx_workbench.builds.systems.cmake.preset_files import read_preset_files
+from qnx_workbench.builds.systems.cmake.presets import choose_preset
+from qnx_workbench.builds.systems.unsupported import refuse_other_system
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument

@@ -18,8 +18,8 @@ from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.model.wire import Json, error_of, failure
-from qnx_workbench.session.client import Client
-from qnx_workbench.session.remote_client import NotRunning, RemoteClient
+from qnx_workbench.session.clients.client import Client
+from qnx_workbench.session.clients.remote import NotRunning, RemoteClient
 
 END_TIMEOUT_S = 10
 _LEAST_COLUMN = 30

@@ -18,7 +18,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.sockets import socket_path
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.session.listener import Listener
+from qnx_workbench.session.clients.listener import Listener
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.bench import Bench
 

@@ -35,7 +35,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        found: click.Command = importlib.import_module(f"{__package__}.{_MODULES[cmd_name]}").command
+        found: click.Command = importlib.import_module(f"{__package__}.commands.{_MODULES[cmd_name]}").command
         return found
 
     def invoke(self, ctx: click.Context) -> Any:

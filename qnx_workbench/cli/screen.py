@@ -17,8 +17,8 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Update
 from qnx_workbench.model.streams import Batch, StreamKind
 from qnx_workbench.model.wire import Json
-from qnx_workbench.session.client import Client, Welcome
-from qnx_workbench.session.remote_client import NotRunning, RemoteClient
+from qnx_workbench.session.clients.client import Client, Welcome
+from qnx_workbench.session.clients.remote import NotRunning, RemoteClient
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ class ScreenClient:
         await asyncio.to_thread(_import_workbench)
         from qnx_workbench.cli.hosting import host_workbench, load_mcp
         from qnx_workbench.host.claims import AlreadyRunning
-        from qnx_workbench.session.local_client import LocalClient
+        from qnx_workbench.session.clients.local import LocalClient
 
         try:
             hosted = await self._closing.enter_async_context(
@@ -93,7 +93,7 @@ class ScreenClient:
 
 def _import_workbench() -> None:
     importlib.import_module("qnx_workbench.cli.hosting")
-    importlib.import_module("qnx_workbench.session.table").load_operations()
+    importlib.import_module("qnx_workbench.operations.table").load_operations()
 
 
 def require_terminal() -> None:

@@ -7,9 +7,9 @@ import tempfile
 import zlib
 from pathlib import Path
 
+from qnx_workbench.elf.core_facts import CoreFacts
+from qnx_workbench.elf.core_memory import CoreMemory, damaged
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.core_facts import CoreFacts
-from qnx_workbench.platforms.core_memory import CoreMemory, damaged
 from qnx_workbench.platforms.linux import core as linux
 from qnx_workbench.platforms.qnx import core as qnx
 

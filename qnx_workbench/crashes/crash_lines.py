@@ -9,13 +9,13 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
-from qnx_workbench.crashes.binutils import Place, demangle, places_at
-from qnx_workbench.crashes.sanitizer_frames import Build, read_frames, user_frame
-from qnx_workbench.crashes.sanitizer_text import PrintedFrame
+from qnx_workbench.crashes.sanitizers.frames import Build, read_frames, user_frame
+from qnx_workbench.crashes.sanitizers.text import PrintedFrame
+from qnx_workbench.debugger.binutils import Place, demangle, places_at
+from qnx_workbench.elf.binaries import describe_binary, is_loadable
+from qnx_workbench.elf.core_memory import PAGE
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.crash_lines import CrashLine
-from qnx_workbench.platforms.core_memory import PAGE
-from qnx_workbench.platforms.elf import describe_binary, is_loadable
 
 FAR_FROM_SYMBOL_BYTES = 4096
 

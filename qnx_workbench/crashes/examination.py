@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from qnx_workbench.crashes.causes import summary
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import Crash
-from qnx_workbench.crashes.expressions import evaluate
 from qnx_workbench.crashes.gathering import Gatherer
-from qnx_workbench.crashes.inquiry import Inquiry
-from qnx_workbench.crashes.phases import innermost_own, phase_of
-from qnx_workbench.crashes.stacks import StackReader
+from qnx_workbench.crashes.query import Inquiry
 from qnx_workbench.crashes.thread_choice import MAX_THREADS, choose_threads
+from qnx_workbench.debugger.expressions import evaluate
+from qnx_workbench.debugger.phases import innermost_own, phase_of
+from qnx_workbench.debugger.stacks import StackReader
+from qnx_workbench.elf.core_facts import CoreFacts, CoreThread
+from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.model.crashes import Evaluation, Frame, Phase, ThreadStack
 from qnx_workbench.model.errors import invalid_argument
-from qnx_workbench.platforms.core_facts import CoreFacts, CoreThread
-from qnx_workbench.platforms.core_memory import CoreMemory
 
 FRAMES_OF_OTHER_THREADS = 16
 _SCANNED_FRAMES = 96

@@ -8,15 +8,15 @@ from dataclasses import replace
 from qnx_workbench.crashes.causes import aborts, jumps, signals, terminations
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import Crash, cause_of
-from qnx_workbench.crashes.expressions import read_values
 from qnx_workbench.crashes.instructions import WORD, decode, number_at, registers_used
 from qnx_workbench.crashes.last_words import abort_message, exception_in_flight
 from qnx_workbench.crashes.line_values import with_line_values
-from qnx_workbench.crashes.phases import describe_phase, is_exiting, is_signal_frame, phase_of
-from qnx_workbench.crashes.stacks import StackReader
+from qnx_workbench.debugger.expressions import read_values
+from qnx_workbench.debugger.phases import describe_phase, is_exiting, is_signal_frame, phase_of
+from qnx_workbench.debugger.stacks import StackReader
+from qnx_workbench.elf.core_facts import CoreFacts, Signal
+from qnx_workbench.elf.core_memory import PAGE, PT_DYNAMIC, CoreMemory, read_headers
 from qnx_workbench.model.crashes import Frame
-from qnx_workbench.platforms.core_facts import CoreFacts, Signal
-from qnx_workbench.platforms.core_memory import PAGE, PT_DYNAMIC, CoreMemory, read_headers
 
 _MAX_NESTED_HANDLERS = 4
 _MAX_MEASURED_FRAMES = 16

@@ -3,8 +3,8 @@
 import re
 import struct
 
-from qnx_workbench.crashes.gdb import Gdb, quote
-from qnx_workbench.platforms.core_memory import CoreMemory
+from qnx_workbench.debugger.gdb import Gdb, quote
+from qnx_workbench.elf.core_memory import CoreMemory
 
 _STACK_BYTES_SCANNED = 8192
 # The Itanium ABI's unwind header begins with its vendor. The type lies before it, and the object after.

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from qnx_workbench.crashes import operands
 from qnx_workbench.crashes.causes.evidence import Element, Evidence, short_name
-from qnx_workbench.crashes.expressions import read_values
 from qnx_workbench.crashes.instructions import number_at
-from qnx_workbench.crashes.phases import builds_globals
-from qnx_workbench.crashes.stacks import StackReader
+from qnx_workbench.debugger.expressions import read_values
+from qnx_workbench.debugger.phases import builds_globals
+from qnx_workbench.debugger.stacks import StackReader
+from qnx_workbench.elf.core_memory import PAGE
 from qnx_workbench.model.crashes import Frame
-from qnx_workbench.platforms.core_memory import PAGE
 
 _MAX_OPERANDS = 12
 _MAX_GLOBAL_BYTES = 64 * 1024

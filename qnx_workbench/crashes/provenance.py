@@ -4,13 +4,13 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from qnx_workbench.crashes.cases import Case
-from qnx_workbench.crashes.symbols import ElfFile, FileVersion, identify, version_of
+from qnx_workbench.crashes.kept_cores import Case
+from qnx_workbench.debugger.symbols import ElfFile, FileVersion, identify, version_of
+from qnx_workbench.elf.core_facts import CoreFacts
+from qnx_workbench.elf.core_memory import CoreMemory, read_headers
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.model.crashes import Provenance
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.core_facts import CoreFacts
-from qnx_workbench.platforms.core_memory import CoreMemory, read_headers
 
 _RUN_AGAIN = "Run the program again, and read the new core."
 

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from qnx_workbench.crashes.gdb import quote
-from qnx_workbench.crashes.images import rebuild_image
-from qnx_workbench.crashes.modules import Module
 from qnx_workbench.crashes.systems import SYSTEMS
+from qnx_workbench.debugger.gdb import quote
+from qnx_workbench.debugger.modules import Module
+from qnx_workbench.debugger.rebuilt_objects import rebuild_image
+from qnx_workbench.elf.core_facts import CoreFacts
+from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.platforms.core_facts import CoreFacts
-from qnx_workbench.platforms.core_memory import CoreMemory
 from qnx_workbench.platforms.debugger import Debugger
 
 LOAD_CORE = "-target-select core core"

@@ -4,8 +4,8 @@ import struct
 from collections import Counter
 from collections.abc import Collection, Hashable
 
-from qnx_workbench.platforms.core_facts import CoreFacts, CoreThread
-from qnx_workbench.platforms.core_memory import EXECUTABLE, PAGE, CoreMemory
+from qnx_workbench.elf.core_facts import CoreFacts, CoreThread
+from qnx_workbench.elf.core_memory import EXECUTABLE, PAGE, CoreMemory
 
 MAX_THREADS = 64
 _STACK_BYTES_SCANNED = 4096

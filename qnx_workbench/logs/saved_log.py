@@ -10,9 +10,9 @@ from functools import cache, lru_cache, partial
 from qnx_workbench.logs.saved_text import UNWRAPPERS, SavedText, Unwrap
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import LogEntry
-from qnx_workbench.platforms.qnx.pidin_columns import read_header
-from qnx_workbench.platforms.qnx.pidin_commands import PROMPT
-from qnx_workbench.platforms.qnx.slog2 import NUMBERS, STAMPED, Layout, to_entry
+from qnx_workbench.platforms.qnx.pidin.columns import read_header
+from qnx_workbench.platforms.qnx.pidin.commands import PROMPT
+from qnx_workbench.platforms.slog2.parsing import NUMBERS, STAMPED, Layout, to_entry
 
 _VOTERS = 200
 _AMBIGUOUS_WHEN_SQUEEZED = ("code severity", "tid code")

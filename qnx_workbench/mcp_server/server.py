@@ -15,10 +15,10 @@ from qnx_workbench.host.tasks import within
 from qnx_workbench.mcp_server import prompts, resources
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.wire import Json
-from qnx_workbench.session.operation import Operation
+from qnx_workbench.session.calls.operation import Operation
+from qnx_workbench.session.calls.schemas import input_schema, output_schema
 from qnx_workbench.session.results.delivery import Recipient
 from qnx_workbench.session.results.forms import SIZE_ARGUMENTS, Form
-from qnx_workbench.session.schemas import input_schema, output_schema
 from qnx_workbench.session.workbench import Workbench
 
 Context = ServerRequestContext[Any, Any]

@@ -10,8 +10,8 @@ from pathlib import Path
 from qnx_workbench.host.files import make_private_directory, sha256_of
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.runs.frames import PROTOCOL_VERSION, Frame, read_frame, skip_to_greeting
-from qnx_workbench.runs.link import RunnerLink, open_link_of
+from qnx_workbench.targets.runner.channel import RunnerLink, open_link_of
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, Frame, read_frame, skip_to_greeting
 from qnx_workbench.targets.target import Target
 
 STALL_TIMEOUT_S = 60

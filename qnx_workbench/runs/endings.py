@@ -4,7 +4,7 @@ from typing import cast
 
 from qnx_workbench.model.runs import DumperState, Outcome, ProcessFailure, RunFields, StreamName
 from qnx_workbench.model.targets import StepWarning
-from qnx_workbench.runs.frames import Frame
+from qnx_workbench.targets.runner.frames import Frame
 
 STOP_FOR_DEADLOCK = "deadlock"
 STOP_FOR_SERVICE = "service"

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from qnx_workbench.elf.binaries import describe_binary, describe_dynamic, read_symbols
+from qnx_workbench.elf.tables import Dynamic
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import Artifact, Linking
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.elf import describe_binary, describe_dynamic, read_symbols
-from qnx_workbench.platforms.elf_tables import Dynamic
 from qnx_workbench.platforms.qnx.releases import find_libc
 from qnx_workbench.platforms.toolchain import Conventions
 

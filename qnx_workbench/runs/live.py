@@ -16,9 +16,9 @@ from qnx_workbench.model.run_results import ChildResult
 from qnx_workbench.model.runs import STREAM_NAMES, RunRecord, StreamName
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure
-from qnx_workbench.runs.frames import PROTOCOL_VERSION, Frame
-from qnx_workbench.runs.link import Pipe
 from qnx_workbench.runs.output import OutputCopy, Piece
+from qnx_workbench.targets.runner.channel import Pipe
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, Frame
 from qnx_workbench.targets.target import Target
 
 SAMPLE_TIMEOUT_S = 3

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from qnx_workbench.elf.binaries import describe_dynamic
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.elf import describe_dynamic
 from qnx_workbench.runs.libraries import Binary, LibraryFinder, distinct_builds, identity
 
 _SUBFOLDER = "project"

@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Awaitable, Callable
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.runs.link import RunnerLink
 from qnx_workbench.runs.live import Run, size_in_spool
 from qnx_workbench.runs.output import Piece
+from qnx_workbench.targets.runner.channel import RunnerLink
 
 RETRY_S = 1.0
 GIVE_UP_S = 3600

@@ -5,8 +5,8 @@ import contextlib
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import RunRecord
-from qnx_workbench.runs.frames import Frame
-from qnx_workbench.runs.link import RunnerLink
+from qnx_workbench.targets.runner.channel import RunnerLink
+from qnx_workbench.targets.runner.frames import Frame
 
 TIMEOUT_S = 8
 MAX_NAMED = 16

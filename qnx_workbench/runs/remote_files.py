@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.runs.frames import Frame
-from qnx_workbench.runs.link import Pipe, RunnerLink
 from qnx_workbench.runs.snapshots import read_bounded, stamp_of
+from qnx_workbench.targets.runner.channel import Pipe, RunnerLink
+from qnx_workbench.targets.runner.frames import Frame
 from qnx_workbench.targets.target import Target
 
 # Sending this much takes less time than asking whether the target has it.

@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from qnx_workbench.elf.binaries import describe_dynamic
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.elf import describe_dynamic
 from qnx_workbench.runs.libraries import LibraryFinder
 from qnx_workbench.targets.target import Target
 

@@ -12,7 +12,7 @@ from qnx_workbench.model.builds import Artifact
 from qnx_workbench.model.errors import WorkbenchError
 
 if TYPE_CHECKING:
-    from qnx_workbench.platforms.elf_tables import Dynamic
+    from qnx_workbench.elf.tables import Dynamic
 
 MAX_BINARY_BYTES = 256 * 1024 * 1024
 MAX_REMEMBERED = 256
@@ -104,7 +104,7 @@ def _remember(memory: dict[Path, T], path: Path, value: T) -> None:
 
 
 def _copy(original: Path, copy: Path) -> Snapshot:
-    from qnx_workbench.platforms.elf import describe_binary, describe_dynamic
+    from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
 
     data = read_bounded(original)
     write_atomically(copy, data)

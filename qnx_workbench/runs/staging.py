@@ -18,7 +18,6 @@ from qnx_workbench.model.runs import DeployedFile, RunAs, RunRecord
 from qnx_workbench.platforms.linux import toolchain as linux_toolchain
 from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
 from qnx_workbench.runs import remote_files
-from qnx_workbench.runs.frames import Frame
 from qnx_workbench.runs.libraries import Surroundings
 from qnx_workbench.runs.packages import MAX_WARNINGS, Package, make_package
 from qnx_workbench.runs.records import delete_directories
@@ -26,6 +25,7 @@ from qnx_workbench.runs.snapshots import Snapshots
 from qnx_workbench.runs.start import Site, start_frame
 from qnx_workbench.runs.uploading import check_loader_paths, upload_files, working_files
 from qnx_workbench.targets.privileges import run_as
+from qnx_workbench.targets.runner.frames import Frame
 
 MAX_REMEMBERED_UPLOADS = 2000
 MAX_REMEMBERED_DIRECTORIES = 100

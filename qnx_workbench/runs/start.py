@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from qnx_workbench.model.run_requests import Program, RunRequest, Service
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
-from qnx_workbench.runs.frames import PROTOCOL_VERSION, Field, Frame
-from qnx_workbench.runs.link import RunnerLink
 from qnx_workbench.runs.packages import Package
+from qnx_workbench.targets.runner.channel import RunnerLink
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, Field, Frame
 
 
 @dataclass

@@ -22,14 +22,14 @@ from qnx_workbench.model.run_results import Explanation
 from qnx_workbench.model.runs import RunRecord, Trouble
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs import records
-from qnx_workbench.runs.frames import Frame, RunnerVanished
-from qnx_workbench.runs.link import ANSWER_TIMEOUT_S, Pipe, RunnerLink, silence
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.refill import keep_stored
 from qnx_workbench.runs.remains import settle_remains
 from qnx_workbench.runs.staging import Staged, Stager
 from qnx_workbench.runs.start import Site
 from qnx_workbench.targets.registry import Registry
+from qnx_workbench.targets.runner.channel import ANSWER_TIMEOUT_S, Pipe, RunnerLink, silence
+from qnx_workbench.targets.runner.frames import Frame, RunnerVanished
 from qnx_workbench.targets.target import Target
 
 MAX_RUNS_ON_A_TARGET = 64

@@ -10,9 +10,9 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import DeployedFile
 from qnx_workbench.runs import remote_files
-from qnx_workbench.runs.link import RunnerLink
 from qnx_workbench.runs.packages import LINK_BY_NAME, Package
 from qnx_workbench.runs.snapshots import stamp_of
+from qnx_workbench.targets.runner.channel import RunnerLink
 
 PARALLEL_UPLOADS = 16
 MAX_SMALL_BYTES = 128 * 1024

@@ -18,18 +18,18 @@ from qnx_workbench.host.configuration import Configuration, load_configuration
 from qnx_workbench.host.locations import Locations
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.session.client import Client
+from qnx_workbench.session.clients.client import Client
 from qnx_workbench.tui.appearance import Appearance
-from qnx_workbench.tui.canvas import Canvas
 from qnx_workbench.tui.card import RequestCard
 from qnx_workbench.tui.commands import Commands
-from qnx_workbench.tui.desk import Desk
-from qnx_workbench.tui.driver import TerminalDriver
 from qnx_workbench.tui.following import take_update
 from qnx_workbench.tui.keys import Keymap
+from qnx_workbench.tui.kit.canvas import Canvas
+from qnx_workbench.tui.kit.driver import TerminalDriver
+from qnx_workbench.tui.kit.themes import Styles, default_theme
 from qnx_workbench.tui.painter import AREAS, Painter
 from qnx_workbench.tui.panels import Panels
-from qnx_workbench.tui.themes import Styles, default_theme
+from qnx_workbench.tui.screen_state import Desk
 
 _EDITOR_GRACE_S = 2
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.themes import Styles, load_theme, theme_files
+from qnx_workbench.tui.kit.themes import Styles, load_theme, theme_files
+from qnx_workbench.tui.screen_state import Desk
 
 _CHECK_S = 1
 

@@ -7,13 +7,13 @@ from functools import partial
 from qnx_workbench.model.calls import BUILDS, CallRecord, Question, why_no_grant
 from qnx_workbench.model.controls import Answer, Approve, Deny
 from qnx_workbench.model.text import counted
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
-from qnx_workbench.tui.frame import MARGIN, Frame
-from qnx_workbench.tui.lines import Line, Span, labelled, paragraph, width_of, wrap
+from qnx_workbench.tui.kit.border import MARGIN, Frame
+from qnx_workbench.tui.kit.lines import Line, Span, labelled, paragraph, width_of, wrap
+from qnx_workbench.tui.kit.words import age, as_text
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.view import Handler
-from qnx_workbench.tui.words import age, as_text
 
 Request = CallRecord | Question
 SETTLE_S = 0.4

@@ -5,14 +5,14 @@ from pathlib import PurePath
 
 from qnx_workbench.model.calls import BUILDS
 from qnx_workbench.model.text import counted
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.keys import ACTIONS
-from qnx_workbench.tui.layout import PANELS
-from qnx_workbench.tui.lines import Line, Span, joined, paragraph, restyle, spread, width_of
+from qnx_workbench.tui.kit.layout import PANELS
+from qnx_workbench.tui.kit.lines import Line, Span, joined, paragraph, restyle, spread, width_of
+from qnx_workbench.tui.kit.words import LEVEL_STYLES, OS_NAMES
 from qnx_workbench.tui.panels import Panels
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.build import build_state
 from qnx_workbench.tui.views.targets import link_state
-from qnx_workbench.tui.words import LEVEL_STYLES, OS_NAMES
 
 _ALWAYS_IN_FOOTER = ("palette", "help", "quit")
 _MOST_TOAST_LINES = 8

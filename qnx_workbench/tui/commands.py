@@ -6,13 +6,13 @@ from functools import partial
 
 from qnx_workbench.tui.appearance import Appearance
 from qnx_workbench.tui.card import RequestCard
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.flows import host, steering
 from qnx_workbench.tui.flows.discovery import open_help, open_palette
 from qnx_workbench.tui.flows.launching import Launcher
 from qnx_workbench.tui.keys import ACTIONS
-from qnx_workbench.tui.layout import PANELS
+from qnx_workbench.tui.kit.layout import PANELS
 from qnx_workbench.tui.panels import Panels
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.view import Handler
 
 _SAVED_AS = {"crashes": "crash.md", "agent": "calls.jsonl"}

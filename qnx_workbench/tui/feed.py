@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.streams import Batch, StreamKind
-from qnx_workbench.tui.desk import Desk
+from qnx_workbench.tui.screen_state import Desk
 
 T = TypeVar("T")
 BATCH_ITEMS = 5000

@@ -5,7 +5,7 @@ import time
 from qnx_workbench.model import events
 from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.runs import RunSummary
-from qnx_workbench.tui.desk import Desk
+from qnx_workbench.tui.screen_state import Desk
 
 # A panel that the person is working in is not taken from under their keys.
 _QUIET_S = 3

@@ -8,14 +8,15 @@ from functools import partial
 
 from textual.geometry import Region
 
-from qnx_workbench.tui import chrome, layout
-from qnx_workbench.tui.canvas import Canvas
+from qnx_workbench.tui import chrome
 from qnx_workbench.tui.card import RequestCard
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.dialog import hint_line
-from qnx_workbench.tui.frame import MARGIN, Frame
-from qnx_workbench.tui.lines import Line, Span, clip, paragraph, width_of
+from qnx_workbench.tui.kit import layout
+from qnx_workbench.tui.kit.border import MARGIN, Frame
+from qnx_workbench.tui.kit.canvas import Canvas
+from qnx_workbench.tui.kit.lines import Line, Span, clip, paragraph, width_of
 from qnx_workbench.tui.panels import Panels
+from qnx_workbench.tui.screen_state import Desk
 
 AREAS = ("header", "tabs", *layout.PANELS, "card", "footer", "toast", "dialog")
 """Later ones lie on top."""

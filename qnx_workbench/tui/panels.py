@@ -1,10 +1,10 @@
 """The six panels: which view each shows, in its frame."""
 
-from qnx_workbench.tui.desk import Desk
-from qnx_workbench.tui.frame import MARGIN, Frame
-from qnx_workbench.tui.layout import PANELS
-from qnx_workbench.tui.lines import Line, Span, joined, width_of
+from qnx_workbench.tui.kit.border import MARGIN, Frame
+from qnx_workbench.tui.kit.layout import PANELS
+from qnx_workbench.tui.kit.lines import Line, Span, joined, width_of
 from qnx_workbench.tui.sampling import Sampling
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.agent import AgentView
 from qnx_workbench.tui.views.build import BuildView
 from qnx_workbench.tui.views.console import ConsoleView

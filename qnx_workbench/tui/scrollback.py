@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
 from qnx_workbench.model.streams import StreamKind
-from qnx_workbench.tui.desk import Desk
+from qnx_workbench.tui.screen_state import Desk
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)

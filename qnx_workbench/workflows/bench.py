@@ -9,13 +9,13 @@ from qnx_workbench.host.context import Host
 if TYPE_CHECKING:
     from qnx_workbench.builds.builder import Builder
     from qnx_workbench.builds.native import NativePrograms
-    from qnx_workbench.crashes.analyst import Analyst
+    from qnx_workbench.crashes.analyser import Analyst
     from qnx_workbench.faults.shims import Shims
     from qnx_workbench.runs.live import Run
     from qnx_workbench.runs.supervisor import Supervisor
     from qnx_workbench.targets.machines.fleet import Fleet
     from qnx_workbench.targets.registry import Registry
-    from qnx_workbench.workflows.monitors import Monitors
+    from qnx_workbench.workflows.inspection.monitors import Monitors
 
 
 class _Closable(Protocol):
@@ -62,13 +62,13 @@ class Bench:
 
     @cached_property
     def crashes(self) -> "Analyst":
-        from qnx_workbench.crashes.analyst import Analyst
+        from qnx_workbench.crashes.analyser import Analyst
 
         return self._own(Analyst(self.host))
 
     @cached_property
     def monitors(self) -> "Monitors":
-        from qnx_workbench.workflows.monitors import Monitors
+        from qnx_workbench.workflows.inspection.monitors import Monitors
 
         return self._own(Monitors(self))
 
@@ -83,7 +83,7 @@ class Bench:
         await self._closing.aclose()
 
     def _resume_run(self, main: "Run", services: "list[Run]") -> None:
-        from qnx_workbench.workflows.run import resume_in_background
+        from qnx_workbench.workflows.runs.run import resume_in_background
 
         resume_in_background(self, main, services)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.end_to_end.agent_jobs import JOBS, MAX_CALLS, Tally
+from tests.support.fixtures.processes import workbench_pid
 from tests.support.mcp_clients import bridged
 from tests.support.needs import need
-from tests.support.process_fixtures import workbench_pid
 
 FEW_RUNS, MANY_RUNS = 200, 2000
 CRASH_EVERY = 20

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fixtures.shim import SHIM, STRICT, ByHand, shim_sources
 from tests.support.needs import PROJECT, need
-from tests.support.shim_fixtures import SHIM, STRICT, ByHand, shim_sources
 
 PROGRAMS = PROJECT / "tests/faults/programs"
 RULE = "on read pid=1 do eof"

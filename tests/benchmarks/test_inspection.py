@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.workflows.captures import read_capture
+from qnx_workbench.workflows.saved_files.opening import read_capture
+from tests.support.fixtures.userland import log_line
 from tests.support.listings import crowded_listing
 from tests.support.mcp_clients import COMMAND
 from tests.support.needs import need
-from tests.support.userland_fixtures import log_line
 
 LINES = 1_000_000
 

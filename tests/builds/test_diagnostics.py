@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qnx_workbench.builds.diagnostics import parse_diagnostics
-from qnx_workbench.builds.hint_facts import Facts
-from qnx_workbench.builds.hints import LICENCE_HINT, with_hint
+from qnx_workbench.builds.diagnostics.hint_facts import Facts
+from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT, with_hint
+from qnx_workbench.builds.diagnostics.parsing import parse_diagnostics
 from qnx_workbench.platforms.qnx.toolchain import CONVENTIONS
 from tests.support.needs import recorded
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.platforms.elf import read_symbols
+from qnx_workbench.elf.binaries import read_symbols
 from qnx_workbench.platforms.linux.toolchain import CONVENTIONS as LINUX
 from qnx_workbench.platforms.qnx.toolchain import CONVENTIONS as QNX
 from tests.builds.projects import HELLO, write

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from qnx_workbench.model.builds import BuildRequest
-from qnx_workbench.workflows.build_plan import describe_build
+from qnx_workbench.workflows.builds.plan import describe_build
 from tests.builds.projects import CMAKE_PROJECT, HELLO, MAKE_PROJECT, write
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from qnx_workbench.builds import native
 from qnx_workbench.builds.native import NativePrograms
+from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.elf import describe_binary, describe_dynamic
 from tests.builds.projects import write
 from tests.support.needs import need
 

@@ -12,13 +12,13 @@ import mcp
 import pytest
 from mcp.client.oauth import BearerAuth
 
+from qnx_workbench.cli.commands.serve import until_idle
 from qnx_workbench.cli.hosting import host_workbench
-from qnx_workbench.cli.serve import until_idle
 from qnx_workbench.host.sockets import socket_path
-from qnx_workbench.session.remote_client import RemoteClient
+from qnx_workbench.session.clients.remote import RemoteClient
+from tests.support.fixtures.processes import workbench_pid
 from tests.support.mcp_clients import COMMAND, run_cli, tool
 from tests.support.needs import need
-from tests.support.process_fixtures import workbench_pid
 
 
 async def test_call_is_gated_and_leaves_no_workbench_running(project, ran):

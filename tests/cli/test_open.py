@@ -1,8 +1,8 @@
 import json
 
+from tests.support.fixtures.userland import log_line
 from tests.support.listings import CROSSED_LOCKS, listing
 from tests.support.mcp_clients import COMMAND, run_cli
-from tests.support.userland_fixtures import log_line
 
 
 async def test_json_for_a_listing_on_standard_input(project):

@@ -5,8 +5,8 @@ import pytest
 
 from qnx_workbench.cli.main import command
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.session.schemas import input_schema, output_schema, validate_arguments
-from qnx_workbench.session.table import load_operations
+from qnx_workbench.operations.table import load_operations
+from qnx_workbench.session.calls.schemas import input_schema, output_schema, validate_arguments
 from tests.contract import promises
 from tests.contract.promises import ARGUMENTS, least
 from tests.contract.shapes import breaches, fields_of

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from tests.contract.promises import ARGUMENTS, least
+from tests.support.fixtures.session import caller
+from tests.support.fixtures.ssh import ARCH
 from tests.support.needs import need
 from tests.support.programs import write_program
-from tests.support.session_fixtures import caller
-from tests.support.ssh_fixtures import ARCH
 
 OTHER_ARCH = {"x86_64": "aarch64le", "aarch64le": "x86_64"}[ARCH]
 

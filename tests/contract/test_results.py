@@ -11,11 +11,11 @@ import pytest
 
 from qnx_workbench.model.controls import Answer
 from tests.contract.shapes import breaches
+from tests.support.fixtures.ssh import ARCH
+from tests.support.fixtures.userland import log_line
 from tests.support.mcp_clients import run_cli
 from tests.support.needs import PROJECT
 from tests.support.programs import MAIN_LINE, write_program
-from tests.support.ssh_fixtures import ARCH
-from tests.support.userland_fixtures import log_line
 from tests.support.waiting import until
 
 CHECKS = """

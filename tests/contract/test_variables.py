@@ -1,8 +1,8 @@
 """A client's settings for qnx-mcp work when only the command is changed."""
 
+from tests.support.fixtures.ssh import ARCH
 from tests.support.mcp_clients import bridged, tool
 from tests.support.programs import write_program
-from tests.support.ssh_fixtures import ARCH
 
 
 async def test_a_qnx_mcp_set_up_works_through_the_real_command(project, tmp_path, sdp, sshd, monkeypatch):

@@ -5,8 +5,8 @@ import resource
 import subprocess
 from pathlib import Path
 
-from qnx_workbench.crashes.cases import Case
-from qnx_workbench.crashes.inquiry import Inquiry
+from qnx_workbench.crashes.kept_cores import Case
+from qnx_workbench.crashes.query import Inquiry
 from tests.support.needs import lacking, need
 
 PROGRAMS = Path(__file__).parent / "programs"

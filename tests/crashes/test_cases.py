@@ -1,6 +1,6 @@
 import json
 
-from qnx_workbench.crashes.cases import Case, Cases
+from qnx_workbench.crashes.kept_cores import Case, Cases
 
 
 def test_a_case_of_the_first_version_opens_whole(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from qnx_workbench.crashes.stacks import MAX_DEPTH
+from qnx_workbench.debugger.stacks import MAX_DEPTH
 from tests.crashes.making import build, compile_program, dump, line_of, report_on
 from tests.support.needs import lacking
 

@@ -9,7 +9,7 @@ import pytest
 
 from qnx_workbench.crashes.cores import decompress, is_core, read_core
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.workflows.crash import open_core
+from qnx_workbench.workflows.crashes.reading import open_core
 from tests.crashes.making import compile_program, dump, report_on
 from tests.support.qnx_cores import program_headers, rewrite_as_qnx
 

@@ -5,8 +5,8 @@ import pytest
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import cause_of
 from qnx_workbench.crashes.cores import read_core
+from qnx_workbench.elf.core_facts import Signal
 from qnx_workbench.model.crashes import Frame
-from qnx_workbench.platforms.core_facts import Signal
 
 THROWN = "terminating with uncaught exception of type std::runtime_error: no reply"
 

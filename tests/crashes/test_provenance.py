@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from qnx_workbench.crashes.cases import Case
 from qnx_workbench.crashes.cores import read_core
-from qnx_workbench.crashes.inquiry import Inquiry
+from qnx_workbench.crashes.kept_cores import Case
+from qnx_workbench.crashes.query import Inquiry
 from qnx_workbench.model.errors import WorkbenchError
 from tests.crashes.making import build, compile_program, dump, line_of, report_on
 from tests.support.needs import need

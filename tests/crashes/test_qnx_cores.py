@@ -10,11 +10,11 @@ import pytest
 
 from qnx_workbench.crashes.cores import read_core
 from qnx_workbench.platforms.qnx.debugger import folders_of_dumper
-from qnx_workbench.workflows.crash import open_core
+from qnx_workbench.workflows.crashes.reading import open_core
 from tests.crashes.making import build, dump, dump_aarch64, line_of, plain_backtraces, report_on
+from tests.support.fixtures.sdp import write_launcher
 from tests.support.needs import PROJECT, need, recorded
 from tests.support.qnx_cores import X86_64, rewrite_as_qnx, write_core
-from tests.support.sdp_fixtures import write_launcher
 
 OBJDUMP = {"x86_64": "objdump", "aarch64le": "aarch64-linux-gnu-objdump"}
 

@@ -4,8 +4,8 @@ import json
 from typing import get_args
 
 from qnx_workbench.model.errors import ErrorCode
-from qnx_workbench.session.schemas import input_schema, output_schema
-from qnx_workbench.session.table import load_operations
+from qnx_workbench.operations.table import load_operations
+from qnx_workbench.session.calls.schemas import input_schema, output_schema
 from tests.support.needs import PROJECT
 
 PAGE = PROJECT / "docs" / "tools.md"

@@ -4,9 +4,10 @@ import os
 import signal
 import sys
 
-from qnx_workbench.cli import hosting, serve  # noqa: F401
+from qnx_workbench.cli import hosting  # noqa: F401
+from qnx_workbench.cli.commands import serve
+from qnx_workbench.operations.table import load_operations
 from qnx_workbench.runs import supervisor  # noqa: F401
-from qnx_workbench.session.table import load_operations
 
 for operation in load_operations().values():
     operation.arguments.model_rebuild()

@@ -11,7 +11,7 @@ from pathlib import Path
 from qnx_workbench.host.sockets import workspace_key
 from qnx_workbench.model.calls import OPEN_STATES
 from qnx_workbench.model.state import SessionState
-from qnx_workbench.session.remote_client import RemoteClient
+from qnx_workbench.session.clients.remote import RemoteClient
 from tests.support.live_folders import paths_below
 from tests.support.sshd import descendants, send
 from tests.support.waiting import is_alive, until

@@ -15,9 +15,9 @@ from qnx_workbench.host.locations import Locations
 from qnx_workbench.model.calls import OPEN_STATES
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CallChanged
-from qnx_workbench.session.history import load_history, past_sessions
-from qnx_workbench.session.journal_file import JOURNAL_NAME
-from qnx_workbench.session.remote_client import NotRunning, RemoteClient
+from qnx_workbench.session.clients.remote import NotRunning, RemoteClient
+from qnx_workbench.session.journal.file import JOURNAL_NAME
+from qnx_workbench.session.journal.history import load_history, past_sessions
 from tests.support.mcp_clients import run_cli
 from tests.support.needs import PROJECT
 from tests.support.waiting import until

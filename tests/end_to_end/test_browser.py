@@ -13,7 +13,7 @@ import httpx2
 import pytest
 from playwright.async_api import async_playwright
 
-from qnx_workbench.session.remote_client import RemoteClient
+from qnx_workbench.session.clients.remote import RemoteClient
 from tests.support.idle_connections import FEW_DESCRIPTORS, idle_connections
 from tests.support.mcp_clients import COMMAND, bridged, tool
 from tests.support.needs import need

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from qnx_workbench.session.remote_client import RemoteClient
+from qnx_workbench.session.clients.remote import RemoteClient
 from tests.end_to_end.inquest import PYTHON_WORDS, Inquest, assert_clear, mark, problems_in, with_variables
 from tests.support.mcp_clients import COMMAND
 from tests.support.programs import run_program, write_program

@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from tests.end_to_end import scene
+from tests.support.fixtures.processes import workbench_pid
 from tests.support.mcp_clients import bridged, run_cli, tool
-from tests.support.process_fixtures import workbench_pid
 from tests.support.waiting import is_alive, until
 
 ESCAPES = r"""#include <stdio.h>

@@ -8,11 +8,11 @@ import subprocess
 
 import pytest
 
+from tests.support.fixtures.sudo import PASSWORD
 from tests.support.mcp_clients import run_cli
 from tests.support.needs import need
 from tests.support.programs import copy_example, line_with, run_program
 from tests.support.sshd import NOBODY
-from tests.support.sudo_fixtures import PASSWORD
 
 SUDO = "`qnx-workbench target sudo pi`"
 HELD_BY_A_SLEEPER = """pthread_mutex_t locks[2] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};

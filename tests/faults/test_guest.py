@@ -2,7 +2,7 @@
 
 import pytest
 
-from qnx_workbench.workflows.fault_check import check_faults
+from qnx_workbench.workflows.checks.selftest_faults import check_faults
 
 # No cat here copies a device straight to the SSH channel: BusyBox's uses sendfile, which can make an
 # empty pipe look readable, and Dropbear then closes it.

@@ -16,9 +16,9 @@ from qnx_workbench.faults.scenario import check_scenario, read_scenario
 from qnx_workbench.faults.traces import is_trace, read_exchanges
 from qnx_workbench.faults.trials import plan_trials
 from qnx_workbench.model.errors import WorkbenchError
+from tests.support.fixtures.shim import SANITISED, SHIM, STRICT, shim_sources
 from tests.support.mcp_clients import run_cli
 from tests.support.needs import need
-from tests.support.shim_fixtures import SANITISED, SHIM, STRICT, shim_sources
 
 HERE = Path(__file__).parent
 SCENARIO, TRACE = HERE / "samples/every_action.faults", HERE / "samples/version1.jsonl"

@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from qnx_workbench.faults.report import report_trace
+from tests.support.fixtures.shim import PATIENCE_S, PROGRAMS
 from tests.support.qnx_abi import RELEASES, slots
-from tests.support.shim_fixtures import PATIENCE_S, PROGRAMS
 
 DEVICE = "/dev/telling"
 # For each slot, the driver's line for the message that it must get.

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from tests.support.fixtures.shim import STRICT
 from tests.support.needs import PROJECT, need
-from tests.support.shim_fixtures import STRICT
 
 
 def rename_onto(path):

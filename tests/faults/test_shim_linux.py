@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fixtures.shim import PATIENCE_S, STRICT, ByHand, read_trace, shim_sources, wait_for
 from tests.support.needs import need
-from tests.support.shim_fixtures import PATIENCE_S, STRICT, ByHand, read_trace, shim_sources, wait_for
 
 TEXT = b"0123456789abcdefghij"
 MIB = 1 << 20

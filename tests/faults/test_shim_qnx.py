@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
+from tests.support.fixtures.shim import PATIENCE_S, PROGRAMS, STRICT, read_trace
 from tests.support.needs import PROJECT, need
-from tests.support.shim_fixtures import PATIENCE_S, PROGRAMS, STRICT, read_trace
 
 DEVICE = "/dev/echo"
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.crashes.cases import Cases
-from qnx_workbench.crashes.sources import Sources
+from qnx_workbench.crashes.kept_cores import Cases
+from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.faults.report import report_trace
 from qnx_workbench.host.configuration import load_configuration
 from qnx_workbench.logs.archive import Archive
@@ -17,12 +17,12 @@ from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.runs import records
-from qnx_workbench.session import codec
-from qnx_workbench.session.history import load_history
-from qnx_workbench.session.replay_client import ReplayClient
+from qnx_workbench.session.clients.replay import ReplayClient
+from qnx_workbench.session.journal import codec
+from qnx_workbench.session.journal.history import load_history
 from qnx_workbench.session.workbench import Workbench
-from qnx_workbench.tui.themes import read_theme
-from qnx_workbench.workflows.launches import load_launches
+from qnx_workbench.tui.kit.themes import read_theme
+from qnx_workbench.workflows.runs.launches import load_launches
 from tests.support.waiting import until
 
 STORED = Path(__file__).with_name("version-1")

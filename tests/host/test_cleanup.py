@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.crashes import spares
+from qnx_workbench.debugger import pool as spares
 from qnx_workbench.host.commands import run_command
 from qnx_workbench.host.sockets import socket_path
 from tests.support.needs import PROJECT, lacking, need
@@ -42,7 +42,7 @@ def test_nothing_removes_a_tree_in_another_way():
 # The command ends, a daemon keeps its output open, and a stranger gets its pid before it is cancelled.
 GIVE_UP = """
 import asyncio, os, pathlib, subprocess, sys
-from qnx_workbench.builds import site
+from qnx_workbench.builds.sites import site
 from qnx_workbench.host import commands
 from tests.support.waiting import until
 

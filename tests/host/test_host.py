@@ -8,7 +8,7 @@ from qnx_workbench.host.configuration import load_configuration
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.streams import Stream
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.workflows.launches import load_launches
+from qnx_workbench.workflows.runs.launches import load_launches
 from tests.support.waiting import is_alive, until
 
 

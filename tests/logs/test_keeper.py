@@ -10,8 +10,8 @@ from qnx_workbench.logs.keeper import LogKeeper
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import LogEntry, LogMark
 from qnx_workbench.platforms.protocol import LogReading
-from qnx_workbench.platforms.qnx.slog2 import LIVE, to_entry
-from tests.support.userland_fixtures import log_line
+from qnx_workbench.platforms.slog2.parsing import LIVE, to_entry
+from tests.support.fixtures.userland import log_line
 
 
 class Source:

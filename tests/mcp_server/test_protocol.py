@@ -10,10 +10,10 @@ import mcp
 import pytest
 from mcp.client.oauth import BearerAuth
 
-from qnx_workbench.session.remote_client import RemoteClient
+from qnx_workbench.session.clients.remote import RemoteClient
+from tests.support.fixtures.processes import end_workbench
 from tests.support.mcp_clients import bridged, http_token, tool
 from tests.support.needs import PROJECT
-from tests.support.process_fixtures import end_workbench
 from tests.support.waiting import is_alive, until
 
 CRASH = "int main(void) { return *(volatile int *)0; }\n"

@@ -6,9 +6,9 @@ import re
 
 import pytest
 
+from tests.support.fixtures.results import parse_call
+from tests.support.fixtures.sdp import write_launcher
 from tests.support.mcp_clients import bridged, run_cli, tool
-from tests.support.result_fixtures import parse_call
-from tests.support.sdp_fixtures import write_launcher
 from tests.support.waiting import until
 
 ENVELOPE = {"operationId", "state", "exitCode", "stdout", "stderr", "truncated", "errorCode"}

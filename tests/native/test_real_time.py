@@ -6,14 +6,14 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from qnx_workbench.runs.frames import Frame
+from qnx_workbench.targets.runner.frames import Frame
 from qnx_workbench.waits.findings import find
 from tests.native.test_runner import BUILDS, SANITISED, build_runner, start
-from tests.support.guest_fixtures import register, running_guest
+from tests.support.fixtures.guests import register, running_guest
+from tests.support.fixtures.waits import WAITS_SOURCE
 from tests.support.needs import need
 from tests.support.programs import write_plain
 from tests.support.waiting import until
-from tests.support.waits_fixtures import WAITS_SOURCE
 
 pytestmark = pytest.mark.timeout(600)
 

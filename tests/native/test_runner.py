@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from qnx_workbench.runs.frames import PROTOCOL_VERSION, Frame
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, Frame
 from tests.support.needs import PROJECT, need
 from tests.support.programs import copy_example, write_program
 from tests.support.waiting import is_alive

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.runs.frames import Frame
+from qnx_workbench.targets.runner.frames import Frame
 from tests.native.test_runner import NATIVE, STRICT, Session, built_runners, runner, start  # noqa: F401
+from tests.support.fixtures.shim import wait_for
 from tests.support.needs import PROJECT, lacking, need
-from tests.support.shim_fixtures import wait_for
 from tests.support.small_disks import after_mounting
 from tests.support.waiting import is_alive
 

@@ -1,6 +1,6 @@
 import subprocess
 
-from qnx_workbench.platforms.qnx.slog2 import LIVE, to_entry
+from qnx_workbench.platforms.slog2.parsing import LIVE, to_entry
 from tests.support.needs import PROJECT, need
 from tests.support.programs import write_program
 

@@ -9,13 +9,13 @@ from qnx_workbench.host.tasks import within
 from qnx_workbench.model.controls import Deny, SetLevel
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import Batch, StreamKind
-from qnx_workbench.session.remote_client import RemoteClient
-from qnx_workbench.session.secrets import MASK, Secrets
+from qnx_workbench.session.clients.remote import RemoteClient
+from qnx_workbench.session.secrets.known import MASK, Secrets
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.bench import Bench
+from tests.support.fixtures.session import caller
 from tests.support.live_folders import contents_below
 from tests.support.programs import run_program, write_program
-from tests.support.session_fixtures import caller
 from tests.support.waiting import until
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from qnx_workbench.session.schemas import validate_arguments
-from qnx_workbench.workflows import run_polling
+from qnx_workbench.session.calls.schemas import validate_arguments
+from qnx_workbench.workflows.runs import polling as run_polling
 from tests.support.waiting import until
 
 REQUIRED = {"target": "local", "name": "vm", "run_id": "r-0123456789ab", "id": 1}

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from qnx_workbench.platforms.qnx.pidin_listings import read_listings
-from qnx_workbench.workflows.captures_pidin import to_samples
+from qnx_workbench.platforms.qnx.pidin.listings import read_listings
+from qnx_workbench.workflows.saved_files.pidin import to_samples
 
 HEADER = "     pid tid name                         prio STATE          Blocked"
 SYSTEM = (

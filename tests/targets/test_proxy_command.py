@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
+from tests.support.fixtures.ssh import ARCH
 from tests.support.mcp_clients import run_cli
-from tests.support.ssh_fixtures import ARCH
 from tests.support.waiting import processes_naming, until
 
 

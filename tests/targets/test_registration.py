@@ -10,9 +10,9 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.targets.addresses import Destination, check_host, resolve_route
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.workflows.bench import Bench
+from tests.support.fixtures.ssh import ARCH
 from tests.support.live_folders import contents_below
 from tests.support.needs import need
-from tests.support.ssh_fixtures import ARCH
 from tests.support.sshd import make_key
 from tests.support.waiting import until
 

@@ -6,7 +6,7 @@ import pytest
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.session.other_workspaces import refuse_with_their_runs
+from qnx_workbench.operations.other_workspaces import refuse_with_their_runs
 from qnx_workbench.workflows.bench import Bench
 from tests.support.needs import need
 from tests.support.waiting import is_alive, until

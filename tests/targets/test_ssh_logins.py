@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from qnx_workbench.transport.ssh_library import asyncssh
+from tests.support.fixtures.ssh import ARCH
 from tests.support.mcp_clients import COMMAND, bridged, run_cli, tool
 from tests.support.small_disks import after_mounting
-from tests.support.ssh_fixtures import ARCH
 
 
 @pytest.fixture

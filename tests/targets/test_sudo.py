@@ -6,9 +6,9 @@ import os
 import pytest
 
 from qnx_workbench.workflows.bench import Bench
+from tests.support.fixtures.sudo import PASSWORD
 from tests.support.live_folders import contents_below
 from tests.support.needs import need
-from tests.support.sudo_fixtures import PASSWORD
 from tests.support.waiting import is_alive, until
 
 

@@ -8,8 +8,8 @@ from textual import events
 from qnx_workbench.model.events import CallChanged
 from qnx_workbench.tui import card
 from tests.support import scenes
+from tests.support.fixtures.session import caller
 from tests.support.screens import NARROW, WIDE
-from tests.support.session_fixtures import caller
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.guest_fixtures import BOOT_TIMEOUT_S, qemu_pids
+from tests.support.fixtures.guests import BOOT_TIMEOUT_S, qemu_pids
 from tests.support.waiting import until
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from qnx_workbench.model import events, streams
 from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.threads import WaitsFor
-from qnx_workbench.tui import layout
+from qnx_workbench.tui.kit import layout
 from qnx_workbench.tui.views.log import LogView
 from tests.support import scenes
 from tests.support.screens import NARROW, WIDE

@@ -8,8 +8,8 @@ import termios
 
 import pytest
 
+from tests.support.fixtures.processes import workbench_pid
 from tests.support.mcp_clients import COMMAND, bridged, tool
-from tests.support.process_fixtures import workbench_pid
 from tests.support.waiting import until
 
 

@@ -12,7 +12,7 @@ from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.streams import THREADS
 from qnx_workbench.model.threads import Process, SystemSample, WaitsFor
-from qnx_workbench.tui.lines import plain
+from qnx_workbench.tui.kit.lines import plain
 from qnx_workbench.tui.views.findings import finding_line
 from qnx_workbench.tui.views.thread_order import SORT_KEYS, as_tree
 from qnx_workbench.tui.views.thread_scope import workspace_pids

@@ -17,10 +17,10 @@ from qnx_workbench.model.faults import Exchange, RuleHits, ShimStatus
 from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.text import sanitise
-from qnx_workbench.session.client import OperationInfo
-from qnx_workbench.tui.lines import Span, fit, plain, wrap
-from qnx_workbench.tui.query import parse_query
-from qnx_workbench.tui.terminal_text import LineSplitter, as_typed, coloured
+from qnx_workbench.session.clients.client import OperationInfo
+from qnx_workbench.tui.kit.lines import Span, fit, plain, wrap
+from qnx_workbench.tui.kit.query import parse_query
+from qnx_workbench.tui.kit.terminal_text import LineSplitter, as_typed, coloured
 from tests.support import scenes
 from tests.support.screens import NARROW, WIDE
 

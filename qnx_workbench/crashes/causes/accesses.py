@@ -4,7 +4,7 @@ from qnx_workbench.crashes.causes.aborts import ALLOCATOR
 from qnx_workbench.crashes.causes.evidence import MAX_OFFSET, Cause, Evidence, Rule, subject
 from qnx_workbench.crashes.causes.values import describe, is_no_address, likeness
 from qnx_workbench.crashes.instructions import WORD, signed
-from qnx_workbench.platforms.core_memory import PAGE, READABLE, WRITABLE
+from qnx_workbench.elf.core_memory import PAGE, READABLE, WRITABLE
 
 # No system maps anything below this unless it is asked to.
 _LOWEST_ADDRESS = 16 * PAGE

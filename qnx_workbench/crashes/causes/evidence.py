@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from qnx_workbench.crashes.instructions import Access, Instruction, Read, signed
-from qnx_workbench.crashes.phases import innermost_own
+from qnx_workbench.debugger.phases import innermost_own
+from qnx_workbench.elf.core_facts import CoreFacts, Signal
+from qnx_workbench.elf.core_memory import EXECUTABLE, READABLE, WRITABLE
 from qnx_workbench.model.crashes import Frame, Phase
-from qnx_workbench.platforms.core_facts import CoreFacts, Signal
-from qnx_workbench.platforms.core_memory import EXECUTABLE, READABLE, WRITABLE
 
 MAX_QUOTE_CHARACTERS = 300
 MAX_OFFSET = 1024 * 1024

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, short_name
-from qnx_workbench.crashes.folding import recursion_of
-from qnx_workbench.platforms.core_memory import PAGE, WRITABLE
+from qnx_workbench.debugger.folding import recursion_of
+from qnx_workbench.elf.core_memory import PAGE, WRITABLE
 
 _LARGE_FRAME_BYTES = 8 * 1024
 # How far below its stack a stack pointer is still taken for an overflow, where no caller shows which stack.

@@ -1,8 +1,8 @@
 """Globals that are used before their constructors have run."""
 
 from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, subject
-from qnx_workbench.crashes.phases import builds_globals
-from qnx_workbench.platforms.core_memory import PAGE
+from qnx_workbench.debugger.phases import builds_globals
+from qnx_workbench.elf.core_memory import PAGE
 
 _TOO_EARLY = "a global that it uses is probably not constructed yet"
 _STEP = (

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from qnx_workbench.crashes.causes import aborts, accesses, jumps, overflows, signals, start_up, terminations
 from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, short_name
-from qnx_workbench.crashes.folding import recursion_of
-from qnx_workbench.crashes.phases import called_by_exit, how_exit_began, innermost_own, place_of
+from qnx_workbench.debugger.folding import recursion_of
+from qnx_workbench.debugger.phases import called_by_exit, how_exit_began, innermost_own, place_of
+from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.model.crashes import Frame, Phase
-from qnx_workbench.platforms.core_facts import CoreFacts
 
 _ENDS_THE_PROGRAM = re.compile(r"^_|raise|[Kk]ill|abort|terminate")
 _MEMORY_FAULTS = ("SIGSEGV", "SIGBUS")

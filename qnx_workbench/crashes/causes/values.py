@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.instructions import signed
-from qnx_workbench.platforms.core_memory import PAGE, WRITABLE
+from qnx_workbench.elf.core_memory import PAGE, WRITABLE
 
 _MARKERS = (0xDEADBEEF, 0xBAADF00D, 0xDEADC0DE, 0xFEEEFEEE)
 # In more memory than this, some address would share its low half with any number.

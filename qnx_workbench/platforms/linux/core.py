@@ -4,9 +4,8 @@ import os
 import struct
 from dataclasses import replace
 
-from qnx_workbench.model.targets import Arch
-from qnx_workbench.platforms.core_facts import MAX_OBJECTS, CoreFacts, CoreThread, LoadedObject, Signal
-from qnx_workbench.platforms.core_memory import (
+from qnx_workbench.elf.core_facts import MAX_OBJECTS, CoreFacts, CoreThread, LoadedObject, Signal
+from qnx_workbench.elf.core_memory import (
     PT_DYNAMIC,
     CoreMemory,
     Note,
@@ -14,6 +13,7 @@ from qnx_workbench.platforms.core_memory import (
     read_build_id,
     read_headers,
 )
+from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.linux import signals
 
 OWNER = b"CORE"

@@ -10,8 +10,8 @@ from typing import Protocol
 
 from qnx_workbench.model.logs import LogEntry
 from qnx_workbench.platforms.protocol import LogPosition, LogReading
-from qnx_workbench.platforms.qnx.slog2 import LIVE, split_gently, to_entry
-from qnx_workbench.platforms.qnx.slog2_rings import RESTARTED, overwritten
+from qnx_workbench.platforms.slog2.parsing import LIVE, split_gently, to_entry
+from qnx_workbench.platforms.slog2.rings import RESTARTED, overwritten
 
 MAX_FILE_BYTES = 16 << 20
 MAX_READING_BYTES = 32 << 20

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from qnx_workbench.elf.core_facts import MAX_OBJECTS, CoreFacts, CoreThread, LoadedObject, Signal
+from qnx_workbench.elf.core_memory import CoreMemory, Note, damaged, read_build_id, read_headers
 from qnx_workbench.model.targets import Arch
-from qnx_workbench.platforms.core_facts import MAX_OBJECTS, CoreFacts, CoreThread, LoadedObject, Signal
-from qnx_workbench.platforms.core_memory import CoreMemory, Note, damaged, read_build_id, read_headers
 from qnx_workbench.platforms.qnx import signals
 
 OWNER = b"QNX"

@@ -5,8 +5,7 @@ import struct
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from qnx_workbench.model.targets import Arch
-from qnx_workbench.platforms.core_memory import (
+from qnx_workbench.elf.core_memory import (
     HEADER_SIZE,
     PAGE,
     PT_NOTE,
@@ -16,6 +15,7 @@ from qnx_workbench.platforms.core_memory import (
     Segment,
     pack_note,
 )
+from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.linux import core as linux
 from qnx_workbench.platforms.qnx.core import read_threads
 

@@ -12,11 +12,11 @@ from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.targets import NOT_ROOT, SystemFacts, suggest_sudo
 from qnx_workbench.model.threads import Descriptor, Process, SystemSample, Thread
 from qnx_workbench.platforms.protocol import LogPosition, LogReading, Pids
-from qnx_workbench.platforms.qnx import slog2
-from qnx_workbench.platforms.qnx.pidin import read_duration, read_facts, read_process, read_thread
-from qnx_workbench.platforms.qnx.pidin_columns import Columns
-from qnx_workbench.platforms.qnx.pidin_listings import read_listings
-from qnx_workbench.platforms.qnx.slog2_rings import Dump, find_news
+from qnx_workbench.platforms.qnx.pidin.columns import Columns
+from qnx_workbench.platforms.qnx.pidin.listings import read_listings
+from qnx_workbench.platforms.qnx.pidin.rows import read_duration, read_facts, read_process, read_thread
+from qnx_workbench.platforms.slog2 import parsing as slog2
+from qnx_workbench.platforms.slog2.rings import Dump, find_news
 from qnx_workbench.transport.protocol import Transport
 from qnx_workbench.transport.qnx_path import EXTEND_PATH
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.wire import Json
-from qnx_workbench.session.flight import Flight
-from qnx_workbench.session.operation import Call
+from qnx_workbench.session.calls.active_call import Flight
+from qnx_workbench.session.calls.operation import Call
 from qnx_workbench.session.results.fitting import Fitted, Request, fit
 from qnx_workbench.session.results.forms import Form, budget_of
 from qnx_workbench.session.results.omissions import CallFor, reading_parts

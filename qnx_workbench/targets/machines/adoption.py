@@ -9,8 +9,8 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL, NAME_PATTERN
-from qnx_workbench.platforms.qnx import images_directory as layout
-from qnx_workbench.platforms.qnx.images import ask_for_address
+from qnx_workbench.platforms.qnx.images import directory as layout
+from qnx_workbench.platforms.qnx.images.image import ask_for_address
 from qnx_workbench.targets.machines.folder import MachineFolder
 from qnx_workbench.targets.machines.identity import find_qemu
 from qnx_workbench.targets.records import TargetRecord

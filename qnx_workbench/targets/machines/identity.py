@@ -12,7 +12,7 @@ from pathlib import Path
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import TargetState
-from qnx_workbench.platforms.qnx.images_directory import PID_FILE
+from qnx_workbench.platforms.qnx.images.directory import PID_FILE
 from qnx_workbench.targets.machines.folder import MachineFolder
 from qnx_workbench.targets.records import TargetRecord
 

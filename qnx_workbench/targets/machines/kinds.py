@@ -4,8 +4,8 @@ from pathlib import Path
 
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.images import Hardware, ImageKind
-from qnx_workbench.platforms.linux.guest import LinuxGuests
-from qnx_workbench.platforms.qnx.images import QnxImages
+from qnx_workbench.platforms.linux.guest.image import LinuxGuests
+from qnx_workbench.platforms.qnx.images.image import QnxImages
 from qnx_workbench.targets.records import TargetRecord
 
 IMAGE_KINDS: dict[Os, ImageKind] = {"qnx": QnxImages(), "linux": LinuxGuests()}

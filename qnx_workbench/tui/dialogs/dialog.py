@@ -4,7 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
-from qnx_workbench.tui.lines import Line, Span, joined
+from qnx_workbench.tui.kit.lines import Line, Span, joined
 
 T = TypeVar("T")
 

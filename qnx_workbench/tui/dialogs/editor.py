@@ -2,7 +2,7 @@
 
 import re
 
-from qnx_workbench.tui.lines import Line, Span, width_of
+from qnx_workbench.tui.kit.lines import Line, Span, width_of
 
 MAX_CHARACTERS = 4000
 

@@ -9,7 +9,7 @@ from typing import Any
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.dialog import Dialog
 from qnx_workbench.tui.dialogs.editor import LineEditor
-from qnx_workbench.tui.lines import Line, Span, cell, fit, paragraph, restyle
+from qnx_workbench.tui.kit.lines import Line, Span, cell, fit, paragraph, restyle
 
 _SECRETS = ("password", "passphrase")
 _HOW_TO_WRITE = {

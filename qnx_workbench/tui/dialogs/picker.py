@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from qnx_workbench.tui.dialogs.dialog import Dialog
 from qnx_workbench.tui.dialogs.editor import LineEditor
-from qnx_workbench.tui.lines import Line, Span, cell, paragraph, restyle, spread, width_of
+from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, restyle, spread, width_of
 
 T = TypeVar("T")
 _MOST_ROWS = 16

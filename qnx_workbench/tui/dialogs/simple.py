@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from qnx_workbench.tui.dialogs.dialog import Dialog, hint_line
 from qnx_workbench.tui.dialogs.editor import LineEditor
-from qnx_workbench.tui.lines import Line, Span, labelled, paragraph, spread, width_of
+from qnx_workbench.tui.kit.lines import Line, Span, labelled, paragraph, spread, width_of
 
 Page = Callable[[int], list[Line]]
 """Lines for a width."""

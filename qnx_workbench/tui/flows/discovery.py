@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from qnx_workbench.session.client import OperationInfo
-from qnx_workbench.tui.desk import Desk
+from qnx_workbench.session.clients.client import OperationInfo
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Reader
 from qnx_workbench.tui.flows.operations import call_from_palette
 from qnx_workbench.tui.keys import ACTIONS, AGENTS, EVERYWHERE, MOVING, Action
-from qnx_workbench.tui.lines import Line, Span, cell, heading, paragraph, wrap
+from qnx_workbench.tui.kit.lines import Line, Span, cell, heading, paragraph, wrap
+from qnx_workbench.tui.screen_state import Desk
 
 _GENERAL = (EVERYWHERE, AGENTS, MOVING)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.text import counted, sanitise
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.simple import Prompt
+from qnx_workbench.tui.screen_state import Desk
 
 _TAKES_PLACE_AFTER_PATH = ("hx", "subl", "zed")
 _VS_CODE = ("code", "codium", "cursor")

@@ -8,9 +8,9 @@ from qnx_workbench.model.calls import OPEN_STATES
 from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.flows.operations import fill_and_call
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.view import Handler
 
 # A person can stop a run, so it gets the longest deadline, and sees its output as in a terminal.

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
-from qnx_workbench.session.client import OperationInfo
-from qnx_workbench.tui.desk import Desk
+from qnx_workbench.session.clients.client import OperationInfo
 from qnx_workbench.tui.dialogs.form import Form
 from qnx_workbench.tui.dialogs.simple import Confirmation, Page, Reader
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.values import outline
 
 # These are about what was typed, so the form comes back with it.

@@ -4,11 +4,11 @@ import shlex
 
 from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.wire import from_wire
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.flows.operations import show_result
-from qnx_workbench.tui.lines import Line, labelled, paragraph
+from qnx_workbench.tui.kit.lines import Line, labelled, paragraph
+from qnx_workbench.tui.kit.words import duration, size
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.findings import diagnosis_lines
-from qnx_workbench.tui.words import duration, size
 
 
 async def show_status(desk: Desk, name: str) -> None:

@@ -4,10 +4,10 @@ from qnx_workbench.model.calls import BUILDS, OPEN_STATES
 from qnx_workbench.model.controls import LeaveNote, Revoke, SetLevel, SetPaused, StopAll, TakeTarget
 from qnx_workbench.model.targets import Level
 from qnx_workbench.model.text import counted
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt, Reader
-from qnx_workbench.tui.lines import Line, labelled, paragraph
+from qnx_workbench.tui.kit.lines import Line, labelled, paragraph
+from qnx_workbench.tui.screen_state import Desk
 
 _LEVELS: dict[Level | None, str] = {
     "none": "Nothing: it is hidden from agents",

@@ -6,13 +6,13 @@ from functools import partial
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.targets import NAME_PATTERN, TargetInfo
 from qnx_workbench.model.wire import Json
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.form import Form
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
 from qnx_workbench.tui.flows import reports
 from qnx_workbench.tui.flows.operations import fill_and_call
-from qnx_workbench.tui.words import clock, size
+from qnx_workbench.tui.kit.words import clock, size
+from qnx_workbench.tui.screen_state import Desk
 
 Flow = Callable[[], Awaitable[object]]
 _BOARD_FORM = {

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from qnx_workbench.model.calls import OPEN_STATES, Actor, CallRecord, Note
 from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.wire import to_wire
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.following import go_to_related, related
-from qnx_workbench.tui.lines import (
+from qnx_workbench.tui.kit.lines import (
     Line,
     Span,
     at_most,
@@ -22,11 +21,12 @@ from qnx_workbench.tui.lines import (
     spread,
     wrap,
 )
+from qnx_workbench.tui.kit.words import clock, duration, explained, stopwatch
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.findings import finding_name
 from qnx_workbench.tui.views.output import ending
 from qnx_workbench.tui.views.values import outline
 from qnx_workbench.tui.views.view import Document, Handler, KeyedView
-from qnx_workbench.tui.words import clock, duration, explained, stopwatch
 
 
 class Passage(NamedTuple):
@@ -212,7 +212,7 @@ class AgentView(KeyedView[Entry]):
 
     async def contents(self) -> AsyncIterator[str]:
         """Masked, like an export, since the file outlasts the screen."""
-        from qnx_workbench.session.secrets import Secrets  # Not needed for the first paint.
+        from qnx_workbench.session.secrets.known import Secrets  # Not needed for the first paint.
 
         calls, secrets = list(self.desk.state.calls.values()), Secrets()
         for call in calls:

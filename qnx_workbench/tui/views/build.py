@@ -9,11 +9,11 @@ from qnx_workbench.model.builds import BuildResult, Diagnostic
 from qnx_workbench.model.calls import OPEN_STATES
 from qnx_workbench.model.events import BuildChanged
 from qnx_workbench.model.text import counted
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.flows.host import edit
-from qnx_workbench.tui.lines import Line, Span, heading, labelled, paragraph, wrap
+from qnx_workbench.tui.kit.lines import Line, Span, heading, labelled, paragraph, wrap
+from qnx_workbench.tui.kit.words import duration, explained, size, stopwatch
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.view import Handler, KeyedView
-from qnx_workbench.tui.words import duration, explained, size, stopwatch
 
 _STYLES = {"error": "error bold", "warning": "warning bold", "note": "muted"}
 _OUTPUT_LINES = 30

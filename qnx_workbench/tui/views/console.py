@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Sequence
 
 from qnx_workbench.model.streams import CONSOLE
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.dialog import Dialog
-from qnx_workbench.tui.lines import Line, Span, fit
-from qnx_workbench.tui.terminal_text import TextLine, as_typed
+from qnx_workbench.tui.kit.lines import Line, Span, fit
+from qnx_workbench.tui.kit.terminal_text import TextLine, as_typed
+from qnx_workbench.tui.kit.words import explained
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.text_tail import TextTail
 from qnx_workbench.tui.views.view import Handler
-from qnx_workbench.tui.words import explained
 
 _LEAVE = "ctrl+right_square_bracket"
 _MOST_UNSENT = 1000

@@ -8,7 +8,7 @@ from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack, Variabl
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.wire import Json, from_wire
-from qnx_workbench.tui.desk import Desk
+from qnx_workbench.tui.screen_state import Desk
 
 NodeKey = tuple[object, ...]
 _MOST_FRAMES = 256

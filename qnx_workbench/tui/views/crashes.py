@@ -7,16 +7,16 @@ from qnx_workbench.model.crashes import Frame, ThreadStack
 from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.text import counted, sanitise
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.host import edit
-from qnx_workbench.tui.lines import Line, Span, at_most, joined, paragraph, plain, wrap
+from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph, plain, wrap
+from qnx_workbench.tui.kit.words import clock, explained
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.crash_tree import CrashTree, Node
 from qnx_workbench.tui.views.findings import frame_line, source_excerpt, source_line, thread_title
 from qnx_workbench.tui.views.output import program_name
 from qnx_workbench.tui.views.view import Handler, KeyedView
-from qnx_workbench.tui.words import clock, explained
 
 _MOST_VALUE_LINES = 6
 _ROWS_ABOVE_THE_FAULT = 3

@@ -6,13 +6,13 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import Exchange, ShimStatus
 from qnx_workbench.model.streams import TRAFFIC
 from qnx_workbench.model.text import counted
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.operations import fill_and_call
-from qnx_workbench.tui.lines import Line, Span, cell, paragraph, spread
+from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, spread
+from qnx_workbench.tui.kit.words import explained
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.tail import TailView
 from qnx_workbench.tui.views.view import Handler
-from qnx_workbench.tui.words import explained
 
 _RULE_HELP = (
     "on open|read|write|devctl|stat|any [nth=N after=N every=N count=N chance=P cmd=C pid=P]\n"

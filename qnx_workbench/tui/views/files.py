@@ -7,11 +7,11 @@ from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.targets import TargetInfo
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.wire import Json
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt, Reader
-from qnx_workbench.tui.lines import Line, Span, cell, paragraph, spread
+from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, spread
+from qnx_workbench.tui.kit.words import explained, size
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.view import Handler, KeyedView
-from qnx_workbench.tui.words import explained, size
 
 _MOST_ENTRIES = 1000
 

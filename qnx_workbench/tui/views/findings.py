@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from qnx_workbench.model.crashes import Frame, SourceLine, ThreadStack
 from qnx_workbench.model.diagnosis import NOT_CONFIRMED, Diagnosis, Finding
-from qnx_workbench.tui.lines import Line, Span, at_most, heading, paragraph, wrap
+from qnx_workbench.tui.kit.lines import Line, Span, at_most, heading, paragraph, wrap
 
 
 def finding_name(finding: Finding) -> str:

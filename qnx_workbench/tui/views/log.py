@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry, LogMark
 from qnx_workbench.model.streams import LOG, Batch
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.simple import Reader
-from qnx_workbench.tui.lines import Line, Span, cell, labelled, paragraph
+from qnx_workbench.tui.kit.lines import Line, Span, cell, labelled, paragraph
+from qnx_workbench.tui.kit.words import explained
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.scrollback import PagedLines
 from qnx_workbench.tui.views.tail import TailView
 from qnx_workbench.tui.views.view import Handler
-from qnx_workbench.tui.words import explained
 
 Item = LogEntry | LogMark
 _ERROR = SEVERITY_NAMES.index("error")

@@ -7,13 +7,13 @@ from pathlib import PurePosixPath
 
 from qnx_workbench.model.runs import OutputChunk, RunSummary
 from qnx_workbench.model.streams import OUTPUT
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.following import DIAGNOSIS
-from qnx_workbench.tui.lines import Line, Span, at_most, joined, paragraph
+from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph
+from qnx_workbench.tui.kit.words import duration, explained, stopwatch
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.findings import diagnosis_lines
 from qnx_workbench.tui.views.text_tail import TextTail
 from qnx_workbench.tui.views.view import Document, Handler
-from qnx_workbench.tui.words import duration, explained, stopwatch
 
 
 def program_name(path: str) -> str:

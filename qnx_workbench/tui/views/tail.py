@@ -9,11 +9,11 @@ from typing import Generic, TypeVar
 
 from qnx_workbench.model.streams import Batch, StreamKind
 from qnx_workbench.model.text import sanitise
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.simple import InlinePrompt
 from qnx_workbench.tui.feed import Feed
-from qnx_workbench.tui.lines import Line, Span, highlight, joined, wrap
-from qnx_workbench.tui.query import Query, parse_query
+from qnx_workbench.tui.kit.lines import Line, Span, highlight, joined, wrap
+from qnx_workbench.tui.kit.query import Query, parse_query
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.scrollback import PagedLines, RecentLines, Scrollback
 from qnx_workbench.tui.views.view import Handler, View
 

@@ -4,14 +4,14 @@ from collections.abc import Hashable
 
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.targets import TargetInfo
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.flows import targets as flows
 from qnx_workbench.tui.following import show_saved_file
-from qnx_workbench.tui.lines import Line, Span, plain, spread, wrap
+from qnx_workbench.tui.kit.lines import Line, Span, plain, spread, wrap
+from qnx_workbench.tui.kit.words import LEVEL_STYLES, OS_NAMES, size
 from qnx_workbench.tui.sampling import Sampling
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.files import FileBrowser
 from qnx_workbench.tui.views.view import Handler, KeyedView
-from qnx_workbench.tui.words import LEVEL_STYLES, OS_NAMES, size
 
 
 def link_state(desk: Desk, sampling: Sampling, target: TargetInfo) -> Span:

@@ -2,8 +2,8 @@
 
 from typing import TypeVar
 
-from qnx_workbench.tui.lines import Line, Span
-from qnx_workbench.tui.terminal_text import LineSplitter, TextLine, coloured, uncoloured
+from qnx_workbench.tui.kit.lines import Line, Span
+from qnx_workbench.tui.kit.terminal_text import LineSplitter, TextLine, coloured, uncoloured
 from qnx_workbench.tui.views.tail import TailView
 
 S = TypeVar("S")

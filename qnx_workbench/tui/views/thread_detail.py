@@ -7,12 +7,12 @@ from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import OWNER_HIDDEN, Process, SystemSample, Thread
 from qnx_workbench.model.wire import from_wire
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.flows.targets import send_signal
-from qnx_workbench.tui.lines import Line, Span, cell, heading, labelled, paragraph, wrap
+from qnx_workbench.tui.kit.lines import Line, Span, cell, heading, labelled, paragraph, wrap
+from qnx_workbench.tui.kit.words import clock, explained, size
 from qnx_workbench.tui.sampling import Sampling
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.view import Document
-from qnx_workbench.tui.words import clock, explained, size
 from qnx_workbench.waits.describe import Names
 from qnx_workbench.waits.phrases import tell_wait
 

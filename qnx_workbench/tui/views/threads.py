@@ -7,16 +7,16 @@ from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.flows.targets import send_signal
-from qnx_workbench.tui.lines import Line, Span, at_most, cell, joined, restyle, wrap
+from qnx_workbench.tui.kit.lines import Line, Span, at_most, cell, joined, restyle, wrap
+from qnx_workbench.tui.kit.words import age, explained
 from qnx_workbench.tui.sampling import Sampling, ThreadKey
+from qnx_workbench.tui.screen_state import Desk
 from qnx_workbench.tui.views.findings import finding_line
 from qnx_workbench.tui.views.thread_detail import STATE_STYLES, ThreadDetail, priority_of, wait_graph
 from qnx_workbench.tui.views.thread_order import SORT_KEYS, ThreadRow, as_list, as_tree
 from qnx_workbench.tui.views.thread_scope import workspace_pids
 from qnx_workbench.tui.views.view import Document, Handler, KeyedView
-from qnx_workbench.tui.words import age, explained
 from qnx_workbench.waits.describe import Names, describe_wait
 from qnx_workbench.waits.phrases import tell_wait
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from qnx_workbench.tui.lines import Line, Span, wrap
-from qnx_workbench.tui.words import as_text
+from qnx_workbench.tui.kit.lines import Line, Span, wrap
+from qnx_workbench.tui.kit.words import as_text
 
 _MOST_LINES = 2000
 

@@ -6,10 +6,10 @@ from functools import cache
 from typing import Generic, TypeVar
 
 from qnx_workbench.model.text import sanitise
-from qnx_workbench.tui.desk import Desk
 from qnx_workbench.tui.dialogs.simple import InlinePrompt, Page
-from qnx_workbench.tui.lines import Line, Span, fit, paragraph, plain, restyle
-from qnx_workbench.tui.query import Query, parse_query
+from qnx_workbench.tui.kit.lines import Line, Span, fit, paragraph, plain, restyle
+from qnx_workbench.tui.kit.query import Query, parse_query
+from qnx_workbench.tui.screen_state import Desk
 
 R = TypeVar("R")
 Handler = Callable[[], object]

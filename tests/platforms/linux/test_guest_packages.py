@@ -8,7 +8,7 @@ import pytest
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.images import BuildLog
-from qnx_workbench.platforms.linux.guest_base import ARCHIVE, KERNEL, ensure_base
+from qnx_workbench.platforms.linux.guest.base import ARCHIVE, KERNEL, ensure_base
 from tests.support.needs import need
 
 MODULES = "lib/modules/6.8.0-1-generic/kernel"

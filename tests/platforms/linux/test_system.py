@@ -14,9 +14,9 @@ from qnx_workbench.platforms.linux.scan import parse_scan
 from qnx_workbench.platforms.linux.system import LinuxSystem
 from qnx_workbench.transport.local import LocalTransport
 from qnx_workbench.waits.findings import diagnose, find
+from tests.support.fixtures.userland import log_line
 from tests.support.needs import PROJECT, need
 from tests.support.sshd import descendants
-from tests.support.userland_fixtures import log_line
 from tests.support.waiting import executable_of, until
 
 

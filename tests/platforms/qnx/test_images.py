@@ -9,12 +9,12 @@ import pytest
 from qnx_workbench.host.commands import CommandResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.images import find_symptom
-from qnx_workbench.platforms.qnx.images import ask_for_address, explain_failed_build
-from qnx_workbench.platforms.qnx.images_directory import ImageSettings, read_leases, read_settings
-from qnx_workbench.platforms.qnx.images_hardware import BOOTING_PATTERN, SYMPTOMS, describe_hardware
+from qnx_workbench.platforms.qnx.images.directory import ImageSettings, read_leases, read_settings
+from qnx_workbench.platforms.qnx.images.hardware import BOOTING_PATTERN, SYMPTOMS, describe_hardware
+from qnx_workbench.platforms.qnx.images.image import ask_for_address, explain_failed_build
 from tests.builds.projects import write
+from tests.support.fixtures.sdp import write_launcher
 from tests.support.needs import need, recorded
-from tests.support.sdp_fixtures import write_launcher
 
 MAC = "52:54:00:aa:bb:cc"
 

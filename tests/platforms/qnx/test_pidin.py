@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qnx_workbench.model.threads import Descriptor, WaitsFor
-from qnx_workbench.platforms.qnx.pidin import read_duration, read_facts
-from qnx_workbench.platforms.qnx.pidin_listings import read_listings
+from qnx_workbench.platforms.qnx.pidin.listings import read_listings
+from qnx_workbench.platforms.qnx.pidin.rows import read_duration, read_facts
 from qnx_workbench.waits.findings import diagnose
-from qnx_workbench.workflows.captures_pidin import find_listings, to_samples
+from qnx_workbench.workflows.saved_files.pidin import find_listings, to_samples
 from tests.support.listings import HEADER, sample
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from qnx_workbench.session.results.fitting import Request, fit
 from qnx_workbench.session.results.omissions import WHOLE, reading_parts
 from qnx_workbench.session.results.parts import first_page, read_part
-from tests.support.result_fixtures import parse_call
+from tests.support.fixtures.results import parse_call
 
 CALL_FOR = reading_parts("operation", id=1)
 repeats = st.sampled_from([1, 1, 30, 700])

@@ -3,11 +3,11 @@
 import json
 import signal
 
+from tests.support.fixtures.processes import end_workbench
+from tests.support.fixtures.results import Agent, omission
 from tests.support.mcp_clients import bridged, run_cli, tool
 from tests.support.needs import need
-from tests.support.process_fixtures import end_workbench
 from tests.support.programs import copy_example, line_with
-from tests.support.result_fixtures import Agent, omission
 
 WORD = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
 IDLE_THREADS = """\

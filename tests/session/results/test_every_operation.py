@@ -6,7 +6,7 @@ from dataclasses import replace
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.controls import LeaveNote
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.session.schemas import output_schema
+from qnx_workbench.session.calls.schemas import output_schema
 from tests.contract.promises import least
 
 LONG = 'a "long" line, \x00 é 語 😀\n' * 150

@@ -6,8 +6,8 @@ import json
 from qnx_workbench.model.controls import LeaveNote, Select
 from qnx_workbench.targets.records import TargetRecord
 from tests.contract.shapes import breaches
+from tests.support.fixtures.results import omission, parse_call
 from tests.support.programs import MAIN_LINE, write_program
-from tests.support.result_fixtures import omission, parse_call
 
 LOCAL = {"target": "local"}
 IDLE = "static void *idle(void *unused) { for (;;) pause(); }"

@@ -16,7 +16,7 @@ from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.targets.machines import qemu
 from qnx_workbench.workflows.bench import Bench
 from tests.contract.shapes import breaches
-from tests.support.guest_fixtures import BOOT_TIMEOUT_S, qemu_pids
+from tests.support.fixtures.guests import BOOT_TIMEOUT_S, qemu_pids
 from tests.support.live_folders import paths_below
 from tests.support.needs import need
 from tests.support.programs import poll_to_the_end

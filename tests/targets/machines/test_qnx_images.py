@@ -11,10 +11,10 @@ import pytest
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.images import BuildLog, ImageRequest
-from qnx_workbench.platforms.qnx.images import QnxImages
+from qnx_workbench.platforms.qnx.images.image import QnxImages
 from qnx_workbench.targets.machines.machine import CLOCK_TOLERANCE_S
 from qnx_workbench.targets.machines.qemu import choose_port
-from tests.support.guest_fixtures import BOOT_TIMEOUT_S, qemu_pids
+from tests.support.fixtures.guests import BOOT_TIMEOUT_S, qemu_pids
 from tests.support.live_folders import contents_below
 from tests.support.mcp_clients import run_cli
 from tests.support.needs import need

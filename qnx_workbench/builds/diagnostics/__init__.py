@@ -1,0 +1,1 @@
+"""What a build printed, as diagnostics with hints."""

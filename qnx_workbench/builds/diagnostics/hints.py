@@ -1,0 +1,255 @@
+"""The next step for a diagnostic. Each rule's docstring is its evidence, and the first that speaks counts."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from qnx_workbench.builds.diagnostics import symbol_hints
+from qnx_workbench.builds.diagnostics.hint_facts import Facts
+from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, TEMPLATE_USES
+from qnx_workbench.builds.recipe import C_SUFFIXES, read_start
+from qnx_workbench.elf.lookalikes import START_BYTES, recognise
+from qnx_workbench.model.builds import Diagnostic, Remark
+from qnx_workbench.platforms.advice import any_of
+
+LICENCE_HINT = (
+    "qcc needs an activated licence in ~/.qnx/license/licenses, or QNX_SHARED_LICENSE_FILE or "
+    "QNXLM_LICENSE_FILE. ~/.qnx must be writable, so a sandbox or a changed HOME breaks it."
+)
+
+_MISSING_HEADER = re.compile(r"([^\s\"]+): No such file or directory|'(\S+)' file not found")
+_MISSING_LIBRARY = re.compile(r"(?:cannot find|unable to find library) -l(:?[\w+.-]+)")
+_UNKNOWN_NAME = re.compile(
+    r"'(?:::)?(\w+)' (?:undeclared|was not declared|has not been declared|does not name a type)"
+    r"|(?:implicit declaration of function|call to undeclared (?:library )?function|unknown type name"
+    r"|undeclared identifier|(?:undefined|incomplete) type) '(?:struct )?(\w+)'"
+    r"|'struct dirent' has no member named '(d_type)'|no member named '(d_type)' in '(?:struct )?dirent'"
+)
+# What C libraries declare only outside ISO C's strict modes.
+_POSIX_NAMES = any_of(r"""
+    (u|nano)?sleep fileno fdopen popen pclose strn?dup strn?casecmp strnlen strtok_r strsep strptime
+    strsignal getline getdelim v?dprintf (local|gm|c|asc)time_r (set|unset|put)env realpath mk[sd]temp lstat
+    readlink symlink access f?truncate fsync f(seek|tell)o p(read|write) kill sig(action|wait|procmask|val)
+    sig(set|info)_t sig(empty|fill|add|del)set SA_SIGINFO getopt opt(arg|ind|err) getpid gethostname
+    gettimeofday s?random [dl]rand48 timespec clock_(gettime|getres|nanosleep) clockid_t timer_t
+    CLOCK_(REALTIME|MONOTONIC) pthread_(cond|mutex|mutexattr|condattr|rwlock|barrier|spinlock)_[a-z]+
+    PTHREAD_MUTEX_RECURSIVE sem_timedwait posix_(memalign|spawnp?) (get|free)addrinfo addrinfo ssize_t
+    useconds_t u_(char|short|int|long) PATH_MAX O_CLOEXEC MAP_ANON(YMOUS)?
+    M_(E|PI(_[24])?|[12]_PI|SQRT(2|1_2)|LN(2|10)|LOG(2|10)E)
+""")
+_GNU_NAMES = any_of(r"""
+    v?asprintf strcasestr strchrnul memmem pipe2 dup3 accept4 ppoll gettid mremap memfd_create cpu_set_t
+    CPU_(ZERO|SET|ISSET) sched_(getcpu|[gs]etaffinity) pthread_([gs]et(name|affinity)|timedjoin)_np
+    RTLD_(NEXT|DEFAULT) dladdr Dl_info O_DIRECT
+""")
+_SINCE_STANDARD = {
+    "17": "optional|variant|any|string_view|filesystem|byte|clamp|scoped_lock|shared_mutex",
+    "20": "span|jthread|format|ranges|numbers|bit_cast|latch|barrier|counting_semaphore",
+}
+_OTHER_ARCHITECTURE = re.compile(
+    r"file in wrong format|is incompatible with|Relocations in generic ELF|incompatible target"
+    r"|unknown architecture of input file"
+)
+_BY_MESSAGE = {
+    r"multiple definition of [`']main'|duplicate symbol: main$": (
+        "Several sources define main(). Link one of them: name it as the path, or list `sources`."
+    ),
+    r"multiple definition of|duplicate symbol": (
+        "Keep one definition. If it is in a header, declare a variable extern there, and a function inline."
+    ),
+    r"recompile with -fPI[CE]": "Compile that object, or the static library that holds it, with -fPIC.",
+    r"stray '\\(302|342|357)'|extended character .* is not valid": (
+        "The line has a character from outside ASCII, such as a no-break space or a curly quote. Retype it."
+    ),
+    r"version control conflict marker": "Finish the merge in that file.",
+    r"Killed signal terminated program": "That is most often for lack of memory. Use fewer jobs.",
+}
+
+
+def with_hint(diagnostic: Diagnostic, facts: Facts) -> Diagnostic:
+    """It blocks."""
+    if diagnostic.severity == "note" or diagnostic.hint:
+        return diagnostic
+    return replace(diagnostic, hint=next(filter(None, (rule(diagnostic, facts) for rule in _RULES)), None))
+
+
+def template_use(diagnostic: Diagnostic, facts: Facts) -> Remark | None:
+    """The user's line that instantiated the template in which the diagnostic arose."""
+    notes = [note for note in diagnostic.notes or () if facts.is_own(note.file) and note.line]
+    return next((n for n in notes if n.message.endswith(TEMPLATE_USES)), None)
+
+
+def _licence(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """A tool of a QNX build speaks of a licence that failed."""
+    is_qccs = facts.conventions.os == "qnx" and diagnostic.source == "toolchain"
+    return LICENCE_HINT if is_qccs and LICENCE_FAILURE.search(diagnostic.message) else None
+
+
+def _known_message(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """The message itself says what is wrong."""
+    general = (text for pattern, text in _BY_MESSAGE.items() if re.search(pattern, diagnostic.message))
+    return facts.conventions.advise("message", diagnostic.message) or next(general, None)
+
+
+def _library_not_named(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """The linker found the symbol in a library that only another library needs."""
+    found = re.search(r"lib([\w+.-]+?)\.so[.\d]*: error adding symbols: DSO missing", facts.output)
+    is_meant = "undefined reference to symbol" in diagnostic.message or "DSO missing" in diagnostic.message
+    return symbol_hints.how_to_link(found[1], facts) if found and is_meant else None
+
+
+def _undefined_symbol(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """The rules of `symbol_hints`."""
+    if symbol := symbol_hints.undefined_symbol(diagnostic.message):
+        return next(filter(None, (rule(symbol, facts) for rule in symbol_hints.RULES)))
+    return None
+
+
+def _missing_header(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """The compiler found no such header. The workspace, and the platform's table, say where one is."""
+    found = _MISSING_HEADER.search(diagnostic.message)
+    if not (found and diagnostic.source.startswith("gcc")):
+        return None
+    header = found[1] or found[2]
+    known = facts.conventions.advise("header", header)
+    wanted = "/" + re.sub(r"^(\.\.?/)+", "", header.replace("\\", "/"))
+    similar = [str(path) for path in facts.files if str(path).lower().endswith(wanted.lower())]
+    if not similar:
+        if re.fullmatch(r"(windows|winsock2?|conio|tchar|direct)\.h", header, re.IGNORECASE):
+            return "That header is Windows's. Guard it with #ifdef _WIN32."
+        return known or (
+            "Check its name. If it is a library's, install that for the target, or add its folder with -I."
+        )
+    if not (exact := [path for path in similar if path.endswith(f"/{header}")]):
+        return (
+            known or f"The workspace has {facts.short(similar[0])}. Spell its path and its capitals that way."
+        )
+    folders = " or ".join(facts.short(path.removesuffix(f"/{header}")) for path in exact[:3])
+    return f"{known or ''} The workspace has one in {folders}: add that folder with -I.".strip()
+
+
+def _missing_library(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """The linker found no such library. Its own remarks, the platform's table and the workspace say why."""
+    if not (found := _MISSING_LIBRARY.search(diagnostic.message)):
+        return None
+    name = found[1]
+    if skipped := re.search(
+        rf"skipping incompatible (.+) when searching for (-l)?{re.escape(name)}", facts.output
+    ):
+        return f"{facts.short(skipped[1])} is for another architecture. Get or build one for this target."
+    if known := facts.conventions.advise("library", name):
+        return known
+    if name.startswith(":"):
+        return "Check the file's name, and add its folder with -L."
+    if name != (stem := re.sub(r"^lib|\.(a|so)$", "", name)) and not _named(name, facts):
+        return f"-l adds lib and the ending by itself, so try -l{stem}."
+    for path in _named(name, facts):
+        if path.suffix == ".a" or (path.suffix == ".so" and "-static" not in facts.link_line.split()):
+            return f"The workspace has {facts.short(path)}: add that folder with -L."
+        if path.suffix != ".so":
+            return f"-l{name} needs the name lib{name}.so. Make that a link to {facts.short(path)}."
+    if "-static" in facts.link_line.split():
+        return f"-static needs lib{name}.a. If the library is only shared, leave -static out."
+    return "Check the name. Install the library for the target, or add its folder with -L."
+
+
+def _unusable_input(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """The linker refused one of its files, whose first bytes may say what it is."""
+    if diagnostic.source != "linker":
+        return None
+    if _OTHER_ARCHITECTURE.search(diagnostic.message):
+        return (
+            "That object or library is for another architecture. If an earlier build left it, clean the "
+            "project. Otherwise get one for this target."
+        )
+    found = re.match(r"(.+?): ?(file not recognized|file format not recognized)", diagnostic.message)
+    if not (found and facts.directory):
+        return None
+    path = facts.directory / found[1]
+    with contextlib.suppress(OSError):
+        if facts.is_own(str(path)) and path.is_file():
+            with path.open("rb") as file:
+                start = file.read(START_BYTES)
+            if not start.startswith((b"\x7fELF", b"!<")) and (known := recognise(start)):
+                return f"{facts.short(path)} is {known[0]}. Replace it with a library built for this target."
+    return "It may be damaged, or for another system or architecture. Get or build one for this target."
+
+
+def _unknown_name(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """The compiler does not know a name that is another system's, or that the flags hide."""
+    if not (found := _UNKNOWN_NAME.search(diagnostic.message)):
+        return None
+    name, conventions = found[found.lastindex or 0], facts.conventions
+    is_c = Path(diagnostic.file or "").suffix in C_SUFFIXES
+    if known := conventions.advise("name", name):
+        return known
+    if conventions.os == "linux" and is_c and re.fullmatch(_GNU_NAMES, name):
+        return f"glibc declares {name} only with -D_GNU_SOURCE. Add that, and include its header."
+    # g++ on Linux defines _GNU_SOURCE whatever the standard.
+    can_hide = is_c or conventions.os == "qnx"
+    if can_hide and re.fullmatch(f"{_POSIX_NAMES}|{_GNU_NAMES}", name) and facts.strict_standards != []:
+        return _hidden_name(name, facts, is_c=is_c)
+    return "Include its header, or declare it." if "implicit declaration" in diagnostic.message else None
+
+
+def _hidden_name(name: str, facts: Facts, *, is_c: bool) -> str:
+    macro = f"add -D{facts.conventions.feature_macro}"
+    own = [each for each in facts.strict_standards or () if not each or ("++" in each) != is_c]
+    if not own:
+        return (
+            f"Include its header. If that is there, a strict -std= hides {name}: {macro}, or use a gnu one."
+        )
+    instead = f"use -std=gnu{own[-1][1:]}" if own[-1] else "allow the compiler's extensions"
+    return (
+        f"A strict -std= hides POSIX names such as {name}: {macro}, or {instead}. Its header is needed too."
+    )
+
+
+def _newer_standard(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """A name is missing from namespace std that came with a later standard."""
+    for year, names in _SINCE_STANDARD.items():
+        if found := re.match(
+            rf"'(?:std::)?({names})' (is not a member of 'std'|in namespace 'std'|has not been declared)",
+            diagnostic.message,
+        ):
+            return f"std::{found[1]} needs its header, and -std=gnu++{year} or later."
+    return None
+
+
+def _missing_separator(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """make cannot read a line, which begins with a space."""
+    if not (diagnostic.message.startswith("missing separator") and facts.is_own(diagnostic.file)):
+        return None
+    lines = read_start(Path(diagnostic.file or "")).split("\n")[(diagnostic.line or 1) - 1 :]
+    return "Begin each recipe line with a tab." if lines and lines[0].startswith((" ", "\xa0")) else None
+
+
+def _inside_a_template(diagnostic: Diagnostic, facts: Facts) -> str | None:
+    """The compiler names the user's line that instantiated the template."""
+    use = template_use(diagnostic, facts)
+    return f"Look at {facts.short(use.file or '')}:{use.line}, which uses that template." if use else None
+
+
+_RULES: tuple[Callable[[Diagnostic, Facts], str | None], ...] = (
+    _licence,
+    _library_not_named,
+    _known_message,
+    _undefined_symbol,
+    _missing_header,
+    _missing_library,
+    _unusable_input,
+    _unknown_name,
+    _newer_standard,
+    _missing_separator,
+    _inside_a_template,
+)
+
+
+def _named(library: str, facts: Facts) -> list[Path]:
+    """The workspace's files of the library that -l names, those that the linker would take first."""
+    pattern = re.compile(rf"lib{re.escape(library)}\.(a|so(\.\d+)*)")
+    return sorted(
+        (path for path in facts.files if pattern.fullmatch(path.name)), key=lambda path: len(path.name)
+    )

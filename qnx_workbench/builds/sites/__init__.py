@@ -1,0 +1,1 @@
+"""Where a build's commands run: on the host, or on the target."""

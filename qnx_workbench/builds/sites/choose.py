@@ -1,0 +1,59 @@
+"""The host builds if it has the compiler. Otherwise the target does, if it has one."""
+
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from qnx_workbench.builds.sites.site import HostSite, Site
+from qnx_workbench.builds.sites.target_site import Compilers, TargetSite, probe_compilers
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.targets import Arch, Os
+from qnx_workbench.platforms.linux import toolchain as linux
+from qnx_workbench.platforms.qnx import toolchain as qnx
+from qnx_workbench.platforms.qnx.sdp import WrongRelease
+from qnx_workbench.platforms.toolchain import Toolchain
+from qnx_workbench.targets.target import Target
+
+_FINDERS = {"qnx": qnx.find_toolchain, "linux": linux.find_toolchain}
+_CONVENTIONS = {"qnx": qnx.CONVENTIONS, "linux": linux.CONVENTIONS}
+
+_probed: WeakKeyDictionary[Target, Compilers] = WeakKeyDictionary()
+
+
+async def host_can_build(host: Host, os: Os, arch: Arch) -> bool:
+    try:
+        await _FINDERS[os](host, arch)
+    except WorkbenchError:
+        return False
+    return True
+
+
+async def choose_site(
+    host: Host, os: Os, arch: Arch, target: Target | None, release: str | None = None
+) -> Site:
+    """Raises `sdk_missing` or `tool_missing` when neither can build. `release` stands in for `target`'s."""
+    release = target.release if target else release
+    try:
+        return HostSite(await _FINDERS[os](host, arch, release))
+    except WrongRelease:
+        raise
+    except WorkbenchError as lack:
+        if target is None or target.kind == "local":
+            raise
+        compilers = _probed.get(target) or await probe_compilers(host, target)
+        if compilers is None:
+            message = f"{lack.message} {target.name} has no compiler either."
+            raise WorkbenchError(lack.code, message, lack.hint) from lack
+    _probed[target] = compilers
+    # Crash reports need a build ID. The SDP's qcc adds one unasked, but a board's own compiler may not.
+    conventions = replace(_CONVENTIONS[os], link_flags=("-Wl,--build-id",))
+    toolchain = Toolchain(
+        conventions=conventions,
+        arch=arch,
+        cc=compilers.cc,
+        cxx=compilers.cxx,
+        ar="ar",
+        environment={},
+        release=release,
+    )
+    return TargetSite(host, target, toolchain, compilers.mirror)

@@ -1,0 +1,251 @@
+"""Builds on the target, in a mirror of the host's folders.
+
+A host path is the mirror's root followed by that path, so paths translate by adding or removing a prefix.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import socket
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qnx_workbench.builds.artifacts import MAX_ARTIFACTS
+from qnx_workbench.builds.inputs import fingerprint, is_library
+from qnx_workbench.builds.locks import exclusively
+from qnx_workbench.builds.sites.site import PLAIN_MESSAGES
+from qnx_workbench.builds.transcript import Transcript
+from qnx_workbench.elf.binaries import is_loadable
+from qnx_workbench.host.activity import report_progress
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.files import sha256_of
+from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.platforms.toolchain import Toolchain
+from qnx_workbench.targets.target import Target
+
+MAX_SENT_FILES = 20_000
+MAX_SENT_BYTES = 512 * 1024 * 1024
+MAX_BINARY_BYTES = 256 * 1024 * 1024
+_PARALLEL_UPLOADS = 3
+_NAMES_PER_COMMAND = 100
+_MANIFEST = Path("/manifest-1.json")
+_NOT_FOUND = 127
+
+_CXX_BESIDE = {"cc": "c++", "gcc": "g++", "clang": "clang++", "qcc": "q++"}
+# The compiler records the real path, and /tmp is a link on QNX.
+_PROBE = """
+mirror=$1
+shift
+for name in "$@"; do command -v "$name" >/dev/null 2>&1 && echo "$name"; done
+mkdir -p "$mirror" && cd "$mirror" && pwd -P
+"""
+# sshd gives each command a process group. End of input means that the workbench has gone or given up.
+_RUN = """
+mkdir -p "$1" && cd "$1" || exit 126
+shift
+exec 3<&0
+(read -r _ <&3; trap '' TERM; kill -s TERM 0; sleep 2; kill -s KILL 0) >/dev/null 2>&1 &
+watcher=$!
+env "$@" </dev/null 3<&- 2>&1
+status=$?
+kill -s KILL "$watcher"
+exit "$status"
+"""
+_WRITE = 'mkdir -p "${1%/*}" && cat > "$1.new" && mv -f "$1.new" "$1"'
+_BACKDATE = 'touch -t 197001020000 "$@" || true'
+_READ = 'cd "$1" 2>/dev/null && for name in $2; do [ -f "$name" ] && cat "./$name"; done; exit 0'
+_FIND_BINARIES = r"""
+find "$@" -name CMakeFiles -prune -o \( -type f -o -type l \) \( -perm -100 -o -name '*.so*' \) -print
+"""
+
+
+@dataclass(frozen=True)
+class Compilers:
+    cc: tuple[str, ...]
+    cxx: tuple[str, ...] | None
+    mirror: str
+
+
+async def probe_compilers(host: Host, target: Target) -> Compilers | None:
+    # Two hosts that share a board must not share a mirror.
+    owner = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{host.locations.cache}")).hexdigest()[:8]
+    wanted = (*_CXX_BESIDE, *_CXX_BESIDE.values())
+    result = await target.transport.run(
+        ["sh", "-c", _PROBE, "sh", f"{target.scratch}/build-{owner}", *wanted]
+    )
+    names = result.text.splitlines()
+    cc = next((name for name in _CXX_BESIDE if name in names), None)
+    if cc is None:
+        return None
+    if not result.ok:
+        message = f"Cannot make a folder to build in on {target.name}: {result.complaint}"
+        raise WorkbenchError("remote_failed", message, f"Check that {target.scratch} is on a writable disk.")
+    cxx = _CXX_BESIDE[cc]
+    return Compilers((cc,), (cxx,) if cxx in names else None, mirror=names[-1])
+
+
+class TargetSite:
+    def __init__(self, host: Host, target: Target, toolchain: Toolchain, mirror: str) -> None:
+        self.toolchain = toolchain
+        self.target_name: str | None = target.name
+        # qcc hands on only what it is told to.
+        through = "-Wc," if toolchain.cc == ("qcc",) else ""
+        self.path_flags: tuple[str, ...] = (f"{through}-ffile-prefix-map={mirror}/=/",)
+        self._host = host
+        self._transport = target.transport
+        self._mirror = mirror
+
+    def path(self, path: Path) -> str:
+        return f"{self._mirror}{path}"
+
+    def with_host_paths(self, text: str) -> str:
+        return text.replace(f"{self._mirror}/", "/")
+
+    def variable(self, name: str) -> str:
+        return ""
+
+    async def run(
+        self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], transcript: Transcript
+    ) -> int:
+        variables = [f"{name}={value}" for name, value in {**PLAIN_MESSAGES, **env}.items()]
+        async with self._transport.open(
+            ["sh", "-c", _RUN, "sh", self.path(cwd), *variables, *argv]
+        ) as channel:
+            await transcript.drain(channel.stdout, channel.stderr)
+            status = await channel.wait()
+        if status == _NOT_FOUND and transcript.text.startswith("env:"):
+            message = f"{self.target_name} must build, since the host cannot, but it has no {argv[0]}."
+            raise WorkbenchError(
+                "tool_missing", message, f"Install {argv[0]} there, or a compiler on the host."
+            )
+        return status
+
+    async def send(self, files: Collection[Path], *, folders: Collection[Path] = ()) -> None:
+        wanted = await asyncio.to_thread(_fingerprints, files)
+        async with self._manifest_lock():
+            sent = await self._read_manifest()
+            changed = [name for name, value in wanted.items() if sent.get(name) != value]
+            gone = [name for name in sent if name not in wanted and _is_under(name, folders)]
+            if not changed and not gone:
+                return
+            report_progress(f"Sending {len(changed)} changed files to {self.target_name}")
+            # If this is cut short, the manifest must not vouch for what may have been replaced.
+            await self.write(_MANIFEST, json.dumps(sent | dict.fromkeys((*changed, *gone), "")))
+            await self._for_each('rm -f "$@"', gone)
+            await self._upload(changed)
+            # A library may be an output of the host's, which the project's rules must make again here.
+            await self._for_each(_BACKDATE, [n for n in changed if n not in sent and is_library(Path(n))])
+            kept = {name: sent[name] for name in sent.keys() - set(gone)}
+            await self.write(_MANIFEST, json.dumps(kept | wanted))
+
+    async def make_folder(self, folder: Path) -> None:
+        await self._shell('mkdir -p "$1"', self.path(folder))
+
+    async def write(self, path: Path, text: str) -> None:
+        await self._shell(_WRITE, self.path(path), stdin=os.fsencode(text))
+
+    async def read(self, folder: Path, pattern: str) -> str:
+        return await self._shell(_READ, self.path(folder), pattern)
+
+    async def fetch(self, paths: Collection[Path], *, folders: Collection[Path] = ()) -> None:
+        candidates = list(paths)
+        if folders:
+            listing = await self._shell(_FIND_BINARIES, *map(self.path, folders))
+            named = (Path(os.path.normpath(each)) for each in self.with_host_paths(listing).splitlines())
+            # The listing is the target's word, so it must not lead anywhere else on the host.
+            candidates += [each for each in named if _is_under(str(each), folders)]
+            candidates = list(filter(self._host.workspace.allows, candidates))
+        free = [each for each in dict.fromkeys(candidates) if is_loadable(each) or not os.path.lexists(each)]
+        for path in free[:MAX_ARTIFACTS]:
+            await self._download(path)
+        # Sent back as if new, a library would make everything that uses it out of date.
+        if libraries := [each for each in free if is_library(each) and each.is_file()]:
+            arrived = await asyncio.to_thread(_fingerprints, libraries)
+            async with self._manifest_lock():
+                await self.write(_MANIFEST, json.dumps(await self._read_manifest() | arrived))
+
+    async def remove(self, path: Path) -> None:
+        if path.is_dir():
+            await asyncio.to_thread(discard_tree, path)
+        # Often this tidies up after the link has failed, which is the error worth reporting.
+        with contextlib.suppress(WorkbenchError):
+            await self._shell('rm -rf "$1"', self.path(path))
+
+    def _manifest_lock(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return exclusively(self._host, f"{self.target_name}:{self._mirror}")
+
+    async def _for_each(self, script: str, names: list[str]) -> None:
+        for start in range(0, len(names), _NAMES_PER_COMMAND):
+            await self._shell(
+                script, *(self.path(Path(n)) for n in names[start : start + _NAMES_PER_COMMAND])
+            )
+
+    async def _read_manifest(self) -> dict[str, str]:
+        with contextlib.suppress(ValueError):
+            manifest = json.loads(await self.read(_MANIFEST.parent, _MANIFEST.name))
+            if isinstance(manifest, dict):
+                return {name: value for name, value in manifest.items() if os.path.normpath(name) == name}
+        return {}
+
+    async def _upload(self, names: list[str]) -> None:
+        waiting = iter(map(Path, names))
+
+        async def upload_in_turn() -> None:
+            for path in waiting:
+                mode = 0o755 if os.access(path, os.X_OK) else 0o644
+                await self._transport.put(path.resolve(), self.path(path), mode=mode)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(_PARALLEL_UPLOADS):
+                    group.create_task(upload_in_turn())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _download(self, path: Path) -> None:
+        """Only a binary is kept, so nothing that a person wrote is ever replaced."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        arriving = path.with_name(f".new-{secrets.token_hex(6)}")
+        try:
+            await self._transport.get(self.path(path), arriving, max_bytes=MAX_BINARY_BYTES)
+            if await asyncio.to_thread(_is_new_binary, arriving, path):
+                arriving.chmod(0o755)
+                os.replace(arriving, path)
+        except WorkbenchError as error:
+            # CMake describes targets that it was not asked to build.
+            if error.code != "file_not_found":
+                raise
+        finally:
+            arriving.unlink(missing_ok=True)
+
+    async def _shell(self, script: str, *arguments: str, stdin: bytes = b"") -> str:
+        result = await self._transport.run(["sh", "-c", script, "sh", *arguments], stdin=stdin)
+        if not result.ok:
+            message = f"Cannot use the build folder on {self.target_name}: {result.complaint}"
+            raise WorkbenchError("remote_failed", message, f"Check the free space at {self._mirror}.")
+        return os.fsdecode(result.stdout)
+
+
+def _is_new_binary(arrived: Path, path: Path) -> bool:
+    """A library that the project brought comes back too, and must keep its mode and its links."""
+    return is_loadable(arrived) and not (path.is_file() and sha256_of(arrived) == sha256_of(path))
+
+
+def _is_under(name: str, folders: Collection[Path]) -> bool:
+    return any(map(Path(name).is_relative_to, folders))
+
+
+def _fingerprints(files: Collection[Path]) -> dict[str, str]:
+    size = sum(each.stat().st_size for each in files)
+    if len(files) > MAX_SENT_FILES or size > MAX_SENT_BYTES:
+        message = (
+            f"The project has {len(files):,} files of {size >> 20:,} MiB. A target builds at most "
+            f"{MAX_SENT_FILES:,} files and {MAX_SENT_BYTES >> 20} MiB."
+        )
+        raise WorkbenchError("file_too_large", message, "Name a smaller folder, or build on the host.")
+    return {str(each): fingerprint(each) for each in files}

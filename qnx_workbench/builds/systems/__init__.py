@@ -1,0 +1,1 @@
+"""The build systems: plain sources, make and CMake."""

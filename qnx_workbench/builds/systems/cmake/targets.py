@@ -1,0 +1,51 @@
+"""Reads the targets of a configured folder from CMake's file API."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from qnx_workbench.builds.recipe import CMAKE_CACHE
+from qnx_workbench.builds.sites.site import Site
+
+FILE_API = Path(".cmake/api/v1")
+_BINARY_TYPES = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
+_NAMES_PER_READ = 500
+
+Target = dict[str, Any]
+
+
+async def read_targets(site: Site, build_dir: Path, configuration: str | None) -> list[Target]:
+    """Those that make a binary. A generator with several configurations describes each target for each."""
+    replies = build_dir / FILE_API / "reply"
+    models = _documents(await site.read(replies, "codemodel-v2-*.json"))
+    configurations: list[dict[str, Any]] = next((model["configurations"] for model in models), [])
+    if len(configurations) > 1 and not configuration:
+        cache = await site.read(build_dir, CMAKE_CACHE)
+        default = re.search(r"^CMAKE_DEFAULT_BUILD_TYPE:\w+=(.+)", cache, re.MULTILINE)
+        configuration = default[1] if default else None
+    built = [each for each in configurations if each["name"] == configuration] or configurations[:1]
+    names = [target["jsonFile"] for each in built for target in each["targets"]]
+    text = ""
+    for start in range(0, len(names), _NAMES_PER_READ):
+        patterns = (re.sub(r"[^\w.+-]", "?", name) for name in names[start : start + _NAMES_PER_READ])
+        text += await site.read(replies, " ".join(patterns))
+    return [each for each in _documents(site.with_host_paths(text)) if each.get("type") in _BINARY_TYPES]
+
+
+def binaries_of(targets: list[Target], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
+    """Goals that name executables leave the others out."""
+    if goals and {each["name"] for each in targets}.issuperset(goals):
+        targets = [each for each in targets if each["name"] in goals or each["type"] != "EXECUTABLE"]
+    return [build_dir / artifact["path"] for each in targets for artifact in each.get("artifacts", ())]
+
+
+def _documents(text: str) -> Iterator[dict[str, Any]]:
+    decoder, position = json.JSONDecoder(), 0
+    while (position := text.find("{", position)) >= 0:
+        try:
+            document, position = decoder.raw_decode(text, position)
+        except ValueError:
+            return
+        yield document

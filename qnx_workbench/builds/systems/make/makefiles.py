@@ -1,0 +1,128 @@
+"""What the text of a Makefile says that a build must respect. It blocks."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from qnx_workbench.builds.recipe import MAKEFILE_NAMES, read_start
+from qnx_workbench.elf.binaries import is_loadable
+
+MAX_KEPT_FILES = 100
+MAX_READ_MAKEFILES = 1000
+
+_DRIVER = re.compile(r".*(cc|\+\+|clang|QCC)(-[\d.]+)?")
+_CHOOSES_PLATFORM = re.compile(r"--sysroot|--target|-target")
+_INCLUDE = re.compile(r" *[-s]?include[ \t]+(.*)")
+_REFERENCE = re.compile(r"\$[({][^(){}]*[)}]")
+_RULE = re.compile(r"^([\w+./-]+)[ \t]*:(?![:=])([^\n;=]*)((?:;.*)?\n(?:\t.*\n)*)", re.MULTILINE)
+
+
+def read_rules(makefile: Path, files: Sequence[Path]) -> tuple[str, str]:
+    """The Makefile with what it certainly includes, and with all that it may include or run.
+
+    Neither has comments. `files` are the project's, and no other is read.
+    """
+    candidates = dict.fromkeys(files)
+
+    def text_of(path: Path, read: set[Path], *, is_certain: bool) -> str:
+        if path in read or len(read) >= MAX_READ_MAKEFILES:
+            return ""
+        read.add(path)
+        lines = []
+        for line, is_conditional in lines_of(
+            re.sub(r"(?<!\\)#.*", "", read_start(path).replace("\\\n", " "))
+        ):
+            if not (is_certain and is_conditional and path != makefile):
+                lines.append(line)
+            for name in _included_by(line):
+                found = _matching(path.parent, name, candidates)
+                if not is_certain or (len(found) == 1 and not is_conditional):
+                    lines += [text_of(each, read, is_certain=is_certain) for each in found]
+        return "\n".join(lines)
+
+    read: set[Path] = set()
+    texts = [text_of(makefile, read, is_certain=False)]
+    if re.search(r"\$[({]MAKE[)}]|\bg?make\b", texts[0]):
+        texts += [text_of(path, read, is_certain=False) for path in filter(_is_makefile, files)]
+    return text_of(makefile, set(), is_certain=True), "\n".join(texts)
+
+
+def lines_of(rules: str) -> Iterator[tuple[str, bool]]:
+    """Each line, and whether it belongs to a condition."""
+    depth = 0
+    for line in rules.split("\n"):
+        depth += bool(re.match(r" *ifn?(eq|def)\b", line))
+        yield line, depth > 0
+        depth -= bool(re.match(r" *endif\b", line))
+
+
+def _included_by(line: str) -> list[str]:
+    """The names after `include`, with a wildcard for each variable."""
+    found = _INCLUDE.match(line)
+    return _REFERENCE.sub("*", found[1]).split() if found else []
+
+
+def _matching(folder: Path, pattern: str, files: Iterable[Path]) -> list[Path]:
+    if "*" not in pattern and (exact := Path(os.path.normpath(folder / pattern))) in files:
+        return [exact]
+    name = pattern.rpartition("/")[2]
+    return [path for path in files if fnmatch.fnmatchcase(path.name, name)] if name.strip("*") else []
+
+
+def _is_makefile(path: Path) -> bool:
+    return path.name in MAKEFILE_NAMES or path.suffix == ".mk"
+
+
+def assignments(makefile: str, name: str) -> list[str]:
+    """Each value that the variable is given, in whichever branch."""
+    return re.findall(rf"^ *(?:(?:export|override) +)*{name}[ \t]*[:?]*=[ \t]*(.*)", makefile, re.MULTILINE)
+
+
+def assigned_words(makefile: str, name: str) -> list[str]:
+    """The words of the variable's first assignment, and of what is always added to it."""
+    words = next(iter(assignments(makefile, name)), "").split()
+    for line, is_conditional in lines_of(makefile):
+        if not is_conditional and (added := re.match(rf"{name}[ \t]*\+=([^#]*)", line)):
+            words += added[1].split()
+    return words
+
+
+def driver_of(words: list[str]) -> str | None:
+    """The word that names a compiler. A launcher such as ccache or distcc may come before it."""
+    leading = words[: next((index for index, word in enumerate(words) if word[0] == "-"), len(words))]
+    return next(filter(_DRIVER.fullmatch, reversed(leading)), None)
+
+
+def flags_of(words: list[str], makefile: str) -> list[str]:
+    """The words after the compiler, in make's syntax, but for those that tie gcc or clang to a platform."""
+    driver = driver_of(words)
+    start = (
+        words.index(driver) + 1
+        if driver
+        else next((i for i, w in enumerate(words) if w[0] == "-"), len(words))
+    )
+    flags, is_value = [], False
+    for word in words[start:]:
+        values = (
+            value for name in re.findall(r"\$[({](\w+)", word) for value in assigned_words(makefile, name)
+        )
+        if not (is_value or any(map(_CHOOSES_PLATFORM.match, (word, *values)))):
+            flags.append(word)
+        is_value = word in ("--sysroot", "--target", "-target")
+    return flags
+
+
+def files_to_keep(build_files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+    """Files that a rule makes once for the user to edit, such as a config.h copied from a template.
+
+    Each comes as the folder of its Makefile, and its name there.
+    """
+    for makefile in filter(_is_makefile, build_files):
+        for name, prerequisites, recipe in _RULE.findall(read_start(makefile) + "\n"):
+            path = makefile.parent / name
+            is_made_once = not prerequisites.strip() or re.search(r"[\s;@](cp|\$\(CP\)) ", recipe)
+            is_text = path.is_file() and path.suffix not in (".o", ".a") and not is_loadable(path)
+            if recipe.strip() and is_made_once and is_text:
+                yield makefile.parent, name

@@ -1,0 +1,62 @@
+"""Gives a Makefile that was written for qcc a `qcc` and a `q++` that compile for the build's platform.
+
+A Makefile can put -V in any variable, recipe or included file. Only the final command line shows them all.
+"""
+
+import asyncio
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.systems.make.platforms import QCC_NAMES, MakePlatforms
+from qnx_workbench.host.files import write_atomically
+
+_BODY = Path(__file__).with_suffix(".sh")
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """Its paths are the site's."""
+
+    cc: str
+    cxx: str
+    search_path: str
+
+
+async def provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[str]) -> Wrapper:
+    """Every command gets `flags` before its own."""
+    site, toolchain = job.site, job.site.toolchain
+    is_qcc = Path(toolchain.cc[0]).name == "qcc"
+    listing = await job.ask(toolchain.cc[0], "-V") if is_qcc and platforms.names_version else ""
+    values = {
+        "os": toolchain.os,
+        "arch": toolchain.arch,
+        "is_qcc": "1" * is_qcc,
+        "keeps_arch": "1" * platforms.builds_each_arch,
+        "versions": " ".join(sorted(set(re.findall(r"(\d[\d.]*),gcc_nto", listing)))),
+    }
+    lines = [f"{name}={shlex.quote(value)}" for name, value in values.items()]
+    for function, driver in (("run_cc", toolchain.cc), ("run_cxx", toolchain.cxx or ("c++",))):
+        own = [word for word in driver if not word.startswith("-V")]
+        words = [*own, *flags, *toolchain.conventions.thread_flags]
+        lines.append(f'{function}() {{ exec {shlex.join(words)} "$@"; }}')
+    body = "\n".join([*lines, await asyncio.to_thread(_BODY.read_text)])
+    folder = job.host.locations.cache / "make" / f"qcc-{hashlib.sha256(os.fsencode(body)).hexdigest()[:12]}"
+    there = site.path(folder)
+    for name in QCC_NAMES:
+        text = f"#!/bin/sh\nfolder={shlex.quote(there)}\nname={name}\n{body}"
+        await asyncio.to_thread(_write_script, folder / name, text)
+    await site.send([folder / name for name in QCC_NAMES])
+    search_path = site.variable("PATH") or await job.ask("sh", "-c", 'echo "$PATH"')
+    return Wrapper(f"{there}/qcc", f"{there}/q++", f"{there}:{search_path}")
+
+
+def _write_script(path: Path, text: str) -> None:
+    if not os.access(path, os.X_OK):
+        write_atomically(path, os.fsencode(text))
+        path.chmod(0o700)

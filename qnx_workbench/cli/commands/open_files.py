@@ -1,0 +1,179 @@
+"""`open`: saved files, with no target."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from qnx_workbench.cli.common import echo, json_option, report_failure
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.events import Event
+from qnx_workbench.model.wire import Json, failure, to_wire
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.saved_files.contents import Capture
+from qnx_workbench.workflows.saved_files.opening import open_capture
+
+MAX_FILES = 64
+_SAID_IN_A_FEW_LINES = ("crash_line", "sanitizer")
+
+
+@click.command("open")
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@click.option(
+    "--binary",
+    type=click.Path(path_type=Path),
+    help="The program or library that a core, crash line or report came from.",
+)
+@json_option
+def command(files: tuple[Path, ...], binary: Path | None, as_json: bool) -> None:
+    """Show saved pidin or slog2info output, crash lines, sanitizer reports, cores and fault traces.
+
+    Files are recognised by content, and - is standard input. Away from a terminal, prints a summary.
+    """
+    if len(files) > MAX_FILES:
+        raise click.UsageError(f"Open at most {MAX_FILES} files at a time.")
+    paths = [Path("/dev/stdin") if str(each) == "-" else each for each in files]
+    if not asyncio.run(_open(paths, binary, as_json)):
+        sys.exit(1)
+
+
+async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
+    bench = Bench(Host.load(Path.cwd()))
+    events: list[Event] = []
+    bench.host.listeners.append(events.append)
+    opened: list[Capture | WorkbenchError] = []
+    on_screen = not as_json and sys.stdout.isatty() and sys.stderr.isatty() and _has_keyboard()
+    async with contextlib.AsyncExitStack() as closing:
+        for path in paths:
+            try:
+                opened.append(capture := await open_capture(bench, path, binary, at_once=on_screen))
+                closing.callback(capture.close)
+            except WorkbenchError as error:
+                opened.append(error)
+        closing.push_async_callback(bench.aclose)
+        captures = [each for each in opened if isinstance(each, Capture)]
+        all_well = len(captures) == len(opened)
+        if as_json:
+            sys.stdout.writelines(_as_json(paths, opened, all_well))
+            return all_well
+        if on_screen and any(capture.kind not in _SAID_IN_A_FEW_LINES for capture in captures):
+            _take_keyboard()
+            from qnx_workbench.session.clients.saved_files import CaptureClient
+            from qnx_workbench.tui.app import run_screen
+
+            failed = [each.message for each in opened if isinstance(each, WorkbenchError)]
+            client = CaptureClient(bench, captures, events)
+            await run_screen(client, mouse=bench.host.configuration.mouse, banner=" ".join(failed) or None)
+        else:
+            for each in captures:
+                echo("\n".join(_summarise(each)))
+    for problem in opened:
+        if isinstance(problem, WorkbenchError):
+            report_failure(problem, as_json=False)
+    return all_well
+
+
+def _has_keyboard() -> bool:
+    with contextlib.suppress(OSError), open("/dev/tty", "rb"):
+        return True
+    return sys.stdin.isatty()
+
+
+def _take_keyboard() -> None:
+    """After `pidin | qnx-workbench open -`, keys must come from the terminal and not the pipe."""
+    if not sys.stdin.isatty():
+        with contextlib.suppress(OSError), open("/dev/tty", "rb") as terminal:
+            os.dup2(terminal.fileno(), 0)
+
+
+def _as_json(paths: list[Path], opened: list[Capture | WorkbenchError], all_well: bool) -> Iterator[str]:
+    """In pieces, so that a long log is never held. Several files are listed under `files`."""
+    results = [_result(each) for each in opened]
+    if len(opened) > 1:
+        yield f'{{"ok": {json.dumps(all_well)}, "files": ['
+    for index, (path, each, result) in enumerate(zip(paths, opened, results, strict=True)):
+        text = json.dumps(result | ({"file": to_wire(path)} if len(opened) > 1 else {}))
+        yield ", " * bool(index) + text[:-1]
+        if isinstance(each, Capture) and each.log:
+            entries, separator = iter(each.log), ""
+            yield ', "entries": ['
+            while some := list(islice(entries, 1000)):
+                yield separator + json.dumps(to_wire(some))[1:-1]
+                separator = ", "
+            yield "]"
+        yield "}"
+    yield "]}\n" if len(opened) > 1 else "\n"
+
+
+def _result(capture: Capture | WorkbenchError) -> Json:
+    if isinstance(capture, WorkbenchError):
+        return failure(capture)
+    result = {"ok": True, "kind": capture.kind}
+    if summary := _summary(capture):
+        result["summary"] = to_wire(summary)
+    result |= to_wire({name: found for name in ("crashes", "sanitizer") if (found := getattr(capture, name))})
+    if capture.kind == "trace":
+        from qnx_workbench.faults.report import report_trace
+
+        result |= to_wire(report_trace(capture.path))
+    result = {**result, **to_wire(capture.crash or capture.diagnosis or {}), **result}
+    if capture.kind == "pidin" or capture.sample:
+        sample = capture.sample
+        listed = (
+            {"threads": sample.threads, "processes": sample.processes}
+            if sample
+            else {"threads": (), "findings": ()}
+        )
+        result |= to_wire({"snapshots": capture.snapshots, **listed})
+    extras = {"facts": capture.facts, "note": capture.note}
+    return result | {name: to_wire(value) for name, value in extras.items() if value}
+
+
+def _summary(capture: Capture) -> str | None:
+    """None for a file with no crash line and no sanitizer report, whose diagnosis says all."""
+    summaries = [
+        *(report.summary for report in capture.sanitizer),
+        *(crash.summary for crash in capture.crashes),
+    ]
+    if not summaries:
+        return None
+    others = f" {len(summaries) - 1} more in this file." if len(summaries) > 1 else ""
+    return summaries[0] + others + (f" {capture.diagnosis.summary}" if capture.diagnosis else "")
+
+
+def _summarise(capture: Capture) -> Iterator[str]:
+    from qnx_workbench.waits.drawing import draw_findings
+
+    yield f"{capture.path}: {capture.kind}"
+    if facts := capture.facts:
+        yield facts.uname or f"QNX {facts.release} on {facts.machine}"
+    if capture.crash:
+        from qnx_workbench.crashes.markdown import as_markdown
+
+        yield as_markdown(capture.crash)
+    yield from (crash.summary for crash in capture.crashes)
+    for report in capture.sanitizer:
+        yield f"{report.tool}: {report.summary}" + (
+            f" Reported {report.count} times." if report.count else ""
+        )
+        if report.reports_omitted:
+            yield f"Reports that only the file has: {report.reports_omitted}."
+    if capture.diagnosis and capture.sample:
+        yield capture.diagnosis.summary
+        yield from draw_findings(capture.diagnosis.findings, capture.sample)
+        yield from (f"Not seen: {each}" for each in capture.diagnosis.unseen)
+    if capture.log:
+        while not capture.log.is_indexed:
+            capture.log.index_block()
+        yield f"Log entries: {capture.log.length}. Add --json to print them."
+    if capture.note:
+        yield capture.note
+    if capture.kind == "trace":
+        yield "`qnx-workbench faults report` explains each fault in it."

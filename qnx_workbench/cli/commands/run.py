@@ -1,0 +1,246 @@
+"""`qnx-workbench run`: build, run and explain."""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import os
+import re
+import shlex
+import sys
+import termios
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qnx_workbench.cli.common import as_person, echo, json_option, report_failure, workspace_option
+from qnx_workbench.cli.run_report import did_well, render_diagnostics, render_run
+from qnx_workbench.host.sockets import choose_workspace
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
+from qnx_workbench.model.events import Event
+from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, StreamName, gap_mark
+from qnx_workbench.model.streams import OUTPUT
+from qnx_workbench.model.targets import LOCAL
+from qnx_workbench.model.wire import Json, error_of
+from qnx_workbench.session.clients.remote import RemoteClient
+
+EXIT_INTERRUPTED = 130
+_STARTED = re.compile(r"Running .* as (r-[0-9a-f]{12})", re.S)
+
+
+@click.command()
+@click.argument("source")
+@click.argument("args", nargs=-1)
+@click.option("-t", "--target", default=LOCAL, show_default=True, help="Where to run it.")
+@click.option("--program", help="Which of a project's executables.")
+@click.option("--cflags", metavar="FLAGS", help="For the compiler, as in --cflags '-O2 -DNDEBUG'.")
+@click.option("--ldflags", metavar="FLAGS", help="For the linker, as in --ldflags -lm.")
+@click.option("--timeout", "timeout_s", type=float, metavar="SECONDS", help="The deadline. Default: 30.")
+@click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="Set a variable. Repeatable.")
+@click.option("--file", "files", multiple=True, metavar="PATH", help="Upload a file or folder. Repeatable.")
+@click.option("--fetch", multiple=True, metavar="PATH", help="Bring back a file that it wrote. Repeatable.")
+@click.option("--stdin", type=click.File("rb"), help="Give it this text file as input; - is our own.")
+@click.option("--max-output-kb", type=int, help="How much of each stream's start to keep. Default: 64.")
+@click.option("--stop-on-deadlock", is_flag=True, help="End it once it is deadlocked or all blocked.")
+@click.option("--wait-for-children", is_flag=True, help="Follow a daemon or other children to their end.")
+@click.option("--tty/--no-tty", default=None, help="Make its stdout a terminal. Default: when ours is one.")
+@click.option("--watch", is_flag=True, help="Build and run again on each save.")
+@workspace_option
+@json_option
+def command(
+    source: str, workspace: str | None, as_json: bool, watch: bool, tty: bool | None, **options: Any
+) -> None:
+    """Build, run and explain a program.
+
+    SOURCE is a C or C++ file, a project's folder, an executable, or a launch of qnx-workbench.toml.
+    Put -- before ARGS that begin with a dash. Exits with 1 unless the program did well.
+    """
+    root = Path(choose_workspace(workspace))
+    arguments = name_program(root, source) | _read_options(options)
+    if tty is not None:
+        arguments["tty"] = tty
+    elif sys.stdout.isatty() and not as_json and "launch" not in arguments:
+        arguments["tty"] = True
+    if "stdin" not in arguments and _has_piped_input():
+        echo("warning: The program does not get this command's input. Pass it on with --stdin -.", err=True)
+    try:
+        went_well = asyncio.run(_run(root, arguments, as_json, watch))
+    except KeyboardInterrupt:
+        sys.exit(EXIT_INTERRUPTED)
+    sys.exit(0 if went_well else 1)
+
+
+def name_program(root: Path, source: str) -> Json:
+    from qnx_workbench.elf.binaries import is_loadable
+    from qnx_workbench.host.workspace import Workspace
+    from qnx_workbench.workflows.runs.launches import load_launches
+
+    is_a_name = not set(source) & set("./")
+    if is_a_name and source in load_launches(Workspace((root,), ())):
+        return {"launch": source}
+    path = next((each for each in (Path(source), root / source) if each.exists()), None)
+    if path is None:
+        return {"launch" if is_a_name else "source": source}
+    return {"binary" if is_loadable(path) else "source": os.path.abspath(path)}
+
+
+def _read_options(options: dict[str, Any]) -> Json:
+    """Only what was given, so that a launch keeps the rest."""
+    values = {key: list(value) if isinstance(value, tuple) else value for key, value in options.items()}
+    given: Json = {
+        key: value for key, value in values.items() if value is not False and value not in (None, [])
+    }
+    for setting in given.get("env", ()):
+        if "=" not in setting:
+            raise invalid_argument("--env", f"{setting} has no value", "Write NAME=VALUE.")
+    if "env" in given:
+        given["env"] = dict(each.split("=", 1) for each in given["env"])
+    if flags := {name: _words(given.pop(name), name) for name in ("cflags", "ldflags") if name in given}:
+        given["build"] = flags
+    if "files" in given:
+        given["files"] = [os.path.abspath(each) if os.path.exists(each) else each for each in given["files"]]
+    if "stdin" in given:
+        try:
+            given["stdin"] = options["stdin"].read(2 * 1024 * 1024).decode()
+        except UnicodeError as error:
+            raise invalid_argument("--stdin", "is not UTF-8", "Pass binary data with --file.") from error
+    return given
+
+
+def _words(text: str, option: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise invalid_argument(f"--{option}", str(error).lower(), "Quote them as in a shell.") from error
+
+
+def _has_piped_input() -> bool:
+    with contextlib.suppress(OSError):
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
+
+
+async def _run(root: Path, arguments: Json, as_json: bool, watch: bool) -> bool:
+    async with as_person(root) as client:
+        if watch:
+            await _watch(client, root, arguments, as_json)
+        return await _run_once(client, arguments, as_json)
+
+
+async def _run_once(client: RemoteClient, arguments: Json, as_json: bool) -> bool:
+    if as_json:
+        result = await client.call("deploy_and_run", arguments)
+        click.echo(json.dumps(result))
+        return did_well(result)
+    output = _LiveOutput(client)
+    result = await output.of_call(arguments)
+    if "error" in result:
+        for line in render_diagnostics(result.get("diagnostics", [])):
+            echo(line, err=True)
+        report_failure(error_of(result), as_json=False)
+        return False
+    output.complete(result)
+    echo(render_run(result), err=True)
+    return did_well(result)
+
+
+async def _watch(client: RemoteClient, root: Path, arguments: Json, as_json: bool) -> None:
+    from qnx_workbench.host.context import Host
+    from qnx_workbench.workflows.rerun.on_save import rerun_on_save
+    from qnx_workbench.workflows.runs.launches import find_launch
+
+    host = Host.load(root)
+
+    def expanded() -> Json:
+        return (find_launch(host.workspace, arguments["launch"]) if "launch" in arguments else {}) | arguments
+
+    async def cycle() -> None:
+        await _run_once(client, arguments, as_json)
+
+    echo("Watching for changes. Ctrl-C ends.", err=True)
+    # The watcher tells a build's writes from the person's by the workbench's events.
+    watching = asyncio.ensure_future(rerun_on_save(host, expanded, cycle, lambda text: echo(text, err=True)))
+    relaying = asyncio.ensure_future(_relay_events(client, host.publish))
+    try:
+        for ended in (await asyncio.wait([watching, relaying], return_when=asyncio.FIRST_COMPLETED))[0]:
+            ended.result()
+    finally:
+        watching.cancel()
+        relaying.cancel()
+        await asyncio.wait([watching, relaying])
+
+
+async def _relay_events(client: RemoteClient, publish: Callable[[Event], None]) -> None:
+    async for update in client.updates():
+        for event in () if update.snapshot else update.events:
+            publish(event)
+
+
+class _LiveOutput:
+    """Prints the program's output as it comes, and at the end whatever of it had not come yet."""
+
+    def __init__(self, client: RemoteClient) -> None:
+        self._client = client
+        self._printed = dict.fromkeys(STREAM_NAMES, 0)
+        """How many characters of each stream's start."""
+        self._reached: dict[StreamName, int] = {}
+        """The offset in bytes, of each stream that was printed past its start."""
+        self._following: asyncio.Task[None] | None = None
+        self._unprintable: asyncio.Future[OSError] = asyncio.get_running_loop().create_future()
+
+    async def of_call(self, arguments: Json) -> Json:
+        """The run ends with whoever reads us, as under `| head`."""
+        call = asyncio.ensure_future(self._client.call("deploy_and_run", arguments, self._on_progress))
+        try:
+            endings: list[asyncio.Future[Any]] = [call, self._unprintable]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+            if not call.done():
+                raise self._unprintable.result()
+            return call.result()
+        finally:
+            if self._following:
+                self._following.cancel()
+            call.cancel()
+            await asyncio.wait([call])
+
+    def _on_progress(self, text: str) -> None:
+        if sys.stderr.isatty():
+            echo(f"… {text}", err=True)
+        if not self._following and (started := _STARTED.fullmatch(text)):
+            self._following = asyncio.create_task(self._follow(started[1]))
+
+    def complete(self, result: Json) -> None:
+        for name in STREAM_NAMES:
+            if name not in self._reached:
+                echo(result[name][self._printed[name] :], err=name == "stderr", nl=False)
+            if tail := result.get(f"{name}_tail", "").encode():
+                lacking = result[f"{name}_bytes"] - self._reached.get(name, len(result[name].encode()))
+                if lacking > len(tail):
+                    echo(gap_mark(lacking - len(tail)), err=True, nl=False)
+                rest = tail[max(0, len(tail) - lacking) :]
+                echo(rest.decode(errors="ignore"), err=name == "stderr", nl=False)
+        ends = (result.get(f"{name}_tail") or result[name] for name in STREAM_NAMES)
+        if any(end[-1:] not in ("", "\n") for end in ends):
+            echo(err=True)
+
+    async def _follow(self, run_id: str) -> None:
+        cursor = 0
+        with contextlib.suppress(WorkbenchError):
+            while not (batch := await self._client.read(OUTPUT, run_id, cursor)).dropped:
+                cursor = batch.cursor
+                try:
+                    for chunk in batch.items:
+                        self._print(chunk)
+                except OSError as error:
+                    self._unprintable.set_result(error)
+                    return
+
+    def _print(self, chunk: OutputChunk) -> None:
+        """The mark of a cut is not the program's, so it goes to standard error."""
+        if chunk.end is not None:
+            self._reached[chunk.stream] = chunk.end
+        elif not chunk.skipped:
+            self._printed[chunk.stream] += len(chunk.text)
+        echo(chunk.text, err=chunk.stream == "stderr" or bool(chunk.skipped), nl=False)

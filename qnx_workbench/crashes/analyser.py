@@ -1,0 +1,312 @@
+"""From a core on the host to its report."""
+
+import asyncio
+import contextlib
+import re
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from qnx_workbench.crashes import examination
+from qnx_workbench.crashes.causes.signals import DESCRIPTIONS
+from qnx_workbench.crashes.cores import read_core
+from qnx_workbench.crashes.examination import Findings
+from qnx_workbench.crashes.kept_cores import Case, Cases
+from qnx_workbench.crashes.provenance import check_claims, with_binary
+from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.staging import LOAD_CORE, stage
+from qnx_workbench.crashes.systems import SYSTEMS
+from qnx_workbench.debugger.gdb import GdbEnded
+from qnx_workbench.debugger.modules import Module, ModuleFinder
+from qnx_workbench.debugger.pool import Spares
+from qnx_workbench.debugger.sources import Sources
+from qnx_workbench.debugger.stacks import StackReader
+from qnx_workbench.debugger.symbols import identify
+from qnx_workbench.elf.core_facts import CoreFacts
+from qnx_workbench.elf.core_memory import CoreMemory
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.tasks import in_thread_to_the_end, within
+from qnx_workbench.model.crashes import CrashReport, MappedObject, Provenance, ThreadStack
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.targets import Arch, Os
+from qnx_workbench.platforms.debugger import Debugger, Toolbox
+from qnx_workbench.platforms.qnx.releases import release_by_libc
+from qnx_workbench.targets.target import Target
+
+GDB_TIMEOUT_S = 120
+MAX_WARNINGS = 20
+MAX_LISTED_OBJECTS = 64
+MAX_REMEMBERED_EVENTS = 1000
+KEEP_SOURCES_WITHIN_S = 0.05
+
+T = TypeVar("T")
+Work = Callable[[StackReader, CoreMemory], Awaitable[T]]
+
+# gdb's remarks on files that we kept from it on purpose, and on features that a core does not need.
+_NOISE = re.compile(
+    r"during file-backed mapping|libthread_db|Could not load shared library symbols|\.reg-xstate|"
+    r"No such file or directory|core file may not match|exec file is newer|separate debug info file|"
+    r"No executable has been specified|dynamic linker breakpoint|auto-load|Source file is more recent"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Subject:
+    """A core whose claims hold, with the files that may be used to read it."""
+
+    case: Case
+    facts: CoreFacts
+    provenance: Provenance
+    toolbox: Toolbox
+    modules: list[Module]
+    binary: Path | None
+    warnings: list[str]
+
+
+class Analyst:
+    def __init__(self, host: Host) -> None:
+        self.cases = Cases(host.locations.session)
+        self.announced: deque[str] = deque(maxlen=MAX_REMEMBERED_EVENTS)
+        """The ids of the crashes that the screens have been told of."""
+        self.core_folders: WeakKeyDictionary[Target, tuple[str, ...]] = WeakKeyDictionary()
+        self._host = host
+        self._sources = Sources(host.workspace, host.locations.session)
+        self._spares = Spares(host)
+        self._keeping: dict[str, tuple[asyncio.Event, asyncio.Task[None]]] = {}
+
+    def warm_up(self, os: Os, arch: Arch, release: str | None = None) -> None:
+        """Starts a spare gdb in the background, unless one is waiting."""
+
+        async def prepare() -> None:
+            for debugger in (await SYSTEMS[os].find_toolbox(self._host, arch, release)).debuggers[:1]:
+                self._spares.prepare(debugger)
+
+        self._host.tasks.start(prepare())
+
+    async def keep_sources(self, binary: Path) -> None:
+        """Keeps the sources of a binary that was just built or is about to run. Never raises."""
+        await asyncio.to_thread(self._keep_sources, binary)
+
+    def keep_sources_soon(self, run_id: str, binaries: Sequence[Path]) -> None:
+        """Listing them holds up the loop, so a short run leaves that until gdb is busy with its core."""
+        needed = asyncio.Event()
+
+        async def keep() -> None:
+            with contextlib.suppress(TimeoutError):
+                await within(needed.wait(), KEEP_SOURCES_WITHIN_S)
+            for binary in binaries:
+                await self.keep_sources(binary)
+
+        task = self._host.tasks.start(keep())
+        self._keeping[run_id] = needed, task
+        task.add_done_callback(lambda _: self._keeping.pop(run_id, None))
+
+    async def await_sources(self, run_id: str | None) -> None:
+        if run_id and run_id in self._keeping:
+            needed, task = self._keeping[run_id]
+            needed.set()
+            await asyncio.wait([task])
+
+    async def report(self, case: Case, inquiry: Inquiry, target: Target | None = None) -> CrashReport:
+        """`target` is where missing libraries are fetched from.
+
+        When gdb is missing or fails, the error's `partial` is what the core says by itself.
+        """
+        subject = await self._prepare(case, target, library_symbols=inquiry.library_symbols)
+
+        async def examine(reader: StackReader, memory: CoreMemory) -> Findings:
+            found = await examination.examine(reader, memory, subject.facts, inquiry, case.stderr)
+            from_gdb = (each for each in reader.gdb.warnings if not _NOISE.search(each))
+            if case.handled:
+                # Such a core has one thread, and gdb looks for the main one.
+                from_gdb = (each for each in from_gdb if "general-purpose registers" not in each)
+            return replace(found, warnings=(*found.warnings, *from_gdb))
+
+        try:
+            findings = await self._with_gdb(subject, examine, library_symbols=inquiry.library_symbols)
+        except WorkbenchError as error:
+            if error.code in ("tool_missing", "gdb_failed"):
+                error.partial = _as_report(subject, examination.without_gdb(subject.facts, inquiry), inquiry)
+            raise
+        return _as_report(subject, findings, inquiry)
+
+    async def stacks(
+        self,
+        core: Path,
+        binary: Path | None,
+        *,
+        libraries: Sequence[Path] = (),
+        target: Target | None = None,
+        first: Sequence[int] = (),
+    ) -> tuple[ThreadStack, ...]:
+        """The threads in a dump of a live process. When there are too many, the tids `first` are kept."""
+        case = Case(
+            folder=str(core.parent),
+            core=str(core),
+            at=0,
+            core_sha256="not needed",
+            binary=str(binary) if binary else None,
+            libraries=tuple(map(str, libraries)),
+        )
+        subject = await self._prepare(case, target, library_symbols=False)
+        return await self._with_gdb(
+            subject, lambda reader, memory: examination.read_live_stacks(reader, memory, subject.facts, first)
+        )
+
+    async def aclose(self) -> None:
+        await self._spares.aclose()
+
+    def _keep_sources(self, binary: Path) -> None:
+        with contextlib.suppress(OSError):
+            if file := identify(binary):
+                self._sources.keep(file)
+
+    async def _prepare(self, case: Case, target: Target | None, *, library_symbols: bool) -> _Subject:
+        core = Path(case.core)
+        try:
+            facts = await asyncio.to_thread(read_core, core)
+            provenance, given = await asyncio.to_thread(check_claims, case, facts)
+        except OSError as error:
+            hint = "Check the path and its permissions, or run the program again."
+            raise WorkbenchError("core_not_found", f"Cannot read {core}: {error.strerror}.", hint) from error
+        release = release_by_libc(each.name for each in facts.libraries) or (
+            target.release if target else None
+        )
+        toolbox = await SYSTEMS[facts.os].find_toolbox(self._host, facts.arch, release)
+        finder = ModuleFinder(self._host, core, facts, toolbox.library_folders)
+        known = [Path(each) for each in (*case.libraries, case.last_binary) if each]
+        modules = await asyncio.to_thread(finder.find_on_host, given, known, library_symbols=library_symbols)
+        warnings = await finder.fetch_missing(modules, target.transport) if target else []
+        program = next((each for each in modules if each.loaded is facts.program), None)
+        binary = given or ((program.code or program.debug) if program else None)
+        if binary and program and not program.debug:
+            warnings.append(
+                f"{facts.program_name} has no debug information: build with -g for lines and locals."
+            )
+        for module in modules:
+            # The date of a snapshot or a fetched copy says nothing about its sources.
+            if (
+                module.own
+                and module.debug
+                and not module.debug.path.is_relative_to(self._host.locations.state)
+            ):
+                await self.keep_sources(module.debug.path)
+        return _Subject(
+            case=case,
+            facts=facts,
+            provenance=await asyncio.to_thread(with_binary, provenance, binary),
+            toolbox=toolbox,
+            modules=modules,
+            binary=binary.path if binary else None,
+            warnings=warnings,
+        )
+
+    async def _with_gdb(self, subject: _Subject, work: Work[T], *, library_symbols: bool = False) -> T:
+        """Tries each gdb in turn, and one that was killed a second time."""
+        hint = (
+            "Install gdb, or gdb-multiarch for another architecture (apt install gdb gdb-multiarch), "
+            "then call get_crash. The core is kept."
+        )
+        failure = WorkbenchError("tool_missing", f"No gdb for {subject.facts.arch} cores is on PATH.", hint)
+        for debugger in subject.toolbox.debuggers:
+            try:
+                with contextlib.suppress(GdbEnded):
+                    return await self._attempt(debugger, subject, work, library_symbols)
+                return await self._attempt(debugger, subject, work, library_symbols)
+            except WorkbenchError as error:
+                if error.code not in ("gdb_failed", "tool_missing"):
+                    raise
+                failure = error
+                subject.warnings.append(f"{Path(debugger.program).name} failed: {error.message}")
+        raise failure
+
+    async def _attempt(
+        self,
+        debugger: Debugger,
+        subject: _Subject,
+        work: Work[T],
+        library_symbols: bool,
+    ) -> T:
+        core, facts, modules = Path(subject.case.core), subject.facts, subject.modules
+        debug_folders = subject.toolbox.debug_folders if library_symbols else ()
+        try:
+            async with self._spares.borrow(debugger) as gdb, asyncio.timeout(GDB_TIMEOUT_S):
+                commands = await in_thread_to_the_end(
+                    lambda: stage(gdb.folder, debugger, core, facts, modules, debug_folders)
+                )
+                replies, _ = await asyncio.gather(
+                    gdb.ask_all(commands), self.await_sources(subject.case.run_id)
+                )
+                for command, reply in zip(commands, replies, strict=True):
+                    if reply.error and command == LOAD_CORE:
+                        hint = "Check that this gdb supports the core's architecture: `qnx-workbench doctor`."
+                        raise WorkbenchError("gdb_failed", f"gdb cannot load the core: {reply.error}", hint)
+                    gdb.warnings += filter(None, [reply.error])
+                with core.open("rb") as file:
+                    memory = await in_thread_to_the_end(lambda: CoreMemory(file))
+                    return await work(StackReader(gdb, facts, modules, self._sources), memory)
+        except TimeoutError as error:
+            hint = "Ask for less: lower max_frames, and leave library_symbols off."
+            raise WorkbenchError("gdb_failed", f"gdb took over {GDB_TIMEOUT_S} s.", hint) from error
+        except OSError as error:
+            hint = f"Free some space in {self._host.locations.state}, then call get_crash."
+            raise WorkbenchError(
+                "gdb_failed", f"Cannot prepare the core for gdb: {error.strerror or error}.", hint
+            ) from error
+
+
+def _as_report(subject: _Subject, findings: Findings, inquiry: Inquiry) -> CrashReport:
+    case, facts, explained = subject.case, subject.facts, findings.explained
+    signal, verified = facts.signal, subject.provenance.verified
+    innermost = next(iter(findings.frames), None)
+    binary = str(subject.binary) if subject.binary else None
+    is_complete = verified and all(each.code for each in subject.modules)
+    return CrashReport(
+        summary=("" if verified else "Unverified: ") + explained.summary,
+        target=case.target,
+        run_id=case.run_id,
+        signal=signal.number if signal else None,
+        signal_name=signal.name if signal else None,
+        signal_description=DESCRIPTIONS.get(signal.name) if signal else None,
+        si_code=signal.code if signal else None,
+        si_code_name=signal.code_name if signal else None,
+        fault_address=hex(signal.address) if signal and signal.address is not None else None,
+        faulting_instruction=explained.instruction,
+        faulting_thread_id=str(facts.threads[0].tid) if signal else None,
+        faulting_frame=innermost,
+        user_frame=explained.user_frame,
+        fault_in_user_code=bool(innermost and innermost.user_code),
+        frames=tuple(findings.frames[: inquiry.max_frames]),
+        threads=findings.threads,
+        provenance=subject.provenance,
+        core_path_target=case.core_path_target,
+        core_path_local=case.core,
+        binary=binary,
+        binary_original=case.binary or case.snapshot_of or binary,
+        gdb_warnings=tuple(dict.fromkeys((*subject.warnings, *findings.warnings)))[:MAX_WARNINGS],
+        signature=explained.signature,
+        phase=explained.phase,
+        next_step=explained.next_step,
+        values=findings.values,
+        selected_frame=findings.selected_frame,
+        program=facts.program_name,
+        pid=facts.pid,
+        objects=None if is_complete else tuple(map(_describe, subject.modules[:MAX_LISTED_OBJECTS])),
+    )
+
+
+def _describe(module: Module) -> MappedObject:
+    return MappedObject(
+        path=module.loaded.path,
+        build_id=module.loaded.build_id,
+        symbols="debug_info"
+        if module.debug
+        else "file"
+        if module.code
+        else "core"
+        if module.in_core
+        else "none",
+    )

@@ -1,0 +1,1 @@
+"""Reads the reports of ASan, LSan, UBSan and TSan."""

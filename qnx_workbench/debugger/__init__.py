@@ -1,0 +1,1 @@
+"""gdb, stacks, symbols and sources, for every capability that reads a program's state."""

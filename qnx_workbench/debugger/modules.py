@@ -1,0 +1,170 @@
+"""Pairs each object of a core with the very file that was loaded. The same name is never enough."""
+
+import asyncio
+import re
+import struct
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qnx_workbench.debugger.rebuilt_objects import can_rebuild
+from qnx_workbench.debugger.symbols import ElfFile, find_by_build_id, identify
+from qnx_workbench.elf.core_facts import CoreFacts, LoadedObject
+from qnx_workbench.elf.core_memory import PAGE, CoreMemory
+from qnx_workbench.host.activity import report_progress
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.files import make_private_directory
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.transport.protocol import Transport
+
+MAX_FETCHED_FILES = 32
+MAX_FETCHED_BYTES = 256 * 1024 * 1024
+FETCH_TIMEOUT_S = 120
+_STACK_BYTES_SCANNED = 64 * 1024
+# A compiler in a folder of its own brings these, often with debug information.
+_RUNTIME = re.compile(
+    r"ld-|ldqnx|lib(c|m|pthread|gcc_s|unwind|atomic|gomp|stdc\+\+|c\+\+(abi)?|([altm]|ub|hwa)san)(\.so|-\d)"
+    r"|libclang_rt\."
+)
+_PRELOADED = "qnx-workbench-preload-"
+"""The runner's own library. It does its work before the program starts, so no report needs it."""
+_SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib", "/proc/boot/", "/system/")
+
+
+@dataclass
+class Module:
+    loaded: LoadedObject
+    own: bool
+    """The user's, as against the system's."""
+    code: ElfFile | None = None
+    debug: ElfFile | None = None
+    in_core: bool = False
+    """The core holds its code and its unwind tables, as QNX's do."""
+
+    @property
+    def can_unwind(self) -> bool:
+        return self.code is not None or self.in_core
+
+    def offer(self, files: Iterable[ElfFile]) -> None:
+        """Takes what it lacks from files that are known to be of its build."""
+        for file in files:
+            if file.has_code and (self.code is None or file.has_debug_info > self.code.has_debug_info):
+                self.code = file
+            if file.has_debug_info and self.debug is None:
+                self.debug = file
+
+
+class ModuleFinder:
+    def __init__(self, host: Host, core: Path, facts: CoreFacts, library_folders: Sequence[Path]) -> None:
+        self._host = host
+        self._core = core
+        self._facts = facts
+        self._library_folders = library_folders
+
+    def find_on_host(
+        self, binary: ElfFile | None, known: Sequence[Path], *, library_symbols: bool
+    ) -> list[Module]:
+        """Blocks. `binary` has been checked against the core already."""
+        modules = []
+        with self._core.open("rb") as file:
+            memory = CoreMemory(file)
+            for loaded in (each for each in self._facts.objects if not each.name.startswith(_PRELOADED)):
+                is_program = loaded is self._facts.program
+                is_the_systems = self._is_the_systems(memory, loaded)
+                module = Module(loaded, own=is_program or not is_the_systems)
+                if is_program and binary:
+                    module.offer([binary])
+                elif loaded.build_id or not is_program:
+                    candidates = filter(None, map(identify, self._likely_paths(loaded, known)))
+                    module.offer(each for each in candidates if _is_same_build(memory, loaded, each))
+                module.in_core = module.code is None and can_rebuild(memory, loaded.base)
+                modules.append(module)
+        self._search(modules, library_symbols)
+        return modules
+
+    async def fetch_missing(self, modules: Sequence[Module], transport: Transport) -> list[str]:
+        """Copies from the target what the stacks pass through and the host lacks. Returns what went wrong."""
+        missing = [each for each in modules if not each.can_unwind and each.loaded.build_id]
+        needed = await asyncio.to_thread(self._on_stacks, missing) if missing else []
+        problems = []
+        try:
+            async with asyncio.timeout(FETCH_TIMEOUT_S):
+                for module in needed[:MAX_FETCHED_FILES]:
+                    if problem := await self._fetch(module, transport):
+                        problems.append(f"{module.loaded.path} was not fetched: {problem}")
+        except TimeoutError:
+            problems.append(f"Fetching libraries took over {FETCH_TIMEOUT_S} s.")
+        return problems
+
+    def _is_the_systems(self, memory: CoreMemory, loaded: LoadedObject) -> bool:
+        """One of the SDP's may have been deployed beside the program."""
+        if loaded.path.startswith(_SYSTEM_FOLDERS) or _RUNTIME.match(loaded.name):
+            return True
+        copies = filter(None, (identify(folder / loaded.name) for folder in self._library_folders))
+        return any(_is_same_build(memory, loaded, each) for each in copies)
+
+    def _likely_paths(self, loaded: LoadedObject, known: Sequence[Path]) -> list[Path]:
+        by_name = [folder / loaded.name for folder in (self._core.parent, *self._library_folders)]
+        return [*known, Path(loaded.path), *by_name, self._cached(loaded)]
+
+    def _cached(self, loaded: LoadedObject) -> Path:
+        return self._host.locations.session / "crashes" / f"library-{loaded.build_id}" / "file"
+
+    def _search(self, modules: Sequence[Module], library_symbols: bool) -> None:
+        wanting = {
+            each.loaded.build_id: each
+            for each in modules
+            if each.loaded.build_id and (not each.code or (not each.debug and (each.own or library_symbols)))
+        }
+        if not wanting:
+            return
+        home = self._host.locations.home
+        folders = [home / each.removeprefix("~/") for each in self._host.configuration.symbol_dirs]
+        found = find_by_build_id(wanting, self._host.workspace, folders)
+        for build_id, module in wanting.items():
+            module.offer(found.get(build_id, ()))
+            # A library of the project that was installed among the system's.
+            is_built_here = module.debug and self._host.workspace.allows(module.debug.path)
+            module.own |= bool(is_built_here and not _RUNTIME.match(module.loaded.name))
+
+    def _on_stacks(self, modules: Sequence[Module]) -> list[Module]:
+        pages = {thread.pc // PAGE for thread in self._facts.threads}
+        with self._core.open("rb") as file:
+            memory = CoreMemory(file)
+            for thread in self._facts.threads[:64]:
+                stack = memory.read(thread.sp & ~7, _STACK_BYTES_SCANNED)
+                pages.update(word // PAGE for word in struct.unpack_from(f"<{len(stack) // 8}Q", stack))
+        return [
+            each
+            for each in modules
+            if each.loaded is self._facts.program
+            or any(each.loaded.base <= page * PAGE < each.loaded.end for page in pages)
+        ]
+
+    async def _fetch(self, module: Module, transport: Transport) -> str | None:
+        report_progress(f"Fetching {module.loaded.name} from the target")
+        cached = self._cached(module.loaded)
+        arriving = cached.with_name(f".new-{uuid.uuid4().hex}")
+        try:
+            make_private_directory(cached.parent)
+            await transport.get(module.loaded.path, arriving, max_bytes=MAX_FETCHED_BYTES)
+            file = await asyncio.to_thread(identify, arriving)
+            if file is None or file.build_id != module.loaded.build_id:
+                return "the file there is now another build."
+            arriving.replace(cached)
+        except (WorkbenchError, OSError) as error:
+            return str(error)
+        finally:
+            arriving.unlink(missing_ok=True)
+        module.offer(filter(None, [await asyncio.to_thread(identify, cached)]))
+        return None
+
+
+def _is_same_build(memory: CoreMemory, loaded: LoadedObject, file: ElfFile) -> bool:
+    if loaded.build_id or file.build_id:
+        return loaded.build_id == file.build_id
+    # With no build ID, the first page stands in: it holds every segment's size, and the symbol hashes.
+    first_page = memory.read(loaded.base, PAGE)
+    with file.path.open("rb") as reading:
+        return len(first_page) == PAGE and reading.read(PAGE) == first_page

@@ -1,0 +1,85 @@
+"""Keeps a gdb started in advance, since starting one takes several times as long as reading a core."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from qnx_workbench.debugger.gdb import Gdb, pid_namespace
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.platforms.debugger import Debugger
+
+MAX_AT_ONCE = 4
+# Long enough for the report to have left first: starting a gdb takes a whole core for a while.
+REPLACE_AFTER_S = 0.05
+
+
+class Spares:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._folder = host.locations.state / "gdb"
+        self._waiting: dict[str, asyncio.Task[Gdb | None]] = {}
+        self._used: set[Gdb] = set()
+        self._room = asyncio.Semaphore(MAX_AT_ONCE)
+        self._tidied = False
+
+    def prepare(self, debugger: Debugger) -> None:
+        if debugger.program not in self._waiting:
+            self._waiting[debugger.program] = self._host.tasks.start(self._start_spare(debugger))
+
+    @contextlib.asynccontextmanager
+    async def borrow(self, debugger: Debugger) -> AsyncIterator[Gdb]:
+        """A gdb that has read nothing yet. It is ended on leaving, and a new spare takes its place."""
+        async with self._room:
+            gdb = await self._take_spare(debugger) or await Gdb.start(debugger, self._folder)
+            try:
+                yield gdb
+            except BaseException:
+                await gdb.aclose()
+                raise
+            # The answer need not wait for gdb to end.
+            self._used.add(gdb)
+            self._host.tasks.start(self._replace(gdb, debugger))
+
+    async def aclose(self) -> None:
+        spares, self._waiting = list(self._waiting.values()), {}
+        for spare in spares:
+            spare.cancel()
+        for gdb in (*self._used, *await asyncio.gather(*spares, return_exceptions=True)):
+            if isinstance(gdb, Gdb):
+                await gdb.aclose()
+
+    async def _take_spare(self, debugger: Debugger) -> Gdb | None:
+        """It stays listed until it is ready, so that a caller who is cancelled meanwhile strands no gdb."""
+        if not (spare := self._waiting.get(debugger.program)):
+            return None
+        await asyncio.wait([spare])
+        if self._waiting.get(debugger.program) is not spare:
+            return None
+        del self._waiting[debugger.program]
+        return None if spare.cancelled() else spare.result()
+
+    async def _replace(self, gdb: Gdb, debugger: Debugger) -> None:
+        await asyncio.sleep(REPLACE_AFTER_S)
+        await gdb.aclose()
+        self._used.discard(gdb)
+        self.prepare(debugger)
+
+    async def _start_spare(self, debugger: Debugger) -> Gdb | None:
+        if not self._tidied:
+            self._tidied = True
+            await asyncio.to_thread(_remove_folders_of_dead_workbenches, self._folder)
+        # Whoever needs this gdb starts it again, and gets the error.
+        with contextlib.suppress(WorkbenchError, OSError):
+            return await Gdb.start(debugger, self._folder)
+        return None
+
+
+def _remove_folders_of_dead_workbenches(parent: Path) -> None:
+    for folder in parent.glob("*-*"):
+        pid, *namespace, _ = folder.name.split("-")
+        if namespace in ([], [pid_namespace()]) and not os.path.exists(f"/proc/{pid}"):
+            discard_tree(folder)

@@ -1,0 +1,157 @@
+"""Source files as they were when a binary was built, kept by its build ID. Everything here blocks."""
+
+import contextlib
+import hashlib
+import json
+import os
+import threading
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from qnx_workbench.debugger.line_tables import Unit, read_units, split_lines
+from qnx_workbench.debugger.source_evidence import Evidence, Verdict
+from qnx_workbench.debugger.symbols import ElfFile, version_of
+from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.builds import Compilation
+from qnx_workbench.model.crashes import SourceLine
+
+SOURCES_VERSION = 2
+CONTEXT_LINES = 3
+MAX_FILES = 5000
+MAX_FILE_BYTES = 4 * 1024 * 1024
+MAX_TOTAL_BYTES = 64 * 1024 * 1024
+MAX_LINE_CHARACTERS = 240
+_SUFFIXES = frozenset(
+    (".c", ".h", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".ipp", ".tcc")
+)
+
+_keeping = threading.Lock()
+
+
+@dataclass
+class _Index:
+    version: int = SOURCES_VERSION
+    left_out: list[str] = field(default_factory=list)
+    proven: list[str] = field(default_factory=list)
+    """The copies that are known to be what was compiled. Version 1 went by dates, and so has none."""
+    checksums: dict[str, str | None] = field(default_factory=dict)
+    """The MD5 of each copy, and of what each file that was left out held then."""
+
+
+class Sources:
+    def __init__(self, workspace: Workspace, session: Path) -> None:
+        self._workspace = workspace
+        self._session = session
+
+    def keep(self, binary: ElfFile, compilation: Compilation | None = None) -> None:
+        """Copies the sources that `binary` was compiled from. Only a proven copy replaces an earlier one.
+
+        `compilation` is the build that has just ended, if that was the workbench's own.
+        """
+        if not (binary.build_id and binary.has_debug_info):
+            return
+        folder, evidence = self._folder(binary.build_id), Evidence(binary.path, compilation)
+        with _keeping:
+            index = self._index(binary.build_id)
+            if index is None and (folder / "index.json").exists():
+                return  # A later release wrote it.
+            if index and not _may_learn_more(index, evidence):
+                os.utime(folder)  # The quota evicts the oldest first.
+                return
+            index = index or _Index()
+            with binary.path.open("rb") as file:
+                self._copy_sources(list(read_units(file)), evidence, index, folder)
+            index.version = SOURCES_VERSION
+            write_atomically(folder / "index.json", json.dumps(asdict(index)).encode())
+
+    def around(self, build_id: str, path: str, line: int) -> tuple[SourceLine, ...] | None:
+        try:
+            lines = split_lines((self._folder(build_id) / _copy_name(os.path.realpath(path))).read_bytes())
+        except (OSError, ValueError):
+            return None
+        numbers = range(max(1, line - CONTEXT_LINES), min(len(lines), line + CONTEXT_LINES) + 1)
+        texts = {
+            number: lines[number - 1].decode(errors="replace")[:MAX_LINE_CHARACTERS] for number in numbers
+        }
+        found = tuple(SourceLine(line=n, text=text, current=n == line) for n, text in texts.items())
+        return found if line in texts else None
+
+    def was_left_out(self, build_id: str, path: str) -> bool:
+        return os.path.realpath(path) in (self._index(build_id) or _Index()).left_out
+
+    def is_proven(self, build_id: str, path: str) -> bool:
+        """Whether the lines of `around` are certainly those that were compiled. If not, a report says so."""
+        return os.path.realpath(path) in (self._index(build_id) or _Index()).proven
+
+    def _copy_sources(self, units: list[Unit], evidence: Evidence, index: _Index, folder: Path) -> None:
+        readers, recorded = defaultdict(list), defaultdict(set)
+        for unit in units:
+            for path, checksum in dict.fromkeys(unit.files):
+                readers[path].append(unit)
+                recorded[path].add(checksum)
+        named = (path for path in sorted(readers) if Path(path).suffix.lower() in _SUFFIXES)
+        room, left_out, proven = MAX_TOTAL_BYTES, set(index.left_out), set(index.proven)
+        for path in [path for path in named if self._workspace.allows(Path(path))][:MAX_FILES]:
+            if (version := version_of(Path(path))) and version[1] > min(room, MAX_FILE_BYTES):
+                continue
+            text, status = _read(path)
+            checksum, copy = _md5(text) if status else None, folder / _copy_name(path)
+            room -= len(text)
+            if status is None or recorded[path] - {None, checksum}:
+                verdict = Verdict.CHANGED
+            elif None not in recorded[path]:
+                verdict = Verdict.COMPILED
+            else:
+                verdict = evidence.judge(path, text, status, readers[path])
+            # A fresh copy of the binary does not undo what an earlier date showed.
+            was_refused = path in left_out and index.checksums.get(path) == checksum
+            if verdict == Verdict.COMPILED or (verdict and not was_refused and not copy.exists()):
+                write_atomically(copy, text)
+                left_out.discard(path)
+                proven |= {path} if verdict == Verdict.COMPILED else set()
+            elif copy.exists():
+                continue
+            else:
+                left_out.add(path)
+            index.checksums[path] = checksum
+        index.left_out, index.proven = sorted(left_out), sorted(proven)
+
+    def _index(self, build_id: str) -> _Index | None:
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            index = _Index(**json.loads((self._folder(build_id) / "index.json").read_bytes()))
+            if index.version <= SOURCES_VERSION:
+                return index
+        return None
+
+    def _folder(self, build_id: str) -> Path:
+        return self._session / "crashes" / f"sources-{build_id}"
+
+
+def _may_learn_more(index: _Index, evidence: Evidence) -> bool:
+    """Whether the line tables are worth reading again. An edited comment can leave the build ID as it was."""
+    if evidence.is_built_now and (index.version == 1 or index.checksums.keys() != set(index.proven)):
+        return True
+    for path in index.checksums if evidence.is_built_now else index.left_out:
+        text, status = _read(path)
+        if status and _md5(text) != index.checksums.get(path):
+            return True
+    return False
+
+
+def _copy_name(path: str) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:24]
+
+
+def _md5(text: bytes) -> str:
+    return hashlib.md5(text, usedforsecurity=False).hexdigest()
+
+
+def _read(path: str) -> tuple[bytes, os.stat_result | None]:
+    """The status is taken after the reading, in case the file is being saved right now."""
+    version = version_of(Path(path))
+    with contextlib.suppress(OSError):
+        if version and version[1] <= MAX_FILE_BYTES:
+            return Path(path).read_bytes(), os.stat(path)
+    return b"", None

@@ -1,0 +1,109 @@
+"""ELF files on the host, and finding them by build ID. Everything here blocks."""
+
+import itertools
+import os
+import stat
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from qnx_workbench.elf.core_memory import Bytes, ElfHeaders, read_build_id, read_headers
+from qnx_workbench.elf.tables import SHT_NOBITS, has_debug_info, section_types
+from qnx_workbench.host.workspace import Workspace
+
+MAX_SEARCHED_FILES = 200_000
+_NEVER_BINARIES = (
+    ".c",
+    ".cc",
+    ".cpp",
+    ".h",
+    ".hpp",
+    ".o",
+    ".d",
+    ".a",
+    ".py",
+    ".txt",
+    ".md",
+    ".json",
+    ".cmake",
+)
+
+FileVersion = tuple[int, int, int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ElfFile:
+    path: Path
+    headers: ElfHeaders
+    build_id: str | None
+    has_debug_info: bool
+    has_code: bool
+    """False for a split debug file."""
+
+
+def version_of(path: Path) -> FileVersion | None:
+    """What changes when a regular file does. None for anything else, which might block a reader."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return (status.st_ino, status.st_size, status.st_ctime_ns) if stat.S_ISREG(status.st_mode) else None
+
+
+def identify(path: Path) -> ElfFile | None:
+    """None for what is no 64-bit program, library or debug file."""
+    version = version_of(path)
+    return version and _identify(path, version)
+
+
+def find_by_build_id(
+    build_ids: Collection[str], workspace: Workspace, folders: Sequence[Path]
+) -> dict[str, list[ElfFile]]:
+    """Searches the workspace, but for what no tool may touch there, and the configured folders."""
+    found: dict[str, list[ElfFile]] = {}
+    for root in (*workspace.roots, *folders):
+        is_configured = root in folders
+        for path in itertools.islice(_walk(root, hidden_too=is_configured), MAX_SEARCHED_FILES):
+            version = None if path.endswith(_NEVER_BINARIES) else version_of(Path(path))
+            build_id = version and _build_id(path, version)
+            if not build_id or build_id not in build_ids:
+                continue
+            if (is_configured or workspace.allows(Path(path))) and (file := identify(Path(path))):
+                found.setdefault(build_id, []).append(file)
+    return found
+
+
+def _walk(root: Path, *, hidden_too: bool) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = sorted(name for name in subfolders if hidden_too or not name.startswith("."))
+        yield from (os.path.join(folder, name) for name in sorted(names))
+
+
+@lru_cache(maxsize=20_000)
+def _build_id(path: str, version: FileVersion) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            headers = read_headers(Bytes(file))
+            return read_build_id(Bytes(file), headers) if headers else None
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=256)
+def _identify(path: Path, version: FileVersion) -> ElfFile | None:
+    try:
+        with path.open("rb") as file:
+            headers = read_headers(Bytes(file))
+            if headers is None or headers.kind not in ("ET_EXEC", "ET_DYN"):
+                return None
+            kinds = section_types(Bytes(file))
+            return ElfFile(
+                path=path,
+                headers=headers,
+                build_id=read_build_id(Bytes(file), headers),
+                has_debug_info=has_debug_info(kinds),
+                has_code=kinds.get(".text") != SHT_NOBITS,
+            )
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,1 @@
+"""The table of operations: every tool that an agent, the screen or a script can call."""

@@ -1,0 +1,91 @@
+"""Reading cores."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.model.calls import Plan
+from qnx_workbench.model.crashes import CoreListing, CrashReport
+from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName
+
+Expressions = Annotated[list[str], Field(max_length=32)]
+
+
+class GetCrashArguments(Arguments):
+    target: TargetName
+    run_id: str | None = None
+    pid: int | None = Field(None, description="A child of the run")
+    core_path: str | None = Field(None, pattern=r"^[^\x00\n]{1,1024}$", description="On the target")
+    binary: str | None = Field(None, description="On the host; else found by build ID")
+    max_frames: Annotated[int, Field(ge=1, le=256)] = 32
+    locals_frames: Annotated[int, Field(ge=0, le=16)] = 3
+    max_core_mb: Annotated[int, Field(ge=1, le=4096)] = 512
+    thread: str | int | None = None
+    frame: Annotated[int, Field(ge=0)] | None = None
+    expressions: Expressions | None = Field(None, description="C, such as *job; no calls")
+    members: bool = Field(False, description="Expand the expressions")
+    library_symbols: bool = Field(False, description="Load libc's debug information")
+    list: bool = False
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if sum(map(bool, (self.run_id, self.core_path, self.list))) > 1:
+            raise ValueError("give only one of run_id, core_path and list")
+        return self
+
+
+async def _plan(call: Call, arguments: GetCrashArguments) -> Plan:
+    call.bench.targets.record(arguments.target)
+    if arguments.binary is not None:
+        call.host.workspace.resolve(arguments.binary, "binary")
+    which = arguments.run_id or arguments.core_path or "the newest"
+    summary = "List the cores" if arguments.list else f"Read a core: {which}"
+    return Plan(summary=f"{summary} on {arguments.target}", risk="read", targets=(arguments.target,))
+
+
+async def _get_crash(call: Call, arguments: GetCrashArguments) -> CrashReport | CoreListing:
+    from qnx_workbench.workflows.crashes.choice import CrashRequest, get_crash
+    from qnx_workbench.workflows.crashes.polling import list_crashes
+
+    if arguments.list:
+        return await list_crashes(call.bench, arguments.target)
+    inquiry = Inquiry(
+        max_frames=arguments.max_frames,
+        locals_frames=arguments.locals_frames,
+        thread=None if arguments.thread is None else str(arguments.thread),
+        frame=arguments.frame,
+        expressions=tuple(arguments.expressions or ()),
+        members=arguments.members,
+        library_symbols=arguments.library_symbols,
+    )
+    request = CrashRequest(
+        target=arguments.target,
+        run_id=arguments.run_id,
+        pid=arguments.pid,
+        core_path=arguments.core_path,
+        binary=call.host.workspace.resolve(arguments.binary, "binary") if arguments.binary else None,
+        inquiry=inquiry,
+        max_bytes=arguments.max_core_mb << 20,
+        by_agent=call.by_agent,
+    )
+    return await get_crash(call.bench, request)
+
+
+OPERATIONS = (
+    Operation(
+        name="get_crash",
+        title="Read a crash",
+        description=(
+            "A crash's cause, stacks, source and locals: the newest, a run's, or any core. expressions are "
+            "read in the chosen thread and frame. list gives the target's cores."
+        ),
+        arguments=GetCrashArguments,
+        result=CrashReport | CoreListing,
+        plan=_plan,
+        execute=_get_crash,
+        annotation="read_only",
+        idempotent=True,
+        slow=True,
+    ),
+)

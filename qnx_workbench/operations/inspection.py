@@ -1,0 +1,181 @@
+"""Looking into a live target."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from qnx_workbench.model.calls import Plan
+from qnx_workbench.model.inspection import LiveDiagnosis, ProcessList
+from qnx_workbench.model.logs import SEVERITY_NAMES, LogPage
+from qnx_workbench.model.threads import Process
+from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName, WaitSeconds
+
+Severity = Literal["shutdown", "critical", "error", "warning", "notice", "info", "debug1", "debug2"]
+
+
+class _Selection(Arguments):
+    target: TargetName
+    name: str | None = Field(None, description="Part of a name or path")
+    pid: int | None = None
+
+    @property
+    def subject(self) -> str:
+        chosen = [*([self.name] if self.name else []), *([] if self.pid is None else [f"pid {self.pid}"])]
+        return f"{', '.join(chosen)} on {self.target}" if chosen else self.target
+
+
+class ProcessesArguments(_Selection):
+    include_threads: bool = False
+
+
+class DiagnoseArguments(_Selection):
+    stacks: bool = Field(False, description="Also take stacks, which pauses the processes briefly")
+
+
+class DetailArguments(Arguments):
+    target: TargetName
+    pid: Annotated[int, Field(ge=1)]
+
+
+class LogsArguments(Arguments):
+    target: TargetName
+    buffer: str | None = None
+    process: str | None = Field(None, description="A pid, or part of a name")
+    since_s: Annotated[float, Field(gt=0)] | None = None
+    min_severity: Severity | None = None
+    contains: str | None = None
+    limit: Annotated[int, Field(ge=1, le=5000)] = 200
+    cursor: Annotated[int, Field(ge=0)] | None = None
+    wait_s: WaitSeconds = 0
+
+
+async def _plan_processes(call: Call, arguments: ProcessesArguments) -> Plan:
+    return Plan(summary=f"List processes: {arguments.subject}", risk="read", targets=(arguments.target,))
+
+
+async def _processes(call: Call, arguments: ProcessesArguments) -> ProcessList:
+    from qnx_workbench.workflows.inspection.processes import list_processes
+
+    return await list_processes(
+        call.bench,
+        arguments.target,
+        name=arguments.name,
+        pid=arguments.pid,
+        include_threads=arguments.include_threads,
+        by_agent=call.by_agent,
+    )
+
+
+async def _plan_diagnose(call: Call, arguments: DiagnoseArguments) -> Plan:
+    summary, targets = f"Diagnose {arguments.subject}", (arguments.target,)
+    if not arguments.stacks:
+        return Plan(summary=summary, risk="read", targets=targets)
+    facts = (
+        ("Target", f"{arguments.target} ({call.bench.targets.address(arguments.target)})"),
+        ("Effect", "Pauses the processes concerned while their stacks are taken"),
+    )
+    return Plan(summary=f"{summary}, with stacks", risk="change", targets=targets, facts=facts)
+
+
+async def _diagnose(call: Call, arguments: DiagnoseArguments) -> LiveDiagnosis:
+    from qnx_workbench.workflows.inspection.diagnose import diagnose_live
+
+    return await diagnose_live(
+        call.bench,
+        arguments.target,
+        pid=arguments.pid,
+        name=arguments.name,
+        stacks=arguments.stacks,
+        by_agent=call.by_agent,
+    )
+
+
+async def _plan_detail(call: Call, arguments: DetailArguments) -> Plan:
+    return Plan(summary=f"Describe pid {arguments.pid}", risk="read", targets=(arguments.target,))
+
+
+async def _detail(call: Call, arguments: DetailArguments) -> Process:
+    from qnx_workbench.workflows.inspection.processes import describe_process
+
+    return await describe_process(call.bench, arguments.target, arguments.pid)
+
+
+async def _plan_logs(call: Call, arguments: LogsArguments) -> Plan:
+    return Plan(summary=f"Read the log of {arguments.target}", risk="read", targets=(arguments.target,))
+
+
+async def _logs(call: Call, arguments: LogsArguments) -> LogPage:
+    from qnx_workbench.logs.query import LogFilter
+    from qnx_workbench.workflows.inspection.log_search import search_log
+
+    wanted = LogFilter(
+        buffer=arguments.buffer,
+        process=arguments.process,
+        contains=arguments.contains,
+        least_severe=SEVERITY_NAMES.index(arguments.min_severity) if arguments.min_severity else None,
+    )
+    return await search_log(
+        call.bench,
+        arguments.target,
+        wanted,
+        limit=arguments.limit,
+        since_s=arguments.since_s,
+        cursor=arguments.cursor,
+        wait_s=arguments.wait_s,
+    )
+
+
+OPERATIONS = (
+    Operation(
+        name="processes",
+        title="List processes",
+        description="A target's processes and thread states. For a hang, use diagnose.",
+        arguments=ProcessesArguments,
+        result=ProcessList,
+        plan=_plan_processes,
+        execute=_processes,
+        annotation="read_only",
+        idempotent=True,
+    ),
+    Operation(
+        name="diagnose",
+        title="Diagnose a hang",
+        description=(
+            "Why a live system or process hangs: deadlocks, priority inversions, unanswered requests, "
+            "all threads blocked, busy loops and descriptor leaks, with recent errors. "
+            "Read `unseen` before concluding."
+        ),
+        arguments=DiagnoseArguments,
+        result=LiveDiagnosis,
+        plan=_plan_diagnose,
+        execute=_diagnose,
+        annotation="additive",
+    ),
+    Operation(
+        name="logs",
+        title="Read the log",
+        description=(
+            "The last slog2 entries that match, kept across crashes and reboots. "
+            "Pass a result's cursor for what follows it; wait_s waits for a match."
+        ),
+        arguments=LogsArguments,
+        result=LogPage,
+        plan=_plan_logs,
+        execute=_logs,
+        annotation="read_only",
+        idempotent=True,
+    ),
+    Operation(
+        name="process_detail",
+        title="Describe a process",
+        description="One process's arguments, memory and descriptors.",
+        arguments=DetailArguments,
+        result=Process,
+        plan=_plan_detail,
+        execute=_detail,
+        annotation="read_only",
+        idempotent=True,
+        for_agents=False,
+        in_timeline=False,
+    ),
+)

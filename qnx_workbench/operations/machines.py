@@ -1,0 +1,366 @@
+"""Tools for virtual targets."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from qnx_workbench.host.files import sha256_of
+from qnx_workbench.model.calls import Plan, Risk
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
+from qnx_workbench.model.machines import (
+    TAG_PATTERN,
+    ConsoleText,
+    Destruction,
+    SnapshotAction,
+    SnapshotResult,
+    StoppedTarget,
+    ThrowawayBoot,
+    Typed,
+)
+from qnx_workbench.model.targets import USER_PATTERN, Arch, Os, TargetInfo
+from qnx_workbench.operations.boards import Secret
+from qnx_workbench.operations.other_workspaces import refuse_with_their_runs
+from qnx_workbench.operations.targets import with_level
+from qnx_workbench.platforms.images import ImageRequest
+from qnx_workbench.platforms.qnx.images.directory import RAM_PATTERN
+from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName, WaitSeconds
+from qnx_workbench.transport.endpoint import Endpoint
+
+BootTimeout = Annotated[float, Field(gt=0, le=900)]
+HostPath = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+
+
+class Named(Arguments):
+    name: TargetName
+
+
+class Create(Named):
+    os: Os = "qnx"
+    arch: Arch = "x86_64"
+    ram: str = Field("1G", pattern=RAM_PATTERN)
+    cpus: int = Field(2, ge=1, le=4)
+    options: list[str] | None = Field(None, max_length=32, description="For mkqnximage, as --data-size=512")
+    boot_timeout_s: BootTimeout = 180
+
+    @property
+    def request(self) -> ImageRequest:
+        options = tuple(self.options or ())
+        return ImageRequest(name=self.name, arch=self.arch, ram=self.ram, cpus=self.cpus, options=options)
+
+
+class Start(Named):
+    boot_timeout_s: BootTimeout = 120
+
+
+class Destroy(Named):
+    confirm: str = Field(description="The name again")
+
+
+class Snapshots(Named):
+    action: SnapshotAction
+    tag: str | None = Field(None, pattern=TAG_PATTERN)
+
+
+class Console(Named):
+    cursor: int | None = Field(None, ge=0)
+    wait_s: WaitSeconds = 0
+    max_kb: int = Field(16, ge=1, le=1024)
+
+
+class Type(Named):
+    text: str = Field(min_length=1, max_length=4096)
+
+
+class Adopt(Named):
+    directory: HostPath
+    user: str | None = Field(
+        None,
+        pattern=USER_PATTERN,
+        description="Boot it, and log in as this user: qnxuser on the ready-made image",
+    )
+    password: Secret | None = Field(None, description="Used once, to install a key")
+    key: HostPath | None = Field(None, description="The login's private key")
+    passphrase: Secret | None = Field(None, description="Of that key")
+    port: int = Field(22, ge=1, le=65535, description="Of sshd, while the guest is on a bridge")
+    boot_timeout_s: BootTimeout = 180
+
+
+class BootOnce(Arguments):
+    binary: HostPath
+    template: HostPath | None = Field(None, description="A mkqnximage directory to start from")
+    timeout_s: BootTimeout = 60
+
+
+def _plan(call: Call, name: str, summary: str, risk: Risk, *facts: tuple[str, str]) -> Plan:
+    directory = call.bench.machines.machine(name).record.directory or ""
+    rows = (("target", name), ("image", directory), *facts)
+    return Plan(summary=summary, risk=risk, targets=(name,), facts=rows)
+
+
+def _persons_path(call: Call, path: str) -> Path:
+    """Images live anywhere, and only the person names them, so the workspace does not confine these."""
+    return (call.host.workspace.root / Path(path).expanduser()).resolve()
+
+
+async def _plan_create(call: Call, given: Create) -> Plan:
+    if int(given.ram[:-1]) == 0:
+        raise invalid_argument("ram", "cannot be 0", "Write a size such as 512M or 1G.")
+    await call.bench.machines.inventory.check_request(given.os, given.request)
+    facts = (
+        ("target", given.name),
+        ("machine", f"{given.os} {given.arch}, {given.ram} of memory, {given.cpus} CPUs"),
+        ("image", str(call.bench.machines.inventory.image_directory(given.name))),
+        *((("options", " ".join(given.options)),) if given.options else ()),
+    )
+    summary = f"Create and boot {given.name}"
+    return Plan(summary=summary, risk="change", targets=(given.name,), adds_target=True, facts=facts)
+
+
+async def _create(call: Call, given: Create) -> TargetInfo:
+    return with_level(call, await call.bench.machines.create(given.os, given.request, given.boot_timeout_s))
+
+
+async def _plan_start(call: Call, given: Start) -> Plan:
+    return _plan(call, given.name, f"Start {given.name}", "change")
+
+
+async def _start(call: Call, given: Start) -> TargetInfo:
+    return with_level(call, await call.bench.machines.start(given.name, given.boot_timeout_s))
+
+
+async def _plan_stop(call: Call, given: Named) -> Plan:
+    effect = ("effect", "Its programs end, and what is only in its memory is lost")
+    return _plan(call, given.name, f"Stop {given.name}", "change", effect)
+
+
+async def _stop(call: Call, given: Named) -> TargetInfo:
+    return with_level(call, await call.bench.machines.stop(given.name))
+
+
+async def _plan_destroy(call: Call, given: Destroy) -> Plan:
+    if given.confirm != given.name:
+        raise invalid_argument("confirm", "must equal name", f"To destroy it, pass confirm={given.name}.")
+    fleet = call.bench.machines
+    deletes = fleet.inventory.deletable_directory(fleet.machine(given.name).record)
+    effect = "Deletes the image and its snapshots" if deletes else "Deletes its snapshots; the image stays"
+    return _plan(call, given.name, f"Destroy {given.name}", "destroy", ("effect", effect))
+
+
+async def _plan_snapshot(call: Call, given: Snapshots) -> Plan:
+    name = given.name
+    if given.action == "list":
+        return _plan(call, name, f"List the snapshots of {name}", "read")
+    if given.action == "save":
+        # Each restore would bring them back to life, with output that has been read already.
+        if any(run.record.detached for run in call.bench.runs.running_on(name)):
+            call.bench.runs.refuse_with_runs(name)
+        return _plan(
+            call, name, f"Save a snapshot of {name}", "change", ("tag", given.tag or "the next free")
+        )
+    if given.action == "delete" and given.tag is None:
+        raise invalid_argument("tag", "is needed to delete a snapshot", "The action `list` shows them.")
+    snapshot = await call.bench.machines.machine(name).find_snapshot(given.tag)
+    saved = ("saved", time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(snapshot.saved_at)))
+    if given.action == "delete":
+        return _plan(call, name, f"Delete the snapshot {snapshot.tag} of {name}", "destroy", saved)
+    effect = ("effect", "Everything since then is lost, in memory and on disk")
+    return _plan(call, name, f"Restore {name} to {snapshot.tag}", "destroy", saved, effect)
+
+
+async def _snapshot(call: Call, given: Snapshots) -> SnapshotResult:
+    if given.action == "save":
+        await refuse_with_their_runs(call.bench, given.name)
+    return await call.bench.machines.snapshot(given.name, given.action, given.tag)
+
+
+async def _plan_console(call: Call, given: Console) -> Plan:
+    return _plan(call, given.name, f"Read the console of {given.name}", "read")
+
+
+async def _plan_type(call: Call, given: Type) -> Plan:
+    return _plan(call, given.name, f"Type at the console of {given.name}", "change")
+
+
+async def _type(call: Call, given: Type) -> Typed:
+    data = given.text.encode(errors="replace")
+    await call.bench.machines.type_at_console(given.name, data)
+    return Typed(name=given.name, bytes=len(data))
+
+
+async def _plan_adopt(call: Call, given: Adopt) -> Plan:
+    facts = (("target", given.name), ("image", str(_persons_path(call, given.directory))))
+    return Plan(
+        summary=f"Adopt {given.name}", risk="change", targets=(given.name,), adds_target=True, facts=facts
+    )
+
+
+async def _adopt(call: Call, given: Adopt) -> TargetInfo:
+    key = _persons_path(call, given.key) if given.key else None
+    directory = _persons_path(call, given.directory)
+    if given.passphrase:
+        stored = call.bench.targets.find(given.name)
+        keyring = (await call.bench.targets.dialer()).keyring
+        path = str(key) if key else stored.key if stored else None
+        await keyring.unlock([Endpoint(host=given.name, user="", key=path)], given.passphrase)
+    return await call.bench.machines.adopt(
+        given.name,
+        directory,
+        key=key,
+        bridged_port=given.port,
+        user=given.user,
+        password=given.password or None,
+        boot_timeout_s=given.boot_timeout_s,
+    )
+
+
+async def _plan_boot_once(call: Call, given: BootOnce) -> Plan:
+    binary = _persons_path(call, given.binary)
+    if not binary.is_file():
+        raise WorkbenchError("file_not_found", f"{binary} is not a file.", "Name a built program.")
+    return Plan(
+        summary=f"Boot a throwaway guest to run {binary.name}",
+        risk="change",
+        builds=True,
+        facts=(("program", str(binary)), *((("template", given.template),) if given.template else ())),
+        inputs={str(binary): await asyncio.to_thread(sha256_of, binary)},
+    )
+
+
+async def _boot_once(call: Call, given: BootOnce) -> ThrowawayBoot:
+    from qnx_workbench.elf.binaries import describe_binary
+
+    binary = _persons_path(call, given.binary)
+    artifact = await asyncio.to_thread(describe_binary, binary)
+    if artifact.arch is None:
+        message = f"{binary} is for neither x86_64 nor aarch64."
+        raise WorkbenchError("arch_mismatch", message, "Build it for one of them.")
+    # A static program names no loader, and then a template is what says QNX.
+    is_qnx = bool(given.template) if artifact.qnx is None else artifact.qnx
+    return await call.bench.machines.boot_once(
+        binary,
+        os="qnx" if is_qnx else "linux",
+        arch=artifact.arch,
+        template=_persons_path(call, given.template) if given.template else None,
+        timeout_s=given.timeout_s,
+    )
+
+
+OPERATIONS = (
+    Operation(
+        name="target_create",
+        title="Create a virtual target",
+        description="Build an image and boot it in QEMU until a login works. os=linux needs no QNX SDP.",
+        arguments=Create,
+        result=TargetInfo,
+        plan=_plan_create,
+        execute=_create,
+        annotation="additive",
+        slow=True,
+        target_field="name",
+    ),
+    Operation(
+        name="target_start",
+        title="Start a virtual target",
+        description="Boot a virtual target until a login works. A failure says why, from the console.",
+        arguments=Start,
+        result=TargetInfo,
+        plan=_plan_start,
+        execute=_start,
+        annotation="additive",
+        idempotent=True,
+        slow=True,
+        target_field="name",
+    ),
+    Operation(
+        name="target_stop",
+        title="Stop a virtual target",
+        description="Power off a virtual target. Its disk and snapshots stay.",
+        arguments=Named,
+        result=StoppedTarget,
+        plan=_plan_stop,
+        execute=_stop,
+        annotation="destructive",
+        idempotent=True,
+        target_field="name",
+    ),
+    Operation(
+        name="target_destroy",
+        title="Destroy a virtual target",
+        description="Stop a virtual target and delete its image and snapshots.",
+        arguments=Destroy,
+        result=Destruction,
+        plan=_plan_destroy,
+        execute=lambda call, given: call.bench.machines.destroy(given.name),
+        annotation="destructive",
+        idempotent=True,
+        target_field="name",
+    ),
+    Operation(
+        name="target_snapshot",
+        title="Snapshots of a virtual target",
+        description="Save or restore a virtual target's memory and disk. Restore defaults to the newest.",
+        arguments=Snapshots,
+        result=SnapshotResult,
+        plan=_plan_snapshot,
+        execute=_snapshot,
+        annotation="destructive",
+        slow=True,
+        target_field="name",
+    ),
+    Operation(
+        name="target_console",
+        title="Read the serial console",
+        description="A virtual target's serial console, which needs no network: its end, or from a cursor.",
+        arguments=Console,
+        result=ConsoleText,
+        plan=_plan_console,
+        execute=lambda call, given: call.bench.machines.read_console(
+            given.name, given.cursor, limit=given.max_kb * 1024, wait_s=given.wait_s
+        ),
+        annotation="read_only",
+        idempotent=True,
+        target_field="name",
+    ),
+    Operation(
+        name="console_type",
+        title="Type at the serial console",
+        description="Send keys to a virtual target's serial console. A carriage return is Enter.",
+        arguments=Type,
+        result=Typed,
+        plan=_plan_type,
+        execute=_type,
+        annotation="destructive",
+        for_agents=False,
+        target_field="name",
+        in_timeline=False,
+    ),
+    Operation(
+        name="target_adopt",
+        title="Adopt a mkqnximage directory",
+        description="Make an existing mkqnximage directory a target, running or not.",
+        arguments=Adopt,
+        result=TargetInfo,
+        plan=_plan_adopt,
+        execute=_adopt,
+        annotation="additive",
+        slow=True,
+        for_agents=False,
+        target_field="name",
+    ),
+    Operation(
+        name="boot_once",
+        title="Run a program in a throwaway guest",
+        description="Put one program in an image, boot it with no network, and read its output and status.",
+        arguments=BootOnce,
+        result=ThrowawayBoot,
+        plan=_plan_boot_once,
+        execute=_boot_once,
+        annotation="additive",
+        slow=True,
+        for_agents=False,
+        target_field=None,
+    ),
+)

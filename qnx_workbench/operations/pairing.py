@@ -1,0 +1,161 @@
+"""Talking with the person, and following background calls."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from qnx_workbench.model.calls import CallProgress, CallState, PersonAct, Plan, Question
+from qnx_workbench.session.calls.background import progress_of
+from qnx_workbench.session.calls.operation import Arguments, Call, Operation, WaitSeconds
+from qnx_workbench.session.results.parts import read_part
+
+MAX_EVENTS = 100
+CANCEL_WAIT_S = 10
+
+
+class FollowArguments(Arguments):
+    id: int
+    wait_s: WaitSeconds = 0
+    cancel: bool = False
+    part: str | None = Field(None, max_length=1000, description="As in a result's `omitted`")
+    offset: Annotated[int, Field(ge=0)] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResultPart:
+    """A part of a call's uncut result, from `offset` on."""
+
+    id: int
+    state: CallState
+    part: str
+    offset: int
+    value: Any
+
+
+async def _plan_follow(call: Call, arguments: FollowArguments) -> Plan:
+    followed = call.session.background.find(arguments.id, call.actor).record.plan
+    verb = "cancel" if arguments.cancel else f"read {arguments.part} of" if arguments.part else "follow"
+    return Plan(summary=f"{verb} #{arguments.id}", risk="read", targets=followed.targets if followed else ())
+
+
+async def _follow(call: Call, arguments: FollowArguments) -> CallProgress | ResultPart:
+    flight = call.session.background.find(arguments.id, call.actor)
+    if arguments.cancel:
+        flight.cancel("The client cancelled this call.")
+    await asyncio.wait(
+        [flight.result], timeout=arguments.wait_s or (CANCEL_WAIT_S if arguments.cancel else 0)
+    )
+    if call.by_agent and flight.record.plan:
+        for target in flight.record.plan.targets:
+            call.session.gate.refuse_hidden(target)
+    if not (arguments.part and flight.result.done()):
+        return progress_of(flight)
+    part, offset = arguments.part, arguments.offset
+    value = read_part(flight.result.result(), part, offset)
+    return ResultPart(id=flight.id, state=flight.record.state, part=part, offset=offset, value=value)
+
+
+class QuestionArguments(Arguments):
+    question: Annotated[str, Field(min_length=1, max_length=2000)]
+    choices: (
+        Annotated[list[Annotated[str, Field(min_length=1, max_length=200)]], Field(max_length=9)] | None
+    ) = None
+    timeout_s: Annotated[float, Field(gt=0, le=3600)] = 50
+
+
+@dataclass(frozen=True)
+class Reply:
+    answer: str
+
+
+async def _plan_question(call: Call, arguments: QuestionArguments) -> Plan:
+    return Plan(summary=arguments.question, risk="read")
+
+
+async def _ask(call: Call, arguments: QuestionArguments) -> Reply:
+    question = Question(
+        id=call.id,
+        actor=call.actor,
+        question=arguments.question,
+        choices=tuple(arguments.choices or ()),
+        expires_at=time.time() + arguments.timeout_s,
+    )
+    return Reply(await call.session.conversation.ask(question))
+
+
+class EventsArguments(Arguments):
+    cursor: Annotated[int, Field(ge=0)] = 0
+    wait_s: WaitSeconds = 0
+    limit: Annotated[int, Field(ge=1, le=MAX_EVENTS)] = MAX_EVENTS
+
+
+@dataclass(frozen=True)
+class SessionEvents:
+    events: tuple[PersonAct, ...]
+    cursor: int
+    paused: bool
+    screen_attached: bool
+    dropped: int | None = None
+
+
+async def _plan_events(call: Call, arguments: EventsArguments) -> Plan:
+    return Plan(summary="Read what the person did", risk="read")
+
+
+async def _events(call: Call, arguments: EventsArguments) -> SessionEvents:
+    session, deadline = call.session, time.monotonic() + arguments.wait_s
+    # A cursor past the end is from before a restart.
+    cursor = arguments.cursor if arguments.cursor <= session.conversation.acts.end else 0
+    while True:
+        batch = await session.conversation.acts.follow(cursor, deadline - time.monotonic(), arguments.limit)
+        visible = tuple(act for act in batch.items if all(map(call.may_see, act.targets)))
+        cursor = batch.cursor
+        if visible or (time.monotonic() >= deadline and cursor == session.conversation.acts.end):
+            paused = session.timeline.state.policy.paused
+            return SessionEvents(visible, cursor, paused, session.presence.has_screen, batch.dropped or None)
+
+
+OPERATIONS = (
+    Operation(
+        name="operation",
+        title="Follow a background call",
+        description=(
+            "Wait for, or cancel, your call that was started with background: true. "
+            "With part, read what a result omitted."
+        ),
+        arguments=FollowArguments,
+        result=CallProgress | ResultPart,
+        plan=_plan_follow,
+        execute=_follow,
+        annotation="additive",
+        idempotent=True,
+        while_paused=True,
+    ),
+    Operation(
+        name="ask_human",
+        title="Ask the person",
+        description="Ask the person at the workbench's screen. They pick a choice or type an answer.",
+        arguments=QuestionArguments,
+        result=Reply,
+        plan=_plan_question,
+        execute=_ask,
+        annotation="read_only",
+        slow=True,
+        while_paused=True,
+    ),
+    Operation(
+        name="session_events",
+        title="What the person did",
+        description="What the person did, selected or wrote since cursor. Works while you are paused.",
+        arguments=EventsArguments,
+        result=SessionEvents,
+        plan=_plan_events,
+        execute=_events,
+        annotation="read_only",
+        idempotent=True,
+        while_paused=True,
+    ),
+)

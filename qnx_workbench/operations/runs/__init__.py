@@ -1,0 +1,1 @@
+"""The tools that run programs, with their arguments and plans."""

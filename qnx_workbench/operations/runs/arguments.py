@@ -1,0 +1,173 @@
+"""The arguments that name a program and how to run it, shared by every tool that runs one."""
+
+import json
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, ValidationError
+
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.errors import invalid_argument
+from qnx_workbench.model.run_requests import DEFAULT_READY_TIMEOUT_S
+from qnx_workbench.operations.builds import BuildOptions
+from qnx_workbench.operations.faults import FaultArguments
+from qnx_workbench.session.calls.operation import Arguments, TargetName
+from qnx_workbench.workflows.runs.launches import find_launch, launch_refusal
+
+MAX_ARGUMENT_BYTES = 64 * 1024
+MAX_STDIN_BYTES = 1024 * 1024
+MAX_SERVICES = 8
+MAX_FETCHED = 32
+_TARGET_PATH = re.compile(r"(/[A-Za-z0-9._+-]+)+")
+_PROGRAM_FIELDS = ("source", "binary", "remote_binary")
+
+
+class Ready(Arguments):
+    path: str | None = None
+    output: str | None = None
+    timeout_s: Annotated[float, Field(gt=0, le=300)] = DEFAULT_READY_TIMEOUT_S
+
+
+class ProgramArguments(Arguments):
+    source: str | None = None
+    program: str | None = None
+    binary: str | None = None
+    remote_binary: str | None = None
+    args: list[str] | None = None
+    env: dict[str, str] | None = None
+
+
+class ServiceArguments(ProgramArguments):
+    ready: Ready | None = None
+    build: BuildOptions | None = None
+
+
+class RunArguments(ProgramArguments):
+    target: TargetName
+    launch: str | None = Field(None, description="From qnx-workbench.toml")
+    build: BuildOptions | None = None
+    timeout_s: Annotated[float, Field(gt=0, le=3600)] = 30
+    cwd: str | None = Field(None, description="On the target")
+    max_output_kb: Annotated[int, Field(ge=1, le=4096)] = 64
+    core_wait_s: Annotated[float, Field(ge=0, le=300)] = 15
+    services: Annotated[list[ServiceArguments], Field(max_length=MAX_SERVICES)] | None = None
+    files: list[str] | dict[str, str] | None = None
+    fetch: Annotated[list[str], Field(max_length=MAX_FETCHED)] | None = None
+    stdin: str | None = Field(None, description="Text")
+    faults: FaultArguments | None = None
+    stop_on_deadlock: bool = False
+    tty: bool = Field(False, description="stdout is a terminal")
+    wait_for_children: bool = Field(False, description="Follow a daemon or children to their end")
+
+
+class StartArguments(RunArguments):
+    timeout_s: Annotated[float, Field(gt=0, le=86400)] = 600
+    max_output_kb: Annotated[int, Field(ge=1, le=65536)] = 1024
+
+
+A = TypeVar("A", bound=RunArguments)
+
+
+def expand(workspace: Workspace, arguments: A) -> A:
+    """With its launch filled in under what the call itself gives, and checked as a whole."""
+    if arguments.launch is not None:
+        arguments = _with_launch(workspace, arguments, arguments.launch)
+    _check(arguments)
+    return arguments
+
+
+def _with_launch(workspace: Workspace, arguments: A, name: str) -> A:
+    launch = find_launch(workspace, name)
+    given: dict[str, Any] = arguments.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    if given.keys() & _PROGRAM_FIELDS:
+        raise invalid_argument("launch", "names the program itself", "Give a launch or a program, not both.")
+    if isinstance(launch.get("env"), dict):
+        given["env"] = launch["env"] | given.get("env", {})
+    try:
+        return type(arguments).model_validate_json(json.dumps(launch | given | {"launch": None}, default=str))
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
+        raise launch_refusal(workspace, name, ".".join(map(str, first["loc"])), problem) from error
+
+
+def _check(arguments: RunArguments) -> None:
+    if sum(getattr(arguments, each) is not None for each in _PROGRAM_FIELDS) != 1:
+        problem = "give exactly one of source, binary, remote_binary and launch"
+        raise invalid_argument(
+            "binary", problem, "To build and run a file or a project, pass it as `source`."
+        )
+    _check_program(arguments, "")
+    for index, service in enumerate(arguments.services or ()):
+        _check_service(service, arguments, f"services.{index}.")
+    sources = [each.source for each in (arguments, *(arguments.services or ()))]
+    if arguments.build and not any(sources):
+        raise invalid_argument("build", "needs a source to build", "Pass `source`, or leave `build` out.")
+    if arguments.cwd not in (None, "/"):
+        check_target_path(arguments.cwd or "", "cwd")
+    if arguments.cwd and arguments.files:
+        hint = "Leave `cwd` out to get a private working directory, or place the files with file_put."
+        raise invalid_argument("files", "cannot be put in a directory that is not the run's own", hint)
+    for name in arguments.fetch or ():
+        check_relative_path(name, "fetch")
+    if len(_encoded(arguments.stdin or "", "stdin")) > MAX_STDIN_BYTES:
+        raise invalid_argument("stdin", "is over 1 MiB", "Pass large input with `files`.")
+
+
+def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -> None:
+    named = sum(getattr(service, each) is not None for each in _PROGRAM_FIELDS)
+    if named > 1 or (named == 0 and not (service.program and main.source)):
+        hint = "A service is a `program` of the run's source, or has its own source, binary or remote_binary."
+        raise invalid_argument(f"{prefix}program", "does not name one program", hint)
+    _check_program(service if named else service.model_copy(update={"source": main.source}), prefix)
+    sharing = [each for each in main.services or () if each.source == service.source]
+    if service.build and (
+        service.source in (None, main.source) or any(each.build != service.build for each in sharing)
+    ):
+        hint = "Programs of one source are built together. Give their options once, or the same for each."
+        raise invalid_argument(f"{prefix}build", "needs a source of the service's own", hint)
+    if service.ready and service.ready.path is not None:
+        check = check_target_path if service.ready.path.startswith("/") else check_relative_path
+        check(service.ready.path, f"{prefix}ready.path")
+    if service.ready and not (service.ready.path or service.ready.output):
+        raise invalid_argument(
+            f"{prefix}ready", "is empty", "Give the `path` it creates or the `output` it prints."
+        )
+
+
+def _check_program(program: ProgramArguments, prefix: str) -> None:
+    if program.program is not None and program.source is None:
+        hint = "Pass the project as `source`, or the executable as `binary`."
+        raise invalid_argument(f"{prefix}program", "chooses among what `source` builds", hint)
+    if program.remote_binary is not None:
+        check_target_path(program.remote_binary, f"{prefix}remote_binary")
+    env = program.env or {}
+    for name in env:
+        if not name or "=" in name:
+            raise invalid_argument(f"{prefix}env", f"{name!r} is not a variable's name", "Leave out the `=`.")
+    for field, texts in (("args", program.args or []), ("env", [f"{k}={v}" for k, v in env.items()])):
+        if any("\0" in each for each in texts):
+            raise invalid_argument(prefix + field, "holds a NUL", "Pass binary data with `files`.")
+        if sum(len(_encoded(each, prefix + field)) + 1 for each in texts) > MAX_ARGUMENT_BYTES:
+            raise invalid_argument(
+                prefix + field, "is over 64 KiB", "Pass large input with `stdin` or `files`."
+            )
+
+
+def _encoded(text: str, field: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeError as error:
+        raise invalid_argument(field, "is not valid Unicode", "Pass binary data with `files`.") from error
+
+
+def check_target_path(path: str, field: str) -> None:
+    if len(path) > 256 or not _TARGET_PATH.fullmatch(path) or {".", ".."} & set(path.split("/")):
+        hint = "Use an absolute path of letters, digits and ._+- with no //, . or .. and no final slash."
+        raise invalid_argument(field, f"{path!r} is not a path on the target", hint)
+
+
+def check_relative_path(path: str, field: str) -> None:
+    if len(_encoded(path, field)) > 255 or "\0" in path or {"", ".", ".."} & set(path.split("/")):
+        hint = "Name a file below the run's working directory, such as out/result.csv."
+        raise invalid_argument(field, f"{path!r} is not a relative path", hint)

@@ -1,0 +1,1 @@
+"""A small Linux guest for QEMU."""

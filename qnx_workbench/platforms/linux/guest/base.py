@@ -1,0 +1,144 @@
+"""The kernel and the initramfs that every Linux guest of one architecture shares, made once and cached."""
+
+import asyncio
+import contextlib
+import fcntl
+import gzip
+import lzma
+import platform
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from qnx_workbench.host.activity import report_progress
+from qnx_workbench.host.commands import run_command
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.files import make_private_directory
+from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.targets import Arch
+from qnx_workbench.platforms.images import BuildLog
+from qnx_workbench.platforms.linux.guest.archive import Initramfs
+from qnx_workbench.platforms.linux.guest.packages import APT_TIMEOUT_S, fetch_packages, require_apt
+
+# Raise this when the base's contents change, so that cached ones are made again.
+BASE_VERSION = 1
+KERNEL = "vmlinuz"
+ARCHIVE = "base.cpio"
+# Those that the kernel has built in are simply not found.
+MODULES = ("virtio_pci", "virtio_mmio", "virtio_net", "virtio_rng", "virtio_blk", "fuse", "cuse")
+_PROGRAMS = ("busybox", "dropbear", "sftp-server")
+_PROGRAM_FOLDERS = ("usr/bin", "bin", "usr/sbin", "usr/lib/openssh")
+
+
+def base_folder(host: Host, arch: Arch) -> Path:
+    """Named for the host's release, since programs built here need a C library at least as new."""
+    release: Mapping[str, str] = {}
+    with contextlib.suppress(OSError):
+        release = platform.freedesktop_os_release()
+    name = f"{release.get('ID', 'linux')}-{release.get('VERSION_ID', 'rolling')}-{arch}-v{BASE_VERSION}"
+    return host.locations.cache / "linux-guest" / name
+
+
+async def ensure_base(host: Host, arch: Arch, log: BuildLog) -> Path:
+    """The folder that holds KERNEL and ARCHIVE."""
+    folder = base_folder(host, arch)
+    if _is_whole(folder):
+        return folder
+    require_apt(host)
+    with (make_private_directory(folder.parent) / f"{folder.name}.lock").open("ab") as lock:
+        await _wait_for(lock.fileno())
+        if not _is_whole(folder):
+            work = folder.with_name(f"{folder.name}.partial")
+            try:
+                for stale in (work, folder):
+                    await asyncio.to_thread(discard_tree, stale)
+                tree = await fetch_packages(host, arch, make_private_directory(work), log)
+                modules = await _read_modules(host, tree)
+                await asyncio.to_thread(_pack, tree, modules, make_private_directory(work / "base"))
+                (work / "base").rename(folder)
+            finally:
+                await asyncio.to_thread(discard_tree, work)
+    return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    return (folder / KERNEL).is_file() and (folder / ARCHIVE).is_file()
+
+
+async def _wait_for(lock: int) -> None:
+    for attempt in range(APT_TIMEOUT_S * 5):
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if attempt == 0:
+            report_progress("Waiting for another download of the Linux guest")
+        await asyncio.sleep(0.2)
+    message = f"Another download of the Linux guest has not ended in {APT_TIMEOUT_S} s."
+    raise WorkbenchError("timeout", message, "Check the network, and try again.")
+
+
+async def _read_modules(host: Host, tree: Path) -> dict[str, bytes]:
+    """MODULES and what they depend on, unpacked, in an order in which they can be loaded."""
+    paths = await asyncio.to_thread(lambda: list(tree.rglob("*.ko*")))
+    available = {path.name.partition(".")[0].replace("-", "_"): path for path in paths}
+    ordered: dict[str, bytes] = {}
+
+    async def visit(name: str) -> None:
+        if path := available.pop(name.replace("-", "_"), None):
+            content = await _decompress(host, path)
+            if depends := re.search(rb"\0depends=([\w,-]+)\0", content):
+                for other in depends[1].decode().split(","):
+                    await visit(other)
+            ordered[name] = content
+
+    for name in MODULES:
+        await visit(name)
+    return ordered
+
+
+async def _decompress(host: Host, path: Path) -> bytes:
+    if path.suffix == ".zst":
+        result = await run_command(["zstd", "-dc", str(path)], timeout_s=30, env=host.environment)
+        if not result.ok or result.truncated:
+            raise _incomplete(f"a readable {path.name}")
+        return result.stdout
+    if path.suffix == ".xz":
+        return await asyncio.to_thread(lzma.decompress, path.read_bytes())
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+def _pack(tree: Path, modules: Mapping[str, bytes], into: Path) -> None:
+    kernels = [*tree.glob("boot/vmlinuz-*"), *tree.glob("usr/lib/modules/*/vmlinuz")]
+    if not kernels:
+        raise _incomplete("a kernel")
+    shutil.copyfile(kernels[0], into / KERNEL)
+    archive = Initramfs()
+    archive.add_character_device("dev/console", 5, 1)
+    for name in _PROGRAMS:
+        places = (tree / folder / name for folder in _PROGRAM_FOLDERS)
+        if not (program := next((each for each in places if each.is_file()), None)):
+            raise _incomplete(name)
+        archive.add_file(f"usr/bin/{name}", program.read_bytes(), 0o755)
+    # Releases differ in which side of the /usr merge a file is on. Here every side is the same place.
+    for link in ("bin", "sbin", "usr/sbin"):
+        archive.add_link(link, "/usr/bin")
+    for link in ("lib", "lib64"):
+        archive.add_link(link, "/usr/lib")
+    archive.add_link("usr/lib/sftp-server", "/usr/bin/sftp-server")
+    for library in (*tree.glob("lib/*-linux-gnu/*.so*"), *tree.glob("usr/lib/*-linux-gnu/*.so*")):
+        path = f"usr/lib/{library.parent.name}/{library.name}"
+        if library.is_symlink():
+            archive.add_link(path, library.readlink().name)
+        else:
+            archive.add_file(path, library.read_bytes(), 0o755)
+        if library.name.startswith("ld-linux"):
+            archive.add_link(f"usr/lib/{library.name}", f"/{path}")
+    for position, (name, content) in enumerate(modules.items()):
+        archive.add_file(f"usr/lib/modules/{position:02}-{name}.ko", content)
+    (into / ARCHIVE).write_bytes(archive.finish())
+
+
+def _incomplete(what: str) -> WorkbenchError:
+    hint = "This release lays its packages out in a way that the workbench does not know. Please report it."
+    return WorkbenchError("build_failed", f"The Linux guest's packages do not hold {what}.", hint)

@@ -1,0 +1,1 @@
+"""QNX images, built by the SDP's mkqnximage."""

@@ -1,0 +1,1 @@
+"""slog2info's layout, which Linux builds write too."""

@@ -1,0 +1,51 @@
+"""Calls that `operation` can follow: those in the background, and those whose results were cut."""
+
+from qnx_workbench.model.calls import Actor, CallProgress
+from qnx_workbench.model.errors import invalid_argument
+from qnx_workbench.session.calls.active_call import Flight
+
+MAX_FINISHED = 128
+MAX_CUT = 64
+
+
+class BackgroundCalls:
+    def __init__(self) -> None:
+        self._flights: dict[int, Flight] = {}
+        self._cut: dict[int, Flight] = {}
+
+    def keep(self, flight: Flight) -> None:
+        self._flights[flight.id] = flight
+        finished = [each.id for each in self._flights.values() if each.result.done()]
+        for call_id in finished[:-MAX_FINISHED]:
+            del self._flights[call_id]
+
+    def keep_cut(self, flight: Flight) -> None:
+        """Kept apart, so that many cut results push out no background call."""
+        self._cut[flight.id] = flight
+        for call_id in list(self._cut)[:-MAX_CUT]:
+            del self._cut[call_id]
+
+    def find(self, call_id: int, actor: Actor) -> Flight:
+        """An agent sees only its own."""
+        flight = self._flights.get(call_id) or self._cut.get(call_id)
+        if flight is None or (actor.role != "person" and flight.record.actor.id != actor.id):
+            hint = (
+                "Use the id of one of your own calls in this session. "
+                f"The last {MAX_FINISHED} background calls and {MAX_CUT} cut results are kept."
+            )
+            raise invalid_argument("id", f"there is no operation {call_id}", hint)
+        return flight
+
+
+def progress_of(flight: Flight) -> CallProgress:
+    record = flight.record
+    if flight.result.done():
+        return CallProgress(id=record.id, tool=record.tool, state=record.state, result=flight.result.result())
+    return CallProgress(
+        id=record.id,
+        tool=record.tool,
+        # It has not ended for its caller until the result is in the journal.
+        state="running" if record.ended_at else record.state,
+        progress=record.progress,
+        next_step=f"operation(id={record.id}, wait_s=50)",
+    )

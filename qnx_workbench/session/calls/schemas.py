@@ -1,0 +1,166 @@
+"""An operation's JSON schemas, and the check of arguments against them."""
+
+import difflib
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from qnx_workbench.model.calls import CallProgress
+from qnx_workbench.model.errors import Problem, WorkbenchError, invalid_argument
+from qnx_workbench.model.wire import Json
+from qnx_workbench.session.calls.operation import A, Operation
+
+MAX_ARGUMENT_BYTES = 2 * 1024 * 1024
+MAX_ARGUMENT_VALUES = 20_000
+MAX_ARGUMENT_DEPTH = 8
+BACKGROUND = "background"
+_NAMED_SCHEMAS = ("properties", "$defs")
+
+
+def excess_of(arguments: Mapping[str, Any]) -> WorkbenchError | None:
+    """Why nothing more may be done with these arguments, not even keeping them. This takes a bounded time."""
+    hint = "Put bulk data in a file in the workspace."
+    level: list[Any] = [arguments]
+    count = 0
+    for _ in range(MAX_ARGUMENT_DEPTH):
+        containers = [each for each in level if isinstance(each, Mapping | list | tuple)]
+        if (count := count + sum(map(len, containers))) > MAX_ARGUMENT_VALUES:
+            return invalid_argument("arguments", f"hold over {MAX_ARGUMENT_VALUES} values", hint)
+        level = [
+            item for each in containers for item in (each.values() if isinstance(each, Mapping) else each)
+        ]
+    if level:
+        return invalid_argument("arguments", f"are nested over {MAX_ARGUMENT_DEPTH} deep", hint)
+    if len(json.dumps(dict(arguments), default=str)) > MAX_ARGUMENT_BYTES:
+        return invalid_argument("arguments", f"are over {MAX_ARGUMENT_BYTES} bytes", hint)
+    return None
+
+
+def validate_arguments(operation: Operation[A], arguments: Mapping[str, Any]) -> A:
+    given = dict(arguments)
+    if operation.slow and not isinstance(given.pop(BACKGROUND, None), bool | None):
+        raise invalid_argument(BACKGROUND, "must be true or false", "Leave it out to wait for the result.")
+    try:
+        return operation.arguments.model_validate_json(json.dumps(_as_meant(given, input_schema(operation))))
+    except ValidationError as error:
+        raise _explain(operation, error) from error
+
+
+def _as_meant(value: Any, schema: Json) -> Any:
+    """Some clients send null for what they leave out, and some write every number as 2.0."""
+    if isinstance(value, dict) and "properties" in schema:
+        optional = schema["properties"].keys() - schema.get("required", ())
+        kept = ((name, each) for name, each in value.items() if each is not None or name not in optional)
+        return {name: _as_meant(each, schema["properties"].get(name, {})) for name, each in kept}
+    if isinstance(value, list) and "properties" in schema.get("items", ()):
+        return [_as_meant(each, schema["items"]) for each in value]
+    takes_integers = any(each.get("type") == "integer" for each in schema.get("anyOf", [schema]))
+    return int(value) if takes_integers and isinstance(value, float) and value.is_integer() else value
+
+
+def _explain(operation: Operation[Any], error: ValidationError) -> WorkbenchError:
+    known = list(input_schema(operation)["properties"])
+    hint = f"{operation.name} takes {', '.join(known) or 'no arguments'}."
+    errors = []
+    for each in error.errors()[:20]:
+        field = ".".join(map(str, each["loc"]))[:200] or "arguments"
+        problem = each["msg"].removeprefix("Value error, ")
+        if each["type"] == "extra_forbidden":
+            problem = "unknown argument"
+            if close := difflib.get_close_matches(field, known, n=1):
+                hint = f"Did you mean {close[0]}? {hint}"
+        errors.append({"field": field, "problem": problem})
+    message = "; ".join(f"{each['field']}: {each['problem']}" for each in errors)
+    return WorkbenchError("invalid_argument", message, hint, details={"errors": errors})
+
+
+def input_schema(operation: Operation[Any]) -> Json:
+    arguments: Any = operation.arguments
+    schema = _arguments_schema(arguments)
+    if not operation.slow:
+        return schema
+    background = {"type": "boolean", "description": "Return an id for operation"}
+    return schema | {"properties": schema["properties"] | {BACKGROUND: background}}
+
+
+def output_schema(operation: Operation[Any]) -> Json:
+    return _result_schema(operation.result, operation.slow)
+
+
+@cache
+def _arguments_schema(arguments: Any) -> Json:
+    """Small, since every agent pays for it in every turn; and flat, since some clients ignore $ref."""
+    schema = arguments.model_json_schema()
+    schema.pop("description", None)
+    definitions = schema.pop("$defs", {})
+
+    def shrink(node: Json) -> Json:
+        choices = [each for each in node.get("anyOf", ()) if each != {"type": "null"}]
+        if len(choices) == 1:
+            node = choices[0] | _without(node, "anyOf")
+        elif choices:
+            node = node | {"anyOf": choices}
+        if reference := node.get("$ref"):
+            definition = definitions[reference.rpartition("/")[2]]
+            node = _without(definition, "description") | _without(node, "$ref")
+        default = node.get("default")
+        dropped = ("title", "default") if default is False or default in (None, [], {}) else ("title",)
+        return _without(node, *dropped)
+
+    shrunk: Json = _rewrite(schema, shrink)
+    if target := shrunk["properties"].get("target"):
+        # Agents copy it from target_list, so its pattern would tell them nothing.
+        shrunk["properties"]["target"] = _without(target, "pattern")
+    return shrunk
+
+
+@cache
+def _result_schema(result: Any, slow: bool) -> Json:
+    kinds = [Problem, result, *([CallProgress] if slow else [])]
+    inputs: Any = [(index, "serialization", TypeAdapter(kind)) for index, kind in enumerate(kinds)]
+    by_index, shared = TypeAdapter.json_schemas(inputs)
+    problem, *successes = by_index.values()
+    failure = {"properties": {"ok": {"const": False}, "error": problem}, "required": ["ok", "error"]}
+    schema = {
+        "type": "object",
+        "properties": {
+            "ok": {"type": "boolean"},
+            "from_human": {"type": "array"},
+            "omitted": {"type": "array"},
+        },
+        "required": ["ok"],
+        "anyOf": [*successes, failure],
+        **shared,
+    }
+    bare: Json = _rewrite(schema, _leaner)
+    return bare
+
+
+def _leaner(node: Json) -> Json:
+    """The same rule in fewer words. Clients check every result against it, and anyOf is slow to check."""
+    node = _without(node, "title", "description", "default")
+    match node.get("anyOf"):
+        case [{"type": str(kind)} as value, {"type": "null"}] if not {"enum", "const"} & value.keys():
+            return {**_without(node, "anyOf"), **value, "type": [kind, "null"]}
+    return node
+
+
+def _without(node: Json, *keys: str) -> Json:
+    return {key: value for key, value in node.items() if key not in keys}
+
+
+def _rewrite(schema: Any, change: Any) -> Any:
+    """Applies `change` to every schema in `schema`, but not to a property that is merely named `title`."""
+    if isinstance(schema, list):
+        return [_rewrite(each, change) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: {name: _rewrite(each, change) for name, each in value.items()}
+        if key in _NAMED_SCHEMAS
+        else _rewrite(value, change)
+        for key, value in change(schema).items()
+    }

@@ -1,0 +1,1 @@
+"""How screens and commands reach a session."""

@@ -1,0 +1,72 @@
+"""A screen in the workbench's own process."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, Literal, TypeVar
+
+from qnx_workbench.model.calls import Actor
+from qnx_workbench.model.controls import Control
+from qnx_workbench.model.events import Update
+from qnx_workbench.model.streams import Batch, StreamKind
+from qnx_workbench.model.wire import Json
+from qnx_workbench.session.calls.schemas import input_schema
+from qnx_workbench.session.clients.client import OperationInfo, Welcome
+from qnx_workbench.session.workbench import Workbench
+
+T = TypeVar("T")
+
+
+class LocalClient:
+    def __init__(self, workbench: Workbench, mode: Literal["own", "watching"] = "own") -> None:
+        self._workbench = workbench
+        self._mode = mode
+        self._actor: Actor | None = None
+
+    @property
+    def actor(self) -> Actor:
+        assert self._actor, "connect() comes first"
+        return self._actor
+
+    async def connect(self) -> Welcome:
+        if self._actor is None:
+            presence = self._workbench.presence
+            watching = self._mode == "watching"
+            self._actor = (
+                presence.join("watcher", "watcher")
+                if watching
+                else presence.join("you", "person", screen=True)
+            )
+        return welcome(self._workbench, self.actor, self._mode)
+
+    def updates(self) -> AsyncIterator[Update]:
+        return self._workbench.timeline.updates()
+
+    async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
+        return await self._workbench.call(self.actor, tool, arguments)
+
+    async def control(self, control: Control) -> None:
+        self._workbench.control(self.actor, control)
+
+    async def read(
+        self, kind: StreamKind[T], key: str, cursor: int, *, wait_s: float = 10, limit: int = 5000
+    ) -> Batch[T]:
+        return await self._workbench.read(kind, key, cursor, wait_s, limit)
+
+    async def aclose(self) -> None:
+        if self._actor:
+            self._workbench.leave(self._actor)
+            self._actor = None
+
+
+def welcome(workbench: Workbench, actor: Actor, mode: Literal["own", "joined", "watching"]) -> Welcome:
+    operations = tuple(
+        OperationInfo(
+            name=each.name,
+            title=each.title,
+            description=each.description,
+            read_only=each.annotation == "read_only",
+            input_schema=input_schema(each),
+        )
+        for each in workbench.operations_for(actor.role).values()
+        if each.in_timeline and not each.while_paused
+    )
+    return Welcome(workspace=str(workbench.bench.host.workspace.root), mode=mode, operations=operations)

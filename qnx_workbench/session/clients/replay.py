@@ -1,0 +1,105 @@
+"""A past session, for the same panels."""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from qnx_workbench.host.tasks import within
+from qnx_workbench.model.controls import Control, Select
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.events import CallChanged, Update
+from qnx_workbench.model.state import SessionState
+from qnx_workbench.model.streams import THREADS, Batch, StreamKind
+from qnx_workbench.model.wire import Json, failure
+from qnx_workbench.session.clients.client import Welcome
+from qnx_workbench.session.journal import codec
+from qnx_workbench.session.journal import file as journal_file
+from qnx_workbench.session.journal.history import History
+
+T = TypeVar("T")
+
+
+class ReplayClient:
+    """Opens at the session's end. Each earlier stop is just after a call ended."""
+
+    def __init__(self, journal: Path, history: History) -> None:
+        self._journal = journal
+        self._history = history
+        ends = [
+            index + 1
+            for index, each in enumerate(history.events)
+            if isinstance(each.event, CallChanged) and each.event.call.ended_at is not None
+        ]
+        self._stops = [*ends[:-1], len(history.events)]
+        self._index = len(self._stops) - 1
+        self._moves = 0
+        self._moved = asyncio.Event()
+        self._items: dict[tuple[str, str], list[Any]] = {}
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """The stop, from 1, and how many there are."""
+        return self._index + 1, len(self._stops)
+
+    async def step(self, calls: int) -> None:
+        self._index = max(0, min(len(self._stops) - 1, self._index + calls))
+        self._items = {}
+        self._moves += 1
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    async def connect(self) -> Welcome:
+        return Welcome(workspace=self._history.session.workspace, mode="replay")
+
+    async def updates(self) -> AsyncIterator[Update]:
+        while True:
+            moved, stop, state = self._moved, self._stops[self._index], SessionState()
+            for each in self._history.events[:stop]:
+                state.apply(each.event)
+            yield Update(state.as_events(), stop, snapshot=True)
+            await moved.wait()
+
+    async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
+        return failure(_in_the_past())
+
+    async def control(self, control: Control) -> None:
+        if not isinstance(control, Select):
+            raise _in_the_past()
+
+    async def read(
+        self, kind: StreamKind[T], key: str, cursor: int, *, wait_s: float = 10, limit: int = 5000
+    ) -> Batch[T]:
+        moved, moves, cache = self._moved, self._moves, self._items
+        if (kind.name, key) not in cache:
+            cache[kind.name, key] = await asyncio.to_thread(self._load, kind, key, self._stops[self._index])
+        items = cache[kind.name, key]
+        # The one sample is new after every move.
+        first = moves if kind.name == THREADS.name else 0
+        end = first + len(items)
+        unread = items[max(0, cursor - first) :][:limit]
+        if not unread:
+            with contextlib.suppress(TimeoutError):
+                await within(moved.wait(), wait_s)
+        return Batch(unread, min(end, max(cursor, first) + len(unread)))
+
+    async def aclose(self) -> None:
+        """Each read opens the journal for itself."""
+
+    def _load(self, kind: StreamKind[Any], key: str, stop: int) -> list[Any]:
+        events = self._history.events
+        before = events[stop].number if stop < len(events) else 2**62
+        try:
+            with contextlib.closing(journal_file.read_journal(self._journal)) as database:
+                data = journal_file.read_batches(
+                    database, self._history.session.id, kind.name, key, before, kind.capacity
+                )
+        except sqlite3.Error as error:
+            raise journal_file.unreadable(self._journal, error) from error
+        return codec.decode_items(kind, data)
+
+
+def _in_the_past() -> WorkbenchError:
+    return WorkbenchError("unsupported", "This is a replay.", "Run qnx-workbench for a live session.")

@@ -1,0 +1,183 @@
+"""Saved files in the screen's panels, each as a target of its own."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, TypeVar
+
+from qnx_workbench.logs.saved_log import SavedLog
+from qnx_workbench.model.controls import Control, Select
+from qnx_workbench.model.errors import Problem, WorkbenchError
+from qnx_workbench.model.events import CrashDetected, Event, ShimChanged, TargetChanged, Update
+from qnx_workbench.model.streams import LOG, THREADS, TRAFFIC, Batch, StreamKind
+from qnx_workbench.model.targets import SystemFacts, TargetInfo
+from qnx_workbench.model.threads import LiveView, SystemSample
+from qnx_workbench.model.wire import Json, failure, to_wire
+from qnx_workbench.session.clients.client import Welcome
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.saved_files.contents import Capture
+from qnx_workbench.workflows.saved_files.opening import complete_capture
+
+T = TypeVar("T")
+
+MAX_READ_ITEMS = 20_000
+_BLOCKS_AT_A_TIME = 4
+_GROWTH_PERIOD_S = 0.25
+
+
+class CaptureClient:
+    def __init__(self, bench: Bench, captures: Sequence[Capture], events: Sequence[Event] = ()) -> None:
+        """`events` are those that opening the files published."""
+        self._bench = bench
+        self._events = list(events)
+        self._captures: dict[str, Capture] = {}
+        for capture in captures:
+            names = (capture.path.name + (f" ({number})" if number > 1 else "") for number in count(1))
+            self._captures[next(name for name in names if name not in self._captures)] = capture
+        self._indexing: set[str] = set()
+
+    async def connect(self) -> Welcome:
+        for name, capture in self._captures.items():
+            self._events += self._show(name, capture)
+            if capture.kind == "trace":
+                await self._load_trace(name, capture)
+        return Welcome(workspace=str(self._bench.host.workspace.root), mode="replay")
+
+    async def updates(self) -> AsyncIterator[Update]:
+        yield Update(tuple(self._events), len(self._events), snapshot=True)
+        for name, capture in list(self._captures.items()):
+            if not capture.is_searched:
+                await asyncio.sleep(_GROWTH_PERIOD_S)  # The first screen is painted first.
+                try:
+                    self._captures[name] = await complete_capture(self._bench, capture)
+                    events = self._show(name, self._captures[name])
+                except WorkbenchError as error:
+                    events = [CrashDetected(id=name, at=0, target=name, program=name, problem=error.problem)]
+                self._events += events
+                yield Update(tuple(events), len(self._events))
+        await asyncio.Event().wait()
+
+    async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
+        try:
+            return {"ok": True, **to_wire(await self._answer(tool, arguments), with_internal=True)}
+        except WorkbenchError as error:
+            return failure(error)
+
+    async def control(self, control: Control) -> None:
+        if not isinstance(control, Select):
+            raise _only_a_file()
+
+    async def read(
+        self, kind: StreamKind[T], key: str, cursor: int, *, wait_s: float = 10, limit: int = 5000
+    ) -> Batch[T]:
+        capture = self._captures.get(key)
+        if kind.name == LOG.name and capture and capture.log:
+            return await self._read_log(key, capture.log, cursor, wait_s, min(limit, MAX_READ_ITEMS))
+        return await self._bench.host.streams.get(kind, key).follow(cursor, wait_s, limit)
+
+    async def aclose(self) -> None:
+        """The captures and the bench belong to the caller."""
+
+    def _show(self, name: str, capture: Capture) -> list[Event]:
+        """Fills the Threads panel, and gives the events that fill the others."""
+        findings = capture.diagnosis.findings if capture.diagnosis else ()
+        sample = capture.sample or SystemSample(taken_at=0, threads=())
+        if capture.diagnosis:
+            sample = replace(sample, unseen=capture.diagnosis.unseen)
+        view = LiveView(sample=sample, findings=findings, facts=capture.facts)
+        self._bench.host.streams.get(THREADS, name).append([view])
+        told = [(crash.program, crash.summary) for crash in capture.crashes]
+        told += [(report.tool, report.summary) for report in capture.sanitizer]
+        crashes = (
+            CrashDetected(
+                id=f"{name}:{number}",
+                at=0,
+                target=name,
+                program=program,
+                problem=Problem("core_not_found", summary),
+            )
+            for number, (program, summary) in enumerate(told)
+        )
+        return [TargetChanged(_describe(name, capture)), *crashes]
+
+    async def _read_log(self, name: str, log: SavedLog, cursor: int, wait_s: float, limit: int) -> Batch[Any]:
+        if name not in self._indexing:
+            self._indexing.add(name)
+            if not log.is_indexed:
+                log.index_block()
+            self._bench.host.tasks.start(_index(log))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait_s):
+                while cursor >= log.length and wait_s:
+                    await asyncio.sleep(wait_s if log.is_indexed else _GROWTH_PERIOD_S)
+        entries = await asyncio.to_thread(log.read, cursor, limit)
+        return Batch(entries, min(cursor, log.length) + len(entries), end=log.length)
+
+    async def _load_trace(self, name: str, capture: Capture) -> None:
+        from qnx_workbench.faults.report import status_of_trace
+        from qnx_workbench.faults.traces import read_exchanges
+
+        status = await asyncio.to_thread(status_of_trace, capture.path, id=name, target=name)
+        exchanges = await asyncio.to_thread(lambda: deque(read_exchanges(capture.path), TRAFFIC.capacity))
+        self._bench.host.streams.get(TRAFFIC, name).append(list(exchanges))
+        self._events.append(ShimChanged(status))
+
+    async def _answer(self, tool: str, arguments: Mapping[str, Any]) -> object:
+        capture = self._captures.get(arguments.get("target", ""))
+        if tool == "process_detail" and capture and capture.sample:
+            for process in capture.sample.processes:
+                if process.pid == arguments.get("pid"):
+                    return process
+        if tool == "get_crash" and "core_path" in arguments:
+            from qnx_workbench.crashes.query import Inquiry
+            from qnx_workbench.workflows.crashes.reading import reopen
+
+            asked = {key: value for key, value in arguments.items() if key in Inquiry.__dataclass_fields__}
+            settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in asked.items()}
+            return await reopen(self._bench, arguments["core_path"], Inquiry(**settings))
+        raise _only_a_file()
+
+
+async def _index(log: SavedLog) -> None:
+    # The first screen is painted before the rest is looked at.
+    await asyncio.sleep(_GROWTH_PERIOD_S)
+    for blocks in count(1):
+        if log.is_indexed:
+            return
+        log.index_block()
+        if blocks % _BLOCKS_AT_A_TIME == 0:
+            await asyncio.sleep(0.001)
+
+
+def _describe(name: str, capture: Capture) -> TargetInfo:
+    facts = capture.facts or SystemFacts(uname="", machine="")
+    return TargetInfo(
+        name=name,
+        kind="local",
+        os=capture.os,
+        state="stopped",
+        arch=None,
+        qemu_pid=None,
+        ram=None,
+        cpus=facts.cpu_count,
+        mac=None,
+        ip=None,
+        directory=str(capture.path.parent),
+        host_key_policy=None,
+        privileges={},
+        uname=facts.uname or None,
+        release=facts.release,
+        board=facts.board,
+        free_bytes=facts.free_bytes,
+        total_bytes=facts.total_bytes,
+        note=f"saved {capture.kind}",
+    )
+
+
+def _only_a_file() -> WorkbenchError:
+    return WorkbenchError(
+        "unsupported", "This is a saved file.", "Run qnx-workbench to work on a live target."
+    )

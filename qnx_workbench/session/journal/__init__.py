@@ -1,0 +1,1 @@
+"""The record of each session, and the quota on what is stored."""

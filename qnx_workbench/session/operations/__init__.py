@@ -1,1 +1,0 @@
-"""The operations. Each module here lists its own in `OPERATIONS`."""

@@ -1,0 +1,1 @@
+"""The channel to a target's runner, and its protocol."""

@@ -1,0 +1,1 @@
+"""What the screen is drawn with. Nothing here knows the session."""

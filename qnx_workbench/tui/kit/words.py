@@ -1,0 +1,50 @@
+"""Times, sizes and states, as people read them."""
+
+import json
+import time
+
+from qnx_workbench.model.errors import Problem
+from qnx_workbench.tui.kit.lines import Line, paragraph
+
+OS_NAMES = {"qnx": "QNX", "linux": "Linux"}
+LEVEL_STYLES = {"none": "muted", "read": "info", "ask": "warning", "auto": "special"}
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 60 else stopwatch(seconds)
+
+
+def stopwatch(seconds: float) -> str:
+    minutes, rest = divmod(int(max(seconds, 0)), 60)
+    return f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def age(seconds: float) -> str:
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def size(count: int | None) -> str | None:
+    if count is None:
+        return None
+    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >= 1 << power:
+            return f"{count / (1 << power):.1f} {unit}"
+    return f"{count} B"
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def explained(problem: Problem, width: int) -> list[Line]:
+    hint = paragraph(problem.hint, width, "muted") if problem.hint else []
+    return [*paragraph(problem.message, width, "error"), *hint]

@@ -1,0 +1,1 @@
+"""Plans builds, and builds for a target or a platform."""

@@ -1,0 +1,1 @@
+"""Checks the host, and proves that a target works."""

@@ -1,0 +1,144 @@
+"""Proves that a target works, by really using it, and gathers what a report needs."""
+
+import asyncio
+import contextlib
+import logging
+import platform
+import tempfile
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from qnx_workbench import __version__
+from qnx_workbench.host.activity import report_progress
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.tasks import within
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.checks import Proof, ProofStatus, SelftestReport
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.targets import Arch, Os
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.checks.selftest_checks import Skipped, Trial, Wrong
+from qnx_workbench.workflows.checks.selftest_survey import survey_compiler, survey_target
+
+CHECK_TIMEOUT_S = 600
+CLEANUP_TIMEOUT_S = 10
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Step:
+    name: str
+    check: Callable[[Trial], Awaitable[str]]
+    needs: tuple[str, ...] = ()
+    on_target: bool = True
+
+
+_RUNS = ("login", "build", "runner")
+_STEPS = (
+    _Step("login", Trial.check_login),
+    _Step("threads", Trial.check_threads, ("login",)),
+    _Step("logs", Trial.check_logs, ("login",)),
+    _Step("files", Trial.check_files, ("login",)),
+    _Step("build", Trial.check_build, on_target=False),
+    _Step("diagnostics", Trial.check_diagnostics, ("build",), on_target=False),
+    _Step("runner", Trial.check_runner, ("build",), on_target=False),
+    _Step("shim", Trial.check_shim, ("build",), on_target=False),
+    _Step("run", Trial.check_run, _RUNS),
+    _Step("hashes", Trial.check_hashes, ("build",), on_target=False),
+    _Step("slog2", Trial.check_slog2, _RUNS),
+    _Step("deadline", Trial.check_deadline, _RUNS),
+    _Step("crash", Trial.check_crash, _RUNS),
+    _Step("deadlock", Trial.check_deadlock, _RUNS),
+    _Step("faults", Trial.check_faults, (*_RUNS, "shim")),
+)
+_CLEANUP = _Step("cleanup", Trial.check_cleanup, ("login",))
+
+
+async def run_selftest(
+    bench: Bench, name: str | None, *, build_only: bool, os: Os | None, arch: Arch | None, raw: bool
+) -> SelftestReport:
+    """With `build_only`, a target only says what to build for."""
+    started_at = datetime.now(UTC).isoformat(timespec="seconds")
+    if name:
+        record = bench.targets.record(name)
+        os, arch = record.os, record.arch
+    proofs: dict[str, Proof] = {}
+    async with _scratch_bench(bench) as scratch, contextlib.AsyncExitStack() as stack:
+        trial = Trial(scratch, None if build_only else name, os or "qnx", arch or "x86_64")
+        if trial.name:
+            await stack.enter_async_context(bench.targets.lock(trial.name, holder="selftest"))
+        try:
+            for step in _STEPS:
+                proofs[step.name] = await _take(step, trial, proofs)
+            outputs = await survey_compiler(trial) if raw else []
+            outputs += await survey_target(trial) if raw and proofs["login"].status == "passed" else []
+        except asyncio.CancelledError:
+            with contextlib.suppress(TimeoutError):
+                await within(_take(_CLEANUP, trial, proofs), CLEANUP_TIMEOUT_S)
+            raise
+        proofs[_CLEANUP.name] = await _take(_CLEANUP, trial, proofs)
+    counts = Counter(each.status for each in proofs.values())
+    return SelftestReport(
+        ok=not counts["failed"],
+        summary=f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped.",
+        workbench=__version__,
+        host=f"{platform.platform()}, Python {platform.python_version()}",
+        started_at=started_at,
+        target=trial.name,
+        os=trial.os,
+        arch=trial.arch,
+        checks=tuple(proofs.values()),
+        compiler_commands=tuple(trial.compiler_commands),
+        digests=tuple(trial.digests),
+        raw=tuple(outputs),
+    )
+
+
+@contextlib.asynccontextmanager
+async def _scratch_bench(bench: Bench) -> AsyncIterator[Bench]:
+    """Its runs and crashes stay out of the user's workspace and screens. It shares the user's links."""
+    folder = Path(tempfile.mkdtemp(prefix="qnx-workbench-selftest-")).resolve()
+    (folder / "project").mkdir()
+    host = bench.host
+    locations = replace(host.locations, session=folder / "state")
+    scratch = Bench(
+        Host(Workspace((folder / "project",), ()), locations, host.configuration, host.environment)
+    )
+    scratch.targets, scratch.native = bench.targets, bench.native
+    try:
+        yield scratch
+    finally:
+        await scratch.aclose()
+        await asyncio.to_thread(discard_tree, folder)
+
+
+async def _take(step: _Step, trial: Trial, earlier: dict[str, Proof]) -> Proof:
+    began = time.monotonic()
+    status: ProofStatus = "failed"
+    hint = None
+    try:
+        if step.on_target and not trial.name:
+            raise Skipped("It needs a target.")
+        if unmet := [each for each in step.needs if each not in earlier or earlier[each].status != "passed"]:
+            raise Skipped(f"It needs {unmet[0]}, which did not pass.")
+        report_progress(f"Checking {step.name}")
+        async with asyncio.timeout(CHECK_TIMEOUT_S):
+            status, detail = "passed", await step.check(trial)
+    except Skipped as reason:
+        status, detail, hint = "skipped", str(reason), reason.hint
+    except WorkbenchError as error:
+        detail, hint = error.message, error.hint
+    except TimeoutError:
+        detail, hint = f"It did not end in {CHECK_TIMEOUT_S} s.", "Check the target's load and its link."
+    except Exception as error:
+        # A target that behaves as nobody expected is just what a report is for, so the rest goes on.
+        log.exception("The %s check failed", step.name)
+        detail = str(error) if isinstance(error, Wrong) else repr(error)
+        hint = "Save a report with --report, and send it to the maintainers."
+    duration_s = round(time.monotonic() - began, 2)
+    return Proof(check=step.name, status=status, detail=detail, duration_s=duration_s, hint=hint)

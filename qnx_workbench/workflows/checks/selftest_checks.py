@@ -1,0 +1,291 @@
+"""The checks of a selftest. Each uses the code behind a tool, and holds its result to a known answer."""
+
+import asyncio
+import posixpath
+import secrets
+import shlex
+import shutil
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from qnx_workbench.builds.sites.choose import host_can_build
+from qnx_workbench.host.commands import CommandResult, run_command
+from qnx_workbench.host.files import sha256_of
+from qnx_workbench.host.locations import shipped
+from qnx_workbench.model.builds import BuildRequest, BuildResult
+from qnx_workbench.model.checks import Digest
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.run_requests import RunRequest
+from qnx_workbench.model.run_results import RunResult
+from qnx_workbench.model.targets import Arch, Os, suggest_sudo
+from qnx_workbench.targets.listing import list_directory
+from qnx_workbench.targets.target import NativeProgram, Target
+from qnx_workbench.targets.transfers import get_file, put_file
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.builds.build import find_release
+from qnx_workbench.workflows.checks.selftest_faults import check_faults
+from qnx_workbench.workflows.runs.run import run_and_explain
+
+PROGRAM = "selftest-probe"
+BUFFER_SET = "selftest"
+DEADLINE_S = 2
+RUN_TIMEOUT_S = 60
+FILE_BYTES = 256 * 1024
+_AWKWARD_ARGUMENTS = ("$(touch x)", 'it\'s "quoted"', "*", "two\nlines", "é\u2028", "")
+_CORE_OUT_OF_REACH = ("core_not_found", "copy_failed")
+_HASHERS = (("sha256sum",), ("openssl", "dgst", "-sha256", "-r"))
+
+
+class Wrong(Exception):
+    """The target answered, but not as it must."""
+
+
+class Skipped(Exception):
+    """The check could not be made."""
+
+    def __init__(self, reason: str, hint: str | None = None) -> None:
+        super().__init__(reason)
+        self.hint = hint
+
+
+def expect(what: str, seen: object, wanted: object) -> None:
+    if seen != wanted:
+        raise Wrong(f"{what} is {str(seen)[:300]!r}, not {wanted!r}.")
+
+
+@dataclass
+class Trial:
+    """`bench` has a scratch workspace of its own, so nothing of the user's is touched."""
+
+    bench: Bench
+    name: str | None
+    os: Os
+    arch: Arch
+    nonce: str = field(default_factory=lambda: secrets.token_hex(6))
+    compiler_commands: list[str] = field(default_factory=list)
+    digests: list[Digest] = field(default_factory=list)
+    built: BuildResult | None = None
+    deployed: RunResult | None = None
+
+    @property
+    def workspace(self) -> Path:
+        return self.bench.host.workspace.root
+
+    async def target(self) -> Target:
+        assert self.name
+        return await self.bench.targets.connect(self.name)
+
+    async def remote_folder(self) -> str:
+        return f"{(await self.target()).scratch}/selftest-{self.nonce}"
+
+    async def check_login(self) -> str:
+        target = await self.target()
+        self.os, self.arch = target.os, target.arch
+        return f"uid {target.uid} on {(await target.platform.describe()).uname}"
+
+    async def check_threads(self) -> str:
+        sample = await (await self.target()).platform.sample()
+        processes = {each.pid for each in sample.processes}
+        if not processes & {each.pid for each in sample.threads}:
+            raise Wrong("The listing has no process with a thread.")
+        unseen = "".join(f" Unseen: {each}" for each in sample.unseen)
+        return f"{len(sample.threads)} threads in {len(processes)} processes.{unseen}"
+
+    async def check_logs(self) -> str:
+        return f"{len((await (await self.target()).platform.read_log()).entries)} entries read"
+
+    async def check_files(self) -> str:
+        target, folder = await self.target(), await self.remote_folder()
+        sent, back = self.workspace / "sent.bin", self.workspace / "back.bin"
+        sent.write_bytes(secrets.token_bytes(FILE_BYTES))
+        await put_file(target, sent, f"{folder}/file", root=target.scratch, mode="0640", overwrite=False)
+        listing = await list_directory(target, folder, 10)
+        listed = [(each.name, each.size, each.mode) for each in listing.entries]
+        expect("The listing", listed, [("file", FILE_BYTES, "0640")])
+        await get_file(target, f"{folder}/file", back, overwrite=False, max_bytes=FILE_BYTES)
+        expect("The SHA-256 of the file that came back", sha256_of(back), sha256_of(sent))
+        return f"{FILE_BYTES >> 10} KiB sent, listed and fetched unchanged"
+
+    async def check_build(self) -> str:
+        shutil.copyfile(shipped("native") / "selftest/probe.c", self.workspace / f"{PROGRAM}.c")
+        self.built = await self.build(f"{PROGRAM}.c", ldflags=("-lslog2",))
+        (artifact,) = self.built.artifacts
+        expect("The program's architecture", artifact.arch, self.arch)
+        expect("Its having debug information", artifact.debug_info, True)
+        expect("Its being for QNX", bool(artifact.qnx), self.os == "qnx")
+        if not artifact.build_id:
+            raise Wrong("The program has no build ID, so no core could be tied to it.")
+        return f"{self.built.system} built for {self.os} {self.arch}, with the build ID {artifact.build_id}"
+
+    async def check_diagnostics(self) -> str:
+        (self.workspace / "broken.c").write_text("int main(void)\n{\n    return undeclared;\n}\n")
+        try:
+            await self.build("broken.c")
+        except WorkbenchError as error:
+            if not isinstance(error.partial, BuildResult):
+                raise
+            errors = [each for each in error.partial.diagnostics if each.severity == "error"]
+            places = [(Path(each.file or "").name, each.line) for each in errors]
+            expect("The place of the error", places, [("broken.c", 3)])
+            return "a compiler error was found at its line"
+        raise Wrong("A source with an error was built.")
+
+    async def check_runner(self) -> str:
+        return await self._compile("runner")
+
+    async def check_shim(self) -> str:
+        return await self._compile("shim")
+
+    async def check_run(self) -> str:
+        run = self.deployed = await self._run("echo", *_AWKWARD_ARGUMENTS)
+        expect("The outcome", (run.outcome, run.exit_code), ("exited", 7))
+        expect("Standard output", run.stdout, "".join(f"[{each}]" for each in _AWKWARD_ARGUMENTS))
+        expect("Standard error", run.stderr, "to stderr")
+        return "awkward arguments, both streams and the exit status arrived unchanged"
+
+    async def check_hashes(self) -> str:
+        assert self.built
+        program, environment = Path(self.built.artifacts[0].path), self.bench.host.environment
+        ours = await asyncio.to_thread(sha256_of, program)
+        await self._hash(
+            str(program), ours, "host", lambda argv: run_command(argv, timeout_s=30, env=environment)
+        )
+        if self.deployed:
+            expect("The SHA-256 that the run reported", self.deployed.binary_sha256, ours)
+            await self._hash(self.deployed.remote_path, ours, "target", (await self.target()).transport.run)
+        if unchecked := [each.file for each in self.digests if each.checked_with is None]:
+            raise Skipped(f"There is neither sha256sum nor openssl to check {unchecked[0]}.")
+        return f"{ours[:16]}… confirmed by {' and '.join(str(each.checked_with) for each in self.digests)}"
+
+    async def check_slog2(self) -> str:
+        message = f"selftest {self.nonce}"
+        run = await self._run("log", message)
+        expect("The exit status", run.exit_code, 0)
+        entries = (await (await self.target()).platform.read_log()).entries
+        found = [(each.pid, each.severity_name) for each in entries if each.message == message]
+        expect("The pid and severity of the program's entry", found, [(run.pid, "warning")])
+        return "the program's entry was found, with its pid and severity"
+
+    async def check_deadline(self) -> str:
+        run = await self._run("hang", timeout_s=DEADLINE_S)
+        expect("The outcome", run.outcome, "timeout")
+        expect("Its having named its child", run.stdout.isdecimal(), True)
+        sample = await (await self.target()).platform.sample()
+        alive = {each.pid for each in sample.threads if each.state not in ("DEAD", "ZOMBIE")}
+        expect("What is left running", sorted(alive & {run.pid, int(run.stdout)}), [])
+        return f"a hung program and its child were ended after {DEADLINE_S} s"
+
+    async def check_crash(self) -> str:
+        run = await self._run("crash")
+        expect("The outcome", (run.outcome, run.signal_name), ("crashed", "SIGSEGV"))
+        if run.crash is None or run.crash.user_frame is None:
+            reason = run.crash_error.message if run.crash_error else run.dumper_error or run.summary
+            if run.crash_error and run.crash_error.code in _CORE_OUT_OF_REACH:
+                await self._skip_unless_root(
+                    f"This login, which is not root, could not get the core: {reason}"
+                )
+            raise Wrong(f"There is no backtrace: {reason}")
+        frame = run.crash.user_frame
+        source = (self.workspace / f"{PROGRAM}.c").read_text()
+        line = source.count("\n", 0, source.index("/* The crash. */")) + 1
+        expect("The faulting frame", (frame.function, frame.line), ("follow_null", line))
+        expect(
+            "The local `answer`", [each.value for each in frame.locals or () if each.name == "answer"], ["42"]
+        )
+        expect("The number of threads", len(run.crash.threads), 2)
+        expect("The core's being tied to the program", run.crash.provenance.verified, True)
+        dumper = ", ".join(filter(None, [run.dumper, run.dumper_error, run.dumper_core_path]))
+        return f"SIGSEGV in follow_null at line {line}, with its locals (dumper: {dumper})"
+
+    async def check_deadlock(self) -> str:
+        run = await self._run("deadlock", stop_on_deadlock=True)
+        expect("The outcome", run.outcome, "deadlock")
+        findings = run.diagnosis.findings if run.diagnosis else ()
+        found = [(each.kind, [thread.pid for thread in each.threads]) for each in findings]
+        expect("What was found", found, [("deadlock", [run.pid] * 2)])
+        stacks = (run.diagnosis and run.diagnosis.stacks) or ()
+        stuck = [each for each in stacks if any(frame.function == "take_both" for frame in each.frames)]
+        if findings[0].certainty != "confirmed":
+            seen = f"it was found and stopped only as probable, with {len(stuck)} of its 2 stacks"
+            await self._skip_unless_root(f"QNX hides who holds each mutex from this login, so {seen}.")
+        expect("The deadlock's certainty", findings[0].certainty, "confirmed")
+        if not stacks:
+            await self._skip_unless_root("It was found, but this login, which is not root, got no stacks.")
+        expect("The number of stacks that show the wait", len(stuck), 2)
+        return "two threads and their stacks were named"
+
+    async def check_faults(self) -> str:
+        assert self.name
+        try:
+            return await check_faults(self.bench, self.name)
+        except WorkbenchError as error:
+            if error.code == "unsupported":
+                raise Skipped(f"{error.message} {error.hint}") from error
+            raise
+
+    async def check_cleanup(self) -> str:
+        """The runner and the shim stay: every workbench shares them."""
+        target, records = await self.target(), self.bench.runs.records()
+        programs = {posixpath.dirname(each.binary.remote_path) for each in records if each.binary}
+        logs = [f"{target.scratch}/slog2/{BUFFER_SET}.{each.pid}.log" for each in records]
+        paths = [await self.remote_folder(), *programs, *(each.remote_directory for each in records), *logs]
+        script = 'rm -rf "$@"; for path; do [ ! -e "$path" ] || echo "$path"; done'
+        left = await target.transport.run(["sh", "-c", script, "sh", *paths])
+        expect("What could not be removed", (left.exit_code, left.text), (0, ""))
+        return f"the files of {len(records)} runs were removed from the target"
+
+    async def release(self) -> str | None:
+        return await find_release(self.bench, self.name) if self.name else None
+
+    async def _skip_unless_root(self, reason: str) -> None:
+        """Only QNX keeps a login's own programs from it."""
+        target = await self.target()
+        if target.os == "qnx" and target.uid and not target.elevated:
+            raise Skipped(reason, f"{suggest_sudo(target.name)} Then repeat the selftest.")
+
+    async def compiling_target(self) -> Target | None:
+        needed = self.name and not await host_can_build(self.bench.host, self.os, self.arch)
+        return await self.target() if needed else None
+
+    async def build(self, source: str, ldflags: tuple[str, ...] | None = None) -> BuildResult:
+        request = BuildRequest(path=source, ldflags=ldflags)
+        target = await self.compiling_target()
+        result = None
+        try:
+            result = await self.bench.builds.build(
+                request, os=self.os, arch=self.arch, target=target, release=await self.release()
+            )
+            return result
+        except WorkbenchError as error:
+            result = error.partial if isinstance(error.partial, BuildResult) else None
+            raise
+        finally:
+            self.compiler_commands += [shlex.join(step.argv) for step in result.steps] if result else []
+
+    async def _compile(self, name: NativeProgram) -> str:
+        program = await self.bench.native.compile(
+            name, self.os, self.arch, await self.compiling_target(), await self.release()
+        )
+        return f"built: {program.stat().st_size} bytes, SHA-256 {sha256_of(program)[:16]}…"
+
+    async def _run(self, *args: str, timeout_s: float = RUN_TIMEOUT_S, **options: Any) -> RunResult:
+        assert self.name and self.built
+        binary = self.built.artifacts[0].path
+        request = RunRequest(target=self.name, binary=binary, args=args, timeout_s=timeout_s, **options)
+        return await run_and_explain(self.bench, request)
+
+    async def _hash(
+        self, path: str, ours: str, where: str, run: Callable[[list[str]], Awaitable[CommandResult]]
+    ) -> None:
+        for hasher in _HASHERS:
+            result = await run(["sh", "-c", '"$@"', "sh", *hasher, path])
+            if result.ok:
+                theirs, checker = result.text[:64], f"{hasher[0]} on the {where}"
+                self.digests.append(
+                    Digest(file=path, sha256=ours, checked_with=checker, checked_sha256=theirs)
+                )
+                expect(f"The SHA-256 by {checker}", theirs, ours)
+                return
+        self.digests.append(Digest(file=path, sha256=ours, checked_with=None, checked_sha256=None))

@@ -1,0 +1,1 @@
+"""Finds cores on targets, and has them read."""

@@ -1,0 +1,1 @@
+"""Runs a program under one fault after another."""

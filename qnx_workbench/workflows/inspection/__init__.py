@@ -1,0 +1,1 @@
+"""Looks into live targets: processes, threads, stacks and logs."""

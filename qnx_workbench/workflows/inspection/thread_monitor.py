@@ -1,0 +1,117 @@
+"""Feeds a target's `threads` stream."""
+
+import asyncio
+import time
+from collections import deque
+from dataclasses import replace
+
+from qnx_workbench.host.streams import Stream
+from qnx_workbench.model.errors import Problem
+from qnx_workbench.model.streams import THREADS
+from qnx_workbench.model.threads import LiveView, SystemSample
+from qnx_workbench.platforms.protocol import Pids
+from qnx_workbench.targets.target import Target
+from qnx_workbench.waits.findings import find
+from qnx_workbench.waits.releasers import Releasers
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.inspection.processes import started_here
+
+FACTS_PERIOD_S = 15
+ALL_DESCRIPTORS_PERIOD_S = 20
+STALE_AFTER_S = 3.0
+_RECENT_SAMPLES = 6
+_DESCRIPTOR_SAMPLES = 8
+_IN_THREAD_FROM_WAITS = 500
+_SILENT = Problem("timeout", "The target is not answering.", "Check the link; a busy thread can starve sshd.")
+
+
+class ThreadMonitor:
+    def __init__(self, bench: Bench, name: str) -> None:
+        self._bench = bench
+        self._name = name
+        self._view = LiveView(sample=None)
+        self._target: Target | None = None
+        self._recent: deque[SystemSample] = deque(maxlen=_RECENT_SAMPLES)
+        self._with_descriptors: deque[SystemSample] = deque(maxlen=_DESCRIPTOR_SAMPLES)
+        self._facts_due = self._descriptors_due = 0.0
+
+    @property
+    def stream(self) -> Stream[LiveView]:
+        return self._bench.host.streams.get(THREADS, self._name)
+
+    def history(self, target: Target) -> list[SystemSample]:
+        """Oldest first. The older ones are sparse, and show a slow leak."""
+        if target is not self._target or not self._recent:
+            return []
+        older = [each for each in self._with_descriptors if each.taken_at < self._recent[0].taken_at]
+        return [*older, *self._recent]
+
+    async def poll(self, target: Target, period_s: float) -> None:
+        silence = asyncio.get_running_loop().call_later(STALE_AFTER_S, self.fail, _SILENT)
+        if not self.history(target):
+            # The first sample may have to wait for the scanner to be built.
+            silence.cancel()
+        try:
+            await self._poll(target, period_s)
+        finally:
+            silence.cancel()
+
+    async def _poll(self, target: Target, period_s: float) -> None:
+        if target is not self._target:
+            # After a reboot the same pids are other processes.
+            self._target, self._facts_due = target, 0.0
+            self._descriptors_due = time.monotonic() + ALL_DESCRIPTORS_PERIOD_S / 4
+            self._recent.clear()
+            self._with_descriptors.clear()
+        started = self._bench.runs.started_pids(self._name)
+        pids: Pids = (
+            started_here(self._bench, self._name, self._recent[-1]) if started and self._recent else started
+        )
+        if target.kind != "local" and time.monotonic() >= self._descriptors_due:
+            pids, self._descriptors_due = "all", time.monotonic() + ALL_DESCRIPTORS_PERIOD_S
+        sample = await target.platform.sample(descriptors_of=pids)
+        self._recent.append(sample)
+        if pids == "all":
+            firsts = {thread.pid: thread for thread in reversed(sample.threads)}
+            self._with_descriptors.append(replace(sample, threads=tuple(firsts.values())))
+        history = self.history(target)
+        releasers = Releasers(sample)
+        programs = [releasers.with_descendants(pid) for pid in started]
+        if sum(1 for thread in sample.threads if thread.waits_for) >= _IN_THREAD_FROM_WAITS:
+            findings = await asyncio.to_thread(find, history, programs=programs)
+        else:
+            findings = find(history, programs=programs)
+        # Where time limits cannot be seen, an idle program looks blocked, and is no alarm.
+        findings = tuple(
+            each for each in findings if each.kind != "all_blocked" or each.certainty == "confirmed"
+        )
+        living = {process.pid for process in sample.processes}
+        findings = tuple(each for each in findings if all(one.pid in living for one in each.threads))
+        if findings and target.kind == "local":
+            # A compiler or a browser at work on the host is no alarm.
+            ours = started_here(self._bench, self._name, sample)
+            findings = tuple(
+                each for each in findings if each.kind != "busy_loop" or each.threads[0].pid in ours
+            )
+        if time.monotonic() >= self._facts_due:
+            await self._describe(target)
+        self._show(replace(self._view, sample=sample, findings=findings, period_s=period_s, problem=None))
+
+    def fail(self, problem: Problem) -> None:
+        """The last good sample stays, with its time."""
+        if problem != self._view.problem:
+            self._show(replace(self._view, problem=problem, latency_ms=None))
+        self._facts_due = 0.0
+
+    async def _describe(self, target: Target) -> None:
+        facts = await target.platform.describe()
+        started = time.monotonic()
+        if target.kind != "local":
+            await target.transport.run(["sh", "-c", ":"])
+        latency_ms = None if target.kind == "local" else round((time.monotonic() - started) * 1000, 1)
+        self._view = replace(self._view, facts=facts, latency_ms=latency_ms)
+        self._facts_due = time.monotonic() + FACTS_PERIOD_S
+
+    def _show(self, view: LiveView) -> None:
+        self._view = view
+        self.stream.append([view])

@@ -1,0 +1,103 @@
+"""The files whose saving should run a program again. It blocks."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from qnx_workbench.builds.inputs import is_build_file
+from qnx_workbench.builds.recipe import SOURCE_SUFFIXES, read_start
+from qnx_workbench.builds.tree import walk_files
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.builds import BuildRequest
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.workflows.builds.plan import inspect_request
+from qnx_workbench.workflows.runs.launches import LAUNCH_FILE
+
+# A project's other files are left out, since its programs may write their results among them.
+_CODE_SUFFIXES = frozenset(
+    (*SOURCE_SUFFIXES, ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp", ".def", ".in")
+) | {".l", ".y", ".proto", ".idl", ".ld", ".py", ".sh"}
+_NAME = r"[^\s:;=()<>\"']+"
+_WRITTEN = re.compile(
+    rf"^({_NAME})[ \t]*:(?!=)|(?:>|\s-o|\bOUTPUT|\bBYPRODUCTS)\s*\"?({_NAME})", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    stamps: Mapping[Path, tuple[int, int]]
+    """Each file's time of last change, in nanoseconds, and its size."""
+    folders: frozenset[Path]
+    """Where to listen."""
+    output_names: frozenset[str] = frozenset()
+    """Of files that a build rule says it writes."""
+    builds_a_project: bool = False
+
+    def changes_since(self, earlier: "Scope") -> set[Path]:
+        paths = {*self.stamps, *earlier.stamps}
+        return {each for each in paths if self.stamps.get(each) != earlier.stamps.get(each)}
+
+
+def find_scope(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
+    """For deploy_and_run's `arguments`. What cannot be built just now is still watched by its name."""
+    try:
+        return _scope_of(workspace, arguments)
+    except (TypeError, AttributeError):
+        # A launch with a value of the wrong type. The run reports it, and saving the file may mend it.
+        return _scope_of(workspace, {})
+
+
+def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
+    programs = [arguments, *(arguments.get("services") or ())]
+    sources = {each["source"] for each in programs if each.get("source")}
+    files = [workspace.root / LAUNCH_FILE, *(workspace.root / each for each in sources)]
+    folders: list[Path] = []
+    for source in sources:
+        with contextlib.suppress(WorkbenchError):
+            _, inputs = inspect_request(workspace, _request(source, arguments))
+            folders += inputs.folders
+            files += [
+                f
+                for f in inputs.files
+                if not inputs.folders or is_build_file(f) or f.suffix in _CODE_SUFFIXES
+            ]
+    written = (
+        a or b for rules in filter(is_build_file, files) for a, b in _WRITTEN.findall(read_start(rules))
+    )
+    outputs = frozenset(map(os.path.basename, written))
+    # Beside a project, a named binary is most likely what that project links.
+    files += _named_files(workspace, arguments, [] if folders else programs)
+    stamps = {}
+    for path in files:
+        with contextlib.suppress(OSError):
+            if path.is_file():
+                status = path.stat()
+                stamps[path] = (status.st_ctime_ns, status.st_size)
+    listened = (*folders, *files, *(each.parent for each in files))
+    return Scope(stamps, frozenset(filter(os.path.isdir, listened)), outputs, bool(folders))
+
+
+def _request(source: str, arguments: Mapping[str, Any]) -> BuildRequest:
+    known = {each.name for each in fields(BuildRequest)} - {"path"}
+    if arguments.get("source") not in (None, source):
+        known -= {"sources", "output", "build_dir"}
+    options = {k: v for k, v in (arguments.get("build") or {}).items() if k in known and v is not None}
+    return BuildRequest(path=source, **options)
+
+
+def _named_files(
+    workspace: Workspace, arguments: Mapping[str, Any], programs: list[Mapping[str, Any]]
+) -> Iterator[Path]:
+    uploads = arguments.get("files") or ()
+    names = [
+        *(uploads.values() if isinstance(uploads, dict) else uploads),
+        *(p.get("binary") for p in programs),
+    ]
+    for name in filter(None, (*names, (arguments.get("faults") or {}).get("scenario"))):
+        with contextlib.suppress(WorkbenchError):
+            path = workspace.resolve(name, "files")
+            yield from walk_files(workspace, path) if os.path.isdir(path) else [path]

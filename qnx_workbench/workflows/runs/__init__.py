@@ -1,0 +1,1 @@
+"""Runs a program with its services, and explains how it ended."""

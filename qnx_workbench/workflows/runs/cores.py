@@ -1,0 +1,141 @@
+"""Reports on the cores that a run left: the program's own, its children's, and that of a handled fault."""
+
+import asyncio
+import contextlib
+import posixpath
+from dataclasses import replace
+from pathlib import Path
+
+from qnx_workbench.crashes.kept_cores import MAX_STDERR_CHARACTERS, Case
+from qnx_workbench.crashes.provenance import is_same_path
+from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.debugger.symbols import version_of
+from qnx_workbench.model.crashes import CrashReport
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.events import CrashDetected
+from qnx_workbench.model.runs import ProcessFailure, RunRecord
+from qnx_workbench.targets.target import Target
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.crashes import reading as crash
+
+_USUAL = Inquiry()
+
+
+async def report_run(
+    bench: Bench,
+    record: RunRecord,
+    failure: ProcessFailure | None = None,
+    *,
+    stderr: str = "",
+    inquiry: Inquiry = _USUAL,
+    binary: Path | None = None,
+    max_bytes: int = crash.DEFAULT_MAX_BYTES,
+) -> CrashReport:
+    """The report on the run's crash, or on `failure`. `binary` is the host's copy of a `remote_binary`."""
+    fresh = _case_of(record, failure, stderr)
+    kept = await asyncio.to_thread(bench.crashes.cases.load, Path(fresh.folder))
+    case = replace(kept or fresh, binary=str(binary)) if binary else kept or fresh
+    is_own = failure is None or (record.is_caught(failure) and not record.core_path)
+    name = record.run_id if is_own else f"{record.run_id}/{posixpath.basename(case.folder)}"
+    event = CrashDetected(name, case.at, record.target, program_of(record, failure))
+    wants_more = max_bytes > crash.DEFAULT_MAX_BYTES and case.core_path_target != fresh.core_path_target
+    with crash.announcing_failure(bench, event, unless=bool(kept and kept.summary)):
+        target = None
+        if wants_more or not (kept and version_of(Path(kept.core))):
+            if fresh.core_path_target is None:
+                raise _no_core(record, failure)
+            target = await bench.targets.connect(record.target)
+            case = await _fetch(target, replace(case, core_path_target=fresh.core_path_target), max_bytes)
+        elif not case.summary:
+            # A kept core can be read while its target is down.
+            with contextlib.suppress(WorkbenchError):
+                target = await bench.targets.connect(record.target)
+        try:
+            return await crash.read_case(bench, case, inquiry, target, event)
+        except WorkbenchError as error:
+            if not _is_of_another_program(error, case):
+                raise
+        return await crash.read_case(bench, _as_another_program(case), inquiry, target, event)
+
+
+def program_of(record: RunRecord, failure: ProcessFailure | None) -> str:
+    return (failure and posixpath.basename(failure.executable)) or record.program
+
+
+async def _fetch(target: Target, case: Case, max_bytes: int) -> Case:
+    """Fetches the core or, if that is too large, the small one that the runner may have put beside it."""
+    try:
+        return await crash.fetch(target, case, max_bytes)
+    except WorkbenchError as error:
+        if error.code == "core_too_large" and target.os == "linux":
+            with contextlib.suppress(WorkbenchError):
+                small = replace(case, core_path_target=f"{case.core_path_target}{crash.SMALL_SUFFIX}")
+                return await crash.fetch(target, small, max_bytes)
+        raise
+
+
+def _is_of_another_program(error: WorkbenchError, case: Case) -> bool:
+    """Whether the core is of the right process, which had become another program through exec."""
+    found = error.details or {}
+    if error.code != "core_mismatch" or found.get("core_pid") != case.pid or not case.executable:
+        return False
+    return not is_same_path(case.executable, str(found.get("core_executable") or case.executable))
+
+
+def _as_another_program(case: Case) -> Case:
+    """Its binary is then looked for by its build ID, as for any core."""
+    return replace(case, source="manual", executable=None, snapshot=None, snapshot_of=None)
+
+
+def _case_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> Case:
+    name = (
+        "crash"
+        if failure is None
+        else "crash-caught"
+        if record.is_caught(failure)
+        else f"crash-{failure.pid}"
+    )
+    folder, binary = Path(record.directory, name), record.binary
+    deployed = (*filter(None, [binary]), *record.libraries)
+    return Case(
+        folder=str(folder),
+        core=str(folder / "core"),
+        at=record.started_at + (record.result.duration_ms / 1000 if record.result else 0),
+        source="run_record" if binary else "remote_run",
+        target=record.target,
+        run_id=record.run_id,
+        core_path_target=failure.core_path if failure else record.core_path,
+        core_exposed=record.result.core_exposed if record.result and not failure else None,
+        pid=failure.pid if failure else record.pid,
+        executable=record.remote_path,
+        snapshot=binary.snapshot if binary else None,
+        snapshot_of=binary.original if binary else None,
+        libraries=tuple(library.snapshot for library in record.libraries),
+        digests=tuple((file.snapshot, file.sha256) for file in deployed),
+        stderr=stderr[-MAX_STDERR_CHARACTERS:],
+        handled=bool(failure and failure.handled),
+    )
+
+
+def _no_core(record: RunRecord, failure: ProcessFailure | None) -> WorkbenchError:
+    result, run = record.result, f"Run {record.run_id}"
+    if failure:
+        message = f"There is no core of pid {failure.pid}: {failure.core_error}."
+        return WorkbenchError("core_not_found", message, "Check the free space, or read an earlier crash.")
+    if result is None:
+        return WorkbenchError("core_not_found", f"{run} is {record.state}.", "Follow it with run_poll.")
+    if not result.core_expected:
+        message = f"{run} did not crash: its outcome is {record.outcome}."
+        return WorkbenchError("core_not_found", message, "Leave run_id out for the newest crash.")
+    why = (
+        result.core_move_error
+        or result.dumper_error
+        or "; ".join(warning.error for warning in result.warnings)
+        or f"dumper: {result.dumper}"
+    )
+    hint = "Check the target's free space."
+    if record.os == "qnx":
+        hint = f"Check with target_status that dumper runs, and raise core_wait_s. {hint}"
+    return WorkbenchError(
+        "core_not_found", f"{run} died of {result.signal_name} but left no core ({why}).", hint
+    )

@@ -1,0 +1,104 @@
+"""What failed in a run: its crash, a handled fault, crashed children and sanitizer findings."""
+
+from dataclasses import replace
+
+from qnx_workbench.model.crashes import CrashReport
+from qnx_workbench.model.errors import Problem, WorkbenchError
+from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation
+from qnx_workbench.model.runs import Outcome, ProcessFailure, RunRecord
+from qnx_workbench.platforms.running import RUN_TRAITS
+from qnx_workbench.runs.live import Run
+from qnx_workbench.runs.output import join_pieces
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.runs.sanitizers import read_sanitizer_reports
+
+
+async def explain_failures(bench: Bench, run: Run) -> Explanation:
+    """For a run that has ended."""
+    record, stderr = run.record, run.output["stderr"]
+    explanation = Explanation(children_omitted=record.failures_omitted or None)
+    if run.excerpts:
+        reports = await read_sanitizer_reports(bench, record, join_pieces([*run.excerpts, stderr.tail]))
+        explanation = replace(explanation, sanitizer=reports or None)
+    if _has_own_report(record):
+        crash, problem = await _report(bench, run, None)
+        explanation = replace(explanation, crash=crash, crash_error=problem)
+    caught = record.caught
+    # A program that went on after a fault, and then was told to stop, has not failed.
+    if caught and (caught.in_handler or record.outcome != "stopped"):
+        crash, problem = await _report(bench, run, caught)
+        caught_signal = CaughtSignal(
+            signal_name=caught.signal_name,
+            count=caught.handled,
+            in_handler=caught.in_handler,
+            crash=crash,
+            crash_error=problem,
+        )
+        explanation = replace(explanation, caught_signal=caught_signal)
+    await _explain_new_children(bench, run)
+    return replace(explanation, children=tuple(run.children) or None)
+
+
+async def follow_children(bench: Bench, run: Run) -> None:
+    """Reports on each child as it crashes, since a server may outlive its workers by hours."""
+    while not run.ended:
+        await run.wait_until(lambda: run.ended or _unexplained(run), None)
+        if not run.ended:
+            await _explain_new_children(bench, run)
+
+
+def _has_own_report(record: RunRecord) -> bool:
+    """Whether it crashed, even while it was being stopped, or left a core of SIGPIPE that shows the write."""
+    result = record.result
+    if record.outcome == "crashed" or not result:
+        return record.outcome == "crashed"
+    was_hung = record.outcome in ("timeout", "deadlock") or record.service_of
+    was_aborted_for_stacks = RUN_TRAITS[record.os].dump_live and was_hung and result.signal_name == "SIGABRT"
+    return bool(result.core_expected or record.core_path) and not was_aborted_for_stacks
+
+
+def _unexplained(run: Run) -> list[ProcessFailure]:
+    record = run.record
+    return [failure for failure in record.failures if not record.is_caught(failure)][len(run.children) :]
+
+
+async def _explain_new_children(bench: Bench, run: Run) -> None:
+    async with run.explaining:
+        for failure in _unexplained(run):
+            crash, problem = (None, None) if failure.exit_code else await _report(bench, run, failure)
+            run.children.append(_describe_child(run.record, failure, crash, problem))
+            run.notify()
+
+
+def _outcome_of(failure: ProcessFailure) -> Outcome:
+    if failure.handled or failure.exit_code:
+        return "exited"
+    return "killed" if failure.signal_name == "SIGPIPE" else "crashed"
+
+
+def _describe_child(
+    record: RunRecord, failure: ProcessFailure, crash: CrashReport | None, problem: Problem | None
+) -> ChildResult:
+    from qnx_workbench.workflows.runs.cores import program_of
+
+    return ChildResult(
+        pid=failure.pid,
+        program=(crash and crash.program) or program_of(record, failure),
+        outcome=_outcome_of(failure),
+        exit_code=failure.exit_code,
+        # dumper says which process it dumped, and only the core says why.
+        signal_name=failure.signal_name or (crash.signal_name if crash else None),
+        crash=crash,
+        crash_error=problem,
+    )
+
+
+async def _report(
+    bench: Bench, run: Run, failure: ProcessFailure | None
+) -> tuple[CrashReport | None, Problem | None]:
+    from qnx_workbench.workflows.runs.cores import report_run
+
+    try:
+        return await report_run(bench, run.record, failure, stderr=run.output["stderr"].end_text), None
+    except WorkbenchError as error:
+        return error.partial if isinstance(error.partial, CrashReport) else None, error.problem

@@ -1,0 +1,300 @@
+"""Samples a run's threads and descriptors while it lasts, and notices when it has to be ended."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from qnx_workbench.model.crashes import ThreadStack
+from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.run_results import Holder
+from qnx_workbench.model.threads import SystemSample
+from qnx_workbench.platforms.linux.scan import parse_scan
+from qnx_workbench.platforms.running import RUN_TRAITS
+from qnx_workbench.runs.live import SAMPLE_TIMEOUT_S, Run
+from qnx_workbench.waits.all_blocked import find_standstill
+from qnx_workbench.waits.describe import count_of
+from qnx_workbench.waits.findings import Overrun, diagnose, find, pick_suspects
+from qnx_workbench.waits.graph import RUNNABLE
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History
+from qnx_workbench.waits.loops import MIN_LOOP_S
+from qnx_workbench.workflows.inspection.wait_places import find_places
+from qnx_workbench.workflows.runs.progress import Progress
+
+MAX_SAMPLES = 40
+LONGEST_PERIOD_S = 5.0
+# Keeps the sampling of a program with many threads to about a hundredth of a processor.
+PERIOD_PER_THREAD_S = 0.01
+LONGEST_CROWDED_PERIOD_S = 30.0
+CONFIRMING_PERIOD_S = 0.1
+MAX_OVERTIME_S = MIN_LOOP_S + 0.3
+MANY_ON_ONE_PATH = 32
+MAX_ADOPTED = 64
+MAX_EQUAL_STACKS = 2
+# The runner lists no more of one run.
+MAX_SCANNED_PROCESSES = 256
+_FINAL = ("deadlock", "all_blocked")
+
+Verdict = Literal["ended", "timeout", "deadlock"]
+
+
+class Observer:
+    def __init__(self, main: Run, services: Sequence[Run]) -> None:
+        self._main = main
+        self._runs = [*services, main]
+        self._traits = RUN_TRAITS[main.record.os]
+        self._samples: list[SystemSample] = []
+        self._families = {run.id: {run.record.pid} if run.record.pid else set() for run in self._runs}
+        self._living: dict[str, dict[int, int]] = {run.id: {} for run in self._runs}
+        """Each run's descendants in the last sample, with their parents. Parents come first."""
+        self._problem: str | None = None
+        self._progress = Progress(main)
+        self._crowded = False
+
+    @property
+    def pids(self) -> set[int]:
+        """Of the programs and of every child that was seen."""
+        return set().union(*self._families.values())
+
+    async def watch(self) -> Verdict:
+        main, began = self._main, time.monotonic()
+        period_s = self._traits.shortest_period_s
+        while not await main.wait_until(lambda: main.ended or main.at_deadline, period_s):
+            self._progress.look()
+            await self._sample_unless_ended()
+            final = self._final_findings() if main.record.stop_on_deadlock else []
+            if any(each.certainty != "possible" for each in final):
+                return "deadlock"
+            # Often at first, since most runs are short; a long one is not slowed by it.
+            settled_s = max(5 * self._traits.shortest_period_s, (time.monotonic() - began) / 20)
+            awaits_proof = main.record.stop_on_deadlock and (final or self._stands_still())
+            affordable_s = 0 if awaits_proof else self._affordable_period_s()
+            period_s = min(2 * period_s, max(min(settled_s, LONGEST_PERIOD_S), affordable_s))
+        if not main.at_deadline:
+            return "ended"
+        self._progress.look()
+        await self._confirm()
+        final = self._final_findings() if main.record.stop_on_deadlock else []
+        return "deadlock" if any(each.certainty != "possible" for each in final) else "timeout"
+
+    def suspects(self) -> set[ThreadId]:
+        """The threads whose stacks to read first."""
+        self._keep_unasked()
+        return pick_suspects(self._samples, self.pids)
+
+    def explain(
+        self, *, hung: bool, stacks: Sequence[ThreadStack], unseen: Sequence[str]
+    ) -> Diagnosis | None:
+        """Always for a run that hung. For another only with a finding, and being busy is none."""
+        self._keep_unasked()
+        if not hung and not self._samples:
+            return None
+        diagnosis = diagnose(
+            self._samples,
+            pids=self.pids,
+            programs=self._programs,
+            places=find_places(stacks),
+            overrun=Overrun(printing=self._progress.is_printing()) if hung else None,
+        )
+        if stacks:
+            stacks, left_out = self._thin_out(stacks)
+            unseen = [*unseen, *left_out]
+        if self._crowded:
+            unseen = [*unseen, f"The processes of a run after the first {MAX_SCANNED_PROCESSES}."]
+        findings = [each for each in diagnosis.findings if hung or _matters_afterwards(each)]
+        if not any(each.kind == "descriptor_leak" for each in findings):
+            findings += self._hoards()
+        if not hung and not findings:
+            return None
+        first = findings[0].summary if findings else ""
+        if hung:
+            summary = diagnosis.summary if first in diagnosis.summary else f"{diagnosis.summary} {first}"
+        else:
+            # Where its threads last waited says nothing about a program that has ended.
+            summary = first + (f" {count_of(len(findings) - 1, 'more finding')}." if findings[1:] else "")
+        return Diagnosis(
+            summary=summary,
+            next_step=diagnosis.next_step if hung or findings[0].kind in _FINAL else None,
+            stacks=tuple(stacks) or None,
+            findings=tuple(findings),
+            unseen=(*diagnosis.unseen, *unseen, *filter(None, [self._problem])),
+        )
+
+    async def find_holder(self) -> Holder | None:
+        """The server that a program which outlived SIGKILL is REPLY-blocked on."""
+        if not (sample := await self._take()):
+            return None
+        names = {each.pid: each.name for each in sample.threads}
+        for thread in sample.threads:
+            if thread.pid in self.pids and thread.state == "REPLY" and thread.waits_for:
+                return Holder(pid=thread.waits_for.pid, name=names.get(thread.waits_for.pid, "unknown"))
+        return None
+
+    def _thin_out(self, stacks: Sequence[ThreadStack]) -> tuple[list[ThreadStack], list[str]]:
+        """A pool's idle threads would fill the result with one stack. Also says what is missing."""
+        suspects = {thread for each in find(self._samples, pids=self.pids) for thread in each.threads}
+        copies, kept = Counter[object](), []
+        for stack in stacks:
+            copies[shape := (stack.pid, *(frame.address for frame in stack.frames))] += 1
+            if copies[shape] <= MAX_EQUAL_STACKS or ThreadId(stack.pid or 0, stack.tid or 0) in suspects:
+                kept.append(stack)
+        listed = self._samples[-1].threads if self._samples else ()
+        dumped = {stack.pid for stack in stacks}
+        threads = sum(each.pid in dumped and each.state != "DEAD" for each in listed)
+        notes = []
+        if repeats := len(stacks) - len(kept):
+            notes.append(f"The stacks of {count_of(repeats, 'thread')}, each the same as one that is shown.")
+        if threads > len(stacks):
+            notes.append(
+                f"The stacks of {count_of(threads - len(stacks), 'thread')}, ended or too many to read."
+            )
+        return kept, notes
+
+    def _affordable_period_s(self) -> float:
+        pids = self.pids
+        threads = sum(each.pid in pids for each in self._samples[-1].threads) if self._samples else 0
+        return min(threads * PERIOD_PER_THREAD_S, LONGEST_CROWDED_PERIOD_S)
+
+    @property
+    def _programs(self) -> list[set[int]]:
+        """A service that is idle is no hang, so only the program with its children is tried for one."""
+        return [] if self._crowded else [self._families[self._main.id]]
+
+    def _final_findings(self) -> list[Finding]:
+        findings = find(self._samples[-2 * CONFIRMING_SAMPLES :], pids=self.pids, programs=self._programs)
+        return [each for each in findings if each.kind in _FINAL]
+
+    def _stands_still(self) -> bool:
+        """Whether more samples like the last would show that all its threads are blocked."""
+        if not self._samples or self._crowded:
+            return False
+        standstill = find_standstill(History(self._samples[-1:]), self._families[self._main.id], self.pids)
+        return bool(standstill and not standstill.way_out)
+
+    async def _confirm(self) -> None:
+        """A short deadline may leave too few samples to tell a wait from a deadlock, or work from a loop."""
+        until = time.monotonic() + MAX_OVERTIME_S
+        for taken in range(1, 100):
+            await self._sample_unless_ended()
+            findings = find(self._samples, pids=self.pids, programs=self._programs)
+            threads = self._samples[-1].threads if self._samples else ()
+            busy = not self.pids.isdisjoint(each.pid for each in threads if each.state in RUNNABLE)
+            young = bool(threads) and self._samples[-1].taken_at - self._samples[0].taken_at < MAX_OVERTIME_S
+            suspicious = findings or self._stands_still() or len(self._samples) < CONFIRMING_SAMPLES
+            doubtful = taken < CONFIRMING_SAMPLES and suspicious
+            confirmed = any(each.certainty == "confirmed" for each in findings)
+            if confirmed or not (doubtful or (busy and young)) or time.monotonic() > until:
+                return
+            if await self._main.wait_until(lambda: self._main.ended, CONFIRMING_PERIOD_S):
+                return
+
+    async def _sample_unless_ended(self) -> None:
+        """The result does not wait for a pidin that the run has outlived."""
+        self._keep_unasked()
+        if self._main.ended:
+            return
+        taking = asyncio.ensure_future(self._take())
+        taking.add_done_callback(lambda _: self._main.notify())
+        try:
+            await self._main.wait_until(lambda: taking.done() or self._main.ended, None)
+        finally:
+            taking.cancel()
+        if taking.done() and not taking.cancelled() and (sample := taking.result()):
+            self._keep(sample)
+            await self._share_families()
+
+    async def _take(self) -> SystemSample | None:
+        try:
+            if self._traits.runner_samples:
+                return await self._scan()
+            target = self._main.target
+            async with asyncio.timeout(SAMPLE_TIMEOUT_S):
+                return await target.platform.sample(descriptors_of=self.pids) if target else None
+        except WorkbenchError as error:
+            self._problem = f"Some samples, which failed: {error.message}"
+        except TimeoutError:
+            self._problem = "Some samples: the target was too slow to answer. A busy thread can starve sshd."
+        return None
+
+    async def _scan(self) -> SystemSample | None:
+        runs = [run for run in self._runs if not run.ended]
+        scans = await asyncio.gather(*(run.scan() for run in runs))
+        if not (scans and scans[-1]):
+            return None
+        parts = [self._read_scan(run, scan) for run, scan in zip(runs, scans, strict=True) if scan]
+        return SystemSample(
+            taken_at=parts[-1].taken_at,
+            threads=tuple(thread for part in parts for thread in part.threads),
+            processes=tuple(process for part in parts for process in part.processes),
+        )
+
+    def _read_scan(self, run: Run, scan: bytes) -> SystemSample:
+        """All that a runner lists is its run's, even once the first process has gone."""
+        sample = parse_scan(scan)
+        self._families[run.id] |= {each.pid for each in sample.processes}
+        self._crowded |= len(sample.processes) >= MAX_SCANNED_PROCESSES
+        return sample
+
+    def _keep_unasked(self) -> None:
+        while self._main.unasked_scans:
+            with contextlib.suppress(WorkbenchError):
+                self._keep(self._read_scan(self._main, self._main.unasked_scans.popleft()))
+
+    def _keep(self, sample: SystemSample) -> None:
+        if not self._traits.runner_samples:
+            for run in self._runs:
+                self._follow_descendants(run, sample)
+        if not self.pids.isdisjoint(each.pid for each in sample.threads):
+            self._samples.append(sample)
+        if len(self._samples) > MAX_SAMPLES:
+            # Thinning the older half keeps both the long trend and the last moments.
+            del self._samples[1 : MAX_SAMPLES // 2 : 2]
+
+    def _follow_descendants(self, run: Run, sample: SystemSample) -> None:
+        """A pid that one sample lacks is a stranger's when it returns, unless its parent is the run's."""
+        parents = {each.pid: each.ppid or 0 for each in sample.processes}
+        living = {pid: parents[pid] for pid in self._living[run.id] if pid in parents}
+        program = {run.record.pid} if run.record.pid and not run.ended else set()
+        while born := {
+            pid: parent
+            for pid, parent in parents.items()
+            if pid not in living and (parent in living or parent in program)
+        }:
+            living |= born
+        self._living[run.id] = living
+        self._families[run.id] -= parents.keys() - {run.record.pid}
+        self._families[run.id] |= living.keys()
+
+    async def _share_families(self) -> None:
+        """A runner that does not sample cannot know of children that left its session."""
+        if not self._traits.runner_samples:
+            for run in self._runs:
+                await run.adopt(dict(itertools.islice(self._living[run.id].items(), MAX_ADOPTED)))
+
+    def _hoards(self) -> Iterator[Finding]:
+        """A leak that was over before it could be seen growing."""
+        last = self._samples[-1] if self._samples else SystemSample(taken_at=0, threads=())
+        for process in (each for each in last.processes if each.pid in self.pids):
+            paths = Counter(each.path for each in process.descriptors or () if each.path)
+            for path, count in paths.most_common(1):
+                if count >= MANY_ON_ONE_PATH:
+                    threads = [
+                        ThreadId(each.pid, each.tid) for each in last.threads if each.pid == process.pid
+                    ]
+                    summary = f"Descriptor leak in {process.name}: it had {count} open on {path} at the end."
+                    yield Finding(
+                        kind="descriptor_leak",
+                        certainty="possible",
+                        summary=summary,
+                        threads=tuple(threads[:1]),
+                    )
+
+
+def _matters_afterwards(finding: Finding) -> bool:
+    return finding.kind == "descriptor_leak" or (
+        finding.kind != "busy_loop" and finding.certainty == "confirmed"
+    )

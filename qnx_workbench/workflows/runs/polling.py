@@ -1,0 +1,157 @@
+"""Reads and stops a run by its id. Both work from the host's copy, so they answer while the link is down."""
+
+import asyncio
+import base64
+import time
+from pathlib import Path
+from typing import Any
+
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
+from qnx_workbench.model.run_results import Explanation, RunPoll, RunStopped
+from qnx_workbench.model.runs import STREAM_NAMES, RunRecord, StreamName
+from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
+from qnx_workbench.runs.output import Page, read_outline, read_page
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.runs.summary import next_step, summarise
+
+# For a run that has ended to be explained: its services stopped, its core read.
+CONCLUDING_TIMEOUT_S = 45
+POLL_TIMEOUT_S = 51
+"""All of a poll's waiting but the refill, so that its client, which may allow 60 s, gets an answer."""
+REATTACH_TIMEOUT_S = 10
+REFILL_TIMEOUT_S = 3
+_DISK_FULL = (
+    "The host's disk has no space. Free some: the rest of the output is then fetched from the target."
+)
+
+
+def find_record(bench: Bench, target: str, run_id: str) -> RunRecord:
+    bench.targets.record(target)  # An unknown target is the error to report, whatever the run.
+    record = bench.runs.record(run_id)
+    if record.target != target:
+        raise invalid_argument(
+            "run_id", f"there is no run {run_id} on {target}", "Name the run's own target."
+        )
+    return record
+
+
+async def poll_run(
+    bench: Bench, target: str, run_id: str, offsets: dict[StreamName, int], max_bytes: int, wait_s: float
+) -> RunPoll:
+    directory = Path(find_record(bench, target, run_id).directory)
+    run = bench.runs.live(run_id)
+    if run:
+        await _await_news(run, offsets, wait_s)
+    is_being_explained = bool(run and run.ended and not run.concluded)
+    if waiting := bench.runs.unstored(run_id):
+        await waiting.wait_until(lambda: waiting.is_stored, REFILL_TIMEOUT_S)
+    is_stored = not bench.runs.unstored(run_id)
+    record = bench.runs.record(run_id)
+    alive = record.state == "running"
+    growing = alive or not is_stored
+
+    def read() -> dict[StreamName, Page]:
+        return {
+            name: read_page(directory / name, offset, max_bytes, growing=growing, with_tail=is_stored)
+            for name, offset in offsets.items()
+        }
+
+    pages = await asyncio.to_thread(read)
+    explanation, summary = await asyncio.to_thread(_explain, bench, record)
+    output: dict[str, Any] = {}
+    for name, page in pages.items():
+        if page.offset > page.size and not growing:
+            problem = f"is past the end of the output, which has {page.size} bytes"
+            raise invalid_argument(f"{name}_offset", problem, f"Pass the {name}_next of the last poll.")
+        text = page.data.decode(errors="replace")
+        exact = None if text.encode() == page.data else base64.b64encode(page.data).decode()
+        output |= {name: text, f"{name}_base64": exact, f"{name}_offset": page.offset}
+        output |= {f"{name}_next": page.next, f"{name}_size": page.size}
+        output[f"{name}_skipped"] = page.offset - offsets[name] or None
+    more_output = is_being_explained or not is_stored or any(page.has_more for page in pages.values())
+    poll_again = "Poll again, with stdout_next and stderr_next as the offsets." if more_output else None
+    return RunPoll(
+        **output,
+        # A crash report is long, so it comes once, with the last of the output.
+        **vars(Explanation() if more_output else explanation),
+        summary=summary,
+        run_id=run_id,
+        target=target,
+        state=record.state,
+        alive=alive,
+        pid=record.pid,
+        more_output=more_output,
+        outcome=record.outcome,
+        result=record.result,
+        next_step=poll_again or next_step(record, explanation),
+        note=_DISK_FULL if not is_stored else (alive and _link_note(run)) or _cut_note(output),
+    )
+
+
+async def stop_run(bench: Bench, target: str, run_id: str, grace_s: float) -> RunStopped:
+    was_running = find_record(bench, target, run_id).state == "running"
+    if run := bench.runs.live(run_id):
+        await _stop(run, grace_s)
+    record = bench.runs.record(run_id)
+    explanation, summary = await asyncio.to_thread(_explain, bench, record)
+    unconfirmed = "The runner has not confirmed the stop. Call run_stop again, or run_poll."
+    return RunStopped(
+        **vars(explanation),
+        summary=summary,
+        run_id=run_id,
+        target=target,
+        was_running=was_running and record.outcome in (None, "stopped", "timeout"),
+        acknowledged=was_running and record.state == "finished",
+        state=record.state,
+        outcome=record.outcome,
+        result=record.result,
+        note=unconfirmed if record.state == "running" else None,
+    )
+
+
+async def _await_news(run: Run, offsets: dict[StreamName, int], wait_s: float) -> None:
+    children, started = len(run.children), time.monotonic()
+
+    def has_news() -> bool:
+        # The first bytes of a character are not news yet.
+        has_output = any(run.output[name].has_text_after(offset) for name, offset in offsets.items())
+        return has_output or len(run.children) > children
+
+    await run.wait_until(lambda: run.spool_offset or run.link_problem or run.ended, REATTACH_TIMEOUT_S)
+    await run.wait_until(lambda: run.ended or has_news(), started + wait_s - time.monotonic())
+    await run.wait_until(lambda: not run.ended or run.concluded, started + POLL_TIMEOUT_S - time.monotonic())
+
+
+def _explain(bench: Bench, record: RunRecord) -> tuple[Explanation, str]:
+    """What is known of the run, and its summary. This blocks."""
+    run = bench.runs.live(record.run_id)
+    explanation = Explanation(children=tuple(run.children) or None) if run else bench.runs.explanation(record)
+    has_failed = (record.result and record.result.exit_code) or explanation.children
+    stdout, stderr = (
+        read_outline(Path(record.directory, name)) if has_failed else "" for name in STREAM_NAMES
+    )
+    return explanation, summarise(record, explanation, stderr, stdout)
+
+
+def _cut_note(output: dict[str, Any]) -> str | None:
+    cuts = [f"{count} bytes of {name}" for name in STREAM_NAMES if (count := output[f"{name}_skipped"])]
+    kept = "past max_output_kb, only the latest output is kept"
+    return f"{' and '.join(cuts)} were passed over: {kept}." if cuts else None
+
+
+async def _stop(run: Run, grace_s: float) -> None:
+    if not await run.wait_until(lambda: run.pipe or run.ended, REATTACH_TIMEOUT_S):
+        problem = run.link_problem or WorkbenchError("target_down", "The target does not answer.", "")
+        hint = f"The run still ends at its deadline. {problem.hint} Then call run_stop again."
+        raise WorkbenchError(problem.code, problem.message, hint)
+    await run.order_stop("request", "SIGTERM", grace_s)
+    if await run.wait_until(lambda: run.ended, grace_s + KILL_TIMEOUT_S):
+        await run.wait_until(lambda: run.concluded, CONCLUDING_TIMEOUT_S)
+
+
+def _link_note(run: Run | None) -> str | None:
+    if run and run.link_problem:
+        return (
+            f"This is what was known when the link was lost; it is being retried. {run.link_problem.message}"
+        )
+    return None

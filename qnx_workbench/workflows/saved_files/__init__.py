@@ -1,0 +1,1 @@
+"""Opens files that were saved from a target."""

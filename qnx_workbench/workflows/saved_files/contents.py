@@ -1,0 +1,48 @@
+"""What was found in one saved file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from qnx_workbench.logs.saved_log import SavedLog
+from qnx_workbench.logs.saved_text import SavedText
+from qnx_workbench.model.crashes import CrashReport
+from qnx_workbench.model.diagnosis import Diagnosis
+from qnx_workbench.model.targets import Os, SystemFacts
+from qnx_workbench.model.threads import SystemSample
+
+if TYPE_CHECKING:
+    from qnx_workbench.crashes.sanitizers.text import PrintedReport
+    from qnx_workbench.model.crash_lines import CrashLine
+    from qnx_workbench.model.sanitizers import SanitizerReport
+
+SMALL_BYTES = 2 << 20
+"""A text up to this size is read whole. A longer one is searched for the parts that matter."""
+HEAD_BYTES = 128 << 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capture:
+    """One paste may hold threads, a log and crashes. `kind` names the first of those that it has."""
+
+    path: Path
+    kind: Literal["pidin", "slog2", "sanitizer", "crash_line", "uname", "core", "trace"]
+    os: Os = "qnx"
+    text: SavedText | None = None
+    is_searched: bool = True
+    """False while nothing but a log has been looked for."""
+    binary: Path | None = None
+    sample: SystemSample | None = None
+    snapshots: int = 0
+    diagnosis: Diagnosis | None = None
+    facts: SystemFacts | None = None
+    log: SavedLog | None = None
+    note: str | None = None
+    crash: CrashReport | None = None
+    crashes: "tuple[CrashLine, ...]" = ()
+    printed_reports: "tuple[PrintedReport, ...]" = ()
+    sanitizer: "tuple[SanitizerReport, ...]" = ()
+
+    def close(self) -> None:
+        if self.text:
+            self.text.close()

@@ -1,0 +1,113 @@
+"""Opens a saved file by its content: output from a target, a core, or a fault trace."""
+
+import asyncio
+import re
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from qnx_workbench.logs.saved_log import Dialect, SavedLog, find_dialect
+from qnx_workbench.logs.saved_text import SavedText
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.targets import Os
+from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, Capture
+from qnx_workbench.workflows.saved_files.foreign import refuse_binary, unrecognised
+
+_MAX_TRIED_BLOCKS = 128
+_LOG_ENTRY = re.compile(rb"\.\d{3,9}[ \t]+\S{1,200}\.\d+[ \t]")
+_NO_YEAR = "The times have no year and no zone, so `time` counts from 1 January; slog2info -f gives both."
+
+
+async def open_capture(bench: Bench, path: Path, binary: Path | None, *, at_once: bool = False) -> Capture:
+    """The caller closes it. With `at_once`, a long log is left for `complete_capture` to search."""
+    if await asyncio.to_thread(_is_core, path):
+        from qnx_workbench.crashes.cores import read_core
+        from qnx_workbench.workflows.crashes.reading import open_core
+
+        crash = await open_core(bench, path, binary)
+        core = await asyncio.to_thread(read_core, Path(crash.core_path_local))
+        return Capture(path=path, kind="core", os=core.os, crash=crash)
+    capture = replace(await asyncio.to_thread(read_capture, path, at_once=at_once), binary=binary)
+    try:
+        return await complete_capture(bench, capture) if capture.is_searched else capture
+    except BaseException:
+        capture.close()
+        raise
+
+
+async def complete_capture(bench: Bench, capture: Capture) -> Capture:
+    """Searches the text if that was put off, and explains its crash lines and sanitizer reports."""
+    if not capture.is_searched:
+        capture = await asyncio.to_thread(_search, capture)
+    if capture.crashes:
+        from qnx_workbench.crashes.crash_lines import explain_crash_lines
+
+        crashes = await explain_crash_lines(bench.host, capture.crashes, capture.binary)
+        capture = replace(capture, crashes=crashes)
+    if capture.printed_reports:
+        from qnx_workbench.crashes.sanitizers.builds import explain_saved_reports
+
+        reports = await explain_saved_reports(bench.host, capture.printed_reports, capture.binary)
+        capture = replace(capture, sanitizer=reports)
+    return capture
+
+
+def read_capture(path: Path, *, at_once: bool = False) -> Capture:
+    """Anything but a core. This blocks."""
+    text = SavedText(path)
+    try:
+        capture = _recognise(path, text)
+        return capture if at_once and capture.log and text.size > SMALL_BYTES else _search(capture)
+    except BaseException:
+        text.close()
+        raise
+
+
+def _is_core(path: Path) -> bool:
+    """Looks first, since the core reader is slow to import and a pipe can be read only once."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            if not file.read(4).startswith((b"\x7fELF", b"\x1f\x8b")):
+                return False
+    except OSError:
+        return False
+    from qnx_workbench.crashes.cores import is_core
+
+    return is_core(path)
+
+
+def _recognise(path: Path, text: SavedText) -> Capture:
+    start = text.read_bytes(0, 4096)
+    refuse_binary(path, start)
+    if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{") and path.is_file():
+        from qnx_workbench.faults.traces import is_trace, read_records
+
+        if is_trace(path):
+            system: Os = "linux" if next(read_records(path)).get("os") == "linux" else "qnx"
+            return Capture(path=path, kind="trace", os=system, text=text)
+    dialect = _find_dialect(path, text)
+    log = SavedLog(text, dialect) if dialect else None
+    note = _NO_YEAR if dialect and not dialect.has_years else None
+    return Capture(path=path, kind="slog2", text=text, log=log, note=note, is_searched=False)
+
+
+def _find_dialect(path: Path, text: SavedText) -> Dialect | None:
+    try:
+        if text.size <= SMALL_BYTES:
+            return find_dialect("\n".join(text.blocks(text.size)))
+        likely = (block for _, _, block in islice(text.blocks_near([_LOG_ENTRY]), _MAX_TRIED_BLOCKS))
+        return find_dialect("\n".join(text.blocks(HEAD_BYTES))) or next(
+            filter(None, map(find_dialect, likely)), None
+        )
+    except WorkbenchError as error:
+        raise unrecognised(path, error.message, error.hint) from error
+
+
+def _search(capture: Capture) -> Capture:
+    # Imported here, since a long log's first screen does not need it.
+    from qnx_workbench.workflows.saved_files.search import search
+
+    return capture if capture.is_searched else search(capture)
