@@ -13,7 +13,7 @@ from qnx_workbench.builds.artifacts import (
     of_another_release,
 )
 from qnx_workbench.builds.compilations import find_objects, note_edits
-from qnx_workbench.builds.diagnostics.hint_facts import Facts
+from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import template_use, with_hint
 from qnx_workbench.builds.diagnostics.parsing import describe
 from qnx_workbench.builds.inputs import find_inputs
@@ -140,11 +140,11 @@ def _compilation(job: Job, recipe: Recipe) -> Compilation:
     return replace(job.compilation, objects=tuple(dict.fromkeys(objects)))
 
 
-def _gather_facts(job: Job, recipe: Recipe) -> Facts:
+def _gather_facts(job: Job, recipe: Recipe) -> HintFacts:
     toolchain = job.site.toolchain
     systems: dict[type, str] = {MakeRecipe: "make", CMakeRecipe: "cmake"}
     found = [each for command in job.commands for each in command.diagnostics(toolchain.licence_statuses)]
-    return Facts(
+    return HintFacts(
         conventions=toolchain.conventions,
         system=systems.get(type(recipe), toolchain.conventions.compiler_system),
         argv=job.commands[-1].argv if job.commands else (),
@@ -156,7 +156,7 @@ def _gather_facts(job: Job, recipe: Recipe) -> Facts:
     )
 
 
-def _summarise(job: Job, facts: Facts, made: list[Artifact], duration_s: float) -> BuildResult:
+def _summarise(job: Job, facts: HintFacts, made: list[Artifact], duration_s: float) -> BuildResult:
     toolchain, found = job.site.toolchain, facts.diagnostics
     return BuildResult(
         system=facts.system,
@@ -191,7 +191,7 @@ def _rank(diagnostic: Diagnostic) -> tuple[bool, bool]:
     return not is_error, is_error and is_absence
 
 
-def _failed(facts: Facts, result: BuildResult) -> WorkbenchError:
+def _failed(facts: HintFacts, result: BuildResult) -> WorkbenchError:
     first = result.diagnostics[0]
     said = describe(replace(first, file=first.file and facts.short(first.file)))
     if use := template_use(first, facts):

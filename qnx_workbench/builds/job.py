@@ -37,7 +37,7 @@ class StepFailed(Exception):
 
 
 @dataclass
-class Command:
+class BuildCommand:
     argv: tuple[str, ...]
     directories: tuple[Path, ...]
     output: str = ""
@@ -86,7 +86,7 @@ class Job:
     host: Host
     site: Site
     inputs: Inputs
-    commands: list[Command] = field(default_factory=list)
+    commands: list[BuildCommand] = field(default_factory=list)
     compilation: Compilation = field(default_factory=Compilation)
     build_folder: Path | None = None
     """Where CMake builds."""
@@ -108,7 +108,7 @@ class Job:
         is_compiler: bool = False,
     ) -> str:
         """The output, with host paths. `also_in` is where else relative names in it may start from."""
-        command = Command(tuple(argv), (cwd, *also_in), is_compiler=is_compiler)
+        command = BuildCommand(tuple(argv), (cwd, *also_in), is_compiler=is_compiler)
         self.commands.append(command)
         transcript, started = Transcript(self._show_progress), time.monotonic()
         try:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, describe
-from qnx_workbench.builds.job import STEP_OUTPUT_CHARACTERS, Command
+from qnx_workbench.builds.job import STEP_OUTPUT_CHARACTERS, BuildCommand
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.sites.site import Site
@@ -134,7 +134,7 @@ async def _build(site: Site, files: list[Path], program: Path, link_choices: Seq
 
 
 def _failure(name: str, site: Site, status: int, output: str) -> WorkbenchError:
-    found = Command(site.toolchain.cc, (), output, status).diagnostics(site.toolchain.licence_statuses)
+    found = BuildCommand(site.toolchain.cc, (), output, status).diagnostics(site.toolchain.licence_statuses)
     first = next(each for each in found if each.severity == "error")
     message = f"{name} did not compile for {site.toolchain.title}: {describe(first)}"
     hint = "Check that the compiler builds a small C program. If it does, report this error."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, FlagChecker
-from qnx_workbench.builds.settings import Settings, check_cmake_arguments, check_make_arguments
+from qnx_workbench.builds.settings import ToolArguments, check_cmake_arguments, check_make_arguments
 from qnx_workbench.builds.systems.cmake.preset_files import read_preset_files
 from qnx_workbench.builds.systems.cmake.presets import choose_preset
 from qnx_workbench.builds.systems.unsupported import refuse_other_system
@@ -49,7 +49,7 @@ class SourceRecipe:
 class MakeRecipe:
     directory: Path
     makefile: Path
-    settings: Settings
+    settings: ToolArguments
     is_recursive: bool
     """QNX recursive make, whose rules come with the SDP and choose the compiler."""
 
@@ -59,7 +59,7 @@ class CMakeRecipe:
     directory: Path
     build_dir: Path | None
     """None leaves the choice to the preset or to the workbench."""
-    settings: Settings
+    settings: ToolArguments
     cflags: tuple[Flag, ...]
     ldflags: tuple[Flag, ...]
     preset: str | None

@@ -37,7 +37,7 @@ _CACHE_SETTINGS = re.compile(
 
 
 @dataclass(frozen=True)
-class Variable:
+class BuildVariable:
     name: str
     parts: tuple[Flag, ...]
     join: Callable[[list[str]], str] = ";".join
@@ -47,16 +47,16 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ToolArguments:
     options: tuple[str, ...] = ()
     goals: tuple[str, ...] = ()
-    variables: tuple[Variable, ...] = ()
+    variables: tuple[BuildVariable, ...] = ()
 
     def sets(self, name: str) -> bool:
         return any(each.name.partition(":")[0] == name for each in self.variables)
 
 
-def check_make_arguments(words: Sequence[str], checker: FlagChecker) -> Settings:
+def check_make_arguments(words: Sequence[str], checker: FlagChecker) -> ToolArguments:
     options, goals, variables = [], [], []
     for word in _with_job_counts(words):
         name, is_assignment, value = word.partition("=")
@@ -65,19 +65,21 @@ def check_make_arguments(words: Sequence[str], checker: FlagChecker) -> Settings
         elif is_assignment and name in _MAKE_FLAGS:
             variables.append(_flags_variable(name, value, checker))
         elif is_assignment and name in _MAKE_PATHS:
-            variables.append(Variable(name, (Flag("", checker.path(value)),)))
+            variables.append(BuildVariable(name, (Flag("", checker.path(value)),)))
         elif is_assignment and name in _MAKE_WORDS and re.fullmatch(r"[\w ]*", value, re.ASCII):
-            variables.append(Variable(name, (Flag(value),)))
+            variables.append(BuildVariable(name, (Flag(value),)))
         elif _is_goal(word):
             goals.append(word)
         else:
             names = ", ".join((*_MAKE_FLAGS, *_MAKE_PATHS, *_MAKE_WORDS))
             hint = f"Give goals, -j N, -k, -s, -B, -n, -w, or NAME=VALUE for {names}."
             raise invalid_argument("make_args", f"{word[:200]!r} is not allowed", hint)
-    return Settings(tuple(options), tuple(goals), tuple(variables))
+    return ToolArguments(tuple(options), tuple(goals), tuple(variables))
 
 
-def check_cmake_arguments(words: Sequence[str], cache: Mapping[str, str], checker: FlagChecker) -> Settings:
+def check_cmake_arguments(
+    words: Sequence[str], cache: Mapping[str, str], checker: FlagChecker
+) -> ToolArguments:
     options, goals = [], []
     remaining = _with_job_counts(words)
     for word in remaining:
@@ -95,7 +97,7 @@ def check_cmake_arguments(words: Sequence[str], cache: Mapping[str, str], checke
             raise invalid_argument("make_args", f"{word[:200]!r} is not allowed", hint)
     in_cache = replace(checker, field="cache")
     variables = tuple(_cache_variable(name, value, in_cache) for name, value in cache.items())
-    return Settings(tuple(options), tuple(goals), variables)
+    return ToolArguments(tuple(options), tuple(goals), variables)
 
 
 def _is_goal(word: str) -> bool:
@@ -120,15 +122,15 @@ def default_jobs() -> int:
     return min(os.cpu_count() or 1, MAX_JOBS)
 
 
-def _flags_variable(name: str, value: str, checker: FlagChecker) -> Variable:
+def _flags_variable(name: str, value: str, checker: FlagChecker) -> BuildVariable:
     try:
         words = shlex.split(value)
     except ValueError as error:
         raise invalid_argument(checker.field, f"{name}: {error}", "Close the quote.") from error
-    return Variable(name, checker.check(words), shlex.join)
+    return BuildVariable(name, checker.check(words), shlex.join)
 
 
-def _cache_variable(typed_name: str, value: str, checker: FlagChecker) -> Variable:
+def _cache_variable(typed_name: str, value: str, checker: FlagChecker) -> BuildVariable:
     found = _CACHE_NAME.fullmatch(typed_name)
     if not found:
         raise invalid_argument("cache", f"{typed_name[:200]!r} is no variable", "Write NAME or NAME:TYPE.")
@@ -149,4 +151,4 @@ def _cache_variable(typed_name: str, value: str, checker: FlagChecker) -> Variab
         else:
             hint = "Use letters, digits, spaces and +=,.:@%-/ or set it in a preset."
             raise invalid_argument("cache", f"{name} cannot be {value[:200]!r}", hint)
-    return Variable(typed_name, tuple(parts))
+    return BuildVariable(typed_name, tuple(parts))

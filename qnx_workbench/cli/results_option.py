@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from qnx_workbench.session.results.forms import FORMS, Form
+from qnx_workbench.session.results.forms import FORMS, ResultForm
 
 
-def results_option(default: Form) -> Callable[[Any], Any]:
+def results_option(default: ResultForm) -> Callable[[Any], Any]:
     return click.option(
         "--results",
         type=click.Choice(FORMS),

@@ -14,14 +14,14 @@ from qnx_workbench.crashes import examination
 from qnx_workbench.crashes.causes.signals import DESCRIPTIONS
 from qnx_workbench.crashes.cores import read_core
 from qnx_workbench.crashes.examination import Findings
-from qnx_workbench.crashes.kept_cores import Case, Cases
+from qnx_workbench.crashes.kept_cores import KeptCore, KeptCores
 from qnx_workbench.crashes.provenance import check_claims, with_binary
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.crashes.staging import LOAD_CORE, stage
 from qnx_workbench.crashes.systems import SYSTEMS
 from qnx_workbench.debugger.gdb import GdbEnded
 from qnx_workbench.debugger.modules import Module, ModuleFinder
-from qnx_workbench.debugger.pool import Spares
+from qnx_workbench.debugger.pool import GdbPool
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.debugger.stacks import StackReader
 from qnx_workbench.debugger.symbols import identify
@@ -43,7 +43,7 @@ MAX_REMEMBERED_EVENTS = 1000
 KEEP_SOURCES_WITHIN_S = 0.05
 
 T = TypeVar("T")
-Work = Callable[[StackReader, CoreMemory], Awaitable[T]]
+CoreTask = Callable[[StackReader, CoreMemory], Awaitable[T]]
 
 # gdb's remarks on files that we kept from it on purpose, and on features that a core does not need.
 _NOISE = re.compile(
@@ -57,7 +57,7 @@ _NOISE = re.compile(
 class _Subject:
     """A core whose claims hold, with the files that may be used to read it."""
 
-    case: Case
+    case: KeptCore
     facts: CoreFacts
     provenance: Provenance
     toolbox: Toolbox
@@ -66,15 +66,15 @@ class _Subject:
     warnings: list[str]
 
 
-class Analyst:
+class CrashAnalyser:
     def __init__(self, host: Host) -> None:
-        self.cases = Cases(host.locations.session)
+        self.cases = KeptCores(host.locations.session)
         self.announced: deque[str] = deque(maxlen=MAX_REMEMBERED_EVENTS)
         """The ids of the crashes that the screens have been told of."""
         self.core_folders: WeakKeyDictionary[Target, tuple[str, ...]] = WeakKeyDictionary()
         self._host = host
         self._sources = Sources(host.workspace, host.locations.session)
-        self._spares = Spares(host)
+        self._spares = GdbPool(host)
         self._keeping: dict[str, tuple[asyncio.Event, asyncio.Task[None]]] = {}
 
     def warm_up(self, os: Os, arch: Arch, release: str | None = None) -> None:
@@ -110,7 +110,7 @@ class Analyst:
             needed.set()
             await asyncio.wait([task])
 
-    async def report(self, case: Case, inquiry: Inquiry, target: Target | None = None) -> CrashReport:
+    async def report(self, case: KeptCore, inquiry: CrashQuery, target: Target | None = None) -> CrashReport:
         """`target` is where missing libraries are fetched from.
 
         When gdb is missing or fails, the error's `partial` is what the core says by itself.
@@ -143,7 +143,7 @@ class Analyst:
         first: Sequence[int] = (),
     ) -> tuple[ThreadStack, ...]:
         """The threads in a dump of a live process. When there are too many, the tids `first` are kept."""
-        case = Case(
+        case = KeptCore(
             folder=str(core.parent),
             core=str(core),
             at=0,
@@ -164,7 +164,7 @@ class Analyst:
             if file := identify(binary):
                 self._sources.keep(file)
 
-    async def _prepare(self, case: Case, target: Target | None, *, library_symbols: bool) -> _Subject:
+    async def _prepare(self, case: KeptCore, target: Target | None, *, library_symbols: bool) -> _Subject:
         core = Path(case.core)
         try:
             facts = await asyncio.to_thread(read_core, core)
@@ -204,7 +204,7 @@ class Analyst:
             warnings=warnings,
         )
 
-    async def _with_gdb(self, subject: _Subject, work: Work[T], *, library_symbols: bool = False) -> T:
+    async def _with_gdb(self, subject: _Subject, work: CoreTask[T], *, library_symbols: bool = False) -> T:
         """Tries each gdb in turn, and one that was killed a second time."""
         hint = (
             "Install gdb, or gdb-multiarch for another architecture (apt install gdb gdb-multiarch), "
@@ -227,7 +227,7 @@ class Analyst:
         self,
         debugger: Debugger,
         subject: _Subject,
-        work: Work[T],
+        work: CoreTask[T],
         library_symbols: bool,
     ) -> T:
         core, facts, modules = Path(subject.case.core), subject.facts, subject.modules
@@ -258,7 +258,7 @@ class Analyst:
             ) from error
 
 
-def _as_report(subject: _Subject, findings: Findings, inquiry: Inquiry) -> CrashReport:
+def _as_report(subject: _Subject, findings: Findings, inquiry: CrashQuery) -> CrashReport:
     case, facts, explained = subject.case, subject.facts, findings.explained
     signal, verified = facts.signal, subject.provenance.verified
     innermost = next(iter(findings.frames), None)

@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from qnx_workbench.crashes.sanitizers.frames import Build, read_frames, user_frame
 from qnx_workbench.crashes.sanitizers.text import PrintedFrame
-from qnx_workbench.debugger.binutils import Place, demangle, places_at
+from qnx_workbench.debugger.binutils import SourceLine, demangle, places_at
 from qnx_workbench.elf.binaries import describe_binary, is_loadable
 from qnx_workbench.elf.core_memory import PAGE
 from qnx_workbench.host.context import Host
@@ -59,7 +59,7 @@ async def explain_crash_lines(
 async def _with_source_lines(host: Host, crashes: Sequence[CrashLine], binary: Path) -> list[CrashLine]:
     layouts = await asyncio.to_thread(_read_layouts, binary, crashes)
     located = [_locate(crash, layouts) for crash in crashes]
-    places: dict[tuple[str, int], list[Place]] = {}
+    places: dict[tuple[str, int], list[SourceLine]] = {}
     for layout in layouts:
         addresses = {address for holder, address, _ in located if holder is layout}
         found = await places_at(host, layout.path, addresses)

@@ -8,7 +8,7 @@ from qnx_workbench.crashes.causes import summary
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import Crash
 from qnx_workbench.crashes.gathering import Gatherer
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.crashes.thread_choice import MAX_THREADS, choose_threads
 from qnx_workbench.debugger.expressions import evaluate
 from qnx_workbench.debugger.phases import innermost_own, phase_of
@@ -43,7 +43,7 @@ class Findings:
     warnings: tuple[str, ...] = ()
 
 
-def without_gdb(facts: CoreFacts, inquiry: Inquiry) -> Findings:
+def without_gdb(facts: CoreFacts, inquiry: CrashQuery) -> Findings:
     """Each thread, with the one frame that its registers give."""
     stacks = []
     for thread in facts.threads[:MAX_THREADS]:
@@ -74,7 +74,7 @@ async def read_live_stacks(
 
 
 async def examine(
-    reader: StackReader, memory: CoreMemory, facts: CoreFacts, inquiry: Inquiry, stderr: str
+    reader: StackReader, memory: CoreMemory, facts: CoreFacts, inquiry: CrashQuery, stderr: str
 ) -> Findings:
     names = await reader.list_threads()
     faulting, chosen = facts.threads[0], _chosen_thread(facts, inquiry)
@@ -117,7 +117,7 @@ async def examine(
     )
 
 
-def _explain(crash: Crash, inquiry: Inquiry) -> Explained:
+def _explain(crash: Crash, inquiry: CrashQuery) -> Explained:
     instruction = (crash.in_handler or crash.first).instruction
     return Explained(
         summary=summary.summarise(crash, handled=inquiry.handled),
@@ -157,7 +157,7 @@ def _stack(
     )
 
 
-def _chosen_thread(facts: CoreFacts, inquiry: Inquiry) -> CoreThread:
+def _chosen_thread(facts: CoreFacts, inquiry: CrashQuery) -> CoreThread:
     for thread in facts.threads:
         if inquiry.thread in (None, str(thread.tid)):
             return thread
@@ -180,7 +180,7 @@ async def _in_detail(reader: StackReader, crash: Crash, frames: list[Frame], wit
 
 
 async def _select(
-    reader: StackReader, tid: int, frames: list[Frame], level: int, inquiry: Inquiry
+    reader: StackReader, tid: int, frames: list[Frame], level: int, inquiry: CrashQuery
 ) -> tuple[Frame, tuple[Evaluation, ...]]:
     deepest = frames[-1].level if frames else -1
     frame = await reader.frame(tid, level) if level <= deepest else None

@@ -16,7 +16,7 @@ _NAME = "case.json"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class KeptCore:
     """A core on the host, and the claims that it must bear out."""
 
     version: int = CASE_VERSION
@@ -49,36 +49,36 @@ class Case:
     signature: str | None = None
 
 
-class Cases:
+class KeptCores:
     """A run's case lies in the run's folder and goes with it. Any other has a folder of its own."""
 
     def __init__(self, session: Path) -> None:
         self._session = session
-        self._parsed: dict[Path, tuple[int, Case | None]] = {}
+        self._parsed: dict[Path, tuple[int, KeptCore | None]] = {}
 
     def folder_for(self, *identity: object) -> Path:
         return self._session / "crashes" / f"core-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}"
 
-    def load(self, folder: Path) -> Case | None:
+    def load(self, folder: Path) -> KeptCore | None:
         """None for what is absent, damaged, or of a later version."""
         try:
             written_at = (folder / _NAME).stat().st_mtime_ns
             if self._parsed.get(folder, (None,))[0] != written_at:
                 data = json.loads((folder / _NAME).read_bytes())
-                case = from_wire(Case, data) if data["version"] <= CASE_VERSION else None
+                case = from_wire(KeptCore, data) if data["version"] <= CASE_VERSION else None
                 self._parsed[folder] = written_at, case
         except (OSError, ValueError, KeyError, TypeError):
             return None
         return self._parsed[folder][1]
 
-    def save(self, case: Case) -> None:
+    def save(self, case: KeptCore) -> None:
         path = Path(case.folder) / _NAME
         if path.exists() and self.load(path.parent) is None:
             return  # Perhaps a later release's. A report can be made again without it.
         write_atomically(path, json.dumps(asdict(case)).encode())
         self._parsed[path.parent] = path.stat().st_mtime_ns, case
 
-    def all(self) -> list[Case]:
+    def all(self) -> list[KeptCore]:
         """Newest first."""
         # Unlike Path.glob, this passes over a run that is being removed.
         names = (
@@ -89,5 +89,5 @@ class Cases:
             self._parsed.pop(gone, None)
         return sorted(filter(None, map(self.load, folders)), key=lambda case: -case.at)
 
-    def of_core(self, core: str) -> Case | None:
+    def of_core(self, core: str) -> KeptCore | None:
         return next((case for case in self.all() if case.core == core), None)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from qnx_workbench.crashes.kept_cores import Case
+from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.debugger.symbols import ElfFile, FileVersion, identify, version_of
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory, read_headers
@@ -15,7 +15,7 @@ from qnx_workbench.model.errors import WorkbenchError
 _RUN_AGAIN = "Run the program again, and read the new core."
 
 
-def check_claims(case: Case, facts: CoreFacts) -> tuple[Provenance, ElfFile | None]:
+def check_claims(case: KeptCore, facts: CoreFacts) -> tuple[Provenance, ElfFile | None]:
     """What ties the core to its run, and the binary that the case names. Raises `core_mismatch`."""
     core, program = Path(case.core), facts.program
     evidence = []
@@ -91,7 +91,7 @@ def is_same_path(started: str, recorded: str) -> bool:
     return started.split("/")[-2:] == recorded.split("/")[-2:]
 
 
-def _checked_binary(path: Path, case: Case, facts: CoreFacts) -> ElfFile:
+def _checked_binary(path: Path, case: KeptCore, facts: CoreFacts) -> ElfFile:
     name, binary = case.binary or case.snapshot_of, identify(path)
     if version_of(path) is None:
         raise WorkbenchError("file_not_found", f"There is no file {name}.", "Name the program that crashed.")
@@ -118,7 +118,7 @@ def _has_same_layout(core: Path, facts: CoreFacts, binary: ElfFile) -> bool:
     return bool(facts.program) and (headers is None or headers.loads == binary.headers.loads)
 
 
-def _check_libraries(case: Case, facts: CoreFacts) -> None:
+def _check_libraries(case: KeptCore, facts: CoreFacts) -> None:
     deployed = {Path(path).name: identify(Path(path)) for path in case.libraries}
     for loaded in facts.libraries:
         file = deployed.get(loaded.name)

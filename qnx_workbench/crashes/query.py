@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inquiry:
+class CrashQuery:
     max_frames: int = 32
     locals_frames: int = 3
     thread: str | None = None

@@ -12,7 +12,7 @@ from typing import Any
 
 from pygdbmi.gdbmiparser import parse_response
 
-from qnx_workbench.host.commands import Capture, end_command, start_command
+from qnx_workbench.host.commands import BoundedOutput, end_command, start_command
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.removal import discard_tree
 from qnx_workbench.model.errors import WorkbenchError
@@ -46,7 +46,7 @@ _LIMITS = {resource.RLIMIT_FSIZE: 0, resource.RLIMIT_CORE: 0, resource.RLIMIT_DA
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class GdbReply:
     fields: dict[str, Any]
     error: str | None = None
 
@@ -76,7 +76,7 @@ class Gdb:
         self.warnings: list[str] = []
         self._process = process
         self._stdin, self._stdout = process.stdin, process.stdout
-        self._stderr = Capture(4096)
+        self._stderr = BoundedOutput(4096)
         self._draining = asyncio.create_task(self._stderr.drain(process.stderr))
         self._tokens = itertools.count(1)
         self._received = 0
@@ -109,10 +109,10 @@ class Gdb:
     def pid(self) -> int:
         return self._process.pid
 
-    async def ask(self, command: str) -> Reply:
+    async def ask(self, command: str) -> GdbReply:
         return (await self.ask_all([command]))[0]
 
-    async def ask_all(self, commands: list[str]) -> list[Reply]:
+    async def ask_all(self, commands: list[str]) -> list[GdbReply]:
         """Sends them all before reading, which saves a round trip each."""
         tokens = [next(self._tokens) for _ in commands]
         lines = (f"{token}{command}\n" for token, command in zip(tokens, commands, strict=True))
@@ -125,7 +125,7 @@ class Gdb:
         await end_command(self._process)
         await asyncio.to_thread(discard_tree, self.folder)
 
-    async def _reply(self, token: int) -> Reply:
+    async def _reply(self, token: int) -> GdbReply:
         while True:
             line = await self._line()
             if line.startswith('&"warning: '):
@@ -135,7 +135,9 @@ class Gdb:
                 record = parse_response(line) if is_short else await asyncio.to_thread(parse_response, line)
                 fields = record["payload"] or {}
                 return (
-                    Reply({}, fields.get("msg", "failed")) if record["message"] == "error" else Reply(fields)
+                    GdbReply({}, fields.get("msg", "failed"))
+                    if record["message"] == "error"
+                    else GdbReply(fields)
                 )
 
     async def _line(self) -> str:

@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 # Some of a compiler's places are those of code that it made up.
 MAX_SHARE_OF_MISFITS = 0.1
 
-Place = tuple[int, int]
+Position = tuple[int, int]
 """A line and a column, both from 1. Column 0 is unknown."""
 
 
@@ -35,7 +35,7 @@ class Unit:
     def table_bytes(self) -> int:
         return int(self.table["unit_length"])
 
-    def places(self) -> dict[str, set[Place]]:
+    def places(self) -> dict[str, set[Position]]:
         """Where in each file there is code."""
         found = defaultdict(set)
         first_number = 0 if self.table["version"] >= 5 else 1
@@ -80,7 +80,7 @@ def split_lines(text: bytes) -> list[bytes]:
     return text.removeprefix(b"\xef\xbb\xbf").splitlines()
 
 
-def fits(places: set[Place], text: bytes) -> bool:
+def fits(places: set[Position], text: bytes) -> bool:
     """Whether `text` has something written at the places. After an edit that moves lines, it seldom does."""
     lines = split_lines(text)
 

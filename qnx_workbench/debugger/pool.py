@@ -17,7 +17,7 @@ MAX_AT_ONCE = 4
 REPLACE_AFTER_S = 0.05
 
 
-class Spares:
+class GdbPool:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._folder = host.locations.state / "gdb"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from pathlib import Path
 
-from qnx_workbench.debugger.line_tables import Place, Unit, fits
+from qnx_workbench.debugger.line_tables import Position, Unit, fits
 from qnx_workbench.host.dates import MOMENT_NS, is_written_here, true_date
 from qnx_workbench.model.builds import Compilation
 
@@ -16,13 +16,13 @@ MAX_DECODED_TABLE_BYTES = 128 * 1024
 _ARCHIVES = ""
 
 
-class Verdict(IntEnum):
+class SourceMatch(IntEnum):
     CHANGED = 0
     UNPROVEN = 1
     COMPILED = 2
 
 
-class Evidence:
+class SourceJudge:
     def __init__(self, binary: Path, compilation: Compilation | None) -> None:
         self._binary = binary.stat()
         self._compilation = compilation or Compilation()
@@ -33,29 +33,29 @@ class Evidence:
         for path in map(Path, self._compilation.objects):
             # main.c may have become main.o, main.c.o or app-main.o.
             self._objects[_ARCHIVES if path.suffix == ".a" else _stem(path.name)].append(path)
-        self._places: dict[int, dict[str, set[Place]]] = {}
+        self._places: dict[int, dict[str, set[Position]]] = {}
         self._table_room = MAX_DECODED_TABLE_BYTES
 
-    def judge(self, path: str, text: bytes, status: os.stat_result, units: Sequence[Unit]) -> Verdict:
+    def judge(self, path: str, text: bytes, status: os.stat_result, units: Sequence[Unit]) -> SourceMatch:
         """`units` are those that read the file. `status` must have been taken after `text` was read."""
         return min(self._judge_for(unit, path, text, status) for unit in units)
 
-    def _judge_for(self, unit: Unit, path: str, text: bytes, status: os.stat_result) -> Verdict:
+    def _judge_for(self, unit: Unit, path: str, text: bytes, status: os.stat_result) -> SourceMatch:
         compilation = self._compilation
         if unit.source in compilation.sources:
             before = compilation.changed_at.get(path, min(status.st_ctime_ns, compilation.started_ns))
-            return Verdict.COMPILED if before == status.st_ctime_ns else Verdict.CHANGED
+            return SourceMatch.COMPILED if before == status.st_ctime_ns else SourceMatch.CHANGED
         verdict = self._by_objects(unit, path, status)
-        if verdict == Verdict.COMPILED and self.is_built_now:
+        if verdict == SourceMatch.COMPILED and self.is_built_now:
             return verdict
         if verdict is None:
             verdict = self._by_date(path, status, self._binary)
         # The date of a binary that was made elsewhere may be that of a copy.
         if not self.is_built_now or (compilation.may_have_stale_headers and path != unit.source):
-            verdict = min(verdict, Verdict.UNPROVEN)
-        return verdict if verdict and fits(self._places_in(unit, path), text) else Verdict.CHANGED
+            verdict = min(verdict, SourceMatch.UNPROVEN)
+        return verdict if verdict and fits(self._places_in(unit, path), text) else SourceMatch.CHANGED
 
-    def _by_objects(self, unit: Unit, path: str, status: os.stat_result) -> Verdict | None:
+    def _by_objects(self, unit: Unit, path: str, status: os.stat_result) -> SourceMatch | None:
         """Goes by when the unit was compiled, which may be long before the link. None if that is unknown."""
         for candidates in (self._objects[_stem(os.path.basename(unit.source))], self._objects[_ARCHIVES]):
             verdicts = {}
@@ -64,26 +64,26 @@ class Evidence:
                     if true_date(made := candidate.stat()) <= true_date(self._binary):
                         verdicts[candidate] = self._by_date(path, status, made)
             # Reading them tells which are this unit's, and matters only if one of them is too old.
-            if set(verdicts.values()) != {Verdict.COMPILED}:
+            if set(verdicts.values()) != {SourceMatch.COMPILED}:
                 verdicts = {each: verdict for each, verdict in verdicts.items() if _holds(each, unit)}
             if distinct := set(verdicts.values()):
-                return distinct.pop() if len(distinct) == 1 else Verdict.UNPROVEN
+                return distinct.pop() if len(distinct) == 1 else SourceMatch.UNPROVEN
         return None
 
-    def _by_date(self, path: str, source: os.stat_result, made: os.stat_result) -> Verdict:
+    def _by_date(self, path: str, source: os.stat_result, made: os.stat_result) -> SourceMatch:
         """Goes by the source's ctime, which no tool can set, wherever that can be compared."""
         if source.st_ctime_ns <= true_date(made) and is_written_here(made):
             is_unsettled = true_date(made) <= self._compilation.unsettled_until.get(path, 0)
             if not is_unsettled:
-                return Verdict.COMPILED
-            return Verdict.UNPROVEN if source.st_ctime_ns < true_date(made) else Verdict.CHANGED
+                return SourceMatch.COMPILED
+            return SourceMatch.UNPROVEN if source.st_ctime_ns < true_date(made) else SourceMatch.CHANGED
         if is_written_here(made) or (is_written_here(source) and source.st_ctime_ns > made.st_ctime_ns):
-            return Verdict.CHANGED
+            return SourceMatch.CHANGED
         # Both may have been unpacked or copied with their dates, in any order.
         is_older = min(source.st_mtime_ns, source.st_ctime_ns) <= true_date(made)
-        return Verdict.UNPROVEN if is_older else Verdict.CHANGED
+        return SourceMatch.UNPROVEN if is_older else SourceMatch.CHANGED
 
-    def _places_in(self, unit: Unit, path: str) -> set[Place]:
+    def _places_in(self, unit: Unit, path: str) -> set[Position]:
         if id(unit) not in self._places and unit.table_bytes <= self._table_room:
             self._table_room -= unit.table_bytes
             self._places[id(unit)] = unit.places()

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from qnx_workbench.debugger.line_tables import Unit, read_units, split_lines
-from qnx_workbench.debugger.source_evidence import Evidence, Verdict
+from qnx_workbench.debugger.source_evidence import SourceJudge, SourceMatch
 from qnx_workbench.debugger.symbols import ElfFile, version_of
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.host.workspace import Workspace
@@ -52,7 +52,7 @@ class Sources:
         """
         if not (binary.build_id and binary.has_debug_info):
             return
-        folder, evidence = self._folder(binary.build_id), Evidence(binary.path, compilation)
+        folder, evidence = self._folder(binary.build_id), SourceJudge(binary.path, compilation)
         with _keeping:
             index = self._index(binary.build_id)
             if index is None and (folder / "index.json").exists():
@@ -85,7 +85,7 @@ class Sources:
         """Whether the lines of `around` are certainly those that were compiled. If not, a report says so."""
         return os.path.realpath(path) in (self._index(build_id) or _Index()).proven
 
-    def _copy_sources(self, units: list[Unit], evidence: Evidence, index: _Index, folder: Path) -> None:
+    def _copy_sources(self, units: list[Unit], evidence: SourceJudge, index: _Index, folder: Path) -> None:
         readers, recorded = defaultdict(list), defaultdict(set)
         for unit in units:
             for path, checksum in dict.fromkeys(unit.files):
@@ -100,17 +100,17 @@ class Sources:
             checksum, copy = _md5(text) if status else None, folder / _copy_name(path)
             room -= len(text)
             if status is None or recorded[path] - {None, checksum}:
-                verdict = Verdict.CHANGED
+                verdict = SourceMatch.CHANGED
             elif None not in recorded[path]:
-                verdict = Verdict.COMPILED
+                verdict = SourceMatch.COMPILED
             else:
                 verdict = evidence.judge(path, text, status, readers[path])
             # A fresh copy of the binary does not undo what an earlier date showed.
             was_refused = path in left_out and index.checksums.get(path) == checksum
-            if verdict == Verdict.COMPILED or (verdict and not was_refused and not copy.exists()):
+            if verdict == SourceMatch.COMPILED or (verdict and not was_refused and not copy.exists()):
                 write_atomically(copy, text)
                 left_out.discard(path)
-                proven |= {path} if verdict == Verdict.COMPILED else set()
+                proven |= {path} if verdict == SourceMatch.COMPILED else set()
             elif copy.exists():
                 continue
             else:
@@ -129,7 +129,7 @@ class Sources:
         return self._session / "crashes" / f"sources-{build_id}"
 
 
-def _may_learn_more(index: _Index, evidence: Evidence) -> bool:
+def _may_learn_more(index: _Index, evidence: SourceJudge) -> bool:
     """Whether the line tables are worth reading again. An edited comment can leave the build ID as it was."""
     if evidence.is_built_now and (index.version == 1 or index.checksums.keys() != set(index.proven)):
         return True

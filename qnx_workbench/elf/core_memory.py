@@ -53,7 +53,7 @@ class Segment:
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
+class ElfNote:
     owner: bytes
     kind: int
     data: bytes
@@ -155,7 +155,7 @@ def read_build_id(source: Bytes | CoreMemory, headers: ElfHeaders, base: int = 0
     return None
 
 
-def parse_notes(data: bytes) -> Iterator[Note]:
+def parse_notes(data: bytes) -> Iterator[ElfNote]:
     at = 0
     for _ in range(MAX_NOTES):
         if at + 12 > len(data):
@@ -164,12 +164,12 @@ def parse_notes(data: bytes) -> Iterator[Note]:
         start = at + 12 + _padded(owner_size)
         if start + size > len(data):
             raise damaged("a note runs past the end of its segment")
-        yield Note(data[at + 12 : at + 12 + owner_size].rstrip(b"\0"), kind, data[start : start + size])
+        yield ElfNote(data[at + 12 : at + 12 + owner_size].rstrip(b"\0"), kind, data[start : start + size])
         at = start + _padded(size)
     raise damaged(f"it has over {MAX_NOTES} notes")
 
 
-def pack_note(note: Note) -> bytes:
+def pack_note(note: ElfNote) -> bytes:
     owner = note.owner + b"\0"
     sizes = struct.pack("<III", len(owner), len(note.data), note.kind)
     return sizes + owner.ljust(_padded(len(owner)), b"\0") + note.data.ljust(_padded(len(note.data)), b"\0")

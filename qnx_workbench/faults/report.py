@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from qnx_workbench.faults.traces import Record, describe_answer, describe_request, read_records
+from qnx_workbench.faults.traces import TraceRecord, describe_answer, describe_request, read_records
 from qnx_workbench.model.faults import FaultsResult, InjectedFault, RuleHits, ShimStatus, TraceReport
 
 MAX_LISTED = 50
@@ -15,14 +15,14 @@ class Tally:
 
     def __init__(self, limit: int = MAX_LISTED) -> None:
         self._limit = limit
-        self.header: Record = {}
+        self.header: TraceRecord = {}
         self.requests = 0
         self.hits: Counter[tuple[int, str]] = Counter()
         self.injected: list[InjectedFault] = []
         self.departures: list[str] = []
         self.notes: list[str] = []
 
-    def add(self, record: Record) -> None:
+    def add(self, record: TraceRecord) -> None:
         if "format" in record:
             self.header = record
         if "op" in record:
@@ -35,7 +35,7 @@ class Tally:
         if "truncated" in record:
             self.notes.append(f"The trace is incomplete: {record['truncated']}.")
 
-    def _add_request(self, record: Record) -> None:
+    def _add_request(self, record: TraceRecord) -> None:
         self.requests += 1
         if "line" not in record:
             return

@@ -22,7 +22,7 @@ MAX_LINE_CHARACTERS = 48 * 1024 * 1024
 PREVIEW_BYTES = 48
 EVENTS = ("note", "departure", "control", "truncated")
 
-Record = dict[str, Any]
+TraceRecord = dict[str, Any]
 _FIELD_TYPES: dict[str, type] = {
     **dict.fromkeys(("n", "pid", "handle", "size", "offset", "cmd", "result", "line", "delay_ms"), int),
     **dict.fromkeys(("op", "in", "out", "errno", "rule", "action", "access", "path", "os", *EVENTS), str),
@@ -46,7 +46,7 @@ def is_trace(path: Path) -> bool:
     return start.startswith("{") and f'"{TRACE_FORMAT}"' in start.partition("\n")[0]
 
 
-def parse_record(line: str | bytes) -> Record:
+def parse_record(line: str | bytes) -> TraceRecord:
     """Raises ValueError."""
     try:
         record = json.loads(line if isinstance(line, str) else line.decode(errors="replace"))
@@ -62,7 +62,7 @@ def parse_record(line: str | bytes) -> Record:
     return record
 
 
-def read_records(path: Path) -> Iterator[Record]:
+def read_records(path: Path) -> Iterator[TraceRecord]:
     """The header, and then every other line."""
     number = size = 0
     has_header = False
@@ -86,7 +86,7 @@ def read_records(path: Path) -> Iterator[Record]:
         raise WorkbenchError("file_not_found", message, "Check the path.") from error
 
 
-def _read_header(line: str) -> Record:
+def _read_header(line: str) -> TraceRecord:
     header = parse_record(line)
     if header.get("format") != TRACE_FORMAT:
         raise ValueError("it is not the first line of a trace")
@@ -95,7 +95,7 @@ def _read_header(line: str) -> Record:
     return header
 
 
-def _read_line(line: str) -> Record:
+def _read_line(line: str) -> TraceRecord:
     try:
         record = parse_record(line)
     except ValueError:
@@ -112,7 +112,7 @@ def read_exchanges(path: Path) -> Iterator[Exchange]:
         yield from exchanges_of(record)
 
 
-def exchanges_of(record: Record) -> Iterator[Exchange]:
+def exchanges_of(record: TraceRecord) -> Iterator[Exchange]:
     """What a person sees of one line."""
     number, pid = record.get("n", 0), record.get("pid", 0)
     if "op" in record:
@@ -147,7 +147,7 @@ def _preview(encoded: str) -> str:
     return text if length == len(shown) else f"{text}… ({length} bytes)"
 
 
-def describe_request(record: Record) -> str:
+def describe_request(record: TraceRecord) -> str:
     parts = [
         record.get("access"),
         f"0x{record['cmd']:08x}" if "cmd" in record else None,
@@ -158,7 +158,7 @@ def describe_request(record: Record) -> str:
     return " ".join(filter(None, parts))
 
 
-def describe_answer(record: Record) -> str:
+def describe_answer(record: TraceRecord) -> str:
     if "errno" in record:
         return str(record["errno"])
     if "out" in record:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
-from qnx_workbench.faults.traces import Record, payload_length
+from qnx_workbench.faults.traces import TraceRecord, payload_length
 
 STALL_MS = 60_000
 MAX_KINDS = 10_000
@@ -18,7 +18,7 @@ _ERRORS = {
 }
 
 
-def plan_trials(records: Iterable[Record], stall_ms: int = STALL_MS) -> list[str]:
+def plan_trials(records: Iterable[TraceRecord], stall_ms: int = STALL_MS) -> list[str]:
     """One-line scenarios for a clean run's trace, the most telling first.
 
     Requests are of one kind when their operation, command, size and outcome are the same, and so is the
@@ -26,7 +26,7 @@ def plan_trials(records: Iterable[Record], stall_ms: int = STALL_MS) -> list[str
     first request before any is tried at its last, where the program has built up state.
     """
     seen: Counter[str] = Counter()
-    kinds: dict[tuple[object, ...], list[tuple[str, Record]]] = defaultdict(list)
+    kinds: dict[tuple[object, ...], list[tuple[str, TraceRecord]]] = defaultdict(list)
     before = None
     requests = (_outline(each) for each in records if each.get("op") in _ERRORS)
     for request in requests:
@@ -41,14 +41,14 @@ def plan_trials(records: Iterable[Record], stall_ms: int = STALL_MS) -> list[str
     return [f"{where} do {fault}" for where, request in points for fault in _faults(request, stall_ms)]
 
 
-def _outline(record: Record) -> Record:
+def _outline(record: TraceRecord) -> TraceRecord:
     """Without payloads, which may be large."""
     payload = record.get("in" if record["op"] == "write" else "out", "")
     kept = {key: record[key] for key in ("op", "cmd", "size", "errno") if key in record}
     return kept | {"moved": payload_length(payload)}
 
 
-def _faults(request: Record, stall_ms: int) -> Iterator[str]:
+def _faults(request: TraceRecord, stall_ms: int) -> Iterator[str]:
     op, moved = request["op"], request["moved"]
     yield from (f"errno {error}" for error in _ERRORS[op] if error != request.get("errno"))
     if op in ("read", "write") and moved > 1:

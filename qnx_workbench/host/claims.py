@@ -27,7 +27,7 @@ class AlreadyRunning(WorkbenchError):
 
 
 @dataclass(frozen=True)
-class Holder:
+class ClaimHolder:
     host: str
     pid: int
     session: str
@@ -38,7 +38,7 @@ class Holder:
 
 @dataclass(frozen=True)
 class Claim:
-    holder: Holder
+    holder: ClaimHolder
     descriptors: list[int]
 
     @contextlib.contextmanager
@@ -49,7 +49,7 @@ class Claim:
         finally:
             self._write(self.holder)
 
-    def _write(self, holder: Holder) -> None:
+    def _write(self, holder: ClaimHolder) -> None:
         for descriptor in self.descriptors:
             _write_holder(descriptor, holder)
 
@@ -61,7 +61,7 @@ def sole_workbench(workspace: Path) -> Iterator[Claim]:
     if not is_private(str(make_private_directory(places.runtime))):
         hint = "Make it yours with mode 0700, or set XDG_RUNTIME_DIR."
         raise WorkbenchError("config_error", f"{places.runtime} is open to other users.", hint)
-    claim = Claim(Holder(os.uname().nodename, os.getpid(), str(places.session)), [])
+    claim = Claim(ClaimHolder(os.uname().nodename, os.getpid(), str(places.session)), [])
     with contextlib.ExitStack() as held:
         for path in _claim_paths(workspace):
             # A home may be read-only, and then the other places must do.
@@ -71,7 +71,7 @@ def sole_workbench(workspace: Path) -> Iterator[Claim]:
         yield claim
 
 
-def listening_holder(workspace: Path) -> Holder | None:
+def listening_holder(workspace: Path) -> ClaimHolder | None:
     """The workbench that last announced a socket which this machine has. It may have been killed since."""
     holders = filter(None, map(_read_holder, _claim_paths(workspace)))
     return next((each for each in holders if each.socket and os.path.exists(each.socket)), None)
@@ -122,15 +122,15 @@ def _refusal(path: Path, workspace: Path) -> WorkbenchError:
     return AlreadyRunning(workspace)
 
 
-def _read_holder(path: Path) -> Holder | None:
+def _read_holder(path: Path) -> ClaimHolder | None:
     try:
         with path.open("rb") as file:
-            return Holder(**json.loads(file.read(MAX_CLAIM_BYTES)))
+            return ClaimHolder(**json.loads(file.read(MAX_CLAIM_BYTES)))
     except (OSError, ValueError, TypeError):
         return None
 
 
-def _write_holder(descriptor: int, holder: Holder) -> None:
+def _write_holder(descriptor: int, holder: ClaimHolder) -> None:
     """Writes in place, since the lock belongs to this very file. The lock holds on a full disk too."""
     with contextlib.suppress(OSError):
         os.ftruncate(descriptor, 0)

@@ -50,7 +50,7 @@ class CommandResult:
         return (self.stderr or self.stdout).decode(errors="replace").strip()[-500:]
 
 
-class Capture:
+class BoundedOutput:
     """The first `limit` bytes of a stream. The rest is read and dropped, so the writer never stalls."""
 
     def __init__(self, limit: int, on_output: Callable[[bytes], None] | None = None) -> None:
@@ -156,7 +156,7 @@ async def run_command(
     started = time.monotonic()
     process = await start_command(argv, cwd=cwd, env=env)
     assert process.stdin and process.stdout and process.stderr
-    out, err = Capture(max_output, on_output), Capture(max_output, on_output)
+    out, err = BoundedOutput(max_output, on_output), BoundedOutput(max_output, on_output)
     exit_code = None
     try:
         process.stdin.write(stdin)

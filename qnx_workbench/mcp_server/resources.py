@@ -9,7 +9,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.wire import Json, error_of, to_wire
 from qnx_workbench.session.results.delivery import Delivery, Recipient
-from qnx_workbench.session.results.forms import Form
+from qnx_workbench.session.results.forms import ResultForm
 from qnx_workbench.session.results.omissions import written_call
 from qnx_workbench.session.workbench import Workbench
 
@@ -43,7 +43,9 @@ def list_resources(workbench: Workbench, actor: Actor) -> types.ListResourcesRes
     )
 
 
-async def read_resource(workbench: Workbench, actor: Actor, uri: str, form: Form) -> types.ReadResourceResult:
+async def read_resource(
+    workbench: Workbench, actor: Actor, uri: str, form: ResultForm
+) -> types.ReadResourceResult:
     path = uri.removeprefix(SCHEME)
     if path not in _visible(workbench):
         raise MCPError(
@@ -75,7 +77,7 @@ def _visible(workbench: Workbench) -> dict[str, str]:
     }
 
 
-async def _content(workbench: Workbench, actor: Actor, form: Form, kind: str, key: str) -> Json:
+async def _content(workbench: Workbench, actor: Actor, form: ResultForm, kind: str, key: str) -> Json:
     """A client may read a resource without showing it to the model, so none carries the person's notes."""
     state, recipient = workbench.timeline.state, Recipient(form, takes_notes=False)
     if kind == "logs":

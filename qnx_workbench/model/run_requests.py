@@ -10,7 +10,7 @@ DEFAULT_READY_TIMEOUT_S = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Program:
+class ProgramRequest:
     """It has a `binary` on the host or a `remote_binary` on the target."""
 
     binary: str | None = None
@@ -20,14 +20,14 @@ class Program:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Service(Program):
+class Service(ProgramRequest):
     ready_path: str | None = None
     ready_output: str | None = None
     ready_timeout_s: float = DEFAULT_READY_TIMEOUT_S
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunRequest(Program):
+class RunRequest(ProgramRequest):
     target: str
     timeout_s: float = 30
     cwd: str | None = None

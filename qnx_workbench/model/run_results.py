@@ -8,7 +8,7 @@ from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import FaultsResult
 from qnx_workbench.model.logs import LogEntry
-from qnx_workbench.model.runs import Outcome, RunAs, RunFields, RunState
+from qnx_workbench.model.runs import ExitReport, Outcome, RunAs, RunState
 from qnx_workbench.model.sanitizers import SanitizerReport
 
 
@@ -130,7 +130,7 @@ class _Deployed:
 
 # Fields are sent in the reverse order of the bases.
 @dataclass(frozen=True, kw_only=True)
-class RunResult(_Deployed, RunFields, Explanation, _Ending):
+class RunResult(_Deployed, ExitReport, Explanation, _Ending):
     build_id: str | None
     started_at: float
     next_step: str | None = None
@@ -169,7 +169,7 @@ class RunPoll(Explanation, _Heading):
     stdout_base64: str | None = None
     stderr_base64: str | None = None
     outcome: Outcome | None = None
-    result: RunFields | None = None
+    result: ExitReport | None = None
     next_step: str | None = None
     note: str | None = None
 
@@ -180,5 +180,5 @@ class RunStopped(Explanation, _Heading):
     acknowledged: bool
     state: RunState
     outcome: Outcome | None
-    result: RunFields | None
+    result: ExitReport | None
     note: str | None = None

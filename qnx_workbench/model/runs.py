@@ -8,20 +8,20 @@ from qnx_workbench.model.targets import Arch, Os, StepWarning
 
 Outcome = Literal["exec_failed", "deadlock", "timeout", "stopped", "crashed", "killed", "exited"]
 RunState = Literal["running", "finished", "lost"]
-StreamName = Literal["stdout", "stderr"]
+OutputName = Literal["stdout", "stderr"]
 DumperState = Literal[
     "registered", "notified", "notified_no_path", "timeout", "unavailable", "not_applicable", "error"
 ]
 
 RUN_ID_PATTERN = r"^r-[0-9a-f]{12}$"
-STREAM_NAMES: tuple[StreamName, ...] = ("stdout", "stderr")
+STREAM_NAMES: tuple[OutputName, ...] = ("stdout", "stderr")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class OutputChunk:
     """An item of the `output` stream. A chunk may end in the middle of a line."""
 
-    stream: StreamName
+    stream: OutputName
     text: str
     skipped: int | None = None
     """Set when `text` is not the program's, but the mark for this many bytes that were not kept."""
@@ -75,7 +75,7 @@ class RunAs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunFields:
+class ExitReport:
     """How a program ended, as the runner saw it."""
 
     pid: int | None
@@ -176,7 +176,7 @@ class RunRecord:
     pid: int | None = None
     runner_pid: int | None = None
     outcome: Outcome | None = None
-    result: RunFields | None = None
+    result: ExitReport | None = None
     diagnosis: Diagnosis | None = None
     failures: tuple[ProcessFailure, ...] = ()
     failures_omitted: int = 0

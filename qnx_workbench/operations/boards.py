@@ -22,7 +22,7 @@ from qnx_workbench.targets.addresses import MAX_JUMPS, Destination, check_host, 
 from qnx_workbench.transport.endpoint import Endpoint
 
 Fingerprint = Annotated[str, Field(pattern=FINGERPRINT_PATTERN)]
-Secret = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00\r\n]*$")]
+SecretText = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00\r\n]*$")]
 KeyPath = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00\n]+$")]
 
 
@@ -96,7 +96,7 @@ class AddressArguments(Arguments):
     address: str = Field(max_length=400, description="USER@HOST[:PORT], or an alias from ~/.ssh/config")
     key: KeyPath | None = None
     jump: str | None = Field(None, max_length=1600, description="Jump hosts, as for ssh -J")
-    passphrase: Secret | None = None
+    passphrase: SecretText | None = None
 
 
 async def _find_hops(call: Call, arguments: AddressArguments) -> tuple[Endpoint, ...]:
@@ -127,7 +127,7 @@ class AddArguments(AddressArguments):
     name: TargetName
     fingerprint: Fingerprint | None = Field(None, description="Needed unless ssh accepts new host keys")
     jump_fingerprints: list[Fingerprint] = Field([], max_length=MAX_JUMPS)
-    password: Secret | None = Field(None, description="Used once, to install a key")
+    password: SecretText | None = Field(None, description="Used once, to install a key")
 
 
 async def _plan_add(call: Call, arguments: AddArguments) -> Plan:
@@ -147,7 +147,7 @@ async def _add(call: Call, arguments: AddArguments) -> RegisteredTarget:
 
 
 class UnlockArguments(NameArguments):
-    passphrase: Secret
+    passphrase: SecretText
 
 
 async def _plan_unlock(call: Call, arguments: UnlockArguments) -> Plan:
@@ -166,7 +166,7 @@ async def _unlock(call: Call, arguments: UnlockArguments) -> TargetInfo:
 
 class SudoArguments(NameArguments):
     enable: bool = True
-    password: Secret | None = Field(None, description="Held in memory, never stored")
+    password: SecretText | None = Field(None, description="Held in memory, never stored")
 
 
 async def _plan_sudo(call: Call, arguments: SudoArguments) -> Plan:

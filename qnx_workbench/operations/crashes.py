@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.crashes import CoreListing, CrashReport
 from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName
@@ -50,7 +50,7 @@ async def _get_crash(call: Call, arguments: GetCrashArguments) -> CrashReport | 
 
     if arguments.list:
         return await list_crashes(call.bench, arguments.target)
-    inquiry = Inquiry(
+    inquiry = CrashQuery(
         max_frames=arguments.max_frames,
         locals_frames=arguments.locals_frames,
         thread=None if arguments.thread is None else str(arguments.thread),

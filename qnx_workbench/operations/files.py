@@ -164,7 +164,7 @@ async def _list(call: Call, arguments: ListArguments) -> FileListing:
         return await listing.list_directory(target, arguments.path, arguments.max_entries)
 
 
-class StopArguments(Arguments):
+class ProcessStopArguments(Arguments):
     target: TargetName
     pid: int = Field(ge=1, le=2**31 - 1)
     signal: Literal["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "KILL"] = "TERM"
@@ -172,12 +172,12 @@ class StopArguments(Arguments):
     kill_after_grace: bool = False
 
 
-def _out_of_reach(call: Call, arguments: StopArguments) -> bool:
+def _out_of_reach(call: Call, arguments: ProcessStopArguments) -> bool:
     confined = call.by_agent and arguments.target == LOCAL
     return confined and arguments.pid not in call.bench.runs.started_pids(LOCAL)
 
 
-async def _plan_stop(call: Call, arguments: StopArguments) -> Plan:
+async def _plan_stop(call: Call, arguments: ProcessStopArguments) -> Plan:
     then = f", then SIGKILL after {arguments.grace_s:g} s" if arguments.kill_after_grace else ""
     facts = [_where(call, arguments.target), ("Signal", f"SIG{arguments.signal}{then}")]
     inputs = {}
@@ -203,7 +203,7 @@ async def _plan_stop(call: Call, arguments: StopArguments) -> Plan:
     )
 
 
-async def _stop(call: Call, arguments: StopArguments) -> ProcessStopped:
+async def _stop(call: Call, arguments: ProcessStopArguments) -> ProcessStopped:
     if _out_of_reach(call, arguments):
         message = f"The workbench did not start process {arguments.pid}, and on local agents stop no other."
         raise WorkbenchError("process_not_allowed", message, "Ask the person to stop it.")
@@ -255,7 +255,7 @@ OPERATIONS = (
         name="process_stop",
         title="Signal a process",
         description="Signal a process whose program is below /tmp or /data, and wait for it to end.",
-        arguments=StopArguments,
+        arguments=ProcessStopArguments,
         result=ProcessStopped,
         plan=_plan_stop,
         execute=_stop,

@@ -10,7 +10,7 @@ from qnx_workbench.model.logs import SEVERITY_NAMES, LogPage
 from qnx_workbench.model.threads import Process
 from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName, WaitSeconds
 
-Severity = Literal["shutdown", "critical", "error", "warning", "notice", "info", "debug1", "debug2"]
+LogSeverity = Literal["shutdown", "critical", "error", "warning", "notice", "info", "debug1", "debug2"]
 
 
 class _Selection(Arguments):
@@ -42,7 +42,7 @@ class LogsArguments(Arguments):
     buffer: str | None = None
     process: str | None = Field(None, description="A pid, or part of a name")
     since_s: Annotated[float, Field(gt=0)] | None = None
-    min_severity: Severity | None = None
+    min_severity: LogSeverity | None = None
     contains: str | None = None
     limit: Annotated[int, Field(ge=1, le=5000)] = 200
     cursor: Annotated[int, Field(ge=0)] | None = None

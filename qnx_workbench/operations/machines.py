@@ -21,7 +21,7 @@ from qnx_workbench.model.machines import (
     Typed,
 )
 from qnx_workbench.model.targets import USER_PATTERN, Arch, Os, TargetInfo
-from qnx_workbench.operations.boards import Secret
+from qnx_workbench.operations.boards import SecretText
 from qnx_workbench.operations.other_workspaces import refuse_with_their_runs
 from qnx_workbench.operations.targets import with_level
 from qnx_workbench.platforms.images import ImageRequest
@@ -59,7 +59,7 @@ class Destroy(Named):
     confirm: str = Field(description="The name again")
 
 
-class Snapshots(Named):
+class SnapshotArguments(Named):
     action: SnapshotAction
     tag: str | None = Field(None, pattern=TAG_PATTERN)
 
@@ -81,9 +81,9 @@ class Adopt(Named):
         pattern=USER_PATTERN,
         description="Boot it, and log in as this user: qnxuser on the ready-made image",
     )
-    password: Secret | None = Field(None, description="Used once, to install a key")
+    password: SecretText | None = Field(None, description="Used once, to install a key")
     key: HostPath | None = Field(None, description="The login's private key")
-    passphrase: Secret | None = Field(None, description="Of that key")
+    passphrase: SecretText | None = Field(None, description="Of that key")
     port: int = Field(22, ge=1, le=65535, description="Of sshd, while the guest is on a bridge")
     boot_timeout_s: BootTimeout = 180
 
@@ -149,7 +149,7 @@ async def _plan_destroy(call: Call, given: Destroy) -> Plan:
     return _plan(call, given.name, f"Destroy {given.name}", "destroy", ("effect", effect))
 
 
-async def _plan_snapshot(call: Call, given: Snapshots) -> Plan:
+async def _plan_snapshot(call: Call, given: SnapshotArguments) -> Plan:
     name = given.name
     if given.action == "list":
         return _plan(call, name, f"List the snapshots of {name}", "read")
@@ -170,7 +170,7 @@ async def _plan_snapshot(call: Call, given: Snapshots) -> Plan:
     return _plan(call, name, f"Restore {name} to {snapshot.tag}", "destroy", saved, effect)
 
 
-async def _snapshot(call: Call, given: Snapshots) -> SnapshotResult:
+async def _snapshot(call: Call, given: SnapshotArguments) -> SnapshotResult:
     if given.action == "save":
         await refuse_with_their_runs(call.bench, given.name)
     return await call.bench.machines.snapshot(given.name, given.action, given.tag)
@@ -302,7 +302,7 @@ OPERATIONS = (
         name="target_snapshot",
         title="Snapshots of a virtual target",
         description="Save or restore a virtual target's memory and disk. Restore defaults to the newest.",
-        arguments=Snapshots,
+        arguments=SnapshotArguments,
         result=SnapshotResult,
         plan=_plan_snapshot,
         execute=_snapshot,

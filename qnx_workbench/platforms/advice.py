@@ -7,7 +7,7 @@ Subject = Literal["header", "name", "library", "message"]
 
 
 @dataclass(frozen=True)
-class Advice:
+class BuildAdvice:
     """What to say when a build misses something that matches `pattern`.
 
     A `name` is one that the compiler or the linker does not know, and a `library` is a name after -l.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.platforms.advice import Advice, Subject
+from qnx_workbench.platforms.advice import BuildAdvice, Subject
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class Conventions:
     """A pattern of the others that every target of this system is taken to have."""
     symbol_libraries: Mapping[str, str]
     """A pattern of function names to the library that has them."""
-    advice: Sequence[Advice]
+    advice: Sequence[BuildAdvice]
     cxx_library: str
     """The C++ library that the compiler uses unless it is told otherwise."""
     feature_macro: str

@@ -10,8 +10,8 @@ from pathlib import Path
 from qnx_workbench.host.files import make_private_directory, sha256_of
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.targets.runner.channel import RunnerLink, open_link_of
-from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, Frame, read_frame, skip_to_greeting
+from qnx_workbench.targets.runner.channel import RunnerChannel, open_link_of
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, RunnerFrame, read_frame, skip_to_greeting
 from qnx_workbench.targets.target import Target
 
 STALL_TIMEOUT_S = 60
@@ -59,7 +59,7 @@ async def _copy_packed(target: Target, runner: str, remote_path: str, local: Pat
         argv = [runner, "pack", remote_path, str(max_bytes)]
         async with (target.elevated or target.transport).open(argv) as channel:
             async with asyncio.timeout(STALL_TIMEOUT_S):
-                await skip_to_greeting(channel.stdout, Frame("hello", PROTOCOL_VERSION))
+                await skip_to_greeting(channel.stdout, RunnerFrame("hello", PROTOCOL_VERSION))
             last = await _unpack(lambda: read_frame(channel.stdout), local, max_bytes)
     if last.name == "missing":
         raise _not_found(f"{last.text}.")
@@ -69,18 +69,20 @@ async def _copy_packed(target: Target, runner: str, remote_path: str, local: Pat
         raise WorkbenchError("copy_failed", f"Cannot fetch the core: {last.text}.", _TRY_AGAIN)
 
 
-async def _through_link(link: RunnerLink, remote_path: str, local: Path, max_bytes: int) -> Frame:
+async def _through_link(link: RunnerChannel, remote_path: str, local: Path, max_bytes: int) -> RunnerFrame:
     async with link.command("pack", remote_path, str(max_bytes)) as pipe:
         await pipe.answer()
         return await _unpack(pipe.read, local, max_bytes)
 
 
-async def _unpack(read: Callable[[], Awaitable[Frame | None]], local: Path, max_bytes: int) -> Frame:
+async def _unpack(
+    read: Callable[[], Awaitable[RunnerFrame | None]], local: Path, max_bytes: int
+) -> RunnerFrame:
     """Writes the pieces, and returns the frame that ended them."""
     digest, end = hashlib.sha256(), 0
     with open(local, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         while True:
-            frame = await within(read(), STALL_TIMEOUT_S) or Frame("error", 0, b"it broke off")
+            frame = await within(read(), STALL_TIMEOUT_S) or RunnerFrame("error", 0, b"it broke off")
             if frame.name != "piece" or not end <= frame.number <= max_bytes - len(frame.data):
                 break
             end = frame.number + len(frame.data)
@@ -90,7 +92,9 @@ async def _unpack(read: Callable[[], Awaitable[Frame | None]], local: Path, max_
         if frame.name not in ("piece", "packed"):
             return frame
         if frame.data != digest.hexdigest().encode() or not end <= frame.number <= max_bytes:
-            return Frame("error", 0, b"what arrived does not have the size and SHA-256 of what was sent")
+            return RunnerFrame(
+                "error", 0, b"what arrived does not have the size and SHA-256 of what was sent"
+            )
         file.truncate(frame.number)
     return frame
 

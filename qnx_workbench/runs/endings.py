@@ -2,16 +2,16 @@
 
 from typing import cast
 
-from qnx_workbench.model.runs import DumperState, Outcome, ProcessFailure, RunFields, StreamName
+from qnx_workbench.model.runs import DumperState, ExitReport, Outcome, OutputName, ProcessFailure
 from qnx_workbench.model.targets import StepWarning
-from qnx_workbench.targets.runner.frames import Frame
+from qnx_workbench.targets.runner.frames import RunnerFrame
 
 STOP_FOR_DEADLOCK = "deadlock"
 STOP_FOR_SERVICE = "service"
 """The program that the service was started for has ended."""
 
 
-def read_ending(end: Frame, pid: int | None, kept: dict[StreamName, int]) -> tuple[Outcome, RunFields]:
+def read_ending(end: RunnerFrame, pid: int | None, kept: dict[OutputName, int]) -> tuple[Outcome, ExitReport]:
     """Reads the `end` frame. `kept` is how much of the start of each stream the host holds."""
     said = end.fields()
 
@@ -19,7 +19,7 @@ def read_ending(end: Frame, pid: int | None, kept: dict[StreamName, int]) -> tup
         return int(said[key]) if key in said else None
 
     written = {name: number(f"{name}_bytes") or 0 for name in kept}
-    fields = RunFields(
+    fields = ExitReport(
         pid=pid,
         exit_code=number("exit_code"),
         signal=number("signal"),
@@ -51,7 +51,7 @@ def read_ending(end: Frame, pid: int | None, kept: dict[StreamName, int]) -> tup
     return _outcome(fields, said.get("stop_reason", "")), fields
 
 
-def read_failure(frame: Frame) -> ProcessFailure:
+def read_failure(frame: RunnerFrame) -> ProcessFailure:
     said = frame.fields()
     return ProcessFailure(
         pid=int(said["pid"]),
@@ -66,18 +66,18 @@ def read_failure(frame: Frame) -> ProcessFailure:
 
 
 def ending_unseen(
-    reason: str, remains: str | None, duration_ms: int, written: dict[StreamName, int]
-) -> Frame:
+    reason: str, remains: str | None, duration_ms: int, written: dict[OutputName, int]
+) -> RunnerFrame:
     """Stands for the end of an attached run whose runner can no longer be heard."""
     unconfirmed = "The runner kills its program when that happens, but this could not be confirmed."
     warning = f"{reason} {remains or unconfirmed}"
     sizes = [(f"{name}_bytes", size) for name, size in written.items()]
-    return Frame.of(
+    return RunnerFrame.of(
         "end", [("disconnected", 1), ("duration_ms", duration_ms), ("unconfirmed", warning), *sizes]
     )
 
 
-def _outcome(fields: RunFields, stop_reason: str) -> Outcome:
+def _outcome(fields: ExitReport, stop_reason: str) -> Outcome:
     if fields.exec_error:
         return "exec_failed"
     if stop_reason == STOP_FOR_DEADLOCK:

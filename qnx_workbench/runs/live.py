@@ -13,23 +13,23 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import RunChanged
 from qnx_workbench.model.run_results import ChildResult
-from qnx_workbench.model.runs import STREAM_NAMES, RunRecord, StreamName
+from qnx_workbench.model.runs import STREAM_NAMES, OutputName, RunRecord
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure
 from qnx_workbench.runs.output import OutputCopy, Piece
 from qnx_workbench.targets.runner.channel import Pipe
-from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, Frame
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, RunnerFrame
 from qnx_workbench.targets.target import Target
 
 SAMPLE_TIMEOUT_S = 3
 STACKS_TIMEOUT_S = 8
 KILL_TIMEOUT_S = 10
 MAX_UNASKED_SCANS = 40
-_LATEST: dict[str, StreamName] = {f"latest_{name}": name for name in STREAM_NAMES}
-_ENDS: dict[str, StreamName] = {f"end_{name}": name for name in STREAM_NAMES} | _LATEST
+_LATEST: dict[str, OutputName] = {f"latest_{name}": name for name in STREAM_NAMES}
+_ENDS: dict[str, OutputName] = {f"end_{name}": name for name in STREAM_NAMES} | _LATEST
 
 
-def size_in_spool(frame: Frame) -> int:
+def size_in_spool(frame: RunnerFrame) -> int:
     """How far the frame moves a reader's offset. A follower sends the latest output beside the spool."""
     return 0 if frame.name in _LATEST else len(frame.header) + len(frame.data)
 
@@ -59,7 +59,7 @@ class Run:
         self.link_problem: WorkbenchError | None = None
         self.unasked_scans: deque[bytes] = deque(maxlen=MAX_UNASKED_SCANS)
         """Taken as the program exited, or at a deadline that no workbench saw."""
-        self.stacks: Frame | None = None
+        self.stacks: RunnerFrame | None = None
         self.at_deadline = False
         self.survived = False
         self.runner_has_gone = False
@@ -120,38 +120,38 @@ class Run:
     async def scan(self) -> bytes | None:
         """The runner's listing of the program's threads."""
         awaited = self._awaited_scan = asyncio.get_running_loop().create_future()
-        await self._order(Frame("sample"))
+        await self._order(RunnerFrame("sample"))
         await self.wait_until(lambda: awaited.done() or self.ended, SAMPLE_TIMEOUT_S)
         self._awaited_scan = None
         return awaited.result() if awaited.done() else None
 
-    async def dump(self) -> Frame | None:
+    async def dump(self) -> RunnerFrame | None:
         """Has the runner write cores of the live processes."""
         earlier = self.stacks
-        await self._order(Frame("stacks"))
+        await self._order(RunnerFrame("stacks"))
         await self.wait_until(lambda: self.stacks is not earlier or self.ended, STACKS_TIMEOUT_S)
         return None if self.stacks is earlier and not self.ended else self.stacks
 
     async def adopt(self, parents: Mapping[int, int]) -> None:
         """Tells the runner of descendants, each with its parent. Parents must come first."""
         fields = (each for pid, parent in parents.items() for each in (("pid", pid), ("parent", parent)))
-        await self._order(Frame.of("adopt", fields))
+        await self._order(RunnerFrame.of("adopt", fields))
 
     async def order_stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> None:
         """`signal` first, and SIGKILL after the grace."""
         fields = [("reason", reason), ("signal", signal), ("grace_ms", str(round(grace_s * 1000)))]
-        await self._order(Frame.of("stop", fields))
+        await self._order(RunnerFrame.of("stop", fields))
 
     async def stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> bool:
         """True once the runner has confirmed the end."""
         await self.order_stop(reason, signal, grace_s)
         return await self.wait_until(lambda: self.ended, grace_s + KILL_TIMEOUT_S)
 
-    async def _order(self, frame: Frame) -> None:
+    async def _order(self, frame: RunnerFrame) -> None:
         if self.pipe and not self.ended:
             await self.pipe.write(frame.encode())
 
-    def _take(self, frame: Frame) -> None:
+    def _take(self, frame: RunnerFrame) -> None:
         match frame.name:
             case "spool" if frame.number > PROTOCOL_VERSION:
                 message = f"{self.id} was started by a newer qnx-workbench."
@@ -176,7 +176,7 @@ class Run:
             case _:
                 self._take_output(frame)
 
-    def _take_output(self, frame: Frame) -> None:
+    def _take_output(self, frame: RunnerFrame) -> None:
         piece = Piece(frame.number, frame.data)
         chunks = []
         match frame.name:
@@ -191,7 +191,7 @@ class Run:
         if chunks:
             self._host.streams.get(OUTPUT, self.id).append(chunks)
 
-    def _end(self, frame: Frame) -> None:
+    def _end(self, frame: RunnerFrame) -> None:
         said = frame.fields()
         self.survived = "survived" in said
         kept = {name: copy.head_size for name, copy in self.output.items()}

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.host.files import write_atomically
-from qnx_workbench.model.runs import OutputChunk, StreamName, gap_mark
+from qnx_workbench.model.runs import OutputChunk, OutputName, gap_mark
 
 MAX_IN_MEMORY_BYTES = 4096 * 1024
 MAX_TAIL_BYTES = 256 * 1024
@@ -45,7 +45,7 @@ class Piece:
 class OutputCopy:
     """One stream as it arrives. Its start and its end stay in memory, so a full disk costs no result."""
 
-    def __init__(self, folder: Path, name: StreamName) -> None:
+    def __init__(self, folder: Path, name: OutputName) -> None:
         self._path = folder / name
         self._name = name
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -172,7 +172,7 @@ def join_pieces(pieces: Iterable[Piece]) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class OutputPage:
     data: bytes
     offset: int
     size: int
@@ -183,7 +183,7 @@ class Page:
         return self.offset + len(self.data)
 
 
-def read_page(path: Path, offset: int, limit: int, *, growing: bool, with_tail: bool = True) -> Page:
+def read_page(path: Path, offset: int, limit: int, *, growing: bool, with_tail: bool = True) -> OutputPage:
     """The stored bytes from `offset`, or from the end of the gap that it lies in. This blocks.
 
     A page never spans a gap, and ends before a character whose other bytes are still to come.
@@ -192,7 +192,7 @@ def read_page(path: Path, offset: int, limit: int, *, growing: bool, with_tail: 
     tail = _read_tail(path) if with_tail else Piece()
     size = max(start_size, tail.end)
     if offset >= size:
-        return Page(b"", offset, size, False)
+        return OutputPage(b"", offset, size, False)
     if offset < start_size and not (tail.data and offset >= tail.offset):
         with path.open("rb") as file:
             file.seek(offset)
@@ -202,12 +202,12 @@ def read_page(path: Path, offset: int, limit: int, *, growing: bool, with_tail: 
             data += tail.since(reaches).data[: limit - len(data)]
         elif reaches == start_size:
             # The rest of a character at this cut will never come.
-            return Page(data, offset, size, True)
+            return OutputPage(data, offset, size, True)
     else:
         piece = tail.since(offset) if offset >= tail.offset else tail.from_a_character()
         offset, data = piece.offset, piece.data[:limit]
     has_more = offset + len(data) < size
-    return Page(_whole_characters(data) if growing or has_more else data, offset, size, has_more)
+    return OutputPage(_whole_characters(data) if growing or has_more else data, offset, size, has_more)
 
 
 def read_outline(path: Path) -> str:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_requests import Program
+from qnx_workbench.model.run_requests import ProgramRequest
 from qnx_workbench.model.runs import DeployedFile
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.qnx.releases import find_libc, release_by_libc, releases_differ
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs import plugins
+from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
 from qnx_workbench.runs.libraries import AmbiguousLibrary, Binary, LibraryFinder, Surroundings
 from qnx_workbench.runs.sdp_libraries import find_in_sdp, find_lacking
-from qnx_workbench.runs.snapshots import Snapshot, Snapshots
 from qnx_workbench.targets.target import Target
 
 MAX_LIBRARIES = 64
@@ -43,10 +43,10 @@ class Package:
 
 
 async def make_package(
-    snapshots: Snapshots,
+    snapshots: KeptBinaries,
     around: Surroundings,
     target: Target,
-    program: Program,
+    program: ProgramRequest,
     *,
     name: str,
     into: Path,
@@ -76,13 +76,15 @@ async def make_package(
 class _Packer:
     """Its methods block."""
 
-    def __init__(self, snapshots: Snapshots, around: Surroundings, program: Snapshot, into: Path) -> None:
+    def __init__(
+        self, snapshots: KeptBinaries, around: Surroundings, program: KeptBinary, into: Path
+    ) -> None:
         self.finder = LibraryFinder(program.original, program.artifact, program.dynamic, around)
         self._snapshots = snapshots
         self._around = around
         self._program = program
         self._into = into
-        self._taken: dict[Path, Snapshot] = {}
+        self._taken: dict[Path, KeptBinary] = {}
         self._needed_names: set[str] = set()
         # Each of these leads from a place on the target to the workspace's file.
         self._in_folder: dict[str, Path] = {}
@@ -203,7 +205,7 @@ class _Packer:
             return False
         return True
 
-    def _take(self, path: Path, needed_as: str | None = None) -> Snapshot:
+    def _take(self, path: Path, needed_as: str | None = None) -> KeptBinary:
         real = path.resolve()
         if real not in self._taken:
             # A crash report holds a loaded file to the snapshot of its name. A plugin may have namesakes.
@@ -213,7 +215,7 @@ class _Packer:
         return self._taken[real]
 
 
-def _deployed(snapshot: Snapshot, name: str, remote_path: str) -> DeployedFile:
+def _deployed(snapshot: KeptBinary, name: str, remote_path: str) -> DeployedFile:
     return DeployedFile(
         name=name,
         original=str(snapshot.original),
@@ -224,7 +226,7 @@ def _deployed(snapshot: Snapshot, name: str, remote_path: str) -> DeployedFile:
     )
 
 
-def _check_fit(program: Snapshot, target: Target) -> None:
+def _check_fit(program: KeptBinary, target: Target) -> None:
     artifact, name = program.artifact, program.original.name
     hint = f"Pass its source as `source`, or build it with target={target.name}."
     built_for: Os = "qnx" if artifact.qnx else "linux"

@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.runs.live import Run, size_in_spool
 from qnx_workbench.runs.output import Piece
-from qnx_workbench.targets.runner.channel import RunnerLink
+from qnx_workbench.targets.runner.channel import RunnerChannel
 
 RETRY_S = 1.0
 GIVE_UP_S = 3600
 """After the run's end."""
 
 
-async def keep_stored(run: Run, reach: Callable[[], Awaitable[RunnerLink]]) -> None:
+async def keep_stored(run: Run, reach: Callable[[], Awaitable[RunnerChannel]]) -> None:
     """Returns once the run has ended and its output is on the disk, or can no longer be had."""
     offset, tries_left = 0, GIVE_UP_S / RETRY_S
     while tries_left > 0:
@@ -30,7 +30,7 @@ async def keep_stored(run: Run, reach: Callable[[], Awaitable[RunnerLink]]) -> N
         run.notify()
 
 
-async def _copy_again(run: Run, link: RunnerLink, offset: int) -> tuple[int, bool]:
+async def _copy_again(run: Run, link: RunnerChannel, offset: int) -> tuple[int, bool]:
     """Reads the spool until nothing lacks or the disk refuses. Returns its offset, and if it has ended."""
     if not all(copy.store_tail() for copy in run.output.values()) or run.is_stored:
         return offset, False

@@ -5,14 +5,14 @@ import contextlib
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import RunRecord
-from qnx_workbench.targets.runner.channel import RunnerLink
-from qnx_workbench.targets.runner.frames import Frame
+from qnx_workbench.targets.runner.channel import RunnerChannel
+from qnx_workbench.targets.runner.frames import RunnerFrame
 
 TIMEOUT_S = 8
 MAX_NAMED = 16
 
 
-async def settle_remains(link: RunnerLink, record: RunRecord) -> str | None:
+async def settle_remains(link: RunnerChannel, record: RunRecord) -> str | None:
     """Says what became of them, or None if the target cannot tell."""
     with contextlib.suppress(WorkbenchError, TimeoutError):
         async with (
@@ -23,7 +23,7 @@ async def settle_remains(link: RunnerLink, record: RunRecord) -> str | None:
     return None
 
 
-def _describe(answer: Frame) -> str | None:
+def _describe(answer: RunnerFrame) -> str | None:
     said = answer.fields()
     if "cleared" in said:
         return "Its processes were killed."

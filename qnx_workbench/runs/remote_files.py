@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.runs.snapshots import read_bounded, stamp_of
-from qnx_workbench.targets.runner.channel import Pipe, RunnerLink
-from qnx_workbench.targets.runner.frames import Frame
+from qnx_workbench.runs.kept_binaries import read_bounded, stamp_of
+from qnx_workbench.targets.runner.channel import Pipe, RunnerChannel
+from qnx_workbench.targets.runner.frames import RunnerFrame
 from qnx_workbench.targets.target import Target
 
 # Sending this much takes less time than asking whether the target has it.
@@ -25,7 +25,9 @@ _RUNNERS = ("qnx-workbench-", "qnx-mcp-run")
 _MACHINES = {"x86_64": 62, "aarch64le": 183}
 
 
-async def upload(link: RunnerLink, remote_path: str, sha256: str, content: bytes | Path, mode: int) -> None:
+async def upload(
+    link: RunnerChannel, remote_path: str, sha256: str, content: bytes | Path, mode: int
+) -> None:
     """The runner checks the digest before the file gets its name, and asks for no file that it has."""
     if isinstance(content, Path) and stamp_of(content)[1] <= MAX_UNASKED_BYTES:
         content = read_bounded(content)
@@ -43,7 +45,9 @@ async def upload(link: RunnerLink, remote_path: str, sha256: str, content: bytes
         raise WorkbenchError("deploy_failed", f"Cannot upload {answer.text}.", hint)
 
 
-async def _put(link: RunnerLink, remote_path: str, sha256: str, content: bytes | Path, mode: int) -> Frame:
+async def _put(
+    link: RunnerChannel, remote_path: str, sha256: str, content: bytes | Path, mode: int
+) -> RunnerFrame:
     async with link.command("put", remote_path, f"{mode:o}", sha256) as pipe:
         if isinstance(content, Path):
             if (answer := await pipe.answer()).name == "send":
@@ -84,7 +88,7 @@ def check_remote_binary(path: str, roots: list[str]) -> None:
     raise WorkbenchError("path_not_allowed", f"remote_binary: {path} {reason}.", hint)
 
 
-async def examine_remote_binary(link: RunnerLink, path: str, roots: list[str]) -> tuple[str, str]:
+async def examine_remote_binary(link: RunnerChannel, path: str, roots: list[str]) -> tuple[str, str]:
     """Its real path and its SHA-256, if it may be run."""
     check_remote_binary(path, roots)
     async with link.command("describe", path) as pipe:

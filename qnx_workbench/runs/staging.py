@@ -13,19 +13,19 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_requests import Program, RunRequest
+from qnx_workbench.model.run_requests import ProgramRequest, RunRequest
 from qnx_workbench.model.runs import DeployedFile, RunAs, RunRecord
 from qnx_workbench.platforms.linux import toolchain as linux_toolchain
 from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
 from qnx_workbench.runs import remote_files
+from qnx_workbench.runs.kept_binaries import KeptBinaries
 from qnx_workbench.runs.libraries import Surroundings
 from qnx_workbench.runs.packages import MAX_WARNINGS, Package, make_package
 from qnx_workbench.runs.records import delete_directories
-from qnx_workbench.runs.snapshots import Snapshots
-from qnx_workbench.runs.start import Site, start_frame
+from qnx_workbench.runs.start import RunnerFacts, start_frame
 from qnx_workbench.runs.uploading import check_loader_paths, upload_files, working_files
 from qnx_workbench.targets.privileges import run_as
-from qnx_workbench.targets.runner.frames import Frame
+from qnx_workbench.targets.runner.frames import RunnerFrame
 
 MAX_REMEMBERED_UPLOADS = 2000
 MAX_REMEMBERED_DIRECTORIES = 100
@@ -39,23 +39,23 @@ _TOOLCHAINS = {"qnx": qnx_toolchain, "linux": linux_toolchain}
 class Staged:
     """A program that is ready to start."""
 
-    site: Site
+    site: RunnerFacts
     record: RunRecord
     package: Package | None
-    start: Frame
+    start: RunnerFrame
 
 
 class Stager:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.snapshots = Snapshots()
+        self.snapshots = KeptBinaries()
         self._working_files: dict[str, dict[str, DeployedFile]] = {}
 
     async def stage(
         self,
-        site: Site,
+        site: RunnerFacts,
         request: RunRequest,
-        program: Program,
+        program: ProgramRequest,
         name: str,
         *,
         main: RunRecord | None,
@@ -73,7 +73,7 @@ class Stager:
                 raise WorkbenchError("deploy_failed", message, "Free some space there.") from error
             raise
 
-    async def upload(self, site: Site, package: Package, *, again: bool = False) -> None:
+    async def upload(self, site: RunnerFacts, package: Package, *, again: bool = False) -> None:
         # The program goes last, since the runner takes it as a sign that all of the package is there.
         for files in (package.uploads, {package.binary.remote_path: package.binary}):
             lacking = {path: file for path, file in files.items() if again or path not in site.uploaded}
@@ -84,9 +84,9 @@ class Stager:
 
     async def _stage(
         self,
-        site: Site,
+        site: RunnerFacts,
         request: RunRequest,
-        program: Program,
+        program: ProgramRequest,
         name: str,
         main: RunRecord | None,
         detached: bool,
@@ -141,7 +141,7 @@ class Stager:
         return Staged(site=site, record=record, package=package, start=start)
 
     async def _package(
-        self, site: Site, request: RunRequest, program: Program, name: str, directory: Path
+        self, site: RunnerFacts, request: RunRequest, program: ProgramRequest, name: str, directory: Path
     ) -> Package:
         target = site.link.target
         toolchain = _TOOLCHAINS[target.os]
@@ -158,7 +158,7 @@ class Stager:
             self.snapshots, around, target, program, name=name, into=directory / "bin", cwd=request.cwd
         )
 
-    async def _examine(self, site: Site, request: RunRequest, path: str) -> tuple[str, str]:
+    async def _examine(self, site: RunnerFacts, request: RunRequest, path: str) -> tuple[str, str]:
         if request.confined:
             remote_files.check_confined(self._host, site.link.target, path, "remote_binary")
         return await remote_files.examine_remote_binary(
@@ -166,7 +166,7 @@ class Stager:
         )
 
     async def _upload_working_files(
-        self, site: Site, request: RunRequest, record: RunRecord, package: Package
+        self, site: RunnerFacts, request: RunRequest, record: RunRecord, package: Package
     ) -> Package:
         """The call's `files` win, and then the first to come of the programs that share the directory."""
         directory = record.working_directory
@@ -186,7 +186,7 @@ class Stager:
         )
         return replace(package, warnings=(*package.warnings, *clashes)[:MAX_WARNINGS])
 
-    async def _upload_inputs(self, site: Site, request: RunRequest, record: RunRecord) -> str | None:
+    async def _upload_inputs(self, site: RunnerFacts, request: RunRequest, record: RunRecord) -> str | None:
         """Returns the path of standard input."""
         for name, source in request.files.items():
             report_progress(f"Uploading {name} to {record.target}")

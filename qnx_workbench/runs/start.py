@@ -2,34 +2,34 @@
 
 from dataclasses import dataclass, field
 
-from qnx_workbench.model.run_requests import Program, RunRequest, Service
+from qnx_workbench.model.run_requests import ProgramRequest, RunRequest, Service
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.packages import Package
-from qnx_workbench.targets.runner.channel import RunnerLink
-from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, Field, Frame
+from qnx_workbench.targets.runner.channel import RunnerChannel
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, FrameField, RunnerFrame
 
 
 @dataclass
-class Site:
+class RunnerFacts:
     """What is known of one connection to a target."""
 
-    link: RunnerLink
+    link: RunnerChannel
     uploaded: dict[str, None] = field(default_factory=dict)
     core_directories: tuple[str, ...] | None = None
 
 
 async def start_frame(
-    site: Site,
+    site: RunnerFacts,
     request: RunRequest,
-    program: Program,
+    program: ProgramRequest,
     record: RunRecord,
     package: Package | None,
     input_path: str | None,
-) -> Frame:
+) -> RunnerFrame:
     """`program` is the request itself, or one of its services."""
     target = site.link.target
-    fields: list[Field] = [
+    fields: list[FrameField] = [
         ("directory", record.remote_directory),
         ("path", record.remote_path),
         ("app", package.folder if package else None),
@@ -54,10 +54,10 @@ async def start_frame(
         ("env", f"QNX_WORKBENCH_SLOG2_DIR={target.scratch}/slog2"),
         *(("core_directory", each) for each in await _core_directories(site)),
     ]
-    return Frame.of("start", fields, PROTOCOL_VERSION)
+    return RunnerFrame.of("start", fields, PROTOCOL_VERSION)
 
 
-async def _core_directories(site: Site) -> tuple[str, ...]:
+async def _core_directories(site: RunnerFacts) -> tuple[str, ...]:
     if site.core_directories is None:
         target = site.link.target
         find = RUN_TRAITS[target.os].core_directories

@@ -17,7 +17,7 @@ from qnx_workbench.host.activity import note_command, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_requests import Program, RunRequest
+from qnx_workbench.model.run_requests import ProgramRequest, RunRequest
 from qnx_workbench.model.run_results import Explanation
 from qnx_workbench.model.runs import RunRecord, Trouble
 from qnx_workbench.platforms.running import RUN_TRAITS
@@ -26,15 +26,15 @@ from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.refill import keep_stored
 from qnx_workbench.runs.remains import settle_remains
 from qnx_workbench.runs.staging import Staged, Stager
-from qnx_workbench.runs.start import Site
+from qnx_workbench.runs.start import RunnerFacts
 from qnx_workbench.targets.registry import Registry
-from qnx_workbench.targets.runner.channel import ANSWER_TIMEOUT_S, Pipe, RunnerLink, silence
-from qnx_workbench.targets.runner.frames import Frame, RunnerVanished
+from qnx_workbench.targets.runner.channel import ANSWER_TIMEOUT_S, Pipe, RunnerChannel, silence
+from qnx_workbench.targets.runner.frames import RunnerFrame, RunnerVanished
 from qnx_workbench.targets.target import Target
 
 MAX_RUNS_ON_A_TARGET = 64
 LONGEST_RETRY_S = 5.0
-_CANCEL = Frame.of("stop", [("reason", "cancelled")]).encode()
+_CANCEL = RunnerFrame.of("stop", [("reason", "cancelled")]).encode()
 JUST_NOW_S = 5
 # Long enough for a run's result to have left first.
 TIDY_AFTER_S = 0.008
@@ -52,7 +52,7 @@ class Supervisor:
         self._stager = Stager(host)
         # Not the host's tasks: those end first, and still have runs to stop.
         self._tasks = BackgroundTasks()
-        self._sites: dict[str, Site] = {}
+        self._sites: dict[str, RunnerFacts] = {}
         self._live: dict[str, Run] = {}
         self._finished: dict[str, RunRecord] = {}
         self._unsaved: dict[str, Explanation] = {}
@@ -104,11 +104,17 @@ class Supervisor:
             return False
         return last.remote_path == record.remote_path
 
-    def link(self, target: Target) -> RunnerLink:
+    def link(self, target: Target) -> RunnerChannel:
         return self._site(target).link
 
     async def stage(
-        self, target: Target, request: RunRequest, program: Program, *, main: RunRecord | None, detached: bool
+        self,
+        target: Target,
+        request: RunRequest,
+        program: ProgramRequest,
+        *,
+        main: RunRecord | None,
+        detached: bool,
     ) -> Staged:
         """Follow this with `start` and `conclude`, or with `abandon`."""
         if len(self.running_on(target.name)) >= MAX_RUNS_ON_A_TARGET:
@@ -234,7 +240,7 @@ class Supervisor:
                 del self._unsaved[run_id]
 
     def _register(self, run: Run) -> None:
-        async def reach() -> RunnerLink:
+        async def reach() -> RunnerChannel:
             return self.link(await self._reach(run.record.target))
 
         self._live[run.id] = run
@@ -242,15 +248,15 @@ class Supervisor:
         self._storing[run.id] = run, storing
         storing.add_done_callback(lambda _: self._storing.pop(run.id, None))
 
-    def _site(self, target: Target) -> Site:
+    def _site(self, target: Target) -> RunnerFacts:
         site = self._sites.get(target.name)
         if not site or site.link.target is not target:
             place = os.fsencode(f"{socket.gethostname()}:{self._host.locations.session}")
-            link = RunnerLink(target, self._tasks, hashlib.sha256(place).hexdigest()[:16])
-            site = self._sites[target.name] = Site(link)
+            link = RunnerChannel(target, self._tasks, hashlib.sha256(place).hexdigest()[:16])
+            site = self._sites[target.name] = RunnerFacts(link)
         return site
 
-    def _choose_name(self, target: Target, program: Program) -> str:
+    def _choose_name(self, target: Target, program: ProgramRequest) -> str:
         """Where cores are named after their programs, programs that run at once get different names."""
         name = posixpath.basename(program.binary or program.remote_binary or "")
         if not program.binary or not RUN_TRAITS[target.os].cores_share_names:
@@ -258,7 +264,7 @@ class Supervisor:
         candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         return next(each for each in candidates if (target.name, each) not in self._names_in_use.values())
 
-    async def _attend(self, run: Run, link: RunnerLink) -> None:
+    async def _attend(self, run: Run, link: RunnerChannel) -> None:
         assert run.pipe
         remains = None
         try:
@@ -271,7 +277,7 @@ class Supervisor:
         if not run.ended:
             run.end_unseen(reason, remains)
 
-    async def _follow(self, run: Run, link: RunnerLink | None) -> None:
+    async def _follow(self, run: Run, link: RunnerChannel | None) -> None:
         """Reads a background run's spool to its end, through any number of lost links."""
         pipe, pause_s = run.pipe, 0.1
         while True:

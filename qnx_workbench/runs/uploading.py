@@ -10,9 +10,9 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import DeployedFile
 from qnx_workbench.runs import remote_files
+from qnx_workbench.runs.kept_binaries import stamp_of
 from qnx_workbench.runs.packages import LINK_BY_NAME, Package
-from qnx_workbench.runs.snapshots import stamp_of
-from qnx_workbench.targets.runner.channel import RunnerLink
+from qnx_workbench.targets.runner.channel import RunnerChannel
 
 PARALLEL_UPLOADS = 16
 MAX_SMALL_BYTES = 128 * 1024
@@ -25,7 +25,7 @@ done
 """
 
 
-async def upload_files(link: RunnerLink, files: Mapping[str, DeployedFile]) -> None:
+async def upload_files(link: RunnerChannel, files: Mapping[str, DeployedFile]) -> None:
     """Puts each file at its path. A large one that has several places travels only once."""
     copies = {path: file for path, file in files.items() if path != file.remote_path}
     if sum(map(_size, copies.values())) > MAX_SMALL_BYTES:
@@ -47,7 +47,7 @@ def working_files(package: Package, directory: str, taken: Collection[str]) -> d
     return {path: file for path, file in paths.items() if not clashes(path)}
 
 
-async def check_loader_paths(link: RunnerLink, package: Package) -> None:
+async def check_loader_paths(link: RunnerChannel, package: Package) -> None:
     """Raises if the target's loader would take another file than the package's, or find none."""
     expected = package.searched_first | package.needed_by_path
     for path, file in expected.items():
@@ -67,13 +67,13 @@ def _size(file: DeployedFile) -> int:
     return stamp_of(Path(file.snapshot))[1]
 
 
-async def _digest_on_target(link: RunnerLink, path: str) -> str | None:
+async def _digest_on_target(link: RunnerChannel, path: str) -> str | None:
     async with link.command("describe", path) as pipe:
         answer = await pipe.answer()
         return answer.fields()["sha256"] if answer.name == "file" else None
 
 
-async def _upload_together(link: RunnerLink, files: Mapping[str, DeployedFile]) -> None:
+async def _upload_together(link: RunnerChannel, files: Mapping[str, DeployedFile]) -> None:
     waiting = iter(files.items())
     # Large files that shared a slow link would time out together.
     one_large = asyncio.Lock()

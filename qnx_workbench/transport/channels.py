@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable
 from contextlib import AbstractAsyncContextManager
 
-from qnx_workbench.host.commands import Capture, CommandResult
+from qnx_workbench.host.commands import BoundedOutput, CommandResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.transport.protocol import Channel
 
@@ -27,7 +27,7 @@ async def run_to_end(
     opening: AbstractAsyncContextManager[Channel], what: str, timeout_s: float, stdin: bytes, max_output: int
 ) -> CommandResult:
     started = time.monotonic()
-    out, err = Capture(max_output), Capture(max_output)
+    out, err = BoundedOutput(max_output), BoundedOutput(max_output)
 
     async def feed(channel: Channel) -> None:
         if stdin:

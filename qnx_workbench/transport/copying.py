@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from qnx_workbench.host.commands import Capture, CommandResult
+from qnx_workbench.host.commands import BoundedOutput, CommandResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.transport.channels import together
 from qnx_workbench.transport.protocol import Channel, Transport
@@ -73,7 +73,7 @@ async def put(transport: Transport, local: Path, remote: str, mode: int, timeout
 
 async def send(transport: Transport, argv: Sequence[str], file: IO[bytes], timeout_s: float) -> CommandResult:
     """Runs `argv` with `file` as its input."""
-    out, err = Capture(65536), Capture(65536)
+    out, err = BoundedOutput(65536), BoundedOutput(65536)
 
     async def feed(channel: Channel) -> None:
         while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
@@ -109,7 +109,7 @@ async def receive(
     transport: Transport, remote: str, file: IO[bytes], max_bytes: int, timeout_s: float
 ) -> None:
     """Writes the whole of `remote` to `file`, or raises."""
-    err = Capture(65536)
+    err = BoundedOutput(65536)
 
     async def save(channel: Channel) -> None:
         total = 0

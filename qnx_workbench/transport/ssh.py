@@ -19,7 +19,7 @@ from qnx_workbench.transport.protocol import Channel, GroupKiller
 from qnx_workbench.transport.qnx_path import EXTEND_PATH
 from qnx_workbench.transport.ssh_library import asyncssh
 from qnx_workbench.transport.ssh_login import Dialer
-from qnx_workbench.transport.ssh_pool import ChannelPool, Process, Purpose
+from qnx_workbench.transport.ssh_pool import ChannelPool, Purpose, SshProcess
 
 CHANNEL_WAIT_S = 60.0
 KILL_TIMEOUT_S = 5.0
@@ -66,7 +66,7 @@ class _Output:
 
 
 class _SshChannel:
-    def __init__(self, process: Process, lost: Callable[[], WorkbenchError]) -> None:
+    def __init__(self, process: SshProcess, lost: Callable[[], WorkbenchError]) -> None:
         self.process = process
         self.lost = lost
         self.pid: int | None = None

@@ -32,7 +32,7 @@ MAX_CONNECTIONS_FOR_KEYS = 3
 _NOBODY = KnownHost()
 _ADDRESS_FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 
-Connection = asyncssh.SSHClientConnection
+SshClient = asyncssh.SSHClientConnection
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Dialer:
     def for_host(cls, host: Host) -> "Dialer":
         return cls(host, Keyring(host), Penalties(host.locations.state / "ssh-debts"))
 
-    async def dial(self, route: Sequence[Endpoint], password: str | None = None) -> Connection:
+    async def dial(self, route: Sequence[Endpoint], password: str | None = None) -> SshClient:
         """Logs in to the last of `route` through the others. Closing it closes them too."""
         server = route[-1]
         if not server.host_keys:
@@ -111,7 +111,7 @@ class Dialer:
         assert attempt.host_key
         return Presented(attempt.host_key, attempt.authority)
 
-    async def _log_in(self, route: Sequence[Endpoint], known: KnownHost) -> Connection:
+    async def _log_in(self, route: Sequence[Endpoint], known: KnownHost) -> SshClient:
         server = route[-1]
         families = key_families(replace(server, host_keys=(*server.host_keys, *known.trusted_keys)))
         certificates_first = bool(known.authorities)
@@ -157,7 +157,7 @@ class Dialer:
         name = hashlib.sha256(server.address.encode(errors="replace")).hexdigest()[:16]
         return self.host.locations.cache / "accepted-keys" / name
 
-    async def _dial_jumps(self, jumps: Sequence[Endpoint]) -> Connection:
+    async def _dial_jumps(self, jumps: Sequence[Endpoint]) -> SshClient:
         """A jump host is trusted by its pins, and also wherever ssh would trust it."""
         address, known = jumps[-1].address, await asyncio.to_thread(read_known_host, jumps[-1])
         if not (jumps[-1].host_keys or known.trusted_keys or known.authorities):
@@ -180,14 +180,14 @@ class Dialer:
         attempt: Handshake,
         algorithms: list[str],
         password: str | None = None,
-    ) -> Connection:
+    ) -> SshClient:
         *jumps, server = route
         options: dict[str, Any] = {"password": password, "server_host_key_algs": algorithms}
         if tell := self.on_host_keys:
             options["server_host_keys_handler"] = lambda added, *_: tell(
                 [public_line(key.public_data) for key in added]
             )
-        way: Connection | Proxy | None = None
+        way: SshClient | Proxy | None = None
         if jumps:
             way = await self._dial_jumps(jumps)
         elif server.settings and server.settings.proxy_command:
@@ -217,8 +217,8 @@ class Dialer:
 
 
 async def _connect(
-    server: Endpoint, attempt: Handshake, way: Connection | Proxy | None, options: dict[str, Any]
-) -> Connection:
+    server: Endpoint, attempt: Handshake, way: SshClient | Proxy | None, options: dict[str, Any]
+) -> SshClient:
     settings = server.settings or SshSettings()
     attempt.deadline = asyncio.timeout(CONNECT_TIMEOUT_S)
     async with attempt.deadline:

@@ -20,7 +20,7 @@ GROW_AFTER_S = 2.0
 REFUSED_FOR_S = 1.0
 
 Purpose = Literal["brief", "lasting", "urgent"]
-Process = asyncssh.SSHClientProcess[bytes]
+SshProcess = asyncssh.SSHClientProcess[bytes]
 T = TypeVar("T")
 
 
@@ -68,7 +68,7 @@ class ChannelPool:
         )
         return WorkbenchError("target_down", f"The link to {self._name} was lost.", hint)
 
-    async def start(self, command: bytes, purpose: Purpose) -> Process:
+    async def start(self, command: bytes, purpose: Purpose) -> SshProcess:
         """Waits for a channel, so the caller sets a deadline."""
         while True:
             connection = await self._reserve(purpose)
@@ -143,13 +143,13 @@ class ChannelPool:
 
     async def _open(
         self, connection: _Connection, command: bytes, purpose: Purpose
-    ) -> Process | WorkbenchError | None:
+    ) -> SshProcess | WorkbenchError | None:
         """None when the server has fewer channels than we thought, so another connection may serve."""
         give_up_at = time.monotonic() + REFUSED_FOR_S
         while True:
             try:
                 # As text, one byte of invalid UTF-8 would close the whole connection.
-                process: Process = await connection.ssh.create_process(command, encoding=None)
+                process: SshProcess = await connection.ssh.create_process(command, encoding=None)
             except (OSError, asyncssh.Error) as error:
                 if not connection.ssh.is_closed() and time.monotonic() < give_up_at:
                     await asyncio.sleep(0.02)
@@ -168,7 +168,9 @@ class ChannelPool:
         hint = "Check MaxSessions in its sshd_config, and that the account may run commands."
         return WorkbenchError("ssh_failed", f"{self._name} refuses to run a command: {error}.", hint)
 
-    async def _release_when_closed(self, process: Process, connection: _Connection, purpose: Purpose) -> None:
+    async def _release_when_closed(
+        self, process: SshProcess, connection: _Connection, purpose: Purpose
+    ) -> None:
         await process.channel.wait_closed()
         self._release(connection, purpose)
 
@@ -193,6 +195,6 @@ class ChannelPool:
         self._changed = asyncio.Event()
 
 
-def _close_abandoned(opening: "asyncio.Task[Process | WorkbenchError | None]") -> None:
+def _close_abandoned(opening: "asyncio.Task[SshProcess | WorkbenchError | None]") -> None:
     if not opening.cancelled() and isinstance(process := opening.result(), asyncssh.SSHClientProcess):
         process.close()

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import socket
 
-from qnx_workbench.host.commands import Capture, end_command, start_command
+from qnx_workbench.host.commands import BoundedOutput, end_command, start_command
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import within
 
@@ -33,7 +33,7 @@ class Proxy:
         assert process.stderr
         self.socket = link
         self._process = process
-        self._said = Capture(MAX_COMPLAINT_BYTES)
+        self._said = BoundedOutput(MAX_COMPLAINT_BYTES)
         self._listening = host.tasks.start(self._said.drain(process.stderr))
         self._closed = asyncio.Event()
         self._ending = host.tasks.start(self._end_when_closed())

@@ -29,7 +29,7 @@ from qnx_workbench.tui.kit.driver import TerminalDriver
 from qnx_workbench.tui.kit.themes import Styles, default_theme
 from qnx_workbench.tui.painter import AREAS, Painter
 from qnx_workbench.tui.panels import Panels
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 _EDITOR_GRACE_S = 2
 
@@ -45,7 +45,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         self, client: Client, configuration: Configuration, themes: Path, banner: str | None = None
     ) -> None:
         super().__init__(ansi_color=True)
-        self.desk = desk = Desk(client, Keymap(configuration.keys), self)
+        self.desk = desk = ScreenState(client, Keymap(configuration.keys), self)
         colours = Styles(default_theme(), colour=not os.environ.get("NO_COLOR"))
         self.panels, card = Panels(desk), RequestCard(desk)
         self._theme_name = configuration.theme

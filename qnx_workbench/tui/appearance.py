@@ -7,13 +7,13 @@ from pathlib import Path
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.kit.themes import Styles, load_theme, theme_files
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 _CHECK_S = 1
 
 
 class Appearance:
-    def __init__(self, desk: Desk, styles: Styles, folder: Path, repaint: Callable[[], None]) -> None:
+    def __init__(self, desk: ScreenState, styles: Styles, folder: Path, repaint: Callable[[], None]) -> None:
         self._desk = desk
         self._styles = styles
         self._folder = folder

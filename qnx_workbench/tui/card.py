@@ -9,13 +9,13 @@ from qnx_workbench.model.controls import Answer, Approve, Deny
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
-from qnx_workbench.tui.kit.border import MARGIN, Frame
+from qnx_workbench.tui.kit.border import MARGIN, Border
 from qnx_workbench.tui.kit.lines import Line, Span, labelled, paragraph, width_of, wrap
 from qnx_workbench.tui.kit.words import age, as_text
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.view import Handler
 
-Request = CallRecord | Question
+CardSubject = CallRecord | Question
 SETTLE_S = 0.4
 """A key that was meant for something else must not approve what has only just appeared."""
 _RISKS = {
@@ -25,20 +25,20 @@ _RISKS = {
 }
 
 
-def open_requests(desk: Desk) -> list[Request]:
+def open_requests(desk: ScreenState) -> list[CardSubject]:
     """Approvals first: they expire soon, and a question may stand for an hour."""
     questions = [each for each in desk.state.questions.values() if each.open]
     return sorted([*desk.state.waiting, *questions], key=lambda each: (isinstance(each, Question), each.id))
 
 
-def _identity(request: Request | None) -> object:
+def _identity(request: CardSubject | None) -> object:
     return request and (request.id, request.revision if isinstance(request, CallRecord) else None)
 
 
 class RequestCard:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         self._desk = desk
-        self.request: Request | None = None
+        self.request: CardSubject | None = None
         self.count = 0
         self._index = 0
         self._shown_at = 0.0
@@ -77,7 +77,7 @@ class RequestCard:
             self._body = width, self._describe(self.request, width) if self.request else []
         return self._body[1]
 
-    def _describe(self, request: Request, width: int) -> list[Line]:
+    def _describe(self, request: CardSubject, width: int) -> list[Line]:
         who = Span(request.actor.name, "accent bold")
         if isinstance(request, Question):
             choices = (wrap([Span("• ", "accent"), Span(each)], width, 2) for each in request.choices)
@@ -155,7 +155,7 @@ class RequestCard:
         note = (
             [] if left is None else [Span(f"{ends} in {age(left)}", "error bold" if left <= 10 else "muted")]
         )
-        return Frame(title, status, note, self._desk.reviewing, "warning").around(
+        return Border(title, status, note, self._desk.reviewing, "warning").around(
             body + choices, width, height
         )
 

@@ -10,7 +10,7 @@ from qnx_workbench.tui.kit.layout import PANELS
 from qnx_workbench.tui.kit.lines import Line, Span, joined, paragraph, restyle, spread, width_of
 from qnx_workbench.tui.kit.words import LEVEL_STYLES, OS_NAMES
 from qnx_workbench.tui.panels import Panels
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.build import build_state
 from qnx_workbench.tui.views.targets import link_state
 
@@ -20,7 +20,7 @@ Ranked = tuple[int, Line]
 """Parts of a higher rank give way first on a narrow screen."""
 
 
-def header(desk: Desk, panels: Panels, waiting: int, banner: str | None, width: int) -> Line:
+def header(desk: ScreenState, panels: Panels, waiting: int, banner: str | None, width: int) -> Line:
     left = [(4, [Span("qnx-workbench", "accent bold")]), *_mode(desk, banner), *_work(desk, panels)]
     right = _agents(desk, waiting)
     for rank in range(6, -1, -1):
@@ -30,7 +30,7 @@ def header(desk: Desk, panels: Panels, waiting: int, banner: str | None, width: 
     return restyle(spread([Span(" "), *ends[0]], [Span(" "), *ends[1], Span(" ")], width), "bar")
 
 
-def _mode(desk: Desk, banner: str | None) -> list[Ranked]:
+def _mode(desk: ScreenState, banner: str | None) -> list[Ranked]:
     word, _, rest = (banner or "").partition(": ")
     parts: list[Ranked] = [(0, [Span(f" {word} ", "special badge")])] if word else []
     parts += [(4, [Span(rest, "special")])] if rest else []
@@ -47,7 +47,7 @@ def _mode(desk: Desk, banner: str | None) -> list[Ranked]:
     return parts
 
 
-def _work(desk: Desk, panels: Panels) -> list[Ranked]:
+def _work(desk: ScreenState, panels: Panels) -> list[Ranked]:
     parts: list[Ranked] = []
     if target := desk.target_info:
         name = [Span(target.name, "bold", "show_targets"), Span(f" {OS_NAMES[target.os]} ", "muted")]
@@ -61,7 +61,7 @@ def _work(desk: Desk, panels: Panels) -> list[Ranked]:
     return parts
 
 
-def _agents(desk: Desk, waiting: int) -> list[Ranked]:
+def _agents(desk: ScreenState, waiting: int) -> list[Ranked]:
     policy = desk.state.policy
     parts: list[Ranked] = []
     if desk.lost:
@@ -90,7 +90,7 @@ def _agents(desk: Desk, waiting: int) -> list[Ranked]:
     return parts
 
 
-def tabs(desk: Desk, panels: Panels, width: int) -> Line:
+def tabs(desk: ScreenState, panels: Panels, width: int) -> Line:
     def line(gap: str, letters: int) -> Line:
         parts = []
         for number, panel in enumerate(PANELS, 1):
@@ -107,7 +107,7 @@ def tabs(desk: Desk, panels: Panels, width: int) -> Line:
     return next((each for each in (line("  ", 9), line(" ", 9)) if width_of(each) <= width), line(" ", 3))
 
 
-def footer(desk: Desk, available: Iterable[str], width: int) -> Line:
+def footer(desk: ScreenState, available: Iterable[str], width: int) -> Line:
     """The keys that apply now, for as far as they fit."""
     names = list(available)
     relabelled = {"pause": "Resume"} if desk.state.policy.paused else {}
@@ -129,7 +129,7 @@ def footer(desk: Desk, available: Iterable[str], width: int) -> Line:
     return restyle(spread(left, right, width), "bar")
 
 
-def toasts(desk: Desk, width: int) -> list[Line]:
+def toasts(desk: ScreenState, width: int) -> list[Line]:
     lines: list[Line] = []
     for toast in desk.toasts:
         hint = paragraph(toast.hint, width, "muted") if toast.hint else []

@@ -12,7 +12,7 @@ from qnx_workbench.tui.flows.launching import Launcher
 from qnx_workbench.tui.keys import ACTIONS
 from qnx_workbench.tui.kit.layout import PANELS
 from qnx_workbench.tui.panels import Panels
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.view import Handler
 
 _SAVED_AS = {"crashes": "crash.md", "agent": "calls.jsonl"}
@@ -20,7 +20,7 @@ _FAR = 10**9
 
 
 class Commands:
-    def __init__(self, desk: Desk, panels: Panels, card: RequestCard, appearance: Appearance) -> None:
+    def __init__(self, desk: ScreenState, panels: Panels, card: RequestCard, appearance: Appearance) -> None:
         self._desk = desk
         self._panels = panels
         self._card = card

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.streams import Batch, StreamKind
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 T = TypeVar("T")
 BATCH_ITEMS = 5000
@@ -18,7 +18,7 @@ class Feed(Generic[T]):
     """Hands each batch to `take`, which may return the cursor to go on from."""
 
     def __init__(
-        self, desk: Desk, kind: StreamKind[T], area: str, take: Callable[[Batch[T]], int | None]
+        self, desk: ScreenState, kind: StreamKind[T], area: str, take: Callable[[Batch[T]], int | None]
     ) -> None:
         self._desk = desk
         self._kind = kind

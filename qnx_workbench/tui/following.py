@@ -5,7 +5,7 @@ import time
 from qnx_workbench.model import events
 from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.runs import RunSummary
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 # A panel that the person is working in is not taken from under their keys.
 _QUIET_S = 3
@@ -20,7 +20,7 @@ _PLACES_OF_FILES = {
 }
 
 
-def take_update(desk: Desk, update: events.Update) -> None:
+def take_update(desk: ScreenState, update: events.Update) -> None:
     desk.revision += 1
     if update.snapshot:
         _start_afresh(desk, update)
@@ -36,7 +36,7 @@ def take_update(desk: Desk, update: events.Update) -> None:
     desk.changed(None)
 
 
-def show_saved_file(desk: Desk) -> None:
+def show_saved_file(desk: ScreenState) -> None:
     """A saved file fills one panel, which then gets the screen."""
     target = desk.target_info
     if desk.live or not target or not (place := _PLACES_OF_FILES.get(target.note or "")):
@@ -49,7 +49,7 @@ def show_saved_file(desk: Desk) -> None:
     desk.show(*place)
 
 
-def _start_afresh(desk: Desk, update: events.Update) -> None:
+def _start_afresh(desk: ScreenState, update: events.Update) -> None:
     state = desk.state = type(desk.state)()
     for event in update.events:
         state.apply(event)
@@ -67,7 +67,7 @@ def _start_afresh(desk: Desk, update: events.Update) -> None:
         _show_latest_call(desk)
 
 
-def _show_latest_call(desk: Desk) -> None:
+def _show_latest_call(desk: ScreenState) -> None:
     """Each step of a replay shows what its call led to."""
     ended = (call for call in desk.state.calls.values() if call.ended_at)
     if not (call := max(ended, key=lambda each: each.ended_at or 0, default=None)):
@@ -80,7 +80,7 @@ def _show_latest_call(desk: Desk) -> None:
         desk.show(_PANELS_OF_TOOLS.get(call.tool, "agent"))
 
 
-def _react(desk: Desk, event: events.Event) -> None:
+def _react(desk: ScreenState, event: events.Event) -> None:
     """Called before the state takes the event, so that what is new can be told."""
     state = desk.state
     match event:
@@ -105,17 +105,17 @@ def _react(desk: Desk, event: events.Event) -> None:
                 _agent_began(desk, call)
 
 
-def _is_mine(desk: Desk, run: RunSummary | None) -> bool:
+def _is_mine(desk: ScreenState, run: RunSummary | None) -> bool:
     call = desk.state.calls.get(run.call_id or 0) if run else None
     return desk.launching > 0 and call is not None and call.actor.role == "person"
 
 
-def _may_move(desk: Desk) -> bool:
+def _may_move(desk: ScreenState) -> bool:
     return desk.follows_agent and time.monotonic() - desk.touched_at > _QUIET_S
 
 
 def _bring(
-    desk: Desk, panel: str, tab: str | None = None, *, wanted: bool = False, focus: bool = True
+    desk: ScreenState, panel: str, tab: str | None = None, *, wanted: bool = False, focus: bool = True
 ) -> None:
     """`wanted` is for what the person started here. With tabs, only the focused panel can be seen."""
     if desk.dialogs or not (wanted or _may_move(desk)):
@@ -126,7 +126,7 @@ def _bring(
         desk.focus = panel
 
 
-def _run_began(desk: Desk, run: RunSummary) -> None:
+def _run_began(desk: ScreenState, run: RunSummary) -> None:
     mine = _is_mine(desk, run)
     if mine or desk.run_id not in desk.state.runs or _may_move(desk):
         desk.run_id = run.run_id
@@ -143,7 +143,7 @@ def _run_began(desk: Desk, run: RunSummary) -> None:
         )
 
 
-def _agent_began(desk: Desk, call: CallRecord) -> None:
+def _agent_began(desk: ScreenState, call: CallRecord) -> None:
     targets = [name for name in (call.plan.targets if call.plan else ()) if name in desk.state.targets]
     if targets and _may_move(desk) and not desk.dialogs:
         desk.select_target(targets[0])
@@ -151,7 +151,7 @@ def _agent_began(desk: Desk, call: CallRecord) -> None:
             _bring(desk, panel, focus=False)
 
 
-def _run_of(desk: Desk, call: CallRecord) -> str | None:
+def _run_of(desk: ScreenState, call: CallRecord) -> str | None:
     started = (
         run.run_id for run in desk.state.runs.values() if run.call_id == call.id and not run.service_of
     )
@@ -159,7 +159,7 @@ def _run_of(desk: Desk, call: CallRecord) -> str | None:
     return next(started, named if isinstance(named, str) and named in desk.state.runs else None)
 
 
-def related(desk: Desk, call: CallRecord) -> str | None:
+def related(desk: ScreenState, call: CallRecord) -> str | None:
     """What a call leads to: "crash", "run" or "build"."""
     if run_id := _run_of(desk, call):
         return "crash" if run_id in desk.state.crashes else "run"
@@ -168,7 +168,7 @@ def related(desk: Desk, call: CallRecord) -> str | None:
     return "build" if during and call.plan and call.plan.builds else None
 
 
-def go_to_related(desk: Desk, call: CallRecord) -> None:
+def go_to_related(desk: ScreenState, call: CallRecord) -> None:
     what = related(desk, call)
     desk.run_id = _run_of(desk, call) or desk.run_id
     desk.turn_output("build" if what == "build" else "run")

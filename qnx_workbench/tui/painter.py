@@ -12,11 +12,11 @@ from qnx_workbench.tui import chrome
 from qnx_workbench.tui.card import RequestCard
 from qnx_workbench.tui.dialogs.dialog import hint_line
 from qnx_workbench.tui.kit import layout
-from qnx_workbench.tui.kit.border import MARGIN, Frame
+from qnx_workbench.tui.kit.border import MARGIN, Border
 from qnx_workbench.tui.kit.canvas import Canvas
 from qnx_workbench.tui.kit.lines import Line, Span, clip, paragraph, width_of
 from qnx_workbench.tui.panels import Panels
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 AREAS = ("header", "tabs", *layout.PANELS, "card", "footer", "toast", "dialog")
 """Later ones lie on top."""
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class Painter:
     def __init__(
         self,
-        desk: Desk,
+        desk: ScreenState,
         panels: Panels,
         card: RequestCard,
         canvases: Mapping[str, Canvas],
@@ -173,7 +173,7 @@ class Painter:
         lines = chrome.toasts(self._desk, min(_TOAST_WIDTH, room.width - 4) - MARGIN)[2 - room.height :]
         width, height = max(map(width_of, lines)) + MARGIN, len(lines) + 2
         canvas.move_to(Region(room.right - width - 2, max(room.y, room.bottom - height - 1), width, height))
-        canvas.show(Frame([], style=self._desk.toasts[-1].style).around(lines, width, height))
+        canvas.show(Border([], style=self._desk.toasts[-1].style).around(lines, width, height))
 
     def _draw_dialog(self, places: Mapping[str, Region]) -> None:
         canvas = self._canvases["dialog"]
@@ -186,7 +186,7 @@ class Painter:
         width = dialog.width if dialog.width + 8 <= room.width else room.width
         body = dialog.draw(width - MARGIN, room.height - 2)[: room.height - 2]
         canvas.move_to(layout.centre(width, len(body) + 2, room))
-        frame = Frame(
+        frame = Border(
             [Span(dialog.title, f"{dialog.style} bold")], [], hint_line(dialog.hints()), True, dialog.style
         )
         canvas.show(frame.around(body, width, len(body) + 2))
@@ -212,4 +212,4 @@ def _failed(area: str, failure: str, place: Region) -> list[Line]:
         return [[Span(f"The {area} failed: {failure}", "error")]]
     text = f"This panel failed: {failure}\nThe workbench goes on. Please report this, with its log."
     body = paragraph(text, place.width - MARGIN, "error")
-    return Frame([Span(area.title(), "bold")], style="error").around(body, *place.size)
+    return Border([Span(area.title(), "bold")], style="error").around(body, *place.size)

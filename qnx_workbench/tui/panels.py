@@ -1,10 +1,10 @@
 """The six panels: which view each shows, in its frame."""
 
-from qnx_workbench.tui.kit.border import MARGIN, Frame
+from qnx_workbench.tui.kit.border import MARGIN, Border
 from qnx_workbench.tui.kit.layout import PANELS
 from qnx_workbench.tui.kit.lines import Line, Span, joined, width_of
 from qnx_workbench.tui.sampling import Sampling
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.agent import AgentView
 from qnx_workbench.tui.views.build import BuildView
 from qnx_workbench.tui.views.console import ConsoleView
@@ -18,7 +18,7 @@ from qnx_workbench.tui.views.view import View
 
 
 class Panels:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         self._desk = desk
         self.sampling = Sampling(desk)
         self._roots: dict[str, View] = {
@@ -52,7 +52,7 @@ class Panels:
         body = view.draw(width - MARGIN, height - 2, focused)
         status = view.status()
         title = self._title(panel, focused, width - width_of(status) - 7)
-        return Frame(title, status, view.note(), focused, scrolled=view.scrolled).around(body, width, height)
+        return Border(title, status, view.note(), focused, scrolled=view.scrolled).around(body, width, height)
 
     def _title(self, panel: str, focused: bool, room: int) -> Line:
         name = f"{PANELS.index(panel) + 1} {panel.title()}"

@@ -6,7 +6,7 @@ from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.streams import THREADS, Batch
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
 from qnx_workbench.tui.feed import Feed
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 ThreadKey = tuple[int, int]
 _HISTORY_STATES = 8
@@ -15,7 +15,7 @@ _MOST_DEPARTED = 200
 
 
 class Sampling:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         self._desk = desk
         self._feed = Feed(desk, THREADS, "threads", self._take)
         self._reset()

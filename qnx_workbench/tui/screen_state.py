@@ -55,7 +55,7 @@ class Toast:
     until: float
 
 
-class Desk:
+class ScreenState:
     def __init__(self, client: Client, keymap: Keymap, terminal: Terminal) -> None:
         self.client = client
         self._replay = cast(Steppable, client) if hasattr(client, "step") else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
 from qnx_workbench.model.streams import StreamKind
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -63,7 +63,7 @@ class RecentLines(Generic[T]):
 class PagedLines(Generic[T]):
     """A saved log of any length, of which a few pages are in memory."""
 
-    def __init__(self, desk: Desk, kind: StreamKind[T], key: str, area: str) -> None:
+    def __init__(self, desk: ScreenState, kind: StreamKind[T], key: str, area: str) -> None:
         self._desk = desk
         self._kind = kind
         self._key = key

@@ -12,7 +12,7 @@ from qnx_workbench.waits.chains import Chain
 from qnx_workbench.waits.deadlocks import HELD_AT_FORK, OWNER_ENDED
 from qnx_workbench.waits.describe import Place, tell_duration
 from qnx_workbench.waits.graph import RUNNABLE, key_of
-from qnx_workbench.waits.history import History
+from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.phrases import tell_wait
 from qnx_workbench.waits.whereabouts import as_sentence, name_threads, only_process
 
@@ -52,7 +52,7 @@ class Advice:
 
 @dataclass(frozen=True, kw_only=True)
 class Hang:
-    history: History
+    history: SampleHistory
     threads: Sequence[Thread]
     """Those that were asked about. The program's first thread leads."""
     is_one_program: bool

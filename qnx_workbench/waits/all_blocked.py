@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import OWNER_HIDDEN, Process, Thread
-from qnx_workbench.waits.history import History, make_finding
+from qnx_workbench.waits.history import SampleHistory, make_finding
 from qnx_workbench.waits.whereabouts import only_process, tell_threads
 
 # pidin shows neither the time limit of these waits nor whether another process shares their objects.
@@ -21,7 +21,7 @@ class Standstill:
 
 
 def find_all_blocked(
-    history: History,
+    history: SampleHistory,
     programs: Iterable[Collection[int]],
     pids: Collection[int] | None,
     deadlocks: list[Finding],
@@ -43,7 +43,7 @@ def find_all_blocked(
 
 
 def find_standstill(
-    history: History, program: Collection[int], pids: Collection[int] | None
+    history: SampleHistory, program: Collection[int], pids: Collection[int] | None
 ) -> Standstill | None:
     """The program's threads, and those of `pids` that they wait for, if all are blocked just now."""
     graph = history.now
@@ -91,7 +91,7 @@ def _name_handler(threads: list[Thread], processes: list[Process]) -> str | None
     return f"its handler of {' or '.join(signals[:3])}" if signals else None
 
 
-def _summarise(standstill: Standstill, history: History) -> str:
+def _summarise(standstill: Standstill, history: SampleHistory) -> str:
     threads, names = standstill.threads, history.names
     within = only_process(threads)
     whose = names.process(within) if within else f"{len({thread.pid for thread in threads})} processes"

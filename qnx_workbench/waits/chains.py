@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from qnx_workbench.model.threads import Thread
 from qnx_workbench.waits.graph import PROCNTO, Key, key_of
-from qnx_workbench.waits.history import History
+from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.phrases import tell_wait
 from qnx_workbench.waits.whereabouts import as_sentence, name_threads, only_process
 
@@ -22,7 +22,7 @@ class Chain:
     """The kind of lock that `end` holds and another waits for."""
 
 
-def find_chains(history: History, pids: Collection[int] | None) -> list[Chain]:
+def find_chains(history: SampleHistory, pids: Collection[int] | None) -> list[Chain]:
     """The longest first. Joins and replies alone are what a healthy system shows, and make no chain."""
     graph = history.now
     waiters: dict[Key, list[Thread]] = defaultdict(list)
@@ -60,7 +60,7 @@ def find_chains(history: History, pids: Collection[int] | None) -> list[Chain]:
     return sorted(chains, key=lambda chain: -len(chain.behind))
 
 
-def tell_chain(chain: Chain, history: History, *, end_is_told: bool) -> str:
+def tell_chain(chain: Chain, history: SampleHistory, *, end_is_told: bool) -> str:
     names, end = history.names, chain.end
     within = only_process([end, *chain.behind]) if end_is_told else None
     behind = (
@@ -73,7 +73,7 @@ def tell_chain(chain: Chain, history: History, *, end_is_told: bool) -> str:
     return as_sentence(f"{clause}, which {holding}{tell_wait(end, names)}{names.where(end)}")
 
 
-def _is_open_ended(pid: int, history: History) -> bool:
+def _is_open_ended(pid: int, history: SampleHistory) -> bool:
     """Whether a chain ends at the client of this server, as no one thread of it is known to be at work."""
     workers = history.now.workers(pid)
     if pid == PROCNTO or not workers:

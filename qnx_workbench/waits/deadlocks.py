@@ -7,7 +7,7 @@ from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import Thread, WaitsFor
 from qnx_workbench.waits.describe import Names, count_of
 from qnx_workbench.waits.graph import BYSTANDING, Key, Knot, WaitGraph, key_of
-from qnx_workbench.waits.history import History, make_finding
+from qnx_workbench.waits.history import SampleHistory, make_finding
 from qnx_workbench.waits.whereabouts import name_threads, only_process, tell_threads
 
 OWNER_ENDED = "The owner ended without unlocking it."
@@ -15,13 +15,13 @@ HELD_AT_FORK = "The lock was held at fork()"
 _OWNED_LOCKS = ("MUTEX", "RWLOCK_READ", "RWLOCK_WRITE")
 
 
-def find_deadlocks(history: History) -> Iterator[Finding]:
+def find_deadlocks(history: SampleHistory) -> Iterator[Finding]:
     if history.now.blocked:
         for rule in (_find_cycles, _find_cycles_past_bystanders, _find_abandoned_locks, _find_reader_cycles):
             yield from rule(history)
 
 
-def _find_cycles(history: History) -> Iterator[Finding]:
+def _find_cycles(history: SampleHistory) -> Iterator[Finding]:
     for knot in history.now.knots():
         timed = any(thread.timed for thread in knot.threads)
         confirmed = not timed and all(
@@ -35,14 +35,14 @@ def _find_cycles(history: History) -> Iterator[Finding]:
         yield make_finding("deadlock", summary, knot.threads, knot.waiting, confirmed=confirmed)
 
 
-def _find_cycles_past_bystanders(history: History) -> Iterator[Finding]:
+def _find_cycles_past_bystanders(history: SampleHistory) -> Iterator[Finding]:
     for knot, others in find_knots_past(history, BYSTANDING):
         summary = tell_deadlock(knot.threads, len(knot.waiting), history.names)
         summary += f" Only {name_threads(others, history.names)}, asleep or awaiting a signal, could answer."
         yield make_finding("deadlock", summary, knot.threads, knot.waiting, confirmed=False)
 
 
-def find_knots_past(history: History, states: Collection[str]) -> Iterator[tuple[Knot, list[Thread]]]:
+def find_knots_past(history: SampleHistory, states: Collection[str]) -> Iterator[tuple[Knot, list[Thread]]]:
     """Each lasting cycle that only a server's threads in these states could break, with those threads."""
     graph = history.now
     if all(thread.waits_for and thread.waits_for.tid for thread in graph.blocked):
@@ -54,7 +54,7 @@ def find_knots_past(history: History, states: Collection[str]) -> Iterator[tuple
             yield knot, others
 
 
-def _find_abandoned_locks(history: History) -> Iterator[Finding]:
+def _find_abandoned_locks(history: SampleHistory) -> Iterator[Finding]:
     graph = history.now
     waiters: dict[WaitsFor, list[Thread]] = defaultdict(list)
     for thread in graph.blocked:
@@ -77,7 +77,7 @@ def _find_abandoned_locks(history: History) -> Iterator[Finding]:
         yield make_finding("deadlock", summary, threads, waiting, confirmed=confirmed)
 
 
-def _explain_absence(owner: WaitsFor, waiter: Thread, history: History) -> tuple[str, bool]:
+def _explain_absence(owner: WaitsFor, waiter: Thread, history: SampleHistory) -> tuple[str, bool]:
     """Why the owner is no thread of its process, and whether that may be because of a fork."""
     assert owner.tid
     seen_here = any((owner.pid, owner.tid) in graph.threads for graph in history.graphs)
@@ -95,7 +95,7 @@ def _explain_absence(owner: WaitsFor, waiter: Thread, history: History) -> tuple
     return OWNER_ENDED, False
 
 
-def _find_reader_cycles(history: History) -> Iterator[Finding]:
+def _find_reader_cycles(history: SampleHistory) -> Iterator[Finding]:
     """A read-write lock does not record its readers, but a thread that waits for the writer may be one."""
     graph = history.now
     rivals: dict[Key, list[Thread]] = defaultdict(list)

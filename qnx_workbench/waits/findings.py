@@ -12,7 +12,7 @@ from qnx_workbench.waits.deadlocks import find_deadlocks
 from qnx_workbench.waits.describe import Place
 from qnx_workbench.waits.graph import PROCNTO, Key
 from qnx_workbench.waits.hidden_owners import find_hidden_deadlocks
-from qnx_workbench.waits.history import History
+from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.inversions import find_inversions
 from qnx_workbench.waits.leaks import find_leaks
 from qnx_workbench.waits.loops import find_busy_loops
@@ -27,7 +27,7 @@ MAX_SUSPECTS = 32
 # A saved listing of no more than this, as from `pidin -p`, is told thread by thread.
 _MAX_UNASKED_PROCESSES = 2
 
-Programs = Sequence[Collection[int]]
+ProgramPids = Sequence[Collection[int]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,26 +39,26 @@ class Overrun:
 
 
 def find(
-    samples: Sequence[SystemSample], *, pids: Collection[int] | None = None, programs: Programs = ()
+    samples: Sequence[SystemSample], *, pids: Collection[int] | None = None, programs: ProgramPids = ()
 ) -> tuple[Finding, ...]:
     """The gravest first. `samples` are oldest first; `pids` keeps what involves those processes.
 
     `programs` are tried for `all_blocked`. Each is a process with its descendants.
     """
-    return _find(History(samples), pids, programs) if samples else ()
+    return _find(SampleHistory(samples), pids, programs) if samples else ()
 
 
 def diagnose(
     samples: Sequence[SystemSample],
     *,
     pids: Collection[int] | None = None,
-    programs: Programs = (),
+    programs: ProgramPids = (),
     places: Mapping[Key, Place] | None = None,
     overrun: Overrun | None = None,
 ) -> Diagnosis:
     if not samples:
         return Diagnosis(summary="No threads were seen.", findings=(), unseen=("All threads.",))
-    history = History(samples, places)
+    history = SampleHistory(samples, places)
     graph, program = history.now, programs[0] if len(programs) == 1 else ()
     findings = _find(history, pids, programs)
     asked = [each for each in graph.sample.threads if pids is None or each.pid in pids]
@@ -94,14 +94,14 @@ def pick_suspects(samples: Sequence[SystemSample], pids: Collection[int]) -> set
     """The threads whose stacks tell the most: causes, ends of chains, and an example of each other wait."""
     if not samples:
         return set()
-    history = History(samples)
+    history = SampleHistory(samples)
     causes = [thread for each in _find(history, pids, ()) for thread in each.threads]
     threads = [chain.end for chain in find_chains(history, pids)]
     threads += pick_examples((each for each in samples[-1].threads if each.pid in pids), history.names)
     return {*causes[:MAX_SUSPECTS], *(ThreadId(each.pid, each.tid) for each in threads[:MAX_SUSPECTS])}
 
 
-def _find(history: History, pids: Collection[int] | None, programs: Programs) -> tuple[Finding, ...]:
+def _find(history: SampleHistory, pids: Collection[int] | None, programs: ProgramPids) -> tuple[Finding, ...]:
     deadlocks = [*find_deadlocks(history), *find_hidden_deadlocks(history, pids)]
     deadlocked = {(each.pid, each.tid) for finding in deadlocks for each in finding.threads + finding.waiting}
     blocked = list(find_all_blocked(history, programs, pids, deadlocks))

@@ -11,10 +11,10 @@ from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import OWNER_HIDDEN, Thread, WaitsFor
 from qnx_workbench.waits.deadlocks import tell_deadlock
 from qnx_workbench.waits.graph import WaitGraph, key_of
-from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History, make_finding
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory, make_finding
 
 
-def find_hidden_deadlocks(history: History, pids: Collection[int] | None) -> Iterator[Finding]:
+def find_hidden_deadlocks(history: SampleHistory, pids: Collection[int] | None) -> Iterator[Finding]:
     """`pids` are taken to work together, so that any of them might share a mutex with another."""
     now = history.now
     if not any(thread.state == OWNER_HIDDEN for thread in now.sample.threads):
@@ -40,7 +40,7 @@ def _as_waiting_for_process(thread: Thread) -> Thread:
     return replace(thread, waits_for=WaitsFor(thread.pid)) if thread.state == OWNER_HIDDEN else thread
 
 
-def _stays(thread: Thread, history: History) -> bool:
+def _stays(thread: Thread, history: SampleHistory) -> bool:
     """A live target will give more samples. A saved file will not, so the rows that it has must do."""
     if history.now.sample.taken_at:
         return history.has_stood_still(thread)
@@ -49,7 +49,7 @@ def _stays(thread: Thread, history: History) -> bool:
 
 
 def _find_doubt(
-    hidden: list[Thread], graph: WaitGraph, history: History, pids: Collection[int]
+    hidden: list[Thread], graph: WaitGraph, history: SampleHistory, pids: Collection[int]
 ) -> str | None:
     """What else than a deadlock would look like this."""
     own = {each.pid for each in hidden}

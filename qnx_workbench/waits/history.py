@@ -15,7 +15,7 @@ CONFIRMING_SAMPLES = 3
 _HANDLER_CPU_S = 0.001
 
 
-class History:
+class SampleHistory:
     def __init__(self, samples: Sequence[SystemSample], places: Mapping[Key, Place] | None = None) -> None:
         self.samples = samples
         self._places = places

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import Thread
 from qnx_workbench.waits.graph import PROCNTO, RUNNABLE, Key, WaitGraph, key_of
-from qnx_workbench.waits.history import History, cpu_used, make_finding
+from qnx_workbench.waits.history import SampleHistory, cpu_used, make_finding
 
 # Linux calls every runnable thread running, and grants ordinary threads 5% however starved they are.
 _STARVED_SHARE = 0.1
 
 
-def find_inversions(history: History) -> Iterator[Finding]:
+def find_inversions(history: SampleHistory) -> Iterator[Finding]:
     graph = history.now
     rivals = sorted((each for each in graph.runnable.values() if each.priority), key=_priority)
     if not rivals:
@@ -52,7 +52,7 @@ def _priority(thread: Thread) -> int:
     return thread.priority or 0
 
 
-def _is_starved(thread: Thread, history: History) -> bool:
+def _is_starved(thread: Thread, history: SampleHistory) -> bool:
     if thread.state == "READY" or len(history.graphs) < 2:
         return thread.state == "READY"
     before = history.graphs[-2]

@@ -8,7 +8,7 @@ from itertools import pairwise
 from qnx_workbench.model.diagnosis import Finding, ThreadId
 from qnx_workbench.model.threads import Descriptor, Process
 from qnx_workbench.waits.describe import Names
-from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory
 
 MIN_GROWTH = 5
 # A program that has run out of descriptors grows no further.
@@ -16,7 +16,7 @@ _GROWTH_THAT_STAYS_SUSPECT = 200
 _SERIAL_NUMBER = re.compile(r"\d+")
 
 
-def find_leaks(history: History) -> Iterator[Finding]:
+def find_leaks(history: SampleHistory) -> Iterator[Finding]:
     """Covers processes that have ended since, too."""
     seen: dict[tuple[int, str], list[tuple[int, Process]]] = defaultdict(list)
     for index, sample in enumerate(history.samples):

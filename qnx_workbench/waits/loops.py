@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import Thread
 from qnx_workbench.waits.graph import PROCNTO, Key, key_of
-from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History, cpu_used, make_finding
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory, cpu_used, make_finding
 
 MIN_LOOP_S = 1.0
 _WHOLE_CPU = 0.9
 
 
-def find_busy_loops(history: History) -> Iterator[Finding]:
+def find_busy_loops(history: SampleHistory) -> Iterator[Finding]:
     if not history.recent():
         return
     # Threads that take turns at a mutex are at work, however little one of them blocks.
@@ -48,7 +48,7 @@ def find_busy_loops(history: History) -> Iterator[Finding]:
             )
 
 
-def _streak(thread: Thread, history: History) -> list[tuple[float, Thread]]:
+def _streak(thread: Thread, history: SampleHistory) -> list[tuple[float, Thread]]:
     """The thread in each sample since it last blocked, newest first."""
     streak: list[tuple[float, Thread]] = []
     for graph in reversed(history.graphs):

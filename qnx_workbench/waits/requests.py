@@ -11,7 +11,7 @@ from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import Thread
 from qnx_workbench.waits.describe import MAX_NAMED, count_of, list_some
 from qnx_workbench.waits.graph import PROCNTO, RUNNABLE, Key, key_of
-from qnx_workbench.waits.history import History, make_finding
+from qnx_workbench.waits.history import SampleHistory, make_finding
 from qnx_workbench.waits.whereabouts import tell_threads
 
 
@@ -24,7 +24,7 @@ class _Case:
 
 
 def find_unanswered(
-    history: History, pids: Collection[int] | None, deadlocked: Collection[Key]
+    history: SampleHistory, pids: Collection[int] | None, deadlocked: Collection[Key]
 ) -> Iterator[Finding]:
     """Leaves out the clients that are `deadlocked`, or behind a deadlock."""
     graph = history.now
@@ -55,7 +55,7 @@ def find_unanswered(
 
 
 def _halted(
-    server: list[Thread], clients: list[Thread], held: list[Thread], history: History
+    server: list[Thread], clients: list[Thread], held: list[Thread], history: SampleHistory
 ) -> _Case | None:
     if stopped := [each for each in server if each.state == "STOPPED"]:
         return _Case("it is stopped", stopped, clients, bool(held) and history.has_stood_still(stopped[0]))
@@ -63,7 +63,7 @@ def _halted(
     return _Case("some of its threads are deadlocked", stuck, held) if stuck and held else None
 
 
-def _not_receiving(server: list[Thread], held: list[Thread], history: History) -> _Case | None:
+def _not_receiving(server: list[Thread], held: list[Thread], history: SampleHistory) -> _Case | None:
     at_work = any(each.state in (*RUNNABLE, "RECEIVE") for each in server)
     callers = {each.pid for each in held} - {server[0].pid}
     calling_back = [each for each in server if each.waits_for and each.waits_for.pid in callers]
@@ -90,7 +90,7 @@ def _not_receiving(server: list[Thread], held: list[Thread], history: History) -
 
 
 def _not_replying(
-    server: list[Thread], held: list[Thread], history: History, pids: Collection[int]
+    server: list[Thread], held: list[Thread], history: SampleHistory, pids: Collection[int]
 ) -> _Case | None:
     """Worth a mention only where both sides were asked about."""
     ours = [each for each in held if each.pid in pids and each.state == "REPLY"]

@@ -8,7 +8,7 @@ from qnx_workbench.waits.advice import Hang
 from qnx_workbench.waits.chains import tell_chain
 from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.graph import BYSTANDING, RUNNABLE, key_of
-from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory
 from qnx_workbench.waits.unseen import awaiting_unknown_owners
 from qnx_workbench.waits.whereabouts import (
     MAX_CHARACTERS,
@@ -47,7 +47,7 @@ def summarise(hang: Hang, remark: str | None, *, partly_unseen: bool) -> str:
     return " ".join(filter(None, sentences))
 
 
-def in_telling_order(threads: list[Thread], program: Collection[int], history: History) -> list[Thread]:
+def in_telling_order(threads: list[Thread], program: Collection[int], history: SampleHistory) -> list[Thread]:
     """The program's first thread, then those that hold others up or do something, and bystanders last."""
     graph = history.now
     awaited = {(each.waits_for.pid, each.waits_for.tid) for each in graph.blocked if each.waits_for}

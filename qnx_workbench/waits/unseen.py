@@ -8,14 +8,14 @@ from qnx_workbench.model.threads import OWNER_HIDDEN, Thread
 from qnx_workbench.waits.deadlocks import find_knots_past
 from qnx_workbench.waits.describe import MAX_NAMED, Names, list_some
 from qnx_workbench.waits.graph import BYSTANDING, PROCNTO, key_of
-from qnx_workbench.waits.history import History
+from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.whereabouts import tell_threads
 
 _LOCKS = ("MUTEX", OWNER_HIDDEN, "RWLOCK_READ", "RWLOCK_WRITE", "MUON_MUTEX")
 _OWNERLESS = ("CONDVAR", "SEM")
 
 
-def list_unseen_waits(threads: list[Thread], history: History) -> list[str]:
+def list_unseen_waits(threads: list[Thread], history: SampleHistory) -> list[str]:
     """A note on each kind of them, since any could be part of a deadlock."""
     graph, names = history.now, history.names
 

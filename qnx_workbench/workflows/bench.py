@@ -9,7 +9,7 @@ from qnx_workbench.host.context import Host
 if TYPE_CHECKING:
     from qnx_workbench.builds.builder import Builder
     from qnx_workbench.builds.native import NativePrograms
-    from qnx_workbench.crashes.analyser import Analyst
+    from qnx_workbench.crashes.analyser import CrashAnalyser
     from qnx_workbench.faults.shims import Shims
     from qnx_workbench.runs.live import Run
     from qnx_workbench.runs.supervisor import Supervisor
@@ -61,10 +61,10 @@ class Bench:
         return self._own(Supervisor(self.host, self.targets, self._resume_run))
 
     @cached_property
-    def crashes(self) -> "Analyst":
-        from qnx_workbench.crashes.analyser import Analyst
+    def crashes(self) -> "CrashAnalyser":
+        from qnx_workbench.crashes.analyser import CrashAnalyser
 
-        return self._own(Analyst(self.host))
+        return self._own(CrashAnalyser(self.host))
 
     @cached_property
     def monitors(self) -> "Monitors":

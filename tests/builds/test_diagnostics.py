@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qnx_workbench.builds.diagnostics.hint_facts import Facts
+from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT, with_hint
 from qnx_workbench.builds.diagnostics.parsing import parse_diagnostics
 from qnx_workbench.platforms.qnx.toolchain import CONVENTIONS
@@ -13,7 +13,7 @@ from tests.support.needs import recorded
 
 def read_recorded(name):
     found = parse_diagnostics(recorded(f"qcc/{name}.txt").read_text())
-    return [with_hint(each, Facts(CONVENTIONS, "qcc")) for each in found]
+    return [with_hint(each, HintFacts(CONVENTIONS, "qcc")) for each in found]
 
 
 def test_recorded_errors_of_a_cmake_build():

@@ -5,8 +5,8 @@ import resource
 import subprocess
 from pathlib import Path
 
-from qnx_workbench.crashes.kept_cores import Case
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.kept_cores import KeptCore
+from qnx_workbench.crashes.query import CrashQuery
 from tests.support.needs import lacking, need
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -54,10 +54,10 @@ def dump(binary, *arguments, core=None, passing=""):
 
 async def report_on(bench, core, binary=None, *, stderr="", libraries=(), **inquiry):
     named = binary and str(binary)
-    case = Case(
+    case = KeptCore(
         folder=str(core.parent), core=str(core), at=0, binary=named, stderr=stderr, libraries=libraries
     )
-    return await bench.crashes.report(case, Inquiry(**inquiry))
+    return await bench.crashes.report(case, CrashQuery(**inquiry))
 
 
 def dump_aarch64(workspace, *arguments, source="faults.c"):

@@ -1,10 +1,10 @@
 import json
 
-from qnx_workbench.crashes.kept_cores import Case, Cases
+from qnx_workbench.crashes.kept_cores import KeptCore, KeptCores
 
 
 def test_a_case_of_the_first_version_opens_whole(tmp_path):
-    folder = Cases(tmp_path).folder_for("board", "/a.core")
+    folder = KeptCores(tmp_path).folder_for("board", "/a.core")
     folder.mkdir(parents=True)
     stored = {
         "folder": str(folder),
@@ -15,19 +15,19 @@ def test_a_case_of_the_first_version_opens_whole(tmp_path):
         "stderr": "x",
     }
     (folder / "case.json").write_text(json.dumps({"version": 1, **stored}))
-    assert Cases(tmp_path).all() == [Case(**stored | {"digests": (("/s", "ab"),)})]
+    assert KeptCores(tmp_path).all() == [KeptCore(**stored | {"digests": (("/s", "ab"),)})]
 
 
 def test_a_path_that_is_not_utf8_is_kept_exactly(tmp_path):
-    case = Case(folder=str(Cases(tmp_path).folder_for("x")), core="/caf\udce9.core", at=1)
-    Cases(tmp_path).save(case)
-    assert Cases(tmp_path).of_core(case.core) == case
+    case = KeptCore(folder=str(KeptCores(tmp_path).folder_for("x")), core="/caf\udce9.core", at=1)
+    KeptCores(tmp_path).save(case)
+    assert KeptCores(tmp_path).of_core(case.core) == case
 
 
 def test_a_case_of_a_later_version_is_left_untouched(tmp_path):
-    cases = Cases(tmp_path)
+    cases = KeptCores(tmp_path)
     folder = cases.folder_for("x")
     folder.mkdir(parents=True)
     (folder / "case.json").write_text('{"version": 2}')
-    cases.save(Case(folder=str(folder), core="/c", at=1))
+    cases.save(KeptCore(folder=str(folder), core="/c", at=1))
     assert cases.all() == [] and (folder / "case.json").read_text() == '{"version": 2}'

@@ -10,8 +10,8 @@ from dataclasses import replace
 import pytest
 
 from qnx_workbench.crashes.cores import read_core
-from qnx_workbench.crashes.kept_cores import Case
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.kept_cores import KeptCore
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.model.errors import WorkbenchError
 from tests.crashes.making import build, compile_program, dump, line_of, report_on
 from tests.support.needs import need
@@ -51,25 +51,25 @@ async def test_forty_mismatched_pairs_are_all_refused(bench, workspace):
 async def test_the_core_of_another_process_is_refused(bench, crashed, claim):
     binary, core = crashed
     true = {"pid": read_core(core).pid, "executable": str(binary)}
-    case = Case(
+    case = KeptCore(
         folder=str(core.parent), core=str(core), at=0, source="run_record", binary=str(binary), **true
     )
-    provenance = (await bench.crashes.report(case, Inquiry())).provenance
+    provenance = (await bench.crashes.report(case, CrashQuery())).provenance
     assert provenance.pid_match and provenance.executable_match and provenance.build_id_match
-    assert await refusal(bench.crashes.report(replace(case, **claim), Inquiry())) == "core_mismatch"
+    assert await refusal(bench.crashes.report(replace(case, **claim), CrashQuery())) == "core_mismatch"
 
 
 async def test_no_build_id_is_refused_except_for_a_program_that_was_on_the_target(bench, workspace, crashed):
     binary = build(workspace, "faults.c", "-Wl,--build-id=none")
     core = dump(binary, "divide")
     assert await refusal(report_on(bench, core, binary)) == "core_mismatch"
-    case = Case(folder=str(workspace), core=str(core), at=0, source="remote_run", binary=str(binary))
-    report = await bench.crashes.report(case, Inquiry())
+    case = KeptCore(folder=str(workspace), core=str(core), at=0, source="remote_run", binary=str(binary))
+    report = await bench.crashes.report(case, CrashQuery())
     assert not report.provenance.verified and report.summary.startswith(
         "Unverified: faults died of SIGFPE in divide"
     )
     other = replace(case, binary=str(crashed[0]))
-    assert await refusal(bench.crashes.report(other, Inquiry())) == "core_mismatch"
+    assert await refusal(bench.crashes.report(other, CrashQuery())) == "core_mismatch"
 
 
 async def test_what_is_no_program_is_refused(bench, workspace, crashed):

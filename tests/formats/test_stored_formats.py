@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.crashes.kept_cores import Cases
+from qnx_workbench.crashes.kept_cores import KeptCores
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.faults.report import report_trace
 from qnx_workbench.host.configuration import load_configuration
@@ -104,7 +104,7 @@ async def test_a_version_1_run_is_polled(stored_state, agent):
 
 
 def test_a_version_1_core_record_opens_with_its_sources(stored_state, host):
-    (case,) = Cases(stored_state).all()
+    (case,) = KeptCores(stored_state).all()
     assert holds(to_wire(case), {k: v for k, v in _case_file(stored_state).items() if v is not None})
     assert case.summary.startswith("pump died of SIGSEGV in main at pump.c:11")
     lines = Sources(host.workspace, stored_state).around(CRASHED_BUILD_ID, "/home/dev/project/pump.c", 11)

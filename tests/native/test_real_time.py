@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from qnx_workbench.targets.runner.frames import Frame
+from qnx_workbench.targets.runner.frames import RunnerFrame
 from qnx_workbench.waits.findings import find
 from tests.native.test_runner import BUILDS, SANITISED, build_runner, start
 from tests.support.fixtures.guests import register, running_guest
@@ -54,7 +54,7 @@ async def test_the_deadline_holds_for_a_program_that_spins_above_the_runner(gues
     login = [need("ssh"), "-Fnone", *options, "-i", own_guest.key, f"-p{own_guest.port}", "root@127.0.0.1"]
     session = start([*login, "/tmp/like-qnx"], PurePosixPath("/tmp"), "/tmp/spins", deadline_ms=1000)
     session.until("deadline", unless="end")
-    session.send(Frame("stop").encode())
+    session.send(RunnerFrame("stop").encode())
     assert session.until("end").fields()["signal_name"] == "SIGKILL"
     session.finish()
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, Frame
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, RunnerFrame
 from tests.support.needs import PROJECT, need
 from tests.support.programs import copy_example, write_program
 from tests.support.waiting import is_alive
@@ -70,7 +70,7 @@ class Session:
         stream = self.process.stdout
         while header := stream.readline().strip() or stream.readline():
             name, number, size = header.split()
-            self.seen.append(frame := Frame(name.decode(), int(number), stream.read(int(size))))
+            self.seen.append(frame := RunnerFrame(name.decode(), int(number), stream.read(int(size))))
             if frame.name == wanted:
                 return frame
             assert frame.name != unless, self.seen
@@ -90,7 +90,7 @@ def start(runner, workspace, program, *args, **settings):
     fields = usual | {"deadline_ms": 60000, "max_output": 1 << 20} | settings
     words = [("arg", each) for each in (program, *args)]
     session = Session(runner, "run")
-    session.send(Frame.of("start", [*fields.items(), *words], PROTOCOL_VERSION).encode())
+    session.send(RunnerFrame.of("start", [*fields.items(), *words], PROTOCOL_VERSION).encode())
     return session
 
 
@@ -135,7 +135,7 @@ def test_a_detached_run_is_read_from_any_offset_and_takes_orders(runner, workspa
     first.finish()
     offset = sum(len(each.encode()) for each in first.seen)
     second = Session(runner, "follow", workspace / "runs/one", str(offset))
-    second.send(Frame.of("stop", [("signal", "SIGUSR1"), ("grace_ms", 60000)]).encode())
+    second.send(RunnerFrame.of("stop", [("signal", "SIGUSR1"), ("grace_ms", 60000)]).encode())
     assert (second.until("end").fields()["signal_name"], second.output()) == ("SIGUSR1", b"")
     second.finish()
 
@@ -191,9 +191,9 @@ def test_one_stream_carries_many_commands(runner):
     session = Session(runner, "serve")
     session.until("hello")
     for number, argv in enumerate((["cat"], ["/nonexistent"]), 1):
-        session.send(Frame.of("open", [("arg", each) for each in argv], number).encode())
+        session.send(RunnerFrame.of("open", [("arg", each) for each in argv], number).encode())
     assert session.until("closed").number == 2 and b"cannot start" in session.output("stderr")
-    session.send(Frame("data", 1, b"echoed").encode() + Frame("close", 1).encode())
+    session.send(RunnerFrame("data", 1, b"echoed").encode() + RunnerFrame("close", 1).encode())
     assert session.until("closed").number == 1 and session.output("data") == b"echoed"
     session.finish()
 
@@ -246,9 +246,9 @@ def test_at_the_deadline_it_waits_to_be_sampled_and_dumped(runner, workspace):
     session = start(runner, workspace, program, deadline_ms=300)
     session.until("deadline")
     while b"\tMUTEX\t" not in session.output("sample"):
-        session.send(Frame("sample").encode())
+        session.send(RunnerFrame("sample").encode())
         session.until("sample")
-    session.send(Frame("stacks").encode() + Frame("stop").encode())
+    session.send(RunnerFrame("stacks").encode() + RunnerFrame("stop").encode())
     core = session.until("stacks").fields()["core"]
     assert session.until("end").fields()["timed_out"] == "1"
     session.finish()

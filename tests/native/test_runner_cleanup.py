@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.targets.runner.frames import Frame
+from qnx_workbench.targets.runner.frames import RunnerFrame
 from tests.native.test_runner import NATIVE, STRICT, Session, built_runners, runner, start  # noqa: F401
 from tests.support.fixtures.shim import wait_for
 from tests.support.needs import PROJECT, lacking, need
@@ -199,7 +199,7 @@ def test_a_stranger_with_a_childs_pid_is_not_killed(runner, workspace):
 
     def adopt(*pairs):
         fields = [each for pid, parent in pairs for each in (("pid", pid), ("parent", parent))]
-        session.send(Frame.of("adopt", fields).encode() + Frame("stacks").encode())
+        session.send(RunnerFrame.of("adopt", fields).encode() + RunnerFrame("stacks").encode())
         session.until("stacks")
 
     program = session.until("started").fields()["pid"]
@@ -214,7 +214,7 @@ def test_a_stranger_with_a_childs_pid_is_not_killed(runner, workspace):
     stranger, its_child = (workspace / "strangers").read_text().split()
     assert stranger == child
     adopt((stranger, 1), (its_child, stranger))
-    session.send(Frame("stop").encode())
+    session.send(RunnerFrame("stop").encode())
     session.until("end")
     session.finish()
     assert (workspace / "states").read_text().split() == ["S", "S"]
@@ -240,7 +240,7 @@ def test_on_qnx_the_supervisor_rises_only_for_moments_and_comes_down(runner_that
     blocked = int((guard / "status").read_text().partition("SigBlk:")[2].split()[0], 16)
     assert blocked >> (signal.SIGALRM - 1) & 1
     wait_for(lambda: notes.exists() and notes.read_text().count("63\n0\n") >= 2)
-    session.send(Frame("stop").encode())
+    session.send(RunnerFrame("stop").encode())
     session.until("end")
     assert notes.read_text().split()[-1] == "0"
     wait_for(lambda: not guard.exists())

@@ -31,7 +31,7 @@ _NO_EXTENSIONS = re.compile(r"\b(?:CMAKE_)?(?:C|CXX)_EXTENSIONS[ =\t]+(?:OFF|NO|
 
 
 @dataclass
-class Facts:
+class HintFacts:
     conventions: Conventions
     system: str
     """`make`, `cmake`, or the compiler's name for a direct build."""

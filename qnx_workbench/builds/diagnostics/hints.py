@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics import symbol_hints
-from qnx_workbench.builds.diagnostics.hint_facts import Facts
+from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, TEMPLATE_USES
 from qnx_workbench.builds.recipe import C_SUFFIXES, read_start
 from qnx_workbench.elf.lookalikes import START_BYTES, recognise
@@ -68,46 +68,46 @@ _BY_MESSAGE = {
 }
 
 
-def with_hint(diagnostic: Diagnostic, facts: Facts) -> Diagnostic:
+def with_hint(diagnostic: Diagnostic, facts: HintFacts) -> Diagnostic:
     """It blocks."""
     if diagnostic.severity == "note" or diagnostic.hint:
         return diagnostic
     return replace(diagnostic, hint=next(filter(None, (rule(diagnostic, facts) for rule in _RULES)), None))
 
 
-def template_use(diagnostic: Diagnostic, facts: Facts) -> Remark | None:
+def template_use(diagnostic: Diagnostic, facts: HintFacts) -> Remark | None:
     """The user's line that instantiated the template in which the diagnostic arose."""
     notes = [note for note in diagnostic.notes or () if facts.is_own(note.file) and note.line]
     return next((n for n in notes if n.message.endswith(TEMPLATE_USES)), None)
 
 
-def _licence(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _licence(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """A tool of a QNX build speaks of a licence that failed."""
     is_qccs = facts.conventions.os == "qnx" and diagnostic.source == "toolchain"
     return LICENCE_HINT if is_qccs and LICENCE_FAILURE.search(diagnostic.message) else None
 
 
-def _known_message(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _known_message(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """The message itself says what is wrong."""
     general = (text for pattern, text in _BY_MESSAGE.items() if re.search(pattern, diagnostic.message))
     return facts.conventions.advise("message", diagnostic.message) or next(general, None)
 
 
-def _library_not_named(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _library_not_named(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """The linker found the symbol in a library that only another library needs."""
     found = re.search(r"lib([\w+.-]+?)\.so[.\d]*: error adding symbols: DSO missing", facts.output)
     is_meant = "undefined reference to symbol" in diagnostic.message or "DSO missing" in diagnostic.message
     return symbol_hints.how_to_link(found[1], facts) if found and is_meant else None
 
 
-def _undefined_symbol(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _undefined_symbol(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """The rules of `symbol_hints`."""
     if symbol := symbol_hints.undefined_symbol(diagnostic.message):
         return next(filter(None, (rule(symbol, facts) for rule in symbol_hints.RULES)))
     return None
 
 
-def _missing_header(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _missing_header(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """The compiler found no such header. The workspace, and the platform's table, say where one is."""
     found = _MISSING_HEADER.search(diagnostic.message)
     if not (found and diagnostic.source.startswith("gcc")):
@@ -130,7 +130,7 @@ def _missing_header(diagnostic: Diagnostic, facts: Facts) -> str | None:
     return f"{known or ''} The workspace has one in {folders}: add that folder with -I.".strip()
 
 
-def _missing_library(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _missing_library(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """The linker found no such library. Its own remarks, the platform's table and the workspace say why."""
     if not (found := _MISSING_LIBRARY.search(diagnostic.message)):
         return None
@@ -155,7 +155,7 @@ def _missing_library(diagnostic: Diagnostic, facts: Facts) -> str | None:
     return "Check the name. Install the library for the target, or add its folder with -L."
 
 
-def _unusable_input(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _unusable_input(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """The linker refused one of its files, whose first bytes may say what it is."""
     if diagnostic.source != "linker":
         return None
@@ -177,7 +177,7 @@ def _unusable_input(diagnostic: Diagnostic, facts: Facts) -> str | None:
     return "It may be damaged, or for another system or architecture. Get or build one for this target."
 
 
-def _unknown_name(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _unknown_name(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """The compiler does not know a name that is another system's, or that the flags hide."""
     if not (found := _UNKNOWN_NAME.search(diagnostic.message)):
         return None
@@ -194,7 +194,7 @@ def _unknown_name(diagnostic: Diagnostic, facts: Facts) -> str | None:
     return "Include its header, or declare it." if "implicit declaration" in diagnostic.message else None
 
 
-def _hidden_name(name: str, facts: Facts, *, is_c: bool) -> str:
+def _hidden_name(name: str, facts: HintFacts, *, is_c: bool) -> str:
     macro = f"add -D{facts.conventions.feature_macro}"
     own = [each for each in facts.strict_standards or () if not each or ("++" in each) != is_c]
     if not own:
@@ -207,7 +207,7 @@ def _hidden_name(name: str, facts: Facts, *, is_c: bool) -> str:
     )
 
 
-def _newer_standard(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _newer_standard(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """A name is missing from namespace std that came with a later standard."""
     for year, names in _SINCE_STANDARD.items():
         if found := re.match(
@@ -218,7 +218,7 @@ def _newer_standard(diagnostic: Diagnostic, facts: Facts) -> str | None:
     return None
 
 
-def _missing_separator(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _missing_separator(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """make cannot read a line, which begins with a space."""
     if not (diagnostic.message.startswith("missing separator") and facts.is_own(diagnostic.file)):
         return None
@@ -226,13 +226,13 @@ def _missing_separator(diagnostic: Diagnostic, facts: Facts) -> str | None:
     return "Begin each recipe line with a tab." if lines and lines[0].startswith((" ", "\xa0")) else None
 
 
-def _inside_a_template(diagnostic: Diagnostic, facts: Facts) -> str | None:
+def _inside_a_template(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """The compiler names the user's line that instantiated the template."""
     use = template_use(diagnostic, facts)
     return f"Look at {facts.short(use.file or '')}:{use.line}, which uses that template." if use else None
 
 
-_RULES: tuple[Callable[[Diagnostic, Facts], str | None], ...] = (
+_RULES: tuple[Callable[[Diagnostic, HintFacts], str | None], ...] = (
     _licence,
     _library_not_named,
     _known_message,
@@ -247,7 +247,7 @@ _RULES: tuple[Callable[[Diagnostic, Facts], str | None], ...] = (
 )
 
 
-def _named(library: str, facts: Facts) -> list[Path]:
+def _named(library: str, facts: HintFacts) -> list[Path]:
     """The workspace's files of the library that -l names, those that the linker would take first."""
     pattern = re.compile(rf"lib{re.escape(library)}\.(a|so(\.\d+)*)")
     return sorted(

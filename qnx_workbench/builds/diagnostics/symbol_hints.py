@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from qnx_workbench.builds.diagnostics.hint_facts import Facts
+from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.recipe import CXX_SUFFIXES, read_start
 
 MAX_COMPARED_ERRORS = 500
@@ -45,18 +45,18 @@ def undefined_symbol(message: str) -> str | None:
     return found and (found["quoted"] or found["plain"])
 
 
-def how_to_link(library: str, facts: Facts) -> str:
+def how_to_link(library: str, facts: HintFacts) -> str:
     if f"-l{library}" in facts.link_line.split():
         return f"The link has -l{library}. Put it after the objects and libraries that use it."
     return _HOW_TO_LINK.get(facts.system, "Add -l{0} to ldflags.").format(library)
 
 
-def _main(symbol: str, facts: Facts) -> str | None:
+def _main(symbol: str, facts: HintFacts) -> str | None:
     """The symbol is `main`."""
     return "Add the source that defines main(), or -shared for a library." if symbol == "main" else None
 
 
-def _no_cxx_library(symbol: str, facts: Facts) -> str | None:
+def _no_cxx_library(symbol: str, facts: HintFacts) -> str | None:
     """The link lacks something that every C++ library has."""
     is_cxx = _LANGUAGE_SUPPORT.fullmatch(symbol) or _is_standard(symbol)
     if (
@@ -68,7 +68,7 @@ def _no_cxx_library(symbol: str, facts: Facts) -> str | None:
     return None
 
 
-def _filesystem(symbol: str, facts: Facts) -> str | None:
+def _filesystem(symbol: str, facts: HintFacts) -> str | None:
     """The symbol is of std::filesystem, which compilers of GCC 8's time keep in a library of its own."""
     name = _qualified_name(symbol)
     if name.startswith("std::__1::__fs::filesystem::") and facts.conventions.cxx_library == "libc++":
@@ -79,7 +79,7 @@ def _filesystem(symbol: str, facts: Facts) -> str | None:
     return None
 
 
-def _two_cxx_libraries(symbol: str, facts: Facts) -> str | None:
+def _two_cxx_libraries(symbol: str, facts: HintFacts) -> str | None:
     """The link misses names of both libc++ and libstdc++, or a name of the one that is not the default."""
     usual = facts.conventions.cxx_library
     is_foreign = _is_standard(symbol) and _cxx_library_of(symbol) not in (usual, None)
@@ -96,7 +96,7 @@ def _two_cxx_libraries(symbol: str, facts: Facts) -> str | None:
     return f"{_user_of(standard[0], facts)} was built for {lacking}, and the program for {other}. {cure}"
 
 
-def _standard_library(symbol: str, facts: Facts) -> str | None:
+def _standard_library(symbol: str, facts: HintFacts) -> str | None:
     """The symbol is in namespace std."""
     if not _is_standard(symbol):
         return None
@@ -110,7 +110,7 @@ def _standard_library(symbol: str, facts: Facts) -> str | None:
     return "It belongs to the C++ library. Check that the C++ driver, $(CXX), does the link."
 
 
-def _virtual_table(symbol: str, facts: Facts) -> str | None:
+def _virtual_table(symbol: str, facts: HintFacts) -> str | None:
     """The compiler puts these tables beside a class's first virtual function that is not inline."""
     if not (found := re.fullmatch(r"(vtable|typeinfo|VTT) for (.+)", symbol)):
         return None
@@ -121,7 +121,7 @@ def _virtual_table(symbol: str, facts: Facts) -> str | None:
     )
 
 
-def _other_language(symbol: str, facts: Facts) -> str | None:
+def _other_language(symbol: str, facts: HintFacts) -> str | None:
     """C++ asks for a function that a C source or a library defines under its plain name, or the reverse."""
     name = _qualified_name(symbol)
     if not name.isidentifier():
@@ -144,7 +144,7 @@ def _other_language(symbol: str, facts: Facts) -> str | None:
     )
 
 
-def _in_a_source(symbol: str, facts: Facts) -> str | None:
+def _in_a_source(symbol: str, facts: HintFacts) -> str | None:
     """One source of the project, or beside it, has the text of a definition."""
     name = _qualified_name(symbol)
     if _is_template(symbol) or not re.fullmatch(r"[\w:~]+", name):
@@ -161,7 +161,7 @@ def _in_a_source(symbol: str, facts: Facts) -> str | None:
     return f"{facts.short(path)} has a definition of {name}. Check that it is compiled and linked{compare}."
 
 
-def _in_a_library(symbol: str, facts: Facts) -> str | None:
+def _in_a_library(symbol: str, facts: HintFacts) -> str | None:
     """A library in the workspace exports the symbol, or for C++ one of the same name."""
     parts = _qualified_name(symbol).split("::")
     if not all(part.isidentifier() for part in parts):
@@ -175,19 +175,19 @@ def _in_a_library(symbol: str, facts: Facts) -> str | None:
     return None
 
 
-def _in_a_known_library(symbol: str, facts: Facts) -> str | None:
+def _in_a_known_library(symbol: str, facts: HintFacts) -> str | None:
     """The name is that of a function in one of the system's libraries."""
     libraries = {**_LIBRARIES, **facts.conventions.symbol_libraries}
     library = next((name for pattern, name in libraries.items() if re.fullmatch(pattern, symbol)), None)
     return library and how_to_link(library, facts)
 
 
-def _of_another_system(symbol: str, facts: Facts) -> str | None:
+def _of_another_system(symbol: str, facts: HintFacts) -> str | None:
     """The platform's table knows the name."""
     return facts.conventions.advise("name", symbol)
 
 
-def _template(symbol: str, facts: Facts) -> str | None:
+def _template(symbol: str, facts: HintFacts) -> str | None:
     """The name has template arguments."""
     if not _is_template(symbol):
         return None
@@ -196,7 +196,7 @@ def _template(symbol: str, facts: Facts) -> str | None:
     )
 
 
-def _variable(symbol: str, facts: Facts) -> str | None:
+def _variable(symbol: str, facts: HintFacts) -> str | None:
     """The name is qualified and has no parameters."""
     if "::" not in symbol or "(" in symbol:
         return None
@@ -206,12 +206,12 @@ def _variable(symbol: str, facts: Facts) -> str | None:
     )
 
 
-def _anything(symbol: str, facts: Facts) -> str:
+def _anything(symbol: str, facts: HintFacts) -> str:
     """The linker's own word."""
     return "Add the source file or the library that defines it."
 
 
-RULES: tuple[Callable[[str, Facts], str | None], ...] = (
+RULES: tuple[Callable[[str, HintFacts], str | None], ...] = (
     _main,
     _no_cxx_library,
     _filesystem,
@@ -229,7 +229,7 @@ RULES: tuple[Callable[[str, Facts], str | None], ...] = (
 )
 
 
-def _link_as_cxx(facts: Facts) -> str:
+def _link_as_cxx(facts: HintFacts) -> str:
     if facts.is_direct:
         library = facts.conventions.cxx_library.removeprefix("lib")
         return f"Some of the code is C++, but the C driver linked it. {how_to_link(library, facts)}"
@@ -240,7 +240,7 @@ def _link_as_cxx(facts: Facts) -> str:
     return "Link with the C++ driver, $(CXX)."
 
 
-def _all_undefined(facts: Facts, symbol: str) -> list[str]:
+def _all_undefined(facts: HintFacts, symbol: str) -> list[str]:
     messages = (each.message for each in facts.diagnostics[:MAX_COMPARED_ERRORS])
     return [*filter(None, map(undefined_symbol, messages)), symbol]
 
@@ -270,20 +270,20 @@ def _cxx_library_of(symbol: str) -> str | None:
     return None if _IN_BOTH_LIBRARIES.match(symbol) else "libstdc++"
 
 
-def _is_mixed(facts: Facts, symbol: str) -> bool:
+def _is_mixed(facts: HintFacts, symbol: str) -> bool:
     """Each library has an inner namespace, which shows in the names of code that was built for it."""
     symbols = " ".join(_all_undefined(facts, symbol))
     return "std::__1::" in symbols and "cxx11" in symbols
 
 
-def _user_of(symbol: str, facts: Facts) -> str:
+def _user_of(symbol: str, facts: HintFacts) -> str:
     """The library or object that the linker named on or before its first line about `symbol`."""
     lines = facts.output.partition(symbol)[0].split("\n")[-2:]
     named = re.findall(r"([^\s:(]+\.(?:a|o|so(?:\.\d+)*))(?:\(\S+\))?:", "\n".join(lines))
     return facts.short(named[-1]) if named and symbol in facts.output else "Some of the code"
 
 
-def _definitions(name: str, facts: Facts) -> dict[Path, str]:
+def _definitions(name: str, facts: HintFacts) -> dict[Path, str]:
     """The first line that seems to begin a definition of the function, in each source that has one."""
     pattern = re.compile(
         rf"^(?:\w[^\n;(){{}}=]*?[\s*&])?{re.escape(name)}\s*\([^;{{}}]*\)[\w\s]*\{{", re.MULTILINE
@@ -292,7 +292,7 @@ def _definitions(name: str, facts: Facts) -> dict[Path, str]:
     return {path: match[0] for path, match in found if match}
 
 
-def _texts_around(source: Path, facts: Facts) -> list[str]:
+def _texts_around(source: Path, facts: HintFacts) -> list[str]:
     """A source and the build's headers, any of which may give a function C's linkage."""
     headers = (path for path in (*facts.inputs, source.with_suffix(".h")) if path.suffix.startswith(".h"))
     return [facts.sources[source], *map(read_start, headers)]

@@ -18,7 +18,7 @@ from qnx_workbench.host.locations import Locations
 from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.host.token import http_token
 from qnx_workbench.session.clients.remote import is_running
-from qnx_workbench.session.results.forms import Form, http_path
+from qnx_workbench.session.results.forms import ResultForm, http_path
 
 NAME = "qnx-workbench"
 TOOL_TIMEOUT_S = 3900
@@ -61,7 +61,7 @@ def command(
     client: str,
     workspace: str | None,
     allow: tuple[str, ...],
-    results: Form,
+    results: ResultForm,
     ssh: str | None,
     http: int | None,
 ) -> None:
@@ -82,7 +82,7 @@ def command(
         echo("This client has no known timeout setting; agents can pass background: true.", err=True)
 
 
-def _stdio_server(root: str, allow: tuple[str, ...], results: Form, ssh: str | None) -> dict[str, Any]:
+def _stdio_server(root: str, allow: tuple[str, ...], results: ResultForm, ssh: str | None) -> dict[str, Any]:
     # By its full path, since editors do not have the shell's PATH or virtual environment.
     installed = Path(sys.executable).with_name(NAME)
     argv = [str(installed)] if installed.exists() else [sys.executable, "-P", "-m", "qnx_workbench"]
@@ -99,7 +99,7 @@ def _stdio_server(root: str, allow: tuple[str, ...], results: Form, ssh: str | N
     return {"type": "stdio", "command": argv[0], "args": argv[1:]}
 
 
-def _http_server(root: str, port: int, results: Form) -> dict[str, Any]:
+def _http_server(root: str, port: int, results: ResultForm) -> dict[str, Any]:
     places = Locations.find(Path(root), os.environ)
     if running := is_running(root) and listening_holder(Path(root)):
         places = replace(places, session=Path(running.session))

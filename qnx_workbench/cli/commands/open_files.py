@@ -17,7 +17,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Event
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.workflows.bench import Bench
-from qnx_workbench.workflows.saved_files.contents import Capture
+from qnx_workbench.workflows.saved_files.contents import SavedFile
 from qnx_workbench.workflows.saved_files.opening import open_capture
 
 MAX_FILES = 64
@@ -48,7 +48,7 @@ async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
     bench = Bench(Host.load(Path.cwd()))
     events: list[Event] = []
     bench.host.listeners.append(events.append)
-    opened: list[Capture | WorkbenchError] = []
+    opened: list[SavedFile | WorkbenchError] = []
     on_screen = not as_json and sys.stdout.isatty() and sys.stderr.isatty() and _has_keyboard()
     async with contextlib.AsyncExitStack() as closing:
         for path in paths:
@@ -58,7 +58,7 @@ async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
             except WorkbenchError as error:
                 opened.append(error)
         closing.push_async_callback(bench.aclose)
-        captures = [each for each in opened if isinstance(each, Capture)]
+        captures = [each for each in opened if isinstance(each, SavedFile)]
         all_well = len(captures) == len(opened)
         if as_json:
             sys.stdout.writelines(_as_json(paths, opened, all_well))
@@ -93,7 +93,7 @@ def _take_keyboard() -> None:
             os.dup2(terminal.fileno(), 0)
 
 
-def _as_json(paths: list[Path], opened: list[Capture | WorkbenchError], all_well: bool) -> Iterator[str]:
+def _as_json(paths: list[Path], opened: list[SavedFile | WorkbenchError], all_well: bool) -> Iterator[str]:
     """In pieces, so that a long log is never held. Several files are listed under `files`."""
     results = [_result(each) for each in opened]
     if len(opened) > 1:
@@ -101,7 +101,7 @@ def _as_json(paths: list[Path], opened: list[Capture | WorkbenchError], all_well
     for index, (path, each, result) in enumerate(zip(paths, opened, results, strict=True)):
         text = json.dumps(result | ({"file": to_wire(path)} if len(opened) > 1 else {}))
         yield ", " * bool(index) + text[:-1]
-        if isinstance(each, Capture) and each.log:
+        if isinstance(each, SavedFile) and each.log:
             entries, separator = iter(each.log), ""
             yield ', "entries": ['
             while some := list(islice(entries, 1000)):
@@ -112,7 +112,7 @@ def _as_json(paths: list[Path], opened: list[Capture | WorkbenchError], all_well
     yield "]}\n" if len(opened) > 1 else "\n"
 
 
-def _result(capture: Capture | WorkbenchError) -> Json:
+def _result(capture: SavedFile | WorkbenchError) -> Json:
     if isinstance(capture, WorkbenchError):
         return failure(capture)
     result = {"ok": True, "kind": capture.kind}
@@ -136,7 +136,7 @@ def _result(capture: Capture | WorkbenchError) -> Json:
     return result | {name: to_wire(value) for name, value in extras.items() if value}
 
 
-def _summary(capture: Capture) -> str | None:
+def _summary(capture: SavedFile) -> str | None:
     """None for a file with no crash line and no sanitizer report, whose diagnosis says all."""
     summaries = [
         *(report.summary for report in capture.sanitizer),
@@ -148,7 +148,7 @@ def _summary(capture: Capture) -> str | None:
     return summaries[0] + others + (f" {capture.diagnosis.summary}" if capture.diagnosis else "")
 
 
-def _summarise(capture: Capture) -> Iterator[str]:
+def _summarise(capture: SavedFile) -> Iterator[str]:
     from qnx_workbench.waits.drawing import draw_findings
 
     yield f"{capture.path}: {capture.kind}"

@@ -20,7 +20,7 @@ from qnx_workbench.cli.run_report import did_well, render_diagnostics, render_ru
 from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.events import Event
-from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, StreamName, gap_mark
+from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, OutputName, gap_mark
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.wire import Json, error_of
@@ -185,7 +185,7 @@ class _LiveOutput:
         self._client = client
         self._printed = dict.fromkeys(STREAM_NAMES, 0)
         """How many characters of each stream's start."""
-        self._reached: dict[StreamName, int] = {}
+        self._reached: dict[OutputName, int] = {}
         """The offset in bytes, of each stream that was printed past its start."""
         self._following: asyncio.Task[None] | None = None
         self._unprintable: asyncio.Future[OSError] = asyncio.get_running_loop().create_future()

@@ -5,8 +5,8 @@ import re
 from qnx_workbench.crashes.causes.evidence import (
     MAX_QUOTE_CHARACTERS,
     Cause,
+    CauseRule,
     Evidence,
-    Rule,
     last_match,
     short_name,
 )
@@ -108,7 +108,7 @@ def _called_by_a_library(evidence: Evidence) -> Cause | None:
     return Cause(f"abort() was called inside {short_name(name)}") if name else CALLED
 
 
-RULES: tuple[Rule, ...] = (
+RULES: tuple[CauseRule, ...] = (
     sanitizer,
     _checking_function,
     _allocator,

@@ -1,7 +1,7 @@
 """Reads and writes that faulted. The last rules name no cause, and give only what is known."""
 
 from qnx_workbench.crashes.causes.aborts import ALLOCATOR
-from qnx_workbench.crashes.causes.evidence import MAX_OFFSET, Cause, Evidence, Rule, subject
+from qnx_workbench.crashes.causes.evidence import MAX_OFFSET, Cause, CauseRule, Evidence, subject
 from qnx_workbench.crashes.causes.values import describe, is_no_address, likeness
 from qnx_workbench.crashes.instructions import WORD, signed
 from qnx_workbench.elf.core_memory import PAGE, READABLE, WRITABLE
@@ -212,7 +212,7 @@ def _no_address(evidence: Evidence) -> Cause | None:
     return Cause("; ".join(known))
 
 
-RULES: tuple[Rule, ...] = (
+RULES: tuple[CauseRule, ...] = (
     _misaligned,
     _nothing_behind_the_mapping,
     _inside_the_allocator,

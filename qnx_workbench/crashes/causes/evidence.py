@@ -151,7 +151,7 @@ class Evidence:
         return is_guard or not is_allowed or self.is_misaligned(access)
 
 
-Rule = Callable[[Evidence], Cause | None]
+CauseRule = Callable[[Evidence], Cause | None]
 
 
 def last_match(pattern: re.Pattern[str], text: str) -> list[str]:

@@ -4,7 +4,7 @@ x86_64 faults on the instruction itself if the target is no address at all. Othe
 aarch64, the fault comes at the target.
 """
 
-from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule
+from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence
 from qnx_workbench.crashes.causes.values import describe, is_no_address, likeness
 
 
@@ -66,4 +66,4 @@ def _wild_jump(evidence: Evidence) -> Cause | None:
     )
 
 
-RULES: tuple[Rule, ...] = (_overwritten_return, _null_function, _bad_function, _wild_jump)
+RULES: tuple[CauseRule, ...] = (_overwritten_return, _null_function, _bad_function, _wild_jump)

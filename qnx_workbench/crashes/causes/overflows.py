@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, short_name
+from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, short_name
 from qnx_workbench.debugger.folding import recursion_of
 from qnx_workbench.elf.core_memory import PAGE, WRITABLE
 
@@ -84,4 +84,4 @@ def _too_small(evidence: Evidence) -> Cause | None:
     return Cause("stack overflow: the thread's stack is too small for its local variables or its calls")
 
 
-RULES: tuple[Rule, ...] = (_large_locals, _recursion, _too_small)
+RULES: tuple[CauseRule, ...] = (_large_locals, _recursion, _too_small)

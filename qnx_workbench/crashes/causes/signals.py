@@ -3,7 +3,7 @@
 import re
 
 from qnx_workbench.crashes.causes.aborts import ABORT
-from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, subject
+from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, subject
 
 DESCRIPTIONS = {
     "SIGABRT": "Aborted",
@@ -108,8 +108,8 @@ def _refused_instruction(evidence: Evidence) -> Cause | None:
     return None
 
 
-SENT_RULES: tuple[Rule, ...] = (_sent_by_another_process, _raised, _broken_pipe, _sent_from_elsewhere)
-INSTRUCTION_RULES: tuple[Rule, ...] = (
+SENT_RULES: tuple[CauseRule, ...] = (_sent_by_another_process, _raised, _broken_pipe, _sent_from_elsewhere)
+INSTRUCTION_RULES: tuple[CauseRule, ...] = (
     _division,
     _trap,
     _privileged,

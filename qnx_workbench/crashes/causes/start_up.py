@@ -1,6 +1,6 @@
 """Globals that are used before their constructors have run."""
 
-from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, subject
+from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, subject
 from qnx_workbench.debugger.phases import builds_globals
 from qnx_workbench.elf.core_memory import PAGE
 
@@ -34,4 +34,4 @@ def _zero_inside_a_container(evidence: Evidence) -> Cause | None:
     return None
 
 
-RULES: tuple[Rule, ...] = (_zeroed_global, _zero_inside_a_container)
+RULES: tuple[CauseRule, ...] = (_zeroed_global, _zero_inside_a_container)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qnx_workbench.crashes.causes import aborts, accesses, jumps, overflows, signals, start_up, terminations
-from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, short_name
+from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, short_name
 from qnx_workbench.debugger.folding import recursion_of
 from qnx_workbench.debugger.phases import called_by_exit, how_exit_began, innermost_own, place_of
 from qnx_workbench.elf.core_facts import CoreFacts
@@ -14,7 +14,7 @@ from qnx_workbench.model.crashes import Frame, Phase
 
 _ENDS_THE_PROGRAM = re.compile(r"^_|raise|[Kk]ill|abort|terminate")
 _MEMORY_FAULTS = ("SIGSEGV", "SIGBUS")
-RULES: tuple[tuple[tuple[str, ...] | None, Sequence[Rule]], ...] = (
+RULES: tuple[tuple[tuple[str, ...] | None, Sequence[CauseRule]], ...] = (
     (None, signals.SENT_RULES),
     (("SIGABRT",), terminations.RULES),
     (("SIGABRT",), aborts.RULES),

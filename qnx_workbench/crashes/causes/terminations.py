@@ -2,7 +2,7 @@
 
 import re
 
-from qnx_workbench.crashes.causes.evidence import Cause, Evidence, Rule, last_match, short_name
+from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, last_match, short_name
 
 THROWS = r"^__cxa_(re)?throw|rethrow_exception"
 TERMINATES = r"^std::terminate|__terminate\b"
@@ -99,7 +99,7 @@ def _on_the_stack(evidence: Evidence, pattern: re.Pattern[str]) -> str:
     return f" ({name} is on the stack)" if name else ""
 
 
-RULES: tuple[Rule, ...] = (
+RULES: tuple[CauseRule, ...] = (
     _pure_virtual,
     _deleted_virtual,
     _joinable_thread,

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from qnx_workbench.crashes.sanitizers.text import PrintedFrame
-from qnx_workbench.debugger.binutils import Place
+from qnx_workbench.debugger.binutils import SourceLine
 from qnx_workbench.debugger.folding import fold
 from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.text import sanitise
@@ -42,7 +42,7 @@ _RUNTIME_FUNCTION = re.compile(
 class Build:
     """What is known of the program beside its report. For a saved report that may be nothing."""
 
-    places: Mapping[tuple[str, int], Sequence[Place]] = field(default_factory=dict)
+    places: Mapping[tuple[str, int], Sequence[SourceLine]] = field(default_factory=dict)
     """By module and offset, for the frames that were printed without a line."""
     has_source: Callable[[str], bool] = lambda name: False
     """Whether a file of this name was compiled into the user's binaries."""
@@ -56,7 +56,7 @@ def read_frames(printed: Sequence[PrintedFrame], build: Build) -> list[Frame]:
     for frame in printed:
         places = build.places.get((frame.module or "", frame.offset or 0), ()) if not frame.line else ()
         if not any(place.line for place in places) and (frame.function or not places):
-            places = [Place(frame.function, frame.file, frame.line)]
+            places = [SourceLine(frame.function, frame.file, frame.line)]
         for place in places:
             frames.append(_frame(len(frames), frame, place, build))
     mains = [frame.level for frame in frames if frame.function == "main"]
@@ -82,7 +82,7 @@ def shortened(frames: Sequence[Frame]) -> tuple[Frame, ...]:
     return tuple(replace(frame, folded=gap or None) for frame, gap in zip(kept, gaps, strict=True))
 
 
-def _frame(level: int, printed: PrintedFrame, place: Place, build: Build) -> Frame:
+def _frame(level: int, printed: PrintedFrame, place: SourceLine, build: Build) -> Frame:
     file = place.file if place.line else None
     is_own = _is_user_code(printed.module, place.function, file, build)
     module = PurePosixPath(printed.module).name if printed.module else None

@@ -11,13 +11,13 @@ from mcp.server import Server
 
 from qnx_workbench import __version__
 from qnx_workbench.mcp_server.qnx_host import snapshots, work
-from qnx_workbench.mcp_server.qnx_host.settings import Settings
+from qnx_workbench.mcp_server.qnx_host.settings import AdapterSettings
 from qnx_workbench.mcp_server.qnx_host.snapshots import Refusal
 from qnx_workbench.mcp_server.server import Context, Identify, tool_result
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
-from qnx_workbench.session.calls.active_call import Flight
+from qnx_workbench.session.calls.active_call import ActiveCall
 from qnx_workbench.session.results.delivery import Delivery, Recipient
 from qnx_workbench.session.results.forms import form_in
 from qnx_workbench.session.results.omissions import reading_parts
@@ -53,7 +53,7 @@ _TOOLS: dict[str, tuple[str, dict[str, str]]] = {
 @dataclass
 class _Operation:
     id: str
-    flight: Flight
+    flight: ActiveCall
     final: Json | None = None
 
     @property
@@ -63,7 +63,7 @@ class _Operation:
 
 
 class _Adapter:
-    def __init__(self, workbench: Workbench, settings: Settings) -> None:
+    def __init__(self, workbench: Workbench, settings: AdapterSettings) -> None:
         self._workbench = workbench
         self._settings = settings
         self._operations: dict[str, _Operation] = {}
@@ -101,7 +101,7 @@ class _Adapter:
         heading = {"operationId": operation_id, "state": snapshot["state"]}
         return heading | {"part": part, "offset": offset, "value": value}
 
-    def _choose(self, name: str, arguments: Mapping[str, Any], operation_id: str) -> work.Work:
+    def _choose(self, name: str, arguments: Mapping[str, Any], operation_id: str) -> work.AdapterJob:
         if name == "qnx_toolchain_info":
             return work.toolchain_info()
         if name == "qnx_compile_c":
@@ -121,7 +121,7 @@ class _Adapter:
             )
         return work.image_tool(name)
 
-    async def _follow(self, operation: _Operation, job: work.Work) -> None:
+    async def _follow(self, operation: _Operation, job: work.AdapterJob) -> None:
         flight = operation.flight
         await flight.admitted.wait()
         asking_s = (
@@ -188,7 +188,7 @@ def _describe(name: str) -> types.Tool:
 def create_qnx_host_server(
     workbench: Workbench, identify: Identify, variables: Mapping[str, str]
 ) -> Server[Any]:
-    adapter = _Adapter(workbench, Settings.read(variables))
+    adapter = _Adapter(workbench, AdapterSettings.read(variables))
 
     async def list_tools(_context: Context, _parameters: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_describe(name) for name in _TOOLS])

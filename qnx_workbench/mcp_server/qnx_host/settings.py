@@ -12,13 +12,13 @@ MAX_FILE_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Settings:
+class AdapterSettings:
     template: str | None
     """None while `qnx_run_artifact` is off."""
     images_enabled: bool
 
     @classmethod
-    def read(cls, variables: Mapping[str, str]) -> "Settings":
+    def read(cls, variables: Mapping[str, str]) -> "AdapterSettings":
         run = _read(variables, "QNX_MCP_RUN_CONFIG", {"version", "enabled", "templateDir"})
         images = _read(variables, "QNX_MCP_IMAGE_CONFIG", {"version", "enabled"})
         return cls(run["templateDir"] if run.get("enabled") else None, bool(images.get("enabled")))

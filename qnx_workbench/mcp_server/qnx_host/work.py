@@ -12,7 +12,7 @@ IMAGE = "qnx-host"
 
 
 @dataclass(frozen=True)
-class Work:
+class AdapterJob:
     operation: str
     arguments: Json
     deadline_s: float
@@ -20,14 +20,14 @@ class Work:
     """Gives the snapshot's fields. It runs off the loop, and on failed results too."""
 
 
-def toolchain_info() -> Work:
+def toolchain_info() -> AdapterJob:
     def read(result: Json) -> Json:
         return {"exitCode": 0, "stdout": result["stdout"], "stderr": result["stderr"]} if result["ok"] else {}
 
-    return Work("qcc_versions", {}, 30, read)
+    return AdapterJob("qcc_versions", {}, 30, read)
 
 
-def compile_c(root: Path, source: str, operation_id: str) -> Work:
+def compile_c(root: Path, source: str, operation_id: str) -> AdapterJob:
     output = f"build/{operation_id}/program"
 
     def read(result: Json) -> Json:
@@ -44,19 +44,19 @@ def compile_c(root: Path, source: str, operation_id: str) -> Work:
         return fields
 
     arguments = {"path": source, "os": "qnx", "arch": "x86_64", "output": str(root / output), "cflags": []}
-    return Work("build", arguments, 120, read)
+    return AdapterJob("build", arguments, 120, read)
 
 
-def run_artifact(artifact: Json, template: str) -> Work:
+def run_artifact(artifact: Json, template: str) -> AdapterJob:
     def read(result: Json) -> Json:
         names = ("exit_code", "stdout", "stderr", "console", "console_truncated", "console_bytes_observed")
         return _in_camel_case(result, *names, "build_exit_code", "qemu_exit_code", "timings")
 
     arguments = {"binary": artifact["path"], "sha256": artifact["sha256"], "template": template}
-    return Work("boot_artifact", arguments, 240, read)
+    return AdapterJob("boot_artifact", arguments, 240, read)
 
 
-def image_tool(name: str) -> Work:
+def image_tool(name: str) -> AdapterJob:
     operation, deadline_s = {
         "qnx_image_build": ("target_create", 900),
         "qnx_image_start": ("target_start", 180),
@@ -73,7 +73,7 @@ def image_tool(name: str) -> Work:
             return {"exitCode": 1, "errorCode": "COMMAND_FAILED", "message": "Start it with qnx_image_start."}
         return {"exitCode": 0, "stdout": f"{result['ip']}\n", "sshPort": result["port"]}
 
-    return Work(operation, {"name": IMAGE}, deadline_s, read)
+    return AdapterJob(operation, {"name": IMAGE}, deadline_s, read)
 
 
 def _as_compiler_text(diagnostic: Json) -> str:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.run_results import RunPoll, RunResult, RunStarted, RunStopped
-from qnx_workbench.model.runs import RUN_ID_PATTERN, StreamName
+from qnx_workbench.model.runs import RUN_ID_PATTERN, OutputName
 from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments
 from qnx_workbench.operations.runs.planning import plan_run, to_request
 from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName, WaitSeconds
@@ -51,7 +51,7 @@ async def _plan_poll(call: Call, arguments: PollArguments) -> Plan:
 async def _poll(call: Call, arguments: PollArguments) -> RunPoll:
     from qnx_workbench.workflows.runs.polling import poll_run
 
-    offsets: dict[StreamName, int] = {"stdout": arguments.stdout_offset, "stderr": arguments.stderr_offset}
+    offsets: dict[OutputName, int] = {"stdout": arguments.stdout_offset, "stderr": arguments.stderr_offset}
     target, run_id = arguments.target, arguments.run_id
     return await poll_run(call.bench, target, run_id, offsets, arguments.max_kb * 1024, arguments.wait_s)
 

@@ -1,6 +1,6 @@
 """What a build for Linux lacks that one for QNX has, and what glibc keeps apart or hides."""
 
-from qnx_workbench.platforms.advice import Advice, any_of
+from qnx_workbench.platforms.advice import BuildAdvice, any_of
 
 _FOR_QNX = "Build for a QNX target, or guard it with #ifdef __QNX__."
 
@@ -20,7 +20,7 @@ SYMBOL_LIBRARIES = {
 }
 
 ADVICE = (
-    Advice(
+    BuildAdvice(
         "header",
         any_of(r"""
             sys/(neutrino|iofunc|dispatch|resmgr|procmgr|pathmgr|sysmgr|rsrcdbmgr|syspage|iomsg|iomgr|netmgr)\.h
@@ -29,13 +29,13 @@ ADVICE = (
         """),
         f"That header is QNX's. {_FOR_QNX}",
     ),
-    Advice(
+    BuildAdvice(
         "header", r"process\.h", "QNX and Windows have that header. On Linux, use <unistd.h> and <spawn.h>."
     ),
-    Advice("name", "EOK", "EOK is QNX's name for 0. Build for a QNX target, or add -DEOK=0."),
-    Advice("name", "delay", "QNX has delay(), and Linux has not. Use usleep() or nanosleep()."),
-    Advice("name", r"strlc(py|at)", "QNX has {}(), but glibc only since 2.38. Use snprintf()."),
-    Advice(
+    BuildAdvice("name", "EOK", "EOK is QNX's name for 0. Build for a QNX target, or add -DEOK=0."),
+    BuildAdvice("name", "delay", "QNX has delay(), and Linux has not. Use usleep() or nanosleep()."),
+    BuildAdvice("name", r"strlc(py|at)", "QNX has {}(), but glibc only since 2.38. Use snprintf()."),
+    BuildAdvice(
         "name",
         any_of(r"""
             Msg(Send|Receive|Reply|Read|Write)(s?vs?)?(nc)?(_r)? Msg(SendPulse|ReceivePulse|Error|Info)(_r)?
@@ -50,33 +50,35 @@ ADVICE = (
         """),
         f"QNX has {{}}, and Linux has not. {_FOR_QNX}",
     ),
-    Advice(
+    BuildAdvice(
         "name",
         r"__get_errno_ptr|_Std(in|out|err)",
         "{} is QNX's, so the code that uses it was compiled for QNX. Build that again for Linux.",
     ),
-    Advice(
+    BuildAdvice(
         "name",
         r"__(a|ub|t|l)san_\w+",
         "Some of the code was compiled with -fsanitize. Link with that flag too.",
     ),
-    Advice("library", r"socket|regex", "Linux has these functions in libc: leave out -l{} for this target."),
-    Advice(
+    BuildAdvice(
+        "library", r"socket|regex", "Linux has these functions in libc: leave out -l{} for this target."
+    ),
+    BuildAdvice(
         "library",
         r"screen|secpol|pps|fsnotify|slog2parse|traceparser",
         "-l{} is QNX's. Build for a QNX target.",
     ),
-    Advice(
+    BuildAdvice(
         "message",
         r"undefined .*@+GLIBC(XX)?_\d",
         "A library was built against a newer C or C++ library than this compiler's. Build it with this one.",
     ),
-    Advice(
+    BuildAdvice(
         "message",
         r"unrecognized command.line option '-(V|Y_|Wc,|lang-c)",
         "That option is qcc's. Leave it out: for QNX, CC already names the architecture.",
     ),
-    Advice(
+    BuildAdvice(
         "message",
         r"\b(qcc|q\+\+): (No such file|(command )?not found)",
         "The project calls QNX's compiler by name. Build for a QNX target, or have it use $(CC) and $(CXX).",

@@ -8,7 +8,7 @@ from qnx_workbench.elf.core_facts import MAX_OBJECTS, CoreFacts, CoreThread, Loa
 from qnx_workbench.elf.core_memory import (
     PT_DYNAMIC,
     CoreMemory,
-    Note,
+    ElfNote,
     damaged,
     read_build_id,
     read_headers,
@@ -58,9 +58,9 @@ def read_facts(memory: CoreMemory) -> CoreFacts:
     )
 
 
-def status_note(arch: Arch, tid: int, registers: dict[str, int]) -> Note:
+def status_note(arch: Arch, tid: int, registers: dict[str, int]) -> ElfNote:
     values = [registers.get(name, 0) for name in REGISTERS[arch]]
-    return Note(OWNER, NT_PRSTATUS, _STATUS_HEAD.pack(0, tid) + struct.pack(f"<{len(values)}Q8x", *values))
+    return ElfNote(OWNER, NT_PRSTATUS, _STATUS_HEAD.pack(0, tid) + struct.pack(f"<{len(values)}Q8x", *values))
 
 
 def _thread(status: bytes, arch: Arch) -> CoreThread:

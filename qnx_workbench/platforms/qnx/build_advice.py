@@ -3,7 +3,7 @@
 The functions are held to the names that QNX 8.0's libc exports. The rest is from public ports to QNX.
 """
 
-from qnx_workbench.platforms.advice import Advice, any_of
+from qnx_workbench.platforms.advice import BuildAdvice, any_of
 
 _GUARD = "Guard its use with #ifndef __QNX__."
 _NO_HEADER = "QNX has no such header."
@@ -21,14 +21,16 @@ SYMBOL_LIBRARIES = {
 }
 
 ADVICE = (
-    Advice(
+    BuildAdvice(
         "header", r"sys/(epoll|eventfd|signalfd|timerfd|event)\.h", f"{_NO_HEADER} Use poll() and a pipe."
     ),
-    Advice("header", r"execinfo\.h", f"{_NO_HEADER} Its C library has no backtrace() either. {_GUARD}"),
-    Advice("header", r"(endian|byteswap)\.h", f"{_NO_HEADER} Use __BYTE_ORDER__ and __builtin_bswap32()."),
-    Advice("header", r"fts\.h", f"{_NO_HEADER} Use nftw()."),
-    Advice("header", r"sys/(vfs|statfs)\.h", f"{_NO_HEADER} Use <sys/statvfs.h>."),
-    Advice(
+    BuildAdvice("header", r"execinfo\.h", f"{_NO_HEADER} Its C library has no backtrace() either. {_GUARD}"),
+    BuildAdvice(
+        "header", r"(endian|byteswap)\.h", f"{_NO_HEADER} Use __BYTE_ORDER__ and __builtin_bswap32()."
+    ),
+    BuildAdvice("header", r"fts\.h", f"{_NO_HEADER} Use nftw()."),
+    BuildAdvice("header", r"sys/(vfs|statfs)\.h", f"{_NO_HEADER} Use <sys/statvfs.h>."),
+    BuildAdvice(
         "header",
         any_of(r"""
             (linux|asm|asm-generic|netpacket)/.* bits/(types|wordsize)\b.* netinet/ether\.h
@@ -37,16 +39,18 @@ ADVICE = (
         """),
         f"{_NO_HEADER} It is Linux's: guard it, and the code that needs it, with #ifdef __linux__.",
     ),
-    Advice("header", r"sys/netmgr\.h", "QNX 8.0 has no Qnet. Leave the header out, and pass 0 for the node."),
-    Advice(
+    BuildAdvice(
+        "header", r"sys/netmgr\.h", "QNX 8.0 has no Qnet. Leave the header out, and pass 0 for the node."
+    ),
+    BuildAdvice(
         "name", "SA_RESTART", "QNX has no {}. Guard it with #ifdef, and retry calls that fail with EINTR."
     ),
-    Advice(
+    BuildAdvice(
         "name",
         r"d_type|DT_(REG|DIR|LNK|CHR|BLK|FIFO|SOCK|UNKNOWN)",
         "QNX's struct dirent has no d_type. Call stat() on the entry.",
     ),
-    Advice(
+    BuildAdvice(
         "name",
         any_of(r"""
             epoll_(create1?|ctl|p?wait) eventfd(_read|_write)? signalfd timerfd_(create|[gs]ettime)
@@ -54,22 +58,22 @@ ADVICE = (
         """),
         "QNX's C library has no {}(). Use poll() and a pipe.",
     ),
-    Advice(
+    BuildAdvice(
         "name",
         r"(pthread(_attr)?|sched)_[gs]etaffinity(_np)?|cpu_set_t|CPU_(ZERO|SET|ISSET|COUNT)",
         "QNX's C library has no {}. Bind a thread to processors with ThreadCtl(_NTO_TCTL_RUNMASK, ...).",
     ),
-    Advice("name", r"CLOCK_(MONOTONIC_(RAW|COARSE)|BOOTTIME)", "{} is Linux's. Use CLOCK_MONOTONIC."),
-    Advice("name", r"madvise|MADV_[A-Z]+", "QNX's C library has no madvise(). Use posix_madvise()."),
-    Advice("name", r"fallocate", "QNX's C library has no {}(). Use posix_fallocate()."),
-    Advice("name", r"f?statfs", "QNX's C library has no {}(). Use statvfs()."),
-    Advice("name", r"vfork|clone", "QNX 8.0's C library has no {}(). Use posix_spawn() or fork()."),
-    Advice("name", r"sched_getcpu", "QNX's C library has no {}(). Use SchedGetCpuNum()."),
-    Advice("name", r"pthread_timedjoin_np", "QNX calls that pthread_timedjoin()."),
-    Advice("name", r"pthread_yield", "QNX's C library has no {}(). Use sched_yield()."),
-    Advice("name", r"getrandom|getentropy", "QNX's C library has no {}(). Read /dev/urandom."),
-    Advice("name", r"program_invocation_(short_)?name", "{} is glibc's. Use getprogname()."),
-    Advice(
+    BuildAdvice("name", r"CLOCK_(MONOTONIC_(RAW|COARSE)|BOOTTIME)", "{} is Linux's. Use CLOCK_MONOTONIC."),
+    BuildAdvice("name", r"madvise|MADV_[A-Z]+", "QNX's C library has no madvise(). Use posix_madvise()."),
+    BuildAdvice("name", r"fallocate", "QNX's C library has no {}(). Use posix_fallocate()."),
+    BuildAdvice("name", r"f?statfs", "QNX's C library has no {}(). Use statvfs()."),
+    BuildAdvice("name", r"vfork|clone", "QNX 8.0's C library has no {}(). Use posix_spawn() or fork()."),
+    BuildAdvice("name", r"sched_getcpu", "QNX's C library has no {}(). Use SchedGetCpuNum()."),
+    BuildAdvice("name", r"pthread_timedjoin_np", "QNX calls that pthread_timedjoin()."),
+    BuildAdvice("name", r"pthread_yield", "QNX's C library has no {}(). Use sched_yield()."),
+    BuildAdvice("name", r"getrandom|getentropy", "QNX's C library has no {}(). Read /dev/urandom."),
+    BuildAdvice("name", r"program_invocation_(short_)?name", "{} is glibc's. Use getprogname()."),
+    BuildAdvice(
         "name",
         any_of(r"""
             backtrace(_symbols(_fd)?)? prctl syscall sysinfo get_nprocs(_conf)? mremap memfd_create dup3
@@ -78,29 +82,35 @@ ADVICE = (
         """),
         f"QNX 8.0's C library has no {{}}(). {_GUARD}",
     ),
-    Advice(
+    BuildAdvice(
         "name",
         r"SO_PEERCRED|SYS_(gettid|futex)|PR_SET_(NAME|PDEATHSIG)|O_(PATH|TMPFILE|NOATIME)|MAP_(POPULATE|HUGETLB)",
         f"{{}} is Linux's. {_GUARD}",
     ),
-    Advice(
+    BuildAdvice(
         "name",
         r"__(errno_location|isoc(99|23)_\w+|ctype_(b|tolower|toupper)_loc|assert_fail|libc_start_main)",
         "{} is glibc's, so the code that uses it was compiled for Linux. Build that again for QNX.",
     ),
-    Advice("name", r"__asan_\w+", "qcc does not link a sanitizer's runtime by itself. Link with -lasan."),
-    Advice("name", r"__ubsan_\w+", "qcc does not link a sanitizer's runtime by itself. Link with -lubsan."),
-    Advice("library", r"pthreads?|rt|dl|util", "QNX has these functions in libc: leave out -l{}."),
-    Advice(
+    BuildAdvice(
+        "name", r"__asan_\w+", "qcc does not link a sanitizer's runtime by itself. Link with -lasan."
+    ),
+    BuildAdvice(
+        "name", r"__ubsan_\w+", "qcc does not link a sanitizer's runtime by itself. Link with -lubsan."
+    ),
+    BuildAdvice("library", r"pthreads?|rt|dl|util", "QNX has these functions in libc: leave out -l{}."),
+    BuildAdvice(
         "library", r"nsl|resolv|anl", "QNX has its network functions in libsocket: use -lsocket for -l{}."
     ),
-    Advice("library", r"(std)?c\+\+fs", "QNX 7.1 has std::filesystem in -lc++fs, and 8.0 needs no library."),
-    Advice(
+    BuildAdvice(
+        "library", r"(std)?c\+\+fs", "QNX 7.1 has std::filesystem in -lc++fs, and 8.0 needs no library."
+    ),
+    BuildAdvice(
         "message",
         r"undefined .*@+GLIBC(XX)?_",
         "That symbol is glibc's, so the library that needs it was built for Linux. Get one built for QNX.",
     ),
-    Advice(
+    BuildAdvice(
         "message",
         r"^unknown option",
         "qcc is not gcc. Leave it out, or hand it on with -Wc, to the compiler or -Wl, to the linker.",

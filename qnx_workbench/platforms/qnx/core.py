@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from qnx_workbench.elf.core_facts import MAX_OBJECTS, CoreFacts, CoreThread, LoadedObject, Signal
-from qnx_workbench.elf.core_memory import CoreMemory, Note, damaged, read_build_id, read_headers
+from qnx_workbench.elf.core_memory import CoreMemory, ElfNote, damaged, read_build_id, read_headers
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.qnx import signals
 
@@ -67,7 +67,7 @@ def read_facts(memory: CoreMemory) -> CoreFacts:
     )
 
 
-def read_threads(notes: Sequence[Note], arch: Arch) -> list[ThreadNotes]:
+def read_threads(notes: Sequence[ElfNote], arch: Arch) -> list[ThreadNotes]:
     """Each status note with the registers that follow it. The thread that died comes first."""
     names = _REGISTER_NAMES[arch]
     threads: list[ThreadNotes] = []

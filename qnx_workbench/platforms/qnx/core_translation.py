@@ -11,7 +11,7 @@ from qnx_workbench.elf.core_memory import (
     PT_NOTE,
     SEGMENT,
     CoreMemory,
-    Note,
+    ElfNote,
     Segment,
     pack_note,
 )
@@ -47,11 +47,13 @@ def translate_core(source: Path, destination: Path) -> None:
         writing.write(memory.file.read(0, HEADER_SIZE - len(tail)) + tail)
 
 
-def _linux_notes(memory: CoreMemory) -> list[Note]:
+def _linux_notes(memory: CoreMemory) -> list[ElfNote]:
     notes = []
     size = _FLOATING_POINT_SIZE[memory.arch]
     for thread in read_threads(memory.notes, memory.arch):
         notes.append(linux.status_note(memory.arch, thread.tid, thread.registers))
         if thread.floating_point:
-            notes.append(Note(linux.OWNER, linux.NT_PRFPREG, thread.floating_point[:size].ljust(size, b"\0")))
+            notes.append(
+                ElfNote(linux.OWNER, linux.NT_PRFPREG, thread.floating_point[:size].ljust(size, b"\0"))
+            )
     return notes

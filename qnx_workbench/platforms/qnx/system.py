@@ -16,7 +16,7 @@ from qnx_workbench.platforms.qnx.pidin.columns import Columns
 from qnx_workbench.platforms.qnx.pidin.listings import read_listings
 from qnx_workbench.platforms.qnx.pidin.rows import read_duration, read_facts, read_process, read_thread
 from qnx_workbench.platforms.slog2 import parsing as slog2
-from qnx_workbench.platforms.slog2.rings import Dump, find_news
+from qnx_workbench.platforms.slog2.rings import LogDump, find_news
 from qnx_workbench.transport.protocol import Transport
 from qnx_workbench.transport.qnx_path import EXTEND_PATH
 
@@ -133,7 +133,7 @@ class QnxSystem:
         target_time = float(date) if date.strip().isdigit() else 0.0
         if result.truncated:
             output = output[: output.rfind(b"\n") + 1]
-        dump = Dump(output=output, layout=layout, link=self._link, clock_offset=target_time - time.time())
+        dump = LogDump(output=output, layout=layout, link=self._link, clock_offset=target_time - time.time())
         news = await find_news(dump, after or {})
         marks = news.marks
         if result.truncated and news.entries:

@@ -16,7 +16,7 @@ from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
 MAX_MESSAGE_CHARACTERS = 65536
 _SLICE_LINES = 400
 
-Record = tuple[str, ...]
+EntryTexts = tuple[str, ...]
 """The texts of an entry's time, set, buffer, tid, code, severity and message."""
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -64,9 +64,9 @@ class Layout:
         usual = self._matchers[0]
         return len(lines) - sum(not self.match(line) for line in lines if not usual(line))
 
-    def split(self, lines: Iterable[str]) -> list[Record]:
+    def split(self, lines: Iterable[str]) -> list[EntryTexts]:
         """A line with no heading continues the entry before it; before the first entry it is dropped."""
-        records: list[Record] = []
+        records: list[EntryTexts] = []
         usual = self._matchers[0]
         for line in lines:
             if found := usual(line) or self.match(line):
@@ -80,7 +80,7 @@ LIVE = Layout("tid code severity")
 """Of `slog2info -f -s -t`."""
 
 
-async def split_gently(data: bytes, layout: Layout = LIVE) -> AsyncIterator[list[Record]]:
+async def split_gently(data: bytes, layout: Layout = LIVE) -> AsyncIterator[list[EntryTexts]]:
     """The records of `data` in slices, with a pause after each in which screens and calls get on."""
     lines = data.decode(errors="replace").split("\n")
     start = 0
@@ -95,7 +95,7 @@ async def split_gently(data: bytes, layout: Layout = LIVE) -> AsyncIterator[list
         start = end
 
 
-def to_entry(record: Record) -> LogEntry:
+def to_entry(record: EntryTexts) -> LogEntry:
     stamp, buffer_set, buffer, tid, code, severity_text, message = record
     whole, _, fraction = stamp.partition(".")
     second, second_iso = _read_second(whole)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from qnx_workbench.model.logs import LogEntry, LogMark
 from qnx_workbench.platforms.protocol import LogPosition
-from qnx_workbench.platforms.slog2.parsing import Layout, Record, split_gently, to_entry
+from qnx_workbench.platforms.slog2.parsing import EntryTexts, Layout, split_gently, to_entry
 
 MAX_ABSENT_BUFFERS = 256
 _CLOCK_SLACK_S = 5
@@ -19,7 +19,7 @@ RESTARTED = LogMark(mark="restart", text="The target restarted, or its log was c
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dump:
+class LogDump:
     """One run of slog2info."""
 
     output: bytes
@@ -37,7 +37,7 @@ class News:
     position: LogPosition
 
 
-async def find_news(dump: Dump, after: LogPosition) -> News:
+async def find_news(dump: LogDump, after: LogPosition) -> News:
     whole = zlib.crc32(dump.output)
     same_link = after.get("link") == dump.link
     if same_link and whole == after.get("whole"):
@@ -73,11 +73,11 @@ def overwritten(buffer: str) -> LogMark:
     return LogMark(mark="gap", text=f"Entries of {buffer} may be missing: its buffer was overwritten.")
 
 
-def _digest(record: Record) -> int:
+def _digest(record: EntryTexts) -> int:
     return zlib.crc32(" ".join(record).rstrip("\r\n").encode())
 
 
-def _has_restarted(dump: Dump, after: LogPosition, held: dict[str, list[int]], overlaps: bool) -> bool:
+def _has_restarted(dump: LogDump, after: LogPosition, held: dict[str, list[int]], overlaps: bool) -> bool:
     """A board with no clock can log the very same lines at each boot, so an overlap alone proves nothing."""
     if any(after.get("newest") in digests for digests in held.values()):
         return False

@@ -27,7 +27,7 @@ _STATE_OF_ERROR: dict[ErrorCode, CallState] = {
 }
 
 
-class Flight:
+class ActiveCall:
     def __init__(self, record: CallRecord, publish: Callable[[CallRecord], None]) -> None:
         self.record = record
         self.on_progress: Callable[[str], None] | None = None

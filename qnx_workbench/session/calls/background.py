@@ -2,7 +2,7 @@
 
 from qnx_workbench.model.calls import Actor, CallProgress
 from qnx_workbench.model.errors import invalid_argument
-from qnx_workbench.session.calls.active_call import Flight
+from qnx_workbench.session.calls.active_call import ActiveCall
 
 MAX_FINISHED = 128
 MAX_CUT = 64
@@ -10,22 +10,22 @@ MAX_CUT = 64
 
 class BackgroundCalls:
     def __init__(self) -> None:
-        self._flights: dict[int, Flight] = {}
-        self._cut: dict[int, Flight] = {}
+        self._flights: dict[int, ActiveCall] = {}
+        self._cut: dict[int, ActiveCall] = {}
 
-    def keep(self, flight: Flight) -> None:
+    def keep(self, flight: ActiveCall) -> None:
         self._flights[flight.id] = flight
         finished = [each.id for each in self._flights.values() if each.result.done()]
         for call_id in finished[:-MAX_FINISHED]:
             del self._flights[call_id]
 
-    def keep_cut(self, flight: Flight) -> None:
+    def keep_cut(self, flight: ActiveCall) -> None:
         """Kept apart, so that many cut results push out no background call."""
         self._cut[flight.id] = flight
         for call_id in list(self._cut)[:-MAX_CUT]:
             del self._cut[call_id]
 
-    def find(self, call_id: int, actor: Actor) -> Flight:
+    def find(self, call_id: int, actor: Actor) -> ActiveCall:
         """An agent sees only its own."""
         flight = self._flights.get(call_id) or self._cut.get(call_id)
         if flight is None or (actor.role != "person" and flight.record.actor.id != actor.id):
@@ -37,7 +37,7 @@ class BackgroundCalls:
         return flight
 
 
-def progress_of(flight: Flight) -> CallProgress:
+def progress_of(flight: ActiveCall) -> CallProgress:
     record = flight.record
     if flight.result.done():
         return CallProgress(id=record.id, tool=record.tool, state=record.state, result=flight.result.result())

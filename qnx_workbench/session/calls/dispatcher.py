@@ -13,7 +13,7 @@ from qnx_workbench.model.calls import Actor, CallRecord, Plan
 from qnx_workbench.model.errors import Problem, WorkbenchError, invalid_argument
 from qnx_workbench.model.events import CallChanged
 from qnx_workbench.model.wire import Json, failure, to_wire
-from qnx_workbench.session.calls.active_call import Flight, abridge
+from qnx_workbench.session.calls.active_call import ActiveCall, abridge
 from qnx_workbench.session.calls.operation import Arguments, Call, Operation
 from qnx_workbench.session.calls.schemas import excess_of, validate_arguments
 from qnx_workbench.session.secrets.known import without_passwords
@@ -33,7 +33,7 @@ Offered = Mapping[str, Operation[Any]]
 
 class Dispatcher:
     def __init__(self, session: "Workbench") -> None:
-        self.flights: dict[int, Flight] = {}
+        self.flights: dict[int, ActiveCall] = {}
         self._session = session
 
     def start(
@@ -44,7 +44,7 @@ class Dispatcher:
         on_progress: Callable[[str], None] | None = None,
         *,
         unlisted: bool = False,
-    ) -> Flight:
+    ) -> ActiveCall:
         """The call runs in a task of its own, which only `Flight.cancel` interrupts.
 
         `unlisted` lets an adapter reach the operations that are nobody's tools.
@@ -64,7 +64,7 @@ class Dispatcher:
         )
         operation = session.operations.get(tool)
         quiet = actor.role != "agent" and operation is not None and not operation.in_timeline
-        flight = self.flights[record.id] = Flight(record, (lambda _: None) if quiet else self._publish)
+        flight = self.flights[record.id] = ActiveCall(record, (lambda _: None) if quiet else self._publish)
         flight.on_progress, flight.stop_reason = on_progress, excess
         offered = session.operations if unlisted else session.operations_for(actor.role)
         session.tasks.start(self._fly(flight, offered, arguments))
@@ -83,7 +83,7 @@ class Dispatcher:
     def _publish(self, record: CallRecord) -> None:
         self._session.bench.host.publish(CallChanged(record))
 
-    async def _fly(self, flight: Flight, offered: Offered, arguments: Mapping[str, Any]) -> None:
+    async def _fly(self, flight: ActiveCall, offered: Offered, arguments: Mapping[str, Any]) -> None:
         current_activity.set(flight.activity)
         problem: Problem | None = None
         try:
@@ -106,7 +106,7 @@ class Dispatcher:
             flight.result.set_result(result)
             self._session.call_ended(flight.record)
 
-    async def _perform(self, flight: Flight, offered: Offered, given: Mapping[str, Any]) -> Json:
+    async def _perform(self, flight: ActiveCall, offered: Offered, given: Mapping[str, Any]) -> Json:
         actor, tool, session = flight.record.actor, flight.record.tool, self._session
         operation = self._find(actor, tool, offered)
         call = Call(flight.id, actor, session)
@@ -163,7 +163,7 @@ class Dispatcher:
                 raise
 
     async def _pass_gate(
-        self, flight: Flight, operation: Operation[Any], call: Call, arguments: Arguments, plan: Plan
+        self, flight: ActiveCall, operation: Operation[Any], call: Call, arguments: Arguments, plan: Plan
     ) -> bool:
         """Whether the person was asked."""
         for revision in range(MAX_PLAN_CHANGES + 1):

@@ -22,7 +22,7 @@ ITEMS_A_TURN = 500
 """How many stream items are encoded before the loop gets a turn."""
 
 
-class Connection:
+class ClientConnection:
     def __init__(
         self,
         workbench: Workbench,

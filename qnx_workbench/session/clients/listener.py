@@ -15,7 +15,7 @@ from qnx_workbench.host.locations import Locations
 from qnx_workbench.host.sockets import PROTOCOL_VERSION, socket_path
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import failure
-from qnx_workbench.session.clients.connection import Connection
+from qnx_workbench.session.clients.connection import ClientConnection
 from qnx_workbench.session.results.delivery import Recipient
 from qnx_workbench.session.results.forms import form_in
 from qnx_workbench.session.workbench import Workbench
@@ -114,7 +114,7 @@ class Listener:
                     self.had_command.set()
                     greeting = {"notices": notices, "ends_with_commands": self.ends_with_commands}
                     recipient = Recipient(form_in(hello), calls_again=not self.ends_with_commands)
-                    await Connection(self._workbench, reader, writer, recipient).serve(
+                    await ClientConnection(self._workbench, reader, writer, recipient).serve(
                         hello["kind"], greeting
                     )
             if self.ends_with_commands and not self.connections:

@@ -17,7 +17,7 @@ from qnx_workbench.model.wire import Json, failure
 from qnx_workbench.session.clients.client import Welcome
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal import file as journal_file
-from qnx_workbench.session.journal.history import History
+from qnx_workbench.session.journal.history import SessionHistory
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 class ReplayClient:
     """Opens at the session's end. Each earlier stop is just after a call ended."""
 
-    def __init__(self, journal: Path, history: History) -> None:
+    def __init__(self, journal: Path, history: SessionHistory) -> None:
         self._journal = journal
         self._history = history
         ends = [

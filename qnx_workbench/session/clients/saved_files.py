@@ -18,7 +18,7 @@ from qnx_workbench.model.threads import LiveView, SystemSample
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session.clients.client import Welcome
 from qnx_workbench.workflows.bench import Bench
-from qnx_workbench.workflows.saved_files.contents import Capture
+from qnx_workbench.workflows.saved_files.contents import SavedFile
 from qnx_workbench.workflows.saved_files.opening import complete_capture
 
 T = TypeVar("T")
@@ -29,11 +29,11 @@ _GROWTH_PERIOD_S = 0.25
 
 
 class CaptureClient:
-    def __init__(self, bench: Bench, captures: Sequence[Capture], events: Sequence[Event] = ()) -> None:
+    def __init__(self, bench: Bench, captures: Sequence[SavedFile], events: Sequence[Event] = ()) -> None:
         """`events` are those that opening the files published."""
         self._bench = bench
         self._events = list(events)
-        self._captures: dict[str, Capture] = {}
+        self._captures: dict[str, SavedFile] = {}
         for capture in captures:
             names = (capture.path.name + (f" ({number})" if number > 1 else "") for number in count(1))
             self._captures[next(name for name in names if name not in self._captures)] = capture
@@ -81,7 +81,7 @@ class CaptureClient:
     async def aclose(self) -> None:
         """The captures and the bench belong to the caller."""
 
-    def _show(self, name: str, capture: Capture) -> list[Event]:
+    def _show(self, name: str, capture: SavedFile) -> list[Event]:
         """Fills the Threads panel, and gives the events that fill the others."""
         findings = capture.diagnosis.findings if capture.diagnosis else ()
         sample = capture.sample or SystemSample(taken_at=0, threads=())
@@ -116,7 +116,7 @@ class CaptureClient:
         entries = await asyncio.to_thread(log.read, cursor, limit)
         return Batch(entries, min(cursor, log.length) + len(entries), end=log.length)
 
-    async def _load_trace(self, name: str, capture: Capture) -> None:
+    async def _load_trace(self, name: str, capture: SavedFile) -> None:
         from qnx_workbench.faults.report import status_of_trace
         from qnx_workbench.faults.traces import read_exchanges
 
@@ -132,12 +132,12 @@ class CaptureClient:
                 if process.pid == arguments.get("pid"):
                     return process
         if tool == "get_crash" and "core_path" in arguments:
-            from qnx_workbench.crashes.query import Inquiry
+            from qnx_workbench.crashes.query import CrashQuery
             from qnx_workbench.workflows.crashes.reading import reopen
 
-            asked = {key: value for key, value in arguments.items() if key in Inquiry.__dataclass_fields__}
+            asked = {key: value for key, value in arguments.items() if key in CrashQuery.__dataclass_fields__}
             settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in asked.items()}
-            return await reopen(self._bench, arguments["core_path"], Inquiry(**settings))
+            return await reopen(self._bench, arguments["core_path"], CrashQuery(**settings))
         raise _only_a_file()
 
 
@@ -152,7 +152,7 @@ async def _index(log: SavedLog) -> None:
             await asyncio.sleep(0.001)
 
 
-def _describe(name: str, capture: Capture) -> TargetInfo:
+def _describe(name: str, capture: SavedFile) -> TargetInfo:
     facts = capture.facts or SystemFacts(uname="", machine="")
     return TargetInfo(
         name=name,

@@ -11,21 +11,21 @@ from qnx_workbench.model.events import CallChanged, CrashDetected, NoteChanged, 
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.session.journal import codec
-from qnx_workbench.session.journal.history import History, PastEvent
+from qnx_workbench.session.journal.history import PastEvent, SessionHistory
 
 EXPORT_VERSION = 1
 _OUTPUT_FIELDS = ("stdout", "stdout_tail", "stderr", "stderr_tail")
 _SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "summary", "next_step", *_OUTPUT_FIELDS)
 
 
-def as_json_lines(history: History) -> Iterator[str]:
+def as_json_lines(history: SessionHistory) -> Iterator[str]:
     header = {"format": "qnx-workbench-session", "version": EXPORT_VERSION, **to_wire(history.session)}
     yield json.dumps(header)
     for each in history.events:
         yield json.dumps({"number": each.number, "at": each.at, **codec.encode(each.event)})
 
 
-def as_markdown_lines(history: History) -> Iterator[str]:
+def as_markdown_lines(history: SessionHistory) -> Iterator[str]:
     session = history.session
     yield f"# qnx-workbench session {session.id}\n"
     yield f"Started {format_time(session.started_at)}, with {session.calls} calls.\n"

@@ -21,7 +21,7 @@ class PastEvent:
 
 
 @dataclass(frozen=True)
-class History:
+class SessionHistory:
     session: PastSession
     events: list[PastEvent]
 
@@ -31,7 +31,7 @@ def past_sessions(journal: Path) -> list[PastSession]:
         return journal_file.list_sessions(database)
 
 
-def load_history(journal: Path, session_id: int | None, *, workbench_running: bool = False) -> History:
+def load_history(journal: Path, session_id: int | None, *, workbench_running: bool = False) -> SessionHistory:
     """Without an id, the latest session in which anything was called."""
     sessions = past_sessions(journal)
     if session_id is None:
@@ -53,4 +53,4 @@ def load_history(journal: Path, session_id: int | None, *, workbench_running: bo
                 events += [PastEvent(number, last.at, event) for number, event in ended]
     except (sqlite3.Error, ValueError) as error:
         raise journal_file.unreadable(journal, error) from error
-    return History(session, events)
+    return SessionHistory(session, events)

@@ -23,7 +23,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Inventory:
+class StoredData:
     """Each list has the oldest first."""
 
     history: list[Stored]
@@ -33,7 +33,7 @@ class Inventory:
     """The workbench's own files, which it removes itself."""
 
 
-def take_inventory(folder: Path, *, bulky_from: int) -> Inventory:
+def take_inventory(folder: Path, *, bulky_from: int) -> StoredData:
     """A core always counts as bulky, and any other file of a run from `bulky_from` bytes on."""
     history = []
     names_of_bulky: dict[int, list[tuple[Path, os.stat_result]]] = defaultdict(list)
@@ -56,7 +56,7 @@ def take_inventory(folder: Path, *, bulky_from: int) -> Inventory:
         for path in folder.glob("*")
         if path.name not in _HISTORY_FOLDERS + _BULK_FOLDERS and not path.name.startswith(JOURNAL_NAME)
     ]
-    return Inventory(sorted(history), sorted(bulk), sorted(working))
+    return StoredData(sorted(history), sorted(bulk), sorted(working))
 
 
 def journal_size(folder: Path) -> int:

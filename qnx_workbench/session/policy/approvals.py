@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from qnx_workbench.model.calls import Grant, Plan, why_no_grant
 from qnx_workbench.model.controls import Approve, Deny
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.session.calls.active_call import Flight
+from qnx_workbench.session.calls.active_call import ActiveCall
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.policy.presence import Presence
 
@@ -17,7 +17,7 @@ MAX_WAITING = 16
 
 @dataclass
 class _Request:
-    flight: Flight
+    flight: ActiveCall
     plan: Plan
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     answer: Approve | Deny | None = None
@@ -30,7 +30,7 @@ class Approvals:
         self.timeout_s = timeout_s
         self._requests: dict[int, _Request] = {}
 
-    async def ask(self, flight: Flight, plan: Plan) -> None:
+    async def ask(self, flight: ActiveCall, plan: Plan) -> None:
         """Returns when the call may run as planned. Raises when it may not."""
         self._refuse_if_nobody_is_there()
         if len(self._requests) >= MAX_WAITING:

@@ -9,7 +9,7 @@ from qnx_workbench.model.calls import BUILDS, Actor, Grant, Plan, Policy
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL, Level
 from qnx_workbench.session.policy.presence import Presence
-from qnx_workbench.session.policy.saved_policy import Choice, Restraints
+from qnx_workbench.session.policy.saved_policy import Choice, SavedPolicy
 from qnx_workbench.workflows.bench import Bench
 
 _openness = get_args(Level).index
@@ -22,7 +22,7 @@ class Gate:
         self._bench = bench
         self._presence = presence
         self._on_change = on_change
-        self._restraints = Restraints.load(host.locations.session / "restraints.json")
+        self._restraints = SavedPolicy.load(host.locations.session / "restraints.json")
         if any(self._restraints.path.resolve().is_relative_to(root) for root in host.workspace.roots):
             # Whoever edits the workspace could have written them. What only lowers a level stays.
             self._restraints.choices.clear()

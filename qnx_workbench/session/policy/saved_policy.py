@@ -25,7 +25,7 @@ class Choice:
 
 
 @dataclass
-class Restraints:
+class SavedPolicy:
     path: Path
     paused: bool = False
     ceilings: dict[str, Level] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Restraints:
     """By a target's name, or BUILDS."""
 
     @classmethod
-    def load(cls, path: Path) -> "Restraints":
+    def load(cls, path: Path) -> "SavedPolicy":
         try:
             data = json.loads(path.read_bytes())
             if data["version"] not in (1, RESTRAINTS_VERSION):

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.wire import Json
-from qnx_workbench.session.calls.active_call import Flight
+from qnx_workbench.session.calls.active_call import ActiveCall
 from qnx_workbench.session.calls.operation import Call
-from qnx_workbench.session.results.fitting import Fitted, Request, fit
-from qnx_workbench.session.results.forms import Form, budget_of
+from qnx_workbench.session.results.fitting import AnsweredCall, Fitted, fit
+from qnx_workbench.session.results.forms import ResultForm, budget_of
 from qnx_workbench.session.results.omissions import CallFor, reading_parts
 from qnx_workbench.session.results.order import in_order
 from qnx_workbench.session.results.pages import rest_of, smaller_page
@@ -30,7 +30,7 @@ _FRAME = size_of({"from_human": [], "result": {}})
 class Recipient:
     """How a client takes its results."""
 
-    form: Form = "uncut"
+    form: ResultForm = "uncut"
     takes_notes: bool = True
     calls_again: bool = True
     """False when this workbench ends with the call, and so keeps nothing for a later one."""
@@ -56,7 +56,7 @@ class Delivery:
         notes = session.conversation.size_for(actor, self._may_see) if budget and self._takes_notes else 0
         self._room = budget and budget - _FRAME - min(notes, int(budget * _NOTES_SHARE))
 
-    async def of_call(self, flight: Flight, arguments: Mapping[str, Any], result: Json) -> Json:
+    async def of_call(self, flight: ActiveCall, arguments: Mapping[str, Any], result: Json) -> Json:
         if not (room := self._room):
             return self._with_notes(Fitted(result, 0))
         tool, request = flight.record.tool, self._request(flight.id, arguments)
@@ -102,8 +102,8 @@ class Delivery:
         fitted = await off_the_loop(inner, lambda: fit(inner, room - around, request))
         return self._with_notes(Fitted(progress | {"result": fitted.result}, around + fitted.size))
 
-    def _request(self, call_id: int, arguments: Mapping[str, Any]) -> Request:
-        return Request(
+    def _request(self, call_id: int, arguments: Mapping[str, Any]) -> AnsweredCall:
+        return AnsweredCall(
             call_for=self._call_for(call_id),
             arguments=arguments,
             brief=self._recipient.form == "brief",

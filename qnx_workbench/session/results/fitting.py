@@ -17,7 +17,7 @@ _FIRST_RESERVE = 250
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class AnsweredCall:
     """The call that a result answers. `known` is what was left out before it came here."""
 
     call_for: CallFor
@@ -39,12 +39,12 @@ class Fitted:
     size: int
 
 
-def in_form(result: Json, request: Request) -> Json:
+def in_form(result: Json, request: AnsweredCall) -> Json:
     """Brief if that is asked for, but not yet cut."""
     return Brief(request.workspace, request.arguments).of(result) if request.brief else result
 
 
-def fit(result: Json, room: int, request: Request) -> Fitted:
+def fit(result: Json, room: int, request: AnsweredCall) -> Fitted:
     shown, omissions = result, list(request.known)
     if request.brief or size_of(result) > room:
         grouped: dict[str, None] = {}
@@ -92,7 +92,7 @@ def _in_the_uncut(omission: Omission, shown: Any, uncut: Any) -> Omission:
     return omission
 
 
-def _marked(result: Json, omissions: list[Omission], room: int, request: Request) -> Json:
+def _marked(result: Json, omissions: list[Omission], room: int, request: AnsweredCall) -> Json:
     """One mark for each part. If even those are too many, one mark for the whole."""
     by_part: dict[tuple[str, str | None], Omission] = {}
     for each in omissions:

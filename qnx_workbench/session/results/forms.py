@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
-Form = Literal["brief", "full", "uncut"]
-FORMS: tuple[Form, ...] = get_args(Form)
+ResultForm = Literal["brief", "full", "uncut"]
+FORMS: tuple[ResultForm, ...] = get_args(ResultForm)
 
 FULL_BUDGET = 40_000
 FAILURE_BUDGET = 10_000
@@ -22,18 +22,18 @@ SIZE_ARGUMENTS: Mapping[str, tuple[str, ...]] = {
 """The arguments by which a call says how much it wants, and the fields whose size they set."""
 
 
-def form_in(hello: Mapping[str, str]) -> Form:
+def form_in(hello: Mapping[str, str]) -> ResultForm:
     """The form for a connection. The person's screens and commands get everything."""
     if hello["kind"] not in ("mcp", "call"):
         return "uncut"
     return next((each for each in FORMS if each == hello.get("results")), "full")
 
 
-def http_path(form: Form) -> str:
+def http_path(form: ResultForm) -> str:
     return "/mcp" if form == "full" else f"/mcp/{form}"
 
 
-def budget_of(form: Form, *, failed: bool) -> int | None:
+def budget_of(form: ResultForm, *, failed: bool) -> int | None:
     """In characters of JSON."""
     if form == "uncut":
         return None

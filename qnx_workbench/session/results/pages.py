@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from qnx_workbench.model.wire import Json
-from qnx_workbench.session.results.fitting import Request, in_form
+from qnx_workbench.session.results.fitting import AnsweredCall, in_form
 from qnx_workbench.session.results.omissions import Omission, written_call
 from qnx_workbench.session.results.sizes import most_that_fit, size_of
 
@@ -18,7 +18,7 @@ _SLACK = 200
 
 
 def smaller_page(
-    tool: str, arguments: Mapping[str, Any], result: Json, room: int, request: Request
+    tool: str, arguments: Mapping[str, Any], result: Json, room: int, request: AnsweredCall
 ) -> Json | None:
     """The arguments for a page that fits, or None if this one fits or none is smaller.
 
@@ -43,7 +43,7 @@ def smaller_page(
     return {**arguments, size_argument: max(min(count, now - 1), 1), "wait_s": 0}
 
 
-def rest_of(tool: str, page: Json, request: Request) -> Omission:
+def rest_of(tool: str, page: Json, request: AnsweredCall) -> Omission:
     """The call for what a smaller page left out."""
     name, size_argument = _PAGED[tool]
     given = {key: value for key, value in request.arguments.items() if value is not None and key != "wait_s"}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from qnx_workbench.model.streams import StreamName
 from qnx_workbench.session.secrets.forms import forms_of
-from qnx_workbench.session.secrets.search import MIN_PIECE, SecretSearch, Span, StartSearch
+from qnx_workbench.session.secrets.search import MIN_PIECE, SecretSearch, StartSearch, TextRange
 
 MASK = "<redacted>"
 ITEMS_OF_CONTEXT = 16
@@ -124,13 +124,13 @@ class Masker:
             offset = end
         return masked
 
-    def _find(self, text: str, *, cut_at_edges: bool) -> list[Span]:
+    def _find(self, text: str, *, cut_at_edges: bool) -> list[TextRange]:
         """In order, and none touching another."""
         spans = self._search.find(text, cut_at_edges=cut_at_edges)
         if self._label_lengths:
             labelled = self._labelled_search.find(text)
             spans += [(start + self._label_lengths[text[start:end]], end) for start, end in labelled]
-        merged: list[Span] = []
+        merged: list[TextRange] = []
         for start, end in sorted(spans):
             if merged and start <= merged[-1][1]:
                 merged[-1] = merged[-1][0], max(end, merged[-1][1])
@@ -158,7 +158,7 @@ class Masker:
         return StartSearch(self._label_lengths)
 
 
-def _replace(text: str, spans: Sequence[Span]) -> str:
+def _replace(text: str, spans: Sequence[TextRange]) -> str:
     kept, position = [], 0
     for start, end in spans:
         kept.append(text[position : max(start, 0)])

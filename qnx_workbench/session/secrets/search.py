@@ -17,7 +17,7 @@ MIN_PIECE_BY_UNMARKED_CUT = 10
 MIN_MIDDLE_PIECE = 6
 _WINDOW = 16_384
 
-Span = tuple[int, int]
+TextRange = tuple[int, int]
 
 # Each matches where a piece stops. Its group is a marked cut, with the character that the cut may have split.
 _CUT_AFTER = re.compile(r"""(?=(\ufffd*["'`]?(?:…|\.\.\.|\n?\[\.\.\.)|", '.{1,4}' <repeats)|["'`\n])""")
@@ -31,7 +31,7 @@ class SecretSearch:
         self._ends = StartSearch([form[::-1] for form in forms], _CUT_BEFORE)
         self._all = "\0".join(forms)
 
-    def find(self, text: str, *, cut_at_edges: bool) -> list[Span]:
+    def find(self, text: str, *, cut_at_edges: bool) -> list[TextRange]:
         """The spans may overlap. `cut_at_edges` says that `text` may be a part of a longer one."""
         if cut_at_edges and len(core := text.strip("\ufffd")) >= MIN_MIDDLE_PIECE and core in self._all:
             return [(0, len(text))]
@@ -53,7 +53,7 @@ class StartSearch:
         self._lengths = {opening: sorted(found, reverse=True) for opening, found in lengths.items()}
         self._openings = _pattern_for(lengths)
 
-    def find(self, text: str, *, cut_at_end: bool = False) -> Iterator[Span]:
+    def find(self, text: str, *, cut_at_end: bool = False) -> Iterator[TextRange]:
         covered = 0
         for start in self._possible_starts(text):
             lengths = self._lengths.get(text[start : start + MIN_PIECE])

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from qnx_workbench.host.activity import report_progress
-from qnx_workbench.host.commands import Capture, end_command, start_command
+from qnx_workbench.host.commands import BoundedOutput, end_command, start_command
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory, sha256_of
 from qnx_workbench.host.removal import remove_tree
@@ -85,7 +85,7 @@ class _Boot:
         self._program = program
         self._sha256 = ""
         self._console = bytearray()
-        self._qemu_errors = Capture(KEPT_BYTES)
+        self._qemu_errors = BoundedOutput(KEPT_BYTES)
         self._qemu_status: int | None = None
         self._spent_ms: dict[str, int] = {}
         self._begin = re.compile(program.marker.encode() + rb"_BEGIN\r*\n")

@@ -9,7 +9,7 @@ from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.targets.runner.frames import (
     PROTOCOL_VERSION,
-    Frame,
+    RunnerFrame,
     RunnerVanished,
     read_frame,
     runner_failed,
@@ -23,10 +23,10 @@ ANSWER_TIMEOUT_S = 60
 MAX_COMPLAINT_BYTES = 2000
 CHUNK_BYTES = 256 * 1024
 
-_open_links: dict[Target, "RunnerLink"] = {}
+_open_links: dict[Target, "RunnerChannel"] = {}
 
 
-def open_link_of(target: Target) -> "RunnerLink | None":
+def open_link_of(target: Target) -> "RunnerChannel | None":
     return _open_links.get(target)
 
 
@@ -47,7 +47,7 @@ class Pipe:
             complaint, RunnerVanished if complaint.startswith("cannot start") else WorkbenchError
         )
 
-    def receive(self, frame: Frame) -> None:
+    def receive(self, frame: RunnerFrame) -> None:
         if frame.name == "data":
             self._output.feed_data(frame.data)
         elif frame.name == "stderr":
@@ -60,14 +60,14 @@ class Pipe:
             self.ended, self._failure = True, failure
             self._output.feed_eof()
 
-    async def read(self) -> Frame | None:
+    async def read(self) -> RunnerFrame | None:
         """None once the command has ended. A lost link raises, after all that had arrived."""
         frame = await read_frame(self._output)
         if frame is None and self._failure:
             raise self._failure
         return frame
 
-    async def answer(self) -> Frame:
+    async def answer(self) -> RunnerFrame:
         try:
             async with asyncio.timeout(ANSWER_TIMEOUT_S):
                 frame = await self.read()
@@ -89,7 +89,7 @@ class Pipe:
             return
         try:
             async with asyncio.timeout(ANSWER_TIMEOUT_S):
-                await self._channel.write(Frame(name, self._number, data).encode())
+                await self._channel.write(RunnerFrame(name, self._number, data).encode())
         except TimeoutError:
             self.end(silence())
         except WorkbenchError as error:
@@ -101,7 +101,7 @@ def silence() -> WorkbenchError:
     return WorkbenchError("timeout", "The runner on the target has stopped answering.", hint)
 
 
-class RunnerLink:
+class RunnerChannel:
     """Opens on first use and closes when idle. When it closes, the target ends every attached run."""
 
     def __init__(self, target: Target, tasks: BackgroundTasks, owner: str) -> None:
@@ -123,9 +123,11 @@ class RunnerLink:
             channel = self._channel or await self._connect(runner)
         number = next(self._numbers)
         pipe = self._pipes[number] = Pipe(channel, number)
-        opening = Frame.of("open", (("arg", each) for each in (*launcher, runner, *words)), number)
+        opening = RunnerFrame.of("open", (("arg", each) for each in (*launcher, runner, *words)), number)
         try:
-            await channel.write(opening.encode() + (Frame("data", number, first).encode() if first else b""))
+            await channel.write(
+                opening.encode() + (RunnerFrame("data", number, first).encode() if first else b"")
+            )
         except BaseException:
             self.close(pipe)
             raise
@@ -160,7 +162,7 @@ class RunnerLink:
         failure = runner_failed("its link to the workbench closed")
         try:
             async with self.target.transport.open([runner, "serve"]) as channel:
-                if not await skip_to_greeting(channel.stdout, Frame("hello", PROTOCOL_VERSION)):
+                if not await skip_to_greeting(channel.stdout, RunnerFrame("hello", PROTOCOL_VERSION)):
                     said = await channel.stderr.read(MAX_COMPLAINT_BYTES)
                     raise runner_failed(
                         f"{runner} did not start: {said.decode(errors='replace')}", RunnerVanished

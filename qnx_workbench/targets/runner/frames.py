@@ -12,17 +12,17 @@ PROTOCOL_VERSION = 1
 MAX_FRAME_BYTES = 8 * 1024 * 1024
 _HEADER = re.compile(rb"([a-z_]{1,15}) (\d{1,18}) (\d{1,8})\n")
 
-Field = tuple[str, str | int | None]
+FrameField = tuple[str, str | int | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class RunnerFrame:
     name: str
     number: int = 0
     data: bytes = b""
 
     @classmethod
-    def of(cls, name: str, fields: Iterable[Field], number: int = 0) -> "Frame":
+    def of(cls, name: str, fields: Iterable[FrameField], number: int = 0) -> "RunnerFrame":
         """Fields that are None are left out."""
         given = ((key, int(v) if isinstance(v, bool) else v) for key, v in fields if v is not None)
         text = "".join(f"{key}={value}\0" for key, value in given)
@@ -49,7 +49,7 @@ class Frame:
         return [field.partition("=")[::2] for field in self.text.split("\0")[:-1]]
 
 
-async def read_frame(reader: Reader) -> Frame | None:
+async def read_frame(reader: Reader) -> RunnerFrame | None:
     """None at the end of the stream, even in the middle of a frame."""
     try:
         line = await reader.readline()
@@ -60,12 +60,12 @@ async def read_frame(reader: Reader) -> Frame | None:
         header = _HEADER.fullmatch(line)
         if not header or int(header[3]) > MAX_FRAME_BYTES:
             raise runner_failed(f"it sent {line[:80]!r}, which is not its protocol")
-        return Frame(header[1].decode(), int(header[2]), await reader.readexactly(int(header[3])))
+        return RunnerFrame(header[1].decode(), int(header[2]), await reader.readexactly(int(header[3])))
     except asyncio.IncompleteReadError:
         return None
 
 
-async def skip_to_greeting(reader: Reader, greeting: Frame, max_lines: int = 1000) -> bool:
+async def skip_to_greeting(reader: Reader, greeting: RunnerFrame, max_lines: int = 1000) -> bool:
     """Passes over what a login script printed."""
     for _ in range(max_lines):
         line = await reader.readline()

@@ -41,7 +41,7 @@ def _kind_of(schema: Mapping[str, Any]) -> str:
     return str(kind)
 
 
-class Field:
+class FormField:
     def __init__(self, name: str, root: Mapping[str, Any], value: object) -> None:
         declared = root["properties"][name]
         schema = _concrete(declared, root)
@@ -126,7 +126,7 @@ class Form(Dialog[Json]):
     ) -> None:
         super().__init__(title)
         names = (name for name in schema.get("properties", {}) if name not in hidden)
-        self._fields = [Field(name, schema, values.get(name)) for name in names]
+        self._fields = [FormField(name, schema, values.get(name)) for name in names]
         self._about = about
         self._problem = problem
         self._cursor = next((n for n, f in enumerate(self._fields) if f.required and not f.editor.text), 0)

@@ -6,16 +6,16 @@ from qnx_workbench.tui.dialogs.dialog import Dialog, hint_line
 from qnx_workbench.tui.dialogs.editor import LineEditor
 from qnx_workbench.tui.kit.lines import Line, Span, labelled, paragraph, spread, width_of
 
-Page = Callable[[int], list[Line]]
+PageLines = Callable[[int], list[Line]]
 """Lines for a width."""
 
 
-class Reader(Dialog[bool]):
+class TextDialog(Dialog[bool]):
     """Text to scroll through."""
 
     width = 100
 
-    def __init__(self, title: str, page: Page) -> None:
+    def __init__(self, title: str, page: PageLines) -> None:
         super().__init__(title)
         self._page = page
         self._drawn: tuple[int, list[Line]] | None = None
@@ -49,7 +49,7 @@ class Reader(Dialog[bool]):
         return [("escape", "Close")]
 
 
-class Confirmation(Reader):
+class Confirmation(TextDialog):
     """Only `y` says yes, so that a stray Enter does no harm."""
 
     width = 76

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 
 from qnx_workbench.session.clients.client import OperationInfo
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.dialogs.simple import Reader
+from qnx_workbench.tui.dialogs.simple import TextDialog
 from qnx_workbench.tui.flows.operations import call_from_palette
 from qnx_workbench.tui.keys import ACTIONS, AGENTS, EVERYWHERE, MOVING, Action
 from qnx_workbench.tui.kit.lines import Line, Span, cell, heading, paragraph, wrap
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 _GENERAL = (EVERYWHERE, AGENTS, MOVING)
 
 
-async def open_help(desk: Desk, available: Sequence[str]) -> None:
+async def open_help(desk: ScreenState, available: Sequence[str]) -> None:
     here = [ACTIONS[name] for name in available if name in ACTIONS and ACTIONS[name].group not in _GENERAL]
     sections: dict[str, list[Action]] = {
         f"Here: {'the request' if desk.reviewing else desk.focus.title()}": here
@@ -37,10 +37,10 @@ async def open_help(desk: Desk, available: Sequence[str]) -> None:
         reason = desk.why_not("control")
         return [*paragraph(reason, width, "warning"), *lines] if reason else lines[1:]
 
-    await desk.ask(Reader("Help: keys", page))
+    await desk.ask(TextDialog("Help: keys", page))
 
 
-async def open_palette(desk: Desk, names: Sequence[str], perform: Callable[[str], None]) -> None:
+async def open_palette(desk: ScreenState, names: Sequence[str], perform: Callable[[str], None]) -> None:
     options: list[Option[str | OperationInfo]] = []
     for action in (ACTIONS[name] for name in names if name in ACTIONS):
         if action.group != MOVING and action.id != "palette":

@@ -10,13 +10,13 @@ from pathlib import Path
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.text import counted, sanitise
 from qnx_workbench.tui.dialogs.simple import Prompt
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 _TAKES_PLACE_AFTER_PATH = ("hx", "subl", "zed")
 _VS_CODE = ("code", "codium", "cursor")
 
 
-def copy(desk: Desk, text: str | None) -> None:
+def copy(desk: ScreenState, text: str | None) -> None:
     if not text:
         desk.say("Nothing is selected.")
         return
@@ -30,7 +30,7 @@ def copy(desk: Desk, text: str | None) -> None:
     desk.say(f"Copied {counted(len(text.splitlines()), 'line')}.", "ok", hint)
 
 
-async def save(desk: Desk, name: str, contents: AsyncIterator[str]) -> None:
+async def save(desk: ScreenState, name: str, contents: AsyncIterator[str]) -> None:
     folder = Path(desk.welcome.workspace if desk.welcome else ".")
     stem, _, suffix = name.partition(".")
     typed: str | None = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}.{suffix}"
@@ -65,7 +65,7 @@ def editor_command(editor: str, path: Path, line: int | None) -> list[str]:
     return [*argv, f"+{line or 1}", str(path)]
 
 
-async def edit(desk: Desk, path: Path, line: int | None) -> None:
+async def edit(desk: ScreenState, path: Path, line: int | None) -> None:
     editor = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip()
     hint = "Set EDITOR, as in `export EDITOR=vim`, and start the workbench again."
     if not editor:

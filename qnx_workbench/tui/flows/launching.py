@@ -10,7 +10,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.flows.operations import fill_and_call
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.view import Handler
 
 # A person can stop a run, so it gets the longest deadline, and sees its output as in a terminal.
@@ -37,7 +37,7 @@ _RUN_HELP = {
 
 
 class Launcher:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         self._desk = desk
         self._last: Json | None = None
         self._last_label: str | None = None

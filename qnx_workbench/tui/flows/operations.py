@@ -7,8 +7,8 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.clients.client import OperationInfo
 from qnx_workbench.tui.dialogs.form import Form
-from qnx_workbench.tui.dialogs.simple import Confirmation, Page, Reader
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.dialogs.simple import Confirmation, PageLines, TextDialog
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.values import outline
 
 # These are about what was typed, so the form comes back with it.
@@ -16,7 +16,7 @@ _CORRECTABLE = ("invalid_argument", "invalid_scenario", "path_not_allowed", "fil
 _NAMES_A_NEW_TARGET = ("target_create", "target_register", "target_add", "target_adopt")
 
 
-def operation_named(desk: Desk, tool: str) -> OperationInfo:
+def operation_named(desk: ScreenState, tool: str) -> OperationInfo:
     for operation in desk.welcome.operations if desk.welcome else ():
         if operation.name == tool:
             return operation
@@ -24,7 +24,7 @@ def operation_named(desk: Desk, tool: str) -> OperationInfo:
 
 
 async def fill_and_call(
-    desk: Desk,
+    desk: ScreenState,
     tool: str,
     values: Mapping[str, object],
     *,
@@ -69,14 +69,14 @@ async def fill_and_call(
                 problem, field = f"{error.message} Type the {needed}.", needed
 
 
-async def _confirmed(desk: Desk, operation: OperationInfo, values: Mapping[str, object]) -> bool:
+async def _confirmed(desk: ScreenState, operation: OperationInfo, values: Mapping[str, object]) -> bool:
     facts = [(name, json.dumps(value, ensure_ascii=False)) for name, value in values.items()]
     return bool(
         await desk.ask(Confirmation(operation.title, "This cannot be undone.", facts, yes="Go ahead"))
     )
 
 
-async def call_from_palette(desk: Desk, operation: OperationInfo) -> None:
+async def call_from_palette(desk: ScreenState, operation: OperationInfo) -> None:
     fields = operation.input_schema.get("properties", {})
     values: dict[str, object] = {"target": desk.target} if "target" in fields else {}
     if operation.name.startswith(("target_", "console_")) and operation.name not in _NAMES_A_NEW_TARGET:
@@ -87,7 +87,7 @@ async def call_from_palette(desk: Desk, operation: OperationInfo) -> None:
 
 
 async def show_result(
-    desk: Desk, title: str, result: Json, *, quiet: bool = False, page: Page | None = None
+    desk: ScreenState, title: str, result: Json, *, quiet: bool = False, page: PageLines | None = None
 ) -> None:
     if quiet or desk.dialogs or desk.reviewing:
         done = "done" if result.get("ok", True) else "it did not go well"
@@ -98,4 +98,4 @@ async def show_result(
         )
     else:
         shown = {name: value for name, value in result.items() if name != "ok"}
-        await desk.ask(Reader(title, page or (lambda width: outline(shown, width))))
+        await desk.ask(TextDialog(title, page or (lambda width: outline(shown, width))))

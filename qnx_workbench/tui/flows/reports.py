@@ -7,11 +7,11 @@ from qnx_workbench.model.wire import from_wire
 from qnx_workbench.tui.flows.operations import show_result
 from qnx_workbench.tui.kit.lines import Line, labelled, paragraph
 from qnx_workbench.tui.kit.words import duration, size
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import diagnosis_lines
 
 
-async def show_status(desk: Desk, name: str) -> None:
+async def show_status(desk: ScreenState, name: str) -> None:
     info = await desk.call("target_status", {"name": name})
     problem = info["ssh"] if isinstance(info.get("ssh"), dict) else {}
     free, total = size(info.get("free_bytes")), size(info.get("total_bytes"))
@@ -33,13 +33,13 @@ async def show_status(desk: Desk, name: str) -> None:
     await show_result(desk, f"Status of {name}", info, page=lambda width: labelled(facts, width))
 
 
-async def show_diagnosis(desk: Desk, name: str) -> None:
+async def show_diagnosis(desk: ScreenState, name: str) -> None:
     result = await desk.call("diagnose", {"target": name})
     diagnosis = from_wire(Diagnosis, result)
     await show_result(desk, f"Diagnosis of {name}", result, page=lambda w: diagnosis_lines(diagnosis, w))
 
 
-async def run_action(desk: Desk, name: str, action: str) -> None:
+async def run_action(desk: ScreenState, name: str, action: str) -> None:
     result = await desk.call("target_action", {"name": name, "action": action})
 
     def page(width: int) -> list[Line]:

@@ -5,9 +5,9 @@ from qnx_workbench.model.controls import LeaveNote, Revoke, SetLevel, SetPaused,
 from qnx_workbench.model.targets import Level
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt, Reader
+from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt, TextDialog
 from qnx_workbench.tui.kit.lines import Line, labelled, paragraph
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 _LEVELS: dict[Level | None, str] = {
     "none": "Nothing: it is hidden from agents",
@@ -20,7 +20,7 @@ _ROLES = {"person": "in control", "agent": "agent", "watcher": "watching"}
 _PREVIEW_LINES = 4
 
 
-async def toggle_pause(desk: Desk) -> None:
+async def toggle_pause(desk: ScreenState) -> None:
     pausing = not desk.state.policy.paused
     await desk.client.control(SetPaused(pausing))
     if pausing:
@@ -30,12 +30,12 @@ async def toggle_pause(desk: Desk) -> None:
         desk.say("Agents may go on.", "ok")
 
 
-async def stop_all(desk: Desk) -> None:
+async def stop_all(desk: ScreenState) -> None:
     await desk.client.control(StopAll())
     desk.say("Stopping all.", "warning", "Agents are paused, requests denied and calls cancelled. P resumes.")
 
 
-async def leave_note(desk: Desk, attachment: str | None, target: str | None) -> None:
+async def leave_note(desk: ScreenState, attachment: str | None, target: str | None) -> None:
     prompt = NotePrompt(attachment)
     if text := await desk.ask(prompt):
         attached = attachment if prompt.attaches else None
@@ -72,7 +72,7 @@ class NotePrompt(Prompt):
         return [("enter", "Send"), *toggle, ("escape", "Cancel")]
 
 
-async def set_level(desk: Desk, target: str | None) -> None:
+async def set_level(desk: ScreenState, target: str | None) -> None:
     levels = desk.state.policy.levels
     subjects = [
         Option(name, "builds" if name == BUILDS else name, f"now {level}") for name, level in levels.items()
@@ -93,7 +93,7 @@ async def set_level(desk: Desk, target: str | None) -> None:
         await desk.client.control(control)
 
 
-async def toggle_taken(desk: Desk, target: str | None) -> None:
+async def toggle_taken(desk: ScreenState, target: str | None) -> None:
     if target:
         taking = target not in desk.state.policy.taken
         await desk.client.control(TakeTarget(target, taking))
@@ -102,7 +102,7 @@ async def toggle_taken(desk: Desk, target: str | None) -> None:
         )
 
 
-async def review_grants(desk: Desk) -> None:
+async def review_grants(desk: ScreenState) -> None:
     grants = desk.state.policy.grants
     if not grants:
         desk.say("Nothing is granted.", hint="On a request card, A allows a tool for the session.")
@@ -113,17 +113,17 @@ async def review_grants(desk: Desk) -> None:
         desk.say(f"{grant.tool} will be asked about again.", "ok")
 
 
-def toggle_following(desk: Desk) -> None:
+def toggle_following(desk: ScreenState) -> None:
     desk.follows_agent = not desk.follows_agent
     desk.say("The panels follow the agent." if desk.follows_agent else "The panels stay where you put them.")
 
 
-async def show_clients(desk: Desk) -> None:
+async def show_clients(desk: ScreenState) -> None:
     rows = [(_ROLES[each.role], f"{each.name} ({each.id})") for each in desk.state.clients]
-    await desk.ask(Reader("Connected", lambda width: labelled(rows, width)))
+    await desk.ask(TextDialog("Connected", lambda width: labelled(rows, width)))
 
 
-async def quit_screen(desk: Desk) -> None:
+async def quit_screen(desk: ScreenState) -> None:
     own = desk.welcome is not None and desk.welcome.mode == "own"
     busy = sum(call.state in OPEN_STATES for call in desk.state.calls.values()) if own else desk.launching
     if busy and not desk.lost:

@@ -12,7 +12,7 @@ from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
 from qnx_workbench.tui.flows import reports
 from qnx_workbench.tui.flows.operations import fill_and_call
 from qnx_workbench.tui.kit.words import clock, size
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 Flow = Callable[[], Awaitable[object]]
 _BOARD_FORM = {
@@ -59,7 +59,7 @@ _SIGNALS = {
 
 
 async def _call_asking_secrets(
-    desk: Desk, tool: str, arguments: Json, secrets: Mapping[str, str] = _SECRETS
+    desk: ScreenState, tool: str, arguments: Json, secrets: Mapping[str, str] = _SECRETS
 ) -> Json | None:
     """The secrets that the person gives are added to `arguments`."""
     while True:
@@ -74,7 +74,7 @@ async def _call_asking_secrets(
             arguments[needed] = secret
 
 
-async def add_board(desk: Desk) -> None:
+async def add_board(desk: ScreenState) -> None:
     values: Json | None = {}
     problem = ""
     while values := await desk.ask_when_free(Form("Add a board", _BOARD_FORM, values or {}, problem=problem)):
@@ -85,7 +85,7 @@ async def add_board(desk: Desk) -> None:
             problem = f"{error.message} {error.hint}"
 
 
-async def _add(desk: Desk, values: Json) -> None:
+async def _add(desk: ScreenState, values: Json) -> None:
     where = {name: value for name, value in values.items() if name != "name"}
     desk.say(f"Asking {values['address']} for its host key…")
     try:
@@ -116,7 +116,7 @@ async def _add(desk: Desk, values: Json) -> None:
         desk.say(f"Added {values['name']}.", "ok")
 
 
-async def new_machine(desk: Desk) -> None:
+async def new_machine(desk: ScreenState) -> None:
     def watch_it_boot(arguments: Json) -> None:
         desk.want_target(arguments["name"])
         desk.show("output", "console")
@@ -132,7 +132,7 @@ async def new_machine(desk: Desk) -> None:
         desk.say(f"{made['name']} is up.", "ok", made.get("note"))
 
 
-async def target_menu(desk: Desk, target: TargetInfo) -> None:
+async def target_menu(desk: ScreenState, target: TargetInfo) -> None:
     name = target.name
     entries: list[tuple[str, str, Flow]] = []
     if target.kind == "qemu":
@@ -160,31 +160,31 @@ async def target_menu(desk: Desk, target: TargetInfo) -> None:
         await flow()
 
 
-async def _start(desk: Desk, name: str) -> None:
+async def _start(desk: ScreenState, name: str) -> None:
     desk.select_target(name)
     desk.show("output", "console")
     await desk.call("target_start", {"name": name})
     desk.say(f"{name} is up.", "ok")
 
 
-async def _stop(desk: Desk, name: str) -> None:
+async def _stop(desk: ScreenState, name: str) -> None:
     if await desk.ask(Confirmation(f"Stop {name}?", "Whatever runs on it ends.", yes="Stop")):
         await desk.call("target_stop", {"name": name})
         desk.say(f"{name} is stopped.", "ok")
 
 
-async def _sudo(desk: Desk, name: str, enable: bool) -> None:
+async def _sudo(desk: ScreenState, name: str, enable: bool) -> None:
     if await _call_asking_secrets(desk, "target_sudo", {"name": name, "enable": enable}, _SUDO_SECRETS):
         desk.say(f"sudo is {'on' if enable else 'off'} for {name}.", "ok")
 
 
-async def _unlock(desk: Desk, name: str) -> None:
+async def _unlock(desk: ScreenState, name: str) -> None:
     if passphrase := await desk.ask(Prompt("Passphrase", _SECRETS["passphrase"], secret=True)):
         await desk.call("target_unlock", {"name": name, "passphrase": passphrase})
         desk.say(f"The key of {name} is unlocked.", "ok")
 
 
-async def _remove(desk: Desk, target: TargetInfo) -> None:
+async def _remove(desk: ScreenState, target: TargetInfo) -> None:
     virtual = target.kind == "qemu"
     loss = (
         "Its disk and snapshots are deleted, unless it was adopted."
@@ -202,7 +202,7 @@ async def _remove(desk: Desk, target: TargetInfo) -> None:
         desk.say(f"{target.name} is gone.", "ok")
 
 
-async def _snapshots(desk: Desk, name: str) -> None:
+async def _snapshots(desk: ScreenState, name: str) -> None:
     saved = (await desk.call("target_snapshot", {"name": name, "action": "list"}))["snapshots"]
     options = [Option(("save", ""), "Save a new snapshot")]
     for action in ("restore", "delete"):
@@ -226,7 +226,7 @@ async def _snapshots(desk: Desk, name: str) -> None:
         desk.say(f"{action.title()}d {tag}.", "ok", result.get("note"))
 
 
-async def send_signal(desk: Desk, pid: int, program: str) -> None:
+async def send_signal(desk: ScreenState, pid: int, program: str) -> None:
     target = desk.target
     options = [Option(name, f"SIG{name}", about) for name, about in _SIGNALS.items()]
     if not (signal := await desk.ask(Picker(f"Signal {program} ({pid})", options))):

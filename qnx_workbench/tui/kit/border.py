@@ -12,7 +12,7 @@ MARGIN = 4
 
 
 @dataclass
-class Frame:
+class Border:
     title: Line
     status: Line = field(default_factory=list)
     note: Line = field(default_factory=list)

@@ -22,7 +22,7 @@ from qnx_workbench.tui.kit.lines import (
     wrap,
 )
 from qnx_workbench.tui.kit.words import clock, duration, explained, stopwatch
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import finding_name
 from qnx_workbench.tui.views.output import ending
 from qnx_workbench.tui.views.values import outline
@@ -53,7 +53,7 @@ def _repeats(call: CallRecord, earlier: CallRecord) -> bool:
     return same and call.state == earlier.state == "ok" and call.tool != "ask_human"
 
 
-def _took(desk: Desk, call: CallRecord) -> str:
+def _took(desk: ScreenState, call: CallRecord) -> str:
     if call.ended_at is not None:
         return duration(call.ended_at - call.started_at)
     return stopwatch(time.time() - call.started_at) if desk.live and call.state in OPEN_STATES else ""
@@ -72,7 +72,7 @@ def _passage(passage: Passage) -> Line:
 class AgentView(KeyedView[Entry]):
     follows = True
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         super().__init__(desk)
         self._built_for: object = None
         self._brief = False
@@ -250,7 +250,7 @@ class AgentView(KeyedView[Entry]):
         return actions | (self.filter_actions() if self.desk.state.calls else {}) | super().actions()
 
 
-def _call_actions(desk: Desk, call: CallRecord) -> dict[str, Handler]:
+def _call_actions(desk: ScreenState, call: CallRecord) -> dict[str, Handler]:
     actions: dict[str, Handler] = {}
     if related(desk, call):
         actions["related"] = lambda: go_to_related(desk, call)
@@ -260,7 +260,7 @@ def _call_actions(desk: Desk, call: CallRecord) -> dict[str, Handler]:
 
 
 class CallDetail(Document):
-    def __init__(self, desk: Desk, call: CallRecord) -> None:
+    def __init__(self, desk: ScreenState, call: CallRecord) -> None:
         super().__init__(desk, f"#{call.id} {call.tool}", self._page_of)
         self._call = call
 

@@ -12,7 +12,7 @@ from qnx_workbench.model.text import counted
 from qnx_workbench.tui.flows.host import edit
 from qnx_workbench.tui.kit.lines import Line, Span, heading, labelled, paragraph, wrap
 from qnx_workbench.tui.kit.words import duration, explained, size, stopwatch
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.view import Handler, KeyedView
 
 _STYLES = {"error": "error bold", "warning": "warning bold", "note": "muted"}
@@ -35,7 +35,7 @@ def build_state(build: BuildChanged) -> Span:
 class BuildView(KeyedView[Diagnostic]):
     title = "Build"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         super().__init__(desk)
         self._build: BuildChanged | None = None
 

@@ -8,7 +8,7 @@ from qnx_workbench.tui.dialogs.dialog import Dialog
 from qnx_workbench.tui.kit.lines import Line, Span, fit
 from qnx_workbench.tui.kit.terminal_text import TextLine, as_typed
 from qnx_workbench.tui.kit.words import explained
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.text_tail import TextTail
 from qnx_workbench.tui.views.view import Handler
 
@@ -26,7 +26,7 @@ class Typing(Dialog[bool]):
     inline = True
     takes_every_key = True
 
-    def __init__(self, desk: Desk, target: str) -> None:
+    def __init__(self, desk: ScreenState, target: str) -> None:
         super().__init__(target)
         self._desk = desk
         self._unsent = ""
@@ -67,7 +67,7 @@ class Typing(Dialog[bool]):
 class ConsoleView(TextTail[str]):
     title = "Console"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         super().__init__(desk, CONSOLE, "output")
         self.wraps = True
 

@@ -8,7 +8,7 @@ from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack, Variabl
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.wire import Json, from_wire
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 NodeKey = tuple[object, ...]
 _MOST_FRAMES = 256
@@ -52,7 +52,7 @@ def _of_evaluation(found: Mapping[str, Any]) -> Value:
 
 
 class CrashTree:
-    def __init__(self, desk: Desk, target: str | None, report: CrashReport) -> None:
+    def __init__(self, desk: ScreenState, target: str | None, report: CrashReport) -> None:
         self._desk = desk
         self._where = {"target": target or LOCAL, "core_path": report.core_path_local}
         threads = sorted(report.threads, key=lambda thread: not thread.faulting)

@@ -12,7 +12,7 @@ from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.host import edit
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph, plain, wrap
 from qnx_workbench.tui.kit.words import clock, explained
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.crash_tree import CrashTree, Node
 from qnx_workbench.tui.views.findings import frame_line, source_excerpt, source_line, thread_title
 from qnx_workbench.tui.views.output import program_name
@@ -32,7 +32,7 @@ def grouped(state: SessionState) -> list[list[CrashDetected]]:
 
 
 class CrashesView(KeyedView[Node]):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         super().__init__(desk)
         self._crash: CrashDetected | None = None
         self._tree: CrashTree | None = None

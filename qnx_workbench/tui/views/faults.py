@@ -10,7 +10,7 @@ from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.operations import fill_and_call
 from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, spread
 from qnx_workbench.tui.kit.words import explained
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.tail import TailView
 from qnx_workbench.tui.views.view import Handler
 
@@ -31,7 +31,7 @@ class FaultsView(TailView[Exchange, Exchange]):
     title = "Faults"
     capacity = TRAFFIC.capacity
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         super().__init__(desk, TRAFFIC, "output")
 
     @property

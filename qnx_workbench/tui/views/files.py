@@ -7,10 +7,10 @@ from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.targets import TargetInfo
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.wire import Json
-from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt, Reader
+from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt, TextDialog
 from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, spread
 from qnx_workbench.tui.kit.words import explained, size
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.view import Handler, KeyedView
 
 _MOST_ENTRIES = 1000
@@ -19,7 +19,7 @@ _MOST_ENTRIES = 1000
 class FileBrowser(KeyedView[Json]):
     title = "Files"
 
-    def __init__(self, desk: Desk, target: TargetInfo) -> None:
+    def __init__(self, desk: ScreenState, target: TargetInfo) -> None:
         super().__init__(desk)
         self._target = target.name
         self._path = desk.welcome.workspace if desk.welcome and target.kind == "local" else "/"
@@ -93,7 +93,7 @@ class FileBrowser(KeyedView[Json]):
             return
         fetched = await self.desk.call("file_get", {"target": self._target, "remote_path": path})
         text = fetched.get("text", f"It is binary, or over 64 KiB. A copy is at {fetched['local_path']}")
-        await self.desk.ask_when_free(Reader(path, lambda width: paragraph(text, width)))
+        await self.desk.ask_when_free(TextDialog(path, lambda width: paragraph(text, width)))
 
     async def _go_to_path(self) -> None:
         if path := await self.desk.ask(Prompt("Go to", f"A folder on {self._target}.", self._path)):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry, LogMark
 from qnx_workbench.model.streams import LOG, Batch
-from qnx_workbench.tui.dialogs.simple import Reader
+from qnx_workbench.tui.dialogs.simple import TextDialog
 from qnx_workbench.tui.kit.lines import Line, Span, cell, labelled, paragraph
 from qnx_workbench.tui.kit.words import explained
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.scrollback import PagedLines
 from qnx_workbench.tui.views.tail import TailView
 from qnx_workbench.tui.views.view import Handler
@@ -36,7 +36,7 @@ def _time_of(entry: LogEntry) -> str:
 class LogView(TailView[Item, Item]):
     wrap_indent = 13
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         self._least: int | None = None
         self._process: str | None = None
         super().__init__(desk, LOG, "log")
@@ -126,7 +126,7 @@ class LogView(TailView[Item, Item]):
             ("code", entry.code),
         ]
         await self.desk.ask(
-            Reader("Log entry", lambda w: [*labelled(facts, w), [], *paragraph(entry.message, w)])
+            TextDialog("Log entry", lambda w: [*labelled(facts, w), [], *paragraph(entry.message, w)])
         )
 
     def actions(self) -> dict[str, Handler]:

@@ -10,7 +10,7 @@ from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.tui.following import DIAGNOSIS
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph
 from qnx_workbench.tui.kit.words import duration, explained, stopwatch
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import diagnosis_lines
 from qnx_workbench.tui.views.text_tail import TextTail
 from qnx_workbench.tui.views.view import Document, Handler
@@ -44,7 +44,7 @@ def _outcome(run: RunSummary) -> Span:
 class OutputView(TextTail[OutputChunk]):
     title = "Run"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         super().__init__(desk, OUTPUT, "output")
         self.wraps = True
 

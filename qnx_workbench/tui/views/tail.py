@@ -13,7 +13,7 @@ from qnx_workbench.tui.dialogs.simple import InlinePrompt
 from qnx_workbench.tui.feed import Feed
 from qnx_workbench.tui.kit.lines import Line, Span, highlight, joined, wrap
 from qnx_workbench.tui.kit.query import Query, parse_query
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.scrollback import PagedLines, RecentLines, Scrollback
 from qnx_workbench.tui.views.view import Handler, View
 
@@ -32,7 +32,7 @@ class TailView(View, Generic[S, T]):
     capacity = 100_000
     wrap_indent = 2
 
-    def __init__(self, desk: Desk, kind: StreamKind[S], area: str) -> None:
+    def __init__(self, desk: ScreenState, kind: StreamKind[S], area: str) -> None:
         super().__init__(desk)
         self.area = area
         self.feed = Feed(desk, kind, area, self.take)

@@ -9,12 +9,12 @@ from qnx_workbench.tui.following import show_saved_file
 from qnx_workbench.tui.kit.lines import Line, Span, plain, spread, wrap
 from qnx_workbench.tui.kit.words import LEVEL_STYLES, OS_NAMES, size
 from qnx_workbench.tui.sampling import Sampling
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.files import FileBrowser
 from qnx_workbench.tui.views.view import Handler, KeyedView
 
 
-def link_state(desk: Desk, sampling: Sampling, target: TargetInfo) -> Span:
+def link_state(desk: ScreenState, sampling: Sampling, target: TargetInfo) -> Span:
     view = sampling.view if target.name == desk.target else None
     if desk.lost or not desk.live:
         return Span("unknown" if desk.lost else "saved", "muted")
@@ -30,7 +30,7 @@ def link_state(desk: Desk, sampling: Sampling, target: TargetInfo) -> Span:
 
 
 class TargetsView(KeyedView[TargetInfo]):
-    def __init__(self, desk: Desk, sampling: Sampling) -> None:
+    def __init__(self, desk: ScreenState, sampling: Sampling) -> None:
         super().__init__(desk)
         self._sampling = sampling
         self._selected: str | None = None

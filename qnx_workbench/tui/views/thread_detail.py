@@ -11,7 +11,7 @@ from qnx_workbench.tui.flows.targets import send_signal
 from qnx_workbench.tui.kit.lines import Line, Span, cell, heading, labelled, paragraph, wrap
 from qnx_workbench.tui.kit.words import clock, explained, size
 from qnx_workbench.tui.sampling import Sampling
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.view import Document
 from qnx_workbench.waits.describe import Names
 from qnx_workbench.waits.phrases import tell_wait
@@ -33,7 +33,7 @@ def priority_of(thread: Thread) -> str:
 
 
 class ThreadDetail(Document):
-    def __init__(self, desk: Desk, sampling: Sampling, thread: Thread) -> None:
+    def __init__(self, desk: ScreenState, sampling: Sampling, thread: Thread) -> None:
         super().__init__(
             desk, thread.name, self._page_of, {"signal": lambda: send_signal(desk, thread.pid, thread.name)}
         )

@@ -11,7 +11,7 @@ from qnx_workbench.tui.flows.targets import send_signal
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, cell, joined, restyle, wrap
 from qnx_workbench.tui.kit.words import age, explained
 from qnx_workbench.tui.sampling import Sampling, ThreadKey
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import finding_line
 from qnx_workbench.tui.views.thread_detail import STATE_STYLES, ThreadDetail, priority_of, wait_graph
 from qnx_workbench.tui.views.thread_order import SORT_KEYS, ThreadRow, as_list, as_tree
@@ -33,7 +33,7 @@ _NOTHING = SystemSample(taken_at=0, threads=())
 
 
 class ThreadsView(KeyedView[ThreadRow]):
-    def __init__(self, desk: Desk, sampling: Sampling) -> None:
+    def __init__(self, desk: ScreenState, sampling: Sampling) -> None:
         super().__init__(desk)
         self._sampling = sampling
         self._column, self._reverse, self._tree = "pid", False, True

@@ -6,10 +6,10 @@ from functools import cache
 from typing import Generic, TypeVar
 
 from qnx_workbench.model.text import sanitise
-from qnx_workbench.tui.dialogs.simple import InlinePrompt, Page
+from qnx_workbench.tui.dialogs.simple import InlinePrompt, PageLines
 from qnx_workbench.tui.kit.lines import Line, Span, fit, paragraph, plain, restyle
 from qnx_workbench.tui.kit.query import Query, parse_query
-from qnx_workbench.tui.screen_state import Desk
+from qnx_workbench.tui.screen_state import ScreenState
 
 R = TypeVar("R")
 Handler = Callable[[], object]
@@ -23,7 +23,7 @@ class View(ABC):
     """Whether the end of the list keeps the cursor as rows arrive."""
     has_cursor = True
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         self.desk = desk
         self.cursor = 0
         self.following = self.follows
@@ -192,7 +192,7 @@ class View(ABC):
 class KeyedView(View, Generic[R]):
     """Rows that come and go, under a cursor that stays on the same thing."""
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: ScreenState) -> None:
         super().__init__(desk)
         self.rows: Sequence[R] = ()
 
@@ -229,7 +229,9 @@ class Document(View):
 
     has_cursor = False
 
-    def __init__(self, desk: Desk, title: str, page: Page, extra: dict[str, Handler] | None = None) -> None:
+    def __init__(
+        self, desk: ScreenState, title: str, page: PageLines, extra: dict[str, Handler] | None = None
+    ) -> None:
         super().__init__(desk)
         self.title = title
         self._make = page

@@ -22,7 +22,7 @@ from qnx_workbench.model.checks import Proof, ProofStatus, SelftestReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.workflows.bench import Bench
-from qnx_workbench.workflows.checks.selftest_checks import Skipped, Trial, Wrong
+from qnx_workbench.workflows.checks.selftest_checks import SelftestContext, Skipped, Wrong
 from qnx_workbench.workflows.checks.selftest_survey import survey_compiler, survey_target
 
 CHECK_TIMEOUT_S = 600
@@ -33,30 +33,30 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Step:
     name: str
-    check: Callable[[Trial], Awaitable[str]]
+    check: Callable[[SelftestContext], Awaitable[str]]
     needs: tuple[str, ...] = ()
     on_target: bool = True
 
 
 _RUNS = ("login", "build", "runner")
 _STEPS = (
-    _Step("login", Trial.check_login),
-    _Step("threads", Trial.check_threads, ("login",)),
-    _Step("logs", Trial.check_logs, ("login",)),
-    _Step("files", Trial.check_files, ("login",)),
-    _Step("build", Trial.check_build, on_target=False),
-    _Step("diagnostics", Trial.check_diagnostics, ("build",), on_target=False),
-    _Step("runner", Trial.check_runner, ("build",), on_target=False),
-    _Step("shim", Trial.check_shim, ("build",), on_target=False),
-    _Step("run", Trial.check_run, _RUNS),
-    _Step("hashes", Trial.check_hashes, ("build",), on_target=False),
-    _Step("slog2", Trial.check_slog2, _RUNS),
-    _Step("deadline", Trial.check_deadline, _RUNS),
-    _Step("crash", Trial.check_crash, _RUNS),
-    _Step("deadlock", Trial.check_deadlock, _RUNS),
-    _Step("faults", Trial.check_faults, (*_RUNS, "shim")),
+    _Step("login", SelftestContext.check_login),
+    _Step("threads", SelftestContext.check_threads, ("login",)),
+    _Step("logs", SelftestContext.check_logs, ("login",)),
+    _Step("files", SelftestContext.check_files, ("login",)),
+    _Step("build", SelftestContext.check_build, on_target=False),
+    _Step("diagnostics", SelftestContext.check_diagnostics, ("build",), on_target=False),
+    _Step("runner", SelftestContext.check_runner, ("build",), on_target=False),
+    _Step("shim", SelftestContext.check_shim, ("build",), on_target=False),
+    _Step("run", SelftestContext.check_run, _RUNS),
+    _Step("hashes", SelftestContext.check_hashes, ("build",), on_target=False),
+    _Step("slog2", SelftestContext.check_slog2, _RUNS),
+    _Step("deadline", SelftestContext.check_deadline, _RUNS),
+    _Step("crash", SelftestContext.check_crash, _RUNS),
+    _Step("deadlock", SelftestContext.check_deadlock, _RUNS),
+    _Step("faults", SelftestContext.check_faults, (*_RUNS, "shim")),
 )
-_CLEANUP = _Step("cleanup", Trial.check_cleanup, ("login",))
+_CLEANUP = _Step("cleanup", SelftestContext.check_cleanup, ("login",))
 
 
 async def run_selftest(
@@ -69,7 +69,7 @@ async def run_selftest(
         os, arch = record.os, record.arch
     proofs: dict[str, Proof] = {}
     async with _scratch_bench(bench) as scratch, contextlib.AsyncExitStack() as stack:
-        trial = Trial(scratch, None if build_only else name, os or "qnx", arch or "x86_64")
+        trial = SelftestContext(scratch, None if build_only else name, os or "qnx", arch or "x86_64")
         if trial.name:
             await stack.enter_async_context(bench.targets.lock(trial.name, holder="selftest"))
         try:
@@ -117,7 +117,7 @@ async def _scratch_bench(bench: Bench) -> AsyncIterator[Bench]:
         await asyncio.to_thread(discard_tree, folder)
 
 
-async def _take(step: _Step, trial: Trial, earlier: dict[str, Proof]) -> Proof:
+async def _take(step: _Step, trial: SelftestContext, earlier: dict[str, Proof]) -> Proof:
     began = time.monotonic()
     status: ProofStatus = "failed"
     hint = None

@@ -56,7 +56,7 @@ def expect(what: str, seen: object, wanted: object) -> None:
 
 
 @dataclass
-class Trial:
+class SelftestContext:
     """`bench` has a scratch workspace of its own, so nothing of the user's is touched."""
 
     bench: Bench

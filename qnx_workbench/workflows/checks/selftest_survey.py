@@ -15,7 +15,7 @@ from qnx_workbench.model.checks import RawOutput, Where
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.linux import survey as linux_survey
 from qnx_workbench.platforms.qnx import survey as qnx_survey
-from qnx_workbench.workflows.checks.selftest_checks import Trial
+from qnx_workbench.workflows.checks.selftest_checks import SelftestContext
 from qnx_workbench.workflows.checks.selftest_sdp import probe_headers, probe_libc
 
 RAW_TIMEOUT_S = 30
@@ -26,7 +26,7 @@ LIBC = "(probe) libc's exports"
 _SURVEYS = {"qnx": qnx_survey, "linux": linux_survey}
 
 
-async def survey_compiler(trial: Trial) -> list[RawOutput]:
+async def survey_compiler(trial: SelftestContext) -> list[RawOutput]:
     """Empty where there is no compiler, which the `build` check has then explained."""
     try:
         target, release = await trial.compiling_target(), await trial.release()
@@ -44,7 +44,7 @@ async def survey_compiler(trial: Trial) -> list[RawOutput]:
     return outputs
 
 
-async def survey_target(trial: Trial) -> list[RawOutput]:
+async def survey_target(trial: SelftestContext) -> list[RawOutput]:
     """What root may see otherwise is asked again through sudo, where that is on."""
     try:
         target, folder = await trial.target(), await trial.remote_folder()
@@ -68,7 +68,7 @@ async def survey_target(trial: Trial) -> list[RawOutput]:
     return outputs
 
 
-async def _survey_host(trial: Trial, site: Site) -> list[RawOutput]:
+async def _survey_host(trial: SelftestContext, site: Site) -> list[RawOutput]:
     toolchain, outputs = site.toolchain, []
     for template in _SURVEYS[trial.os].HOST_COMMANDS:
         command = template.replace("$CC", shlex.quote(toolchain.cc[0]))
@@ -83,7 +83,7 @@ async def _survey_host(trial: Trial, site: Site) -> list[RawOutput]:
     return outputs
 
 
-async def _upload_probes(trial: Trial) -> str:
+async def _upload_probes(trial: SelftestContext) -> str:
     """The selftest's own program, and the tutorial's driver."""
     assert trial.built
     transport, folder = (await trial.target()).transport, await trial.remote_folder()

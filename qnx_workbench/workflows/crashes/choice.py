@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.crashes.listing import RemoteCore, find_core
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.runs import ProcessFailure, RunRecord
@@ -25,7 +25,7 @@ class CrashRequest:
     run_id: str | None
     core_path: str | None
     binary: Path | None
-    inquiry: Inquiry
+    inquiry: CrashQuery
     max_bytes: int
     by_agent: bool
     pid: int | None = None

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.crashes.cores import read_core
-from qnx_workbench.crashes.kept_cores import Case
+from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.listing import RemoteCore, list_cores
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.crashes.systems import SYSTEMS
 from qnx_workbench.host.removal import discard_tree
 from qnx_workbench.model.crashes import CoreEntry, CoreListing
@@ -37,7 +37,7 @@ async def look_for_cores(bench: Bench, name: str) -> None:
             if await _is_of_our_run(bench, case):
                 await asyncio.to_thread(discard_tree, case.folder)
             else:
-                await crash.read_case(bench, case, Inquiry(), target, event)
+                await crash.read_case(bench, case, CrashQuery(), target, event)
         except WorkbenchError as error:
             if error.code in _PASSING_FAULTS:
                 raise
@@ -91,7 +91,7 @@ async def list_crashes(bench: Bench, name: str) -> CoreListing:
     return CoreListing(target=name, cores=listed, searched=searched, note=" ".join(notes) or None)
 
 
-def _entry_of(case: Case) -> CoreEntry:
+def _entry_of(case: KeptCore) -> CoreEntry:
     return CoreEntry(
         core_path=case.core_path_target or case.core,
         core_path_local=case.core,
@@ -103,7 +103,7 @@ def _entry_of(case: Case) -> CoreEntry:
     )
 
 
-async def _is_of_our_run(bench: Bench, case: Case) -> bool:
+async def _is_of_our_run(bench: Bench, case: KeptCore) -> bool:
     """dumper writes the cores of our own runs to the same folder, where they stay if they cannot be moved."""
     with contextlib.suppress(WorkbenchError):
         facts = await asyncio.to_thread(read_core, Path(case.core))

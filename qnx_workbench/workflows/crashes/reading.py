@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.crashes import cores
-from qnx_workbench.crashes.kept_cores import Case
+from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.listing import RemoteCore
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.debugger.symbols import version_of
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.files import make_private_directory
@@ -29,7 +29,7 @@ SMALL_SUFFIX = ".small"
 _SMALL = (
     "The whole core was too large, so this one lacks the middle of large allocations. Stacks are complete."
 )
-_USUAL = Inquiry()
+_USUAL = CrashQuery()
 
 
 async def open_core(bench: Bench, core: Path, binary: Path | None) -> CrashReport:
@@ -39,7 +39,7 @@ async def open_core(bench: Bench, core: Path, binary: Path | None) -> CrashRepor
         raise WorkbenchError("core_not_found", f"There is no file {core}.", "Check the path.")
     folder = bench.crashes.cases.folder_for(core.absolute(), version)
     named = str(binary.absolute()) if binary else None
-    case = Case(folder=str(folder), core=str(core.absolute()), at=core.stat().st_mtime, binary=named)
+    case = KeptCore(folder=str(folder), core=str(core.absolute()), at=core.stat().st_mtime, binary=named)
     with _as_copy_failure():
         if await asyncio.to_thread(cores.is_gzipped, core):
             case = replace(case, core=str(make_private_directory(folder) / "core"))
@@ -56,7 +56,7 @@ async def open_core(bench: Bench, core: Path, binary: Path | None) -> CrashRepor
         return report
 
 
-async def reopen(bench: Bench, core_path_local: str, inquiry: Inquiry) -> CrashReport:
+async def reopen(bench: Bench, core_path_local: str, inquiry: CrashQuery) -> CrashReport:
     """Looks again into a core that has been reported on."""
     case = await asyncio.to_thread(bench.crashes.cases.of_core, core_path_local)
     if case is None:
@@ -66,7 +66,7 @@ async def reopen(bench: Bench, core_path_local: str, inquiry: Inquiry) -> CrashR
 
 async def keep_foreign(
     bench: Bench, target: Target, core: RemoteCore, max_bytes: int, *, with_runner: bool = True
-) -> Case:
+) -> KeptCore:
     """The case of a core that no run of ours left, fetched unless the host has it."""
     folder = folder_of(bench, target.name, core)
     kept = await asyncio.to_thread(bench.crashes.cases.load, folder)
@@ -74,7 +74,7 @@ async def keep_foreign(
         return kept
     if core.size > max_bytes:
         raise cores.too_large(core.path, max_bytes)
-    case = Case(
+    case = KeptCore(
         folder=str(folder),
         core=str(folder / "core"),
         at=time.time() - max(core.age_s, 0),
@@ -98,7 +98,7 @@ def foreign_event(bench: Bench, target: str, core: RemoteCore) -> CrashDetected:
     )
 
 
-async def fetch(target: Target, case: Case, max_bytes: int, *, with_runner: bool = True) -> Case:
+async def fetch(target: Target, case: KeptCore, max_bytes: int, *, with_runner: bool = True) -> KeptCore:
     """Without the runner a core travels with its zeros, but nothing is put on the target."""
     assert case.core_path_target
     remote, local = case.core_path_target, Path(case.core)
@@ -127,7 +127,7 @@ async def fetch(target: Target, case: Case, max_bytes: int, *, with_runner: bool
 
 
 async def read_case(
-    bench: Bench, case: Case, inquiry: Inquiry, target: Target | None, event: CrashDetected | None
+    bench: Bench, case: KeptCore, inquiry: CrashQuery, target: Target | None, event: CrashDetected | None
 ) -> CrashReport:
     """Reports on `case` and keeps it. `event` is published when the report says something new."""
     if case.run_id and case.target and case.core_path_target and not version_of(Path(case.core)):
@@ -180,7 +180,7 @@ def announcing_failure(bench: Bench, event: CrashDetected, *, unless: bool = Fal
         raise
 
 
-async def _save(bench: Bench, case: Case) -> None:
+async def _save(bench: Bench, case: KeptCore) -> None:
     # With a full disk, the report in hand is worth more than an error.
     with contextlib.suppress(OSError):
         await asyncio.to_thread(bench.crashes.cases.save, case)

@@ -18,7 +18,7 @@ from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.cores import fetch_core
 from qnx_workbench.runs.endings import STOP_FOR_DEADLOCK
 from qnx_workbench.runs.live import STACKS_TIMEOUT_S, Run
-from qnx_workbench.targets.runner.frames import Frame, read_frame
+from qnx_workbench.targets.runner.frames import RunnerFrame, read_frame
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.bench import Bench
 
@@ -29,7 +29,7 @@ DUMPING_GRACE_S = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Dump:
+class ProcessDump:
     pid: int
     remote_path: str
     record: RunRecord | None
@@ -38,7 +38,7 @@ class Dump:
 
 @dataclass
 class Dumps:
-    taken: list[Dump] = field(default_factory=list)
+    taken: list[ProcessDump] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     """Whose stacks could not be taken, and why."""
 
@@ -66,7 +66,7 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
         await run.wait_until(lambda run=run: run.ended, 3 * DUMPING_GRACE_S)  # type: ignore[misc]
         dumps.missing = [each for each in dumps.missing if each not in undumped[run]]
         if run.record.core_path and run.record.pid:
-            dumps.taken.append(Dump(run.record.pid, run.record.core_path, run.record))
+            dumps.taken.append(ProcessDump(run.record.pid, run.record.core_path, run.record))
         else:
             why = _why_no_core(run)
             dumps.missing.append(f"{' '.join(undumped[run])} {DUMPING_SIGNAL} gave no core either: {why}.")
@@ -154,12 +154,14 @@ async def _dump_with_system_tool(target: Target, pid: int, folder: str, record: 
     assert dump_live
     try:
         await target.transport.run(["mkdir", "-p", folder], timeout_s=2)
-        return Dumps([Dump(pid, await dump_live(target.elevated or target.transport, pid, folder), record)])
+        return Dumps(
+            [ProcessDump(pid, await dump_live(target.elevated or target.transport, pid, folder), record)]
+        )
     except WorkbenchError as error:
         return Dumps(missing=[f"The stacks of pid {pid}: {error.message}"])
 
 
-def _read_dumps(frame: Frame | None, pid: int | None, record: RunRecord | None) -> Dumps:
+def _read_dumps(frame: RunnerFrame | None, pid: int | None, record: RunRecord | None) -> Dumps:
     if frame is None:
         return Dumps(missing=[f"The stacks of pid {pid}: it ended, or its runner did not answer in time."])
 
@@ -170,7 +172,7 @@ def _read_dumps(frame: Frame | None, pid: int | None, record: RunRecord | None) 
 
     rows = zip(map(int, frame.every("pid")), frame.every("executable"), frame.every("core"), strict=True)
     return Dumps(
-        [Dump(dumped, core, owner(dumped, executable)) for dumped, executable, core in rows],
+        [ProcessDump(dumped, core, owner(dumped, executable)) for dumped, executable, core in rows],
         [f"Some stacks: {each}." for each in frame.every("problem")],
     )
 

@@ -6,9 +6,9 @@ import posixpath
 from dataclasses import replace
 from pathlib import Path
 
-from qnx_workbench.crashes.kept_cores import MAX_STDERR_CHARACTERS, Case
+from qnx_workbench.crashes.kept_cores import MAX_STDERR_CHARACTERS, KeptCore
 from qnx_workbench.crashes.provenance import is_same_path
-from qnx_workbench.crashes.query import Inquiry
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.debugger.symbols import version_of
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
@@ -18,7 +18,7 @@ from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.crashes import reading as crash
 
-_USUAL = Inquiry()
+_USUAL = CrashQuery()
 
 
 async def report_run(
@@ -27,7 +27,7 @@ async def report_run(
     failure: ProcessFailure | None = None,
     *,
     stderr: str = "",
-    inquiry: Inquiry = _USUAL,
+    inquiry: CrashQuery = _USUAL,
     binary: Path | None = None,
     max_bytes: int = crash.DEFAULT_MAX_BYTES,
 ) -> CrashReport:
@@ -62,7 +62,7 @@ def program_of(record: RunRecord, failure: ProcessFailure | None) -> str:
     return (failure and posixpath.basename(failure.executable)) or record.program
 
 
-async def _fetch(target: Target, case: Case, max_bytes: int) -> Case:
+async def _fetch(target: Target, case: KeptCore, max_bytes: int) -> KeptCore:
     """Fetches the core or, if that is too large, the small one that the runner may have put beside it."""
     try:
         return await crash.fetch(target, case, max_bytes)
@@ -74,7 +74,7 @@ async def _fetch(target: Target, case: Case, max_bytes: int) -> Case:
         raise
 
 
-def _is_of_another_program(error: WorkbenchError, case: Case) -> bool:
+def _is_of_another_program(error: WorkbenchError, case: KeptCore) -> bool:
     """Whether the core is of the right process, which had become another program through exec."""
     found = error.details or {}
     if error.code != "core_mismatch" or found.get("core_pid") != case.pid or not case.executable:
@@ -82,12 +82,12 @@ def _is_of_another_program(error: WorkbenchError, case: Case) -> bool:
     return not is_same_path(case.executable, str(found.get("core_executable") or case.executable))
 
 
-def _as_another_program(case: Case) -> Case:
+def _as_another_program(case: KeptCore) -> KeptCore:
     """Its binary is then looked for by its build ID, as for any core."""
     return replace(case, source="manual", executable=None, snapshot=None, snapshot_of=None)
 
 
-def _case_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> Case:
+def _case_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> KeptCore:
     name = (
         "crash"
         if failure is None
@@ -97,7 +97,7 @@ def _case_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> 
     )
     folder, binary = Path(record.directory, name), record.binary
     deployed = (*filter(None, [binary]), *record.libraries)
-    return Case(
+    return KeptCore(
         folder=str(folder),
         core=str(folder / "core"),
         at=record.started_at + (record.result.duration_ms / 1000 if record.result else 0),

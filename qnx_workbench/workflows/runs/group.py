@@ -9,7 +9,7 @@ from qnx_workbench.faults.shim import Shim
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import LogMark
-from qnx_workbench.model.run_requests import Program, RunRequest
+from qnx_workbench.model.run_requests import ProgramRequest, RunRequest
 from qnx_workbench.model.run_results import Explanation, ServiceResult
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.model.targets import StepWarning
@@ -22,7 +22,7 @@ from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.inspection.stacks import Dumps, dump_and_stop, read_stacks
 from qnx_workbench.workflows.runs.evidence import fetch_outputs, gather_logs, gather_standing_faults
 from qnx_workbench.workflows.runs.failures import explain_failures, follow_children
-from qnx_workbench.workflows.runs.observer import Observer, Verdict
+from qnx_workbench.workflows.runs.observer import Observer, WaitOutcome
 from qnx_workbench.workflows.runs.services import await_ready, describe_service, stop_services
 from qnx_workbench.workflows.runs.summary import trouble_of, why_service_failed
 
@@ -100,7 +100,7 @@ class RunGroup:
         for run in (*self.services, self.main):
             await self.bench.crashes.await_sources(run.id)
 
-    async def _watch(self, observer: Observer) -> Verdict:
+    async def _watch(self, observer: Observer) -> WaitOutcome:
         record = self.main.record
         bound_s = None if record.detached else record.deadline_s + self.core_wait_s + SILENCE_MARGIN_S
         for run in (*self.services, self.main):
@@ -123,7 +123,7 @@ async def begin_group(bench: Bench, target: Target, request: RunRequest, *, deta
     """Returns once the program has begun. On failure nothing is left running."""
     async with contextlib.AsyncExitStack() as undo:
 
-        async def stage(program: Program, main: RunRecord | None) -> Staged:
+        async def stage(program: ProgramRequest, main: RunRecord | None) -> Staged:
             staged = await bench.runs.stage(target, request, program, main=main, detached=detached)
             undo.callback(bench.runs.abandon, staged)
             return staged

@@ -20,7 +20,7 @@ from qnx_workbench.waits.all_blocked import find_standstill
 from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.findings import Overrun, diagnose, find, pick_suspects
 from qnx_workbench.waits.graph import RUNNABLE
-from qnx_workbench.waits.history import CONFIRMING_SAMPLES, History
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory
 from qnx_workbench.waits.loops import MIN_LOOP_S
 from qnx_workbench.workflows.inspection.wait_places import find_places
 from qnx_workbench.workflows.runs.progress import Progress
@@ -39,7 +39,7 @@ MAX_EQUAL_STACKS = 2
 MAX_SCANNED_PROCESSES = 256
 _FINAL = ("deadlock", "all_blocked")
 
-Verdict = Literal["ended", "timeout", "deadlock"]
+WaitOutcome = Literal["ended", "timeout", "deadlock"]
 
 
 class Observer:
@@ -60,7 +60,7 @@ class Observer:
         """Of the programs and of every child that was seen."""
         return set().union(*self._families.values())
 
-    async def watch(self) -> Verdict:
+    async def watch(self) -> WaitOutcome:
         main, began = self._main, time.monotonic()
         period_s = self._traits.shortest_period_s
         while not await main.wait_until(lambda: main.ended or main.at_deadline, period_s):
@@ -172,7 +172,9 @@ class Observer:
         """Whether more samples like the last would show that all its threads are blocked."""
         if not self._samples or self._crowded:
             return False
-        standstill = find_standstill(History(self._samples[-1:]), self._families[self._main.id], self.pids)
+        standstill = find_standstill(
+            SampleHistory(self._samples[-1:]), self._families[self._main.id], self.pids
+        )
         return bool(standstill and not standstill.way_out)
 
     async def _confirm(self) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import Explanation, RunPoll, RunStopped
-from qnx_workbench.model.runs import STREAM_NAMES, RunRecord, StreamName
+from qnx_workbench.model.runs import STREAM_NAMES, OutputName, RunRecord
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
-from qnx_workbench.runs.output import Page, read_outline, read_page
+from qnx_workbench.runs.output import OutputPage, read_outline, read_page
 from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.runs.summary import next_step, summarise
 
@@ -36,7 +36,7 @@ def find_record(bench: Bench, target: str, run_id: str) -> RunRecord:
 
 
 async def poll_run(
-    bench: Bench, target: str, run_id: str, offsets: dict[StreamName, int], max_bytes: int, wait_s: float
+    bench: Bench, target: str, run_id: str, offsets: dict[OutputName, int], max_bytes: int, wait_s: float
 ) -> RunPoll:
     directory = Path(find_record(bench, target, run_id).directory)
     run = bench.runs.live(run_id)
@@ -50,7 +50,7 @@ async def poll_run(
     alive = record.state == "running"
     growing = alive or not is_stored
 
-    def read() -> dict[StreamName, Page]:
+    def read() -> dict[OutputName, OutputPage]:
         return {
             name: read_page(directory / name, offset, max_bytes, growing=growing, with_tail=is_stored)
             for name, offset in offsets.items()
@@ -109,7 +109,7 @@ async def stop_run(bench: Bench, target: str, run_id: str, grace_s: float) -> Ru
     )
 
 
-async def _await_news(run: Run, offsets: dict[StreamName, int], wait_s: float) -> None:
+async def _await_news(run: Run, offsets: dict[OutputName, int], wait_s: float) -> None:
     children, started = len(run.children), time.monotonic()
 
     def has_news() -> bool:

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from qnx_workbench.model.runs import StreamName
+from qnx_workbench.model.runs import OutputName
 from qnx_workbench.runs.live import Run
 
 _RECENT_LINES = 12
@@ -16,7 +16,7 @@ class Progress:
         self._sizes = dict.fromkeys(run.output, 0)
         self._grew_at: deque[float] = deque(maxlen=3)
         self._looked_at = 0.0
-        self._growing: list[StreamName] = []
+        self._growing: list[OutputName] = []
 
     def look(self) -> None:
         self._looked_at = time.monotonic()

@@ -10,14 +10,14 @@ from qnx_workbench.model.run_requests import Service
 from qnx_workbench.model.run_results import Explanation, ServiceResult
 from qnx_workbench.runs.endings import STOP_FOR_SERVICE
 from qnx_workbench.runs.live import Run
-from qnx_workbench.targets.runner.channel import RunnerLink
+from qnx_workbench.targets.runner.channel import RunnerChannel
 
 STOP_GRACE_S = 2
 MAX_SHOWN_BYTES = 8192
 SHOWN_START_BYTES = 1024
 
 
-async def await_ready(link: RunnerLink, run: Run, service: Service) -> str | None:
+async def await_ready(link: RunnerChannel, run: Run, service: Service) -> str | None:
     """Why it is not ready, or None."""
     report_progress(f"Waiting for {run.record.program}")
 
@@ -80,7 +80,7 @@ def describe_service(run: Run, explanation: Explanation) -> ServiceResult:
     )
 
 
-async def _await_path(link: RunnerLink, run: Run, path: str | None) -> bool:
+async def _await_path(link: RunnerChannel, run: Run, path: str | None) -> bool:
     if path is None:
         return True
     try:

@@ -6,7 +6,7 @@ from qnx_workbench.debugger.phases import innermost_own, place_of
 from qnx_workbench.faults.report import counted, summarise_faults
 from qnx_workbench.model.logs import SEVERITY_NAMES
 from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation, ServiceResult
-from qnx_workbench.model.runs import RunFields, RunRecord, Trouble
+from qnx_workbench.model.runs import ExitReport, RunRecord, Trouble
 from qnx_workbench.model.sanitizers import SanitizerReport
 from qnx_workbench.workflows.runs.quotes import quote, quote_failure
 
@@ -161,7 +161,7 @@ def _about_the_program(
             yield f"Earlier, {_about_caught(name, caught)}"
 
 
-def _crash_or_ending(record: RunRecord, result: RunFields, explanation: Explanation) -> str:
+def _crash_or_ending(record: RunRecord, result: ExitReport, explanation: Explanation) -> str:
     ending = _ending(record, result, explanation)
     if record.outcome in ("crashed", "killed"):
         return explanation.crash.summary if explanation.crash else ending
@@ -181,7 +181,7 @@ def _was_aborted_by_sanitizer(explanation: Explanation) -> bool:
     return any("san.so" in name or "__sanitizer" in name for name in names)
 
 
-def _ending(record: RunRecord, result: RunFields, explanation: Explanation | None = None) -> str:
+def _ending(record: RunRecord, result: ExitReport, explanation: Explanation | None = None) -> str:
     name, took = record.program, _took(result)
     if result.disconnected:
         why = "".join(f" {warning.error}" for warning in result.warnings if warning.call == "link")
@@ -205,7 +205,7 @@ def _ending(record: RunRecord, result: RunFields, explanation: Explanation | Non
     return f"{name} exited with status {result.exit_code} after {took}."
 
 
-def _took(result: RunFields) -> str:
+def _took(result: ExitReport) -> str:
     return f"{result.duration_ms} ms" if result.duration_ms < 1000 else f"{result.duration_ms / 1000:.1f} s"
 
 
@@ -216,7 +216,7 @@ def _about_caught(name: str, caught: CaughtSignal) -> str:
     return fault if caught.in_handler else f"{fault} Its own handler took that, and it went on."
 
 
-def _about_the_handler(record: RunRecord, result: RunFields, explanation: Explanation) -> str:
+def _about_the_handler(record: RunRecord, result: ExitReport, explanation: Explanation) -> str:
     """How a run ended whose handler never returned."""
     if record.outcome == "exited":
         return (

@@ -22,7 +22,7 @@ HEAD_BYTES = 128 << 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Capture:
+class SavedFile:
     """One paste may hold threads, a log and crashes. `kind` names the first of those that it has."""
 
     path: Path

@@ -11,7 +11,7 @@ from qnx_workbench.logs.saved_text import SavedText
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Os
 from qnx_workbench.workflows.bench import Bench
-from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, Capture
+from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, SavedFile
 from qnx_workbench.workflows.saved_files.foreign import refuse_binary, unrecognised
 
 _MAX_TRIED_BLOCKS = 128
@@ -19,7 +19,7 @@ _LOG_ENTRY = re.compile(rb"\.\d{3,9}[ \t]+\S{1,200}\.\d+[ \t]")
 _NO_YEAR = "The times have no year and no zone, so `time` counts from 1 January; slog2info -f gives both."
 
 
-async def open_capture(bench: Bench, path: Path, binary: Path | None, *, at_once: bool = False) -> Capture:
+async def open_capture(bench: Bench, path: Path, binary: Path | None, *, at_once: bool = False) -> SavedFile:
     """The caller closes it. With `at_once`, a long log is left for `complete_capture` to search."""
     if await asyncio.to_thread(_is_core, path):
         from qnx_workbench.crashes.cores import read_core
@@ -27,7 +27,7 @@ async def open_capture(bench: Bench, path: Path, binary: Path | None, *, at_once
 
         crash = await open_core(bench, path, binary)
         core = await asyncio.to_thread(read_core, Path(crash.core_path_local))
-        return Capture(path=path, kind="core", os=core.os, crash=crash)
+        return SavedFile(path=path, kind="core", os=core.os, crash=crash)
     capture = replace(await asyncio.to_thread(read_capture, path, at_once=at_once), binary=binary)
     try:
         return await complete_capture(bench, capture) if capture.is_searched else capture
@@ -36,7 +36,7 @@ async def open_capture(bench: Bench, path: Path, binary: Path | None, *, at_once
         raise
 
 
-async def complete_capture(bench: Bench, capture: Capture) -> Capture:
+async def complete_capture(bench: Bench, capture: SavedFile) -> SavedFile:
     """Searches the text if that was put off, and explains its crash lines and sanitizer reports."""
     if not capture.is_searched:
         capture = await asyncio.to_thread(_search, capture)
@@ -53,7 +53,7 @@ async def complete_capture(bench: Bench, capture: Capture) -> Capture:
     return capture
 
 
-def read_capture(path: Path, *, at_once: bool = False) -> Capture:
+def read_capture(path: Path, *, at_once: bool = False) -> SavedFile:
     """Anything but a core. This blocks."""
     text = SavedText(path)
     try:
@@ -79,7 +79,7 @@ def _is_core(path: Path) -> bool:
     return is_core(path)
 
 
-def _recognise(path: Path, text: SavedText) -> Capture:
+def _recognise(path: Path, text: SavedText) -> SavedFile:
     start = text.read_bytes(0, 4096)
     refuse_binary(path, start)
     if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{") and path.is_file():
@@ -87,11 +87,11 @@ def _recognise(path: Path, text: SavedText) -> Capture:
 
         if is_trace(path):
             system: Os = "linux" if next(read_records(path)).get("os") == "linux" else "qnx"
-            return Capture(path=path, kind="trace", os=system, text=text)
+            return SavedFile(path=path, kind="trace", os=system, text=text)
     dialect = _find_dialect(path, text)
     log = SavedLog(text, dialect) if dialect else None
     note = _NO_YEAR if dialect and not dialect.has_years else None
-    return Capture(path=path, kind="slog2", text=text, log=log, note=note, is_searched=False)
+    return SavedFile(path=path, kind="slog2", text=text, log=log, note=note, is_searched=False)
 
 
 def _find_dialect(path: Path, text: SavedText) -> Dialect | None:
@@ -106,7 +106,7 @@ def _find_dialect(path: Path, text: SavedText) -> Dialect | None:
         raise unrecognised(path, error.message, error.hint) from error
 
 
-def _search(capture: Capture) -> Capture:
+def _search(capture: SavedFile) -> SavedFile:
     # Imported here, since a long log's first screen does not need it.
     from qnx_workbench.workflows.saved_files.search import search
 

@@ -11,7 +11,7 @@ from qnx_workbench.platforms.qnx.pidin.commands import PROMPT
 from qnx_workbench.platforms.qnx.pidin.listings import Listings
 from qnx_workbench.platforms.qnx.pidin.rows import read_facts
 from qnx_workbench.waits.findings import diagnose
-from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, Capture
+from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, SavedFile
 from qnx_workbench.workflows.saved_files.foreign import explain, unrecognised
 from qnx_workbench.workflows.saved_files.pidin import find_listings, to_samples
 
@@ -34,7 +34,7 @@ _SIGNS = [
 _BETWEEN_PARTS = "#\n[... left out ...]"
 
 
-def search(capture: Capture) -> Capture:
+def search(capture: SavedFile) -> SavedFile:
     """`capture` has the file's log, if it holds one. Raises `unrecognised_file` if it has nothing."""
     text = capture.text
     assert text
@@ -85,7 +85,7 @@ def _parts_with_signs(text: SavedText) -> tuple[str, int | None]:
     return "\n".join(parts), None
 
 
-def _without_threads(capture: Capture, text: SavedText, searched: str, listings: Listings) -> Capture:
+def _without_threads(capture: SavedFile, text: SavedText, searched: str, listings: Listings) -> SavedFile:
     unread = None
     if listings.found:
         fits_a_header = any(not listing.misread for listing in listings.found)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from qnx_workbench.model.threads import Process, SystemSample, Thread
-from qnx_workbench.platforms.qnx.pidin.commands import Command
+from qnx_workbench.platforms.qnx.pidin.commands import PidinCommand
 from qnx_workbench.platforms.qnx.pidin.listings import Listing
 from qnx_workbench.waits.findings import find
 from qnx_workbench.waits.graph import PROCNTO, Key
@@ -25,7 +25,7 @@ class Sightings:
         self._rows: dict[Key, list[Thread]] = {}
         self._processes: dict[int, Process] = {}
         self._listed_whole: set[int] = set()
-        self._by_command: dict[Command, Listing] = {}
+        self._by_command: dict[PidinCommand, Listing] = {}
         self._moment: dict[Key, Thread] = {}
         """The rows of the latest listings that have no thread in common, as they were printed."""
 

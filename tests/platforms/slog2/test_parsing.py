@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qnx_workbench.platforms.slog2.parsing import LIVE, NUMBERS, Layout, to_entry
-from qnx_workbench.platforms.slog2.rings import Dump, find_news
+from qnx_workbench.platforms.slog2.rings import LogDump, find_news
 from tests.support.fixtures.userland import log_line
 
 
@@ -17,7 +17,7 @@ class Reader:
         self.position = {}
 
     async def __call__(self, *lines, link="first", clock=0):
-        dump = Dump(output="".join(lines).encode(), layout=LIVE, link=link, clock_offset=clock)
+        dump = LogDump(output="".join(lines).encode(), layout=LIVE, link=link, clock_offset=clock)
         news = await find_news(dump, self.position)
         self.position = news.position
         return [each.mark for each in news.marks] + [each.message for each in news.entries]

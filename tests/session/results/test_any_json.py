@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qnx_workbench.session.results.fitting import Request, fit
+from qnx_workbench.session.results.fitting import AnsweredCall, fit
 from qnx_workbench.session.results.omissions import WHOLE, reading_parts
 from qnx_workbench.session.results.parts import first_page, read_part
 from tests.support.fixtures.results import parse_call
@@ -36,7 +36,7 @@ rooms = st.sampled_from([2_000, 8_000])
 
 @given(results, rooms, st.booleans())
 def test_any_result_fits_and_says_when_it_was_cut(result, room, brief):
-    fitted = fit(result, room, Request(call_for=CALL_FOR, brief=brief)).result
+    fitted = fit(result, room, AnsweredCall(call_for=CALL_FOR, brief=brief)).result
     assert len(json.dumps(fitted)) <= room
     assert next(iter(fitted.items())) == ("ok", True)
     if not brief:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from qnx_workbench.session.results.fitting import Request, fit
+from qnx_workbench.session.results.fitting import AnsweredCall, fit
 from qnx_workbench.session.results.names import shorten_name
 from qnx_workbench.session.results.omissions import reading_parts
 
@@ -10,7 +10,7 @@ STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocato
 
 
 def brief(result, **arguments):
-    request = Request(
+    request = AnsweredCall(
         call_for=reading_parts("operation", id=1), arguments=arguments, brief=True, workspace="/w"
     )
     return fit(result, 8_000, request).result

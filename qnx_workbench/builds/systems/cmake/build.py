@@ -19,11 +19,11 @@ from qnx_workbench.builds.linking import LinkCommand, record_links
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.outdated import find_outdated, stamps_of
 from qnx_workbench.builds.recipe import CMAKE_CACHE, SOURCE_SUFFIXES, CMakeRecipe
-from qnx_workbench.builds.settings import Settings, default_jobs
+from qnx_workbench.builds.settings import ToolArguments, default_jobs
 from qnx_workbench.builds.slog2 import Slog2, provide_slog2
 from qnx_workbench.builds.systems.cmake.preset_files import read_preset_files
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset
-from qnx_workbench.builds.systems.cmake.targets import FILE_API, Target, binaries_of, read_targets
+from qnx_workbench.builds.systems.cmake.targets import FILE_API, CMakeTarget, binaries_of, read_targets
 from qnx_workbench.builds.tree import STAGE_FOLDER, walk_files
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.dates import date_back, restore_date
@@ -88,7 +88,7 @@ async def _load_preset(job: Job, recipe: CMakeRecipe, slog2: Slog2) -> Preset | 
     return choose_preset(files, recipe.preset, environment, site.path, system)
 
 
-def _configuration(settings: Settings) -> str | None:
+def _configuration(settings: ToolArguments) -> str | None:
     options = settings.options
     return options[options.index("--config") + 1] if "--config" in options else None
 
@@ -121,7 +121,7 @@ def _build_command(
     return [*argv, *options, *(word for goal in goals for word in ("--target", goal)), *native], environment
 
 
-def _is_staged(job: Job, settings: Settings, preset: Preset | None) -> bool:
+def _is_staged(job: Job, settings: ToolArguments, preset: Preset | None) -> bool:
     """Left alone, `install` writes into the SDP or the system."""
     goals = settings.goals
     if preset and not goals and not (preset.install_dir and job.host.workspace.allows(preset.install_dir)):
@@ -151,7 +151,7 @@ async def _old_files_dated_back(
 
 
 def _record_links(
-    job: Job, recipe: CMakeRecipe, build_dir: Path, binaries: list[Path], targets: list[Target]
+    job: Job, recipe: CMakeRecipe, build_dir: Path, binaries: list[Path], targets: list[CMakeTarget]
 ) -> None:
     commands: dict[Path, LinkCommand] = {}
     has_libraries = False

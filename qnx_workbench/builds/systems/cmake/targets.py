@@ -13,10 +13,10 @@ FILE_API = Path(".cmake/api/v1")
 _BINARY_TYPES = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
 _NAMES_PER_READ = 500
 
-Target = dict[str, Any]
+CMakeTarget = dict[str, Any]
 
 
-async def read_targets(site: Site, build_dir: Path, configuration: str | None) -> list[Target]:
+async def read_targets(site: Site, build_dir: Path, configuration: str | None) -> list[CMakeTarget]:
     """Those that make a binary. A generator with several configurations describes each target for each."""
     replies = build_dir / FILE_API / "reply"
     models = _documents(await site.read(replies, "codemodel-v2-*.json"))
@@ -34,7 +34,7 @@ async def read_targets(site: Site, build_dir: Path, configuration: str | None) -
     return [each for each in _documents(site.with_host_paths(text)) if each.get("type") in _BINARY_TYPES]
 
 
-def binaries_of(targets: list[Target], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
+def binaries_of(targets: list[CMakeTarget], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
     """Goals that name executables leave the others out."""
     if goals and {each["name"] for each in targets}.issuperset(goals):
         targets = [each for each in targets if each["name"] in goals or each["type"] != "EXECUTABLE"]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from qnx_workbench.builds.edits import OBJECT_SUFFIXES
 from qnx_workbench.builds.inputs import Inputs
-from qnx_workbench.builds.job import Command, Job, StepFailed
+from qnx_workbench.builds.job import BuildCommand, Job, StepFailed
 from qnx_workbench.builds.linking import LinkCommand, find_link_commands, record_links
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.outdated import find_outdated, library_name
@@ -242,7 +242,7 @@ def _staging(job: Job, recipe: MakeRecipe) -> list[str]:
     return ["USE_INSTALL_ROOT=1", *([] if settings.sets(root) else [f"{root}={stage}"])]
 
 
-def _outputs_outside(job: Job, recipe: MakeRecipe, commands: Iterable[Command]) -> list[Path]:
+def _outputs_outside(job: Job, recipe: MakeRecipe, commands: Iterable[BuildCommand]) -> list[Path]:
     """Such as ../bin/server, which no search of the project's folder finds."""
     names = (name for command in commands for name in _OUTPUT_OPTION.findall(command.output))
     paths = {Path(os.path.normpath(recipe.directory / name)) for name in names}

@@ -14,7 +14,7 @@ _OTHER_LAST_COLUMN = re.compile(r"\bsch|-[Ff]")
 
 
 @dataclass(frozen=True)
-class Command:
+class PidinCommand:
     text: str
     is_filtered: bool
     """Rows may have been dropped from its output."""
@@ -24,12 +24,12 @@ class Command:
     """A number after the state may be a CPU's."""
 
 
-def read_command(typed: str) -> Command | None:
+def read_command(typed: str) -> PidinCommand | None:
     """None if the line does not say how the rows below it were chosen."""
     text = " ".join(typed.split())
     calls = _PIDIN.findall(text)
     is_filtered = bool(_FILTER.search(text))
     if len(calls) != 1 or _PAGER.search(text):
-        return Command(text, is_filtered) if is_filtered and len(calls) < 2 else None
+        return PidinCommand(text, is_filtered) if is_filtered and len(calls) < 2 else None
     process = _ONE_PROCESS.search(calls[0])
-    return Command(text, is_filtered, process and process[1], bool(_OTHER_LAST_COLUMN.search(calls[0])))
+    return PidinCommand(text, is_filtered, process and process[1], bool(_OTHER_LAST_COLUMN.search(calls[0])))

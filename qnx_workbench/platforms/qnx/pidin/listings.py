@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from qnx_workbench.model.threads import Descriptor, Process, Thread
 from qnx_workbench.platforms.qnx.pidin.columns import Columns, Row, read_header
-from qnx_workbench.platforms.qnx.pidin.commands import PROMPT, Command, read_command
+from qnx_workbench.platforms.qnx.pidin.commands import PROMPT, PidinCommand, read_command
 from qnx_workbench.platforms.qnx.pidin.rows import identify, read_descriptor, read_process, read_thread
 
 WITHOUT_HEADER = (
@@ -26,7 +26,7 @@ _ELLIPSIS = re.compile(r"(?i)\s*[\[<(]?\s*(?:\.{3,}|…|⋮|snip|cut\b|.{0,40}\b
 class Listing:
     columns: Columns
     has_header: bool
-    command: Command | None = None
+    command: PidinCommand | None = None
     threads: dict[tuple[int, int], Thread] = field(default_factory=dict)
     processes: dict[int, Process] = field(default_factory=dict)
     descriptors: dict[int, list[Descriptor]] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class Listings:
 def read_listings(lines: Iterable[str]) -> Listings:
     listings = Listings()
     current: Listing | None = None
-    command: Command | None = None
+    command: PidinCommand | None = None
     for number, line in enumerate(lines, 1):
         if columns := read_header(line):
             listings.found.append(current := Listing(columns, has_header=True, command=command))
@@ -88,7 +88,7 @@ def read_listings(lines: Iterable[str]) -> Listings:
     return listings
 
 
-def _add_row(line: str, current: Listing | None, command: Command | None) -> Listing | None:
+def _add_row(line: str, current: Listing | None, command: PidinCommand | None) -> Listing | None:
     """The listing that took the line: `current`, or a new one."""
     for columns in (current.columns, *WITHOUT_HEADER) if current else WITHOUT_HEADER:
         row = columns.split(line)

@@ -24,7 +24,7 @@ Stamp = tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Snapshot:
+class KeptBinary:
     original: Path
     copy: Path
     sha256: str
@@ -55,12 +55,12 @@ def read_bounded(path: Path) -> bytes:
     return path.read_bytes()
 
 
-class Snapshots:
+class KeptBinaries:
     """Running an unchanged program again costs a stat and a hard link."""
 
     def __init__(self) -> None:
         self._digests: dict[Path, tuple[Stamp, str]] = {}
-        self._taken: dict[Path, tuple[Stamp, Stamp, Snapshot]] = {}
+        self._taken: dict[Path, tuple[Stamp, Stamp, KeptBinary]] = {}
         self._lock = threading.Lock()
 
     def known_digest(self, path: Path) -> str | None:
@@ -75,7 +75,7 @@ class Snapshots:
                 _remember(self._digests, path, (stamp, digest))
         return digest
 
-    def take(self, original: Path, copy: Path) -> Snapshot:
+    def take(self, original: Path, copy: Path) -> KeptBinary:
         stamp = stamp_of(original)
         make_private_directory(copy.parent)
         snapshot = self._link(original, stamp, copy) or _copy(original, copy)
@@ -84,7 +84,7 @@ class Snapshots:
             _remember(self._taken, original, (stamp, stamp_of(copy)[:3], snapshot))
         return snapshot
 
-    def _link(self, original: Path, stamp: Stamp, copy: Path) -> Snapshot | None:
+    def _link(self, original: Path, stamp: Stamp, copy: Path) -> KeptBinary | None:
         if original not in self._taken:
             return None
         original_stamp, copy_stamp, earlier = self._taken[original]
@@ -103,7 +103,7 @@ def _remember(memory: dict[Path, T], path: Path, value: T) -> None:
         del memory[next(iter(memory))]
 
 
-def _copy(original: Path, copy: Path) -> Snapshot:
+def _copy(original: Path, copy: Path) -> KeptBinary:
     from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
 
     data = read_bounded(original)
@@ -114,7 +114,7 @@ def _copy(original: Path, copy: Path) -> Snapshot:
         raise WorkbenchError(
             error.code, error.message.replace(str(copy), str(original)), error.hint
         ) from None
-    return Snapshot(
+    return KeptBinary(
         original=original,
         copy=copy,
         sha256=hashlib.sha256(data).hexdigest(),
