@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from qnx_workbench.host.context import Host
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 # With the default, collections take a sixth of a test process's time.
 gc.set_threshold(50_000, 20, 100)
@@ -78,6 +78,6 @@ def events(host):
 
 @pytest.fixture
 async def bench(host):
-    bench = Bench(host)
+    bench = Capabilities(host)
     yield bench
     await bench.aclose()

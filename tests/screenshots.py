@@ -20,7 +20,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.locations import shipped
 from qnx_workbench.session.clients.local import LocalClient
 from qnx_workbench.session.workbench import Workbench
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.needs import PROJECT
 from tests.support.screens import NARROW, WIDE, running_screen
 
@@ -140,7 +140,7 @@ async def take_pictures(home):
     for name in [name for name in os.environ if name.startswith(("QNX", "XDG_", "NO_COLOR"))]:
         del os.environ[name]
     os.environ.update(HOME=str(home), TMPDIR=str(home), XDG_RUNTIME_DIR=str(home))
-    async with contextlib.aclosing(Bench(Host.load(project))) as bench, Workbench(bench) as workbench:
+    async with contextlib.aclosing(Capabilities(Host.load(project))) as bench, Workbench(bench) as workbench:
         studio = Studio(workbench)
         await crash_and_deadlock(studio)
         await faults_and_builds(studio)

@@ -20,7 +20,7 @@ from qnx_workbench.host.sockets import socket_path
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.session.clients.listener import Listener
 from qnx_workbench.session.workbench import Workbench
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 MAX_LOG_BYTES = 1024 * 1024
 
@@ -44,7 +44,7 @@ async def host_workbench(
     async with contextlib.AsyncExitStack() as stack:
         claim = stack.enter_context(sole_workbench(host.workspace.root))
         _log_to(host.locations.session / "workbench.log")
-        workbench = await stack.enter_async_context(Workbench(Bench(host)))
+        workbench = await stack.enter_async_context(Workbench(Capabilities(host)))
         workbench.gate.allow(glob for given in allow for glob in given.split(",") if glob)
         url = None
         if http_port is not None:

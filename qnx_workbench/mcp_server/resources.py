@@ -8,7 +8,7 @@ from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.wire import Json, error_of, to_wire
-from qnx_workbench.session.results.delivery import Delivery, Recipient
+from qnx_workbench.session.delivery import Delivery, Recipient
 from qnx_workbench.session.results.forms import ResultForm
 from qnx_workbench.session.results.omissions import written_call
 from qnx_workbench.session.workbench import Workbench

@@ -17,7 +17,7 @@ from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.calls.operation import Operation
 from qnx_workbench.session.calls.schemas import input_schema, output_schema
-from qnx_workbench.session.results.delivery import Recipient
+from qnx_workbench.session.delivery import Recipient
 from qnx_workbench.session.results.forms import SIZE_ARGUMENTS, ResultForm
 from qnx_workbench.session.workbench import Workbench
 

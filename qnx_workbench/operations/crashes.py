@@ -46,7 +46,7 @@ async def _plan(call: Call, arguments: GetCrashArguments) -> Plan:
 
 async def _get_crash(call: Call, arguments: GetCrashArguments) -> CrashReport | CoreListing:
     from qnx_workbench.workflows.crashes.choice import CrashRequest, get_crash
-    from qnx_workbench.workflows.crashes.polling import list_crashes
+    from qnx_workbench.workflows.crashes.foreign import list_crashes
 
     if arguments.list:
         return await list_crashes(call.bench, arguments.target)

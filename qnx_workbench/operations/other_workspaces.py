@@ -9,10 +9,10 @@ from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.runs.records import load_records
 from qnx_workbench.targets import signalling
 from qnx_workbench.targets.paths import is_below
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 
-async def refuse_with_their_runs(bench: Bench, name: str) -> None:
+async def refuse_with_their_runs(bench: Capabilities, name: str) -> None:
     """A record says `running` until its own workbench learns otherwise, so the target has the last word."""
     for record in await asyncio.to_thread(_recorded_as_running, bench, name):
         if await _has_live_runner(bench, record):
@@ -21,7 +21,7 @@ async def refuse_with_their_runs(bench: Bench, name: str) -> None:
             raise WorkbenchError("target_busy", message, hint)
 
 
-def _recorded_as_running(bench: Bench, name: str) -> list[RunRecord]:
+def _recorded_as_running(bench: Capabilities, name: str) -> list[RunRecord]:
     own = bench.host.locations.session
     return [
         record
@@ -33,7 +33,7 @@ def _recorded_as_running(bench: Bench, name: str) -> list[RunRecord]:
     ]
 
 
-async def _has_live_runner(bench: Bench, record: RunRecord) -> bool:
+async def _has_live_runner(bench: Capabilities, record: RunRecord) -> bool:
     with contextlib.suppress(WorkbenchError):
         async with bench.targets.using(record.target, "target_snapshot") as target:
             process = await signalling.examine(target, record.runner_pid or 0, precisely=False)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_requests import ProgramRequest
 from qnx_workbench.model.runs import DeployedFile
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.qnx.releases import find_libc, release_by_libc, releases_differ
@@ -15,6 +14,7 @@ from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs import plugins
 from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
 from qnx_workbench.runs.libraries import AmbiguousLibrary, Binary, LibraryFinder, Surroundings
+from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.runs.sdp_libraries import find_in_sdp, find_lacking
 from qnx_workbench.targets.target import Target
 

@@ -13,7 +13,6 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_requests import ProgramRequest, RunRequest
 from qnx_workbench.model.runs import DeployedFile, RunAs, RunRecord
 from qnx_workbench.platforms.linux import toolchain as linux_toolchain
 from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
@@ -22,6 +21,7 @@ from qnx_workbench.runs.kept_binaries import KeptBinaries
 from qnx_workbench.runs.libraries import Surroundings
 from qnx_workbench.runs.packages import MAX_WARNINGS, Package, make_package
 from qnx_workbench.runs.records import delete_directories
+from qnx_workbench.runs.request import ProgramRequest, RunRequest
 from qnx_workbench.runs.start import RunnerFacts, start_frame
 from qnx_workbench.runs.uploading import check_loader_paths, upload_files, working_files
 from qnx_workbench.targets.privileges import run_as

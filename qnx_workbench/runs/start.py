@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from qnx_workbench.model.run_requests import ProgramRequest, RunRequest, Service
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.packages import Package
+from qnx_workbench.runs.request import ProgramRequest, RunRequest, Service
 from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, FrameField, RunnerFrame
 

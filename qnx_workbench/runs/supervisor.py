@@ -17,7 +17,6 @@ from qnx_workbench.host.activity import note_command, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_requests import ProgramRequest, RunRequest
 from qnx_workbench.model.run_results import Explanation
 from qnx_workbench.model.runs import RunRecord, Trouble
 from qnx_workbench.platforms.running import RUN_TRAITS
@@ -25,6 +24,7 @@ from qnx_workbench.runs import records
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.refill import keep_stored
 from qnx_workbench.runs.remains import settle_remains
+from qnx_workbench.runs.request import ProgramRequest, RunRequest
 from qnx_workbench.runs.staging import Staged, Stager
 from qnx_workbench.runs.start import RunnerFacts
 from qnx_workbench.targets.registry import Registry

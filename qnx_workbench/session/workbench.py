@@ -15,22 +15,22 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import CONSOLE, LOG, THREADS, Batch, StreamKind
 from qnx_workbench.model.wire import Json, to_wire
 from qnx_workbench.operations.table import load_operations
+from qnx_workbench.session.calls.approvals import Approvals
 from qnx_workbench.session.calls.background import BackgroundCalls, progress_of
 from qnx_workbench.session.calls.dispatcher import Dispatcher
 from qnx_workbench.session.calls.operation import Operation
 from qnx_workbench.session.calls.schemas import BACKGROUND
+from qnx_workbench.session.delivery import UNCUT, Delivery, Recipient
 from qnx_workbench.session.journal.file import JOURNAL_NAME
 from qnx_workbench.session.journal.quota import keep_within_quota
 from qnx_workbench.session.journal.timeline import Timeline
 from qnx_workbench.session.journal.writer import Journal
-from qnx_workbench.session.policy.approvals import Approvals
 from qnx_workbench.session.policy.conversation import Conversation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.policy.presence import Presence
-from qnx_workbench.session.results.delivery import UNCUT, Delivery, Recipient
 from qnx_workbench.session.secrets.known import Secrets
 from qnx_workbench.session.steering import steer
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ WATCHER_TOOLS = ("process_detail",)
 
 
 class Workbench:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Capabilities) -> None:
         host = bench.host
         self.bench = bench
         self.operations = load_operations()

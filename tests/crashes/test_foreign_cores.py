@@ -10,8 +10,8 @@ import pytest
 from qnx_workbench.crashes.cores import read_core
 from qnx_workbench.debugger.modules import ModuleFinder
 from qnx_workbench.model.events import CrashDetected
-from qnx_workbench.workflows.crashes import polling as crash_watch
-from qnx_workbench.workflows.crashes.polling import look_for_cores
+from qnx_workbench.workflows.crashes import foreign as crash_watch
+from qnx_workbench.workflows.crashes.foreign import look_for_cores
 from qnx_workbench.workflows.crashes.reading import open_core
 from tests.crashes.making import build, compile_program, dump, line_of
 from tests.support.qnx_cores import rewrite_as_qnx

@@ -12,7 +12,7 @@ from qnx_workbench.model.streams import Batch, StreamKind
 from qnx_workbench.session.clients.remote import RemoteClient
 from qnx_workbench.session.secrets.known import MASK, Secrets
 from qnx_workbench.session.workbench import Workbench
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.fixtures.session import caller
 from tests.support.live_folders import contents_below
 from tests.support.programs import run_program, write_program
@@ -117,12 +117,12 @@ async def test_the_secrets_of_a_run_stay_masked_after_a_restart(host, workspace)
         "env": {"API_TOKEN": "printed-secret", "DB_PASSWORD": "silent-secret"},
         "timeout_s": 60,
     }
-    async with Workbench(Bench(host)) as first:
+    async with Workbench(Capabilities(host)) as first:
         person = caller(first, first.presence.join("you", "person"))
         started = await run_program(person, workspace, 'puts(getenv("API_TOKEN")); pause();', **arguments)
     run = {"target": "local", "run_id": started["run_id"]}
     for is_running in (True, False):
-        async with Workbench(Bench(host)) as later:
+        async with Workbench(Capabilities(host)) as later:
             await until(later.bench.runs.records)
             person = caller(later, later.presence.join("you", "person"))
             assert (await person("run_poll", **run, wait_s=10))["stdout"] == "printed-secret\n"

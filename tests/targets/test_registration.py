@@ -9,7 +9,7 @@ import pytest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.targets.addresses import Destination, check_host, resolve_route
 from qnx_workbench.targets.records import TargetRecord
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.fixtures.ssh import ARCH
 from tests.support.live_folders import contents_below
 from tests.support.needs import need
@@ -204,7 +204,7 @@ async def test_a_key_with_a_passphrase_is_unlocked_or_taken_from_the_agent(
     assert code(await person("target_add", **arguments, passphrase="wrong")) == "ssh_key_missing"
     assert (await person("target_add", **arguments, passphrase="open sesame"))["ssh"] == "ok"
 
-    later = Bench(host)
+    later = Capabilities(host)
     assert "ssh-add" in (await later.targets.status("pi")).ssh.hint
     socket = sshd.directory / "agent"
     monkeypatch.setenv("SSH_AUTH_SOCK", str(socket))

@@ -7,7 +7,7 @@ import pytest
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.operations.other_workspaces import refuse_with_their_runs
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.needs import need
 from tests.support.waiting import is_alive, until
 
@@ -57,7 +57,7 @@ async def test_a_snapshot_is_refused_for_another_workspaces_run_only_while_that_
 ):
     started = await agent("run_start", target=ssh_target, source=waiter)
     (elsewhere := tmp_path / "elsewhere").mkdir()
-    other = Bench(Host.load(elsewhere, host.environment))
+    other = Capabilities(Host.load(elsewhere, host.environment))
     record = host.locations.session / "runs" / started["run_id"] / "run.json"
     while_running = record.read_bytes()
     try:

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.fixtures.sudo import PASSWORD
 from tests.support.live_folders import contents_below
 from tests.support.needs import need
@@ -47,7 +47,7 @@ async def test_a_password_is_held_in_memory_and_reaches_only_sudo(
     stored = contents_below(host.locations.home)
     assert stored and not [each for each in stored if b"$ecret" in each]
 
-    later = Bench(host)
+    later = Capabilities(host)
     assert (await later.targets.connect(name)).elevated is None
     assert "sudo wants a password" in later.targets.info(name).note
     await later.aclose()

@@ -24,11 +24,11 @@ def command(os: Os, workspace: str | None, as_json: bool) -> None:
 async def _examine(workspace: str | None, os: Os) -> Json:
     # In this process: it must work where a workbench cannot start, and judge this shell's environment.
     from qnx_workbench.host.context import Host
-    from qnx_workbench.workflows.bench import Bench
+    from qnx_workbench.workflows.capabilities import Capabilities
     from qnx_workbench.workflows.checks.doctor import check_environment
 
     host = Host.load(Path(choose_workspace(workspace)))
-    bench = Bench(host)
+    bench = Capabilities(host)
     try:
         allowlist = (*host.globs("QNX_MCP_ALLOW_TARGETS"), *host.configuration.allow)
         result: Json = to_wire(await check_environment(bench, allowlist, os=os))

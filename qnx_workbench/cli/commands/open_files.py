@@ -16,7 +16,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Event
 from qnx_workbench.model.wire import Json, failure, to_wire
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.saved_files.contents import SavedFile
 from qnx_workbench.workflows.saved_files.opening import open_capture
 
@@ -45,7 +45,7 @@ def command(files: tuple[Path, ...], binary: Path | None, as_json: bool) -> None
 
 
 async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
-    bench = Bench(Host.load(Path.cwd()))
+    bench = Capabilities(Host.load(Path.cwd()))
     events: list[Event] = []
     bench.host.listeners.append(events.append)
     opened: list[SavedFile | WorkbenchError] = []

@@ -18,7 +18,7 @@ from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.calls.active_call import ActiveCall
-from qnx_workbench.session.results.delivery import Delivery, Recipient
+from qnx_workbench.session.delivery import Delivery, Recipient
 from qnx_workbench.session.results.forms import form_in
 from qnx_workbench.session.results.omissions import reading_parts
 from qnx_workbench.session.results.parts import read_part

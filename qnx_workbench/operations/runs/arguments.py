@@ -8,9 +8,9 @@ from pydantic import Field, ValidationError
 
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import invalid_argument
-from qnx_workbench.model.run_requests import DEFAULT_READY_TIMEOUT_S
 from qnx_workbench.operations.builds import BuildOptions
 from qnx_workbench.operations.faults import FaultArguments
+from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S
 from qnx_workbench.session.calls.operation import Arguments, TargetName
 from qnx_workbench.workflows.runs.launches import find_launch, launch_refusal
 

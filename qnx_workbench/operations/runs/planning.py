@@ -12,7 +12,6 @@ from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_requests import DEFAULT_READY_TIMEOUT_S, RunRequest, Service
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.operations.builds import BuildOptions, build_for, plan_build
 from qnx_workbench.operations.faults import plan_faults
@@ -23,6 +22,7 @@ from qnx_workbench.operations.runs.arguments import (
     check_relative_path,
     expand,
 )
+from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S, RunRequest, Service
 from qnx_workbench.session.calls.operation import Call
 
 MAX_FILES = 500

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.calls import Actor, Plan
 from qnx_workbench.model.targets import NAME_PATTERN
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 if TYPE_CHECKING:
     from qnx_workbench.session.workbench import Workbench
@@ -41,7 +41,7 @@ class Call:
     session: "Workbench"
 
     @property
-    def bench(self) -> Bench:
+    def bench(self) -> Capabilities:
         return self.session.bench
 
     @property

@@ -11,8 +11,8 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import STREAM_KINDS
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session.clients.local import welcome
+from qnx_workbench.session.delivery import Recipient
 from qnx_workbench.session.journal import codec
-from qnx_workbench.session.results.delivery import Recipient
 from qnx_workbench.session.secrets.masking import ITEMS_OF_CONTEXT
 from qnx_workbench.session.workbench import Workbench
 

@@ -16,7 +16,7 @@ from qnx_workbench.host.sockets import PROTOCOL_VERSION, socket_path
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import failure
 from qnx_workbench.session.clients.connection import ClientConnection
-from qnx_workbench.session.results.delivery import Recipient
+from qnx_workbench.session.delivery import Recipient
 from qnx_workbench.session.results.forms import form_in
 from qnx_workbench.session.workbench import Workbench
 

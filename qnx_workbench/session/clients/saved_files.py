@@ -17,7 +17,7 @@ from qnx_workbench.model.targets import SystemFacts, TargetInfo
 from qnx_workbench.model.threads import LiveView, SystemSample
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session.clients.client import Welcome
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.saved_files.contents import SavedFile
 from qnx_workbench.workflows.saved_files.opening import complete_capture
 
@@ -29,7 +29,9 @@ _GROWTH_PERIOD_S = 0.25
 
 
 class CaptureClient:
-    def __init__(self, bench: Bench, captures: Sequence[SavedFile], events: Sequence[Event] = ()) -> None:
+    def __init__(
+        self, bench: Capabilities, captures: Sequence[SavedFile], events: Sequence[Event] = ()
+    ) -> None:
         """`events` are those that opening the files published."""
         self._bench = bench
         self._events = list(events)

@@ -10,13 +10,13 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL, Level
 from qnx_workbench.session.policy.presence import Presence
 from qnx_workbench.session.policy.saved_policy import Choice, SavedPolicy
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 _openness = get_args(Level).index
 
 
 class Gate:
-    def __init__(self, bench: Bench, presence: Presence, on_change: Callable[[], None]) -> None:
+    def __init__(self, bench: Capabilities, presence: Presence, on_change: Callable[[], None]) -> None:
         host = bench.host
         self.allowlist = [*host.globs("QNX_MCP_ALLOW_TARGETS"), *host.configuration.allow]
         self._bench = bench

@@ -12,13 +12,13 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.qnx.sdp import find_sdp, is_sdp_named
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 _BUILT_FOR_LINUX = "No QNX SDP was found, so this was built for Linux."
 
 
 async def build_for_target(
-    bench: Bench, request: BuildRequest, name: str, *, os: Os | None = None, arch: Arch | None = None
+    bench: Capabilities, request: BuildRequest, name: str, *, os: Os | None = None, arch: Arch | None = None
 ) -> BuildResult:
     """The target need not be up, unless it must compile. `os` and `arch` are what the caller expects."""
     info = bench.targets.info(name)
@@ -38,7 +38,7 @@ async def build_for_target(
     return result
 
 
-async def find_release(bench: Bench, name: str) -> str | None:
+async def find_release(bench: Capabilities, name: str) -> str | None:
     """The QNX release that a target last had. It is asked if that is unknown, or if no SDP fits it."""
     record = bench.targets.record(name)
     if record.os == "qnx" and not (record.release and await find_sdp(bench.host, record.release)):
@@ -48,7 +48,7 @@ async def find_release(bench: Bench, name: str) -> str | None:
 
 
 async def build_for_platform(
-    bench: Bench, request: BuildRequest, os: Os | None, arch: Arch | None
+    bench: Capabilities, request: BuildRequest, os: Os | None, arch: Arch | None
 ) -> BuildResult:
     """With no `os`: for QNX if there is an SDP or the call speaks of one, else for Linux."""
     expects_qnx = request.system == "qcc" or is_sdp_named(bench.host)
@@ -60,7 +60,12 @@ async def build_for_platform(
 
 
 async def _build(
-    bench: Bench, request: BuildRequest, os: Os, arch: Arch, target: Target | None, release: str | None = None
+    bench: Capabilities,
+    request: BuildRequest,
+    os: Os,
+    arch: Arch,
+    target: Target | None,
+    release: str | None = None,
 ) -> BuildResult:
     sources = Sources(bench.host.workspace, bench.host.locations.session)
 

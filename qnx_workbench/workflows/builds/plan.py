@@ -10,7 +10,7 @@ from qnx_workbench.builds.recipe import MakeRecipe, Recipe, SourceRecipe, make_r
 from qnx_workbench.builds.sites.choose import host_can_build
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 Facts = tuple[tuple[str, str], ...]
 
@@ -24,7 +24,7 @@ def inspect_request(
 
 
 async def describe_build(
-    bench: Bench, request: BuildRequest, target: str | None
+    bench: Capabilities, request: BuildRequest, target: str | None
 ) -> tuple[Facts, dict[str, str]]:
     """The card's rows, and a digest of what the build reads. It needs no connection."""
     workspace = bench.host.workspace

@@ -21,7 +21,7 @@ from qnx_workbench.platforms.qnx.sdp import Sdp, find_sdp, require_sdp
 from qnx_workbench.platforms.toolchain import cpu_name
 from qnx_workbench.targets.machines import adoption, qemu
 from qnx_workbench.targets.privileges import describe_privileges, run_as
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 QEMU = "qemu targets"
 QNX = "qnx builds"
@@ -30,7 +30,9 @@ MIN_FREE_BYTES = 256 * 1024 * 1024
 FUSE_DEVICE = Path("/dev/fuse")
 
 
-async def check_environment(bench: Bench, allowlist: Sequence[str], *, os: Os = "qnx") -> EnvironmentReport:
+async def check_environment(
+    bench: Capabilities, allowlist: Sequence[str], *, os: Os = "qnx"
+) -> EnvironmentReport:
     """What `os` needs is required. The rest is optional."""
     host = bench.host
     checks = [
@@ -113,7 +115,7 @@ async def _check_sdp(host: Host) -> list[Check]:
     ]
 
 
-async def _check_releases(bench: Bench) -> list[Check]:
+async def _check_releases(bench: Capabilities) -> list[Check]:
     """An SDP for each release that a target last had. No target is named: some are hidden from agents."""
     releases = set()
     for name in bench.targets.names():
@@ -187,7 +189,7 @@ def _check_qemu(host: Host) -> Iterator[Check]:
     yield _check("dhcp_leases", os.access(leases, os.R_OK) and leases, lack, fix, QEMU, optional=True)
 
 
-async def _check_ssh(bench: Bench) -> list[Check]:
+async def _check_ssh(bench: Capabilities) -> list[Check]:
     host, keyring = bench.host, (await bench.targets.dialer()).keyring
     # A new virtual target gets a key of its own, unless the user has named one.
     optional = not host.environment.get("QNX_MCP_SSH_KEY")
@@ -245,7 +247,7 @@ def _ssh_hosts(host: Host) -> tuple[str, ...]:
     return (*host.globs("QNX_MCP_SSH_HOSTS"), *host.configuration.ssh_hosts)
 
 
-def _has_virtual_target(bench: Bench) -> bool:
+def _has_virtual_target(bench: Capabilities) -> bool:
     for name in bench.targets.names():
         with contextlib.suppress(WorkbenchError):
             if bench.targets.record(name).kind == "qemu":

@@ -21,7 +21,7 @@ from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.checks import Proof, ProofStatus, SelftestReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.checks.selftest_checks import SelftestContext, Skipped, Wrong
 from qnx_workbench.workflows.checks.selftest_survey import survey_compiler, survey_target
 
@@ -60,7 +60,7 @@ _CLEANUP = _Step("cleanup", SelftestContext.check_cleanup, ("login",))
 
 
 async def run_selftest(
-    bench: Bench, name: str | None, *, build_only: bool, os: Os | None, arch: Arch | None, raw: bool
+    bench: Capabilities, name: str | None, *, build_only: bool, os: Os | None, arch: Arch | None, raw: bool
 ) -> SelftestReport:
     """With `build_only`, a target only says what to build for."""
     started_at = datetime.now(UTC).isoformat(timespec="seconds")
@@ -100,13 +100,13 @@ async def run_selftest(
 
 
 @contextlib.asynccontextmanager
-async def _scratch_bench(bench: Bench) -> AsyncIterator[Bench]:
+async def _scratch_bench(bench: Capabilities) -> AsyncIterator[Capabilities]:
     """Its runs and crashes stay out of the user's workspace and screens. It shares the user's links."""
     folder = Path(tempfile.mkdtemp(prefix="qnx-workbench-selftest-")).resolve()
     (folder / "project").mkdir()
     host = bench.host
     locations = replace(host.locations, session=folder / "state")
-    scratch = Bench(
+    scratch = Capabilities(
         Host(Workspace((folder / "project",), ()), locations, host.configuration, host.environment)
     )
     scratch.targets, scratch.native = bench.targets, bench.native

@@ -17,14 +17,14 @@ from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.builds import BuildRequest, BuildResult
 from qnx_workbench.model.checks import Digest
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_requests import RunRequest
 from qnx_workbench.model.run_results import RunResult
 from qnx_workbench.model.targets import Arch, Os, suggest_sudo
+from qnx_workbench.runs.request import RunRequest
 from qnx_workbench.targets.listing import list_directory
 from qnx_workbench.targets.target import NativeProgram, Target
 from qnx_workbench.targets.transfers import get_file, put_file
-from qnx_workbench.workflows.bench import Bench
 from qnx_workbench.workflows.builds.build import find_release
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.checks.selftest_faults import check_faults
 from qnx_workbench.workflows.runs.run import run_and_explain
 
@@ -59,7 +59,7 @@ def expect(what: str, seen: object, wanted: object) -> None:
 class SelftestContext:
     """`bench` has a scratch workspace of its own, so nothing of the user's is touched."""
 
-    bench: Bench
+    bench: Capabilities
     name: str | None
     os: Os
     arch: Arch

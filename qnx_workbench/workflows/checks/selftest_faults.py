@@ -10,16 +10,16 @@ from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest
-from qnx_workbench.model.run_requests import RunRequest, Service
 from qnx_workbench.model.run_results import RunResult
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.runs.request import RunRequest, Service
 from qnx_workbench.workflows.builds.build import build_for_target
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.runs.run import run_and_explain
 
 TIMEOUT_S = 60
 
 
-async def check_faults(bench: Bench, target_name: str) -> str:
+async def check_faults(bench: Capabilities, target_name: str) -> str:
     """Says what it saw. The workspace must be a scratch one, since the example is copied into it."""
     folder = bench.host.workspace.root / "thermostat"
     await asyncio.to_thread(

@@ -13,10 +13,10 @@ from qnx_workbench.model.runs import ProcessFailure, RunRecord
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.runs.output import read_outline
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.crashes import reading as crash
-from qnx_workbench.workflows.crashes.polling import cores_on
-from qnx_workbench.workflows.runs.cores import report_run
+from qnx_workbench.workflows.crashes.foreign import cores_on
+from qnx_workbench.workflows.crashes.of_runs import report_run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class CrashRequest:
     """A crashed child of the run."""
 
 
-async def get_crash(bench: Bench, request: CrashRequest) -> CrashReport:
+async def get_crash(bench: Capabilities, request: CrashRequest) -> CrashReport:
     if request.run_id:
         record = bench.runs.record(request.run_id)
         if record.target != request.target:
@@ -55,7 +55,7 @@ async def get_crash(bench: Bench, request: CrashRequest) -> CrashReport:
     raise WorkbenchError("core_not_found", message, "Run the program with deploy_and_run, or give core_path.")
 
 
-async def _of_run(bench: Bench, record: RunRecord, request: CrashRequest) -> CrashReport:
+async def _of_run(bench: Capabilities, record: RunRecord, request: CrashRequest) -> CrashReport:
     return await report_run(
         bench,
         record,
@@ -87,7 +87,7 @@ def _cores_of(record: RunRecord) -> list[str | None]:
     return [record.core_path, *(failure.core_path for failure in record.failures)]
 
 
-async def _at_path(bench: Bench, path: str, request: CrashRequest) -> CrashReport:
+async def _at_path(bench: Capabilities, path: str, request: CrashRequest) -> CrashReport:
     kept = await asyncio.to_thread(bench.crashes.cases.of_core, path)
     # A core that the person opened belongs to no target, and is theirs alone.
     if kept and (kept.target == request.target or not (kept.target or request.by_agent)):
@@ -104,14 +104,16 @@ async def _at_path(bench: Bench, path: str, request: CrashRequest) -> CrashRepor
         )
 
 
-def _on_this_host(bench: Bench, local: Target, path: str, *, by_agent: bool) -> str:
+def _on_this_host(bench: Capabilities, local: Target, path: str, *, by_agent: bool) -> str:
     real = Path(os.path.realpath(bench.host.workspace.root / path))
     if by_agent and not real.is_relative_to(os.path.realpath(local.scratch)):
         bench.host.workspace.resolve(path, "core_path")
     return str(real)
 
 
-async def _of_foreign(bench: Bench, target: Target, core: RemoteCore, request: CrashRequest) -> CrashReport:
+async def _of_foreign(
+    bench: Capabilities, target: Target, core: RemoteCore, request: CrashRequest
+) -> CrashReport:
     case = await crash.keep_foreign(bench, target, core, request.max_bytes)
     if request.binary:
         case = replace(case, binary=str(request.binary))

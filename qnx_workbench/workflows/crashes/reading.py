@@ -21,7 +21,7 @@ from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.runs.cores import fetch_core
 from qnx_workbench.targets.target import Target
 from qnx_workbench.targets.transfers import get_file
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 DEFAULT_MAX_BYTES = cores.DEFAULT_MAX_CORE_MB << 20
 SMALL_SUFFIX = ".small"
@@ -32,7 +32,7 @@ _SMALL = (
 _USUAL = CrashQuery()
 
 
-async def open_core(bench: Bench, core: Path, binary: Path | None) -> CrashReport:
+async def open_core(bench: Capabilities, core: Path, binary: Path | None) -> CrashReport:
     """The report on a core that the person has on the host. With no gdb, it is what the core says itself."""
     version = version_of(core)
     if version is None:
@@ -56,7 +56,7 @@ async def open_core(bench: Bench, core: Path, binary: Path | None) -> CrashRepor
         return report
 
 
-async def reopen(bench: Bench, core_path_local: str, inquiry: CrashQuery) -> CrashReport:
+async def reopen(bench: Capabilities, core_path_local: str, inquiry: CrashQuery) -> CrashReport:
     """Looks again into a core that has been reported on."""
     case = await asyncio.to_thread(bench.crashes.cases.of_core, core_path_local)
     if case is None:
@@ -65,7 +65,7 @@ async def reopen(bench: Bench, core_path_local: str, inquiry: CrashQuery) -> Cra
 
 
 async def keep_foreign(
-    bench: Bench, target: Target, core: RemoteCore, max_bytes: int, *, with_runner: bool = True
+    bench: Capabilities, target: Target, core: RemoteCore, max_bytes: int, *, with_runner: bool = True
 ) -> KeptCore:
     """The case of a core that no run of ours left, fetched unless the host has it."""
     folder = folder_of(bench, target.name, core)
@@ -86,12 +86,12 @@ async def keep_foreign(
     return await fetch(target, case, max_bytes, with_runner=with_runner)
 
 
-def folder_of(bench: Bench, target: str, core: RemoteCore) -> Path:
+def folder_of(bench: Capabilities, target: str, core: RemoteCore) -> Path:
     """dumper reuses names, so a path alone does not tell one core from the next."""
     return bench.crashes.cases.folder_for(target, core.path, core.size, core.modified)
 
 
-def foreign_event(bench: Bench, target: str, core: RemoteCore) -> CrashDetected:
+def foreign_event(bench: Capabilities, target: str, core: RemoteCore) -> CrashDetected:
     at = time.time() - max(core.age_s, 0)
     return CrashDetected(
         str(folder_of(bench, target, core) / "core"), at, target, posixpath.basename(core.path)
@@ -127,7 +127,11 @@ async def fetch(target: Target, case: KeptCore, max_bytes: int, *, with_runner: 
 
 
 async def read_case(
-    bench: Bench, case: KeptCore, inquiry: CrashQuery, target: Target | None, event: CrashDetected | None
+    bench: Capabilities,
+    case: KeptCore,
+    inquiry: CrashQuery,
+    target: Target | None,
+    event: CrashDetected | None,
 ) -> CrashReport:
     """Reports on `case` and keeps it. `event` is published when the report says something new."""
     if case.run_id and case.target and case.core_path_target and not version_of(Path(case.core)):
@@ -170,7 +174,7 @@ async def read_case(
 
 
 @contextlib.contextmanager
-def announcing_failure(bench: Bench, event: CrashDetected, *, unless: bool = False) -> Iterator[None]:
+def announcing_failure(bench: Capabilities, event: CrashDetected, *, unless: bool = False) -> Iterator[None]:
     """The person sees that there was a crash, and why it has no report."""
     try:
         yield
@@ -180,7 +184,7 @@ def announcing_failure(bench: Bench, event: CrashDetected, *, unless: bool = Fal
         raise
 
 
-async def _save(bench: Bench, case: KeptCore) -> None:
+async def _save(bench: Capabilities, case: KeptCore) -> None:
     # With a full disk, the report in hand is worth more than an error.
     with contextlib.suppress(OSError):
         await asyncio.to_thread(bench.crashes.cases.save, case)

@@ -15,9 +15,9 @@ from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest, SweepResult, Trial, Verdict
-from qnx_workbench.model.run_requests import RunRequest
 from qnx_workbench.model.run_results import RunResult, ServiceResult
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.runs.request import RunRequest
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.runs.quotes import quote_failure
 from qnx_workbench.workflows.runs.run import run_and_explain
 
@@ -42,7 +42,7 @@ class _Baseline:
 
 
 async def sweep(
-    bench: Bench, request: RunRequest, path: str, *, budget_s: float, hang_after_s: float | None = None
+    bench: Capabilities, request: RunRequest, path: str, *, budget_s: float, hang_after_s: float | None = None
 ) -> SweepResult:
     """No trial starts after `budget_s`, which the clean runs count towards."""
     deadline = time.monotonic() + budget_s
@@ -64,7 +64,7 @@ async def sweep(
     return _conclude(trials, len(scenarios) - len(trials), trace, baseline)
 
 
-async def _run_quietly(bench: Bench, request: RunRequest) -> RunResult:
+async def _run_quietly(bench: Capabilities, request: RunRequest) -> RunResult:
     """A run's own progress would hide the sweep's."""
     activity = current_activity.get()
     token = current_activity.set(activity and replace(activity, on_progress=lambda _: None))
@@ -74,7 +74,9 @@ async def _run_quietly(bench: Bench, request: RunRequest) -> RunResult:
         current_activity.reset(token)
 
 
-async def _run_clean(bench: Bench, request: RunRequest, path: str, hang_after_s: float | None) -> _Baseline:
+async def _run_clean(
+    bench: Capabilities, request: RunRequest, path: str, hang_after_s: float | None
+) -> _Baseline:
     runs: list[RunResult] = []
     for index in range(1, CLEAN_RUNS + 1):
         report_progress(f"Clean run {index} of {CLEAN_RUNS}")

@@ -16,7 +16,7 @@ from qnx_workbench.platforms.protocol import Pids
 from qnx_workbench.targets.target import Target
 from qnx_workbench.waits.findings import diagnose, find, pick_suspects
 from qnx_workbench.waits.releasers import Releasers
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.inspection.log_search import search_log
 from qnx_workbench.workflows.inspection.processes import confine, report_processes, select
 from qnx_workbench.workflows.inspection.wait_places import find_places
@@ -32,7 +32,7 @@ _HISTORY_FRESH_S = 60
 
 
 async def diagnose_live(
-    bench: Bench, target_name: str, *, pid: int | None, name: str | None, stacks: bool, by_agent: bool
+    bench: Capabilities, target_name: str, *, pid: int | None, name: str | None, stacks: bool, by_agent: bool
 ) -> LiveDiagnosis:
     async with bench.targets.using(target_name, "diagnose") as target:
         samples, pids = await _take_samples(bench, target, pid, name, by_agent)
@@ -71,7 +71,7 @@ async def diagnose_live(
 
 
 async def _take_samples(
-    bench: Bench, target: Target, pid: int | None, name: str | None, by_agent: bool
+    bench: Capabilities, target: Target, pid: int | None, name: str | None, by_agent: bool
 ) -> tuple[list[SystemSample], set[int] | None]:
     """Oldest first, after those that a screen has had taken already; and the pids that were asked about."""
 
@@ -112,7 +112,7 @@ def _concerned(findings: tuple[Finding, ...], pids: Collection[int] | None) -> l
 
 
 async def _take_stacks(
-    bench: Bench, target: Target, pids: list[int], suspects: Collection[ThreadId]
+    bench: Capabilities, target: Target, pids: list[int], suspects: Collection[ThreadId]
 ) -> tuple[tuple[ThreadStack, ...] | None, list[str]]:
     from qnx_workbench.workflows.inspection.stacks import take_stacks
 
@@ -124,7 +124,9 @@ async def _take_stacks(
         return None, [f"Stacks: {error.message} {error.hint}"]
 
 
-async def _recent_errors(bench: Bench, name: str, pids: Collection[int] | None) -> tuple[LogEntry, ...]:
+async def _recent_errors(
+    bench: Capabilities, name: str, pids: Collection[int] | None
+) -> tuple[LogEntry, ...]:
     wanted = LogFilter(least_severe=SEVERITY_NAMES.index("error"))
     page = await search_log(bench, name, wanted, limit=5000, since_s=RECENT_S)
     errors = [

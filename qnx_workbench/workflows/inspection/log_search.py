@@ -8,7 +8,7 @@ from qnx_workbench.logs.keeper import LogKeeper
 from qnx_workbench.logs.query import LogFilter, Matches
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import LogMark, LogPage, PlacedMark
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 MAX_MARKS = 50
 _WAIT_PERIOD_S = 0.25
@@ -18,7 +18,7 @@ _LINK_DOWN = ("target_down", "ssh_failed", "timeout")
 
 
 async def search_log(
-    bench: Bench,
+    bench: Capabilities,
     name: str,
     wanted: LogFilter,
     *,
@@ -82,7 +82,7 @@ async def search_log(
     )
 
 
-async def _refresh(bench: Bench, name: str, keeper: LogKeeper) -> WorkbenchError | None:
+async def _refresh(bench: Capabilities, name: str, keeper: LogKeeper) -> WorkbenchError | None:
     """A dead target's last words are worth having, so a link that is down fails only an empty log."""
     await keeper.restore()
     try:

@@ -11,7 +11,7 @@ from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.logs import LogEntry, LogMark
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.inspection.thread_monitor import STALE_AFTER_S, ThreadMonitor
 
 PERIOD_S = 1.0
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Monitors:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Capabilities) -> None:
         self._bench = bench
         self._keepers: dict[str, LogKeeper] = {}
         self._threads: dict[str, ThreadMonitor] = {}
@@ -147,7 +147,7 @@ class Monitors:
                 await _rest(PERIOD_S, UNWATCHED_LOG_PERIOD_S, is_wanted)
 
     async def _poll_cores(self, name: str) -> None:
-        from qnx_workbench.workflows.crashes.polling import look_for_cores
+        from qnx_workbench.workflows.crashes.foreign import look_for_cores
 
         while True:
             try:

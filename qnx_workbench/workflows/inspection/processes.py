@@ -8,7 +8,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.inspection import ProcessList, ProcessReport
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.threads import Process, SystemSample, Thread
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 MAX_LISTED_THREADS = 5000
 MAX_LISTED_DESCRIPTORS = 32
@@ -17,7 +17,13 @@ _ONLY_STARTED = "Processes that the workbench did not start, which on `local` ar
 
 
 async def list_processes(
-    bench: Bench, target: str, *, name: str | None, pid: int | None, include_threads: bool, by_agent: bool
+    bench: Capabilities,
+    target: str,
+    *,
+    name: str | None,
+    pid: int | None,
+    include_threads: bool,
+    by_agent: bool,
 ) -> ProcessList:
     async with bench.targets.using(target, "processes") as reached:
         sample = await reached.platform.sample()
@@ -36,7 +42,7 @@ async def list_processes(
     )
 
 
-async def describe_process(bench: Bench, target: str, pid: int) -> Process:
+async def describe_process(bench: Capabilities, target: str, pid: int) -> Process:
     async with bench.targets.using(target, "process_detail") as reached:
         sample = await reached.platform.sample(descriptors_of=[pid])
     if chosen := select(sample, name=None, pid=pid):
@@ -44,7 +50,7 @@ async def describe_process(bench: Bench, target: str, pid: int) -> Process:
     raise WorkbenchError("process_not_found", f"{target} has no process {pid}.", "It may have ended.")
 
 
-def confine(bench: Bench, target: str, sample: SystemSample, *, by_agent: bool) -> SystemSample:
+def confine(bench: Capabilities, target: str, sample: SystemSample, *, by_agent: bool) -> SystemSample:
     """On `local` an agent sees what the workbench started, and their children."""
     if not by_agent or target != LOCAL:
         return sample
@@ -57,7 +63,7 @@ def confine(bench: Bench, target: str, sample: SystemSample, *, by_agent: bool) 
     )
 
 
-def started_here(bench: Bench, target: str, sample: SystemSample) -> set[int]:
+def started_here(bench: Capabilities, target: str, sample: SystemSample) -> set[int]:
     children = defaultdict(list)
     for process in sample.processes:
         children[process.ppid].append(process.pid)

@@ -20,7 +20,7 @@ from qnx_workbench.runs.endings import STOP_FOR_DEADLOCK
 from qnx_workbench.runs.live import STACKS_TIMEOUT_S, Run
 from qnx_workbench.targets.runner.frames import RunnerFrame, read_frame
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 MAX_DUMP_BYTES = 512 * 1024 * 1024
 MAX_PROCESSES = 8
@@ -74,7 +74,7 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
 
 
 async def read_stacks(
-    bench: Bench, target: Target, dumps: Dumps, suspects: Collection[ThreadId] = ()
+    bench: Capabilities, target: Target, dumps: Dumps, suspects: Collection[ThreadId] = ()
 ) -> tuple[ThreadStack, ...]:
     """Adds to `dumps.missing` what cannot be read."""
     stacks: list[ThreadStack] = []
@@ -102,7 +102,7 @@ async def read_stacks(
 
 
 async def take_stacks(
-    bench: Bench, target: Target, pids: Sequence[int], suspects: Collection[ThreadId] = ()
+    bench: Capabilities, target: Target, pids: Sequence[int], suspects: Collection[ThreadId] = ()
 ) -> tuple[tuple[ThreadStack, ...], list[str]]:
     """The stacks of any processes, which go on afterwards, and what is missing. Raises if all is."""
     ours = {run.record.pid: run for run in bench.runs.running_on(target.name)}

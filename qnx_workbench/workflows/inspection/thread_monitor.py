@@ -13,7 +13,7 @@ from qnx_workbench.platforms.protocol import Pids
 from qnx_workbench.targets.target import Target
 from qnx_workbench.waits.findings import find
 from qnx_workbench.waits.releasers import Releasers
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.inspection.processes import started_here
 
 FACTS_PERIOD_S = 15
@@ -26,7 +26,7 @@ _SILENT = Problem("timeout", "The target is not answering.", "Check the link; a 
 
 
 class ThreadMonitor:
-    def __init__(self, bench: Bench, name: str) -> None:
+    def __init__(self, bench: Capabilities, name: str) -> None:
         self._bench = bench
         self._name = name
         self._view = LiveView(sample=None)

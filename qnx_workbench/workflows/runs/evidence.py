@@ -15,7 +15,7 @@ from qnx_workbench.model.run_results import FetchedFile
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.runs.live import Run
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 MAX_LOG_ENTRIES = 30
 MAX_FETCHED_BYTES = 64 * 1024 * 1024
@@ -24,7 +24,7 @@ WARNING = SEVERITY_NAMES.index("warning")
 
 
 async def gather_logs(
-    bench: Bench, runs: Sequence[Run], cursor: int | None, pids: Collection[int]
+    bench: Capabilities, runs: Sequence[Run], cursor: int | None, pids: Collection[int]
 ) -> tuple[tuple[LogEntry, ...], int]:
     """The programs' own entries and everybody's warnings, and how many of those were left out."""
     went_well = all(run.record.result and run.record.result.exit_code == 0 for run in runs)

@@ -9,11 +9,11 @@ from qnx_workbench.model.runs import Outcome, ProcessFailure, RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import join_pieces
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.runs.sanitizers import read_sanitizer_reports
 
 
-async def explain_failures(bench: Bench, run: Run) -> Explanation:
+async def explain_failures(bench: Capabilities, run: Run) -> Explanation:
     """For a run that has ended."""
     record, stderr = run.record, run.output["stderr"]
     explanation = Explanation(children_omitted=record.failures_omitted or None)
@@ -39,7 +39,7 @@ async def explain_failures(bench: Bench, run: Run) -> Explanation:
     return replace(explanation, children=tuple(run.children) or None)
 
 
-async def follow_children(bench: Bench, run: Run) -> None:
+async def follow_children(bench: Capabilities, run: Run) -> None:
     """Reports on each child as it crashes, since a server may outlive its workers by hours."""
     while not run.ended:
         await run.wait_until(lambda: run.ended or _unexplained(run), None)
@@ -62,7 +62,7 @@ def _unexplained(run: Run) -> list[ProcessFailure]:
     return [failure for failure in record.failures if not record.is_caught(failure)][len(run.children) :]
 
 
-async def _explain_new_children(bench: Bench, run: Run) -> None:
+async def _explain_new_children(bench: Capabilities, run: Run) -> None:
     async with run.explaining:
         for failure in _unexplained(run):
             crash, problem = (None, None) if failure.exit_code else await _report(bench, run, failure)
@@ -79,7 +79,7 @@ def _outcome_of(failure: ProcessFailure) -> Outcome:
 def _describe_child(
     record: RunRecord, failure: ProcessFailure, crash: CrashReport | None, problem: Problem | None
 ) -> ChildResult:
-    from qnx_workbench.workflows.runs.cores import program_of
+    from qnx_workbench.workflows.crashes.of_runs import program_of
 
     return ChildResult(
         pid=failure.pid,
@@ -94,9 +94,9 @@ def _describe_child(
 
 
 async def _report(
-    bench: Bench, run: Run, failure: ProcessFailure | None
+    bench: Capabilities, run: Run, failure: ProcessFailure | None
 ) -> tuple[CrashReport | None, Problem | None]:
-    from qnx_workbench.workflows.runs.cores import report_run
+    from qnx_workbench.workflows.crashes.of_runs import report_run
 
     try:
         return await report_run(bench, run.record, failure, stderr=run.output["stderr"].end_text), None

@@ -9,16 +9,16 @@ from qnx_workbench.faults.shim import Shim
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import LogMark
-from qnx_workbench.model.run_requests import ProgramRequest, RunRequest
 from qnx_workbench.model.run_results import Explanation, ServiceResult
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
+from qnx_workbench.runs.request import ProgramRequest, RunRequest
 from qnx_workbench.runs.staging import Staged
 from qnx_workbench.targets.runner.channel import silence
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.inspection.stacks import Dumps, dump_and_stop, read_stacks
 from qnx_workbench.workflows.runs.evidence import fetch_outputs, gather_logs, gather_standing_faults
 from qnx_workbench.workflows.runs.failures import explain_failures, follow_children
@@ -33,7 +33,7 @@ _READY_HINT = "Read its output in details.service. Text with no newline after it
 
 @dataclass
 class RunGroup:
-    bench: Bench
+    bench: Capabilities
     main: Run
     services: list[Run]
     log_cursor: int | None = None
@@ -119,7 +119,9 @@ class RunGroup:
             main.end_unseen(silence().message)
 
 
-async def begin_group(bench: Bench, target: Target, request: RunRequest, *, detached: bool) -> RunGroup:
+async def begin_group(
+    bench: Capabilities, target: Target, request: RunRequest, *, detached: bool
+) -> RunGroup:
     """Returns once the program has begun. On failure nothing is left running."""
     async with contextlib.AsyncExitStack() as undo:
 
@@ -158,7 +160,7 @@ async def begin_group(bench: Bench, target: Target, request: RunRequest, *, deta
     )
 
 
-def _prepare_for_crash(bench: Bench, target: Target, record: RunRecord) -> None:
+def _prepare_for_crash(bench: Capabilities, target: Target, record: RunRecord) -> None:
     # Its sources are kept and a gdb is waiting already. A sweep runs one program hundreds of times.
     if bench.runs.has_just_run_well(record):
         return
@@ -167,18 +169,18 @@ def _prepare_for_crash(bench: Bench, target: Target, record: RunRecord) -> None:
     bench.crashes.warm_up(target.os, target.arch, target.release)
 
 
-def _conclude(bench: Bench, run: Run, explanation: Explanation) -> None:
+def _conclude(bench: Capabilities, run: Run, explanation: Explanation) -> None:
     said = run.output["stderr"].outline, run.output["stdout"].outline
     bench.runs.conclude(run, explanation, trouble_of(run.record, explanation, *said))
 
 
-async def _conclude_service(bench: Bench, run: Run) -> ServiceResult:
+async def _conclude_service(bench: Capabilities, run: Run) -> ServiceResult:
     explanation = await explain_failures(bench, run)
     _conclude(bench, run, explanation)
     return describe_service(run, explanation)
 
 
-async def _not_ready(bench: Bench, run: Run, problem: str) -> WorkbenchError:
+async def _not_ready(bench: Capabilities, run: Run, problem: str) -> WorkbenchError:
     await stop_services([run])
     service = await _conclude_service(bench, run)
     cause = why_service_failed(service)
@@ -190,7 +192,7 @@ def _label(record: RunRecord) -> str:
     return f"{record.program} ({record.run_id})"
 
 
-def _mark_end(bench: Bench, record: RunRecord) -> None:
+def _mark_end(bench: Capabilities, record: RunRecord) -> None:
     ending = (record.trouble and record.trouble.label) or record.outcome or record.state
     text = f"{_label(record)}: {ending}"
     bench.monitors.mark(record.target, LogMark(mark="run_ended", text=text))

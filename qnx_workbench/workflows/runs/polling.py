@@ -11,7 +11,7 @@ from qnx_workbench.model.run_results import Explanation, RunPoll, RunStopped
 from qnx_workbench.model.runs import STREAM_NAMES, OutputName, RunRecord
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
 from qnx_workbench.runs.output import OutputPage, read_outline, read_page
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.runs.summary import next_step, summarise
 
 # For a run that has ended to be explained: its services stopped, its core read.
@@ -25,7 +25,7 @@ _DISK_FULL = (
 )
 
 
-def find_record(bench: Bench, target: str, run_id: str) -> RunRecord:
+def find_record(bench: Capabilities, target: str, run_id: str) -> RunRecord:
     bench.targets.record(target)  # An unknown target is the error to report, whatever the run.
     record = bench.runs.record(run_id)
     if record.target != target:
@@ -36,7 +36,12 @@ def find_record(bench: Bench, target: str, run_id: str) -> RunRecord:
 
 
 async def poll_run(
-    bench: Bench, target: str, run_id: str, offsets: dict[OutputName, int], max_bytes: int, wait_s: float
+    bench: Capabilities,
+    target: str,
+    run_id: str,
+    offsets: dict[OutputName, int],
+    max_bytes: int,
+    wait_s: float,
 ) -> RunPoll:
     directory = Path(find_record(bench, target, run_id).directory)
     run = bench.runs.live(run_id)
@@ -88,7 +93,7 @@ async def poll_run(
     )
 
 
-async def stop_run(bench: Bench, target: str, run_id: str, grace_s: float) -> RunStopped:
+async def stop_run(bench: Capabilities, target: str, run_id: str, grace_s: float) -> RunStopped:
     was_running = find_record(bench, target, run_id).state == "running"
     if run := bench.runs.live(run_id):
         await _stop(run, grace_s)
@@ -122,7 +127,7 @@ async def _await_news(run: Run, offsets: dict[OutputName, int], wait_s: float) -
     await run.wait_until(lambda: not run.ended or run.concluded, started + POLL_TIMEOUT_S - time.monotonic())
 
 
-def _explain(bench: Bench, record: RunRecord) -> tuple[Explanation, str]:
+def _explain(bench: Capabilities, record: RunRecord) -> tuple[Explanation, str]:
     """What is known of the run, and its summary. This blocks."""
     run = bench.runs.live(record.run_id)
     explanation = Explanation(children=tuple(run.children) or None) if run else bench.runs.explanation(record)

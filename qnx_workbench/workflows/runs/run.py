@@ -7,13 +7,13 @@ from typing import Any
 
 from qnx_workbench.crashes.build_warnings import relevant_warning
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_requests import RunRequest
 from qnx_workbench.model.run_results import Explanation, RunResult, RunStarted
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import END_BYTES
+from qnx_workbench.runs.request import RunRequest
 from qnx_workbench.targets.runner.frames import RunnerVanished
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.runs.group import RunGroup, begin_group
 from qnx_workbench.workflows.runs.loader import describe_sdp_libraries
 from qnx_workbench.workflows.runs.services import describe_service
@@ -23,7 +23,7 @@ MAX_BUILD_WARNINGS = 5
 _INEXACT = "The output is not all UTF-8. run_poll gives its exact bytes as base64."
 
 
-async def run_and_explain(bench: Bench, request: RunRequest) -> RunResult:
+async def run_and_explain(bench: Capabilities, request: RunRequest) -> RunResult:
     """Cancelling this kills the program and its services, and waits until they are gone."""
     async with _begun(bench, request, detached=False) as group:
         explanation = await group.finish()
@@ -52,7 +52,7 @@ async def run_and_explain(bench: Bench, request: RunRequest) -> RunResult:
     )
 
 
-async def start_in_background(bench: Bench, request: RunRequest) -> RunStarted:
+async def start_in_background(bench: Capabilities, request: RunRequest) -> RunStarted:
     async with _begun(bench, request, detached=True) as group:
         record = group.main.record
         if record.result and record.result.exec_error:
@@ -76,13 +76,13 @@ async def start_in_background(bench: Bench, request: RunRequest) -> RunStarted:
     )
 
 
-def resume_in_background(bench: Bench, main: Run, services: list[Run]) -> None:
+def resume_in_background(bench: Capabilities, main: Run, services: list[Run]) -> None:
     """For a run that an earlier workbench started."""
     bench.host.tasks.start(_finish_in_background(RunGroup(bench, main, services)))
 
 
 @contextlib.asynccontextmanager
-async def _begun(bench: Bench, request: RunRequest, *, detached: bool) -> AsyncIterator[RunGroup]:
+async def _begun(bench: Capabilities, request: RunRequest, *, detached: bool) -> AsyncIterator[RunGroup]:
     async with bench.targets.using(request.target, "a run") as target:
         try:
             group = await begin_group(bench, target, request, detached=detached)
@@ -121,7 +121,7 @@ def _about_sdp_libraries(group: RunGroup) -> str:
     return describe_sdp_libraries(each.record for each in (group.main, *group.services))
 
 
-def _heading(bench: Bench, record: RunRecord, request: RunRequest) -> dict[str, Any]:
+def _heading(bench: Capabilities, record: RunRecord, request: RunRequest) -> dict[str, Any]:
     diagnostics = request.build.diagnostics if request.build else ()
     warnings = [each for each in diagnostics if each.severity == "warning"]
     shorten = bench.host.workspace.shorten

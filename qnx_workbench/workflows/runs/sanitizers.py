@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from qnx_workbench.crashes.sanitizers.text import PrintedReport, find_reports, may_hold_reports
 from qnx_workbench.model.runs import DeployedFile, RunRecord
 from qnx_workbench.model.sanitizers import SanitizerReport
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 CHILD_PID_RANGE = 100
 """Linux counts pids upwards, so a pid this soon after the program's is not from an old report."""
@@ -25,7 +25,9 @@ _MARKS = {
 }
 
 
-async def read_sanitizer_reports(bench: Bench, record: RunRecord, stderr: str) -> tuple[SanitizerReport, ...]:
+async def read_sanitizer_reports(
+    bench: Capabilities, record: RunRecord, stderr: str
+) -> tuple[SanitizerReport, ...]:
     """The reports that this run's sanitizers wrote. One that the program only quoted is left out."""
     if not may_hold_reports(stderr):
         return ()

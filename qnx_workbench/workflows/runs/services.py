@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_requests import Service
 from qnx_workbench.model.run_results import Explanation, ServiceResult
 from qnx_workbench.runs.endings import STOP_FOR_SERVICE
 from qnx_workbench.runs.live import Run
+from qnx_workbench.runs.request import Service
 from qnx_workbench.targets.runner.channel import RunnerChannel
 
 STOP_GRACE_S = 2

@@ -10,7 +10,7 @@ from qnx_workbench.logs.saved_log import Dialect, SavedLog, find_dialect
 from qnx_workbench.logs.saved_text import SavedText
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Os
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, SavedFile
 from qnx_workbench.workflows.saved_files.foreign import refuse_binary, unrecognised
 
@@ -19,7 +19,9 @@ _LOG_ENTRY = re.compile(rb"\.\d{3,9}[ \t]+\S{1,200}\.\d+[ \t]")
 _NO_YEAR = "The times have no year and no zone, so `time` counts from 1 January; slog2info -f gives both."
 
 
-async def open_capture(bench: Bench, path: Path, binary: Path | None, *, at_once: bool = False) -> SavedFile:
+async def open_capture(
+    bench: Capabilities, path: Path, binary: Path | None, *, at_once: bool = False
+) -> SavedFile:
     """The caller closes it. With `at_once`, a long log is left for `complete_capture` to search."""
     if await asyncio.to_thread(_is_core, path):
         from qnx_workbench.crashes.cores import read_core
@@ -36,7 +38,7 @@ async def open_capture(bench: Bench, path: Path, binary: Path | None, *, at_once
         raise
 
 
-async def complete_capture(bench: Bench, capture: SavedFile) -> SavedFile:
+async def complete_capture(bench: Capabilities, capture: SavedFile) -> SavedFile:
     """Searches the text if that was put off, and explains its crash lines and sanitizer reports."""
     if not capture.is_searched:
         capture = await asyncio.to_thread(_search, capture)

@@ -14,7 +14,7 @@ from qnx_workbench.session.journal.export import as_json_lines, as_markdown_line
 from qnx_workbench.session.journal.file import JOURNAL_NAME
 from qnx_workbench.session.journal.history import load_history, past_sessions
 from qnx_workbench.session.workbench import Workbench
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.waiting import until
 
 CRASH = """#include <stdio.h>
@@ -75,7 +75,7 @@ async def test_exports_tell_the_story(eventful, workbench):
 
 
 async def test_a_journal_from_a_newer_version_is_refused_untouched(host):
-    async with Workbench(Bench(host)):
+    async with Workbench(Capabilities(host)):
         pass
     path = host.locations.session / JOURNAL_NAME
     database = sqlite3.connect(path)
@@ -83,7 +83,7 @@ async def test_a_journal_from_a_newer_version_is_refused_untouched(host):
     database.close()
     before = (path.read_bytes(), sorted(path.parent.iterdir()))
     with pytest.raises(WorkbenchError, match="newer"):
-        await Workbench(Bench(host)).__aenter__()
+        await Workbench(Capabilities(host)).__aenter__()
     with pytest.raises(WorkbenchError, match="newer"):
         past_sessions(path)
     assert (path.read_bytes(), sorted(path.parent.iterdir())) == before
@@ -93,7 +93,7 @@ async def test_a_damaged_journal_is_named_and_kept(host):
     host.locations.session.mkdir(parents=True)
     (path := host.locations.session / JOURNAL_NAME).write_bytes(b"not a database" * 100)
     with pytest.raises(WorkbenchError, match=JOURNAL_NAME):
-        await Workbench(Bench(host)).__aenter__()
+        await Workbench(Capabilities(host)).__aenter__()
     assert path.read_bytes() == b"not a database" * 100
 
 

@@ -17,7 +17,7 @@ from qnx_workbench.model.controls import (
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.session.clients.local import LocalClient
 from qnx_workbench.session.workbench import Workbench
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.fixtures.session import caller
 from tests.support.waiting import is_alive, until
 
@@ -176,11 +176,11 @@ async def test_a_lowered_level_follows_the_machine_not_its_name(agent, screen_cl
 
 
 async def test_a_pause_and_the_levels_outlast_a_restart(host):
-    async with Workbench(Bench(host)) as first:
+    async with Workbench(Capabilities(host)) as first:
         first.gate.set_level("local", "read")
         first.gate.set_level(BUILDS, "auto")
         first.gate.set_paused(True)
-    async with Workbench(Bench(host)) as second:
+    async with Workbench(Capabilities(host)) as second:
         second.gate.allow(["*"])
         policy = second.timeline.state.policy
         assert (policy.paused, policy.levels) == (True, {"local": "read", BUILDS: "auto"})
@@ -189,7 +189,7 @@ async def test_a_pause_and_the_levels_outlast_a_restart(host):
 async def test_nothing_in_the_workspace_can_raise_a_level(host, workspace):
     for name in ("qnx-workbench.toml", "config.toml"):
         (workspace / name).write_text('version = 1\nallow = ["*"]\n')
-    async with Workbench(Bench(type(host).load(workspace))) as workbench:
+    async with Workbench(Capabilities(type(host).load(workspace))) as workbench:
         assert workbench.gate.level("local") == "none"
 
 

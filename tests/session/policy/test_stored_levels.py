@@ -11,7 +11,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.policy.presence import Presence
 from qnx_workbench.targets.records import TargetRecord
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 
 KEY, OTHER_KEY = (f"SHA256:{letter * 43}" for letter in "AB")
 BOARD = TargetRecord(
@@ -47,7 +47,7 @@ async def test_a_chosen_level_comes_back_until_it_is_reset(start, subject, level
 async def test_it_holds_in_its_own_workspace_only(start, tmp_path):
     start().set_level("brd", "auto")
     (tmp_path / "other").mkdir()
-    assert start(bench=Bench(Host.load(tmp_path / "other"))).level("brd") == "none"
+    assert start(bench=Capabilities(Host.load(tmp_path / "other"))).level("brd") == "none"
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ async def test_pinning_the_host_key_does_not_lift_a_lowered_level(start, bench):
 
 async def test_a_state_folder_inside_the_workspace_only_lowers(start, workspace, monkeypatch):
     monkeypatch.setenv("QNX_MCP_STATE_DIR", str(workspace / "state"))
-    bench = Bench(Host.load(workspace))
+    bench = Capabilities(Host.load(workspace))
     gate = start(bench=bench)
     gate.set_level("brd", "auto")
     gate.set_level("local", "read")

@@ -14,7 +14,7 @@ from qnx_workbench.model.events import TargetChanged
 from qnx_workbench.model.streams import CONSOLE
 from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.targets.machines import qemu
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from tests.contract.shapes import breaches
 from tests.support.fixtures.guests import BOOT_TIMEOUT_S, qemu_pids
 from tests.support.live_folders import paths_below
@@ -100,7 +100,7 @@ async def test_the_console_works_with_no_network_and_a_guest_outlives_its_workbe
     guests, agent, person, bench, workspace, environment
 ):
     await guests()
-    first = Bench(Host.load(workspace, environment))
+    first = Capabilities(Host.load(workspace, environment))
     request = ImageRequest(name="vm", arch="x86_64", ram="256M", cpus=1, options=("--hostname=bench",))
     created = await first.machines.create("linux", request, BOOT_TIMEOUT_S)
     await first.aclose()

@@ -15,7 +15,7 @@ from qnx_workbench.model.threads import Process, SystemSample
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.records import load_records
 from qnx_workbench.session.workbench import Workbench
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.runs.observer import Observer
 from tests.support.fixtures.session import caller
 from tests.support.programs import poll_to_the_end, run_program
@@ -30,7 +30,7 @@ async def test_two_workspaces_never_prune_each_others_runs(agent, host, workspac
     crashed = await run_program(agent, workspace, "abort();")
     core = Path(crashed["core_path"])
     (elsewhere := tmp_path / "elsewhere").mkdir()
-    other = Bench(Host.load(elsewhere, host.environment))
+    other = Capabilities(Host.load(elsewhere, host.environment))
     async with Workbench(other) as workbench:
         person = caller(workbench, workbench.presence.join("you", "person"))
         first = await run_program(person, elsewhere, "return 0;")

@@ -15,14 +15,14 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.model.runs import ProcessFailure, RunRecord
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.crashes import reading as crash
 
 _USUAL = CrashQuery()
 
 
 async def report_run(
-    bench: Bench,
+    bench: Capabilities,
     record: RunRecord,
     failure: ProcessFailure | None = None,
     *,

@@ -25,7 +25,7 @@ class _Closable(Protocol):
 C = TypeVar("C", bound=_Closable)
 
 
-class Bench:
+class Capabilities:
     def __init__(self, host: Host) -> None:
         self.host = host
         self._closing = AsyncExitStack()

@@ -15,7 +15,7 @@ from qnx_workbench.host.removal import discard_tree
 from qnx_workbench.model.crashes import CoreEntry, CoreListing
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.bench import Bench
+from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.crashes import reading as crash
 
 MAX_WATCHED_CORES = 5
@@ -24,7 +24,7 @@ MAX_LISTED_CORES = 50
 _PASSING_FAULTS = ("target_down", "ssh_failed", "timeout")
 
 
-async def look_for_cores(bench: Bench, name: str) -> None:
+async def look_for_cores(bench: Capabilities, name: str) -> None:
     """One pass. Each of the newest cores is announced once, with its report or the reason for none."""
     target = await bench.targets.connect(name)
     _, found = await cores_on(bench, target)
@@ -46,7 +46,7 @@ async def look_for_cores(bench: Bench, name: str) -> None:
             bench.crashes.announced.append(event.id)
 
 
-async def cores_on(bench: Bench, target: Target) -> tuple[tuple[str, ...], list[RemoteCore]]:
+async def cores_on(bench: Capabilities, target: Target) -> tuple[tuple[str, ...], list[RemoteCore]]:
     """The folders that were searched, and their cores, newest first."""
     if target.kind == "local":
         # The rest of the host is not the workbench's business.
@@ -60,7 +60,7 @@ async def cores_on(bench: Bench, target: Target) -> tuple[tuple[str, ...], list[
     return known[target], await list_cores(target.elevated or target.transport, known[target])
 
 
-async def list_crashes(bench: Bench, name: str) -> CoreListing:
+async def list_crashes(bench: Capabilities, name: str) -> CoreListing:
     """The cores of runs, those that the host keeps, and those on the target, with repeats grouped."""
     cases = [case for case in await asyncio.to_thread(bench.crashes.cases.all) if case.target == name]
     read = {case.core for case in cases} | {case.run_id for case in cases}
@@ -103,7 +103,7 @@ def _entry_of(case: KeptCore) -> CoreEntry:
     )
 
 
-async def _is_of_our_run(bench: Bench, case: KeptCore) -> bool:
+async def _is_of_our_run(bench: Capabilities, case: KeptCore) -> bool:
     """dumper writes the cores of our own runs to the same folder, where they stay if they cannot be moved."""
     with contextlib.suppress(WorkbenchError):
         facts = await asyncio.to_thread(read_core, Path(case.core))
