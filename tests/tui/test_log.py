@@ -104,7 +104,8 @@ async def test_a_saved_log_is_paged_and_never_held_whole(open_screen, bench, wor
     path.write_text(
         "".join(log_line(1000 + n, f"line {n}.", severity=2 if n == 7000 else 5) for n in range(20_000))
     )
-    screen = await open_screen(NARROW, client=CaptureClient(bench, [await open_capture(bench, path, None)]))
+    saved = await open_capture(bench.host, None, path, None)
+    screen = await open_screen(NARROW, client=CaptureClient(bench, [saved]))
     await screen.shows("[3 Log]", "line 0.", "of 20,000")
     await screen.press("G")
     await screen.shows("line 19999.")

@@ -13,6 +13,7 @@ import click
 
 from qnx_workbench.cli.common import echo, json_option, report_failure
 from qnx_workbench.host.context import Host
+from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Event
 from qnx_workbench.model.wire import Json, failure, to_wire
@@ -50,10 +51,17 @@ async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
     bench.host.listeners.append(events.append)
     opened: list[SavedFile | WorkbenchError] = []
     on_screen = not as_json and sys.stdout.isatty() and sys.stderr.isatty() and _has_keyboard()
+
+    async def open_core(core: Path, binary: Path | None) -> CrashReport:
+        from qnx_workbench.workflows.crashes import reading  # A log's first screen need not wait for it.
+
+        return await reading.open_core(bench, core, binary)
+
     async with contextlib.AsyncExitStack() as closing:
         for path in paths:
             try:
-                opened.append(capture := await open_capture(bench, path, binary, at_once=on_screen))
+                capture = await open_capture(bench.host, open_core, path, binary, at_once=on_screen)
+                opened.append(capture)
                 closing.callback(capture.close)
             except WorkbenchError as error:
                 opened.append(error)

@@ -54,7 +54,7 @@ class CaptureClient:
             if not capture.is_searched:
                 await asyncio.sleep(_GROWTH_PERIOD_S)  # The first screen is painted first.
                 try:
-                    self._captures[name] = await complete_capture(self._bench, capture)
+                    self._captures[name] = await complete_capture(self._bench.host, capture)
                     events = self._show(name, self._captures[name])
                 except WorkbenchError as error:
                     events = [CrashDetected(id=name, at=0, target=name, program=name, problem=error.problem)]

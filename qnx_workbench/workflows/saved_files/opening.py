@@ -2,15 +2,17 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from qnx_workbench.host.context import Host
 from qnx_workbench.logs.saved_log import Dialect, SavedLog, find_dialect
 from qnx_workbench.logs.saved_text import SavedText
+from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Os
-from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, SavedFile
 from qnx_workbench.workflows.saved_files.foreign import refuse_binary, unrecognised
 
@@ -18,39 +20,41 @@ _MAX_TRIED_BLOCKS = 128
 _LOG_ENTRY = re.compile(rb"\.\d{3,9}[ \t]+\S{1,200}\.\d+[ \t]")
 _NO_YEAR = "The times have no year and no zone, so `time` counts from 1 January; slog2info -f gives both."
 
+OpenCore = Callable[[Path, Path | None], Awaitable[CrashReport]]
+"""Reports on a core, given its path and its binary's. Only a core pays for loading the crash analyser."""
+
 
 async def open_capture(
-    bench: Capabilities, path: Path, binary: Path | None, *, at_once: bool = False
+    host: Host, open_core: OpenCore, path: Path, binary: Path | None, *, at_once: bool = False
 ) -> SavedFile:
     """The caller closes it. With `at_once`, a long log is left for `complete_capture` to search."""
     if await asyncio.to_thread(_is_core, path):
         from qnx_workbench.crashes.cores import read_core
-        from qnx_workbench.workflows.crashes.reading import open_core
 
-        crash = await open_core(bench, path, binary)
+        crash = await open_core(path, binary)
         core = await asyncio.to_thread(read_core, Path(crash.core_path_local))
         return SavedFile(path=path, kind="core", os=core.os, crash=crash)
     capture = replace(await asyncio.to_thread(read_capture, path, at_once=at_once), binary=binary)
     try:
-        return await complete_capture(bench, capture) if capture.is_searched else capture
+        return await complete_capture(host, capture) if capture.is_searched else capture
     except BaseException:
         capture.close()
         raise
 
 
-async def complete_capture(bench: Capabilities, capture: SavedFile) -> SavedFile:
+async def complete_capture(host: Host, capture: SavedFile) -> SavedFile:
     """Searches the text if that was put off, and explains its crash lines and sanitizer reports."""
     if not capture.is_searched:
         capture = await asyncio.to_thread(_search, capture)
     if capture.crashes:
         from qnx_workbench.crashes.crash_lines import explain_crash_lines
 
-        crashes = await explain_crash_lines(bench.host, capture.crashes, capture.binary)
+        crashes = await explain_crash_lines(host, capture.crashes, capture.binary)
         capture = replace(capture, crashes=crashes)
     if capture.printed_reports:
         from qnx_workbench.crashes.sanitizers.builds import explain_saved_reports
 
-        reports = await explain_saved_reports(bench.host, capture.printed_reports, capture.binary)
+        reports = await explain_saved_reports(host, capture.printed_reports, capture.binary)
         capture = replace(capture, sanitizer=reports)
     return capture
 

@@ -30,7 +30,7 @@ def crash_line(mapaddr=0x1B3D0, where=f"(/data/apps/libtill.so.2@{SYMBOL}+0x{0x1
 def explained(bench, tmp_path):
     async def explain(text, binary=None):
         (tmp_path / "saved").write_text(text)
-        with contextlib.closing(await open_capture(bench, tmp_path / "saved", binary)) as capture:
+        with contextlib.closing(await open_capture(bench.host, None, tmp_path / "saved", binary)) as capture:
             return capture
 
     return explain
@@ -162,7 +162,7 @@ async def test_the_screen_gets_what_a_long_log_holds_after_its_first_paint(bench
     (path := tmp_path / "long").write_text(
         log_line(9, "x" * 400) * 6000 + crash_line() + listing(*CROSSED_LOCKS)
     )
-    with contextlib.closing(await open_capture(bench, path, None, at_once=True)) as capture:
+    with contextlib.closing(await open_capture(bench.host, None, path, None, at_once=True)) as capture:
         client = CaptureClient(bench, [capture])
         await client.connect()
         async with contextlib.aclosing(client.updates()) as updates, asyncio.timeout(30):
