@@ -6,23 +6,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from qnx_workbench.builds.artifacts import (
+from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
+from qnx_workbench.builds.diagnostics.hints import template_use, with_hint
+from qnx_workbench.builds.diagnostics.parsing import describe
+from qnx_workbench.builds.job import Job, StepFailed
+from qnx_workbench.builds.outputs.artifacts import (
     MAX_ARTIFACTS,
     describe_artifacts,
     describe_outdated,
     of_another_release,
 )
-from qnx_workbench.builds.compilations import find_objects, note_edits
-from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
-from qnx_workbench.builds.diagnostics.hints import template_use, with_hint
-from qnx_workbench.builds.diagnostics.parsing import describe
-from qnx_workbench.builds.inputs import find_inputs
-from qnx_workbench.builds.job import Job, StepFailed
-from qnx_workbench.builds.recipe import CMakeRecipe, MakeRecipe, Recipe, SourceRecipe, make_recipe
+from qnx_workbench.builds.project.compilations import find_objects, note_edits
+from qnx_workbench.builds.project.inputs import find_inputs
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.systems.cmake.build import build_with_cmake
 from qnx_workbench.builds.systems.make.build import build_with_make
 from qnx_workbench.builds.systems.sources import build_sources
+from qnx_workbench.builds.systems.table import CMakeRecipe, MakeRecipe, Recipe, SourceRecipe, make_recipe
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.builds import Artifact, BuildRequest, BuildResult, Compilation, Diagnostic

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from qnx_workbench.builds.compilations import begin_compilation
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, parse_diagnostics, unplaced
-from qnx_workbench.builds.inputs import Inputs
+from qnx_workbench.builds.project.compilations import begin_compilation
+from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.host.activity import report_progress

@@ -4,8 +4,8 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from qnx_workbench.builds.recipe import CMAKE_LISTS, MAKEFILE_NAMES, SOURCE_SUFFIXES, read_start
-from qnx_workbench.builds.tree import walk_files
+from qnx_workbench.builds.project.tree import walk_files
+from qnx_workbench.builds.systems.table import CMAKE_LISTS, MAKEFILE_NAMES, SOURCE_SUFFIXES, read_start
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import Program
 

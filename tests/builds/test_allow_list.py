@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from qnx_workbench.builds.flags import rendered
-from qnx_workbench.builds.recipe import make_recipe
+from qnx_workbench.builds.systems.table import make_recipe
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
 from tests.builds.projects import HELLO, write

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from qnx_workbench.builds.inputs import is_build_file, is_library
-from qnx_workbench.builds.recipe import SOURCE_SUFFIXES, read_start
-from qnx_workbench.builds.tree import walk_files
+from qnx_workbench.builds.project.inputs import is_build_file, is_library
+from qnx_workbench.builds.project.tree import walk_files
+from qnx_workbench.builds.systems.table import SOURCE_SUFFIXES, read_start
 from qnx_workbench.elf.binaries import read_symbols
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import Diagnostic

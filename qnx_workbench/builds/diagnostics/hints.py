@@ -9,7 +9,7 @@ from pathlib import Path
 from qnx_workbench.builds.diagnostics import symbol_hints
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, TEMPLATE_USES
-from qnx_workbench.builds.recipe import C_SUFFIXES, read_start
+from qnx_workbench.builds.systems.table import C_SUFFIXES, read_start
 from qnx_workbench.elf.lookalikes import START_BYTES, recognise
 from qnx_workbench.model.builds import Diagnostic, Remark
 from qnx_workbench.platforms.advice import any_of

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
-from qnx_workbench.builds.recipe import CXX_SUFFIXES, read_start
+from qnx_workbench.builds.systems.table import CXX_SUFFIXES, read_start
 
 MAX_COMPARED_ERRORS = 500
 

@@ -14,9 +14,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qnx_workbench.builds.artifacts import MAX_ARTIFACTS
-from qnx_workbench.builds.inputs import fingerprint, is_library
 from qnx_workbench.builds.locks import exclusively
+from qnx_workbench.builds.outputs.artifacts import MAX_ARTIFACTS
+from qnx_workbench.builds.project.inputs import fingerprint, is_library
 from qnx_workbench.builds.sites.site import PLAIN_MESSAGES
 from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.elf.binaries import is_loadable

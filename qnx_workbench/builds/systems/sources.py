@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, for_language, rendered
-from qnx_workbench.builds.inputs import is_library
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.linking import LinkCommand, record_links
-from qnx_workbench.builds.recipe import CXX_SUFFIXES, SourceRecipe
-from qnx_workbench.builds.slog2 import Slog2, provide_slog2
-from qnx_workbench.builds.tree import OUTPUT_FOLDER
+from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
+from qnx_workbench.builds.project.inputs import is_library
+from qnx_workbench.builds.project.tree import OUTPUT_FOLDER
+from qnx_workbench.builds.systems.slog2 import Slog2, provide_slog2
+from qnx_workbench.builds.systems.table import CXX_SUFFIXES, SourceRecipe
 from qnx_workbench.elf.binaries import describe_dynamic, is_loadable
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.host.removal import discard_tree

@@ -72,7 +72,7 @@ async def plan_run(call: Call, arguments: RunArguments, verb: str = "Run") -> Pl
 
 async def to_request(call: Call, arguments: RunArguments) -> RunRequest:
     """Builds what has to be built."""
-    from qnx_workbench.builds.artifacts import pick_program
+    from qnx_workbench.builds.outputs.artifacts import pick_program
 
     workspace = call.host.workspace
     arguments = expand(workspace, arguments)

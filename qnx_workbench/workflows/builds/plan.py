@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Mapping
 
 from qnx_workbench.builds.flags import rendered
-from qnx_workbench.builds.inputs import Inputs, find_inputs
-from qnx_workbench.builds.recipe import MakeRecipe, Recipe, SourceRecipe, make_recipe
+from qnx_workbench.builds.project.inputs import Inputs, find_inputs
 from qnx_workbench.builds.sites.choose import host_can_build
+from qnx_workbench.builds.systems.table import MakeRecipe, Recipe, SourceRecipe, make_recipe
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.workflows.capabilities import Capabilities

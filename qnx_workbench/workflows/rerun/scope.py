@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from qnx_workbench.builds.inputs import is_build_file
-from qnx_workbench.builds.recipe import SOURCE_SUFFIXES, read_start
-from qnx_workbench.builds.tree import walk_files
+from qnx_workbench.builds.project.inputs import is_build_file
+from qnx_workbench.builds.project.tree import walk_files
+from qnx_workbench.builds.systems.table import SOURCE_SUFFIXES, read_start
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError

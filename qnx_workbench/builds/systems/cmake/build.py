@@ -10,21 +10,21 @@ import shutil
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
-from qnx_workbench.builds.compilations import find_objects
-from qnx_workbench.builds.edits import OBJECT_SUFFIXES, Edits
 from qnx_workbench.builds.flags import for_language, rendered
-from qnx_workbench.builds.inputs import is_library
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.linking import LinkCommand, record_links
 from qnx_workbench.builds.locks import exclusively
-from qnx_workbench.builds.outdated import find_outdated, stamps_of
-from qnx_workbench.builds.recipe import CMAKE_CACHE, SOURCE_SUFFIXES, CMakeRecipe
-from qnx_workbench.builds.settings import ToolArguments, default_jobs
-from qnx_workbench.builds.slog2 import Slog2, provide_slog2
+from qnx_workbench.builds.outputs.edits import OBJECT_SUFFIXES, Edits
+from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
+from qnx_workbench.builds.outputs.outdated import find_outdated, stamps_of
+from qnx_workbench.builds.project.compilations import find_objects
+from qnx_workbench.builds.project.inputs import is_library
+from qnx_workbench.builds.project.tree import STAGE_FOLDER, walk_files
+from qnx_workbench.builds.systems.arguments import ToolArguments, default_jobs
 from qnx_workbench.builds.systems.cmake.preset_files import read_preset_files
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset
 from qnx_workbench.builds.systems.cmake.targets import FILE_API, CMakeTarget, binaries_of, read_targets
-from qnx_workbench.builds.tree import STAGE_FOLDER, walk_files
+from qnx_workbench.builds.systems.slog2 import Slog2, provide_slog2
+from qnx_workbench.builds.systems.table import CMAKE_CACHE, SOURCE_SUFFIXES, CMakeRecipe
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from qnx_workbench.builds.recipe import CMAKE_CACHE
 from qnx_workbench.builds.sites.site import Site
+from qnx_workbench.builds.systems.table import CMAKE_CACHE
 
 FILE_API = Path(".cmake/api/v1")
 _BINARY_TYPES = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")

@@ -10,14 +10,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from qnx_workbench.builds.edits import OBJECT_SUFFIXES
-from qnx_workbench.builds.inputs import Inputs
 from qnx_workbench.builds.job import BuildCommand, Job, StepFailed
-from qnx_workbench.builds.linking import LinkCommand, find_link_commands, record_links
 from qnx_workbench.builds.locks import exclusively
-from qnx_workbench.builds.outdated import find_outdated, library_name
-from qnx_workbench.builds.recipe import MakeRecipe
-from qnx_workbench.builds.slog2 import provide_slog2
+from qnx_workbench.builds.outputs.edits import OBJECT_SUFFIXES
+from qnx_workbench.builds.outputs.linking import LinkCommand, find_link_commands, record_links
+from qnx_workbench.builds.outputs.outdated import find_outdated, library_name
+from qnx_workbench.builds.project.inputs import Inputs
+from qnx_workbench.builds.project.tree import STAGE_FOLDER
 from qnx_workbench.builds.systems.make.makefiles import (
     MAX_KEPT_FILES,
     assigned_words,
@@ -30,7 +29,8 @@ from qnx_workbench.builds.systems.make.makefiles import (
 from qnx_workbench.builds.systems.make.platforms import QCC_NAMES, MakePlatforms, read_platforms
 from qnx_workbench.builds.systems.make.products import Products
 from qnx_workbench.builds.systems.make.qcc_wrapper import provide_wrapper
-from qnx_workbench.builds.tree import STAGE_FOLDER
+from qnx_workbench.builds.systems.slog2 import provide_slog2
+from qnx_workbench.builds.systems.table import MakeRecipe
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError

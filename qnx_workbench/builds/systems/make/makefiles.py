@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from qnx_workbench.builds.recipe import MAKEFILE_NAMES, read_start
+from qnx_workbench.builds.systems.table import MAKEFILE_NAMES, read_start
 from qnx_workbench.elf.binaries import is_loadable
 
 MAX_KEPT_FILES = 100

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from qnx_workbench.builds.recipe import SOURCE_SUFFIXES, MakeRecipe
 from qnx_workbench.builds.systems.make.makefiles import assigned_words, assignments, driver_of, lines_of
+from qnx_workbench.builds.systems.table import SOURCE_SUFFIXES, MakeRecipe
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.toolchain import Toolchain, cpu_name

@@ -12,15 +12,15 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from qnx_workbench.builds.artifacts import binaries_under, of_another_release
-from qnx_workbench.builds.compilations import find_objects
-from qnx_workbench.builds.edits import OBJECT_SUFFIXES, Edits
-from qnx_workbench.builds.inputs import is_library
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.outdated import Stamp, stamps_of
-from qnx_workbench.builds.recipe import CMAKE_CACHE, MAKEFILE_NAMES, MakeRecipe
+from qnx_workbench.builds.outputs.artifacts import binaries_under, of_another_release
+from qnx_workbench.builds.outputs.edits import OBJECT_SUFFIXES, Edits
+from qnx_workbench.builds.outputs.outdated import Stamp, stamps_of
+from qnx_workbench.builds.project.compilations import find_objects
+from qnx_workbench.builds.project.inputs import is_library
+from qnx_workbench.builds.project.tree import STAGE_FOLDER
 from qnx_workbench.builds.systems.make.platforms import PLATFORM_NAME, MakePlatforms
-from qnx_workbench.builds.tree import STAGE_FOLDER
+from qnx_workbench.builds.systems.table import CMAKE_CACHE, MAKEFILE_NAMES, MakeRecipe
 from qnx_workbench.elf.binaries import describe_binary, is_loadable
 from qnx_workbench.host.dates import date_back, is_dated_back, is_written_here, restore_date
 from qnx_workbench.host.files import write_atomically

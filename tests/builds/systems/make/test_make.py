@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from qnx_workbench.builds.artifacts import pick_program
+from qnx_workbench.builds.outputs.artifacts import pick_program
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import from_wire

@@ -10,7 +10,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag
-from qnx_workbench.builds.recipe import (
+from qnx_workbench.builds.project.tree import walk_files
+from qnx_workbench.builds.systems.cmake.preset_files import PRESET_FILES
+from qnx_workbench.builds.systems.table import (
     CMAKE_LISTS,
     MAKEFILE_NAMES,
     SOURCE_SUFFIXES,
@@ -19,8 +21,6 @@ from qnx_workbench.builds.recipe import (
     SourceRecipe,
     read_start,
 )
-from qnx_workbench.builds.systems.cmake.preset_files import PRESET_FILES
-from qnx_workbench.builds.tree import walk_files
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.host.workspace import Workspace

@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from qnx_workbench.builds.inputs import INCLUDE, is_library
-from qnx_workbench.builds.recipe import SOURCE_SUFFIXES, read_start
+from qnx_workbench.builds.project.inputs import INCLUDE, is_library
+from qnx_workbench.builds.systems.table import SOURCE_SUFFIXES, read_start
 from qnx_workbench.elf.binaries import is_loadable, read_source_paths
 from qnx_workbench.host.dates import true_date
 from qnx_workbench.model.errors import WorkbenchError

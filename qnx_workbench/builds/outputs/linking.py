@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from qnx_workbench.builds.artifacts import MAX_ARTIFACTS
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.tree import STAGE_FOLDER
+from qnx_workbench.builds.outputs.artifacts import MAX_ARTIFACTS
+from qnx_workbench.builds.project.tree import STAGE_FOLDER
 from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
 from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.model.builds import Artifact, Linking

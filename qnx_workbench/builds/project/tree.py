@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from qnx_workbench.builds.recipe import CMAKE_CACHE, CMAKE_LISTS
+from qnx_workbench.builds.systems.table import CMAKE_CACHE, CMAKE_LISTS
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError
 

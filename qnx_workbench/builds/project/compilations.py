@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from qnx_workbench.builds.inputs import Inputs
+from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.builds import Compilation
 

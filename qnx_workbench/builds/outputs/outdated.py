@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from qnx_workbench.builds.edits import Edits
-from qnx_workbench.builds.inputs import is_library
 from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.outputs.edits import Edits
+from qnx_workbench.builds.project.inputs import is_library
 from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
 from qnx_workbench.host.dates import true_date
 from qnx_workbench.model.builds import Outdated

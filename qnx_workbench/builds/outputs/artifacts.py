@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from qnx_workbench.builds.inputs import is_library
-from qnx_workbench.builds.tree import STAGE_FOLDER, walk_files
+from qnx_workbench.builds.project.inputs import is_library
+from qnx_workbench.builds.project.tree import STAGE_FOLDER, walk_files
 from qnx_workbench.elf.binaries import describe_binary, describe_dynamic, is_loadable
 from qnx_workbench.host.dates import true_date
 from qnx_workbench.host.workspace import Workspace

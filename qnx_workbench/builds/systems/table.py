@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, FlagChecker
-from qnx_workbench.builds.settings import ToolArguments, check_cmake_arguments, check_make_arguments
+from qnx_workbench.builds.systems.arguments import ToolArguments, check_cmake_arguments, check_make_arguments
 from qnx_workbench.builds.systems.cmake.preset_files import read_preset_files
 from qnx_workbench.builds.systems.cmake.presets import choose_preset
 from qnx_workbench.builds.systems.unsupported import refuse_other_system
