@@ -2,17 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
-
-from elftools.elf.elffile import ELFFile
 
 from qnx_workbench.crashes.sanitizers.frames import Build, read_frames, user_frame
 from qnx_workbench.crashes.sanitizers.text import PrintedFrame
 from qnx_workbench.debugger.binutils import SourceLine, demangle, places_at
-from qnx_workbench.elf.binaries import describe_binary, is_loadable
+from qnx_workbench.elf.binaries import describe_binary, find_symbols, is_loadable
 from qnx_workbench.elf.core_memory import PAGE
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.crash_lines import CrashLine
@@ -80,24 +77,10 @@ def _read_layouts(binary: Path, crashes: Sequence[CrashLine]) -> list[_Layout]:
     names = sorted({PurePosixPath(crash.object).name for crash in crashes if crash.object} - {binary.name})
     beside = [binary.parent / name for name in names if is_loadable(binary.parent / name)]
     symbols = {crash.symbol for crash in crashes if crash.symbol}
-    return [_read_layout(path, symbols) for path in (binary, *beside)]
-
-
-def _read_layout(path: Path, wanted: Collection[str]) -> _Layout:
-    is_fixed = describe_binary(path).type == "executable"
-    symbols: dict[str, set[int]] = {}
-    with path.open("rb") as file:
-        try:
-            elf: Any = ELFFile(file)
-            # On 32-bit ARM the lowest bit of a function's address marks Thumb code.
-            mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0
-            table = elf.get_section_by_name(".symtab") or elf.get_section_by_name(".dynsym")
-            for symbol in table.iter_symbols() if wanted and table else ():
-                if symbol.name in wanted and symbol["st_shndx"] != "SHN_UNDEF":
-                    symbols.setdefault(symbol.name, set()).add(symbol["st_value"] & mask)
-        except Exception:  # On a damaged table pyelftools raises nearly every kind.
-            symbols = {}
-    return _Layout(path, is_fixed, symbols)
+    return [
+        _Layout(path, describe_binary(path).type == "executable", find_symbols(path, symbols))
+        for path in (binary, *beside)
+    ]
 
 
 def _locate(crash: CrashLine, layouts: Sequence[_Layout]) -> tuple[_Layout | None, int, str | None]:

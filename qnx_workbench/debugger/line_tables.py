@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from elftools.elf.elffile import ELFFile
+from qnx_workbench.elf.parsing import DamagedElf, ParsedElf, catching_damage, line_table_of
 
 # Some of a compiler's places are those of code that it made up.
 MAX_SHARE_OF_MISFITS = 0.1
@@ -39,7 +39,7 @@ class Unit:
         """Where in each file there is code."""
         found = defaultdict(set)
         first_number = 0 if self.table["version"] >= 5 else 1
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(DamagedElf), catching_damage():
             for row in (entry.state for entry in self.table.get_entries()):
                 if row and row.line and not row.end_sequence:
                     found[self.files[row.file - first_number][0]].add((row.line, row.column))
@@ -47,12 +47,11 @@ class Unit:
 
 
 def read_units(binary: BinaryIO) -> Iterator[Unit]:
+    """Yields the units that have a line table, up to the first that cannot be read."""
     real_paths: dict[bytes, str] = {}
-    # On DWARF that it cannot read, pyelftools raises nearly every kind. The report then has no lines.
-    with contextlib.suppress(Exception):
-        dwarf = ELFFile(binary).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-        for unit in dwarf.iter_CUs():
-            table = dwarf.line_program_for_CU(unit)
+    with contextlib.suppress(DamagedElf), catching_damage():
+        for unit in ParsedElf(binary).compilation_units():
+            table = line_table_of(unit)
             if table is None:
                 continue
             attributes = unit.get_top_DIE().attributes

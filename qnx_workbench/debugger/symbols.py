@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from qnx_workbench.elf.core_memory import Bytes, ElfHeaders, read_build_id, read_headers
-from qnx_workbench.elf.tables import SHT_NOBITS, has_debug_info, section_types
+from qnx_workbench.elf.core_memory import ElfHeaders
+from qnx_workbench.elf.parsing import DamagedElf, ParsedElf, catching_damage
 from qnx_workbench.host.workspace import Workspace
 
 MAX_SEARCHED_FILES = 200_000
@@ -83,27 +83,25 @@ def _walk(root: Path, *, hidden_too: bool) -> Iterator[str]:
 @lru_cache(maxsize=20_000)
 def _build_id(path: str, version: FileVersion) -> str | None:
     try:
-        with open(path, "rb") as file:
-            headers = read_headers(Bytes(file))
-            return read_build_id(Bytes(file), headers) if headers else None
-    except OSError:
+        with catching_damage(), open(path, "rb") as file:
+            return ParsedElf(file).build_id()
+    except DamagedElf:
         return None
 
 
 @lru_cache(maxsize=256)
 def _identify(path: Path, version: FileVersion) -> ElfFile | None:
     try:
-        with path.open("rb") as file:
-            headers = read_headers(Bytes(file))
-            if headers is None or headers.kind not in ("ET_EXEC", "ET_DYN"):
+        with catching_damage(), path.open("rb") as file:
+            elf = ParsedElf(file)
+            if not elf.is_64_bit_little_endian or elf.headers.kind not in ("ET_EXEC", "ET_DYN"):
                 return None
-            kinds = section_types(Bytes(file))
             return ElfFile(
                 path=path,
-                headers=headers,
-                build_id=read_build_id(Bytes(file), headers),
-                has_debug_info=has_debug_info(kinds),
-                has_code=kinds.get(".text") != SHT_NOBITS,
+                headers=elf.headers,
+                build_id=elf.build_id(),
+                has_debug_info=elf.has_debug_info(),
+                has_code=elf.section_types.get(".text") != "SHT_NOBITS",
             )
-    except (OSError, ValueError):
+    except DamagedElf:
         return None

@@ -24,7 +24,7 @@ PT_LOAD, PT_DYNAMIC, PT_NOTE = (ENUM_P_TYPE_BASE[name] for name in ("PT_LOAD", "
 PT_GNU_EH_FRAME = ENUM_P_TYPE_BASE["PT_GNU_EH_FRAME"]
 EXECUTABLE, WRITABLE, READABLE = 1, 2, 4
 
-_ARCHITECTURES: dict[str, Arch] = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64le"}
+ARCHITECTURES: dict[str, Arch] = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64le"}
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _NT_GNU_BUILD_ID = 3
 
@@ -139,14 +139,15 @@ def read_headers(source: Bytes | CoreMemory, base: int = 0) -> ElfHeaders | None
     if header.e_phentsize != SEGMENT.size or len(table) < length:
         return None
     segments = tuple(Segment(*fields) for fields in SEGMENT.iter_unpack(table))
-    return ElfHeaders(header.e_type, _ARCHITECTURES.get(header.e_machine), segments)
+    return ElfHeaders(header.e_type, ARCHITECTURES.get(header.e_machine), segments)
 
 
-def read_build_id(source: Bytes | CoreMemory, headers: ElfHeaders, base: int = 0) -> str | None:
+def read_build_id(memory: CoreMemory, headers: ElfHeaders, base: int) -> str | None:
+    """The GNU build ID of the object whose image lies at `base`, if the core holds its notes."""
     for holder in [each for each in headers.segments if each.kind == PT_NOTE][:8]:
-        at = holder.offset if isinstance(source, Bytes) else base + holder.address - headers.link_base
+        at = base + holder.address - headers.link_base
         try:
-            for note in parse_notes(source.read(at, min(holder.stored, PAGE))):
+            for note in parse_notes(memory.read(at, min(holder.stored, PAGE))):
                 # QNX executables have a note of their own with the same number.
                 if (note.owner, note.kind) == (b"GNU", _NT_GNU_BUILD_ID) and 2 <= len(note.data) <= 64:
                     return note.data.hex()

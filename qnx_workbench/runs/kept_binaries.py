@@ -12,7 +12,7 @@ from qnx_workbench.model.builds import Artifact
 from qnx_workbench.model.errors import WorkbenchError
 
 if TYPE_CHECKING:
-    from qnx_workbench.elf.tables import Dynamic
+    from qnx_workbench.elf.binaries import Dynamic
 
 MAX_BINARY_BYTES = 256 * 1024 * 1024
 MAX_REMEMBERED = 256

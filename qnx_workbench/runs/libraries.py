@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from qnx_workbench.elf.binaries import describe_binary, describe_dynamic, read_symbols
-from qnx_workbench.elf.tables import Dynamic
+from qnx_workbench.elf.binaries import Dynamic, describe_binary, describe_dynamic, read_symbols
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.host.workspace import Workspace

@@ -1,14 +1,17 @@
 import gzip
+import os
 import random
+import re
 import struct
 import subprocess
+import sys
+import zlib
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
-from qnx_workbench.elf.core_memory import Bytes
-from qnx_workbench.elf.tables import SHT_NOBITS, section_types
+from qnx_workbench.elf.binaries import describe_binary, describe_dynamic, find_symbols
+from qnx_workbench.elf.parsing import ParsedElf
 from qnx_workbench.model.errors import WorkbenchError
 from tests.support.needs import need
 
@@ -72,15 +75,105 @@ def test_damaged_headers_are_read_or_refused(compile_with, tmp_path):
 @pytest.mark.parametrize(
     "flags", [("-g", "-lm"), ("-shared", "-lm"), ("-static", "-lm"), ("-no-pie", "-s", "-lm")]
 )
-def test_the_tables_agree_with_pyelftools(compile_with, flags):
+def test_the_tables_agree_with_readelf(compile_with, flags):
     path = compile_with(*flags)
+    shown = subprocess.check_output([need("readelf"), "-WSd", path], text=True, env={"LC_ALL": "C"})
+    with path.open("rb") as file:
+        sections = ParsedElf(file).section_types
+    assert list(sections) == re.findall(r"^ +\[ *\d+\] (\S*)", shown, re.M)
+    assert sections[".bss"] == "SHT_NOBITS" != sections[".text"]
+    assert describe_dynamic(path).needed == tuple(re.findall(r"\(NEEDED\).*\[(.*)\]", shown))
+
+
+def test_symbols_are_found_where_nm_shows_them(compile_with):
+    path = compile_with("-lm")
+    shown = subprocess.check_output([need("nm"), "--defined-only", path], text=True)
+    addresses = {name: {int(address, 16)} for address, _, name in map(str.split, shown.splitlines())}
+    # The linker stores `_start` as the tail of a longer name. `ain` is a tail too, but no symbol.
+    found = find_symbols(path, ["main", "_start", "ain", "cbrt"])
+    assert found == {"main": addresses["main"], "_start": addresses["_start"]}
+
+
+def test_paths_that_are_not_utf_8_are_kept(compile_with):
+    folder = os.fsdecode(b"/opt/caf\xe9")
+    path = compile_with("-lm", f"-Wl,--enable-new-dtags,-rpath,{folder},--dynamic-linker={folder}/ld.so")
+    assert describe_dynamic(path).runpath == (folder,)
+    assert describe_binary(path).interpreter == f"{folder}/ld.so"
+
+
+def change_section(path, name, *, appended=b"", **fields):
+    """Rewrites the header of a section. With `appended`, those bytes become its contents."""
+    whole = bytearray(path.read_bytes())
     with path.open("rb") as file:
         elf = ELFFile(file)
-        sections = section_types(Bytes(file))
-        assert list(sections) == [each.name for each in elf.iter_sections()]
-        assert sections[".bss"] == SHT_NOBITS != sections[".text"]
-        tags = [tag for each in elf.iter_segments("PT_DYNAMIC") for tag in each.iter_tags("DT_NEEDED")]
-        assert describe_dynamic(path).needed == tuple(tag.needed for tag in tags)
+        index, header = next((n, s.header) for n, s in enumerate(elf.iter_sections()) if s.name == name)
+    header.update(({"sh_offset": len(whole), "sh_size": len(appended)} if appended else {}) | fields)
+    at = elf["e_shoff"] + 64 * index
+    whole[at : at + 64] = elf.structs.Elf_Shdr.build(header)
+    path.write_bytes(whole + appended)
+
+
+def test_a_wrong_link_between_sections_does_not_matter(compile_with):
+    path = compile_with("-lm")
+    change_section(path, ".dynsym", sh_link=1)
+    assert describe_binary(path).is_program
+    assert describe_dynamic(path).needed == ("libm.so.6", "libc.so.6")
+
+
+def claim_endless_sections(path):
+    whole = bytearray(path.read_bytes())
+    struct.pack_into("<H", whole, 60, 0)
+    struct.pack_into("<Q", whole, struct.unpack_from("<Q", whole, 40)[0] + 32, 2**24)
+    path.write_bytes(whole)
+    os.truncate(path, 2**31)
+
+
+def claim_debug_information_of_zeros(path):
+    change_section(path, ".debug_str", sh_type="SHT_NOBITS", sh_size=2**33)
+
+
+def claim_huge_packed_debug_information(path):
+    packed = struct.pack("<IIQQ", 1, 0, 2**33, 1) + zlib.compress(b"x")
+    change_section(path, ".debug_str", appended=packed, sh_flags=0x800)
+
+
+def give_every_symbol_a_long_name(path):
+    change_section(path, ".dynsym", appended=bytes(24 * 10_000))
+    change_section(path, ".dynstr", appended=b"x" * 2**20 + b"\0")
+
+
+READ_IN_A_SMALL_PROCESS = """
+import pathlib, resource, sys
+from qnx_workbench.elf import binaries
+resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+getattr(binaries, sys.argv[1])(pathlib.Path(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("spoil", "function", "reason"),
+    [
+        (claim_endless_sections, "describe_binary", "one of its tables is malformed"),
+        (claim_debug_information_of_zeros, "read_source_paths", "its tables are too large"),
+        (claim_huge_packed_debug_information, "read_source_paths", "its tables are too large"),
+        (give_every_symbol_a_long_name, "read_symbols", "its tables are too large"),
+    ],
+)
+def test_huge_tables_are_refused_within_bounds(compile_with, spoil, function, reason):
+    path = compile_with("-g", "-lm")
+    spoil(path)
+    argv = [sys.executable, "-c", READ_IN_A_SMALL_PROCESS, function, path]
+    ran = subprocess.run(argv, capture_output=True, text=True)
+    assert ran.stderr.endswith(f"cannot be read as ELF: {reason}.\n")
+
+
+def test_a_big_endian_program_has_a_loader_but_no_architecture(tmp_path):
+    loader = b"/lib/ld-linux-aarch64_be.so.1\0"
+    header = struct.pack(">HHIQQQIHHHHHH", 2, 183, 1, 0, 64, 0, 0, 64, 56, 1, 64, 0, 0)
+    segment = struct.pack(">II6Q", 3, 4, 120, 0, 0, len(loader), len(loader), 1)
+    (tmp_path / "arm").write_bytes(b"\x7fELF\2\2\1".ljust(16, b"\0") + header + segment + loader)
+    program = describe_binary(tmp_path / "arm")
+    assert (program.arch, program.qnx, describe_dynamic(tmp_path / "arm").needed) == (None, False, ())
 
 
 def test_a_program_with_no_section_table(compile_with):
