@@ -1,8 +1,8 @@
 /* qnx-workbench-runner: starts, watches and ends programs on a target for the workbench. */
-#include "portable.h"
+#include "base/portable.h"
 
 #include "commands.h"
-#include "platform.h"
+#include "platform/platform.h"
 
 static const struct {
     const char *name;

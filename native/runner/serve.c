@@ -2,10 +2,10 @@
  *
  * In:  open N (fields `arg`), data N, close N.      Out: hello, data N, stderr N, closed N.
  * When this ends, every command sees the end of its input, which is how attached runs learn to die. */
-#include "portable.h"
+#include "base/portable.h"
 
+#include "base/frames.h"
 #include "commands.h"
-#include "frames.h"
 
 #define MAX_CHANNELS 128
 #define MAX_PENDING_BYTES (1024 * 1024)

@@ -1,17 +1,17 @@
 /* The shim stands in front of a device's path, and makes the device fail on demand. */
-#include "shim.h"
+#include "base/shim.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "backend.h"
-#include "commands.h"
-#include "engine.h"
-#include "errors.h"
-#include "recorder.h"
-#include "system.h"
+#include "base/errors.h"
+#include "base/system.h"
+#include "engine/backend.h"
+#include "engine/commands.h"
+#include "engine/engine.h"
+#include "traces/recorder.h"
 
 extern char **environ;
 

@@ -90,7 +90,7 @@ def cache_key(site: Site, files: Sequence[Path]) -> str:
 
 def _files_of(name: str, os: Os) -> list[Path]:
     other_systems = tuple(each for each in _OS_SUFFIXES if each != f"_{os}")
-    files = (each for folder in (name, "common") for each in (shipped("native") / folder).glob("*.[ch]"))
+    files = (each for folder in (name, "common") for each in (shipped("native") / folder).rglob("*.[ch]"))
     return sorted(each for each in files if each.suffix == ".h" or not each.stem.endswith(other_systems))
 
 

@@ -1,4 +1,4 @@
-"""Reads one line of a scenario. native/shim/grammar.c reads the same grammar; tests hold the two equal."""
+"""Reads one line of a scenario. Tests hold this grammar equal to native/shim/scenarios/grammar.c."""
 
 import difflib
 import re

@@ -88,7 +88,7 @@ def test_a_mistake_has_its_place_and_a_suggestion(engine_view, line):
 def test_host_and_engine_agree_on_whole_scenarios(engine_view):
     errors = "".join(f"on read do errno {name}\r\n" for name in ERRORS)
     assert len(host_view(errors)) == len(ERRORS) + 1
-    assert re.findall(r"NAMED\((E\w+)\)", (SHIM / "errors.c").read_text()) == list(ERRORS)
+    assert re.findall(r"NAMED\((E\w+)\)", (SHIM / "base/errors.c").read_text()) == list(ERRORS)
     for text in (
         SCENARIO.read_text(),
         "\ufeff" + errors,
@@ -186,9 +186,7 @@ async def test_lint_report_and_open(project):
 
 
 def test_the_engines_parsers_survive_fuzzing(compiled):
-    parts = [
-        SHIM / f"{name}.c" for name in ("grammar", "rules", "errors", "replay", "jsonl", "bytes", "system")
-    ]
+    parts = [*SHIM.glob("base/*.c"), *SHIM.glob("scenarios/*.c"), SHIM / "traces/replay.c"]
     fuzz = compiled("fuzz", need("gcc"), *STRICT, *SANITISED, f"-I{SHIM}", HERE / "programs/fuzz.c", *parts)
     rounds, *valid = map(
         int, subprocess.run([fuzz, SCENARIO, TRACE], check=True, stdout=subprocess.PIPE).stdout.split()

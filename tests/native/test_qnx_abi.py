@@ -17,12 +17,21 @@ from tests.support.qnx_abi import (
     qnx_sources,
 )
 
-FOLDERS = sorted({str(each.parent.relative_to(PROJECT / "native")) for each in qnx_sources()})
+# A folder with a main.c is one program, with its subfolders.
+PROGRAMS = [path.parent for path in qnx_sources() if path.name == "main.c"]
 LIBSLOG2 = {"slog2_register", "slog2c", "slog2f"}
 
 
+def folder_of(source):
+    folder = next((program for program in PROGRAMS if source.is_relative_to(program)), source.parent)
+    return str(folder.relative_to(PROJECT / "native"))
+
+
+FOLDERS = sorted(set(map(folder_of, qnx_sources())))
+
+
 def sources_in(folder):
-    return [each for each in qnx_sources() if each.parent == PROJECT / "native" / folder]
+    return [source for source in qnx_sources() if folder_of(source) == folder]
 
 
 @pytest.fixture(scope="session")

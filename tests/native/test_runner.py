@@ -28,7 +28,7 @@ traced_builds = pytest.mark.parametrize("runner", ["sanitised", "musl"], indirec
 
 def build_runner(folder, compiler, flags, system):
     left_out = ("_qnx",) if system == "linux" else ("_linux", "dumper_qnx")
-    sources = [each for each in (NATIVE / "runner").glob("*.c") if not each.stem.endswith(left_out)]
+    sources = [each for each in (NATIVE / "runner").rglob("*.c") if not each.stem.endswith(left_out)]
     subprocess.run([need(compiler), *STRICT, *flags, *sources, "-o", folder / "runner"], check=True)
     return folder / "runner"
 
@@ -263,5 +263,5 @@ def test_slog2_and_the_examples_compile_without_a_warning(compiler):
 
 def test_the_dumper_file_compiles_without_a_warning():
     include = f"-I{PROJECT}/tests/standins/qnx/include"
-    sources = (NATIVE / "runner").glob("*_qnx.c")
+    sources = (NATIVE / "runner").rglob("*_qnx.c")
     subprocess.run([need("gcc"), *STRICT, include, "-fsyntax-only", *sources], check=True)

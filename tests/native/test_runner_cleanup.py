@@ -223,7 +223,7 @@ def test_a_stranger_with_a_childs_pid_is_not_killed(runner, workspace):
 @pytest.fixture
 def runner_that_notes_priorities(compiled):
     sources = [
-        each for each in (NATIVE / "runner").glob("*.c") if not each.stem.endswith(("_linux", "dumper_qnx"))
+        each for each in (NATIVE / "runner").rglob("*.c") if not each.stem.endswith(("_linux", "dumper_qnx"))
     ]
     noting = [PROJECT / "tests/native/note_priorities.c", "-Wl,--wrap=pthread_setschedprio"]
     return [compiled("noting-runner", need("gcc"), *STRICT, "-DWITHOUT_DUMPER", *sources, *noting)]

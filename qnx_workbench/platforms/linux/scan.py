@@ -1,4 +1,4 @@
-"""Reads the listings of the C scanner. native/runner/scan_linux.h describes them."""
+"""Reads the listings of the C scanner. native/runner/scan/scan_linux.h describes them."""
 
 import re
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The runner's protocol, which native/runner/frames.h describes."""
+"""The runner's protocol, which native/runner/base/frames.h describes."""
 
 import asyncio
 import re

@@ -73,8 +73,8 @@ async def probe_libc(site: Site, folder: Path) -> str:
 
 
 def _qnx_files(*programs: str) -> list[Path]:
-    files = (each for name in programs for each in (shipped("native") / name).glob("*.[ch]"))
-    return sorted(each for each in files if not each.stem.endswith(("_linux", "_abi")))
+    files = (each for name in programs for each in (shipped("native") / name).rglob("*.[ch]"))
+    return sorted(each for each in files if not each.stem.endswith("_linux"))
 
 
 async def _compile(site: Site, folder: Path, *arguments: str) -> tuple[int, str]:

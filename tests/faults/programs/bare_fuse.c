@@ -1,5 +1,5 @@
 /* The least that a FUSE pass-through can do: one thread, no rules, no trace. `bare_fuse PATH COMMAND...` */
-#include "backend_linux.h"
+#include "linux/backend_linux.h"
 
 #include <fcntl.h>
 #include <sched.h>

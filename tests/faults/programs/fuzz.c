@@ -1,7 +1,7 @@
 /* Feeds the rule and trace parsers seeded mutations of the files argv[1] and argv[2]. */
-#include "replay.h"
-#include "rules.h"
-#include "system.h"
+#include "base/system.h"
+#include "scenarios/rules.h"
+#include "traces/replay.h"
 
 #define ROUNDS 30000
 

@@ -22,7 +22,7 @@ from tests.support.waiting import executable_of, until
 
 @pytest.fixture(scope="session")
 def scanner_program(tmp_path_factory):
-    folder, native = tmp_path_factory.mktemp("scanner"), PROJECT / "native/runner"
+    folder, native = tmp_path_factory.mktemp("scanner"), PROJECT / "native/runner/scan"
     (folder / "main.c").write_text(
         '#include "scan_linux.h"\nint main(int c, char **v) { return scan_main(c, v); }'
     )

@@ -4,13 +4,13 @@
  *   dumper --follow PID FOLDER      for preload.c
  *
  * Files in FOLDER change its ways: running, compresses, refuses-live, holds (a killed program cannot end). */
-#include "portable.h"
+#include "base/portable.h"
 
 #include <dirent.h>
 #include <sys/resource.h>
 
-#include "core_linux.h"
-#include "trace_linux.h"
+#include "cores/core_linux.h"
+#include "crashes/trace_linux.h"
 
 static struct tracee program;
 static const char *cores;

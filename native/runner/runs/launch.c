@@ -1,0 +1,118 @@
+#include "launch.h"
+
+#include <grp.h>
+#include <termios.h>
+
+#include "../base/accounts.h"
+#include "../base/signals.h"
+#include "../platform/platform.h"
+
+static _Noreturn void give_up(int verdict, const char *action, const char *subject)
+{
+    char *reason = format_text("cannot %s %s: %s", action, subject, strerror(errno));
+    write_all(verdict, reason, strlen(reason));
+    _exit(127);
+}
+
+static bool become_user(const struct request *request)
+{
+    struct account user;
+    bool known = find_account(request->uid, &user);
+    const char *name = known ? user.name : format_text("%lu", (unsigned long)request->uid);
+    setenv("HOME", known ? user.home : request->working_directory, 1);
+    setenv("USER", name, 1);
+    setenv("LOGNAME", name, 1);
+    return setgroups(1, &request->gid) == 0 && setgid(request->gid) == 0 && setuid(request->uid) == 0;
+}
+
+static void set_environment(const struct request *request)
+{
+    for (char **setting = request->environment; *setting; setting++)
+        putenv(*setting);
+    if (request->library_path)
+        put_first_in_variable("LD_LIBRARY_PATH", request->library_path);
+    /* The loader splits its list at blanks and colons, and complains of what it cannot read. */
+    const char *preload = request->preload;
+    if (preload && !strpbrk(preload, " :") && access(preload, R_OK) == 0) {
+        put_first_in_variable("LD_PRELOAD", preload);
+        /* ASan would refuse to be loaded second. Later options win. */
+        put_first_in_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    }
+    put_first_in_variable("UBSAN_OPTIONS", "print_stacktrace=1");
+}
+
+/* The runner has one thread, so the child may use all of libc. */
+static _Noreturn void become_program(const struct request *request, int gate, int verdict)
+{
+    char watched = 0;
+    setsid();
+    if (read_some(gate, &watched, 1) != 1)
+        _exit(127);
+    const char *input_path = request->input_path ? request->input_path : "/dev/null";
+    int input = open(input_path, O_RDONLY | O_CLOEXEC);
+    if (input == -1 || dup2(input, STDIN_FILENO) == -1)
+        give_up(verdict, "read", input_path);
+    if (request->run_as && !become_user(request))
+        give_up(verdict, "become", "the user of QNX_MCP_RUN_AS");
+    if (chdir(request->working_directory) == -1)
+        give_up(verdict, "enter", request->working_directory);
+    setenv("PWD", request->working_directory, 1);
+    set_environment(request);
+    restore_default_signals();
+    platform_before_exec(request, watched);
+    execv(request->path, request->argv);
+    bool lacks_loader = errno == ENOENT && access(request->path, F_OK) == 0;
+    give_up(verdict, lacks_loader ? "find the loader of" : "execute", request->path);
+}
+
+/* Like a pipe, it changes no byte. It is nobody's controlling terminal, so it sends no signal. */
+static bool open_terminal(int ends[2])
+{
+    struct termios settings;
+    const char *name;
+    ends[0] = posix_openpt(O_RDWR | O_NOCTTY);
+    ends[1] = -1;
+    if (ends[0] != -1 && fcntl(ends[0], F_SETFD, FD_CLOEXEC) != -1 && grantpt(ends[0]) == 0 &&
+        unlockpt(ends[0]) == 0 && (name = ptsname(ends[0])) &&
+        (ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) != -1 && tcgetattr(ends[1], &settings) == 0) {
+        settings.c_oflag &= ~(tcflag_t)OPOST;
+        if (tcsetattr(ends[1], TCSANOW, &settings) == 0)
+            return true;
+    }
+    int saved = errno;
+    close_descriptor(&ends[0]);
+    close_descriptor(&ends[1]);
+    errno = saved;
+    return false;
+}
+
+bool launch(const struct request *request, struct launched *launched)
+{
+    int out[2], err[2], gate[2], verdict[2];
+    bool has_terminal = request->tty && open_terminal(out);
+    int tty_errno = request->tty && !has_terminal ? errno : 0;
+    if (!(has_terminal || open_pipe(out)) || !open_pipe(err) || !open_pipe(gate) || !open_pipe(verdict))
+        return false;
+    pid_t pid = fork();
+    if (pid == -1)
+        return false;
+    if (pid == 0) {
+        close(gate[1]);
+        dup2(out[1], STDOUT_FILENO);
+        dup2(err[1], STDERR_FILENO);
+        become_program(request, gate[0], verdict[1]);
+    }
+    *launched = (struct launched){
+        .pid = pid, .output = {out[0], err[0]}, .verdict = verdict[0], .tty_errno = tty_errno};
+    fstat(out[1], &launched->output_files[0]);
+    fstat(err[1], &launched->output_files[1]);
+    char watched = platform_watch(request, pid);
+    write_all(gate[1], &watched, 1);
+    int unused[] = {out[1], err[1], gate[0], gate[1], verdict[1]};
+    for (size_t i = 0; i < COUNT(unused); i++)
+        close(unused[i]);
+    /* During a sendfile, Linux may call an empty pipe readable. Reading it must not outwait the deadline. */
+    set_nonblocking(out[0]);
+    set_nonblocking(err[0]);
+    return true;
+}
