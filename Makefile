@@ -5,7 +5,7 @@ NODE_TESTS := tests/mcp_server/typescript
 .PHONY: demo test lint bench reference screenshots test-packages
 
 demo: .venv/installed
-	@scripts/system-packages demo
+	@.ci/system-packages demo
 	$(BIN)/qnx-workbench demo
 
 # Three workers keep two cores busy while tests wait.
@@ -19,7 +19,7 @@ lint: test-packages
 	$(BIN)/lint-imports
 
 bench: test-packages
-	@scripts/system-packages bench
+	@.ci/system-packages bench
 	$(BIN)/pytest --timeout 900 $(or $(TESTS),tests/benchmarks/test_*.py)
 
 reference: .venv/installed-dev
@@ -28,17 +28,17 @@ reference: .venv/installed-dev
 
 # In a PID namespace, so that Threads shows none of the host's other processes.
 screenshots: test-packages
-	@scripts/system-packages screenshots
+	@.ci/system-packages screenshots
 	unshare -rpf --mount-proc $(BIN)/python -m tests.screenshots
 
 test-packages: .venv/installed-dev
-	@scripts/system-packages test
+	@.ci/system-packages test
 	@$(BIN)/python -m compileall -q qnx_workbench
 	@$(MAKE) --no-print-directory -s $(NODE_TESTS)/node_modules
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
-	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages venv
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/system-packages venv
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip

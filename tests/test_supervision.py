@@ -53,6 +53,6 @@ def test_no_program_can_take_a_real_time_priority():
 def test_system_packages_are_not_installed_unasked(tmp_path):
     (tmp_path / "apt-get").write_text(f"#!/bin/sh\n: > {tmp_path}/called\n")
     (tmp_path / "apt-get").chmod(0o755)
-    argv = [need("bash"), PROJECT / "scripts/system-packages", "demo"]
+    argv = [need("bash"), PROJECT / ".ci/system-packages", "demo"]
     said = subprocess.check_output(argv, env={"PATH": str(tmp_path)}, stdin=subprocess.DEVNULL, text=True)
     assert "demo --yes" in said and not (tmp_path / "called").exists()
