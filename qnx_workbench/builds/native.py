@@ -1,4 +1,4 @@
-"""The workbench's own C programs: built on first use, cached by hash, uploaded by content address."""
+"""Builds the workbench's own C programs on first use, caches them, and uploads them to targets."""
 
 import asyncio
 import hashlib
@@ -27,19 +27,22 @@ from qnx_workbench.targets.target import NativeProgram, Target
 COMPILE_TIMEOUT_S = 600
 _FLAGS = ("-O2", "-Wall", "-Wextra")
 _OS_SUFFIXES = ("_linux", "_qnx")
-# Written from QNX's documents, so a real SDP may refuse it. The runner does without.
+# Each source that a program can do without, and the flag that says so. The one for dumper was written from
+# QNX's documents, so a real SDP may refuse it.
 _OPTIONAL_SOURCES = {"dumper_qnx.c": "-DWITHOUT_DUMPER"}
 _HAS_SIZE = 'test -x "$1" && wc -c < "$1"'
 
 
 class NativePrograms:
+    """Provides the programs under native/, such as the runner and the shim, on the host and on targets."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._uploaded: WeakKeyDictionary[Target, dict[str, str]] = WeakKeyDictionary()
         self._uploading: WeakKeyDictionary[Target, asyncio.Lock] = WeakKeyDictionary()
 
     async def ensure(self, target: Target, name: NativeProgram) -> str:
-        """The program's path on the target. After the first call on a connection this costs nothing."""
+        """Returns the program's path on the target, and builds and uploads it once for each connection."""
         uploaded = self._uploaded.setdefault(target, {})
         if name not in uploaded:
             program = await self.compile(name, target.os, target.arch, target)
@@ -49,7 +52,7 @@ class NativePrograms:
         return uploaded[name]
 
     def forget(self, target: Target) -> None:
-        """Makes `ensure` look again, for when the program has vanished from the target."""
+        """Makes the next `ensure` check the target again. Call it when a program has vanished from there."""
         self._uploaded.pop(target, None)
 
     async def compile(
@@ -60,9 +63,9 @@ class NativePrograms:
         target: Target | None = None,
         release: str | None = None,
     ) -> Path:
-        """The program on the host. `target` builds it when the host has no compiler for it."""
+        """Returns the program's path in the host's cache. `target` builds it if the host has no compiler."""
         site = await choose_site(self._host, os, arch, target, release)
-        files = await asyncio.to_thread(_files_of, name, os)
+        files = await asyncio.to_thread(source_files, name, os)
         key = await asyncio.to_thread(cache_key, site, files)
         program = self._host.locations.cache / "native" / f"{os}-{arch}-{key}" / f"qnx-workbench-{name}"
         if program.is_file():
@@ -79,19 +82,20 @@ class NativePrograms:
 
 
 def cache_key(site: Site, files: Sequence[Path]) -> str:
-    """Changes with the sources, the flags and the compiler."""
+    """Returns a digest that changes with `files`, which are under native/, the flags and the compiler."""
     toolchain = site.toolchain
     compiler = Path(toolchain.cc[0])
     installed = compiler.stat().st_mtime_ns if site.target_name is None else site.target_name
-    contents = [(each.parent.name, each.name, sha256_of(each)) for each in files]
+    contents = [(str(path.relative_to(shipped("native"))), sha256_of(path)) for path in files]
     facts = (toolchain.cc, installed, toolchain.release, _FLAGS, toolchain.conventions.native_flags, contents)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-def _files_of(name: str, os: Os) -> list[Path]:
-    other_systems = tuple(each for each in _OS_SUFFIXES if each != f"_{os}")
-    files = (each for folder in (name, "common") for each in (shipped("native") / folder).rglob("*.[ch]"))
-    return sorted(each for each in files if each.suffix == ".h" or not each.stem.endswith(other_systems))
+def source_files(program: str, os: Os) -> list[Path]:
+    """Returns a program's sources and headers, without those whose names end in another system's suffix."""
+    other_systems = tuple(suffix for suffix in _OS_SUFFIXES if suffix != f"_{os}")
+    files = (shipped("native") / program).rglob("*.[ch]")
+    return sorted(path for path in files if not path.stem.endswith(other_systems))
 
 
 def _link_choices(name: NativeProgram, toolchain: Toolchain) -> Sequence[Sequence[str]]:
@@ -102,11 +106,11 @@ def _link_choices(name: NativeProgram, toolchain: Toolchain) -> Sequence[Sequenc
 
 
 def _attempts(link_choices: Sequence[Sequence[str]], sources: list[str]) -> Iterator[list[str]]:
-    """The compiler's inputs, from the fullest program to the plainest."""
+    """Yields the compiler's inputs to try in turn, from the fullest program to the plainest."""
     for link_flags in link_choices:
         yield [*sources, *link_flags]
         for optional, without in _OPTIONAL_SOURCES.items():
-            rest = [each for each in sources if not each.endswith(f"/{optional}")]
+            rest = [source for source in sources if not source.endswith(f"/{optional}")]
             if rest != sources:
                 yield [without, *rest, *link_flags]
 
@@ -116,10 +120,10 @@ async def _build(site: Site, files: list[Path], program: Path, link_choices: Seq
     staging = make_private_directory(program.parent / f"new-{secrets.token_hex(4)}")
     output = staging / program.name
     common = (*toolchain.cc, *_FLAGS, *conventions.native_flags, *conventions.thread_flags)
-    common += (f"-I{site.path(shipped('native') / 'common')}", "-o", site.path(output))
+    common += ("-o", site.path(output))
     try:
         await site.send(files)
-        for inputs in _attempts(link_choices, [site.path(each) for each in files if each.suffix == ".c"]):
+        for inputs in _attempts(link_choices, [site.path(path) for path in files if path.suffix == ".c"]):
             transcript = Transcript()
             status = await site.run([*common, *inputs], cwd=staging, env={}, transcript=transcript)
             if status == 0:
@@ -135,7 +139,7 @@ async def _build(site: Site, files: list[Path], program: Path, link_choices: Seq
 
 def _failure(name: str, site: Site, status: int, output: str) -> WorkbenchError:
     found = BuildCommand(site.toolchain.cc, (), output, status).diagnostics(site.toolchain.licence_statuses)
-    first = next(each for each in found if each.severity == "error")
+    first = next(diagnostic for diagnostic in found if diagnostic.severity == "error")
     message = f"{name} did not compile for {site.toolchain.title}: {describe(first)}"
     hint = "Check that the compiler builds a small C program. If it does, report this error."
     if LICENCE_FAILURE.search(first.message):

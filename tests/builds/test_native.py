@@ -16,7 +16,7 @@ from tests.support.needs import need
 PARTS = {
     "runner/main.c": """\
 #include <stdio.h>
-#include "name.h"
+#include "names/name.h"
 int main(void) {
 #ifdef WITHOUT_DUMPER
     printf("no dumper on ");
@@ -24,9 +24,9 @@ int main(void) {
     return puts(name) < 0;
 }
 """,
-    "common/name.h": "extern const char *name;\n",
-    "runner/name_linux.c": 'const char *name = "linux";\n',
-    "runner/name_qnx.c": 'const char *name = "qnx";\n',
+    "runner/names/name.h": "extern const char *name;\n",
+    "runner/names/name_linux.c": 'const char *name = "linux";\n',
+    "runner/names/name_qnx.c": 'const char *name = "qnx";\n',
     "runner/dumper_qnx.c": "int dumper;\n",
 }
 
@@ -34,7 +34,7 @@ int main(void) {
 @pytest.fixture
 def sources(tmp_path, monkeypatch):
     """A small program in place of the runner, so that a test can edit it."""
-    folder = write(tmp_path / "native", PARTS | {"common/test.h": f"// {tmp_path}\n"})
+    folder = write(tmp_path / "native", PARTS | {"runner/test.h": f"// {tmp_path}\n"})
     monkeypatch.setattr(native, "shipped", lambda _: folder)
     return folder
 
@@ -44,8 +44,11 @@ async def test_it_is_compiled_once_until_a_source_changes(host, sources, sdp):
     assert (len(set(built)), len(sdp.calls())) == (1, 1)
     assert subprocess.check_output([built[0]]) == b"qnx\n"
     assert os.listdir(built[0].parent) == [built[0].name]
-    write(sources, {"common/name.h": "extern const char *name; // edited\n"})
-    assert await NativePrograms(host).compile("runner", "qnx", "x86_64") != built[0]
+    for name in ("runner/names/name.h", "runner/names/name_qnx.c"):
+        write(sources, {name: f"{PARTS[name]}// edited\n"})
+        rebuilt = await NativePrograms(host).compile("runner", "qnx", "x86_64")
+        assert rebuilt not in built
+        built.append(rebuilt)
 
 
 async def test_a_dumper_file_that_fails_is_left_out(bench, sources, sdp):
@@ -57,7 +60,7 @@ async def test_a_dumper_file_that_fails_is_left_out(bench, sources, sdp):
 
 
 async def test_other_failures_say_why(bench, sources, sdp, monkeypatch):
-    write(sources, {"runner/name_qnx.c": "oops\n"})
+    write(sources, {"runner/names/name_qnx.c": "oops\n"})
     with pytest.raises(WorkbenchError, match=r"name_qnx\.c:1"):
         await bench.native.compile("runner", "qnx", "x86_64")
     monkeypatch.setenv("STANDIN_QCC_UNLICENSED", "1")
@@ -80,7 +83,8 @@ async def test_it_is_uploaded_once_by_its_content_and_again_if_damaged(host, ben
 
 
 @pytest.mark.parametrize("name", ["runner", "shim"])
-async def test_the_real_programs_cross_compile_whole_for_qnx(bench, sdp, name):
+async def test_the_qnx_sources_build_for_aarch64_with_the_stand_in_qcc_and_headers(bench, sdp, name):
+    """This shows that the build's commands fit together. It cannot show that a real SDP accepts the C."""
     need("aarch64-linux-gnu-gcc")
     program = describe_binary(await bench.native.compile(name, "qnx", "aarch64le"))
     assert (program.arch, program.qnx) == ("aarch64le", True)

@@ -8,9 +8,9 @@ from typing import get_args
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
+from qnx_workbench.builds.native import source_files
 from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.transcript import Transcript
-from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.qnx import sdp_questions
 from qnx_workbench.targets.target import NativeProgram
@@ -73,8 +73,7 @@ async def probe_libc(site: Site, folder: Path) -> str:
 
 
 def _qnx_files(*programs: str) -> list[Path]:
-    files = (each for name in programs for each in (shipped("native") / name).rglob("*.[ch]"))
-    return sorted(each for each in files if not each.stem.endswith("_linux"))
+    return [path for program in programs for path in source_files(program, "qnx")]
 
 
 async def _compile(site: Site, folder: Path, *arguments: str) -> tuple[int, str]:
