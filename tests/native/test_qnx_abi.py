@@ -80,12 +80,12 @@ def test_the_stand_in_handler_tables_have_every_slot(release, table, tmp_path):
 
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("folder", FOLDERS)
-def test_the_c_compiles_without_a_warning(objects, release, folder):
+def test_the_c_compiles_without_a_warning_against_the_stand_in_headers(objects, release, folder):
     assert any(objects(release, folder).glob("*.o"))
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
-def test_the_c_calls_only_what_libc_exports(objects, folder):
+def test_built_on_the_stand_in_headers_the_c_calls_only_what_libc_exports(objects, folder):
     assert missing_from_libc(objects("8.0", folder)) <= LIBSLOG2
 
 

@@ -261,7 +261,7 @@ def test_slog2_and_the_examples_compile_without_a_warning(compiler):
     subprocess.run([need(compiler), *STRICT[1:], f"-I{NATIVE}/slog2", "-fsyntax-only", *sources], check=True)
 
 
-def test_the_dumper_file_compiles_without_a_warning():
+def test_the_qnx_files_compile_as_strict_c11_against_the_stand_in_headers():
     include = f"-I{PROJECT}/tests/standins/qnx/include"
     sources = (NATIVE / "runner").rglob("*_qnx.c")
     subprocess.run([need("gcc"), *STRICT, include, "-fsyntax-only", *sources], check=True)
