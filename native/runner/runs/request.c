@@ -3,7 +3,6 @@
 #include <ftw.h>
 #include <utime.h>
 
-#include "../files/prune.h"
 #include "spool.h"
 
 static const char *required(const struct frame *frame, const char *key)

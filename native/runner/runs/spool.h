@@ -11,6 +11,8 @@
 #define LATEST_FILE "latest"
 /* Present until the host has read the end of a detached run. */
 #define UNCOLLECTED_FILE "uncollected"
+/* Holds the name of the workspace that started the run. */
+#define OWNER_FILE ".owner"
 
 /* Each role locks one byte. The keeper shares the supervisor's. */
 enum spool_role { SPOOL_SUPERVISOR, SPOOL_FOLLOWER };

@@ -1,4 +1,4 @@
-/* Tells whether a timer may still interrupt a process that waits.
+/* Tells whether time may end a wait: reads its time limit, and looks for timers that may interrupt it.
  *
  * /proc lists POSIX timers but not alarms, so any process whose code can set an alarm may have one.
  */
@@ -79,4 +79,16 @@ bool scan_may_have_timer(pid_t tid) {
     fclose(maps);
     free(line);
     return found;
+}
+
+static double seconds_of(struct timespec time) {
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+void scan_read_limit(pid_t tid, unsigned long long address, clockid_t clock, struct scan_wait *wait) {
+    struct timespec limit, now = {0};
+    wait->timed = address != 0;
+    if (address && scan_read_at(tid, "mem", address, &limit, sizeof limit) == sizeof limit &&
+        (clock == SCAN_DURATION || !clock_gettime(clock, &now)))
+        wait->seconds_left = seconds_of(limit) > seconds_of(now) ? seconds_of(limit) - seconds_of(now) : 0;
 }

@@ -64,18 +64,6 @@ static const struct form {
 #endif
 };
 
-static double seconds_of(struct timespec time) {
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
-void scan_read_limit(pid_t tid, unsigned long long address, clockid_t clock, struct scan_wait *wait) {
-    struct timespec limit, now = {0};
-    wait->timed = address != 0;
-    if (address && scan_read_at(tid, "mem", address, &limit, sizeof limit) == sizeof limit &&
-        (clock == SCAN_DURATION || !clock_gettime(clock, &now)))
-        wait->seconds_left = seconds_of(limit) > seconds_of(now) ? seconds_of(limit) - seconds_of(now) : 0;
-}
-
 static void describe_limit(pid_t tid, const struct call *call, const struct form *form,
                            struct scan_wait *wait) {
     unsigned long long limit = call->argument[form->limit_at];

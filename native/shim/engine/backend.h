@@ -1,4 +1,5 @@
-/* What each system provides: resmgr_qnx.c and fuse_linux.c, with their neighbours. */
+/* What each system provides, in the folders linux/ and qnx/. The functions that the engine calls are in files
+ * that never call the engine. */
 #ifndef SHIM_BACKEND_H
 #define SHIM_BACKEND_H
 
@@ -12,7 +13,7 @@ struct attachment {
     const struct stat *replayed; /* the recorded device, or NULL */
 };
 
-/* Runs before any thread exists, and fills `device`. These two exit with the cure when they cannot. */
+/* Runs before any thread exists, and fills `device`. It and `backend_start` exit with advice on failure. */
 void backend_prepare(const struct attachment *, struct stat *device);
 void backend_start(void);
 void backend_stop(void);

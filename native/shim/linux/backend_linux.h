@@ -14,6 +14,10 @@ struct mounted {
 struct mounted namespace_mount(const struct attachment *);
 void namespace_unmount(void);
 
+/* backend_linux.c: `backend_prepare` sets these before any thread exists, and they never change. */
+extern const struct attachment *attached;
+extern struct mounted mounted;
+
 /* control_linux.c: the socket behind `ctl` and `join`. */
 int control_listen(const char *name);
 void control_start(int listener);
@@ -40,13 +44,11 @@ struct piece {
 void transfer_serve(struct request *, const struct piece *, struct bytes *buffer);
 void transfer_forget(const struct handle *);
 
-/* ioctl_linux.c: likewise. */
+/* ioctl_linux.c: serves an ioctl as `transfer_serve` serves a read or write. */
 void ioctl_serve(struct request *, pid_t tid, const struct wire_ioctl *);
 
-/* fuse_linux.c */
+/* reply_linux.c: answers the request `unique`. With an error, `head` and `data` are not sent. */
 void fuse_reply(uint64_t unique, int error, const void *head, size_t head_length, const void *data,
                 size_t length);
-/* An edge-triggered epoll asks again only after a notice, so a client that drained the driver needs one. */
-void fuse_watch_after_eagain(const struct request *);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/uio.h>
 
 #include "../base/system.h"
 #include "../engine/driver.h"
@@ -17,31 +16,10 @@
 /* Beyond those that may wait, some must stay free to hear of interruptions. */
 #define MAX_THREADS (MAX_WAITING + 4)
 
-const char BACKEND_OS[] = "linux";
-
-static struct mounted mounted;
-static const struct attachment *attached;
 static int listener;
 static pid_t own_pid;
 static atomic_size_t largest_whole;
 static atomic_int threads, idle_threads;
-
-static void send_to_kernel(struct wire_reply header, struct iovec head, struct iovec data)
-{
-    struct iovec parts[] = {{&header, sizeof header}, head, data};
-    header.length = (uint32_t)(sizeof header + head.iov_len + data.iov_len);
-    /* ENOENT: the client has gone, or the request that an interruption named has been answered. */
-    if (writev(mounted.fuse, parts, 3) < 0 && errno != ENOENT && errno != ENODEV)
-        recorder_note("the kernel refused a reply: %s.", strerror(errno));
-}
-
-void fuse_reply(uint64_t unique, int error, const void *head, size_t head_length, const void *data,
-                size_t length)
-{
-    send_to_kernel((struct wire_reply){.error = -error, .unique = unique},
-                   (struct iovec){(void *)head, error ? 0 : head_length},
-                   (struct iovec){(void *)data, error ? 0 : length});
-}
 
 static void reply_status(uint64_t unique, int error)
 {
@@ -61,13 +39,6 @@ static void on_init(const struct wire_request *header, const struct wire_init *o
     init.flags = offer->flags & (INIT_ATOMIC_TRUNCATE | INIT_BIG_WRITES | INIT_MAX_PAGES);
     largest_whole = ((init.flags & INIT_MAX_PAGES ? MAX_PAGES : 32) - 1) * 4096;
     fuse_reply(header->unique, 0, &init, sizeof init, NULL, 0);
-}
-
-int backend_stat(struct stat *status)
-{
-    if (attached->replayed)
-        *status = *attached->replayed;
-    return attached->replayed ? 0 : fstat(mounted.real, status);
 }
 
 static void reply_attributes(uint64_t unique, int error, const struct stat *status)
@@ -114,21 +85,6 @@ static void on_setattr(struct request *request, const struct wire_setattr *chang
     reply_attributes(request->id, request->error, &request->status);
 }
 
-int backend_open(const struct request *request)
-{
-    const struct wire_request *header = request->native;
-    bool for_another = mounted.serves_others && header->uid != geteuid();
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", mounted.real);
-    if (for_another)
-        caller_impersonate(header);
-    int fd = open(path, request->open_flags | O_NOCTTY | O_CLOEXEC), error = errno;
-    if (for_another)
-        caller_act_as_self();
-    errno = error;
-    return fd;
-}
-
 static void on_open(struct request *request, const uint32_t *flags)
 {
     struct wire_opened opened = {.flags = OPENED_DIRECT};
@@ -143,14 +99,6 @@ static void on_open(struct request *request, const uint32_t *flags)
     /* ENOSYS would make the kernel let every later open succeed unasked. */
     fuse_reply(request->id, request->error == ENOSYS ? ENXIO : request->error, &opened, sizeof opened, NULL,
                0);
-}
-
-void backend_became_ready(struct handle *handle, short events)
-{
-    uint64_t kernel_handle = (uintptr_t)__atomic_load_n(&handle->native, __ATOMIC_RELAXED);
-    (void)events;
-    send_to_kernel((struct wire_reply){.error = NOTICE_OF_POLL}, (struct iovec){&kernel_handle, 8},
-                   (struct iovec){0});
 }
 
 static void on_poll(uint64_t unique, const struct wire_poll *poll)
@@ -172,12 +120,6 @@ static void on_release(uint64_t unique, struct handle *handle)
     transfer_forget(handle);
     handle_release(handle);
     reply_status(unique, 0);
-}
-
-void fuse_watch_after_eagain(const struct request *request)
-{
-    if (request->error == EAGAIN && __atomic_load_n(&request->handle->native, __ATOMIC_RELAXED))
-        readiness_watch(request->handle, request->op == OP_READ ? POLLIN : POLLOUT);
 }
 
 static void on_transfer(struct request *request, const struct wire_request *header, struct bytes *buffer)
@@ -299,22 +241,4 @@ void backend_start(void)
 void backend_stop(void)
 {
     namespace_unmount();
-}
-
-const char *backend_objection(const struct rule *rule)
-{
-    (void)rule;
-    return NULL;
-}
-
-/* The kernel repeats an interruption that came too early, and frees every client when the shim ends. */
-bool backend_was_interrupted(const struct request *request)
-{
-    (void)request;
-    return false;
-}
-
-void backend_abandon(const struct request *request)
-{
-    (void)request;
 }

@@ -1,8 +1,7 @@
-/* FUSE copies as many bytes as an ioctl's number declares, and old ioctls declare none. */
+/* Serves ioctls. FUSE copies as many bytes as an ioctl's number declares, and old ioctls declare none. */
 #include "backend_linux.h"
 
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 
 #include "../engine/engine.h"
 #include "../traces/recorder.h"
@@ -51,7 +50,8 @@ static bool points_into(pid_t tid, uint64_t value)
     return value >= LOWEST_POINTER && (caller_peek(tid, value, &byte, 1) || errno != EFAULT);
 }
 
-/* The driver would follow a client's pointer into the shim's memory. */
+/* Says why an ioctl cannot be forwarded, or returns NULL. Most such ioctls carry a pointer of the client's,
+ * which the driver would follow into the shim's memory. */
 static const char *objection(pid_t tid, const struct wire_ioctl *wire)
 {
     for (size_t i = 0; i < COUNT_OF(WITHOUT_ARGUMENT); i++)
@@ -68,18 +68,6 @@ static const char *objection(pid_t tid, const struct wire_ioctl *wire)
             return "its data holds a pointer";
     }
     return NULL;
-}
-
-int backend_devctl(struct request *request)
-{
-    const struct wire_ioctl *wire = request->native;
-    bool has_data = request->in_length || request->out_capacity;
-    memcpy(request->out, request->in, request->in_length);
-    /* Not ioctl(), whose command has another type in each libc. */
-    request->result = syscall(SYS_ioctl, request->handle->fd, (unsigned long)request->cmd,
-                              has_data ? (uintptr_t)request->out : wire->argument);
-    request->out_length = request->out_capacity;
-    return request->result < 0 ? -1 : 0;
 }
 
 void ioctl_serve(struct request *request, pid_t tid, const struct wire_ioctl *wire)

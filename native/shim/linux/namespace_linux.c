@@ -157,10 +157,10 @@ static void start_janitor(int point, const char *point_path, int ends[2])
     for (int fd = 0; fd < ends[1]; fd++)
         if (fd != point)
             close(fd);
-    bool mounted = false;
+    bool is_mounted = false;
     while (read(ends[1], &byte, 1) > 0)
-        mounted = true;
-    if (mounted)
+        is_mounted = true;
+    if (is_mounted)
         umount2(point_path, MNT_DETACH);
     if (is_untouched_placeholder(point))
         unlink(covered);

@@ -3,9 +3,11 @@
 #include "backend_linux.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
 #include "../base/system.h"
 #include "../engine/engine.h"
+#include "../engine/readiness.h"
 #include "../traces/recorder.h"
 
 /* What is left of a call whose first piece has been answered. */
@@ -99,6 +101,13 @@ static struct rest *whole_call(const struct request *request, const struct piece
     return NULL;
 }
 
+/* An edge-triggered epoll asks again only after a notice, so a client that drained the driver needs one. */
+static void watch_after_eagain(const struct request *request)
+{
+    if (request->error == EAGAIN && __atomic_load_n(&request->handle->native, __ATOMIC_RELAXED))
+        readiness_watch(request->handle, request->op == OP_READ ? POLLIN : POLLOUT);
+}
+
 void transfer_serve(struct request *request, const struct piece *piece, struct bytes *buffer)
 {
     struct rest *rest = take_rest(request->handle, piece->tid);
@@ -119,7 +128,7 @@ void transfer_serve(struct request *request, const struct piece *piece, struct b
         request->in_length = length;
     }
     engine_serve(request);
-    fuse_watch_after_eagain(request);
+    watch_after_eagain(request);
     if (rest && !request->error) {
         rest->total = (size_t)request->result;
         reply_from(rest, piece, request->op, buffer);

@@ -21,13 +21,21 @@ struct client {
     size_t reply_read;
 };
 
+/* `backend_prepare` sets this before any thread exists, and it never changes. */
+extern const struct attachment *attached;
+
+/* Whether the client whose message has this receive id has asked to be unblocked. */
+bool wants_unblocking(int64_t id);
+/* The notify conditions that stand for these events of poll. */
+int conditions_of(short events);
+
 /* Each open of the path is a `struct client`. Exits with the cure when the system refuses. */
 int attach_path(dispatch_t *, const char *path, unsigned flags, const resmgr_connect_funcs_t *,
                 const resmgr_io_funcs_t *, iofunc_attr_t *);
 int control_attach(dispatch_t *, const char *name);
 int on_notify(resmgr_context_t *, io_notify_t *, iofunc_ocb_t *);
 
-void untraced_fill_tables(const struct attachment *, resmgr_connect_funcs_t *, resmgr_io_funcs_t *);
+void untraced_fill_tables(resmgr_connect_funcs_t *, resmgr_io_funcs_t *);
 void untraced_refuse_private(dispatch_t *);
 /* Notes that `what` cannot be forwarded, and returns the error for the client. */
 int refuse(resmgr_context_t *, iofunc_ocb_t *, const char *what);

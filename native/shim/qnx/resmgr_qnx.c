@@ -12,9 +12,6 @@
 #include "../engine/readiness.h"
 #include "../engine/waiting.h"
 
-const char BACKEND_OS[] = "qnx";
-
-static const struct attachment *attached;
 static dispatch_t *dispatch;
 static iofunc_attr_t device;
 static int device_id, control_id;
@@ -26,7 +23,8 @@ static struct request request_of(resmgr_context_t *context, enum op op, iofunc_o
     return request;
 }
 
-/* The library holds the device's lock around a handler. Kept, it would stall every other client. */
+/* Serves a request without the device's lock, which the library holds around a handler. Holding it while the
+ * driver blocks would stall every other client. */
 static void serve_unlocked(struct request *request)
 {
     if (request->handle)
@@ -38,7 +36,8 @@ static void serve_unlocked(struct request *request)
     iofunc_attr_lock(&device);
 }
 
-/* Opens are checked against this, since the driver sees only the shim's credentials. */
+/* Gives the shim's device the driver's owner, mode and times. Opens are checked against them here, since the
+ * driver sees only the shim's credentials. */
 static void copy_status(const struct stat *status)
 {
     device.mode = status->st_mode;
@@ -50,16 +49,6 @@ static void copy_status(const struct stat *status)
     device.atime = status->st_atime;
     device.mtime = status->st_mtime;
     device.ctime = status->st_ctime;
-}
-
-int backend_stat(struct stat *status)
-{
-    return stat(attached->path, status);
-}
-
-int backend_open(const struct request *request)
-{
-    return open(attached->path, request->open_flags | O_NOCTTY | O_CLOEXEC);
 }
 
 static int on_open(resmgr_context_t *context, io_open_t *message, RESMGR_HANDLE_T *handle, void *extra)
@@ -174,22 +163,6 @@ static int on_write(resmgr_context_t *context, io_write_t *message, iofunc_ocb_t
     return request.error ? request.error : _RESMGR_NPARTS(0);
 }
 
-/* Not devctl(), which would send and fetch by the command's direction bits and not as the client did. */
-int backend_devctl(struct request *request)
-{
-    io_devctl_t *header = request->native;
-    iov_t sent[2], received[2];
-    SETIOV(&sent[0], &header->i, sizeof header->i);
-    SETIOV(&sent[1], (void *)request->in, request->in_length);
-    SETIOV(&received[0], &header[1].o, sizeof header->o);
-    SETIOV(&received[1], request->out, request->out_capacity);
-    if (MsgSendv(request->handle->fd, sent, 2, received, 2) == -1)
-        return -1;
-    request->result = header[1].o.ret_val;
-    request->out_length = request->out_capacity;
-    return 0;
-}
-
 static int on_devctl(resmgr_context_t *context, io_devctl_t *message, iofunc_ocb_t *ocb)
 {
     struct request request = request_of(context, OP_DEVCTL, ocb);
@@ -241,18 +214,7 @@ static int on_stat(resmgr_context_t *context, io_stat_t *message, iofunc_ocb_t *
     return iofunc_stat_default(context, message, ocb);
 }
 
-static bool wants_unblocking(int64_t id)
-{
-    struct _msg_info info;
-    return MsgInfo(id, &info) != -1 && (info.flags & _NTO_MI_UNBLOCK_REQ);
-}
-
-bool backend_was_interrupted(const struct request *request)
-{
-    return wants_unblocking((int64_t)request->id);
-}
-
-/* The thread that serves the request replies, so there is exactly one reply. */
+/* Interrupts the request that a pulse names. Only the thread that serves it replies, and just once. */
 static int unblock(resmgr_context_t *context, const io_pulse_t *message)
 {
 #if __QNX__ >= 800
@@ -309,7 +271,7 @@ void backend_prepare(const struct attachment *attachment, struct stat *status)
     calls.notify = calls.notify64 = on_notify;
     calls.unblock = on_unblock;
     calls.close_ocb = on_close;
-    untraced_fill_tables(attachment, &connects, &calls);
+    untraced_fill_tables(&connects, &calls);
     /* The library keeps dup and close_dup, since descriptors that share an open share the driver's too.
      * It also keeps lock_ocb, unlock_ocb, check_msg, pause and unpause, which no client's call is for. */
     iofunc_attr_init(&device, status->st_mode, NULL, NULL);
@@ -343,18 +305,4 @@ void backend_stop(void)
 {
     resmgr_detach(dispatch, device_id, _RESMGR_DETACH_PATHNAME);
     resmgr_detach(dispatch, control_id, _RESMGR_DETACH_PATHNAME);
-}
-
-const char *backend_objection(const struct rule *rule)
-{
-    bool connects = rule->op == OP_OPEN || rule->op == OP_STAT || (rule->op == OP_ANY && !rule->has[IF_CMD]);
-    if (connects && rule->action == DO_ERRNO && rule->amount == ENOENT)
-        return "on QNX, ENOENT sends the client on to the driver; use ENXIO";
-    return NULL;
-}
-
-/* A driver that ignores the unblock keeps the shim alive, and with it the client, which no signal frees. */
-void backend_abandon(const struct request *request)
-{
-    MsgError((int64_t)request->id, EIO);
 }

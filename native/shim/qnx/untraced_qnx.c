@@ -9,8 +9,6 @@
 /* The longest reply is fdinfo's, which ends with a path. */
 #define MAX_REPLY 4096
 
-static const struct attachment *attached;
-
 static int refuse_with(int error, resmgr_context_t *context, const char *what)
 {
     recorder_note("%s by pid %d cannot be forwarded%s, and was refused with %s.", what, context->info.pid,
@@ -178,10 +176,8 @@ static int on_private(message_context_t *context, int type, unsigned flags, void
     return 0;
 }
 
-void untraced_fill_tables(const struct attachment *attachment, resmgr_connect_funcs_t *connects,
-                          resmgr_io_funcs_t *calls)
+void untraced_fill_tables(resmgr_connect_funcs_t *connects, resmgr_io_funcs_t *calls)
 {
-    attached = attachment;
     connects->link = on_link;
     connects->mknod = on_mknod;
     connects->mount = on_mount;

@@ -1,0 +1,89 @@
+/* What the engine asks of QNX: calls to the real driver, and the state of a client's request. */
+#include "backend_qnx.h"
+
+#include <devctl.h>
+#include <fcntl.h>
+#include <poll.h>
+
+const char BACKEND_OS[] = "qnx";
+
+const struct attachment *attached;
+
+static const struct {
+    short event;
+    int condition, index;
+} CONDITIONS_OF_POLL[] = {
+    {POLLRDNORM, _NOTIFY_COND_INPUT, IOFUNC_NOTIFY_INPUT},
+    {POLLOUT, _NOTIFY_COND_OUTPUT, IOFUNC_NOTIFY_OUTPUT},
+    {POLLRDBAND, _NOTIFY_COND_OBAND, IOFUNC_NOTIFY_OBAND},
+};
+
+int backend_open(const struct request *request)
+{
+    return open(attached->path, request->open_flags | O_NOCTTY | O_CLOEXEC);
+}
+
+int backend_stat(struct stat *status)
+{
+    return stat(attached->path, status);
+}
+
+/* Forwards the message as it came. devctl() would send and fetch by the command's direction bits. */
+int backend_devctl(struct request *request)
+{
+    io_devctl_t *header = request->native;
+    iov_t sent[2], received[2];
+    SETIOV(&sent[0], &header->i, sizeof header->i);
+    SETIOV(&sent[1], (void *)request->in, request->in_length);
+    SETIOV(&received[0], &header[1].o, sizeof header->o);
+    SETIOV(&received[1], request->out, request->out_capacity);
+    if (MsgSendv(request->handle->fd, sent, 2, received, 2) == -1)
+        return -1;
+    request->result = header[1].o.ret_val;
+    request->out_length = request->out_capacity;
+    return 0;
+}
+
+const char *backend_objection(const struct rule *rule)
+{
+    bool connects = rule->op == OP_OPEN || rule->op == OP_STAT || (rule->op == OP_ANY && !rule->has[IF_CMD]);
+    if (connects && rule->action == DO_ERRNO && rule->amount == ENOENT)
+        return "on QNX, ENOENT sends the client on to the driver; use ENXIO";
+    return NULL;
+}
+
+bool wants_unblocking(int64_t id)
+{
+    struct _msg_info info;
+    return MsgInfo(id, &info) != -1 && (info.flags & _NTO_MI_UNBLOCK_REQ);
+}
+
+bool backend_was_interrupted(const struct request *request)
+{
+    return wants_unblocking((int64_t)request->id);
+}
+
+/* A driver that ignores the unblock keeps the shim alive, and with it the client, which no signal frees. */
+void backend_abandon(const struct request *request)
+{
+    MsgError((int64_t)request->id, EIO);
+}
+
+int conditions_of(short events)
+{
+    int conditions = 0;
+    for (size_t i = 0; i < COUNT_OF(CONDITIONS_OF_POLL); i++)
+        if (events & (CONDITIONS_OF_POLL[i].event | POLLERR | POLLHUP | POLLNVAL))
+            conditions |= CONDITIONS_OF_POLL[i].condition;
+    return conditions;
+}
+
+void backend_became_ready(struct handle *handle, short events)
+{
+    struct client *client = handle->native;
+    iofunc_attr_lock(client->ocb.attr);
+    for (size_t i = 0; i < COUNT_OF(CONDITIONS_OF_POLL); i++)
+        if (conditions_of(events) & CONDITIONS_OF_POLL[i].condition)
+            iofunc_notify_trigger(client->notify, 1, CONDITIONS_OF_POLL[i].index);
+    iofunc_attr_unlock(client->ocb.attr);
+}
