@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = [
+    "tests.support.markers",
     "tests.support.supervision",
     *(
         f"tests.support.fixtures.{path.stem}"

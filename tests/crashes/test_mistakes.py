@@ -209,6 +209,7 @@ async def test_the_fault_that_a_handler_took_comes_first(bench, programs, how, f
         ("truncated_map", "SIGBUS...the core records no fault address; the instruction is `ldrb"),
     ],
 )
+@pytest.mark.qemu
 async def test_the_instruction_stands_in_for_the_address_that_a_qnx_core_lacks(
     bench, workspace, how, pattern
 ):

@@ -34,6 +34,7 @@ def crash_as_qnx(workspace, arch, how, **options):
 
 @pytest.mark.parametrize("arch", OBJDUMP)
 @pytest.mark.parametrize("how", ["worker", "assert", "libc"])
+@pytest.mark.qemu
 async def test_a_rewritten_core_gives_the_frames_and_locals_of_the_original(bench, workspace, arch, how):
     binary, core, expected = crash_as_qnx(workspace, arch, how)
     sections = subprocess.run([need(OBJDUMP[arch]), "-h", core], capture_output=True, text=True).stdout
@@ -56,6 +57,7 @@ async def test_a_rewritten_core_gives_the_frames_and_locals_of_the_original(benc
 
 
 @pytest.mark.parametrize("arch", OBJDUMP)
+@pytest.mark.qemu
 async def test_with_no_binary_frames_are_named_from_the_core(bench, workspace, arch):
     binary, core, _ = crash_as_qnx(workspace, arch, "assert")
     whole = await report_on(bench, core, binary)

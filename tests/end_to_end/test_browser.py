@@ -71,6 +71,7 @@ async def test_nothing_is_served_without_the_token_and_no_file_with_it(address):
             assert (await client.get(parts.path + path)).status_code in (403, 404)
 
 
+@pytest.mark.browser
 async def test_a_colleague_sees_a_request_and_cannot_approve_it(address, project, ran):
     screen = RemoteClient(str(project), "screen")
     await screen.connect()
@@ -120,6 +121,7 @@ async def test_a_foreign_host_or_origin_is_refused_even_with_the_token(address, 
         await visitor.ws_connect(f"{address}ws", origin="http://page.example")
 
 
+@pytest.mark.browser
 async def test_a_browser_behind_a_forwarded_port_sees_the_screen_and_resizes_it(address, sshd, tmp_path):
     parts, port = urlsplit(address), free_port()
     (tmp_path / "known").write_text(f"[{sshd.host}]:{sshd.port} {sshd.public_host_key}\n")

@@ -194,6 +194,7 @@ def test_the_engines_parsers_survive_fuzzing(compiled):
     assert all(rounds / 20 < each < rounds * 0.9 for each in valid), "both outcomes must be well explored"
 
 
+@pytest.mark.qemu
 def test_the_aarch64_build_reads_scenarios_alike(compiled):
     shim = compiled(
         "arm-shim", need("aarch64-linux-gnu-gcc"), "-static", "-std=c11", *STRICT, *shim_sources()

@@ -11,6 +11,7 @@ import pytest
 from tests.support.mcp_clients import COMMAND, http_token
 from tests.support.needs import lacking, need
 
+pytestmark = pytest.mark.node
 FOLDER = Path(__file__).with_name("typescript")
 # The suite's other scenarios expect its own fixture tools, or optional features.
 SCENARIOS = (

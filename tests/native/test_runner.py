@@ -38,7 +38,7 @@ def built_runners():
     return {}
 
 
-@pytest.fixture(params=BUILDS)
+@pytest.fixture(params=["sanitised", "musl", pytest.param("aarch64", marks=pytest.mark.qemu), "qnx-posix"])
 def runner(request, built_runners, tmp_path_factory):
     """Its argv."""
     if request.param not in built_runners:

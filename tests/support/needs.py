@@ -1,10 +1,12 @@
-"""Skips for what a machine may lack. With NO_SKIPS=1, as in CI, they fail instead."""
+"""Skips tests that need what this machine lacks. With NO_SKIPS=1, as in CI, they fail instead."""
 
 import os
 import shutil
 from pathlib import Path
 
 import pytest
+
+from tests.support.markers import require_marker_for
 
 PROJECT = Path(__file__).resolve().parents[2]
 RECORDED = Path(os.environ.get("QNX_RECORDED_DIR") or PROJECT.parent / "shared" / "recorded")
@@ -17,13 +19,14 @@ def lacking(reason):
 
 
 def need(program):
-    """The program's path."""
+    """Returns the program's path, and skips the test if it is not installed."""
+    require_marker_for(program)
     path = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
     return path or lacking(f"{program} is not installed")
 
 
 def recorded(name=""):
-    """A file of output recorded on QNX. Other people own these, so they are not in the project."""
+    """Returns the path of output recorded on QNX. Other people own it, so it is not in the project."""
     if not RECORDED.is_dir():
         pytest.skip("the folder of recorded QNX output is absent; set QNX_RECORDED_DIR")
     return RECORDED / name

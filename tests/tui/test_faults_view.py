@@ -1,8 +1,11 @@
 import shutil
 
+import pytest
+
 from tests.support.needs import lacking
 
 
+@pytest.mark.fuse
 async def test_a_shim_is_started_given_a_rule_watched_paused_and_stopped(screen, person, tmp_path, workspace):
     device = tmp_path / "sensor"
     device.write_bytes(bytes(64))

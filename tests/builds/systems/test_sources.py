@@ -121,6 +121,7 @@ async def test_a_build_through_make_gives_fixits_too(agent, workspace):
     )
 
 
+@pytest.mark.qemu
 async def test_linux_aarch64_is_cross_compiled(agent, workspace):
     need("aarch64-linux-gnu-gcc")
     write(workspace, {"a.c": HELLO})

@@ -70,6 +70,7 @@ def test_the_network_card_is_the_one_whose_driver_the_image_starts(script, relea
     assert describe_hardware(tmp_path, "x86_64", release).network_card == card
 
 
+@pytest.mark.qemu
 def test_qemu_knows_every_feature_that_is_hidden_from_a_guest(tmp_path):
     known = subprocess.check_output([need("qemu-system-x86_64"), "-cpu", "help"], text=True).split()
     hidden = re.findall(r"([\w-]+)=off", describe_hardware(tmp_path, "x86_64").kvm_cpus[-1])

@@ -46,6 +46,7 @@ async def test_bad_arguments_are_refused_by_name(arguments, field, agent, bench)
     assert not (bench.host.locations.targets / "vm").exists()
 
 
+@pytest.mark.qemu
 async def test_what_creation_lacks_is_named(agent, bench, monkeypatch, tmp_path):
     need("qemu-system-x86_64")
 
@@ -100,6 +101,7 @@ async def test_an_incomplete_image_is_named(image, agent):
     assert error["code"] == "file_not_found" and "output/ifs.bin" in error["message"]
 
 
+@pytest.mark.qemu
 async def test_snapshots_of_a_rebuilt_disk_are_set_aside(image, bench):
     record = bench.targets.record("vm")
     folder, disk = MachineFolder.of(record), image / "output/disk-qemu"

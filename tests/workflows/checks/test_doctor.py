@@ -34,6 +34,7 @@ async def test_a_bare_host_gets_a_fix_for_each_missing_thing(agent, workbench, m
     assert failures(await agent("environment_check")) == {"qnx_sdp", "tool:qcc", "tool:ntox86_64-gdb"}
 
 
+@pytest.mark.qemu
 async def test_a_complete_host_passes_until_a_setting_is_wrong(sdp, agent, monkeypatch, tmp_path):
     for tool in ("qemu-system-x86_64", "qemu-img", "ssh-keygen"):
         need(tool)
@@ -72,6 +73,7 @@ HOSTS = [
 
 
 @pytest.mark.parametrize(("restriction", "detail"), HOSTS)
+@pytest.mark.fuse
 def test_doctor_tries_the_namespace_that_faults_need(environment, workspace, restriction, detail):
     if not os.access("/dev/fuse", os.R_OK | os.W_OK) or subprocess.call([need("unshare"), "-r", "true"]):
         lacking("this needs /dev/fuse and user namespaces")

@@ -25,6 +25,7 @@ def unproved(result):
     return {each["check"]: each["detail"] for each in result["checks"] if each["status"] != "passed"}
 
 
+@pytest.mark.fuse
 async def test_local_passes_saves_a_report_and_leaves_nothing(environment, workspace, tmp_path):
     need("gcc")
     need("gdb")

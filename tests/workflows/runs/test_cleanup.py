@@ -68,6 +68,7 @@ async def test_a_killed_runner_takes_an_untraced_daemon_with_it(agent, bench, wo
         ("qnx", True, "may be left of it"),
     ],
 )
+@pytest.mark.sshd
 async def test_a_lost_run_ends_or_lists_what_is_left(agent, workspace, system, with_keeper, said, request):
     target = request.getfixturevalue("qnx_target") if system == "qnx" else "local"
     started = await run_program(
