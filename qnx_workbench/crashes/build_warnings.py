@@ -47,11 +47,13 @@ def relevant_warning(report: CrashReport, diagnostics: Sequence[Diagnostic]) -> 
     crashed = report.user_frame
     if crashed is None or report.signal_name not in _SIGNALS:
         return None
-    callers = [each for each in report.frames if each.user_code and each.level > crashed.level][:_MAX_CALLERS]
+    callers = [frame for frame in report.frames if frame.user_code and frame.level > crashed.level][
+        :_MAX_CALLERS
+    ]
     warnings = [
-        each
-        for each in diagnostics
-        if each.severity == "warning" and each.file and each.line and _kind(each) in _SPOIL_THE_LINE
+        note
+        for note in diagnostics
+        if note.severity == "warning" and note.file and note.line and _kind(note) in _SPOIL_THE_LINE
     ]
     for warning, where in _best_first(warnings, crashed, callers):
         place = f"{posixpath.basename(warning.file or '')}:{warning.line}"
@@ -67,33 +69,35 @@ def _best_first(
     functions_in: Callable[[str], list[Function]] = cache(_functions_in)
 
     def function_at(path: str | None, line: int | None) -> Function | None:
-        return next((each for each in reversed(functions_in(path or "")) if each[1] <= (line or 0)), None)
-
-    for each in warnings:
-        if _is_in_file(each, crashed) and each.line == crashed.line:
-            yield each, f"in {crashed.label}, on the line where it crashed"
-    for each in sorted(warnings, key=lambda warning: abs((warning.line or 0) - (crashed.line or 0))):
-        own = (
-            _is_in_file(each, crashed)
-            and _kind(each) in _SPOIL_THE_FUNCTION
-            and function_at(each.file, each.line)
+        return next(
+            (function for function in reversed(functions_in(path or "")) if function[1] <= (line or 0)), None
         )
-        if own and own == function_at(each.file, crashed.line):
-            yield each, f"in {crashed.label}, where it crashed"
+
+    for warning in warnings:
+        if _is_in_file(warning, crashed) and warning.line == crashed.line:
+            yield warning, f"in {crashed.label}, on the line where it crashed"
+    for warning in sorted(warnings, key=lambda other: abs((other.line or 0) - (crashed.line or 0))):
+        own = (
+            _is_in_file(warning, crashed)
+            and _kind(warning) in _SPOIL_THE_FUNCTION
+            and function_at(warning.file, warning.line)
+        )
+        if own and own == function_at(warning.file, crashed.line):
+            yield warning, f"in {crashed.label}, where it crashed"
     for frame in callers:
-        for each in warnings:
-            if _is_in_file(each, frame) and each.line == frame.line:
-                yield each, f"on the line of {frame.label} that led to the crash"
+        for warning in warnings:
+            if _is_in_file(warning, frame) and warning.line == frame.line:
+                yield warning, f"on the line of {frame.label} that led to the crash"
     lead_up = " ".join(
         source.text
         for frame in (crashed, *callers)
         for source in frame.source or ()
         if source.line <= (frame.line or 0)
     )
-    for each in warnings:
-        called = _kind(each) in _SPOIL_THE_RESULT and function_at(each.file, each.line)
+    for warning in warnings:
+        called = _kind(warning) in _SPOIL_THE_RESULT and function_at(warning.file, warning.line)
         if called and called[0] in set(re.findall(r"(\w+)\s*\(", _FUNCTION_HEAD.sub("", lead_up))):
-            yield each, f"in {called[0]}, which is called just before the crash"
+            yield warning, f"in {called[0]}, which is called just before the crash"
 
 
 def _kind(warning: Diagnostic) -> str:

@@ -43,7 +43,7 @@ class Findings:
     warnings: tuple[str, ...] = ()
 
 
-def without_gdb(facts: CoreFacts, inquiry: CrashQuery) -> Findings:
+def without_gdb(facts: CoreFacts, query: CrashQuery) -> Findings:
     """Each thread, with the one frame that its registers give."""
     stacks = []
     for thread in facts.threads[:MAX_THREADS]:
@@ -55,7 +55,7 @@ def without_gdb(facts: CoreFacts, inquiry: CrashQuery) -> Findings:
         stacks.append(_stack(facts, thread, None, [frame]))
     first, frames = facts.threads[0], stacks[0].frames
     crash = Crash(first=Evidence(facts=facts, signal=facts.signal, frames=frames, pc=first.pc, sp=first.sp))
-    return Findings(explained=_explain(crash, inquiry), frames=frames, threads=tuple(stacks))
+    return Findings(explained=_explain(crash, query), frames=frames, threads=tuple(stacks))
 
 
 async def read_live_stacks(
@@ -74,15 +74,15 @@ async def read_live_stacks(
 
 
 async def examine(
-    reader: StackReader, memory: CoreMemory, facts: CoreFacts, inquiry: CrashQuery, stderr: str
+    reader: StackReader, memory: CoreMemory, facts: CoreFacts, query: CrashQuery, stderr: str
 ) -> Findings:
     names = await reader.list_threads()
-    faulting, chosen = facts.threads[0], _chosen_thread(facts, inquiry)
+    faulting, chosen = facts.threads[0], _chosen_thread(facts, query)
     threads = list(dict.fromkeys((*await _shown_threads(memory, facts, [faulting.tid]), chosen)))
-    scanned = max(inquiry.max_frames + 1, _SCANNED_FRAMES)
+    scanned = max(query.max_frames + 1, _SCANNED_FRAMES)
     others = {
-        each.tid: await reader.frames(each.tid, scanned=scanned) if each.tid in names else []
-        for each in threads[1:]
+        thread.tid: await reader.frames(thread.tid, scanned=scanned) if thread.tid in names else []
+        for thread in threads[1:]
     }
     # The faulting thread comes last, since gdb forgets a thread's frames as it turns to another.
     frames = await reader.frames(faulting.tid, scanned=scanned, to_the_end=True)
@@ -92,24 +92,24 @@ async def examine(
             f"Of {len(facts.threads)} threads, {MAX_THREADS} are shown, those with unusual stacks first; "
             "`thread` reads any."
         )
-    if len(frames) > inquiry.max_frames:
-        reader.warnings.append(f"The stack goes on past the {inquiry.max_frames} `frames`; raise max_frames.")
+    if len(frames) > query.max_frames:
+        reader.warnings.append(f"The stack goes on past the {query.max_frames} `frames`; raise max_frames.")
     gatherer = Gatherer(reader, memory, facts, stderr)
     crash = await gatherer.find_crash(frames, others)
-    detailed = await _in_detail(reader, crash, frames, inquiry.locals_frames)
+    detailed = await _in_detail(reader, crash, frames, query.locals_frames)
     crash = await gatherer.add_values(crash, detailed)
     selected, values = None, None
-    if inquiry.selects:
+    if query.selects:
         own = crash.first.user_frame if chosen is faulting else innermost_own(stacks[chosen.tid])
-        level = inquiry.frame if inquiry.frame is not None else own.level if own else 0
-        selected, values = await _select(reader, chosen.tid, stacks[chosen.tid], level, inquiry)
-    shown = {chosen.tid: inquiry.max_frames} if inquiry.selects else {}
+        level = query.frame if query.frame is not None else own.level if own else 0
+        selected, values = await _select(reader, chosen.tid, stacks[chosen.tid], level, query)
+    shown = {chosen.tid: query.max_frames} if query.selects else {}
     return Findings(
-        explained=_explain(crash, inquiry),
+        explained=_explain(crash, query),
         frames=detailed,
         threads=tuple(
-            _stack(facts, each, names.get(each.tid), stacks[each.tid], shown.get(each.tid))
-            for each in threads
+            _stack(facts, thread, names.get(thread.tid), stacks[thread.tid], shown.get(thread.tid))
+            for thread in threads
         ),
         selected_frame=selected,
         values=values or None,
@@ -117,10 +117,10 @@ async def examine(
     )
 
 
-def _explain(crash: Crash, inquiry: CrashQuery) -> Explained:
+def _explain(crash: Crash, query: CrashQuery) -> Explained:
     instruction = (crash.in_handler or crash.first).instruction
     return Explained(
-        summary=summary.summarise(crash, handled=inquiry.handled),
+        summary=summary.summarise(crash, handled=query.handled),
         next_step=summary.next_step(crash),
         phase=crash.phase,
         signature=summary.signature_of(crash.first),
@@ -141,7 +141,7 @@ def _stack(
     facts: CoreFacts, thread: CoreThread, name: str | None, frames: list[Frame], count: int | None = None
 ) -> ThreadStack:
     """Without a `count`, the stack is cut short, but not before its innermost frame of the user's."""
-    own = next((index for index, each in enumerate(frames) if each.user_code), 0)
+    own = next((index for index, frame in enumerate(frames) if frame.user_code), 0)
     count = count or max(FRAMES_OF_OTHER_THREADS, own + 1)
     return ThreadStack(
         id=str(thread.tid),
@@ -157,18 +157,18 @@ def _stack(
     )
 
 
-def _chosen_thread(facts: CoreFacts, inquiry: CrashQuery) -> CoreThread:
+def _chosen_thread(facts: CoreFacts, query: CrashQuery) -> CoreThread:
     for thread in facts.threads:
-        if inquiry.thread in (None, str(thread.tid)):
+        if query.thread in (None, str(thread.tid)):
             return thread
-    known = ", ".join(str(each.tid) for each in facts.threads[:MAX_THREADS])
-    raise invalid_argument("thread", f"the core has no thread {inquiry.thread}", f"Its threads are {known}.")
+    known = ", ".join(str(thread.tid) for thread in facts.threads[:MAX_THREADS])
+    raise invalid_argument("thread", f"the core has no thread {query.thread}", f"Its threads are {known}.")
 
 
 async def _in_detail(reader: StackReader, crash: Crash, frames: list[Frame], with_locals: int) -> list[Frame]:
     """Frames of the system's libraries do not use up the count, since the cause is seldom there."""
     tid = crash.first.facts.threads[0].tid
-    own = [each for each in crash.first.frames if each.user_code and each.line]
+    own = [frame for frame in crash.first.frames if frame.user_code and frame.line]
     detailed = {}
     # Before main, a caller's line may name the global that is to blame.
     for index, frame in enumerate(own[: max(with_locals, 3 if crash.first.phase == "before_main" else 1)]):
@@ -176,11 +176,11 @@ async def _in_detail(reader: StackReader, crash: Crash, frames: list[Frame], wit
         detailed[frame.level] = await reader.with_locals(tid, frame) if index < with_locals else frame
     if in_handler := crash.in_handler and crash.in_handler.user_frame:
         detailed[in_handler.level] = await reader.with_source(in_handler)
-    return [detailed.get(each.level, each) for each in frames]
+    return [detailed.get(frame.level, frame) for frame in frames]
 
 
 async def _select(
-    reader: StackReader, tid: int, frames: list[Frame], level: int, inquiry: CrashQuery
+    reader: StackReader, tid: int, frames: list[Frame], level: int, query: CrashQuery
 ) -> tuple[Frame, tuple[Evaluation, ...]]:
     deepest = frames[-1].level if frames else -1
     frame = await reader.frame(tid, level) if level <= deepest else None
@@ -191,6 +191,7 @@ async def _select(
     frame = await reader.with_locals(tid, await reader.with_source(frame))
     place = reader.place(tid, level)
     values = [
-        await evaluate(reader.gdb, place, each, members=inquiry.members) for each in inquiry.expressions
+        await evaluate(reader.gdb, place, expression, members=query.members)
+        for expression in query.expressions
     ]
     return frame, tuple(values)

@@ -40,7 +40,7 @@ class Gatherer:
         first, in_handler = await self._before_the_handler(last) or (_unless_raised_again(last), None)
         constructors = await self._constructors(first.frames)
         first = replace(first, phase=phase_of(first.frames, constructors))
-        exiting = ((tid, each) for tid, each in others.items() if is_exiting(each))
+        exiting = ((tid, stack) for tid, stack in others.items() if is_exiting(stack))
         return Crash(
             first=first,
             in_handler=in_handler,
@@ -50,10 +50,10 @@ class Gatherer:
 
     async def add_values(self, crash: Crash, detailed: Sequence[Frame]) -> Crash:
         """`detailed` is the faulting thread's stack again, now with source lines."""
-        by_level = {each.level: each for each in detailed}
+        by_level = {frame.level: frame for frame in detailed}
 
         async def completed(evidence: Evidence) -> Evidence:
-            frames = [by_level[each.level] for each in evidence.frames]
+            frames = [by_level[frame.level] for frame in evidence.frames]
             return await with_line_values(self._reader, replace(evidence, frames=frames))
 
         in_handler = crash.in_handler and await completed(crash.in_handler)
@@ -62,7 +62,7 @@ class Gatherer:
     async def _before_the_handler(self, last: Evidence) -> tuple[Evidence, Evidence] | None:
         """What a handler on the stack was called for, and the handler's own end."""
         frames = last.frames
-        boundaries = [index for index, each in enumerate(frames[:-1]) if is_signal_frame(each)]
+        boundaries = [index for index, frame in enumerate(frames[:-1]) if is_signal_frame(frame)]
         if last.signal is None or last.signal.sender not in (None, self._facts.pid):
             return None
         if not boundaries:
@@ -112,7 +112,7 @@ class Gatherer:
 
     async def _registers(self, level: int, names: Sequence[str]) -> dict[str, int]:
         place = self._reader.place(self._tid, level)
-        values = await read_values(self._reader.gdb, [(place, f"(long) ${each}") for each in names])
+        values = await read_values(self._reader.gdb, [(place, f"(long) ${name}") for name in names])
         return {
             name: int(value) % WORD for name, value in zip(names, values, strict=True) if _is_number(value)
         }
@@ -124,13 +124,13 @@ class Gatherer:
             if is_signal_frame(frame) or frame.level != frames[0].level + len(levels):
                 break
             levels.append(frame.level)
-        questions = [(self._reader.place(self._tid, each), "(long) $sp") for each in levels]
+        questions = [(self._reader.place(self._tid, level), "(long) $sp") for level in levels]
         values = await read_values(self._reader.gdb, questions)
-        return [int(each) % WORD for each in values] if all(map(_is_number, values)) else []
+        return [int(value) % WORD for value in values] if all(map(_is_number, values)) else []
 
     async def _constructors(self, frames: Sequence[Frame]) -> list[str]:
         """The functions in the program's .init_array, where the stack may begin with one of them."""
-        program, names = self._facts.program, {each.function for each in frames}
+        program, names = self._facts.program, {frame.function for frame in frames}
         if not program or "main" in names or "_start" not in names or phase_of(frames):
             return []
         headers = read_headers(self._memory, program.base)
@@ -141,9 +141,11 @@ class Gatherer:
         table = self._memory.read(bias + dynamic.address, min(dynamic.size, PAGE))
         tags = dict(struct.iter_unpack("<QQ", table[: len(table) & ~15]))
         count = min(tags.get(_DT_INIT_ARRAYSZ, 0) // 8, _MAX_CONSTRUCTORS)
-        entries = [self._memory.word(bias + tags.get(_DT_INIT_ARRAY, 0) + 8 * each) for each in range(count)]
-        values = await read_values(self._reader.gdb, [("", f"(void *) {each:#x}") for each in entries])
-        return [found[1] for each in values if (found := re.search(r"<([^(]+).*>$", each))]
+        entries = [
+            self._memory.word(bias + tags.get(_DT_INIT_ARRAY, 0) + 8 * index) for index in range(count)
+        ]
+        values = await read_values(self._reader.gdb, [("", f"(void *) {entry:#x}") for entry in entries])
+        return [found[1] for value in values if (found := re.search(r"<([^(]+).*>$", value))]
 
 
 def _returned_to(pc: int, x30: int | None, below_sp: int | None) -> int | None:
@@ -191,6 +193,6 @@ def _before_the_terminate_handler(last: Evidence) -> tuple[Evidence, Evidence] |
     for index, frame in enumerate(last.frames):
         is_runtime = re.search(f"{terminations.TERMINATES}|{terminations.THROWS}", frame.function or "")
         if is_runtime and frame.level > last.user_frame.level:
-            own = max(at for at, each in enumerate(last.frames[:index]) if each.user_code)
+            own = max(at for at, inner in enumerate(last.frames[:index]) if inner.user_code)
             return replace(last, frames=last.frames[own + 1 :]), replace(last, frames=last.frames[: own + 1])
     return None

@@ -39,7 +39,7 @@ async def with_line_values(reader: StackReader, evidence: Evidence) -> Evidence:
 
 async def _zeroed_globals(reader: StackReader, evidence: Evidence) -> list[str]:
     """Those that the fault's zero can have come from: named on the line, or made `this` by a caller's."""
-    innermost, *callers = [each for each in evidence.frames if each.user_code]
+    innermost, *callers = [frame for frame in evidence.frames if frame.user_code]
     line = _Line(reader, evidence, innermost)
     found = await line.zeroed_globals()
     this = evidence.pointers.get("this")
@@ -48,9 +48,9 @@ async def _zeroed_globals(reader: StackReader, evidence: Evidence) -> list[str]:
     for frame in callers[:2] if is_method else ():
         outer = await _Line(reader, evidence, frame).zeroed_globals()
         found |= {name: extent for name, extent in outer.items() if this in (0, extent.start)}
-    blamed = [each for each in evidence.bad_pointers if each != "this"]
+    blamed = [name for name in evidence.bad_pointers if name != "this"]
     places = await line.addresses_of(blamed)
-    return [name for name, extent in found.items() if not blamed or any(each in extent for each in places)]
+    return [name for name, extent in found.items() if not blamed or any(place in extent for place in places)]
 
 
 class _Line:
@@ -59,7 +59,7 @@ class _Line:
         self._place = reader.place(evidence.facts.threads[0].tid, frame.level)
         self._evidence = evidence
         self._is_method = "::" in frame.label
-        self._text = "".join(each.text for each in frame.source or () if each.current)
+        self._text = "".join(line.text for line in frame.source or () if line.current)
 
     async def divisors(self) -> dict[str, int]:
         values = await self._values(operands.divisors(self._text)[:_MAX_OPERANDS])
@@ -85,7 +85,7 @@ class _Line:
                 and not evidence.is_mapped(first)
             ):
                 suspects[name] = first
-        objects = await self._values([f"*{each}" for each in suspects])
+        objects = await self._values([f"*{name}" for name in suspects])
         return {name: first for name, first in suspects.items() if "_vptr" in objects[f"*{name}"]}
 
     async def elements(self) -> list[Element]:
@@ -109,7 +109,7 @@ class _Line:
         return found
 
     async def addresses_of(self, names: Sequence[str]) -> list[int]:
-        values = await self._values([f"&{each}" for each in names])
+        values = await self._values([f"&{name}" for name in names])
         return list(filter(None, map(_address, values.values())))
 
     async def zeroed_globals(self) -> dict[str, range]:
@@ -129,7 +129,7 @@ class _Line:
         return found
 
     async def _values(self, expressions: Sequence[str]) -> dict[str, str]:
-        values = await read_values(self._gdb, [(self._place, each) for each in expressions])
+        values = await read_values(self._gdb, [(self._place, expression) for expression in expressions])
         return dict(zip(expressions, values, strict=True))
 
 

@@ -22,8 +22,8 @@ def as_markdown(report: CrashReport) -> str:
     rows.append(f"- Binary: {'verified by build ID' if provenance.verified else '**unverified**'}")
     parts = ["# Crash report", _block([*filter(None, (report.summary, report.next_step))]), "\n".join(rows)]
     if frame := report.user_frame:
-        lines = [f"{'>' if each.current else ' '} {each.line:4} {each.text}" for each in frame.source or ()]
-        variables = [f"{each.type} {each.name} = {each.value}" for each in frame.locals or ()]
+        lines = [f"{'>' if line.current else ' '} {line.line:4} {line.text}" for line in frame.source or ()]
+        variables = [f"{local.type} {local.name} = {local.value}" for local in frame.locals or ()]
         parts += [f"## {_span(describe_frame(frame))}", _block(lines), _block(variables)]
     for thread in report.threads:
         parts += [_heading(thread), _block(_stack_lines(report.frames if thread.faulting else thread.frames))]

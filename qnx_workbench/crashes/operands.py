@@ -47,7 +47,7 @@ def variables(line: str) -> list[str]:
     declared = re.findall(r"(?<!return)(?<!else)(?<=[\w>])(?: +[*&]*|[*&]+ +)(\w+) *[=({;]", code)
     declared += re.findall(r"\} *(\w+) *;", code)
     names = re.findall(r"(?<![\w.])(?<!->)[A-Za-z_]\w*", code)
-    return [each for each in dict.fromkeys(names) if each not in declared]
+    return [name for name in dict.fromkeys(names) if name not in declared]
 
 
 def _surely_used(code: str, names: list[str], *, has_rival: bool) -> list[str]:
@@ -55,7 +55,7 @@ def _surely_used(code: str, names: list[str], *, has_rival: bool) -> list[str]:
     names = list(dict.fromkeys(names))
     if not _BRANCH.search(code):
         return names
-    return [] if has_rival else [each for each in names if not _is_tested(code, each)]
+    return [] if has_rival else [name for name in names if not _is_tested(code, name)]
 
 
 def _is_tested(code: str, name: str) -> bool:
@@ -64,4 +64,4 @@ def _is_tested(code: str, name: str) -> bool:
         rf"(?<![*/%])(?<![/%] ){whole}\s*(\?|&&|\|\||[=!]=|>)",
         rf"(!|[=!]=|&&|\|\||\b(if|while)\s*\()\s*{whole}",
     )
-    return any(re.search(each, code) for each in tests)
+    return any(re.search(test, code) for test in tests)

@@ -15,42 +15,42 @@ from qnx_workbench.model.errors import WorkbenchError
 _RUN_AGAIN = "Run the program again, and read the new core."
 
 
-def check_claims(case: KeptCore, facts: CoreFacts) -> tuple[Provenance, ElfFile | None]:
-    """What ties the core to its run, and the binary that the case names. Raises `core_mismatch`."""
-    core, program = Path(case.core), facts.program
+def check_claims(kept: KeptCore, facts: CoreFacts) -> tuple[Provenance, ElfFile | None]:
+    """What ties the core to its run, and the binary that the kept names. Raises `core_mismatch`."""
+    core, program = Path(kept.core), facts.program
     evidence = []
-    for path, digest in case.digests:
+    for path, digest in kept.digests:
         if digest_of(Path(path)) != digest:
             raise _mismatch(facts, f"The snapshot {path} is gone, or is not what was deployed.", _RUN_AGAIN)
-    if case.digests:
+    if kept.digests:
         evidence.append("The snapshot has the SHA-256 of what was deployed.")
-    if case.pid is not None:
-        if case.pid != facts.pid:
-            raise _mismatch(facts, f"The core is of pid {facts.pid}, but the run was {case.pid}.", _RUN_AGAIN)
-        evidence.append(f"The core is of the run's pid, {case.pid}.")
-    if case.executable and program:
-        if not is_same_path(case.executable, program.path):
-            message = f"The core is of {program.path}, but the run started {case.executable}."
+    if kept.pid is not None:
+        if kept.pid != facts.pid:
+            raise _mismatch(facts, f"The core is of pid {facts.pid}, but the run was {kept.pid}.", _RUN_AGAIN)
+        evidence.append(f"The core is of the run's pid, {kept.pid}.")
+    if kept.executable and program:
+        if not is_same_path(kept.executable, program.path):
+            message = f"The core is of {program.path}, but the run started {kept.executable}."
             hint = "If it started that program with exec, call get_crash with core_path and its binary."
             raise _mismatch(facts, message, hint)
         evidence.append("The core names the path that was started.")
-    _check_libraries(case, facts)
-    named = case.binary or case.snapshot
-    binary = _checked_binary(Path(named), case, facts) if named else None
+    _check_libraries(kept, facts)
+    named = kept.binary or kept.snapshot
+    binary = _checked_binary(Path(named), kept, facts) if named else None
     provenance = Provenance(
-        source=case.source,
+        source=kept.source,
         binary_sha256=None,
         binary_build_id=None,
         core_executable=program.path if program else None,
         core_pid=facts.pid,
         core_build_id=program.build_id if program else None,
         core_build_id_source=facts.build_id_source if program and program.build_id else None,
-        core_exposed=case.core_exposed,
+        core_exposed=kept.core_exposed,
         build_id_match=None,
-        executable_match=True if case.executable and program else None,
-        pid_match=None if case.pid is None else True,
+        executable_match=True if kept.executable and program else None,
+        pid_match=None if kept.pid is None else True,
         evidence=tuple(evidence),
-        core_sha256=case.core_sha256 or digest_of(core) or "",
+        core_sha256=kept.core_sha256 or digest_of(core) or "",
         core_size=core.stat().st_size,
         verified=False,
     )
@@ -91,8 +91,8 @@ def is_same_path(started: str, recorded: str) -> bool:
     return started.split("/")[-2:] == recorded.split("/")[-2:]
 
 
-def _checked_binary(path: Path, case: KeptCore, facts: CoreFacts) -> ElfFile:
-    name, binary = case.binary or case.snapshot_of, identify(path)
+def _checked_binary(path: Path, kept: KeptCore, facts: CoreFacts) -> ElfFile:
+    name, binary = kept.binary or kept.snapshot_of, identify(path)
     if version_of(path) is None:
         raise WorkbenchError("file_not_found", f"There is no file {name}.", "Name the program that crashed.")
     recorded = facts.program and facts.program.build_id
@@ -103,11 +103,11 @@ def _checked_binary(path: Path, case: KeptCore, facts: CoreFacts) -> ElfFile:
         if binary.build_id != recorded:
             message = f"{name} has build ID {binary.build_id}, but {facts.program_name} had {recorded}."
             raise _mismatch(facts, message, hint)
-    elif case.source != "remote_run":
+    elif kept.source != "remote_run":
         lacking = "The core records" if binary.build_id else f"{name} has"
         message = f"{lacking} no build ID, so nothing ties the core to the binary."
         raise _mismatch(facts, message, "Link with -Wl,--build-id, and run the program again.")
-    elif not _has_same_layout(Path(case.core), facts, binary):
+    elif not _has_same_layout(Path(kept.core), facts, binary):
         raise _mismatch(facts, f"{name} is laid out otherwise than the program in the core.", hint)
     return binary
 
@@ -118,8 +118,8 @@ def _has_same_layout(core: Path, facts: CoreFacts, binary: ElfFile) -> bool:
     return bool(facts.program) and (headers is None or headers.loads == binary.headers.loads)
 
 
-def _check_libraries(case: KeptCore, facts: CoreFacts) -> None:
-    deployed = {Path(path).name: identify(Path(path)) for path in case.libraries}
+def _check_libraries(kept: KeptCore, facts: CoreFacts) -> None:
+    deployed = {Path(path).name: identify(Path(path)) for path in kept.libraries}
     for loaded in facts.libraries:
         file = deployed.get(loaded.name)
         if file and file.build_id and loaded.build_id and file.build_id != loaded.build_id:

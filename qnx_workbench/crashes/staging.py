@@ -33,7 +33,7 @@ def stage(
     else:
         _link(folder / "core", core)
     commands = [LOAD_CORE]
-    program = next((each.code for each in modules if each.loaded is facts.program), None)
+    program = next((module.code for module in modules if module.loaded is facts.program), None)
     # gdb follows the loader's list, which gives it thread-local variables, only from the program itself.
     follows_loader = program is not None and not translate
     if program and follows_loader:
@@ -60,9 +60,9 @@ def _link(link: Path, file: Path) -> None:
 
 def _link_libraries(folder: Path, modules: Sequence[Module]) -> None:
     """Under their paths on the target, and by name for the paths that gdb cannot follow."""
-    uses = Counter(each.loaded.name for each in modules)
+    uses = Counter(module.loaded.name for module in modules)
     for module in modules:
-        paths = [each for each in (module.loaded.path, module.loaded.alias) if each]
+        paths = [path for path in (module.loaded.path, module.loaded.alias) if path]
         links = [folder / "root" / path.lstrip("/") for path in paths if _is_plain(path)]
         if uses[module.loaded.name] == 1:
             links.append(folder / "search" / module.loaded.name)
@@ -98,7 +98,7 @@ def _add_by_address(folder: Path, name: str, module: Module, memory: CoreMemory)
 
 def _with_debug_folders(folder: Path, debug_folders: Sequence[Path]) -> str:
     names = ["debug"]
-    for index, each in enumerate(debug_folders):
+    for index, debug_folder in enumerate(debug_folders):
         names.append(f"debug{index}")
-        _link(folder / names[-1], each)
+        _link(folder / names[-1], debug_folder)
     return f"-gdb-set debug-file-directory {':'.join(names)}"

@@ -23,14 +23,14 @@ def choose_threads(memory: CoreMemory, facts: CoreFacts, first: Collection[int])
     for thread in facts.threads:
         stack = memory.read(thread.sp & ~7, _STACK_BYTES_SCANNED)
         words = set(struct.unpack_from(f"<{len(stack) // 8}Q", stack))
-        verdicts |= {each: _is_code(memory, facts, each) for each in words - verdicts.keys()}
+        verdicts |= {word: _is_code(memory, facts, word) for word in words - verdicts.keys()}
         place = (thread.pc, thread.sp % PAGE)
-        calls = (place, frozenset(each for each in words if verdicts[each]))
+        calls = (place, frozenset(word for word in words if verdicts[word]))
         # Stale words can make equal stacks look different, so a new place counts before new calls.
         ranks[thread] = (thread.tid not in first, seen[place] > 0, seen[calls], seen[place])
         seen.update([place, calls])
     chosen = set(sorted(facts.threads, key=ranks.__getitem__)[:MAX_THREADS])
-    return [each for each in facts.threads if each in chosen]
+    return [thread for thread in facts.threads if thread in chosen]
 
 
 def _is_code(memory: CoreMemory, facts: CoreFacts, address: int) -> bool:

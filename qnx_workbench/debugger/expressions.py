@@ -69,12 +69,14 @@ async def evaluate(gdb: Gdb, place: str, expression: str, *, members: bool = Fal
 
 async def read_values(gdb: Gdb, questions: Sequence[tuple[str, str]]) -> list[str]:
     """The value of each expression at its place, all in one round trip. Empty where there is none."""
-    allowed = [each for each in questions if not refusal(each[1])]
+    allowed = [question for question in questions if not refusal(question[1])]
     replies = await gdb.ask_all(
         [f"-data-evaluate-expression {at} {quote(f' {text}')}" for at, text in allowed]
     )
-    values = {each: str(reply.fields.get("value", "")) for each, reply in zip(allowed, replies, strict=True)}
-    return [values.get(each, "") for each in questions]
+    values = {
+        question: str(reply.fields.get("value", "")) for question, reply in zip(allowed, replies, strict=True)
+    }
+    return [values.get(question, "") for question in questions]
 
 
 def _has_members(variable: dict[str, Any]) -> bool:

@@ -12,7 +12,7 @@ MIN_FOLDED = 8
 def fold(frames: Sequence[Frame]) -> list[Frame]:
     """Keeps the first two turns and the last turn of each long cycle of calls. Levels stay true."""
     # By function, since one recursion may pass through several call sites.
-    names = [each.function or each.address for each in frames]
+    names = [frame.function or frame.address for frame in frames]
     kept: list[Frame] = []
     at = 0
     while at < len(frames):
@@ -26,16 +26,18 @@ def fold(frames: Sequence[Frame]) -> list[Frame]:
         else:
             kept.append(frames[at])
             at += 1
-    gaps = [later.level - each.level - 1 for each, later in zip(kept, kept[1:], strict=False)]  # noqa: RUF007
-    return [replace(each, folded=gap) if gap else each for each, gap in zip(kept, [*gaps, 0], strict=False)]
+    gaps = [later.level - frame.level - 1 for frame, later in zip(kept, kept[1:], strict=False)]  # noqa: RUF007
+    return [
+        replace(frame, folded=gap) if gap else frame for frame, gap in zip(kept, [*gaps, 0], strict=False)
+    ]
 
 
 def recursion_of(frames: Sequence[Frame]) -> list[str]:
     """The functions of the first cycle in folded frames, in a fixed order."""
-    last = next((index for index, each in enumerate(frames) if each.folded), None)
+    last = next((index for index, frame in enumerate(frames) if frame.folded), None)
     if last is None:
         return []
-    names = [each.function or each.address or "?" for each in frames[: last + 1]]
+    names = [frame.function or frame.address or "?" for frame in frames[: last + 1]]
     for period in range(1, MAX_CYCLE + 1):
         if names[-period:] == names[-2 * period : -period]:
             return sorted(set(names[-period:]))

@@ -69,7 +69,9 @@ class ModuleFinder:
         modules = []
         with self._core.open("rb") as file:
             memory = CoreMemory(file)
-            for loaded in (each for each in self._facts.objects if not each.name.startswith(_PRELOADED)):
+            for loaded in (
+                loaded for loaded in self._facts.objects if not loaded.name.startswith(_PRELOADED)
+            ):
                 is_program = loaded is self._facts.program
                 is_the_systems = self._is_the_systems(memory, loaded)
                 module = Module(loaded, own=is_program or not is_the_systems)
@@ -77,7 +79,7 @@ class ModuleFinder:
                     module.offer([binary])
                 elif loaded.build_id or not is_program:
                     candidates = filter(None, map(identify, self._likely_paths(loaded, known)))
-                    module.offer(each for each in candidates if _is_same_build(memory, loaded, each))
+                    module.offer(copy for copy in candidates if _is_same_build(memory, loaded, copy))
                 module.in_core = module.code is None and can_rebuild(memory, loaded.base)
                 modules.append(module)
         self._search(modules, library_symbols)
@@ -85,7 +87,7 @@ class ModuleFinder:
 
     async def fetch_missing(self, modules: Sequence[Module], transport: Transport) -> list[str]:
         """Copies from the target what the stacks pass through and the host lacks. Returns what went wrong."""
-        missing = [each for each in modules if not each.can_unwind and each.loaded.build_id]
+        missing = [module for module in modules if not module.can_unwind and module.loaded.build_id]
         needed = await asyncio.to_thread(self._on_stacks, missing) if missing else []
         problems = []
         try:
@@ -102,7 +104,7 @@ class ModuleFinder:
         if loaded.path.startswith(_SYSTEM_FOLDERS) or _RUNTIME.match(loaded.name):
             return True
         copies = filter(None, (identify(folder / loaded.name) for folder in self._library_folders))
-        return any(_is_same_build(memory, loaded, each) for each in copies)
+        return any(_is_same_build(memory, loaded, copy) for copy in copies)
 
     def _likely_paths(self, loaded: LoadedObject, known: Sequence[Path]) -> list[Path]:
         by_name = [folder / loaded.name for folder in (self._core.parent, *self._library_folders)]
@@ -113,14 +115,15 @@ class ModuleFinder:
 
     def _search(self, modules: Sequence[Module], library_symbols: bool) -> None:
         wanting = {
-            each.loaded.build_id: each
-            for each in modules
-            if each.loaded.build_id and (not each.code or (not each.debug and (each.own or library_symbols)))
+            module.loaded.build_id: module
+            for module in modules
+            if module.loaded.build_id
+            and (not module.code or (not module.debug and (module.own or library_symbols)))
         }
         if not wanting:
             return
         home = self._host.locations.home
-        folders = [home / each.removeprefix("~/") for each in self._host.configuration.symbol_dirs]
+        folders = [home / name.removeprefix("~/") for name in self._host.configuration.symbol_dirs]
         found = find_by_build_id(wanting, self._host.workspace, folders)
         for build_id, module in wanting.items():
             module.offer(found.get(build_id, ()))
@@ -136,10 +139,10 @@ class ModuleFinder:
                 stack = memory.read(thread.sp & ~7, _STACK_BYTES_SCANNED)
                 pages.update(word // PAGE for word in struct.unpack_from(f"<{len(stack) // 8}Q", stack))
         return [
-            each
-            for each in modules
-            if each.loaded is self._facts.program
-            or any(each.loaded.base <= page * PAGE < each.loaded.end for page in pages)
+            module
+            for module in modules
+            if module.loaded is self._facts.program
+            or any(module.loaded.base <= page * PAGE < module.loaded.end for page in pages)
         ]
 
     async def _fetch(self, module: Module, transport: Transport) -> str | None:

@@ -39,9 +39,9 @@ def phase_of(frames: Sequence[Frame], constructors: Collection[str] = ()) -> Pha
         if _is_runtime(frame, _UNLOADS):
             return "unloading_library"
         in_constructor |= _is_runtime(frame, _RUNS_CONSTRUCTORS) or builds_globals(frame)
-    if any(each.function == "main" for each in frames):
+    if any(frame.function == "main" for frame in frames):
         return None
-    own = [each for each in frames if each.user_code]
+    own = [frame for frame in frames if frame.user_code]
     is_listed = bool(own and own[-1].function in constructors and _reaches_process_start(frames))
     return "before_main" if in_constructor or is_listed or _is_called_by_the_loader(frames) else None
 
@@ -89,27 +89,27 @@ def builds_globals(frame: Frame) -> bool:
 
 def is_exiting(frames: Sequence[Frame]) -> bool:
     """Whether the thread is inside exit(), whatever it does there."""
-    return any(_is_runtime(each, _EXIT) for each in frames)
+    return any(_is_runtime(frame, _EXIT) for frame in frames)
 
 
 def called_by_exit(frames: Sequence[Frame]) -> Sequence[Frame]:
     """The frames of the destructor or atexit handler that exit() is running."""
-    return next((frames[:index] for index, each in enumerate(frames) if _is_runtime(each, _EXIT)), ())
+    return next((frames[:index] for index, frame in enumerate(frames) if _is_runtime(frame, _EXIT)), ())
 
 
 def how_exit_began(frames: Sequence[Frame]) -> str:
     """Either ", after main returned" or ", called from PLACE". Empty where the stack does not tell."""
-    exits = [index for index, each in enumerate(frames) if _is_runtime(each, _EXIT)]
+    exits = [index for index, frame in enumerate(frames) if _is_runtime(frame, _EXIT)]
     callers = frames[exits[-1] + 1 :] if exits else ()
     if caller := innermost_own(callers):
         return f", called from {place_of(caller)}"
     # Between the start of the process and exit lies at most one unnamed function of the C library.
-    has_returned = _reaches_process_start(callers[:2]) and all(each.function != "main" for each in callers)
+    has_returned = _reaches_process_start(callers[:2]) and all(frame.function != "main" for frame in callers)
     return ", after main returned" if has_returned else ""
 
 
 def innermost_own(frames: Sequence[Frame]) -> Frame | None:
-    return next((each for each in frames if each.user_code), None)
+    return next((frame for frame in frames if frame.user_code), None)
 
 
 def place_of(frame: Frame) -> str:
@@ -123,10 +123,10 @@ def _is_runtime(frame: Frame, names: re.Pattern[str]) -> bool:
 
 
 def _reaches_process_start(frames: Sequence[Frame]) -> bool:
-    return any(_is_runtime(each, _PROCESS_START) for each in frames)
+    return any(_is_runtime(frame, _PROCESS_START) for frame in frames)
 
 
 def _is_called_by_the_loader(frames: Sequence[Frame]) -> bool:
     """Linux's loader runs the constructors of libraries before the program's own start."""
-    known = [each for each in frames if each.function or each.library]
-    return len(known) > 1 and all((each.library or "").startswith("ld-linux") for each in known[-2:])
+    known = [frame for frame in frames if frame.function or frame.library]
+    return len(known) > 1 and all((frame.library or "").startswith("ld-linux") for frame in known[-2:])

@@ -48,7 +48,7 @@ def rebuild_image(memory: CoreMemory, base: int) -> bytes:
     code = _code_range(headers) if headers else None
     assert headers and code
     bias = base - headers.link_base
-    start, end = (each + bias for each in code)
+    start, end = (edge + bias for edge in code)
     names, symbols = bytearray(1), bytearray(_SYMBOL.size)
     for address, (name, size) in _exported_functions(memory, headers, bias).items():
         if start <= address < end:
@@ -67,8 +67,8 @@ def rebuild_image(memory: CoreMemory, base: int) -> bytes:
 
 
 def _code_range(headers: ElfHeaders) -> tuple[int, int] | None:
-    code = [each for each in headers.loads if each.flags & EXECUTABLE]
-    return (min(each.address for each in code), max(each.end for each in code)) if code else None
+    code = [load for load in headers.loads if load.flags & EXECUTABLE]
+    return (min(load.address for load in code), max(load.end for load in code)) if code else None
 
 
 def _unwind_address(memory: CoreMemory, headers: ElfHeaders, base: int) -> int:
@@ -147,16 +147,21 @@ def _symbol_count(memory: CoreMemory, hash_at: int, gnu_hash_at: int) -> int:
 
 
 def _pack_elf(identity: bytes, sections: list[_Section]) -> bytes:
-    names = b"\0" + b"".join(each.name + b"\0" for each in sections) + b".shstrtab\0"
+    names = b"\0" + b"".join(section.name + b"\0" for section in sections) + b".shstrtab\0"
     sections = [*sections, _Section(b".shstrtab", _STRTAB, names)]
     body, table = bytearray(), bytearray(_SECTION.size)
-    for each in sections:
-        is_symbols = each.kind == _SYMTAB
+    for section in sections:
+        is_symbols = section.kind == _SYMTAB
         table += _SECTION.pack(
-            *(names.index(b"\0" + each.name + b"\0") + 1, each.kind, each.flags, each.address % 2**64),
-            *(HEADER_SIZE + len(body), (len(each.data) if each.size is None else each.size) % 2**64),
-            *(each.link, is_symbols, 1, _SYMBOL.size * is_symbols),
+            *(
+                names.index(b"\0" + section.name + b"\0") + 1,
+                section.kind,
+                section.flags,
+                section.address % 2**64,
+            ),
+            *(HEADER_SIZE + len(body), (len(section.data) if section.size is None else section.size) % 2**64),
+            *(section.link, is_symbols, 1, _SYMBOL.size * is_symbols),
         )
-        body += each.data + bytes(-len(each.data) % 8)
+        body += section.data + bytes(-len(section.data) % 8)
     layout = (HEADER_SIZE, 0, 0, _SECTION.size, len(sections) + 1, len(sections))
     return identity + struct.pack("<QQQI6H", 0, 0, HEADER_SIZE + len(body), 0, *layout) + body + table

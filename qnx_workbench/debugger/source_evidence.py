@@ -65,7 +65,7 @@ class SourceJudge:
                         verdicts[candidate] = self._by_date(path, status, made)
             # Reading them tells which are this unit's, and matters only if one of them is too old.
             if set(verdicts.values()) != {SourceMatch.COMPILED}:
-                verdicts = {each: verdict for each, verdict in verdicts.items() if _holds(each, unit)}
+                verdicts = {file: verdict for file, verdict in verdicts.items() if _holds(file, unit)}
             if distinct := set(verdicts.values()):
                 return distinct.pop() if len(distinct) == 1 else SourceMatch.UNPROVEN
         return None

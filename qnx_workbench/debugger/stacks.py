@@ -60,7 +60,7 @@ class StackReader:
     async def frames(self, tid: int, *, scanned: int, to_the_end: bool = False) -> list[Frame]:
         """The first `scanned` frames, folded. `to_the_end` adds the outermost ones of a deeper stack."""
         frames = await self._listed(tid, 0, scanned)
-        if to_the_end and len(frames) == scanned and any(each.folded for each in fold(frames)):
+        if to_the_end and len(frames) == scanned and any(frame.folded for frame in fold(frames)):
             reply = await self.gdb.ask(f"-stack-info-depth --thread {self._numbers[tid]} {MAX_DEPTH}")
             depth = int(reply.fields.get("depth", 0))
             if depth >= MAX_DEPTH:
@@ -80,13 +80,13 @@ class StackReader:
         pairs = zip(typed.fields.get("variables", []), valued.fields.get("variables", []), strict=False)
         variables = tuple(
             Variable(
-                name=each["name"],
-                type=each.get("type"),
+                name=local["name"],
+                type=local.get("type"),
                 value=shorten(whole.get("value"), MAX_LOCAL_CHARACTERS),
-                arg="arg" in each,
+                arg="arg" in local,
             )
-            for each, whole in pairs
-            if each["name"] not in ("__PRETTY_FUNCTION__", "__func__")
+            for local, whole in pairs
+            if local["name"] not in ("__PRETTY_FUNCTION__", "__func__")
         )
         if len(variables) > MAX_LOCALS:
             self.warnings.append(
@@ -110,7 +110,7 @@ class StackReader:
 
     async def instruction_at(self, address: int) -> str | None:
         reply = await self.gdb.ask(f"-data-disassemble -s {address:#x} -e {address + 1:#x} -- 0")
-        return next((" ".join(each["inst"].split()) for each in reply.fields.get("asm_insns", [])), None)
+        return next((" ".join(row["inst"].split()) for row in reply.fields.get("asm_insns", [])), None)
 
     async def _listed(self, tid: int, start: int, count: int) -> list[Frame]:
         reply = await self.gdb.ask(
@@ -118,7 +118,7 @@ class StackReader:
         )
         if reply.error and start == 0:
             self.warnings.append(f"Thread {tid}: {reply.error}")
-        return [self._frame(each) for each in reply.fields.get("stack", [])]
+        return [self._frame(fields) for fields in reply.fields.get("stack", [])]
 
     def _as_far_as_known(self, frames: list[Frame]) -> list[Frame]:
         """Past code with no unwind tables, gdb guesses. Past `main` lies only the C library's start."""
@@ -151,7 +151,7 @@ class StackReader:
     def _module_of(self, address: int, level: int) -> Module | None:
         # A return address may lie just past the end of its function.
         loaded = self._facts.object_at(address - (level > 0))
-        return next((each for each in self._modules if each.loaded is loaded), None)
+        return next((module for module in self._modules if module.loaded is loaded), None)
 
     def _frame(self, fields: dict[str, Any]) -> Frame:
         level, address = int(fields["level"]), fields.get("addr", "")

@@ -71,7 +71,7 @@ class CoreFacts:
         return self.program.name if self.program else f"pid {self.pid}"
 
     def object_at(self, address: int) -> LoadedObject | None:
-        return next((each for each in self.objects if each.base <= address < each.end), None)
+        return next((loaded for loaded in self.objects if loaded.base <= address < loaded.end), None)
 
     def mapping_at(self, address: int) -> Segment | None:
-        return next((each for each in self.mappings if each.address <= address < each.end), None)
+        return next((area for area in self.mappings if area.address <= address < area.end), None)

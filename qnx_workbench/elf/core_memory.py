@@ -67,15 +67,15 @@ class ElfHeaders:
 
     @property
     def loads(self) -> list[Segment]:
-        return [each for each in self.segments if each.kind == PT_LOAD]
+        return [segment for segment in self.segments if segment.kind == PT_LOAD]
 
     @property
     def link_base(self) -> int:
         """The address that the linker gave the file's first byte."""
-        return min((each.address - each.offset for each in self.loads), default=0)
+        return min((load.address - load.offset for load in self.loads), default=0)
 
     def first(self, kind: int) -> Segment | None:
-        return next((each for each in self.segments if each.kind == kind), None)
+        return next((segment for segment in self.segments if segment.kind == kind), None)
 
 
 class Bytes:
@@ -97,12 +97,12 @@ class CoreMemory:
         self.headers = _core_headers(self.file)
         assert self.headers.arch
         self.arch: Arch = self.headers.arch
-        self.mappings = sorted(self.headers.loads, key=lambda each: each.address)
-        self._starts = [each.address for each in self.mappings]
-        holders = [each for each in self.headers.segments if each.kind == PT_NOTE]
-        if sum(each.stored for each in holders) > MAX_NOTE_BYTES:
+        self.mappings = sorted(self.headers.loads, key=lambda mapping: mapping.address)
+        self._starts = [mapping.address for mapping in self.mappings]
+        holders = [segment for segment in self.headers.segments if segment.kind == PT_NOTE]
+        if sum(holder.stored for holder in holders) > MAX_NOTE_BYTES:
             raise damaged(f"its notes claim more than {MAX_NOTE_BYTES >> 20} MiB")
-        data = b"".join(self.file.read(each.offset, each.stored) for each in holders)
+        data = b"".join(self.file.read(holder.offset, holder.stored) for holder in holders)
         self.notes = list(parse_notes(data))
 
     def read(self, at: int, count: int) -> bytes:
@@ -144,7 +144,7 @@ def read_headers(source: Bytes | CoreMemory, base: int = 0) -> ElfHeaders | None
 
 def read_build_id(memory: CoreMemory, headers: ElfHeaders, base: int) -> str | None:
     """The GNU build ID of the object whose image lies at `base`, if the core holds its notes."""
-    for holder in [each for each in headers.segments if each.kind == PT_NOTE][:8]:
+    for holder in [segment for segment in headers.segments if segment.kind == PT_NOTE][:8]:
         at = base + holder.address - headers.link_base
         try:
             for note in parse_notes(memory.read(at, min(holder.stored, PAGE))):
@@ -202,7 +202,9 @@ def _core_headers(file: Bytes) -> ElfHeaders:
     if headers.kind != "ET_CORE":
         hint = "Give the core first, and the program as its binary."
         raise WorkbenchError("unrecognised_file", "The file is a program or library, not a core.", hint)
-    needed = max((each.offset + each.stored for each in headers.segments if each.stored), default=0)
+    needed = max(
+        (segment.offset + segment.stored for segment in headers.segments if segment.stored), default=0
+    )
     if needed > file.size:
         raise damaged(f"it is truncated, with {file.size} of {needed} bytes")
     return headers

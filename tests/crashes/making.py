@@ -43,7 +43,15 @@ def dump(binary, *arguments, core=None, passing=""):
     commands = ["set startup-with-shell off", "set debug-file-directory", "run", "gcore dumped", "kill"]
     if passing:
         commands[2:3] = [f"handle {passing} stop pass", "run", "continue"]
-    argv = [need("gdb"), "-nx", "-batch", *(f"-ex={each}" for each in commands), "--args", binary, *arguments]
+    argv = [
+        need("gdb"),
+        "-nx",
+        "-batch",
+        *(f"-ex={command}" for command in commands),
+        "--args",
+        binary,
+        *arguments,
+    ]
     ran = subprocess.run(
         argv, cwd=core.parent, capture_output=True, env={"MALLOC_ARENA_MAX": "1"}, timeout=120
     )
@@ -52,12 +60,12 @@ def dump(binary, *arguments, core=None, passing=""):
     return (core.parent / "dumped").replace(core)
 
 
-async def report_on(bench, core, binary=None, *, stderr="", libraries=(), **inquiry):
+async def report_on(bench, core, binary=None, *, stderr="", libraries=(), **query):
     named = binary and str(binary)
-    case = KeptCore(
+    kept = KeptCore(
         folder=str(core.parent), core=str(core), at=0, binary=named, stderr=stderr, libraries=libraries
     )
-    return await bench.crashes.report(case, CrashQuery(**inquiry))
+    return await bench.crashes.report(kept, CrashQuery(**query))
 
 
 def dump_aarch64(workspace, *arguments, source="faults.c"):
@@ -81,8 +89,8 @@ def plain_backtraces(binary, core, *, gdb="gdb", objects=()):
     """gdb's own reading, with none of our code: (function, line, locals) of each frame that has a line."""
     settings = ["set debug-file-directory", "set print frame-arguments none"]
     placing = [f"{'' if own else 'add-'}symbol-file {path} -o {base}" for path, base, own in objects]
-    commands = [f"-ex={each}" for each in (*placing, "thread apply all -ascending bt full 12")]
-    argv = [need(gdb), "-nx", "-batch", *(f"-iex={each}" for each in settings), *commands, binary, core]
+    commands = [f"-ex={command}" for command in (*placing, "thread apply all -ascending bt full 12")]
+    argv = [need(gdb), "-nx", "-batch", *(f"-iex={setting}" for setting in settings), *commands, binary, core]
     text = subprocess.run(argv, capture_output=True, text=True, timeout=120).stdout
     frame = re.compile(r"^#\d+ +(?:0x\w+ in )?(\S+) \(.*\) at \S+:(\d+)\n((?: +.*\n)*)", re.M)
     return [

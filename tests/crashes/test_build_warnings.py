@@ -15,7 +15,7 @@ async def warning_for(agent, source, level=0):
     flags = ["-g", f"-O{level}", "-Wall"]
     built = await agent("build", path=source, target="local", cflags=flags)
     run = await agent("deploy_and_run", target="local", binary=built["artifacts"][0]["path"])
-    diagnostics = [from_wire(Diagnostic, each) for each in built["diagnostics"]]
+    diagnostics = [from_wire(Diagnostic, diagnostic) for diagnostic in built["diagnostics"]]
     assert diagnostics
     return relevant_warning(from_wire(CrashReport, run["crash"]), diagnostics), run["crash"]["summary"]
 

@@ -34,7 +34,7 @@ async def test_an_exception_is_named_with_no_stderr(bench, workspace):
     binary = build(workspace, "thrower.cpp")
     report = await report_on(bench, dump(binary), binary)
     assert report.summary.endswith("uncaught C++ exception std::out_of_range: valve opened to 140.")
-    assert {each.name: each.value for each in report.frames[-1].locals}["label"] == '"inlet {A}"'
+    assert {local.name: local.value for local in report.frames[-1].locals}["label"] == '"inlet {A}"'
 
 
 async def test_the_stack_protector_is_named(bench, workspace):
@@ -67,7 +67,7 @@ async def test_where_the_stack_is_no_help_the_last_words_are_quoted(bench, works
 async def test_a_recursion_is_folded_and_its_caller_kept(bench, workspace):
     binary = build(workspace)
     report = await report_on(bench, dump(binary, "recursion"), binary)
-    assert [each.function for each in report.frames[:4]] == ["recurse", "recurse", "recurse", "descend"]
+    assert [frame.function for frame in report.frames[:4]] == ["recurse", "recurse", "recurse", "descend"]
     first, second, last, caller = report.frames[:4]
     assert second.folded == last.level - second.level - 1 > 500
     assert (first.folded, caller.level, caller.line) == (None, last.level + 1, line_of("recursion"))
@@ -82,7 +82,7 @@ async def test_a_stack_past_the_bound_says_so(bench, workspace):
     report = await report_on(bench, dump(binary), binary)
     assert f"recursion in ping, pong, at least {MAX_DEPTH} frames deep" in report.summary
     assert len(report.frames) == 6
-    assert any("the rest was not read" in each for each in report.gdb_warnings)
+    assert any("the rest was not read" in warning for warning in report.gdb_warnings)
 
 
 async def test_a_static_program_blames_its_own_frame(bench, workspace):
@@ -93,8 +93,8 @@ async def test_a_static_program_blames_its_own_frame(bench, workspace):
 
 async def test_library_symbols_are_loaded_only_on_request(bench, crashed):
     binary, core = crashed
-    usual, asked = [await report_on(bench, core, binary, library_symbols=each) for each in (False, True)]
-    assert [each.line for each in usual.frames if each.library] == [None, None]
+    usual, asked = [await report_on(bench, core, binary, library_symbols=wanted) for wanted in (False, True)]
+    assert [frame.line for frame in usual.frames if frame.library] == [None, None]
     if asked.frames[2].function is None:
         lacking("libc6-dbg is not installed")
     assert (asked.frames[2].function, asked.frames[2].user_code) == ("start_thread", False)

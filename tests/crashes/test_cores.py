@@ -47,7 +47,7 @@ def test_a_gzip_bomb_stops_at_the_cap_and_leaves_nothing(tmp_path):
     with pytest.raises(WorkbenchError) as raised:
         decompress(tmp_path / "bomb", tmp_path / "core", 4 << 20)
     assert raised.value.code == "core_too_large"
-    assert [each.name for each in tmp_path.iterdir()] == ["bomb"]
+    assert [path.name for path in tmp_path.iterdir()] == ["bomb"]
 
 
 async def test_a_truncated_gzip_says_so(bench, image, tmp_path):
@@ -57,7 +57,7 @@ async def test_a_truncated_gzip_says_so(bench, image, tmp_path):
 
 
 def test_every_truncation_is_named(image, tmp_path):
-    needed = max(each[2] + each[5] for each in program_headers(image))
+    needed = max(header[2] + header[5] for header in program_headers(image))
     for size in (0, 4, 20, 64, 300, 5000, needed // 2, needed - 1):
         (tmp_path / "core").write_bytes(image[:size])
         error = error_of(tmp_path / "core")
@@ -75,8 +75,10 @@ def damage(image, seed):
     """Overwrites a few words of the headers, the notes, and the first page of each mapping."""
     generator, data, segments = random.Random(seed), bytearray(image), program_headers(image)
     regions = [(16, 48 + 56 * len(segments))]
-    regions += [(each[2], min(each[5], 1024 if each[0] == 1 else 4096)) for each in segments if each[5]]
-    regions += [(each[2], each[5]) for each in segments if each[0] == 4] * len(segments)
+    regions += [
+        (header[2], min(header[5], 1024 if header[0] == 1 else 4096)) for header in segments if header[5]
+    ]
+    regions += [(header[2], header[5]) for header in segments if header[0] == 4] * len(segments)
     for _ in range(generator.randint(1, 12)):
         start, length = generator.choice(regions)
         value = generator.choice([0, 1, 0x7FFFFFFF, 0xFFFFFFFF, generator.getrandbits(32)])

@@ -33,7 +33,7 @@ def leave(dumps, binary, how, name, *, age_s=60):
 
 
 def crashes(events):
-    return [each for each in events if isinstance(each, CrashDetected)]
+    return [event for event in events if isinstance(event, CrashDetected)]
 
 
 async def test_each_new_core_is_announced_once_and_repeats_are_grouped(
@@ -57,7 +57,7 @@ async def test_each_new_core_is_announced_once_and_repeats_are_grouped(
     packed.write_bytes(gzip.compress(packed.read_bytes(), 1))
     os.utime(packed, (time.time() - 30,) * 2)
     await look_for_cores(bench, stock_qnx)
-    _, repeat, other = (each.report for each in crashes(events))
+    _, repeat, other = (event.report for event in crashes(events))
     assert (repeat.signature, repeat.repeats) == (
         first.report.signature,
         1,
@@ -68,7 +68,8 @@ async def test_each_new_core_is_announced_once_and_repeats_are_grouped(
     listed = await agent("get_crash", target=stock_qnx, list=True)
     assert listed["searched"] == [str(dumps)]
     rows = [
-        (os.path.basename(each["core_path"]), each["count"], "summary" in each) for each in listed["cores"]
+        (os.path.basename(entry["core_path"]), entry["count"], "summary" in entry)
+        for entry in listed["cores"]
     ]
     assert rows == [("unread.core", 1, False), ("faults.1.core.gz", 1, True), ("faults.core", 2, True)]
 
@@ -87,7 +88,7 @@ async def test_a_core_that_cannot_be_read_is_announced_with_the_reason(
         os.utime(dumps / name, (1000, 1000))
     for _ in range(2):
         await look_for_cores(bench, stock_qnx)
-    problems = sorted((each.program, each.problem.code) for each in crashes(events))
+    problems = sorted((event.program, event.problem.code) for event in crashes(events))
     assert problems == [("big.core", "core_too_large"), ("cut.core", "unrecognised_file")]
 
 
@@ -125,11 +126,11 @@ async def test_files_that_only_the_target_has_are_fetched_once(bench, agent, ssh
     monkeypatch.setattr(ModuleFinder, "_likely_paths", lambda self, loaded, given: [self._cached(loaded)])
     for _ in range(2):
         report = await agent("get_crash", target=ssh_target, core_path=str(core))
-        assert [each["function"] for each in report["frames"]] == ["poke", "main"]
+        assert [frame["function"] for frame in report["frames"]] == ["poke", "main"]
         assert report["user_frame"].get("source") is None
         library.unlink(missing_ok=True)
-    cached = {each.name for each in (bench.host.locations.session / "crashes").glob("library-*")}
-    assert {f"library-{each.build_id}" for each in read_core(core).objects} == cached
+    cached = {path.name for path in (bench.host.locations.session / "crashes").glob("library-*")}
+    assert {f"library-{loaded.build_id}" for loaded in read_core(core).objects} == cached
 
 
 async def test_on_this_host_agents_reach_only_the_workspace(bench, agent, person, workspace, crashed):

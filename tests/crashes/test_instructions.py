@@ -39,7 +39,10 @@ def decoded(text):
     ],
 )
 def test_the_addresses_that_an_instruction_uses(text, accesses):
-    assert " ".join(f"{'rw'[each.is_write]}{each.address:x}" for each in decoded(text).accesses) == accesses
+    assert (
+        " ".join(f"{'rw'[access.is_write]}{access.address:x}" for access in decoded(text).accesses)
+        == accesses
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ async def test_the_report_has_the_line_the_locals_and_every_thread(bench, worksp
         assert part in text
 
     odd = "`\n```\n<script>x</script> [a](b) \x1b[2J"
-    threads = tuple(replace(each, name=odd) for each in report.threads)
+    threads = tuple(replace(thread, name=odd) for thread in report.threads)
     text = as_markdown(replace(report, summary=odd, target=odd, threads=threads, gdb_warnings=("```", odd)))
     page = MarkdownIt().render(text)
     assert "\x1b" not in text and "<script>" not in page and "<a " not in page

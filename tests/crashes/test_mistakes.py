@@ -150,18 +150,18 @@ def check(report, pattern, step):
     assert step in report.next_step if step else report.next_step is None
 
 
-@pytest.mark.parametrize(("how", "pattern", "step"), IN_C, ids=[each[0] for each in IN_C])
+@pytest.mark.parametrize(("how", "pattern", "step"), IN_C, ids=[row[0] for row in IN_C])
 async def test_a_mistake_in_c(bench, programs, how, pattern, step):
     check(await crash(bench, programs("mistakes.c"), how), pattern, step)
 
 
 @pytest.mark.parametrize("how", OPTIMISED)
 async def test_optimised_code_gives_the_same_cause(bench, programs, how):
-    [(_, pattern, step)] = [each for each in IN_C if each[0] == how]
+    [(_, pattern, step)] = [row for row in IN_C if row[0] == how]
     check(await crash(bench, programs("mistakes.c", "-O2"), how), pattern, step)
 
 
-@pytest.mark.parametrize(("how", "pattern", "step"), IN_CXX, ids=[each[0] for each in IN_CXX])
+@pytest.mark.parametrize(("how", "pattern", "step"), IN_CXX, ids=[row[0] for row in IN_CXX])
 async def test_a_mistake_in_cxx(bench, programs, how, pattern, step):
     check(await crash(bench, programs("mistakes.cpp", "-D_GLIBCXX_ASSERTIONS"), how), pattern, step)
 

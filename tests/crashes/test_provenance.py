@@ -51,24 +51,24 @@ async def test_forty_mismatched_pairs_are_all_refused(bench, workspace):
 async def test_the_core_of_another_process_is_refused(bench, crashed, claim):
     binary, core = crashed
     true = {"pid": read_core(core).pid, "executable": str(binary)}
-    case = KeptCore(
+    kept = KeptCore(
         folder=str(core.parent), core=str(core), at=0, source="run_record", binary=str(binary), **true
     )
-    provenance = (await bench.crashes.report(case, CrashQuery())).provenance
+    provenance = (await bench.crashes.report(kept, CrashQuery())).provenance
     assert provenance.pid_match and provenance.executable_match and provenance.build_id_match
-    assert await refusal(bench.crashes.report(replace(case, **claim), CrashQuery())) == "core_mismatch"
+    assert await refusal(bench.crashes.report(replace(kept, **claim), CrashQuery())) == "core_mismatch"
 
 
 async def test_no_build_id_is_refused_except_for_a_program_that_was_on_the_target(bench, workspace, crashed):
     binary = build(workspace, "faults.c", "-Wl,--build-id=none")
     core = dump(binary, "divide")
     assert await refusal(report_on(bench, core, binary)) == "core_mismatch"
-    case = KeptCore(folder=str(workspace), core=str(core), at=0, source="remote_run", binary=str(binary))
-    report = await bench.crashes.report(case, CrashQuery())
+    kept = KeptCore(folder=str(workspace), core=str(core), at=0, source="remote_run", binary=str(binary))
+    report = await bench.crashes.report(kept, CrashQuery())
     assert not report.provenance.verified and report.summary.startswith(
         "Unverified: faults died of SIGFPE in divide"
     )
-    other = replace(case, binary=str(crashed[0]))
+    other = replace(kept, binary=str(crashed[0]))
     assert await refusal(bench.crashes.report(other, CrashQuery())) == "core_mismatch"
 
 
@@ -89,15 +89,15 @@ async def test_a_rebuilt_library_is_never_used(bench, workspace):
     binary = compile_program(workspace / "user.c", library, "-Wl,-rpath,$ORIGIN/../project")
     core = dump(binary)
     right = await report_on(bench, core, binary)
-    assert [(each.function, each.user_code) for each in right.frames] == [("poke", True), ("main", True)]
+    assert [(frame.function, frame.user_code) for frame in right.frames] == [("poke", True), ("main", True)]
     assert right.user_frame.source[1].text == "    return *where + VERSION;"
 
     compile_program(workspace / "poke.c", *flags, "-DVERSION=2", output=library)
     stale = await report_on(bench, core, binary)
-    assert [(each.function, each.line, each.library) for each in stale.frames] == [
+    assert [(frame.function, frame.line, frame.library) for frame in stale.frames] == [
         (None, None, "libpoke.so.1")
     ]
-    assert any("Stacks stop at" in each and library.name in each for each in stale.gdb_warnings)
+    assert any("Stacks stop at" in warning and library.name in warning for warning in stale.gdb_warnings)
     deployed = (str(workspace / "libpoke.so.1"),)
     assert await refusal(report_on(bench, core, binary, libraries=deployed)) == "core_mismatch"
 
@@ -123,7 +123,7 @@ async def test_with_no_binary_a_linux_core_still_tells_what_it_can(bench, worksp
     binary.unlink()
     report = await report_on(bench, core)
     assert (report.signal_name, report.program, report.provenance.verified) == ("SIGSEGV", "faults", False)
-    assert [each.function for each in report.frames] == [None]
+    assert [frame.function for frame in report.frames] == [None]
     assert len(report.threads) == 2 and report.objects[0].symbols == "none"
 
 
@@ -138,8 +138,8 @@ async def test_source_lines_are_those_that_were_built(bench, workspace):
     edit(workspace / "faults.c")
     await bench.crashes.keep_sources(binary)
     source = (await report_on(bench, dump(binary, "divide"), binary)).user_frame.source
-    assert [each.line - line_of("divide") for each in source] == [-3, -2, -1, 0, 1, 2, 3]
-    assert [each.text for each in source if each.current] == ["    return total / count; /* divide */"]
+    assert [line.line - line_of("divide") for line in source] == [-3, -2, -1, 0, 1, 2, 3]
+    assert [line.text for line in source if line.current] == ["    return total / count; /* divide */"]
 
 
 async def test_a_source_edited_before_it_was_kept_is_not_shown(bench, workspace):
@@ -172,4 +172,4 @@ async def test_odd_paths_and_encodings(bench, workspace):
     core = dump(shutil.copy(binary, workspace / "plain"), core=folder / "the core")
     frame = (await report_on(bench, core, binary)).user_frame
     assert (frame.file, frame.line) == ("é.c", 3)
-    assert [each.text for each in frame.source if each.current] == ["*(volatile int *)0 = 1;"]
+    assert [line.text for line in frame.source if line.current] == ["*(volatile int *)0 = 1;"]

@@ -44,14 +44,14 @@ async def test_a_rewritten_core_gives_the_frames_and_locals_of_the_original(benc
     report = await report_on(bench, core, binary, locals_frames=16)
     assert report.provenance.verified and report.provenance.core_build_id_source == "link_map"
     stacks = [
-        [(each.function, each.line) for each in thread.frames if each.line] for thread in report.threads
+        [(frame.function, frame.line) for frame in thread.frames if frame.line] for thread in report.threads
     ]
     assert stacks == [[(function, line) for function, line, _ in thread] for thread in expected]
     assert stacks[0][0][1] == line_of(how)
-    frames = [each for each in report.frames if each.line]
+    frames = [frame for frame in report.frames if frame.line]
     for frame, (_, _, variables) in zip(frames, expected[0], strict=True):
         variables.pop("__PRETTY_FUNCTION__", None)
-        assert {each.name: each.value for each in frame.locals if not each.arg} == variables
+        assert {local.name: local.value for local in frame.locals if not local.arg} == variables
     assert any(variables for *_, variables in expected[0])
     assert report.faulting_thread_id == tids[-1]
 
@@ -66,12 +66,12 @@ async def test_with_no_binary_frames_are_named_from_the_core(bench, workspace, a
     assert report.summary.startswith("Unverified: faults died of SIGABRT in faults+0x")
     assert not report.provenance.verified and report.binary is None
     assert (report.pid, report.program) == (whole.pid, "faults")
-    assert {each.symbols for each in report.objects} == {"core"}
+    assert {loaded.symbols for loaded in report.objects} == {"core"}
     assert report.objects[0].build_id == whole.provenance.binary_build_id
     # The public name, though gsignal has the same address; and no name at all for what is not exported.
-    names = [each.function for each in report.frames]
+    names = [frame.function for frame in report.frames]
     assert names[1:7] == ["raise", "abort", None, "__assert_fail", None, None]
-    assert [each.address for each in report.frames[:7]] == [each.address for each in whole.frames]
+    assert [frame.address for frame in report.frames[:7]] == [frame.address for frame in whole.frames]
 
 
 async def test_a_split_debug_file_is_enough_since_the_code_is_in_the_core(bench, workspace):
@@ -79,8 +79,8 @@ async def test_a_split_debug_file_is_enough_since_the_code_is_in_the_core(bench,
     subprocess.run([need("objcopy"), "--only-keep-debug", binary, workspace / "faults.sym"], check=True)
     binary.unlink()
     report = await open_core(bench, core, None)
-    assert [each.function for each in report.frames[:2]] == ["read_rate", "work"]
-    assert {each.name: each.value for each in report.user_frame.locals}["scale"] == "2.5"
+    assert [frame.function for frame in report.frames[:2]] == ["read_rate", "work"]
+    assert {local.name: local.value for local in report.user_frame.locals}["scale"] == "2.5"
 
 
 @pytest.mark.parametrize("layout", ["A", "B"])
@@ -118,7 +118,7 @@ async def test_the_notes_of_a_real_dumper(bench, tmp_path):
     report = await open_core(bench, tmp_path / "real.core", None)
     assert (report.pid, report.signal, report.signal_name) == (995351, 11, "SIGSEGV")
     assert report.fault_address is None and "NULL" not in report.summary
-    assert [(each.path, each.build_id) for each in report.objects] == [
+    assert [(loaded.path, loaded.build_id) for loaded in report.objects] == [
         ("/tmp/spawn_test", "58c3cd88059fe781a2cb54957425b524"),
         ("/usr/lib/ldqnx-64.so.2", "da4cb4902528075a5ced30473c7dc958"),
         ("/proc/boot/libc.so.6", "439238d6f9252c80489702f928e7ae02"),
@@ -126,7 +126,7 @@ async def test_the_notes_of_a_real_dumper(bench, tmp_path):
     ]
     [thread] = report.threads
     assert (thread.target_id, thread.state, thread.faulting) == ("pid 995351 tid 1", "STOPPED", True)
-    assert [(each.address, each.library) for each in thread.frames] == [("0x1000ad967", "libc.so.6")]
+    assert [(frame.address, frame.library) for frame in thread.frames] == [("0x1000ad967", "libc.so.6")]
 
 
 @pytest.mark.parametrize(("libc", "state"), [(b"libc.so.6", "RWLOCK_READ"), (b"libc.so.5", "NET_SEND")])
@@ -168,12 +168,12 @@ async def test_an_sdp_library_is_used_only_with_the_right_build_id(bench, worksp
     (root / "x86_64/lib").mkdir(parents=True)
     for name in ("QNX_HOST", "QNX_TARGET"):
         monkeypatch.setenv(name, str(root))
-    libc = next(each.path for each in read_core(crashed[1]).libraries if each.name == "libc.so.6")
+    libc = next(library.path for library in read_core(crashed[1]).libraries if library.name == "libc.so.6")
     rewrite_as_qnx(crashed[1], workspace / "qnx.core")
     for file, symbols in ((libc.replace("libc.", "libm."), "core"), (libc, "file")):
         shutil.copy(file, root / "x86_64/lib/libc.so.6")
         report = await report_on(bench, workspace / "qnx.core", crashed[0])
-        assert {each.path: each.symbols for each in report.objects}["/proc/boot/libc.so.6"] == symbols
+        assert {loaded.path: loaded.symbols for loaded in report.objects}["/proc/boot/libc.so.6"] == symbols
         assert report.threads[1].frames[-1].function == "main"
 
 

@@ -49,10 +49,10 @@ async def test_one_call_names_the_signal_the_function_and_the_line(agent, how, s
     assert frame["line"] in ([line] if line else range(line_of("recursion") - 7, line_of("recursion") - 3))
     assert cause in crash["summary"]
     assert crash["fault_in_user_code"] == (signal != "SIGABRT" and how not in ("libc", "handled"))
-    [current] = [each["text"] for each in frame["source"] if each["current"]]
+    [current] = [line["text"] for line in frame["source"] if line["current"]]
     assert current == (PROGRAMS / source).read_text().splitlines()[frame["line"] - 1]
     checks = ("verified", "pid_match", "executable_match", "build_id_match")
-    assert [crash["provenance"][each] for each in checks] == [True] * 4
+    assert [crash["provenance"][check] for check in checks] == [True] * 4
 
 
 async def test_get_crash_finds_the_newest_or_a_named_run(agent, events, workspace, ssh_target):
@@ -69,9 +69,9 @@ async def test_get_crash_finds_the_newest_or_a_named_run(agent, events, workspac
         assert report["user_frame"]["source"] == runs[0]["crash"]["user_frame"]["source"]
         assert "locals" not in report["user_frame"]
     listed = await agent("get_crash", target=ssh_target, list=True)
-    own = [(each["run_id"], each["count"]) for each in listed["cores"] if "run_id" in each]
+    own = [(entry["run_id"], entry["count"]) for entry in listed["cores"] if "run_id" in entry]
     assert own == [(runs[2]["run_id"], 1), (runs[1]["run_id"], 2)]
-    announced = [each.id for each in events if isinstance(each, CrashDetected)]
+    announced = [event.id for event in events if isinstance(event, CrashDetected)]
     assert announced == [run["run_id"] for run in runs[:3]]
 
     survived = await agent("get_crash", target=ssh_target, run_id=runs[3]["run_id"])
@@ -95,7 +95,7 @@ async def test_two_crashes_of_one_name_at_once(agent, workspace):
         agent("deploy_and_run", target="local", binary="faults", args=[how]) for how in ("abort", "divide")
     )
     reports = [run["crash"] for run in await asyncio.gather(*calls)]
-    assert [each["user_frame"]["function"] for each in reports] == ["give_up", "divide"]
+    assert [report["user_frame"]["function"] for report in reports] == ["give_up", "divide"]
 
 
 async def test_a_changed_snapshot_is_refused(agent):
@@ -112,7 +112,7 @@ async def test_a_deployed_binary_with_no_build_id_is_refused(agent, events, work
     build(workspace, "faults.c", "-Wl,--build-id=none")
     run = await agent("deploy_and_run", target="local", binary="faults")
     assert run["outcome"] == "crashed" and "crash" not in run
-    assert [each.problem.code for each in events if isinstance(each, CrashDetected)] == ["core_mismatch"]
+    assert [event.problem.code for event in events if isinstance(event, CrashDetected)] == ["core_mismatch"]
     assert "--build-id" in (await agent("get_crash", target="local"))["error"]["hint"]
 
 
@@ -159,6 +159,6 @@ async def test_threads_past_the_bound_are_counted_and_can_be_named(agent, worksp
     crash = (await agent("deploy_and_run", target="local", source="many.c"))["crash"]
     assert len(crash["threads"]) == 64 and "Of 71 threads" in crash["gdb_warnings"][0]
     last = read_core(Path(crash["core_path_local"])).threads[-1].tid
-    assert last not in [each["tid"] for each in crash["threads"]]
+    assert last not in [thread["tid"] for thread in crash["threads"]]
     report = await agent("get_crash", target="local", thread=last)
     assert (report["selected_frame"]["function"], report["threads"][-1]["tid"]) == ("idle", last)

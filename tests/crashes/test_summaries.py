@@ -130,7 +130,7 @@ async def test_a_runtime_outside_the_system_folders_is_not_the_users_code(bench,
 
 
 async def test_a_stack_that_is_cut_says_so(bench, workspace):
-    calls = "".join(f"void f{each}(void) {{ f{each - 1}(); }}\n" for each in range(1, 40))
+    calls = "".join(f"void f{n}(void) {{ f{n - 1}(); }}\n" for n in range(1, 40))
     (workspace / "chain.c").write_text(f"void f0(void) {{ abort(); }}\n{calls}int main(void) {{ f39(); }}\n")
     binary = build(workspace, "chain.c")
     core = dump(binary)

@@ -48,7 +48,7 @@ async def test_values_are_read_in_the_chosen_thread_and_frame(bench, crashed):
         "$_siginfo.si_signo": "11",
     }
     report = await report_on(bench, core, binary, expressions=(*wanted, "absent"))
-    assert {each.expression: each.value for each in report.values[:-1]} == wanted
+    assert {value.expression: value.value for value in report.values[:-1]} == wanted
     assert "No symbol" in report.values[-1].error
 
     main = report.threads[1]
@@ -73,7 +73,9 @@ async def test_members_can_be_followed(bench, workspace):
     binary = build(workspace, "thrower.cpp")
     core = dump(binary)
     [this] = (await report_on(bench, core, binary, expressions=("this",), members=True)).values
-    assert [(each.name, each.value, each.expandable) for each in this.members] == [("limit", "100", False)]
+    assert [(member.name, member.value, member.expandable) for member in this.members] == [
+        ("limit", "100", False)
+    ]
     [limit] = (await report_on(bench, core, binary, expressions=(this.members[0].expression,))).values
     assert limit.value == "100"
 
@@ -82,13 +84,13 @@ async def test_members_can_be_followed(bench, workspace):
 async def test_no_expression_has_an_effect(bench, crashed, tmp_path, monkeypatch, with_filter):
     """gdb's own settings and the quoting hold even without our filter, but for gdb's $ names."""
     binary, core = crashed
-    harmful = [each.replace("MARK", str(tmp_path / "mark")) for each in HARMFUL]
+    harmful = [text.replace("MARK", str(tmp_path / "mark")) for text in HARMFUL]
     if not with_filter:
         monkeypatch.setattr(expressions, "refusal", lambda expression: None)
-        harmful = [each for each in harmful if "$" not in each]
+        harmful = [text for text in harmful if "$" not in text]
     before = core.stat().st_mtime_ns, binary.stat().st_mtime_ns
     report = await report_on(bench, core, binary, expressions=(*harmful, "attempts"))
-    assert [each.expression for each in report.values[:-1] if not each.error] == []
+    assert [value.expression for value in report.values[:-1] if not value.error] == []
     assert report.values[-1].value == "10"
     assert not (tmp_path / "mark").exists()
     assert (core.stat().st_mtime_ns, binary.stat().st_mtime_ns) == before

@@ -18,9 +18,9 @@ def frames_of(functions):
 def test_folding_accounts_for_every_frame_and_hides_no_function(inner, cycle, turns, outer):
     frames = frames_of([*inner, *cycle * turns, *outer])
     folded = fold(frames)
-    assert sum(1 + (each.folded or 0) for each in folded) == len(frames)
-    assert {each.function for each in folded} == {each.function for each in frames}
-    assert all(each.function == frames[each.level].function for each in folded)
+    assert sum(1 + (frame.folded or 0) for frame in folded) == len(frames)
+    assert {frame.function for frame in folded} == {frame.function for frame in frames}
+    assert all(frame.function == frames[frame.level].function for frame in folded)
     assert len(folded) <= 10 + 3 * 5 + 8
 
 

@@ -45,7 +45,7 @@ _BY_FUNCTION = {
 
 
 def sanitizer(evidence: Evidence) -> Cause | None:
-    libraries = " ".join(each.library or "" for each in evidence.library_frames)
+    libraries = " ".join(frame.library or "" for frame in evidence.library_frames)
     is_inside = evidence.passes_through(r"__(a|l|t|m|ub)san|__sanitizer") or re.search(r"san[.-]", libraries)
     found = last_match(_SANITIZER, evidence.stderr) if is_inside else None
     return Cause(f"{found[1]}, reported by {found[0]}") if found else None
@@ -78,7 +78,7 @@ def _assertion(evidence: Evidence) -> Cause | None:
             step if re.search("mutex|pthread_cond", name) else None,
         )
     lines = evidence.user_frame and evidence.user_frame.source
-    written = [each.text.strip() for each in lines or () if each.current and "assert" in each.text]
+    written = [line.text.strip() for line in lines or () if line.current and "assert" in line.text]
     return Cause(": ".join(["failed assertion", *(said or written)]))
 
 

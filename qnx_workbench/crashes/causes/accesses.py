@@ -142,12 +142,16 @@ def _read_only(evidence: Evidence) -> Cause | None:
 
 def _index(evidence: Evidence) -> Cause | None:
     """The element that the line names lies at the fault, in other memory than the start of its array."""
-    for each in evidence.elements if evidence.address is not None else ():
-        is_at_the_fault = 0 <= (evidence.address or 0) - each.address < PAGE
-        rights = _rights(evidence, each.array)
-        if is_at_the_fault and rights and rights != _rights(evidence, each.address):
-            named = "" if each.index_name == str(each.index) else f": `{each.index_name}` is {each.index}"
-            return Cause(f"{_verb(evidence)} to `{each.expression}`, which is out of bounds{named}")
+    for element in evidence.elements if evidence.address is not None else ():
+        is_at_the_fault = 0 <= (evidence.address or 0) - element.address < PAGE
+        rights = _rights(evidence, element.array)
+        if is_at_the_fault and rights and rights != _rights(evidence, element.address):
+            named = (
+                ""
+                if element.index_name == str(element.index)
+                else f": `{element.index_name}` is {element.index}"
+            )
+            return Cause(f"{_verb(evidence)} to `{element.expression}`, which is out of bounds{named}")
     return None
 
 
@@ -207,7 +211,7 @@ def _no_address(evidence: Evidence) -> Cause | None:
     if null := [name for name, value in evidence.pointers.items() if value == 0]:
         known[0] += f", but {subject(null)} 0x0 on that line"
     if instruction := evidence.instruction:
-        used = " and ".join(f"{each.address:#x}" for each in instruction.accesses)
+        used = " and ".join(f"{access.address:#x}" for access in instruction.accesses)
         known.append(f"the instruction is `{instruction.text}`" + (f", which uses {used}" if used else ""))
     return Cause("; ".join(known))
 

@@ -77,7 +77,9 @@ class Evidence:
 
     def passes_through(self, pattern: str) -> Frame | None:
         """The innermost of the library frames whose function matches."""
-        return next((each for each in self.library_frames if re.search(pattern, each.function or "")), None)
+        return next(
+            (frame for frame in self.library_frames if re.search(pattern, frame.function or "")), None
+        )
 
     def signal_is(self, *names: str) -> bool:
         return self.signal is not None and self.signal.name in names
@@ -87,10 +89,10 @@ class Evidence:
         """The access of the instruction that faulted: the one at the recorded address, or else a bad one."""
         accesses = self.instruction.accesses if self.instruction else ()
         recorded = self.signal.address if self.signal else None
-        for each in accesses if recorded is not None else ():
+        for access in accesses if recorded is not None else ():
             # aarch64 leaves the top byte out of the address that it reports.
-            if 0 <= signed((recorded or 0) - each.address, 56) < _WIDEST_ACCESS:
-                return each
+            if 0 <= signed((recorded or 0) - access.address, 56) < _WIDEST_ACCESS:
+                return access
         # A fault that has no address may be recorded with a zero.
         return None if recorded else next(filter(self._must_fault, accesses), None)
 
@@ -159,13 +161,13 @@ def last_match(pattern: re.Pattern[str], text: str) -> list[str]:
     matches = list(pattern.finditer(text))
     if not matches:
         return []
-    parts = [each for each in matches[-1].groups() if each] or [matches[-1][0]]
-    return [each.strip()[:MAX_QUOTE_CHARACTERS] for each in parts]
+    parts = [group for group in matches[-1].groups() if group] or [matches[-1][0]]
+    return [part.strip()[:MAX_QUOTE_CHARACTERS] for part in parts]
 
 
 def subject(names: Sequence[str]) -> str:
     """As "`a` is", or "`a` and `b` are": the core does not tell which of several equal values was used."""
-    return f"{' and '.join(f'`{each}`' for each in names)} {'are' if names[1:] else 'is'}"
+    return f"{' and '.join(f'`{name}`' for name in names)} {'are' if names[1:] else 'is'}"
 
 
 def short_name(function: str) -> str:

@@ -21,7 +21,7 @@ def bad_target(evidence: Evidence) -> int | None:
 def _is_called(evidence: Evidence) -> bool:
     if evidence.is_code(evidence.pc):
         return not (evidence.instruction and evidence.instruction.mnemonic.startswith("ret"))
-    return any(evidence.is_code(int(each.address or "0", 16)) for each in evidence.frames[1:2])
+    return any(evidence.is_code(int(frame.address or "0", 16)) for frame in evidence.frames[1:2])
 
 
 def _overwritten_return(evidence: Evidence) -> Cause | None:

@@ -32,21 +32,21 @@ def _bottom_of_the_stack(evidence: Evidence) -> int | None:
     """Large locals can carry the stack pointer over the guard and into another thread's stack."""
     has_limit = evidence.facts.threads[0].stack_limit is not None
     usable = [
-        each for each in evidence.facts.mappings if each.flags & WRITABLE and (each.stored or not has_limit)
+        area for area in evidence.facts.mappings if area.flags & WRITABLE and (area.stored or not has_limit)
     ]
     holders = (
-        each for sp in reversed(evidence.stack_pointers) for each in usable if each.address <= sp < each.end
+        area for sp in reversed(evidence.stack_pointers) for area in usable if area.address <= sp < area.end
     )
     near = (
-        each
-        for each in usable
-        if evidence.sp < each.end and each.address - evidence.sp < _MAX_GUESSED_FRAME_BYTES
+        area
+        for area in usable
+        if evidence.sp < area.end and area.address - evidence.sp < _MAX_GUESSED_FRAME_BYTES
     )
     stack = next(holders, None) or next(near, None)
     if stack is None:
         return None
     # A core may hold one mapping as several segments.
-    starts = {each.end: each.address for each in usable if each.size}
+    starts = {area.end: area.address for area in usable if area.size}
     bottom = stack.address
     while bottom in starts:
         bottom = starts[bottom]

@@ -74,7 +74,7 @@ def summarise(crash: Crash, *, handled: bool = False) -> str:
         sentences.append(_what_the_handler_did(later, handled))
     if crash.exiting:
         sentences.append(_what_exit_was_doing(*crash.exiting))
-    return " ".join(f"{each.rstrip('.')}." for each in sentences)
+    return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
 
 
 def next_step(crash: Crash) -> str | None:
@@ -82,7 +82,7 @@ def next_step(crash: Crash) -> str | None:
     steps = [_EXIT_STEP if crash.exiting else None, cause.next_step]
     if crash.first.phase == "exit" and not cause.next_step:
         steps.append(_DESTRUCTION_STEP)
-    if cause.needs_sanitizer and not any("asan" in each.name for each in facts.libraries):
+    if cause.needs_sanitizer and not any("asan" in library.name for library in facts.libraries):
         steps.append(_SANITIZER_STEP + (_SANITIZER_ON_QNX if facts.os == "qnx" else ""))
     return " ".join(filter(None, steps)) or None
 
@@ -100,9 +100,9 @@ def signature_of(evidence: Evidence) -> str:
     # An overflow strikes at any point of its recursion.
     places: Sequence[object] = recursion_of(evidence.frames) if overflows.has_overflowed(evidence) else ()
     if not places:
-        frames = [each for each in evidence.frames if each.user_code][:3] or evidence.frames[:3]
-        pcs = [int(each.address or "0", 16) for each in frames] or [evidence.pc]
-        named = [(each.function, each.line) for each in frames if each.line]
+        frames = [frame for frame in evidence.frames if frame.user_code][:3] or evidence.frames[:3]
+        pcs = [int(frame.address or "0", 16) for frame in frames] or [evidence.pc]
+        named = [(frame.function, frame.line) for frame in frames if frame.line]
         places = named or [pc - loaded.base if (loaded := facts.object_at(pc)) else None for pc in pcs]
     identity = (facts.program_name, facts.signal and facts.signal.name, places)
     return hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
@@ -136,7 +136,9 @@ def _location(evidence: Evidence) -> str:
         return ""
     frame, callees = evidence.user_frame, evidence.library_frames
     if frame is None:
-        telling = (each for each in callees if each.function and not _ENDS_THE_PROGRAM.search(each.function))
+        telling = (
+            frame for frame in callees if frame.function and not _ENDS_THE_PROGRAM.search(frame.function)
+        )
         called = next(telling, None) if evidence.signal_is("SIGABRT") else None
         return f" in {_library_function([called]) if called else _name(callees[0], evidence.facts)}"
     inside = _library_function(callees) if callees else None

@@ -72,7 +72,7 @@ def _terminate(evidence: Evidence) -> Cause | None:
     if thrown := _exception(evidence):
         return Cause(f"std::terminate was called on the uncaught C++ exception {thrown}")
     lines = evidence.user_frame and evidence.user_frame.source
-    if lines and not any(each.current and "terminate" in each.text for each in lines):
+    if lines and not any(line.current and "terminate" in line.text for line in lines):
         return Cause(
             "std::terminate was called, though not by name on that line. The compiler adds such a call "
             "where an exception would leave a noexcept function or a destructor"
@@ -94,7 +94,7 @@ def _is_none_active(evidence: Evidence) -> bool:
 
 
 def _on_the_stack(evidence: Evidence, pattern: re.Pattern[str]) -> str:
-    names = (short_name(each.label) for each in evidence.frames if each.user_code)
+    names = (short_name(frame.label) for frame in evidence.frames if frame.user_code)
     name = next(filter(pattern.search, names), None)
     return f" ({name} is on the stack)" if name else ""
 

@@ -20,7 +20,7 @@ def is_no_address(value: int) -> bool:
 
 def likeness(evidence: Evidence, value: int) -> str | None:
     """Words that follow "looks like"."""
-    return next(filter(None, (each(evidence, value) for each in _LIKENESSES)), None)
+    return next(filter(None, (test(evidence, value) for test in _LIKENESSES)), None)
 
 
 def describe(evidence: Evidence, value: int) -> str:
@@ -59,11 +59,11 @@ def _floating_point(evidence: Evidence, value: int) -> str | None:
 
 
 def _low_half(evidence: Evidence, value: int) -> str | None:
-    used = [each for each in evidence.facts.mappings if each.flags & WRITABLE and each.address >= 2**32]
+    used = [area for area in evidence.facts.mappings if area.flags & WRITABLE and area.address >= 2**32]
     is_half = value < 2**32 or signed(value) == signed(value, 32)
-    if not is_half or value < 2**20 or sum(each.stored for each in used) > _MAX_BYTES_TO_MATCH_HALVES:
+    if not is_half or value < 2**20 or sum(area.stored for area in used) > _MAX_BYTES_TO_MATCH_HALVES:
         return None
-    is_inside = any((value - each.address) % 2**32 < each.stored for each in used)
+    is_inside = any((value - area.address) % 2**32 < area.stored for area in used)
     return "a pointer cut to 32 bits" if is_inside else None
 
 
