@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from qnx_workbench.crashes.sanitizers.frames import Build, read_frames, user_frame
 from qnx_workbench.crashes.sanitizers.text import PrintedFrame
-from qnx_workbench.debugger.binutils import SourceLine, demangle, places_at
+from qnx_workbench.debugger.binutils import SourcePlace, demangle, places_at
 from qnx_workbench.elf.binaries import describe_binary, find_symbols, is_loadable
 from qnx_workbench.elf.core_memory import PAGE
 from qnx_workbench.host.context import Host
@@ -56,7 +56,7 @@ async def explain_crash_lines(
 async def _with_source_lines(host: Host, crashes: Sequence[CrashLine], binary: Path) -> list[CrashLine]:
     layouts = await asyncio.to_thread(_read_layouts, binary, crashes)
     located = [_locate(crash, layouts) for crash in crashes]
-    places: dict[tuple[str, int], list[SourceLine]] = {}
+    places: dict[tuple[str, int], list[SourcePlace]] = {}
     for layout in layouts:
         addresses = {address for holder, address, _ in located if holder is layout}
         found = await places_at(host, layout.path, addresses)
@@ -126,13 +126,14 @@ def _summarise(crash: CrashLine) -> str:
 
 
 def _place(crash: CrashLine) -> str:
-    holder = f" of {PurePosixPath(crash.object).name}" if crash.object else ""
+    name = PurePosixPath(crash.object).name if crash.object else None
+    holder = "" if name is None else f" of {name}"
     frames = crash.frames or ()
     if (frame := user_frame(frames) or next(iter(frames), None)) and frame.file:
         return f" in {frame.label} at {PurePosixPath(frame.file).name}:{frame.line}"
     offset = f" at file offset {crash.file_offset}" if crash.file_offset else ""
     if not crash.symbol:
-        return offset + holder if offset else holder.replace(" of ", " in ", 1)
+        return offset + holder if offset or name is None else f" in {name}"
     if int(crash.symbol_offset or "0", 16) >= FAR_FROM_SYMBOL_BYTES:
         nearest = f"{crash.symbol_offset} past {crash.symbol}, which is only the nearest exported name"
         return f"{offset or ' in the code'}{holder} ({nearest})"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from qnx_workbench.crashes.causes import summary
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import Crash
-from qnx_workbench.crashes.gathering import Gatherer
+from qnx_workbench.crashes.gathering import EvidenceCollector
 from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.crashes.thread_choice import MAX_THREADS, choose_threads
 from qnx_workbench.debugger.expressions import evaluate
@@ -94,10 +94,10 @@ async def examine(
         )
     if len(frames) > query.max_frames:
         reader.warnings.append(f"The stack goes on past the {query.max_frames} `frames`; raise max_frames.")
-    gatherer = Gatherer(reader, memory, facts, stderr)
-    crash = await gatherer.find_crash(frames, others)
+    collector = EvidenceCollector(reader, memory, facts, stderr)
+    crash = await collector.find_crash(frames, others)
     detailed = await _in_detail(reader, crash, frames, query.locals_frames)
-    crash = await gatherer.add_values(crash, detailed)
+    crash = await collector.add_values(crash, detailed)
     selected, values = None, None
     if query.selects:
         own = crash.first.user_frame if chosen is faulting else innermost_own(stacks[chosen.tid])
@@ -189,9 +189,9 @@ async def _select(
             "frame", f"thread {tid} has no frame {level}", f"Give a level up to {deepest}."
         )
     frame = await reader.with_locals(tid, await reader.with_source(frame))
-    place = reader.place(tid, level)
+    options = reader.frame_options(tid, level)
     values = [
-        await evaluate(reader.gdb, place, expression, members=query.members)
+        await evaluate(reader.gdb, options, expression, members=query.members)
         for expression in query.expressions
     ]
     return frame, tuple(values)

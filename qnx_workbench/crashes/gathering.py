@@ -1,21 +1,20 @@
 """Collects from gdb and the core what the rules for causes need, and finds the signal to lead with."""
 
 import re
-import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from qnx_workbench.crashes.causes import aborts, jumps, signals, terminations
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import Crash, cause_of
-from qnx_workbench.crashes.instructions import WORD, decode, number_at, registers_used
+from qnx_workbench.crashes.instructions import decode, number_at, registers_used
 from qnx_workbench.crashes.last_words import abort_message, exception_in_flight
 from qnx_workbench.crashes.line_values import with_line_values
 from qnx_workbench.debugger.expressions import read_values
-from qnx_workbench.debugger.phases import describe_phase, is_exiting, is_signal_frame, phase_of
+from qnx_workbench.debugger.phases import address_of, describe_phase, is_exiting, is_signal_frame, phase_of
 from qnx_workbench.debugger.stacks import StackReader
 from qnx_workbench.elf.core_facts import CoreFacts, Signal
-from qnx_workbench.elf.core_memory import PAGE, PT_DYNAMIC, CoreMemory, read_headers
+from qnx_workbench.elf.core_memory import PAGE, CoreMemory, read_dynamic_tags, read_headers
 from qnx_workbench.model.crashes import Frame
 
 _MAX_NESTED_HANDLERS = 4
@@ -24,7 +23,7 @@ _MAX_CONSTRUCTORS = 256
 _DT_INIT_ARRAY, _DT_INIT_ARRAYSZ = 25, 27
 
 
-class Gatherer:
+class EvidenceCollector:
     """Asks only what the kind of crash calls for, since every question delays the report."""
 
     def __init__(self, reader: StackReader, memory: CoreMemory, facts: CoreFacts, stderr: str) -> None:
@@ -71,8 +70,8 @@ class Gatherer:
             interrupted = await self._evidence(frames[index + 1 :], None)
             handler = replace(last, frames=frames[:index], phase="signal_handler")
             if signal := _signal_proved_by(interrupted):
-                return await self._with_last_words(replace(interrupted, signal=signal)), handler
-        if cause_of(handler) not in (aborts.CALLED, signals.RAISED):
+                return await self._with_abort_reason(replace(interrupted, signal=signal)), handler
+        if cause_of(handler).kind not in ("abort_called", "raised"):
             return None  # The handler's own fault is all that is known to be one.
         # A handler that raises a fault's signal passes on the one that it got.
         passed_on = Signal(number=0, name=last.signal.name) if last.signal.name in signals.FAULTS else None
@@ -81,10 +80,10 @@ class Gatherer:
     async def _evidence(self, frames: Sequence[Frame], signal: Signal | None) -> Evidence:
         facts, thread = self._facts, self._facts.threads[0]
         level = frames[0].level if frames else 0
-        pc = int(frames[0].address or "0", 16) if level else thread.pc
+        pc = address_of(frames[0]) if level else thread.pc
         text = await self._reader.instruction_at(pc)
         wanted = [] if signal and signal.name == "SIGABRT" else registers_used(text or "", facts.arch)
-        registers = await self._registers(level, wanted)
+        registers = await self._reader.registers(self._tid, level, wanted)
         sp = registers.get("sp", thread.sp)
         evidence = Evidence(
             facts=facts,
@@ -99,9 +98,9 @@ class Gatherer:
         )
         if evidence.address is not None and evidence.address >= sp - PAGE:
             evidence = replace(evidence, stack_pointers=await self._stack_pointers(frames))
-        return await self._with_last_words(evidence)
+        return await self._with_abort_reason(evidence)
 
-    async def _with_last_words(self, evidence: Evidence) -> Evidence:
+    async def _with_abort_reason(self, evidence: Evidence) -> Evidence:
         if not evidence.signal_is("SIGABRT"):
             return evidence
         return replace(
@@ -110,42 +109,29 @@ class Gatherer:
             exception=await exception_in_flight(self._reader.gdb, self._memory, evidence.sp),
         )
 
-    async def _registers(self, level: int, names: Sequence[str]) -> dict[str, int]:
-        place = self._reader.place(self._tid, level)
-        values = await read_values(self._reader.gdb, [(place, f"(long) ${name}") for name in names])
-        return {
-            name: int(value) % WORD for name, value in zip(names, values, strict=True) if _is_number(value)
-        }
-
     async def _stack_pointers(self, frames: Sequence[Frame]) -> list[int]:
-        """As far as the frames follow each other on one stack."""
-        levels: list[int] = []
+        """Returns the stack pointers of the first frames, as far as they follow each other on one stack."""
+        pointers: list[int] = []
         for frame in frames[:_MAX_MEASURED_FRAMES]:
-            if is_signal_frame(frame) or frame.level != frames[0].level + len(levels):
+            if is_signal_frame(frame) or frame.level != frames[0].level + len(pointers):
                 break
-            levels.append(frame.level)
-        questions = [(self._reader.place(self._tid, level), "(long) $sp") for level in levels]
-        values = await read_values(self._reader.gdb, questions)
-        return [int(value) % WORD for value in values] if all(map(_is_number, values)) else []
+            if not (registers := await self._reader.registers(self._tid, frame.level, ["sp"])):
+                return []
+            pointers.append(registers["sp"])
+        return pointers
 
     async def _constructors(self, frames: Sequence[Frame]) -> list[str]:
         """The functions in the program's .init_array, where the stack may begin with one of them."""
         program, names = self._facts.program, {frame.function for frame in frames}
         if not program or "main" in names or "_start" not in names or phase_of(frames):
             return []
-        headers = read_headers(self._memory, program.base)
-        dynamic = headers and headers.first(PT_DYNAMIC)
-        if not (headers and dynamic):
+        if not (headers := read_headers(self._memory, program.base)):
             return []
-        bias = program.base - headers.link_base
-        table = self._memory.read(bias + dynamic.address, min(dynamic.size, PAGE))
-        tags = dict(struct.iter_unpack("<QQ", table[: len(table) & ~15]))
-        count = min(tags.get(_DT_INIT_ARRAYSZ, 0) // 8, _MAX_CONSTRUCTORS)
-        entries = [
-            self._memory.word(bias + tags.get(_DT_INIT_ARRAY, 0) + 8 * index) for index in range(count)
-        ]
-        values = await read_values(self._reader.gdb, [("", f"(void *) {entry:#x}") for entry in entries])
-        return [found[1] for value in values if (found := re.search(r"<([^(]+).*>$", value))]
+        tags = read_dynamic_tags(self._memory, headers, program.base)
+        array_at = program.base - headers.link_base + tags.get(_DT_INIT_ARRAY, 0)
+        entries = self._memory.words(array_at, min(tags.get(_DT_INIT_ARRAYSZ, 0), 8 * _MAX_CONSTRUCTORS))
+        values = await read_values(self._reader.gdb, [f"(void *) {entry:#x}" for entry in entries])
+        return [found[1] for value in values.values() if (found := re.search(r"<([^(]+).*>$", value))]
 
 
 def _returned_to(pc: int, x30: int | None, below_sp: int | None) -> int | None:
@@ -155,10 +141,6 @@ def _returned_to(pc: int, x30: int | None, below_sp: int | None) -> int | None:
         return None if (x30 - pc) % 2**56 else x30
     # A zero in the stack is too common to prove anything.
     return pc if pc and below_sp == pc else None
-
-
-def _is_number(text: str) -> bool:
-    return text.removeprefix("-").isdigit()
 
 
 def _signal_proved_by(evidence: Evidence) -> Signal | None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from qnx_workbench.crashes import operands
-from qnx_workbench.crashes.causes.evidence import Element, Evidence, short_name
+from qnx_workbench.crashes.causes.evidence import Element, Evidence, current_line, short_name
 from qnx_workbench.crashes.instructions import number_at
-from qnx_workbench.debugger.expressions import read_values
+from qnx_workbench.debugger.expressions import parse_integer, read_values
 from qnx_workbench.debugger.phases import builds_globals
 from qnx_workbench.debugger.stacks import StackReader
 from qnx_workbench.elf.core_memory import PAGE
@@ -56,14 +56,16 @@ async def _zeroed_globals(reader: StackReader, evidence: Evidence) -> list[str]:
 class _Line:
     def __init__(self, reader: StackReader, evidence: Evidence, frame: Frame) -> None:
         self._gdb = reader.gdb
-        self._place = reader.place(evidence.facts.threads[0].tid, frame.level)
+        self._frame_options = reader.frame_options(evidence.facts.threads[0].tid, frame.level)
         self._evidence = evidence
         self._is_method = "::" in frame.label
-        self._text = "".join(line.text for line in frame.source or () if line.current)
+        self._text = current_line(frame)
 
     async def divisors(self) -> dict[str, int]:
         values = await self._values(operands.divisors(self._text)[:_MAX_OPERANDS])
-        return {name: number for name, value in values.items() if (number := _integer(value)) is not None}
+        return {
+            name: number for name, value in values.items() if (number := parse_integer(value)) is not None
+        }
 
     async def pointers(self) -> dict[str, int]:
         names = operands.pointers(self._text, in_callee=bool(self._evidence.library_frames))[:_MAX_OPERANDS]
@@ -95,17 +97,9 @@ class _Line:
             expression = f"{array}[{index_name}]"
             values = await self._values([f"&{expression}", f"&{array}[0]", index_name])
             address, start = _address(values[f"&{expression}"]), _address(values[f"&{array}[0]"])
-            index = _integer(values[index_name])
+            index = parse_integer(values[index_name])
             if address is not None and start is not None and index is not None:
-                found.append(
-                    Element(
-                        expression=expression,
-                        address=address,
-                        array=start,
-                        index_name=index_name,
-                        index=index,
-                    )
-                )
+                found.append(Element(expression, address, start, index_name, index))
         return found
 
     async def addresses_of(self, names: Sequence[str]) -> list[int]:
@@ -120,7 +114,7 @@ class _Line:
         )
         found, read = {}, self._evidence.read
         for name in names:
-            address, size = _address(values[f"&{name}"]), _integer(values[f"sizeof({name})"])
+            address, size = _address(values[f"&{name}"]), parse_integer(values[f"sizeof({name})"])
             is_global = re.search(rf"(<|::){name}(\[abi:\w+\])?>$", values[f"&{name}"])
             is_candidate = is_global and _OBJECT_OR_NULL.match(values[name])
             # A core may leave out the pages that were never touched, which hold zeros.
@@ -129,16 +123,9 @@ class _Line:
         return found
 
     async def _values(self, expressions: Sequence[str]) -> dict[str, str]:
-        values = await read_values(self._gdb, [(self._place, expression) for expression in expressions])
-        return dict(zip(expressions, values, strict=True))
+        return await read_values(self._gdb, expressions, self._frame_options)
 
 
 def _address(value: str) -> int | None:
     found = re.match(r"0x[0-9a-f]+\b", value)
     return int(found[0], 16) if found else None
-
-
-def _integer(value: str) -> int | None:
-    """gdb follows a char's number with the character."""
-    found = re.fullmatch(r"(-?\d+)( '.*')?", value)
-    return int(found[1]) if found else None

@@ -1,6 +1,5 @@
 """Chooses the threads to show when there are too many, so that a pool of idle ones hides no other."""
 
-import struct
 from collections import Counter
 from collections.abc import Collection, Hashable
 
@@ -18,14 +17,13 @@ def choose_threads(memory: CoreMemory, facts: CoreFacts, first: Collection[int])
     and depth, and the same return addresses among the top words of their stacks.
     """
     seen: Counter[Hashable] = Counter()
-    verdicts: dict[int, bool] = {}
+    is_code: dict[int, bool] = {}
     ranks = {}
     for thread in facts.threads:
-        stack = memory.read(thread.sp & ~7, _STACK_BYTES_SCANNED)
-        words = set(struct.unpack_from(f"<{len(stack) // 8}Q", stack))
-        verdicts |= {word: _is_code(memory, facts, word) for word in words - verdicts.keys()}
+        words = set(memory.words(thread.sp, _STACK_BYTES_SCANNED))
+        is_code |= {word: _is_code(memory, facts, word) for word in words - is_code.keys()}
         place = (thread.pc, thread.sp % PAGE)
-        calls = (place, frozenset(word for word in words if verdicts[word]))
+        calls = (place, frozenset(word for word in words if is_code[word]))
         # Stale words can make equal stacks look different, so a new place counts before new calls.
         ranks[thread] = (thread.tid not in first, seen[place] > 0, seen[calls], seen[place])
         seen.update([place, calls])

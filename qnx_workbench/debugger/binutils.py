@@ -17,13 +17,13 @@ _MANGLED = re.compile(r"_Z[\w.$]+")
 
 
 @dataclass(frozen=True, slots=True)
-class SourceLine:
+class SourcePlace:
     function: str | None
     file: str | None
     line: int | None
 
 
-async def places_at(host: Host, binary: Path, addresses: Collection[int]) -> dict[int, list[SourceLine]]:
+async def places_at(host: Host, binary: Path, addresses: Collection[int]) -> dict[int, list[SourcePlace]]:
     """The place of each address that `binary` knows, followed by those that it was inlined into."""
     lines = [hex(address) for address in addresses]
     answer = await _ask(host, "addr2line", ["-a", "-f", "-i", "-C", "-e", str(binary.absolute())], lines)
@@ -39,14 +39,14 @@ async def demangle(host: Host, names: Collection[str]) -> dict[str, str]:
     return dict(zip(mangled, readable, strict=True)) if len(readable) == len(mangled) else {}
 
 
-def _places(text: str) -> list[SourceLine]:
+def _places(text: str) -> list[SourcePlace]:
     places = []
     lines = text.splitlines()
     for function, where in zip(lines[::2], lines[1::2], strict=False):
         if found := _FILE_AND_LINE.fullmatch(where):
-            places.append(SourceLine(None if function == "??" else function, found[1], int(found[2])))
+            places.append(SourcePlace(None if function == "??" else function, found[1], int(found[2])))
         elif function != "??":
-            places.append(SourceLine(function, None, None))
+            places.append(SourcePlace(function, None, None))
     return places
 
 

@@ -47,14 +47,17 @@ def shorten(value: str | None, limit: int = MAX_VALUE_CHARACTERS) -> str | None:
     return value if value is None or len(value) <= limit else value[: limit - 1] + "…"
 
 
-async def evaluate(gdb: Gdb, place: str, expression: str, *, members: bool = False) -> Evaluation:
+async def evaluate(gdb: Gdb, frame_options: str, expression: str, *, members: bool = False) -> Evaluation:
     """`place` is gdb's `--thread T --frame F`."""
     if reason := refusal(expression):
         return Evaluation(expression=expression, error=reason)
     # A leading minus would be taken for an option.
     argument = quote(f" {expression}" if expression.startswith("-") else expression)
     value, variable = await gdb.ask_all(
-        [f"-data-evaluate-expression {place} {argument}", f"-var-create {place} - * {argument}"]
+        [
+            f"-data-evaluate-expression {frame_options} {argument}",
+            f"-var-create {frame_options} - * {argument}",
+        ]
     )
     if value.error:
         return Evaluation(expression=expression, error=value.error)
@@ -67,16 +70,18 @@ async def evaluate(gdb: Gdb, place: str, expression: str, *, members: bool = Fal
     )
 
 
-async def read_values(gdb: Gdb, questions: Sequence[tuple[str, str]]) -> list[str]:
-    """The value of each expression at its place, all in one round trip. Empty where there is none."""
-    allowed = [question for question in questions if not refusal(question[1])]
-    replies = await gdb.ask_all(
-        [f"-data-evaluate-expression {at} {quote(f' {text}')}" for at, text in allowed]
-    )
-    values = {
-        question: str(reply.fields.get("value", "")) for question, reply in zip(allowed, replies, strict=True)
-    }
-    return [values.get(question, "") for question in questions]
+async def read_values(gdb: Gdb, expressions: Sequence[str], frame_options: str = "") -> dict[str, str]:
+    """Returns the value of each expression, all in one round trip. It is empty where there is none."""
+    allowed = [expression for expression in expressions if not refusal(expression)]
+    commands = [f"-data-evaluate-expression {frame_options} {quote(f' {text}')}" for text in allowed]
+    values = (str(reply.fields.get("value", "")) for reply in await gdb.ask_all(commands))
+    return dict.fromkeys(expressions, "") | dict(zip(allowed, values, strict=True))
+
+
+def parse_integer(value: str) -> int | None:
+    """Returns the integer that gdb printed, if it printed one. It follows a char's number with the character."""
+    found = re.fullmatch(r"(-?\d+)( '.*')?", value)
+    return int(found[1]) if found else None
 
 
 def _has_members(variable: dict[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from qnx_workbench.model.crashes import Frame
 
@@ -26,10 +27,13 @@ def fold(frames: Sequence[Frame]) -> list[Frame]:
         else:
             kept.append(frames[at])
             at += 1
-    gaps = [later.level - frame.level - 1 for frame, later in zip(kept, kept[1:], strict=False)]  # noqa: RUF007
-    return [
-        replace(frame, folded=gap) if gap else frame for frame, gap in zip(kept, [*gaps, 0], strict=False)
-    ]
+    return mark_gaps(kept, kept[-1].level + 1) if kept else []
+
+
+def mark_gaps(kept: Sequence[Frame], depth: int) -> list[Frame]:
+    """Sets `folded` in each frame to how many were left out after it, from a stack `depth` frames deep."""
+    gaps = [later - level - 1 for level, later in pairwise([*(frame.level for frame in kept), depth])]
+    return [replace(frame, folded=gap or None) for frame, gap in zip(kept, gaps, strict=True)]
 
 
 def recursion_of(frames: Sequence[Frame]) -> list[str]:

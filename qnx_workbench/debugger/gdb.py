@@ -53,7 +53,7 @@ class GdbReply:
 
 class GdbEnded(WorkbenchError):
     def __init__(self, message: str) -> None:
-        super().__init__("gdb_failed", message, "Call get_crash again; a new gdb is started each time.")
+        super().__init__("gdb_failed", message, "Try again; a new gdb is started each time.")
 
 
 def quote(text: str) -> str:

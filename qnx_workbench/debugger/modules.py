@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import struct
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -136,8 +135,7 @@ class ModuleFinder:
         with self._core.open("rb") as file:
             memory = CoreMemory(file)
             for thread in self._facts.threads[:64]:
-                stack = memory.read(thread.sp & ~7, _STACK_BYTES_SCANNED)
-                pages.update(word // PAGE for word in struct.unpack_from(f"<{len(stack) // 8}Q", stack))
+                pages.update(word // PAGE for word in memory.words(thread.sp, _STACK_BYTES_SCANNED))
         return [
             module
             for module in modules

@@ -112,6 +112,10 @@ def innermost_own(frames: Sequence[Frame]) -> Frame | None:
     return next((frame for frame in frames if frame.user_code), None)
 
 
+def address_of(frame: Frame) -> int:
+    return int(frame.address or "0", 16)
+
+
 def place_of(frame: Frame) -> str:
     """As "read_rate at pump.c:20"."""
     return frame.label + (f" at {posixpath.basename(frame.file)}:{frame.line}" if frame.file else "")

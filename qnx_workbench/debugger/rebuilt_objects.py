@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from qnx_workbench.elf.core_memory import (
     EXECUTABLE,
     HEADER_SIZE,
-    PT_DYNAMIC,
     PT_GNU_EH_FRAME,
     CoreMemory,
     ElfHeaders,
+    read_dynamic_tags,
     read_headers,
 )
 
@@ -105,9 +105,7 @@ def _privacy(symbol: tuple[bytes, int, int]) -> tuple[int, int]:
 
 
 def _dynamic_symbols(memory: CoreMemory, headers: ElfHeaders, bias: int) -> Iterator[tuple[bytes, int, int]]:
-    dynamic = headers.first(PT_DYNAMIC)
-    data = memory.read(dynamic.address + bias, min(dynamic.size, 4096)) if dynamic else b""
-    tags: dict[int, int] = dict(struct.iter_unpack("<QQ", data[: len(data) & ~15]))
+    tags = read_dynamic_tags(memory, headers, bias + headers.link_base)
 
     def address_of(tag: int) -> int:
         # QNX leaves these as the linker wrote them; glibc relocates them.

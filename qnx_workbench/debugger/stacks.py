@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from qnx_workbench.debugger.expressions import shorten
+from qnx_workbench.debugger.expressions import parse_integer, read_values, shorten
 from qnx_workbench.debugger.folding import fold
 from qnx_workbench.debugger.gdb import Gdb
 from qnx_workbench.debugger.modules import Module
-from qnx_workbench.debugger.phases import QNX_SIGNAL_STUB
+from qnx_workbench.debugger.phases import QNX_SIGNAL_STUB, address_of
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.model.crashes import Frame, Variable
@@ -54,7 +54,7 @@ class StackReader:
             raise WorkbenchError("gdb_failed", "gdb found none of the core's threads.", hint)
         return names
 
-    def place(self, tid: int, level: int) -> str:
+    def frame_options(self, tid: int, level: int) -> str:
         return f"--thread {self._numbers[tid]} --frame {level}"
 
     async def frames(self, tid: int, *, scanned: int, to_the_end: bool = False) -> list[Frame]:
@@ -75,7 +75,7 @@ class StackReader:
 
     async def with_locals(self, tid: int, frame: Frame) -> Frame:
         # One form gives the types, and the other the values of structures and arrays.
-        command = f"-stack-list-variables {self.place(tid, frame.level)}"
+        command = f"-stack-list-variables {self.frame_options(tid, frame.level)}"
         typed, valued = await self.gdb.ask_all([f"{command} --simple-values", f"{command} --all-values"])
         pairs = zip(typed.fields.get("variables", []), valued.fields.get("variables", []), strict=False)
         variables = tuple(
@@ -96,7 +96,7 @@ class StackReader:
         return replace(frame, locals=variables[:MAX_LOCALS])
 
     async def with_source(self, frame: Frame) -> Frame:
-        module = self._module_of(int(frame.address or "0", 16), frame.level)
+        module = self._module_of(address_of(frame), frame.level)
         build_id = module and module.loaded.build_id
         if not (build_id and frame.fullname and frame.line):
             return frame
@@ -107,6 +107,14 @@ class StackReader:
             doubt = "were matched by date, and may not be those that were compiled"
             self.warnings.append(f"The lines of {frame.file} {doubt}.")
         return replace(frame, source=lines)
+
+    async def registers(self, tid: int, level: int, names: Sequence[str]) -> dict[str, int]:
+        """Returns those of the named registers that gdb knows in a frame, as unsigned numbers."""
+        values = await read_values(
+            self.gdb, [f"(long) ${name}" for name in names], self.frame_options(tid, level)
+        )
+        numbers = {name: parse_integer(values[f"(long) ${name}"]) for name in names}
+        return {name: number % 2**64 for name, number in numbers.items() if number is not None}
 
     async def instruction_at(self, address: int) -> str | None:
         reply = await self.gdb.ask(f"-data-disassemble -s {address:#x} -e {address + 1:#x} -- 0")
@@ -123,7 +131,7 @@ class StackReader:
     def _as_far_as_known(self, frames: list[Frame]) -> list[Frame]:
         """Past code with no unwind tables, gdb guesses. Past `main` lies only the C library's start."""
         for index, frame in enumerate(frames):
-            module = self._module_of(int(frame.address or "0", 16), frame.level)
+            module = self._module_of(address_of(frame), frame.level)
             if module and not module.can_unwind:
                 self.warnings.append(
                     f"Stacks stop at {module.loaded.path}: no file with build ID {module.loaded.build_id} "
@@ -138,15 +146,14 @@ class StackReader:
             if index and frame.address == "0x0":
                 return frames[:index]
             is_outer_main = frame.function == "main" and all(
-                f.function != "main" for f in frames[index + 1 :]
+                outer.function != "main" for outer in frames[index + 1 :]
             )
-            is_garbage = index and not frame.function and not module and not self._is_mapped(frame)
+            is_garbage = (
+                index and not frame.function and not module and not self._facts.mapping_at(address_of(frame))
+            )
             if is_outer_main or is_garbage:
                 return frames[: index + 1]
         return frames
-
-    def _is_mapped(self, frame: Frame) -> bool:
-        return self._facts.mapping_at(int(frame.address or "0", 16)) is not None
 
     def _module_of(self, address: int, level: int) -> Module | None:
         # A return address may lie just past the end of its function.

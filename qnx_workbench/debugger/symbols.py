@@ -4,6 +4,7 @@ import itertools
 import os
 import stat
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -82,20 +83,16 @@ def _walk(root: Path, *, hidden_too: bool) -> Iterator[str]:
 
 @lru_cache(maxsize=20_000)
 def _build_id(path: str, version: FileVersion) -> str | None:
-    try:
-        with catching_damage(), open(path, "rb") as file:
-            return ParsedElf(file).build_id()
-    except DamagedElf:
-        return None
+    with suppress(DamagedElf), catching_damage(), open(path, "rb") as file:
+        return ParsedElf(file).build_id()
+    return None
 
 
 @lru_cache(maxsize=256)
 def _identify(path: Path, version: FileVersion) -> ElfFile | None:
-    try:
-        with catching_damage(), path.open("rb") as file:
-            elf = ParsedElf(file)
-            if not elf.is_64_bit_little_endian or elf.headers.kind not in ("ET_EXEC", "ET_DYN"):
-                return None
+    with suppress(DamagedElf), catching_damage(), path.open("rb") as file:
+        elf = ParsedElf(file)
+        if elf.is_64_bit_little_endian and elf.headers.kind in ("ET_EXEC", "ET_DYN"):
             return ElfFile(
                 path=path,
                 headers=elf.headers,
@@ -103,5 +100,4 @@ def _identify(path: Path, version: FileVersion) -> ElfFile | None:
                 has_debug_info=elf.has_debug_info(),
                 has_code=elf.section_types.get(".text") != "SHT_NOBITS",
             )
-    except DamagedElf:
-        return None
+    return None

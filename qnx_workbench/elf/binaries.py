@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -65,9 +65,9 @@ def describe_dynamic(path: Path) -> Dynamic:
         try:
             with catching_damage():
                 elf = ParsedElf(file)
-                if not (elf.is_64_bit_little_endian and elf.headers):
-                    return Dynamic()
         except DamagedElf:
+            return Dynamic()
+        if not elf.is_64_bit_little_endian:
             return Dynamic()
         needed, sonames = elf.dynamic_names("DT_NEEDED"), elf.dynamic_names("DT_SONAME")
         if not (needed or sonames):
@@ -94,11 +94,9 @@ def read_symbols(path: Path) -> tuple[set[str], set[str]]:
 
 def find_symbols(path: Path, names: Collection[str]) -> dict[str, set[int]]:
     """The addresses at which the file defines each of `names`. A file that cannot be read defines none."""
-    try:
-        with _opened(path) as file:
-            return ParsedElf(file).addresses_of(names)
-    except WorkbenchError:
-        return {}
+    with suppress(WorkbenchError), _opened(path) as file:
+        return ParsedElf(file).addresses_of(names)
+    return {}
 
 
 def read_source_paths(path: Path) -> set[Path]:

@@ -5,7 +5,6 @@ import os
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import BinaryIO
 
 from elftools.elf.enums import ENUM_P_TYPE_BASE
@@ -27,6 +26,8 @@ EXECUTABLE, WRITABLE, READABLE = 1, 2, 4
 ARCHITECTURES: dict[str, Arch] = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64le"}
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _NT_GNU_BUILD_ID = 3
+_STRUCTURES = ELFStructs(little_endian=True, elfclass=64)
+_STRUCTURES.create_basic_structs()
 
 
 def damaged(what: str) -> WorkbenchError:
@@ -120,6 +121,11 @@ class CoreMemory:
     def word(self, at: int) -> int:
         return int.from_bytes(self.read(at, 8), "little")
 
+    def words(self, at: int, size: int) -> tuple[int, ...]:
+        """Returns the aligned 64-bit words in `size` bytes from `at`, as far as the core holds them."""
+        data = self.read(at & ~7, size)
+        return struct.unpack_from(f"<{len(data) // 8}Q", data)
+
     def text(self, at: int, limit: int = 1024) -> str:
         return os.fsdecode(self.read(at, limit).partition(b"\0")[0])
 
@@ -133,7 +139,7 @@ def read_headers(source: Bytes | CoreMemory, base: int = 0) -> ElfHeaders | None
     data = source.read(base, HEADER_SIZE)
     if len(data) < HEADER_SIZE or not data.startswith(_ELF64_LITTLE_ENDIAN):
         return None
-    header = _structures().Elf_Ehdr.parse(data)
+    header = _STRUCTURES.Elf_Ehdr.parse(data)
     length = header.e_phnum * SEGMENT.size
     table = source.read(base + header.e_phoff, length)
     if header.e_phentsize != SEGMENT.size or len(table) < length:
@@ -154,6 +160,13 @@ def read_build_id(memory: CoreMemory, headers: ElfHeaders, base: int) -> str | N
         except WorkbenchError:
             continue
     return None
+
+
+def read_dynamic_tags(memory: CoreMemory, headers: ElfHeaders, base: int) -> dict[int, int]:
+    """Returns the value of each tag in the loader's table of the object whose image lies at `base`."""
+    table = headers.first(PT_DYNAMIC)
+    words = memory.words(base + table.address - headers.link_base, min(table.size, PAGE)) if table else ()
+    return dict(zip(words[::2], words[1::2], strict=False))
 
 
 def parse_notes(data: bytes) -> Iterator[ElfNote]:
@@ -178,13 +191,6 @@ def pack_note(note: ElfNote) -> bytes:
 
 def _padded(size: int) -> int:
     return size + -size % 4
-
-
-@cache
-def _structures() -> ELFStructs:
-    structures = ELFStructs(little_endian=True, elfclass=64)
-    structures.create_basic_structs()
-    return structures
 
 
 def _core_headers(file: Bytes) -> ElfHeaders:

@@ -66,18 +66,18 @@ class ParsedElf:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = cast(BinaryIO, _BoundedFile(file))
-        self._elf: Any = ELFFile(self._file)
-        self.is_64_bit_little_endian: bool = self._elf.elfclass == 64 and self._elf.little_endian
-
-    @cached_property
-    def headers(self) -> ElfHeaders:
-        """The file's type, architecture and loaded segments, to compare with its image in a core."""
+        elf: Any = ELFFile(self._file)
+        self._elf = elf
+        self._segment_table = self._table(
+            elf.structs.Elf_Phdr, elf["e_phoff"], elf["e_phnum"], elf["e_phentsize"]
+        )
+        self.is_64_bit_little_endian: bool = elf.elfclass == 64 and elf.little_endian
+        arch = ARCHITECTURES.get(elf["e_machine"]) if self.is_64_bit_little_endian else None
         loads = (
             Segment(PT_LOAD, s.p_flags, s.p_offset, s.p_vaddr, s.p_paddr, s.p_filesz, s.p_memsz, s.p_align)
             for s in self._segments("PT_LOAD")
         )
-        arch = ARCHITECTURES.get(self._elf["e_machine"]) if self.is_64_bit_little_endian else None
-        return ElfHeaders(self._elf["e_type"], arch, tuple(loads))
+        self.headers = ElfHeaders(elf["e_type"], arch, tuple(loads))
 
     @cached_property
     def section_types(self) -> dict[str, str]:
@@ -161,11 +161,6 @@ class ParsedElf:
         yield from dwarf.iter_CUs() if dwarf.has_debug_info else ()
 
     @cached_property
-    def _program_headers(self) -> list[Any]:
-        elf = self._elf
-        return self._table(elf.structs.Elf_Phdr, elf["e_phoff"], elf["e_phnum"], elf["e_phentsize"])
-
-    @cached_property
     def _dynamic(self) -> list[Any]:
         structure = self._elf.structs.Elf_Dyn
         for segment in self._segments("PT_DYNAMIC")[:1]:
@@ -175,7 +170,7 @@ class ParsedElf:
         return []
 
     def _segments(self, kind: str) -> list[Any]:
-        return [segment for segment in self._program_headers if segment.p_type == kind]
+        return [segment for segment in self._segment_table if segment.p_type == kind]
 
     def _table(self, structure: Any, at: int, count: int, entry_size: int) -> list[Any]:
         if count and (entry_size != structure.sizeof() or count * entry_size > MAX_TABLE_BYTES):

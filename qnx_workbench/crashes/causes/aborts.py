@@ -7,6 +7,7 @@ from qnx_workbench.crashes.causes.evidence import (
     Cause,
     CauseRule,
     Evidence,
+    current_line,
     last_match,
     short_name,
 )
@@ -15,7 +16,7 @@ ALLOCATOR = (
     r"^(__libc_|__GI___libc_|_int_|__)?(c?free|malloc|calloc|realloc|(posix_)?memalign|aligned_alloc)$"
     r"|^operator (new|delete)"
 )
-CALLED = Cause("abort() was called")
+_CALLED = Cause("abort() was called", kind="abort_called")
 ABORT = r"(^|_)abort$"
 _ASSERTS = r"^_*(GI_+|libc_)?assert|__glibcxx_assert_fail|__replacement_assert|__libcpp_verbose_abort"
 _ASSERTION = re.compile(
@@ -77,8 +78,8 @@ def _assertion(evidence: Evidence) -> Cause | None:
             ": ".join([f"failed assertion inside {name}", *said]),
             step if re.search("mutex|pthread_cond", name) else None,
         )
-    lines = evidence.user_frame and evidence.user_frame.source
-    written = [line.text.strip() for line in lines or () if line.current and "assert" in line.text]
+    line = current_line(evidence.user_frame).strip()
+    written = [line] if "assert" in line else []
     return Cause(": ".join(["failed assertion", *(said or written)]))
 
 
@@ -89,10 +90,10 @@ def _message_of_the_c_library(evidence: Evidence) -> Cause | None:
 
 def _called_by_the_user(evidence: Evidence) -> Cause | None:
     callees = evidence.library_frames if evidence.user_frame else ()
-    return CALLED if callees and re.search(ABORT, callees[-1].function or "") else None
+    return _CALLED if callees and re.search(ABORT, callees[-1].function or "") else None
 
 
-def _last_words(evidence: Evidence) -> Cause | None:
+def _last_line_printed(evidence: Evidence) -> Cause | None:
     """For where the stack is no help, as in musl, which has no unwind tables."""
     last = "".join(evidence.stderr.strip().splitlines()[-1:])[:MAX_QUOTE_CHARACTERS]
     return (
@@ -105,7 +106,7 @@ def _called_by_a_library(evidence: Evidence) -> Cause | None:
         return None
     callee = evidence.library_frames[-1]
     name = evidence.user_frame and (callee.function or callee.library)
-    return Cause(f"abort() was called inside {short_name(name)}") if name else CALLED
+    return Cause(f"abort() was called inside {short_name(name)}") if name else _CALLED
 
 
 RULES: tuple[CauseRule, ...] = (
@@ -115,6 +116,6 @@ RULES: tuple[CauseRule, ...] = (
     _assertion,
     _message_of_the_c_library,
     _called_by_the_user,
-    _last_words,
+    _last_line_printed,
     _called_by_a_library,
 )

@@ -45,7 +45,7 @@ def _misaligned(evidence: Evidence) -> Cause | None:
     access, instruction = evidence.access, evidence.instruction
     if access and instruction and evidence.is_misaligned(access) and evidence.is_mapped(access.address):
         needs = f": `{instruction.mnemonic}` needs a multiple of {instruction.alignment}"
-    elif evidence.signal and evidence.signal.code_name == "BUS_ADRALN" and evidence.address is not None:
+    elif evidence.code_name == "BUS_ADRALN" and evidence.address is not None:
         needs = ""
     else:
         return None
@@ -58,7 +58,7 @@ def _misaligned(evidence: Evidence) -> Cause | None:
 
 
 def _nothing_behind_the_mapping(evidence: Evidence) -> Cause | None:
-    where = _BUS_CODES.get(evidence.signal.code_name or "") if evidence.signal else None
+    where = _BUS_CODES.get(evidence.code_name)
     if where is None or evidence.address is None:
         return None
     return Cause(
@@ -128,8 +128,7 @@ def _first_pages(evidence: Evidence) -> Cause | None:
 
 def _read_only(evidence: Evidence) -> Cause | None:
     address, access = evidence.address, evidence.access
-    is_refused = evidence.signal and evidence.signal.code_name == "SEGV_ACCERR"
-    if address is None or not (access.is_write if access else is_refused):
+    if address is None or not (access.is_write if access else evidence.code_name == "SEGV_ACCERR"):
         return None
     mapping, loaded = evidence.facts.mapping_at(address), evidence.facts.object_at(address)
     if not (mapping.flags & (READABLE | WRITABLE) == READABLE if mapping else loaded):
@@ -189,20 +188,18 @@ def _not_a_pointer(evidence: Evidence) -> Cause | None:
 
 def _bad_address(evidence: Evidence) -> Cause | None:
     address = evidence.address
-    if address is None or evidence.signal is None:
+    if address is None:
         return None
-    kind = {"SEGV_MAPERR": "unmapped", "SEGV_ACCERR": "protected"}.get(
-        evidence.signal.code_name or "", "invalid"
-    )
+    kind = {"SEGV_MAPERR": "unmapped", "SEGV_ACCERR": "protected"}.get(evidence.code_name, "invalid")
     shown = evidence.bad_pointers or {
         name: value for name, value in evidence.pointers.items() if not evidence.is_mapped(value)
     }
     held = ", ".join(f"`{name}` is {value:#x}" for name, value in shown.items())
-    source = ", going by the instruction" if evidence.signal.address is None else ""
+    source = ", going by the instruction" if evidence.recorded_address is None else ""
     return Cause(
         f"{_verb(evidence)} to {kind} memory at {address:#x}{source}" + (f" ({held})" if held else ""),
         _FORMAT_STEP if evidence.passes_through(_TAKES_A_FORMAT) else None,
-        needs_sanitizer=evidence.signal.name == "SIGSEGV",
+        needs_sanitizer=evidence.signal_is("SIGSEGV"),
     )
 
 

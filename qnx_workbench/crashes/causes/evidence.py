@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from qnx_workbench.crashes.instructions import Access, Instruction, Read, signed
 from qnx_workbench.debugger.phases import innermost_own
@@ -23,9 +24,11 @@ class Cause:
     next_step: str | None = None
     needs_sanitizer: bool = False
     """Memory was probably damaged earlier, at a place that no core shows."""
+    kind: Literal["abort_called", "raised", "other"] = "other"
+    """Tells the two ways in which a handler ends the program on purpose from every other cause."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Element:
     """An element of an array that the user's line names, as `samples[at]`."""
 
@@ -84,11 +87,19 @@ class Evidence:
     def signal_is(self, *names: str) -> bool:
         return self.signal is not None and self.signal.name in names
 
+    @property
+    def code_name(self) -> str:
+        return (self.signal and self.signal.code_name) or ""
+
+    @property
+    def recorded_address(self) -> int | None:
+        return self.signal.address if self.signal else None
+
     @cached_property
     def access(self) -> Access | None:
         """The access of the instruction that faulted: the one at the recorded address, or else a bad one."""
         accesses = self.instruction.accesses if self.instruction else ()
-        recorded = self.signal.address if self.signal else None
+        recorded = self.recorded_address
         for access in accesses if recorded is not None else ():
             # aarch64 leaves the top byte out of the address that it reports.
             if 0 <= signed((recorded or 0) - access.address, 56) < _WIDEST_ACCESS:
@@ -99,7 +110,7 @@ class Evidence:
     @cached_property
     def address(self) -> int | None:
         """Where the fault lies, by the core's record or else by the instruction."""
-        recorded = self.signal.address if self.signal else None
+        recorded = self.recorded_address
         if self.access and not (recorded and 0 <= recorded - self.access.address < _WIDEST_ACCESS):
             return self.access.address
         return recorded
@@ -163,6 +174,11 @@ def last_match(pattern: re.Pattern[str], text: str) -> list[str]:
         return []
     parts = [group for group in matches[-1].groups() if group] or [matches[-1][0]]
     return [part.strip()[:MAX_QUOTE_CHARACTERS] for part in parts]
+
+
+def current_line(frame: Frame | None) -> str:
+    """Returns the text of the frame's own source line, which is empty where that is not known."""
+    return "".join(line.text for line in (frame and frame.source) or () if line.current)
 
 
 def subject(names: Sequence[str]) -> str:

@@ -6,11 +6,12 @@ aarch64, the fault comes at the target.
 
 from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence
 from qnx_workbench.crashes.causes.values import describe, is_no_address, likeness
+from qnx_workbench.debugger.phases import address_of
 
 
 def bad_target(evidence: Evidence) -> int | None:
     if not evidence.is_code(evidence.pc):
-        recorded = evidence.signal and evidence.signal.address
+        recorded = evidence.recorded_address
         # A core may lack a mapping that does hold code. The fault is then recorded elsewhere.
         is_elsewhere = evidence.signal_is("SIGSEGV") and recorded and (recorded - evidence.pc) % 2**56
         return None if is_elsewhere else evidence.pc
@@ -21,7 +22,7 @@ def bad_target(evidence: Evidence) -> int | None:
 def _is_called(evidence: Evidence) -> bool:
     if evidence.is_code(evidence.pc):
         return not (evidence.instruction and evidence.instruction.mnemonic.startswith("ret"))
-    return any(evidence.is_code(int(frame.address or "0", 16)) for frame in evidence.frames[1:2])
+    return any(evidence.is_code(address_of(frame)) for frame in evidence.frames[1:2])
 
 
 def _overwritten_return(evidence: Evidence) -> Cause | None:

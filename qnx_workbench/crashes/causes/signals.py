@@ -20,7 +20,6 @@ DESCRIPTIONS = {
     "SIGXFSZ": "File size limit exceeded",
 }
 FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP")
-RAISED = Cause("the program raised the signal itself")
 RAISES = r"(^|_)(raise|gsignal|(tg|t)?kill|sigqueue)$|^SignalKill"
 _PRIVILEGED = re.compile(r"(in|out)[bwl]?|hlt|cli|sti|rdmsr|wrmsr")
 _BY_CODE = {
@@ -40,12 +39,13 @@ def _sent_by_another_process(evidence: Evidence) -> Cause | None:
 
 
 def _raised(evidence: Evidence) -> Cause | None:
-    is_fault = evidence.signal and evidence.signal.address is not None
+    if evidence.recorded_address is not None or not evidence.passes_through(RAISES):
+        return None
     # A stack with no frame of the user's may have ended before it showed abort.
     may_be_abort = evidence.signal_is("SIGABRT") and (
         evidence.passes_through(ABORT) or not evidence.user_frame
     )
-    return RAISED if evidence.passes_through(RAISES) and not (is_fault or may_be_abort) else None
+    return None if may_be_abort else Cause("the program raised the signal itself", kind="raised")
 
 
 def _broken_pipe(evidence: Evidence) -> Cause | None:
@@ -65,9 +65,8 @@ def _sent_from_elsewhere(evidence: Evidence) -> Cause | None:
 
 def _division(evidence: Evidence) -> Cause | None:
     """The divisor is the instruction's own. A name is given only if it has that value."""
-    signal, instruction = evidence.signal, evidence.instruction
-    divisor = instruction.divisor if instruction else None
-    if not (signal and signal.name == "SIGFPE") or (divisor is None and signal.code_name != "FPE_INTDIV"):
+    divisor = evidence.instruction.divisor if evidence.instruction else None
+    if not evidence.signal_is("SIGFPE") or (divisor is None and evidence.code_name != "FPE_INTDIV"):
         return None
     if divisor is None:
         return Cause("integer division by zero, or of the lowest integer by -1")
@@ -95,7 +94,7 @@ def _privileged(evidence: Evidence) -> Cause | None:
 
 
 def _named_by_its_code(evidence: Evidence) -> Cause | None:
-    text = _BY_CODE.get(evidence.signal.code_name or "") if evidence.signal else None
+    text = _BY_CODE.get(evidence.code_name)
     return Cause(text) if text else None
 
 

@@ -11,7 +11,7 @@ _STEP = (
 )
 
 
-def _tripped_on_a_zero(evidence: Evidence) -> bool:
+def _faulted_on_a_zero(evidence: Evidence) -> bool:
     if not any(map(builds_globals, evidence.frames)):
         return False
     if evidence.signal_is("SIGFPE"):
@@ -22,14 +22,14 @@ def _tripped_on_a_zero(evidence: Evidence) -> bool:
 
 def _zeroed_global(evidence: Evidence) -> Cause | None:
     names = evidence.zeroed_globals
-    if not (names and _tripped_on_a_zero(evidence)):
+    if not (names and _faulted_on_a_zero(evidence)):
         return None
     return Cause(f"{_TOO_EARLY} ({subject(names)} still all zeros)", _STEP)
 
 
 def _zero_inside_a_container(evidence: Evidence) -> Cause | None:
     """No constructed hash table has zero buckets, and no constructed tree lacks its header's links."""
-    if evidence.passes_through(r"_Mod_range_hashing|_Rb_tree_decrement") and _tripped_on_a_zero(evidence):
+    if evidence.passes_through(r"_Mod_range_hashing|_Rb_tree_decrement") and _faulted_on_a_zero(evidence):
         return Cause(f"{_TOO_EARLY} (a container is still all zeros)", _STEP)
     return None
 

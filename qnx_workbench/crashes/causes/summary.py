@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from qnx_workbench.crashes.causes import aborts, accesses, jumps, overflows, signals, start_up, terminations
 from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, short_name
 from qnx_workbench.debugger.folding import recursion_of
-from qnx_workbench.debugger.phases import called_by_exit, how_exit_began, innermost_own, place_of
+from qnx_workbench.debugger.phases import address_of, called_by_exit, how_exit_began, innermost_own, place_of
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.model.crashes import Frame, Phase
 
@@ -60,14 +60,15 @@ def summarise(crash: Crash, *, handled: bool = False) -> str:
     """`handled` says that the program went on after the core was taken."""
     first, later = crash.first, crash.in_handler
     facts, signal = first.facts, first.signal
-    where = f"{_location(first)}, thread {facts.threads[0].tid}".removeprefix(",")
-    where += f", {crash.phase_words}" if crash.phase_words else ""
+    where = " " + ", ".join(
+        filter(None, [_location(first), f"thread {facts.threads[0].tid}", crash.phase_words])
+    )
     if facts.signal is None:
         return f"{facts.program_name} was dumped with no signal recorded{where}."
     if signal is None:
         sentences = [f"{facts.program_name} got a signal{where}"]
     else:
-        ends_in_handler = later and later.phase == "signal_handler" and cause_of(later) is not signals.RAISED
+        ends_in_handler = later and later.phase == "signal_handler" and cause_of(later).kind != "raised"
         verb = "got" if handled or ends_in_handler or signal.name != facts.signal.name else "died of"
         sentences = [f"{facts.program_name} {verb} {signal.name}{where}: {cause_of(first).text}"]
     if later:
@@ -101,7 +102,7 @@ def signature_of(evidence: Evidence) -> str:
     places: Sequence[object] = recursion_of(evidence.frames) if overflows.has_overflowed(evidence) else ()
     if not places:
         frames = [frame for frame in evidence.frames if frame.user_code][:3] or evidence.frames[:3]
-        pcs = [int(frame.address or "0", 16) for frame in frames] or [evidence.pc]
+        pcs = [address_of(frame) for frame in frames] or [evidence.pc]
         named = [(frame.function, frame.line) for frame in frames if frame.line]
         places = named or [pc - loaded.base if (loaded := facts.object_at(pc)) else None for pc in pcs]
     identity = (facts.program_name, facts.signal and facts.signal.name, places)
@@ -115,9 +116,9 @@ def _what_the_handler_did(later: Evidence, handled: bool) -> str:
     if aborts.sanitizer(later):
         return "A sanitizer reported it, and then aborted the program"
     cause = cause_of(later)
-    if cause is aborts.CALLED:
+    if cause.kind == "abort_called":
         return f"{handler} then called abort(){where}, which raised {later.signal.name}"
-    if cause is signals.RAISED:
+    if cause.kind == "raised":
         return f"{handler} then raised {later.signal.name}{where}"
     return f"{handler} then {'got' if handled else 'died of'} {later.signal.name}{where}: {cause.text}"
 
@@ -140,12 +141,12 @@ def _location(evidence: Evidence) -> str:
             frame for frame in callees if frame.function and not _ENDS_THE_PROGRAM.search(frame.function)
         )
         called = next(telling, None) if evidence.signal_is("SIGABRT") else None
-        return f" in {_library_function([called]) if called else _name(callees[0], evidence.facts)}"
+        return f"in {_library_function([called]) if called else _name(callees[0], evidence.facts)}"
     inside = _library_function(callees) if callees else None
     # abort() always ends in the C library, which says nothing.
     if inside is None or evidence.signal_is("SIGABRT"):
-        return f" in {_name(frame, evidence.facts)}"
-    return f" in {inside}, called from {_name(frame, evidence.facts)}"
+        return f"in {_name(frame, evidence.facts)}"
+    return f"in {inside}, called from {_name(frame, evidence.facts)}"
 
 
 def _library_function(callees: Sequence[Frame]) -> str | None:
@@ -159,7 +160,7 @@ def _library_function(callees: Sequence[Frame]) -> str | None:
 def _name(frame: Frame, facts: CoreFacts) -> str:
     if frame.function and frame.file:
         return place_of(frame)
-    address = int(frame.address or "0", 16)
+    address = address_of(frame)
     loaded = facts.object_at(address)
     if frame.function:
         return f"{frame.function} ({frame.library})" if frame.library else frame.function

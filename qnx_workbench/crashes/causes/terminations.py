@@ -12,7 +12,7 @@ _THROWN = re.compile(
     r"|terminating (?:with|due to) uncaught exception of type (.+?)(?:: (.*))?$",
     re.M,
 )
-_LAST_WORDS = re.compile(r"terminate called (?:after|without).*|\bterminating(?:$| with| due).*", re.M)
+_TERMINATING = re.compile(r"terminate called (?:after|without).*|\bterminating(?:$| with| due).*", re.M)
 _DESTRUCTOR = re.compile(r"::~\w+$")
 _CONSTRUCTOR_OR_DESTRUCTOR = re.compile(r"\b(\w+)::~?\1$")
 
@@ -89,7 +89,7 @@ def _exception(evidence: Evidence) -> str:
 
 
 def _is_none_active(evidence: Evidence) -> bool:
-    said = "".join(last_match(_LAST_WORDS, evidence.stderr))
+    said = "".join(last_match(_TERMINATING, evidence.stderr))
     return said in ("terminate called without an active exception", "terminating")
 
 

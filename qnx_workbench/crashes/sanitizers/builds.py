@@ -7,7 +7,7 @@ from pathlib import Path
 from qnx_workbench.crashes.sanitizers.frames import Build
 from qnx_workbench.crashes.sanitizers.reports import as_reports
 from qnx_workbench.crashes.sanitizers.text import PrintedReport
-from qnx_workbench.debugger.binutils import SourceLine, places_at
+from qnx_workbench.debugger.binutils import SourcePlace, places_at
 from qnx_workbench.elf.binaries import describe_binary
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.sanitizers import SanitizerReport
@@ -17,7 +17,7 @@ MAX_LOOKED_UP_ADDRESSES = 4096
 
 async def look_up(
     host: Host, binary: Path, names: Collection[str], build_id: str | None, printed: Sequence[PrintedReport]
-) -> dict[tuple[str, int], list[SourceLine]]:
+) -> dict[tuple[str, int], list[SourcePlace]]:
     """The places of the frames that have no line and lie in `binary`, which the target knew by `names`."""
 
     def wanted() -> list[tuple[str, int]]:

@@ -4,12 +4,11 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from qnx_workbench.crashes.sanitizers.text import PrintedFrame
-from qnx_workbench.debugger.binutils import SourceLine
-from qnx_workbench.debugger.folding import fold
+from qnx_workbench.debugger.binutils import SourcePlace
+from qnx_workbench.debugger.folding import fold, mark_gaps
 from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.text import sanitise
 
@@ -42,7 +41,7 @@ _RUNTIME_FUNCTION = re.compile(
 class Build:
     """What is known of the program beside its report. For a saved report that may be nothing."""
 
-    places: Mapping[tuple[str, int], Sequence[SourceLine]] = field(default_factory=dict)
+    places: Mapping[tuple[str, int], Sequence[SourcePlace]] = field(default_factory=dict)
     """By module and offset, for the frames that were printed without a line."""
     has_source: Callable[[str], bool] = lambda name: False
     """Whether a file of this name was compiled into the user's binaries."""
@@ -56,7 +55,7 @@ def read_frames(printed: Sequence[PrintedFrame], build: Build) -> list[Frame]:
     for frame in printed:
         places = build.places.get((frame.module or "", frame.offset or 0), ()) if not frame.line else ()
         if not any(place.line for place in places) and (frame.function or not places):
-            places = [SourceLine(frame.function, frame.file, frame.line)]
+            places = [SourcePlace(frame.function, frame.file, frame.line)]
         for place in places:
             frames.append(_frame(len(frames), frame, place, build))
     mains = [frame.level for frame in frames if frame.function == "main"]
@@ -78,11 +77,10 @@ def shortened(frames: Sequence[Frame]) -> tuple[Frame, ...]:
     """At most MAX_FRAMES: the innermost, then the user's, then others. `folded` counts each gap."""
     by_worth = sorted(fold(frames), key=lambda frame: (frame.level > 0, not frame.user_code, frame.level))
     kept = sorted(by_worth[:MAX_FRAMES], key=lambda frame: frame.level)
-    gaps = [later - level - 1 for level, later in pairwise([*(frame.level for frame in kept), len(frames)])]
-    return tuple(replace(frame, folded=gap or None) for frame, gap in zip(kept, gaps, strict=True))
+    return tuple(mark_gaps(kept, len(frames)))
 
 
-def _frame(level: int, printed: PrintedFrame, place: SourceLine, build: Build) -> Frame:
+def _frame(level: int, printed: PrintedFrame, place: SourcePlace, build: Build) -> Frame:
     file = place.file if place.line else None
     is_own = _is_user_code(printed.module, place.function, file, build)
     module = PurePosixPath(printed.module).name if printed.module else None

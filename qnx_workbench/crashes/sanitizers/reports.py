@@ -31,11 +31,12 @@ _SIGNAL_ACCESS = re.compile(r"signal is caused by a (READ|WRITE) memory access")
 _FAULT_ADDRESS = re.compile(r"(?:SEGV|BUS) on unknown address (0x[0-9a-f]+)")
 _MISMATCH = re.compile(r"mismatch \((.* vs .*)\)")
 _INTERCEPTOR = re.compile(r"_+(interceptor|asan|tsan|sanitizer)|operator (new|delete)|((m|c|re)alloc|free)$")
+# A sanitizer's words for where an access lies, then ours for some bytes away, and ours for none.
 _SIDES = {
-    "inside of": "into",
-    "to the right of": "past the end of",
-    "after": "past the end of",
-    "to the left of": "before",
+    "inside of": ("into", "at the start of"),
+    "to the right of": ("past the end of", "just past the end of"),
+    "after": ("past the end of", "just past the end of"),
+    "to the left of": ("before", None),
 }
 _REMEDIES = (
     (r"does not work under ptrace", "It cannot look for leaks in a program that a debugger traces."),
@@ -165,9 +166,9 @@ def _details(
     elif own := _access(title):
         earlier = [(_access(name), stack) for name, stack in others if name.startswith("Previous")]
         races = "".join(f" races with {access} in {_place(stack)}" for access, stack in earlier)
-        yield own + races + _memory(said)
+        yield ", ".join(filter(None, [own + races, _memory(said)]))
     elif memory := _memory(said):
-        yield memory.removeprefix(", ")
+        yield memory
     for name, stack in others:
         if stack and name.startswith("Uninitialized value was created"):
             yield f"the value comes from {_place(stack)}"
@@ -184,14 +185,13 @@ def _access(title: str) -> str | None:
 def _memory(said: str) -> str:
     """Which memory it was, as the end of a clause."""
     if found := _VARIABLE.search(said):
-        return f", {'in' if 'inside' in found[2] else 'outside'} the local variable '{found[1]}'"
+        return f"{'in' if 'inside' in found[2] else 'outside'} the local variable '{found[1]}'"
     if found := _REGION.search(said):
-        side = _SIDES.get(found[2], found[2])
-        at_edge = {"into": "at the start of", "past the end of": "just past the end of"}.get(side)
+        side, at_edge = _SIDES.get(found[2], (found[2], None))
         distance = at_edge if at_edge and found[1] == "0" else f"{counted(int(found[1]), 'byte')} {side}"
-        return f", {distance} the {found[3]}"
+        return f"{distance} the {found[3]}"
     if found := _LOCATION.search(said):
-        return f", on the {found[1]}"
+        return f"on the {found[1]}"
     return ""
 
 

@@ -34,11 +34,11 @@ async def read_sanitizer_reports(
     from qnx_workbench.crashes.sanitizers.builds import look_up
     from qnx_workbench.crashes.sanitizers.frames import Build
     from qnx_workbench.crashes.sanitizers.reports import as_reports
-    from qnx_workbench.debugger.binutils import SourceLine
+    from qnx_workbench.debugger.binutils import SourcePlace
 
     files = [*filter(None, [record.binary]), *record.libraries]
     printed = await asyncio.to_thread(lambda: _written_by(record, files, find_reports(stderr)))
-    places: dict[tuple[str, int], list[SourceLine]] = {}
+    places: dict[tuple[str, int], list[SourcePlace]] = {}
     for file in files:
         names = (file.name, PurePosixPath(file.remote_path).name)
         places |= await look_up(bench.host, Path(file.snapshot), names, file.build_id, printed)
