@@ -1,1 +1,1 @@
-"""From a core file to a report."""
+"""Explains crashes from cores, QNX's crash lines and the reports of sanitizers."""

@@ -40,7 +40,7 @@ Function = tuple[str, int]
 
 
 def relevant_warning(report: CrashReport, diagnostics: Sequence[Diagnostic]) -> str | None:
-    """One sentence that quotes a warning which can explain the crash, or None.
+    """Returns one sentence that quotes a warning which can explain the crash, or None.
 
     It reads the source files that such warnings are in, since gcc's JSON does not name the function.
     """
@@ -65,7 +65,7 @@ def relevant_warning(report: CrashReport, diagnostics: Sequence[Diagnostic]) -> 
 def _best_first(
     warnings: Sequence[Diagnostic], crashed: Frame, callers: Sequence[Frame]
 ) -> Iterator[tuple[Diagnostic, str]]:
-    """Each warning that bears on the crash, with words for how."""
+    """Yields each warning that bears on the crash, the closest first, with words for how it does."""
     functions_in: Callable[[str], list[Function]] = cache(_functions_in)
 
     def function_at(path: str | None, line: int | None) -> Function | None:
@@ -109,7 +109,7 @@ def _is_in_file(warning: Diagnostic, frame: Frame) -> bool:
 
 
 def _functions_in(path: str) -> list[Function]:
-    """In the order of the file. A macro that opens a block passes for a function, which hides a warning."""
+    """Lists a file's functions in order. A macro that opens a block passes for one, and hides a warning."""
     if not os.path.isfile(path):
         return []
     try:

@@ -22,7 +22,7 @@ _CHUNK = 65536
 
 
 def is_core(path: Path) -> bool:
-    """By content. A gzipped core counts, and so does a damaged one, which then gets a core's errors."""
+    """Whether the file begins like a core. A gzipped or damaged one counts, and gets a core's errors."""
     try:
         with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
             head = file.read(18)
@@ -53,7 +53,7 @@ def too_large(name: object, max_bytes: int) -> WorkbenchError:
 
 
 def decompress(source: Path, destination: Path, max_bytes: int) -> None:
-    """Zeros become holes. `destination` may be `source`, and is replaced only by a whole core."""
+    """Unpacks a gzipped core, with holes for zeros. `destination` is replaced whole, and may be `source`."""
     descriptor, temporary = tempfile.mkstemp(dir=destination.parent, prefix=".new-")
     try:
         size = 0

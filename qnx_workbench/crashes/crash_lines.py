@@ -40,7 +40,7 @@ class _Layout:
 async def explain_crash_lines(
     host: Host, crashes: Sequence[CrashLine], binary: Path | None
 ) -> tuple[CrashLine, ...]:
-    """Raises `file_not_found` or `not_a_qnx_binary` for a `binary` that cannot be read."""
+    """Gives each line a summary, and source lines from `binary`. Raises as `describe_binary` does."""
     if binary:
         crashes = await _with_source_lines(host, crashes, binary)
     names = await demangle(host, [crash.symbol for crash in crashes if crash.symbol])
@@ -73,7 +73,7 @@ async def _with_source_lines(host: Host, crashes: Sequence[CrashLine], binary: P
 
 
 def _read_layouts(binary: Path, crashes: Sequence[CrashLine]) -> list[_Layout]:
-    """`binary`, then the libraries beside it that the lines name. Blocks."""
+    """Reads `binary`, and then the libraries beside it that the lines name. It blocks."""
     names = sorted({PurePosixPath(crash.object).name for crash in crashes if crash.object} - {binary.name})
     beside = [binary.parent / name for name in names if is_loadable(binary.parent / name)]
     symbols = {crash.symbol for crash in crashes if crash.symbol}
@@ -84,7 +84,7 @@ def _read_layouts(binary: Path, crashes: Sequence[CrashLine]) -> list[_Layout]:
 
 
 def _locate(crash: CrashLine, layouts: Sequence[_Layout]) -> tuple[_Layout | None, int, str | None]:
-    """The file that holds the instruction and its address there, or else why none does."""
+    """Returns the file that holds the instruction, its address there, and a note on any doubt or failure."""
     name = PurePosixPath(crash.object or crash.program).name
     note = f"The instruction is in {name}: name that file with --binary."
     if not crash.object:

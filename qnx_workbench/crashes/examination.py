@@ -1,4 +1,4 @@
-"""The questions that a report puts to gdb."""
+"""Asks gdb for all that a crash report holds: stacks, locals, values and the evidence for a cause."""
 
 import asyncio
 from collections.abc import Collection, Sequence
@@ -34,9 +34,11 @@ class Explained:
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
+    """What was read from a core, ready to be put into a report."""
+
     explained: Explained
     frames: Sequence[Frame]
-    """Of the faulting thread."""
+    """The stack of the faulting thread."""
     threads: tuple[ThreadStack, ...]
     selected_frame: Frame | None = None
     values: tuple[Evaluation, ...] | None = None
@@ -44,7 +46,7 @@ class Findings:
 
 
 def without_gdb(facts: CoreFacts, query: CrashQuery) -> Findings:
-    """Each thread, with the one frame that its registers give."""
+    """Returns what the core says by itself: each thread, with the one frame that its registers give."""
     stacks = []
     for thread in facts.threads[:MAX_THREADS]:
         loaded = facts.object_at(thread.pc)
@@ -61,7 +63,7 @@ def without_gdb(facts: CoreFacts, query: CrashQuery) -> Findings:
 async def read_live_stacks(
     reader: StackReader, memory: CoreMemory, facts: CoreFacts, first: Collection[int] = ()
 ) -> tuple[ThreadStack, ...]:
-    """Each thread's stack, with source lines at its innermost frame of the user's."""
+    """Returns the stacks in a dump of a live process, with source lines at the user's innermost frame."""
     names = await reader.list_threads()
     stacks = []
     for thread in await _shown_threads(memory, facts, first):
@@ -76,6 +78,7 @@ async def read_live_stacks(
 async def examine(
     reader: StackReader, memory: CoreMemory, facts: CoreFacts, query: CrashQuery, stderr: str
 ) -> Findings:
+    """Reads the stacks of a crashed process, finds the cause, and evaluates what `query` asks for."""
     names = await reader.list_threads()
     faulting, chosen = facts.threads[0], _chosen_thread(facts, query)
     threads = list(dict.fromkeys((*await _shown_threads(memory, facts, [faulting.tid]), chosen)))
@@ -140,7 +143,7 @@ async def _shown_threads(
 def _stack(
     facts: CoreFacts, thread: CoreThread, name: str | None, frames: list[Frame], count: int | None = None
 ) -> ThreadStack:
-    """Without a `count`, the stack is cut short, but not before its innermost frame of the user's."""
+    """Describes a thread with `count` frames, or else with a few that include the user's innermost one."""
     own = next((index for index, frame in enumerate(frames) if frame.user_code), 0)
     count = count or max(FRAMES_OF_OTHER_THREADS, own + 1)
     return ThreadStack(
@@ -166,7 +169,7 @@ def _chosen_thread(facts: CoreFacts, query: CrashQuery) -> CoreThread:
 
 
 async def _in_detail(reader: StackReader, crash: Crash, frames: list[Frame], with_locals: int) -> list[Frame]:
-    """Frames of the system's libraries do not use up the count, since the cause is seldom there."""
+    """Adds source lines and locals to the user's first frames. Those of libraries seldom hold the cause."""
     tid = crash.first.facts.threads[0].tid
     own = [frame for frame in crash.first.frames if frame.user_code and frame.line]
     detailed = {}

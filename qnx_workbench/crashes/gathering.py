@@ -24,7 +24,7 @@ _DT_INIT_ARRAY, _DT_INIT_ARRAYSZ = 25, 27
 
 
 class EvidenceCollector:
-    """Asks only what the kind of crash calls for, since every question delays the report."""
+    """Collects the evidence of one crash. It asks only what is needed, since each question takes time."""
 
     def __init__(self, reader: StackReader, memory: CoreMemory, facts: CoreFacts, stderr: str) -> None:
         self._reader = reader
@@ -34,7 +34,7 @@ class EvidenceCollector:
         self._tid = facts.threads[0].tid
 
     async def find_crash(self, frames: Sequence[Frame], others: Mapping[int, Sequence[Frame]]) -> Crash:
-        """`frames` are the faulting thread's. The values on the user's line come later, from `add_values`."""
+        """Collects the evidence from the faulting thread's `frames`, but for what `add_values` adds."""
         last = await self._evidence(frames, self._facts.signal)
         first, in_handler = await self._before_the_handler(last) or (_unless_raised_again(last), None)
         constructors = await self._constructors(first.frames)
@@ -48,7 +48,7 @@ class EvidenceCollector:
         )
 
     async def add_values(self, crash: Crash, detailed: Sequence[Frame]) -> Crash:
-        """`detailed` is the faulting thread's stack again, now with source lines."""
+        """Adds the values on the user's line. `detailed` is the same stack, now with source lines."""
         by_level = {frame.level: frame for frame in detailed}
 
         async def completed(evidence: Evidence) -> Evidence:
@@ -59,7 +59,7 @@ class EvidenceCollector:
         return replace(crash, first=await completed(crash.first), in_handler=in_handler)
 
     async def _before_the_handler(self, last: Evidence) -> tuple[Evidence, Evidence] | None:
-        """What a handler on the stack was called for, and the handler's own end."""
+        """Returns the evidence of what a handler on the stack was called for, and of its own end."""
         frames = last.frames
         boundaries = [index for index, frame in enumerate(frames[:-1]) if is_signal_frame(frame)]
         if last.signal is None or last.signal.sender not in (None, self._facts.pid):
@@ -121,7 +121,7 @@ class EvidenceCollector:
         return pointers
 
     async def _constructors(self, frames: Sequence[Frame]) -> list[str]:
-        """The functions in the program's .init_array, where the stack may begin with one of them."""
+        """Names the functions in the program's .init_array, if the stack may begin with one of them."""
         program, names = self._facts.program, {frame.function for frame in frames}
         if not program or "main" in names or "_start" not in names or phase_of(frames):
             return []
@@ -135,7 +135,7 @@ class EvidenceCollector:
 
 
 def _returned_to(pc: int, x30: int | None, below_sp: int | None) -> int | None:
-    """A return leaves its address in x30 on aarch64, and just below the stack pointer on x86_64."""
+    """Returns the return address that `pc` came from: x30 on aarch64, and the word below sp on x86_64."""
     if x30 is not None:
         # The program counter lacks the top byte.
         return None if (x30 - pc) % 2**56 else x30
@@ -144,7 +144,7 @@ def _returned_to(pc: int, x30: int | None, below_sp: int | None) -> int | None:
 
 
 def _signal_proved_by(evidence: Evidence) -> Signal | None:
-    """The signal that the thread must have got at this place. A core records only the last one."""
+    """Returns the signal that the thread must have got here, since a core records only the last one."""
     instruction = evidence.instruction
     if evidence.passes_through(aborts.ABORT) and evidence.passes_through(signals.RAISES):
         name = "SIGABRT"
@@ -160,7 +160,7 @@ def _signal_proved_by(evidence: Evidence) -> Signal | None:
 
 
 def _unless_raised_again(last: Evidence) -> Evidence:
-    """A signal that its handler raises again is held until the handler returns to the faulty instruction."""
+    """Restores a fault that its handler raised again, which arrives back at the faulty instruction."""
     signal = last.signal
     if not (signal and signal.sender == last.facts.pid and signal.name in signals.FAULTS):
         return last
@@ -169,7 +169,7 @@ def _unless_raised_again(last: Evidence) -> Evidence:
 
 
 def _before_the_terminate_handler(last: Evidence) -> tuple[Evidence, Evidence] | None:
-    """The user's code runs above a throw or std::terminate only as a handler from std::set_terminate."""
+    """Splits the stack at a std::set_terminate handler, the only user code that runs above a throw."""
     if not (last.signal_is("SIGABRT") and last.user_frame):
         return None
     for index, frame in enumerate(last.frames):

@@ -49,7 +49,7 @@ class Instruction:
 
 
 def registers_used(text: str, arch: Arch) -> list[str]:
-    """The general registers that `decode` needs, by gdb's names."""
+    """Returns gdb's names of the general registers that `decode` needs."""
     if arch == "x86_64":
         named = re.findall(r"%([re](?:[abcd]x|[sd]i|[sb]p)|r\d+d?)\b", text)
         return list(dict.fromkeys(["sp", *named, *(["rbp"] if text.startswith("leave") else [])]))
@@ -59,7 +59,7 @@ def registers_used(text: str, arch: Arch) -> list[str]:
 
 
 def decode(text: str, arch: Arch, registers: Mapping[str, int], read: Read) -> Instruction:
-    """What it cannot work out for certain, it leaves out."""
+    """Works out the instruction's accesses, target and divisor, and leaves out what is not certain."""
     mnemonic, _, operands = _X86_PREFIX.sub("", text).partition(" ")
     bare = Instruction(text=text, mnemonic=mnemonic)
     try:

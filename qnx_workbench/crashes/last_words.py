@@ -16,13 +16,13 @@ _WITH_MESSAGE = re.compile(
 
 
 async def abort_message(gdb: Gdb, memory: CoreMemory) -> str:
-    """glibc keeps its last words for debuggers, after a four-byte size."""
+    """Returns the message that glibc keeps for debuggers as it aborts. It follows a four-byte size."""
     [address] = (await read_values(gdb, ["*(unsigned long *) &__abort_msg"])).values()
     return memory.text(int(address) + 4) if address.isdigit() and int(address) else ""
 
 
 async def exception_in_flight(gdb: Gdb, memory: CoreMemory, sp: int) -> str | None:
-    """Its type and message, if the top of the stack points to exactly one exception."""
+    """Returns the type and message of an exception, if the top of the stack points to exactly one."""
     headers = {word for word in memory.words(sp, _STACK_BYTES_SCANNED) if memory.read(word, 8) in _VENDORS}
     if len(headers) != 1:
         return None

@@ -38,7 +38,7 @@ async def with_line_values(reader: StackReader, evidence: Evidence) -> Evidence:
 
 
 async def _zeroed_globals(reader: StackReader, evidence: Evidence) -> list[str]:
-    """Those that the fault's zero can have come from: named on the line, or made `this` by a caller's."""
+    """Names the globals that the fault's zero can come from: used on the line, or a caller's `this`."""
     innermost, *callers = [frame for frame in evidence.frames if frame.user_code]
     line = _Line(reader, evidence, innermost)
     found = await line.zeroed_globals()
@@ -54,6 +54,8 @@ async def _zeroed_globals(reader: StackReader, evidence: Evidence) -> list[str]:
 
 
 class _Line:
+    """Reads from gdb the values of the expressions on one frame's source line."""
+
     def __init__(self, reader: StackReader, evidence: Evidence, frame: Frame) -> None:
         self._gdb = reader.gdb
         self._frame_options = reader.frame_options(evidence.facts.threads[0].tid, frame.level)
@@ -107,7 +109,7 @@ class _Line:
         return list(filter(None, map(_address, values.values())))
 
     async def zeroed_globals(self) -> dict[str, range]:
-        """Objects and pointers, with where they lie. gdb follows a global's address with its name."""
+        """Returns where the line's all-zero globals lie. gdb follows a global's address with its name."""
         names = operands.variables(self._text)[:_MAX_OPERANDS]
         values = await self._values(
             [form for name in names for form in (name, f"&{name}", f"sizeof({name})")]

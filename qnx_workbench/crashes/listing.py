@@ -31,7 +31,7 @@ class RemoteCore:
     size: int
     modified: int
     age_s: int
-    """By the target's own clock, which may be far from the host's."""
+    """Its age by the target's own clock, which may be far from the host's."""
 
     @property
     def is_settled(self) -> bool:
@@ -40,7 +40,7 @@ class RemoteCore:
 
 
 async def list_cores(transport: Transport, folders: Sequence[str]) -> list[RemoteCore]:
-    """Newest first."""
+    """Lists the cores in these folders of the target, the newest first."""
     return sorted(set(await _run(transport, _LIST, folders)), key=lambda core: (core.age_s, core.path))
 
 

@@ -13,11 +13,11 @@ _COMPUTED_POINTER = re.compile(r"\)\s*(->|\[)|\[[^\]]*[^\w\]][^\]]*\]\s*->|\*\s*
 def divisors(line: str) -> list[str]:
     code = _NOT_CODE.sub("", line)
     names = _DIVISOR.findall(code)
-    return _surely_used(code, names, has_rival=len(_DIVISION.findall(code)) > len(names))
+    return _surely_used(code, names, has_unreadable=len(_DIVISION.findall(code)) > len(names))
 
 
 def pointers(line: str, *, in_callee: bool) -> list[str]:
-    """What the line dereferences, outermost first, and what it passes if the fault is in a callee."""
+    """Returns what the line dereferences, outermost first, and its arguments if a callee faulted."""
     code, names = _NOT_CODE.sub("", line), []
     for chain in re.finditer(_CHAIN, code):
         names += [chain[0][: step.start()] for step in re.finditer(r"->|\[", chain[0])]
@@ -26,11 +26,11 @@ def pointers(line: str, *, in_callee: bool) -> list[str]:
         is_argument = in_callee and before.endswith(("(", ",")) and after.startswith((")", ","))
         if (is_starred or is_argument) and chain[0] not in ("NULL", "nullptr"):
             names.append(chain[0])
-    return _surely_used(code, names, has_rival=bool(_COMPUTED_POINTER.search(code)))
+    return _surely_used(code, names, has_unreadable=bool(_COMPUTED_POINTER.search(code)))
 
 
 def elements(line: str) -> list[tuple[str, str]]:
-    """Each array that the line indexes, with the index as written."""
+    """Returns each array that the line indexes, with the index as written."""
     code = _NOT_CODE.sub("", line)
     found = []
     for chain in re.finditer(_CHAIN, code):
@@ -42,7 +42,7 @@ def elements(line: str) -> list[tuple[str, str]]:
 
 
 def variables(line: str) -> list[str]:
-    """The plain names that the line uses. A member is none, nor is a name that the line declares."""
+    """Returns the plain names that the line uses, without members and the names that it declares."""
     code = _NOT_CODE.sub("", line)
     declared = re.findall(r"(?<!return)(?<!else)(?<=[\w>])(?: +[*&]*|[*&]+ +)(\w+) *[=({;]", code)
     declared += re.findall(r"\} *(\w+) *;", code)
@@ -50,12 +50,12 @@ def variables(line: str) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in declared]
 
 
-def _surely_used(code: str, names: list[str], *, has_rival: bool) -> list[str]:
-    """A branch may have skipped one. `has_rival`: some other operand cannot be read, and may be the cause."""
+def _surely_used(code: str, names: list[str], *, has_unreadable: bool) -> list[str]:
+    """Drops the names that a branch may have skipped; all, if an unreadable operand may be the cause."""
     names = list(dict.fromkeys(names))
     if not _BRANCH.search(code):
         return names
-    return [] if has_rival else [name for name in names if not _is_tested(code, name)]
+    return [] if has_unreadable else [name for name in names if not _is_tested(code, name)]
 
 
 def _is_tested(code: str, name: str) -> bool:

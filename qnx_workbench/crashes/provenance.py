@@ -16,7 +16,7 @@ _RUN_AGAIN = "Run the program again, and read the new core."
 
 
 def check_claims(kept: KeptCore, facts: CoreFacts) -> tuple[Provenance, ElfFile | None]:
-    """What ties the core to its run, and the binary that the kept names. Raises `core_mismatch`."""
+    """Returns what ties the core to its run, and the binary that `kept` names. Raises `core_mismatch`."""
     core, program = Path(kept.core), facts.program
     evidence = []
     for path, digest in kept.digests:
@@ -87,7 +87,7 @@ def _digest(path: Path, version: FileVersion) -> str:
 
 
 def is_same_path(started: str, recorded: str) -> bool:
-    """A core may name the real path, and on QNX /tmp is a link to /data/var/tmp."""
+    """Compares the last two parts, since a core may name the real path: QNX's /tmp is /data/var/tmp."""
     return started.split("/")[-2:] == recorded.split("/")[-2:]
 
 

@@ -26,7 +26,7 @@ def stage(
     modules: Sequence[Module],
     debug_folders: Sequence[Path],
 ) -> list[str]:
-    """Blocks. Returns the commands that load it all."""
+    """Links the core and its files into `folder`, and returns the commands that load them. It blocks."""
     translate = SYSTEMS[facts.os].translate if debugger.reads != facts.os else None
     if translate:
         translate(core, folder / "core")
@@ -59,7 +59,7 @@ def _link(link: Path, file: Path) -> None:
 
 
 def _link_libraries(folder: Path, modules: Sequence[Module]) -> None:
-    """Under their paths on the target, and by name for the paths that gdb cannot follow."""
+    """Links each library under its path on the target, and by name for paths that gdb cannot follow."""
     uses = Counter(module.loaded.name for module in modules)
     for module in modules:
         paths = [path for path in (module.loaded.path, module.loaded.alias) if path]

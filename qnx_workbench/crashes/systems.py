@@ -17,9 +17,9 @@ from qnx_workbench.transport.protocol import Transport
 @dataclass(frozen=True)
 class System:
     find_toolbox: Callable[[Host, Arch, str | None], Awaitable[Toolbox]]
-    """For a release, where that is known."""
+    """Finds the host's gdbs and libraries for an architecture, and for a release if that is known."""
     core_folders: Callable[[Transport, Platform], Awaitable[tuple[str, ...]]]
-    """Folders on a target. A leading `~` is the login's home."""
+    """Finds the folders in which a target's cores lie. A leading `~` is the login's home."""
     translate: Callable[[Path, Path], None] | None = None
     """Rewrites a core for stock gdb."""
 

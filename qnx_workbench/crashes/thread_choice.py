@@ -11,10 +11,10 @@ _STACK_BYTES_SCANNED = 4096
 
 
 def choose_threads(memory: CoreMemory, facts: CoreFacts, first: Collection[int]) -> list[CoreThread]:
-    """Blocks. The tids `first`, then one thread of each kind of stack, then a second of each, and so on.
+    """Returns the tids `first`, then one thread of each kind of stack, then a second of each, and so on.
 
-    Unwinding every stack would take too long. Threads in the same calls have the same program counter
-    and depth, and the same return addresses among the top words of their stacks.
+    It blocks. Unwinding every stack would take too long. Threads in the same calls have the same program
+    counter and depth, and the same return addresses among the top words of their stacks.
     """
     seen: Counter[Hashable] = Counter()
     is_code: dict[int, bool] = {}

@@ -24,7 +24,7 @@ class SourcePlace:
 
 
 async def places_at(host: Host, binary: Path, addresses: Collection[int]) -> dict[int, list[SourcePlace]]:
-    """The place of each address that `binary` knows, followed by those that it was inlined into."""
+    """Returns the place of each address that `binary` knows, then the places that it was inlined into."""
     lines = [hex(address) for address in addresses]
     answer = await _ask(host, "addr2line", ["-a", "-f", "-i", "-C", "-e", str(binary.absolute())], lines)
     _, *parts = _ADDRESS.split(answer)
@@ -33,7 +33,7 @@ async def places_at(host: Host, binary: Path, addresses: Collection[int]) -> dic
 
 
 async def demangle(host: Host, names: Collection[str]) -> dict[str, str]:
-    """The readable form of each C++ name among `names`. It is empty on a host without c++filt."""
+    """Returns the readable form of each C++ name among `names`, or nothing on a host without c++filt."""
     mangled = sorted({name for name in names if _MANGLED.fullmatch(name)})
     readable = (await _ask(host, "c++filt", [], mangled)).splitlines()
     return dict(zip(mangled, readable, strict=True)) if len(readable) == len(mangled) else {}
@@ -61,7 +61,7 @@ async def _ask(host: Host, tool: str, options: list[str], lines: list[str]) -> s
 
 
 async def _find(host: Host, tool: str) -> str | None:
-    """Any build of these tools reads the symbols and lines of any architecture."""
+    """Finds the tool on PATH or in the SDP. Any build of it reads the files of any architecture."""
     for name in (tool, f"llvm-{tool.replace('+', 'x')}"):
         if program := shutil.which(name, path=host.environment.get("PATH")):
             return program

@@ -1,4 +1,4 @@
-"""Reads values from a core. An expression can only look."""
+"""Evaluates C expressions in gdb. An expression can only read: calls and assignments are refused."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ _ACCESS_LEVELS = ("public", "protected", "private")
 
 
 def refusal(expression: str) -> str | None:
-    """Why gdb may not see `expression`. gdb is also set to call nothing, and may write no file."""
+    """Returns why `expression` may not be sent to gdb, or None. gdb also calls and writes nothing."""
     if not expression.strip() or len(expression) > MAX_EXPRESSION_CHARACTERS:
         return f"An expression has 1 to {MAX_EXPRESSION_CHARACTERS} characters."
     unnamed = expression.replace("(anonymous namespace)", "")
@@ -43,12 +43,13 @@ def refusal(expression: str) -> str | None:
 
 
 def shorten(value: str | None, limit: int = MAX_VALUE_CHARACTERS) -> str | None:
+    """Cuts a value to `limit` characters, after showing each std::string in it as its text."""
     value = value and _STD_STRING.sub(r"\1", value)
     return value if value is None or len(value) <= limit else value[: limit - 1] + "…"
 
 
 async def evaluate(gdb: Gdb, frame_options: str, expression: str, *, members: bool = False) -> Evaluation:
-    """`place` is gdb's `--thread T --frame F`."""
+    """Evaluates `expression` in the frame that `frame_options`, gdb's `--thread T --frame F`, selects."""
     if reason := refusal(expression):
         return Evaluation(expression=expression, error=reason)
     # A leading minus would be taken for an option.
@@ -79,7 +80,7 @@ async def read_values(gdb: Gdb, expressions: Sequence[str], frame_options: str =
 
 
 def parse_integer(value: str) -> int | None:
-    """Returns the integer that gdb printed, if it printed one. It follows a char's number with the character."""
+    """Returns the integer that gdb printed, if any. gdb follows a char's number with the character."""
     found = re.fullmatch(r"(-?\d+)( '.*')?", value)
     return int(found[1]) if found else None
 

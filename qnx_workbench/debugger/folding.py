@@ -37,7 +37,7 @@ def mark_gaps(kept: Sequence[Frame], depth: int) -> list[Frame]:
 
 
 def recursion_of(frames: Sequence[Frame]) -> list[str]:
-    """The functions of the first cycle in folded frames, in a fixed order."""
+    """Returns the functions of the first cycle in folded frames, in a fixed order."""
     last = next((index for index, frame in enumerate(frames) if frame.folded), None)
     if last is None:
         return []

@@ -1,4 +1,4 @@
-"""One gdb process, spoken to in its machine interface. It reads one core and is then ended."""
+"""Starts one confined gdb process and talks to it in its machine interface, MI."""
 
 import asyncio
 import contextlib
@@ -52,23 +52,28 @@ class GdbReply:
 
 
 class GdbEnded(WorkbenchError):
+    """gdb died or did not start, so a new one may do better."""
+
     def __init__(self, message: str) -> None:
         super().__init__("gdb_failed", message, "Try again; a new gdb is started each time.")
 
 
 def quote(text: str) -> str:
-    """`text` as one argument of an MI command."""
+    """Quotes `text` as one argument of an MI command."""
     safe = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(text))
     return f'"{"".join(safe)}"'
 
 
 def pid_namespace() -> str:
-    """A gdb's folder is named PID-NAMESPACE-RANDOM, since a workbench in a container has pids of its own."""
+    """Returns the id of this process's pid namespace. A workbench in a container has pids of its own."""
     return str(os.stat("/proc/self/ns/pid").st_ino)
 
 
 class Gdb:
-    """Files reach gdb as links with fixed names in `folder`, so no path ever becomes part of a command."""
+    """One gdb process with a private folder, named PID-NAMESPACE-RANDOM.
+
+    Files reach gdb as links with fixed names in `folder`, so no path ever becomes part of a command.
+    """
 
     def __init__(self, process: asyncio.subprocess.Process, folder: Path) -> None:
         assert process.stdin and process.stdout and process.stderr
@@ -113,7 +118,7 @@ class Gdb:
         return (await self.ask_all([command]))[0]
 
     async def ask_all(self, commands: list[str]) -> list[GdbReply]:
-        """Sends them all before reading, which saves a round trip each."""
+        """Returns a reply for each command. It sends them all before reading, to save round trips."""
         tokens = [next(self._tokens) for _ in commands]
         lines = (f"{token}{command}\n" for token, command in zip(tokens, commands, strict=True))
         if not self._stdin.is_closing():

@@ -1,4 +1,4 @@
-"""What a binary's debug information says about the files that it was compiled from. It blocks."""
+"""Reads which files a binary was compiled from, and where in them it has code. Everything here blocks."""
 
 import contextlib
 import os
@@ -36,7 +36,7 @@ class Unit:
         return int(self.table["unit_length"])
 
     def places(self) -> dict[str, set[Position]]:
-        """Where in each file there is code."""
+        """Returns the positions at which each file has code."""
         found = defaultdict(set)
         first_number = 0 if self.table["version"] >= 5 else 1
         with contextlib.suppress(DamagedElf), catching_damage():
@@ -75,7 +75,7 @@ def _checksum(table: Any, number: int) -> str | None:
 
 
 def split_lines(text: bytes) -> list[bytes]:
-    """As a compiler counts them: a form feed or U+2028 ends none."""
+    """Splits a source into lines as a compiler does, for which a form feed or U+2028 ends none."""
     return text.removeprefix(b"\xef\xbb\xbf").splitlines()
 
 

@@ -1,4 +1,4 @@
-"""Pairs each object of a core with the very file that was loaded. The same name is never enough."""
+"""Pairs each object of a process with the very file that was loaded. The same name is never enough."""
 
 import asyncio
 import re
@@ -33,9 +33,11 @@ _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib", "/proc/boot/", "/system/")
 
 @dataclass
 class Module:
+    """A loaded program or library, with the files on the host that hold its code and debug information."""
+
     loaded: LoadedObject
     own: bool
-    """The user's, as against the system's."""
+    """Whether it is the user's, and not the system's."""
     code: ElfFile | None = None
     debug: ElfFile | None = None
     in_core: bool = False
@@ -46,7 +48,7 @@ class Module:
         return self.code is not None or self.in_core
 
     def offer(self, files: Iterable[ElfFile]) -> None:
-        """Takes what it lacks from files that are known to be of its build."""
+        """Takes the code or debug information that it lacks from files that are known to be of its build."""
         for file in files:
             if file.has_code and (self.code is None or file.has_debug_info > self.code.has_debug_info):
                 self.code = file
@@ -55,6 +57,8 @@ class Module:
 
 
 class ModuleFinder:
+    """Finds the files for the objects of a core: on the host first, and then on the target."""
+
     def __init__(self, host: Host, core: Path, facts: CoreFacts, library_folders: Sequence[Path]) -> None:
         self._host = host
         self._core = core
@@ -64,7 +68,7 @@ class ModuleFinder:
     def find_on_host(
         self, binary: ElfFile | None, known: Sequence[Path], *, library_symbols: bool
     ) -> list[Module]:
-        """Blocks. `binary` has been checked against the core already."""
+        """Returns a module for each object. It blocks, and trusts `binary` to match the core."""
         modules = []
         with self._core.open("rb") as file:
             memory = CoreMemory(file)
@@ -99,7 +103,7 @@ class ModuleFinder:
         return problems
 
     def _is_the_systems(self, memory: CoreMemory, loaded: LoadedObject) -> bool:
-        """One of the SDP's may have been deployed beside the program."""
+        """Whether it is a system library, also one of the SDP's that was deployed with the program."""
         if loaded.path.startswith(_SYSTEM_FOLDERS) or _RUNTIME.match(loaded.name):
             return True
         copies = filter(None, (identify(folder / loaded.name) for folder in self._library_folders))

@@ -24,7 +24,7 @@ _PROCESS_START = re.compile(r"_start$|__libc_start_|libc_start_main")
 
 
 def phase_of(frames: Sequence[Frame], constructors: Collection[str] = ()) -> Phase | None:
-    """The innermost phase on the stack, or None for a program's ordinary course.
+    """Returns the innermost phase on the stack, or None for a program's ordinary course.
 
     `constructors` names the functions that the program runs before `main`, where the caller knows them.
     """
@@ -47,7 +47,7 @@ def phase_of(frames: Sequence[Frame], constructors: Collection[str] = ()) -> Pha
 
 
 def describe_phase(frames: Sequence[Frame], constructors: Collection[str] = ()) -> str | None:
-    """The innermost phase as words that can follow a place, such as "during exit, after main returned"."""
+    """Returns the innermost phase as words to follow a place: "during exit, after main returned"."""
     within = ", in a global's constructor" if any(map(builds_globals, frames)) else ""
     match phase_of(frames, constructors):
         case "signal_handler":
@@ -67,10 +67,7 @@ def describe_phase(frames: Sequence[Frame], constructors: Collection[str] = ()) 
 
 
 def split_at_handler(frames: Sequence[Frame]) -> tuple[Sequence[Frame], Sequence[Frame]]:
-    """The frames of the innermost signal handler, and those that it interrupted.
-
-    With no handler the first is empty and the second is the whole stack.
-    """
+    """Returns the frames of the innermost signal handler, if any, and the rest of the stack below it."""
     for index, frame in enumerate(frames):
         if is_signal_frame(frame):
             return frames[:index], frames[index + 1 :]
@@ -93,12 +90,12 @@ def is_exiting(frames: Sequence[Frame]) -> bool:
 
 
 def called_by_exit(frames: Sequence[Frame]) -> Sequence[Frame]:
-    """The frames of the destructor or atexit handler that exit() is running."""
+    """Returns the frames of the destructor or atexit handler that exit() is running."""
     return next((frames[:index] for index, frame in enumerate(frames) if _is_runtime(frame, _EXIT)), ())
 
 
 def how_exit_began(frames: Sequence[Frame]) -> str:
-    """Either ", after main returned" or ", called from PLACE". Empty where the stack does not tell."""
+    """Returns ", after main returned" or ", called from PLACE", or nothing if the stack does not tell."""
     exits = [index for index, frame in enumerate(frames) if _is_runtime(frame, _EXIT)]
     callers = frames[exits[-1] + 1 :] if exits else ()
     if caller := innermost_own(callers):
@@ -117,7 +114,7 @@ def address_of(frame: Frame) -> int:
 
 
 def place_of(frame: Frame) -> str:
-    """As "read_rate at pump.c:20"."""
+    """Names a frame's place, as in "read_rate at pump.c:20"."""
     return frame.label + (f" at {posixpath.basename(frame.file)}:{frame.line}" if frame.file else "")
 
 
@@ -131,6 +128,6 @@ def _reaches_process_start(frames: Sequence[Frame]) -> bool:
 
 
 def _is_called_by_the_loader(frames: Sequence[Frame]) -> bool:
-    """Linux's loader runs the constructors of libraries before the program's own start."""
+    """Whether the stack begins in Linux's loader, which runs the constructors of libraries."""
     known = [frame for frame in frames if frame.function or frame.library]
     return len(known) > 1 and all((frame.library or "").startswith("ld-linux") for frame in known[-2:])

@@ -18,6 +18,8 @@ REPLACE_AFTER_S = 0.05
 
 
 class GdbPool:
+    """Lends out fresh gdb processes, a few at a time, and keeps one spare of each gdb program ready."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._folder = host.locations.state / "gdb"
@@ -32,7 +34,7 @@ class GdbPool:
 
     @contextlib.asynccontextmanager
     async def borrow(self, debugger: Debugger) -> AsyncIterator[Gdb]:
-        """A gdb that has read nothing yet. It is ended on leaving, and a new spare takes its place."""
+        """Lends a gdb that has read nothing yet. It is ended on leaving, and a new spare is started."""
         async with self._room:
             gdb = await self._take_spare(debugger) or await Gdb.start(debugger, self._folder)
             try:
@@ -53,7 +55,7 @@ class GdbPool:
                 await gdb.aclose()
 
     async def _take_spare(self, debugger: Debugger) -> Gdb | None:
-        """It stays listed until it is ready, so that a caller who is cancelled meanwhile strands no gdb."""
+        """Takes the spare once it is ready. Listed till then, it is not lost if the caller is cancelled."""
         if not (spare := self._waiting.get(debugger.program)):
             return None
         await asyncio.wait([spare])

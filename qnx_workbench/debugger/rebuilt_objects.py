@@ -43,7 +43,7 @@ def can_rebuild(memory: CoreMemory, base: int) -> bool:
 
 
 def rebuild_image(memory: CoreMemory, base: int) -> bytes:
-    """For an object that `can_rebuild`. Addresses are the process's, and the code stays in the core."""
+    """Returns an ELF file, at the process's addresses and without code, for an object that `can_rebuild`."""
     headers = read_headers(memory, base)
     code = _code_range(headers) if headers else None
     assert headers and code
@@ -82,7 +82,7 @@ def _unwind_address(memory: CoreMemory, headers: ElfHeaders, base: int) -> int:
 
 
 def _unwind_tables(memory: CoreMemory, address: int) -> bytes:
-    """Records, each led by its length, up to an empty one."""
+    """Returns the unwind records at `address`. Each begins with its length, and an empty one ends them."""
     mapping = memory.mapping_at(address)
     data = memory.read(address, min(mapping.end - address, MAX_TABLE_BYTES)) if mapping else b""
     end = 0
@@ -92,7 +92,7 @@ def _unwind_tables(memory: CoreMemory, address: int) -> bytes:
 
 
 def _exported_functions(memory: CoreMemory, headers: ElfHeaders, bias: int) -> dict[int, tuple[bytes, int]]:
-    """Name and size by address. Of several names for one address, the public one wins."""
+    """Returns each function's name and size by address. Of several names, the public one wins."""
     functions: dict[int, tuple[bytes, int]] = {}
     for name, address, size in sorted(_dynamic_symbols(memory, headers, bias), key=_privacy):
         functions.setdefault(address, (name, size))
@@ -125,7 +125,7 @@ def _dynamic_symbols(memory: CoreMemory, headers: ElfHeaders, bias: int) -> Iter
 
 
 def _symbol_count(memory: CoreMemory, hash_at: int, gnu_hash_at: int) -> int:
-    """Nothing states the length of the symbol table, but each hash table implies it."""
+    """Works out the length of the symbol table, which nothing states, from either hash table."""
 
     def words(at: int, count: int) -> tuple[int, ...]:
         data = memory.read(at, 4 * min(count, MAX_SYMBOLS))

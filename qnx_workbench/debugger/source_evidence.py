@@ -1,4 +1,4 @@
-"""Judges whether a source file still says what was compiled into a binary. It blocks."""
+"""Judges whether a source file still says what was compiled into a binary. Everything here blocks."""
 
 import contextlib
 import mmap
@@ -23,6 +23,8 @@ class SourceMatch(IntEnum):
 
 
 class SourceJudge:
+    """Judges the sources of one binary by its build's record, its objects' dates and its line tables."""
+
     def __init__(self, binary: Path, compilation: Compilation | None) -> None:
         self._binary = binary.stat()
         self._compilation = compilation or Compilation()
@@ -37,7 +39,7 @@ class SourceJudge:
         self._table_room = MAX_DECODED_TABLE_BYTES
 
     def judge(self, path: str, text: bytes, status: os.stat_result, units: Sequence[Unit]) -> SourceMatch:
-        """`units` are those that read the file. `status` must have been taken after `text` was read."""
+        """Judges a file that `units` read. `status` must have been taken after `text` was read."""
         return min(self._judge_for(unit, path, text, status) for unit in units)
 
     def _judge_for(self, unit: Unit, path: str, text: bytes, status: os.stat_result) -> SourceMatch:
@@ -56,7 +58,7 @@ class SourceJudge:
         return verdict if verdict and fits(self._places_in(unit, path), text) else SourceMatch.CHANGED
 
     def _by_objects(self, unit: Unit, path: str, status: os.stat_result) -> SourceMatch | None:
-        """Goes by when the unit was compiled, which may be long before the link. None if that is unknown."""
+        """Judges by when the unit was compiled, which may be long before the link, if that is known."""
         for candidates in (self._objects[_stem(os.path.basename(unit.source))], self._objects[_ARCHIVES]):
             verdicts = {}
             for candidate in candidates:
@@ -71,7 +73,7 @@ class SourceJudge:
         return None
 
     def _by_date(self, path: str, source: os.stat_result, made: os.stat_result) -> SourceMatch:
-        """Goes by the source's ctime, which no tool can set, wherever that can be compared."""
+        """Judges by the source's ctime, which no tool can set, wherever that can be compared."""
         if source.st_ctime_ns <= true_date(made) and is_written_here(made):
             is_unsettled = true_date(made) <= self._compilation.unsettled_until.get(path, 0)
             if not is_unsettled:

@@ -1,4 +1,4 @@
-"""Threads, frames and locals, from a gdb that has loaded a core."""
+"""Reads threads, frames, locals and registers from a gdb that has loaded a process."""
 
 import asyncio
 import os
@@ -34,6 +34,8 @@ _RUNTIME_FUNCTION = re.compile(r"_|std::|(abort|raise|gsignal|pthread_\w+|start_
 
 
 class StackReader:
+    """Turns gdb's answers into frames, marks the user's code, and notes in `warnings` what is missing."""
+
     def __init__(self, gdb: Gdb, facts: CoreFacts, modules: Sequence[Module], sources: Sources) -> None:
         self.gdb = gdb
         self.warnings: list[str] = []
@@ -43,7 +45,7 @@ class StackReader:
         self._numbers: dict[int, int] = {}
 
     async def list_threads(self) -> dict[int, str | None]:
-        """The name of each thread that gdb found, by tid."""
+        """Returns the name of each thread that gdb found, by tid. Call it before the other methods."""
         names = {}
         for thread in (await self.gdb.ask("-thread-info")).fields.get("threads", []):
             if found := _TID.search(thread["target-id"]):
@@ -58,7 +60,7 @@ class StackReader:
         return f"--thread {self._numbers[tid]} --frame {level}"
 
     async def frames(self, tid: int, *, scanned: int, to_the_end: bool = False) -> list[Frame]:
-        """The first `scanned` frames, folded. `to_the_end` adds the outermost ones of a deeper stack."""
+        """Returns the first `scanned` frames, folded. `to_the_end` adds a deep recursion's outermost."""
         frames = await self._listed(tid, 0, scanned)
         if to_the_end and len(frames) == scanned and any(frame.folded for frame in fold(frames)):
             reply = await self.gdb.ask(f"-stack-info-depth --thread {self._numbers[tid]} {MAX_DEPTH}")
@@ -129,7 +131,7 @@ class StackReader:
         return [self._frame(fields) for fields in reply.fields.get("stack", [])]
 
     def _as_far_as_known(self, frames: list[Frame]) -> list[Frame]:
-        """Past code with no unwind tables, gdb guesses. Past `main` lies only the C library's start."""
+        """Cuts the stack after `main`, or where unwind tables are lacking and gdb would guess."""
         for index, frame in enumerate(frames):
             module = self._module_of(address_of(frame), frame.level)
             if module and not module.can_unwind:
@@ -188,5 +190,5 @@ class StackReader:
 
 
 def _path(text: str | None) -> str | None:
-    """pygdbmi leaves bytes that are not UTF-8 as octal escapes."""
+    """Restores the bytes of a path that are not UTF-8, which pygdbmi leaves as octal escapes."""
     return text and re.sub(r"\\([23][0-7]{2})", lambda byte: chr(0xDC00 + int(byte[1], 8)), text)

@@ -44,7 +44,7 @@ class ElfFile:
 
 
 def version_of(path: Path) -> FileVersion | None:
-    """What changes when a regular file does. None for anything else, which might block a reader."""
+    """Returns a stamp that changes with a regular file, or None for anything else, which might block."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -53,7 +53,7 @@ def version_of(path: Path) -> FileVersion | None:
 
 
 def identify(path: Path) -> ElfFile | None:
-    """None for what is no 64-bit program, library or debug file."""
+    """Describes a 64-bit program, library or debug file. It returns None for any other file."""
     version = version_of(path)
     return version and _identify(path, version)
 
@@ -61,7 +61,7 @@ def identify(path: Path) -> ElfFile | None:
 def find_by_build_id(
     build_ids: Collection[str], workspace: Workspace, folders: Sequence[Path]
 ) -> dict[str, list[ElfFile]]:
-    """Searches the workspace, but for what no tool may touch there, and the configured folders."""
+    """Finds files by build ID in `folders` and in the part of the workspace that tools may read."""
     found: dict[str, list[ElfFile]] = {}
     for root in (*workspace.roots, *folders):
         is_configured = root in folders

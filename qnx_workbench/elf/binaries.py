@@ -60,7 +60,7 @@ def describe_binary(path: Path) -> Artifact:
 
 
 def describe_dynamic(path: Path) -> Dynamic:
-    """What the file tells the loader. It is empty unless the file has 64-bit little-endian ELF headers."""
+    """Returns what the file tells the loader, or nothing unless it is 64-bit little-endian ELF."""
     with _opened(path) as file:
         try:
             with catching_damage():
@@ -81,7 +81,7 @@ def describe_dynamic(path: Path) -> Dynamic:
 
 
 def read_symbols(path: Path) -> tuple[set[str], set[str]]:
-    """The names that the file exports, and those that it cannot run without."""
+    """Returns the names that the file exports, and those that it cannot run without."""
     exported, required = set(), set()
     with _opened(path) as file:
         for symbol in ParsedElf(file).dynamic_symbols():
@@ -93,14 +93,14 @@ def read_symbols(path: Path) -> tuple[set[str], set[str]]:
 
 
 def find_symbols(path: Path, names: Collection[str]) -> dict[str, set[int]]:
-    """The addresses at which the file defines each of `names`. A file that cannot be read defines none."""
+    """Returns the addresses at which the file defines each of `names`; none if it cannot be read."""
     with suppress(WorkbenchError), _opened(path) as file:
         return ParsedElf(file).addresses_of(names)
     return {}
 
 
 def read_source_paths(path: Path) -> set[Path]:
-    """The real path of each source that the debug information says was compiled into the file."""
+    """Returns the real path of each source that the debug information says was compiled into the file."""
     with _opened(path) as file:
         units = ParsedElf(file).compilation_units()
         return {Path(os.path.realpath(unit.get_top_DIE().get_full_path())) for unit in units}

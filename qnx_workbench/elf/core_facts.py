@@ -12,6 +12,8 @@ MAX_OBJECTS = 1024
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Signal:
+    """The signal that a core records, with what its siginfo adds."""
+
     number: int
     name: str
     code: int | None = None
@@ -34,7 +36,7 @@ class CoreThread:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LoadedObject:
-    """The program or one of its libraries."""
+    """The program or one of its libraries, as the process had it in memory."""
 
     path: str
     base: int
@@ -50,6 +52,8 @@ class LoadedObject:
 
 @dataclass(frozen=True, kw_only=True)
 class CoreFacts:
+    """All that a core's notes say, without gdb: its process, signal, threads and loaded objects."""
+
     os: Os
     arch: Arch
     pid: int

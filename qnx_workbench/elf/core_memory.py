@@ -80,7 +80,7 @@ class ElfHeaders:
 
 
 class Bytes:
-    """A file, read by offset. A read past the end is short."""
+    """Reads a file by offset. A read past the end is short."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.descriptor = file.fileno()
@@ -91,7 +91,7 @@ class Bytes:
 
 
 class CoreMemory:
-    """An open core. `read` takes an address of the process."""
+    """An open core, whose notes are parsed and whose memory is read by the process's addresses."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = Bytes(file)
@@ -107,7 +107,7 @@ class CoreMemory:
         self.notes = list(parse_notes(data))
 
     def read(self, at: int, count: int) -> bytes:
-        """Short, or empty, where the core does not hold the bytes."""
+        """Returns the memory at an address. The result is short where the core lacks the bytes."""
         parts = []
         while count > 0 and (mapping := self.mapping_at(at)):
             inside = at - mapping.address
@@ -135,7 +135,7 @@ class CoreMemory:
 
 
 def read_headers(source: Bytes | CoreMemory, base: int = 0) -> ElfHeaders | None:
-    """The headers of a 64-bit little-endian ELF file, or of its image at `base` in a core."""
+    """Parses the headers of a 64-bit little-endian core, or of an object's image at `base` in one."""
     data = source.read(base, HEADER_SIZE)
     if len(data) < HEADER_SIZE or not data.startswith(_ELF64_LITTLE_ENDIAN):
         return None
@@ -149,7 +149,7 @@ def read_headers(source: Bytes | CoreMemory, base: int = 0) -> ElfHeaders | None
 
 
 def read_build_id(memory: CoreMemory, headers: ElfHeaders, base: int) -> str | None:
-    """The GNU build ID of the object whose image lies at `base`, if the core holds its notes."""
+    """Returns the GNU build ID of the object whose image lies at `base`, if the core holds its notes."""
     for holder in [segment for segment in headers.segments if segment.kind == PT_NOTE][:8]:
         at = base + holder.address - headers.link_base
         try:

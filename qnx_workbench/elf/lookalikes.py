@@ -58,5 +58,5 @@ _KINDS = (
 
 
 def recognise(start: bytes) -> tuple[str, str] | None:
-    """What a file that begins with `start` is, and the next step. None for an ELF program or the unknown."""
+    """Returns what a file that begins with `start` is, and the next step; None for ELF or the unknown."""
     return next(((kind, hint) for pattern, kind, hint in _KINDS if re.match(pattern, start, re.DOTALL)), None)

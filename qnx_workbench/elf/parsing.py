@@ -94,12 +94,12 @@ class ParsedElf:
         return ".debug_info" in self.section_types or ".zdebug_info" in self.section_types
 
     def interpreter(self) -> str | None:
-        """The path of the loader that the file asks for."""
+        """Returns the path of the loader that the file asks for."""
         paths = (self._read(segment.p_offset, segment.p_filesz) for segment in self._segments("PT_INTERP"))
         return next((os.fsdecode(path.partition(b"\0")[0]) for path in paths), None)
 
     def build_id(self) -> str | None:
-        """The GNU build ID in hexadecimal. A damaged segment of notes is passed over."""
+        """Returns the GNU build ID in hexadecimal. A damaged segment of notes is passed over."""
         for segment in self._segments("PT_NOTE")[:8]:
             segment["p_filesz"] = min(segment.p_filesz, PAGE)
             with contextlib.suppress(DamagedElf), catching_damage():
@@ -112,7 +112,7 @@ class ParsedElf:
         return None
 
     def dynamic_names(self, tag: str) -> list[str]:
-        """The text of each entry with this tag, such as DT_NEEDED, in the loader's table."""
+        """Returns the text of each entry with this tag, such as DT_NEEDED, in the loader's table."""
         offsets = [entry.d_val for entry in self._dynamic if entry.d_tag == tag]
         if not offsets:
             return []
@@ -127,7 +127,7 @@ class ParsedElf:
             yield from table.iter_symbols()
 
     def addresses_of(self, names: Collection[str]) -> dict[str, set[int]]:
-        """Where the file defines each of the symbols `names`. Only their entries are parsed, for speed."""
+        """Returns where the file defines each symbol of `names`. For speed, it parses only those."""
         table = self._elf.get_section_by_name(".symtab") or self._elf.get_section_by_name(".dynsym")
         if not (names and table):
             return {}
@@ -147,7 +147,7 @@ class ParsedElf:
         return addresses
 
     def compilation_units(self) -> Iterator[Any]:
-        """pyelftools' object for each run of the compiler that the file's own debug information records."""
+        """Yields pyelftools' object for each run of the compiler in the debug information."""
         room = MAX_READ_BYTES
         for section in self._elf.iter_sections():
             # pyelftools unpacks these whole, and fills one that the file does not hold with zeros.
@@ -192,7 +192,7 @@ class ParsedElf:
 
 
 def line_table_of(unit: Any) -> Any:
-    """pyelftools' line table of one of `compilation_units`, or None if it has none."""
+    """Returns pyelftools' line table for one of `compilation_units`, or None if it has none."""
     start, fields = unit.get_top_DIE().attributes.get("DW_AT_stmt_list"), unit.structs.Dwarf_lineprog_header
     # DWARF 5 lets a list have any number of entries of no size, which pyelftools would build without end.
     for index, field in enumerate(fields.subcons):

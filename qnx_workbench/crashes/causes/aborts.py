@@ -1,4 +1,4 @@
-"""Why abort() was called. A program can print anything, so its words count only beside frames that agree."""
+"""Rules for abort(). A program can print anything, so its words count only beside frames that agree."""
 
 import re
 
@@ -94,7 +94,7 @@ def _called_by_the_user(evidence: Evidence) -> Cause | None:
 
 
 def _last_line_printed(evidence: Evidence) -> Cause | None:
-    """For where the stack is no help, as in musl, which has no unwind tables."""
+    """Quotes stderr's last line where the stack is no help, as in musl, which has no unwind tables."""
     last = "".join(evidence.stderr.strip().splitlines()[-1:])[:MAX_QUOTE_CHARACTERS]
     return (
         Cause(f'aborted after printing "{last}"') if _ASSERTION.search(last) or _HEAP.search(last) else None

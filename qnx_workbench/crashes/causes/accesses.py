@@ -1,4 +1,4 @@
-"""Reads and writes that faulted. The last rules name no cause, and give only what is known."""
+"""Rules for reads and writes that faulted. The last ones name no cause, and give only what is known."""
 
 from qnx_workbench.crashes.causes.aborts import ALLOCATOR
 from qnx_workbench.crashes.causes.evidence import MAX_OFFSET, Cause, CauseRule, Evidence, subject
@@ -24,7 +24,7 @@ def _verb(evidence: Evidence) -> str:
 
 
 def _pointer(evidence: Evidence) -> int | None:
-    """The pointer that the fault is counted from: one on the line, or else the instruction's own."""
+    """Returns the pointer that the fault is counted from: one on the line, or else the instruction's own."""
     if evidence.bad_pointers:
         return next(iter(evidence.bad_pointers.values()))
     access = evidence.access
@@ -110,7 +110,7 @@ def _minus_one(evidence: Evidence) -> Cause | None:
 
 
 def _first_pages(evidence: Evidence) -> Cause | None:
-    """A pointer to a member of a NULL object cannot be told from a small number."""
+    """Explains a low address in both ways, since a member of a NULL object looks like a small number."""
     address = evidence.address
     if address is None or address >= _LOWEST_ADDRESS or evidence.is_mapped(address):
         return None
@@ -140,7 +140,7 @@ def _read_only(evidence: Evidence) -> Cause | None:
 
 
 def _index(evidence: Evidence) -> Cause | None:
-    """The element that the line names lies at the fault, in other memory than the start of its array."""
+    """Blames an index if the line's element lies at the fault, in other memory than its array's start."""
     for element in evidence.elements if evidence.address is not None else ():
         is_at_the_fault = 0 <= (evidence.address or 0) - element.address < PAGE
         rights = _rights(evidence, element.array)

@@ -20,6 +20,8 @@ _WIDEST_ACCESS = 64
 
 @dataclass(frozen=True, slots=True)
 class Cause:
+    """What a rule concludes: the words that end a summary, and what the user should do next."""
+
     text: str
     next_step: str | None = None
     needs_sanitizer: bool = False
@@ -41,10 +43,12 @@ class Element:
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
+    """All that the rules may know about one signal: its stack, its instruction and the line's values."""
+
     facts: CoreFacts
     signal: Signal | None
     frames: Sequence[Frame]
-    """From where the signal struck, outwards."""
+    """The stack from where the signal struck, outwards."""
     pc: int
     sp: int
     read: Read = lambda address, count: b""
@@ -52,14 +56,14 @@ class Evidence:
     returned_to: int | None = None
     """The return address that the program counter was taken from, if it was."""
     stack_pointers: Sequence[int] = ()
-    """Of the first frames. Read only where the fault may lie in the stack."""
+    """The stack pointers of the first frames, read only where the fault may lie in the stack."""
     phase: Phase | None = None
     stderr: str = ""
     libc_message: str = ""
     """What glibc left in the core as it aborted. Unlike stderr, the program cannot have written it."""
     exception: str | None = None
     pointers: Mapping[str, int] = field(default_factory=dict)
-    """Those that the user's line uses."""
+    """The value of each pointer that the user's line uses."""
     only_passed: Collection[str] = ()
     """The pointers that the line hands to a function, and does not follow itself."""
     divisors: Mapping[str, int] = field(default_factory=dict)
@@ -75,11 +79,11 @@ class Evidence:
 
     @cached_property
     def library_frames(self) -> Sequence[Frame]:
-        """Those between the signal and the user's code."""
+        """The frames between the signal and the user's code."""
         return self.frames[: self.frames.index(self.user_frame)] if self.user_frame else self.frames
 
     def passes_through(self, pattern: str) -> Frame | None:
-        """The innermost of the library frames whose function matches."""
+        """Returns the innermost of the library frames whose function matches."""
         return next(
             (frame for frame in self.library_frames if re.search(pattern, frame.function or "")), None
         )
@@ -148,7 +152,7 @@ class Evidence:
         return bool(self.instruction and access.address % self.instruction.alignment)
 
     def _may_be_used(self, pointer: str) -> bool:
-        """Many functions accept a NULL argument, so one counts only if the instruction used a NULL."""
+        """Whether a pointer can be to blame. A NULL argument can only if the instruction used a NULL."""
         is_null_used = not self.access or 0 in (self.access.base, self.access.address)
         return is_null_used or pointer not in self.only_passed or self.pointers[pointer] != 0
 
@@ -168,7 +172,7 @@ CauseRule = Callable[[Evidence], Cause | None]
 
 
 def last_match(pattern: re.Pattern[str], text: str) -> list[str]:
-    """The groups that took part in the last match, or the match itself."""
+    """Returns the groups that took part in the last match, or else the match itself."""
     matches = list(pattern.finditer(text))
     if not matches:
         return []
@@ -182,12 +186,12 @@ def current_line(frame: Frame | None) -> str:
 
 
 def subject(names: Sequence[str]) -> str:
-    """As "`a` is", or "`a` and `b` are": the core does not tell which of several equal values was used."""
+    """Returns "`a` is" or "`a` and `b` are", since a core does not tell which equal value was used."""
     return f"{' and '.join(f'`{name}`' for name in names)} {'are' if names[1:] else 'is'}"
 
 
 def short_name(function: str) -> str:
-    """A library's function without its template arguments, parameters and inline namespaces."""
+    """Strips a library's function of its template arguments, parameters and inline namespaces."""
     name, keyword, operator = function.partition("::operator")
     while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)( const)?$|::__(cxx11|\d)(?=::)", "", name)) != name:
         name = shorter

@@ -1,4 +1,4 @@
-"""Calls and returns that lead to no code.
+"""Rules for calls and returns that lead to no code.
 
 x86_64 faults on the instruction itself if the target is no address at all. Otherwise, and always on
 aarch64, the fault comes at the target.

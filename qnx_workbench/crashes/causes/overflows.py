@@ -1,4 +1,4 @@
-"""A stack that ran out."""
+"""Rules for a stack that ran out."""
 
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ _MAX_GUESSED_FRAME_BYTES = 256 * 1024 * 1024
 
 
 def has_overflowed(evidence: Evidence) -> bool:
-    """The fault lies between the stack pointer and the bottom of the stack that the callers are on."""
+    """Whether the fault lies between the stack pointer and the bottom of the callers' stack."""
     signal, address = evidence.signal, evidence.address
     if signal is None or signal.name not in ("SIGSEGV", "SIGBUS") or signal.sender is not None:
         return False
@@ -29,7 +29,7 @@ def has_overflowed(evidence: Evidence) -> bool:
 
 
 def _bottom_of_the_stack(evidence: Evidence) -> int | None:
-    """Large locals can carry the stack pointer over the guard and into another thread's stack."""
+    """Finds the callers' stack's lowest address. Large locals can carry sp into another thread's."""
     has_limit = evidence.facts.threads[0].stack_limit is not None
     usable = [
         area for area in evidence.facts.mappings if area.flags & WRITABLE and (area.stored or not has_limit)

@@ -1,4 +1,4 @@
-"""Signals that were sent, and faults that the signal or the instruction explains by itself."""
+"""Rules for signals that were sent, and for faults that the signal or the instruction explains by itself."""
 
 import re
 
@@ -64,7 +64,7 @@ def _sent_from_elsewhere(evidence: Evidence) -> Cause | None:
 
 
 def _division(evidence: Evidence) -> Cause | None:
-    """The divisor is the instruction's own. A name is given only if it has that value."""
+    """Explains a division by the instruction's own divisor. A name is given only if it has that value."""
     divisor = evidence.instruction.divisor if evidence.instruction else None
     if not evidence.signal_is("SIGFPE") or (divisor is None and evidence.code_name != "FPE_INTDIV"):
         return None
@@ -84,7 +84,7 @@ def _trap(evidence: Evidence) -> Cause | None:
 
 
 def _privileged(evidence: Evidence) -> Cause | None:
-    """x86_64 reports these as a segmentation fault."""
+    """Recognises a privileged instruction, which x86_64 reports as a segmentation fault."""
     instruction = evidence.instruction
     if not (evidence.signal_is(*FAULTS) and instruction and _PRIVILEGED.fullmatch(instruction.mnemonic)):
         return None

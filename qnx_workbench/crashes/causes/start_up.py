@@ -1,4 +1,4 @@
-"""Globals that are used before their constructors have run."""
+"""Rules for globals that are used before their constructors have run."""
 
 from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, subject
 from qnx_workbench.debugger.phases import builds_globals
@@ -28,7 +28,7 @@ def _zeroed_global(evidence: Evidence) -> Cause | None:
 
 
 def _zero_inside_a_container(evidence: Evidence) -> Cause | None:
-    """No constructed hash table has zero buckets, and no constructed tree lacks its header's links."""
+    """Recognises a hash table with no buckets or a tree with no links, which no constructor leaves."""
     if evidence.passes_through(r"_Mod_range_hashing|_Rb_tree_decrement") and _faulted_on_a_zero(evidence):
         return Cause(f"{_TOO_EARLY} (a container is still all zeros)", _STEP)
     return None

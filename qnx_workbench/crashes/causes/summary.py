@@ -42,6 +42,8 @@ _EXIT_STEP = "Stop and join this thread before main returns or exit() is called.
 
 @dataclass(frozen=True, kw_only=True)
 class Crash:
+    """The evidence of a whole crash, which may involve a handler and another thread."""
+
     first: Evidence
     """What the summary leads with."""
     in_handler: Evidence | None = None
@@ -57,7 +59,7 @@ class Crash:
 
 
 def summarise(crash: Crash, *, handled: bool = False) -> str:
-    """`handled` says that the program went on after the core was taken."""
+    """Returns the summary of a crash. `handled` says that the program went on after the core was taken."""
     first, later = crash.first, crash.in_handler
     facts, signal = first.facts, first.signal
     where = " " + ", ".join(
@@ -96,7 +98,7 @@ def cause_of(evidence: Evidence) -> Cause:
 
 
 def signature_of(evidence: Evidence) -> str:
-    """Free of addresses, pids and thread numbers, which change between repeats."""
+    """Returns a hash that is equal for repeats, since it is free of addresses, pids and thread numbers."""
     facts = evidence.facts
     # An overflow strikes at any point of its recursion.
     places: Sequence[object] = recursion_of(evidence.frames) if overflows.has_overflowed(evidence) else ()
@@ -150,7 +152,7 @@ def _location(evidence: Evidence) -> str:
 
 
 def _library_function(callees: Sequence[Frame]) -> str | None:
-    """The function that the user's code called, or else the library."""
+    """Names the function that the user's code called, or else the library."""
     called = callees[-1]
     if called.function:
         return short_name(called.function) + (f" ({called.library})" if called.library else "")

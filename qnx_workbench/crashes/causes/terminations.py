@@ -1,4 +1,4 @@
-"""Why the C++ runtime ended the program, in libstdc++ and in libc++, which QNX uses."""
+"""Rules for why the C++ runtime ended the program, in libstdc++ and in libc++, which QNX uses."""
 
 import re
 
@@ -66,7 +66,7 @@ def _uncaught(evidence: Evidence) -> Cause | None:
 
 
 def _terminate(evidence: Evidence) -> Cause | None:
-    """The compiler calls it too, where an exception may not pass, so the call need not be in the source."""
+    """Explains a call of std::terminate, which the compiler also adds where no exception may pass."""
     if not evidence.passes_through(TERMINATES):
         return None
     if thrown := _exception(evidence):
@@ -81,7 +81,7 @@ def _terminate(evidence: Evidence) -> Cause | None:
 
 
 def _exception(evidence: Evidence) -> str:
-    """Its type and message. The one in memory may be a stale one, if the runtime says that none is active."""
+    """Returns the exception's type and message, or nothing if none is active and memory's would be stale."""
     if _is_none_active(evidence):
         return ""
     in_memory = evidence.exception if evidence.passes_through(f"{THROWS}|{_FORBIDS_THROWING}") else None

@@ -19,7 +19,7 @@ def is_no_address(value: int) -> bool:
 
 
 def likeness(evidence: Evidence, value: int) -> str | None:
-    """Words that follow "looks like"."""
+    """Returns the words that follow "looks like", or None if the value looks like nothing."""
     return next(filter(None, (test(evidence, value) for test in _LIKENESSES)), None)
 
 
@@ -29,7 +29,7 @@ def describe(evidence: Evidence, value: int) -> str:
 
 
 def _freed_link(evidence: Evidence, value: int) -> str | None:
-    """glibc starts the last block of a free list with the number of the page that the block lies in."""
+    """Recognises the end of glibc's free list: a block that starts with the number of its own page."""
     page = evidence.read(value * PAGE, PAGE) if evidence.facts.os == "linux" and value > 2**20 else b""
     starts = (page[at : at + 8] for at in range(0, len(page), 16))
     is_there = value.to_bytes(8, "little") in starts
@@ -42,7 +42,7 @@ def _negative(evidence: Evidence, value: int) -> str | None:
 
 
 def _text(evidence: Evidence, value: int) -> str | None:
-    """Six bytes are left out, since a real address has that many and may be printable."""
+    """Recognises text, but not of six bytes, since a real address has that many and may be printable."""
     text = value.to_bytes(8, "little").rstrip(b"\0").decode("latin-1")
     return f'the text "{text}"' if re.fullmatch(r"[ -~]{7,8}|[A-Za-z]{3,5}", text) else None
 

@@ -18,7 +18,7 @@ MAX_LOOKED_UP_ADDRESSES = 4096
 async def look_up(
     host: Host, binary: Path, names: Collection[str], build_id: str | None, printed: Sequence[PrintedReport]
 ) -> dict[tuple[str, int], list[SourcePlace]]:
-    """The places of the frames that have no line and lie in `binary`, which the target knew by `names`."""
+    """Finds the places of frames that have no line and lie in `binary`, which the target knew by `names`."""
 
     def wanted() -> list[tuple[str, int]]:
         frames = (frame for report in printed for stack in report.stacks for frame in stack.frames)
@@ -38,7 +38,7 @@ async def look_up(
 async def explain_saved_reports(
     host: Host, printed: Sequence[PrintedReport], binary: Path | None
 ) -> tuple[SanitizerReport, ...]:
-    """For reports from a file, whose binary is known only if the user names it."""
+    """Explains reports from a file, whose binary is known only if the user names it."""
     places = {}
     if binary:
         build_id = (await asyncio.to_thread(describe_binary, binary)).build_id

@@ -42,7 +42,7 @@ class Build:
     """What is known of the program beside its report. For a saved report that may be nothing."""
 
     places: Mapping[tuple[str, int], Sequence[SourcePlace]] = field(default_factory=dict)
-    """By module and offset, for the frames that were printed without a line."""
+    """The places of the frames that were printed without a line, by module and offset."""
     has_source: Callable[[str], bool] = lambda name: False
     """Whether a file of this name was compiled into the user's binaries."""
     folders: Sequence[Path] = ()
@@ -50,7 +50,7 @@ class Build:
 
 
 def read_frames(printed: Sequence[PrintedFrame], build: Build) -> list[Frame]:
-    """The frames down to `main`, with inlined calls among them."""
+    """Returns the frames down to `main`, with inlined calls among them."""
     frames: list[Frame] = []
     for frame in printed:
         places = build.places.get((frame.module or "", frame.offset or 0), ()) if not frame.line else ()
@@ -74,7 +74,7 @@ def user_frame(frames: Sequence[Frame]) -> Frame | None:
 
 
 def shortened(frames: Sequence[Frame]) -> tuple[Frame, ...]:
-    """At most MAX_FRAMES: the innermost, then the user's, then others. `folded` counts each gap."""
+    """Keeps MAX_FRAMES frames: the innermost, then the user's, then others. `folded` counts each gap."""
     by_worth = sorted(fold(frames), key=lambda frame: (frame.level > 0, not frame.user_code, frame.level))
     kept = sorted(by_worth[:MAX_FRAMES], key=lambda frame: frame.level)
     return tuple(mark_gaps(kept, len(frames)))

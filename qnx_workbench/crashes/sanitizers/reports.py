@@ -50,7 +50,7 @@ Stacks = list[tuple[str, list[Frame]]]
 
 
 def as_reports(printed: Sequence[PrintedReport], build: Build) -> tuple[SanitizerReport, ...]:
-    """At most MAX_REPORTS, with at least one of each tool. Blocks."""
+    """Returns at most MAX_REPORTS reports, with at least one of each tool. It blocks."""
     groups: dict[object, list[SanitizerReport]] = {}
     for report in printed:
         if not _is_leak_list(report):
@@ -127,7 +127,7 @@ def _error(report: PrintedReport, build: Build) -> SanitizerReport:
 
 
 def _starting_at(place: PrintedFrame, frames: list[Frame], build: Build) -> list[Frame]:
-    """UBSan's line comes from the compiler, so it holds without -g and under optimisation."""
+    """Puts UBSan's own line first. It is the compiler's, so it holds without -g and when optimised."""
     (named,) = read_frames([place], build)
     if not frames:
         return [named]
@@ -183,7 +183,7 @@ def _access(title: str) -> str | None:
 
 
 def _memory(said: str) -> str:
-    """Which memory it was, as the end of a clause."""
+    """Says which memory was accessed, or nothing if the report does not tell."""
     if found := _VARIABLE.search(said):
         return f"{'in' if 'inside' in found[2] else 'outside'} the local variable '{found[1]}'"
     if found := _REGION.search(said):
@@ -196,7 +196,7 @@ def _memory(said: str) -> str:
 
 
 def _leaks(lists: Sequence[PrintedReport], build: Build) -> list[SanitizerReport]:
-    """One report for each line of the user's that allocated, and each caller of it. The largest is first."""
+    """Makes one report for each line of the user's that allocated and each caller of it, largest first."""
     sites: dict[object, list[tuple[re.Match[str], list[Frame], PrintedReport]]] = {}
     for report in lists:
         for stack in report.stacks:

@@ -65,6 +65,8 @@ class PrintedStack:
 
 @dataclass(slots=True)
 class PrintedReport:
+    """One report as a sanitizer printed it, before its frames are looked up or its words explained."""
+
     tool: str
     headline: str
     pid: int | None = None
@@ -84,7 +86,7 @@ def may_hold_reports(text: str) -> bool:
 
 
 def find_reports(text: str) -> list[PrintedReport]:
-    """The reports in `text`, in order. A log's prefix on each line does no harm."""
+    """Returns the reports in `text`, in order. A log's prefix on each line does no harm."""
     reader = _Reader()
     for line in without_colours(text).split("\n"):
         if len(reader.reports) >= MAX_PRINTED_REPORTS:
@@ -175,7 +177,7 @@ class _Reader:
 
 
 def _path_in(text: str) -> str:
-    """The path at the end of `text`, which may begin with a log's prefix."""
+    """Returns the path at the end of `text`, which may begin with a log's prefix."""
     rooted = _ROOTED_PATH.search(f" {text}")
     return text[rooted.start() :] if rooted else text.rpartition(" ")[2]
 
