@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from qnx_workbench.crashes.abort_reasons import abort_message, exception_in_flight
 from qnx_workbench.crashes.causes import aborts, jumps, signals, terminations
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import Crash, cause_of
 from qnx_workbench.crashes.instructions import decode, number_at, registers_used
-from qnx_workbench.crashes.last_words import abort_message, exception_in_flight
 from qnx_workbench.crashes.line_values import with_line_values
 from qnx_workbench.debugger.expressions import read_values
 from qnx_workbench.debugger.phases import address_of, describe_phase, is_exiting, is_signal_frame, phase_of
