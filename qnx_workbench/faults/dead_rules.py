@@ -12,9 +12,11 @@ def why_dead(rule: Rule, earlier: Sequence[Rule]) -> tuple[str, str] | None:
         return "its chance is 0", "Raise the chance, or remove the rule."
     if "nth" in conditions and not _is_due(rule, conditions["nth"]):
         return "nth contradicts after or every", "Use nth alone."
-    takers = [next((each for each in earlier if _always_wins(each, rule, op)), None) for op in rule.acts_on]
+    takers = [
+        next((first for first in earlier if _always_wins(first, rule, op)), None) for op in rule.acts_on
+    ]
     if all(takers):
-        line = min(each.line for each in takers if each)
+        line = min(taker.line for taker in takers if taker)
         return f"line {line} acts first on all its requests", f"Move it above line {line}."
     return None
 

@@ -68,7 +68,7 @@ class LineReader:
         return self._text[self._start : self._end]
 
     def mistake(self, message: str, suggestion: str) -> Mistake:
-        if odd := next((each for each in self.word if not each.isascii()), None):
+        if odd := next((character for character in self.word if not character.isascii()), None):
             suggestion = f"Retype it: it holds U+{ord(odd):04X}, which is not plain ASCII. {suggestion}"
         return Mistake(self._start + 1, message, suggestion)
 
@@ -90,7 +90,7 @@ class LineReader:
         self._expect(ACTIONS, "an action")
         action, selected = self.word, "devctl" if "cmd" in conditions else op
         if selected != "any" and selected not in ACTIONS[action]:
-            fitting = ", ".join(each for each, ops in ACTIONS.items() if selected in ops)
+            fitting = ", ".join(other for other, ops in ACTIONS.items() if selected in ops)
             raise self.mistake(f"{action} cannot act on {selected}", f"Use one of {fitting}.")
         argument = self._read_argument(op, action)
         self._read_end()
@@ -109,7 +109,7 @@ class LineReader:
     def _expect(self, choices: Iterable[str], what: str, advice: str = "", word: str | None = None) -> None:
         word = self.word if word is None else word
         if word not in choices:
-            by_lower_case = {each.lower(): each for each in choices}
+            by_lower_case = {choice.lower(): choice for choice in choices}
             close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
             advice = advice or f"Use one of {', '.join(choices)}."
             raise self._unexpected(what, f"Did you mean {by_lower_case[close[0]]}?" if close else advice)

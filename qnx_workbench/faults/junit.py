@@ -13,7 +13,7 @@ def _text(text: str) -> str:
 
 def as_junit(result: SweepResult, name: str) -> bytes:
     name = _text(name)
-    skipped = [(each, "The program did not make this request.") for each in result.not_reached]
+    skipped = [(scenario, "The program did not make this request.") for scenario in result.not_reached]
     if result.untried:
         skipped.append((f"{result.untried} more scenarios", "The budget ran out."))
     counts = {"failures": len(result.failures), "skipped": len(skipped), "errors": 0}

@@ -25,7 +25,7 @@ class ScenarioCheck:
 
     @property
     def errors(self) -> tuple[ScenarioProblem, ...]:
-        return tuple(each for each in self.problems if each.severity == "error")
+        return tuple(problem for problem in self.problems if problem.severity == "error")
 
 
 def read_scenario(path: Path) -> str:
@@ -66,8 +66,8 @@ def check_scenario(text: str, *, enoent_passes: bool | None = None) -> ScenarioC
         except Mistake as mistake:
             problems.append(_problem(number, mistake))
     # Warnings must not crowd out the errors.
-    kept = sorted(problems, key=lambda each: each.severity)[:MAX_PROBLEMS]
-    return ScenarioCheck(seed or 0, tuple(rules), tuple(sorted(kept, key=lambda each: each.line)))
+    kept = sorted(problems, key=lambda problem: problem.severity)[:MAX_PROBLEMS]
+    return ScenarioCheck(seed or 0, tuple(rules), tuple(sorted(kept, key=lambda problem: problem.line)))
 
 
 def require_valid(text: str, source: str, *, enoent_passes: bool | None = None) -> ScenarioCheck:

@@ -68,7 +68,7 @@ class Shim:
     @property
     def result(self) -> FaultsResult:
         tally, status = self._tally, self.status
-        idle = [f"Line {each.line} never acted: {each.text}" for each in status.rules if not each.hits]
+        idle = [f"Line {rule.line} never acted: {rule.text}" for rule in status.rules if not rule.hits]
         if not status.requests:
             idle = [f"No request reached {status.path}. Does the program open that path?"]
         return FaultsResult(
@@ -138,7 +138,7 @@ class Shim:
             async with transport.open(argv) as channel:
                 self._channel = channel
                 self._opened.set()
-                helpers = [asyncio.create_task(each) for each in (self._hear(channel), self._refresh())]
+                helpers = [asyncio.create_task(job) for job in (self._hear(channel), self._refresh())]
                 await self._record(channel)
                 await helpers[0]
                 if (exit_status := await channel.wait()) != 0:
@@ -153,7 +153,7 @@ class Shim:
             self._opened.set()
             for helper in helpers:
                 helper.cancel()
-            for answered in (each for each in self._asked if not each.done()):
+            for answered in (future for future in self._asked if not future.done()):
                 answered.set_exception(self._why_ended())
             was_unasked = self._failure or not self._stopping
             self.update(running=False, problem=self._why_ended().message if was_unasked else None)
@@ -194,7 +194,7 @@ class Shim:
 
     async def _hear(self, channel: Channel) -> None:
         async for lines in _batches_of_lines(channel.stderr):
-            for line in (each.decode(errors="replace") for each in lines):
+            for line in (raw.decode(errors="replace") for raw in lines):
                 if line.startswith('{"ok":'):
                     self._take_reply(json.loads(line))
                 else:

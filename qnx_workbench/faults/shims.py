@@ -32,14 +32,14 @@ class Shims:
         self._starting: dict[str, asyncio.Lock] = {}
 
     def running(self, target_name: str | None = None) -> list[Shim]:
-        self._shims = [each for each in self._shims if each.status.running]
-        return [each for each in self._shims if target_name in (None, each.status.target)]
+        self._shims = [shim for shim in self._shims if shim.status.running]
+        return [shim for shim in self._shims if target_name in (None, shim.status.target)]
 
     def find(self, target_name: str, path: str | None) -> Shim:
         """The newest shim over `path`, which may be left out where the target has only one."""
         running = self.running(target_name)
-        found = [each for each in running if path in (None, each.status.path)]
-        paths = ", ".join(sorted({each.status.path for each in running}))
+        found = [shim for shim in running if path in (None, shim.status.path)]
+        paths = ", ".join(sorted({shim.status.path for shim in running}))
         if path is None and len(found) > 1:
             raise invalid_argument("path", f"{target_name} has several shims", f"Name one of {paths}.")
         if not found:
@@ -54,8 +54,8 @@ class Shims:
 
     async def count_standing(self, target_name: str) -> dict[Shim, int]:
         """How many faults each standing shim has injected so far."""
-        standing = [each for each in self.running(target_name) if each.standing]
-        return {each: await each.count_injected() for each in standing}
+        standing = [shim for shim in self.running(target_name) if shim.standing]
+        return {shim: await shim.count_injected() for shim in standing}
 
     async def start(self, target_name: str, request: FaultRequest) -> Shim:
         async with self._registry.using(target_name, "faults") as target:
@@ -71,10 +71,10 @@ class Shims:
             await shim.stop()
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(each.stop() for each in self._shims))
+        await asyncio.gather(*(shim.stop() for shim in self._shims))
 
     def _joinable(self, target_name: str) -> Shim | None:
-        return next((each for each in self.running(target_name) if each.standing and each.launcher), None)
+        return next((shim for shim in self.running(target_name) if shim.standing and shim.launcher), None)
 
     async def _start(self, target: Target, request: FaultRequest, *, standing: bool) -> Shim:
         interposing = INTERPOSING[target.os]
@@ -111,7 +111,7 @@ class Shims:
 
     def _require_room(self, target: Target, path: str, *, standing: bool) -> None:
         running = self.running(target.name)
-        for other in (each for each in running if each.status.path == path):
+        for other in (shim for shim in running if shim.status.path == path):
             if standing or other.standing or not INTERPOSING[target.os].private:
                 hint = 'Stop it with action="stop", or give it the rules with action="add".'
                 raise WorkbenchError("target_busy", f"A shim already stands over {path}.", hint)

@@ -28,7 +28,7 @@ def plan_trials(records: Iterable[TraceRecord], stall_ms: int = STALL_MS) -> lis
     seen: Counter[str] = Counter()
     kinds: dict[tuple[object, ...], list[tuple[str, TraceRecord]]] = defaultdict(list)
     before = None
-    requests = (_outline(each) for each in records if each.get("op") in _ERRORS)
+    requests = (_outline(record) for record in records if record.get("op") in _ERRORS)
     for request in requests:
         selector = request["op"] + (f" cmd=0x{request['cmd']:08x}" if "cmd" in request else "")
         seen[selector] += 1

@@ -26,15 +26,15 @@ def _numbers_by_place(lines: Sequence[str]) -> dict[tuple[str, int], list[str]]:
 
 class UsualOutput:
     def __init__(self, outputs: Sequence[str]) -> None:
-        runs = [each.splitlines() for each in outputs]
-        numbers = [_numbers_by_place(each) for each in runs]
-        places = {place for each in numbers for place in each}
+        runs = [output.splitlines() for output in outputs]
+        numbers = [_numbers_by_place(lines) for lines in runs]
+        places = {place for found in numbers for place in found}
         self._varying = {
             place for place in places if any(n.get(place) != numbers[0].get(place) for n in numbers)
         }
-        masked = [list(map(self._mask, each)) for each in runs]
+        masked = [list(map(self._mask, lines)) for lines in runs]
         self._first = masked[0]
-        self._ordered = all(each == masked[0] for each in masked)
+        self._ordered = all(lines == masked[0] for lines in masked)
         self._always, self._sometimes = Counter(masked[0]), Counter[str]()
         for each in masked:
             self._always &= Counter(each)
@@ -59,5 +59,5 @@ class UsualOutput:
         return _NUMBER.sub(lambda found: "#" if (shape, next(indexes)) in self._varying else found[0], line)
 
     def _is_like_a_passing_line(self, line: str) -> bool:
-        candidates = [each[:200] for each in list(self._sometimes)[:_MAX_COMPARED]]
+        candidates = [seen[:200] for seen in list(self._sometimes)[:_MAX_COMPARED]]
         return line in self._sometimes or bool(difflib.get_close_matches(line[:200], candidates, 1, _ALIKE))

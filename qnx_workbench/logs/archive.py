@@ -21,7 +21,7 @@ from qnx_workbench.platforms.protocol import LogPosition
 ARCHIVE_VERSION = 1
 SEGMENT_BYTES = 8 << 20
 MAX_SEGMENTS = 16
-_FIELDS = tuple(each.name for each in fields(LogEntry))
+_FIELDS = tuple(field.name for field in fields(LogEntry))
 _as_row = attrgetter(*_FIELDS)
 
 Item = LogEntry | LogMark

@@ -52,7 +52,9 @@ def find_dialect(text: str) -> Dialect | None:
     dated = [line for line in voters if line.lstrip()[0].isdigit()]
     undated = [line for line in voters if not line.lstrip()[0].isdigit()]
     winners = _vote(dated, squeezed) | _vote(undated, squeezed)
-    layout = Layout(*(each for each in NUMBERS if each in winners or each == "code"), squeezed=squeezed)
+    layout = Layout(
+        *(numbers for numbers in NUMBERS if numbers in winners or numbers == "code"), squeezed=squeezed
+    )
     headings = [found for found in map(layout.match, voters) if found]
     # Other logs begin their lines with a time, too.
     if sum(bool(_SET_WITH_PID.search(found[2])) for found in headings) * 2 <= len(voters):
@@ -78,12 +80,15 @@ def _layout(numbers: str, squeezed: bool) -> Layout:
 def _vote(lines: list[str], squeezed: bool) -> set[str]:
     """A message may begin with a number, so a column is real only if many lines have it."""
     votes = Counter(
-        next((each for each in NUMBERS if _layout(each, squeezed).match(line)), "") for line in lines
+        next((numbers for numbers in NUMBERS if _layout(numbers, squeezed).match(line)), "") for line in lines
     )
     del votes[""]
-    poorest = [each for each in NUMBERS if each in votes][-1:]
+    poorest = [numbers for numbers in NUMBERS if numbers in votes][-1:]
     many = max(5, votes.total() // (2 if squeezed else 10))
-    return {*poorest, *(each for each, count in votes.items() if count >= many or each.endswith("name"))}
+    return {
+        *poorest,
+        *(numbers for numbers, count in votes.items() if count >= many or numbers.endswith("name")),
+    }
 
 
 class SavedLog:

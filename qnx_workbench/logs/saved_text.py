@@ -100,7 +100,7 @@ class SavedText:
         if not stat.S_ISREG(status.st_mode):
             file = self._copy(file, None)
         start = os.pread(file.fileno(), 4096, 0)
-        if unpack := next((each for magic, each in _PACKERS.items() if start.startswith(magic)), None):
+        if unpack := next((opener for magic, opener in _PACKERS.items() if start.startswith(magic)), None):
             file.seek(0)
             file = self._copy(unpack(file), None)
             start = os.pread(file.fileno(), 4096, 0)

@@ -79,9 +79,11 @@ class Hang:
     @cached_property
     def stuck(self) -> list[Thread]:
         """Those that are the cause in a deadlock or standstill that is more than possible."""
-        final = (each for each in self.findings if each.kind in ("deadlock", "all_blocked"))
-        causes = (thread for each in final if each.certainty != "possible" for thread in each.threads)
-        return [self.history.now.threads[each.pid, each.tid] for each in causes]
+        final = (finding for finding in self.findings if finding.kind in ("deadlock", "all_blocked"))
+        causes = (
+            thread for finding in final if finding.certainty != "possible" for thread in finding.threads
+        )
+        return [self.history.now.threads[cause.pid, cause.tid] for cause in causes]
 
     @cached_property
     def suspects(self) -> list[Thread]:
@@ -110,7 +112,7 @@ def advise(hang: Hang) -> Advice:
 def _lock_in_handler(hang: Hang) -> Advice | None:
     """Evidence: a signal frame on the stack of a thread that waits for a lock."""
     locks = ("MUTEX", OWNER_HIDDEN, "FUTEX")
-    if not any(hang.place(each).in_handler and each.state in locks for each in hang.suspects):
+    if not any(hang.place(thread).in_handler and thread.state in locks for thread in hang.suspects):
         return None
     return Advice(
         "Take no lock in a signal handler, and call nothing there that does, such as printf or malloc. "
@@ -124,7 +126,7 @@ def _destroyed_while_awaited(hang: Hang) -> Advice | None:
         address, _, doing = (thread.blocked_on or "").partition(" ")
         if doing != "destroying":
             continue
-        waiters = [each for each in hang.history.now.processes[thread.pid] if each.blocked_on == address]
+        waiters = [other for other in hang.history.now.processes[thread.pid] if other.blocked_on == address]
         if waiters:
             who = name_threads(waiters, hang.history.names, thread.pid)
             return Advice(
@@ -162,7 +164,7 @@ def _cycle_without_locks(hang: Hang) -> Advice | None:
     """Evidence: every wait in the cycle is for a message, or every one is a join."""
     if not hang.findings or hang.findings[0].kind != "deadlock":
         return None
-    states = {hang.history.now.threads[each.pid, each.tid].state for each in hang.findings[0].threads}
+    states = {hang.history.now.threads[cause.pid, cause.tid].state for cause in hang.findings[0].threads}
     if states == {"JOIN"}:
         return Advice("Let one thread own the others, and only that one join them.")
     step = "Send messages in one direction only, and notify the other way with a pulse or an event."
@@ -194,8 +196,12 @@ def _never_woken(hang: Hang) -> Advice | None:
 
 
 def _confirmed_finding(hang: Hang) -> Advice | None:
-    sure = (each for each in hang.findings if each.certainty != "possible" and each.kind in _FOR_FINDING)
-    return next((Advice(_FOR_FINDING[each.kind]) for each in sure), None)
+    sure = (
+        finding
+        for finding in hang.findings
+        if finding.certainty != "possible" and finding.kind in _FOR_FINDING
+    )
+    return next((Advice(_FOR_FINDING[finding.kind]) for finding in sure), None)
 
 
 def _stopped(hang: Hang) -> Advice | None:
@@ -216,14 +222,16 @@ def _far_deadline(hang: Hang) -> Advice | None:
 
 def _possible_deadlock(hang: Hang) -> Advice | None:
     return (
-        Advice(_FOR_FINDING["deadlock"]) if any(each.kind == "deadlock" for each in hang.findings) else None
+        Advice(_FOR_FINDING["deadlock"])
+        if any(finding.kind == "deadlock" for finding in hang.findings)
+        else None
     )
 
 
 def _still_printing(hang: Hang) -> Advice | None:
     """Evidence: new lines of output, and a thread that can still have printed them."""
     if not hang.printing or all(
-        hang.history.has_not_run(each) and each.timed is False for each in hang.threads
+        hang.history.has_not_run(thread) and thread.timed is False for thread in hang.threads
     ):
         return None
     return Advice(f"If that output shows it getting on, {_MORE_TIME}.", "It was still printing.")
@@ -231,7 +239,8 @@ def _still_printing(hang: Hang) -> Advice | None:
 
 def _possible_finding(hang: Hang) -> Advice | None:
     return next(
-        (Advice(_FOR_FINDING[each.kind]) for each in hang.findings if each.kind in _FOR_FINDING), None
+        (Advice(_FOR_FINDING[finding.kind]) for finding in hang.findings if finding.kind in _FOR_FINDING),
+        None,
     )
 
 
@@ -289,7 +298,7 @@ def _waits_holding(hang: Hang) -> Advice | None:
 
 
 def _busy(hang: Hang) -> Advice | None:
-    looping = [each.threads[0] for each in hang.findings if each.kind == "busy_loop"]
+    looping = [finding.threads[0] for finding in hang.findings if finding.kind == "busy_loop"]
     thread = hang.history.now.threads[looping[0].pid, looping[0].tid] if looping else hang.awaited
     if not hang.timed_out or thread.state not in RUNNABLE:
         return None

@@ -65,7 +65,7 @@ def find_standstill(
             threads.append(thread)
     if not threads or graph.sample.excerpt:
         return None
-    processes = [each for each in graph.sample.processes if each.pid in known]
+    processes = [process for process in graph.sample.processes if process.pid in known]
     return Standstill(threads, _find_way_out(threads, processes), _find_doubt(threads, processes))
 
 
@@ -73,21 +73,27 @@ def _find_way_out(threads: list[Thread], processes: list[Process]) -> str | None
     if any(process.may_have_timer for process in processes):
         return "an alarm or a timer, if one is set"
     # A handler may safely post a semaphore or write to a pipe, and that is how many programs await their end.
-    wakeable = [each for each in threads if each.state == "SEM" or (each.awaited and each.awaited.ends)]
+    wakeable = [
+        thread for thread in threads if thread.state == "SEM" or (thread.awaited and thread.awaited.ends)
+    ]
     return _name_handler(wakeable, processes)
 
 
 def _find_doubt(threads: list[Thread], processes: list[Process]) -> str | None:
-    if any(each.timed is None for each in threads) or any(each.may_have_timer is None for each in processes):
+    if any(thread.timed is None for thread in threads) or any(
+        process.may_have_timer is None for process in processes
+    ):
         return "The listing does not show whether they have time limits, or others could wake them."
     # It is not safe for a handler to notify a condition variable, but it is common.
-    handler = _name_handler([each for each in threads if each.state in ("CONDVAR", "FUTEX")], processes)
+    handler = _name_handler([thread for thread in threads if thread.state in ("CONDVAR", "FUTEX")], processes)
     return handler and f"Only {handler} could still end a wait."
 
 
 def _name_handler(threads: list[Thread], processes: list[Process]) -> str | None:
     pids = {thread.pid for thread in threads}
-    signals = sorted({name for each in processes if each.pid in pids for name in each.handled_signals or ()})
+    signals = sorted(
+        {name for process in processes if process.pid in pids for name in process.handled_signals or ()}
+    )
     return f"its handler of {' or '.join(signals[:3])}" if signals else None
 
 

@@ -49,12 +49,13 @@ def find_chains(history: SampleHistory, pids: Collection[int] | None) -> list[Ch
             if key_of(thread) in workers.get(thread.pid, ()):
                 reached[thread.pid] = reached.get(thread.pid, 0) + 1
                 if reached[thread.pid] == len(workers[thread.pid]):
-                    found += [each for each in clients[thread.pid] if each is not end]
+                    found += [client for client in clients[thread.pid] if client is not end]
         behind = found[1:]
-        asked = pids is None or any(each.pid in pids for each in found)
-        if asked and any(each.state in (*_LOCKS, "SEND") for each in behind):
+        asked = pids is None or any(thread.pid in pids for thread in found)
+        if asked and any(thread.state in (*_LOCKS, "SEND") for thread in behind):
             held = next(
-                (_LOCKS[each.state] for each in waiters.get(key_of(end), ()) if each.state in _LOCKS), None
+                (_LOCKS[waiter.state] for waiter in waiters.get(key_of(end), ()) if waiter.state in _LOCKS),
+                None,
             )
             chains.append(Chain(end, behind, held))
     return sorted(chains, key=lambda chain: -len(chain.behind))
@@ -78,4 +79,7 @@ def _is_open_ended(pid: int, history: SampleHistory) -> bool:
     workers = history.now.workers(pid)
     if pid == PROCNTO or not workers:
         return True
-    return any(each.state == "RECEIVE" for each in workers) or sum(not each.waits_for for each in workers) > 1
+    return (
+        any(worker.state == "RECEIVE" for worker in workers)
+        or sum(not worker.waits_for for worker in workers) > 1
+    )

@@ -48,8 +48,12 @@ def find_knots_past(history: SampleHistory, states: Collection[str]) -> Iterator
     if all(thread.waits_for and thread.waits_for.tid for thread in graph.blocked):
         return
     for knot in WaitGraph(graph.sample, never_answering=states).knots():
-        servers = {each.waits_for.pid for each in knot.threads if each.waits_for and not each.waits_for.tid}
-        others = [each for pid in sorted(servers) for each in graph.processes[pid] if each.state in states]
+        servers = {
+            thread.waits_for.pid for thread in knot.threads if thread.waits_for and not thread.waits_for.tid
+        }
+        others = [
+            thread for pid in sorted(servers) for thread in graph.processes[pid] if thread.state in states
+        ]
         if others and all(map(history.stays, knot.threads)):
             yield knot, others
 
@@ -70,10 +74,12 @@ def _find_abandoned_locks(history: SampleHistory) -> Iterator[Finding]:
         waiting = graph.behind(threads, claimed)
         reason, from_fork = _explain_absence(owner, threads[0], history)
         # A child's first thread goes on from the one that forked, under a new id, and may still unlock.
-        settled = not from_fork or any(each.tid == owner.pid for each in (*threads, *waiting))
+        settled = not from_fork or any(thread.tid == owner.pid for thread in (*threads, *waiting))
         summary = f"{tell_deadlock(threads, len(waiting), history.names)} {reason}"
         summary += "" if settled else " If the thread that forked held it, the child may yet unlock it."
-        confirmed = settled and all(history.has_stood_still(each) and not each.timed for each in threads)
+        confirmed = settled and all(
+            history.has_stood_still(thread) and not thread.timed for thread in threads
+        )
         yield make_finding("deadlock", summary, threads, waiting, confirmed=confirmed)
 
 
@@ -83,7 +89,9 @@ def _explain_absence(owner: WaitsFor, waiter: Thread, history: SampleHistory) ->
     seen_here = any((owner.pid, owner.tid) in graph.threads for graph in history.graphs)
     # Linux gives no two threads one id, and mostly counts upwards. Fork does not copy shared memory.
     if not seen_here and waiter.awaited and waiter.awaited.kind == "memory":
-        parent = next((each.ppid for each in history.now.sample.processes if each.pid == owner.pid), None)
+        parent = next(
+            (process.ppid for process in history.now.sample.processes if process.pid == owner.pid), None
+        )
         if parent and any((parent, owner.tid) in graph.threads for graph in history.graphs):
             holder = history.names.thread(parent, owner.tid)
             return (
@@ -107,7 +115,7 @@ def _find_reader_cycles(history: SampleHistory) -> Iterator[Finding]:
         writer = graph.threads.get(key)
         if not writer or writer.state != "RWLOCK_WRITE" or writer.waits_for:
             continue
-        if all(history.stays(each) and not each.timed for each in (writer, *threads)):
+        if all(history.stays(thread) and not thread.timed for thread in (writer, *threads)):
             cycle = [writer, *threads]
             waiting = graph.behind(cycle, claimed)
             summary = tell_deadlock(cycle, len(waiting), history.names)
@@ -122,7 +130,7 @@ def tell_deadlock(threads: Sequence[Thread], waiting: int, names: Names) -> str:
     where = (
         f"in {names.process(within)}"
         if within
-        else f"between {len({each.pid for each in threads})} processes"
+        else f"between {len({thread.pid for thread in threads})} processes"
     )
     behind = f" Stuck behind it: {count_of(waiting, 'thread')}." if waiting else ""
     return f"Deadlock {where}: {tell_threads(threads, names, within=within)}.{behind}"

@@ -34,17 +34,21 @@ class Names:
 
     @cached_property
     def _processes(self) -> dict[int, str]:
-        return {each.pid: each.name for each in self.sample.processes} or {
-            each.pid: each.name for each in self.sample.threads
+        return {process.pid: process.name for process in self.sample.processes} or {
+            thread.pid: thread.name for thread in self.sample.threads
         }
 
     @cached_property
     def _threads(self) -> dict[tuple[int, int], str]:
-        return {(each.pid, each.tid): each.thread_name for each in self.sample.threads if each.thread_name}
+        return {
+            (thread.pid, thread.tid): thread.thread_name
+            for thread in self.sample.threads
+            if thread.thread_name
+        }
 
     @cached_property
     def _thread_counts(self) -> Counter[int]:
-        return Counter(each.pid for each in self.sample.threads)
+        return Counter(thread.pid for thread in self.sample.threads)
 
     def process(self, pid: int) -> str:
         return f"{self._processes[pid]} ({pid})" if pid in self._processes else f"pid {pid}"

@@ -18,20 +18,22 @@ def draw_findings(findings: Sequence[Finding], sample: SystemSample) -> list[str
 
     def rows(threads: Sequence[ThreadId], with_priority: bool) -> list[str]:
         told = []
-        for each in threads[:MAX_DRAWN_THREADS]:
-            thread = graph.threads.get((each.pid, each.tid))
+        for listed in threads[:MAX_DRAWN_THREADS]:
+            thread = graph.threads.get((listed.pid, listed.tid))
             priority = f", priority {thread.priority}," if thread and with_priority else ""
             doing = tell_wait(thread, names) if thread else "has ended"
-            told.append(f"{names.thread(each.pid, each.tid)}{priority} {doing}")
+            told.append(f"{names.thread(listed.pid, listed.tid)}{priority} {doing}")
         return told + [f"and {len(threads) - len(told)} more"] * (len(threads) > len(told))
 
     lines = []
     for finding in findings[:MAX_DRAWN_FINDINGS]:
         heading = f"{finding.kind.replace('_', ' ').upper()} ({finding.certainty})"
         causes = rows(finding.threads, finding.kind == "priority_inversion")
-        waits = (graph.threads.get((each.pid, each.tid)) for each in finding.threads)
+        waits = (graph.threads.get((cause.pid, cause.tid)) for cause in finding.threads)
         # With hidden owners, the order of the cycle is not known.
-        if finding.kind == "deadlock" and not any(each and each.state == OWNER_HIDDEN for each in waits):
+        if finding.kind == "deadlock" and not any(
+            thread and thread.state == OWNER_HIDDEN for thread in waits
+        ):
             arrows = ["┌─▶", *["│  "] * (len(causes) - 2), "└──"] if len(causes) > 1 else ["◀─▶"]
             lines += [heading, *(f"  {arrow} {row}" for arrow, row in zip(arrows, causes, strict=True))]
         elif finding.kind == "priority_inversion":

@@ -61,9 +61,9 @@ def diagnose(
     history = SampleHistory(samples, places)
     graph, program = history.now, programs[0] if len(programs) == 1 else ()
     findings = _find(history, pids, programs)
-    asked = [each for each in graph.sample.threads if pids is None or each.pid in pids]
+    asked = [thread for thread in graph.sample.threads if pids is None or thread.pid in pids]
     unseen = (*graph.sample.unseen, *list_unseen_waits(asked, history))
-    threads = in_telling_order([each for each in asked if each.state != "DEAD"], program, history)
+    threads = in_telling_order([thread for thread in asked if thread.state != "DEAD"], program, history)
     if not threads:
         summary = findings[0].summary if findings else "No threads were seen."
         return Diagnosis(summary=summary, findings=findings, unseen=unseen)
@@ -81,7 +81,7 @@ def diagnose(
     advice = advise(hang)
     summary = summarise(hang, advice.fact, partly_unseen=bool(unseen))
     step = advice.step
-    if graph.sample.to_see_more and any(each.state == OWNER_HIDDEN for each in threads):
+    if graph.sample.to_see_more and any(thread.state == OWNER_HIDDEN for thread in threads):
         # Only a run's result shows its next step.
         if overrun:
             step = " ".join(filter(None, [step, graph.sample.to_see_more]))
@@ -95,27 +95,31 @@ def pick_suspects(samples: Sequence[SystemSample], pids: Collection[int]) -> set
     if not samples:
         return set()
     history = SampleHistory(samples)
-    causes = [thread for each in _find(history, pids, ()) for thread in each.threads]
+    causes = [thread for finding in _find(history, pids, ()) for thread in finding.threads]
     threads = [chain.end for chain in find_chains(history, pids)]
-    threads += pick_examples((each for each in samples[-1].threads if each.pid in pids), history.names)
-    return {*causes[:MAX_SUSPECTS], *(ThreadId(each.pid, each.tid) for each in threads[:MAX_SUSPECTS])}
+    threads += pick_examples((thread for thread in samples[-1].threads if thread.pid in pids), history.names)
+    return {*causes[:MAX_SUSPECTS], *(ThreadId(thread.pid, thread.tid) for thread in threads[:MAX_SUSPECTS])}
 
 
 def _find(history: SampleHistory, pids: Collection[int] | None, programs: ProgramPids) -> tuple[Finding, ...]:
     deadlocks = [*find_deadlocks(history), *find_hidden_deadlocks(history, pids)]
-    deadlocked = {(each.pid, each.tid) for finding in deadlocks for each in finding.threads + finding.waiting}
+    deadlocked = {
+        (thread.pid, thread.tid) for finding in deadlocks for thread in finding.threads + finding.waiting
+    }
     blocked = list(find_all_blocked(history, programs, pids, deadlocks))
-    sure = [each for each in deadlocks + blocked if each.certainty == "confirmed"]
+    sure = [finding for finding in deadlocks + blocked if finding.certainty == "confirmed"]
     findings = (
         *sure,
-        *(each for each in deadlocks if each.certainty == "probable"),
-        *(each for each in deadlocks if each.certainty == "possible"),
+        *(finding for finding in deadlocks if finding.certainty == "probable"),
+        *(finding for finding in deadlocks if finding.certainty == "possible"),
         *find_inversions(history),
         *find_unanswered(history, pids, deadlocked),
-        *(each for each in blocked if each.certainty == "possible"),
+        *(finding for finding in blocked if finding.certainty == "possible"),
         *find_leaks(history),
         *find_busy_loops(history),
     )
     if pids is None:
         return findings
-    return tuple(each for each in findings if any(one.pid in pids for one in each.threads + each.waiting))
+    return tuple(
+        finding for finding in findings if any(one.pid in pids for one in finding.threads + finding.waiting)
+    )

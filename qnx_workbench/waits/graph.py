@@ -77,14 +77,16 @@ class WaitGraph:
         """The threads of a server that its clients depend on."""
         if pid not in self._workers:
             threads = self.processes.get(pid, [])
-            not_joining = [each for each in threads if each.state != "JOIN"]
-            at_work = [each for each in not_joining if each.state not in BYSTANDING]
+            not_joining = [thread for thread in threads if thread.state != "JOIN"]
+            at_work = [thread for thread in not_joining if thread.state not in BYSTANDING]
             self._workers[pid] = at_work or not_joining or threads
         return self._workers[pid]
 
     def _answerers(self, pid: int) -> list[Thread]:
         return [
-            each for each in self.processes.get(pid, ()) if not self.rests_in(each, self._never_answering)
+            thread
+            for thread in self.processes.get(pid, ())
+            if not self.rests_in(thread, self._never_answering)
         ]
 
     @cached_property
@@ -153,7 +155,9 @@ class WaitGraph:
             return [_awaited(self.threads[node])]
         # A main thread that joins its workers is held up by their deadlock, and is no part of it.
         threads = self._answerers(node[0])
-        return [key_of(each) for each in [each for each in threads if each.state != "JOIN"] or threads]
+        return [
+            key_of(member) for member in [thread for thread in threads if thread.state != "JOIN"] or threads
+        ]
 
     def _threads_of(self, nodes: Iterable[Key]) -> tuple[Thread, ...]:
         return tuple(self.threads[node] for node in nodes if node[1] != _WHOLE_PROCESS)

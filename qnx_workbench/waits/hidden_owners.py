@@ -21,13 +21,13 @@ def find_hidden_deadlocks(history: SampleHistory, pids: Collection[int] | None) 
         return
     graph = WaitGraph(replace(now.sample, threads=tuple(map(_as_waiting_for_process, now.sample.threads))))
     for knot in graph.knots():
-        threads = [now.threads[key_of(each)] for each in knot.threads]
-        hidden = [each for each in threads if each.state == OWNER_HIDDEN]
+        threads = [now.threads[key_of(thread)] for thread in knot.threads]
+        hidden = [thread for thread in threads if thread.state == OWNER_HIDDEN]
         # A process with one thread has a mutex mostly in order to share it.
         if not hidden or (len(threads) == 1 and len(now.processes[threads[0].pid]) == 1):
             continue
-        holders = [each for pid in {each.pid for each in hidden} for each in now.processes[pid]]
-        if not all(_stays(each, history) for each in (*threads, *holders)):
+        holders = [thread for pid in {waiter.pid for waiter in hidden} for thread in now.processes[pid]]
+        if not all(_stays(thread, history) for thread in (*threads, *holders)):
             continue
         doubt = _find_doubt(hidden, graph, history, pids or ())
         told = tell_deadlock(threads, len(knot.waiting), history.names)
@@ -52,20 +52,20 @@ def _find_doubt(
     hidden: list[Thread], graph: WaitGraph, history: SampleHistory, pids: Collection[int]
 ) -> str | None:
     """What else than a deadlock would look like this."""
-    own = {each.pid for each in hidden}
+    own = {thread.pid for thread in hidden}
     if graph.sample.excerpt and not all(_looks_complete(pid, history.now) for pid in own):
         return "It is no deadlock if the holder is a thread that the listing leaves out."
     relatives = {other for pid in own for other in history.names.releasers.relatives_of(pid)}
     for pid in sorted({*relatives, *pids} & graph.processes.keys()):
         if not graph.stuck.issuperset(map(key_of, graph.processes[pid])):
             return f"It is no deadlock if {history.names.process(pid)} shares such a mutex, and holds it."
-    if len({(each.pid, each.blocked_on) for each in hidden}) < 2:
+    if len({(thread.pid, thread.blocked_on) for thread in hidden}) < 2:
         return "It is no deadlock if another process shares that mutex, and holds it."
     return None
 
 
 def _looks_complete(pid: int, graph: WaitGraph) -> bool:
     """Whether an excerpt shows no sign of lacking a thread of the process, as `grep MUTEX` would leave."""
-    tids = sorted(each.tid for each in graph.sample.threads if each.pid == pid)
-    has_other_states = any(each.state != OWNER_HIDDEN for each in graph.sample.threads)
+    tids = sorted(thread.tid for thread in graph.sample.threads if thread.pid == pid)
+    has_other_states = any(thread.state != OWNER_HIDDEN for thread in graph.sample.threads)
     return has_other_states and tids == list(range(1, len(tids) + 1))

@@ -34,10 +34,10 @@ class SampleHistory:
         """Whether the thread was in this same wait in the last `count` samples, and did not run between."""
         earlier = [graph.threads.get(key_of(thread)) for graph in self.recent(count)]
         return bool(earlier) and all(
-            each is not None
-            and (each.state, each.blocked_on) == (thread.state, thread.blocked_on)
-            and (cpu_used(each, thread) or 0) < _HANDLER_CPU_S
-            for each in earlier
+            row is not None
+            and (row.state, row.blocked_on) == (thread.state, thread.blocked_on)
+            and (cpu_used(row, thread) or 0) < _HANDLER_CPU_S
+            for row in earlier
         )
 
     def stays(self, thread: Thread) -> bool:
@@ -51,7 +51,7 @@ class SampleHistory:
     def count_wakings(self, thread: Thread) -> int:
         """How often it was seen to have run between two samples that both show it in its present state."""
         seen = (graph.threads.get(key_of(thread)) for graph in self.graphs)
-        waiting = [each for each in seen if each and each.state == thread.state]
+        waiting = [row for row in seen if row and row.state == thread.state]
         return sum(bool(cpu_used(before, after)) for before, after in pairwise(waiting))
 
 
@@ -69,6 +69,6 @@ def make_finding(
         kind=kind,
         certainty=certainty,
         summary=summary,
-        threads=tuple(ThreadId(each.pid, each.tid) for each in threads),
-        waiting=tuple(ThreadId(each.pid, each.tid) for each in waiting),
+        threads=tuple(ThreadId(thread.pid, thread.tid) for thread in threads),
+        waiting=tuple(ThreadId(thread.pid, thread.tid) for thread in waiting),
     )

@@ -14,7 +14,7 @@ _STARVED_SHARE = 0.1
 
 def find_inversions(history: SampleHistory) -> Iterator[Finding]:
     graph = history.now
-    rivals = sorted((each for each in graph.runnable.values() if each.priority), key=_priority)
+    rivals = sorted((thread for thread in graph.runnable.values() if thread.priority), key=_priority)
     if not rivals:
         return
     holders = _Holders(graph)
@@ -32,19 +32,19 @@ def find_inversions(history: SampleHistory) -> Iterator[Finding]:
         reported.add(key_of(holder))
         threads = (waiter, holder, rival)
         first, second, third = (
-            f"{history.names.thread(*key_of(each))} at priority {each.priority}{history.names.where(each)}"
-            for each in threads
+            f"{history.names.thread(*key_of(thread))} at priority {thread.priority}{history.names.where(thread)}"
+            for thread in threads
         )
         through = "a server" if waiter.state in ("SEND", "REPLY") else "a mutex"
         summary = (
             f"Priority inversion through {through}: {first} waits for {second}, while {third} is runnable."
         )
         confirmed = history.has_stood_still(waiter) and all(
-            (earlier := each.threads.get(key_of(thread))) and earlier.state in RUNNABLE
-            for each in history.recent()
+            (earlier := past.threads.get(key_of(thread))) and earlier.state in RUNNABLE
+            for past in history.recent()
             for thread in (holder, rival)
         )
-        waiting = [each for each in graph.behind([holder, waiter], claimed) if each is not rival]
+        waiting = [thread for thread in graph.behind([holder, waiter], claimed) if thread is not rival]
         yield make_finding("priority_inversion", summary, threads, waiting, confirmed=confirmed)
 
 
@@ -84,9 +84,9 @@ class _Holders:
     def _worker(self, pid: int) -> Thread | None:
         """The server's thread that a client depends on. With one free to receive, there is no telling."""
         if pid not in self._workers:
-            threads = [each for each in self._graph.processes.get(pid, ()) if each.state != "JOIN"]
-            idle = pid == PROCNTO or any(each.state == "RECEIVE" for each in threads)
-            busy = [each for each in threads if each.state in RUNNABLE] or threads[: len(threads) == 1]
-            best = max(busy, key=lambda each: (each.state == "RUNNING", _priority(each)), default=None)
+            threads = [thread for thread in self._graph.processes.get(pid, ()) if thread.state != "JOIN"]
+            idle = pid == PROCNTO or any(thread.state == "RECEIVE" for thread in threads)
+            busy = [thread for thread in threads if thread.state in RUNNABLE] or threads[: len(threads) == 1]
+            best = max(busy, key=lambda thread: (thread.state == "RUNNING", _priority(thread)), default=None)
             self._workers[pid] = None if idle else best
         return self._workers[pid]

@@ -29,7 +29,7 @@ def find_leaks(history: SampleHistory) -> Iterator[Finding]:
             continue
         last = history.graphs[series[-1][0]]
         names = Names(last.sample)
-        counts = [Counter(_kind_of(each, names) for each in descriptors) for descriptors in held]
+        counts = [Counter(_kind_of(descriptor, names) for descriptor in descriptors) for descriptors in held]
         kind, growth = (counts[-1] - counts[0]).most_common(1)[0]
         steps = [after[kind] - before[kind] for before, after in pairwise(counts)]
         rises = sum(step > 0 for step in steps)
@@ -38,7 +38,7 @@ def find_leaks(history: SampleHistory) -> Iterator[Finding]:
         if growth < MIN_GROWTH or min(steps) < -1:
             continue
         if (rises >= 2 and still_growing) or growth >= _GROWTH_THAT_STAYS_SUSPECT:
-            paths = {each.path for each in held[-1] if _kind_of(each, names) == kind}
+            paths = {descriptor.path for descriptor in held[-1] if _kind_of(descriptor, names) == kind}
             what = (next(iter(paths)) or kind) if len(paths) == 1 else kind
             # Many files or sockets, each open once, may all be in use.
             is_beyond_use = len(paths) == 1 or growth >= _GROWTH_THAT_STAYS_SUSPECT
@@ -49,7 +49,7 @@ def find_leaks(history: SampleHistory) -> Iterator[Finding]:
                     f"Descriptor leak in {names.process(pid)}: those open on {what} "
                     f"grew from {counts[0][kind]} to {counts[-1][kind]}."
                 ),
-                threads=tuple(ThreadId(pid, each.tid) for each in last.processes.get(pid, [])[:1]),
+                threads=tuple(ThreadId(pid, thread.tid) for thread in last.processes.get(pid, [])[:1]),
             )
 
 

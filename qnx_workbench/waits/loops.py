@@ -36,7 +36,7 @@ def find_busy_loops(history: SampleHistory) -> Iterator[Finding]:
         elif share is not None:
             busy = confirmed = share >= _WHOLE_CPU
         else:
-            busy, confirmed = all(each.state == "RUNNING" for _, each in streak), False
+            busy, confirmed = all(row.state == "RUNNING" for _, row in streak), False
         if busy:
             span = f"for {seconds:.1f} s" if seconds else f"in {len(streak)} listings"
             cost = "" if share is None else f", using {share:.0%} of a CPU"

@@ -37,14 +37,14 @@ def find_unanswered(
         if not (server := graph.processes.get(pid)):
             continue
         # With too few samples to tell who stays, only the server's own state can be evidence.
-        held = [each for each in clients if history.stays(each)]
+        held = [client for client in clients if history.stays(client)]
         case = (
             _halted(server, clients, held, history)
             or _not_receiving(server, held, history)
             or _not_replying(server, held, history, pids or ())
         )
         if case:
-            named = [history.names.thread(*key_of(each)) for each in case.clients[:MAX_NAMED]]
+            named = [history.names.thread(*key_of(client)) for client in case.clients[:MAX_NAMED]]
             summary = (
                 f"{history.names.process(pid)} has not answered {count_of(len(case.clients), 'request')}, "
                 f"from {list_some(named, len(case.clients))}: {case.reason}."
@@ -57,31 +57,33 @@ def find_unanswered(
 def _halted(
     server: list[Thread], clients: list[Thread], held: list[Thread], history: SampleHistory
 ) -> _Case | None:
-    if stopped := [each for each in server if each.state == "STOPPED"]:
+    if stopped := [thread for thread in server if thread.state == "STOPPED"]:
         return _Case("it is stopped", stopped, clients, bool(held) and history.has_stood_still(stopped[0]))
-    stuck = [each for each in server if key_of(each) in history.now.stuck]
+    stuck = [thread for thread in server if key_of(thread) in history.now.stuck]
     return _Case("some of its threads are deadlocked", stuck, held) if stuck and held else None
 
 
 def _not_receiving(server: list[Thread], held: list[Thread], history: SampleHistory) -> _Case | None:
-    at_work = any(each.state in (*RUNNABLE, "RECEIVE") for each in server)
-    callers = {each.pid for each in held} - {server[0].pid}
-    calling_back = [each for each in server if each.waits_for and each.waits_for.pid in callers]
+    at_work = any(thread.state in (*RUNNABLE, "RECEIVE") for thread in server)
+    callers = {client.pid for client in held} - {server[0].pid}
+    calling_back = [thread for thread in server if thread.waits_for and thread.waits_for.pid in callers]
     if not history.recent() and (at_work or not calling_back):
         return None
     # One long wait looks like many short ones at a server that is hard at work, unless CPU times tell.
-    if at_work and not all(each.state in RUNNABLE or history.has_stood_still(each) for each in server):
+    if at_work and not all(thread.state in RUNNABLE or history.has_stood_still(thread) for thread in server):
         return None
-    sending = [each for each in held if each.state == "SEND" and (each.cpu_time_s is not None or not at_work)]
+    sending = [
+        client for client in held if client.state == "SEND" and (client.cpu_time_s is not None or not at_work)
+    ]
     if not sending:
         return None
     workers = history.now.workers(server[0].pid)
-    busy = calling_back or [each for each in workers if each.state != "RECEIVE"] or workers
+    busy = calling_back or [worker for worker in workers if worker.state != "RECEIVE"] or workers
     confirmed = all(
-        history.has_stood_still(each)
-        and each.cpu_time_s is not None
-        and each.state not in (*RUNNABLE, "NANOSLEEP")
-        for each in (*sending, *server)
+        history.has_stood_still(thread)
+        and thread.cpu_time_s is not None
+        and thread.state not in (*RUNNABLE, "NANOSLEEP")
+        for thread in (*sending, *server)
     )
     reason = (
         f"no thread receives on that channel, and {tell_threads(busy, history.names, within=busy[0].pid)}"
@@ -93,8 +95,8 @@ def _not_replying(
     server: list[Thread], held: list[Thread], history: SampleHistory, pids: Collection[int]
 ) -> _Case | None:
     """Worth a mention only where both sides were asked about."""
-    ours = [each for each in held if each.pid in pids and each.state == "REPLY"]
-    receiving = [each for each in server if each.state == "RECEIVE"]
+    ours = [client for client in held if client.pid in pids and client.state == "REPLY"]
+    receiving = [thread for thread in server if thread.state == "RECEIVE"]
     if ours and receiving and server[0].pid in pids and all(map(history.has_stood_still, server)):
         return _Case("it went back to RECEIVE without a reply, which may be on purpose", receiving, ours)
     return None

@@ -50,11 +50,15 @@ def summarise(hang: Hang, remark: str | None, *, partly_unseen: bool) -> str:
 def in_telling_order(threads: list[Thread], program: Collection[int], history: SampleHistory) -> list[Thread]:
     """The program's first thread, then those that hold others up or do something, and bystanders last."""
     graph = history.now
-    awaited = {(each.waits_for.pid, each.waits_for.tid) for each in graph.blocked if each.waits_for}
-    parents = {each.pid: each.ppid for each in graph.sample.processes}
+    awaited = {(thread.waits_for.pid, thread.waits_for.tid) for thread in graph.blocked if thread.waits_for}
+    parents = {process.pid: process.ppid for process in graph.sample.processes}
     first = min(
         threads,
-        key=lambda each: (each.pid not in program, parents.get(each.pid) in program, each.tid != each.pid),
+        key=lambda thread: (
+            thread.pid not in program,
+            parents.get(thread.pid) in program,
+            thread.tid != thread.pid,
+        ),
         default=None,
     )
 
@@ -70,10 +74,10 @@ def in_telling_order(threads: list[Thread], program: Collection[int], history: S
 
 def _tell_others(hang: Hang, finding: Finding) -> str | None:
     """The longest chain that the finding leaves out, or else where the program's other threads are."""
-    causes = {(each.pid, each.tid) for each in finding.threads}
-    if chain := next((each for each in hang.chains if key_of(each.end) not in causes), None):
+    causes = {(cause.pid, cause.tid) for cause in finding.threads}
+    if chain := next((found for found in hang.chains if key_of(found.end) not in causes), None):
         return tell_chain(chain, hang.history, end_is_told=False) if finding.kind != "all_blocked" else None
-    others = [each for each in hang.threads if key_of(each) not in causes]
+    others = [thread for thread in hang.threads if key_of(thread) not in causes]
     room = MAX_CHARACTERS - len(finding.summary)
     if not (hang.is_one_program and others and room >= _LEAST_ROOM):
         return None
@@ -97,7 +101,7 @@ def _tell_system(hang: Hang) -> list[str]:
         told.append(f"{count_of(len(hang.chains) - MAX_CHAINS, 'more chain')} of waits.")
     if told or hang.findings:
         return told
-    processes = count_of(len({each.pid for each in hang.threads}), "process")
+    processes = count_of(len({thread.pid for thread in hang.threads}), "process")
     return [f"Saw {count_of(len(hang.threads), 'thread')} of {processes}."]
 
 

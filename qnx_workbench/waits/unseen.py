@@ -20,26 +20,30 @@ def list_unseen_waits(threads: list[Thread], history: SampleHistory) -> list[str
     graph, names = history.now, history.names
 
     def some(those: list[Thread]) -> str:
-        return list_some([names.thread(*key_of(each)) for each in those[:3]], len(those))
+        return list_some([names.thread(*key_of(thread)) for thread in those[:3]], len(those))
 
     notes = []
     if ownerless := awaiting_unknown_owners(threads, names):
         notes.append(f"Who holds the locks awaited by {some(ownerless)}.")
     if futexes := [
-        each for each in threads if each.state == "FUTEX" and not each.timed and not names.place(each)
+        thread
+        for thread in threads
+        if thread.state == "FUTEX" and not thread.timed and not names.place(thread)
     ]:
         notes.append(f"What kind of wait, perhaps for a lock that records no owner, holds {some(futexes)}.")
-    if hidden := [each for each in threads if each.state == "BLOCKED"]:
+    if hidden := [thread for thread in threads if thread.state == "BLOCKED"]:
         notes.append(f"The waits of {some(hidden)}, which the kernel does not show to this user.")
-    if nameless := [each for each in threads if each.state in ("SEND", "JOIN") and not each.waits_for]:
+    if nameless := [
+        thread for thread in threads if thread.state in ("SEND", "JOIN") and not thread.waits_for
+    ]:
         notes.append(f"Whom these wait for: {some(nameless)}.")
-    awaited = {each.waits_for.pid for each in threads if each.waits_for}
+    awaited = {thread.waits_for.pid for thread in threads if thread.waits_for}
     if unlisted := sorted(awaited - graph.processes.keys() - {PROCNTO}):
         listed = list_some([str(pid) for pid in unlisted[:MAX_NAMED]], len(unlisted))
         notes.append(f"Processes that threads wait for but that are not listed: {listed}.")
     asked = set(map(key_of, threads))
     for knot, others in islice(find_knots_past(history, (*BYSTANDING, *_OWNERLESS)), MAX_NAMED):
-        waiting = [each for each in others if each.state in _OWNERLESS]
+        waiting = [thread for thread in others if thread.state in _OWNERLESS]
         if waiting and not asked.isdisjoint(map(key_of, knot.threads)):
             cycle = tell_threads(knot.threads, names)
             notes.append(
@@ -49,7 +53,7 @@ def list_unseen_waits(threads: list[Thread], history: SampleHistory) -> list[str
 
 
 def awaiting_unknown_owners(threads: Iterable[Thread], names: Names) -> list[Thread]:
-    return [each for each in threads if not each.waits_for and _awaits_a_lock(each, names)]
+    return [thread for thread in threads if not thread.waits_for and _awaits_a_lock(thread, names)]
 
 
 def _awaits_a_lock(thread: Thread, names: Names) -> bool:

@@ -51,7 +51,9 @@ def pick_examples(threads: Iterable[Thread], names: Names) -> list[Thread]:
     for thread in threads:
         kinds.setdefault((thread.pid, phrase_wait(thread, names)), thread)
         objects.setdefault((thread.pid, thread.state, thread.blocked_on), thread)
-    return list({(each.pid, each.tid): each for each in (*kinds.values(), *objects.values())}.values())
+    return list(
+        {(thread.pid, thread.tid): thread for thread in (*kinds.values(), *objects.values())}.values()
+    )
 
 
 def _group(threads: Sequence[Thread], names: Names) -> list[_Group]:

@@ -49,8 +49,8 @@ class Layout:
     def __init__(self, *numbers: str, squeezed: bool = False) -> None:
         message = r"(?: |$)(.*)" if squeezed else r"(?:  | ?$)(.*)"
         self._matchers = [
-            re.compile(rf"[ \t]*{_TIME} +{names}{NUMBERS[each]}{message}", re.A).match
-            for each in numbers
+            re.compile(rf"[ \t]*{_TIME} +{names}{NUMBERS[key]}{message}", re.A).match
+            for key in numbers
             for names in (_USUAL_NAMES, *([] if squeezed else [_ODD_NAMES]), _SET_ALONE)
         ]
 

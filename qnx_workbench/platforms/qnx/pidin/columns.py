@@ -88,15 +88,15 @@ def read_header(line: str) -> Columns | None:
     if "pid" not in line or len(line) > MAX_ROW_CHARACTERS:
         return None
     headings = _HEADING.findall(line)
-    unknown = [each for each in headings if each not in _PATTERNS]
+    unknown = [heading for heading in headings if heading not in _PATTERNS]
     is_header = (
         ("pid" in headings or "pid-tid" in headings)
         and 2 <= len(headings) <= _MAX_COLUMNS
         and len(unknown) * 2 < len(headings)
         and len(unknown) <= 4
-        and all(headings.count(each) <= 1 + (each == "name") for each in headings)
+        and all(headings.count(heading) <= 1 + (heading == "name") for heading in headings)
     )
-    return Columns(headings, next((each for each in "|;," if each in line), None)) if is_header else None
+    return Columns(headings, next((mark for mark in "|;," if mark in line), None)) if is_header else None
 
 
 def _compile(headings: Sequence[str], mode: Mode) -> re.Pattern[str]:
