@@ -5,6 +5,7 @@ from pathlib import Path
 
 from qnx_workbench.faults.traces import TraceRecord, describe_answer, describe_request, read_records
 from qnx_workbench.model.faults import FaultsResult, InjectedFault, RuleHits, ShimStatus, TraceReport
+from qnx_workbench.model.text import counted
 
 MAX_LISTED = 50
 """Faults, departures or notes in a tool's result."""
@@ -51,10 +52,6 @@ class Tally:
                 answer=describe_answer(record),
             )
             self.injected.append(fault)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def summarise_faults(faults: FaultsResult) -> str:

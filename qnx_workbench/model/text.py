@@ -1,8 +1,11 @@
 """Text for people to read. `sanitise` is the one sanitiser for text from targets, files and agents."""
 
 import re
+from collections.abc import Sequence
 
 MAX_LINE_CHARACTERS = 1000
+ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,256}(?:\x07|\x1b\\)|[()][0-~]|[=>78c])")
+"""A terminal's escape sequence: a colour, a move, a title, a link, a character set or a mode."""
 
 # C0, DEL, C1, the bidi controls, line separators, zero-width and tag characters, lone surrogates.
 _UNSAFE = re.compile(
@@ -10,11 +13,10 @@ _UNSAFE = re.compile(
     "\U000e0000-\U000e007f]"
 )
 _CONTROL_PICTURES = 0x2400
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 def sanitise(text: str, *, limit: int | None = MAX_LINE_CHARACTERS, multiline: bool = False) -> str:
-    """`text` with every control character made visible. The result is still not markup."""
+    """Returns `text` with every control character made visible. The result is still not markup."""
     if limit is not None and len(text) > limit:
         text = text[: limit - 1] + "…"
     if text.isprintable():
@@ -24,12 +26,18 @@ def sanitise(text: str, *, limit: int | None = MAX_LINE_CHARACTERS, multiline: b
 
 
 def without_colours(text: str) -> str:
-    """`text` without the escapes with which compilers, sanitizers and test runners colour it."""
-    return _COLOUR.sub("", text)
+    """Removes the escapes with which compilers, sanitizers and test runners colour `text`."""
+    return ESCAPE.sub(lambda found: "" if found[0][-1] in "mK" else found[0], text)
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+def counted(number: int, noun: str, plural: str | None = None, *, grouped: bool = True) -> str:
+    """Returns "1 thread" or "2,000 threads". The comma is left out unless `grouped`."""
+    return f"{number:{',' if grouped else ''}} {noun if number == 1 else plural or noun + 's'}"
+
+
+def list_some(names: Sequence[str], most: int) -> str:
+    """Lists the first `most` names and counts the rest, as in "a, b, and 3 more"."""
+    return ", ".join(names[:most]) + (f", and {len(names) - most} more" if len(names) > most else "")
 
 
 def _picture(match: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from qnx_workbench.faults.report import counted, report_trace
+from qnx_workbench.faults.report import report_trace
 from qnx_workbench.faults.scenario import check_scenario, read_scenario, require_valid
 from qnx_workbench.faults.shim import quote
 from qnx_workbench.faults.traces import read_records
@@ -19,6 +19,7 @@ from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest, ScenarioProblem, ShimStatus, TraceReport
 from qnx_workbench.model.targets import LOCAL
+from qnx_workbench.model.text import counted
 from qnx_workbench.platforms.interposing import INTERPOSING
 from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName
 

@@ -1,14 +1,17 @@
 """Names and places of threads, in place of numbers."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
+from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import SystemSample, Thread
 from qnx_workbench.waits.releasers import Releasers
 
 MAX_NAMED = 6
+count_of = partial(counted, grouped=False)
+"""Findings write a count as they write the ids beside it, with no comma."""
 
 _UNITS = (("years", 365.25 * 86400), ("days", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 0.001))
 
@@ -92,12 +95,3 @@ def tell_duration(seconds: float) -> str:
         ((unit, size) for unit, size in _UNITS if seconds >= 2 * size or size == 1 <= seconds), _UNITS[-1]
     )
     return f"{seconds / size:,.0f} {unit}" if seconds >= 10 * size else f"{seconds / size:.2g} {unit}"
-
-
-def list_some(items: Sequence[str], total: int, separator: str = ", ") -> str:
-    """`items` are the first of `total`."""
-    return separator.join([*items, *([f"and {total - len(items)} more"] if total > len(items) else [])])
-
-
-def count_of(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}{'es' if noun.endswith('s') else 's'}"

@@ -13,7 +13,7 @@ _STARVED_SHARE = 0.1
 
 
 def find_inversions(history: SampleHistory) -> Iterator[Finding]:
-    graph = history.now
+    graph, names = history.now, history.names
     rivals = sorted((thread for thread in graph.runnable.values() if thread.priority), key=_priority)
     if not rivals:
         return
@@ -32,7 +32,7 @@ def find_inversions(history: SampleHistory) -> Iterator[Finding]:
         reported.add(key_of(holder))
         threads = (waiter, holder, rival)
         first, second, third = (
-            f"{history.names.thread(*key_of(thread))} at priority {thread.priority}{history.names.where(thread)}"
+            f"{names.thread(*key_of(thread))} at priority {thread.priority}{names.where(thread)}"
             for thread in threads
         )
         through = "a server" if waiter.state in ("SEND", "REPLY") else "a mutex"

@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from qnx_workbench.model.diagnosis import Finding
+from qnx_workbench.model.text import list_some
 from qnx_workbench.model.threads import Thread
-from qnx_workbench.waits.describe import MAX_NAMED, count_of, list_some
+from qnx_workbench.waits.describe import MAX_NAMED, count_of
 from qnx_workbench.waits.graph import PROCNTO, RUNNABLE, Key, key_of
 from qnx_workbench.waits.history import SampleHistory, make_finding
 from qnx_workbench.waits.whereabouts import tell_threads
@@ -44,10 +45,10 @@ def find_unanswered(
             or _not_replying(server, held, history, pids or ())
         )
         if case:
-            named = [history.names.thread(*key_of(client)) for client in case.clients[:MAX_NAMED]]
+            named = [history.names.thread(*key_of(client)) for client in case.clients]
             summary = (
                 f"{history.names.process(pid)} has not answered {count_of(len(case.clients), 'request')}, "
-                f"from {list_some(named, len(case.clients))}: {case.reason}."
+                f"from {list_some(named, MAX_NAMED)}: {case.reason}."
             )
             yield make_finding(
                 "unanswered_request", summary, case.causes, case.clients, confirmed=case.confirmed

@@ -101,7 +101,7 @@ def _tell_system(hang: Hang) -> list[str]:
         told.append(f"{count_of(len(hang.chains) - MAX_CHAINS, 'more chain')} of waits.")
     if told or hang.findings:
         return told
-    processes = count_of(len({thread.pid for thread in hang.threads}), "process")
+    processes = count_of(len({thread.pid for thread in hang.threads}), "process", "processes")
     return [f"Saw {count_of(len(hang.threads), 'thread')} of {processes}."]
 
 

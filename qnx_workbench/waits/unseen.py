@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from qnx_workbench.model.text import list_some
 from qnx_workbench.model.threads import OWNER_HIDDEN, Thread
 from qnx_workbench.waits.deadlocks import find_knots_past
-from qnx_workbench.waits.describe import MAX_NAMED, Names, list_some
+from qnx_workbench.waits.describe import MAX_NAMED, Names
 from qnx_workbench.waits.graph import BYSTANDING, PROCNTO, key_of
 from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.whereabouts import tell_threads
@@ -20,7 +21,7 @@ def list_unseen_waits(threads: list[Thread], history: SampleHistory) -> list[str
     graph, names = history.now, history.names
 
     def some(those: list[Thread]) -> str:
-        return list_some([names.thread(*key_of(thread)) for thread in those[:3]], len(those))
+        return list_some([names.thread(*key_of(thread)) for thread in those], 3)
 
     notes = []
     if ownerless := awaiting_unknown_owners(threads, names):
@@ -39,7 +40,7 @@ def list_unseen_waits(threads: list[Thread], history: SampleHistory) -> list[str
         notes.append(f"Whom these wait for: {some(nameless)}.")
     awaited = {thread.waits_for.pid for thread in threads if thread.waits_for}
     if unlisted := sorted(awaited - graph.processes.keys() - {PROCNTO}):
-        listed = list_some([str(pid) for pid in unlisted[:MAX_NAMED]], len(unlisted))
+        listed = list_some([str(pid) for pid in unlisted], MAX_NAMED)
         notes.append(f"Processes that threads wait for but that are not listed: {listed}.")
     asked = set(map(key_of, threads))
     for knot, others in islice(find_knots_past(history, (*BYSTANDING, *_OWNERLESS)), MAX_NAMED):

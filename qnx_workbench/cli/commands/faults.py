@@ -19,12 +19,13 @@ from qnx_workbench.cli.common import (
     workspace_option,
 )
 from qnx_workbench.faults.junit import as_junit
-from qnx_workbench.faults.report import counted, report_trace
+from qnx_workbench.faults.report import report_trace
 from qnx_workbench.faults.scenario import check_scenario, read_scenario
 from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import SweepResult
 from qnx_workbench.model.targets import LOCAL
+from qnx_workbench.model.text import counted
 from qnx_workbench.model.wire import Json, from_wire, to_wire
 
 MAX_REPORTED = 100_000

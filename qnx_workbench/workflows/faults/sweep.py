@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qnx_workbench.faults.report import counted
 from qnx_workbench.faults.traces import read_records
 from qnx_workbench.faults.trials import STALL_MS, plan_trials
 from qnx_workbench.faults.usual_output import UsualOutput
@@ -16,6 +15,7 @@ from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest, SweepResult, Trial, Verdict
 from qnx_workbench.model.run_results import RunResult, ServiceResult
+from qnx_workbench.model.text import counted
 from qnx_workbench.runs.request import RunRequest
 from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.runs.quotes import quote_failure

@@ -5,7 +5,6 @@ import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from qnx_workbench.faults.report import counted
 from qnx_workbench.faults.shim import Shim
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.files import make_private_directory, sha256_of
@@ -13,6 +12,7 @@ from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
 from qnx_workbench.model.run_results import FetchedFile
 from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.text import counted
 from qnx_workbench.runs.live import Run
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.capabilities import Capabilities

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 
 from qnx_workbench.logs.saved_text import UNWRAPPERS
+from qnx_workbench.model.text import list_some
 from qnx_workbench.model.threads import OWNER_HIDDEN, Process, SystemSample
 from qnx_workbench.platforms.qnx.pidin.columns import is_known_heading
 from qnx_workbench.platforms.qnx.pidin.lines import rejoin, separate_rows
 from qnx_workbench.platforms.qnx.pidin.listings import Listing, Listings, read_listings
-from qnx_workbench.waits.describe import count_of, list_some
+from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.graph import PROCNTO, Key
 from qnx_workbench.workflows.saved_files.threads import SAMPLES_KEPT, Sightings
 
@@ -81,7 +82,7 @@ def _begins_with_known_column(listing: Listing) -> bool:
 
 
 def _some(keys: Sequence[Key]) -> str:
-    return list_some([f"{pid}/{tid}" for pid, tid in keys[:_MAX_NAMED]], len(keys))
+    return list_some([f"{pid}/{tid}" for pid, tid in keys], _MAX_NAMED)
 
 
 def _unseen_rows(last: SystemSample, series: Sequence[Listing], sightings: Sightings) -> Iterator[str]:
@@ -109,7 +110,7 @@ def _unseen_rows(last: SystemSample, series: Sequence[Listing], sightings: Sight
 
 def _unread(listings: Listings, numbered: bool) -> Iterator[str]:
     if unread := listings.unread_lines:
-        numbers = list_some([str(number) for number in unread[:_MAX_NAMED]], len(unread))
+        numbers = list_some([str(number) for number in unread], _MAX_NAMED)
         which = f": {numbers}" if numbered else ""
         yield f"{count_of(len(unread), 'line')} began like rows but could not be read{which}."
     if any(listing.misread for listing in listings.found):
