@@ -1,6 +1,5 @@
 """Whole scenarios: reading, checking and refusing them."""
 
-import codecs
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from qnx_workbench.faults.dead_rules import why_dead
 from qnx_workbench.faults.grammar import LineReader, Mistake, encode
 from qnx_workbench.faults.rules import Rule
+from qnx_workbench.host.text_files import open_text
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import ScenarioProblem
 from qnx_workbench.model.wire import to_wire
@@ -29,17 +29,13 @@ class ScenarioCheck:
 
 
 def read_scenario(path: Path) -> str:
-    """The text of a file as editors save it, with LF between its lines."""
+    """Returns a file's text with LF between its lines, or enough of it to show that it is too long."""
     try:
-        with path.open("rb") as file:
-            data = file.read(2 * MAX_SCENARIO_BYTES + 4)
+        with open_text(path, only_start=True) as file:
+            return file.read(MAX_SCENARIO_BYTES + 1)
     except OSError as error:
         message = f"Cannot read the scenario {path}: {error.strerror}."
         raise WorkbenchError("file_not_found", message, "Name a scenario file, or give rules.") from error
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return (
-        data.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
-    )
 
 
 def check_scenario(text: str, *, enoent_passes: bool | None = None) -> ScenarioCheck:

@@ -160,7 +160,7 @@ async def _uploaded(target: Target, trace: Path | None, identity: str) -> AsyncI
 
 
 def _write_plainly(trace: Path, plain: Path) -> Path:
-    """The shim reads neither gzip nor UTF-16."""
+    """Writes `trace` to `plain` as uncompressed UTF-8, which is all that the shim reads."""
     with plain.open("w") as file:
         file.writelines(json.dumps(record) + "\n" for record in read_records(trace))
     return plain

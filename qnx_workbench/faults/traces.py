@@ -1,16 +1,13 @@
 """Reads traces, which are JSON Lines. docs/faults.md gives the format. All of this blocks."""
 
 import base64
-import codecs
-import gzip
-import io
 import json
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from qnx_workbench.faults.rules import OPERATIONS
+from qnx_workbench.host.text_files import open_text
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import Exchange
 
@@ -29,21 +26,10 @@ _FIELD_TYPES: dict[str, type] = {
 }
 
 
-def _open(path: Path) -> io.TextIOWrapper:
-    with path.open("rb") as file:
-        is_compressed = file.read(2) == b"\x1f\x8b"
-    raw: Any = gzip.open(path) if is_compressed else path.open("rb")  # noqa: SIM115 - the wrapper closes it
-    is_wide = raw.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return io.TextIOWrapper(raw, "utf-16" if is_wide else "utf-8-sig", "replace")
-
-
-def is_trace(path: Path) -> bool:
-    try:
-        with _open(path) as file:
-            start = file.read(4096).lstrip()
-    except (OSError, EOFError, zlib.error):
-        return False
-    return start.startswith("{") and f'"{TRACE_FORMAT}"' in start.partition("\n")[0]
+def is_trace(start: str) -> bool:
+    """Whether a text that begins with `start` claims to be a trace."""
+    first_line = start.lstrip().partition("\n")[0]
+    return first_line.startswith("{") and f'"{TRACE_FORMAT}"' in first_line
 
 
 def parse_record(line: str | bytes) -> TraceRecord:
@@ -67,7 +53,7 @@ def read_records(path: Path) -> Iterator[TraceRecord]:
     number = size = 0
     has_header = False
     try:
-        with _open(path) as file:
+        with open_text(path) as file:
             while line := file.readline(MAX_LINE_CHARACTERS):
                 number, size = number + 1, size + len(line)
                 if size > MAX_TRACE_BYTES or len(line) == MAX_LINE_CHARACTERS:
@@ -78,7 +64,7 @@ def read_records(path: Path) -> Iterator[TraceRecord]:
                     has_header = True
         if not has_header:
             raise ValueError("the file is empty")
-    except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except ValueError as error:
         hint = "Name a trace as the shim wrote it, with one JSON object a line."
         raise WorkbenchError("unrecognised_file", f"{path}, line {number or 1}: {error}.", hint) from error
     except OSError as error:

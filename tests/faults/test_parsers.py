@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from qnx_workbench.faults.report import report_trace
 from qnx_workbench.faults.rules import CONDITIONS, ERRORS
 from qnx_workbench.faults.scenario import check_scenario, read_scenario
-from qnx_workbench.faults.traces import is_trace, read_exchanges
+from qnx_workbench.faults.traces import read_exchanges
 from qnx_workbench.faults.trials import plan_trials
 from qnx_workbench.model.errors import WorkbenchError
 from tests.support.fixtures.shim import SANITISED, SHIM, STRICT, shim_sources
@@ -146,11 +146,27 @@ def test_rules_that_can_never_act(first, second, dead):
 @pytest.mark.parametrize(
     "save", [lambda text: text.encode("utf-16"), lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")]
 )
-def test_files_as_windows_saves_them(tmp_path, save):
+def test_files_as_windows_saves_them(tmp_path, opened, save):
     (tmp_path / "s").write_bytes(save(SCENARIO.read_text()))
     (tmp_path / "t").write_bytes(gzip.compress(save(TRACE.read_text())))
     assert read_scenario(tmp_path / "s") == SCENARIO.read_text()
-    assert is_trace(tmp_path / "t") and list(read_exchanges(tmp_path / "t")) == list(read_exchanges(TRACE))
+    assert list(read_exchanges(tmp_path / "t")) == list(read_exchanges(TRACE))
+    assert opened((tmp_path / "t").read_bytes()).kind == "trace"
+
+
+def test_an_endless_or_overlong_scenario_is_invalid(tmp_path):
+    (tmp_path / "bomb").write_bytes(gzip.compress(b"#\n" * (1 << 20)) * 1024)
+    (tmp_path / "wide").write_text("#\n" * 40_000, "utf-32")
+    for path in (Path("/dev/zero"), tmp_path / "bomb", tmp_path / "wide"):
+        (problem,) = check_scenario(read_scenario(path)).errors
+        assert problem.message == "a scenario holds at most 65536 bytes"
+
+
+async def test_a_piped_trace_is_reported_on_and_open_says_why_it_cannot(project):
+    status, out, _ = await run_cli(project, "faults", "report", "/dev/stdin", stdin=TRACE.read_bytes())
+    assert (status, out) == (await run_cli(project, "faults", "report", TRACE))[:2]
+    status, _, err = await run_cli(project, "open", "-", stdin=TRACE.read_bytes())
+    assert status == 1 and "a fault trace in a pipe" in err
 
 
 @pytest.mark.parametrize(

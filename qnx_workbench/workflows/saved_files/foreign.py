@@ -10,6 +10,7 @@ _WHAT_OPENS = (
 )
 _AS_TEXT = "Save the output as plain text."
 _UNPACK = "Unpack it, and open the files inside."
+_UNMARKED = "UTF-16 with no byte-order mark"
 
 _SIGNATURES = (
     (
@@ -19,7 +20,9 @@ _SIGNATURES = (
     ),
     (rb"PK\x03\x04", "a zip archive or an office document", f"{_UNPACK} {_AS_TEXT}"),
     (rb".{257}ustar", "a tar archive", _UNPACK),
-    (rb"7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!", "packed in a form other than gzip, bzip2 or xz", _UNPACK),
+    (rb"7z\xbc\xaf|Rar!", "packed in a form other than gzip, bzip2, xz or zstd", _UNPACK),
+    (rb"(?:[\t-~]\0){8}", _UNMARKED, "Convert it with `iconv -f UTF-16LE -t UTF-8`."),
+    (rb"(?:\0[\t-~]){8}", _UNMARKED, "Convert it with `iconv -f UTF-16BE -t UTF-8`."),
     (rb"\x89PNG|\xff\xd8\xff|GIF8", "a picture", _AS_TEXT),
     (rb"%PDF-|\{\\rtf|\xd0\xcf\x11\xe0", "a formatted document", _AS_TEXT),
 )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from qnx_workbench.faults.traces import is_trace, read_records
 from qnx_workbench.host.context import Host
 from qnx_workbench.logs.saved_log import Dialect, SavedLog, find_dialect
 from qnx_workbench.logs.saved_text import SavedText
@@ -86,14 +87,12 @@ def _is_core(path: Path) -> bool:
 
 
 def _recognise(path: Path, text: SavedText) -> SavedFile:
-    start = text.read_bytes(0, 4096)
-    refuse_binary(path, start)
-    if start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{") and path.is_file():
-        from qnx_workbench.faults.traces import is_trace, read_records
-
-        if is_trace(path):
-            system: Os = "linux" if next(read_records(path)).get("os") == "linux" else "qnx"
-            return SavedFile(path=path, kind="trace", os=system, text=text)
+    refuse_binary(path, text.read_bytes(0, 4096))
+    if is_trace(text.read_block(0)[0]):
+        if not path.is_file():
+            raise unrecognised(path, "it is a fault trace in a pipe.", "Save it to a file, and open that.")
+        system: Os = "linux" if next(read_records(path)).get("os") == "linux" else "qnx"
+        return SavedFile(path=path, kind="trace", os=system, text=text)
     dialect = _find_dialect(path, text)
     log = SavedLog(text, dialect) if dialect else None
     note = _NO_YEAR if dialect and not dialect.has_years else None

@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import islice
 
 from qnx_workbench.crashes.sanitizers.text import find_reports, may_hold_reports
-from qnx_workbench.logs.saved_text import SavedText, too_large
+from qnx_workbench.host.text_files import too_large
+from qnx_workbench.logs.saved_text import SavedText
 from qnx_workbench.platforms.qnx.crash_lines import find_crash_lines
 from qnx_workbench.platforms.qnx.pidin.commands import PROMPT
 from qnx_workbench.platforms.qnx.pidin.listings import Listings

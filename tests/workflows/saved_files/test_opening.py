@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from qnx_workbench.host import text_files
 from qnx_workbench.logs import saved_text
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import LOG, THREADS
@@ -34,7 +35,7 @@ WAYS = {
     "cr": lambda text: text.replace("\n", "\r"),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: f"\ufeff{text}".encode("utf-32-be"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "bzip2 of utf-16": lambda text: bz2.compress(text.encode("utf-16")),
     "indented": each_line("    {}"),
@@ -128,6 +129,7 @@ def test_an_excerpt_and_a_garbled_row_are_owned_up_to(opened):
         ("Shopping: 2 3 eggs", "no line of it"),
         (bytes(range(32)) * 20, "not text"),
         (b"\x89PNG\r\n", "a picture"),
+        (gzip.compress(b"\x89PNG\r\n"), "a picture"),
         (gzip.compress(THREAD_TEXT.encode())[:60], "cut short"),
         ("  77|axle  |bin/axle|axle -v\n", "no header"),
         ("  7  1 bin/axle 10r REPLY    7\n  7  2 bin/axle 10r CONDVAR   0\n", "not Blocked"),
@@ -143,6 +145,13 @@ def test_anything_else_is_refused_with_the_cause(opened, content, cause):
     assert refusal.value.code == "unrecognised_file" and refusal.value.hint
 
 
+@pytest.mark.parametrize("encoding", ["UTF-16LE", "UTF-16BE"])
+def test_utf_16_with_no_mark_is_refused_with_the_command_that_converts_it(opened, encoding):
+    with pytest.raises(WorkbenchError, match="UTF-16 with no byte-order mark") as refusal:
+        opened(LOG_TEXT.encode(encoding))
+    assert f"iconv -f {encoding} -t UTF-8" in refusal.value.hint
+
+
 def test_files_past_the_limits_are_refused(opened, tmp_path, monkeypatch):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(saved_text.MAX_FILE_BYTES + 1)
@@ -153,7 +162,7 @@ def test_files_past_the_limits_are_refused(opened, tmp_path, monkeypatch):
         file.truncate(33 << 20)
     with pytest.raises(WorkbenchError, match="limit is 32 MiB"):
         read_capture(tmp_path / "huge")
-    monkeypatch.setattr(saved_text, "MAX_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr(text_files, "MAX_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(WorkbenchError, match="once unpacked"):
         opened(gzip.compress(LOG_TEXT.encode() * 10_000))
 
