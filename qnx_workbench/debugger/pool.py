@@ -13,8 +13,6 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.debugger import Debugger
 
 MAX_AT_ONCE = 4
-# Long enough for the report to have left first: starting a gdb takes a whole core for a while.
-REPLACE_AFTER_S = 0.05
 
 
 class GdbPool:
@@ -65,7 +63,6 @@ class GdbPool:
         return None if spare.cancelled() else spare.result()
 
     async def _replace(self, gdb: Gdb, debugger: Debugger) -> None:
-        await asyncio.sleep(REPLACE_AFTER_S)
         await gdb.aclose()
         self._used.discard(gdb)
         self.prepare(debugger)
