@@ -73,7 +73,7 @@ def rendered(flags: Iterable[Flag], locate: Callable[[Path], str] = str) -> list
 
 def for_language(flags: list[str], *, cxx: bool) -> list[str]:
     """`flags` without the other language's -std."""
-    return [each for each in flags if not each.startswith("-std=") or ("++" in each) == cxx]
+    return [flag for flag in flags if not flag.startswith("-std=") or ("++" in flag) == cxx]
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class FlagChecker:
     def _check_one(self, word: str) -> Iterator[Flag]:
         if word.startswith("-Wl,"):
             yield from self._linker_flags(word)
-        elif option := next((each for each in _PATH_OPTIONS if word.startswith(each)), None):
+        elif option := next((prefix for prefix in _PATH_OPTIONS if word.startswith(prefix)), None):
             path = self.path(word.removeprefix(option))
             # qcc takes the long options only with their value as a word of its own.
             yield from [Flag(option, path)] if len(option) == 2 else [Flag(option), Flag("", path)]

@@ -61,12 +61,13 @@ class BuildCommand:
         if self.is_compiler:
             # The interface's name for these, whatever form the compiler printed them in.
             found = [
-                replace(each, source="gcc-json") if each.source == "gcc-text" else each for each in found
+                replace(problem, source="gcc-json") if problem.source == "gcc-text" else problem
+                for problem in found
             ]
         said = _telling_lines(self.output)
         if self.exit_code in licence_statuses and not LICENCE_FAILURE.search(self.output):
             found.insert(0, unplaced(f"Status {self.exit_code} means that the licence check failed. {said}"))
-        if self.exit_code and not any(each.severity == "error" for each in found):
+        if self.exit_code and not any(problem.severity == "error" for problem in found):
             found.append(
                 unplaced(f"{Path(self.argv[0]).name} ended with status {self.exit_code}. {said}".strip())
             )

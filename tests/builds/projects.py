@@ -67,12 +67,12 @@ def write(folder, files):
 
 def programs(result):
     assert result["ok"], result
-    return [each for each in result["artifacts"] if each["interpreter"]]
+    return [artifact for artifact in result["artifacts"] if artifact["interpreter"]]
 
 
 def names(result):
     assert result["ok"], result
-    return sorted(Path(each["path"]).name for each in result["artifacts"])
+    return sorted(Path(artifact["path"]).name for artifact in result["artifacts"])
 
 
 def output_of(result, **options):

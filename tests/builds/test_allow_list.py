@@ -95,7 +95,7 @@ def test_make_arguments(recipe, workspace):
     words = ["all", "-j", "3", "-k", "V=1", r'CFLAGS=-O2 -DN=\"x\" "-Imy inc"', "DESTDIR=out"]
     settings = recipe("m", make_args=words).settings
     assert (settings.goals, settings.options) == (("all",), ("-j3", "-k"))
-    assert [each.render() for each in settings.variables] == [
+    assert [variable.render() for variable in settings.variables] == [
         *("V=1", f"""CFLAGS=-O2 '-DN="x"' '-I{workspace}/m/my inc'""", f"DESTDIR={workspace}/m/out"),
     ]
 

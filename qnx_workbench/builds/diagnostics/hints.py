@@ -196,7 +196,9 @@ def _unknown_name(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 def _hidden_name(name: str, facts: HintFacts, *, is_c: bool) -> str:
     macro = f"add -D{facts.conventions.feature_macro}"
-    own = [each for each in facts.strict_standards or () if not each or ("++" in each) != is_c]
+    own = [
+        standard for standard in facts.strict_standards or () if not standard or ("++" in standard) != is_c
+    ]
     if not own:
         return (
             f"Include its header. If that is there, a strict -std= hides {name}: {macro}, or use a gnu one."

@@ -81,7 +81,7 @@ def parse_diagnostics(text: str, directories: Sequence[Path] = ()) -> list[Diagn
 
 
 def describe(diagnostic: Diagnostic) -> str:
-    place = ":".join(str(each) for each in (diagnostic.file, diagnostic.line, diagnostic.column) if each)
+    place = ":".join(str(part) for part in (diagnostic.file, diagnostic.line, diagnostic.column) if part)
     return f"{place}{': ' if place else ''}{diagnostic.severity}: {diagnostic.message}"
 
 
@@ -124,7 +124,7 @@ class _Reader:
     def _read_context(self, line: str) -> bool:
         if found := _ENTERING.fullmatch(line):
             entered = Path(found["directory"])
-            others = [each for each in self._directories if each != entered]
+            others = [folder for folder in self._directories if folder != entered]
             self._directories = [entered, *others][:_MAX_DIRECTORIES]
         elif not _LINKER.match(line) and (found := _SCOPE.fullmatch(line)):
             self._scope = (found["file"], found["function"])

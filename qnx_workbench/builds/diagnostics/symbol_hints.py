@@ -86,7 +86,7 @@ def _two_cxx_libraries(symbol: str, facts: HintFacts) -> str | None:
     if not (is_foreign or ("std::" in symbol and _is_mixed(facts, symbol))):
         return None
     standard = [
-        each for each in _all_undefined(facts, symbol) if _is_standard(each) and _cxx_library_of(each)
+        name for name in _all_undefined(facts, symbol) if _is_standard(name) and _cxx_library_of(name)
     ]
     cure = _ONE_LIBRARY.get(facts.conventions.os, "Build both for one of them, with the same -stdlib.")
     if not standard:
@@ -241,7 +241,7 @@ def _link_as_cxx(facts: HintFacts) -> str:
 
 
 def _all_undefined(facts: HintFacts, symbol: str) -> list[str]:
-    messages = (each.message for each in facts.diagnostics[:MAX_COMPARED_ERRORS])
+    messages = (diagnostic.message for diagnostic in facts.diagnostics[:MAX_COMPARED_ERRORS])
     return [*filter(None, map(undefined_symbol, messages)), symbol]
 
 

@@ -20,16 +20,16 @@ MAX_ARTIFACTS = 200
 
 def binaries_under(workspace: Workspace, folder: Path) -> list[Path]:
     """Newest first, so that what was just linked leads, but with staged copies after their originals."""
-    found = [each for each in walk_files(workspace, folder) if is_loadable(each)]
+    found = [path for path in walk_files(workspace, folder) if is_loadable(path)]
     return sorted(
-        found, key=lambda each: (each.is_relative_to(folder / STAGE_FOLDER), -true_date(each.stat()))
+        found, key=lambda path: (path.is_relative_to(folder / STAGE_FOLDER), -true_date(path.stat()))
     )
 
 
 def describe_artifacts(workspace: Workspace, paths: Iterable[Path]) -> list[Artifact]:
     """Each binary once, however many links and installed copies it has."""
     found: dict[object, Artifact] = {}
-    for path in dict.fromkeys(each.resolve() for each in paths):
+    for path in dict.fromkeys(given.resolve() for given in paths):
         if len(found) < MAX_ARTIFACTS and workspace.allows(path) and is_loadable(path):
             with contextlib.suppress(WorkbenchError):
                 artifact = describe_binary(path)
@@ -57,29 +57,31 @@ def pick_program(result: BuildResult, name: str | None) -> Artifact:
     def is_named(path: str) -> bool:
         return not name or f"/{path}".endswith(f"/{name}")
 
-    programs = [each for each in result.artifacts if each.is_program]
-    chosen = [each for each in programs if is_named(each.path)]
-    fresh_names = {Path(each.path).name for each in chosen}
-    old = [each for each in result.outdated or () if not is_library(Path(each.path))]
-    old_chosen = [each for each in old if is_named(each.path) and Path(each.path).name not in fresh_names]
+    programs = [artifact for artifact in result.artifacts if artifact.is_program]
+    chosen = [program for program in programs if is_named(program.path)]
+    fresh_names = {Path(program.path).name for program in chosen}
+    old = [binary for binary in result.outdated or () if not is_library(Path(binary.path))]
+    old_chosen = [
+        binary for binary in old if is_named(binary.path) and Path(binary.path).name not in fresh_names
+    ]
     if len(chosen) == 1 and not old_chosen:
         return chosen[0]
-    if not chosen and len({Path(each.path).name for each in old_chosen}) == 1:
+    if not chosen and len({Path(binary.path).name for binary in old_chosen}) == 1:
         message = f"{describe_outdated(old_chosen[0], result.directory)} It was not run."
         raise WorkbenchError("build_failed", message, _step_for(old_chosen[0], result), partial=result)
     if not programs and not old:
         hint = "Build a goal that links an executable, or name one in `binary`."
         raise invalid_argument("program", "the build made no executable", hint)
     offered: list[Artifact | Outdated] = [*chosen, *old_chosen] or [*programs, *old]
-    paths = [Path(each.path) for each in offered]
-    are_distinct = len({each.name for each in paths}) == len(paths)
-    names = ", ".join(sorted(each.name if are_distinct else str(each) for each in paths[:30]))
+    paths = [Path(binary.path) for binary in offered]
+    are_distinct = len({path.name for path in paths}) == len(paths)
+    names = ", ".join(sorted(path.name if are_distinct else str(path) for path in paths[:30]))
     problem = "the build made several executables" if chosen or old_chosen else f"the build made no {name}"
     raise invalid_argument("program", problem, f"Set `program` to one of: {names}.")
 
 
 def describe_outdated(old: Outdated, directory: str) -> str:
-    path, source = (os.path.relpath(each, directory) for each in (old.path, old.source))
+    path, source = (os.path.relpath(name, directory) for name in (old.path, old.source))
     if old.through:
         part = os.path.relpath(old.through, directory)
         return f"{path} uses {part}, which is older than {source}, and the build did not make that again."

@@ -93,7 +93,7 @@ class Edits:
                 if path not in found:
                     found[path] = (status := path.stat(), [])
                     names = _included_names(path, status.st_ino, status.st_size, status.st_ctime_ns)
-                    waiting += [(each, path) for name in names for each in self._included(path, name)]
+                    waiting += [(header, path) for name in names for header in self._included(path, name)]
                 found[path][1].extend([includer] if includer else [])
         return found
 

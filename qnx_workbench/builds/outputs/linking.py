@@ -54,7 +54,7 @@ def record_links(
     real = {path.resolve(): artifact for path, artifact in made.items()}
     known = {path for path, command in commands.items() if command.words}
     # A copy was linked as its original was.
-    by_build_id = {each.build_id: commands[path] for path, each in real.items() if path in known}
+    by_build_id = {artifact.build_id: commands[path] for path, artifact in real.items() if path in known}
     needs = {path: describe_dynamic(path).needed for path in real}
     of_the_build: dict[str, Any] = {
         "build_folders": tuple(map(str, folders)),

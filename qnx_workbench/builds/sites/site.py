@@ -112,8 +112,8 @@ class HostSite:
 
     async def read(self, folder: Path, pattern: str) -> str:
         def join() -> str:
-            files = (each for name in pattern.split() for each in sorted(folder.glob(name)) if each.is_file())
-            return "".join(os.fsdecode(each.read_bytes()) for each in files)
+            files = (path for name in pattern.split() for path in sorted(folder.glob(name)) if path.is_file())
+            return "".join(os.fsdecode(path.read_bytes()) for path in files)
 
         return await asyncio.to_thread(join)
 

@@ -156,15 +156,15 @@ class TargetSite:
         candidates = list(paths)
         if folders:
             listing = await self._shell(_FIND_BINARIES, *map(self.path, folders))
-            named = (Path(os.path.normpath(each)) for each in self.with_host_paths(listing).splitlines())
+            named = (Path(os.path.normpath(line)) for line in self.with_host_paths(listing).splitlines())
             # The listing is the target's word, so it must not lead anywhere else on the host.
-            candidates += [each for each in named if _is_under(str(each), folders)]
+            candidates += [path for path in named if _is_under(str(path), folders)]
             candidates = list(filter(self._host.workspace.allows, candidates))
-        free = [each for each in dict.fromkeys(candidates) if is_loadable(each) or not os.path.lexists(each)]
+        free = [path for path in dict.fromkeys(candidates) if is_loadable(path) or not os.path.lexists(path)]
         for path in free[:MAX_ARTIFACTS]:
             await self._download(path)
         # Sent back as if new, a library would make everything that uses it out of date.
-        if libraries := [each for each in free if is_library(each) and each.is_file()]:
+        if libraries := [path for path in free if is_library(path) and path.is_file()]:
             arrived = await asyncio.to_thread(_fingerprints, libraries)
             async with self._manifest_lock():
                 await self.write(_MANIFEST, json.dumps(await self._read_manifest() | arrived))
@@ -241,11 +241,11 @@ def _is_under(name: str, folders: Collection[Path]) -> bool:
 
 
 def _fingerprints(files: Collection[Path]) -> dict[str, str]:
-    size = sum(each.stat().st_size for each in files)
+    size = sum(path.stat().st_size for path in files)
     if len(files) > MAX_SENT_FILES or size > MAX_SENT_BYTES:
         message = (
             f"The project has {len(files):,} files of {size >> 20:,} MiB. A target builds at most "
             f"{MAX_SENT_FILES:,} files and {MAX_SENT_BYTES >> 20} MiB."
         )
         raise WorkbenchError("file_too_large", message, "Name a smaller folder, or build on the host.")
-    return {str(each): fingerprint(each) for each in files}
+    return {str(path): fingerprint(path) for path in files}

@@ -53,7 +53,7 @@ class ToolArguments:
     variables: tuple[BuildVariable, ...] = ()
 
     def sets(self, name: str) -> bool:
-        return any(each.name.partition(":")[0] == name for each in self.variables)
+        return any(variable.name.partition(":")[0] == name for variable in self.variables)
 
 
 def check_make_arguments(words: Sequence[str], checker: FlagChecker) -> ToolArguments:

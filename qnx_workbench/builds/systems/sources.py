@@ -97,10 +97,10 @@ async def _compile_and_link(job: Job, recipe: SourceRecipe, output: Path) -> Non
     if uses_slog2 and "-lslog2" not in ldflags:
         ldflags.append("-lslog2")
     # A library named before the code that needs it is dropped.
-    ldflags += [each for each in cflags if each.startswith("-l")]
+    ldflags += [flag for flag in cflags if flag.startswith("-l")]
     common = [*toolchain.conventions.thread_flags, *site.path_flags, *slog2.include_flags]
-    driver, inputs = toolchain.cc, [site.path(each) for each in recipe.sources]
-    if any(each.suffix in CXX_SUFFIXES for each in recipe.sources):
+    driver, inputs = toolchain.cc, [site.path(source) for source in recipe.sources]
+    if any(source.suffix in CXX_SUFFIXES for source in recipe.sources):
         if toolchain.cxx is None:
             message = f"There is no C++ compiler for {toolchain.title} beside {toolchain.cc[0]}."
             raise WorkbenchError("tool_missing", message, "Install it: g++ on Linux, q++ with the SDP.")
@@ -146,9 +146,9 @@ def _keep_by_content(program: Path, libraries: list[str], outputs: Path) -> Path
     else:
         os.replace(program, kept)
     ages = {}
-    for each in outputs.glob("[0-9a-f]" * 12):
+    for earlier in outputs.glob("[0-9a-f]" * 12):
         with contextlib.suppress(FileNotFoundError):
-            ages[each] = each.stat().st_mtime_ns
+            ages[earlier] = earlier.stat().st_mtime_ns
     for old in sorted(ages, key=ages.__getitem__)[:-KEPT_OUTPUTS]:
         discard_tree(old)
     return kept

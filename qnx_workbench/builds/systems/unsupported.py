@@ -41,7 +41,7 @@ def refuse_other_system(path: Path, shown_as: str) -> None:
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     for system, patterns in _PROJECT_FILES.items():
         for pattern in patterns:
-            for file in (each for each in files if fnmatchcase(each.name, pattern) and each.is_file()):
+            for file in (entry for entry in files if fnmatchcase(entry.name, pattern) and entry.is_file()):
                 subject = f"{shown_as} has {file.name}, which" if path.is_dir() else shown_as
                 hint = (
                     "The workbench builds with CMake and make. Build this project yourself, and pass the "

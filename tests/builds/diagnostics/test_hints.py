@@ -60,7 +60,7 @@ def qnx_hints(failure, sdp):
     async def hints(output, flags=""):
         """The hint of each error, when a Makefile for QNX with those flags prints `output`."""
         files = {"Makefile": f"CXXFLAGS = {flags}\nall:\n\t@cat said; false\n", "said": output}
-        return [each.get("hint") for each in (await failure(files, os="qnx"))["diagnostics"]]
+        return [diagnostic.get("hint") for diagnostic in (await failure(files, os="qnx"))["diagnostics"]]
 
     return hints
 
@@ -145,7 +145,7 @@ async def test_a_strict_standard_is_blamed_for_posix_names_only(qnx_hints):
     *hidden, misspelt = await qnx_hints(STRICT_CXX, "-std=c++17")
     assert len(hidden) == 4 and misspelt is None
     assert all(
-        each.startswith("A strict") and "-D_QNX_SOURCE, or use -std=gnu++17" in each for each in hidden
+        hint.startswith("A strict") and "-D_QNX_SOURCE, or use -std=gnu++17" in hint for hint in hidden
     )
     assert (await qnx_hints(STRICT_CXX))[0].startswith("Include its header. If")
     assert await qnx_hints("q++ -std=gnu++17 -c src/spool.cpp\n" + STRICT_CXX) == [None] * 5

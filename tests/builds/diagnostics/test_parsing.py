@@ -13,7 +13,7 @@ from tests.support.needs import recorded
 
 def read_recorded(name):
     found = parse_diagnostics(recorded(f"qcc/{name}.txt").read_text())
-    return [with_hint(each, HintFacts(CONVENTIONS, "qcc")) for each in found]
+    return [with_hint(diagnostic, HintFacts(CONVENTIONS, "qcc")) for diagnostic in found]
 
 
 def test_recorded_errors_of_a_cmake_build():
@@ -75,7 +75,7 @@ def test_each_compilers_errors_come_with_their_fixits(compiler):
     assert sorted(errors) == [2, 6, 7]
     assert errors[2].column == 38 and "'y'" in errors[2].message.replace("\u2018", "'").replace("\u2019", "'")
     assert errors[2].function == ("count_items" if "gcc" in compiler else None)
-    fixits = [(each.line, each.column, each.replace_with) for line in (6, 7) for each in errors[line].fixits]
+    fixits = [(fixit.line, fixit.column, fixit.replace_with) for line in (6, 7) for fixit in errors[line].fixits]
     assert fixits == [(6, errors[6].column, "colour"), (7, 18, ";")]
 
 
@@ -98,7 +98,7 @@ fix-it:"b.h":{1:1-1:1}:"x"
 fix-it:"\303\251.c":{2:1-2:1}:"#include \"\303\251.h\"\n"
 """
     (error,) = parse_diagnostics(text)
-    assert [(each.line, each.replace_with) for each in error.fixits] == [(2, '#include "é.h"\n')]
+    assert [(fixit.line, fixit.replace_with) for fixit in error.fixits] == [(2, '#include "é.h"\n')]
 
 
 def test_a_makefiles_own_bullets_are_no_notes():
@@ -107,7 +107,7 @@ def test_a_makefiles_own_bullets_are_no_notes():
 
 
 def test_the_headings_of_cmake_4():
-    found = [(each.severity, each.line) for each in read_output("cmake-4.4")]
+    found = [(diagnostic.severity, diagnostic.line) for diagnostic in read_output("cmake-4.4")]
     assert found == [*(("warning", n) for n in (1, 3, 4, 5)), *(("error", n) for n in (1, 3, 4))]
 
 
@@ -128,7 +128,7 @@ def test_the_headings_of_cmake_4():
     ],
 )  # fmt: skip
 def test_other_tools_wordings(text, expected):
-    assert [(each.file, each.line, each.severity) for each in parse_diagnostics(text)] == expected
+    assert [(diagnostic.file, diagnostic.line, diagnostic.severity) for diagnostic in parse_diagnostics(text)] == expected
 
 
 FRAGMENTS = [
@@ -141,4 +141,4 @@ FRAGMENTS = [
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=5), max_size=30).map("".join))
 def test_any_text_gives_only_bounded_diagnostics(tmp_path_factory, text):
     found = parse_diagnostics(text, [tmp_path_factory.getbasetemp()])
-    assert all(len(each.message) <= 1000 for each in found)
+    assert all(len(diagnostic.message) <= 1000 for diagnostic in found)

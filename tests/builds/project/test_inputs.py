@@ -59,7 +59,7 @@ async def test_programs_lists_projects_and_sources_with_a_main(person, agent, wo
     write(workspace / "m", MAKE_PROJECT)
     files = {"a.cpp": "int\nmain (int, char **) {}", "no_main.c": "int domain();", ".hidden/b.c": HELLO}
     write(workspace, files | {"out/CMakeCache.txt": "", "out/probe.c": HELLO})
-    assert [(each["label"], each["arguments"]) for each in (await person("programs"))["programs"]] == [
+    assert [(program["label"], program["arguments"]) for program in (await person("programs"))["programs"]] == [
         ("c/ app", {"source": "c", "program": "app"}),
         ("c/ demo", {"source": "c", "program": "demo"}),
         ("m/", {"source": "m"}),

@@ -36,7 +36,7 @@ def board(server, register_sshd, host, tmp_path):
 async def build_counting_uploads(agent, workbench, **arguments):
     progress = []
     result = await workbench.call(agent.actor, "build", arguments, progress.append)
-    return result, sum(int(each.split()[1]) for each in progress if each.startswith("Sending"))
+    return result, sum(int(line.split()[1]) for line in progress if line.startswith("Sending"))
 
 
 async def test_sources_go_once_and_the_binary_names_host_paths(agent, workbench, workspace, board):
@@ -50,7 +50,7 @@ async def test_sources_go_once_and_the_binary_names_host_paths(agent, workbench,
     write(workspace, {"inc/n.h": "\n#define N 2\n#warning look\n"})
     result, uploads = await build_counting_uploads(agent, workbench, **arguments)
     assert (uploads, output_of(result)[-1]) == (1, "2")
-    assert [(each["file"], each["line"]) for each in result["diagnostics"]] == [
+    assert [(diagnostic["file"], diagnostic["line"]) for diagnostic in result["diagnostics"]] == [
         (str(workspace / "inc/n.h"), 3)
     ]
 
@@ -125,7 +125,7 @@ async def test_source_to_backtrace_with_no_compiler_on_the_host(agent, workspace
         str(project / "lib/answer.c"),
         3,
     )
-    assert [each["text"].strip() for each in frame["source"] if each["current"]] == ["return *nothing;"]
+    assert [line["text"].strip() for line in frame["source"] if line["current"]] == ["return *nothing;"]
 
 
 async def test_a_qnx_board_with_its_own_compiler_needs_no_sdp(

@@ -29,7 +29,7 @@ async def test_a_source_becomes_a_program_in_one_ignored_folder(agent, workspace
     assert (artifact["debug_info"], artifact["qnx"], result["system"]) == (True, False, "gcc")
     assert os.listdir(workspace / "my src") == ["héllo.c"]
     assert (workspace / "build-workbench/.gitignore").read_text() == "*\n"
-    began, ended = (each for each in events if isinstance(each, BuildChanged))
+    began, ended = (event for event in events if isinstance(event, BuildChanged))
     assert (began.result, ended.result.artifacts[0].path) == (None, artifact["path"])
 
 
@@ -37,7 +37,7 @@ async def test_builds_of_one_source_at_once_each_get_their_own_program(agent, wo
     write(workspace, {"n.c": '#include <stdio.h>\nint main(void) { printf("%d", N); }\n'})
     numbers = [1, 2, 3, 1, 2, 3]
     results = await asyncio.gather(*(agent("build", path="n.c", cflags=[f"-DN={n}"]) for n in numbers))
-    assert [output_of(each) for each in results] == [str(n) for n in numbers]
+    assert [output_of(result) for result in results] == [str(n) for n in numbers]
     assert "no debug information" in results[0]["warning"]
 
 
@@ -45,7 +45,7 @@ async def test_old_outputs_are_pruned(agent, workspace, monkeypatch):
     monkeypatch.setattr(compiling, "KEPT_OUTPUTS", 2)
     write(workspace, {"n.c": "int main(void) { return N; }\n"})
     paths = [programs(await agent("build", path="n.c", cflags=[f"-DN={n}"]))[0]["path"] for n in range(3)]
-    assert [os.path.exists(each) for each in paths] == [False, True, True]
+    assert [os.path.exists(path) for path in paths] == [False, True, True]
 
 
 async def test_output_names_the_program_but_never_replaces_a_source(agent, workspace):
@@ -53,7 +53,7 @@ async def test_output_names_the_program_but_never_replaces_a_source(agent, works
     for _ in range(2):
         result = await agent("build", path="a.c", output="bin/hi")
         assert programs(result)[0]["path"] == str(workspace / "bin/hi")
-    assert sorted(each.name for each in workspace.rglob("*")) == ["a.c", "bin", "hi"]
+    assert sorted(path.name for path in workspace.rglob("*")) == ["a.c", "bin", "hi"]
     assert (await agent("build", path="a.c", output="a.c"))["error"]["code"] == "file_exists"
     assert (workspace / "a.c").read_text() == HELLO
 
@@ -229,7 +229,7 @@ async def test_a_cancelled_build_leaves_no_process_and_no_file(agent, workspace,
     pids = await until(lambda: len(found := processes_naming(str(workspace / "a.c"))) >= 2 and found)
     building.cancel()
     await asyncio.wait([building])
-    await until(lambda: any(isinstance(each, BuildChanged) and each.problem for each in events))
+    await until(lambda: any(isinstance(event, BuildChanged) and event.problem for event in events))
     await until(lambda: not any(map(is_alive, pids)))
     assert os.listdir(workspace / "build-workbench") == [".gitignore"]
 

@@ -60,7 +60,7 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
         targets = await read_targets(site, build_dir, configuration)
         binaries = binaries_of(targets, build_dir, goals)
         await site.fetch(binaries, folders=[build_dir])
-        binaries += [full for each in binaries if each.suffix == ".so" for full in _versions_of(each)]
+        binaries += [full for path in binaries if path.suffix == ".so" for full in _versions_of(path)]
         now = await asyncio.to_thread(stamps_of, binaries)
         written = [] if site.target_name else [path for path in now if now[path] != stamps.get(path)]
         old = await find_outdated(job, edits, now, written)
@@ -100,7 +100,7 @@ def _build_command(
     site, settings = job.site, recipe.settings
     goals, options = settings.goals, list(settings.options)
     argv, environment, native = ["cmake", "--build", site.path(build_dir)], {}, []
-    if not (any(each.startswith("-j") for each in options) or (preset and preset.jobs)):
+    if not (any(option.startswith("-j") for option in options) or (preset and preset.jobs)):
         options.append(f"-j{_TARGET_JOBS if site.target_name else default_jobs()}")
     if preset and preset.build_name and preset.binary_dir == build_dir:
         argv[2:] = ["--preset", preset.build_name]
@@ -112,7 +112,7 @@ def _build_command(
             if preset.configuration and not _configuration(settings)
             else []
         )
-        options += [] if any(each.startswith("-j") for each in options) else [f"-j{preset.jobs}"]
+        options += [] if any(option.startswith("-j") for option in options) else [f"-j{preset.jobs}"]
         native = ["--", *preset.native_options] if preset.native_options else []
         if "PATH" in environment and not site.target_name:
             argv[0] = shutil.which("cmake", path=site.variable("PATH")) or "cmake"
@@ -158,13 +158,13 @@ def _record_links(
     uses_ninja = (build_dir / "build.ninja").exists()
     for target in targets:
         has_libraries |= target["type"] != "EXECUTABLE"
-        fragments = (each["fragment"] for each in target.get("link", {}).get("commandFragments", ()))
+        fragments = (part["fragment"] for part in target.get("link", {}).get("commandFragments", ()))
         # Ninja links from the top of the build, and make from each target's own folder.
         folder = build_dir if uses_ninja else build_dir / target["paths"]["build"]
         with contextlib.suppress(ValueError):
             command = LinkCommand(shlex.split(" ".join(fragments)), folder)
             commands |= {
-                (build_dir / each["path"]).resolve(): command for each in target.get("artifacts", ())
+                (build_dir / artifact["path"]).resolve(): command for artifact in target.get("artifacts", ())
             }
     # A project often copies its plugins to where its program looks, and the file API does not tell of that.
     is_searched = has_libraries or bool(job.inputs.libraries)
@@ -216,7 +216,7 @@ async def _configure(
         argv += await _first_arguments(job, recipe, preset, build_dir)
         environment |= _first_environment(job, slog2)
     argv += _flag_arguments(job, recipe, slog2)
-    argv += [f"-D{each.render(site.path)}" for each in recipe.settings.variables]
+    argv += [f"-D{variable.render(site.path)}" for variable in recipe.settings.variables]
     wanted = {"version": _STAMP_VERSION, "argv": argv, "environment": environment}
     wanted |= {"preset": preset.digest} if preset else {}
     wanted_stamp = json.dumps(wanted | {"toolchain": toolchain_file_text(toolchain)}, indent=1)
@@ -260,8 +260,8 @@ def _flag_arguments(job: Job, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
     site = job.site
     cflags, ldflags = rendered(recipe.cflags, site.path), rendered(recipe.ldflags, site.path)
     # Linker flags come before the objects, where a library would be dropped as not needed.
-    libraries = [each for each in ldflags if each.startswith("-l") or each.endswith((".a", ".so"))]
-    options = [each for each in ldflags if each not in libraries]
+    libraries = [flag for flag in ldflags if flag.startswith("-l") or flag.endswith((".a", ".so"))]
+    options = [flag for flag in ldflags if flag not in libraries]
     values = {}
     for language in ("C", "CXX"):
         own = for_language(cflags, cxx=language == "CXX")

@@ -78,7 +78,9 @@ def read_preset_files(
         try:
             document = _load(path)
             for kind, entries in (("configurePresets", found.configure), ("buildPresets", found.build)):
-                entries |= {each["name"]: each | {"fileDir": path.parent} for each in document.get(kind, ())}
+                entries |= {
+                    entry["name"]: entry | {"fileDir": path.parent} for entry in document.get(kind, ())
+                }
             macros = Macros(project_macros(project) | {"fileDir": str(path.parent)}, environment)
             for name in listed(document.get("include")):
                 included = Path(os.path.normpath(path.parent / macros.expand(name)))

@@ -25,20 +25,22 @@ async def read_targets(site: Site, build_dir: Path, configuration: str | None) -
         cache = await site.read(build_dir, CMAKE_CACHE)
         default = re.search(r"^CMAKE_DEFAULT_BUILD_TYPE:\w+=(.+)", cache, re.MULTILINE)
         configuration = default[1] if default else None
-    built = [each for each in configurations if each["name"] == configuration] or configurations[:1]
-    names = [target["jsonFile"] for each in built for target in each["targets"]]
+    built = [entry for entry in configurations if entry["name"] == configuration] or configurations[:1]
+    names = [target["jsonFile"] for entry in built for target in entry["targets"]]
     text = ""
     for start in range(0, len(names), _NAMES_PER_READ):
         patterns = (re.sub(r"[^\w.+-]", "?", name) for name in names[start : start + _NAMES_PER_READ])
         text += await site.read(replies, " ".join(patterns))
-    return [each for each in _documents(site.with_host_paths(text)) if each.get("type") in _BINARY_TYPES]
+    return [
+        target for target in _documents(site.with_host_paths(text)) if target.get("type") in _BINARY_TYPES
+    ]
 
 
 def binaries_of(targets: list[CMakeTarget], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
     """Goals that name executables leave the others out."""
-    if goals and {each["name"] for each in targets}.issuperset(goals):
-        targets = [each for each in targets if each["name"] in goals or each["type"] != "EXECUTABLE"]
-    return [build_dir / artifact["path"] for each in targets for artifact in each.get("artifacts", ())]
+    if goals and {target["name"] for target in targets}.issuperset(goals):
+        targets = [target for target in targets if target["name"] in goals or target["type"] != "EXECUTABLE"]
+    return [build_dir / artifact["path"] for target in targets for artifact in target.get("artifacts", ())]
 
 
 def _documents(text: str) -> Iterator[dict[str, Any]]:

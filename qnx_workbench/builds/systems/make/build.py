@@ -69,7 +69,7 @@ async def build_with_make(job: Job, recipe: MakeRecipe) -> list[Path]:
             is_afresh = is_real and await in_thread_to_the_end(products.prepare)
             output = await _run_make(job, recipe, make, products, is_afresh=is_afresh)
             if is_real and make.platforms and not is_afresh and not _PASSED_ERROR.search(output):
-                old = [Path(each.path) for each in job.outdated if not each.through]
+                old = [Path(binary.path) for binary in job.outdated if not binary.through]
                 if await asyncio.to_thread(products.has_passed_over, old):
                     output += await _run_make(job, recipe, make, products, is_afresh=True)
             binaries = await asyncio.to_thread(products.binaries)
@@ -96,7 +96,7 @@ async def _run_make(job: Job, recipe: MakeRecipe, make: _Make, products: Product
     for options in await asyncio.to_thread(_rebuilding_options, job, recipe) if is_afresh else [[]]:
         argv = ["make", *settings.options, *options, *make.variables, *_staging(job, recipe), *settings.goals]
         await job.run(argv, cwd=recipe.directory, env=make.environment)
-    output = "".join(f"{each.output}\n" for each in job.commands[first_step:])
+    output = "".join(f"{command.output}\n" for command in job.commands[first_step:])
     outside = _outputs_outside(job, recipe, job.commands[first_step:])
     linked = [path for path in (*outside, *products.outside_outputs) if path.suffix not in OBJECT_SUFFIXES]
     await job.site.fetch(linked, folders=[recipe.directory])
@@ -111,7 +111,7 @@ async def _run_make(job: Job, recipe: MakeRecipe, make: _Make, products: Product
 
 def _settings(job: Job, make: _Make) -> list[str]:
     """What the objects depend on, apart from what make can see."""
-    variables = [each for each in make.variables if not each.startswith(("V=", "VERBOSE="))]
+    variables = [word for word in make.variables if not word.startswith(("V=", "VERBOSE="))]
     settings = [job.site.toolchain.title, make.environment.get("CC", ""), *variables]
     # Objects on a target cannot be compared with their headers from here.
     if job.site.target_name and not re.search(r"-MM?D?\b", make.rules):
@@ -124,7 +124,7 @@ async def _choose_compiler(job: Job, recipe: MakeRecipe) -> _Make:
     site, toolchain, files = job.site, job.site.toolchain, job.inputs.files
     slog2 = await provide_slog2(job)
     own_rules, rules = await asyncio.to_thread(read_rules, recipe.makefile, files)
-    given = [each.render(site.path) for each in recipe.settings.variables]
+    given = [variable.render(site.path) for variable in recipe.settings.variables]
     if recipe.is_recursive:
         environment = slog2.environment | await _rules_environment(job)
         return _Make(given + _recursive_variables(job, recipe), environment, rules)
@@ -144,7 +144,7 @@ async def _choose_compiler(job: Job, recipe: MakeRecipe) -> _Make:
         names += sorted({*_HOLDS_PATH_OF_QCC.findall(own_rules)} - {*names})
         names = [name for name in names if not _finds_wrapper(rules, name)]
     chosen = [f"{name}={value}" for name, value in platforms.variables.items()]
-    given = [each for each in given if each.partition("=")[0] not in platforms.variables]
+    given = [word for word in given if word.partition("=")[0] not in platforms.variables]
     return _Make(
         [*_compiler_variables(own_rules, names, drivers), *chosen, *given], environment, rules, platforms
     )
@@ -246,5 +246,5 @@ def _outputs_outside(job: Job, recipe: MakeRecipe, commands: Iterable[BuildComma
     """Such as ../bin/server, which no search of the project's folder finds."""
     names = (name for command in commands for name in _OUTPUT_OPTION.findall(command.output))
     paths = {Path(os.path.normpath(recipe.directory / name)) for name in names}
-    outside = (each for each in paths if not each.is_relative_to(recipe.directory))
+    outside = (path for path in paths if not path.is_relative_to(recipe.directory))
     return sorted(filter(job.host.workspace.allows, outside))

@@ -39,7 +39,7 @@ def read_rules(makefile: Path, files: Sequence[Path]) -> tuple[str, str]:
             for name in _included_by(line):
                 found = _matching(path.parent, name, candidates)
                 if not is_certain or (len(found) == 1 and not is_conditional):
-                    lines += [text_of(each, read, is_certain=is_certain) for each in found]
+                    lines += [text_of(included, read, is_certain=is_certain) for included in found]
         return "\n".join(lines)
 
     read: set[Path] = set()

@@ -44,10 +44,10 @@ def read_platforms(
     names = dict.fromkeys(name for name, _ in _VARIANT.findall(rules) if name)
     holders = _holders_by_arch(rules)
     archs = {*holders, *(value.strip() for name in names for value in assignments(rules, name) or [""])}
-    others = set().union(*(each for arch, each in holders.items() if arch != toolchain.arch))
+    others = set().union(*(held for arch, held in holders.items() if arch != toolchain.arch))
     if toolchain.os == "qnx":
         drivers = (driver_of(value.split()) for name in ("CC", "CXX") for value in assignments(rules, name))
-        is_qcc = uses_qcc and all(Path(each).name in QCC_NAMES for each in drivers if each)
+        is_qcc = uses_qcc and all(Path(driver).name in QCC_NAMES for driver in drivers if driver)
         default = set() if re.search(r"(?<![\w,-])-V", rules) else {"x86_64"}
         is_own = is_qcc and (archs or default) == {toolchain.arch}
     else:
@@ -84,7 +84,7 @@ def _holders_by_arch(rules: str) -> dict[str, set[str]]:
 def _selection(
     recipe: MakeRecipe, rules: str, toolchain: Toolchain, names: list[str], files: Iterable[Path]
 ) -> tuple[dict[str, str], str | None]:
-    given = {each.name: each.render().partition("=")[2] for each in recipe.settings.variables}
+    given = {variable.name: variable.render().partition("=")[2] for variable in recipe.settings.variables}
     for name in names:
         if given.get(name) in get_args(Arch) and given[name] != toolchain.arch:
             message = f"make_args has {name}={given[name]}, but the build is for {toolchain.title}."

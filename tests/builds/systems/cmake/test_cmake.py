@@ -33,7 +33,7 @@ async def test_a_project_is_configured_once_and_reports_progress(agent, workbenc
     assert names(first) == ["app", "libanswer.so.1.2.3"]
     assert (output_of(first), programs(first)[0]["debug_info"]) == ("plain 42 0\n", True)
     assert "Configuring my project/build-linux-x86_64" in progress
-    assert any("%]" in each for each in progress)
+    assert any("%]" in line for line in progress)
     second = await agent("build", path="my project", make_args=["--target", "install"])
     assert [step["argv"][1] for step in second["steps"]] == ["--build"]
     assert (project / "build-linux-x86_64/stage/usr/local/bin/app").is_file()

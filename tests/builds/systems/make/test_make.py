@@ -37,7 +37,7 @@ async def test_a_project_with_a_library_and_a_generated_header(agent, project):
     first, second = await asyncio.gather(*(agent("build", path="my project") for _ in range(2)))
     assert names(first) == names(second) == ["libanswer.so", "server"]
     assert output_of(first) == "made 42 0\n"
-    assert all(each["debug_info"] for each in first["artifacts"])
+    assert all(artifact["debug_info"] for artifact in first["artifacts"])
     outputs = sorted((first["steps"][0]["output"], second["steps"][0]["output"]), key=len)
     assert "is up to date" in outputs[0] and "-std=gnu11" in outputs[1]
 
@@ -135,7 +135,7 @@ async def test_recursive_make_builds_only_the_wanted_variant(agent, workspace, s
     need("aarch64-linux-gnu-gcc")
     write(workspace, RECURSIVE_PROJECT)
     result = await agent("build", path=".", make_args=["CCFLAGS=-g"], **platform)
-    assert [each["path"] for each in programs(result)] == [str(workspace / variant / "greet")]
+    assert [program["path"] for program in programs(result)] == [str(workspace / variant / "greet")]
     assert list(workspace.glob("*/greet")) == [workspace / variant / "greet"]
     assert "CC=" not in " ".join(result["steps"][0]["argv"])
 
@@ -217,4 +217,4 @@ async def test_a_file_that_no_rule_makes_causes_one_build_afresh_at_most(agent, 
     makefile = "app: app.c\n\t-mkdir .\n\t$(CC) $(CFLAGS) -o $@ $<\n"
     write(workspace, {"Makefile": makefile, "app.c": HELLO, "vendor.a": "!<arch>\n"})
     results = [await agent("build", path=".", make_args=["CFLAGS=-O1"]) for _ in range(2)]
-    assert ["-B" in each["steps"][0]["argv"] for each in results] == [True, False]
+    assert ["-B" in result["steps"][0]["argv"] for result in results] == [True, False]

@@ -88,7 +88,7 @@ async def test_the_ides_makefile_builds_in_the_platforms_folder(build, own_make,
     own_make("PLATFORM=aarch64le")
     write(workspace, {"app.c": MARKED.replace("one", "two")})
     own_make()
-    others = [each for each in (workspace / "build").iterdir() if each.name != f"{folder}-debug"]
+    others = [path for path in (workspace / "build").iterdir() if path.name != f"{folder}-debug"]
     before = list(map(state_of, others))
     assert await build(platform) == (f"build/{folder}-debug/app", f"{platform} two")
     write(workspace, {"app.c": MARKED.replace("one", "three")})
@@ -249,4 +249,4 @@ async def test_a_makefile_of_the_ide_builds_all_wherever_that_rule_stands(
     rules = "$(OUT)/tool: $(OUT)/tool.o\n\t$(LD) -o $@ $^\nall: $(OUT)/app $(OUT)/tool\n"
     write(workspace, {"Makefile": first_line + IDE + rules, "app.c": MARKED, "tool.c": MARKED})
     built = await agent("build", path=".", target="local", make_args=goals)
-    assert sorted(Path(each["path"]).name for each in programs(built)) == made
+    assert sorted(Path(program["path"]).name for program in programs(built)) == made
