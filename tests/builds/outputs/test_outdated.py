@@ -174,3 +174,11 @@ async def test_a_tree_that_was_built_by_hand_is_not_built_again(agent, workspace
     subprocess.run([need("make")], cwd=workspace, check=True)
     (step,) = (await agent("build", path="."))["steps"]
     assert "up to date" in step["output"]
+
+
+async def test_cleaning_away_a_library_whose_source_has_changed(agent, workspace):
+    makefile = "libpart.so: part.c\n\t$(CC) -shared -o $@ $<\nclean:\n\trm libpart.so\n"
+    write(workspace, {"Makefile": makefile, "part.c": part(1)})
+    assert names(await agent("build", path=".")) == ["libpart.so"]
+    write(workspace, {"part.c": part(2)})
+    assert names(await agent("build", path=".", make_args=["clean"])) == []

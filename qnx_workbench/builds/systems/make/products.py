@@ -187,7 +187,8 @@ class Products:
         return not has_rule and others.isdisjoint(path.parents)
 
     def _is_current(self, path: Path) -> bool:
-        return self._before.get(path) != self._now[path] or self._maker(path) == [self._settings, self._goals]
+        is_written = path in self._now and self._before.get(path) != self._now[path]
+        return is_written or self._maker(path) == [self._settings, self._goals]
 
     def _maker(self, path: Path) -> list[int | str]:
         """The settings and goals of the build that wrote the file. Empty if somebody else did."""
