@@ -9,7 +9,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import from_wire
 from tests.builds.projects import HELLO, MAKE_PROJECT, names, output_of, programs, write
 from tests.support.needs import need
-from tests.support.waiting import is_alive
+from tests.support.waiting import is_alive, until
 
 RECURSE = "LIST={}\ninclude recurse.mk\n"
 RECURSIVE_PROJECT = {
@@ -98,12 +98,20 @@ async def test_makes_own_failures_are_diagnostics(agent, workspace, makefile, li
     assert (error["source"], error["line"]) == ("toolchain", line) and text in error["message"]
 
 
-async def test_a_timeout_ends_the_build_and_drops_the_half_written_file(agent, workspace):
-    write(workspace, {"Makefile": "half:\n\techo $$$$ > pid; echo begun | tee $@; exec sleep 600\n"})
-    for timeout_s in (0.5, 2, 8, 32):
-        result = await agent("build", path=".", timeout_s=timeout_s)
-        if result["steps"] and result["steps"][0]["output"].count("begun") == 2:
-            break
+async def test_a_timeout_ends_the_build_and_drops_the_half_written_file(agent, workspace, monkeypatch):
+    deadlines, real_timeout = {}, asyncio.timeout
+
+    def noted_timeout(delay):
+        deadlines[delay] = real_timeout(delay)
+        return deadlines[delay]
+
+    monkeypatch.setattr(asyncio, "timeout", noted_timeout)
+    write(workspace, {"Makefile": "half:\n\techo $$$$ > pid; echo begun > $@; exec sleep 600\n"})
+    building = asyncio.create_task(agent("build", path=".", timeout_s=3456))
+    # The build's time runs out as soon as the file is half written, however slow the machine is.
+    await until((workspace / "half").exists)
+    deadlines[3456].reschedule(asyncio.get_running_loop().time())
+    result = await building
     assert (result["error"]["code"], result["steps"][0]["timed_out"]) == ("timeout", True)
     assert not is_alive(int((workspace / "pid").read_text()))
     assert not (workspace / "half").exists()
