@@ -25,9 +25,9 @@ _UNSAFE_FEATURE = re.compile(
 )
 _TAKES_A_FILE = re.compile(r"profile-(use|dir|note|generate|list|instr)|list$|file$|path$|dir$|trace$")
 _MACRO = re.compile(r"-[DU][A-Za-z_]\w*(\([\w, .]*\))?(=[^\0\n\r]*)?", re.ASCII)
-# make and CMake hand flags to a shell, inside quotes of the project's choosing.
+# Build tools hand flags to a shell, inside quotes of the project's choosing.
 _MACRO_FOR_A_SHELL = re.compile(r'-[DU][A-Za-z_]\w*(=([\w+=,./:@%-]*|"[\w+=,./:@%-]*"))?', re.ASCII)
-SHELL_SYNTAX = re.compile(r"""[$`;&|<>\\'"\n\r]""")
+_SHELL_SYNTAX = re.compile(r"""[$`;&|<>\\'"\n\r]""")
 _PATH_OPTIONS = ("-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-I", "-L")
 _OPTIONS_WITH_A_WORD = (*_PATH_OPTIONS, "-D", "-U", "-l")
 
@@ -58,7 +58,7 @@ _INSTEAD = {
 
 @dataclass(frozen=True, slots=True)
 class Flag:
-    """One argument. It ends with `path`, if it has one, which a target knows under another name."""
+    """One argument: `text`, and then `path` if it has one, which a target knows under another name."""
 
     text: str
     path: Path | None = None
@@ -78,9 +78,11 @@ def for_language(flags: list[str], *, cxx: bool) -> list[str]:
 
 @dataclass(frozen=True)
 class FlagChecker:
+    """Checks the flags in one `field` of a request, more strictly if they will pass through a shell."""
+
     workspace: Workspace
     base: Path
-    """What relative paths start from."""
+    """The folder that relative paths start from."""
     field: str
     through_shell: bool
 
@@ -91,7 +93,7 @@ class FlagChecker:
 
     def path(self, text: str) -> Path:
         path = self.workspace.resolve(text, self.field, base=self.base)
-        if self.through_shell and SHELL_SYNTAX.search(str(path)):
+        if self.through_shell and _SHELL_SYNTAX.search(str(path)):
             raise self._refusal(text, "Its path has a character that a shell would act on. Rename it.")
         return path
 

@@ -3,12 +3,13 @@
 import asyncio
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, parse_diagnostics, unplaced
-from qnx_workbench.builds.project.compilations import begin_compilation
+from qnx_workbench.builds.project.compilations import begin_compilation, find_objects
 from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.transcript import Transcript
@@ -33,18 +34,20 @@ _COMPILING = re.compile(r" -c (?:.* )?(\S+\.(?:c|cc|cpp|cxx))(?: |$)")
 
 
 class StepFailed(Exception):
-    """The last step's status was not zero."""
+    """The last step of a build ended with a status other than zero."""
 
 
 @dataclass
 class BuildCommand:
+    """One command of a build. `directories` are where the relative names in its output may start from."""
+
     argv: tuple[str, ...]
     directories: tuple[Path, ...]
     output: str = ""
     exit_code: int | None = None
     duration_s: float = 0
     is_compiler: bool = False
-    """The workbench ran the compiler itself, not through make or CMake."""
+    """The workbench ran the compiler itself, not through a build tool."""
 
     def as_step(self) -> Step:
         return Step(
@@ -56,7 +59,7 @@ class BuildCommand:
         )
 
     def diagnostics(self, licence_statuses: range) -> list[Diagnostic]:
-        """A failed command always has an error, whatever it printed. It blocks."""
+        """Parses the output, which blocks. A failed command always gives an error, whatever it printed."""
         found = parse_diagnostics(self.output, self.directories)
         if self.is_compiler:
             # The interface's name for these, whatever form the compiler printed them in.
@@ -66,11 +69,11 @@ class BuildCommand:
             ]
         said = _telling_lines(self.output)
         if self.exit_code in licence_statuses and not LICENCE_FAILURE.search(self.output):
-            found.insert(0, unplaced(f"Status {self.exit_code} means that the licence check failed. {said}"))
+            failure = unplaced(f"Status {self.exit_code} means that the licence check failed. {said}")
+            found.insert(0, replace(failure, hint=LICENCE_HINT))
         if self.exit_code and not any(problem.severity == "error" for problem in found):
-            found.append(
-                unplaced(f"{Path(self.argv[0]).name} ended with status {self.exit_code}. {said}".strip())
-            )
+            program = Path(self.argv[0]).name
+            found.append(unplaced(f"{program} ended with status {self.exit_code}. {said}".strip()))
         return found
 
 
@@ -84,20 +87,28 @@ def _telling_lines(output: str) -> str:
 
 @dataclass
 class Job:
+    """What a build system works with: it runs its commands through this, and notes here what it learns."""
+
     host: Host
     site: Site
     inputs: Inputs
     commands: list[BuildCommand] = field(default_factory=list)
     compilation: Compilation = field(default_factory=Compilation)
-    build_folder: Path | None = None
-    """Where CMake builds."""
+    folder: Path | None = None
+    """The folder that is locked for this build."""
     outdated: list[Outdated] = field(default_factory=list)
     _reported_at: float = 0
 
     async def begin(self) -> None:
-        """Notes the state of the sources and brings them to the site. Compiling must follow at once."""
+        """Notes the state of the sources and brings them to the site, just before they are compiled."""
         self.compilation = await asyncio.to_thread(begin_compilation, self.inputs)
         await self.site.send((*self.inputs.files, *self.inputs.libraries), folders=self.inputs.folders)
+
+    async def note_objects(self, folders: Iterable[Path] = ()) -> None:
+        """Notes the objects and archives that may have been linked: among the inputs, and below `folders`."""
+        given = [path for path in (*self.inputs.files, *self.inputs.libraries) if path.suffix in (".o", ".a")]
+        objects = await asyncio.to_thread(lambda: dict.fromkeys((*given, *find_objects(folders))))
+        self.compilation = replace(self.compilation, objects=tuple(map(str, objects)))
 
     async def run(
         self,
@@ -108,7 +119,7 @@ class Job:
         also_in: Sequence[Path] = (),
         is_compiler: bool = False,
     ) -> str:
-        """The output, with host paths. `also_in` is where else relative names in it may start from."""
+        """Runs a step and returns its output, whose relative names start from `cwd` or from `also_in`."""
         command = BuildCommand(tuple(argv), (cwd, *also_in), is_compiler=is_compiler)
         self.commands.append(command)
         transcript, started = Transcript(self._show_progress), time.monotonic()

@@ -1,4 +1,4 @@
-"""One build at a time in one place, across tasks and workbenches."""
+"""Lets one build at a time work in one place, across tasks and workbenches."""
 
 import asyncio
 import fcntl
@@ -16,7 +16,7 @@ _RETRY_S = 0.05
 
 @asynccontextmanager
 async def exclusively(host: Host, place: str) -> AsyncIterator[None]:
-    """Waits for as long as the caller's deadline allows. A dead holder's lock goes with it."""
+    """Locks `place`, waiting for as long as the caller's deadline allows. A holder that dies releases it."""
     name = hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
     folder = make_private_directory(host.locations.cache / "build-locks")
     descriptor = os.open(folder / name, os.O_CREAT | os.O_RDWR, 0o600)

@@ -12,7 +12,7 @@ MAX_TAIL_LINE_CHARACTERS = 4000
 
 
 class Transcript:
-    """Whole lines of both streams, as they came. Of a flood, the start and the end are kept."""
+    """Collects whole lines from a command's streams in order. Of a flood, it keeps the start and the end."""
 
     def __init__(self, on_line: Callable[[str], None] | None = None) -> None:
         self._head: list[str] = []

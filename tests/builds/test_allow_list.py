@@ -93,9 +93,9 @@ def test_paths_outside_the_workspace_are_refused(recipe, flag):
 
 def test_make_arguments(recipe, workspace):
     words = ["all", "-j", "3", "-k", "V=1", r'CFLAGS=-O2 -DN=\"x\" "-Imy inc"', "DESTDIR=out"]
-    settings = recipe("m", make_args=words).settings
-    assert (settings.goals, settings.options) == (("all",), ("-j3", "-k"))
-    assert [variable.render() for variable in settings.variables] == [
+    arguments = recipe("m", make_args=words).arguments
+    assert (arguments.goals, arguments.options) == (("all",), ("-j3", "-k"))
+    assert [variable.render() for variable in arguments.variables] == [
         *("V=1", f"""CFLAGS=-O2 '-DN="x"' '-I{workspace}/m/my inc'""", f"DESTDIR={workspace}/m/out"),
     ]
 

@@ -1,4 +1,4 @@
-"""What is known of a build, apart from one diagnostic, for a hint to rest on. It blocks."""
+"""Gathers what is known of a build beyond one diagnostic. It blocks."""
 
 import contextlib
 import itertools
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from qnx_workbench.builds.project.inputs import is_build_file, is_library
+from qnx_workbench.builds.project.files import SOURCE_SUFFIXES, is_library, read_start
+from qnx_workbench.builds.project.inputs import FileTest
 from qnx_workbench.builds.project.tree import walk_files
-from qnx_workbench.builds.systems.table import SOURCE_SUFFIXES, read_start
 from qnx_workbench.elf.binaries import read_symbols
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import Diagnostic
@@ -30,28 +30,40 @@ _FEATURE_MACRO = re.compile(r"-D ?_(QNX|GNU|DEFAULT)_SOURCE")
 _NO_EXTENSIONS = re.compile(r"\b(?:CMAKE_)?(?:C|CXX)_EXTENSIONS[ =\t]+(?:OFF|NO|FALSE|0)\b", re.IGNORECASE)
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
+class LinkAdvice:
+    """How to mend a link in the terms of one build system."""
+
+    add_library: str
+    """It has `{0}` where the library's name goes."""
+    use_cxx_driver: str
+
+
+@dataclass(kw_only=True)
 class HintFacts:
+    """The evidence about one build that hints rest on. Files are read only when a rule asks for them."""
+
     conventions: Conventions
-    system: str
-    """`make`, `cmake`, or the compiler's name for a direct build."""
+    workspace: Workspace
+    directory: Path
+    link_advice: LinkAdvice | None = None
+    """It is None for a direct build, in which the workbench ran the compiler itself."""
     argv: Sequence[str] = ()
     """The last command. Only for a direct build is that the compiler's."""
     output: str = ""
     diagnostics: Sequence[Diagnostic] = ()
-    workspace: Workspace | None = None
-    directory: Path | None = None
     inputs: Sequence[Path] = ()
+    is_build_file: FileTest
 
     @property
     def is_direct(self) -> bool:
-        return self.system not in ("make", "cmake")
+        return self.link_advice is None
 
     def short(self, path: Path | str) -> str:
-        return self.workspace.shorten(path) if self.workspace else str(path)
+        return self.workspace.shorten(path)
 
     def is_own(self, file: str | None) -> bool:
-        return bool(file and self.workspace and self.workspace.allows(self.workspace.root / file))
+        return bool(file and self.workspace.allows(self.workspace.root / file))
 
     @cached_property
     def link_line(self) -> str:
@@ -68,11 +80,11 @@ class HintFacts:
 
     @cached_property
     def strict_standards(self) -> list[str] | None:
-        """Such as `c++17`, or an empty word for one that is not named. None if the flags are not known."""
+        """The strict standards in use: `c++17`, or "" for an unnamed one. None if flags are unknown."""
         commands = " ".join(self.argv) + "\n" + self.output
         are_known = bool(self.is_direct and self.argv) or " -c " in self.output
         if not are_known:
-            commands += "".join(read_start(path) for path in self.inputs if is_build_file(path))
+            commands += "".join(read_start(path) for path in self.inputs if self.is_build_file(path))
         if _FEATURE_MACRO.search(commands):
             return [] if are_known else None
         found = [f"c{version}" if kind == "c" else "" for kind, version in _STRICT.findall(commands)]
@@ -81,8 +93,6 @@ class HintFacts:
     @cached_property
     def files(self) -> list[Path]:
         """The workspace's files, those in the build's own folder first."""
-        if not (self.workspace and self.directory):
-            return []
         found: list[Path] = []
         for folder in dict.fromkeys((self.directory, *self.workspace.roots)):
             with contextlib.suppress(WorkbenchError):

@@ -1,4 +1,4 @@
-"""The next step for a diagnostic. Each rule's docstring is its evidence, and the first that speaks counts."""
+"""Gives a diagnostic its next step. Each rule returns a hint or None, and the first hint is taken."""
 
 import contextlib
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 from qnx_workbench.builds.diagnostics import symbol_hints
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, TEMPLATE_USES
-from qnx_workbench.builds.systems.table import C_SUFFIXES, read_start
+from qnx_workbench.builds.project.files import C_SUFFIXES, read_start
 from qnx_workbench.elf.lookalikes import START_BYTES, recognise
 from qnx_workbench.model.builds import Diagnostic, Remark
 from qnx_workbench.platforms.advice import any_of
@@ -69,7 +69,7 @@ _BY_MESSAGE = {
 
 
 def with_hint(diagnostic: Diagnostic, facts: HintFacts) -> Diagnostic:
-    """It blocks."""
+    """The diagnostic with its hint, if a rule has one. It blocks."""
     if diagnostic.severity == "note" or diagnostic.hint:
         return diagnostic
     return replace(diagnostic, hint=next(filter(None, (rule(diagnostic, facts) for rule in _RULES)), None))
@@ -78,37 +78,36 @@ def with_hint(diagnostic: Diagnostic, facts: HintFacts) -> Diagnostic:
 def template_use(diagnostic: Diagnostic, facts: HintFacts) -> Remark | None:
     """The user's line that instantiated the template in which the diagnostic arose."""
     notes = [note for note in diagnostic.notes or () if facts.is_own(note.file) and note.line]
-    return next((n for n in notes if n.message.endswith(TEMPLATE_USES)), None)
+    return next((note for note in notes if note.message.endswith(TEMPLATE_USES)), None)
 
 
 def _licence(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """A tool of a QNX build speaks of a licence that failed."""
+    """Explains a licence failure that a tool of a QNX build reports."""
     is_qccs = facts.conventions.os == "qnx" and diagnostic.source == "toolchain"
     return LICENCE_HINT if is_qccs and LICENCE_FAILURE.search(diagnostic.message) else None
 
 
 def _known_message(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """The message itself says what is wrong."""
+    """Looks the message up in the platform's table, and then in the general one."""
     general = (text for pattern, text in _BY_MESSAGE.items() if re.search(pattern, diagnostic.message))
     return facts.conventions.advise("message", diagnostic.message) or next(general, None)
 
 
 def _library_not_named(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """The linker found the symbol in a library that only another library needs."""
+    """Names the library to add when the linker found the symbol in one that only another library needs."""
     found = re.search(r"lib([\w+.-]+?)\.so[.\d]*: error adding symbols: DSO missing", facts.output)
     is_meant = "undefined reference to symbol" in diagnostic.message or "DSO missing" in diagnostic.message
     return symbol_hints.how_to_link(found[1], facts) if found and is_meant else None
 
 
 def _undefined_symbol(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """The rules of `symbol_hints`."""
     if symbol := symbol_hints.undefined_symbol(diagnostic.message):
         return next(filter(None, (rule(symbol, facts) for rule in symbol_hints.RULES)))
     return None
 
 
 def _missing_header(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """The compiler found no such header. The workspace, and the platform's table, say where one is."""
+    """Says where a missing header is, by the workspace's files and the platform's table."""
     found = _MISSING_HEADER.search(diagnostic.message)
     if not (found and diagnostic.source.startswith("gcc")):
         return None
@@ -131,7 +130,7 @@ def _missing_header(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 
 def _missing_library(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """The linker found no such library. Its own remarks, the platform's table and the workspace say why."""
+    """Says why a library was not found, by the linker's remarks, the platform's table and the workspace."""
     if not (found := _MISSING_LIBRARY.search(diagnostic.message)):
         return None
     name = found[1]
@@ -156,7 +155,7 @@ def _missing_library(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 
 def _unusable_input(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """The linker refused one of its files, whose first bytes may say what it is."""
+    """Says what a file that the linker refused is, by its first bytes."""
     if diagnostic.source != "linker":
         return None
     if _OTHER_ARCHITECTURE.search(diagnostic.message):
@@ -165,7 +164,7 @@ def _unusable_input(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
             "project. Otherwise get one for this target."
         )
     found = re.match(r"(.+?): ?(file not recognized|file format not recognized)", diagnostic.message)
-    if not (found and facts.directory):
+    if not found:
         return None
     path = facts.directory / found[1]
     with contextlib.suppress(OSError):
@@ -178,7 +177,7 @@ def _unusable_input(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 
 def _unknown_name(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """The compiler does not know a name that is another system's, or that the flags hide."""
+    """Explains an unknown name that is another system's, or that the flags hide."""
     if not (found := _UNKNOWN_NAME.search(diagnostic.message)):
         return None
     name, conventions = found[found.lastindex or 0], facts.conventions
@@ -210,7 +209,7 @@ def _hidden_name(name: str, facts: HintFacts, *, is_c: bool) -> str:
 
 
 def _newer_standard(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """A name is missing from namespace std that came with a later standard."""
+    """Names the standard that brought a name which namespace std lacks."""
     for year, names in _SINCE_STANDARD.items():
         if found := re.match(
             rf"'(?:std::)?({names})' (is not a member of 'std'|in namespace 'std'|has not been declared)",
@@ -221,7 +220,7 @@ def _newer_standard(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 
 def _missing_separator(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """make cannot read a line, which begins with a space."""
+    """Explains a line that make cannot read because it begins with a space."""
     if not (diagnostic.message.startswith("missing separator") and facts.is_own(diagnostic.file)):
         return None
     lines = read_start(Path(diagnostic.file or "")).split("\n")[(diagnostic.line or 1) - 1 :]
@@ -229,7 +228,7 @@ def _missing_separator(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 
 def _inside_a_template(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """The compiler names the user's line that instantiated the template."""
+    """Points to the user's line that instantiated the template."""
     use = template_use(diagnostic, facts)
     return f"Look at {facts.short(use.file or '')}:{use.line}, which uses that template." if use else None
 

@@ -56,6 +56,7 @@ _MAKE_PROBLEM = re.compile(
 )
 _DRIVER = re.compile(rf"(?:<command-line>|[\w+./-]+): {_KIND}: (?P<message>.*)")
 _QCC = re.compile(r"(?:cc|qcc|q\+\+): (?P<message>(?:unknown|no files|[Cc]an't|unable).*)")
+_OF_A_TOOL = (_DRIVER, _MAKE_STOP, _MAKE_PROBLEM, _QCC)
 _CMAKE = re.compile(
     r"CMake (?:Deprecation )?(?P<kind>Error|Warning)(?: \([\w -]+\))?"
     r"(?: (?:at|in) (?P<file>.+?)(?::(?P<line>\d{1,9}))?(?: \(\w+\))?)?:(?: (?P<message>.*))?"
@@ -73,7 +74,7 @@ LICENCE_FAILURE = re.compile(
 
 
 def parse_diagnostics(text: str, directories: Sequence[Path] = ()) -> list[Diagnostic]:
-    """Each diagnostic once, in order. Relative names are looked for in `directories`, so this blocks."""
+    """Returns each diagnostic once, in order. Relative names are sought in `directories`, which blocks."""
     reader = _Reader(directories)
     for line in text.split("\n"):
         reader.read(without_colours(line).rstrip())
@@ -98,6 +99,8 @@ def _severity(kind: str | None) -> Severity:
 
 
 class _Reader:
+    """Takes a build's output line by line, and keeps the context that the next diagnostic belongs to."""
+
     def __init__(self, directories: Sequence[Path]) -> None:
         self.found: list[Diagnostic] = []
         self._directories = list(directories)
@@ -169,9 +172,7 @@ class _Reader:
             self._in_cmake_message = True
         elif LICENCE_FAILURE.search(line):
             self.found.append(unplaced(line))
-        elif found := next(
-            filter(None, (p.fullmatch(line) for p in (_DRIVER, _MAKE_STOP, _MAKE_PROBLEM, _QCC))), None
-        ):
+        elif found := next(filter(None, (pattern.fullmatch(line) for pattern in _OF_A_TOOL)), None):
             self.found.append(self._diagnostic(found, "toolchain"))
         return found is not None
 

@@ -1,4 +1,4 @@
-"""Hints for a symbol that the linker cannot find. Each rule's docstring is its evidence."""
+"""Explains a symbol that the linker cannot find. The first of `RULES` that gives a hint is taken."""
 
 import re
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
-from qnx_workbench.builds.systems.table import CXX_SUFFIXES, read_start
+from qnx_workbench.builds.project.files import CXX_SUFFIXES, read_start
 
 MAX_COMPARED_ERRORS = 500
 
@@ -22,10 +22,6 @@ _LIBRARIES = {
     r"__atomic_\w+": "atomic",
     r"__gcov_\w+": "gcov",
 }
-_HOW_TO_LINK = {
-    "make": "Add -l{0} to the Makefile's link line, after the objects.",
-    "cmake": "Link with -l{0}: add {0} to target_link_libraries().",
-}
 # Every C++ library defines these.
 _LANGUAGE_SUPPORT = re.compile(
     r"__gxx_personality_v0|__cxa_(\w+_(catch|exception)|(re)?throw|guard_\w+|pure_virtual)"
@@ -35,9 +31,6 @@ _IN_BOTH_LIBRARIES = re.compile(
     r"(\w+ for )?std::(\w*exception\w*|bad_\w+|\w+_error|out_of_range|invalid_argument|\w*terminate|type_info"
     r"|nothrow)\b(?!.*cxx11)"
 )
-_ONE_LIBRARY = {
-    "qnx": "Build both for one of them: the compiler's _cxx variant is libc++, and _gpp libstdc++."
-}
 
 
 def undefined_symbol(message: str) -> str | None:
@@ -48,28 +41,22 @@ def undefined_symbol(message: str) -> str | None:
 def how_to_link(library: str, facts: HintFacts) -> str:
     if f"-l{library}" in facts.link_line.split():
         return f"The link has -l{library}. Put it after the objects and libraries that use it."
-    return _HOW_TO_LINK.get(facts.system, "Add -l{0} to ldflags.").format(library)
+    return (facts.link_advice.add_library if facts.link_advice else "Add -l{0} to ldflags.").format(library)
 
 
 def _main(symbol: str, facts: HintFacts) -> str | None:
-    """The symbol is `main`."""
     return "Add the source that defines main(), or -shared for a library." if symbol == "main" else None
 
 
 def _no_cxx_library(symbol: str, facts: HintFacts) -> str | None:
-    """The link lacks something that every C++ library has."""
+    """Asks for the C++ driver when the link lacks something that every C++ library has."""
     is_cxx = _LANGUAGE_SUPPORT.fullmatch(symbol) or _is_standard(symbol)
-    if (
-        is_cxx
-        and not facts.links_as_cxx
-        and any(map(_LANGUAGE_SUPPORT.fullmatch, _all_undefined(facts, symbol)))
-    ):
-        return _link_as_cxx(facts)
-    return None
+    lacks_support = is_cxx and any(map(_LANGUAGE_SUPPORT.fullmatch, _all_undefined(facts, symbol)))
+    return _link_as_cxx(facts) if lacks_support and not facts.links_as_cxx else None
 
 
 def _filesystem(symbol: str, facts: HintFacts) -> str | None:
-    """The symbol is of std::filesystem, which compilers of GCC 8's time keep in a library of its own."""
+    """Names the library in which compilers of GCC 8's time keep std::filesystem."""
     name = _qualified_name(symbol)
     if name.startswith("std::__1::__fs::filesystem::") and facts.conventions.cxx_library == "libc++":
         return f"On QNX 7.1, std::filesystem is in a library of its own. {how_to_link('c++fs', facts)}"
@@ -80,7 +67,7 @@ def _filesystem(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _two_cxx_libraries(symbol: str, facts: HintFacts) -> str | None:
-    """The link misses names of both libc++ and libstdc++, or a name of the one that is not the default."""
+    """Explains missing names of both libc++ and libstdc++, or of the one that is not the default."""
     usual = facts.conventions.cxx_library
     is_foreign = _is_standard(symbol) and _cxx_library_of(symbol) not in (usual, None)
     if not (is_foreign or ("std::" in symbol and _is_mixed(facts, symbol))):
@@ -88,7 +75,9 @@ def _two_cxx_libraries(symbol: str, facts: HintFacts) -> str | None:
     standard = [
         name for name in _all_undefined(facts, symbol) if _is_standard(name) and _cxx_library_of(name)
     ]
-    cure = _ONE_LIBRARY.get(facts.conventions.os, "Build both for one of them, with the same -stdlib.")
+    cure = "Build both for one of them, with the same -stdlib."
+    if facts.conventions.os == "qnx":
+        cure = "Build both for one of them: the compiler's _cxx variant is libc++, and _gpp libstdc++."
     if not standard:
         return f"Some of the code was built for libc++, and some for libstdc++. {cure}"
     lacking = _cxx_library_of(standard[0])
@@ -97,7 +86,7 @@ def _two_cxx_libraries(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _standard_library(symbol: str, facts: HintFacts) -> str | None:
-    """The symbol is in namespace std."""
+    """Explains any other symbol of namespace std."""
     if not _is_standard(symbol):
         return None
     if facts.links_as_cxx:
@@ -111,7 +100,7 @@ def _standard_library(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _virtual_table(symbol: str, facts: HintFacts) -> str | None:
-    """The compiler puts these tables beside a class's first virtual function that is not inline."""
+    """Explains a class's missing tables, which go beside its first virtual function that is not inline."""
     if not (found := re.fullmatch(r"(vtable|typeinfo|VTT) for (.+)", symbol)):
         return None
     also = " Or that file was compiled with -fno-rtti." if found[1] == "typeinfo" else ""
@@ -122,7 +111,7 @@ def _virtual_table(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _other_language(symbol: str, facts: HintFacts) -> str | None:
-    """C++ asks for a function that a C source or a library defines under its plain name, or the reverse."""
+    """Asks for extern "C" when C++ calls a function that is defined under its plain name, or the reverse."""
     name = _qualified_name(symbol)
     if not name.isidentifier():
         return None
@@ -145,7 +134,7 @@ def _other_language(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _in_a_source(symbol: str, facts: HintFacts) -> str | None:
-    """One source of the project, or beside it, has the text of a definition."""
+    """Names the one source, in the project or beside it, that has the text of a definition."""
     name = _qualified_name(symbol)
     if _is_template(symbol) or not re.fullmatch(r"[\w:~]+", name):
         return None
@@ -162,7 +151,7 @@ def _in_a_source(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _in_a_library(symbol: str, facts: HintFacts) -> str | None:
-    """A library in the workspace exports the symbol, or for C++ one of the same name."""
+    """Names a library in the workspace that exports the symbol, or for C++ one of the same name."""
     parts = _qualified_name(symbol).split("::")
     if not all(part.isidentifier() for part in parts):
         return None
@@ -176,19 +165,17 @@ def _in_a_library(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _in_a_known_library(symbol: str, facts: HintFacts) -> str | None:
-    """The name is that of a function in one of the system's libraries."""
+    """Names the system library that has a function of this name."""
     libraries = {**_LIBRARIES, **facts.conventions.symbol_libraries}
     library = next((name for pattern, name in libraries.items() if re.fullmatch(pattern, symbol)), None)
     return library and how_to_link(library, facts)
 
 
 def _of_another_system(symbol: str, facts: HintFacts) -> str | None:
-    """The platform's table knows the name."""
     return facts.conventions.advise("name", symbol)
 
 
 def _template(symbol: str, facts: HintFacts) -> str | None:
-    """The name has template arguments."""
     if not _is_template(symbol):
         return None
     return (
@@ -197,7 +184,7 @@ def _template(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _variable(symbol: str, facts: HintFacts) -> str | None:
-    """The name is qualified and has no parameters."""
+    """Takes a qualified name with no parameters for a static member."""
     if "::" not in symbol or "(" in symbol:
         return None
     return (
@@ -207,7 +194,6 @@ def _variable(symbol: str, facts: HintFacts) -> str | None:
 
 
 def _anything(symbol: str, facts: HintFacts) -> str:
-    """The linker's own word."""
     return "Add the source file or the library that defines it."
 
 
@@ -230,14 +216,10 @@ RULES: tuple[Callable[[str, HintFacts], str | None], ...] = (
 
 
 def _link_as_cxx(facts: HintFacts) -> str:
-    if facts.is_direct:
-        library = facts.conventions.cxx_library.removeprefix("lib")
-        return f"Some of the code is C++, but the C driver linked it. {how_to_link(library, facts)}"
-    if facts.system == "cmake":
-        return (
-            "Link with the C++ driver: enable CXX in project(), and set the target's LINKER_LANGUAGE to CXX."
-        )
-    return "Link with the C++ driver, $(CXX)."
+    if facts.link_advice:
+        return facts.link_advice.use_cxx_driver
+    library = facts.conventions.cxx_library.removeprefix("lib")
+    return f"Some of the code is C++, but the C driver linked it. {how_to_link(library, facts)}"
 
 
 def _all_undefined(facts: HintFacts, symbol: str) -> list[str]:
@@ -264,14 +246,14 @@ def _is_standard(symbol: str) -> bool:
 
 
 def _cxx_library_of(symbol: str) -> str | None:
-    """None for a name that both have."""
+    """The C++ library that the symbol belongs to, or None if both have it."""
     if "std::__1::" in symbol:
         return "libc++"
     return None if _IN_BOTH_LIBRARIES.match(symbol) else "libstdc++"
 
 
 def _is_mixed(facts: HintFacts, symbol: str) -> bool:
-    """Each library has an inner namespace, which shows in the names of code that was built for it."""
+    """Whether the missing names show the inner namespaces of both C++ libraries."""
     symbols = " ".join(_all_undefined(facts, symbol))
     return "std::__1::" in symbols and "cxx11" in symbols
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from qnx_workbench.builds.project.inputs import is_library
+from qnx_workbench.builds.project.files import is_library, library_name
 from qnx_workbench.builds.project.tree import STAGE_FOLDER, walk_files
 from qnx_workbench.elf.binaries import describe_binary, describe_dynamic, is_loadable
 from qnx_workbench.host.dates import true_date
@@ -19,21 +19,19 @@ MAX_ARTIFACTS = 200
 
 
 def binaries_under(workspace: Workspace, folder: Path) -> list[Path]:
-    """Newest first, so that what was just linked leads, but with staged copies after their originals."""
-    found = [path for path in walk_files(workspace, folder) if is_loadable(path)]
-    return sorted(
-        found, key=lambda path: (path.is_relative_to(folder / STAGE_FOLDER), -true_date(path.stat()))
-    )
+    """The binaries below `folder`, newest first, but with staged copies after their originals."""
+    found, stage = filter(is_loadable, walk_files(workspace, folder)), folder / STAGE_FOLDER
+    return sorted(found, key=lambda path: (path.is_relative_to(stage), -true_date(path.stat())))
 
 
 def describe_artifacts(workspace: Workspace, paths: Iterable[Path]) -> list[Artifact]:
-    """Each binary once, however many links and installed copies it has."""
+    """Describes each binary once, however many links and installed copies it has."""
     found: dict[object, Artifact] = {}
     for path in dict.fromkeys(given.resolve() for given in paths):
         if len(found) < MAX_ARTIFACTS and workspace.allows(path) and is_loadable(path):
             with contextlib.suppress(WorkbenchError):
                 artifact = describe_binary(path)
-                name = path.name if artifact.is_program else path.name.partition(".so")[0]
+                name = path.name if artifact.is_program else library_name(path)
                 key = (name, artifact.build_id or path)
                 # Links that come back from a target are copies. The longest name is the library's own.
                 if key not in found or len(path.name) > len(Path(found[key].path).name):
@@ -41,8 +39,17 @@ def describe_artifacts(workspace: Workspace, paths: Iterable[Path]) -> list[Arti
     return list(found.values())
 
 
+def suitable_binary(path: Path, toolchain: Toolchain) -> Artifact | None:
+    """Describes the file if it is a readable binary for the toolchain's platform."""
+    with contextlib.suppress(WorkbenchError):
+        describe_dynamic(path)
+        if (artifact := describe_binary(path)).suits(toolchain.os, toolchain.arch):
+            return artifact
+    return None
+
+
 def of_another_release(binaries: Iterable[Path], toolchain: Toolchain) -> dict[Path, str | None]:
-    """Those that need the C library of another QNX release than the toolchain's, each with that release."""
+    """The binaries that need the C library of another QNX release than the toolchain's, with that release."""
     found = {}
     for path in binaries if toolchain.release else ():
         with contextlib.suppress(WorkbenchError):

@@ -1,6 +1,6 @@
 """Finds the objects and binaries that are older than their sources. It blocks.
 
-A Makefile often omits headers, and make and CMake miss a file that was put back with an old date.
+A project's rules often omit headers, and build tools miss a file that was put back with an old date.
 """
 
 import contextlib
@@ -11,22 +11,35 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from qnx_workbench.builds.project.inputs import INCLUDE, is_library
-from qnx_workbench.builds.systems.table import SOURCE_SUFFIXES, read_start
+from qnx_workbench.builds.project.files import (
+    OBJECT_SUFFIXES,
+    SOURCE_SUFFIXES,
+    Stamp,
+    included_names,
+    is_library,
+    stamp_of,
+)
 from qnx_workbench.elf.binaries import is_loadable, read_source_paths
 from qnx_workbench.host.dates import true_date
 from qnx_workbench.model.errors import WorkbenchError
 
-OBJECT_SUFFIXES = (".o", ".obj")
 _END_OF_A_SOURCE_NAME = re.compile(rb"\.(?:c|cc|cpp|cxx|c\+\+|C|s|S)\0")
 _MAX_NAME_BYTES = 255
 
-_Latest = dict[Path, tuple[int, Path]]
-"""For each source, when it or a file that it includes last changed, and which file that was."""
+
+class Edit(NamedTuple):
+    """The last change that bears on `source`: one to `file`, which is the source or a header of it."""
+
+    time_ns: int
+    file: Path
+    source: Path
 
 
 class Edits:
+    """Compares the dates of objects and binaries with those of a project's sources and their headers."""
+
     def __init__(self, files: Iterable[Path]) -> None:
         self._files = dict.fromkeys(Path(os.path.realpath(path)) for path in files)
         self._sources = [path for path in self._files if path.suffix in SOURCE_SUFFIXES]
@@ -37,18 +50,17 @@ class Edits:
             self._by_stem[path.stem].append(path)
 
     def may_be_older(self, product: Path, *, is_ours: bool = False) -> bool:
-        """Errs towards yes, so it serves to have a file made again, and never to refuse one."""
+        """Whether a source may have changed since. It errs towards yes, so never refuse a file for it."""
         return bool(_edit_after(product, self._possible_sources(product, is_ours), self._changed))
 
     def is_overlooked(self, product: Path) -> bool:
         """Whether a source changed in a way that its date does not show."""
         sources = self._possible_sources(product, is_ours=False)
-        return bool(_edit_after(product, sources, self._changed)) and not _edit_after(
-            product, sources, self._dated
-        )
+        has_changed = bool(_edit_after(product, sources, self._changed))
+        return has_changed and not _edit_after(product, sources, self._dated)
 
-    def newer_source(self, product: Path, *, by_date: bool = True) -> tuple[Path, Path] | None:
-        """A source of `product`, and the file, itself or a header, that is newer than the product.
+    def newer_source(self, product: Path, *, by_date: bool = True) -> Edit | None:
+        """The last edit to a source of `product` or to its headers, if that is newer than the product.
 
         Unless `by_date`, a file that was only moved or had its mode changed counts too.
         """
@@ -59,7 +71,7 @@ class Edits:
         return _edit_after(product, self.sources_of(product), latest)
 
     def sources_of(self, product: Path) -> Collection[Path]:
-        """By its debug information, or else by the names in it, taking the nearest file of each name."""
+        """The sources that its debug information names, or else the nearest file for each name in it."""
         with contextlib.suppress(WorkbenchError):
             recorded = read_source_paths(product) if is_loadable(product) else ()
             if sources := [path for path in recorded if path in self._files]:
@@ -67,7 +79,9 @@ class Edits:
         possible = self._possible_sources(product, is_ours=False)
         if len(possible) == len(self._sources) and not _source_names_in(product):
             possible = self._by_stem.get(product.stem) or possible
-        nearest_last = sorted(possible, key=lambda p: (len(os.path.commonpath([p, product])), -len(p.parts)))
+        nearest_last = sorted(
+            possible, key=lambda path: (len(os.path.commonpath([path, product])), -len(path.parts))
+        )
         return {path.name: path for path in nearest_last}.values()
 
     def _possible_sources(self, product: Path, is_ours: bool) -> Collection[Path]:
@@ -91,8 +105,8 @@ class Edits:
             path, includer = waiting.pop()
             with contextlib.suppress(OSError):
                 if path not in found:
-                    found[path] = (status := path.stat(), [])
-                    names = _included_names(path, status.st_ino, status.st_size, status.st_ctime_ns)
+                    found[path] = (path.stat(), [])
+                    names = _included_names(path, stamp_of(path))
                     waiting += [(header, path) for name in names for header in self._included(path, name)]
                 found[path][1].extend([includer] if includer else [])
         return found
@@ -102,51 +116,55 @@ class Edits:
             return []
         beside = Path(os.path.normpath(includer.parent / name))
         ending = "/" + os.path.normpath(name).rpartition("../")[2].lstrip("/")
-        return [beside] if beside in self._files else [p for p in namesakes if str(p).endswith(ending)]
+        return (
+            [beside] if beside in self._files else [path for path in namesakes if str(path).endswith(ending)]
+        )
 
     @cached_property
-    def _changed(self) -> _Latest:
+    def _changed(self) -> dict[Path, Edit]:
+        """The last edit of each source, by when the files really changed."""
         return self._spread({path: status.st_ctime_ns for path, (status, _) in self._statuses.items()})
 
     @cached_property
-    def _dated(self) -> _Latest:
-        """A date in the future says nothing."""
-        return self._spread({p: min(s.st_mtime_ns, s.st_ctime_ns) for p, (s, _) in self._statuses.items()})
+    def _dated(self) -> dict[Path, Edit]:
+        """The last edit of each source, by the files' dates. A date in the future says nothing."""
+        statuses = self._statuses.items()
+        return self._spread({path: min(stat.st_mtime_ns, stat.st_ctime_ns) for path, (stat, _) in statuses})
 
-    def _spread(self, times: dict[Path, int]) -> _Latest:
-        latest: _Latest = {}
+    def _spread(self, times: dict[Path, int]) -> dict[Path, Edit]:
+        """Gives each file the newest of the times of all that it includes, and its own."""
+        latest: dict[Path, Edit] = {}
         for edited in sorted(times, key=times.__getitem__, reverse=True):
             waiting = [edited]
             while waiting:
                 if (path := waiting.pop()) not in latest:
-                    latest[path] = (times[edited], edited)
+                    latest[path] = Edit(times[edited], edited, path)
                     waiting += self._statuses[path][1]
         return latest
 
 
-def _edit_after(product: Path, sources: Iterable[Path], latest: _Latest) -> tuple[Path, Path] | None:
+def _edit_after(product: Path, sources: Iterable[Path], latest: dict[Path, Edit]) -> Edit | None:
     with contextlib.suppress(OSError, ValueError):
-        (changed_at, edited), source = max((latest[path], path) for path in sources if path in latest)
-        if changed_at > true_date(product.stat()):
-            return source, edited
+        edit = max(latest[path] for path in sources if path in latest)
+        if edit.time_ns > true_date(product.stat()):
+            return edit
     return None
 
 
 @lru_cache(maxsize=20_000)
-def _included_names(path: Path, *_identity: int) -> frozenset[str]:
-    return frozenset(INCLUDE.findall(read_start(path)))
+def _included_names(path: Path, _stamp: Stamp) -> frozenset[str]:
+    return frozenset(included_names(path))
 
 
 def _source_names_in(product: Path) -> frozenset[str]:
-    """The symbol table names each source, with or without -g."""
+    """The names of the sources in the product's symbol table, which has them with or without -g."""
     with contextlib.suppress(OSError, ValueError):
-        status = product.stat()
-        return _scan_for_names(product, status.st_ino, status.st_size, true_date(status))
+        return _scan_for_names(product, stamp_of(product, is_product=True))
     return frozenset()
 
 
 @lru_cache(maxsize=1000)
-def _scan_for_names(product: Path, *_identity: int) -> frozenset[str]:
+def _scan_for_names(product: Path, _stamp: Stamp) -> frozenset[str]:
     with product.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         ends = [found.end() - 1 for found in _END_OF_A_SOURCE_NAME.finditer(content)]
         texts = (content[max(0, end - _MAX_NAME_BYTES) : end] for end in ends)

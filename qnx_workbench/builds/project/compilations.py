@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from qnx_workbench.builds.project.files import OBJECT_SUFFIXES
 from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.builds import Compilation
@@ -16,12 +17,10 @@ from qnx_workbench.model.builds import Compilation
 EDITS_VERSION = 1
 KEPT_EDITS = 1000
 MAX_SEARCHED_FOLDERS = 20_000
-_CODE_SUFFIXES = (".c", ".h", ".i", ".t")
-_OBJECT_SUFFIXES = (".o", ".obj", ".a")
+_CODE_SUFFIXES = (".c", ".h", ".i", ".t")  # As prefixes, they cover .cpp, .hxx, .inl, .tcc and the rest.
 
 
 def begin_compilation(inputs: Inputs) -> Compilation:
-    # By the first letter, which covers .cpp, .hxx, .inl, .tcc and the rest.
     code = (path for path in inputs.files if path.suffix.lower().startswith(_CODE_SUFFIXES))
     return Compilation(started_ns=time.time_ns(), changed_at=_change_times(map(os.path.realpath, code)))
 
@@ -44,12 +43,12 @@ def note_edits(compilation: Compilation, cache: Path) -> Compilation:
     return replace(compilation, unsettled_until=edits)
 
 
-def find_objects(folders: Iterable[Path]) -> Iterator[str]:
+def find_objects(folders: Iterable[Path]) -> Iterator[Path]:
     """The object files and archives below `folders`."""
     walks = itertools.chain.from_iterable(map(os.walk, folders))
     for folder, below, files in itertools.islice(walks, MAX_SEARCHED_FOLDERS):
         below[:] = [name for name in below if name != ".git"]
-        paths = (os.path.join(folder, name) for name in files if name.endswith(_OBJECT_SUFFIXES))
+        paths = (Path(folder, name) for name in files if name.endswith((*OBJECT_SUFFIXES, ".a")))
         yield from filter(os.path.isfile, paths)
 
 

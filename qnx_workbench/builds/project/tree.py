@@ -1,28 +1,35 @@
-"""Walks a project without wandering into what builds have made. It blocks."""
+"""Lists a project's files, leaving out the folders that builds have made. It blocks.
+
+Any project may hold the build folder of another system, so their marks are known here and not to one system.
+"""
 
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from qnx_workbench.builds.systems.table import CMAKE_CACHE, CMAKE_LISTS
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError
 
 OUTPUT_FOLDER = "build-workbench"
 STAGE_FOLDER = "stage"
+BOOKKEEPING_FOLDER = "CMakeFiles"
 MAX_PROJECT_FILES = 100_000
 
 _SKIPPED_FOLDER = re.compile(
-    rf"\..*|{OUTPUT_FOLDER}|build-(qnx|linux)-(x86_64|aarch64le).*|CMakeFiles|node_modules|__pycache__"
+    rf"\..*|{OUTPUT_FOLDER}|build-(qnx|linux)-(x86_64|aarch64le).*|{BOOKKEEPING_FOLDER}|node_modules|__pycache__"
 )
 
 
-def is_skipped_folder(folder: Path) -> bool:
-    """Hidden folders, CMake's build folders, ours, and other languages' packages."""
-    if _SKIPPED_FOLDER.fullmatch(folder.name) or os.path.exists(folder / "pyvenv.cfg"):
-        return True
-    return os.path.exists(folder / CMAKE_CACHE) and not os.path.exists(folder / CMAKE_LISTS)
+def is_configured_folder(folder: Path) -> bool:
+    """Whether a build system has configured `folder` for a project that lies elsewhere."""
+    return os.path.exists(folder / "CMakeCache.txt") and not os.path.exists(folder / "CMakeLists.txt")
+
+
+def _is_skipped(folder: Path) -> bool:
+    """Whether the folder is hidden, is a build folder, or holds another language's packages."""
+    is_python = os.path.exists(folder / "pyvenv.cfg")
+    return is_python or bool(_SKIPPED_FOLDER.fullmatch(folder.name)) or is_configured_folder(folder)
 
 
 def walk_files(workspace: Workspace, root: Path) -> Iterator[Path]:
@@ -40,7 +47,7 @@ def walk_files(workspace: Workspace, root: Path) -> Iterator[Path]:
                 continue
             if os.path.isfile(entry):
                 yield path
-            elif os.path.isdir(entry) and not is_skipped_folder(path):
+            elif os.path.isdir(entry) and not _is_skipped(path):
                 real = path.resolve()
                 if real not in ancestors and real not in workspace.protected:
                     waiting.append((path, ancestors | {real}))

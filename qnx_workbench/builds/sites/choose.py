@@ -1,4 +1,4 @@
-"""The host builds if it has the compiler. Otherwise the target does, if it has one."""
+"""Chooses where to build: on the host if it has the compiler, or else on the target if that has one."""
 
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -31,7 +31,10 @@ async def host_can_build(host: Host, os: Os, arch: Arch) -> bool:
 async def choose_site(
     host: Host, os: Os, arch: Arch, target: Target | None, release: str | None = None
 ) -> Site:
-    """Raises `sdk_missing` or `tool_missing` when neither can build. `release` stands in for `target`'s."""
+    """Returns the site for `target`'s release, or for `release` if there is no target.
+
+    Raises `sdk_missing` or `tool_missing` when neither the host nor the target can build.
+    """
     release = target.release if target else release
     try:
         return HostSite(await _FINDERS[os](host, arch, release))

@@ -27,9 +27,11 @@ PLAIN_MESSAGES = {
 
 
 class Site(Protocol):
+    """The machine that runs a build's commands, with its compiler and its files."""
+
     toolchain: Toolchain
     target_name: str | None
-    """None on the host."""
+    """It is None on the host."""
     path_flags: tuple[str, ...]
     """Compiler flags that make debug information name host paths."""
 
@@ -44,7 +46,7 @@ class Site(Protocol):
     async def run(
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], transcript: Transcript
     ) -> int:
-        """The exit status. Cancelling ends the command and its children."""
+        """Runs a command and returns its exit status. Cancelling ends the command and its children."""
 
     async def send(self, files: Collection[Path], *, folders: Collection[Path] = ()) -> None:
         """Brings `files` up to date here. Under `folders`, what was sent before and is not listed goes."""
@@ -55,7 +57,7 @@ class Site(Protocol):
         """Writes a small file here, with its parents, unless it already says that."""
 
     async def read(self, folder: Path, pattern: str) -> str:
-        """The files here that match fixed shell patterns, which spaces part, joined. Nothing if none do."""
+        """The joined text of the files that match `pattern`: our own shell patterns, separated by spaces."""
 
     async def fetch(self, paths: Collection[Path], *, folders: Collection[Path] = ()) -> None:
         """Brings the binaries among `paths`, and under `folders`, to the host."""
@@ -65,6 +67,8 @@ class Site(Protocol):
 
 
 class HostSite:
+    """The `Site` on the host, where nothing needs to be copied or translated."""
+
     target_name: str | None = None
     path_flags: tuple[str, ...] = ()
 
@@ -84,16 +88,14 @@ class HostSite:
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], transcript: Transcript
     ) -> int:
         environment = _outside_any_make({**self.toolchain.environment, **PLAIN_MESSAGES, **env})
-        # Cancelled while it starts, asyncio would kill the driver alone and wait for its children.
-        starting = asyncio.create_task(start_command(argv, cwd=cwd, env={**environment, "PWD": str(cwd)}))
+        process = await start_command(argv, cwd=cwd, env={**environment, "PWD": str(cwd)})
         try:
-            process = await asyncio.shield(starting)
             assert process.stdin and process.stdout and process.stderr
             process.stdin.close()
             await transcript.drain(process.stdout, process.stderr)
             return await process.wait()
         except BaseException:
-            await _stop(await starting)
+            await _stop(process)
             raise
 
     async def send(self, files: Collection[Path], *, folders: Collection[Path] = ()) -> None:
@@ -104,7 +106,7 @@ class HostSite:
 
     async def write(self, path: Path, text: str) -> None:
         data = os.fsencode(text)
-        # A new time stamp would make CMake configure again.
+        # A new time stamp would have the project configured again.
         if not path.is_file() or path.read_bytes() != data:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink(missing_ok=True)
@@ -128,14 +130,14 @@ class HostSite:
 
 
 def _outside_any_make(environment: dict[str, str]) -> dict[str, str]:
-    """A workbench started by make inherits a job server that it cannot pass on. The SDP's -I must stay."""
+    """Drops an outer make's job server, which the workbench cannot pass on, but keeps the SDP's -I."""
     flags = " ".join(re.findall(r"(?:^|(?<= ))-I ?(?:\\.|\S)+", environment.get("MAKEFLAGS", "")))
-    kept = {k: v for k, v in environment.items() if k not in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")}
+    kept = {name: environment[name] for name in environment.keys() - {"MAKEFLAGS", "MAKELEVEL", "MFLAGS"}}
     return kept | {"MAKEFLAGS": flags} if flags else kept
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:
-    """SIGTERM first: make and ninja then delete a half-written file that would pass for up to date."""
+    """Ends a command and its children. SIGTERM comes first, so a build tool deletes half-written files."""
     if not still_has_group(process):
         return await end_command(process)
     try:

@@ -15,8 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.builds.locks import exclusively
-from qnx_workbench.builds.outputs.artifacts import MAX_ARTIFACTS
-from qnx_workbench.builds.project.inputs import fingerprint, is_library
+from qnx_workbench.builds.project.files import fingerprint, is_library
 from qnx_workbench.builds.sites.site import PLAIN_MESSAGES
 from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.elf.binaries import is_loadable
@@ -30,6 +29,7 @@ from qnx_workbench.targets.target import Target
 
 MAX_SENT_FILES = 20_000
 MAX_SENT_BYTES = 512 * 1024 * 1024
+MAX_FETCHED_BINARIES = 200
 MAX_BINARY_BYTES = 256 * 1024 * 1024
 _PARALLEL_UPLOADS = 3
 _NAMES_PER_COMMAND = 100
@@ -72,12 +72,12 @@ class Compilers:
 
 
 async def probe_compilers(host: Host, target: Target) -> Compilers | None:
+    """Finds the target's own compilers, if it has any, and makes the mirror's root."""
     # Two hosts that share a board must not share a mirror.
     owner = hashlib.sha256(os.fsencode(f"{socket.gethostname()}:{host.locations.cache}")).hexdigest()[:8]
     wanted = (*_CXX_BESIDE, *_CXX_BESIDE.values())
-    result = await target.transport.run(
-        ["sh", "-c", _PROBE, "sh", f"{target.scratch}/build-{owner}", *wanted]
-    )
+    mirror = f"{target.scratch}/build-{owner}"
+    result = await target.transport.run(["sh", "-c", _PROBE, "sh", mirror, *wanted])
     names = result.text.splitlines()
     cc = next((name for name in _CXX_BESIDE if name in names), None)
     if cc is None:
@@ -90,6 +90,8 @@ async def probe_compilers(host: Host, target: Target) -> Compilers | None:
 
 
 class TargetSite:
+    """The `Site` on a target. A manifest in the mirror lists what was sent, so only changes are sent."""
+
     def __init__(self, host: Host, target: Target, toolchain: Toolchain, mirror: str) -> None:
         self.toolchain = toolchain
         self.target_name: str | None = target.name
@@ -113,16 +115,14 @@ class TargetSite:
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], transcript: Transcript
     ) -> int:
         variables = [f"{name}={value}" for name, value in {**PLAIN_MESSAGES, **env}.items()]
-        async with self._transport.open(
-            ["sh", "-c", _RUN, "sh", self.path(cwd), *variables, *argv]
-        ) as channel:
+        command = ["sh", "-c", _RUN, "sh", self.path(cwd), *variables, *argv]
+        async with self._transport.open(command) as channel:
             await transcript.drain(channel.stdout, channel.stderr)
             status = await channel.wait()
         if status == _NOT_FOUND and transcript.text.startswith("env:"):
             message = f"{self.target_name} must build, since the host cannot, but it has no {argv[0]}."
-            raise WorkbenchError(
-                "tool_missing", message, f"Install {argv[0]} there, or a compiler on the host."
-            )
+            hint = f"Install {argv[0]} there, or a compiler on the host."
+            raise WorkbenchError("tool_missing", message, hint)
         return status
 
     async def send(self, files: Collection[Path], *, folders: Collection[Path] = ()) -> None:
@@ -139,7 +139,8 @@ class TargetSite:
             await self._for_each('rm -f "$@"', gone)
             await self._upload(changed)
             # A library may be an output of the host's, which the project's rules must make again here.
-            await self._for_each(_BACKDATE, [n for n in changed if n not in sent and is_library(Path(n))])
+            libraries = [name for name in changed if name not in sent and is_library(Path(name))]
+            await self._for_each(_BACKDATE, libraries)
             kept = {name: sent[name] for name in sent.keys() - set(gone)}
             await self.write(_MANIFEST, json.dumps(kept | wanted))
 
@@ -161,7 +162,7 @@ class TargetSite:
             candidates += [path for path in named if _is_under(str(path), folders)]
             candidates = list(filter(self._host.workspace.allows, candidates))
         free = [path for path in dict.fromkeys(candidates) if is_loadable(path) or not os.path.lexists(path)]
-        for path in free[:MAX_ARTIFACTS]:
+        for path in free[:MAX_FETCHED_BINARIES]:
             await self._download(path)
         # Sent back as if new, a library would make everything that uses it out of date.
         if libraries := [path for path in free if is_library(path) and path.is_file()]:
@@ -181,9 +182,7 @@ class TargetSite:
 
     async def _for_each(self, script: str, names: list[str]) -> None:
         for start in range(0, len(names), _NAMES_PER_COMMAND):
-            await self._shell(
-                script, *(self.path(Path(n)) for n in names[start : start + _NAMES_PER_COMMAND])
-            )
+            await self._shell(script, *map(self.path, map(Path, names[start : start + _NAMES_PER_COMMAND])))
 
     async def _read_manifest(self) -> dict[str, str]:
         with contextlib.suppress(ValueError):
@@ -208,7 +207,7 @@ class TargetSite:
             raise errors.exceptions[0] from None
 
     async def _download(self, path: Path) -> None:
-        """Only a binary is kept, so nothing that a person wrote is ever replaced."""
+        """Fetches a file and keeps it only if it is a binary, so nothing a person wrote is replaced."""
         path.parent.mkdir(parents=True, exist_ok=True)
         arriving = path.with_name(f".new-{secrets.token_hex(6)}")
         try:
@@ -217,7 +216,7 @@ class TargetSite:
                 arriving.chmod(0o755)
                 os.replace(arriving, path)
         except WorkbenchError as error:
-            # CMake describes targets that it was not asked to build.
+            # A build system may name binaries that it was not asked to build.
             if error.code != "file_not_found":
                 raise
         finally:
@@ -232,7 +231,7 @@ class TargetSite:
 
 
 def _is_new_binary(arrived: Path, path: Path) -> bool:
-    """A library that the project brought comes back too, and must keep its mode and its links."""
+    """Whether `arrived` is a binary that differs. A project's own library must keep its mode and links."""
     return is_loadable(arrived) and not (path.is_file() and sha256_of(arrived) == sha256_of(path))
 
 

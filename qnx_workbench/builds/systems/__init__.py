@@ -1,1 +1,1 @@
-"""The build systems: plain sources, make and CMake."""
+"""The build systems: `protocol` says what one must do, and `table` lists them."""

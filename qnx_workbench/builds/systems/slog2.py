@@ -12,15 +12,16 @@ from qnx_workbench.host.locations import shipped
 
 @dataclass(frozen=True)
 class Slog2:
-    """Empty where the system has its own."""
+    """What a build needs to find the workbench's slog2. It is empty where the system has its own."""
 
     include_flags: tuple[str, ...] = ()
     library_flags: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
-    """The same for make and CMake, whose projects set their own flags. Cross linkers ignore it."""
+    """The same paths for a project that sets its own flags. Cross linkers ignore it."""
 
 
 async def provide_slog2(job: Job) -> Slog2:
+    """Compiles the library at the build's site, unless the system has slog2 or an earlier build did so."""
     site, toolchain = job.site, job.site.toolchain
     if toolchain.conventions.has_slog2:
         return Slog2()

@@ -6,52 +6,138 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qnx_workbench.builds.flags import Flag, for_language, rendered
+from qnx_workbench.builds.flags import Flag, FlagChecker, for_language, rendered
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
-from qnx_workbench.builds.project.inputs import is_library
+from qnx_workbench.builds.project.files import CXX_SUFFIXES, SOURCE_SUFFIXES, is_library, read_start
+from qnx_workbench.builds.project.inputs import FileTest, Inputs, source_inputs
 from qnx_workbench.builds.project.tree import OUTPUT_FOLDER
+from qnx_workbench.builds.systems.protocol import BuildSystem, Recipe
 from qnx_workbench.builds.systems.slog2 import Slog2, provide_slog2
-from qnx_workbench.builds.systems.table import CXX_SUFFIXES, SourceRecipe
 from qnx_workbench.elf.binaries import describe_dynamic, is_loadable
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.host.removal import discard_tree
-from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.builds import BuildRequest
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 
+MAX_SOURCES = 1000
 KEPT_OUTPUTS = 40
+DEFAULT_CFLAGS = ("-g", "-O0", "-Wall")
 
 _GNU_DRIVER = re.compile(r"(.*[/-])?[gq](cc|\+\+)(-[\d.]+)?")
+_MAIN = re.compile(r"^[ \t]*(?:(?:int|void|auto)[ \t]+)?main[ \t]*\(", re.MULTILINE)
 
 
-async def build_sources(job: Job, recipe: SourceRecipe) -> list[Path]:
-    """Links in a folder of its own and renames, so that no other build sees or spoils half a program."""
-    name = recipe.output.name if recipe.output else recipe.name
-    parent = recipe.output.parent if recipe.output else _output_folder(job.host.workspace.root)
-    staging = parent / f".new-{secrets.token_hex(6)}"
-    await job.site.make_folder(staging)
-    try:
-        await job.begin()
-        await _compile_and_link(job, recipe, staging / name)
-        await job.site.fetch([staging / name])
-        if not (staging / name).is_file():
-            return []
-        return [await asyncio.to_thread(_keep, job, recipe, staging / name)]
-    finally:
-        await job.site.remove(staging)
+@dataclass(frozen=True, kw_only=True)
+class SourceRecipe(Recipe):
+    name: str
+    sources: tuple[Path, ...]
+    output: Path | None
+    cflags: tuple[Flag, ...]
+    ldflags: tuple[Flag, ...]
+
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        return self.cflags + self.ldflags
+
+
+class SourceFiles(BuildSystem[SourceRecipe]):
+    title = "source files"
+    request_fields = ("sources", "output", "cflags", "ldflags")
+
+    def detect(self, path: Path) -> bool:
+        return path.suffix in SOURCE_SUFFIXES and path.is_file()
+
+    def check(
+        self, request: BuildRequest, path: Path, workspace: Workspace, env: Mapping[str, str]
+    ) -> SourceRecipe:
+        directory, names = path if path.is_dir() else path.parent, list(request.sources or ())
+        if path.is_dir() and not names:
+            found = (file.name for file in sorted(path.iterdir()) if file.suffix in SOURCE_SUFFIXES)
+            names = [name for name in found if not name.startswith(".")]
+        if not 0 < len(names) + (not path.is_dir()) <= MAX_SOURCES:
+            lack = f"over {MAX_SOURCES} sources" if names else "no CMakeLists.txt, Makefile or C or C++ file"
+            hint = "Name a source file, a project's folder, or the files in `sources`."
+            raise invalid_argument("path", f"{request.path} has {lack}", hint)
+        given = [] if path.is_dir() else [_checked_source(path, "path")]
+        for name in names:
+            given.append(_checked_source(workspace.resolve(name, "sources", base=directory), "sources"))
+        sources = tuple(dict.fromkeys(given))
+        checker = FlagChecker(workspace, directory, "cflags", through_shell=False)
+        return SourceRecipe(
+            system=self,
+            directory=directory,
+            name=directory.name if path.is_dir() and len(sources) > 1 else sources[0].stem,
+            sources=sources,
+            output=_checked_output(workspace, request.output, directory) if request.output else None,
+            cflags=checker.check(DEFAULT_CFLAGS if request.cflags is None else request.cflags),
+            ldflags=replace(checker, field="ldflags").check(request.ldflags or ()),
+        )
+
+    def inputs(self, recipe: SourceRecipe, workspace: Workspace, is_build_file: FileTest) -> Inputs:
+        return source_inputs(workspace, recipe.sources, recipe.flags)
+
+    def describe(self, recipe: SourceRecipe, workspace: Workspace) -> dict[str, str]:
+        return {
+            "Build": shlex.join(map(workspace.shorten, recipe.sources)),
+            "Flags": shlex.join(rendered(recipe.flags, workspace.shorten)),
+            "Output": workspace.shorten(recipe.output) if recipe.output else "",
+        }
+
+    def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
+        return [path.stem] if _MAIN.search(read_start(path)) else []
+
+    async def folder(self, job: Job, recipe: SourceRecipe) -> None:
+        """Needs no lock: each build links in a new folder and renames, so none sees half a program."""
+
+    async def build(self, job: Job, recipe: SourceRecipe) -> list[Path]:
+        parent = recipe.output.parent if recipe.output else _output_folder(job.host.workspace.root)
+        name = recipe.output.name if recipe.output else recipe.name
+        program = parent / f".new-{secrets.token_hex(6)}" / name
+        job.compilation = replace(job.compilation, sources=frozenset(map(str, recipe.sources)))
+        await job.note_objects()
+        await job.site.make_folder(program.parent)
+        try:
+            await _compile_and_link(job, recipe, program)
+            await job.site.fetch([program])
+            return [await asyncio.to_thread(_keep, job, recipe, program)] if program.is_file() else []
+        finally:
+            await job.site.remove(program.parent)
+
+
+SOURCES = SourceFiles()
+
+
+def _checked_source(path: Path, field: str) -> Path:
+    if not path.is_file():
+        raise invalid_argument(field, f"{path} is not a file", "Check its spelling.")
+    if path.suffix not in SOURCE_SUFFIXES:
+        hint = f"Sources end in {', '.join(SOURCE_SUFFIXES)}. A built program goes in `binary`."
+        raise invalid_argument(field, f"{path.name} is not a C or C++ source", hint)
+    return path
+
+
+def _checked_output(workspace: Workspace, text: str, directory: Path) -> Path:
+    output = workspace.resolve(text, "output", base=directory)
+    if output.exists() and not read_start(output).startswith("\x7fELF"):
+        hint = "Name a new file, or an earlier build's."
+        raise WorkbenchError("file_exists", f"output: {output} exists and is not a binary.", hint)
+    return output
 
 
 def _keep(job: Job, recipe: SourceRecipe, program: Path) -> Path:
-    flags = (*recipe.cflags, *recipe.ldflags)
+    """Moves the linked program to where it stays, and records how it was linked."""
     if kept := recipe.output:
         os.replace(program, kept)
     else:
-        libraries = [
-            flag.render() for flag in flags if flag.text.startswith(("-L", "-l")) or _is_shared(flag)
-        ]
-        kept = _keep_by_content(program, libraries, program.parent.parent)
+        libraries = (flag for flag in recipe.flags if flag.text.startswith(("-L", "-l")) or _is_shared(flag))
+        kept = _keep_by_content(program, rendered(libraries), program.parent.parent)
     words = rendered((*recipe.cflags, *_by_name(recipe.ldflags)))
     record_links(job, [kept], {kept: LinkCommand(words, recipe.directory)})
     return kept
@@ -131,7 +217,7 @@ def _output_folder(root: Path) -> Path:
 
 
 def _keep_by_content(program: Path, libraries: list[str], outputs: Path) -> Path:
-    """A path that a caller has been given never comes to hold another program.
+    """Moves the program to a folder named for its content, so that its path never holds another program.
 
     The same bytes are another program if they were linked with other `libraries`.
     """

@@ -33,7 +33,7 @@ _PROJECT_FILES = {
 }
 
 
-def refuse_other_system(path: Path, shown_as: str) -> None:
+def refuse_other_system(path: Path, shown_as: str, supported: list[str]) -> None:
     """Raises if `path` is another build system's project file, or a folder that holds one.
 
     Its sources might well compile without the project's flags, and would then be another program.
@@ -44,8 +44,8 @@ def refuse_other_system(path: Path, shown_as: str) -> None:
             for file in (entry for entry in files if fnmatchcase(entry.name, pattern) and entry.is_file()):
                 subject = f"{shown_as} has {file.name}, which" if path.is_dir() else shown_as
                 hint = (
-                    "The workbench builds with CMake and make. Build this project yourself, and pass the "
-                    'program as `binary`. To compile its sources without its flags, set `system` to "gcc" '
-                    "or list them in `sources`."
+                    f"The workbench builds with {' and '.join(supported)}. Build this project yourself, and "
+                    "pass the program as `binary`. To compile its sources without its flags, set `system` to "
+                    '"gcc" or list them in `sources`.'
                 )
                 raise invalid_argument("path", f"{subject} is a project file of {system}", hint)

@@ -2,15 +2,14 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from qnx_workbench.builds.project.inputs import is_build_file
+from qnx_workbench.builds.project.files import SOURCE_SUFFIXES
 from qnx_workbench.builds.project.tree import walk_files
-from qnx_workbench.builds.systems.table import SOURCE_SUFFIXES, read_start
+from qnx_workbench.builds.systems.table import is_build_file, named_outputs
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
@@ -21,10 +20,6 @@ from qnx_workbench.workflows.runs.launches import LAUNCH_FILE
 _CODE_SUFFIXES = frozenset(
     (*SOURCE_SUFFIXES, ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp", ".def", ".in")
 ) | {".l", ".y", ".proto", ".idl", ".ld", ".py", ".sh"}
-_NAME = r"[^\s:;=()<>\"']+"
-_WRITTEN = re.compile(
-    rf"^({_NAME})[ \t]*:(?!=)|(?:>|\s-o|\bOUTPUT|\bBYPRODUCTS)\s*\"?({_NAME})", re.MULTILINE
-)
 
 
 @dataclass(frozen=True)
@@ -65,9 +60,7 @@ def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
                 for f in inputs.files
                 if not inputs.folders or is_build_file(f) or f.suffix in _CODE_SUFFIXES
             ]
-    written = (
-        a or b for rules in filter(is_build_file, files) for a, b in _WRITTEN.findall(read_start(rules))
-    )
+    written = (name for rules in filter(is_build_file, files) for name in named_outputs(rules))
     outputs = frozenset(map(os.path.basename, written))
     # Beside a project, a named binary is most likely what that project links.
     files += _named_files(workspace, arguments, [] if folders else programs)

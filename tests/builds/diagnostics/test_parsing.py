@@ -7,16 +7,25 @@ from hypothesis import strategies as st
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT, with_hint
 from qnx_workbench.builds.diagnostics.parsing import parse_diagnostics
+from qnx_workbench.builds.systems.table import is_build_file
 from qnx_workbench.platforms.qnx.toolchain import CONVENTIONS
 from tests.support.needs import recorded
 
 
-def read_recorded(name):
-    found = parse_diagnostics(recorded(f"qcc/{name}.txt").read_text())
-    return [with_hint(diagnostic, HintFacts(CONVENTIONS, "qcc")) for diagnostic in found]
+@pytest.fixture
+def read_recorded(host, workspace):
+    facts = HintFacts(
+        conventions=CONVENTIONS, workspace=host.workspace, directory=workspace, is_build_file=is_build_file
+    )
+
+    def read(name):
+        found = parse_diagnostics(recorded(f"qcc/{name}.txt").read_text())
+        return [with_hint(diagnostic, facts) for diagnostic in found]
+
+    return read
 
 
-def test_recorded_errors_of_a_cmake_build():
+def test_recorded_errors_of_a_cmake_build(read_recorded):
     found = read_recorded("errors-cmake-libuv")
     assert [(d.file.rpartition("/")[2], d.line, d.column, d.severity, d.function) for d in found] == [
         ("posix-poll.c", 230, 12, "warning", "uv__io_poll"),
@@ -35,13 +44,13 @@ def test_recorded_errors_of_a_cmake_build():
         ("warning-implicit-declaration", "warning", "gcc-text", "Include its header"),
     ],
 )
-def test_recorded_failures_get_their_hint(name, severity, source, hint):
+def test_recorded_failures_get_their_hint(read_recorded, name, severity, source, hint):
     (found,) = read_recorded(name)
     assert (found.severity, found.source) == (severity, source) and hint in found.hint
 
 
 @pytest.mark.parametrize("name", ["targets-sdp8-spaces", "targets-sdp8-tabs"])
-def test_recorded_variants_are_no_diagnostics_and_have_those_that_we_ask_for(name):
+def test_recorded_variants_are_no_diagnostics_and_have_those_that_we_ask_for(read_recorded, name):
     assert read_recorded(name) == []
     listed = {word.partition(",")[2] for word in recorded(f"qcc/{name}.txt").read_text().split()}
     assert listed >= {f"gcc_nto{arch}{cxx}" for arch in ("x86_64", "aarch64le") for cxx in ("", "_cxx")}
@@ -75,7 +84,9 @@ def test_each_compilers_errors_come_with_their_fixits(compiler):
     assert sorted(errors) == [2, 6, 7]
     assert errors[2].column == 38 and "'y'" in errors[2].message.replace("\u2018", "'").replace("\u2019", "'")
     assert errors[2].function == ("count_items" if "gcc" in compiler else None)
-    fixits = [(fixit.line, fixit.column, fixit.replace_with) for line in (6, 7) for fixit in errors[line].fixits]
+    fixits = [
+        (fixit.line, fixit.column, fixit.replace_with) for line in (6, 7) for fixit in errors[line].fixits
+    ]
     assert fixits == [(6, errors[6].column, "colour"), (7, 18, ";")]
 
 
@@ -128,7 +139,9 @@ def test_the_headings_of_cmake_4():
     ],
 )  # fmt: skip
 def test_other_tools_wordings(text, expected):
-    assert [(diagnostic.file, diagnostic.line, diagnostic.severity) for diagnostic in parse_diagnostics(text)] == expected
+    assert [
+        (diagnostic.file, diagnostic.line, diagnostic.severity) for diagnostic in parse_diagnostics(text)
+    ] == expected
 
 
 FRAGMENTS = [

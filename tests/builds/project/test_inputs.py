@@ -54,12 +54,46 @@ async def test_the_card_shows_flags_and_where_sources_would_go(bench, workspace,
     }
 
 
+@pytest.mark.parametrize(
+    ("fields", "rows"),
+    [
+        (
+            {"path": "m", "make_args": ("all", "-k", "CFLAGS=-Iinc -O2")},
+            {"Build": "make -C m -k 'CFLAGS=-Im/inc -O2' all"},
+        ),
+        (
+            {
+                "path": "c",
+                "make_args": ("app", "-v"),
+                "cache": {"A": "1"},
+                "build_dir": "out",
+                "cflags": ("-O2",),
+            },
+            {"Build": "cmake -S c -DA=1 -B c/out", "Goals": "app -v", "Flags": "-O2"},
+        ),
+    ],
+)
+async def test_the_card_shows_a_projects_command(bench, workspace, fields, rows):
+    write(workspace, {"m/Makefile": "", "c/CMakeLists.txt": "", "c/Makefile": ""})
+    facts, _ = await describe_build(bench, BuildRequest(**fields), "local")
+    assert dict(facts) == rows
+
+
+async def test_a_digest_follows_the_build_files_of_another_system_in_the_project(digest, workspace):
+    write(workspace, {"p/Makefile": "", "p/part/CMakeLists.txt": "include(../../n.cmake)", "n.cmake": ""})
+    before = await digest("p")
+    write(workspace, {"n.cmake": "edited"})
+    assert await digest("p") != before
+
+
 async def test_programs_lists_projects_and_sources_with_a_main(person, agent, workspace):
     write(workspace / "c", CMAKE_PROJECT | {"tools/CMakeLists.txt": "add_executable(${PROJECT_NAME} t.c)\n"})
     write(workspace / "m", MAKE_PROJECT)
     files = {"a.cpp": "int\nmain (int, char **) {}", "no_main.c": "int domain();", ".hidden/b.c": HELLO}
     write(workspace, files | {"out/CMakeCache.txt": "", "out/probe.c": HELLO})
-    assert [(program["label"], program["arguments"]) for program in (await person("programs"))["programs"]] == [
+    assert [
+        (program["label"], program["arguments"]) for program in (await person("programs"))["programs"]
+    ] == [
         ("c/ app", {"source": "c", "program": "app"}),
         ("c/ demo", {"source": "c", "program": "demo"}),
         ("m/", {"source": "m"}),

@@ -12,19 +12,17 @@ from pathlib import Path
 
 from qnx_workbench.builds.flags import for_language, rendered
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.locks import exclusively
-from qnx_workbench.builds.outputs.edits import OBJECT_SUFFIXES, Edits
+from qnx_workbench.builds.outputs.edits import Edits
 from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
-from qnx_workbench.builds.outputs.outdated import find_outdated, stamps_of
+from qnx_workbench.builds.outputs.outdated import find_outdated, product_stamps
 from qnx_workbench.builds.project.compilations import find_objects
-from qnx_workbench.builds.project.inputs import is_library
+from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES, is_library
 from qnx_workbench.builds.project.tree import STAGE_FOLDER, walk_files
 from qnx_workbench.builds.systems.arguments import ToolArguments, default_jobs
-from qnx_workbench.builds.systems.cmake.preset_files import read_preset_files
-from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset
+from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
+from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
 from qnx_workbench.builds.systems.cmake.targets import FILE_API, CMakeTarget, binaries_of, read_targets
 from qnx_workbench.builds.systems.slog2 import Slog2, provide_slog2
-from qnx_workbench.builds.systems.table import CMAKE_CACHE, SOURCE_SUFFIXES, CMakeRecipe
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
@@ -33,45 +31,61 @@ from qnx_workbench.platforms.toolchain import Toolchain
 
 TOOLCHAIN_FILE = "qnx-workbench-toolchain.cmake"
 # Present in a folder that the workbench configured first; it holds the last configuration that worked.
-_STAMP = "qnx-workbench-configuration.json"
-_STAMP_VERSION = 1
+_RECORD = "qnx-workbench-configuration.json"
+_RECORD_VERSION = 1
 _TARGET_JOBS = 2
 
 
+async def choose_build_dir(job: Job, recipe: CMakeRecipe) -> Path:
+    """The folder that the call names, or else the preset's if that suits, or else one of the workbench's."""
+    toolchain, preset = job.site.toolchain, await _load_preset(job, recipe)
+    if recipe.build_dir:
+        if job.site.target_name and (recipe.build_dir / CMAKE_CACHE).exists():
+            problem = f"{recipe.build_dir} was configured on this host, but {job.site.target_name} must build"
+            raise invalid_argument("path", problem, "Name the project's folder, with no `build_dir`.")
+        return recipe.build_dir
+    # A preset that is silent on compilers is the host's. Its folder must not be set to cross-compile.
+    suits = preset and not job.site.target_name and (preset.chooses_compiler or not toolchain.is_cross)
+    if preset and suits and preset.binary_dir and job.host.workspace.allows(preset.binary_dir):
+        return preset.binary_dir
+    suffix = "-" + re.sub(r"[^\w.-]", "_", preset.name) if preset else ""
+    name = f"build-{toolchain.os}{toolchain.folder_tag}-{toolchain.arch}{suffix}"
+    return job.host.workspace.resolve(name, "build_dir", base=recipe.directory)
+
+
 async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
-    site, settings = job.site, recipe.settings
-    slog2 = await provide_slog2(job)
-    preset = await _load_preset(job, recipe, slog2)
-    build_dir = job.build_folder = _build_dir(job, recipe, preset)
-    goals = settings.goals or (preset.targets if preset else ())
-    configuration = _configuration(settings) or (preset.configuration if preset else None)
-    async with exclusively(job.host, str(build_dir)):
-        await job.begin()
-        await _configure(job, recipe, preset, build_dir, slog2)
-        argv, environment = _build_command(job, recipe, preset, build_dir)
-        known = [] if site.target_name else await read_targets(site, build_dir, configuration)
-        edits, before = await asyncio.to_thread(Edits, job.inputs.files), binaries_of(known, build_dir)
-        stamps = await asyncio.to_thread(stamps_of, before)
-        async with _old_files_dated_back(job, edits, build_dir, stamps):
-            cwd, other = (
-                (recipe.directory, build_dir) if "--preset" in argv else (build_dir, recipe.directory)
-            )
-            await job.run(argv, cwd=cwd, env=slog2.environment | environment, also_in=[other])
-        targets = await read_targets(site, build_dir, configuration)
-        binaries = binaries_of(targets, build_dir, goals)
-        await site.fetch(binaries, folders=[build_dir])
-        binaries += [full for path in binaries if path.suffix == ".so" for full in _versions_of(path)]
-        now = await asyncio.to_thread(stamps_of, binaries)
-        written = [] if site.target_name else [path for path in now if now[path] != stamps.get(path)]
-        old = await find_outdated(job, edits, now, written)
-        # On a target nothing was dated back, and only CMake knows which headers an #if lets in.
-        job.outdated = [e for e in old if not site.target_name or e.source.endswith(SOURCE_SUFFIXES)]
-        await asyncio.to_thread(_record_links, job, recipe, build_dir, binaries, targets)
-        return binaries
+    site, build_dir = job.site, job.folder
+    assert build_dir
+    slog2, preset = await provide_slog2(job), await _load_preset(job, recipe)
+    goals = recipe.arguments.goals or (preset.targets if preset else ())
+    configuration = recipe.configuration or (preset.configuration if preset else None)
+    await _configure(job, recipe, preset, build_dir, slog2)
+    argv, environment = _build_command(job, recipe, preset, build_dir)
+    known = [] if site.target_name else await read_targets(site, build_dir, configuration)
+    edits = await asyncio.to_thread(Edits, job.inputs.files)
+    before = await asyncio.to_thread(product_stamps, binaries_of(known, build_dir))
+    cwd, other = (recipe.directory, build_dir) if "--preset" in argv else (build_dir, recipe.directory)
+    async with _old_files_dated_back(job, edits, build_dir, before):
+        await job.run(argv, cwd=cwd, env=slog2.environment | environment, also_in=[other])
+    targets = await read_targets(site, build_dir, configuration)
+    binaries = binaries_of(targets, build_dir, goals)
+    await site.fetch(binaries, folders=[build_dir])
+    binaries += [full for path in binaries if path.suffix == ".so" for full in _versions_of(path)]
+    now = await asyncio.to_thread(product_stamps, binaries)
+    if site.target_name:
+        # Nothing was dated back there, and only CMake knows which headers an #if lets in.
+        old = await find_outdated(job, edits, now, written=())
+        job.outdated = [binary for binary in old if binary.source.endswith(SOURCE_SUFFIXES)]
+    else:
+        written = [path for path in now if now[path] != before.get(path)]
+        job.outdated = await find_outdated(job, edits, now, written)
+        await job.note_objects([build_dir])
+    await asyncio.to_thread(_record_links, job, recipe, build_dir, binaries, targets)
+    return binaries
 
 
-async def _load_preset(job: Job, recipe: CMakeRecipe, slog2: Slog2) -> Preset | None:
-    """With the environment that CMake will have, which the SDP's script has added to."""
+async def _load_preset(job: Job, recipe: CMakeRecipe) -> Preset | None:
+    """Reads the call's preset with the environment that CMake will have, which the SDP has added to."""
     site = job.site
     if recipe.preset is None:
         return None
@@ -79,7 +93,7 @@ async def _load_preset(job: Job, recipe: CMakeRecipe, slog2: Slog2) -> Preset | 
     if site.target_name:
         system, *lines = (await job.ask("sh", "-c", "uname -s; env")).split("\n")
         environment |= {name: value for name, _, value in (line.partition("=") for line in lines)}
-    environment |= slog2.environment
+    environment |= (await provide_slog2(job)).environment
     # The build has been approved, and CMake is about to read these files wherever they are.
     files = await asyncio.to_thread(read_preset_files, recipe.directory, environment, lambda _: True)
     if files.unread:
@@ -88,19 +102,14 @@ async def _load_preset(job: Job, recipe: CMakeRecipe, slog2: Slog2) -> Preset | 
     return choose_preset(files, recipe.preset, environment, site.path, system)
 
 
-def _configuration(settings: ToolArguments) -> str | None:
-    options = settings.options
-    return options[options.index("--config") + 1] if "--config" in options else None
-
-
 def _build_command(
     job: Job, recipe: CMakeRecipe, preset: Preset | None, build_dir: Path
 ) -> tuple[list[str], dict[str, str]]:
-    """The command, and what it adds to the environment."""
-    site, settings = job.site, recipe.settings
-    goals, options = settings.goals, list(settings.options)
+    """The `cmake --build` command, and what it adds to the environment."""
+    site, goals, options = job.site, recipe.arguments.goals, list(recipe.arguments.options)
     argv, environment, native = ["cmake", "--build", site.path(build_dir)], {}, []
-    if not (any(option.startswith("-j") for option in options) or (preset and preset.jobs)):
+    has_jobs = any(option.startswith("-j") for option in options)
+    if not (has_jobs or (preset and preset.jobs)):
         options.append(f"-j{_TARGET_JOBS if site.target_name else default_jobs()}")
     if preset and preset.build_name and preset.binary_dir == build_dir:
         argv[2:] = ["--preset", preset.build_name]
@@ -108,25 +117,23 @@ def _build_command(
         goals, environment = goals or preset.targets, dict(preset.environment)
         options += preset.switches
         options += (
-            ["--config", preset.configuration]
-            if preset.configuration and not _configuration(settings)
-            else []
+            ["--config", preset.configuration] if preset.configuration and not recipe.configuration else []
         )
-        options += [] if any(option.startswith("-j") for option in options) else [f"-j{preset.jobs}"]
+        options += [f"-j{preset.jobs}"] if preset.jobs and not has_jobs else []
         native = ["--", *preset.native_options] if preset.native_options else []
         if "PATH" in environment and not site.target_name:
             argv[0] = shutil.which("cmake", path=site.variable("PATH")) or "cmake"
-    if _is_staged(job, settings, preset):
+    if _is_staged(job, recipe.arguments, preset):
         environment["DESTDIR"] = site.path(build_dir / STAGE_FOLDER)
     return [*argv, *options, *(word for goal in goals for word in ("--target", goal)), *native], environment
 
 
-def _is_staged(job: Job, settings: ToolArguments, preset: Preset | None) -> bool:
-    """Left alone, `install` writes into the SDP or the system."""
-    goals = settings.goals
+def _is_staged(job: Job, arguments: ToolArguments, preset: Preset | None) -> bool:
+    """Whether `install` must go to the stage folder, to keep it from writing into the SDP or the system."""
+    goals = arguments.goals
     if preset and not goals and not (preset.install_dir and job.host.workspace.allows(preset.install_dir)):
         goals = preset.targets
-    return any("install" in goal for goal in goals) and not settings.sets("CMAKE_INSTALL_PREFIX")
+    return any("install" in goal for goal in goals) and not arguments.sets("CMAKE_INSTALL_PREFIX")
 
 
 @contextlib.asynccontextmanager
@@ -137,7 +144,7 @@ async def _old_files_dated_back(
     dated_back: list[Path] = []
 
     def date_all_back() -> None:
-        objects = (path for path in map(Path, find_objects([build_dir])) if path.suffix in OBJECT_SUFFIXES)
+        objects = (path for path in find_objects([build_dir]) if path.suffix in OBJECT_SUFFIXES)
         old = [*filter(edits.is_overlooked, objects), *filter(edits.may_be_older, binaries)]
         dated_back.extend(filter(date_back, old))
 
@@ -173,38 +180,23 @@ def _record_links(
     record_links(job, dict.fromkeys((*binaries, *copies)), commands, [build_dir, recipe.directory])
 
 
-def toolchain_file_text(toolchain: Toolchain) -> str:
+def _toolchain_file_text(toolchain: Toolchain) -> str:
     def quoted(value: str) -> str:
         return '"' + re.sub(r'([\\"$])', r"\\\1", value) + '"'
 
     return "".join(f"set({name} {quoted(value)})\n" for name, value in toolchain.cmake_settings.items())
 
 
-def _build_dir(job: Job, recipe: CMakeRecipe, preset: Preset | None) -> Path:
-    toolchain = job.site.toolchain
-    if recipe.build_dir:
-        if job.site.target_name and (recipe.build_dir / CMAKE_CACHE).exists():
-            problem = f"{recipe.build_dir} was configured on this host, but {job.site.target_name} must build"
-            raise invalid_argument("path", problem, "Name the project's folder, with no `build_dir`.")
-        return recipe.build_dir
-    # A preset that is silent on compilers is the host's. Its folder must not be set to cross-compile.
-    suits = preset and not job.site.target_name and (preset.chooses_compiler or not toolchain.is_cross)
-    if preset and suits and preset.binary_dir and job.host.workspace.allows(preset.binary_dir):
-        return preset.binary_dir
-    suffix = "-" + re.sub(r"[^\w.-]", "_", preset.name) if preset else ""
-    name = f"build-{toolchain.os}{toolchain.folder_tag}-{toolchain.arch}{suffix}"
-    return job.host.workspace.resolve(name, "build_dir", base=recipe.directory)
-
-
 async def _configure(
     job: Job, recipe: CMakeRecipe, preset: Preset | None, build_dir: Path, slog2: Slog2
 ) -> None:
+    """Configures `build_dir`, unless its last configuration was the same."""
     site, toolchain = job.site, job.site.toolchain
-    stamp = await site.read(build_dir, _STAMP)
+    record = await site.read(build_dir, _RECORD)
     has_cache = bool(await site.read(build_dir, CMAKE_CACHE))
     is_named = build_dir in (recipe.build_dir, preset and preset.binary_dir)
     # What somebody has configured is theirs: it gains the call's variables and loses nothing.
-    is_kept = has_cache and (is_named or not stamp)
+    is_kept = has_cache and (is_named or not record)
     argv = ["cmake", "-S", site.path(recipe.directory), "-B", site.path(build_dir)]
     argv += [f"--preset={preset.name}"] if preset else []
     environment = dict(slog2.environment)
@@ -216,21 +208,21 @@ async def _configure(
         argv += await _first_arguments(job, recipe, preset, build_dir)
         environment |= _first_environment(job, slog2)
     argv += _flag_arguments(job, recipe, slog2)
-    argv += [f"-D{variable.render(site.path)}" for variable in recipe.settings.variables]
-    wanted = {"version": _STAMP_VERSION, "argv": argv, "environment": environment}
+    argv += [f"-D{variable.render(site.path)}" for variable in recipe.arguments.variables]
+    wanted = {"version": _RECORD_VERSION, "argv": argv, "environment": environment}
     wanted |= {"preset": preset.digest} if preset else {}
-    wanted_stamp = json.dumps(wanted | {"toolchain": toolchain_file_text(toolchain)}, indent=1)
-    if has_cache and stamp == wanted_stamp:
+    wanted_record = json.dumps(wanted | {"toolchain": _toolchain_file_text(toolchain)}, indent=1)
+    if has_cache and record == wanted_record:
         return
     if not is_kept:
         # The cache would keep the old compiler, and variables that the call no longer sets.
         await site.remove(build_dir / CMAKE_CACHE)
-        await site.write(build_dir / _STAMP, "{}")
+        await site.write(build_dir / _RECORD, "{}")
     await site.write(build_dir / FILE_API / "query/client-qnx-workbench/codemodel-v2", "")
     report_progress(f"Configuring {job.host.workspace.shorten(build_dir)}")
     await job.run(argv, cwd=recipe.directory, env=environment)
     if not is_kept:
-        await site.write(build_dir / _STAMP, wanted_stamp)
+        await site.write(build_dir / _RECORD, wanted_record)
 
 
 async def _first_arguments(
@@ -238,18 +230,20 @@ async def _first_arguments(
 ) -> list[str]:
     site, arguments = job.site, []
     if site.toolchain.is_cross and not (recipe.toolchain_file or (preset and preset.chooses_compiler)):
-        await site.write(build_dir / TOOLCHAIN_FILE, toolchain_file_text(site.toolchain))
+        await site.write(build_dir / TOOLCHAIN_FILE, _toolchain_file_text(site.toolchain))
         arguments.append(f"-DCMAKE_TOOLCHAIN_FILE={site.path(build_dir / TOOLCHAIN_FILE)}")
-    if not (recipe.settings.sets("CMAKE_BUILD_TYPE") or (preset and preset.sets_build_type)):
-        arguments.append(f"-DCMAKE_BUILD_TYPE={_configuration(recipe.settings) or 'Debug'}")
+    if not (recipe.arguments.sets("CMAKE_BUILD_TYPE") or (preset and preset.sets_build_type)):
+        arguments.append(f"-DCMAKE_BUILD_TYPE={recipe.configuration or 'Debug'}")
     return arguments
 
 
 def _first_environment(job: Job, slog2: Slog2) -> dict[str, str]:
-    """CMake reads these once, and a toolchain file or a preset wins over them."""
+    """The variables that CMake reads only in a new folder. A toolchain file or a preset wins over them."""
     site, toolchain = job.site, job.site.toolchain
     added = {"CFLAGS": site.path_flags, "CXXFLAGS": site.path_flags, "LDFLAGS": slog2.library_flags}
-    environment = {k: f"{site.variable(k)} {shlex.join(v)}".strip() for k, v in added.items() if v}
+    environment = {
+        name: f"{site.variable(name)} {shlex.join(flags)}".strip() for name, flags in added.items() if flags
+    }
     if not toolchain.is_cross:
         drivers = {"CC": toolchain.cc, "CXX": toolchain.cxx}
         environment |= {name: " ".join(driver) for name, driver in drivers.items() if driver}
@@ -274,5 +268,5 @@ def _flag_arguments(job: Job, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
 
 
 def _versions_of(library: Path) -> list[Path]:
-    """On the host the link leads to the library. From a target, links come back as copies."""
+    """The versioned files beside a library whose link came back from a target as a copy."""
     return [] if library.is_symlink() else sorted(library.parent.glob(f"{glob.escape(library.name)}.*"))

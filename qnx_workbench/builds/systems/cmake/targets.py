@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qnx_workbench.builds.sites.site import Site
-from qnx_workbench.builds.systems.table import CMAKE_CACHE
+from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE
 
 FILE_API = Path(".cmake/api/v1")
 _BINARY_TYPES = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
@@ -17,7 +17,7 @@ CMakeTarget = dict[str, Any]
 
 
 async def read_targets(site: Site, build_dir: Path, configuration: str | None) -> list[CMakeTarget]:
-    """Those that make a binary. A generator with several configurations describes each target for each."""
+    """The targets that make a binary in `configuration`, or in the default one where there are several."""
     replies = build_dir / FILE_API / "reply"
     models = _documents(await site.read(replies, "codemodel-v2-*.json"))
     configurations: list[dict[str, Any]] = next((model["configurations"] for model in models), [])
@@ -31,13 +31,12 @@ async def read_targets(site: Site, build_dir: Path, configuration: str | None) -
     for start in range(0, len(names), _NAMES_PER_READ):
         patterns = (re.sub(r"[^\w.+-]", "?", name) for name in names[start : start + _NAMES_PER_READ])
         text += await site.read(replies, " ".join(patterns))
-    return [
-        target for target in _documents(site.with_host_paths(text)) if target.get("type") in _BINARY_TYPES
-    ]
+    targets = _documents(site.with_host_paths(text))
+    return [target for target in targets if target.get("type") in _BINARY_TYPES]
 
 
 def binaries_of(targets: list[CMakeTarget], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
-    """Goals that name executables leave the others out."""
+    """The files that the targets make. If every goal is a target, other executables are left out."""
     if goals and {target["name"] for target in targets}.issuperset(goals):
         targets = [target for target in targets if target["name"] in goals or target["type"] != "EXECUTABLE"]
     return [build_dir / artifact["path"] for target in targets for artifact in target.get("artifacts", ())]

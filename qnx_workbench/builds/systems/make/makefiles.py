@@ -1,14 +1,16 @@
-"""What the text of a Makefile says that a build must respect. It blocks."""
+"""Reads what a build must know from the text of a Makefile, without running make. It blocks."""
 
 import fnmatch
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from qnx_workbench.builds.systems.table import MAKEFILE_NAMES, read_start
+from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.elf.binaries import is_loadable
 
+NAMES = ("GNUmakefile", "makefile", "Makefile")
 MAX_KEPT_FILES = 100
 MAX_READ_MAKEFILES = 1000
 
@@ -17,10 +19,41 @@ _CHOOSES_PLATFORM = re.compile(r"--sysroot|--target|-target")
 _INCLUDE = re.compile(r" *[-s]?include[ \t]+(.*)")
 _REFERENCE = re.compile(r"\$[({][^(){}]*[)}]")
 _RULE = re.compile(r"^([\w+./-]+)[ \t]*:(?![:=])([^\n;=]*)((?:;.*)?\n(?:\t.*\n)*)", re.MULTILINE)
+_LINKING_RULE = re.compile(
+    r"^([\w+./-]+)[ \t]*:[^=\n]*\n(?:\t.*\n)*?\t(?!.*\s-(?:c|shared)\b).*-o ?(?:\$@|\1(?!\S))", re.M
+)
+_QNX_RULES = re.compile(
+    r"^\s*-?include\b.*\b(recurse|qconfig|qtargets)\.mk|^\s*QRECURSE\b|^\s*include\s+\$\(QCONFIG\)", re.M
+)
+
+
+def find_makefile(directory: Path) -> Path | None:
+    return next((directory / name for name in NAMES if (directory / name).is_file()), None)
+
+
+def is_qnx_recursive(makefile: Path) -> bool:
+    text = read_start(makefile)
+    # A leaf of such a project only includes a common.mk some folders up.
+    if common := re.search(r"^\s*include\s+((\.\./)*common\.mk)", text, re.MULTILINE):
+        text += "\n" + read_start(makefile.parent / common[1])
+    return bool(_QNX_RULES.search(text))
+
+
+def usual_goals(makefile: Path) -> tuple[str, ...]:
+    """`all` for a Makefile of QNX's IDE. The IDE names that goal, so the first rule may make only a part."""
+    text, signs = read_start(makefile), (r"^BUILD_PROFILE[ \t]*[?:]*=", r"gcc_nto", r"^all[ \t]*:(?!=)")
+    is_of_the_ide = all(re.search(sign, text, re.MULTILINE) for sign in signs)
+    return ("all",) if is_of_the_ide and not re.search(r"^\.DEFAULT_GOAL\b", text, re.MULTILINE) else ()
+
+
+def linked_programs(makefile: Path) -> list[str]:
+    """The programs that rules link under a plain name. For the rest, only a build tells what there is."""
+    names = _LINKING_RULE.findall(read_start(makefile) + "\n")
+    return [Path(name).name for name in names if not Path(name).suffix]
 
 
 def read_rules(makefile: Path, files: Sequence[Path]) -> tuple[str, str]:
-    """The Makefile with what it certainly includes, and with all that it may include or run.
+    """Two texts: the Makefile with what it certainly includes, and with all that it may include or run.
 
     Neither has comments. `files` are the project's, and no other is read.
     """
@@ -30,10 +63,8 @@ def read_rules(makefile: Path, files: Sequence[Path]) -> tuple[str, str]:
         if path in read or len(read) >= MAX_READ_MAKEFILES:
             return ""
         read.add(path)
-        lines = []
-        for line, is_conditional in lines_of(
-            re.sub(r"(?<!\\)#.*", "", read_start(path).replace("\\\n", " "))
-        ):
+        text, lines = re.sub(r"(?<!\\)#.*", "", read_start(path).replace("\\\n", " ")), []
+        for line, is_conditional in lines_of(text):
             if not (is_certain and is_conditional and path != makefile):
                 lines.append(line)
             for name in _included_by(line):
@@ -72,7 +103,7 @@ def _matching(folder: Path, pattern: str, files: Iterable[Path]) -> list[Path]:
 
 
 def _is_makefile(path: Path) -> bool:
-    return path.name in MAKEFILE_NAMES or path.suffix == ".mk"
+    return path.name in NAMES or path.suffix == ".mk"
 
 
 def assignments(makefile: str, name: str) -> list[str]:
@@ -91,23 +122,21 @@ def assigned_words(makefile: str, name: str) -> list[str]:
 
 def driver_of(words: list[str]) -> str | None:
     """The word that names a compiler. A launcher such as ccache or distcc may come before it."""
-    leading = words[: next((index for index, word in enumerate(words) if word[0] == "-"), len(words))]
-    return next(filter(_DRIVER.fullmatch, reversed(leading)), None)
+    return next(filter(_DRIVER.fullmatch, reversed(_before_flags(words))), None)
+
+
+def _before_flags(words: list[str]) -> list[str]:
+    return list(itertools.takewhile(lambda word: word[0] != "-", words))
 
 
 def flags_of(words: list[str], makefile: str) -> list[str]:
     """The words after the compiler, in make's syntax, but for those that tie gcc or clang to a platform."""
     driver = driver_of(words)
-    start = (
-        words.index(driver) + 1
-        if driver
-        else next((i for i, w in enumerate(words) if w[0] == "-"), len(words))
-    )
+    start = words.index(driver) + 1 if driver else len(_before_flags(words))
     flags, is_value = [], False
     for word in words[start:]:
-        values = (
-            value for name in re.findall(r"\$[({](\w+)", word) for value in assigned_words(makefile, name)
-        )
+        names = re.findall(r"\$[({](\w+)", word)
+        values = (value for name in names for value in assigned_words(makefile, name))
         if not (is_value or any(map(_CHOOSES_PLATFORM.match, (word, *values)))):
             flags.append(word)
         is_value = word in ("--sysroot", "--target", "-target")

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from qnx_workbench.builds.project.files import SOURCE_SUFFIXES
 from qnx_workbench.builds.systems.make.makefiles import assigned_words, assignments, driver_of, lines_of
-from qnx_workbench.builds.systems.table import SOURCE_SUFFIXES, MakeRecipe
+from qnx_workbench.builds.systems.make.recipe import MakeRecipe
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.toolchain import Toolchain, cpu_name
@@ -24,6 +25,8 @@ _ASSIGNED = re.compile(r" *(?:(?:export|override) +)*(\w+)[ \t]*[:?+]*=")
 
 @dataclass(frozen=True, kw_only=True)
 class MakePlatforms:
+    """What a Makefile's text says about compilers and platforms, seen from one build's toolchain."""
+
     uses_qcc: bool
     names_version: bool
     builds_each_arch: bool
@@ -39,7 +42,7 @@ class MakePlatforms:
 def read_platforms(
     recipe: MakeRecipe, rules: str, toolchain: Toolchain, files: Iterable[Path]
 ) -> MakePlatforms:
-    """`rules` is the text of the Makefiles, and `files` are the project's."""
+    """Reads the platforms from `rules`, the text of the Makefiles. `files` are the project's."""
     uses_qcc = bool(_QCC.search(rules))
     names = dict.fromkeys(name for name, _ in _VARIANT.findall(rules) if name)
     holders = _holders_by_arch(rules)
@@ -84,7 +87,8 @@ def _holders_by_arch(rules: str) -> dict[str, set[str]]:
 def _selection(
     recipe: MakeRecipe, rules: str, toolchain: Toolchain, names: list[str], files: Iterable[Path]
 ) -> tuple[dict[str, str], str | None]:
-    given = {variable.name: variable.render().partition("=")[2] for variable in recipe.settings.variables}
+    """The values for the variables `names`, which select the platform, and the output folder's name."""
+    given = {variable.name: variable.render().partition("=")[2] for variable in recipe.arguments.variables}
     for name in names:
         if given.get(name) in get_args(Arch) and given[name] != toolchain.arch:
             message = f"make_args has {name}={given[name]}, but the build is for {toolchain.title}."
@@ -109,11 +113,8 @@ def _selection(
 def _chooses_inputs(recipe: MakeRecipe, rules: str, name: str, files: Iterable[Path]) -> bool:
     """Whether the variable also selects flags or sources, so that it must hold an architecture's name."""
     used = rf"\$[({{]{name}[)}}]"
-    if re.search(
-        rf"^ *((else +)?ifn?eq|-?include(?!.*\.d\b))\b.*{used}|\$[({{](\w*|(filter|findstring).*){used}",
-        rules,
-        re.M,
-    ):
+    tested = rf"^ *((else +)?ifn?eq|-?include(?!.*\.d\b))\b.*{used}|\$[({{](\w*|(filter|findstring).*){used}"
+    if re.search(tested, rules, re.MULTILINE):
         return True
     code = (path for path in files if path.suffix in (*SOURCE_SUFFIXES, ".h", ".hpp"))
     inside = (path.relative_to(recipe.directory) for path in code if path.is_relative_to(recipe.directory))

@@ -9,7 +9,6 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.builds.job import Job
@@ -19,17 +18,8 @@ from qnx_workbench.host.files import write_atomically
 _BODY = Path(__file__).with_suffix(".sh")
 
 
-@dataclass(frozen=True)
-class Wrapper:
-    """Its paths are the site's."""
-
-    cc: str
-    cxx: str
-    search_path: str
-
-
-async def provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[str]) -> Wrapper:
-    """Every command gets `flags` before its own."""
+async def provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[str]) -> str:
+    """Puts the scripts at the site and returns their folder there. They pass `flags` before all others."""
     site, toolchain = job.site, job.site.toolchain
     is_qcc = Path(toolchain.cc[0]).name == "qcc"
     listing = await job.ask(toolchain.cc[0], "-V") if is_qcc and platforms.names_version else ""
@@ -52,8 +42,7 @@ async def provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[st
         text = f"#!/bin/sh\nfolder={shlex.quote(there)}\nname={name}\n{body}"
         await asyncio.to_thread(_write_script, folder / name, text)
     await site.send([folder / name for name in QCC_NAMES])
-    search_path = site.variable("PATH") or await job.ask("sh", "-c", 'echo "$PATH"')
-    return Wrapper(f"{there}/qcc", f"{there}/q++", f"{there}:{search_path}")
+    return there
 
 
 def _write_script(path: Path, text: str) -> None:

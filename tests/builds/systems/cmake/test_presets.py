@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from qnx_workbench.builds.systems.cmake.preset_files import read_preset_files
-from qnx_workbench.builds.systems.cmake.presets import choose_preset
+from qnx_workbench.builds.systems.cmake.presets import choose_preset, read_preset_files
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.workflows.builds.plan import inspect_request
 from tests.builds.projects import names, output_of, programs, write

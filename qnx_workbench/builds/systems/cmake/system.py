@@ -1,0 +1,109 @@
+"""CMake as a build system."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
+from qnx_workbench.builds.flags import Flag, FlagChecker, rendered
+from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.project.files import is_or_holds, read_start
+from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
+from qnx_workbench.builds.systems.cmake.build import build_with_cmake, choose_build_dir
+from qnx_workbench.builds.systems.cmake.presets import PRESET_FILES, choose_preset, read_preset_files
+from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMAKE_LISTS, CMakeRecipe, check_arguments
+from qnx_workbench.builds.systems.protocol import FILE_NAME, BuildSystem
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.builds import BuildRequest
+from qnx_workbench.model.errors import invalid_argument
+
+_EXECUTABLE = re.compile(
+    r"^\s*add_executable\s*\(\s*\"?([\w+.-]+|\$\{PROJECT_NAME\})\"?(?:\s+(?!ALIAS|IMPORTED)\S|\s*\))",
+    re.MULTILINE | re.IGNORECASE,
+)
+_PROJECT_NAME = re.compile(r"^\s*project\s*\(\s*\"?([\w+.-]+)", re.MULTILINE | re.IGNORECASE)
+
+
+class CMake(BuildSystem[CMakeRecipe]):
+    title, name = "CMake", "cmake"
+    request_fields = ("cflags", "ldflags", "make_args", "preset", "toolchain_file", "cache", "build_dir")
+    build_files = (CMAKE_LISTS, *PRESET_FILES, ".cmake")
+    output_patterns = (rf"\b(?:OUTPUT|BYPRODUCTS)\s*\"?{FILE_NAME}",)
+    link_advice = LinkAdvice(
+        add_library="Link with -l{0}: add {0} to target_link_libraries().",
+        use_cxx_driver=(
+            "Link with the C++ driver: enable CXX in project(), and set the target's LINKER_LANGUAGE to CXX."
+        ),
+    )
+
+    def detect(self, path: Path) -> bool:
+        return is_or_holds(path, (CMAKE_LISTS, CMAKE_CACHE))
+
+    def check(
+        self, request: BuildRequest, path: Path, workspace: Workspace, env: Mapping[str, str]
+    ) -> CMakeRecipe:
+        directory = path if path.is_dir() else path.parent
+        checker = FlagChecker(workspace, directory, "cache", through_shell=True)
+        build_dir = toolchain_file = None
+        if request.build_dir:
+            build_dir = workspace.resolve(request.build_dir, "build_dir", base=directory)
+        elif (directory / CMAKE_CACHE).is_file():
+            home = re.search(r"^CMAKE_HOME_DIRECTORY:\w+=(.+)$", read_start(directory / CMAKE_CACHE), re.M)
+            build_dir, directory = directory, workspace.resolve(home[1], "path") if home else directory
+        if not (directory / CMAKE_LISTS).is_file():
+            hint = "Name the project's folder, or a build folder that CMake has configured."
+            raise invalid_argument("path", f"{directory} has no {CMAKE_LISTS}", hint)
+        if request.toolchain_file:
+            toolchain_file = workspace.resolve(request.toolchain_file, "toolchain_file", base=directory)
+            if not toolchain_file.is_file():
+                problem = f"{toolchain_file} is not a file"
+                raise invalid_argument("toolchain_file", problem, "Check its spelling.")
+        presets = read_preset_files(directory, env, workspace.allows) if request.preset else None
+        # Only the build may read a file outside the workspace, or one that the SDP's variables lead to.
+        if request.preset and presets and not presets.unread:
+            choose_preset(presets, request.preset, env)
+        return CMakeRecipe(
+            system=self,
+            directory=directory,
+            build_dir=build_dir,
+            arguments=check_arguments(request.make_args or (), request.cache, checker),
+            cflags=replace(checker, field="cflags").check(request.cflags or ()),
+            ldflags=replace(checker, field="ldflags").check(request.ldflags or ()),
+            preset=request.preset or None,
+            preset_files=tuple(presets.paths) if presets else (),
+            toolchain_file=toolchain_file,
+        )
+
+    def inputs(self, recipe: CMakeRecipe, workspace: Workspace, is_build_file: FileTest) -> Inputs:
+        flags = [*recipe.arguments.flags, *recipe.cflags, *recipe.ldflags, Flag("", recipe.toolchain_file)]
+        inputs = project_inputs(workspace, [recipe.directory, *paths_read_by(flags)], is_build_file)
+        # Conan writes its presets in a build folder, which the walk leaves out.
+        return replace(inputs, files=tuple(dict.fromkeys((*inputs.files, *recipe.preset_files))))
+
+    def describe(self, recipe: CMakeRecipe, workspace: Workspace) -> dict[str, str]:
+        short, arguments = workspace.shorten, recipe.arguments
+        words = ["cmake", "-S", short(recipe.directory)]
+        words += [f"-D{variable.render(short)}" for variable in arguments.variables]
+        words += ["-B", short(recipe.build_dir)] if recipe.build_dir else []
+        words += ["--preset", recipe.preset] if recipe.preset else []
+        words += ["--toolchain", short(recipe.toolchain_file)] if recipe.toolchain_file else []
+        return {
+            "Build": shlex.join(words),
+            "Goals": shlex.join((*arguments.goals, *arguments.options)),
+            "Flags": shlex.join(rendered((*recipe.cflags, *recipe.ldflags), short)),
+        }
+
+    def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
+        names, project = [], ""
+        for text in (read_start(file) for file in files if file.name == CMAKE_LISTS and path in file.parents):
+            project = next(iter(_PROJECT_NAME.findall(text)), project)
+            names += [name.replace("${PROJECT_NAME}", project) for name in _EXECUTABLE.findall(text)]
+        return names
+
+    async def folder(self, job: Job, recipe: CMakeRecipe) -> Path:
+        return await choose_build_dir(job, recipe)
+
+    async def build(self, job: Job, recipe: CMakeRecipe) -> list[Path]:
+        return await build_with_cmake(job, recipe)

@@ -1,0 +1,123 @@
+"""Works out the variables and the environment that have make build for the wanted platform."""
+
+import asyncio
+import re
+import shlex
+from dataclasses import dataclass
+
+from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.project.inputs import Inputs
+from qnx_workbench.builds.project.tree import STAGE_FOLDER
+from qnx_workbench.builds.systems.make import makefiles
+from qnx_workbench.builds.systems.make.platforms import QCC_NAMES, MakePlatforms, read_platforms
+from qnx_workbench.builds.systems.make.qcc_wrapper import provide_wrapper
+from qnx_workbench.builds.systems.make.recipe import MakeRecipe
+from qnx_workbench.builds.systems.slog2 import provide_slog2
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.platforms.qnx.sdp import require_sdp
+from qnx_workbench.platforms.toolchain import cpu_name
+
+_HOLDS_PATH_OF_QCC = re.compile(r"^(?:export +)?(\w+)[ \t]*[:?]*=[ \t]*\S*/(?:qcc|q\+\+|QCC)(?!\S)", re.M)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How one build runs make."""
+
+    recipe: MakeRecipe
+    variables: list[str]
+    environment: dict[str, str]
+    rules: str
+    """The text of every makefile that make may read."""
+    platforms: MakePlatforms | None = None
+    """None where the project chooses its own compiler."""
+
+    async def run(self, job: Job, *options: str) -> str:
+        argv = ["make", *options, *self.variables, *self._staging(job), *self.recipe.arguments.goals]
+        return await job.run(argv, cwd=self.recipe.directory, env=self.environment)
+
+    def settings(self, job: Job) -> list[str]:
+        """What the objects depend on, apart from what make can see. It blocks."""
+        variables = [word for word in self.variables if not word.startswith(("V=", "VERBOSE="))]
+        settings = [job.site.toolchain.title, self.environment.get("CC", ""), *variables]
+        # Objects on a target cannot be compared with their headers from here.
+        if job.site.target_name and not re.search(r"-MM?D?\b", self.rules):
+            headers = (path for path in job.inputs.files if path.suffix.startswith((".h", ".i")))
+            settings.append(Inputs(tuple(headers)).digest())
+        return settings
+
+    def _staging(self, job: Job) -> list[str]:
+        """The variables that keep `install` from writing into the SDP or the system."""
+        arguments = self.recipe.arguments
+        if not any("install" in goal for goal in arguments.goals):
+            return []
+        stage = job.site.path(self.recipe.directory / STAGE_FOLDER)
+        if not self.recipe.is_recursive:
+            return [] if arguments.sets("DESTDIR") or arguments.sets("PREFIX") else [f"DESTDIR={stage}"]
+        root = f"INSTALL_ROOT_{job.site.toolchain.conventions.recursive_make_os}"
+        return ["USE_INSTALL_ROOT=1", *([] if arguments.sets(root) else [f"{root}={stage}"])]
+
+
+async def plan_invocation(job: Job, recipe: MakeRecipe) -> Invocation:
+    site, toolchain, files = job.site, job.site.toolchain, job.inputs.files
+    slog2 = await provide_slog2(job)
+    own_rules, rules = await asyncio.to_thread(makefiles.read_rules, recipe.makefile, files)
+    given = [variable.render(site.path) for variable in recipe.arguments.variables]
+    if recipe.is_recursive:
+        lists = {"OSLIST": toolchain.conventions.recursive_make_os, "CPULIST": cpu_name(toolchain.arch)}
+        given += [f"{name}={value}" for name, value in lists.items() if not recipe.arguments.sets(name)]
+        return Invocation(recipe, given, slog2.environment | await _recursive_environment(job), rules)
+    # configure has chosen the compiler, and -B would run configure again.
+    if (recipe.directory / "config.status").exists():
+        return Invocation(recipe, given, slog2.environment, rules)
+    platforms = await asyncio.to_thread(read_platforms, recipe, rules, toolchain, files)
+    flags = ["-g", *site.path_flags, *(slog2.library_flags if toolchain.is_cross else ())]
+    environment = slog2.environment | {"AR": toolchain.ar}
+    drivers = {"CC": [*toolchain.cc, *flags], "CXX": [*toolchain.cxx, *flags] if toolchain.cxx else []}
+    names = ["CC", "CXX", "LD"]
+    if platforms.uses_qcc:
+        folder = await provide_wrapper(job, platforms, flags)
+        drivers = {"CC": [f"{folder}/qcc"], "CXX": [f"{folder}/q++"]}
+        environment |= {name: shlex.join(driver) for name, driver in drivers.items()}
+        search_path = site.variable("PATH") or await job.ask("sh", "-c", 'echo "$PATH"')
+        environment["PATH"] = f"{folder}:{search_path}"
+        names += sorted({*_HOLDS_PATH_OF_QCC.findall(own_rules)} - {*names})
+        names = [name for name in names if not _finds_wrapper(rules, name)]
+    variables = _compiler_variables(own_rules, names, drivers)
+    variables += [f"{name}={value}" for name, value in platforms.variables.items()]
+    variables += [word for word in given if word.partition("=")[0] not in platforms.variables]
+    return Invocation(recipe, variables, environment, rules, platforms)
+
+
+def _finds_wrapper(rules: str, name: str) -> bool:
+    """Whether the variable always calls qcc by its bare name. It can then stay, with all its conditions."""
+    programs = {value.partition(" ")[0] for value in makefiles.assignments(rules, name)}
+    return bool(programs) and programs <= set(QCC_NAMES) and not makefiles.assignments(rules, "PATH")
+
+
+def _compiler_variables(rules: str, names: list[str], drivers: dict[str, list[str]]) -> list[str]:
+    """Assigns the compilers for the command line, since a Makefile's own CC wins over the environment."""
+    variables = []
+    for name in names:
+        own = makefiles.assigned_words(rules, name)
+        named = makefiles.driver_of(own)
+        driver = drivers["CXX" if name == "CXX" or re.search(r"\+\+|QCC$", named or "") else "CC"]
+        if driver and (name != "LD" or named):
+            ours = shlex.join(driver).replace("$", "$$")
+            variables.append(" ".join([f"{name}={ours}", *makefiles.flags_of(own, rules)]))
+    return variables
+
+
+async def _recursive_environment(job: Job) -> dict[str, str]:
+    """Leads make to the SDP's rules, which Linux variants need too. A target that compiles has its own."""
+    if job.site.target_name:
+        return {}
+    try:
+        sdp = await require_sdp(job.host, job.site.toolchain.release)
+    except WorkbenchError as error:
+        message = f"This project uses QNX recursive make, whose rules come with the SDP. {error.message}"
+        hint = "Install the SDP, or list the files in `sources`."
+        raise WorkbenchError(error.code, message, hint) from error
+    flags = sdp.environment.get("MAKEFLAGS", "")
+    rules = "-I" + str(sdp.target_dir / "usr/include").replace(" ", r"\ ")
+    return {**sdp.environment, "LC_ALL": "C", "MAKEFLAGS": flags if rules in flags else f"{rules} {flags}"}

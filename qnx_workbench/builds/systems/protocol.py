@@ -1,0 +1,63 @@
+"""What a build system must provide. To add one, implement `BuildSystem` and list it in `table.SYSTEMS`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
+from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.project.inputs import FileTest, Inputs
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.builds import BuildRequest, System
+
+FILE_NAME = r"([^\s:;=()<>\"']+)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A request whose paths and flags have been checked. Each system adds the fields that it needs."""
+
+    system: "BuildSystem[Any]"
+    directory: Path
+
+
+R = TypeVar("R", bound=Recipe)
+
+
+class BuildSystem(Protocol[R]):
+    """One way to build a project. Only the async methods have effects, and the others block."""
+
+    title: str
+    name: System | None = None
+    """Its `system` in a request and in a result. None for plain sources, which go by the compiler's name."""
+    request_fields: tuple[str, ...]
+    """The fields of a request that it takes, besides `path`, `system` and `timeout_s`."""
+    instead_of: Mapping[str, str] = {}
+    """What to write in place of a field that it does not take."""
+    build_files: tuple[str, ...] = ()
+    """The names and suffixes of the files that hold its rules."""
+    output_patterns: tuple[str, ...] = ()
+    """How those files name a file that a rule writes. The only group in each is `FILE_NAME`."""
+    link_advice: LinkAdvice | None = None
+
+    def detect(self, path: Path) -> bool:
+        """Whether this file or folder is one that it builds."""
+
+    def check(self, request: BuildRequest, path: Path, workspace: Workspace, env: Mapping[str, str]) -> R:
+        """Turns a request, whose real `path` exists, into a recipe. Raises for what is not allowed."""
+
+    def inputs(self, recipe: R, workspace: Workspace, is_build_file: FileTest) -> Inputs:
+        """The files that the build may read. `is_build_file` knows every system, as one may run another."""
+
+    def describe(self, recipe: R, workspace: Workspace) -> dict[str, str]:
+        """The rows of the approval card, by their labels. An empty one is not shown."""
+
+    def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
+        """The names of the executables, as far as the text tells. `files` are the workspace's."""
+
+    async def folder(self, job: Job, recipe: R) -> Path | None:
+        """The folder that the build needs to itself, and that is locked for it. None if it needs none."""
+
+    async def build(self, job: Job, recipe: R) -> list[Path]:
+        """Runs the commands through `job`, and returns the binaries once they are on the host."""
