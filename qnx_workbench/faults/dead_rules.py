@@ -6,17 +6,17 @@ from qnx_workbench.faults.rules import CERTAIN, Rule
 
 
 def why_dead(rule: Rule, earlier: Sequence[Rule]) -> tuple[str, str] | None:
-    """The reason and a suggestion, where that is certain."""
+    """Returns why `rule` can never act and what to do about it, or None if it may act."""
     conditions = rule.conditions
     if conditions.get("chance") == 0:
         return "its chance is 0", "Raise the chance, or remove the rule."
     if "nth" in conditions and not _is_due(rule, conditions["nth"]):
         return "nth contradicts after or every", "Use nth alone."
-    takers = [
+    winners = [
         next((first for first in earlier if _always_wins(first, rule, op)), None) for op in rule.acts_on
     ]
-    if all(takers):
-        line = min(taker.line for taker in takers if taker)
+    if all(winners):
+        line = min(winner.line for winner in winners if winner)
         return f"line {line} acts first on all its requests", f"Move it above line {line}."
     return None
 

@@ -52,7 +52,7 @@ def _unescape(found: re.Match[bytes]) -> bytes:
 
 
 class LineReader:
-    """`word` is the current word, and is empty at the end of the line. Each method raises Mistake."""
+    """Reads a line word by word, and raises Mistake. `word` is the current one, and empty at the end."""
 
     def __init__(self, text: str) -> None:
         self._text, self._start, self._end = text, 0, 0

@@ -1,4 +1,4 @@
-"""A sweep as JUnit XML, for CI."""
+"""Writes a sweep as JUnit XML, for CI."""
 
 from xml.etree import ElementTree
 
@@ -7,7 +7,7 @@ from qnx_workbench.model.text import sanitise
 
 
 def _text(text: str) -> str:
-    """XML cannot hold control characters, even escaped."""
+    """Replaces the characters that XML cannot hold, even escaped."""
     return sanitise(text, limit=None, multiline=True).replace("\ufffe", "?").replace("\uffff", "?")
 
 
@@ -21,18 +21,18 @@ def as_junit(result: SweepResult, name: str) -> bytes:
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", {key: str(n) for key, n in counts.items()}, name=name)
 
-    def add_case(scenario: str) -> ElementTree.Element:
+    def add_test(scenario: str) -> ElementTree.Element:
         return ElementTree.SubElement(suite, "testcase", classname=name, name=_text(scenario))
 
     for trial in result.failures:
-        case = add_case(trial.scenario)
-        case.set("time", f"{trial.duration_ms / 1000:.3f}")
-        failure = ElementTree.SubElement(case, "failure", type=trial.verdict, message=_text(trial.summary))
+        test = add_test(trial.scenario)
+        test.set("time", f"{trial.duration_ms / 1000:.3f}")
+        failure = ElementTree.SubElement(test, "failure", type=trial.verdict, message=_text(trial.summary))
         failure.text = _text("\n".join(trial.stack or ()))
     for scenario in result.survived:
-        add_case(scenario)
+        add_test(scenario)
     for scenario, reason in skipped:
-        ElementTree.SubElement(add_case(scenario), "skipped", message=reason)
+        ElementTree.SubElement(add_test(scenario), "skipped", message=reason)
     ElementTree.indent(suites)
     document: bytes = ElementTree.tostring(suites, encoding="utf-8", xml_declaration=True)
     return document + b"\n"

@@ -1,4 +1,4 @@
-"""What a trace says about its faults."""
+"""Reports on the faults in a trace."""
 
 from collections import Counter
 from pathlib import Path
@@ -12,7 +12,7 @@ MAX_LISTED = 50
 
 
 class Tally:
-    """Takes a trace's records one at a time, in bounded memory."""
+    """Counts a trace's requests and faults, a record at a time and in bounded memory."""
 
     def __init__(self, limit: int = MAX_LISTED) -> None:
         self._limit = limit
@@ -55,7 +55,7 @@ class Tally:
 
 
 def summarise_faults(faults: FaultsResult) -> str:
-    """For a run's summary."""
+    """Says what was injected and how a replay went, for a run's summary."""
     text = f"{counted(faults.injected_count, 'fault')} injected in {counted(faults.requests, 'request')}"
     if faults.injected:
         first = faults.injected[0]
@@ -66,7 +66,7 @@ def summarise_faults(faults: FaultsResult) -> str:
 
 
 def report_trace(path: Path, limit: int = MAX_LISTED) -> TraceReport:
-    """Blocks."""
+    """Reads a whole trace and lists up to `limit` of its faults. It blocks."""
     tally = Tally(limit)
     for record in read_records(path):
         tally.add(record)
@@ -89,7 +89,7 @@ def report_trace(path: Path, limit: int = MAX_LISTED) -> TraceReport:
 
 
 def status_of_trace(path: Path, *, id: str, target: str) -> ShimStatus:
-    """A saved trace as a shim that has ended. Blocks."""
+    """Describes a saved trace as a shim that has ended. It blocks."""
     report = report_trace(path)
     return ShimStatus(
         id=id,

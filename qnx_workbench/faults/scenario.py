@@ -1,4 +1,4 @@
-"""Whole scenarios: reading, checking and refusing them."""
+"""Reads and checks whole scenarios."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +39,10 @@ def read_scenario(path: Path) -> str:
 
 
 def check_scenario(text: str, *, enoent_passes: bool | None = None) -> ScenarioCheck:
-    """`enoent_passes` says whether ENOENT sends a client on to the driver; None when no target is known."""
+    """Parses a scenario and lists its problems.
+
+    `enoent_passes` says whether ENOENT sends a client on to the driver; it is None with no target.
+    """
     if len(encode(text)) > MAX_SCENARIO_BYTES:
         too_long = Mistake(1, f"a scenario holds at most {MAX_SCENARIO_BYTES} bytes", "Split it.")
         return ScenarioCheck(0, (), (_problem(1, too_long),))
@@ -57,7 +60,7 @@ def check_scenario(text: str, *, enoent_passes: bool | None = None) -> ScenarioC
                 seed = reader.read_seed()
             elif reader.word:
                 rule = reader.read_rule(number)
-                problems += _doubts(rule, rules, enoent_passes)
+                problems += _check_effect(rule, rules, enoent_passes)
                 rules.append(rule)
         except Mistake as mistake:
             problems.append(_problem(number, mistake))
@@ -76,15 +79,15 @@ def require_valid(text: str, source: str, *, enoent_passes: bool | None = None) 
     return check
 
 
-def _doubts(rule: Rule, earlier: list[Rule], enoent_passes: bool | None) -> list[ScenarioProblem]:
-    doubts = []
+def _check_effect(rule: Rule, earlier: list[Rule], enoent_passes: bool | None) -> list[ScenarioProblem]:
+    problems = []
     if dead := why_dead(rule, earlier):
         never = Mistake(rule.column, f"this rule can never act: {dead[0]}", dead[1])
-        doubts.append(_problem(rule.line, never, "warning"))
+        problems.append(_problem(rule.line, never, "warning"))
     if rule.argument == "ENOENT" and rule.acts_on & {"open", "stat"} and enoent_passes is not False:
         passes = Mistake(rule.column, "on QNX, ENOENT sends the client on to the driver", "Use ENXIO.")
-        doubts.append(_problem(rule.line, passes, "error" if enoent_passes else "warning"))
-    return doubts
+        problems.append(_problem(rule.line, passes, "error" if enoent_passes else "warning"))
+    return problems
 
 
 def _problem(line: int, mistake: Mistake, severity: Literal["error", "warning"] = "error") -> ScenarioProblem:

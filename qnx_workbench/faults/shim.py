@@ -1,12 +1,13 @@
-"""One shim on a target. It takes commands on stdin, replies on stderr, and writes its trace to stdout."""
+"""Drives a shim on a target. It takes commands on stdin, replies on stderr, and traces to stdout."""
 
 import asyncio
 import contextlib
 import json
+import re
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, BinaryIO
 
 from qnx_workbench.faults.grammar import encode
 from qnx_workbench.faults.report import Tally
@@ -26,16 +27,13 @@ CANNOT_ATTACH = 2
 
 
 def quote(text: str) -> str:
-    """`text` as a scenario's quoted string, which is one line."""
-    return (
-        '"'
-        + "".join(chr(b) if b >= 32 and b < 127 and b not in b'"\\' else f"\\x{b:02x}" for b in encode(text))
-        + '"'
-    )
+    """Returns `text` as a scenario's quoted string, which is one line."""
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda found: b"\\x%02x" % found[0][0], encode(text))
+    return f'"{escaped.decode()}"'
 
 
 async def _batches_of_lines(reader: Reader) -> AsyncIterator[list[bytes]]:
-    """The shim bounds its lines. One that is cut off at the end is dropped."""
+    """Yields the whole lines of each read, and drops one cut off at the end. The shim bounds them."""
     pieces: list[bytes] = []
     while chunk := await reader.read(65536):
         pieces.append(chunk)
@@ -48,22 +46,23 @@ async def _batches_of_lines(reader: Reader) -> AsyncIterator[list[bytes]]:
 
 
 class Shim:
+    """One shim process: its commands, its status and its trace. A `standing` one outlasts runs."""
+
     def __init__(self, host: Host, status: ShimStatus, *, launcher: tuple[str, ...], standing: bool) -> None:
         self.status = status
         self.launcher = launcher
         """The argv prefix with which a program sees this shim."""
         self.standing = standing
-        self.ended = asyncio.Event()
         self._host = host
         self._tally = Tally()
         self._channel: Channel | None = None
         self._opened = asyncio.Event()
         self._stale = asyncio.Event()
         self._asked: deque[asyncio.Future[dict[str, Any]]] = deque()
-        self._complaint = ""
+        self._last_error = ""
         self._failure: WorkbenchError | None = None
         self._announced = self._stopping = False
-        self._life: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
 
     @property
     def result(self) -> FaultsResult:
@@ -81,15 +80,15 @@ class Shim:
         )
 
     async def start(self, transport: Transport, argv: Sequence[str], scenario: str) -> None:
-        """Returns once the path is served."""
-        self._life = self._host.tasks.start(self._live(transport, argv))
+        """Starts the shim, and returns once it serves its path."""
+        self._task = self._host.tasks.start(self._run(transport, argv))
         try:
             await self.command(f"load {quote(scenario)}")
         except BaseException:
             await self.stop()
             raise
         self._announced = True
-        self.update()
+        self._host.publish(ShimChanged(self.status))
 
     async def command(self, line: str) -> ShimStatus:
         try:
@@ -106,41 +105,43 @@ class Shim:
             raise WorkbenchError("timeout", message, "Check the target, then stop the shim.") from None
         if not reply["ok"]:
             message = f"The shim refused line {reply['line']}: {reply['error']}."
-            raise WorkbenchError(
-                "invalid_scenario", message, "Its rules are as they were. Correct that line."
-            )
+            hint = "Its rules are as they were. Correct that line."
+            raise WorkbenchError("invalid_scenario", message, hint)
         return self.status
 
     async def count_injected(self) -> int:
-        """The counters lag behind the traffic unless they are asked for."""
+        """Asks how many faults have been injected, since `status` lags behind the traffic."""
         with contextlib.suppress(WorkbenchError):
             await self.command("status")
         return self.status.injected
 
     async def stop(self) -> None:
-        """Returns once the trace is whole."""
+        """Stops the shim, and returns once its trace is whole."""
         self._stopping = True
-        if self._channel and self._life:
-            self._channel.close_input()
-            await asyncio.wait([self._life], timeout=STOP_TIMEOUT_S)
-        if self._life:
-            self._life.cancel()
-            await asyncio.wait([self._life])
+        if self._task:
+            if self._channel:
+                self._channel.close_input()
+                await asyncio.wait([self._task], timeout=STOP_TIMEOUT_S)
+            self._task.cancel()
+            await asyncio.wait([self._task])
 
-    def update(self, **changes: Any) -> None:
-        before, self.status = self.status, replace(self.status, **changes)
-        if self._announced and (self.status != before or not changes):
-            self._host.publish(ShimChanged(self.status))
+    def set_problem(self, problem: str | None) -> None:
+        self._set_status(replace(self.status, problem=problem))
 
-    async def _live(self, transport: Transport, argv: Sequence[str]) -> None:
-        helpers: list[asyncio.Task[None]] = []
+    def _set_status(self, status: ShimStatus) -> None:
+        before, self.status = self.status, status
+        if self._announced and status != before:
+            self._host.publish(ShimChanged(status))
+
+    async def _run(self, transport: Transport, argv: Sequence[str]) -> None:
+        tasks: list[asyncio.Task[None]] = []
         try:
             async with transport.open(argv) as channel:
                 self._channel = channel
                 self._opened.set()
-                helpers = [asyncio.create_task(job) for job in (self._hear(channel), self._refresh())]
+                tasks = [asyncio.create_task(work) for work in (self._read_replies(channel), self._refresh())]
                 await self._record(channel)
-                await helpers[0]
+                await tasks[0]
                 if (exit_status := await channel.wait()) != 0:
                     self._failure = self._explain(exit_status)
         except WorkbenchError as error:
@@ -151,31 +152,30 @@ class Shim:
         finally:
             self._channel = None
             self._opened.set()
-            for helper in helpers:
-                helper.cancel()
+            for task in tasks:
+                task.cancel()
             for answered in (future for future in self._asked if not future.done()):
                 answered.set_exception(self._why_ended())
-            was_unasked = self._failure or not self._stopping
-            self.update(running=False, problem=self._why_ended().message if was_unasked else None)
-            self.ended.set()
-            await asyncio.gather(*helpers, return_exceptions=True)
+            problem = self._why_ended().message if self._failure or not self._stopping else None
+            self._set_status(replace(self.status, running=False, problem=problem))
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     def _why_ended(self) -> WorkbenchError:
         message = f"The shim over {self.status.path} has stopped."
         return self._failure or WorkbenchError("remote_failed", message, "Start it again.")
 
     def _explain(self, exit_status: int) -> WorkbenchError:
-        """The shim's last words are a cause, and then its cure."""
-        if self._announced or not self._complaint:
+        """Makes an error of the shim's last line on stderr, which gives a cause and then a next step."""
+        if self._announced or not self._last_error:
             how = f"signal {-exit_status}" if exit_status < 0 else f"status {exit_status}"
-            message = f"The shim over {self.status.path} ended with {how}. {self._complaint}".strip()
+            message = f"The shim over {self.status.path} ended with {how}. {self._last_error}".strip()
             return WorkbenchError("remote_failed", message, "Start it again.")
-        cause, _, cure = self._complaint.partition(". ")
+        cause, _, hint = self._last_error.partition(". ")
         code: ErrorCode = "unsupported" if exit_status == CANNOT_ATTACH else "remote_failed"
         if cause.startswith("cannot find"):
             code = "file_not_found"
         message = f"The shim on {self.status.target}: {cause.rstrip('.')}."
-        return WorkbenchError(code, message, cure or "Correct that, and try again.")
+        return WorkbenchError(code, message, hint or "Correct that, and try again.")
 
     async def _record(self, channel: Channel) -> None:
         assert self.status.trace
@@ -192,18 +192,19 @@ class Shim:
                 self._host.streams.get(TRAFFIC, self.status.id).append(exchanges)
                 self._stale.set()
 
-    async def _hear(self, channel: Channel) -> None:
+    async def _read_replies(self, channel: Channel) -> None:
         async for lines in _batches_of_lines(channel.stderr):
             for line in (raw.decode(errors="replace") for raw in lines):
                 if line.startswith('{"ok":'):
                     self._take_reply(json.loads(line))
                 else:
-                    self._complaint = line.removeprefix("shim: ")[:1000]
+                    self._last_error = line.removeprefix("shim: ")[:1000]
 
     def _take_reply(self, reply: dict[str, Any]) -> None:
         if reply["ok"]:
             rules = tuple(RuleHits(line=r["line"], text=r["text"], hits=r["hits"]) for r in reply["rules"])
-            self.update(rules=rules, **{key: reply[key] for key in ("paused", "requests", "injected")})
+            status = replace(self.status, rules=rules, paused=reply["paused"])
+            self._set_status(replace(status, requests=reply["requests"], injected=reply["injected"]))
         if self._asked and not (answered := self._asked.popleft()).done():
             answered.set_result(reply)
 
@@ -218,6 +219,6 @@ class Shim:
                     await self.command("status")
 
 
-def _append(trace: Any, lines: list[bytes]) -> None:
+def _append(trace: BinaryIO, lines: list[bytes]) -> None:
     trace.writelines(line + b"\n" for line in lines if line.startswith(b"{"))
     trace.flush()

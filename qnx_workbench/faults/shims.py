@@ -25,6 +25,8 @@ RELOAD_POLL_S = 0.25
 
 
 class Shims:
+    """Starts, finds and stops the shims on all targets."""
+
     def __init__(self, host: Host, registry: Registry) -> None:
         self._host = host
         self._registry = registry
@@ -36,7 +38,7 @@ class Shims:
         return [shim for shim in self._shims if target_name in (None, shim.status.target)]
 
     def find(self, target_name: str, path: str | None) -> Shim:
-        """The newest shim over `path`, which may be left out where the target has only one."""
+        """Returns the newest shim over `path`, which may be left out where the target has only one."""
         running = self.running(target_name)
         found = [shim for shim in running if path in (None, shim.status.path)]
         paths = ", ".join(sorted({shim.status.path for shim in running}))
@@ -48,12 +50,12 @@ class Shims:
         return found[-1]
 
     def launcher(self, target_name: str) -> tuple[str, ...]:
-        """An argv prefix with which a program sees the target's standing shims, which share a namespace."""
+        """Returns an argv prefix with which a program sees the target's standing shims, all at once."""
         shim = self._joinable(target_name)
         return shim.launcher if shim else ()
 
     async def count_standing(self, target_name: str) -> dict[Shim, int]:
-        """How many faults each standing shim has injected so far."""
+        """Returns how many faults each standing shim has injected so far."""
         standing = [shim for shim in self.running(target_name) if shim.standing]
         return {shim: await shim.count_injected() for shim in standing}
 
@@ -63,7 +65,7 @@ class Shims:
 
     @contextlib.asynccontextmanager
     async def for_run(self, target: Target, request: FaultRequest) -> AsyncIterator[Shim]:
-        """Its `launcher` leads to the standing shims too, and its `result` is whole after leaving."""
+        """Keeps a shim for one run. Its `launcher` covers standing shims too; `result` is whole after it."""
         shim = await self._start(target, request, standing=False)
         try:
             yield shim
@@ -120,7 +122,7 @@ class Shims:
             raise WorkbenchError("target_busy", message, "Stop one, or wait for a run to end.")
 
     async def _follow_file(self, shim: Shim, target: Target, request: FaultRequest) -> None:
-        """Loads the file again when it is saved. Reading it survives every way in which editors save."""
+        """Loads the scenario again when it is saved. It polls, which works however an editor saves."""
         assert request.scenario_file
         path, loaded, seen = request.scenario_file, request.scenario, request.scenario
         while shim.status.running:
@@ -132,10 +134,10 @@ class Shims:
                     loaded = seen
                     require_valid(seen, path.name, enoent_passes=INTERPOSING[target.os].enoent_passes)
                     await shim.command(f"load {quote(seen)}")
-                    shim.update(problem=None)
+                    shim.set_problem(None)
             except WorkbenchError as error:
                 if error.code == "invalid_scenario":
-                    shim.update(problem=f"{error.message} {error.hint} The earlier rules still act.")
+                    shim.set_problem(f"{error.message} {error.hint} The earlier rules still act.")
 
     def _read_confined(self, path: Path) -> str:
         # It may have become a link to a file that no tool may read.
@@ -144,7 +146,7 @@ class Shims:
 
 @contextlib.asynccontextmanager
 async def _uploaded(target: Target, trace: Path | None, identity: str) -> AsyncIterator[tuple[str, ...]]:
-    """The shim's options for a replay. It reads the whole trace as it starts."""
+    """Puts `trace` on the target while a shim starts and reads it, and yields the shim's options for it."""
     if trace is None:
         yield ()
         return

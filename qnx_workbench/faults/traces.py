@@ -22,6 +22,7 @@ EVENTS = ("note", "departure", "control", "truncated")
 TraceRecord = dict[str, Any]
 _FIELD_TYPES: dict[str, type] = {
     **dict.fromkeys(("n", "pid", "handle", "size", "offset", "cmd", "result", "line", "delay_ms"), int),
+    "version": int,
     **dict.fromkeys(("op", "in", "out", "errno", "rule", "action", "access", "path", "os", *EVENTS), str),
 }
 
@@ -33,7 +34,7 @@ def is_trace(start: str) -> bool:
 
 
 def parse_record(line: str | bytes) -> TraceRecord:
-    """Raises ValueError."""
+    """Parses and checks one line of a trace. Raises ValueError."""
     try:
         record = json.loads(line if isinstance(line, str) else line.decode(errors="replace"))
     except (ValueError, RecursionError):
@@ -41,15 +42,15 @@ def parse_record(line: str | bytes) -> TraceRecord:
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object")
     for key, value in record.items():
-        if not isinstance(value, _FIELD_TYPES.get(key, object)):
-            raise ValueError(f"its {key} is not valid")
+        if not isinstance(value, expected := _FIELD_TYPES.get(key, object)):
+            raise ValueError(f"its {key} is not {'a whole number' if expected is int else 'a string'}")
     if record.get("op", "open") not in OPERATIONS:
         raise ValueError(f"its op is none of {', '.join(OPERATIONS)}")
     return record
 
 
 def read_records(path: Path) -> Iterator[TraceRecord]:
-    """The header, and then every other line."""
+    """Yields the header, and then the record on each line after it."""
     number = size = 0
     has_header = False
     try:
@@ -99,7 +100,7 @@ def read_exchanges(path: Path) -> Iterator[Exchange]:
 
 
 def exchanges_of(record: TraceRecord) -> Iterator[Exchange]:
-    """What a person sees of one line."""
+    """Yields what the screen shows for one record."""
     number, pid = record.get("n", 0), record.get("pid", 0)
     if "op" in record:
         yield Exchange(

@@ -1,4 +1,4 @@
-"""Which faults a sweep tries, and where."""
+"""Chooses which faults a sweep tries, and where."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ _ERRORS = {
 
 
 def plan_trials(records: Iterable[TraceRecord], stall_ms: int = STALL_MS) -> list[str]:
-    """One-line scenarios for a clean run's trace, the most telling first.
+    """Returns one-line scenarios for a clean run's trace, the most telling first.
 
     Requests are of one kind when their operation, command, size and outcome are the same, and so is the
     operation before them: they most likely come from one place in the program. Every kind is tried at its
@@ -42,7 +42,7 @@ def plan_trials(records: Iterable[TraceRecord], stall_ms: int = STALL_MS) -> lis
 
 
 def _outline(record: TraceRecord) -> TraceRecord:
-    """Without payloads, which may be large."""
+    """Returns the record with a length in place of its payloads, which may be large."""
     payload = record.get("in" if record["op"] == "write" else "out", "")
     kept = {key: record[key] for key in ("op", "cmd", "size", "errno") if key in record}
     return kept | {"moved": payload_length(payload)}

@@ -1,4 +1,4 @@
-"""A target's log on the host's disk, so that it outlasts the workbench. Every method blocks.
+"""Keeps a target's log on the host's disk, so that it outlasts the workbench. Every method blocks.
 
 NAME.SEGMENT.jsonl holds a line for each batch of entries. NAME.position.json is written after each batch:
 it says how far the target has been read, and how much of the last segment that reading accounts for.
@@ -8,7 +8,7 @@ import errno
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,9 @@ from qnx_workbench.platforms.protocol import LogPosition
 ARCHIVE_VERSION = 1
 SEGMENT_BYTES = 8 << 20
 MAX_SEGMENTS = 16
-_FIELDS = tuple(field.name for field in fields(LogEntry))
-_as_row = attrgetter(*_FIELDS)
+# The order is part of the stored format.
+_FIELDS = "time time_iso process pid buffer_set buffer thread code severity severity_name message"
+_as_row = attrgetter(*_FIELDS.split())
 
 Item = LogEntry | LogMark
 
@@ -41,6 +42,8 @@ def encode(items: Sequence[Item], first: int) -> bytes:
 
 
 class Archive:
+    """The files that hold one target's log."""
+
     def __init__(self, folder: Path, name: str) -> None:
         self._folder = folder
         self._name = name
@@ -48,7 +51,7 @@ class Archive:
         self._segment = 0
 
     def restore(self, most: int) -> Restored:
-        """The newest items. A batch that no position accounts for is read from the target again."""
+        """Returns the newest items, and drops any batch that no position accounts for, to be read again."""
         state = self._parse(self._position_file.read_bytes() if self._position_file.exists() else b"")
         segments = self._segments()
         self._segment = max([state.get("segment", 0), *segments])
@@ -67,7 +70,7 @@ class Archive:
                     count += len(batch["items"])
             if accounted < len(data):
                 os.truncate(self._path(number), accounted)
-        items = [_decode(row) for batch in reversed(batches) for row in batch["items"]]
+        items = [_decode_row(row) for batch in reversed(batches) for row in batch["items"]]
         end = batches[0]["first"] + len(batches[0]["items"]) if batches else 0
         return Restored(items, max(0, end - len(items)), state.get("position"))
 
@@ -95,7 +98,7 @@ class Archive:
         return sorted(int(path.suffixes[0][1:]) for path in self._folder.glob(f"{self._name}.[0-9]*.jsonl"))
 
     def _parse(self, text: bytes) -> dict[str, Any]:
-        """Empty for a damaged line, which costs only its own entries."""
+        """Returns a line's object, or an empty one for a damaged line, which costs only its own entries."""
         try:
             value = json.loads(text)
         except ValueError:
@@ -108,9 +111,20 @@ class Archive:
         return value
 
 
-def _decode(row: list[Any]) -> Item:
-    return (
-        LogMark(mark=row[0], text=row[1])
-        if len(row) == 2
-        else LogEntry(**dict(zip(_FIELDS, row, strict=True)))
+def _decode_row(row: list[Any]) -> Item:
+    if len(row) == 2:
+        return LogMark(mark=row[0], text=row[1])
+    time, time_iso, process, pid, buffer_set, buffer, thread, code, severity, severity_name, message = row
+    return LogEntry(
+        time=time,
+        time_iso=time_iso,
+        process=process,
+        pid=pid,
+        buffer_set=buffer_set,
+        buffer=buffer,
+        thread=thread,
+        code=code,
+        severity=severity,
+        severity_name=severity_name,
+        message=message,
     )

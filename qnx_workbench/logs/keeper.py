@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class LogKeeper:
+    """Reads a target's new log entries into the `log` stream, and saves them to its archive."""
+
     def __init__(self, host: Host, name: str) -> None:
         self._host = host
         self._name = name
@@ -49,11 +51,12 @@ class LogKeeper:
         return bool(self._marks)
 
     def mark(self, mark: LogMark) -> None:
-        """It joins the stream with the next reading, in its place among the entries."""
+        """Queues a mark, which the next reading puts in its place among the entries."""
         self._marks.append((time.time(), mark))
         del self._marks[:-MAX_PENDING_MARKS]
 
     async def restore(self) -> None:
+        """Loads what earlier workbenches kept, the first time that it is called."""
         async with self._reading:
             if self._restored:
                 return
@@ -88,7 +91,7 @@ class LogKeeper:
             return len(reading.entries)
 
     async def flush_marks(self) -> None:
-        """For when the target cannot be read, or will not be again."""
+        """Keeps the queued marks without a reading, when the target cannot be read or will not be again."""
         async with self._reading:
             marks, self._marks = self._marks, []
             if marks and self._restored:
@@ -149,7 +152,7 @@ async def _finish(task: asyncio.Task[None]) -> None:
 
 
 def _first_since(entries: Sequence[LogEntry], since: float) -> int:
-    """From the end, since the clock may have stepped back further up."""
+    """Returns where the entries since `since` begin. It looks from the end, as clocks can step back."""
     index = len(entries)
     while index and entries[index - 1].time >= since:
         index -= 1

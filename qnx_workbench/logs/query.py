@@ -51,13 +51,12 @@ class Matches:
     total_entries: int = 0
 
     async def add(self, items: Sequence[LogEntry | LogMark], first: int, wanted: LogFilter) -> None:
-        everything = wanted.is_empty
         for cursor, item in enumerate(items, first):
             if isinstance(item, LogMark):
                 self.marks.append((cursor, item))
                 continue
             self.total_entries += 1
-            if everything or wanted.matches(item):
+            if wanted.matches(item):
                 self.entries.append((cursor, item))
             if self.total_entries % _SLICE_ITEMS == 0:
                 await asyncio.sleep(0.001)

@@ -1,4 +1,4 @@
-"""A saved slog2info output of any length. Only an offset for each block of it is held in memory."""
+"""Reads saved slog2info output of any length."""
 
 import re
 from bisect import bisect_right
@@ -14,13 +14,14 @@ from qnx_workbench.platforms.qnx.pidin.columns import read_header
 from qnx_workbench.platforms.qnx.pidin.commands import PROMPT
 from qnx_workbench.platforms.slog2.parsing import NUMBERS, STAMPED, Layout, to_entry
 
-_VOTERS = 200
+_SAMPLED_LINES = 200
 _AMBIGUOUS_WHEN_SQUEEZED = ("code severity", "tid code")
 _SET_WITH_PID = re.compile(r"\.\d+$")
 _NOT_A_MESSAGE = re.compile(
     r"\s*(?:```|~~~|--$|=~=~=|Script (?:done|started) |Connection to \S+ closed|login:|logout$|\^C$"
     r"|</(?:pre|code)>|Process \d+ \(.*\) (?:terminated|exited) )"
 )
+_layout = cache(Layout)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Dialect:
 
 
 def find_dialect(text: str) -> Dialect | None:
-    """None if `text` holds no slog2info output."""
+    """Works out how the entries in `text` are written. Returns None if it holds no slog2info output."""
     stamped: list[str] = []
     chosen = UNWRAPPERS[0]
     for unwrap in UNWRAPPERS:
@@ -42,26 +43,26 @@ def find_dialect(text: str) -> Dialect | None:
             stamped, chosen = lines, unwrap
         if len(stamped) * 2 > text.count("\n"):
             break
-    voters = stamped[:: len(stamped) // _VOTERS + 1]
-    if voters and all("\t" in line and not _layout("code", True).match(line) for line in voters):
+    sampled = stamped[:: len(stamped) // _SAMPLED_LINES + 1]
+    if sampled and all("\t" in line and not _layout("code", squeezed=True).match(line) for line in sampled):
         # Tabs that stand for padding, or else one between each two words.
-        chosen = partial(str.expandtabs, tabsize=8 if "\t\t" in voters[0] or "\t " in voters[0] else 1)
-        voters = list(map(chosen, voters))
-    squeezed = not any("   " in line.strip() for line in voters)
+        chosen = partial(str.expandtabs, tabsize=8 if "\t\t" in sampled[0] or "\t " in sampled[0] else 1)
+        sampled = list(map(chosen, sampled))
+    squeezed = not any("   " in line.strip() for line in sampled)
     # The two forms of time come from two commands, whose other flags may differ too.
-    dated = [line for line in voters if line.lstrip()[0].isdigit()]
-    undated = [line for line in voters if not line.lstrip()[0].isdigit()]
-    winners = _vote(dated, squeezed) | _vote(undated, squeezed)
+    dated = [line for line in sampled if line.lstrip()[0].isdigit()]
+    undated = [line for line in sampled if not line.lstrip()[0].isdigit()]
+    columns = _find_columns(dated, squeezed) | _find_columns(undated, squeezed)
     layout = Layout(
-        *(numbers for numbers in NUMBERS if numbers in winners or numbers == "code"), squeezed=squeezed
+        *(numbers for numbers in NUMBERS if numbers in columns or numbers == "code"), squeezed=squeezed
     )
-    headings = [found for found in map(layout.match, voters) if found]
+    headings = [found for found in map(layout.match, sampled) if found]
     # Other logs begin their lines with a time, too.
-    if sum(bool(_SET_WITH_PID.search(found[2])) for found in headings) * 2 <= len(voters):
+    if sum(bool(_SET_WITH_PID.search(found[2])) for found in headings) * 2 <= len(sampled):
         return None
     if (
         squeezed
-        and winners.intersection(_AMBIGUOUS_WHEN_SQUEEZED)
+        and columns.intersection(_AMBIGUOUS_WHEN_SQUEEZED)
         and all(found[5] != "0" for found in headings)
     ):
         message = "its blanks were squeezed, so its numbers could be thread and code, or code and severity."
@@ -72,26 +73,24 @@ def find_dialect(text: str) -> Dialect | None:
     return Dialect(layout, chosen, first[: len(first) - len(first.lstrip())], has_years=not undated)
 
 
-@cache
-def _layout(numbers: str, squeezed: bool) -> Layout:
-    return Layout(numbers, squeezed=squeezed)
-
-
-def _vote(lines: list[str], squeezed: bool) -> set[str]:
-    """A message may begin with a number, so a column is real only if many lines have it."""
-    votes = Counter(
-        next((numbers for numbers in NUMBERS if _layout(numbers, squeezed).match(line)), "") for line in lines
+def _find_columns(lines: list[str], squeezed: bool) -> set[str]:
+    """Returns the keys of NUMBERS that fit many lines. A few may fit only by a number in their message."""
+    counts = Counter(
+        next((numbers for numbers in NUMBERS if _layout(numbers, squeezed=squeezed).match(line)), "")
+        for line in lines
     )
-    del votes[""]
-    poorest = [numbers for numbers in NUMBERS if numbers in votes][-1:]
-    many = max(5, votes.total() // (2 if squeezed else 10))
+    del counts[""]
+    shortest = [numbers for numbers in NUMBERS if numbers in counts][-1:]
+    many = max(5, counts.total() // (2 if squeezed else 10))
     return {
-        *poorest,
-        *(numbers for numbers, count in votes.items() if count >= many or numbers.endswith("name")),
+        *shortest,
+        *(numbers for numbers, count in counts.items() if count >= many or numbers.endswith("name")),
     }
 
 
 class SavedLog:
+    """The entries of a saved log, by cursor. Only an offset for each block of it is held in memory."""
+
     def __init__(self, text: SavedText, dialect: Dialect) -> None:
         self._text = text
         self._dialect = dialect
@@ -102,7 +101,7 @@ class SavedLog:
 
     @property
     def length(self) -> int:
-        """The entries indexed so far."""
+        """The number of entries that have been indexed so far."""
         return self._firsts[-1]
 
     @property
@@ -135,7 +134,7 @@ class SavedLog:
         return [line.removeprefix(self._dialect.indent).rstrip() for line in lines], end
 
     def _parse_block(self, offset: int) -> tuple[list[LogEntry], int]:
-        """The entries that begin in the block. The last may go on in the next."""
+        """Returns the entries that begin in a block, and its end. The last may go on in the next block."""
         layout = self._dialect.layout
         lines, end = self._lines(offset)
         following = self._lines(end)[0] if end < self._text.size else []
@@ -149,7 +148,7 @@ class SavedLog:
 
 
 def _cut_at_noise(message: str, *, ends_the_log: bool) -> str:
-    """A prompt and what follows it are no part of a message, nor is a paragraph after the last entry."""
+    """Cuts a message at a prompt or other foreign line and, at the end of the log, at a blank line."""
     lines = message.split("\n")
     for index, line in enumerate(lines[1:], 1):
         if PROMPT.match(line) or _NOT_A_MESSAGE.match(line) or read_header(line):

@@ -1,7 +1,6 @@
-"""What the evidence adds to a hang's facts, and what to do next: a table of rules, the surest first."""
+"""Chooses the next step for a hang from a table of rules, the surest first."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,11 +8,11 @@ from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import OWNER_HIDDEN, Thread
 from qnx_workbench.waits.all_blocked import Standstill
 from qnx_workbench.waits.chains import Chain
-from qnx_workbench.waits.deadlocks import HELD_AT_FORK, OWNER_ENDED
+from qnx_workbench.waits.deadlocks import Absence, find_abandoned_locks
 from qnx_workbench.waits.describe import Place, tell_duration
 from qnx_workbench.waits.graph import RUNNABLE, key_of
 from qnx_workbench.waits.history import SampleHistory
-from qnx_workbench.waits.phrases import tell_wait
+from qnx_workbench.waits.phrases import WaitKind, phrase_wait, refine_phrase
 from qnx_workbench.waits.whereabouts import as_sentence, name_threads, only_process
 
 SOON_S = 60
@@ -26,21 +25,18 @@ _FOR_FINDING = {
     "priority_inversion": "Let the mutex or the channel inherit priority, or raise the holder's.",
     "unanswered_request": "Find what keeps the server from receiving and replying.",
 }
-# Words that tell a wait, and the step once nothing can end it. The first that fits is given.
-_FOR_STANDSTILL = (
-    ("write to a full", "Read what is written {} before waiting for anything else."),
-    ("call_once|static variable", "Check whether the initialiser leads back to the wait {}."),
-    ("has locked", "Release the first lock on the file before the wait {}."),
-    ("reader", "Find who still holds the lock for reading. A reader must unlock before it can write."),
-    ("barrier", "Give the barrier the number of threads that reach it, and let none leave before it."),
-    ("future", "Find the path that never sets the promise or runs the task."),
-    ("semaphore", "Find the path that does not post the semaphore."),
-    (
-        "condition variable",
-        "Find the notification that never came, or came too early. Wait in a loop on a condition that is set "
-        "under the mutex, and notify all where several must wake.",
-    ),
-)
+# The next step for each kind of wait, once nothing can end it.
+_FOR_STANDSTILL: dict[WaitKind | None, str] = {
+    "full_pipe": "Read what is written {} before waiting for anything else.",
+    "initialiser": "Check whether the initialiser leads back to the wait {}.",
+    "file_lock": "Release the first lock on the file before the wait {}.",
+    "readers": "Find who still holds the lock for reading. A reader must unlock before it can write.",
+    "barrier": "Give the barrier the number of threads that reach it, and let none leave before it.",
+    "future": "Find the path that never sets the promise or runs the task.",
+    "semaphore": "Find the path that does not post the semaphore.",
+    "condition": "Find the notification that never came, or came too early. Wait in a loop on a condition "
+    "that is set under the mutex, and notify all where several must wake.",
+}
 
 
 @dataclass(frozen=True)
@@ -52,11 +48,13 @@ class Advice:
 
 @dataclass(frozen=True, kw_only=True)
 class Hang:
+    """All that is known about the threads that were asked about, from which advice and summary are made."""
+
     history: SampleHistory
     threads: Sequence[Thread]
-    """Those that were asked about. The program's first thread leads."""
+    """The program's first thread comes first."""
     is_one_program: bool
-    """Otherwise they are a whole system's, and the first is nobody in particular."""
+    """False when the threads are a whole system's, so that the first is nobody in particular."""
     findings: Sequence[Finding]
     chains: Sequence[Chain]
     standstill: Standstill | None
@@ -78,17 +76,18 @@ class Hang:
 
     @cached_property
     def stuck(self) -> list[Thread]:
-        """Those that are the cause in a deadlock or standstill that is more than possible."""
-        final = (finding for finding in self.findings if finding.kind in ("deadlock", "all_blocked"))
-        causes = (
-            thread for finding in final if finding.certainty != "possible" for thread in finding.threads
-        )
-        return [self.history.now.threads[cause.pid, cause.tid] for cause in causes]
+        """The threads that cause a deadlock or a standstill that is more than possible."""
+        return [
+            self.history.now.threads[key_of(cause)]
+            for finding in self.findings
+            if finding.kind in ("deadlock", "all_blocked") and finding.certainty != "possible"
+            for cause in finding.threads
+        ]
 
     @cached_property
-    def suspects(self) -> list[Thread]:
-        waits = self.awaited.state not in RUNNABLE and self.history.has_stood_still(self.awaited)
-        return [*self.stuck, *([self.awaited] if waits else [])]
+    def absences(self) -> list[Absence | None]:
+        """For each finding in turn, why the owner of its lock is gone, if it is."""
+        return list(map(dict(find_abandoned_locks(self.history)).get, self.findings))
 
     @property
     def seconds_left(self) -> float | None:
@@ -99,7 +98,7 @@ class Hang:
         return self.history.names.place(thread) or Place()
 
     def locate(self, thread: Thread) -> str:
-        """Words to follow "the wait"."""
+        """Returns words to follow "the wait": its source line, or else its thread."""
         line = self.place(thread).line
         return f"in {line}" if line else f"of {self.history.names.thread(*key_of(thread))}"
 
@@ -110,9 +109,10 @@ def advise(hang: Hang) -> Advice:
 
 
 def _lock_in_handler(hang: Hang) -> Advice | None:
-    """Evidence: a signal frame on the stack of a thread that waits for a lock."""
+    """Applies when a signal frame is on the stack of a thread that waits for a lock."""
     locks = ("MUTEX", OWNER_HIDDEN, "FUTEX")
-    if not any(hang.place(thread).in_handler and thread.state in locks for thread in hang.suspects):
+    waiting = [*hang.stuck, *filter(hang.history.has_stood_still, [hang.awaited])]
+    if not any(hang.place(thread).in_handler and thread.state in locks for thread in waiting):
         return None
     return Advice(
         "Take no lock in a signal handler, and call nothing there that does, such as printf or malloc. "
@@ -121,7 +121,7 @@ def _lock_in_handler(hang: Hang) -> Advice | None:
 
 
 def _destroyed_while_awaited(hang: Hang) -> Advice | None:
-    """Evidence: one thread destroys the condition variable at an address, and others wait at that address."""
+    """Applies when one thread destroys a condition variable at whose address others wait."""
     for thread in hang.threads:
         address, _, doing = (thread.blocked_on or "").partition(" ")
         if doing != "destroying":
@@ -137,7 +137,7 @@ def _destroyed_while_awaited(hang: Hang) -> Advice | None:
 
 
 def _locked_at_fork(hang: Hang) -> Advice | None:
-    if not any(HELD_AT_FORK in finding.summary for finding in hang.findings):
+    if "forked" not in hang.absences:
         return None
     return Advice(
         "Fork before starting threads, exec at once, or take the lock around fork with pthread_atfork."
@@ -145,7 +145,7 @@ def _locked_at_fork(hang: Hang) -> Advice | None:
 
 
 def _locked_twice(hang: Hang) -> Advice | None:
-    """Evidence: the lock names its own waiter as its owner."""
+    """Applies when the lock names its own waiter as its owner."""
     for thread in hang.stuck:
         if thread.waits_for and (thread.waits_for.pid, thread.waits_for.tid) == key_of(thread):
             return Advice(
@@ -155,16 +155,16 @@ def _locked_twice(hang: Hang) -> Advice | None:
 
 
 def _owner_ended(hang: Hang) -> Advice | None:
-    if not (hang.findings and OWNER_ENDED in hang.findings[0].summary):
+    if hang.absences[:1] != ["ended"]:
         return None
     return Advice("Unlock on every path by which the owner ends, or make the mutex robust.")
 
 
 def _cycle_without_locks(hang: Hang) -> Advice | None:
-    """Evidence: every wait in the cycle is for a message, or every one is a join."""
+    """Applies when every wait in the cycle is for a message, or every one is a join."""
     if not hang.findings or hang.findings[0].kind != "deadlock":
         return None
-    states = {hang.history.now.threads[cause.pid, cause.tid].state for cause in hang.findings[0].threads}
+    states = {hang.history.now.threads[key_of(cause)].state for cause in hang.findings[0].threads}
     if states == {"JOIN"}:
         return Advice("Let one thread own the others, and only that one join them.")
     step = "Send messages in one direction only, and notify the other way with a pulse or an event."
@@ -172,14 +172,13 @@ def _cycle_without_locks(hang: Hang) -> Advice | None:
 
 
 def _holds_both_ends(hang: Hang) -> Advice | None:
-    """Evidence: a stuck reader's own process has a descriptor for the pipe's write end."""
+    """Applies when only a stuck reader's own process has a descriptor for the pipe's write end."""
+    names = hang.history.names
     for thread in hang.stuck:
-        if (thread.blocked_on or "").startswith("read pipe:") and hang.history.names.releasers.of(thread) == {
-            thread.pid
-        }:
+        if (thread.blocked_on or "").startswith("read pipe:") and names.releasers.of(thread) == {thread.pid}:
             return Advice(
                 f"If the read {hang.locate(thread)} awaits the end of input, close the write end before it.",
-                f"Only {hang.history.names.process(thread.pid)} itself still has the pipe's write end open.",
+                f"Only {names.process(thread.pid)} itself still has the pipe's write end open.",
             )
     return None
 
@@ -188,20 +187,27 @@ def _never_woken(hang: Hang) -> Advice | None:
     first = hang.findings[0] if hang.findings else None
     if not first or first.kind != "all_blocked" or (hang.printing and first.certainty != "confirmed"):
         return None
-    wait = tell_wait(hang.awaited, hang.history.names)
-    for words, step in _FOR_STANDSTILL:
-        if re.search(words, wait):
-            return Advice(step.format(hang.locate(hang.awaited)))
+    thread, names = hang.awaited, hang.history.names
+    if step := _FOR_STANDSTILL.get(refine_phrase(phrase_wait(thread, names), thread, names).kind):
+        return Advice(step.format(hang.locate(thread)))
     return _waits_holding(hang) or _unexplained_wait(hang)
 
 
+def _for_first(findings: Iterable[Finding]) -> Advice | None:
+    step = next((_FOR_FINDING[finding.kind] for finding in findings if finding.kind in _FOR_FINDING), None)
+    return Advice(step) if step else None
+
+
 def _confirmed_finding(hang: Hang) -> Advice | None:
-    sure = (
-        finding
-        for finding in hang.findings
-        if finding.certainty != "possible" and finding.kind in _FOR_FINDING
-    )
-    return next((Advice(_FOR_FINDING[finding.kind]) for finding in sure), None)
+    return _for_first(finding for finding in hang.findings if finding.certainty != "possible")
+
+
+def _possible_deadlock(hang: Hang) -> Advice | None:
+    return _for_first(finding for finding in hang.findings if finding.kind == "deadlock")
+
+
+def _possible_finding(hang: Hang) -> Advice | None:
+    return _for_first(hang.findings)
 
 
 def _stopped(hang: Hang) -> Advice | None:
@@ -220,28 +226,13 @@ def _far_deadline(hang: Hang) -> Advice | None:
     )
 
 
-def _possible_deadlock(hang: Hang) -> Advice | None:
-    return (
-        Advice(_FOR_FINDING["deadlock"])
-        if any(finding.kind == "deadlock" for finding in hang.findings)
-        else None
-    )
-
-
 def _still_printing(hang: Hang) -> Advice | None:
-    """Evidence: new lines of output, and a thread that can still have printed them."""
+    """Applies when new lines of output appear, and some thread can still have printed them."""
     if not hang.printing or all(
         hang.history.has_not_run(thread) and thread.timed is False for thread in hang.threads
     ):
         return None
     return Advice(f"If that output shows it getting on, {_MORE_TIME}.", "It was still printing.")
-
-
-def _possible_finding(hang: Hang) -> Advice | None:
-    return next(
-        (Advice(_FOR_FINDING[finding.kind]) for finding in hang.findings if finding.kind in _FOR_FINDING),
-        None,
-    )
 
 
 def _only_a_way_out(hang: Hang) -> Advice | None:
@@ -253,7 +244,7 @@ def _only_a_way_out(hang: Hang) -> Advice | None:
 
 
 def _polling(hang: Hang) -> Advice | None:
-    """Evidence: the thread has run between samples that show it in a timed wait, twice or more."""
+    """Applies when the thread has run between samples that show it in a timed wait, twice or more."""
     thread = hang.awaited
     if not (hang.timed_out and thread.timed and hang.history.count_wakings(thread) >= 2):
         return None
@@ -266,7 +257,7 @@ def _polling(hang: Hang) -> Advice | None:
 
 
 def _waits_for_input(hang: Hang) -> Advice | None:
-    """Evidence: the thread is where an idle server is, and no finding says that it is stuck."""
+    """Applies when the thread is where an idle server is, and no finding says that it is stuck."""
     thread = hang.awaited
     calls = (call.lstrip("_").removeprefix("libc_") for call in hang.place(thread).calls)
     if not hang.timed_out or hang.findings or not (thread.state == "RECEIVE" or _SERVING.intersection(calls)):
@@ -299,7 +290,7 @@ def _waits_holding(hang: Hang) -> Advice | None:
 
 def _busy(hang: Hang) -> Advice | None:
     looping = [finding.threads[0] for finding in hang.findings if finding.kind == "busy_loop"]
-    thread = hang.history.now.threads[looping[0].pid, looping[0].tid] if looping else hang.awaited
+    thread = hang.history.now.threads[key_of(looping[0])] if looping else hang.awaited
     if not hang.timed_out or thread.state not in RUNNABLE:
         return None
     if "pthread_spin_lock" in hang.place(thread).calls:

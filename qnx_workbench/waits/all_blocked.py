@@ -1,4 +1,4 @@
-"""Programs in which every thread waits, with no time limit, for something that only those threads can do."""
+"""Finds programs whose threads all wait, with no time limit, for what only those threads can do."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -26,7 +26,10 @@ def find_all_blocked(
     pids: Collection[int] | None,
     deadlocks: list[Finding],
 ) -> Iterator[Finding]:
-    """Each of `programs` is a process with its descendants. A deadlock that is as certain says more."""
+    """Yields a finding for each blocked program, unless a deadlock that is as certain explains it.
+
+    Each of `programs` is a process with its descendants.
+    """
     reported: set[int] = set()
     for program in sorted(programs, key=len, reverse=True):
         standstill = find_standstill(history, program, pids) if reported.isdisjoint(program) else None
@@ -45,7 +48,7 @@ def find_all_blocked(
 def find_standstill(
     history: SampleHistory, program: Collection[int], pids: Collection[int] | None
 ) -> Standstill | None:
-    """The program's threads, and those of `pids` that they wait for, if all are blocked just now."""
+    """Returns the program's threads, and those of `pids` that they wait for, if all are blocked just now."""
     graph = history.now
     pending = sorted(pid for pid in program if pid in graph.processes)
     known = set(pending)

@@ -1,4 +1,4 @@
-"""Who is at the end of each chain of waits, where the chain is no cycle."""
+"""Finds who is at the end of each chain of waits that is no cycle."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -23,7 +23,7 @@ class Chain:
 
 
 def find_chains(history: SampleHistory, pids: Collection[int] | None) -> list[Chain]:
-    """The longest first. Joins and replies alone are what a healthy system shows, and make no chain."""
+    """Returns the chains, longest first. Joins and replies alone are healthy, and make no chain."""
     graph = history.now
     waiters: dict[Key, list[Thread]] = defaultdict(list)
     clients: dict[int, list[Thread]] = defaultdict(list)

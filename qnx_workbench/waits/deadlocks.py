@@ -1,7 +1,8 @@
-"""Waits that can never end, because their threads wait for each other or for one that is gone."""
+"""Finds waits that can never end, because their threads wait for each other or for one that is gone."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.threads import Thread, WaitsFor
@@ -10,15 +11,17 @@ from qnx_workbench.waits.graph import BYSTANDING, Key, Knot, WaitGraph, key_of
 from qnx_workbench.waits.history import SampleHistory, make_finding
 from qnx_workbench.waits.whereabouts import name_threads, only_process, tell_threads
 
-OWNER_ENDED = "The owner ended without unlocking it."
-HELD_AT_FORK = "The lock was held at fork()"
+Absence = Literal["ended", "forked", "ended_or_forked"]
+"""Why the owner of a lock is not among the threads of its process."""
+
 _OWNED_LOCKS = ("MUTEX", "RWLOCK_READ", "RWLOCK_WRITE")
 
 
 def find_deadlocks(history: SampleHistory) -> Iterator[Finding]:
-    if history.now.blocked:
-        for rule in (_find_cycles, _find_cycles_past_bystanders, _find_abandoned_locks, _find_reader_cycles):
-            yield from rule(history)
+    yield from _find_cycles(history)
+    yield from _find_cycles_past_bystanders(history)
+    yield from (finding for finding, _ in find_abandoned_locks(history))
+    yield from _find_reader_cycles(history)
 
 
 def _find_cycles(history: SampleHistory) -> Iterator[Finding]:
@@ -43,7 +46,7 @@ def _find_cycles_past_bystanders(history: SampleHistory) -> Iterator[Finding]:
 
 
 def find_knots_past(history: SampleHistory, states: Collection[str]) -> Iterator[tuple[Knot, list[Thread]]]:
-    """Each lasting cycle that only a server's threads in these states could break, with those threads."""
+    """Yields each lasting cycle that only a server's threads in `states` could break, with those threads."""
     graph = history.now
     if all(thread.waits_for and thread.waits_for.tid for thread in graph.blocked):
         return
@@ -58,7 +61,8 @@ def find_knots_past(history: SampleHistory, states: Collection[str]) -> Iterator
             yield knot, others
 
 
-def _find_abandoned_locks(history: SampleHistory) -> Iterator[Finding]:
+def find_abandoned_locks(history: SampleHistory) -> Iterator[tuple[Finding, Absence]]:
+    """Yields a deadlock for each lock owner that is gone, with why it is gone."""
     graph = history.now
     waiters: dict[WaitsFor, list[Thread]] = defaultdict(list)
     for thread in graph.blocked:
@@ -72,19 +76,18 @@ def _find_abandoned_locks(history: SampleHistory) -> Iterator[Finding]:
     claimed: set[Key] = set()
     for owner, threads in waiters.items():
         waiting = graph.behind(threads, claimed)
-        reason, from_fork = _explain_absence(owner, threads[0], history)
+        reason, absence = _explain_absence(owner, threads[0], history)
         # A child's first thread goes on from the one that forked, under a new id, and may still unlock.
-        settled = not from_fork or any(thread.tid == owner.pid for thread in (*threads, *waiting))
+        settled = absence == "ended" or any(thread.tid == owner.pid for thread in (*threads, *waiting))
         summary = f"{tell_deadlock(threads, len(waiting), history.names)} {reason}"
         summary += "" if settled else " If the thread that forked held it, the child may yet unlock it."
         confirmed = settled and all(
             history.has_stood_still(thread) and not thread.timed for thread in threads
         )
-        yield make_finding("deadlock", summary, threads, waiting, confirmed=confirmed)
+        yield make_finding("deadlock", summary, threads, waiting, confirmed=confirmed), absence
 
 
-def _explain_absence(owner: WaitsFor, waiter: Thread, history: SampleHistory) -> tuple[str, bool]:
-    """Why the owner is no thread of its process, and whether that may be because of a fork."""
+def _explain_absence(owner: WaitsFor, waiter: Thread, history: SampleHistory) -> tuple[str, Absence]:
     assert owner.tid
     seen_here = any((owner.pid, owner.tid) in graph.threads for graph in history.graphs)
     # Linux gives no two threads one id, and mostly counts upwards. Fork does not copy shared memory.
@@ -94,24 +97,23 @@ def _explain_absence(owner: WaitsFor, waiter: Thread, history: SampleHistory) ->
         )
         if parent and any((parent, owner.tid) in graph.threads for graph in history.graphs):
             holder = history.names.thread(parent, owner.tid)
-            return (
-                f"{HELD_AT_FORK} by {holder}, the parent, and the child's copy is still locked.",
-                True,
-            )
+            held = f"The lock was held at fork() by {holder}, the parent"
+            return f"{held}, and the child's copy is still locked.", "forked"
         if owner.tid < owner.pid or parent in history.names.releasers.relatives_of(owner.pid):
-            return "The owner is not in this process: it held the lock at a fork(), or has ended.", True
-    return OWNER_ENDED, False
+            reason = "The owner is not in this process: it held the lock at a fork(), or has ended."
+            return reason, "ended_or_forked"
+    return "The owner ended without unlocking it.", "ended"
 
 
 def _find_reader_cycles(history: SampleHistory) -> Iterator[Finding]:
-    """A read-write lock does not record its readers, but a thread that waits for the writer may be one."""
+    """Yields possible cycles through a read-write lock, whose unrecorded reader may wait for the writer."""
     graph = history.now
-    rivals: dict[Key, list[Thread]] = defaultdict(list)
+    waiters: dict[Key, list[Thread]] = defaultdict(list)
     for thread in graph.blocked:
         if thread.state in _OWNED_LOCKS and thread.waits_for and thread.waits_for.tid:
-            rivals[thread.waits_for.pid, thread.waits_for.tid].append(thread)
+            waiters[thread.waits_for.pid, thread.waits_for.tid].append(thread)
     claimed: set[Key] = set()
-    for key, threads in rivals.items():
+    for key, threads in waiters.items():
         writer = graph.threads.get(key)
         if not writer or writer.state != "RWLOCK_WRITE" or writer.waits_for:
             continue
@@ -119,18 +121,14 @@ def _find_reader_cycles(history: SampleHistory) -> Iterator[Finding]:
             cycle = [writer, *threads]
             waiting = graph.behind(cycle, claimed)
             summary = tell_deadlock(cycle, len(waiting), history.names)
-            suspect = name_threads(threads, history.names, only_process(cycle))
-            one = suspect if len(threads) == 1 else f"one of {suspect}"
+            who = name_threads(threads, history.names, only_process(cycle))
+            one = who if len(threads) == 1 else f"one of {who}"
             summary += f" Readers are not recorded; it is a deadlock if {one} holds that lock."
             yield make_finding("deadlock", summary, cycle, waiting, confirmed=False)
 
 
-def tell_deadlock(threads: Sequence[Thread], waiting: int, names: Names) -> str:
-    within = only_process(threads)
-    where = (
-        f"in {names.process(within)}"
-        if within
-        else f"between {len({thread.pid for thread in threads})} processes"
-    )
+def tell_deadlock(threads: Sequence[Thread], waiting: int, names: Names, heading: str = "Deadlock") -> str:
+    within, pids = only_process(threads), {thread.pid for thread in threads}
+    where = f"in {names.process(within)}" if within else f"between {len(pids)} processes"
     behind = f" Stuck behind it: {count_of(waiting, 'thread')}." if waiting else ""
-    return f"Deadlock {where}: {tell_threads(threads, names, within=within)}.{behind}"
+    return f"{heading} {where}: {tell_threads(threads, names, within=within)}.{behind}"

@@ -1,4 +1,4 @@
-"""Names and places of threads, in place of numbers."""
+"""Gives threads names and places in place of numbers."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -30,6 +30,8 @@ class Place:
 
 
 class Names:
+    """Names the threads and processes of one sample, and knows where their stacks show them to be."""
+
     def __init__(self, sample: SystemSample, places: Mapping[tuple[int, int], Place] | None = None) -> None:
         self.sample = sample
         self.releasers = Releasers(sample)
@@ -37,17 +39,11 @@ class Names:
 
     @cached_property
     def _processes(self) -> dict[int, str]:
-        return {process.pid: process.name for process in self.sample.processes} or {
-            thread.pid: thread.name for thread in self.sample.threads
-        }
+        return {row.pid: row.name for row in self.sample.processes or self.sample.threads}
 
     @cached_property
-    def _threads(self) -> dict[tuple[int, int], str]:
-        return {
-            (thread.pid, thread.tid): thread.thread_name
-            for thread in self.sample.threads
-            if thread.thread_name
-        }
+    def _threads(self) -> dict[tuple[int, int], str | None]:
+        return {(thread.pid, thread.tid): thread.thread_name for thread in self.sample.threads}
 
     @cached_property
     def _thread_counts(self) -> Counter[int]:
@@ -57,7 +53,7 @@ class Names:
         return f"{self._processes[pid]} ({pid})" if pid in self._processes else f"pid {pid}"
 
     def thread(self, pid: int, tid: int, *, within: int | None = None) -> str:
-        """The process is left out when it is `within`."""
+        """Names a thread, and its process unless that is `within`."""
         name = self._threads.get((pid, tid))
         # Linux gives the first thread its process's id.
         own = f"{name} (thread {tid})" if name else "the main thread" if tid == pid != 1 else f"thread {tid}"
@@ -71,13 +67,13 @@ class Names:
         return self._places.get((thread.pid, thread.tid))
 
     def where(self, thread: Thread) -> str:
-        """Its line and phase, to end a clause with. Empty with no stack."""
+        """Returns the thread's line and phase, to end a clause with. It is empty with no stack."""
         place = self.place(thread) or Place()
         return (f", in {place.line}" if place.line else "") + (f", {place.phase}" if place.phase else "")
 
 
 def describe_wait(thread: Thread, names: Names) -> str:
-    """What follows the state in a table; empty for a thread that waits for nothing in particular."""
+    """Returns what follows the state in a table: nothing, for a thread that awaits nothing in particular."""
     awaited, text = thread.waits_for, thread.blocked_on or ""
     if awaited is None:
         if thread.state == "RECEIVE" and text.isdecimal():

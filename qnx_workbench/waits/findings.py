@@ -1,4 +1,4 @@
-"""From samples to a diagnosis."""
+"""Turns samples of threads into findings and a diagnosis."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from qnx_workbench.waits.all_blocked import find_all_blocked, find_standstill
 from qnx_workbench.waits.chains import find_chains
 from qnx_workbench.waits.deadlocks import find_deadlocks
 from qnx_workbench.waits.describe import Place
-from qnx_workbench.waits.graph import PROCNTO, Key
+from qnx_workbench.waits.graph import PROCNTO, Key, key_of
 from qnx_workbench.waits.hidden_owners import find_hidden_deadlocks
 from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.inversions import find_inversions
@@ -19,9 +19,7 @@ from qnx_workbench.waits.loops import find_busy_loops
 from qnx_workbench.waits.requests import find_unanswered
 from qnx_workbench.waits.summary import in_telling_order, summarise
 from qnx_workbench.waits.unseen import list_unseen_waits
-from qnx_workbench.waits.whereabouts import (
-    pick_examples,
-)
+from qnx_workbench.waits.whereabouts import pick_examples
 
 MAX_SUSPECTS = 32
 # A saved listing of no more than this, as from `pidin -p`, is told thread by thread.
@@ -41,7 +39,7 @@ class Overrun:
 def find(
     samples: Sequence[SystemSample], *, pids: Collection[int] | None = None, programs: ProgramPids = ()
 ) -> tuple[Finding, ...]:
-    """The gravest first. `samples` are oldest first; `pids` keeps what involves those processes.
+    """Returns the findings, gravest first. `samples` are oldest first; `pids` keeps what involves them.
 
     `programs` are tried for `all_blocked`. Each is a process with its descendants.
     """
@@ -56,6 +54,7 @@ def diagnose(
     places: Mapping[Key, Place] | None = None,
     overrun: Overrun | None = None,
 ) -> Diagnosis:
+    """Returns the findings of `find` with a summary and a next step. `places` come from stacks."""
     if not samples:
         return Diagnosis(summary="No threads were seen.", findings=(), unseen=("All threads.",))
     history = SampleHistory(samples, places)
@@ -91,7 +90,7 @@ def diagnose(
 
 
 def pick_suspects(samples: Sequence[SystemSample], pids: Collection[int]) -> set[ThreadId]:
-    """The threads whose stacks tell the most: causes, ends of chains, and an example of each other wait."""
+    """Picks the threads whose stacks tell the most: causes, ends of chains, and one of each other wait."""
     if not samples:
         return set()
     history = SampleHistory(samples)
@@ -103,9 +102,7 @@ def pick_suspects(samples: Sequence[SystemSample], pids: Collection[int]) -> set
 
 def _find(history: SampleHistory, pids: Collection[int] | None, programs: ProgramPids) -> tuple[Finding, ...]:
     deadlocks = [*find_deadlocks(history), *find_hidden_deadlocks(history, pids)]
-    deadlocked = {
-        (thread.pid, thread.tid) for finding in deadlocks for thread in finding.threads + finding.waiting
-    }
+    deadlocked = {key_of(thread) for finding in deadlocks for thread in finding.threads + finding.waiting}
     blocked = list(find_all_blocked(history, programs, pids, deadlocks))
     sure = [finding for finding in deadlocks + blocked if finding.certainty == "confirmed"]
     findings = (
@@ -121,5 +118,7 @@ def _find(history: SampleHistory, pids: Collection[int] | None, programs: Progra
     if pids is None:
         return findings
     return tuple(
-        finding for finding in findings if any(one.pid in pids for one in finding.threads + finding.waiting)
+        finding
+        for finding in findings
+        if any(thread.pid in pids for thread in finding.threads + finding.waiting)
     )

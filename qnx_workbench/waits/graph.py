@@ -1,4 +1,4 @@
-"""Who waits for whom in one sample.
+"""Works out who waits for whom in one sample.
 
 MUTEX and JOIN wait for one thread. SEND and REPLY wait for a process, any thread of which may answer, so
 a process is a node too, and is stuck only when all of its threads are. A bystander, which only sleeps or
@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from qnx_workbench.model.diagnosis import ThreadId
 from qnx_workbench.model.threads import SystemSample, Thread
 
 PROCNTO = 1
@@ -20,7 +21,7 @@ Key = tuple[int, int]
 _WHOLE_PROCESS = -1
 
 
-def key_of(thread: Thread) -> Key:
+def key_of(thread: Thread | ThreadId) -> Key:
     return thread.pid, thread.tid
 
 
@@ -38,7 +39,7 @@ class Knot:
 
 
 class WaitGraph:
-    """Each index is built on first use, since most samples need none."""
+    """The waits of one sample. Each index is built on first use, since most samples need none."""
 
     def __init__(self, sample: SystemSample, *, never_answering: Collection[str] = ()) -> None:
         """A server's threads in the states `never_answering` are taken to release no client."""
@@ -57,7 +58,7 @@ class WaitGraph:
 
     @cached_property
     def threads(self) -> dict[Key, Thread]:
-        return {(thread.pid, thread.tid): thread for thread in self.sample.threads}
+        return {key_of(thread): thread for thread in self.sample.threads}
 
     @cached_property
     def processes(self) -> dict[int, list[Thread]]:
@@ -68,13 +69,13 @@ class WaitGraph:
                 living[thread.pid].append(thread)
         return dict(living)
 
-    def rests_in(self, thread: Thread, states: Collection[str]) -> bool:
-        """Whether it is in one of the states, or joins a thread that is."""
+    def _may_answer(self, thread: Thread) -> bool:
+        """Whether neither the thread nor one that it joins is in a state that never answers."""
         joined = self.threads.get(_awaited(thread)) if thread.state == "JOIN" and thread.waits_for else None
-        return (joined or thread).state in states
+        return (joined or thread).state not in self._never_answering
 
     def workers(self, pid: int) -> list[Thread]:
-        """The threads of a server that its clients depend on."""
+        """Returns the threads of a server that its clients depend on."""
         if pid not in self._workers:
             threads = self.processes.get(pid, [])
             not_joining = [thread for thread in threads if thread.state != "JOIN"]
@@ -83,11 +84,7 @@ class WaitGraph:
         return self._workers[pid]
 
     def _answerers(self, pid: int) -> list[Thread]:
-        return [
-            thread
-            for thread in self.processes.get(pid, ())
-            if not self.rests_in(thread, self._never_answering)
-        ]
+        return list(filter(self._may_answer, self.processes.get(pid, ())))
 
     @cached_property
     def _waiters(self) -> dict[Key, list[Key]]:
@@ -108,7 +105,7 @@ class WaitGraph:
         freed = [node for node in self._waiters if node not in stuck]
         while freed:
             for waiter in self._waiters.get(freed.pop(), ()):
-                answers = not self.rests_in(self.threads[waiter], self._never_answering)
+                answers = self._may_answer(self.threads[waiter])
                 for node in (waiter, (waiter[0], _WHOLE_PROCESS)) if answers else (waiter,):
                     if node in stuck:
                         stuck.remove(node)
@@ -116,7 +113,7 @@ class WaitGraph:
         return stuck
 
     def knots(self) -> list[Knot]:
-        """A thread behind several knots is listed with one of them."""
+        """Returns the knots. A thread that is behind several is listed with one of them."""
         forward = {node: self._stuck_on(node) for node in sorted(self.stuck)}
         backward = defaultdict(list)
         for node, targets in forward.items():
@@ -137,15 +134,13 @@ class WaitGraph:
         return sorted(knots, key=lambda knot: key_of(knot.threads[0]))
 
     def behind(self, causes: Iterable[Thread], claimed: set[Key] | None = None) -> tuple[Thread, ...]:
-        """Those that wait for `causes`, directly or not, but for the `claimed`, which they then join."""
+        """Returns the threads that wait for `causes`, directly or not. Skips and extends `claimed`."""
 
         def waiters(node: Key) -> list[Key]:
             alone = node[0] != PROCNTO and len(self.processes.get(node[0], ())) == 1
             clients = self._waiters.get((node[0], _WHOLE_PROCESS), []) if alone else []
             return self._waiters.get(node, []) + clients
 
-        if not self.blocked:
-            return ()
         starts = set(map(key_of, causes))
         found = _reach(starts, waiters, set() if claimed is None else claimed)
         return self._threads_of(sorted(set(found) - starts))
@@ -155,16 +150,15 @@ class WaitGraph:
             return [_awaited(self.threads[node])]
         # A main thread that joins its workers is held up by their deadlock, and is no part of it.
         threads = self._answerers(node[0])
-        return [
-            key_of(member) for member in [thread for thread in threads if thread.state != "JOIN"] or threads
-        ]
+        not_joining = [thread for thread in threads if thread.state != "JOIN"]
+        return list(map(key_of, not_joining or threads))
 
     def _threads_of(self, nodes: Iterable[Key]) -> tuple[Thread, ...]:
         return tuple(self.threads[node] for node in nodes if node[1] != _WHOLE_PROCESS)
 
 
 def _reach(starts: Iterable[Key], neighbours: Callable[[Key], list[Key]], seen: set[Key]) -> list[Key]:
-    """Breadth first, past nothing in `seen`, which grows."""
+    """Returns the nodes reached from `starts`, breadth first. Skips and extends `seen`."""
     found = [node for node in starts if node not in seen]
     seen.update(found)
     for node in found:

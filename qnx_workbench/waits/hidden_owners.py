@@ -1,4 +1,4 @@
-"""Deadlocks through mutexes whose owners QNX hides, as it does from a login that is not root.
+"""Finds deadlocks through mutexes whose owners QNX hides, as it does from a login that is not root.
 
 The owner of a private mutex is some thread of the waiter's process. So such a wait is taken as one for the
 whole process, and it is stuck only when none of that process's threads can ever run.
@@ -15,7 +15,7 @@ from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory, make_
 
 
 def find_hidden_deadlocks(history: SampleHistory, pids: Collection[int] | None) -> Iterator[Finding]:
-    """`pids` are taken to work together, so that any of them might share a mutex with another."""
+    """Yields those deadlocks. `pids` are taken to work together, so that they might share a mutex."""
     now = history.now
     if not any(thread.state == OWNER_HIDDEN for thread in now.sample.threads):
         return
@@ -30,10 +30,11 @@ def find_hidden_deadlocks(history: SampleHistory, pids: Collection[int] | None) 
         if not all(_stays(thread, history) for thread in (*threads, *holders)):
             continue
         doubt = _find_doubt(hidden, graph, history, pids or ())
-        told = tell_deadlock(threads, len(knot.waiting), history.names)
+        heading = "Deadlock" if doubt else "Probable deadlock"
+        told = tell_deadlock(threads, len(knot.waiting), history.names, heading)
         summary = f"{told} {doubt or 'Each thread that could hold those mutexes is stuck too.'}"
         finding = make_finding("deadlock", summary, threads, knot.waiting, confirmed=False)
-        yield finding if doubt else replace(finding, certainty="probable", summary=f"Probable d{summary[1:]}")
+        yield finding if doubt else replace(finding, certainty="probable")
 
 
 def _as_waiting_for_process(thread: Thread) -> Thread:
@@ -41,7 +42,7 @@ def _as_waiting_for_process(thread: Thread) -> Thread:
 
 
 def _stays(thread: Thread, history: SampleHistory) -> bool:
-    """A live target will give more samples. A saved file will not, so the rows that it has must do."""
+    """Whether the thread has stood still. A saved file will give no more samples, so its rows must do."""
     if history.now.sample.taken_at:
         return history.has_stood_still(thread)
     rows = sum(key_of(thread) in graph.threads for graph in history.graphs[-CONFIRMING_SAMPLES:])
@@ -51,7 +52,7 @@ def _stays(thread: Thread, history: SampleHistory) -> bool:
 def _find_doubt(
     hidden: list[Thread], graph: WaitGraph, history: SampleHistory, pids: Collection[int]
 ) -> str | None:
-    """What else than a deadlock would look like this."""
+    """Says what other than a deadlock would look like this, or returns None if nothing would."""
     own = {thread.pid for thread in hidden}
     if graph.sample.excerpt and not all(_looks_complete(pid, history.now) for pid in own):
         return "It is no deadlock if the holder is a thread that the listing leaves out."

@@ -1,9 +1,7 @@
-"""What several samples together prove. One listing is not one instant, and proves little."""
+"""Compares successive samples. One listing is not one instant, and proves little."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from itertools import pairwise
-from typing import Literal
 
 from qnx_workbench.model.diagnosis import Finding, FindingKind, ThreadId
 from qnx_workbench.model.threads import SystemSample, Thread
@@ -16,18 +14,16 @@ _HANDLER_CPU_S = 0.001
 
 
 class SampleHistory:
+    """Samples of threads, oldest first, each with its graph. `now` is the latest."""
+
     def __init__(self, samples: Sequence[SystemSample], places: Mapping[Key, Place] | None = None) -> None:
         self.samples = samples
-        self._places = places
         self.graphs = [WaitGraph(sample) for sample in samples]
         self.now = self.graphs[-1]
-
-    @cached_property
-    def names(self) -> Names:
-        return Names(self.now.sample, self._places)
+        self.names = Names(self.now.sample, places)
 
     def recent(self, count: int = CONFIRMING_SAMPLES) -> list[WaitGraph]:
-        """The last `count` samples, or none if there are fewer."""
+        """Returns the graphs of the last `count` samples, or none if there are fewer."""
         return self.graphs[-count:] if len(self.graphs) >= count else []
 
     def has_stood_still(self, thread: Thread, count: int = CONFIRMING_SAMPLES) -> bool:
@@ -49,7 +45,7 @@ class SampleHistory:
         return self.has_stood_still(thread) and not cpu_used(self.recent()[0].threads[key_of(thread)], thread)
 
     def count_wakings(self, thread: Thread) -> int:
-        """How often it was seen to have run between two samples that both show it in its present state."""
+        """Counts the times that it ran between two samples that both show it in its present state."""
         seen = (graph.threads.get(key_of(thread)) for graph in self.graphs)
         waiting = [row for row in seen if row and row.state == thread.state]
         return sum(bool(cpu_used(before, after)) for before, after in pairwise(waiting))
@@ -64,10 +60,9 @@ def cpu_used(before: Thread, after: Thread) -> float | None:
 def make_finding(
     kind: FindingKind, summary: str, threads: Iterable[Thread], waiting: Iterable[Thread], *, confirmed: bool
 ) -> Finding:
-    certainty: Literal["confirmed", "possible"] = "confirmed" if confirmed else "possible"
     return Finding(
         kind=kind,
-        certainty=certainty,
+        certainty="confirmed" if confirmed else "possible",
         summary=summary,
         threads=tuple(ThreadId(thread.pid, thread.tid) for thread in threads),
         waiting=tuple(ThreadId(thread.pid, thread.tid) for thread in waiting),

@@ -1,4 +1,4 @@
-"""A thread that waits for a less important one, which a third keeps from running."""
+"""Finds threads that wait for a less important one, which a third keeps from running."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -14,9 +14,7 @@ _STARVED_SHARE = 0.1
 
 def find_inversions(history: SampleHistory) -> Iterator[Finding]:
     graph, names = history.now, history.names
-    rivals = sorted((thread for thread in graph.runnable.values() if thread.priority), key=_priority)
-    if not rivals:
-        return
+    runnable = sorted((thread for thread in graph.runnable.values() if thread.priority), key=_priority)
     holders = _Holders(graph)
     reported: set[Key] = set()
     claimed: set[Key] = set()
@@ -24,13 +22,13 @@ def find_inversions(history: SampleHistory) -> Iterator[Finding]:
         holder = holders.of(waiter) if waiter.state != "JOIN" else None
         if holder is None or holder.priority is None or key_of(holder) in reported:
             continue
-        below = bisect_left(rivals, _priority(waiter), key=_priority)
-        if not below or _priority(rival := rivals[below - 1]) <= holder.priority:
+        below = bisect_left(runnable, _priority(waiter), key=_priority)
+        if not below or _priority(competitor := runnable[below - 1]) <= holder.priority:
             continue
         if not _is_starved(holder, history):
             continue
         reported.add(key_of(holder))
-        threads = (waiter, holder, rival)
+        threads = (waiter, holder, competitor)
         first, second, third = (
             f"{names.thread(*key_of(thread))} at priority {thread.priority}{names.where(thread)}"
             for thread in threads
@@ -42,9 +40,9 @@ def find_inversions(history: SampleHistory) -> Iterator[Finding]:
         confirmed = history.has_stood_still(waiter) and all(
             (earlier := past.threads.get(key_of(thread))) and earlier.state in RUNNABLE
             for past in history.recent()
-            for thread in (holder, rival)
+            for thread in (holder, competitor)
         )
-        waiting = [thread for thread in graph.behind([holder, waiter], claimed) if thread is not rival]
+        waiting = [thread for thread in graph.behind([holder, waiter], claimed) if thread is not competitor]
         yield make_finding("priority_inversion", summary, threads, waiting, confirmed=confirmed)
 
 
@@ -82,7 +80,7 @@ class _Holders:
         return end
 
     def _worker(self, pid: int) -> Thread | None:
-        """The server's thread that a client depends on. With one free to receive, there is no telling."""
+        """Returns the server's thread that a client depends on, or None if one is free to receive."""
         if pid not in self._workers:
             threads = [thread for thread in self._graph.processes.get(pid, ()) if thread.state != "JOIN"]
             idle = pid == PROCNTO or any(thread.state == "RECEIVE" for thread in threads)

@@ -1,4 +1,4 @@
-"""Descriptor counts that keep growing."""
+"""Finds descriptor counts that keep growing."""
 
 import re
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ _SERIAL_NUMBER = re.compile(r"\d+")
 
 
 def find_leaks(history: SampleHistory) -> Iterator[Finding]:
-    """Covers processes that have ended since, too."""
+    """Yields a finding for each process that leaks, even one that has ended since."""
     seen: dict[tuple[int, str], list[tuple[int, Process]]] = defaultdict(list)
     for index, sample in enumerate(history.samples):
         for process in sample.processes:
@@ -54,7 +54,7 @@ def find_leaks(history: SampleHistory) -> Iterator[Finding]:
 
 
 def _kind_of(descriptor: Descriptor, names: Names) -> str:
-    """Pipes, sockets and numbered files each have a name of their own, yet leak as one."""
+    """Names what a descriptor is open on, without numbers, so that many pipes or files count as one leak."""
     if descriptor.path and not descriptor.side_channel:
         folder, slash, name = descriptor.path.rpartition("/")
         return folder + slash + _SERIAL_NUMBER.sub("*", name)

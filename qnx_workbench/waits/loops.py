@@ -1,4 +1,4 @@
-"""Threads that never block."""
+"""Finds threads that never block."""
 
 from collections.abc import Iterator
 
@@ -49,7 +49,7 @@ def find_busy_loops(history: SampleHistory) -> Iterator[Finding]:
 
 
 def _streak(thread: Thread, history: SampleHistory) -> list[tuple[float, Thread]]:
-    """The thread in each sample since it last blocked, newest first."""
+    """Returns the time and the thread's row in each sample since it last blocked, newest first."""
     streak: list[tuple[float, Thread]] = []
     for graph in reversed(history.graphs):
         earlier = graph.runnable.get(key_of(thread))

@@ -1,4 +1,4 @@
-"""Which processes could end a wait."""
+"""Works out which processes could end a wait."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -7,11 +7,13 @@ from qnx_workbench.model.threads import SystemSample, Thread
 
 
 class Releasers:
+    """Knows the families and the open files of one sample's processes, which limit who can end a wait."""
+
     def __init__(self, sample: SystemSample) -> None:
         self._sample = sample
 
     def of(self, thread: Thread) -> set[int] | None:
-        """The pids, or None if that is not known, or an outsider could."""
+        """Returns the pids that could end the wait, or None if that is not known or an outsider could."""
         if thread.waits_for:
             return {thread.waits_for.pid}
         awaited = thread.awaited
@@ -32,7 +34,7 @@ class Releasers:
         return None
 
     def other_party(self, thread: Thread) -> int | None:
-        """The one other process that the thread waits for, if there is just one."""
+        """Returns the one other process that the thread waits for, if there is just one."""
         if thread.awaited and thread.awaited.kind == "file_lock":
             return thread.awaited.pid
         if not thread.awaited or thread.awaited.kind not in ("child", "ends"):
@@ -41,7 +43,7 @@ class Releasers:
         return others.pop() if len(others) == 1 else None
 
     def relatives_of(self, pid: int) -> set[int]:
-        """The processes that may be forks of this one, or it of them: those that run the same program."""
+        """Returns the processes that run the same program, since any may be a fork of another."""
         return self._programs.get(pid, {pid})
 
     def with_descendants(self, pid: int) -> set[int]:

@@ -1,4 +1,4 @@
-"""Requests that a server leaves unanswered.
+"""Finds requests that a server leaves unanswered.
 
 A long REPLY wait alone is normal: a shell waits so for a key, and a parent for its child.
 """
@@ -17,7 +17,7 @@ from qnx_workbench.waits.whereabouts import tell_threads
 
 
 @dataclass(frozen=True)
-class _Case:
+class _Unanswered:
     reason: str
     causes: list[Thread]
     clients: list[Thread]
@@ -27,7 +27,7 @@ class _Case:
 def find_unanswered(
     history: SampleHistory, pids: Collection[int] | None, deadlocked: Collection[Key]
 ) -> Iterator[Finding]:
-    """Leaves out the clients that are `deadlocked`, or behind a deadlock."""
+    """Yields a finding for each such server. Clients that are `deadlocked` are left out."""
     graph = history.now
     clients_of: dict[int, list[Thread]] = defaultdict(list)
     for thread in graph.blocked:
@@ -39,32 +39,33 @@ def find_unanswered(
             continue
         # With too few samples to tell who stays, only the server's own state can be evidence.
         held = [client for client in clients if history.stays(client)]
-        case = (
+        found = (
             _halted(server, clients, held, history)
             or _not_receiving(server, held, history)
             or _not_replying(server, held, history, pids or ())
         )
-        if case:
-            named = [history.names.thread(*key_of(client)) for client in case.clients]
+        if found:
+            named = [history.names.thread(*key_of(client)) for client in found.clients]
             summary = (
-                f"{history.names.process(pid)} has not answered {count_of(len(case.clients), 'request')}, "
-                f"from {list_some(named, MAX_NAMED)}: {case.reason}."
+                f"{history.names.process(pid)} has not answered {count_of(len(found.clients), 'request')}, "
+                f"from {list_some(named, MAX_NAMED)}: {found.reason}."
             )
             yield make_finding(
-                "unanswered_request", summary, case.causes, case.clients, confirmed=case.confirmed
+                "unanswered_request", summary, found.causes, found.clients, confirmed=found.confirmed
             )
 
 
 def _halted(
     server: list[Thread], clients: list[Thread], held: list[Thread], history: SampleHistory
-) -> _Case | None:
+) -> _Unanswered | None:
     if stopped := [thread for thread in server if thread.state == "STOPPED"]:
-        return _Case("it is stopped", stopped, clients, bool(held) and history.has_stood_still(stopped[0]))
+        confirmed = bool(held) and history.has_stood_still(stopped[0])
+        return _Unanswered("it is stopped", stopped, clients, confirmed)
     stuck = [thread for thread in server if key_of(thread) in history.now.stuck]
-    return _Case("some of its threads are deadlocked", stuck, held) if stuck and held else None
+    return _Unanswered("some of its threads are deadlocked", stuck, held) if stuck and held else None
 
 
-def _not_receiving(server: list[Thread], held: list[Thread], history: SampleHistory) -> _Case | None:
+def _not_receiving(server: list[Thread], held: list[Thread], history: SampleHistory) -> _Unanswered | None:
     at_work = any(thread.state in (*RUNNABLE, "RECEIVE") for thread in server)
     callers = {client.pid for client in held} - {server[0].pid}
     calling_back = [thread for thread in server if thread.waits_for and thread.waits_for.pid in callers]
@@ -86,18 +87,17 @@ def _not_receiving(server: list[Thread], held: list[Thread], history: SampleHist
         and thread.state not in (*RUNNABLE, "NANOSLEEP")
         for thread in (*sending, *server)
     )
-    reason = (
-        f"no thread receives on that channel, and {tell_threads(busy, history.names, within=busy[0].pid)}"
-    )
-    return _Case(reason, busy, sending, confirmed)
+    told = tell_threads(busy, history.names, within=busy[0].pid)
+    return _Unanswered(f"no thread receives on that channel, and {told}", busy, sending, confirmed)
 
 
 def _not_replying(
     server: list[Thread], held: list[Thread], history: SampleHistory, pids: Collection[int]
-) -> _Case | None:
-    """Worth a mention only where both sides were asked about."""
+) -> _Unanswered | None:
+    """Finds requests that were received but not answered, if both sides were asked about."""
     ours = [client for client in held if client.pid in pids and client.state == "REPLY"]
     receiving = [thread for thread in server if thread.state == "RECEIVE"]
     if ours and receiving and server[0].pid in pids and all(map(history.has_stood_still, server)):
-        return _Case("it went back to RECEIVE without a reply, which may be on purpose", receiving, ours)
+        reason = "it went back to RECEIVE without a reply, which may be on purpose"
+        return _Unanswered(reason, receiving, ours)
     return None

@@ -1,4 +1,4 @@
-"""A diagnosis in a few sentences: what is proved, where threads wait, and who is at the end of a chain."""
+"""Tells a diagnosis in a few sentences: what is proved, where threads wait, and who ends a chain."""
 
 from collections.abc import Collection
 
@@ -36,9 +36,8 @@ def summarise(hang: Hang, remark: str | None, *, partly_unseen: bool) -> str:
         sentences.append(f"{count_of(len(findings) - 1, 'more finding')}.")
     ownerless = [] if findings else awaiting_unknown_owners(hang.threads, hang.history.names)
     if ownerless:
-        who = name_threads(
-            ownerless, hang.history.names, only_process(hang.threads) if hang.is_one_program else None
-        )
+        within = only_process(hang.threads) if hang.is_one_program else None
+        who = name_threads(ownerless, hang.history.names, within)
         sentences.append(f"A deadlock cannot be ruled out: nothing shows who holds up {who}.")
     elif not findings and not hang.timed_out and not hang.chains:
         sentences.append(_tell_what_was_sought(len(hang.history.samples)))
@@ -48,7 +47,7 @@ def summarise(hang: Hang, remark: str | None, *, partly_unseen: bool) -> str:
 
 
 def in_telling_order(threads: list[Thread], program: Collection[int], history: SampleHistory) -> list[Thread]:
-    """The program's first thread, then those that hold others up or do something, and bystanders last."""
+    """Sorts threads: the program's first, then those that hold others up or act, and idle ones last."""
     graph = history.now
     awaited = {(thread.waits_for.pid, thread.waits_for.tid) for thread in graph.blocked if thread.waits_for}
     parents = {process.pid: process.ppid for process in graph.sample.processes}
@@ -73,8 +72,8 @@ def in_telling_order(threads: list[Thread], program: Collection[int], history: S
 
 
 def _tell_others(hang: Hang, finding: Finding) -> str | None:
-    """The longest chain that the finding leaves out, or else where the program's other threads are."""
-    causes = {(cause.pid, cause.tid) for cause in finding.threads}
+    """Tells the longest chain that the finding leaves out, or else where the other threads are."""
+    causes = set(map(key_of, finding.threads))
     if chain := next((found for found in hang.chains if key_of(found.end) not in causes), None):
         return tell_chain(chain, hang.history, end_is_told=False) if finding.kind != "all_blocked" else None
     others = [thread for thread in hang.threads if key_of(thread) not in causes]

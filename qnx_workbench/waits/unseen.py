@@ -1,8 +1,8 @@
-"""Waits that lead out of sight."""
+"""Finds the waits whose other side the samples do not show."""
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import filterfalse, islice
 
 from qnx_workbench.model.text import list_some
 from qnx_workbench.model.threads import OWNER_HIDDEN, Thread
@@ -17,7 +17,7 @@ _OWNERLESS = ("CONDVAR", "SEM")
 
 
 def list_unseen_waits(threads: list[Thread], history: SampleHistory) -> list[str]:
-    """A note on each kind of them, since any could be part of a deadlock."""
+    """Returns a note on each kind of such wait, since any could be part of a deadlock."""
     graph, names = history.now, history.names
 
     def some(those: list[Thread]) -> str:
@@ -26,17 +26,13 @@ def list_unseen_waits(threads: list[Thread], history: SampleHistory) -> list[str
     notes = []
     if ownerless := awaiting_unknown_owners(threads, names):
         notes.append(f"Who holds the locks awaited by {some(ownerless)}.")
-    if futexes := [
-        thread
-        for thread in threads
-        if thread.state == "FUTEX" and not thread.timed and not names.place(thread)
-    ]:
-        notes.append(f"What kind of wait, perhaps for a lock that records no owner, holds {some(futexes)}.")
+    futexes = [thread for thread in threads if thread.state == "FUTEX" and not thread.timed]
+    if unread := list(filterfalse(names.place, futexes)):
+        notes.append(f"What kind of wait, perhaps for a lock that records no owner, holds {some(unread)}.")
     if hidden := [thread for thread in threads if thread.state == "BLOCKED"]:
         notes.append(f"The waits of {some(hidden)}, which the kernel does not show to this user.")
-    if nameless := [
-        thread for thread in threads if thread.state in ("SEND", "JOIN") and not thread.waits_for
-    ]:
+    nameless = [thread for thread in threads if thread.state in ("SEND", "JOIN") and not thread.waits_for]
+    if nameless:
         notes.append(f"Whom these wait for: {some(nameless)}.")
     awaited = {thread.waits_for.pid for thread in threads if thread.waits_for}
     if unlisted := sorted(awaited - graph.processes.keys() - {PROCNTO}):

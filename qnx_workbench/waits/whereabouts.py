@@ -1,4 +1,4 @@
-"""Where threads wait and on what, in few words however many they are."""
+"""Says where threads wait and on what, in few words however many they are."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from qnx_workbench.model.threads import Thread
 from qnx_workbench.waits.describe import MAX_NAMED, Names, count_of, tell_duration
-from qnx_workbench.waits.phrases import in_singular, phrase_wait, refine_phrase
+from qnx_workbench.waits.graph import key_of
+from qnx_workbench.waits.phrases import Phrase, in_singular, phrase_wait, refine_phrase
 
 MAX_CHARACTERS = 420
 _MAX_NUMBERED = 3
@@ -15,7 +16,7 @@ _MAX_NUMBERED = 3
 @dataclass(frozen=True)
 class _Group:
     threads: list[Thread]
-    phrase: str
+    phrase: Phrase
     where: str
 
 
@@ -27,7 +28,7 @@ def tell_threads(
     room: int = MAX_CHARACTERS,
     at_least: int = 3,
 ) -> str:
-    """A clause for each group that waits alike in one place, in the order given, as far as `room` goes."""
+    """Returns a clause for each group that waits alike in one place, in order, as far as `room` goes."""
     clauses: list[str] = []
     untold = len(threads)
     for group in _group(threads, names)[:MAX_NAMED]:
@@ -45,24 +46,22 @@ def only_process(threads: Iterable[Thread]) -> int | None:
 
 
 def pick_examples(threads: Iterable[Thread], names: Names) -> list[Thread]:
-    """The first thread of each kind of wait, then of each object waited on. Their stacks tell the most."""
+    """Picks the first thread of each kind of wait, then of each object waited on, to read their stacks."""
     kinds: dict[object, Thread] = {}
     objects: dict[object, Thread] = {}
     for thread in threads:
         kinds.setdefault((thread.pid, phrase_wait(thread, names)), thread)
         objects.setdefault((thread.pid, thread.state, thread.blocked_on), thread)
-    return list(
-        {(thread.pid, thread.tid): thread for thread in (*kinds.values(), *objects.values())}.values()
-    )
+    return list({key_of(thread): thread for thread in (*kinds.values(), *objects.values())}.values())
 
 
 def _group(threads: Sequence[Thread], names: Names) -> list[_Group]:
-    alike: dict[str, list[Thread]] = defaultdict(list)
+    alike: dict[Phrase, list[Thread]] = defaultdict(list)
     for thread in threads:
         alike[phrase_wait(thread, names)].append(thread)
     groups = []
     for phrase, members in alike.items():
-        by_place: dict[tuple[str, str], list[Thread]] = defaultdict(list)
+        by_place: dict[tuple[Phrase, str], list[Thread]] = defaultdict(list)
         for thread in filter(names.place, members):
             by_place[refine_phrase(phrase, thread, names), names.where(thread)].append(thread)
         unread = [thread for thread in members if not names.place(thread)]
@@ -71,9 +70,8 @@ def _group(threads: Sequence[Thread], names: Names) -> list[_Group]:
             commonest = max(by_place, key=lambda place: len(by_place[place]))
             if commonest[1] and len(read := by_place[commonest]) > _MAX_NUMBERED:
                 del by_place[commonest]
-                groups.append(
-                    _Group(read + unread, phrase, f", at least {len(read)} of them{commonest[1][1:]}")
-                )
+                where = f", at least {len(read)} of them{commonest[1][1:]}"
+                groups.append(_Group(read + unread, phrase, where))
                 unread = []
         groups += [_Group(those, *place) for place, those in by_place.items()]
         groups += [_Group(unread, phrase, "")] if unread else []
@@ -85,13 +83,12 @@ def _tell_group(group: _Group, names: Names, within: int | None) -> str:
     threads, limit = group.threads, ""
     if all(ends := [thread.ends_by or 0 for thread in threads]):
         limit = f" for up to {tell_duration(max(0, max(ends) - names.sample.taken_at))}"
-    if len(threads) == 1:
-        return f"{name_threads(threads, names, within)} {in_singular(group.phrase)}{limit}{group.where}"
-    return f"{name_threads(threads, names, within)} {group.phrase}{limit}{group.where}"
+    doing = in_singular(group.phrase.text) if len(threads) == 1 else group.phrase.text
+    return f"{name_threads(threads, names, within)} {doing}{limit}{group.where}"
 
 
 def name_threads(threads: Sequence[Thread], names: Names, within: int | None = None) -> str:
-    """One by its name, a few by their numbers, and more by their count."""
+    """Names one thread by its name, a few by their numbers, and more by their count."""
     pid = only_process(threads)
     if pid is None:
         return f"{len(threads)} threads of {len({thread.pid for thread in threads})} processes"
@@ -106,7 +103,6 @@ def name_threads(threads: Sequence[Thread], names: Names, within: int | None = N
 
 
 def as_sentence(clause: str) -> str:
-    """A name keeps its case."""
-    return (
-        clause[0].upper() + clause[1:] if clause.startswith(("the main ", "thread ", "threads ")) else clause
-    ) + "."
+    """Adds a full stop, and a capital unless the clause begins with a name, which keeps its case."""
+    is_name = not clause.startswith(("the main ", "thread ", "threads "))
+    return f"{clause if is_name else clause[0].upper() + clause[1:]}."

@@ -173,6 +173,7 @@ async def test_a_piped_trace_is_reported_on_and_open_says_why_it_cannot(project)
     ("old", "new", "complaint"),
     [
         ('"version":1', '"version":2', "upgrade"),
+        ('"version":1', '"version":"1"', "its version is not a whole number"),
         ('"n":3', '"n":"3"', "line 4"),
         ('"write"', '"WRITE"', "its op"),
         ('{"op":"stat"', "op", "line 6"),

@@ -1,4 +1,4 @@
-"""slog2info's output. Linux builds write the same layout.
+"""Parses slog2info's output. Linux builds write the same layout.
 
     TIME  SET.PID  BUFFER[*]  [TID]  CODE  [SEVERITY]  MESSAGE
 
@@ -8,7 +8,7 @@ Only the flags say which numbers are present, so a layout is either known or fou
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
 
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
@@ -60,16 +60,14 @@ class Layout:
                 return found
         return None
 
-    def count(self, lines: Sequence[str]) -> int:
-        usual = self._matchers[0]
-        return len(lines) - sum(not self.match(line) for line in lines if not usual(line))
+    def count(self, lines: Iterable[str]) -> int:
+        return sum(map(bool, map(self.match, lines)))
 
     def split(self, lines: Iterable[str]) -> list[EntryTexts]:
         """A line with no heading continues the entry before it; before the first entry it is dropped."""
         records: list[EntryTexts] = []
-        usual = self._matchers[0]
         for line in lines:
-            if found := usual(line) or self.match(line):
+            if found := self.match(line):
                 records.append(found.groups())
             elif records and len(records[-1][-1]) < MAX_MESSAGE_CHARACTERS:
                 records[-1] = (*records[-1][:-1], f"{records[-1][-1]}\n{line}")
@@ -77,11 +75,11 @@ class Layout:
 
 
 LIVE = Layout("tid code severity")
-"""Of `slog2info -f -s -t`."""
+"""The layout of `slog2info -f -s -t`."""
 
 
 async def split_gently(data: bytes, layout: Layout = LIVE) -> AsyncIterator[list[EntryTexts]]:
-    """The records of `data` in slices, with a pause after each in which screens and calls get on."""
+    """Yields the records of `data` in slices, with a pause after each in which screens and calls get on."""
     lines = data.decode(errors="replace").split("\n")
     start = 0
     while start < len(lines):
@@ -131,6 +129,6 @@ def _read_second(text: str) -> tuple[int, str]:
 
 @lru_cache(maxsize=1024)
 def _read_set(text: str) -> tuple[str, str, int | None]:
-    """Also gives `text` back, so that the entries of one set share a string."""
+    """Returns a buffer set's text, process and pid. The text is cached, so that entries share a string."""
     found = _SET.fullmatch(text)
     return (text, found[1], int(found[2])) if found else (text, text, None)

@@ -38,6 +38,7 @@ class News:
 
 
 async def find_news(dump: LogDump, after: LogPosition) -> News:
+    """Returns the entries of `dump` that the position `after` lacks, with marks for gaps and restarts."""
     whole = zlib.crc32(dump.output)
     same_link = after.get("link") == dump.link
     if same_link and whole == after.get("whole"):
@@ -78,7 +79,7 @@ def _digest(record: EntryTexts) -> int:
 
 
 def _has_restarted(dump: LogDump, after: LogPosition, held: dict[str, list[int]], overlaps: bool) -> bool:
-    """A board with no clock can log the very same lines at each boot, so an overlap alone proves nothing."""
+    """Whether the target has restarted. With no clock, a board can log the very same lines at each boot."""
     if any(after.get("newest") in digests for digests in held.values()):
         return False
     return not overlaps or dump.clock_offset < after.get("clock", 0) - _CLOCK_SLACK_S

@@ -11,7 +11,7 @@ from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.targets import Os, SystemFacts
 from qnx_workbench.model.threads import SystemSample
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A long log's first screen does not wait for these.
     from qnx_workbench.crashes.sanitizers.text import PrintedReport
     from qnx_workbench.model.crash_lines import CrashLine
     from qnx_workbench.model.sanitizers import SanitizerReport
@@ -20,13 +20,15 @@ SMALL_BYTES = 2 << 20
 """A text up to this size is read whole. A longer one is searched for the parts that matter."""
 HEAD_BYTES = 128 << 10
 
+FileKind = Literal["pidin", "slog2", "sanitizer", "crash_line", "uname", "core", "trace"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class SavedFile:
-    """One paste may hold threads, a log and crashes. `kind` names the first of those that it has."""
+    """What an open file holds. One paste may have threads, a log and crashes; `kind` names the first."""
 
     path: Path
-    kind: Literal["pidin", "slog2", "sanitizer", "crash_line", "uname", "core", "trace"]
+    kind: FileKind
     os: Os = "qnx"
     text: SavedText | None = None
     is_searched: bool = True

@@ -64,12 +64,14 @@ _CONTROL_BYTES = re.compile(rb"[\x00-\x06\x0e-\x19]")
 
 
 def refuse_binary(path: Path, start: bytes) -> None:
+    """Raises `unrecognised_file` if `start` begins a known kind of file that cannot be opened."""
     for signature, what, hint in _SIGNATURES:
         if re.match(signature, start, re.S):
             raise unrecognised(path, f"it is {what}.", hint)
 
 
 def explain(path: Path, start: bytes, text: str) -> WorkbenchError:
+    """Returns the error for a text in which nothing was found, saying what it seems to be."""
     if len(_CONTROL_BYTES.findall(start)) * 20 > len(start):
         return unrecognised(path, "it is not text.", _WHAT_OPENS)
     for pattern, what, hint in _TEXTS:

@@ -1,10 +1,12 @@
 """Opens a saved file by its content: output from a target, a core, or a fault trace."""
 
 import asyncio
+import contextlib
+import os
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from qnx_workbench.faults.traces import is_trace, read_records
@@ -28,62 +30,51 @@ OpenCore = Callable[[Path, Path | None], Awaitable[CrashReport]]
 async def open_capture(
     host: Host, open_core: OpenCore, path: Path, binary: Path | None, *, at_once: bool = False
 ) -> SavedFile:
-    """The caller closes it. With `at_once`, a long log is left for `complete_capture` to search."""
-    if await asyncio.to_thread(_is_core, path):
-        from qnx_workbench.crashes.cores import read_core
+    """Opens `path` and returns what it holds, which the caller closes.
 
-        crash = await open_core(path, binary)
-        core = await asyncio.to_thread(read_core, Path(crash.core_path_local))
-        return SavedFile(path=path, kind="core", os=core.os, crash=crash)
-    capture = replace(await asyncio.to_thread(read_capture, path, at_once=at_once), binary=binary)
+    With `at_once`, a long log is left for `complete_capture` to search.
+    """
+    if await asyncio.to_thread(_may_be_core, path):
+        from qnx_workbench.crashes import cores  # A log's first screen does not wait for it.
+
+        if await asyncio.to_thread(cores.is_core, path):
+            crash = await open_core(path, binary)
+            core = await asyncio.to_thread(cores.read_core, Path(crash.core_path_local))
+            return SavedFile(path=path, kind="core", os=core.os, crash=crash)
+    saved = replace(await asyncio.to_thread(read_capture, path, at_once=at_once), binary=binary)
     try:
-        return await complete_capture(host, capture) if capture.is_searched else capture
+        return await complete_capture(host, saved) if saved.is_searched else saved
     except BaseException:
-        capture.close()
+        saved.close()
         raise
 
 
-async def complete_capture(host: Host, capture: SavedFile) -> SavedFile:
+async def complete_capture(host: Host, saved: SavedFile) -> SavedFile:
     """Searches the text if that was put off, and explains its crash lines and sanitizer reports."""
-    if not capture.is_searched:
-        capture = await asyncio.to_thread(_search, capture)
-    if capture.crashes:
-        from qnx_workbench.crashes.crash_lines import explain_crash_lines
+    saved = await asyncio.to_thread(_search, saved)
+    from qnx_workbench.workflows.saved_files.search import explain_crashes  # `_search` has loaded it.
 
-        crashes = await explain_crash_lines(host, capture.crashes, capture.binary)
-        capture = replace(capture, crashes=crashes)
-    if capture.printed_reports:
-        from qnx_workbench.crashes.sanitizers.builds import explain_saved_reports
-
-        reports = await explain_saved_reports(host, capture.printed_reports, capture.binary)
-        capture = replace(capture, sanitizer=reports)
-    return capture
+    return await explain_crashes(host, saved)
 
 
 def read_capture(path: Path, *, at_once: bool = False) -> SavedFile:
-    """Anything but a core. This blocks."""
+    """Reads any saved file but a core, and leaves its crashes unexplained. It blocks."""
     text = SavedText(path)
     try:
-        capture = _recognise(path, text)
-        return capture if at_once and capture.log and text.size > SMALL_BYTES else _search(capture)
+        saved = _recognise(path, text)
+        return saved if at_once and saved.log and text.size > SMALL_BYTES else _search(saved)
     except BaseException:
         text.close()
         raise
 
 
-def _is_core(path: Path) -> bool:
-    """Looks first, since the core reader is slow to import and a pipe can be read only once."""
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            if not file.read(4).startswith((b"\x7fELF", b"\x1f\x8b")):
-                return False
-    except OSError:
+def _may_be_core(path: Path) -> bool:
+    """Whether it is an ELF or a gzip file. A pipe is not looked at, since it can be read only once."""
+    if not os.path.isfile(path):
         return False
-    from qnx_workbench.crashes.cores import is_core
-
-    return is_core(path)
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(4).startswith((b"\x7fELF", b"\x1f\x8b"))
+    return False
 
 
 def _recognise(path: Path, text: SavedText) -> SavedFile:
@@ -104,15 +95,14 @@ def _find_dialect(path: Path, text: SavedText) -> Dialect | None:
         if text.size <= SMALL_BYTES:
             return find_dialect("\n".join(text.blocks(text.size)))
         likely = (block for _, _, block in islice(text.blocks_near([_LOG_ENTRY]), _MAX_TRIED_BLOCKS))
-        return find_dialect("\n".join(text.blocks(HEAD_BYTES))) or next(
-            filter(None, map(find_dialect, likely)), None
-        )
+        tried = chain(["\n".join(text.blocks(HEAD_BYTES))], likely)
+        return next(filter(None, map(find_dialect, tried)), None)
     except WorkbenchError as error:
         raise unrecognised(path, error.message, error.hint) from error
 
 
-def _search(capture: SavedFile) -> SavedFile:
+def _search(saved: SavedFile) -> SavedFile:
     # Imported here, since a long log's first screen does not need it.
     from qnx_workbench.workflows.saved_files.search import search
 
-    return capture if capture.is_searched else search(capture)
+    return saved if saved.is_searched else search(saved)

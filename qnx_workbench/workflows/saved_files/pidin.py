@@ -1,7 +1,7 @@
 """Makes one picture of a system from all the pidin listings in a saved text."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from qnx_workbench.logs.saved_text import UNWRAPPERS
 from qnx_workbench.model.text import list_some
@@ -11,7 +11,7 @@ from qnx_workbench.platforms.qnx.pidin.lines import rejoin, separate_rows
 from qnx_workbench.platforms.qnx.pidin.listings import Listing, Listings, read_listings
 from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.graph import PROCNTO, Key
-from qnx_workbench.workflows.saved_files.threads import SAMPLES_KEPT, Sightings
+from qnx_workbench.workflows.saved_files.threads import SAMPLES_KEPT, ThreadRows
 
 _TRIAL_CHARACTERS = 1 << 17
 _MAX_NAMED = 5
@@ -27,6 +27,7 @@ _NO_PRIORITIES = "This listing lacks the prio column, so it cannot show a priori
 
 
 def find_listings(text: str) -> Listings:
+    """Reads the listings in `text`, without the prefix that a mail, grep or a clock put on each line."""
     listings = _read(text)
     # A prefix on a header passes for a column.
     has_odd_header = not all(map(_begins_with_known_column, listings.found))
@@ -42,7 +43,7 @@ def find_listings(text: str) -> Listings:
 
 
 def to_samples(listings: Listings, *, numbered: bool = True) -> list[SystemSample]:
-    """Oldest first. The last has all that the listings tell about its processes.
+    """Returns the listings as samples, oldest first. The last has all that is known of its processes.
 
     Not `numbered` means that the listings were read from parts of a file, so line numbers would mislead.
     """
@@ -50,14 +51,14 @@ def to_samples(listings: Listings, *, numbered: bool = True) -> list[SystemSampl
     with_threads = [listing for listing in readable if "tid" in listing.columns.names or listing.threads]
     showing_waits = [listing for listing in with_threads if {"STATE", "Blocked"} <= {*listing.columns.names}]
     series = showing_waits if any(listing.threads for listing in showing_waits) else with_threads
-    sightings = Sightings()
+    rows = ThreadRows()
     for listing in series:
-        sightings.add(listing)
-    *earlier, last = sightings.samples()
+        rows.add(listing)
+    *earlier, last = rows.samples()
     last = _add_details(last, readable)
     unseen = [
         *([_NO_WAITS] if last.threads and series is not showing_waits else []),
-        *_unseen_rows(last, series, sightings),
+        *_unseen_rows(last, series, rows),
         *_unread(listings, numbered),
     ]
     if any(thread.state == OWNER_HIDDEN for thread in last.threads):
@@ -85,19 +86,19 @@ def _some(keys: Sequence[Key]) -> str:
     return list_some([f"{pid}/{tid}" for pid, tid in keys], _MAX_NAMED)
 
 
-def _unseen_rows(last: SystemSample, series: Sequence[Listing], sightings: Sightings) -> Iterator[str]:
+def _unseen_rows(last: SystemSample, series: Sequence[Listing], rows: ThreadRows) -> Iterator[str]:
     if not last.threads:
         return
     if not any(thread.pid == PROCNTO for thread in last.threads):
-        is_whole = sightings.saw_whole_system and not last.excerpt
+        is_whole = rows.saw_whole_system and not last.excerpt
         yield _ONE_USER if is_whole else _EXCERPT.format("This listing has no procnto")
-    elif not sightings.saw_whole_system:
+    elif not rows.saw_whole_system:
         yield _EXCERPT.format("This listing was filtered")
     elif series[-1].has_gaps and last.excerpt:
         yield _EXCERPT.format("This listing has gaps")
-    if outdated := sorted(sightings.outdated):
+    if outdated := sorted(rows.outdated):
         yield f"Threads that a later listing lacks, and whose earlier rows do not fit it: {_some(outdated)}."
-    if vanished := sorted(sightings.vanished):
+    if vanished := sorted(rows.vanished):
         yield f"Whether deadlocked threads ended, or were cut from the last listing: {_some(vanished)}."
     has_waits = any(thread.waits_for for thread in last.threads)
     if has_waits and all(thread.priority is None for thread in last.threads):
@@ -125,7 +126,7 @@ def _descriptors(listing: Listing) -> SystemSample:
 
 
 def _add_details(sample: SystemSample, listings: Sequence[Listing]) -> SystemSample:
-    """Arguments, descriptors, sizes and thread names come from commands of their own."""
+    """Adds the arguments, descriptors, sizes and thread names that other pidin commands printed."""
     processes = {process.pid: process for process in sample.processes}
     threads = {(thread.pid, thread.tid): thread for thread in sample.threads}
     for listing in reversed(listings):
@@ -140,11 +141,8 @@ def _add_details(sample: SystemSample, listings: Sequence[Listing]) -> SystemSam
             known, other = threads[key], listing.threads[key]
             if other.thread_name and not known.thread_name:
                 threads[key] = known = replace(known, thread_name=other.thread_name)
-            if (
-                known.priority is None
-                and other.state == known.state
-                and "Blocked" not in listing.columns.names
-            ):
+            is_same_wait = other.state == known.state and "Blocked" not in listing.columns.names
+            if known.priority is None and is_same_wait:
                 threads[key] = replace(known, priority=other.priority, policy=other.policy)
     return replace(
         sample, threads=tuple(threads.values()), processes=tuple(processes[pid] for pid in sorted(processes))
@@ -152,5 +150,14 @@ def _add_details(sample: SystemSample, listings: Sequence[Listing]) -> SystemSam
 
 
 def _fill(known: Process, other: Process) -> Process:
-    missing = (field.name for field in fields(Process) if getattr(known, field.name) is None)
-    return replace(known, **{name: getattr(other, name) for name in missing})
+    """Returns `known`, with what it lacks taken from `other`."""
+    return replace(
+        known,
+        ppid=other.ppid if known.ppid is None else known.ppid,
+        uid=other.uid if known.uid is None else known.uid,
+        path=other.path if known.path is None else known.path,
+        args=other.args if known.args is None else known.args,
+        code_bytes=other.code_bytes if known.code_bytes is None else known.code_bytes,
+        data_bytes=other.data_bytes if known.data_bytes is None else known.data_bytes,
+        descriptors=other.descriptors if known.descriptors is None else known.descriptors,
+    )

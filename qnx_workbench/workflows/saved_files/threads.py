@@ -1,4 +1,4 @@
-"""What successive listings say about each thread. A later one may show only some of them."""
+"""Merges successive pidin listings, of which a later one may show only some threads."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,14 +7,14 @@ from qnx_workbench.model.threads import Process, SystemSample, Thread
 from qnx_workbench.platforms.qnx.pidin.commands import PidinCommand
 from qnx_workbench.platforms.qnx.pidin.listings import Listing
 from qnx_workbench.waits.findings import find
-from qnx_workbench.waits.graph import PROCNTO, Key
+from qnx_workbench.waits.graph import PROCNTO, Key, key_of
 
 SAMPLES_KEPT = 12
 _SHELLS = ("sh", "ksh", "bash")
 
 
-class Sightings:
-    """Each thread's rows, oldest first. Only a row of its own confirms what a thread waits for."""
+class ThreadRows:
+    """Keeps each thread's rows, oldest first, since only its own rows confirm what it waits for."""
 
     def __init__(self) -> None:
         self.saw_whole_system = False
@@ -58,7 +58,7 @@ class Sightings:
         self._note_coverage(listing, is_whole)
 
     def samples(self) -> list[SystemSample]:
-        """Oldest first. The one before the last has each thread's row before its last, and so on."""
+        """Returns samples, oldest first. The last has each thread's last row, and so on backwards."""
         keys = sorted(self._rows)
         pids = sorted({pid for pid, _ in keys})
         depth = max(map(len, self._rows.values()), default=1)
@@ -73,7 +73,7 @@ class Sightings:
         ]
 
     def _gone(self, listing: Listing, is_whole: bool) -> set[Key]:
-        """The threads that `listing` would have shown, were they still as they had been."""
+        """Returns the threads that `listing` would have shown, were they still as they had been."""
         command = listing.command
         covered: Iterable[Key] = ()
         if is_whole:
@@ -106,8 +106,8 @@ class Sightings:
         self._listed_whole -= {pid for pid, _ in self.outdated}
 
     def _has_changed(self, thread: Thread) -> bool:
-        """True too for a new thread, unless no earlier listing could have shown it."""
-        rows = self._rows.get((thread.pid, thread.tid))
+        """Whether its row differs from its last. A new thread counts if it could have been listed before."""
+        rows = self._rows.get(key_of(thread))
         if rows is None:
             return self.saw_whole_system or thread.pid in self._listed_whole
         return _completed(thread, rows[-1]) != rows[-1]
@@ -133,7 +133,7 @@ def _is_whole_system(listing: Listing) -> bool:
 
 
 def _is_all_that_a_user_sees(listing: Listing) -> bool:
-    """A login that is not root may see no procnto, but it sees pidin itself, and the shell that ran it."""
+    """Whether the listing is all that a login that is not root sees: no procnto, but pidin and a shell."""
     command = listing.command
     if PROCNTO in listing.processes or (command and (command.is_filtered or command.process)):
         return False
@@ -150,7 +150,7 @@ def _states_of_procnto(listing: Listing) -> set[str]:
 
 
 def _completed(thread: Thread, earlier: Thread) -> Thread:
-    """`thread`, with the columns that only its earlier row has."""
+    """Returns `thread` with the columns that only its earlier row has."""
     if thread.priority is None and earlier.priority is not None:
         thread = replace(thread, priority=earlier.priority, policy=earlier.policy)
     if thread.thread_name is None and earlier.thread_name:
@@ -160,4 +160,4 @@ def _completed(thread: Thread, earlier: Thread) -> Thread:
 
 def _findings_in(threads: Iterable[Thread]) -> set[tuple[str, frozenset[Key]]]:
     findings = find([SystemSample(taken_at=0, threads=tuple(threads), excerpt=True)])
-    return {(found.kind, frozenset((one.pid, one.tid) for one in found.threads)) for found in findings}
+    return {(finding.kind, frozenset(map(key_of, finding.threads))) for finding in findings}

@@ -52,10 +52,10 @@ _HEADING = re.compile(r"thread name|start time|thread start|[^\s|;,]+")
 
 
 class Columns:
-    """A second column with the same heading gets a 2, so `%N %n` is `name` and `name2`."""
+    """The columns of a listing. A repeated heading gets a 2, so `%N %n` is `name` and `name2`."""
 
     def __init__(self, headings: Sequence[str], separator: str | None = None, *, sure: bool = True) -> None:
-        """Not `sure` means that no header said so, and that only rows which fit exactly count."""
+        """Takes the headings. If they are not `sure`, as with no header, only rows that fit exactly count."""
         self.names = [name + "2" * (name in headings[:index]) for index, name in enumerate(headings)]
         self._separator = separator
         self._numbers = [name for name in ("pid", "tid") if name in self.names]
@@ -110,7 +110,7 @@ def _compile(headings: Sequence[str], mode: Mode) -> re.Pattern[str]:
 
 
 def _pattern(heading: str, before: Sequence[str], after: Sequence[str], mode: Mode) -> str:
-    """The loose form also takes states that we do not know, any Blocked text, and a name with blanks."""
+    """Returns a column's pattern. A loose one also takes unknown states, any Blocked, and blanks in names."""
     loose = mode == "loose"
     # With no header, only its policy letter tells a priority from the tid that stands for a thread's name.
     if heading == "prio" and mode == "guessed":

@@ -1,4 +1,4 @@
-"""What the command line above a listing says about it."""
+"""Reads what the command line above a listing says about it."""
 
 import re
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class PidinCommand:
 
 
 def read_command(typed: str) -> PidinCommand | None:
-    """None if the line does not say how the rows below it were chosen."""
+    """Returns what `typed` says about how the rows below it were chosen, or None if it does not say."""
     text = " ".join(typed.split())
     calls = _PIDIN.findall(text)
     is_filtered = bool(_FILTER.search(text))

@@ -63,7 +63,7 @@ def rejoin(lines: list[str]) -> list[str]:
 
 
 def _following(lines: list[str], starts: list[bool], at: int) -> list[int]:
-    """The lines that may continue the one at `at`. A piece that held only blanks may have become empty."""
+    """Returns the numbers of the lines that may continue line `at`, past pieces that held only blanks."""
     following = []
     for later in range(at + 1, min(at + 2 * MAX_PIECES, len(lines))):
         if starts[later] or _HEADER.match(lines[later]):
@@ -74,7 +74,7 @@ def _following(lines: list[str], starts: list[bool], at: int) -> list[int]:
 
 
 def _joins(pieces: list[str], widest: int) -> Iterator[str]:
-    """A mail breaks a line at a blank. A terminal breaks it anywhere, but only where it is full."""
+    """Yields each way to join `pieces`: a mail breaks at a blank, and a terminal where the line is full."""
     first, *rest = pieces
     if not rest:
         yield first

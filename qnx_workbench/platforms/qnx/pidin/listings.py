@@ -24,6 +24,8 @@ _ELLIPSIS = re.compile(r"(?i)\s*[\[<(]?\s*(?:\.{3,}|…|⋮|snip|cut\b|.{0,40}\b
 
 @dataclass
 class Listing:
+    """The rows that one pidin command printed."""
+
     columns: Columns
     has_header: bool
     command: PidinCommand | None = None
@@ -50,7 +52,7 @@ class Listing:
         return bool(descriptor)
 
     def _cannot_be_blocked(self, thread: Thread) -> bool:
-        """`pidin sched` has the CPU's number where plain `pidin` has what the thread waits for."""
+        """Whether the last column must be a CPU's number, as in `pidin sched`, and not Blocked."""
         if thread.state in _NEVER_ON_A_NUMBER or (
             thread.state in _NEVER_ON_ZERO and thread.blocked_on == "0"
         ):
@@ -89,7 +91,7 @@ def read_listings(lines: Iterable[str]) -> Listings:
 
 
 def _add_row(line: str, current: Listing | None, command: PidinCommand | None) -> Listing | None:
-    """The listing that took the line: `current`, or a new one."""
+    """Adds `line` to `current` or to a new listing, and returns that one. Returns None if it is no row."""
     for columns in (current.columns, *WITHOUT_HEADER) if current else WITHOUT_HEADER:
         row = columns.split(line)
         if not row or not (identity := identify(row)):

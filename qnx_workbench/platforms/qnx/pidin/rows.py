@@ -1,4 +1,4 @@
-"""What pidin's rows mean."""
+"""Turns pidin's rows into threads, processes and descriptors."""
 
 import re
 
@@ -21,7 +21,7 @@ _INFO = re.compile(r"CPU:(\S+) +Release:(\S+) +FreeMem:([^\s/]+)/(\S+)")
 
 
 def identify(row: Row) -> tuple[int, int | None] | None:
-    """The row's pid and, in a listing of threads, its tid."""
+    """Returns the row's pid and, in a listing of threads, its tid."""
     if found := _PID_TID.match(row.get("pid-tid", "")):
         return int(found[1]), int(found[2])
     return (int(row["pid"]), _number(row.get("tid"))) if "pid" in row else None
@@ -72,7 +72,7 @@ def read_process(row: Row, pid: int) -> Process:
 
 
 def read_descriptor(line: str) -> Descriptor | None:
-    """A row under a process in `pidin fds`."""
+    """Reads a row under a process in `pidin fds`."""
     found = _DESCRIPTOR.fullmatch(line.rstrip())
     if not found:
         return None
@@ -85,13 +85,13 @@ def read_size(text: str) -> int | None:
 
 
 def read_duration(text: str) -> float | None:
-    """`35.931` or `9m10s`. Longer times have no seconds, and are too coarse to tell anything by."""
+    """Reads `35.931` or `9m10s` as seconds. Longer times have none, and are too coarse to be of use."""
     found = _DURATION.fullmatch(text)
     return int(found[1] or 0) * 60 + float(found[2]) if found else None
 
 
 def read_facts(text: str) -> SystemFacts | None:
-    """From the output of `uname -a`, of `pidin info`, or of both."""
+    """Reads the output of `uname -a`, of `pidin info`, or of both."""
     uname, info = _UNAME.search(text), _INFO.search(text)
     if not (known := uname or info):
         return None
