@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +17,7 @@ from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.targets.machines import qemu
 from qnx_workbench.workflows.capabilities import Capabilities
 from tests.contract.shapes import breaches
-from tests.support.fixtures.guests import BOOT_TIMEOUT_S, qemu_pids
+from tests.support.fixtures.guests import BOOT_TIMEOUT_S, end_guests, qemu_pids
 from tests.support.live_folders import paths_below
 from tests.support.needs import need
 from tests.support.programs import poll_to_the_end
@@ -33,67 +34,105 @@ async def shell(bench, script, name="vm"):
 
 
 def listening_addresses(pid):
-    """In the form of /proc/net/tcp."""
+    """Returns the addresses on which a process listens, as /proc/net/tcp writes them."""
     sockets = {os.readlink(each) for each in Path(f"/proc/{pid}/fd").iterdir()}
     tables = [each.read_text() for each in Path(f"/proc/{pid}/net").glob("tcp*")]
     rows = [line.split() for table in tables for line in table.splitlines()[1:]]
     return [row[1] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets]
 
 
-@pytest.mark.parametrize("arch", ["x86_64", "aarch64le"])
-async def test_a_guest_is_created_proved_saved_restored_and_destroyed(
-    arch, guests, agent, person, bench, tmp_path
-):
-    await guests(arch)
-    need("gdb-multiarch")
-    need(f"{arch.removesuffix('le')}-linux-gnu-gcc")
-    created = await agent("target_create", name="vm", arch=arch, **SMALL)
-    assert created["ok"], created
-    assert (created["state"], created["ssh"], created["host_key_policy"]) == ("running", "ok", "image")
-    assert created["machine"] == arch.removesuffix("le")
-    assert listening_addresses(created["qemu_pid"]) == [f"0100007F:{created['port']:04X}"]
+@pytest.fixture(scope="class", params=["x86_64", "aarch64le"])
+def shared(request, tmp_path_factory):
+    """Holds the home and the project that a class's tests share, and the result of creating the guest."""
+    folder = tmp_path_factory.mktemp("one-guest")
+    for name in ("home", "project"):
+        (folder / name).mkdir()
+    yield SimpleNamespace(arch=request.param, folder=folder, created=None)
+    end_guests(folder)
 
-    proof = await person("selftest", target="vm")
-    assert [each for each in proof["checks"] if each["status"] != "passed"] == []
 
-    await shell(bench, "echo before > /data/state")
-    saved = await agent("target_snapshot", name="vm", action="save", tag="clean")
-    assert [each["tag"] for each in saved["snapshots"]] == ["clean"]
-    again = await agent("target_snapshot", name="vm", action="save", tag="clean")
-    assert again["error"]["code"] == "file_exists"
-    await shell(bench, "echo after > /data/state; date -s @1000000000")
-    assert (await agent("target_snapshot", name="vm", action="save"))["tag"] == "snapshot-2"
-    await shell(bench, "date -s @1000000000")
+class TestOneGuest:
+    """These share a guest of each architecture, since a boot is slow. Each also passes by itself."""
 
-    missing = await agent("target_snapshot", name="vm", action="restore", tag="other")
-    assert missing["error"]["code"] == "file_not_found"
-    assert await shell(bench, "cat /data/state") == "after"
-    restored = await agent("target_snapshot", name="vm", action="restore", tag="clean")
-    assert restored["ok"] and "note" not in restored, restored
-    assert await shell(bench, "cat /data/state") == "before"
+    @pytest.fixture
+    def environment(self, environment, shared, monkeypatch):
+        monkeypatch.setenv("HOME", str(shared.folder / "home"))
+        return environment
 
-    stopped = await agent("target_stop", name="vm")
-    assert (stopped["state"], stopped["was_running"], stopped["qemu_pid"]) == ("stopped", True, None)
-    assert qemu_pids(tmp_path) == []
-    assert (await agent("target_stop", name="vm"))["was_running"] is False
+    @pytest.fixture
+    def workspace(self, shared):
+        return shared.folder / "project"
 
-    # The newest snapshot holds a clock in 2001, and a stopped target can be restored.
-    assert (await agent("target_snapshot", name="vm", action="restore"))["tag"] == "snapshot-2"
-    before = time.time()
-    assert before - 3 <= int(await shell(bench, "date +%s")) <= time.time() + 3
-    assert await shell(bench, "cat /data/state") == "after"
+    @pytest.fixture(autouse=True)
+    async def running_guest(self, shared, guests, agent, bench):
+        await guests(shared.arch)
+        if "vm" in bench.targets.names():
+            result = await agent("target_start", name="vm", boot_timeout_s=BOOT_TIMEOUT_S)
+        else:
+            result = shared.created = await agent("target_create", name="vm", arch=shared.arch, **SMALL)
+        assert result["ok"], result
 
-    refused = await agent("target_destroy", name="vm", confirm="yes")
-    assert refused["error"]["details"]["errors"][0]["field"] == "confirm"
-    assert (await agent("target_destroy", name="vm"))["error"]["code"] == "invalid_argument"
-    assert len(qemu_pids(tmp_path)) == 1
-    destroyed = await agent("target_destroy", name="vm", confirm="vm")
-    results = {"create": created, "snapshot": saved, "stop": stopped, "destroy": destroyed}
-    assert [found for verb, each in results.items() for found in breaches(each, f"target_{verb}")] == []
-    assert (destroyed["destroyed"], destroyed["was_running"]) == (True, True)
-    assert qemu_pids(tmp_path) == []
-    assert [each for each in bench.host.locations.targets.rglob("*") if not each.is_dir()] == []
-    assert bench.targets.names() == ["local"]
+    def test_it_is_created_running_and_reachable_on_loopback_alone(self, shared):
+        created = shared.created
+        assert (created["state"], created["ssh"], created["host_key_policy"]) == ("running", "ok", "image")
+        assert created["machine"] == shared.arch.removesuffix("le")
+        assert listening_addresses(created["qemu_pid"]) == [f"0100007F:{created['port']:04X}"]
+        assert breaches(created, "target_create") == []
+
+    async def test_it_passes_the_selftest(self, shared, person):
+        need("gdb-multiarch")
+        need(f"{shared.arch.removesuffix('le')}-linux-gnu-gcc")
+        checks = (await person("selftest", target="vm"))["checks"]
+        assert {check["status"] for check in checks} == {"passed"}, checks
+
+    async def test_a_snapshot_brings_files_back_and_is_never_overwritten(self, agent, bench):
+        await shell(bench, "echo before > /data/state")
+        saved = await agent("target_snapshot", name="vm", action="save", tag="clean")
+        assert saved["snapshots"][-1]["tag"] == "clean" and breaches(saved, "target_snapshot") == []
+        await shell(bench, "echo after > /data/state")
+        again = await agent("target_snapshot", name="vm", action="save", tag="clean")
+        assert again["error"]["code"] == "file_exists"
+        restored = await agent("target_snapshot", name="vm", action="restore", tag="clean")
+        assert restored["ok"] and "note" not in restored, restored
+        assert await shell(bench, "cat /data/state") == "before"
+
+    async def test_restoring_an_unknown_snapshot_changes_nothing(self, agent, bench):
+        await shell(bench, "echo unsaved > /data/state")
+        missing = await agent("target_snapshot", name="vm", action="restore", tag="other")
+        assert missing["error"]["code"] == "file_not_found"
+        assert await shell(bench, "cat /data/state") == "unsaved"
+
+    async def test_once_stopped_it_is_restored_to_the_newest_snapshot_with_todays_time(
+        self, shared, agent, bench
+    ):
+        await shell(bench, "echo newest > /data/state; date -s @1000000000")
+        saved = await agent("target_snapshot", name="vm", action="save")
+        assert saved["tag"] == f"snapshot-{len(saved['snapshots'])}"
+
+        stopped = await agent("target_stop", name="vm")
+        assert (stopped["state"], stopped["was_running"], stopped["qemu_pid"]) == ("stopped", True, None)
+        assert qemu_pids(shared.folder) == [] and breaches(stopped, "target_stop") == []
+        assert (await agent("target_stop", name="vm"))["was_running"] is False
+
+        assert (await agent("target_snapshot", name="vm", action="restore"))["tag"] == saved["tag"]
+        before = time.time()
+        assert before - 3 <= int(await shell(bench, "date +%s")) <= time.time() + 3
+        assert await shell(bench, "cat /data/state") == "newest"
+
+    async def test_it_is_not_destroyed_without_its_name_as_confirmation(self, shared, agent):
+        refused = await agent("target_destroy", name="vm", confirm="yes")
+        assert refused["error"]["details"]["errors"][0]["field"] == "confirm"
+        assert (await agent("target_destroy", name="vm"))["error"]["code"] == "invalid_argument"
+        assert len(qemu_pids(shared.folder)) == 1
+
+    # This is last, or the next test would have to create another guest.
+    async def test_destroying_it_leaves_nothing(self, shared, agent, bench):
+        destroyed = await agent("target_destroy", name="vm", confirm="vm")
+        assert (destroyed["destroyed"], destroyed["was_running"]) == (True, True)
+        assert breaches(destroyed, "target_destroy") == []
+        assert qemu_pids(shared.folder) == []
+        assert [path for path in bench.host.locations.targets.rglob("*") if not path.is_dir()] == []
+        assert bench.targets.names() == ["local"]
 
 
 async def test_the_console_works_with_no_network_and_a_guest_outlives_its_workbench(
