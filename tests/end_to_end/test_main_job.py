@@ -82,9 +82,7 @@ async def test_a_denied_call_runs_nothing_and_the_agent_reads_the_message(termin
     screen = await opened(terminal)
     async with bridged(project) as client:
         call = await scene.request(client, screen)
-        await screen.press_until(
-            "m", lambda: "Approve once" not in screen.text or "why" in screen.text.lower()
-        )
+        await screen.press_until("m", lambda: "Tell the agent why" in screen.text)
         screen.type("use the board, quickly\r")
         result = await call
     assert result["error"]["code"] == "denied"
