@@ -1,6 +1,9 @@
 """Values for states of the screen that are slow or hard to reach for real."""
 
 import time
+from dataclasses import MISSING, fields
+from types import NoneType
+from typing import get_args
 
 from qnx_workbench.model.calls import Actor, CallRecord, Plan
 from qnx_workbench.model.crashes import CrashReport, Frame, Provenance, SourceLine, ThreadStack, Variable
@@ -14,8 +17,9 @@ NOON = 1_700_000_000.0
 
 
 def _filled(kind, /, **given):
-    """With None for every field that is not given."""
-    return kind(**dict.fromkeys(kind.__dataclass_fields__) | given)
+    """Builds a `kind`, with None for each required field that allows it. Any other must be given."""
+    required = (field for field in fields(kind) if field.default is field.default_factory is MISSING)
+    return kind(**{field.name: None for field in required if NoneType in get_args(field.type)} | given)
 
 
 RIG = _filled(
@@ -69,8 +73,8 @@ def crash(crash_id="r-000000000001", text="length", signature="same", verified=T
     )
     idle = _filled(Frame, level=0, function="pthread_join", library="/lib/libc.so.6", user_code=False)
     threads = (
-        _filled(ThreadStack, id="2", name="main", faulting=False, frames=(idle,)),
-        _filled(ThreadStack, id="1", name=text, faulting=True, frames=(top, outer)),
+        _filled(ThreadStack, id="2", target_id="pid 41 tid 2", name="main", faulting=False, frames=(idle,)),
+        _filled(ThreadStack, id="1", target_id="pid 41 tid 1", name=text, faulting=True, frames=(top, outer)),
     )
     report = _filled(
         CrashReport,
@@ -78,10 +82,12 @@ def crash(crash_id="r-000000000001", text="length", signature="same", verified=T
         signal_name="SIGSEGV",
         faulting_frame=top,
         user_frame=top,
+        fault_in_user_code=True,
         frames=(top, outer),
         threads=threads,
         provenance=_filled(
             Provenance,
+            source="run_record",
             verified=verified,
             build_id_match=verified,
             evidence=(),
