@@ -21,6 +21,7 @@ from qnx_workbench.session.clients.replay import ReplayClient
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal.history import load_history
 from qnx_workbench.session.workbench import Workbench
+from qnx_workbench.targets.records import RecordStore
 from qnx_workbench.tui.kit.themes import read_theme
 from qnx_workbench.workflows.runs.launches import load_launches
 from tests.support.waiting import until
@@ -56,6 +57,15 @@ async def test_a_workbench_opens_what_version_1_stored(bench, host):
     assert (past.notes[1].text, past.questions[2].answer) == ("try crash.c", "no")
     output = await ReplayClient(journal, history).read(OUTPUT, run_id, 0)
     assert [chunk.text for chunk in output.items] == ["reading\n"]
+
+
+@pytest.mark.parametrize("name", ["board", "inner", "vm"])
+def test_version_1_target_records_open_with_every_field(name, tmp_path):
+    """`inner` is behind a jump host, and `vm` is a virtual target with a snapshot."""
+    (tmp_path / ".workbench").mkdir()
+    stored = Path(shutil.copy(STORED / f"{name}.json", tmp_path / ".workbench"))
+    record = RecordStore(tmp_path).load(name)
+    assert holds({"version": 1, **to_wire(record)}, json.loads(stored.read_text()))
 
 
 def test_a_version_1_trace_is_read():
