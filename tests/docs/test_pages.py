@@ -9,9 +9,9 @@ def test_the_tool_reference_is_current():
 
 
 def test_every_link_leads_to_a_file_and_the_readme_links_every_page():
-    pages = sorted((PROJECT / "docs").glob("*.md"))
+    pages = sorted((PROJECT / "docs").rglob("*.md"))
     for page in (PROJECT / "README.md", *pages):
         for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
     readme = (PROJECT / "README.md").read_text()
-    assert [page.name for page in pages if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in pages if str(page.relative_to(PROJECT)) not in readme] == []

@@ -28,5 +28,5 @@ def need(program):
 def recorded(name=""):
     """Returns the path of output recorded on QNX. Other people own it, so it is not in the project."""
     if not RECORDED.is_dir():
-        pytest.skip("the folder of recorded QNX output is absent; set QNX_RECORDED_DIR")
+        pytest.skip("QNX_RECORDED_DIR names no folder; see docs/development/recorded-output.md")
     return RECORDED / name
