@@ -10,6 +10,7 @@ from tests.support.needs import need
 from tests.support.programs import MAIN_LINE, run_program, write_program
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
 PROGRAMS = Path(__file__).parent / "programs"
 MORE_TIME = "raise timeout_s"
 
