@@ -78,7 +78,7 @@ def events(host):
 
 
 @pytest.fixture
-async def bench(host):
-    bench = Capabilities(host)
-    yield bench
-    await bench.aclose()
+async def capabilities(host):
+    capabilities = Capabilities(host)
+    yield capabilities
+    await capabilities.aclose()

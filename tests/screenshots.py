@@ -18,8 +18,8 @@ from pathlib import Path
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.locations import shipped
+from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.clients.local import LocalClient
-from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.needs import PROJECT
 from tests.support.screens import NARROW, WIDE, running_screen
@@ -120,7 +120,7 @@ async def faults_and_builds(studio):
         await studio.shoot(screen, "palette", "run_start")
         await screen.press("escape")
         studio.workbench.gate.allow(["local"])
-        device = studio.workbench.bench.host.workspace.root / "sensor"
+        device = studio.workbench.host.workspace.root / "sensor"
         device.write_text("".join(f"{21 + n / 10:+06.1f} C intake\n" for n in range(40)))
         scenario = "on read nth=3 do short 6\non read nth=5 do delay 300\non read nth=8 do errno EIO"
         await studio.call("faults", action="start", target="local", path=str(device), scenario=scenario)
@@ -140,7 +140,10 @@ async def take_pictures(home):
     for name in [name for name in os.environ if name.startswith(("QNX", "XDG_", "NO_COLOR"))]:
         del os.environ[name]
     os.environ.update(HOME=str(home), TMPDIR=str(home), XDG_RUNTIME_DIR=str(home))
-    async with contextlib.aclosing(Capabilities(Host.load(project))) as bench, Workbench(bench) as workbench:
+    async with (
+        contextlib.aclosing(Capabilities(Host.load(project))) as capabilities,
+        open_workbench(capabilities) as workbench,
+    ):
         studio = Studio(workbench)
         await crash_and_deadlock(studio)
         await faults_and_builds(studio)

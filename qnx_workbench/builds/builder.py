@@ -1,12 +1,14 @@
 """Builds a user's code, and says what came of it."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from qnx_workbench.builds.approval import ApprovalChecks, ApprovedBuild, BuildSpan
+from qnx_workbench.builds.covered import find_covered
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import template_use, with_hint
 from qnx_workbench.builds.diagnostics.parsing import describe
@@ -22,9 +24,12 @@ from qnx_workbench.builds.project.compilations import note_edits
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.builds.systems.table import find_inputs, is_build_file, make_recipe
+from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.builds import Artifact, BuildRequest, BuildResult, Compilation, Diagnostic
+from qnx_workbench.host.digests import InputsChanged
+from qnx_workbench.host.tasks import in_thread_to_the_end
+from qnx_workbench.model.builds import Artifact, BuildRequest, BuildResult, Diagnostic
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.events import BuildChanged
 from qnx_workbench.model.targets import Arch, Os
@@ -34,74 +39,130 @@ from qnx_workbench.targets.target import Target
 MAX_DIAGNOSTICS = 100
 
 
+WhileLocked = Callable[[BuildResult, Callable[[Path], bool]], None]
+"""Gets a build's result, and a test of whether the build made a file. It runs in a thread."""
+
+
+@dataclass(frozen=True)
+class PlannedBuild:
+    """A checked request, and what it could read if the person was asked. `name` is its path, for display."""
+
+    name: str
+    request: BuildRequest
+    recipe: Recipe
+    approved: ApprovedBuild | None = None
+    sent_files: int = 0
+    """How many files a target that compiles would get. They are counted only for a card."""
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {self.name: self.approved.digest} if self.approved else {}
+
+
 class Builder:
     """Takes a request through its build system, on the host or on a target, and publishes how it went."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, sources: Sources) -> None:
         self._host = host
+        self._sources = sources
+        self._checks = ApprovalChecks()
+
+    def plan(self, request: BuildRequest, *, for_card: bool = False) -> PlannedBuild:
+        """Checks a request. It reads the project's files only `for_card`. This blocks."""
+        workspace = self._host.workspace
+        recipe = make_recipe(workspace, request, self._host.environment)
+        name = workspace.shorten(workspace.resolve(request.path, "path"))
+        if not for_card:
+            return PlannedBuild(name, request, recipe)
+        inputs = find_inputs(workspace, recipe)
+        approved = self._checks.approve(recipe, find_covered(workspace, recipe, inputs))
+        return PlannedBuild(name, request, recipe, approved, len(inputs.stamps))
 
     async def build(
         self,
-        request: BuildRequest,
+        planned: PlannedBuild,
         *,
         os: Os,
         arch: Arch,
         target: Target | None = None,
         release: str | None = None,
-        on_built: Callable[[BuildResult, Compilation], None] | None = None,
+        while_locked: WhileLocked | None = None,
     ) -> BuildResult:
-        """Builds for `os` and `arch`, on `target` if the host cannot.
-
-        An error's `partial` is the result so far. `on_built` is called in a thread, after a success.
-        """
-        workspace = self._host.workspace
-        recipe = await asyncio.to_thread(make_recipe, workspace, request, self._host.environment)
-        path = workspace.shorten(workspace.resolve(request.path, "path"))
-        self._host.publish(BuildChanged(path, time.time()))
+        """Builds for `os` and `arch`, on `target` if need be. An error's `partial` is the result so far."""
+        self._host.publish(BuildChanged(planned.name, time.time()))
         result, problem = None, None
         try:
-            site = await choose_site(self._host, os, arch, target, release)
-            report_progress(f"Building {path} for {site.toolchain.title}")
-            job = Job(self._host, site, await asyncio.to_thread(find_inputs, workspace, recipe))
-            result = await _carry_out(job, recipe, request.timeout_s)
-            if on_built:
-                await asyncio.to_thread(on_built, result, job.compilation)
+            job = Job(self._host, await choose_site(self._host, os, arch, target, release))
+            report_progress(f"Building {planned.name} for {job.site.toolchain.title}")
+            async with job.held:
+                result, span = await self._build_locked(job, planned)
+                await asyncio.to_thread(self._keep_sources, job, result)
+                if while_locked:
+                    made = partial(span.has_made, {Path(artifact.path) for artifact in result.artifacts})
+                    await in_thread_to_the_end(partial(while_locked, result, made))
             return result
         except WorkbenchError as error:
-            result, problem = error.partial if isinstance(error.partial, BuildResult) else None, error.problem
+            if not result:  # Otherwise the build went well, and its caller failed.
+                result, problem = (
+                    error.partial if isinstance(error.partial, BuildResult) else None,
+                    error.problem,
+                )
             raise
-        except asyncio.CancelledError:
-            problem = Problem("cancelled", "The build was stopped.")
+        except (asyncio.CancelledError, InputsChanged) as error:
+            problem = Problem("cancelled", f"{error}." if error.args else "The build was stopped.")
             raise
         except Exception as error:
             problem = Problem("internal_error", f"The build broke off: {error!r}")
             raise
         finally:
-            self._host.publish(BuildChanged(path, time.time(), result, problem))
+            self._host.publish(BuildChanged(planned.name, time.time(), result, problem))
+
+    async def _build_locked(self, job: Job, planned: PlannedBuild) -> tuple[BuildResult, BuildSpan]:
+        """Takes the lock, and builds between two checks of the approval."""
+        recipe, approved, workspace = planned.recipe, planned.approved, self._host.workspace
+        started, binaries, span, before = time.monotonic(), [], None, None
+        failure: Exception | None = None
+        try:
+            async with asyncio.timeout(planned.request.timeout_s):
+                if folder := await recipe.system.folder(job, recipe):
+                    job.folder = folder
+                    await job.held.enter_async_context(exclusively(self._host, str(folder)))
+                job.inputs = await asyncio.to_thread(find_inputs, workspace, recipe)
+                if approved:
+                    before = await asyncio.to_thread(find_covered, workspace, recipe, job.inputs)
+                    await asyncio.to_thread(self._checks.check_before, approved, before)
+                span = await asyncio.to_thread(self._checks.begin, job.inputs, folder)
+                await job.begin()
+                binaries = await recipe.system.build(job, recipe)
+        except (StepFailed, TimeoutError) as error:
+            failure = error
+        except OSError as error:
+            message = f"The build cannot use {error.filename or 'its folder'}: {error.strerror}."
+            hint = "Check permissions and free space, or name another place in `output` or `build_dir`."
+            raise WorkbenchError("build_failed", message, hint) from error
+        finally:
+            if span:
+                span.end(command.output for command in job.commands)
+            job.compilation = await asyncio.to_thread(note_edits, job.compilation, job.host.locations.cache)
+        result = await _conclude(job, planned, binaries, failure, started)
+        assert span
+        if approved and before:
+            after = await asyncio.to_thread(
+                lambda: find_covered(workspace, recipe, find_inputs(workspace, recipe))
+            )
+            await asyncio.to_thread(self._checks.check_after, recipe, approved, before, after)
+        return result, span
+
+    def _keep_sources(self, job: Job, result: BuildResult) -> None:
+        for artifact in result.artifacts:
+            self._sources.keep(Path(artifact.path), job.compilation)
 
 
-async def _build_under_lock(job: Job, recipe: Recipe) -> list[Path]:
-    job.folder = await recipe.system.folder(job, recipe)
-    async with exclusively(job.host, str(job.folder)) if job.folder else contextlib.nullcontext():
-        await job.begin()
-        return await recipe.system.build(job, recipe)
-
-
-async def _carry_out(job: Job, recipe: Recipe, timeout_s: float) -> BuildResult:
-    started = time.monotonic()
-    binaries: list[Path] = []
-    failure: Exception | None = None
-    try:
-        async with asyncio.timeout(timeout_s):
-            binaries = await _build_under_lock(job, recipe)
-    except (StepFailed, TimeoutError) as error:
-        failure = error
-    except OSError as error:
-        message = f"The build cannot use {error.filename or 'its folder'}: {error.strerror}."
-        hint = "Check permissions and free space, or name another place in `output` or `build_dir`."
-        raise WorkbenchError("build_failed", message, hint) from error
-    finally:
-        job.compilation = await asyncio.to_thread(note_edits, job.compilation, job.host.locations.cache)
+async def _conclude(
+    job: Job, planned: PlannedBuild, binaries: list[Path], failure: Exception | None, started: float
+) -> BuildResult:
+    """Returns the result of a build that has ended, or raises its failure."""
+    recipe, timeout_s = planned.recipe, planned.request.timeout_s
     old = {binary.path for binary in job.outdated}
     binaries = [path for path in binaries if str(path.resolve()) not in old]
     made = await asyncio.to_thread(describe_artifacts, job.host.workspace, binaries)

@@ -1,6 +1,7 @@
 """One build in progress: the commands that it has run, and what they said."""
 
 import asyncio
+import contextlib
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -91,12 +92,14 @@ class Job:
 
     host: Host
     site: Site
-    inputs: Inputs
+    inputs: Inputs = field(default_factory=Inputs)
     commands: list[BuildCommand] = field(default_factory=list)
     compilation: Compilation = field(default_factory=Compilation)
     folder: Path | None = None
     """The folder that is locked for this build."""
     outdated: list[Outdated] = field(default_factory=list)
+    held: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
+    """The build's locks, which last until its caller has copied what it made."""
     _reported_at: float = 0
 
     async def begin(self) -> None:

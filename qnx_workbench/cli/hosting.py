@@ -18,6 +18,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.sockets import socket_path
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.clients.listener import Listener
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
@@ -28,6 +29,7 @@ MAX_LOG_BYTES = 1024 * 1024
 @dataclass(frozen=True)
 class Hosted:
     workbench: Workbench
+    capabilities: Capabilities
     listener: Listener
     http_url: str | None
 
@@ -44,7 +46,7 @@ async def host_workbench(
     async with contextlib.AsyncExitStack() as stack:
         claim = stack.enter_context(sole_workbench(host.workspace.root))
         _log_to(host.locations.session / "workbench.log")
-        workbench = await stack.enter_async_context(Workbench(Capabilities(host)))
+        workbench = await stack.enter_async_context(open_workbench(capabilities := Capabilities(host)))
         workbench.gate.allow(glob for given in allow for glob in given.split(",") if glob)
         url = None
         if http_port is not None:
@@ -55,7 +57,7 @@ async def host_workbench(
         listener = Listener(workbench, _serve_mcp)
         await stack.enter_async_context(listener.listening())
         stack.enter_context(claim.announcing(socket_path(workspace)))
-        yield Hosted(workbench, listener, url)
+        yield Hosted(workbench, capabilities, listener, url)
 
 
 async def load_mcp() -> None:

@@ -74,7 +74,7 @@ class ScreenClient:
             return None
 
     async def _start(self) -> Welcome | None:
-        await asyncio.to_thread(_import_workbench)
+        await asyncio.to_thread(importlib.import_module, "qnx_workbench.cli.hosting")
         from qnx_workbench.cli.hosting import host_workbench, load_mcp
         from qnx_workbench.host.claims import AlreadyRunning
         from qnx_workbench.session.clients.local import LocalClient
@@ -89,11 +89,6 @@ class ScreenClient:
         welcome = await self._client.connect()
         hosted.workbench.tasks.start(load_mcp())
         return replace(welcome, notices=(f"MCP over HTTP at {hosted.http_url}",) if hosted.http_url else ())
-
-
-def _import_workbench() -> None:
-    importlib.import_module("qnx_workbench.cli.hosting")
-    importlib.import_module("qnx_workbench.operations.table").load_operations()
 
 
 def require_terminal() -> None:

@@ -3,18 +3,16 @@
 import asyncio
 import contextlib
 import re
-from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from qnx_workbench.crashes import examination
 from qnx_workbench.crashes.causes.signals import DESCRIPTIONS
 from qnx_workbench.crashes.cores import read_core
 from qnx_workbench.crashes.examination import Findings
-from qnx_workbench.crashes.kept_cores import KeptCore, KeptCores
+from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.provenance import check_claims, with_binary
 from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.crashes.staging import LOAD_CORE, stage
@@ -24,11 +22,10 @@ from qnx_workbench.debugger.modules import Module, ModuleFinder
 from qnx_workbench.debugger.pool import GdbPool
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.debugger.stacks import StackReader
-from qnx_workbench.debugger.symbols import identify
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.tasks import in_thread_to_the_end, within
+from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.crashes import CrashReport, MappedObject, Provenance, ThreadStack
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
@@ -39,8 +36,6 @@ from qnx_workbench.targets.target import Target
 GDB_TIMEOUT_S = 120
 MAX_WARNINGS = 20
 MAX_LISTED_OBJECTS = 64
-MAX_REMEMBERED_EVENTS = 1000
-KEEP_SOURCES_WITHIN_S = 0.05
 
 T = TypeVar("T")
 CoreTask = Callable[[StackReader, CoreMemory], Awaitable[T]]
@@ -67,58 +62,31 @@ class _Subject:
 
 
 class CrashAnalyser:
-    def __init__(self, host: Host) -> None:
-        self.cases = KeptCores(host.locations.session)
-        self.announced: deque[str] = deque(maxlen=MAX_REMEMBERED_EVENTS)
-        """The ids of the crashes that the screens have been told of."""
-        self.core_folders: WeakKeyDictionary[Target, tuple[str, ...]] = WeakKeyDictionary()
+    """Reads cores with gdb: a report for a crash, or the stacks in a dump of a live process."""
+
+    def __init__(self, host: Host, sources: Sources) -> None:
         self._host = host
-        self._sources = Sources(host.workspace, host.locations.session)
-        self._spares = GdbPool(host)
-        self._keeping: dict[str, tuple[asyncio.Event, asyncio.Task[None]]] = {}
+        self._sources = sources
+        self._pool = GdbPool(host)
 
     def warm_up(self, os: Os, arch: Arch, release: str | None = None) -> None:
         """Starts a spare gdb in the background, unless one is waiting."""
 
         async def prepare() -> None:
             for debugger in (await SYSTEMS[os].find_toolbox(self._host, arch, release)).debuggers[:1]:
-                self._spares.prepare(debugger)
+                self._pool.prepare(debugger)
 
         self._host.tasks.start(prepare())
 
-    async def keep_sources(self, binary: Path) -> None:
-        """Keeps the sources of a binary that was just built or is about to run. Never raises."""
-        await asyncio.to_thread(self._keep_sources, binary)
-
-    def keep_sources_soon(self, run_id: str, binaries: Sequence[Path]) -> None:
-        """Listing them holds up the loop, so a short run leaves that until gdb is busy with its core."""
-        needed = asyncio.Event()
-
-        async def keep() -> None:
-            with contextlib.suppress(TimeoutError):
-                await within(needed.wait(), KEEP_SOURCES_WITHIN_S)
-            for binary in binaries:
-                await self.keep_sources(binary)
-
-        task = self._host.tasks.start(keep())
-        self._keeping[run_id] = needed, task
-        task.add_done_callback(lambda _: self._keeping.pop(run_id, None))
-
-    async def await_sources(self, run_id: str | None) -> None:
-        if run_id and run_id in self._keeping:
-            needed, task = self._keeping[run_id]
-            needed.set()
-            await asyncio.wait([task])
-
-    async def report(self, case: KeptCore, inquiry: CrashQuery, target: Target | None = None) -> CrashReport:
+    async def report(self, case: KeptCore, query: CrashQuery, target: Target | None = None) -> CrashReport:
         """`target` is where missing libraries are fetched from.
 
         When gdb is missing or fails, the error's `partial` is what the core says by itself.
         """
-        subject = await self._prepare(case, target, library_symbols=inquiry.library_symbols)
+        subject = await self._prepare(case, target, library_symbols=query.library_symbols)
 
         async def examine(reader: StackReader, memory: CoreMemory) -> Findings:
-            found = await examination.examine(reader, memory, subject.facts, inquiry, case.stderr)
+            found = await examination.examine(reader, memory, subject.facts, query, case.stderr)
             from_gdb = (each for each in reader.gdb.warnings if not _NOISE.search(each))
             if case.handled:
                 # Such a core has one thread, and gdb looks for the main one.
@@ -126,12 +94,12 @@ class CrashAnalyser:
             return replace(found, warnings=(*found.warnings, *from_gdb))
 
         try:
-            findings = await self._with_gdb(subject, examine, library_symbols=inquiry.library_symbols)
+            findings = await self._with_gdb(subject, examine, library_symbols=query.library_symbols)
         except WorkbenchError as error:
             if error.code in ("tool_missing", "gdb_failed"):
-                error.partial = _as_report(subject, examination.without_gdb(subject.facts, inquiry), inquiry)
+                error.partial = _as_report(subject, examination.without_gdb(subject.facts, query), query)
             raise
-        return _as_report(subject, findings, inquiry)
+        return _as_report(subject, findings, query)
 
     async def stacks(
         self,
@@ -157,12 +125,7 @@ class CrashAnalyser:
         )
 
     async def aclose(self) -> None:
-        await self._spares.aclose()
-
-    def _keep_sources(self, binary: Path) -> None:
-        with contextlib.suppress(OSError):
-            if file := identify(binary):
-                self._sources.keep(file)
+        await self._pool.aclose()
 
     async def _prepare(self, case: KeptCore, target: Target | None, *, library_symbols: bool) -> _Subject:
         core = Path(case.core)
@@ -193,7 +156,7 @@ class CrashAnalyser:
                 and module.debug
                 and not module.debug.path.is_relative_to(self._host.locations.state)
             ):
-                await self.keep_sources(module.debug.path)
+                await asyncio.to_thread(self._sources.keep, module.debug.path)
         return _Subject(
             case=case,
             facts=facts,
@@ -233,13 +196,11 @@ class CrashAnalyser:
         core, facts, modules = Path(subject.case.core), subject.facts, subject.modules
         debug_folders = subject.toolbox.debug_folders if library_symbols else ()
         try:
-            async with self._spares.borrow(debugger) as gdb, asyncio.timeout(GDB_TIMEOUT_S):
+            async with self._pool.borrow(debugger) as gdb, asyncio.timeout(GDB_TIMEOUT_S):
                 commands = await in_thread_to_the_end(
                     lambda: stage(gdb.folder, debugger, core, facts, modules, debug_folders)
                 )
-                replies, _ = await asyncio.gather(
-                    gdb.ask_all(commands), self.await_sources(subject.case.run_id)
-                )
+                replies = await gdb.ask_all(commands)
                 for command, reply in zip(commands, replies, strict=True):
                     if reply.error and command == LOAD_CORE:
                         hint = "Check that this gdb supports the core's architecture: `qnx-workbench doctor`."
@@ -258,7 +219,7 @@ class CrashAnalyser:
             ) from error
 
 
-def _as_report(subject: _Subject, findings: Findings, inquiry: CrashQuery) -> CrashReport:
+def _as_report(subject: _Subject, findings: Findings, query: CrashQuery) -> CrashReport:
     case, facts, explained = subject.case, subject.facts, findings.explained
     signal, verified = facts.signal, subject.provenance.verified
     innermost = next(iter(findings.frames), None)
@@ -279,7 +240,7 @@ def _as_report(subject: _Subject, findings: Findings, inquiry: CrashQuery) -> Cr
         faulting_frame=innermost,
         user_frame=explained.user_frame,
         fault_in_user_code=bool(innermost and innermost.user_code),
-        frames=tuple(findings.frames[: inquiry.max_frames]),
+        frames=tuple(findings.frames[: query.max_frames]),
         threads=findings.threads,
         provenance=subject.provenance,
         core_path_target=case.core_path_target,

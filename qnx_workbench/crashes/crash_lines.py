@@ -12,7 +12,7 @@ from qnx_workbench.debugger.binutils import SourcePlace, demangle, places_at
 from qnx_workbench.elf.binaries import describe_binary, find_symbols, is_loadable
 from qnx_workbench.elf.core_memory import PAGE
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.crash_lines import CrashLine
+from qnx_workbench.model.crashes import CrashLine
 
 FAR_FROM_SYMBOL_BYTES = 4096
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from qnx_workbench.debugger.line_tables import Unit, read_units, split_lines
 from qnx_workbench.debugger.source_evidence import SourceJudge, SourceMatch
-from qnx_workbench.debugger.symbols import ElfFile, version_of
+from qnx_workbench.debugger.symbols import ElfFile, identify, version_of
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import Compilation
@@ -41,15 +41,22 @@ class _Index:
 
 
 class Sources:
+    """Keeps and reads the sources of each binary, so that a crash shows the lines that were compiled."""
+
     def __init__(self, workspace: Workspace, session: Path) -> None:
         self._workspace = workspace
         self._session = session
 
-    def keep(self, binary: ElfFile, compilation: Compilation | None = None) -> None:
+    def keep(self, binary: Path, compilation: Compilation | None = None) -> None:
         """Copies the sources that `binary` was compiled from. Only a proven copy replaces an earlier one.
 
         `compilation` is the build that has just ended, if that was the workbench's own.
         """
+        with contextlib.suppress(OSError):  # A report can do without them.
+            if file := identify(binary):
+                self._keep(file, compilation)
+
+    def _keep(self, binary: ElfFile, compilation: Compilation | None) -> None:
         if not (binary.build_id and binary.has_debug_info):
             return
         folder, evidence = self._folder(binary.build_id), SourceJudge(binary.path, compilation)

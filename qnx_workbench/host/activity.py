@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from qnx_workbench.model.calls import Progress
+
 
 @dataclass(frozen=True)
 class Activity:
     call_id: int
     actor_name: str
     on_command: Callable[[str], None]
-    on_progress: Callable[[str], None]
+    on_progress: Callable[[Progress], None]
 
 
 current_activity: ContextVar[Activity | None] = ContextVar("current_activity", default=None)
@@ -23,6 +25,6 @@ def note_command(where: str, argv: Sequence[str]) -> None:
         activity.on_command(f"{where}$ {shlex.join(argv)}")
 
 
-def report_progress(message: str) -> None:
+def report_progress(text: str, run_id: str | None = None) -> None:
     if activity := current_activity.get():
-        activity.on_progress(message)
+        activity.on_progress(Progress(text, run_id))

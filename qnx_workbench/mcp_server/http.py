@@ -111,7 +111,7 @@ class _Server(uvicorn.Server):
 @contextlib.asynccontextmanager
 async def serve_http(workbench: Workbench, port: int) -> AsyncIterator[str]:
     """Yields the URL."""
-    token = http_token(workbench.bench.host.locations)
+    token = http_token(workbench.host.locations)
     workbench.secrets.add(token)
     with _listen(port) as listener:
         port = listener.getsockname()[1]

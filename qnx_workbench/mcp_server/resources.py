@@ -8,7 +8,7 @@ from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.wire import Json, error_of, to_wire
-from qnx_workbench.session.delivery import Delivery, Recipient
+from qnx_workbench.session.delivery import Recipient
 from qnx_workbench.session.results.forms import ResultForm
 from qnx_workbench.session.results.omissions import written_call
 from qnx_workbench.session.workbench import Workbench
@@ -87,11 +87,11 @@ async def _content(workbench: Workbench, actor: Actor, form: ResultForm, kind: s
         return page
     content: Json = to_wire(state.crashes[key].report if kind == "crashes" else state.runs[key])
     if kind == "runs":
-        held = workbench.bench.host.streams.get(OUTPUT, key).read()
+        held = workbench.host.streams.get(OUTPUT, key).read()
         output = "".join(chunk.text for chunk in held.items)
         content["output"] = to_wire(output[-MAX_OUTPUT_CHARACTERS:])
         if held.dropped or len(output) > MAX_OUTPUT_CHARACTERS:
             content["output_truncated"] = True
     tool = "get_crash" if kind == "crashes" else "run_poll"
     call = written_call(tool, target=state.runs[key].target, run_id=key)
-    return await Delivery(workbench, actor, recipient, failed=False).of_value(content, lambda *_: call)
+    return await workbench.delivery(actor, recipient, failed=False).of_value(content, lambda *_: call)

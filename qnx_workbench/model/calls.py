@@ -54,7 +54,7 @@ class Plan:
     facts: tuple[tuple[str, str], ...] = ()
     """Rows of the card, as label and text."""
     inputs: Mapping[str, str] = field(default_factory=dict)
-    """A digest for each file or tree that the call depends on."""
+    """A digest for each file or tree that the call depends on, if the person was asked."""
 
     @property
     def subjects(self) -> tuple[str, ...]:
@@ -81,6 +81,14 @@ class CallRecord:
     ended_at: float | None = None
     error: Problem | None = None
     result: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What a call is doing now. `run_id` is there when it starts its program."""
+
+    text: str
+    run_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from qnx_workbench.model.faults import FaultsResult
 from qnx_workbench.model.logs import LogEntry
 from qnx_workbench.model.runs import ExitReport, Outcome, RunAs, RunState
 from qnx_workbench.model.sanitizers import SanitizerReport
+from qnx_workbench.model.wire import inline
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -99,24 +100,9 @@ class Explanation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Heading:
-    summary: str
-    run_id: str
-    target: str
+class Deployment:
+    """What was put on the target for a run."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class _Ending(_Heading):
-    outcome: Outcome
-    stdout: str
-    stderr: str
-    stdout_tail: str | None = None
-    """The end of a stream that was cut. `stdout` is its start, and the two do not overlap."""
-    stderr_tail: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Deployed:
     binary: str | None
     binary_sha256: str | None
     remote_path: str
@@ -128,9 +114,24 @@ class _Deployed:
     build_warnings: tuple[Diagnostic, ...] | None = None
 
 
-# Fields are sent in the reverse order of the bases.
 @dataclass(frozen=True, kw_only=True)
-class RunResult(_Deployed, ExitReport, Explanation, _Ending):
+class _Heading:
+    summary: str
+    run_id: str
+    target: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult(_Heading):
+    outcome: Outcome
+    stdout: str
+    stderr: str
+    stdout_tail: str | None = None
+    """The end of a stream that was cut. `stdout` is its start, and the two do not overlap."""
+    stderr_tail: str | None = None
+    explanation: Explanation = inline()
+    ending: ExitReport = inline()
+    deployment: Deployment = inline()
     build_id: str | None
     started_at: float
     next_step: str | None = None
@@ -138,7 +139,8 @@ class RunResult(_Deployed, ExitReport, Explanation, _Ending):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunStarted(_Deployed, _Heading):
+class RunStarted(_Heading):
+    deployment: Deployment = inline()
     state: RunState
     pid: int | None
     runner_pid: int | None
@@ -148,9 +150,10 @@ class RunStarted(_Deployed, _Heading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunPoll(Explanation, _Heading):
+class RunPoll(_Heading):
     """The `_base64` fields are there when the text is not the exact bytes."""
 
+    explanation: Explanation = inline()
     state: RunState
     alive: bool
     pid: int | None
@@ -175,7 +178,8 @@ class RunPoll(Explanation, _Heading):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunStopped(Explanation, _Heading):
+class RunStopped(_Heading):
+    explanation: Explanation = inline()
     was_running: bool
     acknowledged: bool
     state: RunState

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from qnx_workbench.model.errors import Problem
 
@@ -95,6 +95,14 @@ class ProbedTarget(TargetInfo):
 @dataclass(frozen=True, kw_only=True)
 class RegisteredTarget(ProbedTarget):
     registered: bool = True
+
+
+Wider = TypeVar("Wider", bound=TargetInfo)
+
+
+def widened(info: TargetInfo, kind: type[Wider]) -> Wider:
+    """Returns the same target as one of its subclasses, which only send more of the same fields."""
+    return kind(**vars(info))
 
 
 @dataclass(frozen=True, kw_only=True)

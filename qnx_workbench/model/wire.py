@@ -2,11 +2,13 @@
 
 A field whose default is None is left out while it is None; any other field is always sent.
 A field declared with `internal()` is for the workbench and its screens, and no tool result has it.
+A result's field that is declared with `inline()` is sent as its own fields, in its place.
 """
 
-from collections.abc import Mapping
-from dataclasses import field, fields, is_dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import Field, field, fields, is_dataclass
 from functools import cache
+from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -20,6 +22,10 @@ def internal(default: T) -> T:
     return field(default=default, metadata={"internal": True})
 
 
+def inline() -> Any:
+    return field(metadata={"inline": True})
+
+
 def to_wire(value: object, *, with_internal: bool = False) -> Any:
     if value is None or isinstance(value, (int, float)) or (type(value) is str and value.isascii()):
         return value
@@ -28,11 +34,10 @@ def to_wire(value: object, *, with_internal: bool = False) -> Any:
     if isinstance(value, (list, tuple)):
         return [to_wire(item, with_internal=with_internal) for item in value]
     if is_dataclass(value):
-        layout = _layout(value.__class__, with_internal)
         return {
             name: to_wire(item, with_internal=with_internal)
-            for name, optional in layout
-            if (item := getattr(value, name)) is not None or not optional
+            for name, read, optional in _layout(value.__class__, with_internal)
+            if (item := read(value)) is not None or not optional
         }
     if isinstance(value, Mapping):
         return {_encodable(str(k)): to_wire(v, with_internal=with_internal) for k, v in value.items()}
@@ -56,8 +61,21 @@ def error_of(result: Json) -> WorkbenchError:
 
 def from_wire(kind: type[T], data: object) -> T:
     """The value that `data` stands for. Fields that `kind` lacks, such as `ok`, are ignored."""
+    if isinstance(data, dict) and is_dataclass(kind):
+        data = data | {part.name: data for part in fields(kind) if part.metadata.get("inline")}
     value: T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
     return value
+
+
+def sent_fields(kind: Any) -> dict[str, Field[Any]]:
+    """Returns a dataclass's fields by their paths, with those of an `inline()` part in its place."""
+    found: dict[str, Field[Any]] = {}
+    for part in fields(kind):
+        if part.metadata.get("inline"):
+            found |= {f"{part.name}.{path}": inner for path, inner in sent_fields(part.type).items()}
+        else:
+            found[part.name] = part
+    return found
 
 
 def _encodable(text: str) -> str:
@@ -66,9 +84,12 @@ def _encodable(text: str) -> str:
 
 
 @cache
-def _layout(kind: Any, with_internal: bool) -> tuple[tuple[str, bool], ...]:
-    sent = (each for each in fields(kind) if with_internal or not each.metadata.get("internal"))
-    return tuple((each.name, each.default is None) for each in sent)
+def _layout(kind: Any, with_internal: bool) -> tuple[tuple[str, Callable[[Any], Any], bool], ...]:
+    return tuple(
+        (sent.name, attrgetter(path), sent.default is None)
+        for path, sent in sent_fields(kind).items()
+        if with_internal or not sent.metadata.get("internal")
+    )
 
 
 @cache

@@ -1,11 +1,14 @@
 """Adding a board, by an agent or by the person, and the secrets that only the person gives."""
 
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.targets import (
@@ -15,19 +18,18 @@ from qnx_workbench.model.targets import (
     HostKeys,
     RegisteredTarget,
     TargetInfo,
+    widened,
 )
 from qnx_workbench.operations.targets import NameArguments, with_level
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.addresses import MAX_JUMPS, Destination, check_host, resolve_route
+from qnx_workbench.targets.registry import Registry
 from qnx_workbench.transport.endpoint import Endpoint
 
 Fingerprint = Annotated[str, Field(pattern=FINGERPRINT_PATTERN)]
 SecretText = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00\r\n]*$")]
 KeyPath = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00\n]+$")]
-
-
-async def _registered(call: Call, name: str) -> RegisteredTarget:
-    return RegisteredTarget(**vars(with_level(call, await call.bench.targets.status(name))))
 
 
 class RegisterArguments(Arguments):
@@ -40,58 +42,6 @@ class RegisterArguments(Arguments):
     host_key_fingerprint: Fingerprint | None = Field(None, description="Needed; ask the person")
 
 
-def _check_register(call: Call, arguments: RegisterArguments) -> Endpoint:
-    host, key = check_host(arguments.host, "host"), arguments.key
-    if key is not None and (not key.startswith("/") or not key.isprintable() or len(key) > 4096):
-        raise invalid_argument("key", "is not an absolute path", "Omit it to use the usual keys.")
-    allowed = (*call.host.globs("QNX_MCP_SSH_HOSTS"), *call.host.configuration.ssh_hosts)
-    if call.by_agent and not any(fnmatchcase(host, glob.lower()) for glob in allowed):
-        hint = "Ask the person to run `qnx-workbench target add`, or to list the host in QNX_MCP_SSH_HOSTS."
-        raise WorkbenchError("ssh_host_not_allowed", f"Agents may not register {host}.", hint)
-    if not arguments.host_key_fingerprint and not call.bench.targets.trusts_first_use:
-        hint = (
-            "Pass host_key_fingerprint: `ssh-keygen -lf HOST_KEY.pub` prints it on the target. "
-            "QNX_MCP_TRUST_FIRST_USE=1 pins whichever key answers first."
-        )
-        raise WorkbenchError("host_key_missing", f"Nothing proves which machine {host} is.", hint)
-    if key is not None and not Path(key).is_file():
-        raise WorkbenchError("ssh_key_missing", f"The key {key} does not exist.", "Name a private key.")
-    call.bench.targets.refuse_taken(arguments.name)
-    pins = tuple(filter(None, [arguments.host_key_fingerprint]))
-    return Endpoint(host=host, port=arguments.port, user=arguments.user, key=key, host_keys=pins)
-
-
-async def _plan_register(call: Call, arguments: RegisterArguments) -> Plan:
-    server = _check_register(call, arguments)
-    return Plan(
-        summary=f"Add {server.address} as {arguments.name}",
-        risk="change",
-        targets=(arguments.name,),
-        adds_target=True,
-        facts=(
-            ("Address", server.address),
-            ("Host key", arguments.host_key_fingerprint or "whichever answers first"),
-            ("Logs in with", server.key or "your usual keys and ssh-agent"),
-        ),
-    )
-
-
-async def _register(call: Call, arguments: RegisterArguments) -> RegisteredTarget:
-    registry = call.bench.targets
-    await registry.dialer()
-    from qnx_workbench.targets.registration import register
-
-    await register(
-        call.host, registry, arguments.name, [_check_register(call, arguments)], arch=arguments.arch
-    )
-    if not call.may_see(arguments.name):
-        # It is a machine that the person has hidden under another name.
-        registry.forget(arguments.name)
-        hint = "Ask the person to raise its level."
-        raise WorkbenchError("target_not_allowed", "Agents may not use that machine.", hint)
-    return await _registered(call, arguments.name)
-
-
 class AddressArguments(Arguments):
     address: str = Field(max_length=400, description="USER@HOST[:PORT], or an alias from ~/.ssh/config")
     key: KeyPath | None = None
@@ -99,28 +49,8 @@ class AddressArguments(Arguments):
     passphrase: SecretText | None = None
 
 
-async def _find_hops(call: Call, arguments: AddressArguments) -> tuple[Endpoint, ...]:
-    hops = await resolve_route(call.host, _destination(arguments))
-    dialer = await call.bench.targets.dialer()
-    if arguments.passphrase:
-        await dialer.keyring.unlock(hops, arguments.passphrase)
-    return hops
-
-
 def _destination(arguments: AddressArguments) -> Destination:
     return Destination(address=arguments.address, jump=arguments.jump, key=arguments.key)
-
-
-async def _plan_fingerprint(call: Call, arguments: AddressArguments) -> Plan:
-    # Not `read`, or a watcher could have this machine dial any address.
-    return Plan(summary=f"Read the host key of {arguments.address}", risk="change")
-
-
-async def _fingerprint(call: Call, arguments: AddressArguments) -> HostKeys:
-    hops = await _find_hops(call, arguments)
-    from qnx_workbench.targets.registration import read_host_keys
-
-    return await read_host_keys(await call.bench.targets.dialer(), hops)
 
 
 class AddArguments(AddressArguments):
@@ -130,38 +60,8 @@ class AddArguments(AddressArguments):
     password: SecretText | None = Field(None, description="Used once, to install a key")
 
 
-async def _plan_add(call: Call, arguments: AddArguments) -> Plan:
-    call.bench.targets.refuse_taken(arguments.name)
-    summary = f"Add {arguments.address} as {arguments.name}"
-    return Plan(summary=summary, risk="change", targets=(arguments.name,), adds_target=True)
-
-
-async def _add(call: Call, arguments: AddArguments) -> RegisteredTarget:
-    hops, registry = await _find_hops(call, arguments), call.bench.targets
-    from qnx_workbench.targets.registration import pin_route, register
-
-    route = await pin_route(await registry.dialer(), hops, arguments.jump_fingerprints, arguments.fingerprint)
-    password, added_as = arguments.password or None, _destination(arguments)
-    await register(call.host, registry, arguments.name, route, password=password, added_as=added_as)
-    return await _registered(call, arguments.name)
-
-
 class UnlockArguments(NameArguments):
     passphrase: SecretText
-
-
-async def _plan_unlock(call: Call, arguments: UnlockArguments) -> Plan:
-    return Plan(summary=f"Unlock the key of {arguments.name}", risk="change", targets=(arguments.name,))
-
-
-async def _unlock(call: Call, arguments: UnlockArguments) -> TargetInfo:
-    registry = call.bench.targets
-    dialer = await registry.dialer()
-    from qnx_workbench.targets.following import current_route
-
-    route = await current_route(call.host, registry.record(arguments.name))
-    await dialer.keyring.unlock(route, arguments.passphrase)
-    return with_level(call, await registry.status(arguments.name))
 
 
 class SudoArguments(NameArguments):
@@ -169,16 +69,127 @@ class SudoArguments(NameArguments):
     password: SecretText | None = Field(None, description="Held in memory, never stored")
 
 
-async def _plan_sudo(call: Call, arguments: SudoArguments) -> Plan:
-    summary = f"Turn sudo {'on' if arguments.enable else 'off'} for {arguments.name}"
-    return Plan(summary=summary, risk="change", targets=(arguments.name,))
+@dataclass(frozen=True)
+class BoardTools:
+    """The tools that add boards, and take their passphrases and passwords."""
 
+    host: Host
+    targets: Registry
+    gate: Gate
 
-async def _sudo(call: Call, arguments: SudoArguments) -> TargetInfo:
-    registry = call.bench.targets
-    async with registry.lock(arguments.name, holder="target_sudo"):
-        await registry.use_sudo(arguments.name, enable=arguments.enable, password=arguments.password or None)
-    return with_level(call, registry.info(arguments.name))
+    async def plan_register(
+        self, call: Call, arguments: RegisterArguments
+    ) -> Planned[tuple[RegisterArguments, Endpoint]]:
+        server = self._check_register(call, arguments)
+        return Plan(
+            summary=f"Add {server.address} as {arguments.name}",
+            risk="change",
+            targets=(arguments.name,),
+            adds_target=True,
+            facts=(
+                ("Address", server.address),
+                ("Host key", arguments.host_key_fingerprint or "whichever answers first"),
+                ("Logs in with", server.key or "your usual keys and ssh-agent"),
+            ),
+        ), (arguments, server)
+
+    async def register(self, call: Call, resolved: tuple[RegisterArguments, Endpoint]) -> RegisteredTarget:
+        (arguments, server), registry = resolved, self.targets
+        registry.refuse_taken(arguments.name)
+        await registry.dialer()
+        from qnx_workbench.targets.registration import register
+
+        await register(self.host, registry, arguments.name, [server], arch=arguments.arch)
+        if not self.gate.may_see(call.actor, arguments.name):
+            # It is a machine that the person has hidden under another name.
+            registry.forget(arguments.name)
+            hint = "Ask the person to raise its level."
+            raise WorkbenchError("target_not_allowed", "Agents may not use that machine.", hint)
+        return await self._registered(arguments.name)
+
+    async def plan_fingerprint(self, call: Call, arguments: AddressArguments) -> Planned[AddressArguments]:
+        # Not `read`, or a watcher could have this machine dial any address.
+        return Plan(summary=f"Read the host key of {arguments.address}", risk="change"), arguments
+
+    async def fingerprint(self, call: Call, arguments: AddressArguments) -> HostKeys:
+        hops = await self._find_hops(arguments)
+        from qnx_workbench.targets.registration import read_host_keys
+
+        return await read_host_keys(await self.targets.dialer(), hops)
+
+    async def plan_add(self, call: Call, arguments: AddArguments) -> Planned[AddArguments]:
+        self.targets.refuse_taken(arguments.name)
+        summary = f"Add {arguments.address} as {arguments.name}"
+        return Plan(summary=summary, risk="change", targets=(arguments.name,), adds_target=True), arguments
+
+    async def add(self, call: Call, arguments: AddArguments) -> RegisteredTarget:
+        hops, registry = await self._find_hops(arguments), self.targets
+        from qnx_workbench.targets.registration import pin_route, register
+
+        route = await pin_route(
+            await registry.dialer(), hops, arguments.jump_fingerprints, arguments.fingerprint
+        )
+        password, added_as = arguments.password or None, _destination(arguments)
+        await register(self.host, registry, arguments.name, route, password=password, added_as=added_as)
+        return await self._registered(arguments.name)
+
+    async def plan_unlock(self, call: Call, arguments: UnlockArguments) -> Planned[UnlockArguments]:
+        return Plan(
+            summary=f"Unlock the key of {arguments.name}", risk="change", targets=(arguments.name,)
+        ), arguments
+
+    async def unlock(self, call: Call, arguments: UnlockArguments) -> TargetInfo:
+        registry = self.targets
+        dialer = await registry.dialer()
+        from qnx_workbench.targets.following import current_route
+
+        route = await current_route(self.host, registry.record(arguments.name))
+        await dialer.keyring.unlock(route, arguments.passphrase)
+        return with_level(self.gate, await registry.status(arguments.name))
+
+    async def plan_sudo(self, call: Call, arguments: SudoArguments) -> Planned[SudoArguments]:
+        summary = f"Turn sudo {'on' if arguments.enable else 'off'} for {arguments.name}"
+        return Plan(summary=summary, risk="change", targets=(arguments.name,)), arguments
+
+    async def sudo(self, call: Call, arguments: SudoArguments) -> TargetInfo:
+        registry = self.targets
+        async with registry.lock(arguments.name, holder="target_sudo"):
+            await registry.use_sudo(
+                arguments.name, enable=arguments.enable, password=arguments.password or None
+            )
+        return with_level(self.gate, registry.info(arguments.name))
+
+    def _check_register(self, call: Call, arguments: RegisterArguments) -> Endpoint:
+        host, key = check_host(arguments.host, "host"), arguments.key
+        if key is not None and (not key.startswith("/") or not key.isprintable() or len(key) > 4096):
+            raise invalid_argument("key", "is not an absolute path", "Omit it to use the usual keys.")
+        allowed = (*self.host.globs("QNX_MCP_SSH_HOSTS"), *self.host.configuration.ssh_hosts)
+        if call.by_agent and not any(fnmatchcase(host, glob.lower()) for glob in allowed):
+            hint = (
+                "Ask the person to run `qnx-workbench target add`, or to list the host in QNX_MCP_SSH_HOSTS."
+            )
+            raise WorkbenchError("ssh_host_not_allowed", f"Agents may not register {host}.", hint)
+        if not arguments.host_key_fingerprint and not self.targets.trusts_first_use:
+            hint = (
+                "Pass host_key_fingerprint: `ssh-keygen -lf HOST_KEY.pub` prints it on the target. "
+                "QNX_MCP_TRUST_FIRST_USE=1 pins whichever key answers first."
+            )
+            raise WorkbenchError("host_key_missing", f"Nothing proves which machine {host} is.", hint)
+        if key is not None and not Path(key).is_file():
+            raise WorkbenchError("ssh_key_missing", f"The key {key} does not exist.", "Name a private key.")
+        self.targets.refuse_taken(arguments.name)
+        pins = tuple(filter(None, [arguments.host_key_fingerprint]))
+        return Endpoint(host=host, port=arguments.port, user=arguments.user, key=key, host_keys=pins)
+
+    async def _find_hops(self, arguments: AddressArguments) -> tuple[Endpoint, ...]:
+        hops = await resolve_route(self.host, _destination(arguments))
+        dialer = await self.targets.dialer()
+        if arguments.passphrase:
+            await dialer.keyring.unlock(hops, arguments.passphrase)
+        return hops
+
+    async def _registered(self, name: str) -> RegisteredTarget:
+        return widened(with_level(self.gate, await self.targets.status(name)), RegisteredTarget)
 
 
 OPERATIONS = (
@@ -188,8 +199,8 @@ OPERATIONS = (
         description="Add a machine over SSH, pinning its host key. It must be in QNX_MCP_SSH_HOSTS.",
         arguments=RegisterArguments,
         result=RegisteredTarget,
-        plan=_plan_register,
-        execute=_register,
+        plan=BoardTools.plan_register,
+        execute=BoardTools.register,
         annotation="additive",
         target_field="name",
     ),
@@ -199,8 +210,8 @@ OPERATIONS = (
         description="Read the host key that an address presents, to confirm it before adding the board.",
         arguments=AddressArguments,
         result=HostKeys,
-        plan=_plan_fingerprint,
-        execute=_fingerprint,
+        plan=BoardTools.plan_fingerprint,
+        execute=BoardTools.fingerprint,
         annotation="additive",
         for_agents=False,
         target_field=None,
@@ -211,8 +222,8 @@ OPERATIONS = (
         description="Add a board by its SSH address, with the fingerprint that you confirmed.",
         arguments=AddArguments,
         result=RegisteredTarget,
-        plan=_plan_add,
-        execute=_add,
+        plan=BoardTools.plan_add,
+        execute=BoardTools.add,
         annotation="additive",
         for_agents=False,
         target_field="name",
@@ -223,8 +234,8 @@ OPERATIONS = (
         description="Give the passphrase of a target's key. The key stays open until the workbench ends.",
         arguments=UnlockArguments,
         result=TargetInfo,
-        plan=_plan_unlock,
-        execute=_unlock,
+        plan=BoardTools.plan_unlock,
+        execute=BoardTools.unlock,
         annotation="additive",
         for_agents=False,
         target_field="name",
@@ -235,8 +246,8 @@ OPERATIONS = (
         description="Turn sudo on or off for inspection, cores and the shim. Programs never get it.",
         arguments=SudoArguments,
         result=TargetInfo,
-        plan=_plan_sudo,
-        execute=_sudo,
+        plan=BoardTools.plan_sudo,
+        execute=BoardTools.sudo,
         annotation="additive",
         for_agents=False,
         target_field="name",

@@ -1,13 +1,18 @@
 """The build tool, and the build options that the run tools share."""
 
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 from pydantic import Field
 
+from qnx_workbench.builds.builder import PlannedBuild
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.builds import DEFAULT_TIMEOUT_S, BuildRequest, BuildResult, System
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName
+from qnx_workbench.model.wire import from_wire
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.workflows.building import BuildWorkflow
 
 
 class BuildOptions(Arguments):
@@ -24,11 +29,7 @@ class BuildOptions(Arguments):
     timeout_s: Annotated[float, Field(gt=0, le=3600)] = DEFAULT_TIMEOUT_S
 
     def to_request(self, path: str) -> BuildRequest:
-        given = {name: getattr(self, name) for name in BuildOptions.model_fields}
-        frozen: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in given.items()
-        }
-        return BuildRequest(path=path, **{name: value for name, value in frozen.items() if value is not None})
+        return from_wire(BuildRequest, self.model_dump(exclude_none=True) | {"path": path})
 
 
 class BuildArguments(BuildOptions):
@@ -38,45 +39,32 @@ class BuildArguments(BuildOptions):
     os: Os | None = None
 
 
-def to_build_request(path: str, options: BuildOptions | None) -> BuildRequest:
-    return options.to_request(path) if options else BuildRequest(path=path)
+@dataclass(frozen=True)
+class BuildTools:
+    """The tool that only builds."""
 
+    builds: BuildWorkflow
 
-async def plan_build(
-    call: Call, path: str, options: BuildOptions | None, target: str | None
-) -> tuple[tuple[tuple[str, str], ...], dict[str, str]]:
-    """A Plan's `facts` and `inputs`. Raises for a path or a flag that is not allowed."""
-    from qnx_workbench.workflows.builds.plan import describe_build
+    async def plan(
+        self, call: Call, arguments: BuildArguments
+    ) -> Planned[tuple[BuildArguments, PlannedBuild]]:
+        request = arguments.to_request(arguments.path)
+        build, rows = await self.builds.plan(request, arguments.target, for_card=call.shows_card)
+        platform = " ".join(filter(None, (arguments.target, arguments.os, arguments.arch)))
+        return Plan(
+            summary=f"Build {build.name}{f' for {platform}' if platform else ''}",
+            risk="change",
+            targets=(arguments.target,) if arguments.target else (),
+            builds=True,
+            facts=tuple(rows),
+            inputs=build.inputs,
+        ), (arguments, build)
 
-    return await describe_build(call.bench, to_build_request(path, options), target)
-
-
-async def build_for(call: Call, path: str, options: BuildOptions | None, target_name: str) -> BuildResult:
-    from qnx_workbench.workflows.builds.build import build_for_target
-
-    return await build_for_target(call.bench, to_build_request(path, options), target_name)
-
-
-async def _plan(call: Call, arguments: BuildArguments) -> Plan:
-    facts, inputs = await plan_build(call, arguments.path, arguments, arguments.target)
-    platform = " ".join(filter(None, (arguments.target, arguments.os, arguments.arch)))
-    return Plan(
-        summary=f"Build {next(iter(inputs))}{f' for {platform}' if platform else ''}",
-        risk="change",
-        targets=(arguments.target,) if arguments.target else (),
-        builds=True,
-        facts=facts,
-        inputs=inputs,
-    )
-
-
-async def _build(call: Call, arguments: BuildArguments) -> BuildResult:
-    from qnx_workbench.workflows.builds.build import build_for_platform, build_for_target
-
-    request, os, arch = arguments.to_request(arguments.path), arguments.os, arguments.arch
-    if arguments.target:
-        return await build_for_target(call.bench, request, arguments.target, os=os, arch=arch)
-    return await build_for_platform(call.bench, request, os, arch)
+    async def build(self, call: Call, resolved: tuple[BuildArguments, PlannedBuild]) -> BuildResult:
+        arguments, build = resolved
+        if arguments.target:
+            return await self.builds.for_target(build, arguments.target, os=arguments.os, arch=arguments.arch)
+        return await self.builds.for_platform(build, arguments.os, arguments.arch)
 
 
 OPERATIONS = (
@@ -90,8 +78,8 @@ OPERATIONS = (
         ),
         arguments=BuildArguments,
         result=BuildResult,
-        plan=_plan,
-        execute=_build,
+        plan=BuildTools.plan,
+        execute=BuildTools.build,
         annotation="destructive",
         slow=True,
     ),

@@ -1,13 +1,22 @@
 """Tools that check the host and prove a target."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.checks import EnvironmentReport, SelftestReport
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName
+from qnx_workbench.session.calls.dispatcher import Dispatcher
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.policy.gate import Gate
+from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.workflows.checks.doctor import check_environment
+from qnx_workbench.workflows.checks.selftest import run_selftest
 
 _BUILDS_AND_RUNS = frozenset({"deploy_and_run", "run_start", "fault_sweep"})
 _OWN_RUNS = "Write access to a scratch directory; where QNX_MCP_RUN_AS is set, a root login"
@@ -37,10 +46,6 @@ class Selftest(Arguments):
     """Also collect the raw output of commands, for a report."""
 
 
-async def _plan_environment(call: Call, given: Environment) -> Plan:
-    return Plan(summary="Check the host", risk="read")
-
-
 def _privilege(tool: str) -> dict[str, Any]:
     if tool not in _TARGET_NEEDS:
         return {"tool": tool, "side": "host", "identity": "server_user", "needs": []}
@@ -49,34 +54,48 @@ def _privilege(tool: str) -> dict[str, Any]:
     return {"tool": tool, "side": "target", "identity": identity, "needs": needs, "verified_on_target": False}
 
 
-async def _check_environment(call: Call, given: Environment) -> EnvironmentReport:
-    from qnx_workbench.workflows.checks.doctor import check_environment
+@dataclass(frozen=True)
+class CheckTools:
+    """The tools that check the host and prove a target."""
 
-    report = await check_environment(call.bench, call.session.gate.allowlist)
-    tools = [_privilege(name) for name in call.session.operations_for("agent")]
-    return replace(report, privileges={**report.privileges, "tools": tools})
+    host: Host
+    targets: Registry
+    gate: Gate
+    dispatcher: Dispatcher
+    scratch: Callable[[Host], Capabilities]
+    """Makes the capabilities of a scratch workspace, which shares this one's links to targets."""
 
+    async def plan_environment(self, call: Call, given: Environment) -> Planned[Environment]:
+        return Plan(summary="Check the host", risk="read"), given
 
-async def _plan_selftest(call: Call, given: Selftest) -> Plan:
-    if given.target is None:
-        if not given.build_only:
-            hint = "Name a target, such as local, or ask for a build only."
-            raise invalid_argument("target", "is needed", hint)
-        return Plan(summary="Prove the compiler", risk="change", builds=True)
-    if given.os or given.arch:
-        raise invalid_argument("os" if given.os else "arch", "comes from the target", "Leave it out.")
-    facts = (("target", f"{given.target} ({call.bench.targets.address(given.target)})"),)
-    return Plan(
-        summary=f"Prove {given.target}", risk="change", targets=(given.target,), builds=True, facts=facts
-    )
+    async def check_host(self, call: Call, given: Environment) -> EnvironmentReport:
+        report = await check_environment(self.host, self.targets, self.gate.allowlist)
+        tools = [_privilege(name) for name in self.dispatcher.operations_for("agent")]
+        return replace(report, privileges={**report.privileges, "tools": tools})
 
+    async def plan_selftest(self, call: Call, given: Selftest) -> Planned[Selftest]:
+        if given.target is None:
+            if not given.build_only:
+                hint = "Name a target, such as local, or ask for a build only."
+                raise invalid_argument("target", "is needed", hint)
+            return Plan(summary="Prove the compiler", risk="change", builds=True), given
+        if given.os or given.arch:
+            raise invalid_argument("os" if given.os else "arch", "comes from the target", "Leave it out.")
+        facts = (("target", f"{given.target} ({self.targets.address(given.target)})"),)
+        return Plan(
+            summary=f"Prove {given.target}", risk="change", targets=(given.target,), builds=True, facts=facts
+        ), given
 
-async def _selftest(call: Call, given: Selftest) -> SelftestReport:
-    from qnx_workbench.workflows.checks.selftest import run_selftest
-
-    return await run_selftest(
-        call.bench, given.target, build_only=given.build_only, os=given.os, arch=given.arch, raw=given.raw
-    )
+    async def selftest(self, call: Call, given: Selftest) -> SelftestReport:
+        return await run_selftest(
+            self.scratch,
+            self.host,
+            given.target,
+            build_only=given.build_only,
+            os=given.os,
+            arch=given.arch,
+            raw=given.raw,
+        )
 
 
 OPERATIONS = (
@@ -86,8 +105,8 @@ OPERATIONS = (
         description="Check the host's SDP, tools and settings. Each failed check has its fix.",
         arguments=Environment,
         result=EnvironmentReport,
-        plan=_plan_environment,
-        execute=_check_environment,
+        plan=CheckTools.plan_environment,
+        execute=CheckTools.check_host,
         annotation="read_only",
         idempotent=True,
         target_field=None,
@@ -98,8 +117,8 @@ OPERATIONS = (
         description="Exercise a target: threads, logs, files, a build, runs, a crash, a deadlock and faults.",
         arguments=Selftest,
         result=SelftestReport,
-        plan=_plan_selftest,
-        execute=_selftest,
+        plan=CheckTools.plan_selftest,
+        execute=CheckTools.selftest,
         annotation="additive",
         slow=True,
         for_agents=False,

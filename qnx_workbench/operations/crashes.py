@@ -1,13 +1,18 @@
 """Reading cores."""
 
+from dataclasses import dataclass
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from qnx_workbench.crashes.query import CrashQuery
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.crashes import CoreListing, CrashReport
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.crashes.choice import CrashChooser, CrashRequest
 
 Expressions = Annotated[list[str], Field(max_length=32)]
 
@@ -35,41 +40,42 @@ class GetCrashArguments(Arguments):
         return self
 
 
-async def _plan(call: Call, arguments: GetCrashArguments) -> Plan:
-    call.bench.targets.record(arguments.target)
-    if arguments.binary is not None:
-        call.host.workspace.resolve(arguments.binary, "binary")
-    which = arguments.run_id or arguments.core_path or "the newest"
-    summary = "List the cores" if arguments.list else f"Read a core: {which}"
-    return Plan(summary=f"{summary} on {arguments.target}", risk="read", targets=(arguments.target,))
+@dataclass(frozen=True)
+class CrashTools:
+    """The tool that reads and lists cores."""
 
+    workspace: Workspace
+    targets: Registry
+    crashes: CrashChooser
 
-async def _get_crash(call: Call, arguments: GetCrashArguments) -> CrashReport | CoreListing:
-    from qnx_workbench.workflows.crashes.choice import CrashRequest, get_crash
-    from qnx_workbench.workflows.crashes.foreign import list_crashes
+    async def plan(self, call: Call, arguments: GetCrashArguments) -> Planned[CrashRequest]:
+        self.targets.record(arguments.target)
+        query = CrashQuery(
+            max_frames=arguments.max_frames,
+            locals_frames=arguments.locals_frames,
+            thread=None if arguments.thread is None else str(arguments.thread),
+            frame=arguments.frame,
+            expressions=tuple(arguments.expressions or ()),
+            members=arguments.members,
+            library_symbols=arguments.library_symbols,
+        )
+        request = CrashRequest(
+            target=arguments.target,
+            run_id=arguments.run_id,
+            pid=arguments.pid,
+            core_path=arguments.core_path,
+            binary=None if arguments.binary is None else self.workspace.resolve(arguments.binary, "binary"),
+            query=query,
+            max_bytes=arguments.max_core_mb << 20,
+            by_agent=call.by_agent,
+            lists_all=arguments.list,
+        )
+        which = arguments.run_id or arguments.core_path or "the newest"
+        summary = "List the cores" if arguments.list else f"Read a core: {which}"
+        return Plan(summary=f"{summary} on {request.target}", risk="read", targets=(request.target,)), request
 
-    if arguments.list:
-        return await list_crashes(call.bench, arguments.target)
-    inquiry = CrashQuery(
-        max_frames=arguments.max_frames,
-        locals_frames=arguments.locals_frames,
-        thread=None if arguments.thread is None else str(arguments.thread),
-        frame=arguments.frame,
-        expressions=tuple(arguments.expressions or ()),
-        members=arguments.members,
-        library_symbols=arguments.library_symbols,
-    )
-    request = CrashRequest(
-        target=arguments.target,
-        run_id=arguments.run_id,
-        pid=arguments.pid,
-        core_path=arguments.core_path,
-        binary=call.host.workspace.resolve(arguments.binary, "binary") if arguments.binary else None,
-        inquiry=inquiry,
-        max_bytes=arguments.max_core_mb << 20,
-        by_agent=call.by_agent,
-    )
-    return await get_crash(call.bench, request)
+    async def get_crash(self, call: Call, request: CrashRequest) -> CrashReport | CoreListing:
+        return await self.crashes.get_crash(request)
 
 
 OPERATIONS = (
@@ -82,8 +88,8 @@ OPERATIONS = (
         ),
         arguments=GetCrashArguments,
         result=CrashReport | CoreListing,
-        plan=_plan,
-        execute=_get_crash,
+        plan=CrashTools.plan,
+        execute=CrashTools.get_crash,
         annotation="read_only",
         idempotent=True,
         slow=True,

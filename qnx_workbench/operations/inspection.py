@@ -1,14 +1,24 @@
 """Looking into a live target."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from qnx_workbench.logs.query import LogFilter
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.inspection import LiveDiagnosis, ProcessList
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogPage
 from qnx_workbench.model.threads import Process
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName, WaitSeconds
+from qnx_workbench.operations.cards import target_row
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName, WaitSeconds
+from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.inspection.diagnose import LiveDiagnoser
+from qnx_workbench.workflows.inspection.log_search import search_log
+from qnx_workbench.workflows.inspection.monitors import Monitors
+from qnx_workbench.workflows.inspection.processes import describe_process, list_processes
 
 LogSeverity = Literal["shutdown", "critical", "error", "warning", "notice", "info", "debug1", "debug2"]
 
@@ -49,80 +59,80 @@ class LogsArguments(Arguments):
     wait_s: WaitSeconds = 0
 
 
-async def _plan_processes(call: Call, arguments: ProcessesArguments) -> Plan:
-    return Plan(summary=f"List processes: {arguments.subject}", risk="read", targets=(arguments.target,))
+@dataclass(frozen=True)
+class InspectionTools:
+    """The tools that look into a live target."""
 
+    targets: Registry
+    runs: Supervisor
+    monitors: Monitors
+    diagnoser: LiveDiagnoser
 
-async def _processes(call: Call, arguments: ProcessesArguments) -> ProcessList:
-    from qnx_workbench.workflows.inspection.processes import list_processes
+    async def plan_processes(self, call: Call, arguments: ProcessesArguments) -> Planned[ProcessesArguments]:
+        return Plan(
+            summary=f"List processes: {arguments.subject}", risk="read", targets=(arguments.target,)
+        ), arguments
 
-    return await list_processes(
-        call.bench,
-        arguments.target,
-        name=arguments.name,
-        pid=arguments.pid,
-        include_threads=arguments.include_threads,
-        by_agent=call.by_agent,
-    )
+    async def processes(self, call: Call, arguments: ProcessesArguments) -> ProcessList:
+        return await list_processes(
+            self.targets,
+            self.runs,
+            arguments.target,
+            name=arguments.name,
+            pid=arguments.pid,
+            include_threads=arguments.include_threads,
+            by_agent=call.by_agent,
+        )
 
+    async def plan_diagnose(self, call: Call, arguments: DiagnoseArguments) -> Planned[DiagnoseArguments]:
+        summary, targets = f"Diagnose {arguments.subject}", (arguments.target,)
+        if not arguments.stacks:
+            return Plan(summary=summary, risk="read", targets=targets), arguments
+        facts = (
+            target_row(self.targets, arguments.target),
+            ("Effect", "Pauses the processes concerned while their stacks are taken"),
+        )
+        return Plan(summary=f"{summary}, with stacks", risk="change", targets=targets, facts=facts), arguments
 
-async def _plan_diagnose(call: Call, arguments: DiagnoseArguments) -> Plan:
-    summary, targets = f"Diagnose {arguments.subject}", (arguments.target,)
-    if not arguments.stacks:
-        return Plan(summary=summary, risk="read", targets=targets)
-    facts = (
-        ("Target", f"{arguments.target} ({call.bench.targets.address(arguments.target)})"),
-        ("Effect", "Pauses the processes concerned while their stacks are taken"),
-    )
-    return Plan(summary=f"{summary}, with stacks", risk="change", targets=targets, facts=facts)
+    async def diagnose(self, call: Call, arguments: DiagnoseArguments) -> LiveDiagnosis:
+        return await self.diagnoser.diagnose_live(
+            arguments.target,
+            pid=arguments.pid,
+            name=arguments.name,
+            stacks=arguments.stacks,
+            by_agent=call.by_agent,
+        )
 
+    async def plan_detail(self, call: Call, arguments: DetailArguments) -> Planned[DetailArguments]:
+        return Plan(
+            summary=f"Describe pid {arguments.pid}", risk="read", targets=(arguments.target,)
+        ), arguments
 
-async def _diagnose(call: Call, arguments: DiagnoseArguments) -> LiveDiagnosis:
-    from qnx_workbench.workflows.inspection.diagnose import diagnose_live
+    async def detail(self, call: Call, arguments: DetailArguments) -> Process:
+        return await describe_process(self.targets, arguments.target, arguments.pid)
 
-    return await diagnose_live(
-        call.bench,
-        arguments.target,
-        pid=arguments.pid,
-        name=arguments.name,
-        stacks=arguments.stacks,
-        by_agent=call.by_agent,
-    )
+    async def plan_logs(self, call: Call, arguments: LogsArguments) -> Planned[LogsArguments]:
+        return Plan(
+            summary=f"Read the log of {arguments.target}", risk="read", targets=(arguments.target,)
+        ), arguments
 
-
-async def _plan_detail(call: Call, arguments: DetailArguments) -> Plan:
-    return Plan(summary=f"Describe pid {arguments.pid}", risk="read", targets=(arguments.target,))
-
-
-async def _detail(call: Call, arguments: DetailArguments) -> Process:
-    from qnx_workbench.workflows.inspection.processes import describe_process
-
-    return await describe_process(call.bench, arguments.target, arguments.pid)
-
-
-async def _plan_logs(call: Call, arguments: LogsArguments) -> Plan:
-    return Plan(summary=f"Read the log of {arguments.target}", risk="read", targets=(arguments.target,))
-
-
-async def _logs(call: Call, arguments: LogsArguments) -> LogPage:
-    from qnx_workbench.logs.query import LogFilter
-    from qnx_workbench.workflows.inspection.log_search import search_log
-
-    wanted = LogFilter(
-        buffer=arguments.buffer,
-        process=arguments.process,
-        contains=arguments.contains,
-        least_severe=SEVERITY_NAMES.index(arguments.min_severity) if arguments.min_severity else None,
-    )
-    return await search_log(
-        call.bench,
-        arguments.target,
-        wanted,
-        limit=arguments.limit,
-        since_s=arguments.since_s,
-        cursor=arguments.cursor,
-        wait_s=arguments.wait_s,
-    )
+    async def logs(self, call: Call, arguments: LogsArguments) -> LogPage:
+        wanted = LogFilter(
+            buffer=arguments.buffer,
+            process=arguments.process,
+            contains=arguments.contains,
+            least_severe=SEVERITY_NAMES.index(arguments.min_severity) if arguments.min_severity else None,
+        )
+        return await search_log(
+            self.targets,
+            self.monitors,
+            arguments.target,
+            wanted,
+            limit=arguments.limit,
+            since_s=arguments.since_s,
+            cursor=arguments.cursor,
+            wait_s=arguments.wait_s,
+        )
 
 
 OPERATIONS = (
@@ -132,8 +142,8 @@ OPERATIONS = (
         description="A target's processes and thread states. For a hang, use diagnose.",
         arguments=ProcessesArguments,
         result=ProcessList,
-        plan=_plan_processes,
-        execute=_processes,
+        plan=InspectionTools.plan_processes,
+        execute=InspectionTools.processes,
         annotation="read_only",
         idempotent=True,
     ),
@@ -147,8 +157,8 @@ OPERATIONS = (
         ),
         arguments=DiagnoseArguments,
         result=LiveDiagnosis,
-        plan=_plan_diagnose,
-        execute=_diagnose,
+        plan=InspectionTools.plan_diagnose,
+        execute=InspectionTools.diagnose,
         annotation="additive",
     ),
     Operation(
@@ -160,8 +170,8 @@ OPERATIONS = (
         ),
         arguments=LogsArguments,
         result=LogPage,
-        plan=_plan_logs,
-        execute=_logs,
+        plan=InspectionTools.plan_logs,
+        execute=InspectionTools.logs,
         annotation="read_only",
         idempotent=True,
     ),
@@ -171,8 +181,8 @@ OPERATIONS = (
         description="One process's arguments, memory and descriptors.",
         arguments=DetailArguments,
         result=Process,
-        plan=_plan_detail,
-        execute=_detail,
+        plan=InspectionTools.plan_detail,
+        execute=InspectionTools.detail,
         annotation="read_only",
         idempotent=True,
         for_agents=False,

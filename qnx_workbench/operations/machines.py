@@ -2,12 +2,15 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from qnx_workbench.host.files import sha256_of
+from qnx_workbench.elf.binaries import describe_binary
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan, Risk
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.machines import (
@@ -26,7 +29,11 @@ from qnx_workbench.operations.other_workspaces import refuse_with_their_runs
 from qnx_workbench.operations.targets import with_level
 from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.platforms.qnx.images.directory import RAM_PATTERN
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName, WaitSeconds
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName, WaitSeconds
+from qnx_workbench.session.policy.gate import Gate
+from qnx_workbench.targets.machines.fleet import Fleet
+from qnx_workbench.targets.registry import Registry
 from qnx_workbench.transport.endpoint import Endpoint
 
 BootTimeout = Annotated[float, Field(gt=0, le=900)]
@@ -94,158 +101,165 @@ class BootOnce(Arguments):
     timeout_s: BootTimeout = 60
 
 
-def _plan(call: Call, name: str, summary: str, risk: Risk, *facts: tuple[str, str]) -> Plan:
-    directory = call.bench.machines.machine(name).record.directory or ""
-    rows = (("target", name), ("image", directory), *facts)
-    return Plan(summary=summary, risk=risk, targets=(name,), facts=rows)
+@dataclass(frozen=True)
+class MachineTools:
+    """The tools for virtual targets."""
 
+    host: Host
+    targets: Registry
+    machines: Fleet
+    runs: Supervisor
+    gate: Gate
 
-def _persons_path(call: Call, path: str) -> Path:
-    """Images live anywhere, and only the person names them, so the workspace does not confine these."""
-    return (call.host.workspace.root / Path(path).expanduser()).resolve()
-
-
-async def _plan_create(call: Call, given: Create) -> Plan:
-    if int(given.ram[:-1]) == 0:
-        raise invalid_argument("ram", "cannot be 0", "Write a size such as 512M or 1G.")
-    await call.bench.machines.inventory.check_request(given.os, given.request)
-    facts = (
-        ("target", given.name),
-        ("machine", f"{given.os} {given.arch}, {given.ram} of memory, {given.cpus} CPUs"),
-        ("image", str(call.bench.machines.inventory.image_directory(given.name))),
-        *((("options", " ".join(given.options)),) if given.options else ()),
-    )
-    summary = f"Create and boot {given.name}"
-    return Plan(summary=summary, risk="change", targets=(given.name,), adds_target=True, facts=facts)
-
-
-async def _create(call: Call, given: Create) -> TargetInfo:
-    return with_level(call, await call.bench.machines.create(given.os, given.request, given.boot_timeout_s))
-
-
-async def _plan_start(call: Call, given: Start) -> Plan:
-    return _plan(call, given.name, f"Start {given.name}", "change")
-
-
-async def _start(call: Call, given: Start) -> TargetInfo:
-    return with_level(call, await call.bench.machines.start(given.name, given.boot_timeout_s))
-
-
-async def _plan_stop(call: Call, given: Named) -> Plan:
-    effect = ("effect", "Its programs end, and what is only in its memory is lost")
-    return _plan(call, given.name, f"Stop {given.name}", "change", effect)
-
-
-async def _stop(call: Call, given: Named) -> TargetInfo:
-    return with_level(call, await call.bench.machines.stop(given.name))
-
-
-async def _plan_destroy(call: Call, given: Destroy) -> Plan:
-    if given.confirm != given.name:
-        raise invalid_argument("confirm", "must equal name", f"To destroy it, pass confirm={given.name}.")
-    fleet = call.bench.machines
-    deletes = fleet.inventory.deletable_directory(fleet.machine(given.name).record)
-    effect = "Deletes the image and its snapshots" if deletes else "Deletes its snapshots; the image stays"
-    return _plan(call, given.name, f"Destroy {given.name}", "destroy", ("effect", effect))
-
-
-async def _plan_snapshot(call: Call, given: SnapshotArguments) -> Plan:
-    name = given.name
-    if given.action == "list":
-        return _plan(call, name, f"List the snapshots of {name}", "read")
-    if given.action == "save":
-        # Each restore would bring them back to life, with output that has been read already.
-        if any(run.record.detached for run in call.bench.runs.running_on(name)):
-            call.bench.runs.refuse_with_runs(name)
-        return _plan(
-            call, name, f"Save a snapshot of {name}", "change", ("tag", given.tag or "the next free")
+    async def plan_create(self, call: Call, given: Create) -> Planned[Create]:
+        if int(given.ram[:-1]) == 0:
+            raise invalid_argument("ram", "cannot be 0", "Write a size such as 512M or 1G.")
+        await self.machines.inventory.check_request(given.os, given.request)
+        facts = (
+            ("target", given.name),
+            ("machine", f"{given.os} {given.arch}, {given.ram} of memory, {given.cpus} CPUs"),
+            ("image", str(self.machines.inventory.image_directory(given.name))),
+            *((("options", " ".join(given.options)),) if given.options else ()),
         )
-    if given.action == "delete" and given.tag is None:
-        raise invalid_argument("tag", "is needed to delete a snapshot", "The action `list` shows them.")
-    snapshot = await call.bench.machines.machine(name).find_snapshot(given.tag)
-    saved = ("saved", time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(snapshot.saved_at)))
-    if given.action == "delete":
-        return _plan(call, name, f"Delete the snapshot {snapshot.tag} of {name}", "destroy", saved)
-    effect = ("effect", "Everything since then is lost, in memory and on disk")
-    return _plan(call, name, f"Restore {name} to {snapshot.tag}", "destroy", saved, effect)
+        summary = f"Create and boot {given.name}"
+        return Plan(
+            summary=summary, risk="change", targets=(given.name,), adds_target=True, facts=facts
+        ), given
 
+    async def create(self, call: Call, given: Create) -> TargetInfo:
+        return with_level(
+            self.gate, await self.machines.create(given.os, given.request, given.boot_timeout_s)
+        )
 
-async def _snapshot(call: Call, given: SnapshotArguments) -> SnapshotResult:
-    if given.action == "save":
-        await refuse_with_their_runs(call.bench, given.name)
-    return await call.bench.machines.snapshot(given.name, given.action, given.tag)
+    async def plan_start(self, call: Call, given: Start) -> Planned[Start]:
+        return self._plan_on(given.name, f"Start {given.name}", "change"), given
 
+    async def start(self, call: Call, given: Start) -> TargetInfo:
+        return with_level(self.gate, await self.machines.start(given.name, given.boot_timeout_s))
 
-async def _plan_console(call: Call, given: Console) -> Plan:
-    return _plan(call, given.name, f"Read the console of {given.name}", "read")
+    async def plan_stop(self, call: Call, given: Named) -> Planned[Named]:
+        effect = ("effect", "Its programs end, and what is only in its memory is lost")
+        return self._plan_on(given.name, f"Stop {given.name}", "change", effect), given
 
+    async def stop(self, call: Call, given: Named) -> TargetInfo:
+        return with_level(self.gate, await self.machines.stop(given.name))
 
-async def _plan_type(call: Call, given: Type) -> Plan:
-    return _plan(call, given.name, f"Type at the console of {given.name}", "change")
+    async def plan_destroy(self, call: Call, given: Destroy) -> Planned[Destroy]:
+        if given.confirm != given.name:
+            raise invalid_argument("confirm", "must equal name", f"To destroy it, pass confirm={given.name}.")
+        fleet = self.machines
+        deletes = fleet.inventory.deletable_directory(fleet.machine(given.name).record)
+        effect = (
+            "Deletes the image and its snapshots" if deletes else "Deletes its snapshots; the image stays"
+        )
+        return self._plan_on(given.name, f"Destroy {given.name}", "destroy", ("effect", effect)), given
 
+    async def destroy(self, call: Call, given: Destroy) -> Destruction:
+        return await self.machines.destroy(given.name)
 
-async def _type(call: Call, given: Type) -> Typed:
-    data = given.text.encode(errors="replace")
-    await call.bench.machines.type_at_console(given.name, data)
-    return Typed(name=given.name, bytes=len(data))
+    async def plan_snapshot(self, call: Call, given: SnapshotArguments) -> Planned[SnapshotArguments]:
+        name = given.name
+        if given.action == "list":
+            return self._plan_on(name, f"List the snapshots of {name}", "read"), given
+        if given.action == "save":
+            # Each restore would bring them back to life, with output that has been read already.
+            if any(run.record.detached for run in self.runs.running_on(name)):
+                self.runs.refuse_with_runs(name)
+            return self._plan_on(
+                name, f"Save a snapshot of {name}", "change", ("tag", given.tag or "the next free")
+            ), given
+        if given.action == "delete" and given.tag is None:
+            raise invalid_argument("tag", "is needed to delete a snapshot", "The action `list` shows them.")
+        snapshot = await self.machines.machine(name).find_snapshot(given.tag)
+        given = given.model_copy(update={"tag": snapshot.tag})  # A later one must not take its place.
+        saved = ("saved", time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(snapshot.saved_at)))
+        if given.action == "delete":
+            return self._plan_on(
+                name, f"Delete the snapshot {snapshot.tag} of {name}", "destroy", saved
+            ), given
+        effect = ("effect", "Everything since then is lost, in memory and on disk")
+        return self._plan_on(name, f"Restore {name} to {snapshot.tag}", "destroy", saved, effect), given
 
+    async def snapshot(self, call: Call, given: SnapshotArguments) -> SnapshotResult:
+        if given.action == "save":
+            await refuse_with_their_runs(self.host, self.targets, given.name)
+        return await self.machines.snapshot(given.name, given.action, given.tag)
 
-async def _plan_adopt(call: Call, given: Adopt) -> Plan:
-    facts = (("target", given.name), ("image", str(_persons_path(call, given.directory))))
-    return Plan(
-        summary=f"Adopt {given.name}", risk="change", targets=(given.name,), adds_target=True, facts=facts
-    )
+    async def plan_console(self, call: Call, given: Console) -> Planned[Console]:
+        return self._plan_on(given.name, f"Read the console of {given.name}", "read"), given
 
+    async def console(self, call: Call, given: Console) -> ConsoleText:
+        return await self.machines.read_console(
+            given.name, given.cursor, limit=given.max_kb * 1024, wait_s=given.wait_s
+        )
 
-async def _adopt(call: Call, given: Adopt) -> TargetInfo:
-    key = _persons_path(call, given.key) if given.key else None
-    directory = _persons_path(call, given.directory)
-    if given.passphrase:
-        stored = call.bench.targets.find(given.name)
-        keyring = (await call.bench.targets.dialer()).keyring
-        path = str(key) if key else stored.key if stored else None
-        await keyring.unlock([Endpoint(host=given.name, user="", key=path)], given.passphrase)
-    return await call.bench.machines.adopt(
-        given.name,
-        directory,
-        key=key,
-        bridged_port=given.port,
-        user=given.user,
-        password=given.password or None,
-        boot_timeout_s=given.boot_timeout_s,
-    )
+    async def plan_type(self, call: Call, given: Type) -> Planned[Type]:
+        return self._plan_on(given.name, f"Type at the console of {given.name}", "change"), given
 
+    async def type_keys(self, call: Call, given: Type) -> Typed:
+        data = given.text.encode(errors="replace")
+        await self.machines.type_at_console(given.name, data)
+        return Typed(name=given.name, bytes=len(data))
 
-async def _plan_boot_once(call: Call, given: BootOnce) -> Plan:
-    binary = _persons_path(call, given.binary)
-    if not binary.is_file():
-        raise WorkbenchError("file_not_found", f"{binary} is not a file.", "Name a built program.")
-    return Plan(
-        summary=f"Boot a throwaway guest to run {binary.name}",
-        risk="change",
-        builds=True,
-        facts=(("program", str(binary)), *((("template", given.template),) if given.template else ())),
-        inputs={str(binary): await asyncio.to_thread(sha256_of, binary)},
-    )
+    async def plan_adopt(self, call: Call, given: Adopt) -> Planned[Adopt]:
+        facts = (("target", given.name), ("image", str(self._persons_path(given.directory))))
+        return Plan(
+            summary=f"Adopt {given.name}", risk="change", targets=(given.name,), adds_target=True, facts=facts
+        ), given
 
+    async def adopt(self, call: Call, given: Adopt) -> TargetInfo:
+        key = self._persons_path(given.key) if given.key else None
+        directory = self._persons_path(given.directory)
+        if given.passphrase:
+            stored = self.targets.find(given.name)
+            keyring = (await self.targets.dialer()).keyring
+            path = str(key) if key else stored.key if stored else None
+            await keyring.unlock([Endpoint(host=given.name, user="", key=path)], given.passphrase)
+        return await self.machines.adopt(
+            given.name,
+            directory,
+            key=key,
+            bridged_port=given.port,
+            user=given.user,
+            password=given.password or None,
+            boot_timeout_s=given.boot_timeout_s,
+        )
 
-async def _boot_once(call: Call, given: BootOnce) -> ThrowawayBoot:
-    from qnx_workbench.elf.binaries import describe_binary
+    async def plan_boot_once(self, call: Call, given: BootOnce) -> Planned[BootOnce]:
+        binary = self._persons_path(given.binary)
+        if not binary.is_file():
+            raise WorkbenchError("file_not_found", f"{binary} is not a file.", "Name a built program.")
+        return Plan(
+            summary=f"Boot a throwaway guest to run {binary.name}",
+            risk="change",
+            builds=True,
+            facts=(("program", str(binary)), *((("template", given.template),) if given.template else ())),
+        ), given
 
-    binary = _persons_path(call, given.binary)
-    artifact = await asyncio.to_thread(describe_binary, binary)
-    if artifact.arch is None:
-        message = f"{binary} is for neither x86_64 nor aarch64."
-        raise WorkbenchError("arch_mismatch", message, "Build it for one of them.")
-    # A static program names no loader, and then a template is what says QNX.
-    is_qnx = bool(given.template) if artifact.qnx is None else artifact.qnx
-    return await call.bench.machines.boot_once(
-        binary,
-        os="qnx" if is_qnx else "linux",
-        arch=artifact.arch,
-        template=_persons_path(call, given.template) if given.template else None,
-        timeout_s=given.timeout_s,
-    )
+    async def boot_once(self, call: Call, given: BootOnce) -> ThrowawayBoot:
+        binary = self._persons_path(given.binary)
+        artifact = await asyncio.to_thread(describe_binary, binary)
+        if artifact.arch is None:
+            message = f"{binary} is for neither x86_64 nor aarch64."
+            raise WorkbenchError("arch_mismatch", message, "Build it for one of them.")
+        # A static program names no loader, and then a template is what says QNX.
+        is_qnx = bool(given.template) if artifact.qnx is None else artifact.qnx
+        return await self.machines.boot_once(
+            binary,
+            os="qnx" if is_qnx else "linux",
+            arch=artifact.arch,
+            template=self._persons_path(given.template) if given.template else None,
+            timeout_s=given.timeout_s,
+        )
+
+    def _plan_on(self, name: str, summary: str, risk: Risk, *facts: tuple[str, str]) -> Plan:
+        directory = self.machines.machine(name).record.directory or ""
+        rows = (("target", name), ("image", directory), *facts)
+        return Plan(summary=summary, risk=risk, targets=(name,), facts=rows)
+
+    def _persons_path(self, path: str) -> Path:
+        """Images live anywhere, and only the person names them, so the workspace does not confine these."""
+        return (self.host.workspace.root / Path(path).expanduser()).resolve()
 
 
 OPERATIONS = (
@@ -255,8 +269,8 @@ OPERATIONS = (
         description="Build an image and boot it in QEMU until a login works. os=linux needs no QNX SDP.",
         arguments=Create,
         result=TargetInfo,
-        plan=_plan_create,
-        execute=_create,
+        plan=MachineTools.plan_create,
+        execute=MachineTools.create,
         annotation="additive",
         slow=True,
         target_field="name",
@@ -267,8 +281,8 @@ OPERATIONS = (
         description="Boot a virtual target until a login works. A failure says why, from the console.",
         arguments=Start,
         result=TargetInfo,
-        plan=_plan_start,
-        execute=_start,
+        plan=MachineTools.plan_start,
+        execute=MachineTools.start,
         annotation="additive",
         idempotent=True,
         slow=True,
@@ -280,8 +294,8 @@ OPERATIONS = (
         description="Power off a virtual target. Its disk and snapshots stay.",
         arguments=Named,
         result=StoppedTarget,
-        plan=_plan_stop,
-        execute=_stop,
+        plan=MachineTools.plan_stop,
+        execute=MachineTools.stop,
         annotation="destructive",
         idempotent=True,
         target_field="name",
@@ -292,8 +306,8 @@ OPERATIONS = (
         description="Stop a virtual target and delete its image and snapshots.",
         arguments=Destroy,
         result=Destruction,
-        plan=_plan_destroy,
-        execute=lambda call, given: call.bench.machines.destroy(given.name),
+        plan=MachineTools.plan_destroy,
+        execute=MachineTools.destroy,
         annotation="destructive",
         idempotent=True,
         target_field="name",
@@ -304,8 +318,8 @@ OPERATIONS = (
         description="Save or restore a virtual target's memory and disk. Restore defaults to the newest.",
         arguments=SnapshotArguments,
         result=SnapshotResult,
-        plan=_plan_snapshot,
-        execute=_snapshot,
+        plan=MachineTools.plan_snapshot,
+        execute=MachineTools.snapshot,
         annotation="destructive",
         slow=True,
         target_field="name",
@@ -316,10 +330,8 @@ OPERATIONS = (
         description="A virtual target's serial console, which needs no network: its end, or from a cursor.",
         arguments=Console,
         result=ConsoleText,
-        plan=_plan_console,
-        execute=lambda call, given: call.bench.machines.read_console(
-            given.name, given.cursor, limit=given.max_kb * 1024, wait_s=given.wait_s
-        ),
+        plan=MachineTools.plan_console,
+        execute=MachineTools.console,
         annotation="read_only",
         idempotent=True,
         target_field="name",
@@ -330,8 +342,8 @@ OPERATIONS = (
         description="Send keys to a virtual target's serial console. A carriage return is Enter.",
         arguments=Type,
         result=Typed,
-        plan=_plan_type,
-        execute=_type,
+        plan=MachineTools.plan_type,
+        execute=MachineTools.type_keys,
         annotation="destructive",
         for_agents=False,
         target_field="name",
@@ -343,8 +355,8 @@ OPERATIONS = (
         description="Make an existing mkqnximage directory a target, running or not.",
         arguments=Adopt,
         result=TargetInfo,
-        plan=_plan_adopt,
-        execute=_adopt,
+        plan=MachineTools.plan_adopt,
+        execute=MachineTools.adopt,
         annotation="additive",
         slow=True,
         for_agents=False,
@@ -356,8 +368,8 @@ OPERATIONS = (
         description="Put one program in an image, boot it with no network, and read its output and status.",
         arguments=BootOnce,
         result=ThrowawayBoot,
-        plan=_plan_boot_once,
-        execute=_boot_once,
+        plan=MachineTools.plan_boot_once,
+        execute=MachineTools.boot_once,
         annotation="additive",
         slow=True,
         for_agents=False,

@@ -3,26 +3,27 @@
 import asyncio
 import contextlib
 import time
+from pathlib import Path
 
+from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.runs.records import load_records
 from qnx_workbench.targets import signalling
 from qnx_workbench.targets.paths import is_below
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.targets.registry import Registry
 
 
-async def refuse_with_their_runs(bench: Capabilities, name: str) -> None:
+async def refuse_with_their_runs(host: Host, targets: Registry, name: str) -> None:
     """A record says `running` until its own workbench learns otherwise, so the target has the last word."""
-    for record in await asyncio.to_thread(_recorded_as_running, bench, name):
-        if await _has_live_runner(bench, record):
+    for record in await asyncio.to_thread(_recorded_as_running, host.locations.session, name):
+        if await _has_live_runner(targets, record):
             message = f"{name} has a background run of another workspace: {record.run_id} ({record.program})."
             hint = "End it with run_stop in that workspace, or wait for its deadline. Then call again."
             raise WorkbenchError("target_busy", message, hint)
 
 
-def _recorded_as_running(bench: Capabilities, name: str) -> list[RunRecord]:
-    own = bench.host.locations.session
+def _recorded_as_running(own: Path, name: str) -> list[RunRecord]:
     return [
         record
         for folder in own.parent.glob("*")
@@ -33,9 +34,9 @@ def _recorded_as_running(bench: Capabilities, name: str) -> list[RunRecord]:
     ]
 
 
-async def _has_live_runner(bench: Capabilities, record: RunRecord) -> bool:
+async def _has_live_runner(targets: Registry, record: RunRecord) -> bool:
     with contextlib.suppress(WorkbenchError):
-        async with bench.targets.using(record.target, "target_snapshot") as target:
+        async with targets.using(record.target, "target_snapshot") as target:
             process = await signalling.examine(target, record.runner_pid or 0, precisely=False)
         return is_below(process.identity.real_path or "", f"{process.scratch}/bin")
     return False

@@ -7,9 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import CallProgress, CallState, PersonAct, Plan, Question
-from qnx_workbench.session.calls.background import progress_of
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, WaitSeconds
+from qnx_workbench.session.calls.background import BackgroundCalls, progress_of
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, WaitSeconds
+from qnx_workbench.session.policy.conversation import Conversation
+from qnx_workbench.session.policy.gate import Gate
+from qnx_workbench.session.policy.presence import Presence
 from qnx_workbench.session.results.parts import read_part
 
 MAX_EVENTS = 100
@@ -35,29 +39,6 @@ class ResultPart:
     value: Any
 
 
-async def _plan_follow(call: Call, arguments: FollowArguments) -> Plan:
-    followed = call.session.background.find(arguments.id, call.actor).record.plan
-    verb = "cancel" if arguments.cancel else f"read {arguments.part} of" if arguments.part else "follow"
-    return Plan(summary=f"{verb} #{arguments.id}", risk="read", targets=followed.targets if followed else ())
-
-
-async def _follow(call: Call, arguments: FollowArguments) -> CallProgress | ResultPart:
-    flight = call.session.background.find(arguments.id, call.actor)
-    if arguments.cancel:
-        flight.cancel("The client cancelled this call.")
-    await asyncio.wait(
-        [flight.result], timeout=arguments.wait_s or (CANCEL_WAIT_S if arguments.cancel else 0)
-    )
-    if call.by_agent and flight.record.plan:
-        for target in flight.record.plan.targets:
-            call.session.gate.refuse_hidden(target)
-    if not (arguments.part and flight.result.done()):
-        return progress_of(flight)
-    part, offset = arguments.part, arguments.offset
-    value = read_part(flight.result.result(), part, offset)
-    return ResultPart(id=flight.id, state=flight.record.state, part=part, offset=offset, value=value)
-
-
 class QuestionArguments(Arguments):
     question: Annotated[str, Field(min_length=1, max_length=2000)]
     choices: (
@@ -69,21 +50,6 @@ class QuestionArguments(Arguments):
 @dataclass(frozen=True)
 class Reply:
     answer: str
-
-
-async def _plan_question(call: Call, arguments: QuestionArguments) -> Plan:
-    return Plan(summary=arguments.question, risk="read")
-
-
-async def _ask(call: Call, arguments: QuestionArguments) -> Reply:
-    question = Question(
-        id=call.id,
-        actor=call.actor,
-        question=arguments.question,
-        choices=tuple(arguments.choices or ()),
-        expires_at=time.time() + arguments.timeout_s,
-    )
-    return Reply(await call.session.conversation.ask(question))
 
 
 class EventsArguments(Arguments):
@@ -101,21 +67,67 @@ class SessionEvents:
     dropped: int | None = None
 
 
-async def _plan_events(call: Call, arguments: EventsArguments) -> Plan:
-    return Plan(summary="Read what the person did", risk="read")
+@dataclass(frozen=True)
+class PairingTools:
+    """The tools that talk with the person, and follow a caller's own background calls."""
 
+    gate: Gate
+    presence: Presence
+    conversation: Conversation
+    background: BackgroundCalls
 
-async def _events(call: Call, arguments: EventsArguments) -> SessionEvents:
-    session, deadline = call.session, time.monotonic() + arguments.wait_s
-    # A cursor past the end is from before a restart.
-    cursor = arguments.cursor if arguments.cursor <= session.conversation.acts.end else 0
-    while True:
-        batch = await session.conversation.acts.follow(cursor, deadline - time.monotonic(), arguments.limit)
-        visible = tuple(act for act in batch.items if all(map(call.may_see, act.targets)))
-        cursor = batch.cursor
-        if visible or (time.monotonic() >= deadline and cursor == session.conversation.acts.end):
-            paused = session.timeline.state.policy.paused
-            return SessionEvents(visible, cursor, paused, session.presence.has_screen, batch.dropped or None)
+    async def plan_follow(self, call: Call, arguments: FollowArguments) -> Planned[FollowArguments]:
+        followed = self.background.find(arguments.id, call.actor).record.plan
+        verb = "cancel" if arguments.cancel else f"read {arguments.part} of" if arguments.part else "follow"
+        return Plan(
+            summary=f"{verb} #{arguments.id}", risk="read", targets=followed.targets if followed else ()
+        ), arguments
+
+    async def follow(self, call: Call, arguments: FollowArguments) -> CallProgress | ResultPart:
+        followed = self.background.find(arguments.id, call.actor)
+        if arguments.cancel:
+            followed.cancel("The client cancelled this call.")
+        await asyncio.wait(
+            [followed.result], timeout=arguments.wait_s or (CANCEL_WAIT_S if arguments.cancel else 0)
+        )
+        if call.by_agent and followed.record.plan:
+            for target in followed.record.plan.targets:
+                self.gate.refuse_hidden(target)
+        if not (arguments.part and followed.result.done()):
+            return progress_of(followed)
+        part, offset = arguments.part, arguments.offset
+        value = read_part(followed.result.result(), part, offset)
+        return ResultPart(id=followed.id, state=followed.record.state, part=part, offset=offset, value=value)
+
+    async def plan_question(self, call: Call, arguments: QuestionArguments) -> Planned[QuestionArguments]:
+        return Plan(summary=arguments.question, risk="read"), arguments
+
+    async def ask(self, call: Call, arguments: QuestionArguments) -> Reply:
+        question = Question(
+            id=call.id,
+            actor=call.actor,
+            question=arguments.question,
+            choices=tuple(arguments.choices or ()),
+            expires_at=time.time() + arguments.timeout_s,
+        )
+        return Reply(await self.conversation.ask(question))
+
+    async def plan_events(self, call: Call, arguments: EventsArguments) -> Planned[EventsArguments]:
+        return Plan(summary="Read what the person did", risk="read"), arguments
+
+    async def events(self, call: Call, arguments: EventsArguments) -> SessionEvents:
+        deadline = time.monotonic() + arguments.wait_s
+        # A cursor past the end is from before a restart.
+        cursor = arguments.cursor if arguments.cursor <= self.conversation.acts.end else 0
+        while True:
+            batch = await self.conversation.acts.follow(cursor, deadline - time.monotonic(), arguments.limit)
+            visible = tuple(
+                act for act in batch.items if all(self.gate.may_see(call.actor, name) for name in act.targets)
+            )
+            cursor = batch.cursor
+            if visible or (time.monotonic() >= deadline and cursor == self.conversation.acts.end):
+                paused = self.gate.is_paused
+                return SessionEvents(visible, cursor, paused, self.presence.has_screen, batch.dropped or None)
 
 
 OPERATIONS = (
@@ -128,8 +140,8 @@ OPERATIONS = (
         ),
         arguments=FollowArguments,
         result=CallProgress | ResultPart,
-        plan=_plan_follow,
-        execute=_follow,
+        plan=PairingTools.plan_follow,
+        execute=PairingTools.follow,
         annotation="additive",
         idempotent=True,
         while_paused=True,
@@ -140,8 +152,8 @@ OPERATIONS = (
         description="Ask the person at the workbench's screen. They pick a choice or type an answer.",
         arguments=QuestionArguments,
         result=Reply,
-        plan=_plan_question,
-        execute=_ask,
+        plan=PairingTools.plan_question,
+        execute=PairingTools.ask,
         annotation="read_only",
         slow=True,
         while_paused=True,
@@ -152,8 +164,8 @@ OPERATIONS = (
         description="What the person did, selected or wrote since cursor. Works while you are paused.",
         arguments=EventsArguments,
         result=SessionEvents,
-        plan=_plan_events,
-        execute=_events,
+        plan=PairingTools.plan_events,
+        execute=PairingTools.events,
         annotation="read_only",
         idempotent=True,
         while_paused=True,

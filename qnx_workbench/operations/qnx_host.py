@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.host.commands import run_command
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.machines import ThrowawayBoot
 from qnx_workbench.platforms.qnx.sdp import require_sdp
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation
+from qnx_workbench.session.calls.operation import Call, Operation, Planned
+from qnx_workbench.targets.machines.fleet import Fleet
 
 QCC_TIMEOUT_S = 15
 
@@ -19,47 +22,51 @@ class QccVersions:
     stderr: str
 
 
-async def _plan_versions(call: Call, arguments: Arguments) -> Plan:
-    return Plan(summary="Ask qcc for its version", risk="read", builds=True)
-
-
-async def _versions(call: Call, arguments: Arguments) -> QccVersions:
-    sdp = await require_sdp(call.host)
-    qcc = str(sdp.tool("qcc") or "qcc")
-    # Which stream qcc lists its targets on, and with what status, is not known for sure.
-    said = [
-        await run_command([qcc, flag], timeout_s=QCC_TIMEOUT_S, env=sdp.environment)
-        for flag in ("--version", "-V")
-    ]
-    stdout = "".join(each.text for each in said)
-    stderr = "".join(each.stderr.decode(errors="replace") for each in said)
-    if "gcc_nto" not in stdout + stderr:
-        message = f"qcc listed no targets: {said[-1].complaint}"
-        raise WorkbenchError(
-            "build_failed", message, "Check the SDP and its licence with `qnx-workbench doctor`."
-        )
-    return QccVersions(stdout, stderr)
-
-
 class BootArguments(Arguments):
     binary: str
     sha256: str
     template: str
 
 
-async def _plan_boot(call: Call, arguments: BootArguments) -> Plan:
-    binary = call.host.workspace.resolve(arguments.binary, "binary")
-    facts = (("program", str(binary)), ("SHA-256", arguments.sha256), ("template", arguments.template))
-    return Plan(
-        summary=f"Run {arguments.binary} in a throwaway guest", risk="change", builds=True, facts=facts
-    )
+@dataclass(frozen=True)
+class QnxHostTools:
+    """The operations that only the QNX Host MCP adapter calls."""
 
+    host: Host
+    machines: Fleet
 
-async def _boot(call: Call, arguments: BootArguments) -> ThrowawayBoot:
-    binary = call.host.workspace.resolve(arguments.binary, "binary")
-    return await call.bench.machines.boot_once(
-        binary, os="qnx", arch="x86_64", template=Path(arguments.template), sha256=arguments.sha256
-    )
+    async def plan_versions(self, call: Call, arguments: Arguments) -> Planned[Arguments]:
+        return Plan(summary="Ask qcc for its version", risk="read", builds=True), arguments
+
+    async def versions(self, call: Call, arguments: Arguments) -> QccVersions:
+        sdp = await require_sdp(self.host)
+        qcc = str(sdp.tool("qcc") or "qcc")
+        # Which stream qcc lists its targets on, and with what status, is not known for sure.
+        said = [
+            await run_command([qcc, flag], timeout_s=QCC_TIMEOUT_S, env=sdp.environment)
+            for flag in ("--version", "-V")
+        ]
+        stdout = "".join(each.text for each in said)
+        stderr = "".join(each.stderr.decode(errors="replace") for each in said)
+        if "gcc_nto" not in stdout + stderr:
+            message = f"qcc listed no targets: {said[-1].complaint}"
+            raise WorkbenchError(
+                "build_failed", message, "Check the SDP and its licence with `qnx-workbench doctor`."
+            )
+        return QccVersions(stdout, stderr)
+
+    async def plan_boot(self, call: Call, arguments: BootArguments) -> Planned[tuple[BootArguments, Path]]:
+        binary = self.host.workspace.resolve(arguments.binary, "binary")
+        facts = (("program", str(binary)), ("SHA-256", arguments.sha256), ("template", arguments.template))
+        return Plan(
+            summary=f"Run {arguments.binary} in a throwaway guest", risk="change", builds=True, facts=facts
+        ), (arguments, binary)
+
+    async def boot(self, call: Call, resolved: tuple[BootArguments, Path]) -> ThrowawayBoot:
+        arguments, binary = resolved
+        return await self.machines.boot_once(
+            binary, os="qnx", arch="x86_64", template=Path(arguments.template), sha256=arguments.sha256
+        )
 
 
 OPERATIONS = (
@@ -69,8 +76,8 @@ OPERATIONS = (
         description="What qcc says of its version and its targets.",
         arguments=Arguments,
         result=QccVersions,
-        plan=_plan_versions,
-        execute=_versions,
+        plan=QnxHostTools.plan_versions,
+        execute=QnxHostTools.versions,
         annotation="read_only",
         listed=False,
     ),
@@ -80,8 +87,8 @@ OPERATIONS = (
         description="Boot a throwaway QNX guest to run a program that has not changed since it was compiled.",
         arguments=BootArguments,
         result=ThrowawayBoot,
-        plan=_plan_boot,
-        execute=_boot,
+        plan=QnxHostTools.plan_boot,
+        execute=QnxHostTools.boot,
         annotation="additive",
         listed=False,
     ),

@@ -1,127 +1,136 @@
 """Listing, probing and removing targets, and the commands configured for them."""
 
 import shlex
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from qnx_workbench.host.context import Host
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.targets import ActionResult, ProbedTarget, TargetInfo, TargetList, UnregisteredTarget
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName
+from qnx_workbench.model.targets import (
+    ActionResult,
+    ProbedTarget,
+    TargetInfo,
+    TargetList,
+    UnregisteredTarget,
+    widened,
+)
+from qnx_workbench.operations.cards import target_row
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets import actions
 from qnx_workbench.targets.records import TargetRecord
+from qnx_workbench.targets.registry import Registry
 
 
-def with_level(call: Call, info: TargetInfo) -> TargetInfo:
-    info = replace(info, level=call.session.gate.level(info.name))
-    return ProbedTarget(**vars(info)) if info.ssh == "ok" else info
-
-
-async def _plan_list(call: Call, arguments: Arguments) -> Plan:
-    return Plan(summary="List the targets", risk="read")
-
-
-async def _list(call: Call, arguments: Arguments) -> TargetList:
-    targets, problems = [], []
-    for name in filter(call.may_see, call.bench.targets.names()):
-        try:
-            targets.append(with_level(call, call.bench.targets.info(name)))
-        except WorkbenchError as error:
-            problems.append(error.problem)
-    return TargetList(
-        targets_dir=str(call.host.locations.targets),
-        # A glob that spells out a hidden target's name would give it away.
-        allowlist=tuple(each for each in call.session.gate.allowlist if _may_show(call, each)),
-        targets=tuple(targets),
-        problems=tuple(problems) or None,
-    )
-
-
-def _may_show(call: Call, glob: str) -> bool:
-    return glob not in call.bench.targets.names() or call.may_see(glob)
+def with_level(gate: Gate, info: TargetInfo) -> TargetInfo:
+    """Adds the target's level, and makes a probe's findings all be sent."""
+    info = replace(info, level=gate.level(info.name))
+    return widened(info, ProbedTarget) if info.ssh == "ok" else info
 
 
 class NameArguments(Arguments):
     name: TargetName
 
 
-async def _plan_status(call: Call, arguments: NameArguments) -> Plan:
-    return Plan(summary=f"Probe {arguments.name}", risk="read", targets=(arguments.name,))
-
-
-async def _status(call: Call, arguments: NameArguments) -> TargetInfo:
-    # No lock: this is how one watches a target that is being started.
-    return with_level(call, await call.bench.targets.status(arguments.name))
-
-
 class UnregisterArguments(NameArguments):
     confirm: str
-
-
-def _check_unregister(call: Call, arguments: UnregisterArguments) -> TargetRecord:
-    if arguments.confirm != arguments.name:
-        raise invalid_argument("confirm", "must equal name", f'Pass confirm="{arguments.name}".')
-    record = call.bench.targets.record(arguments.name)
-    if record.kind != "ssh":
-        hint = (
-            "Use target_destroy."
-            if record.kind == "qemu"
-            else "Set its level to none to hide it from agents."
-        )
-        raise WorkbenchError("target_kind_unsupported", f"{record.name} is not an SSH target.", hint)
-    return record
-
-
-async def _plan_unregister(call: Call, arguments: UnregisterArguments) -> Plan:
-    record = _check_unregister(call, arguments)
-    return Plan(
-        summary=f"Forget the target {record.name}",
-        risk="destroy",
-        targets=(record.name,),
-        facts=(
-            ("Address", call.bench.targets.address(record.name)),
-            ("Forgets", "its address and host keys"),
-        ),
-        inputs={"host_keys": " ".join(record.host_keys)},
-    )
-
-
-async def _unregister(call: Call, arguments: UnregisterArguments) -> UnregisteredTarget:
-    registry, name = call.bench.targets, arguments.name
-    meant, address = _check_unregister(call, arguments), registry.address(name)
-    call.bench.runs.refuse_with_runs(name)
-    async with registry.lock(name, exclusive=True, holder="target_unregister"):
-        if registry.record(name).route != meant.route:
-            message = f"{name} was added again, for another machine, while this call waited."
-            raise WorkbenchError("target_busy", message, "Look at target_list, then call again.")
-        call.bench.runs.refuse_with_runs(name)
-        await registry.disconnect(name)
-        registry.forget(name)
-    return UnregisteredTarget(
-        name=name,
-        detail=f"Forgot the address and host keys of {name}.",
-        note=f"{address} was not touched: what the workbench put there, a key included, is still there.",
-    )
 
 
 class ActionArguments(NameArguments):
     action: str
 
 
-async def _plan_action(call: Call, arguments: ActionArguments) -> Plan:
-    address = call.bench.targets.address(arguments.name)
-    argv = actions.find_action(call.host, arguments.name, arguments.action)
-    return Plan(
-        summary=f"Run the action {arguments.action} on {arguments.name}",
-        risk="change",
-        targets=(arguments.name,),
-        facts=(("Target", f"{arguments.name} ({address})"), ("Command", shlex.join(argv))),
-    )
+@dataclass(frozen=True)
+class TargetTools:
+    """The tools that list, probe and remove targets, and run their configured actions."""
 
+    host: Host
+    targets: Registry
+    runs: Supervisor
+    gate: Gate
 
-async def _action(call: Call, arguments: ActionArguments) -> ActionResult:
-    argv = actions.find_action(call.host, arguments.name, arguments.action)
-    async with call.bench.targets.using(arguments.name, f"the action {arguments.action}") as target:
-        return await actions.run_action(target, arguments.action, argv)
+    async def plan_list(self, call: Call, arguments: Arguments) -> Planned[Arguments]:
+        return Plan(summary="List the targets", risk="read"), arguments
+
+    async def list_targets(self, call: Call, arguments: Arguments) -> TargetList:
+        targets, problems = [], []
+        for name in [name for name in self.targets.names() if self.gate.may_see(call.actor, name)]:
+            try:
+                targets.append(with_level(self.gate, self.targets.info(name)))
+            except WorkbenchError as error:
+                problems.append(error.problem)
+        return TargetList(
+            targets_dir=str(self.host.locations.targets),
+            # A glob that spells out a hidden target's name would give it away.
+            allowlist=tuple(each for each in self.gate.allowlist if self._may_show(call, each)),
+            targets=tuple(targets),
+            problems=tuple(problems) or None,
+        )
+
+    async def plan_status(self, call: Call, arguments: NameArguments) -> Planned[NameArguments]:
+        return Plan(summary=f"Probe {arguments.name}", risk="read", targets=(arguments.name,)), arguments
+
+    async def status(self, call: Call, arguments: NameArguments) -> TargetInfo:
+        # No lock: this is how one watches a target that is being started.
+        return with_level(self.gate, await self.targets.status(arguments.name))
+
+    async def plan_unregister(self, call: Call, arguments: UnregisterArguments) -> Planned[TargetRecord]:
+        if arguments.confirm != arguments.name:
+            raise invalid_argument("confirm", "must equal name", f'Pass confirm="{arguments.name}".')
+        record = self.targets.record(arguments.name)
+        if record.kind != "ssh":
+            hint = (
+                "Use target_destroy."
+                if record.kind == "qemu"
+                else "Set its level to none to hide it from agents."
+            )
+            raise WorkbenchError("target_kind_unsupported", f"{record.name} is not an SSH target.", hint)
+        return Plan(
+            summary=f"Forget the target {record.name}",
+            risk="destroy",
+            targets=(record.name,),
+            facts=(
+                ("Address", self.targets.address(record.name)),
+                ("Forgets", "its address and host keys"),
+            ),
+            inputs={"host_keys": " ".join(record.host_keys)},
+        ), record
+
+    async def unregister(self, call: Call, meant: TargetRecord) -> UnregisteredTarget:
+        registry, name = self.targets, meant.name
+        address = registry.address(name)
+        self.runs.refuse_with_runs(name)
+        async with registry.lock(name, exclusive=True, holder="target_unregister"):
+            if registry.record(name).route != meant.route:
+                message = f"{name} was added again, for another machine, while this call waited."
+                raise WorkbenchError("target_busy", message, "Look at target_list, then call again.")
+            self.runs.refuse_with_runs(name)
+            await registry.disconnect(name)
+            registry.forget(name)
+        return UnregisteredTarget(
+            name=name,
+            detail=f"Forgot the address and host keys of {name}.",
+            note=f"{address} was not touched: what the workbench put there, a key included, is still there.",
+        )
+
+    async def plan_action(
+        self, call: Call, arguments: ActionArguments
+    ) -> Planned[tuple[ActionArguments, tuple[str, ...]]]:
+        target = target_row(self.targets, arguments.name)
+        argv = actions.find_action(self.host, arguments.name, arguments.action)
+        summary = f"Run the action {arguments.action} on {arguments.name}"
+        facts = (target, ("Command", shlex.join(argv)))
+        return Plan(summary=summary, risk="change", targets=(arguments.name,), facts=facts), (arguments, argv)
+
+    async def action(self, call: Call, resolved: tuple[ActionArguments, tuple[str, ...]]) -> ActionResult:
+        arguments, argv = resolved
+        async with self.targets.using(arguments.name, f"the action {arguments.action}") as target:
+            return await actions.run_action(target, arguments.action, argv)
+
+    def _may_show(self, call: Call, glob: str) -> bool:
+        return glob not in self.targets.names() or self.gate.may_see(call.actor, glob)
 
 
 OPERATIONS = (
@@ -131,8 +140,8 @@ OPERATIONS = (
         description="List the targets that you may use, without contacting them. `local` is this machine.",
         arguments=Arguments,
         result=TargetList,
-        plan=_plan_list,
-        execute=_list,
+        plan=TargetTools.plan_list,
+        execute=TargetTools.list_targets,
         annotation="read_only",
         idempotent=True,
         target_field=None,
@@ -143,8 +152,8 @@ OPERATIONS = (
         description="Probe a target: link, release, memory, dumper. A failed probe is reported in `ssh`.",
         arguments=NameArguments,
         result=TargetInfo,
-        plan=_plan_status,
-        execute=_status,
+        plan=TargetTools.plan_status,
+        execute=TargetTools.status,
         annotation="read_only",
         idempotent=True,
         target_field="name",
@@ -155,8 +164,8 @@ OPERATIONS = (
         description="Forget an SSH target; the machine is untouched. `confirm` must equal `name`.",
         arguments=UnregisterArguments,
         result=UnregisteredTarget,
-        plan=_plan_unregister,
-        execute=_unregister,
+        plan=TargetTools.plan_unregister,
+        execute=TargetTools.unregister,
         annotation="destructive",
         idempotent=True,
         target_field="name",
@@ -167,8 +176,8 @@ OPERATIONS = (
         description="Run one of the fixed commands that the person configured: a target's `actions`.",
         arguments=ActionArguments,
         result=ActionResult,
-        plan=_plan_action,
-        execute=_action,
+        plan=TargetTools.plan_action,
+        execute=TargetTools.action,
         annotation="destructive",
         target_field="name",
     ),

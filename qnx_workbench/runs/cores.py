@@ -10,7 +10,7 @@ from pathlib import Path
 from qnx_workbench.host.files import make_private_directory, sha256_of
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.targets.runner.channel import RunnerChannel, open_link_of
+from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, RunnerFrame, read_frame, skip_to_greeting
 from qnx_workbench.targets.target import Target
 
@@ -21,8 +21,13 @@ MAX_SHARED_BYTES = 16 * 1024 * 1024
 _TRY_AGAIN = "Check the link and the free space on both sides, then call get_crash."
 
 
-async def fetch_core(target: Target, remote_path: str, local: Path, *, max_bytes: int) -> str:
-    """The SHA-256 of `local`. Raises `core_not_found`, `core_too_large` or `copy_failed`."""
+async def fetch_core(
+    target: Target, shared: RunnerChannel | None, remote_path: str, local: Path, *, max_bytes: int
+) -> str:
+    """Fetches a core and returns its SHA-256. `shared` is the runs' channel, if that is open.
+
+    Raises `core_not_found`, `core_too_large` or `copy_failed`.
+    """
     partial = local.with_name(f".part-{secrets.token_hex(4)}")
     try:
         make_private_directory(local.parent)
@@ -31,7 +36,7 @@ async def fetch_core(target: Target, remote_path: str, local: Path, *, max_bytes
         except WorkbenchError:
             await _copy_plainly(target, remote_path, partial, max_bytes)
         else:
-            await _copy_packed(target, runner, remote_path, partial, max_bytes)
+            await _copy_packed(target, shared, runner, remote_path, partial, max_bytes)
         digest = await asyncio.to_thread(sha256_of, partial)
         os.replace(partial, local)
         return digest
@@ -51,10 +56,12 @@ async def _copy_plainly(target: Target, remote_path: str, local: Path, max_bytes
         raise _not_found(error.message) if error.code == "file_not_found" else error from None
 
 
-async def _copy_packed(target: Target, runner: str, remote_path: str, local: Path, max_bytes: int) -> None:
+async def _copy_packed(
+    target: Target, shared: RunnerChannel | None, runner: str, remote_path: str, local: Path, max_bytes: int
+) -> None:
     last = None
-    if link := open_link_of(target):
-        last = await _through_link(link, remote_path, local, min(max_bytes, MAX_SHARED_BYTES))
+    if shared:
+        last = await _through_link(shared, remote_path, local, min(max_bytes, MAX_SHARED_BYTES))
     if last is None or last.name in ("too_large", "error"):
         argv = [runner, "pack", remote_path, str(max_bytes)]
         async with (target.elevated or target.transport).open(argv) as channel:

@@ -1,112 +1,90 @@
-"""The host's copies of what was deployed, so that a later build cannot change a crash report. This blocks."""
+"""The host's copies of what a call deploys, so that no later build can change what runs. This blocks."""
 
+import contextlib
 import hashlib
 import os
+import shutil
+import stat
 import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 
+from qnx_workbench.elf.binaries import Dynamic, describe_binary, describe_dynamic
+from qnx_workbench.host.digests import Stamp, is_settled, stamp_of
 from qnx_workbench.host.files import make_private_directory, write_atomically
 from qnx_workbench.model.builds import Artifact
 from qnx_workbench.model.errors import WorkbenchError
-
-if TYPE_CHECKING:
-    from qnx_workbench.elf.binaries import Dynamic
 
 MAX_BINARY_BYTES = 256 * 1024 * 1024
 MAX_REMEMBERED = 256
 _LOGGING_SYMBOLS = (b"slog2", b"slogf", b"syslog")
 _LOADING_SYMBOLS = (b"dlopen", b"dlmopen", b"g_module_open", b"QPluginLoader", b"QLibrary", b"SDL_LoadObject")
 
-T = TypeVar("T")
-Stamp = tuple[int, ...]
-
 
 @dataclass(frozen=True, kw_only=True)
 class KeptBinary:
+    """A copy of a program or a library, with what was read from it. `stamp` is the original's."""
+
     original: Path
+    stamp: Stamp | None
     copy: Path
     sha256: str
     artifact: Artifact
-    dynamic: "Dynamic"
+    dynamic: Dynamic
     can_log: bool
     can_load: bool
     """It has the means to load a plugin."""
 
 
-def stamp_of(path: Path) -> Stamp:
-    """Differs once the file has been written or replaced."""
+def check_readable(path: Path) -> os.stat_result:
+    """Returns the status of a file that a run can take. Raises for any other."""
     try:
         status = path.stat()
     except OSError as error:
         hint = "Check the path, or pass the program's source as `source` to build it first."
         raise WorkbenchError("file_not_found", f"Cannot read {path}: {error.strerror}.", hint) from error
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def read_bounded(path: Path) -> bytes:
-    size = stamp_of(path)[1]
-    if not path.is_file() or not os.access(path, os.R_OK):
+    if not stat.S_ISREG(status.st_mode) or not os.access(path, os.R_OK):
         raise WorkbenchError("file_not_found", f"{path} is not a readable file.", "Name a regular file.")
-    if size > MAX_BINARY_BYTES:
-        message = f"{path} has {size} bytes; a run takes files of up to {MAX_BINARY_BYTES}."
+    if status.st_size > MAX_BINARY_BYTES:
+        message = f"{path} has {status.st_size} bytes; a run takes files of up to {MAX_BINARY_BYTES}."
         raise WorkbenchError("file_too_large", message, "Copy it with file_put instead.")
-    return path.read_bytes()
+    return status
 
 
 class KeptBinaries:
-    """Running an unchanged program again costs a stat and a hard link."""
+    """Copies binaries. One that has not changed since its last copy costs only a hard link."""
 
     def __init__(self) -> None:
-        self._digests: dict[Path, tuple[Stamp, str]] = {}
-        self._taken: dict[Path, tuple[Stamp, Stamp, KeptBinary]] = {}
+        self._latest: dict[Path, tuple[KeptBinary, tuple[int, ...]]] = {}
         self._lock = threading.Lock()
 
-    def known_digest(self, path: Path) -> str | None:
-        """Quick enough for the loop."""
-        stamp, digest = self._digests.get(path, ((), None))
-        return digest if stamp == stamp_of(path) else None
-
-    def digest(self, path: Path) -> str:
-        if not (digest := self.known_digest(path)):
-            stamp, digest = stamp_of(path), hashlib.sha256(read_bounded(path)).hexdigest()
-            with self._lock:
-                _remember(self._digests, path, (stamp, digest))
-        return digest
-
     def take(self, original: Path, copy: Path) -> KeptBinary:
-        stamp = stamp_of(original)
+        stamp = stamp_of(check_readable(original))
+        earlier, as_left = self._latest.get(original, (None, None))
+        with contextlib.suppress(OSError):
+            if earlier and earlier.stamp == stamp and stamp_of(earlier.copy.stat())[:3] == as_left:
+                return self.link(earlier, copy)
+        return self._remember(_copy(original, stamp if is_settled(stamp) else None, copy))
+
+    def link(self, kept: KeptBinary, copy: Path) -> KeptBinary:
+        """Gives a copy another name, such as one in the folder of a run."""
         make_private_directory(copy.parent)
-        snapshot = self._link(original, stamp, copy) or _copy(original, copy)
-        with self._lock:
-            # A new link changes the ctime.
-            _remember(self._taken, original, (stamp, stamp_of(copy)[:3], snapshot))
-        return snapshot
-
-    def _link(self, original: Path, stamp: Stamp, copy: Path) -> KeptBinary | None:
-        if original not in self._taken:
-            return None
-        original_stamp, copy_stamp, earlier = self._taken[original]
         try:
-            if original_stamp != stamp or stamp_of(earlier.copy)[:3] != copy_stamp:
-                return None
-            os.link(earlier.copy, copy)
-        except (OSError, WorkbenchError):
-            return None
-        return replace(earlier, copy=copy)
+            os.link(kept.copy, copy)
+        except PermissionError:  # The file system has no hard links.
+            shutil.copyfile(kept.copy, copy)
+        return self._remember(replace(kept, copy=copy))
+
+    def _remember(self, kept: KeptBinary) -> KeptBinary:
+        with self._lock:
+            self._latest[kept.original] = kept, stamp_of(kept.copy.stat())[:3]  # Links change the ctime.
+            if len(self._latest) > MAX_REMEMBERED:
+                del self._latest[next(iter(self._latest))]
+        return kept
 
 
-def _remember(memory: dict[Path, T], path: Path, value: T) -> None:
-    memory[path] = value
-    if len(memory) > MAX_REMEMBERED:
-        del memory[next(iter(memory))]
-
-
-def _copy(original: Path, copy: Path) -> KeptBinary:
-    from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
-
-    data = read_bounded(original)
+def _copy(original: Path, stamp: Stamp | None, copy: Path) -> KeptBinary:
+    data = original.read_bytes()
     write_atomically(copy, data)
     try:
         artifact, dynamic = describe_binary(copy), describe_dynamic(copy)
@@ -116,6 +94,7 @@ def _copy(original: Path, copy: Path) -> KeptBinary:
         ) from None
     return KeptBinary(
         original=original,
+        stamp=stamp,
         copy=copy,
         sha256=hashlib.sha256(data).hexdigest(),
         artifact=artifact,

@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -63,7 +63,7 @@ class Surroundings:
     """Where the host keeps the libraries that come with the target's system."""
     library_path: str = ""
     """LD_LIBRARY_PATH, if the call sets it."""
-    files: Mapping[str, str]
+    files: Mapping[str, Path] = field(default_factory=dict)
     """What the call puts in the working directory."""
     has_own_directory: bool
     """False if the call names a `cwd`, which is then not the run's to write in."""

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
@@ -78,8 +77,8 @@ class Run:
         """False while the host's disk refuses a part of its output."""
         return all(copy.is_stored for copy in self.output.values())
 
-    def update(self, **changes: Any) -> None:
-        self.record = replace(self.record, **changes)
+    def update(self, record: RunRecord) -> None:
+        self.record = record
         self._host.publish(RunChanged(self.record.summary))
         self.notify()
 
@@ -158,9 +157,9 @@ class Run:
                 raise WorkbenchError("unsupported", message, "Upgrade to follow it.")
             case "started":
                 said = frame.fields()
-                self.update(pid=int(said["pid"]), runner_pid=int(said["runner_pid"]))
+                self.update(replace(self.record, pid=int(said["pid"]), runner_pid=int(said["runner_pid"])))
             case "fatal":
-                self.update(failures=(*self.record.failures, read_failure(frame)))
+                self.update(replace(self.record, failures=(*self.record.failures, read_failure(frame))))
             case "sample" if self._awaited_scan and not self._awaited_scan.done():
                 self._awaited_scan.set_result(frame.data)
             case "sample" | "last_sample":
@@ -197,4 +196,6 @@ class Run:
         kept = {name: copy.head_size for name, copy in self.output.items()}
         outcome, fields = read_ending(frame, self.record.pid, kept)
         omitted = int(said.get("fatal_omitted", 0))
-        self.update(state="finished", outcome=outcome, result=fields, failures_omitted=omitted)
+        self.update(
+            replace(self.record, state="finished", outcome=outcome, result=fields, failures_omitted=omitted)
+        )

@@ -1,8 +1,10 @@
 """A program with its libraries, snapshotted and checked against a target."""
 
+import asyncio
 import hashlib
 import os
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from qnx_workbench.host.tasks import in_thread_to_the_end
@@ -14,7 +16,6 @@ from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs import plugins
 from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
 from qnx_workbench.runs.libraries import AmbiguousLibrary, Binary, LibraryFinder, Surroundings
-from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.runs.sdp_libraries import find_in_sdp, find_lacking
 from qnx_workbench.targets.target import Target
 
@@ -42,48 +43,21 @@ class Package:
     warnings: tuple[str, ...]
 
 
-async def make_package(
-    snapshots: KeptBinaries,
-    around: Surroundings,
-    target: Target,
-    program: ProgramRequest,
-    *,
-    name: str,
-    into: Path,
-    cwd: str | None,
-) -> Package:
-    binary = Path(program.binary or "")
+class ProgramFiles:
+    """Copies of a program and of the workspace's libraries that it loads, taken together on the host.
 
-    def pack() -> tuple[_Packer, dict[str, Path]]:
-        snapshot = snapshots.take(binary, into / binary.name)
-        _check_fit(snapshot, target)
-        packer = _Packer(snapshots, around, snapshot, into / "lib")
-        packer.add_needs(packer.finder.program)
-        packer.add_plugins([*program.args, *program.env.values()])
-        return packer, packer.needs_in_sdp() if target.os == "qnx" else {}
-
-    packer, in_sdp = await in_thread_to_the_end(pack)
-    library_path = program.env.get("LD_LIBRARY_PATH")
-    if in_sdp and (
-        lacking := await find_lacking(
-            target, in_sdp, run_path=packer.run_path, library_path=library_path, cwd=cwd
-        )
-    ):
-        await in_thread_to_the_end(lambda: packer.add_from_sdp({each: in_sdp[each] for each in lacking}))
-    return await in_thread_to_the_end(lambda: packer.finish(target, name))
-
-
-class _Packer:
-    """Its methods block."""
+    Every run of a call is deployed from these copies. Making this blocks, as do its plain methods.
+    """
 
     def __init__(
-        self, snapshots: KeptBinaries, around: Surroundings, program: KeptBinary, into: Path
+        self, binaries: KeptBinaries, around: Surroundings, binary: Path, arguments: list[str], into: Path
     ) -> None:
-        self.finder = LibraryFinder(program.original, program.artifact, program.dynamic, around)
-        self._snapshots = snapshots
+        self.program = binaries.take(binary, into / binary.name)
+        self.finder = LibraryFinder(binary, self.program.artifact, self.program.dynamic, around)
+        self._binaries = binaries
         self._around = around
-        self._program = program
         self._into = into
+        self._real = cache(Path.resolve)  # A later build may point a link elsewhere.
         self._taken: dict[Path, KeptBinary] = {}
         self._needed_names: set[str] = set()
         # Each of these leads from a place on the target to the workspace's file.
@@ -93,8 +67,25 @@ class _Packer:
         self._searched_first: dict[str, Path] = {}
         self._program_folder = ""
         self._from_sdp: set[Path] = set()
+        self._add_needs(self.finder.program)
+        self._add_plugins(arguments)
 
-    def add_needs(self, first: Binary) -> None:
+    @property
+    def libraries(self) -> list[KeptBinary]:
+        return list(self._taken.values())
+
+    async def package(self, target: Target, name: str, into: Path, cwd: str | None) -> Package:
+        """Fits the files to a target, and links them into `into`, the folder of one run."""
+        _check_fit(self.program, target)
+        if target.os == "qnx" and (in_sdp := await asyncio.to_thread(self._needs_in_sdp)):
+            library_path = self._around.library_path or None
+            lacking = await find_lacking(
+                target, in_sdp, run_path=self._run_path, library_path=library_path, cwd=cwd
+            )
+            await in_thread_to_the_end(lambda: self._add_from_sdp({name: in_sdp[name] for name in lacking}))
+        return await in_thread_to_the_end(lambda: self._finish(target, name, into))
+
+    def _add_needs(self, first: Binary) -> None:
         """Breadth first, as the loader goes: the first file of a name serves all who need that name."""
         users = [first]
         for user in users:
@@ -109,21 +100,19 @@ class _Packer:
                 message = f"{first.path.name} has over {MAX_LIBRARIES} shared libraries in the workspace."
                 raise WorkbenchError("deploy_failed", message, "Install some on the target with file_put.")
 
-    def add_plugins(self, arguments: list[str]) -> None:
+    def _add_plugins(self, arguments: list[str]) -> None:
         """The build's other libraries go too, since the program may dlopen() them."""
         program, workspace = self.finder.program, self._around.workspace
         built = plugins.unlinked_libraries(workspace, program, self._needed_names, self._taken)
         if not built:
             return
-        said = b"\0".join([self._program.copy.read_bytes(), *map(os.fsencode, arguments), b""])
+        said = b"\0".join([self.program.copy.read_bytes(), *map(os.fsencode, arguments), b""])
         loaders = [path for path, each in self._taken.items() if each.can_load]
-        likely = plugins.likely_plugins(
-            program, built, said, can_load=self._program.can_load or bool(loaders)
-        )
+        likely = plugins.likely_plugins(program, built, said, can_load=self.program.can_load or bool(loaders))
         bare = plugins.by_bare_name(self.finder, built, likely)
         for path in (*bare.values(), *likely):
             try:
-                self.add_needs(self.finder.binary(path, self._take(path).dynamic, program))
+                self._add_needs(self.finder.binary(path, self._take(path).dynamic, program))
             except AmbiguousLibrary as error:  # The program may never load this one.
                 self.finder.warnings.append(f"{error.message} None was deployed. {error.hint}")
         # Those that a plugin needs have been placed by now, or left to the system.
@@ -135,12 +124,12 @@ class _Packer:
             self._in_working_directory = placed | self._in_working_directory
 
     @property
-    def run_path(self) -> list[str]:
+    def _run_path(self) -> list[str]:
         """The folders on the target that the program and its libraries name."""
-        tables = (each.dynamic for each in (self._program, *self._taken.values()))
+        tables = (each.dynamic for each in (self.program, *self._taken.values()))
         return list(dict.fromkeys(e for each in tables for e in (*each.rpath, *each.runpath) if "$" not in e))
 
-    def needs_in_sdp(self) -> dict[str, Path]:
+    def _needs_in_sdp(self) -> dict[str, Path]:
         """The SDP's files for the libraries that have been left to the target."""
         entries = filter(None, self._around.library_path.split(":"))
         folders = {os.path.normpath(entry) for entry in entries}
@@ -148,30 +137,34 @@ class _Packer:
         provided = {*self._in_folder, *(name for folder, name in sent if (folder or ".") in folders)}
         return find_in_sdp(self.finder, sorted(self._needed_names), provided)
 
-    def add_from_sdp(self, libraries: dict[str, Path]) -> None:
+    def _add_from_sdp(self, libraries: dict[str, Path]) -> None:
         for name, path in libraries.items():
             self._take(path, name)
             self._in_folder[name] = path
-            self._from_sdp.add(path.resolve())
+            self._from_sdp.add(self._real(path))
 
-    def finish(self, target: Target, name: str) -> Package:
-        program = self._program
+    def _finish(self, target: Target, name: str, into: Path) -> Package:
+        def linked(kept: KeptBinary) -> KeptBinary:
+            return self._binaries.link(kept, into / kept.copy.relative_to(self._into))
+
+        program = linked(self.program)
         digests = sorted((place, self._take(path).sha256) for place, path in self._in_folder.items())
         contents = repr([program.sha256, self._program_folder, *digests])
         address = hashlib.sha256(contents.encode()).hexdigest() if digests else program.sha256
         folder = f"{target.scratch}/apps/{address[:16]}"
-        places = {path.resolve(): place for place, path in reversed(self._in_folder.items())}
+        places = {self._real(path): place for place, path in reversed(self._in_folder.items())}
         others = {
-            path.resolve() for path in (*self._in_working_directory.values(), *self._needed_by_path.values())
+            self._real(path)
+            for path in (*self._in_working_directory.values(), *self._needed_by_path.values())
         }
         deployed = {}
         for real, snapshot in self._taken.items():
             if place := places.get(real, real.name if real in others else None):
-                file = _deployed(snapshot, os.path.basename(place), f"{folder}/{place}")
+                file = _deployed(linked(snapshot), os.path.basename(place), f"{folder}/{place}")
                 deployed[real] = replace(file, from_sdp=True) if real in self._from_sdp else file
 
         def as_deployed(paths: dict[str, Path]) -> dict[str, DeployedFile]:
-            return {place: deployed[path.resolve()] for place, path in paths.items()}
+            return {place: deployed[self._real(path)] for place, path in paths.items()}
 
         return Package(
             folder=folder,
@@ -206,12 +199,12 @@ class _Packer:
         return True
 
     def _take(self, path: Path, needed_as: str | None = None) -> KeptBinary:
-        real = path.resolve()
+        real = self._real(path)
         if real not in self._taken:
             # A crash report holds a loaded file to the snapshot of its name. A plugin may have namesakes.
             number = str(len(self._taken))
-            copy = self._into / number / (needed_as or f"{number}-{path.name}")
-            self._taken[real] = self._snapshots.take(real, copy)
+            copy = self._into / "lib" / number / (needed_as or f"{number}-{path.name}")
+            self._taken[real] = self._binaries.take(real, copy)
         return self._taken[real]
 
 

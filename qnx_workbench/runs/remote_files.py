@@ -7,7 +7,6 @@ from pathlib import Path, PurePosixPath
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.runs.kept_binaries import read_bounded, stamp_of
 from qnx_workbench.targets.runner.channel import Pipe, RunnerChannel
 from qnx_workbench.targets.runner.frames import RunnerFrame
 from qnx_workbench.targets.target import Target
@@ -29,8 +28,8 @@ async def upload(
     link: RunnerChannel, remote_path: str, sha256: str, content: bytes | Path, mode: int
 ) -> None:
     """The runner checks the digest before the file gets its name, and asks for no file that it has."""
-    if isinstance(content, Path) and stamp_of(content)[1] <= MAX_UNASKED_BYTES:
-        content = read_bounded(content)
+    if isinstance(content, Path) and content.stat().st_size <= MAX_UNASKED_BYTES:
+        content = content.read_bytes()
     answer = await _put(link, remote_path, sha256, content, mode)
     if answer.name != "stored":
         # Only the end of a run prunes, and on a full disk none can begin.
@@ -51,7 +50,7 @@ async def _put(
     async with link.command("put", remote_path, f"{mode:o}", sha256) as pipe:
         if isinstance(content, Path):
             if (answer := await pipe.answer()).name == "send":
-                await _send(pipe, await asyncio.to_thread(read_bounded, content))
+                await _send(pipe, await asyncio.to_thread(content.read_bytes))
         else:
             await _send(pipe, content)
             answer = await pipe.answer()

@@ -1,6 +1,5 @@
 """Puts a program on a target, with its libraries and its input."""
 
-import asyncio
 import hashlib
 import posixpath
 import secrets
@@ -11,15 +10,11 @@ from pathlib import Path
 from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import DeployedFile, RunAs, RunRecord
-from qnx_workbench.platforms.linux import toolchain as linux_toolchain
-from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
 from qnx_workbench.runs import remote_files
-from qnx_workbench.runs.kept_binaries import KeptBinaries
-from qnx_workbench.runs.libraries import Surroundings
-from qnx_workbench.runs.packages import MAX_WARNINGS, Package, make_package
+from qnx_workbench.runs.packages import MAX_WARNINGS, Package
+from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.runs.records import delete_directories
 from qnx_workbench.runs.request import ProgramRequest, RunRequest
 from qnx_workbench.runs.start import RunnerFacts, start_frame
@@ -31,8 +26,6 @@ MAX_REMEMBERED_UPLOADS = 2000
 MAX_REMEMBERED_DIRECTORIES = 100
 # How long a service may outlive its program's deadline when no workbench is there to stop it.
 SERVICE_MARGIN_S = 30
-
-_TOOLCHAINS = {"qnx": qnx_toolchain, "linux": linux_toolchain}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,26 +39,27 @@ class Staged:
 
 
 class Stager:
+    """Uploads a prepared program and its input, and makes its record and its start frame."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.snapshots = KeptBinaries()
         self._working_files: dict[str, dict[str, DeployedFile]] = {}
 
     async def stage(
         self,
         site: RunnerFacts,
-        request: RunRequest,
+        prepared: PreparedRun,
         program: ProgramRequest,
         name: str,
         *,
         main: RunRecord | None,
         detached: bool,
     ) -> Staged:
-        """`program` is the request itself, or else a service of `main`."""
+        """Uploads one program: the request's own, or else a service of `main`."""
         run_id = f"r-{secrets.token_hex(6)}"
         directory = self._host.locations.session / "runs" / run_id
         try:
-            return await self._stage(site, request, program, name, main, detached, directory)
+            return await self._stage(site, prepared, program, name, main, detached, directory)
         except BaseException as error:
             delete_directories([str(directory)])
             if isinstance(error, OSError):
@@ -85,26 +79,29 @@ class Stager:
     async def _stage(
         self,
         site: RunnerFacts,
-        request: RunRequest,
+        prepared: PreparedRun,
         program: ProgramRequest,
         name: str,
         main: RunRecord | None,
         detached: bool,
         directory: Path,
     ) -> Staged:
-        target, activity = site.link.target, current_activity.get()
+        target, activity, request = site.link.target, current_activity.get(), prepared.request
+        options = request.options
         identity = run_as(self._host.environment, root_login=target.uid == 0)
         package = remote_sha256 = None
-        if program.binary:
-            package = await self._package(site, request, program, name, directory)
+        if files := prepared.programs.get(program):
+            package = await files.package(target, name, directory / "bin", options.cwd)
             await check_loader_paths(site.link, package)
             await self.upload(site, package)
             remote_path = package.binary.remote_path
         else:
             remote_path, remote_sha256 = await self._examine(site, request, program.remote_binary or "")
+            if prepared.approved and target.kind == "local":
+                prepared.approved.check(Path(remote_path), remote_sha256)
             make_private_directory(directory)
-        if request.confined and request.cwd:
-            remote_files.check_confined(self._host, target, request.cwd, "cwd")
+        if request.confined and options.cwd:
+            remote_files.check_confined(self._host, target, options.cwd, "cwd")
         remote_directory = f"{target.scratch}/runs/{directory.name}"
         waits_s = sum(each.ready_timeout_s for each in request.services)
         record = RunRecord(
@@ -117,10 +114,10 @@ class Stager:
             started_at=time.time(),
             started_by=activity.actor_name if activity else "the workbench",
             call_id=activity.call_id if activity else None,
-            deadline_s=request.timeout_s + (waits_s + SERVICE_MARGIN_S if main else 0),
+            deadline_s=options.timeout_s + (waits_s + SERVICE_MARGIN_S if main else 0),
             remote_path=remote_path,
             remote_directory=remote_directory,
-            working_directory=main.working_directory if main else request.cwd or f"{remote_directory}/work",
+            working_directory=main.working_directory if main else options.cwd or f"{remote_directory}/work",
             directory=str(directory),
             binary=package.binary if package else None,
             libraries=package.libraries if package else (),
@@ -128,35 +125,17 @@ class Stager:
             run_as=RunAs(*identity) if identity else None,
             detached=detached,
             service_of=main.run_id if main else None,
-            fetch=() if main else request.fetch,
-            stop_on_deadlock=request.stop_on_deadlock,
-            tty=request.tty,
-            wait_for_children=request.wait_for_children or main is not None,
+            fetch=() if main else tuple(dict.fromkeys(options.fetch or ())),
+            stop_on_deadlock=options.stop_on_deadlock,
+            tty=options.tty,
+            wait_for_children=options.wait_for_children or main is not None,
             env=tuple(f"{name}={value}" for name, value in program.env.items()),
         )
-        input_path = None if main else await self._upload_inputs(site, request, record)
+        input_path = None if main else await self._upload_inputs(site, prepared, record)
         if package:
-            package = await self._upload_working_files(site, request, record, package)
-        start = await start_frame(site, request, program, record, package, input_path)
+            package = await self._upload_working_files(site, prepared, record, package)
+        start = await start_frame(site, options, program, record, package, input_path)
         return Staged(site=site, record=record, package=package, start=start)
-
-    async def _package(
-        self, site: RunnerFacts, request: RunRequest, program: ProgramRequest, name: str, directory: Path
-    ) -> Package:
-        target = site.link.target
-        toolchain = _TOOLCHAINS[target.os]
-        around = Surroundings(
-            workspace=self._host.workspace,
-            records=LinkRecords(self._host.locations.cache),
-            conventions=toolchain.CONVENTIONS,
-            system_folders=await toolchain.find_library_folders(self._host, target.arch, target.release),
-            library_path=program.env.get("LD_LIBRARY_PATH", ""),
-            files={posixpath.normpath(name): source for name, source in request.files.items()},
-            has_own_directory=request.cwd is None,
-        )
-        return await make_package(
-            self.snapshots, around, target, program, name=name, into=directory / "bin", cwd=request.cwd
-        )
 
     async def _examine(self, site: RunnerFacts, request: RunRequest, path: str) -> tuple[str, str]:
         if request.confined:
@@ -166,11 +145,11 @@ class Stager:
         )
 
     async def _upload_working_files(
-        self, site: RunnerFacts, request: RunRequest, record: RunRecord, package: Package
+        self, site: RunnerFacts, prepared: PreparedRun, record: RunRecord, package: Package
     ) -> Package:
         """The call's `files` win, and then the first to come of the programs that share the directory."""
         directory = record.working_directory
-        given = [posixpath.normpath(f"{directory}/{name}") for name in request.files]
+        given = [posixpath.normpath(f"{directory}/{name}") for name in prepared.files]
         wanted = working_files(package, directory, given)
         if not wanted:
             return package
@@ -186,16 +165,16 @@ class Stager:
         )
         return replace(package, warnings=(*package.warnings, *clashes)[:MAX_WARNINGS])
 
-    async def _upload_inputs(self, site: RunnerFacts, request: RunRequest, record: RunRecord) -> str | None:
-        """Returns the path of standard input."""
-        for name, source in request.files.items():
+    async def _upload_inputs(self, site: RunnerFacts, prepared: PreparedRun, record: RunRecord) -> str | None:
+        """Uploads the call's `files` and its standard input, and returns the latter's path."""
+        for name, file in prepared.files.items():
             report_progress(f"Uploading {name} to {record.target}")
-            digest = await asyncio.to_thread(self.snapshots.digest, Path(source))
-            mode = 0o755 if Path(source).stat().st_mode & 0o100 else 0o644
+            mode = 0o755 if file.copy.stat().st_mode & 0o100 else 0o644
             remote_path = posixpath.join(record.working_directory, name)
-            await remote_files.upload(site.link, remote_path, digest, Path(source), mode)
-        if request.stdin is None:
+            await remote_files.upload(site.link, remote_path, file.sha256, file.copy, mode)
+        stdin = prepared.request.options.stdin
+        if stdin is None:
             return None
-        data, path = request.stdin.encode(), f"{record.remote_directory}/stdin"
+        data, path = stdin.encode(), f"{record.remote_directory}/stdin"
         await remote_files.upload(site.link, path, hashlib.sha256(data).hexdigest(), data, 0o600)
         return path

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
+from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import Package
-from qnx_workbench.runs.request import ProgramRequest, RunRequest, Service
+from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, FrameField, RunnerFrame
 
@@ -21,13 +22,13 @@ class RunnerFacts:
 
 async def start_frame(
     site: RunnerFacts,
-    request: RunRequest,
+    options: RunOptions,
     program: ProgramRequest,
     record: RunRecord,
     package: Package | None,
     input_path: str | None,
 ) -> RunnerFrame:
-    """`program` is the request itself, or one of its services."""
+    """Returns the frame that starts a program or a service."""
     target = site.link.target
     fields: list[FrameField] = [
         ("directory", record.remote_directory),
@@ -37,15 +38,15 @@ async def start_frame(
         *(("arg", each) for each in (program.remote_binary or record.remote_path, *program.args)),
         *(("env", each) for each in record.env),
         ("cwd", record.working_directory),
-        ("own_cwd", request.cwd is None),
+        ("own_cwd", options.cwd is None),
         ("stdin", input_path),
         ("deadline_ms", round(record.deadline_s * 1000)),
-        ("core_wait_ms", round(request.core_wait_s * 1000)),
-        ("max_output", request.max_output_kb * 1024),
+        ("core_wait_ms", round(options.core_wait_s * 1000)),
+        ("max_output", options.max_output_kb * 1024),
         ("detached", record.detached),
         ("tty", record.tty),
         ("wait_for_children", record.wait_for_children),
-        ("await_output", (isinstance(program, Service) and program.ready_output) or None),
+        ("await_output", program.ready_output or None),
         ("preload", await target.native("preload")),
         ("uid", record.run_as.uid if record.run_as else None),
         ("gid", record.run_as.gid if record.run_as else None),

@@ -22,9 +22,10 @@ from qnx_workbench.model.runs import RunRecord, Trouble
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs import records
 from qnx_workbench.runs.live import Run
+from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.runs.refill import keep_stored
 from qnx_workbench.runs.remains import settle_remains
-from qnx_workbench.runs.request import ProgramRequest, RunRequest
+from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.runs.staging import Staged, Stager
 from qnx_workbench.runs.start import RunnerFacts
 from qnx_workbench.targets.registry import Registry
@@ -35,20 +36,16 @@ from qnx_workbench.targets.target import Target
 MAX_RUNS_ON_A_TARGET = 64
 LONGEST_RETRY_S = 5.0
 _CANCEL = RunnerFrame.of("stop", [("reason", "cancelled")]).encode()
-JUST_NOW_S = 5
-# Long enough for a run's result to have left first.
-TIDY_AFTER_S = 0.008
 
 log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    """`resume` gets each background run that `recover` finds, with its services, to conclude them."""
+    """Owns the runs of one workspace, from their upload until their records are stored."""
 
-    def __init__(self, host: Host, registry: Registry, resume: Callable[[Run, list[Run]], None]) -> None:
+    def __init__(self, host: Host, registry: Registry) -> None:
         self._host = host
         self._registry = registry
-        self._resume = resume
         self._stager = Stager(host)
         # Not the host's tasks: those end first, and still have runs to stop.
         self._tasks = BackgroundTasks()
@@ -58,7 +55,6 @@ class Supervisor:
         self._unsaved: dict[str, Explanation] = {}
         self._storing: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._names_in_use: dict[object, tuple[str, str]] = {}
-        self.snapshots = self._stager.snapshots
 
     def records(self) -> list[RunRecord]:
         """Oldest first. The quota may have taken some."""
@@ -97,20 +93,18 @@ class Supervisor:
     def started_pids(self, target: str) -> set[int]:
         return {run.record.pid for run in self.running_on(target) if run.record.pid}
 
-    def has_just_run_well(self, record: RunRecord) -> bool:
-        """Whether the last run, moments ago, was of the same files and exited."""
-        last = next(reversed(self._finished.values()), None)
-        if not last or last.outcome != "exited" or record.started_at - last.started_at > JUST_NOW_S:
-            return False
-        return last.remote_path == record.remote_path
-
     def link(self, target: Target) -> RunnerChannel:
         return self._site(target).link
+
+    def open_channel(self, target: Target) -> RunnerChannel | None:
+        """Returns the runs' channel to `target` if it is open. Sharing it saves two round trips."""
+        site = self._sites.get(target.name)
+        return site.link if site and site.link.target is target and site.link.is_open else None
 
     async def stage(
         self,
         target: Target,
-        request: RunRequest,
+        prepared: PreparedRun,
         program: ProgramRequest,
         *,
         main: RunRecord | None,
@@ -120,11 +114,11 @@ class Supervisor:
         if len(self.running_on(target.name)) >= MAX_RUNS_ON_A_TARGET:
             message = f"{target.name} has {MAX_RUNS_ON_A_TARGET} runs in flight."
             raise WorkbenchError("target_busy", message, "End some with run_stop.")
-        name, staging = self._choose_name(target, program), object()
+        name, staging = self._choose_name(target, prepared, program), object()
         self._names_in_use[staging] = (target.name, name)
         try:
             site = self._site(target)
-            staged = await self._stager.stage(site, request, program, name, main=main, detached=detached)
+            staged = await self._stager.stage(site, prepared, program, name, main=main, detached=detached)
             self._names_in_use[staged.record.run_id] = (target.name, name)
             return staged
         finally:
@@ -141,8 +135,7 @@ class Supervisor:
         """Returns once the program has begun, or has failed to."""
         record, package, link = staged.record, staged.package, staged.site.link
         if not record.service_of:
-            # The `run` command reads the id from this, to show the output as it comes.
-            report_progress(f"Running {record.program} on {record.target} as {record.run_id}")
+            report_progress(f"Running {record.program} on {record.target} as {record.run_id}", record.run_id)
         note_command(record.target, [record.remote_path, *record.args])
         pipe = await link.open("run", launcher=launcher, first=staged.start.encode())
         run = Run(self._host, replace(record, started_at=time.time()), can_log=not package or package.can_log)
@@ -190,20 +183,22 @@ class Supervisor:
     def conclude(self, run: Run, explanation: Explanation, trouble: Trouble | None = None) -> None:
         """Stores the run, and lets the target prune it."""
         if explanation.diagnosis or trouble:
-            run.update(diagnosis=explanation.diagnosis, trouble=trouble)
+            run.update(replace(run.record, diagnosis=explanation.diagnosis, trouble=trouble))
         run.record = replace(run.record, env=tuple(filter(run.may_have_stored, run.record.env)))
-        record = self._finished[run.id] = run.record
+        self._finished[run.id] = run.record
         self._unsaved[run.id] = explanation
-        if record.detached or explanation != Explanation():
-            self._save()
+        self._save()
         del self._live[run.id]
         self._names_in_use.pop(run.id, None)
         run.concluded = True
         run.notify()
         self._tasks.start(self._tidy(run))
 
-    async def recover(self, on_found: Callable[[RunRecord], None]) -> None:
-        """`on_found` hears of each stored run before anybody else can."""
+    async def recover(self, on_found: Callable[[RunRecord], None]) -> list[tuple[Run, list[Run]]]:
+        """Reads the stored runs, and returns each one that is still running, with its services.
+
+        The caller concludes those. `on_found` hears of each stored run before anybody else can.
+        """
         stored = await asyncio.to_thread(records.load_records, self._host.locations.session / "runs")
         for record in stored:
             on_found(record)
@@ -212,11 +207,13 @@ class Supervisor:
         for run in found:
             self._register(run)
             self._names_in_use[run.id] = (run.record.target, run.record.program)
-            run.update()
+            run.update(run.record)
             self._tasks.start(self._follow(run, None))
-        for run in found:
-            if run.record.service_of not in self._live:
-                self._resume(run, [each for each in found if each.record.service_of == run.id])
+        return [
+            (run, [service for service in found if service.record.service_of == run.id])
+            for run in found
+            if run.record.service_of not in self._live
+        ]
 
     async def aclose(self) -> None:
         """Background runs go on."""
@@ -256,10 +253,11 @@ class Supervisor:
             site = self._sites[target.name] = RunnerFacts(link)
         return site
 
-    def _choose_name(self, target: Target, program: ProgramRequest) -> str:
+    def _choose_name(self, target: Target, prepared: PreparedRun, program: ProgramRequest) -> str:
         """Where cores are named after their programs, programs that run at once get different names."""
-        name = posixpath.basename(program.binary or program.remote_binary or "")
-        if not program.binary or not RUN_TRAITS[target.os].cores_share_names:
+        files = prepared.programs.get(program)
+        name = files.program.original.name if files else posixpath.basename(program.remote_binary or "")
+        if not files or not RUN_TRAITS[target.os].cores_share_names:
             return name
         candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         return next(each for each in candidates if (target.name, each) not in self._names_in_use.values())
@@ -300,7 +298,7 @@ class Supervisor:
             link.close(pipe)
         if not run.ended:
             remains = await settle_remains(link, run.record) if link and run.runner_has_gone else None
-            run.update(state="lost", remains=remains)
+            run.update(replace(run.record, state="lost", remains=remains))
 
     def _stop_when_reachable(self, record: RunRecord) -> None:
         """A background run outlives a lost link, even one whose caller was told that it failed."""
@@ -330,8 +328,6 @@ class Supervisor:
             return await self._registry.connect(name)
 
     async def _tidy(self, run: Run) -> None:
-        await asyncio.sleep(TIDY_AFTER_S)
-        self._save()
         if run.id in self._storing:
             await asyncio.wait([self._storing[run.id][1]])
             self._save()

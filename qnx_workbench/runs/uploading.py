@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import posixpath
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -10,7 +11,6 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import DeployedFile
 from qnx_workbench.runs import remote_files
-from qnx_workbench.runs.kept_binaries import stamp_of
 from qnx_workbench.runs.packages import LINK_BY_NAME, Package
 from qnx_workbench.targets.runner.channel import RunnerChannel
 
@@ -64,7 +64,7 @@ async def check_loader_paths(link: RunnerChannel, package: Package) -> None:
 
 
 def _size(file: DeployedFile) -> int:
-    return stamp_of(Path(file.snapshot))[1]
+    return os.path.getsize(file.snapshot)
 
 
 async def _digest_on_target(link: RunnerChannel, path: str) -> str | None:

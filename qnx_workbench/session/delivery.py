@@ -3,12 +3,17 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.calls.active_call import ActiveCall
-from qnx_workbench.session.calls.operation import Call
+from qnx_workbench.session.calls.background import BackgroundCalls
+from qnx_workbench.session.calls.dispatcher import Dispatcher
+from qnx_workbench.session.policy.conversation import Conversation
+from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.results.fitting import AnsweredCall, Fitted, fit
 from qnx_workbench.session.results.forms import ResultForm, budget_of
 from qnx_workbench.session.results.omissions import CallFor, reading_parts
@@ -16,9 +21,6 @@ from qnx_workbench.session.results.order import in_order
 from qnx_workbench.session.results.pages import rest_of, smaller_page
 from qnx_workbench.session.results.parts import first_page
 from qnx_workbench.session.results.sizes import is_small, size_of
-
-if TYPE_CHECKING:
-    from qnx_workbench.session.workbench import Workbench
 
 T = TypeVar("T")
 _NOTES_SHARE = 0.6
@@ -43,23 +45,30 @@ async def off_the_loop(result: Json, work: Callable[[], T]) -> T:
     return work() if is_small(result) else await asyncio.to_thread(work)
 
 
+@dataclass
 class Delivery:
-    """For one result."""
+    """Fits one result into its recipient's budget, adds the person's notes, and keeps what was cut."""
 
-    def __init__(self, session: "Workbench", actor: Actor, recipient: Recipient, *, failed: bool) -> None:
-        self._session = session
-        self._actor = actor
-        self._recipient = recipient
-        self._may_see = Call(0, actor, session).may_see
-        self._takes_notes = recipient.takes_notes and actor.role == "agent"
-        self._budget = budget = budget_of(recipient.form, failed=failed)
-        notes = session.conversation.size_for(actor, self._may_see) if budget and self._takes_notes else 0
+    workspace: Path
+    gate: Gate
+    conversation: Conversation
+    dispatcher: Dispatcher
+    background: BackgroundCalls
+    actor: Actor
+    recipient: Recipient
+    failed: bool
+
+    def __post_init__(self) -> None:
+        self._may_see = partial(self.gate.may_see, self.actor)
+        self._takes_notes = self.recipient.takes_notes and self.actor.role == "agent"
+        self._budget = budget = budget_of(self.recipient.form, failed=self.failed)
+        notes = self.conversation.size_for(self.actor, self._may_see) if budget and self._takes_notes else 0
         self._room = budget and budget - _FRAME - min(notes, int(budget * _NOTES_SHARE))
 
-    async def of_call(self, flight: ActiveCall, arguments: Mapping[str, Any], result: Json) -> Json:
+    async def of_call(self, call: ActiveCall, arguments: Mapping[str, Any], result: Json) -> Json:
         if not (room := self._room):
             return self._with_notes(Fitted(result, 0))
-        tool, request = flight.record.tool, self._request(flight.id, arguments)
+        tool, request = call.record.tool, self._request(call.id, arguments)
         if tool == "operation" and "part" in result:
             return await self.of_part(result, self._call_for(result["id"]))
         if tool == "operation" and "result" in result:
@@ -69,15 +78,14 @@ class Delivery:
             lambda: smaller_page(tool, arguments, result, room, request),  # noqa: B023 - awaited here
         ):
             arguments = smaller
-            flight = self._session.dispatcher.start(self._actor, tool, arguments)
-            if not (result := await asyncio.shield(flight.result))["ok"]:
-                again = Delivery(self._session, self._actor, self._recipient, failed=True)
-                return await again.of_call(flight, arguments, result)
+            call = self.dispatcher.start(self.actor, tool, arguments)
+            if not (result := await asyncio.shield(call.result))["ok"]:
+                return await replace(self, failed=True).of_call(call, arguments, result)
             known = (rest_of(tool, result, request),)
-            request = replace(request, call_for=self._call_for(flight.id), known=known)
+            request = replace(request, call_for=self._call_for(call.id), known=known)
         fitted = await off_the_loop(result, lambda: fit(result, room, request))
         if "omitted" in fitted.result:
-            self._session.background.keep_cut(flight)
+            self.background.keep_cut(call)
         return self._with_notes(fitted)
 
     async def of_value(self, value: Json, call_for: CallFor, *, may_be_brief: bool = True) -> Json:
@@ -96,7 +104,7 @@ class Delivery:
 
     async def _of_background_call(self, progress: Json, room: int) -> Json:
         """Its result is fitted as the call itself would have had it."""
-        followed = self._session.background.find(progress["id"], self._actor)
+        followed = self.background.find(progress["id"], self.actor)
         request, inner = self._request(followed.id, followed.record.arguments), progress["result"]
         around = size_of(progress | {"result": {}})
         fitted = await off_the_loop(inner, lambda: fit(inner, room - around, request))
@@ -106,18 +114,17 @@ class Delivery:
         return AnsweredCall(
             call_for=self._call_for(call_id),
             arguments=arguments,
-            brief=self._recipient.form == "brief",
-            workspace=str(self._session.bench.host.workspace.root),
+            brief=self.recipient.form == "brief",
+            workspace=str(self.workspace),
         )
 
     def _call_for(self, call_id: int) -> CallFor:
-        if self._recipient.calls_again:
+        if self.recipient.calls_again:
             return reading_parts("operation", id=call_id)
         return lambda _part, _offset: "this call again, with --results uncut"
 
     def _with_notes(self, fitted: Fitted) -> Json:
         """Nothing is awaited after this, so a cancelled call takes no note with it."""
         room = self._budget and self._budget - _FRAME - fitted.size
-        conversation = self._session.conversation
-        notes = conversation.deliver(self._actor, self._may_see, room) if self._takes_notes else []
+        notes = self.conversation.deliver(self.actor, self._may_see, room) if self._takes_notes else []
         return in_order(fitted.result | {"from_human": notes} if notes else fitted.result)

@@ -1,36 +1,42 @@
 """Carries out the person's controls, and says in words what they did."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qnx_workbench.model import controls
 from qnx_workbench.model.calls import BUILDS, PersonAct
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.session.calls.approvals import Approvals
+from qnx_workbench.session.calls.dispatcher import Dispatcher
+from qnx_workbench.session.policy.conversation import Conversation
+from qnx_workbench.session.policy.gate import Gate
 
-if TYPE_CHECKING:
-    from qnx_workbench.session.workbench import Workbench
 
-
-def steer(session: "Workbench", control: controls.Control) -> PersonAct:
-    gate = session.gate
+def steer(
+    control: controls.Control,
+    gate: Gate,
+    approvals: Approvals,
+    dispatcher: Dispatcher,
+    conversation: Conversation,
+) -> PersonAct:
     match control:
         case controls.Approve(call_id):
-            session.approvals.answer(control)
-            return _about_call(session, call_id, "approved")
+            approvals.answer(control)
+            return _about_call(dispatcher, call_id, "approved")
         case controls.Deny(call_id, message):
-            session.approvals.answer(control)
-            return _about_call(session, call_id, "denied", message)
+            approvals.answer(control)
+            return _about_call(dispatcher, call_id, "denied", message)
         case controls.Cancel(call_id):
-            act = _about_call(session, call_id, "cancelled")
-            session.dispatcher.flights[call_id].note(decision="cancelled by you")
-            session.dispatcher.flights[call_id].cancel("The person cancelled this call.")
+            act = _about_call(dispatcher, call_id, "cancelled")
+            dispatcher.active[call_id].decide("cancelled by you")
+            dispatcher.active[call_id].cancel("The person cancelled this call.")
             return act
         case controls.SetPaused(paused):
             gate.set_paused(paused)
             return _act("policy", "paused all agents" if paused else "resumed the agents")
         case controls.StopAll():
-            session.approvals.deny_all("Stop everything.")
-            session.dispatcher.cancel_where(
+            approvals.deny_all("Stop everything.")
+            dispatcher.cancel_where(
                 lambda call: call.actor.role == "agent" and call.state != "waiting",
                 "The person stopped all agents.",
             )
@@ -46,21 +52,21 @@ def steer(session: "Workbench", control: controls.Control) -> PersonAct:
             gate.revoke(lambda each: each == grant)
             return _act("policy", f"revoked {grant.tool} for {grant.agent.name}", *grant.subjects)
         case controls.LeaveNote(text):
-            session.conversation.leave_note(control)
+            conversation.leave_note(control)
             return _act("note", text)
         case controls.Answer(question_id, answer):
-            session.conversation.answer(control)
+            conversation.answer(control)
             return _act("answer", f"{'declined' if answer is None else 'answered'} question {question_id}")
         case controls.Select(description, target):
             return _act("selection", description[:1000], target)
 
 
-def _about_call(session: "Workbench", call_id: int, verb: str, message: str = "") -> PersonAct:
-    flight = session.dispatcher.flights.get(call_id)
-    if flight is None:
+def _about_call(dispatcher: Dispatcher, call_id: int, verb: str, message: str = "") -> PersonAct:
+    call = dispatcher.active.get(call_id)
+    if call is None:
         raise WorkbenchError("invalid_argument", f"Call {call_id} has ended.", "See the Agent panel.")
-    text = f"{verb} call {call_id} ({flight.record.tool})" + (f": {message}" if message else "")
-    return _act("decision", text, *(flight.record.plan.targets if flight.record.plan else ()))
+    text = f"{verb} call {call_id} ({call.record.tool})" + (f": {message}" if message else "")
+    return _act("decision", text, *(call.record.plan.targets if call.record.plan else ()))
 
 
 def _act(kind: Any, text: str, *subjects: str | None) -> PersonAct:

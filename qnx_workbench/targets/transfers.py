@@ -12,6 +12,7 @@ from typing import IO
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import CommandResult
+from qnx_workbench.host.digests import ApprovedFiles
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.files import FileFetched, FileSent, Verification
 from qnx_workbench.targets.paths import own_directory
@@ -96,12 +97,21 @@ def refuse_existing(path: Path, *, overwrite: bool) -> None:
 
 
 async def put_file(
-    target: Target, local: Path, remote: str, *, root: str, mode: str, overwrite: bool
+    target: Target,
+    local: Path,
+    remote: str,
+    *,
+    root: str,
+    mode: str,
+    overwrite: bool,
+    approved: ApprovedFiles | None = None,
 ) -> FileSent:
     """Writes `remote`, which lies below `root`."""
     directory, name = posixpath.split(remote.removeprefix(root).lstrip("/"))
     with copying.opened(local) as file:
         source = await asyncio.to_thread(_digest, file)
+        if approved:
+            approved.check(local, source.sha256)
         report_progress(f"Sending {source.size} bytes to {target.name}")
         argv = copying.shell(
             _INSTALL,

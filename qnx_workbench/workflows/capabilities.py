@@ -1,92 +1,64 @@
-"""The capabilities of one workbench, each made on first use."""
+"""Puts the capabilities and workflows of one workbench together, giving each what it uses.
 
-from contextlib import AsyncExitStack
-from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, TypeVar
+Only the code that wires a workbench up gets this. No workflow and no tool does.
+"""
 
+import contextlib
+
+from qnx_workbench.builds.builder import Builder
+from qnx_workbench.builds.native import NativePrograms
+from qnx_workbench.crashes.analyser import CrashAnalyser
+from qnx_workbench.debugger.sources import Sources
+from qnx_workbench.faults.shims import Shims
 from qnx_workbench.host.context import Host
-
-if TYPE_CHECKING:
-    from qnx_workbench.builds.builder import Builder
-    from qnx_workbench.builds.native import NativePrograms
-    from qnx_workbench.crashes.analyser import CrashAnalyser
-    from qnx_workbench.faults.shims import Shims
-    from qnx_workbench.runs.live import Run
-    from qnx_workbench.runs.supervisor import Supervisor
-    from qnx_workbench.targets.machines.fleet import Fleet
-    from qnx_workbench.targets.registry import Registry
-    from qnx_workbench.workflows.inspection.monitors import Monitors
-
-
-class _Closable(Protocol):
-    async def aclose(self) -> None: ...
-
-
-C = TypeVar("C", bound=_Closable)
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.targets.machines.fleet import Fleet
+from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.building import BuildWorkflow
+from qnx_workbench.workflows.crashes.choice import CrashChooser
+from qnx_workbench.workflows.crashes.foreign import ForeignCores
+from qnx_workbench.workflows.crashes.of_runs import RunCores
+from qnx_workbench.workflows.crashes.reading import CoreReader
+from qnx_workbench.workflows.inspection.diagnose import LiveDiagnoser
+from qnx_workbench.workflows.inspection.monitors import Monitors
+from qnx_workbench.workflows.inspection.stacks import LiveStacks
+from qnx_workbench.workflows.runs.failures import RunFailures
+from qnx_workbench.workflows.runs.group import RunGroups
+from qnx_workbench.workflows.runs.preparing import RunPreparer
+from qnx_workbench.workflows.runs.run import RunWorkflow
 
 
 class Capabilities:
-    def __init__(self, host: Host) -> None:
+    """All that works on the host and on targets. `links` lends it its targets and native programs."""
+
+    def __init__(self, host: Host, links: "Capabilities | None" = None) -> None:
         self.host = host
-        self._closing = AsyncExitStack()
+        self.native: NativePrograms = links.native if links else NativePrograms(host)
+        self.targets: Registry = links.targets if links else Registry(host, self.native.ensure)
+        self.machines = Fleet(host, self.targets)
+        self.runs = Supervisor(host, self.targets)
+        self.shims = Shims(host, self.targets)
+        sources = self.sources = Sources(host.workspace, host.locations.session)
+        self.analyser = CrashAnalyser(host, sources)
+        self.builder = Builder(host, sources)
 
-    @cached_property
-    def targets(self) -> "Registry":
-        from qnx_workbench.targets.registry import Registry
-
-        return self._own(Registry(self.host, lambda target, name: self.native.ensure(target, name)))
-
-    @cached_property
-    def machines(self) -> "Fleet":
-        from qnx_workbench.targets.machines.fleet import Fleet
-
-        return self._own(Fleet(self.host, self.targets))
-
-    @cached_property
-    def builds(self) -> "Builder":
-        from qnx_workbench.builds.builder import Builder
-
-        return Builder(self.host)
-
-    @cached_property
-    def native(self) -> "NativePrograms":
-        from qnx_workbench.builds.native import NativePrograms
-
-        return NativePrograms(self.host)
-
-    @cached_property
-    def runs(self) -> "Supervisor":
-        from qnx_workbench.runs.supervisor import Supervisor
-
-        return self._own(Supervisor(self.host, self.targets, self._resume_run))
-
-    @cached_property
-    def crashes(self) -> "CrashAnalyser":
-        from qnx_workbench.crashes.analyser import CrashAnalyser
-
-        return self._own(CrashAnalyser(self.host))
-
-    @cached_property
-    def monitors(self) -> "Monitors":
-        from qnx_workbench.workflows.inspection.monitors import Monitors
-
-        return self._own(Monitors(self))
-
-    @cached_property
-    def shims(self) -> "Shims":
-        from qnx_workbench.faults.shims import Shims
-
-        return self._own(Shims(self.host, self.targets))
+        self.builds = BuildWorkflow(host, self.targets, self.builder)
+        self.core_reader = CoreReader(host, self.analyser)
+        run_cores = RunCores(self.targets, self.runs, self.core_reader)
+        foreign_cores = ForeignCores(host, self.targets, self.runs, self.core_reader)
+        self.crashes = CrashChooser(host, self.targets, self.runs, run_cores, foreign_cores)
+        self.monitors = Monitors(host, self.targets, self.runs, foreign_cores)
+        stacks = LiveStacks(host, self.runs, self.analyser)
+        self.diagnoser = LiveDiagnoser(self.targets, self.runs, self.monitors, stacks)
+        self.preparer = RunPreparer(host, self.targets, self.builds, self.analyser, sources)
+        groups = RunGroups(host, self.runs, self.shims, self.monitors, RunFailures(host, run_cores), stacks)
+        self.running = RunWorkflow(host, self.targets, self.native, groups)
+        self._owns_links = links is None
 
     async def aclose(self) -> None:
-        await self.host.tasks.aclose()
-        await self._closing.aclose()
-
-    def _resume_run(self, main: "Run", services: "list[Run]") -> None:
-        from qnx_workbench.workflows.runs.run import resume_in_background
-
-        resume_in_background(self, main, services)
-
-    def _own(self, capability: C) -> C:
-        self._closing.push_async_callback(capability.aclose)
-        return capability
+        """Ends each part after those that use it."""
+        async with contextlib.AsyncExitStack() as closing:
+            if self._owns_links:
+                closing.push_async_callback(self.targets.aclose)
+            for part in (self.machines, self.runs, self.analyser, self.shims, self.monitors, self.host.tasks):
+                closing.push_async_callback(part.aclose)

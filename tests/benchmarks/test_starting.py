@@ -15,7 +15,7 @@ EMPTY_APP = "from textual.app import App; from textual.widgets import Label\n" +
 CLIENT = {
     "protocolVersion": "2025-11-25",
     "capabilities": {},
-    "clientInfo": {"name": "bench", "version": "1"},
+    "clientInfo": {"name": "capabilities", "version": "1"},
 }
 INITIALIZE = (
     json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": CLIENT}).encode() + b"\n"

@@ -51,27 +51,29 @@ async def test_it_is_compiled_once_until_a_source_changes(host, sources, sdp):
         built.append(rebuilt)
 
 
-async def test_a_dumper_file_that_fails_is_left_out(bench, sources, sdp):
+async def test_a_dumper_file_that_fails_is_left_out(capabilities, sources, sdp):
     write(sources, {"runner/dumper_qnx.c": "#include <sys/not_in_this_sdp.h>\n"})
     assert (
-        subprocess.check_output([await bench.native.compile("runner", "qnx", "x86_64")])
+        subprocess.check_output([await capabilities.native.compile("runner", "qnx", "x86_64")])
         == b"no dumper on qnx\n"
     )
 
 
-async def test_other_failures_say_why(bench, sources, sdp, monkeypatch):
+async def test_other_failures_say_why(capabilities, sources, sdp, monkeypatch):
     write(sources, {"runner/names/name_qnx.c": "oops\n"})
     with pytest.raises(WorkbenchError, match=r"name_qnx\.c:1"):
-        await bench.native.compile("runner", "qnx", "x86_64")
+        await capabilities.native.compile("runner", "qnx", "x86_64")
     monkeypatch.setenv("STANDIN_QCC_UNLICENSED", "1")
     with pytest.raises(WorkbenchError) as raised:
-        await bench.native.compile("runner", "qnx", "x86_64")
+        await capabilities.native.compile("runner", "qnx", "x86_64")
     assert "~/.qnx/license" in raised.value.hint
 
 
-async def test_it_is_uploaded_once_by_its_content_and_again_if_damaged(host, bench, sources, ssh_target):
-    target = await bench.targets.connect(ssh_target)
-    remote = Path(await bench.native.ensure(target, "runner"))
+async def test_it_is_uploaded_once_by_its_content_and_again_if_damaged(
+    host, capabilities, sources, ssh_target
+):
+    target = await capabilities.targets.connect(ssh_target)
+    remote = Path(await capabilities.native.ensure(target, "runner"))
     assert remote.name == f"qnx-workbench-runner-{hashlib.sha256(remote.read_bytes()).hexdigest()[:16]}"
     assert (describe_binary(remote).interpreter, describe_dynamic(remote).needed) == (None, ())
     inode = remote.stat().st_ino
@@ -83,9 +85,9 @@ async def test_it_is_uploaded_once_by_its_content_and_again_if_damaged(host, ben
 
 
 @pytest.mark.parametrize("name", ["runner", "shim"])
-async def test_the_qnx_sources_build_for_aarch64_with_the_stand_in_qcc_and_headers(bench, sdp, name):
+async def test_the_qnx_sources_build_for_aarch64_with_the_stand_in_qcc_and_headers(capabilities, sdp, name):
     """This shows that the build's commands fit together. It cannot show that a real SDP accepts the C."""
     need("aarch64-linux-gnu-gcc")
-    program = describe_binary(await bench.native.compile(name, "qnx", "aarch64le"))
+    program = describe_binary(await capabilities.native.compile(name, "qnx", "aarch64le"))
     assert (program.arch, program.qnx) == ("aarch64le", True)
     assert not any("-DWITHOUT_DUMPER" in call for call in sdp.calls())

@@ -112,5 +112,5 @@ async def test_a_secret_in_a_launch_stays_out_of_the_journal(agent, workbench, w
     (workspace / "qnx-workbench.toml").write_text(LAUNCHES.replace('A = "file"', 'API_TOKEN = "hunter2222"'))
     write_program(workspace, "return 0;")
     assert (await agent("deploy_and_run", target="local", launch="greet"))["ok"]
-    stored = b"".join(each.read_bytes() for each in workbench.bench.host.locations.session.glob("journal*"))
+    stored = b"".join(each.read_bytes() for each in workbench.host.locations.session.glob("journal*"))
     assert b"API_TOKEN=" in stored and b"hunter2222" not in stored

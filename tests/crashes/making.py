@@ -60,12 +60,12 @@ def dump(binary, *arguments, core=None, passing=""):
     return (core.parent / "dumped").replace(core)
 
 
-async def report_on(bench, core, binary=None, *, stderr="", libraries=(), **query):
+async def report_on(capabilities, core, binary=None, *, stderr="", libraries=(), **query):
     named = binary and str(binary)
     kept = KeptCore(
         folder=str(core.parent), core=str(core), at=0, binary=named, stderr=stderr, libraries=libraries
     )
-    return await bench.crashes.report(kept, CrashQuery(**query))
+    return await capabilities.analyser.report(kept, CrashQuery(**query))
 
 
 def dump_aarch64(workspace, *arguments, source="faults.c"):

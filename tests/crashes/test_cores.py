@@ -9,7 +9,6 @@ import pytest
 
 from qnx_workbench.crashes.cores import decompress, is_core, read_core
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.workflows.crashes.reading import open_core
 from tests.crashes.making import compile_program, dump, report_on
 from tests.support.qnx_cores import program_headers, rewrite_as_qnx
 
@@ -35,10 +34,10 @@ def error_of(path):
     return raised.value
 
 
-async def test_a_gzipped_core_is_read_whatever_its_name(bench, small, image, tmp_path):
+async def test_a_gzipped_core_is_read_whatever_its_name(capabilities, small, image, tmp_path):
     (tmp_path / "saved.txt").write_bytes(gzip.compress(image, 1))
     assert is_core(tmp_path / "saved.txt") and not is_core(small)
-    report = await open_core(bench, tmp_path / "saved.txt", small)
+    report = await capabilities.core_reader.open_file(tmp_path / "saved.txt", small)
     assert (report.fault_address, report.user_frame.function) == ("0x8", "main")
 
 
@@ -50,10 +49,10 @@ def test_a_gzip_bomb_stops_at_the_cap_and_leaves_nothing(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["bomb"]
 
 
-async def test_a_truncated_gzip_says_so(bench, image, tmp_path):
+async def test_a_truncated_gzip_says_so(capabilities, image, tmp_path):
     (tmp_path / "core.gz").write_bytes(gzip.compress(image, 1)[:-500])
     with pytest.raises(WorkbenchError, match="gzip stream is truncated"):
-        await open_core(bench, tmp_path / "core.gz", None)
+        await capabilities.core_reader.open_file(tmp_path / "core.gz", None)
 
 
 def test_every_truncation_is_named(image, tmp_path):
@@ -103,12 +102,12 @@ def test_damage_gives_facts_or_a_clear_error_in_bounded_memory(image, tmp_path):
     assert peak < 16 << 20
 
 
-async def test_damage_that_reaches_gdb_ends_in_a_report_or_an_error(bench, small, image, tmp_path):
+async def test_damage_that_reaches_gdb_ends_in_a_report_or_an_error(capabilities, small, image, tmp_path):
     outcomes = set()
     for seed in range(8):
         (tmp_path / "core").write_bytes(damage(image, seed))
         try:
-            outcomes.add((await report_on(bench, tmp_path / "core", small)).provenance.verified)
+            outcomes.add((await report_on(capabilities, tmp_path / "core", small)).provenance.verified)
         except WorkbenchError as error:
             outcomes.add(error.code)
     assert True in outcomes

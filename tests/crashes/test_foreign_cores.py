@@ -11,8 +11,6 @@ from qnx_workbench.crashes.cores import read_core
 from qnx_workbench.debugger.modules import ModuleFinder
 from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.workflows.crashes import foreign as crash_watch
-from qnx_workbench.workflows.crashes.foreign import look_for_cores
-from qnx_workbench.workflows.crashes.reading import open_core
 from tests.crashes.making import build, compile_program, dump, line_of
 from tests.support.qnx_cores import rewrite_as_qnx
 
@@ -37,12 +35,12 @@ def crashes(events):
 
 
 async def test_each_new_core_is_announced_once_and_repeats_are_grouped(
-    bench, agent, events, workspace, stock_qnx, dumps
+    capabilities, agent, events, workspace, stock_qnx, dumps
 ):
     binary = build(workspace)
     leave(dumps, binary, "worker", "faults.core", age_s=90)
     for _ in range(2):
-        await look_for_cores(bench, stock_qnx)
+        await capabilities.crashes.foreign.announce_new(stock_qnx)
     [first] = crashes(events)
     assert (first.target, first.program, first.report.user_frame.line) == (
         stock_qnx,
@@ -56,7 +54,7 @@ async def test_each_new_core_is_announced_once_and_repeats_are_grouped(
     packed = leave(dumps, binary, "divide", "faults.1.core.gz")
     packed.write_bytes(gzip.compress(packed.read_bytes(), 1))
     os.utime(packed, (time.time() - 30,) * 2)
-    await look_for_cores(bench, stock_qnx)
+    await capabilities.crashes.foreign.announce_new(stock_qnx)
     _, repeat, other = (event.report for event in crashes(events))
     assert (repeat.signature, repeat.repeats) == (
         first.report.signature,
@@ -80,14 +78,14 @@ async def test_each_new_core_is_announced_once_and_repeats_are_grouped(
 
 
 async def test_a_core_that_cannot_be_read_is_announced_with_the_reason(
-    bench, events, stock_qnx, dumps, monkeypatch
+    capabilities, events, stock_qnx, dumps, monkeypatch
 ):
     monkeypatch.setattr(crash_watch, "MAX_UNASKED_BYTES", 1 << 20)
     for name, size in (("big.core", 2 << 20), ("cut.core", 20)):
         (dumps / name).write_bytes(b"\x7fELF\2\1".ljust(size, b"\0"))
         os.utime(dumps / name, (1000, 1000))
     for _ in range(2):
-        await look_for_cores(bench, stock_qnx)
+        await capabilities.crashes.foreign.announce_new(stock_qnx)
     problems = sorted((event.program, event.problem.code) for event in crashes(events))
     assert problems == [("big.core", "core_too_large"), ("cut.core", "unrecognised_file")]
 
@@ -115,7 +113,9 @@ async def test_get_crash_on_a_stock_target(agent, workspace, stock_qnx, dumps, c
     assert not (await agent("get_crash", target=stock_qnx, core_path=core))["provenance"]["verified"]
 
 
-async def test_files_that_only_the_target_has_are_fetched_once(bench, agent, ssh_target, sshd, monkeypatch):
+async def test_files_that_only_the_target_has_are_fetched_once(
+    capabilities, agent, ssh_target, sshd, monkeypatch
+):
     """The target is this machine, so its files are hidden from the search on the host."""
     folder = sshd.directory
     (folder / "poke.c").write_text("int poke(int *where) { return *where; }\n")
@@ -129,13 +129,13 @@ async def test_files_that_only_the_target_has_are_fetched_once(bench, agent, ssh
         assert [frame["function"] for frame in report["frames"]] == ["poke", "main"]
         assert report["user_frame"].get("source") is None
         library.unlink(missing_ok=True)
-    cached = {path.name for path in (bench.host.locations.session / "crashes").glob("library-*")}
+    cached = {path.name for path in (capabilities.host.locations.session / "crashes").glob("library-*")}
     assert {f"library-{loaded.build_id}" for loaded in read_core(core).objects} == cached
 
 
-async def test_on_this_host_agents_reach_only_the_workspace(bench, agent, person, workspace, crashed):
+async def test_on_this_host_agents_reach_only_the_workspace(capabilities, agent, person, workspace, crashed):
     (workspace / "link.core").symlink_to(crashed[1])
-    opened = await open_core(bench, crashed[1], crashed[0])
+    opened = await capabilities.core_reader.open_file(crashed[1], crashed[0])
     for path in (opened.core_path_local, "link.core"):
         assert (await agent("get_crash", target="local", core_path=path))["error"][
             "code"

@@ -6,9 +6,9 @@ from qnx_workbench.crashes.markdown import as_markdown
 from tests.crashes.making import build, dump, report_on
 
 
-async def test_the_report_has_the_line_the_locals_and_every_thread(bench, workspace):
+async def test_the_report_has_the_line_the_locals_and_every_thread(capabilities, workspace):
     binary = build(workspace)
-    report = await report_on(bench, dump(binary, "worker"), binary)
+    report = await report_on(capabilities, dump(binary, "worker"), binary)
     text = as_markdown(report)
     for part in (
         report.summary,

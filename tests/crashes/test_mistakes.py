@@ -138,9 +138,9 @@ def programs(workspace):
     return program
 
 
-async def crash(bench, binary, how, **options):
+async def crash(capabilities, binary, how, **options):
     core = dump(binary, how, **options)
-    return await report_on(bench, core, binary, stderr=core.with_suffix(".stderr").read_text())
+    return await report_on(capabilities, core, binary, stderr=core.with_suffix(".stderr").read_text())
 
 
 def check(report, pattern, step):
@@ -151,19 +151,19 @@ def check(report, pattern, step):
 
 
 @pytest.mark.parametrize(("how", "pattern", "step"), IN_C, ids=[row[0] for row in IN_C])
-async def test_a_mistake_in_c(bench, programs, how, pattern, step):
-    check(await crash(bench, programs("mistakes.c"), how), pattern, step)
+async def test_a_mistake_in_c(capabilities, programs, how, pattern, step):
+    check(await crash(capabilities, programs("mistakes.c"), how), pattern, step)
 
 
 @pytest.mark.parametrize("how", OPTIMISED)
-async def test_optimised_code_gives_the_same_cause(bench, programs, how):
+async def test_optimised_code_gives_the_same_cause(capabilities, programs, how):
     [(_, pattern, step)] = [row for row in IN_C if row[0] == how]
-    check(await crash(bench, programs("mistakes.c", "-O2"), how), pattern, step)
+    check(await crash(capabilities, programs("mistakes.c", "-O2"), how), pattern, step)
 
 
 @pytest.mark.parametrize(("how", "pattern", "step"), IN_CXX, ids=[row[0] for row in IN_CXX])
-async def test_a_mistake_in_cxx(bench, programs, how, pattern, step):
-    check(await crash(bench, programs("mistakes.cpp", "-D_GLIBCXX_ASSERTIONS"), how), pattern, step)
+async def test_a_mistake_in_cxx(capabilities, programs, how, pattern, step):
+    check(await crash(capabilities, programs("mistakes.cpp", "-D_GLIBCXX_ASSERTIONS"), how), pattern, step)
 
 
 @pytest.mark.parametrize(
@@ -191,8 +191,10 @@ async def test_a_mistake_in_cxx(bench, programs, how, pattern, step):
         ("handler_returns", "SIGSEGV", "value_of", "died of SIGSEGV in value_of...(`node` is NULL)."),
     ],
 )
-async def test_the_fault_that_a_handler_took_comes_first(bench, programs, how, first, function, pattern):
-    report = await crash(bench, programs("mistakes.c"), how, passing=first)
+async def test_the_fault_that_a_handler_took_comes_first(
+    capabilities, programs, how, first, function, pattern
+):
+    report = await crash(capabilities, programs("mistakes.c"), how, passing=first)
     assert says(report.summary, pattern), report.summary
     assert report.user_frame.function == function and report.user_frame.locals is not None
     assert report.phase == (None if how == "handler_returns" else "signal_handler")
@@ -211,12 +213,12 @@ async def test_the_fault_that_a_handler_took_comes_first(bench, programs, how, f
 )
 @pytest.mark.qemu
 async def test_the_instruction_stands_in_for_the_address_that_a_qnx_core_lacks(
-    bench, workspace, how, pattern
+    capabilities, workspace, how, pattern
 ):
     folder = workspace / how
     folder.mkdir()
     binary, original, objects = dump_aarch64(folder, how, source="mistakes.c")
     rewrite_as_qnx(original, folder / "qnx.core", files=objects, siginfo=False)
-    report = await report_on(bench, folder / "qnx.core", binary)
+    report = await report_on(capabilities, folder / "qnx.core", binary)
     assert says(report.summary, pattern), report.summary
     assert report.fault_address is None

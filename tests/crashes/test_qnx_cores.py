@@ -10,7 +10,6 @@ import pytest
 
 from qnx_workbench.crashes.cores import read_core
 from qnx_workbench.platforms.qnx.debugger import folders_of_dumper
-from qnx_workbench.workflows.crashes.reading import open_core
 from tests.crashes.making import build, dump, dump_aarch64, line_of, plain_backtraces, report_on
 from tests.support.fixtures.sdp import write_launcher
 from tests.support.needs import PROJECT, need, recorded
@@ -35,13 +34,15 @@ def crash_as_qnx(workspace, arch, how, **options):
 @pytest.mark.parametrize("arch", OBJDUMP)
 @pytest.mark.parametrize("how", ["worker", "assert", "libc"])
 @pytest.mark.qemu
-async def test_a_rewritten_core_gives_the_frames_and_locals_of_the_original(bench, workspace, arch, how):
+async def test_a_rewritten_core_gives_the_frames_and_locals_of_the_original(
+    capabilities, workspace, arch, how
+):
     binary, core, expected = crash_as_qnx(workspace, arch, how)
     sections = subprocess.run([need(OBJDUMP[arch]), "-h", core], capture_output=True, text=True).stdout
     tids = [str(tid) for tid in range(1, len(expected) + 1)]
     assert re.findall(r"\.qnx_core_status/(\d+)", sections) == re.findall(r"\.reg/(\d+)", sections) == tids
 
-    report = await report_on(bench, core, binary, locals_frames=16)
+    report = await report_on(capabilities, core, binary, locals_frames=16)
     assert report.provenance.verified and report.provenance.core_build_id_source == "link_map"
     stacks = [
         [(frame.function, frame.line) for frame in thread.frames if frame.line] for thread in report.threads
@@ -58,11 +59,11 @@ async def test_a_rewritten_core_gives_the_frames_and_locals_of_the_original(benc
 
 @pytest.mark.parametrize("arch", OBJDUMP)
 @pytest.mark.qemu
-async def test_with_no_binary_frames_are_named_from_the_core(bench, workspace, arch):
+async def test_with_no_binary_frames_are_named_from_the_core(capabilities, workspace, arch):
     binary, core, _ = crash_as_qnx(workspace, arch, "assert")
-    whole = await report_on(bench, core, binary)
+    whole = await report_on(capabilities, core, binary)
     binary.unlink()
-    report = await open_core(bench, core, None)
+    report = await capabilities.core_reader.open_file(core, None)
     assert report.summary.startswith("Unverified: faults died of SIGABRT in faults+0x")
     assert not report.provenance.verified and report.binary is None
     assert (report.pid, report.program) == (whole.pid, "faults")
@@ -74,11 +75,11 @@ async def test_with_no_binary_frames_are_named_from_the_core(bench, workspace, a
     assert [frame.address for frame in report.frames[:7]] == [frame.address for frame in whole.frames]
 
 
-async def test_a_split_debug_file_is_enough_since_the_code_is_in_the_core(bench, workspace):
+async def test_a_split_debug_file_is_enough_since_the_code_is_in_the_core(capabilities, workspace):
     binary, core, _ = crash_as_qnx(workspace, "x86_64", "worker")
     subprocess.run([need("objcopy"), "--only-keep-debug", binary, workspace / "faults.sym"], check=True)
     binary.unlink()
-    report = await open_core(bench, core, None)
+    report = await capabilities.core_reader.open_file(core, None)
     assert [frame.function for frame in report.frames[:2]] == ["read_rate", "work"]
     assert {local.name: local.value for local in report.user_frame.locals}["scale"] == "2.5"
 
@@ -90,32 +91,32 @@ def test_the_fault_address_is_found_in_either_layout(crashed, tmp_path, layout):
     assert (signal.name, signal.code_name, signal.address) == ("SIGSEGV", "SEGV_MAPERR", 0x10)
 
 
-async def test_an_address_that_the_core_lacks_is_not_invented(bench, workspace):
+async def test_an_address_that_the_core_lacks_is_not_invented(capabilities, workspace):
     binary, core, _ = crash_as_qnx(workspace, "x86_64", "worker", siginfo=False)
-    report = await report_on(bench, core, binary)
+    report = await report_on(capabilities, core, binary)
     assert (report.signal_name, report.si_code, report.fault_address) == ("SIGSEGV", None, None)
     assert "NULL" not in report.summary
     assert "no fault address, but `job->settings` is 0x0" in report.summary
 
 
-async def test_an_overflow_shows_without_a_fault_address(bench, workspace):
+async def test_an_overflow_shows_without_a_fault_address(capabilities, workspace):
     binary, core, _ = crash_as_qnx(workspace, "x86_64", "recursion", siginfo=False)
-    assert "stack overflow from recursion in recurse" in (await report_on(bench, core, binary)).summary
+    assert "stack overflow from recursion in recurse" in (await report_on(capabilities, core, binary)).summary
 
 
-async def test_a_program_at_a_fixed_address(bench, workspace):
+async def test_a_program_at_a_fixed_address(capabilities, workspace):
     binary = build(workspace, "faults.c", "-no-pie")
     rewrite_as_qnx(dump(binary, "divide"), workspace / "qnx.core")
-    assert "divide at faults.c" in (await report_on(bench, workspace / "qnx.core", binary)).summary
+    assert "divide at faults.c" in (await report_on(capabilities, workspace / "qnx.core", binary)).summary
 
 
 def recorded_notes():
     return bytearray.fromhex(recorded("core-notes/qnx8-x86_64.hex").read_text())
 
 
-async def test_the_notes_of_a_real_dumper(bench, tmp_path):
+async def test_the_notes_of_a_real_dumper(capabilities, tmp_path):
     write_core(tmp_path / "real.core", X86_64, recorded_notes(), [])
-    report = await open_core(bench, tmp_path / "real.core", None)
+    report = await capabilities.core_reader.open_file(tmp_path / "real.core", None)
     assert (report.pid, report.signal, report.signal_name) == (995351, 11, "SIGSEGV")
     assert report.fault_address is None and "NULL" not in report.summary
     assert [(loaded.path, loaded.build_id) for loaded in report.objects] == [
@@ -145,25 +146,27 @@ def test_signals_go_by_qnx_numbers(tmp_path):
     assert read_core(tmp_path / "core").signal.name == "SIGBUS"
 
 
-async def test_the_sdps_gdb_gets_the_core_untranslated(bench, workspace, sdp, crashed):
+async def test_the_sdps_gdb_gets_the_core_untranslated(capabilities, workspace, sdp, crashed):
     binary, original = crashed
     rewrite_as_qnx(original, workspace / "qnx.core")
     standin = PROJECT / "tests/standins/ntogdb.py"
     write_launcher(sdp.bin / "ntox86_64-gdb", sys.executable, standin, need("gdb"), original)
-    report = await report_on(bench, workspace / "qnx.core", binary)
+    report = await report_on(capabilities, workspace / "qnx.core", binary)
     assert [thread.name for thread in report.threads] == ["standin-2", "standin-1"]
     assert (report.user_frame.function, report.user_frame.line) == ("read_rate", line_of("worker"))
 
 
-async def test_stock_gdb_steps_in_when_the_sdps_cannot_start(bench, workspace, sdp, crashed):
+async def test_stock_gdb_steps_in_when_the_sdps_cannot_start(capabilities, workspace, sdp, crashed):
     rewrite_as_qnx(crashed[1], workspace / "qnx.core")
     write_launcher(sdp.bin / "ntox86_64-gdb", "sh", "-c", "echo libpython is missing >&2; exit 127")
-    report = await report_on(bench, workspace / "qnx.core", crashed[0])
+    report = await report_on(capabilities, workspace / "qnx.core", crashed[0])
     assert report.user_frame.function == "read_rate"
     assert "libpython is missing" in report.gdb_warnings[0]
 
 
-async def test_an_sdp_library_is_used_only_with_the_right_build_id(bench, workspace, crashed, monkeypatch):
+async def test_an_sdp_library_is_used_only_with_the_right_build_id(
+    capabilities, workspace, crashed, monkeypatch
+):
     root = workspace.parent / "qnx800"
     (root / "x86_64/lib").mkdir(parents=True)
     for name in ("QNX_HOST", "QNX_TARGET"):
@@ -172,7 +175,7 @@ async def test_an_sdp_library_is_used_only_with_the_right_build_id(bench, worksp
     rewrite_as_qnx(crashed[1], workspace / "qnx.core")
     for file, symbols in ((libc.replace("libc.", "libm."), "core"), (libc, "file")):
         shutil.copy(file, root / "x86_64/lib/libc.so.6")
-        report = await report_on(bench, workspace / "qnx.core", crashed[0])
+        report = await report_on(capabilities, workspace / "qnx.core", crashed[0])
         assert {loaded.path: loaded.symbols for loaded in report.objects}["/proc/boot/libc.so.6"] == symbols
         assert report.threads[1].frames[-1].function == "main"
 

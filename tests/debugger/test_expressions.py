@@ -35,7 +35,7 @@ HARMFUL = [
 ]
 
 
-async def test_values_are_read_in_the_chosen_thread_and_frame(bench, crashed):
+async def test_values_are_read_in_the_chosen_thread_and_frame(capabilities, crashed):
     binary, core = crashed
     wanted = {
         "job->name[1]": "117 'u'",
@@ -47,13 +47,13 @@ async def test_values_are_read_in_the_chosen_thread_and_frame(bench, crashed):
         "per_thread": "7",
         "$_siginfo.si_signo": "11",
     }
-    report = await report_on(bench, core, binary, expressions=(*wanted, "absent"))
+    report = await report_on(capabilities, core, binary, expressions=(*wanted, "absent"))
     assert {value.expression: value.value for value in report.values[:-1]} == wanted
     assert "No symbol" in report.values[-1].error
 
     main = report.threads[1]
     level = main.frames[-1].level
-    other = await report_on(bench, core, binary, thread=main.id, frame=level, expressions=("argc",))
+    other = await report_on(capabilities, core, binary, thread=main.id, frame=level, expressions=("argc",))
     assert (other.selected_frame.function, other.values[0].value, other.values[0].type) == (
         "main",
         "2",
@@ -63,25 +63,25 @@ async def test_values_are_read_in_the_chosen_thread_and_frame(bench, crashed):
 
 
 @pytest.mark.parametrize("choice", [{"thread": "1"}, {"frame": 99}])
-async def test_an_absent_thread_or_frame_is_named(bench, crashed, choice):
+async def test_an_absent_thread_or_frame_is_named(capabilities, crashed, choice):
     with pytest.raises(WorkbenchError) as raised:
-        await report_on(bench, crashed[1], crashed[0], **choice)
+        await report_on(capabilities, crashed[1], crashed[0], **choice)
     assert raised.value.details["errors"][0]["field"] in choice
 
 
-async def test_members_can_be_followed(bench, workspace):
+async def test_members_can_be_followed(capabilities, workspace):
     binary = build(workspace, "thrower.cpp")
     core = dump(binary)
-    [this] = (await report_on(bench, core, binary, expressions=("this",), members=True)).values
+    [this] = (await report_on(capabilities, core, binary, expressions=("this",), members=True)).values
     assert [(member.name, member.value, member.expandable) for member in this.members] == [
         ("limit", "100", False)
     ]
-    [limit] = (await report_on(bench, core, binary, expressions=(this.members[0].expression,))).values
+    [limit] = (await report_on(capabilities, core, binary, expressions=(this.members[0].expression,))).values
     assert limit.value == "100"
 
 
 @pytest.mark.parametrize("with_filter", [True, False])
-async def test_no_expression_has_an_effect(bench, crashed, tmp_path, monkeypatch, with_filter):
+async def test_no_expression_has_an_effect(capabilities, crashed, tmp_path, monkeypatch, with_filter):
     """gdb's own settings and the quoting hold even without our filter, but for gdb's $ names."""
     binary, core = crashed
     harmful = [text.replace("MARK", str(tmp_path / "mark")) for text in HARMFUL]
@@ -89,7 +89,7 @@ async def test_no_expression_has_an_effect(bench, crashed, tmp_path, monkeypatch
         monkeypatch.setattr(expressions, "refusal", lambda expression: None)
         harmful = [text for text in harmful if "$" not in text]
     before = core.stat().st_mtime_ns, binary.stat().st_mtime_ns
-    report = await report_on(bench, core, binary, expressions=(*harmful, "attempts"))
+    report = await report_on(capabilities, core, binary, expressions=(*harmful, "attempts"))
     assert [value.expression for value in report.values[:-1] if not value.error] == []
     assert report.values[-1].value == "10"
     assert not (tmp_path / "mark").exists()

@@ -11,18 +11,17 @@ import pytest
 from qnx_workbench.crashes import analyser as analyst
 from qnx_workbench.debugger.stacks import StackReader
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.workflows.crashes.reading import open_core
 from tests.crashes.making import report_on
 from tests.support.waiting import is_alive, until
 
 
-def gdbs_of(bench):
+def gdbs_of(capabilities):
     """Each of the workbench's gdbs works in a folder of its own, and briefly runs iconv there."""
     pids = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             is_child = f"PPid:\t{os.getpid()}\n".encode() in (process / "status").read_bytes()
-            if is_child and (process / "cwd").readlink().parent == bench.host.locations.state / "gdb":
+            if is_child and (process / "cwd").readlink().parent == capabilities.host.locations.state / "gdb":
                 pids.append(int(process.name))
     return pids
 
@@ -37,7 +36,7 @@ def on_each_reading(monkeypatch, act):
     monkeypatch.setattr(StackReader, "list_threads", hooked)
 
 
-async def test_the_spare_does_the_work_and_is_replaced(bench, crashed, monkeypatch):
+async def test_the_spare_does_the_work_and_is_replaced(capabilities, crashed, monkeypatch):
     used = []
 
     async def note(gdb):
@@ -45,26 +44,28 @@ async def test_the_spare_does_the_work_and_is_replaced(bench, crashed, monkeypat
 
     on_each_reading(monkeypatch, note)
     for _ in range(3):
-        bench.crashes.warm_up("linux", "x86_64")
-    [spare] = await until(lambda: gdbs_of(bench))
-    await report_on(bench, crashed[1], crashed[0])
+        capabilities.analyser.warm_up("linux", "x86_64")
+    [spare] = await until(lambda: gdbs_of(capabilities))
+    await report_on(capabilities, crashed[1], crashed[0])
     assert used == [spare]
-    await until(lambda: not is_alive(spare) and gdbs_of(bench))
-    await bench.aclose()
-    assert gdbs_of(bench) == [] == list((bench.host.locations.state / "gdb").iterdir())
+    await until(lambda: not is_alive(spare) and gdbs_of(capabilities))
+    await capabilities.aclose()
+    assert gdbs_of(capabilities) == [] == list((capabilities.host.locations.state / "gdb").iterdir())
 
 
-async def test_a_killed_spare_goes_unnoticed(bench, crashed):
-    bench.crashes.warm_up("linux", "x86_64")
-    [spare] = await until(lambda: gdbs_of(bench))
+async def test_a_killed_spare_goes_unnoticed(capabilities, crashed):
+    capabilities.analyser.warm_up("linux", "x86_64")
+    [spare] = await until(lambda: gdbs_of(capabilities))
     os.kill(spare, signal.SIGKILL)
-    assert (await report_on(bench, crashed[1], crashed[0])).user_frame.function == "read_rate"
+    assert (await report_on(capabilities, crashed[1], crashed[0])).user_frame.function == "read_rate"
 
 
 @pytest.mark.parametrize(
     ("number", "message"), [(signal.SIGKILL, "gdb ended"), (signal.SIGSTOP, "took over")]
 )
-async def test_a_gdb_that_dies_or_hangs_gives_an_error_and_the_next_works(bench, crashed, number, message):
+async def test_a_gdb_that_dies_or_hangs_gives_an_error_and_the_next_works(
+    capabilities, crashed, number, message
+):
     async def strike(gdb):
         os.kill(gdb.pid, number)
 
@@ -72,13 +73,13 @@ async def test_a_gdb_that_dies_or_hangs_gives_an_error_and_the_next_works(bench,
         on_each_reading(patch, strike)
         if number == signal.SIGSTOP:
             patch.setattr(analyst, "GDB_TIMEOUT_S", 1)
-        await report_on(bench, crashed[1], crashed[0])
+        await report_on(capabilities, crashed[1], crashed[0])
     assert (raised.value.code, raised.value.partial.signal_name) == ("gdb_failed", "SIGSEGV")
-    assert gdbs_of(bench) == []
-    assert (await report_on(bench, crashed[1], crashed[0])).user_frame.function == "read_rate"
+    assert gdbs_of(capabilities) == []
+    assert (await report_on(capabilities, crashed[1], crashed[0])).user_frame.function == "read_rate"
 
 
-async def test_a_cancelled_report_ends_its_gdb(bench, crashed, monkeypatch):
+async def test_a_cancelled_report_ends_its_gdb(capabilities, crashed, monkeypatch):
     reached = asyncio.Event()
 
     async def hold(gdb):
@@ -86,25 +87,25 @@ async def test_a_cancelled_report_ends_its_gdb(bench, crashed, monkeypatch):
         await asyncio.Event().wait()
 
     on_each_reading(monkeypatch, hold)
-    reading = asyncio.create_task(report_on(bench, crashed[1], crashed[0]))
+    reading = asyncio.create_task(report_on(capabilities, crashed[1], crashed[0]))
     await reached.wait()
     reading.cancel()
     await asyncio.wait([reading])
-    assert gdbs_of(bench) == []
+    assert gdbs_of(capabilities) == []
 
 
-async def test_gdb_itself_can_write_no_file(bench, crashed, monkeypatch, tmp_path):
+async def test_gdb_itself_can_write_no_file(capabilities, crashed, monkeypatch, tmp_path):
     async def write(gdb):
         await gdb.ask(f"dump binary value {tmp_path}/leak samples")
 
     on_each_reading(monkeypatch, write)
     with contextlib.suppress(WorkbenchError):
-        await report_on(bench, crashed[1], crashed[0])
+        await report_on(capabilities, crashed[1], crashed[0])
     assert (tmp_path / "leak").read_bytes() == b""
 
 
-async def test_with_no_gdb_a_core_still_opens(bench, crashed, monkeypatch, tmp_path):
+async def test_with_no_gdb_a_core_still_opens(capabilities, crashed, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    report = await open_core(bench, crashed[1], crashed[0])
+    report = await capabilities.core_reader.open_file(crashed[1], crashed[0])
     assert (report.signal_name, report.fault_address, len(report.threads)) == ("SIGSEGV", "0x10", 2)
     assert "Install gdb" in report.gdb_warnings[0]

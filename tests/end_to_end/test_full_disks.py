@@ -21,11 +21,13 @@ return *(volatile int *)0;"""
 
 
 @pytest.fixture
-async def ladder(project, serve, sshd_factory, register_sshd, tmp_path, shared_cache, bench):
+async def ladder(project, serve, sshd_factory, register_sshd, tmp_path, shared_cache, capabilities):
     disks = {name: SmallDisk(tmp_path / name, 32) for name in ("host", "board")}
     host, board = disks.values()
     sshd = sshd_factory(env=mark() | {"TMPDIR": board.path}, prelude=board.script)
-    await bench.native.compile("runner", "linux", bench.targets.record(register_sshd(sshd)).arch)
+    await capabilities.native.compile(
+        "runner", "linux", capabilities.targets.record(register_sshd(sshd)).arch
+    )
     folders = {"XDG_STATE_HOME": host.path / "state", "XDG_CACHE_HOME": host.path / "cache"}
     variables = with_variables(QNX_MCP_REMOTE_BINARY_ROOTS=board.path, **folders)
     launcher = [*after_mounting(host.script), *variables]

@@ -121,9 +121,9 @@ async def test_a_live_deadlock_without_and_with_sudo(agent, person, workspace, q
 
 
 async def test_process_stop_ends_the_logins_own_program_and_keeps_its_guards(
-    agent, person, bench, qnxuser_target, qnxuser_sshd, start
+    agent, person, capabilities, qnxuser_target, qnxuser_sshd, start
 ):
-    folder, scratch = qnxuser_sshd.tmp, (await bench.targets.connect("pi")).scratch
+    folder, scratch = qnxuser_sshd.tmp, (await capabilities.targets.connect("pi")).scratch
     (folder / "disguise").symlink_to(need("sleep"))
     own = start(str(folder / "sensord"))
     result = await agent("process_stop", target="pi", pid=own.pid, grace_s=60)

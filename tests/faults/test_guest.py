@@ -2,7 +2,7 @@
 
 import pytest
 
-from qnx_workbench.workflows.checks.selftest_faults import check_faults
+from qnx_workbench.workflows.checks.selftest_checks import SelftestContext
 
 # No cat here copies a device straight to the SSH channel: BusyBox's uses sendfile, which can make an
 # empty pipe look readable, and Dropbear then closes it.
@@ -34,8 +34,8 @@ int main(int count, char **words) {
 
 
 @pytest.mark.timeout(600)
-async def test_each_action_and_a_replay(bench, guest_user_target):
-    target = await bench.targets.connect(guest_user_target)
+async def test_each_action_and_a_replay(capabilities, guest_user_target):
+    target = await capabilities.targets.connect(guest_user_target)
     run = await target.transport.run(["sh", "-c", SCRIPT, "sh", await target.native("shim")], timeout_s=300)
     *exact, corrupt, error, written, zeros, recorded, replayed = run.stdout.splitlines()
     assert exact == [b"1000", b"0123456789a", b"0123", b"0123XXXX89ab", b"0123456789ab"], run.complaint
@@ -45,17 +45,20 @@ async def test_each_action_and_a_replay(bench, guest_user_target):
 
 
 @pytest.mark.timeout(600)
-async def test_the_selftests_check_over_ssh_as_an_ordinary_user(bench, guest_user_target):
-    assert "replay was identical" in await check_faults(bench, guest_user_target)
+async def test_the_selftests_check_over_ssh_as_an_ordinary_user(capabilities, guest_user_target):
+    assert (
+        "replay was identical"
+        in await SelftestContext(capabilities, guest_user_target, "linux", "x86_64").check_faults()
+    )
 
 
 @pytest.mark.timeout(600)
-async def test_a_shim_of_roots_lends_a_client_no_rights(bench, guest_target):
+async def test_a_shim_of_roots_lends_a_client_no_rights(capabilities, guest_target):
     script = """device=/tmp/secret-$$; echo secret > $device
     user=$(awk -F: '$3 == 1000 {print $1}' /etc/passwd)
     for mode in 644 600; do chmod $mode $device; $1 $device -- su $user -c "cat $device" 2>&1; done | cat
     rm $device"""
-    target = await bench.targets.connect(guest_target)
+    target = await capabilities.targets.connect(guest_target)
     run = await target.transport.run(["sh", "-c", script, "sh", await target.native("shim")], timeout_s=300)
     readable, private = run.text.splitlines()
     assert readable == "secret" and "Permission denied" in private
@@ -63,12 +66,12 @@ async def test_a_shim_of_roots_lends_a_client_no_rights(bench, guest_target):
 
 @pytest.mark.timeout(600)
 async def test_a_program_that_sendfiles_a_slow_device_keeps_its_deadline(
-    agent, bench, workspace, guest_user_target
+    agent, capabilities, workspace, guest_user_target
 ):
     (workspace / "sends.c").write_text(SENDS_THEN_HANGS)
     (workspace / "slow.faults").write_text("on read do delay 500\n")
     device = "/tmp/empty-device"
-    target = await bench.targets.connect(guest_user_target)
+    target = await capabilities.targets.connect(guest_user_target)
     await target.transport.run(["touch", device], timeout_s=300)
     faults = {"path": device, "scenario": "slow.faults"}
     run = await agent(

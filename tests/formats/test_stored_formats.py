@@ -16,11 +16,11 @@ from qnx_workbench.logs.archive import Archive
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.wire import to_wire
+from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.runs import records
 from qnx_workbench.session.clients.replay import ReplayClient
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal.history import load_history
-from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.targets.records import RecordStore
 from qnx_workbench.tui.kit.themes import read_theme
 from qnx_workbench.workflows.runs.launches import load_launches
@@ -31,7 +31,7 @@ STORED_SESSION = "/home/dev/.local/state/qnx-workbench/workspaces/f9875929375006
 CRASHED_RUN, CRASHED_BUILD_ID = "r-5e225f9be4b9", "3f1c9f5d6e3773f573b27057aef782aa95ae096e"
 
 
-async def test_a_workbench_opens_what_version_1_stored(bench, host):
+async def test_a_workbench_opens_what_version_1_stored(capabilities, host):
     records, journal = host.locations.targets / ".workbench", host.locations.session / "journal.sqlite"
     for folder, name in ((records, "board.json"), (host.locations.session, "restraints.json")):
         folder.mkdir(parents=True)
@@ -39,7 +39,7 @@ async def test_a_workbench_opens_what_version_1_stored(bench, host):
     with contextlib.closing(sqlite3.connect(journal)) as database:
         database.executescript((STORED / "journal.sql").read_text())
 
-    async with Workbench(bench) as workbench:
+    async with open_workbench(capabilities) as workbench:
         workbench.gate.allow(["*"])
         live = workbench.timeline.state
         assert (live.policy.paused, live.policy.levels["board"]) == (True, "read")

@@ -34,8 +34,8 @@ def own_guest(guest_base, tmp_path_factory):
 
 
 @pytest.fixture
-async def guest(own_guest, bench):
-    return await bench.targets.connect(register(bench, own_guest, "guest", "root"))
+async def guest(own_guest, capabilities):
+    return await capabilities.targets.connect(register(capabilities, own_guest, "guest", "root"))
 
 
 async def install(guest, workspace, name, source):

@@ -12,8 +12,9 @@ import pytest
 
 from qnx_workbench.model.events import ShimChanged
 from qnx_workbench.model.streams import TRAFFIC
-from qnx_workbench.workflows.checks.selftest_faults import check_faults
+from qnx_workbench.workflows.checks.selftest_checks import SelftestContext
 from tests.support.fixtures.processes import end_workbench
+from tests.support.fixtures.ssh import ARCH
 from tests.support.live_folders import contents_below
 from tests.support.mcp_clients import run_cli
 from tests.support.waiting import is_alive, processes_naming, until
@@ -185,12 +186,14 @@ int main(void) {
 
 
 async def test_the_qnx_path_against_the_stand_ins(
-    agent, bench, sdp, qnx_userland, sshd_factory, register_sshd, thermostat, workspace
+    agent, capabilities, sdp, qnx_userland, sshd_factory, register_sshd, thermostat, workspace
 ):
     with tempfile.TemporaryDirectory(dir="/tmp") as pathspace:
         environment = qnx_userland.environment | {"QNX_STANDIN_PATHSPACE": pathspace}
         target = register_sshd(sshd_factory(path=[qnx_userland.directory], env=environment), "qnx", os="qnx")
-        assert "replay was identical" in await check_faults(bench, target)
+        assert (
+            "replay was identical" in await SelftestContext(capabilities, target, "qnx", ARCH).check_faults()
+        )
 
         faults = {"path": "/dev/sensor", "scenario": "thermostat/busy.faults"}
         busy = await agent("deploy_and_run", **thermostat("/dev/sensor", target=target), faults=faults)

@@ -89,7 +89,7 @@ async def stage(project, tmp_path, monkeypatch):
                 "workspace": str(project),
                 "directory": str(tmp_path / name),
             }
-            workbench.bench.targets.save(
+            hosted.capabilities.targets.save(
                 TargetRecord(name=name, kind=kind, machine={"folder": own["directory"]}, **own)
             )
         screen = LocalClient(workbench)
@@ -97,13 +97,13 @@ async def stage(project, tmp_path, monkeypatch):
         run_id = (await screen.call("run_start", RUN))["run_id"]
         stack.push_async_callback(screen.call, "run_stop", LOCAL | {"run_id": run_id})
 
-        async def note(call, arguments):
+        async def note(tools, call, resolved):
             executed.append(call.id)
             raise WorkbenchError("unsupported", "Executed.", "")
 
-        stack.callback(setattr, workbench, "operations", workbench.operations)
-        workbench.operations = {
-            name: replace(each, execute=note) for name, each in workbench.operations.items()
+        stack.callback(setattr, workbench.dispatcher, "operations", workbench.dispatcher.operations)
+        workbench.dispatcher.operations = {
+            name: replace(each, execute=note) for name, each in workbench.dispatcher.operations.items()
         }
 
         ends = {
@@ -120,8 +120,12 @@ async def stage(project, tmp_path, monkeypatch):
 async def test_no_change_runs_unless_the_gate_lets_it(stage):
     workbench, screen, executed, ends, run_id = stage
     calls = changes(run_id)
-    assert {name for name, _ in calls} | READS == set(workbench.operations_for("agent"))
-    others = [(name, {}) for name in workbench.operations if name not in workbench.operations_for("agent")]
+    assert {name for name, _ in calls} | READS == set(workbench.dispatcher.operations_for("agent"))
+    others = [
+        (name, {})
+        for name in workbench.dispatcher.operations
+        if name not in workbench.dispatcher.operations_for("agent")
+    ]
 
     async with ends["stdio"] as stdio, ends["http"] as http:
         agents = [

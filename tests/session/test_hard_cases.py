@@ -9,9 +9,9 @@ from qnx_workbench.host.tasks import within
 from qnx_workbench.model.controls import Deny, SetLevel
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import Batch, StreamKind
+from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.clients.remote import RemoteClient
 from qnx_workbench.session.secrets.known import MASK, Secrets
-from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.fixtures.session import caller
 from tests.support.live_folders import contents_below
@@ -117,13 +117,13 @@ async def test_the_secrets_of_a_run_stay_masked_after_a_restart(host, workspace)
         "env": {"API_TOKEN": "printed-secret", "DB_PASSWORD": "silent-secret"},
         "timeout_s": 60,
     }
-    async with Workbench(Capabilities(host)) as first:
+    async with open_workbench(Capabilities(host)) as first:
         person = caller(first, first.presence.join("you", "person"))
         started = await run_program(person, workspace, 'puts(getenv("API_TOKEN")); pause();', **arguments)
     run = {"target": "local", "run_id": started["run_id"]}
     for is_running in (True, False):
-        async with Workbench(Capabilities(host)) as later:
-            await until(later.bench.runs.records)
+        async with open_workbench(recovering := Capabilities(host)) as later:
+            await until(recovering.runs.records)
             person = caller(later, later.presence.join("you", "person"))
             assert (await person("run_poll", **run, wait_s=10))["stdout"] == "printed-secret\n"
             assert (await person("run_stop", **run))["was_running"] is is_running

@@ -11,7 +11,7 @@ REQUIRED = {"target": "local", "name": "vm", "run_id": "r-0123456789ab", "id": 1
 
 async def test_every_wait_of_60_s_is_accepted_and_shortened(workbench):
     waits = {}
-    for name, operation in workbench.operations.items():
+    for name, operation in workbench.dispatcher.operations.items():
         fields = operation.arguments.model_fields
         if "wait_s" in fields:
             given = {each: REQUIRED[each] for each, field in fields.items() if field.is_required()}
@@ -21,14 +21,14 @@ async def test_every_wait_of_60_s_is_accepted_and_shortened(workbench):
 
 
 async def test_a_poll_does_not_outwait_its_client_for_a_slow_explanation(
-    agent, bench, workspace, monkeypatch
+    agent, capabilities, workspace, monkeypatch
 ):
     (workspace / "late.c").write_text(
         "#include <unistd.h>\n"
         "int main(int count, char **words) { while (access(words[1], F_OK)) usleep(10000); return 3; }\n"
     )
-    conclude, held = bench.runs.conclude, []
-    monkeypatch.setattr(bench.runs, "conclude", lambda *given, **more: held.append((given, more)))
+    conclude, held = capabilities.runs.conclude, []
+    monkeypatch.setattr(capabilities.runs, "conclude", lambda *given, **more: held.append((given, more)))
     monkeypatch.setattr(run_polling, "POLL_TIMEOUT_S", 0.1, raising=False)
     run_id = (await agent("run_start", target="local", source="late.c", args=[str(workspace / "go")]))[
         "run_id"

@@ -106,8 +106,8 @@ async def test_of_several_puts_to_one_new_name_exactly_one_wins(put, sshd):
     assert os.listdir(sshd.tmp / "race") == ["x"]
 
 
-async def test_bad_paths_are_refused_with_nothing_written(agent, bench, put, sshd, tmp_path):
-    scratch = Path((await bench.targets.connect("board")).scratch)
+async def test_bad_paths_are_refused_with_nothing_written(agent, capabilities, put, sshd, tmp_path):
+    scratch = Path((await capabilities.targets.connect("board")).scratch)
     (elsewhere := sshd.tmp / "elsewhere").mkdir()
     (sshd.tmp / "link").symlink_to(elsewhere)
     (sshd.tmp / "alias").symlink_to(scratch)
@@ -137,12 +137,12 @@ async def test_bad_paths_are_refused_with_nothing_written(agent, bench, put, ssh
 
 
 async def test_a_root_that_is_a_symlink_works_and_our_directory_is_known_by_any_name(
-    bench, ssh_target, sshd, source
+    capabilities, ssh_target, sshd, source
 ):
     (real := sshd.tmp / "data/var/tmp").mkdir(parents=True)
     (real / "ours").mkdir()
     (stock_tmp := sshd.tmp / "tmp").symlink_to(real)
-    target = replace(await bench.targets.connect(ssh_target), scratch=f"{stock_tmp}/ours")
+    target = replace(await capabilities.targets.connect(ssh_target), scratch=f"{stock_tmp}/ours")
 
     await put_file(target, source, f"{stock_tmp}/a/x", root=str(stock_tmp), mode="0644", overwrite=False)
     with pytest.raises(WorkbenchError) as caught:
@@ -319,9 +319,9 @@ async def test_a_board_with_no_stat_still_lists_and_an_unreadable_directory_is_a
 
 
 async def test_on_local_an_agent_reaches_only_the_workspace_and_the_scratch_directory(
-    agent, person, bench, workspace, source, tmp_path
+    agent, person, capabilities, workspace, source, tmp_path
 ):
-    scratch = (await bench.targets.connect("local")).scratch
+    scratch = (await capabilities.targets.connect("local")).scratch
     (secret := tmp_path / "secret").write_text("s")
     (workspace / "link").symlink_to(secret)
     (workspace / ".env").write_text("s")

@@ -25,9 +25,9 @@ async def failure_of(work):
     return caught.value
 
 
-async def test_many_commands_at_once_share_one_login(bench, ssh_target, sshd, monkeypatch):
+async def test_many_commands_at_once_share_one_login(capabilities, ssh_target, sshd, monkeypatch):
     monkeypatch.setattr("qnx_workbench.transport.ssh_pool.GROW_AFTER_S", 600)
-    targets = await asyncio.gather(*(bench.targets.connect(ssh_target) for _ in range(5)))
+    targets = await asyncio.gather(*(capabilities.targets.connect(ssh_target) for _ in range(5)))
     run = targets[0].transport.run
 
     results = await asyncio.gather(*(run(["echo", str(n)], timeout_s=120) for n in range(200)))
@@ -44,10 +44,10 @@ async def test_many_commands_at_once_share_one_login(bench, ssh_target, sshd, mo
 
 
 async def test_a_channel_is_kept_for_stopping_and_only_many_runs_add_a_connection(
-    bench, ssh_target, sshd, monkeypatch
+    capabilities, ssh_target, sshd, monkeypatch
 ):
     monkeypatch.setattr("qnx_workbench.transport.ssh_pool.GROW_AFTER_S", 600)
-    transport = (await bench.targets.connect(ssh_target)).transport
+    transport = (await capabilities.targets.connect(ssh_target)).transport
     async with contextlib.AsyncExitStack() as stack:
         for brief in [False] * 5 + [True] * 2:
             await stack.enter_async_context(transport.open(["cat"], brief=brief))
@@ -62,17 +62,17 @@ async def test_a_channel_is_kept_for_stopping_and_only_many_runs_add_a_connectio
         assert sshd.logins == 3
 
 
-async def test_a_server_with_few_sessions_gets_more_connections(bench, sshd_factory, register_sshd):
+async def test_a_server_with_few_sessions_gets_more_connections(capabilities, sshd_factory, register_sshd):
     name = register_sshd(sshd_factory(options=["MaxSessions 1"]))
-    transport = (await bench.targets.connect(name)).transport
+    transport = (await capabilities.targets.connect(name)).transport
     async with transport.open(["cat"]):
         assert (await transport.run(["echo", "hi"], urgent=True)).text == "hi\n"
 
 
 async def test_a_cut_link_fails_what_is_running_and_the_next_call_reconnects(
-    agent, bench, ssh_target, sshd, events
+    agent, capabilities, ssh_target, sshd, events
 ):
-    before = await bench.targets.connect(ssh_target)
+    before = await capabilities.targets.connect(ssh_target)
     async with before.transport.open(["sh", "-c", "echo $$; exec cat"]) as channel:
         pid = int(await channel.stdout.readline())
         sshd.cut()
@@ -84,13 +84,13 @@ async def test_a_cut_link_fails_what_is_running_and_the_next_call_reconnects(
     assert (await failure_of(before.transport.run(["true"]))).code == "target_down"
     status = await agent("target_status", name=ssh_target)
     assert (status["state"], status["ssh"], sshd.logins) == ("running", "ok", 2)
-    assert await bench.targets.connect(ssh_target) is not before
+    assert await capabilities.targets.connect(ssh_target) is not before
 
 
-async def test_a_frozen_server_is_noticed_and_recovers(agent, bench, ssh_target, sshd, monkeypatch):
+async def test_a_frozen_server_is_noticed_and_recovers(agent, capabilities, ssh_target, sshd, monkeypatch):
     with monkeypatch.context() as impatient:
         impatient.setattr(ssh_login, "KEEPALIVE_S", 0.5)
-        target = await bench.targets.connect(ssh_target)
+        target = await capabilities.targets.connect(ssh_target)
         impatient.setattr(ssh_login, "LOGIN_TIMEOUT_S", 0.5)
         sshd.freeze()
 
@@ -103,7 +103,9 @@ async def test_a_frozen_server_is_noticed_and_recovers(agent, bench, ssh_target,
     assert (await agent("target_status", name=ssh_target))["ssh"] == "ok"
 
 
-async def test_a_dead_host_holds_pollers_back_but_not_a_call(agent, bench, ssh_target, sshd, monkeypatch):
+async def test_a_dead_host_holds_pollers_back_but_not_a_call(
+    agent, capabilities, ssh_target, sshd, monkeypatch
+):
     monkeypatch.setattr(link, "FIRST_RETRY_S", 600)
     monkeypatch.setattr(link, "LONGEST_RETRY_S", 600)
     sshd.stop()
@@ -115,10 +117,10 @@ async def test_a_dead_host_holds_pollers_back_but_not_a_call(agent, bench, ssh_t
     )
 
     sshd.start()
-    assert (await failure_of(bench.targets.connect(ssh_target))).code == "target_down"
+    assert (await failure_of(capabilities.targets.connect(ssh_target))).code == "target_down"
     assert sshd.logins == 0
     assert (await agent("file_list", target=ssh_target, path="/"))["ok"]
-    assert (await bench.targets.connect(ssh_target)).name == ssh_target
+    assert (await capabilities.targets.connect(ssh_target)).name == ssh_target
 
 
 async def test_a_swapped_host_key_is_refused_before_any_login(agent, ssh_target, sshd):
@@ -164,7 +166,7 @@ async def test_failed_logins_are_charged_and_never_add_up_to_a_block(
 
 
 async def test_a_talkative_profile_and_a_tmp_with_no_directories(
-    agent, bench, sshd_factory, register_sshd, tmp_path
+    agent, capabilities, sshd_factory, register_sshd, tmp_path
 ):
     (shell := tmp_path / "shell").write_text('#!/bin/sh\nprintf Welcome; echo motd >&2\nexec /bin/sh "$@"\n')
     (mkdir := tmp_path / "mkdir").write_text(
@@ -175,7 +177,7 @@ async def test_a_talkative_profile_and_a_tmp_with_no_directories(
     for script in (shell, mkdir, identity):
         script.chmod(0o755)
     server = sshd_factory(shell=shell, path=[tmp_path])
-    target = await bench.targets.connect(register_sshd(server))
+    target = await capabilities.targets.connect(register_sshd(server))
 
     result = await target.transport.run(["echo", "hi"])
 
@@ -186,7 +188,9 @@ async def test_a_talkative_profile_and_a_tmp_with_no_directories(
     )
 
 
-async def test_a_scratch_directory_that_is_a_link_is_not_used(bench, sshd_factory, register_sshd, tmp_path):
+async def test_a_scratch_directory_that_is_a_link_is_not_used(
+    capabilities, sshd_factory, register_sshd, tmp_path
+):
     (identity := tmp_path / "id").write_text("#!/bin/sh\necho 987654321\n")
     (mkdir := tmp_path / "mkdir").write_text("#!/bin/sh\nexit 1\n")
     for script in (identity, mkdir):
@@ -194,10 +198,10 @@ async def test_a_scratch_directory_that_is_a_link_is_not_used(bench, sshd_factor
     server = sshd_factory(path=[tmp_path])
     (server.tmp / "qnx-workbench-scratch-987654321").symlink_to(server.home)
 
-    target = await bench.targets.connect(register_sshd(server))
+    target = await capabilities.targets.connect(register_sshd(server))
 
     assert not target.scratch.startswith(str(server.directory))
-    assert "runs will fail" in bench.targets.info("board").note
+    assert "runs will fail" in capabilities.targets.info("board").note
 
 
 async def test_an_account_with_no_shell_is_explained(agent, sshd_factory, register_sshd):

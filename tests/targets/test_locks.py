@@ -59,7 +59,7 @@ async def test_inspection_works_during_a_run_and_removal_waits_for_it(
     removal = asyncio.create_task(agent("target_unregister", name=ssh_target, confirm=ssh_target))
     await until(
         lambda: any(
-            "their work" in (each.record.progress or "") for each in workbench.dispatcher.flights.values()
+            "their work" in (each.record.progress or "") for each in workbench.dispatcher.active.values()
         )
     )
 
@@ -90,12 +90,12 @@ async def test_a_wait_ends_naming_the_holder_and_a_dead_holder_holds_nothing(
     assert (await agent("file_list", target=ssh_target, path="/"))["ok"]
 
 
-async def test_an_exclusive_holder_may_use_its_target_and_no_other_task_may(bench, host):
+async def test_an_exclusive_holder_may_use_its_target_and_no_other_task_may(capabilities, host):
     async def use():
-        async with bench.targets.lock("vm", holder="a look", wait_s=0):
+        async with capabilities.targets.lock("vm", holder="a look", wait_s=0):
             return "used"
 
-    async with bench.targets.lock("vm", exclusive=True, holder="target_start"):
+    async with capabilities.targets.lock("vm", exclusive=True, holder="target_start"):
         assert await use() == "used"
         with pytest.raises(WorkbenchError, match="target_start"):
             await host.tasks.start(use())

@@ -26,13 +26,13 @@ def add(person, sshd):
     )
 
 
-async def test_the_proxy_and_its_child_end_with_the_connection(add, person, bench, proxied, sshd):
+async def test_the_proxy_and_its_child_end_with_the_connection(add, person, capabilities, proxied, sshd):
     assert (await add(fingerprint="SHA256:" + "A" * 43))["error"]["code"] == "host_key_mismatch"
     await until(lambda: not proxied())
 
     assert (await add())["ssh"] == "ok"
     await until(lambda: len(proxied()) == 2)
-    await bench.targets.disconnect("pi")
+    await capabilities.targets.disconnect("pi")
     await until(lambda: not proxied())
 
     assert (await person("target_status", name="pi"))["ssh"] == "ok"
@@ -89,7 +89,7 @@ async def test_no_name_reaches_the_shell_and_an_agent_gets_no_proxy(
 
 @pytest.mark.parametrize("name", ["ssh_config", ".lab/ssh_config"])
 async def test_a_workspace_file_runs_no_command_and_moves_no_target(
-    add, person, bench, workspace, ssh_user, sshd, name
+    add, person, capabilities, workspace, ssh_user, sshd, name
 ):
     ran, included = ssh_user.home / "ran", workspace / name
     included.parent.mkdir(exist_ok=True)
@@ -99,7 +99,7 @@ async def test_a_workspace_file_runs_no_command_and_moves_no_target(
 
     async def status(*lines):
         included.write_text("\n".join([*lines, honest]))
-        await bench.targets.disconnect("pi")
+        await capabilities.targets.disconnect("pi")
         return await person("target_status", name="pi")
 
     assert str(included) in (await status(f"ProxyCommand touch {ran}"))["ssh"]["message"]

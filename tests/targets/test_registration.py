@@ -132,19 +132,21 @@ def test_special_addresses_and_numbers_are_no_hosts():
     ]  # fmt: skip
 
 
-async def test_first_use_pins_the_key_only_when_the_user_allows_it(agent, bench, register, sshd, monkeypatch):
+async def test_first_use_pins_the_key_only_when_the_user_allows_it(
+    agent, capabilities, register, sshd, monkeypatch
+):
     monkeypatch.setenv("QNX_MCP_TRUST_FIRST_USE", "1")
     monkeypatch.setenv("QNX_MCP_SSH_KEY", str(sshd.key))
 
     assert (await register(sshd, host_key_fingerprint=None, key=None))["host_key_policy"] == "first_use"
 
-    await bench.targets.disconnect("pi")
+    await capabilities.targets.disconnect("pi")
     sshd.swap_host_key()
     assert (await agent("target_status", name="pi"))["ssh"]["code"] == "host_key_mismatch"
 
 
 async def test_a_hidden_machine_stays_hidden_under_another_name_and_another_of_its_keys(
-    agent, register, workbench, sshd_factory, tmp_path
+    capabilities, agent, register, workbench, sshd_factory, tmp_path
 ):
     rsa_fingerprint = make_key(rsa := tmp_path / "host_rsa", "rsa")
     server = sshd_factory(options=[f"HostKey {rsa}"])
@@ -155,7 +157,7 @@ async def test_a_hidden_machine_stays_hidden_under_another_name_and_another_of_i
 
     assert code(again) == code(await agent("target_status", name="pi")) == "target_not_allowed"
     assert [each["name"] for each in (await agent("target_list"))["targets"]] == ["local"]
-    assert workbench.bench.targets.names() == ["local", "pi"]
+    assert capabilities.targets.names() == ["local", "pi"]
 
 
 async def test_a_name_outside_the_allow_list_and_a_symlinked_directory_are_refused(
@@ -177,7 +179,7 @@ async def test_a_name_outside_the_allow_list_and_a_symlinked_directory_are_refus
     assert sshd.logins == 0
 
 
-async def test_a_password_installs_a_key_once_and_is_kept_nowhere(person, bench, host, sshd_factory):
+async def test_a_password_installs_a_key_once_and_is_kept_nowhere(person, capabilities, host, sshd_factory):
     server = sshd_factory(user="non-root", password="correct horse")
     server.authorized_keys.write_text("# no newline at the end")
     arguments = {"name": "pi", "address": server.address, "fingerprint": server.fingerprint}
@@ -226,7 +228,7 @@ async def test_a_key_with_a_passphrase_is_unlocked_or_taken_from_the_agent(
             await later.aclose()
 
 
-async def test_an_alias_leads_through_a_jump_host(person, bench, sshd_factory, dot_ssh):
+async def test_an_alias_leads_through_a_jump_host(person, capabilities, sshd_factory, dot_ssh):
     gateway, board = sshd_factory(), sshd_factory(user="non-root")
     (dot_ssh / "more").write_text(
         f"Host gate\n HostName 127.0.0.1\n Port {gateway.port}\n"
@@ -262,10 +264,10 @@ async def test_an_alias_leads_through_a_jump_host(person, bench, sshd_factory, d
     seen = await person("target_fingerprint", address="pi")
     assert (seen["known_hosts"], seen["jumps"][0]["known_hosts"]) == ("differs", "matches")
     assert (await person("target_add", **arguments))["ssh"] == "ok"
-    assert bench.targets.address("pi") == f"{board.address} via {gateway.address}"
+    assert capabilities.targets.address("pi") == f"{board.address} via {gateway.address}"
 
     gateway.stop()
-    await until(lambda: bench.targets.info("pi").state == "unreachable")
+    await until(lambda: capabilities.targets.info("pi").state == "unreachable")
     assert gateway.address in (await person("target_status", name="pi"))["ssh"]["message"]
 
 
@@ -359,11 +361,11 @@ async def test_a_stored_record_opens_and_a_newer_or_damaged_one_is_left_alone(ag
         ("me", "root", "refused"),
     ],
 )
-async def test_privileges_follow_run_as(bench, monkeypatch, value, user, identity):
+async def test_privileges_follow_run_as(capabilities, monkeypatch, value, user, identity):
     monkeypatch.setenv("QNX_MCP_RUN_AS", value)
-    bench.targets.save(TargetRecord(name="pi", kind="ssh", os="qnx", host="pi.example", user=user))
+    capabilities.targets.save(TargetRecord(name="pi", kind="ssh", os="qnx", host="pi.example", user=user))
 
-    privileges = bench.targets.info("pi").privileges
+    privileges = capabilities.targets.info("pi").privileges
 
     assert privileges["program_identity"] == identity
     assert privileges["run_as"] == ({"uid": 7, "gid": 8} if identity == "run_as" else None)

@@ -21,9 +21,11 @@ def waiter(workspace):
     return "wait.c"
 
 
-async def test_a_cut_link_ends_a_run_clearly_and_the_next_one_works(agent, bench, ssh_target, sshd, waiter):
+async def test_a_cut_link_ends_a_run_clearly_and_the_next_one_works(
+    agent, capabilities, ssh_target, sshd, waiter
+):
     run = asyncio.create_task(agent("deploy_and_run", target=ssh_target, source=waiter, timeout_s=600))
-    (pid,) = await until(lambda: bench.runs.started_pids(ssh_target), timeout_s=150)
+    (pid,) = await until(lambda: capabilities.runs.started_pids(ssh_target), timeout_s=150)
     assert (await agent("file_list", target=ssh_target, path="/"))["ok"]
 
     sshd.cut()
@@ -62,10 +64,10 @@ async def test_a_snapshot_is_refused_for_another_workspaces_run_only_while_that_
     while_running = record.read_bytes()
     try:
         with pytest.raises(WorkbenchError, match=started["run_id"]):
-            await refuse_with_their_runs(other, ssh_target)
+            await refuse_with_their_runs(other.host, other.targets, ssh_target)
         await agent("run_stop", target=ssh_target, run_id=started["run_id"])
         await until(lambda: not is_alive(started["runner_pid"]))
         record.write_bytes(while_running)  # As when its workbench had ended first.
-        await refuse_with_their_runs(other, ssh_target)
+        await refuse_with_their_runs(other.host, other.targets, ssh_target)
     finally:
         await other.aclose()

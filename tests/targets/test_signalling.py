@@ -78,8 +78,8 @@ async def test_a_stubborn_process_gets_sigkill_only_when_asked(agent, ssh_target
     assert (second["exited"], second["sigkill_sent"], service.wait()) == (True, True, -signal.SIGKILL)
 
 
-async def test_system_programs_and_helpers_are_refused(agent, person, bench, ssh_target, sshd, start):
-    target = await bench.targets.connect(ssh_target)
+async def test_system_programs_and_helpers_are_refused(agent, person, capabilities, ssh_target, sshd, start):
+    target = await capabilities.targets.connect(ssh_target)
     (disguise := sshd.tmp / "disguise").symlink_to(need("sleep"))
     processes = [start(need("sleep")), start(disguise), start(f"{target.scratch}/bin/qnx-workbench-runner-0")]
 
@@ -103,8 +103,8 @@ async def test_system_programs_and_helpers_are_refused(agent, person, bench, ssh
             signalling.refuse_protected(replace(examined, identity=identity), anywhere=False)
 
 
-async def test_a_pid_that_has_passed_to_another_process_gets_no_signal(bench, ssh_target, sshd, start):
-    target = await bench.targets.connect(ssh_target)
+async def test_a_pid_that_has_passed_to_another_process_gets_no_signal(capabilities, ssh_target, sshd, start):
+    target = await capabilities.targets.connect(ssh_target)
     newcomer = start(sshd.tmp / "service")
     seen = await signalling.examine(target, newcomer.pid)
     earlier_holder = replace(seen, born=str(int(seen.born) - 1))
@@ -137,7 +137,7 @@ async def test_the_request_card_names_the_program(workbench, screen_client, ssh_
         workbench.call(actor, "process_stop", {"target": ssh_target, "pid": service.pid})
     )
 
-    flights = workbench.dispatcher.flights
+    flights = workbench.dispatcher.active
     (plan,) = await until(
         lambda: [each.record.plan for each in flights.values() if each.record.state == "waiting"]
     )
@@ -156,9 +156,9 @@ def with_birth_helper(target, folder, release=800):
 
 
 @pytest.mark.parametrize("helper", [None, 800, 710])
-async def test_on_the_qnx_stand_in(bench, stock_qnx, qnx_sshd, qnx_userland, start, helper):
+async def test_on_the_qnx_stand_in(capabilities, stock_qnx, qnx_sshd, qnx_userland, start, helper):
     qnx_userland.install("cat", (PROJECT / "tests/standins/cat").read_text())
-    target = await bench.targets.connect(stock_qnx)
+    target = await capabilities.targets.connect(stock_qnx)
     if helper:
         target = with_birth_helper(target, qnx_sshd.tmp, helper)
     # The stand-in pidin lists the processes that have its folder in their environment.
@@ -189,9 +189,9 @@ async def test_on_the_qnx_stand_in(bench, stock_qnx, qnx_sshd, qnx_userland, sta
 
 @pytest.mark.parametrize("with_helper", [False, True])
 async def test_a_login_that_cannot_read_exefile_signals_no_other_process(
-    bench, qnxuser_target, qnxuser_sshd, qnx_userland, start, with_helper
+    capabilities, qnxuser_target, qnxuser_sshd, qnx_userland, start, with_helper
 ):
-    target = await bench.targets.connect(qnxuser_target)
+    target = await capabilities.targets.connect(qnxuser_target)
     if with_helper:
         target = with_birth_helper(target, qnxuser_sshd.tmp)
     path, on_target = qnxuser_sshd.tmp / "sensord", {"PATH": str(qnx_userland)}

@@ -21,9 +21,9 @@ def add(person):
 
 
 @pytest.fixture
-def log_in_again(person, bench):
+def log_in_again(person, capabilities):
     async def log_in_again():
-        await bench.targets.disconnect("pi")
+        await capabilities.targets.disconnect("pi")
         return await person("target_status", name="pi")
 
     return log_in_again

@@ -186,8 +186,8 @@ def jump_hosts_with_their_own_proxy_key_and_agent(user, start, setenv):
 def host_key_alias_in_another_known_hosts_file(user, start, setenv):
     host_key = user.key("host_ecdsa", kind="ecdsa")
     board = start(options=[f"HostKey {host_key}"])
-    (user.folder / "lab hosts").write_text(f"bench {Path(f'{host_key}.pub').read_text()}")
-    known = ["HostKeyAlias bench", 'UserKnownHostsFile ~/.ssh/none "~/.ssh/lab hosts"']
+    (user.folder / "lab hosts").write_text(f"capabilities {Path(f'{host_key}.pub').read_text()}")
+    known = ["HostKeyAlias capabilities", 'UserKnownHostsFile ~/.ssh/none "~/.ssh/lab hosts"']
     user.configure(user.alias("pi", board, f"IdentityFile {board.key}", *known, known=False))
 
 
@@ -262,7 +262,7 @@ async def test_what_ssh_logs_in_to_is_added_by_name_and_runs_a_program(
     async with host_workbench(str(project), (), None) as hosted, as_person(project) as person:
         status, out, err = await run_cli(project, "target", "add", "pi")
         assert (status, out.startswith("pi: running")) == (0, True), out + err
-        await hosted.workbench.bench.targets.disconnect("pi")
+        await hosted.capabilities.targets.disconnect("pi")
         result = await person.call("deploy_and_run", {"target": "pi", "source": "seven.c"})
 
     assert result.get("exit_code") == 7, result

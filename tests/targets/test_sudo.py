@@ -22,7 +22,7 @@ def board(sudo_sshd, register_sshd):
 
 
 async def test_a_password_is_held_in_memory_and_reaches_only_sudo(
-    agent, person, bench, host, board, tmp_path
+    agent, person, capabilities, host, board, tmp_path
 ):
     server, name = board("ALL")
     (core := server.tmp / "core").write_bytes(b"root's")
@@ -31,12 +31,12 @@ async def test_a_password_is_held_in_memory_and_reaches_only_sudo(
     assert (await person("target_sudo", name=name))["error"]["details"] == {"needs": "password"}
     assert "refused" in (await person("target_sudo", name=name, password="wrong"))["error"]["message"]
     assert (await agent("target_sudo", name=name, password=PASSWORD))["error"]["code"] == "invalid_argument"
-    assert (await bench.targets.connect(name)).elevated is None
+    assert (await capabilities.targets.connect(name)).elevated is None
     assert (await person("target_sudo", name=name, password=PASSWORD))["sudo"] is True
     assert server.logins == 1
 
-    await bench.targets.disconnect(name)
-    target = await bench.targets.connect(name)
+    await capabilities.targets.disconnect(name)
+    target = await capabilities.targets.connect(name)
     result = await target.elevated.run(
         ["sh", "-c", 'id -u; echo "$1"; cat', "sh", "$(x) 'y'"], stdin=b"input"
     )
@@ -55,31 +55,33 @@ async def test_a_password_is_held_in_memory_and_reaches_only_sudo(
 
 
 async def test_a_password_that_sudo_does_not_ask_for_is_not_sent_and_inspection_gets_root(
-    agent, person, bench, board
+    agent, person, capabilities, board
 ):
     need("gcc")
     _, name = board("NOPASSWD: ALL")
 
     async def sees_this_process():
-        sample = await (await bench.targets.connect(name)).platform.sample(descriptors_of=[os.getpid()])
+        sample = await (await capabilities.targets.connect(name)).platform.sample(
+            descriptors_of=[os.getpid()]
+        )
         return any(each.descriptors for each in sample.processes if each.pid == os.getpid())
 
     assert not await sees_this_process()
     assert (await person("target_sudo", name=name, password=PASSWORD))["ok"]
 
     assert (
-        await (await bench.targets.connect(name)).elevated.run(["cat"], stdin=b"only this")
+        await (await capabilities.targets.connect(name)).elevated.run(["cat"], stdin=b"only this")
     ).text == "only this"
     assert await sees_this_process()
 
 
 async def test_a_command_that_times_out_under_sudo_is_killed_with_its_children(
-    person, bench, board, monkeypatch
+    person, capabilities, board, monkeypatch
 ):
     monkeypatch.setattr("qnx_workbench.transport.ssh.CLOSE_GRACE_S", 0.1)
     _, name = board("ALL")
     assert (await person("target_sudo", name=name, password=PASSWORD))["ok"]
-    elevated = (await bench.targets.connect(name)).elevated
+    elevated = (await capabilities.targets.connect(name)).elevated
 
     with pytest.raises(TimeoutError):
         async with (

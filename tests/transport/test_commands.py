@@ -15,11 +15,11 @@ AWKWARD = ["$(touch x)", "a 'b' \"c\"", "*", "one\ntwo", "\u2028", "", "back\\sl
 
 
 @pytest.fixture(params=["local", "ssh", "ssh-non-root-ksh"])
-async def target(request, bench, sshd_factory, register_sshd):
+async def target(request, capabilities, sshd_factory, register_sshd):
     if request.param == "local":
-        return await bench.targets.connect("local")
+        return await capabilities.targets.connect("local")
     settings = {} if request.param == "ssh" else {"user": "non-root", "shell": need("mksh")}
-    return await bench.targets.connect(register_sshd(sshd_factory(**settings)))
+    return await capabilities.targets.connect(register_sshd(sshd_factory(**settings)))
 
 
 async def test_a_command_gets_its_exact_argv_and_input_and_gives_exact_bytes(target):
@@ -92,11 +92,11 @@ async def test_files_go_both_ways_whole(target, tmp_path):
     assert caught.value.code == "copy_failed"
 
 
-async def test_qnx_tools_are_found_where_7_1_images_keep_them(bench, sshd_factory, register_sshd):
+async def test_qnx_tools_are_found_where_7_1_images_keep_them(capabilities, sshd_factory, register_sshd):
     # /proc/boot is what marks QNX, and only this server sees it.
     server = sshd_factory(prelude="mount -t tmpfs tmpfs /proc\nmkdir /proc/boot")
-    route = bench.targets.record(register_sshd(server)).route
-    link = await SshTransport.connect(await bench.targets.dialer(), route, "board")
+    route = capabilities.targets.record(register_sshd(server)).route
+    link = await SshTransport.connect(await capabilities.targets.dialer(), route, "board")
     async with contextlib.aclosing(link):
         path = (await link.run(["printenv", "PATH"])).text.strip()
     assert path.endswith(":/proc/boot:/system/bin:/system/xbin")

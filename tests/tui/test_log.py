@@ -99,13 +99,15 @@ async def test_a_flood_never_evicts_a_held_line_and_the_loss_is_marked(open_rig,
     await screen.shows("200 lines passed while the view was held")
 
 
-async def test_a_saved_log_is_paged_and_never_held_whole(open_screen, bench, workspace):
+async def test_a_saved_log_is_paged_and_never_held_whole(open_screen, capabilities, workspace):
     path = workspace / "long.log"
     path.write_text(
         "".join(log_line(1000 + n, f"line {n}.", severity=2 if n == 7000 else 5) for n in range(20_000))
     )
-    saved = await open_capture(bench.host, None, path, None)
-    screen = await open_screen(NARROW, client=CaptureClient(bench, [saved]))
+    saved = await open_capture(capabilities.host, None, path, None)
+    screen = await open_screen(
+        NARROW, client=CaptureClient(capabilities.host, capabilities.core_reader.reopen, [saved])
+    )
     await screen.shows("[3 Log]", "line 0.", "of 20,000")
     await screen.press("G")
     await screen.shows("line 19999.")

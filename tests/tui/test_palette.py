@@ -55,8 +55,8 @@ async def test_a_form_names_the_field_that_it_cannot_read():
 async def test_every_operation_opens_as_a_form_that_fits_a_small_screen(open_screen, workbench):
     screen = await open_screen(NARROW)
     operations = screen.desk.welcome.operations
-    tools = {name for name, each in workbench.operations_for("person").items() if each.in_timeline}
-    tools -= {name for name in tools if workbench.operations[name].while_paused}
+    tools = {name for name, each in workbench.dispatcher.operations_for("person").items() if each.in_timeline}
+    tools -= {name for name in tools if workbench.dispatcher.operations[name].while_paused}
     assert tools <= {each.name for each in operations}
     for operation in operations:
         await screen.press(":", *operation.name, "enter")

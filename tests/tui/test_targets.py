@@ -15,17 +15,17 @@ async def fill_board_form(screen, sshd):
     await screen.shows("Is this the board's key?", sshd.fingerprint)
 
 
-async def test_a_board_is_added_only_after_its_fingerprint_is_confirmed(screen, sshd, bench):
+async def test_a_board_is_added_only_after_its_fingerprint_is_confirmed(screen, sshd, capabilities):
     await fill_board_form(screen, sshd)
     await screen.press("enter", "n")
     await screen.hides("Is this")
-    assert bench.targets.names() == ["local"]
+    assert capabilities.targets.names() == ["local"]
     await fill_board_form(screen, sshd)
     await screen.press("y")
     await screen.shows("rpi4 Linux up", "LIVE")
     await screen.press("o", *"remove", "enter", *"rpi4", "enter")
     await screen.shows("rpi4 is gone", "local Linux")
-    assert bench.targets.names() == ["local"]
+    assert capabilities.targets.names() == ["local"]
 
 
 async def test_a_keys_passphrase_is_asked_for_and_never_shown(screen, sshd, tmp_path):
@@ -119,10 +119,10 @@ async def test_a_jump_host_with_no_key_is_named_and_no_password_is_asked(screen,
 
 
 async def test_the_menu_reports_in_words_and_a_wrong_name_removes_nothing(
-    open_screen, ssh_target, bench, host, monkeypatch
+    open_screen, ssh_target, capabilities, host, monkeypatch
 ):
     monkeypatch.setitem(host.configuration.actions, ssh_target, {"greet": ["echo", "good day"]})
-    bench.targets.save(bench.targets.record(ssh_target))
+    capabilities.targets.save(capabilities.targets.record(ssh_target))
     screen = await open_screen()
     await screen.shows(ssh_target)
     await screen.press("1", "G", "o", *"status", "enter")
@@ -133,4 +133,4 @@ async def test_the_menu_reports_in_words_and_a_wrong_name_removes_nothing(
     await screen.shows(f"Diagnosis of {ssh_target}", area="dialog")
     await screen.press("escape", "o", *"remove", "enter", *"another", "enter")
     await screen.shows("That is not its name")
-    assert ssh_target in bench.targets.names()
+    assert ssh_target in capabilities.targets.names()

@@ -84,7 +84,7 @@ class HintFacts:
         commands = " ".join(self.argv) + "\n" + self.output
         are_known = bool(self.is_direct and self.argv) or " -c " in self.output
         if not are_known:
-            commands += "".join(read_start(path) for path in self.inputs if self.is_build_file(path))
+            commands += "".join(read_start(path) for path in self.inputs if self.is_build_file(str(path)))
         if _FEATURE_MACRO.search(commands):
             return [] if are_known else None
         found = [f"c{version}" if kind == "c" else "" for kind, version in _STRICT.findall(commands)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from qnx_workbench.builds.project.files import is_library, library_name
-from qnx_workbench.builds.project.tree import STAGE_FOLDER, walk_files
+from qnx_workbench.builds.project.tree import STAGE_FOLDER, is_binary, scan_files
 from qnx_workbench.elf.binaries import describe_binary, describe_dynamic, is_loadable
 from qnx_workbench.host.dates import true_date
 from qnx_workbench.host.workspace import Workspace
@@ -20,7 +20,8 @@ MAX_ARTIFACTS = 200
 
 def binaries_under(workspace: Workspace, folder: Path) -> list[Path]:
     """The binaries below `folder`, newest first, but with staged copies after their originals."""
-    found, stage = filter(is_loadable, walk_files(workspace, folder)), folder / STAGE_FOLDER
+    found = (Path(path) for path, status in scan_files(workspace, folder) if is_binary(path, status))
+    stage = folder / STAGE_FOLDER
     return sorted(found, key=lambda path: (path.is_relative_to(stage), -true_date(path.stat())))
 
 

@@ -16,13 +16,14 @@ from typing import NamedTuple
 from qnx_workbench.builds.project.files import (
     OBJECT_SUFFIXES,
     SOURCE_SUFFIXES,
-    Stamp,
+    ProductStamp,
     included_names,
     is_library,
-    stamp_of,
+    product_stamp,
 )
 from qnx_workbench.elf.binaries import is_loadable, read_source_paths
 from qnx_workbench.host.dates import true_date
+from qnx_workbench.host.digests import stamp_of
 from qnx_workbench.model.errors import WorkbenchError
 
 _END_OF_A_SOURCE_NAME = re.compile(rb"\.(?:c|cc|cpp|cxx|c\+\+|C|s|S)\0")
@@ -106,7 +107,7 @@ class Edits:
             with contextlib.suppress(OSError):
                 if path not in found:
                     found[path] = (path.stat(), [])
-                    names = _included_names(path, stamp_of(path))
+                    names = included_names(str(path), stamp_of(found[path][0]))
                     waiting += [(header, path) for name in names for header in self._included(path, name)]
                 found[path][1].extend([includer] if includer else [])
         return found
@@ -151,20 +152,15 @@ def _edit_after(product: Path, sources: Iterable[Path], latest: dict[Path, Edit]
     return None
 
 
-@lru_cache(maxsize=20_000)
-def _included_names(path: Path, _stamp: Stamp) -> frozenset[str]:
-    return frozenset(included_names(path))
-
-
 def _source_names_in(product: Path) -> frozenset[str]:
     """The names of the sources in the product's symbol table, which has them with or without -g."""
     with contextlib.suppress(OSError, ValueError):
-        return _scan_for_names(product, stamp_of(product, is_product=True))
+        return _scan_for_names(product, product_stamp(product))
     return frozenset()
 
 
 @lru_cache(maxsize=1000)
-def _scan_for_names(product: Path, _stamp: Stamp) -> frozenset[str]:
+def _scan_for_names(product: Path, _stamp: ProductStamp) -> frozenset[str]:
     with product.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         ends = [found.end() - 1 for found in _END_OF_A_SOURCE_NAME.finditer(content)]
         texts = (content[max(0, end - _MAX_NAME_BYTES) : end] for end in ends)

@@ -8,19 +8,19 @@ from pathlib import Path
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.outputs.artifacts import suitable_binary
 from qnx_workbench.builds.outputs.edits import Edit, Edits
-from qnx_workbench.builds.project.files import Stamp, is_library, library_name, stamp_of
+from qnx_workbench.builds.project.files import ProductStamp, is_library, library_name, product_stamp
 from qnx_workbench.elf.binaries import describe_dynamic
 from qnx_workbench.model.builds import Outdated
 
 _IS_NEWER = '[ "$1" -nt "$2" ] && echo yes'
 
 
-def product_stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+def product_stamps(paths: Iterable[Path]) -> dict[Path, ProductStamp]:
     """The stamp of each product that exists, by its real path. It blocks."""
     stamps = {}
     for path in paths:
         with contextlib.suppress(OSError):
-            stamps[path.resolve()] = stamp_of(path, is_product=True)
+            stamps[path.resolve()] = product_stamp(path)
     return stamps
 
 

@@ -1,59 +1,55 @@
 """Tells the kinds of a project's files apart, reads them, and notices when they change. It blocks."""
 
+import hashlib
 import os
 import re
-import time
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from qnx_workbench.host.dates import true_date
-from qnx_workbench.host.files import sha256_of
+from qnx_workbench.host.digests import Stamp, digest_at, once_per_version, stamp_of
 
 C_SUFFIXES = (".c", ".s", ".S")
 CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
 SOURCE_SUFFIXES = (*C_SUFFIXES, *CXX_SUFFIXES)
+CODE_SUFFIXES = (
+    *SOURCE_SUFFIXES, ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp", ".def", ".in",
+    ".l", ".y", ".proto", ".idl", ".ld", ".py", ".sh",
+)  # fmt: skip
 OBJECT_SUFFIXES = (".o", ".obj")
 MAX_SCANNED_BYTES = 2 * 1024 * 1024
 MAX_HASHED_BYTES = 16 * 1024 * 1024
 
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include(?:_next)?[ \t]*["<]([^">\n\0]+)[">]', re.MULTILINE)
-_LIBRARY = re.compile(r".*\.(a|so(\.\d+)*)")
+_INCLUDE = re.compile(
+    r'(?:^[ \t]*#[ \t]*(?:include(?:_next)?|embed)|\.incbin)(?:[ \t]*\\?["<]([^">\\\n\0]+)|[ \t]+[A-Za-z_])',
+    re.M,
+)
+BY_MACRO = ""
+"""Stands among the included names for an #include whose file a macro names."""
+ProductStamp = tuple[int, int]
+"""The date and size of a file that a build made. Dating the file back leaves both as they are."""
+_LIBRARY = re.compile(r"\.(a|so(\.\d+)*)\Z")
 
 
-class Stamp(NamedTuple):
-    """Tells one version of a file from another without reading it."""
-
-    written_ns: int
-    size: int
-    changed_ns: int = 0
-    inode: int = 0
-
-
-def stamp_of(path: Path, *, is_product: bool = False) -> Stamp:
-    """The file's stamp. A build's product has only its date and size, which dating it back leaves alone."""
+def product_stamp(path: Path) -> ProductStamp:
     status = path.stat()
-    stamp = Stamp(true_date(status), status.st_size)
-    return stamp if is_product else stamp._replace(changed_ns=status.st_ctime_ns, inode=status.st_ino)
+    return true_date(status), status.st_size
 
 
-def fingerprint(path: Path) -> str:
-    """A text that changes when the file's content does."""
+def fingerprint(path: str, stamp: Stamp | None = None) -> str:
+    """Returns a text that changes when the file's content does."""
     try:
-        stamp = stamp_of(path)
-        if stamp.size > MAX_HASHED_BYTES:
-            return f"{stamp.size}-{stamp.written_ns}"
-        # Time stamps move in ticks, so one this fresh may hide a second write.
-        is_fresh = time.time_ns() - stamp.changed_ns < 10**9
-        return sha256_of(path) if is_fresh else _remembered_hash(path, stamp)
+        stamp = stamp or stamp_of(os.stat(path))
+        return str(stamp) if stamp[1] > MAX_HASHED_BYTES else digest_at(path, stamp)
     except OSError:
         return "unreadable"
 
 
-@lru_cache(maxsize=20_000)
-def _remembered_hash(path: Path, _stamp: Stamp) -> str:
-    return sha256_of(path)
+def digest_together(fingerprints: Mapping[str, object]) -> str:
+    """Returns one digest for many files, given by their paths."""
+    return hashlib.sha256(
+        os.fsencode("".join(f"{path}\0{mark}\0" for path, mark in fingerprints.items()))
+    ).hexdigest()
 
 
 def read_start(path: Path) -> str:
@@ -68,9 +64,10 @@ def read_start(path: Path) -> str:
         return ""
 
 
-def included_names(path: Path) -> list[str]:
-    """The name in every #include of a source or a header, whichever way an #if goes."""
-    return _INCLUDE.findall(read_start(path))
+@once_per_version
+def included_names(path: str) -> frozenset[str]:
+    """Returns the name in every #include of a source or a header, whichever way an #if goes."""
+    return frozenset(_INCLUDE.findall(read_start(Path(path))))
 
 
 def is_or_holds(path: Path, names: Collection[str]) -> bool:
@@ -78,8 +75,8 @@ def is_or_holds(path: Path, names: Collection[str]) -> bool:
     return path.name in names if path.is_file() else any((path / name).is_file() for name in names)
 
 
-def is_library(path: Path) -> bool:
-    return bool(_LIBRARY.fullmatch(path.name))
+def is_library(path: Path | str) -> bool:
+    return bool(_LIBRARY.search(str(path)))
 
 
 def library_name(library: Path | str) -> str:

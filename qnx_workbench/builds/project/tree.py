@@ -5,9 +5,13 @@ Any project may hold the build folder of another system, so their marks are know
 
 import os
 import re
+import stat
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from qnx_workbench.elf.binaries import is_loadable
+from qnx_workbench.host.digests import once_per_version, stamp_of
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError
 
@@ -33,24 +37,42 @@ def _is_skipped(folder: Path) -> bool:
 
 
 def walk_files(workspace: Workspace, root: Path) -> Iterator[Path]:
-    """The regular files under `root` that a tool may touch. Links are followed inside the workspace."""
-    waiting, count = [(root, frozenset({root}))], 0
+    return (Path(path) for path, _ in scan_files(workspace, root))
+
+
+def scan_files(workspace: Workspace, root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Yields the regular files under `root` that a tool may touch, following links inside the workspace.
+
+    Paths are text, since pathlib would take most of the time that a large tree needs.
+    """
+    waiting, count = deque([(root, frozenset({root}))]), 0
     while waiting:
-        folder, ancestors = waiting.pop(0)
-        for entry in _entries(folder):
-            count += 1
-            if count > MAX_PROJECT_FILES:
-                message = f"{root} has over {MAX_PROJECT_FILES:,} files."
-                raise WorkbenchError("file_too_large", message, "Name the folder of one project inside it.")
-            path = folder / entry.name
-            if entry.name.startswith(".") or (entry.is_symlink() and not workspace.allows(path)):
+        folder, ancestors = waiting.popleft()
+        entries = _entries(folder)
+        if (count := count + len(entries)) > MAX_PROJECT_FILES:
+            message = f"{root} has over {MAX_PROJECT_FILES:,} files."
+            raise WorkbenchError("file_too_large", message, "Name the folder of one project inside it.")
+        for entry in entries:
+            if entry.name[0] == "." or (entry.is_symlink() and not workspace.allows(Path(entry))):
                 continue
-            if os.path.isfile(entry):
-                yield path
-            elif os.path.isdir(entry) and not _is_skipped(path):
+            try:
+                status = entry.stat()
+            except OSError:
+                continue
+            if stat.S_ISREG(status.st_mode):
+                yield entry.path, status
+            elif stat.S_ISDIR(status.st_mode) and not _is_skipped(path := Path(entry)):
                 real = path.resolve()
                 if real not in ancestors and real not in workspace.protected:
                     waiting.append((path, ancestors | {real}))
+
+
+def is_binary(path: str, status: os.stat_result) -> bool:
+    """Returns whether a file is a program or a shared library. It opens only those that may be one."""
+    return bool(status.st_mode & 0o111 or ".so" in path) and _is_loadable(path, stamp_of(status))
+
+
+_is_loadable = once_per_version(lambda path: is_loadable(Path(path)))
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

@@ -247,4 +247,4 @@ def _fingerprints(files: Collection[Path]) -> dict[str, str]:
             f"{MAX_SENT_FILES:,} files and {MAX_SENT_BYTES >> 20} MiB."
         )
         raise WorkbenchError("file_too_large", message, "Name a smaller folder, or build on the host.")
-    return {str(path): fingerprint(path) for path in files}
+    return {str(path): fingerprint(str(path)) for path in files}

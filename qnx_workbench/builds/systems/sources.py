@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import hashlib
 import os
 import re
@@ -93,8 +94,9 @@ class SourceFiles(BuildSystem[SourceRecipe]):
     def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
         return [path.stem] if _MAIN.search(read_start(path)) else []
 
-    async def folder(self, job: Job, recipe: SourceRecipe) -> None:
-        """Needs no lock: each build links in a new folder and renames, so none sees half a program."""
+    async def folder(self, job: Job, recipe: SourceRecipe) -> Path | None:
+        """Locks only a named output. Any other program is kept by its content, so none replaces another."""
+        return recipe.output
 
     async def build(self, job: Job, recipe: SourceRecipe) -> list[Path]:
         parent = recipe.output.parent if recipe.output else _output_folder(job.host.workspace.root)
@@ -137,7 +139,7 @@ def _keep(job: Job, recipe: SourceRecipe, program: Path) -> Path:
         os.replace(program, kept)
     else:
         libraries = (flag for flag in recipe.flags if flag.text.startswith(("-L", "-l")) or _is_shared(flag))
-        kept = _keep_by_content(program, rendered(libraries), program.parent.parent)
+        kept = _keep_by_content(job, program, rendered(libraries), program.parent.parent)
     words = rendered((*recipe.cflags, *_by_name(recipe.ldflags)))
     record_links(job, [kept], {kept: LinkCommand(words, recipe.directory)})
     return kept
@@ -216,7 +218,7 @@ def _output_folder(root: Path) -> Path:
     return folder
 
 
-def _keep_by_content(program: Path, libraries: list[str], outputs: Path) -> Path:
+def _keep_by_content(job: Job, program: Path, libraries: list[str], outputs: Path) -> Path:
     """Moves the program to a folder named for its content, so that its path never holds another program.
 
     The same bytes are another program if they were linked with other `libraries`.
@@ -225,6 +227,9 @@ def _keep_by_content(program: Path, libraries: list[str], outputs: Path) -> Path
     address = hashlib.sha256(repr([digest, libraries]).encode()).hexdigest() if libraries else digest
     folder = outputs / address[:12]
     folder.mkdir(exist_ok=True)
+    # The lock keeps other builds from pruning the folder before this call has copied the program.
+    job.held.callback(os.close, held := os.open(folder, os.O_RDONLY))
+    fcntl.flock(held, fcntl.LOCK_SH)
     kept = folder / program.name
     # Left in place, it keeps its record for a run that is just beginning.
     if kept.is_file() and sha256_of(kept) == digest:
@@ -236,5 +241,8 @@ def _keep_by_content(program: Path, libraries: list[str], outputs: Path) -> Path
         with contextlib.suppress(FileNotFoundError):
             ages[earlier] = earlier.stat().st_mtime_ns
     for old in sorted(ages, key=ages.__getitem__)[:-KEPT_OUTPUTS]:
-        discard_tree(old)
+        with contextlib.suppress(OSError), contextlib.ExitStack() as closing:
+            closing.callback(os.close, unused := os.open(old, os.O_RDONLY))
+            fcntl.flock(unused, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            discard_tree(old)
     return kept

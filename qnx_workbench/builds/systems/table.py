@@ -1,7 +1,8 @@
 """Lists the build systems, and hands a request to the one that it is for. It blocks."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,11 @@ from qnx_workbench.model.errors import invalid_argument
 # A folder with the files of several is built by the first. So a system comes before those that it runs.
 SYSTEMS: tuple[BuildSystem[Any], ...] = (CMake(), Make(), SOURCES)
 
-_BUILD_FILES = {name for system in SYSTEMS for name in system.build_files}
+_BUILD_FILES = tuple(
+    name if name[0] == "." else f"/{name}" for system in SYSTEMS for name in system.build_files
+)
 _REQUEST_FIELDS = {name for system in SYSTEMS for name in system.request_fields}
-_SHELL_OUTPUT = rf"(?:>|\s-o)\s*\"?{FILE_NAME}"
+_SHELL_OUTPUT = rf"(?:>|\s-o|\b(?:touch|tee|(?:cp|mv|ln)(?: -\w+)* \S+) )[ \t]*\"?{FILE_NAME}"
 
 
 def make_recipe(
@@ -53,15 +56,18 @@ def detect_system(path: Path) -> BuildSystem[Any] | None:
     return next((system for system in SYSTEMS if system.detect(path)), None)
 
 
-def is_build_file(path: Path) -> bool:
-    return path.name in _BUILD_FILES or path.suffix in _BUILD_FILES
+def is_build_file(path: Path | str) -> bool:
+    return str(path).endswith(_BUILD_FILES)
 
 
-def named_outputs(build_file: Path) -> list[str]:
-    """The names of the files that the rules in a build file say they write."""
-    text = read_start(build_file)
+def named_outputs(files: Iterable[Path | str]) -> frozenset[str]:
+    """Returns the names of the files that the rules in the build files among `files` say they write."""
     patterns = [_SHELL_OUTPUT, *(pattern for system in SYSTEMS for pattern in system.output_patterns)]
-    return [name for pattern in patterns for name in re.findall(pattern, text, re.MULTILINE)]
+    texts = (read_start(Path(path)) for path in filter(is_build_file, files))
+    names = (
+        name for text in texts for pattern in patterns for name in re.findall(pattern, text, re.MULTILINE)
+    )
+    return frozenset(map(os.path.basename, names))
 
 
 def _choose_system(request: BuildRequest, path: Path) -> BuildSystem[Any]:

@@ -1,6 +1,7 @@
 """`qnx-workbench doctor`."""
 
 import asyncio
+import contextlib
 from pathlib import Path
 from typing import get_args
 
@@ -28,13 +29,10 @@ async def _examine(workspace: str | None, os: Os) -> Json:
     from qnx_workbench.workflows.checks.doctor import check_environment
 
     host = Host.load(Path(choose_workspace(workspace)))
-    bench = Capabilities(host)
-    try:
+    async with contextlib.aclosing(Capabilities(host)) as capabilities:
         allowlist = (*host.globs("QNX_MCP_ALLOW_TARGETS"), *host.configuration.allow)
-        result: Json = to_wire(await check_environment(bench, allowlist, os=os))
+        result: Json = to_wire(await check_environment(host, capabilities.targets, allowlist, os=os))
         return result
-    finally:
-        await bench.aclose()
 
 
 def render(result: Json) -> str:

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -13,13 +14,11 @@ import click
 
 from qnx_workbench.cli.common import echo, json_option, report_failure
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Event
 from qnx_workbench.model.wire import Json, failure, to_wire
-from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.saved_files.contents import SavedFile
-from qnx_workbench.workflows.saved_files.opening import open_capture
+from qnx_workbench.workflows.saved_files.opening import OpenCore, ReopenCore, open_capture
 
 MAX_FILES = 64
 _SAID_IN_A_FEW_LINES = ("crash_line", "sanitizer")
@@ -46,26 +45,31 @@ def command(files: tuple[Path, ...], binary: Path | None, as_json: bool) -> None
 
 
 async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
-    bench = Capabilities(Host.load(Path.cwd()))
+    host, closing = Host.load(Path.cwd()), contextlib.AsyncExitStack()
     events: list[Event] = []
-    bench.host.listeners.append(events.append)
+    host.listeners.append(events.append)
     opened: list[SavedFile | WorkbenchError] = []
     on_screen = not as_json and sys.stdout.isatty() and sys.stderr.isatty() and _has_keyboard()
 
-    async def open_core(core: Path, binary: Path | None) -> CrashReport:
-        from qnx_workbench.workflows.crashes import reading  # A log's first screen need not wait for it.
+    @cache
+    def load_cores() -> tuple[OpenCore, ReopenCore]:
+        # A log's first screen need not wait for this.
+        from qnx_workbench.workflows.crashes.reading import start_reading_cores
 
-        return await reading.open_core(bench, core, binary)
+        reader = start_reading_cores(host, closing)
+        return reader.open_file, reader.reopen
 
-    async with contextlib.AsyncExitStack() as closing:
+    async with closing:
         for path in paths:
             try:
-                capture = await open_capture(bench.host, open_core, path, binary, at_once=on_screen)
+                capture = await open_capture(
+                    host, lambda *named: load_cores()[0](*named), path, binary, at_once=on_screen
+                )
                 opened.append(capture)
                 closing.callback(capture.close)
             except WorkbenchError as error:
                 opened.append(error)
-        closing.push_async_callback(bench.aclose)
+        closing.push_async_callback(host.tasks.aclose)
         captures = [each for each in opened if isinstance(each, SavedFile)]
         all_well = len(captures) == len(opened)
         if as_json:
@@ -77,8 +81,8 @@ async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
             from qnx_workbench.tui.app import run_screen
 
             failed = [each.message for each in opened if isinstance(each, WorkbenchError)]
-            client = CaptureClient(bench, captures, events)
-            await run_screen(client, mouse=bench.host.configuration.mouse, banner=" ".join(failed) or None)
+            client = CaptureClient(host, lambda *asked: load_cores()[1](*asked), captures, events)
+            await run_screen(client, mouse=host.configuration.mouse, banner=" ".join(failed) or None)
         else:
             for each in captures:
                 echo("\n".join(_summarise(each)))

@@ -5,7 +5,6 @@ import contextlib
 import fcntl
 import json
 import os
-import re
 import shlex
 import sys
 import termios
@@ -18,6 +17,7 @@ import click
 from qnx_workbench.cli.common import as_person, echo, json_option, report_failure, workspace_option
 from qnx_workbench.cli.run_report import did_well, render_diagnostics, render_run
 from qnx_workbench.host.sockets import choose_workspace
+from qnx_workbench.model.calls import Progress
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.events import Event
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, OutputName, gap_mark
@@ -27,7 +27,6 @@ from qnx_workbench.model.wire import Json, error_of
 from qnx_workbench.session.clients.remote import RemoteClient
 
 EXIT_INTERRUPTED = 130
-_STARTED = re.compile(r"Running .* as (r-[0-9a-f]{12})", re.S)
 
 
 @click.command()
@@ -205,11 +204,11 @@ class _LiveOutput:
             call.cancel()
             await asyncio.wait([call])
 
-    def _on_progress(self, text: str) -> None:
+    def _on_progress(self, progress: Progress) -> None:
         if sys.stderr.isatty():
-            echo(f"… {text}", err=True)
-        if not self._following and (started := _STARTED.fullmatch(text)):
-            self._following = asyncio.create_task(self._follow(started[1]))
+            echo(f"… {progress.text}", err=True)
+        if not self._following and progress.run_id:
+            self._following = asyncio.create_task(self._follow(progress.run_id))
 
     def complete(self, result: Json) -> None:
         for name in STREAM_NAMES:

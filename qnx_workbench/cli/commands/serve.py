@@ -84,13 +84,13 @@ async def until_idle(hosted: "Hosted", idle_s: float) -> None:
         listener.changed.clear()
         await asyncio.sleep(idle_s / 60)
         running = any(run.state == "running" for run in workbench.timeline.state.runs.values())
-        if listener.connections or listener.changed.is_set() or workbench.dispatcher.flights or running:
+        if listener.connections or listener.changed.is_set() or workbench.dispatcher.active or running:
             busy_at = time.monotonic()
 
 
 async def _until_commands_end(hosted: "Hosted") -> None:
     """An agent that joined meanwhile does not keep it, and its flags, alive: its bridge starts another."""
-    listener, flights = hosted.listener, hosted.workbench.dispatcher.flights
+    listener, flights = hosted.listener, hosted.workbench.dispatcher.active
 
     def has_commands() -> bool:
         return bool(listener.connections.keys() - {"mcp"})

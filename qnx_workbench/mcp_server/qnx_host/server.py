@@ -18,7 +18,7 @@ from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.calls.active_call import ActiveCall
-from qnx_workbench.session.delivery import Delivery, Recipient
+from qnx_workbench.session.delivery import Recipient
 from qnx_workbench.session.results.forms import form_in
 from qnx_workbench.session.results.omissions import reading_parts
 from qnx_workbench.session.results.parts import read_part
@@ -105,9 +105,7 @@ class _Adapter:
         if name == "qnx_toolchain_info":
             return work.toolchain_info()
         if name == "qnx_compile_c":
-            return work.compile_c(
-                self._workbench.bench.host.workspace.root, arguments["source"], operation_id
-            )
+            return work.compile_c(self._workbench.host.workspace.root, arguments["source"], operation_id)
         if name == "qnx_run_artifact":
             if self._settings.template is None:
                 raise Refusal("UNSAFE_CONFIGURATION", "This tool is off. Enable it with QNX_MCP_RUN_CONFIG.")
@@ -124,9 +122,7 @@ class _Adapter:
     async def _follow(self, operation: _Operation, job: work.AdapterJob) -> None:
         flight = operation.flight
         await flight.admitted.wait()
-        asking_s = (
-            self._workbench.bench.host.configuration.approval_timeout_s if flight.record.expires_at else 0
-        )
+        asking_s = self._workbench.host.configuration.approval_timeout_s if flight.record.expires_at else 0
         _, late = await asyncio.wait([flight.result], timeout=job.deadline_s + asking_s)
         if late:
             flight.cancel(f"It took over {job.deadline_s:g} s.", "timeout")
@@ -200,7 +196,7 @@ def create_qnx_host_server(
         except Refusal as refusal:
             snapshot = refusal.snapshot
         failed = snapshot["state"] in snapshots.FAILED_STATES
-        delivery = Delivery(workbench, actor, Recipient(form_in(variables)), failed=failed)
+        delivery = workbench.delivery(actor, Recipient(form_in(variables)), failed=failed)
         call_for = reading_parts(_STATUS, operationId=snapshot["operationId"])
         if "part" in snapshot:
             return tool_result(await delivery.of_part(snapshot, call_for), is_error=failed)

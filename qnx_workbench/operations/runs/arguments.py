@@ -7,17 +7,19 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field, ValidationError
 
 from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.operations.builds import BuildOptions
-from qnx_workbench.operations.faults import FaultArguments
+from qnx_workbench.operations.fault_arguments import FaultArguments
+from qnx_workbench.runs.input_files import check_relative_path, encoded
+from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S
-from qnx_workbench.session.calls.operation import Arguments, TargetName
+from qnx_workbench.session.calls.operation import TargetName
 from qnx_workbench.workflows.runs.launches import find_launch, launch_refusal
 
 MAX_ARGUMENT_BYTES = 64 * 1024
 MAX_STDIN_BYTES = 1024 * 1024
 MAX_SERVICES = 8
-MAX_FETCHED = 32
 _TARGET_PATH = re.compile(r"(/[A-Za-z0-9._+-]+)+")
 _PROGRAM_FIELDS = ("source", "binary", "remote_binary")
 
@@ -36,28 +38,26 @@ class ProgramArguments(Arguments):
     args: list[str] | None = None
     env: dict[str, str] | None = None
 
+    @property
+    def names_given(self) -> int:
+        return sum(name is not None for name in (self.source, self.binary, self.remote_binary))
+
 
 class ServiceArguments(ProgramArguments):
     ready: Ready | None = None
     build: BuildOptions | None = None
 
 
-class RunArguments(ProgramArguments):
+class WhatToRun(ProgramArguments):
     target: TargetName
     launch: str | None = Field(None, description="From qnx-workbench.toml")
     build: BuildOptions | None = None
-    timeout_s: Annotated[float, Field(gt=0, le=3600)] = 30
-    cwd: str | None = Field(None, description="On the target")
-    max_output_kb: Annotated[int, Field(ge=1, le=4096)] = 64
-    core_wait_s: Annotated[float, Field(ge=0, le=300)] = 15
     services: Annotated[list[ServiceArguments], Field(max_length=MAX_SERVICES)] | None = None
     files: list[str] | dict[str, str] | None = None
-    fetch: Annotated[list[str], Field(max_length=MAX_FETCHED)] | None = None
-    stdin: str | None = Field(None, description="Text")
+
+
+class RunArguments(RunOptions, WhatToRun):
     faults: FaultArguments | None = None
-    stop_on_deadlock: bool = False
-    tty: bool = Field(False, description="stdout is a terminal")
-    wait_for_children: bool = Field(False, description="Follow a daemon or children to their end")
 
 
 class StartArguments(RunArguments):
@@ -69,7 +69,7 @@ A = TypeVar("A", bound=RunArguments)
 
 
 def expand(workspace: Workspace, arguments: A) -> A:
-    """With its launch filled in under what the call itself gives, and checked as a whole."""
+    """Returns the arguments with their launch filled in, checked as a whole. The call's own values win."""
     if arguments.launch is not None:
         arguments = _with_launch(workspace, arguments, arguments.launch)
     _check(arguments)
@@ -92,7 +92,7 @@ def _with_launch(workspace: Workspace, arguments: A, name: str) -> A:
 
 
 def _check(arguments: RunArguments) -> None:
-    if sum(getattr(arguments, each) is not None for each in _PROGRAM_FIELDS) != 1:
+    if arguments.names_given != 1:
         problem = "give exactly one of source, binary, remote_binary and launch"
         raise invalid_argument(
             "binary", problem, "To build and run a file or a project, pass it as `source`."
@@ -110,12 +110,12 @@ def _check(arguments: RunArguments) -> None:
         raise invalid_argument("files", "cannot be put in a directory that is not the run's own", hint)
     for name in arguments.fetch or ():
         check_relative_path(name, "fetch")
-    if len(_encoded(arguments.stdin or "", "stdin")) > MAX_STDIN_BYTES:
+    if len(encoded(arguments.stdin or "", "stdin")) > MAX_STDIN_BYTES:
         raise invalid_argument("stdin", "is over 1 MiB", "Pass large input with `files`.")
 
 
 def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -> None:
-    named = sum(getattr(service, each) is not None for each in _PROGRAM_FIELDS)
+    named = service.names_given
     if named > 1 or (named == 0 and not (service.program and main.source)):
         hint = "A service is a `program` of the run's source, or has its own source, binary or remote_binary."
         raise invalid_argument(f"{prefix}program", "does not name one program", hint)
@@ -148,26 +148,13 @@ def _check_program(program: ProgramArguments, prefix: str) -> None:
     for field, texts in (("args", program.args or []), ("env", [f"{k}={v}" for k, v in env.items()])):
         if any("\0" in each for each in texts):
             raise invalid_argument(prefix + field, "holds a NUL", "Pass binary data with `files`.")
-        if sum(len(_encoded(each, prefix + field)) + 1 for each in texts) > MAX_ARGUMENT_BYTES:
+        if sum(len(encoded(each, prefix + field)) + 1 for each in texts) > MAX_ARGUMENT_BYTES:
             raise invalid_argument(
                 prefix + field, "is over 64 KiB", "Pass large input with `stdin` or `files`."
             )
-
-
-def _encoded(text: str, field: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeError as error:
-        raise invalid_argument(field, "is not valid Unicode", "Pass binary data with `files`.") from error
 
 
 def check_target_path(path: str, field: str) -> None:
     if len(path) > 256 or not _TARGET_PATH.fullmatch(path) or {".", ".."} & set(path.split("/")):
         hint = "Use an absolute path of letters, digits and ._+- with no //, . or .. and no final slash."
         raise invalid_argument(field, f"{path!r} is not a path on the target", hint)
-
-
-def check_relative_path(path: str, field: str) -> None:
-    if len(_encoded(path, field)) > 255 or "\0" in path or {"", ".", ".."} & set(path.split("/")):
-        hint = "Name a file below the run's working directory, such as out/result.csv."
-        raise invalid_argument(field, f"{path!r} is not a relative path", hint)

@@ -1,141 +1,162 @@
-"""From a run's arguments to its request card, and to the request itself."""
+"""Reads a run's arguments, once, into its request and its card."""
 
 import asyncio
-import itertools
+import json
 import os
 import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+from qnx_workbench.host.context import Host
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildResult
+from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.calls import Plan
-from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.targets import LOCAL
-from qnx_workbench.operations.builds import BuildOptions, build_for, plan_build
-from qnx_workbench.operations.faults import plan_faults
-from qnx_workbench.operations.runs.arguments import (
-    ProgramArguments,
-    RunArguments,
-    ServiceArguments,
-    check_relative_path,
-    expand,
-)
-from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S, RunRequest, Service
-from qnx_workbench.session.calls.operation import Call
+from qnx_workbench.operations.builds import BuildOptions
+from qnx_workbench.operations.cards import Facts, approve_files, inputs_of, target_row
+from qnx_workbench.operations.fault_arguments import FaultArguments, FaultResolver, describe_faults
+from qnx_workbench.operations.runs.arguments import ProgramArguments, Ready, RunArguments, expand
+from qnx_workbench.runs.input_files import list_input_files
+from qnx_workbench.runs.kept_binaries import check_readable
+from qnx_workbench.runs.options import RunOptions
+from qnx_workbench.runs.remote_files import check_remote_binary, remote_roots
+from qnx_workbench.runs.request import ProgramRequest, RunRequest
+from qnx_workbench.session.calls.operation import Call, Planned
+from qnx_workbench.session.secrets.known import Secrets
+from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.building import BuildWorkflow
+from qnx_workbench.workflows.runs.preparing import PlannedRun, RunPreparer
 
-MAX_FILES = 500
+_OPTIONS_WITH_ROWS = {"cwd", "fetch", "stdin", "timeout_s"}
 
 
-async def plan_run(call: Call, arguments: RunArguments, verb: str = "Run") -> Plan:
-    workspace = call.host.workspace
-    arguments, is_launch = expand(workspace, arguments), arguments.launch is not None
-    if is_launch:
-        # The session saw only the launch's name, and the card is about to show its environment.
-        call.session.secrets.learn(arguments.model_dump(mode="json"))
-    facts = [("Target", f"{arguments.target} ({call.bench.targets.address(arguments.target)})")]
-    inputs: dict[str, str] = {}
-    programs: list[ProgramArguments] = [arguments, *(arguments.services or ())]
-    sources = list(dict.fromkeys(each.source for each in programs if each.source is not None))
-    for program in programs:
-        facts.append(("Command" if program is arguments else "Service", _command_line(program)))
-        if program.binary is not None:
-            binary = workspace.resolve(program.binary, "binary")
-            inputs[workspace.shorten(binary)] = await _digest(call, binary)
-        if program.remote_binary is not None:
-            _check_remote(call, program.remote_binary)
-    for source in sources:
-        build_facts, build_inputs = await plan_build(
-            call, source, _options(arguments, source), arguments.target
+@dataclass(frozen=True)
+class RunPlanner:
+    """Plans for every tool that runs a program."""
+
+    host: Host
+    targets: Registry
+    builds: BuildWorkflow
+    preparer: RunPreparer
+    faults: FaultResolver
+    secrets: Secrets
+
+    async def plan(
+        self, call: Call, given: RunArguments, verb: str, *, with_faults: bool = True
+    ) -> Planned[PlannedRun]:
+        """Returns the card, and the request that is run if the card is approved."""
+        arguments = expand(self.host.workspace, given)
+        if given.launch is not None:
+            # The session saw only the launch's name, and the card is about to show its environment.
+            self.secrets.learn(arguments.model_dump(mode="json"))
+        facts = [target_row(self.targets, arguments.target), ("Command", _command_line(arguments))]
+        facts += [("Service", _command_line(service)) for service in arguments.services or ()]
+        request = self._resolve(call, arguments, arguments.faults if with_faults else None)
+        builds = {}
+        for source in dict.fromkeys(program.source for program in request.programs):
+            if source is not None:
+                asked = _build_request(arguments, source)
+                builds[source], rows = await self.builds.plan(asked, request.target, for_card=call.shows_card)
+                facts += [row for row in rows if row not in facts]
+        facts += describe_faults(request.faults) if request.faults else ()
+        files = (
+            await asyncio.to_thread(list_input_files, self.host.workspace, request.files)
+            if request.files
+            else {}
         )
-        facts += [each for each in build_facts if each not in facts]
-        inputs |= build_inputs
-    files = await _list_files(workspace, arguments.files)
-    for path in files.values():
-        inputs[workspace.shorten(path)] = await _digest(call, Path(path))
-    if arguments.faults:
-        fault_facts, fault_inputs = await plan_faults(arguments.faults.to_request(call, arguments.target))
-        facts += fault_facts
-        inputs |= fault_inputs
-    facts += _other_facts(call, arguments, files)
-    name = arguments.program or arguments.source or arguments.binary or arguments.remote_binary
-    return Plan(
-        summary=f"{f'Build and {verb.lower()}' if sources else verb} {name} on {arguments.target}",
-        risk="change",
-        targets=(arguments.target,),
-        builds=bool(sources),
-        facts=tuple(facts),
-        inputs=inputs,
-    )
+        libraries = await self.preparer.find_libraries(request) if call.shows_card else []
+        approved = await approve_files(call, [*_named_files(request), *libraries, *files.values()])
+        inputs = inputs_of(self.host.workspace, approved)
+        for build in builds.values():
+            inputs |= build.inputs
+        name = arguments.program or arguments.source or arguments.binary or arguments.remote_binary
+        return Plan(
+            summary=f"{f'Build and {verb.lower()}' if builds else verb} {name} on {arguments.target}",
+            risk="change",
+            targets=(arguments.target,),
+            builds=bool(builds),
+            facts=(*facts, *self._other_rows(arguments, libraries, files)),
+            inputs=inputs,
+        ), PlannedRun(request, builds, approved)
 
+    def _resolve(self, call: Call, arguments: RunArguments, faults: FaultArguments | None) -> RunRequest:
+        confined = call.by_agent and arguments.target == LOCAL
+        for name in arguments.fetch or () if confined and arguments.cwd else ():
+            self.host.workspace.resolve(f"{arguments.cwd}/{name}", "fetch")
+        return RunRequest(
+            target=arguments.target,
+            main=self._program(arguments, arguments, Ready()),
+            options=arguments,
+            services=tuple(
+                self._program(service, arguments, service.ready or Ready())
+                for service in arguments.services or ()
+            ),
+            files=tuple(_name_files(self.host.workspace, arguments.files or [])),
+            faults=self.faults.resolve(call, faults, arguments.target) if faults else None,
+            confined=confined,
+        )
 
-async def to_request(call: Call, arguments: RunArguments) -> RunRequest:
-    """Builds what has to be built."""
-    from qnx_workbench.builds.outputs.artifacts import pick_program
+    def _program(self, given: ProgramArguments, main: RunArguments, ready: Ready) -> ProgramRequest:
+        source = given.source if given.names_given else main.source
+        binary = None if given.binary is None else self.host.workspace.resolve(given.binary, "binary")
+        if binary:
+            check_readable(binary)
+        if given.remote_binary is not None:
+            check_remote_binary(given.remote_binary, remote_roots(self.host))
+        return ProgramRequest(
+            source=source,
+            program=given.program,
+            binary=binary,
+            remote_binary=given.remote_binary,
+            args=tuple(given.args or ()),
+            env=given.env or {},
+            ready_path=ready.path,
+            ready_output=ready.output,
+            ready_timeout_s=ready.timeout_s,
+        )
 
-    workspace = call.host.workspace
-    arguments = expand(workspace, arguments)
-    builds: dict[str, BuildResult] = {}
-
-    async def resolve(program: ProgramArguments) -> dict[str, Any]:
-        binary = None
-        if program.binary is not None:
-            binary = str(workspace.resolve(program.binary, "binary"))
-        elif program.remote_binary is None:
-            source = program.source or arguments.source or ""
-            if source not in builds:
-                builds[source] = await build_for(call, source, _options(arguments, source), arguments.target)
-            binary = pick_program(builds[source], program.program).path
-        return {
-            "binary": binary,
-            "remote_binary": program.remote_binary,
-            "args": tuple(program.args or ()),
-            "env": program.env or {},
+    def _other_rows(self, options: RunOptions, libraries: list[Path], files: dict[str, Path]) -> Facts:
+        shorten = self.host.workspace.shorten
+        uploads = (
+            name if shorten(path) == name else f"{shorten(path)} as {name}" for name, path in files.items()
+        )
+        others = options.model_dump(
+            include=RunOptions.model_fields.keys() - _OPTIONS_WITH_ROWS, exclude_defaults=True
+        )
+        rows = {
+            "Libraries": ", ".join(dict.fromkeys(map(shorten, libraries))),
+            "Directory": options.cwd,
+            "As user": self.host.environment.get("QNX_MCP_RUN_AS"),
+            "Uploads": ", ".join(uploads),
+            "Fetches": ", ".join(options.fetch or ()),
+            "Input": options.stdin,
+            "Options": ", ".join(f"{name}={json.dumps(value)}" for name, value in others.items()),
+            "Deadline": f"{options.timeout_s:g} s",
         }
-
-    main = await resolve(arguments)
-    services = [Service(**await resolve(each), **_readiness(each)) for each in arguments.services or ()]
-    confined = call.by_agent and arguments.target == LOCAL
-    for name in arguments.fetch or () if confined and arguments.cwd else ():
-        workspace.resolve(f"{arguments.cwd}/{name}", "fetch")
-    return RunRequest(
-        **main,
-        target=arguments.target,
-        timeout_s=arguments.timeout_s,
-        cwd=arguments.cwd,
-        max_output_kb=arguments.max_output_kb,
-        core_wait_s=arguments.core_wait_s,
-        services=tuple(services),
-        files=await _list_files(workspace, arguments.files),
-        fetch=tuple(dict.fromkeys(arguments.fetch or ())),
-        stdin=arguments.stdin,
-        faults=arguments.faults.to_request(call, arguments.target) if arguments.faults else None,
-        stop_on_deadlock=arguments.stop_on_deadlock,
-        tty=arguments.tty,
-        wait_for_children=arguments.wait_for_children,
-        build=builds.get(arguments.source or ""),
-        confined=confined,
-    )
+        return tuple((label, text) for label, text in rows.items() if text)
 
 
-def _options(arguments: RunArguments, source: str) -> BuildOptions | None:
+def _named_files(request: RunRequest) -> Iterator[Path]:
+    """Yields the host's files that the request names itself. On `local` a remote_binary is one of them."""
+    for program in request.programs:
+        if program.binary:
+            yield program.binary
+        elif program.remote_binary and request.target == LOCAL and os.access(program.remote_binary, os.R_OK):
+            yield from filter(Path.is_file, [Path(program.remote_binary).resolve()])
+    if request.faults and request.faults.replay:
+        yield request.faults.replay
+
+
+def _build_request(arguments: RunArguments, source: str) -> BuildRequest:
     """A service with no options of its own shares the flags, but not what names the main program's files."""
     for service in arguments.services or ():
         if service.build and service.source == source:
-            return service.build
-    if not arguments.build or arguments.source in (None, source):
-        return arguments.build
-    return arguments.build.model_copy(update={"sources": None, "output": None, "build_dir": None})
-
-
-def _readiness(service: ServiceArguments) -> dict[str, Any]:
-    ready = service.ready
-    return {
-        "ready_path": ready.path if ready else None,
-        "ready_output": ready.output if ready else None,
-        "ready_timeout_s": ready.timeout_s if ready else DEFAULT_READY_TIMEOUT_S,
-    }
+            return service.build.to_request(source)
+    request = (arguments.build or BuildOptions()).to_request(source)
+    if arguments.source in (None, source):
+        return request
+    return replace(request, sources=(), output=None, build_dir=None)
 
 
 def _command_line(program: ProgramArguments) -> str:
@@ -144,57 +165,14 @@ def _command_line(program: ProgramArguments) -> str:
     return " ".join([*settings, shlex.join([name or "(the project's program)", *(program.args or ())])])
 
 
-def _other_facts(call: Call, arguments: RunArguments, files: dict[str, str]) -> list[tuple[str, str]]:
-    shorten = call.host.workspace.shorten
-    uploads = [
-        name if shorten(path) == name else f"{shorten(path)} as {name}" for name, path in files.items()
-    ]
-    rows = [
-        ("Directory", arguments.cwd),
-        ("As user", call.host.environment.get("QNX_MCP_RUN_AS")),
-        ("Uploads", ", ".join(uploads)),
-        ("Fetches", ", ".join(arguments.fetch or ())),
-        ("Input", arguments.stdin),
-        ("Deadline", f"{arguments.timeout_s:g} s"),
-    ]
-    return [(label, text) for label, text in rows if text]
-
-
-def _check_remote(call: Call, path: str) -> None:
-    from qnx_workbench.runs.remote_files import check_remote_binary, remote_roots
-
-    check_remote_binary(path, remote_roots(call.host))
-
-
-async def _digest(call: Call, path: Path) -> str:
-    snapshots = call.bench.runs.snapshots
-    return snapshots.known_digest(path) or await asyncio.to_thread(snapshots.digest, path)
-
-
-async def _list_files(workspace: Workspace, files: list[str] | dict[str, str] | None) -> dict[str, str]:
-    if not files:
-        return {}
-    found = await asyncio.to_thread(lambda: list(itertools.islice(_walk(workspace, files), MAX_FILES + 1)))
-    if len(found) > MAX_FILES:
-        raise invalid_argument("files", f"names over {MAX_FILES} files", "Upload one archive with file_put.")
-    for name, _ in found:
-        check_relative_path(name, "files")
-    return dict(found)
-
-
-def _walk(workspace: Workspace, files: list[str] | dict[str, str]) -> Iterator[tuple[str, str]]:
-    """A listed file keeps its path in the workspace, so the program finds it as it would from there."""
-    for name, given in files.items() if isinstance(files, dict) else ((None, each) for each in files):
-        path = workspace.resolve(given, "files")
-        if name is None:
-            name = workspace.shorten(os.path.normpath(workspace.root / given))
-            name = path.name if os.path.isabs(name) else name
-        if path.is_file():
-            yield name, str(path)
-        elif not path.is_dir():
-            raise WorkbenchError("file_not_found", f"files: there is no file {given}.", "Check the path.")
-        for folder, folders, names in os.walk(path):
-            folders[:] = sorted(each for each in folders if not each.startswith("."))
-            for each in (Path(folder, each) for each in sorted(names)):
-                if workspace.allows(each) and each.is_file():
-                    yield os.path.normpath(f"{name}/{each.relative_to(path)}"), str(each.resolve())
+def _name_files(workspace: Workspace, files: list[str] | dict[str, str]) -> Iterator[tuple[str, Path]]:
+    """Yields each name and path. A listed file keeps its path from the workspace, as the program expects."""
+    if isinstance(files, dict):
+        yield from ((name, workspace.resolve(given, "files")) for name, given in files.items())
+        return
+    for given in files:
+        path, name = (
+            workspace.resolve(given, "files"),
+            workspace.shorten(os.path.normpath(workspace.root / given)),
+        )
+        yield path.name if os.path.isabs(name) else name, path

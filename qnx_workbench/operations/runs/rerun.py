@@ -3,20 +3,21 @@
 import asyncio
 from dataclasses import dataclass, replace
 
+from qnx_workbench.builds.programs import find_programs
 from qnx_workbench.host.activity import report_progress
+from qnx_workbench.host.context import Host
 from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.builds import Program, Programs
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.operations.runs.arguments import RunArguments, expand
-from qnx_workbench.operations.runs.planning import plan_run
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation
+from qnx_workbench.operations.runs.planning import RunPlanner
+from qnx_workbench.session.calls.dispatcher import Dispatcher
+from qnx_workbench.session.calls.operation import Call, Operation, Planned
+from qnx_workbench.workflows.rerun.on_save import rerun_on_save
 from qnx_workbench.workflows.runs.launches import load_launches
-
-
-class NoArguments(Arguments):
-    pass
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,7 @@ class NoResult:
     """A watch ends only by being cancelled, or by an error."""
 
 
-async def _plan_programs(call: Call, arguments: NoArguments) -> Plan:
-    return Plan(summary="List the workspace's programs", risk="read")
-
-
-async def _programs(call: Call, arguments: NoArguments) -> Programs:
-    return await asyncio.to_thread(_list_programs, call.host.workspace)
-
-
 def _list_programs(workspace: Workspace) -> Programs:
-    from qnx_workbench.builds.programs import find_programs
-
     found = find_programs(workspace)
     try:
         names = load_launches(workspace)
@@ -44,31 +35,42 @@ def _list_programs(workspace: Workspace) -> Programs:
     return Programs(programs=(*launches, *found))
 
 
-async def _plan_watch(call: Call, arguments: RunArguments) -> Plan:
-    plan = await plan_run(call, arguments)
-    return replace(plan, summary=f"{plan.summary}, on every save")
+@dataclass(frozen=True)
+class RerunTools:
+    """The tools that list the workspace's programs, and run one again on every save."""
 
+    host: Host
+    planner: RunPlanner
+    dispatcher: Dispatcher
 
-async def _watch(call: Call, arguments: RunArguments) -> NoResult:
-    from qnx_workbench.workflows.rerun.on_save import rerun_on_save
+    async def plan_programs(self, call: Call, arguments: Arguments) -> Planned[Arguments]:
+        return Plan(summary="List the workspace's programs", risk="read"), arguments
 
-    def expanded() -> Json:
-        return expand(call.host.workspace, arguments).model_dump(mode="json")
+    async def programs(self, call: Call, arguments: Arguments) -> Programs:
+        return await asyncio.to_thread(_list_programs, self.host.workspace)
 
-    async def run_once() -> None:
-        # A call of its own, so that each run has its row in the timeline, with its result.
-        given = arguments.model_dump(mode="json", exclude_unset=True)
-        flight = call.session.dispatcher.start(call.actor, "deploy_and_run", given)
-        try:
-            await asyncio.shield(flight.result)
-        except asyncio.CancelledError:
-            flight.cancel("A save outdated this run, or the watch ended.")
-            # The next run may need what this one holds, such as a device's path.
-            await asyncio.shield(flight.result)
-            raise
+    async def plan_watch(self, call: Call, arguments: RunArguments) -> Planned[RunArguments]:
+        plan, _ = await self.planner.plan(call, arguments, "Run")
+        return replace(plan, summary=f"{plan.summary}, on every save"), arguments
 
-    await rerun_on_save(call.host, expanded, run_once, report_progress)
-    return NoResult()
+    async def watch(self, call: Call, arguments: RunArguments) -> NoResult:
+        def expanded() -> Json:
+            return expand(self.host.workspace, arguments).model_dump(mode="json")
+
+        async def run_once() -> None:
+            # A call of its own, so that each run has its row in the timeline, with its result.
+            given = arguments.model_dump(mode="json", exclude_unset=True)
+            run = self.dispatcher.start(call.actor, "deploy_and_run", given)
+            try:
+                await asyncio.shield(run.result)
+            except asyncio.CancelledError:
+                run.cancel("A save outdated this run, or the watch ended.")
+                # The next run may need what this one holds, such as a device's path.
+                await asyncio.shield(run.result)
+                raise
+
+        await rerun_on_save(self.host, expanded, run_once, report_progress)
+        return NoResult()
 
 
 OPERATIONS = (
@@ -76,10 +78,10 @@ OPERATIONS = (
         name="programs",
         title="List programs",
         description="The launches, projects and sources that can be run, with deploy_and_run's arguments.",
-        arguments=NoArguments,
+        arguments=Arguments,
         result=Programs,
-        plan=_plan_programs,
-        execute=_programs,
+        plan=RerunTools.plan_programs,
+        execute=RerunTools.programs,
         annotation="read_only",
         for_agents=False,
         target_field=None,
@@ -91,8 +93,8 @@ OPERATIONS = (
         description="Calls deploy_and_run now and after each save, until cancelled.",
         arguments=RunArguments,
         result=NoResult,
-        plan=_plan_watch,
-        execute=_watch,
+        plan=RerunTools.plan_watch,
+        execute=RerunTools.watch,
         annotation="destructive",
         for_agents=False,
     ),

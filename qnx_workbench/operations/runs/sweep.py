@@ -1,57 +1,57 @@
 """The `fault_sweep` tool."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
 
-from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.faults import SweepResult
-from qnx_workbench.operations.builds import BuildOptions
-from qnx_workbench.operations.faults import DevicePath, confine_device
+from qnx_workbench.operations.fault_arguments import DevicePath, FaultResolver
 from qnx_workbench.operations.runs.arguments import (
-    MAX_SERVICES,
-    ProgramArguments,
     RunArguments,
-    ServiceArguments,
+    WhatToRun,
 )
-from qnx_workbench.operations.runs.planning import plan_run, to_request
-from qnx_workbench.session.calls.operation import Call, Operation, TargetName
+from qnx_workbench.operations.runs.planning import RunPlanner
+from qnx_workbench.runs.options import CommonOptions
+from qnx_workbench.session.calls.operation import Call, Operation, Planned
+from qnx_workbench.workflows.faults.sweep import sweep
+from qnx_workbench.workflows.runs.preparing import PlannedRun, RunPreparer
+from qnx_workbench.workflows.runs.run import RunWorkflow
 
 
-class SweepArguments(ProgramArguments):
-    target: TargetName
+class SweepArguments(CommonOptions, WhatToRun):
     path: DevicePath
     budget_s: Annotated[float, Field(gt=0, le=3600)] = 120
     hang_after_s: Annotated[float, Field(gt=0, le=3000)] | None = None
-    launch: str | None = None
-    build: BuildOptions | None = None
-    services: Annotated[list[ServiceArguments], Field(max_length=MAX_SERVICES)] | None = None
-    files: list[str] | dict[str, str] | None = None
-    stdin: str | None = None
-    timeout_s: Annotated[float, Field(gt=0, le=3600)] = 30
 
     def as_run(self) -> RunArguments:
         given = self.model_dump_json(exclude_unset=True, exclude={"path", "budget_s", "hang_after_s"})
         return RunArguments.model_validate_json(given)
 
 
-async def _plan(call: Call, arguments: SweepArguments) -> Plan:
-    confine_device(call, arguments.target, arguments.path)
-    plan = await plan_run(call, arguments.as_run(), "Sweep")
-    # A launch's own faults give way to the sweep's.
-    facts = [each for each in plan.facts if each[0] not in ("Device", "Faults", "Replay", "Reloaded on save")]
-    faults = f"each in turn, corrupted writes included, one a run, for {arguments.budget_s:g} s"
-    return replace(plan, facts=(*facts, ("Device", arguments.path), ("Faults", faults)))
+@dataclass(frozen=True)
+class SweepTools:
+    """The tool that tries one fault after another."""
 
+    faults: FaultResolver
+    planner: RunPlanner
+    preparer: RunPreparer
+    running: RunWorkflow
 
-async def _execute(call: Call, arguments: SweepArguments) -> SweepResult:
-    from qnx_workbench.workflows.faults.sweep import sweep
+    async def plan(self, call: Call, arguments: SweepArguments) -> Planned[tuple[SweepArguments, PlannedRun]]:
+        self.faults.confine_device(call, arguments.target, arguments.path)
+        # A launch's own faults give way to the sweep's.
+        plan, run = await self.planner.plan(call, arguments.as_run(), "Sweep", with_faults=False)
+        faults = f"each in turn, corrupted writes included, one a run, for {arguments.budget_s:g} s"
+        facts = (*plan.facts, ("Device", arguments.path), ("Faults", faults))
+        return replace(plan, facts=facts), (arguments, run)
 
-    request = await to_request(call, arguments.as_run())
-    return await sweep(
-        call.bench, request, arguments.path, budget_s=arguments.budget_s, hang_after_s=arguments.hang_after_s
-    )
+    async def sweep(self, call: Call, resolved: tuple[SweepArguments, PlannedRun]) -> SweepResult:
+        given, run = resolved
+        async with self.preparer.prepare(run) as prepared:
+            return await sweep(
+                self.running, prepared, given.path, budget_s=given.budget_s, hang_after_s=given.hang_after_s
+            )
 
 
 OPERATIONS = (
@@ -64,8 +64,8 @@ OPERATIONS = (
         ),
         arguments=SweepArguments,
         result=SweepResult,
-        plan=_plan,
-        execute=_execute,
+        plan=SweepTools.plan,
+        execute=SweepTools.sweep,
         annotation="destructive",
         slow=True,
     ),

@@ -1,15 +1,23 @@
 """The tools that run programs."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.run_results import RunPoll, RunResult, RunStarted, RunStopped
 from qnx_workbench.model.runs import RUN_ID_PATTERN, OutputName
+from qnx_workbench.operations.cards import target_row
 from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments
-from qnx_workbench.operations.runs.planning import plan_run, to_request
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation, TargetName, WaitSeconds
+from qnx_workbench.operations.runs.planning import RunPlanner
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName, WaitSeconds
+from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.runs.polling import find_record, poll_run, stop_run
+from qnx_workbench.workflows.runs.preparing import PlannedRun, RunPreparer
+from qnx_workbench.workflows.runs.run import RunWorkflow
 
 
 class _OneRun(Arguments):
@@ -28,51 +36,57 @@ class StopArguments(_OneRun):
     grace_s: Annotated[float, Field(ge=0, le=60)] = 5
 
 
-async def _run(call: Call, arguments: RunArguments) -> RunResult:
-    from qnx_workbench.workflows.runs.run import run_and_explain
+@dataclass(frozen=True)
+class RunTools:
+    """The tools that run, follow and stop programs."""
 
-    return await run_and_explain(call.bench, await to_request(call, arguments))
+    targets: Registry
+    runs: Supervisor
+    planner: RunPlanner
+    preparer: RunPreparer
+    running: RunWorkflow
 
+    async def plan_run(self, call: Call, arguments: RunArguments) -> Planned[PlannedRun]:
+        return await self.planner.plan(call, arguments, "Run")
 
-async def _plan_start(call: Call, arguments: StartArguments) -> Plan:
-    return await plan_run(call, arguments, "Start")
+    async def run(self, call: Call, planned: PlannedRun) -> RunResult:
+        async with self.preparer.prepare(planned) as prepared:
+            return await self.running.run_and_explain(prepared)
 
+    async def plan_start(self, call: Call, arguments: StartArguments) -> Planned[PlannedRun]:
+        return await self.planner.plan(call, arguments, "Start")
 
-async def _start(call: Call, arguments: StartArguments) -> RunStarted:
-    from qnx_workbench.workflows.runs.run import start_in_background
+    async def start(self, call: Call, planned: PlannedRun) -> RunStarted:
+        async with self.preparer.prepare(planned) as prepared:
+            return await self.running.start_in_background(prepared)
 
-    return await start_in_background(call.bench, await to_request(call, arguments))
+    async def plan_poll(self, call: Call, arguments: PollArguments) -> Planned[PollArguments]:
+        self.targets.record(arguments.target)  # An unknown target is the error to report, whatever the run.
+        return Plan(
+            summary=f"Read the output of {arguments.run_id}", risk="read", targets=(arguments.target,)
+        ), arguments
 
+    async def poll(self, call: Call, arguments: PollArguments) -> RunPoll:
+        offsets: dict[OutputName, int] = {
+            "stdout": arguments.stdout_offset,
+            "stderr": arguments.stderr_offset,
+        }
+        target, run_id = arguments.target, arguments.run_id
+        return await poll_run(self.runs, target, run_id, offsets, arguments.max_kb * 1024, arguments.wait_s)
 
-async def _plan_poll(call: Call, arguments: PollArguments) -> Plan:
-    return Plan(summary=f"Read the output of {arguments.run_id}", risk="read", targets=(arguments.target,))
+    async def plan_stop(self, call: Call, arguments: StopArguments) -> Planned[StopArguments]:
+        target = target_row(self.targets, arguments.target)
+        record = find_record(self.runs, arguments.target, arguments.run_id)
+        facts = (
+            target,
+            ("Run", f"{record.run_id}, pid {record.pid}, started by {record.started_by}"),
+            ("Signal", f"SIGTERM, then SIGKILL after {arguments.grace_s:g} s"),
+        )
+        summary = f"Stop {record.program} on {record.target}"
+        return Plan(summary=summary, risk="change", targets=(record.target,), facts=facts), arguments
 
-
-async def _poll(call: Call, arguments: PollArguments) -> RunPoll:
-    from qnx_workbench.workflows.runs.polling import poll_run
-
-    offsets: dict[OutputName, int] = {"stdout": arguments.stdout_offset, "stderr": arguments.stderr_offset}
-    target, run_id = arguments.target, arguments.run_id
-    return await poll_run(call.bench, target, run_id, offsets, arguments.max_kb * 1024, arguments.wait_s)
-
-
-async def _plan_stop(call: Call, arguments: StopArguments) -> Plan:
-    from qnx_workbench.workflows.runs.polling import find_record
-
-    record = find_record(call.bench, arguments.target, arguments.run_id)
-    facts = (
-        ("Target", f"{record.target} ({call.bench.targets.address(record.target)})"),
-        ("Run", f"{record.run_id}, pid {record.pid}, started by {record.started_by}"),
-        ("Signal", f"SIGTERM, then SIGKILL after {arguments.grace_s:g} s"),
-    )
-    summary = f"Stop {record.program} on {record.target}"
-    return Plan(summary=summary, risk="change", targets=(record.target,), facts=facts)
-
-
-async def _stop(call: Call, arguments: StopArguments) -> RunStopped:
-    from qnx_workbench.workflows.runs.polling import stop_run
-
-    return await stop_run(call.bench, arguments.target, arguments.run_id, arguments.grace_s)
+    async def stop(self, call: Call, arguments: StopArguments) -> RunStopped:
+        return await stop_run(self.runs, arguments.target, arguments.run_id, arguments.grace_s)
 
 
 OPERATIONS = (
@@ -89,8 +103,8 @@ OPERATIONS = (
         ),
         arguments=RunArguments,
         result=RunResult,
-        plan=plan_run,
-        execute=_run,
+        plan=RunTools.plan_run,
+        execute=RunTools.run,
         annotation="destructive",
         slow=True,
     ),
@@ -100,8 +114,8 @@ OPERATIONS = (
         description="Like deploy_and_run, but returns at once and survives a lost link. Then run_poll.",
         arguments=StartArguments,
         result=RunStarted,
-        plan=_plan_start,
-        execute=_start,
+        plan=RunTools.plan_start,
+        execute=RunTools.start,
         annotation="destructive",
         slow=True,
     ),
@@ -114,8 +128,8 @@ OPERATIONS = (
         ),
         arguments=PollArguments,
         result=RunPoll,
-        plan=_plan_poll,
-        execute=_poll,
+        plan=RunTools.plan_poll,
+        execute=RunTools.poll,
         annotation="read_only",
         idempotent=True,
     ),
@@ -125,8 +139,8 @@ OPERATIONS = (
         description="End a run and its services: SIGTERM, then SIGKILL after grace_s.",
         arguments=StopArguments,
         result=RunStopped,
-        plan=_plan_stop,
-        execute=_stop,
+        plan=RunTools.plan_stop,
+        execute=RunTools.stop,
         annotation="destructive",
         idempotent=True,
     ),

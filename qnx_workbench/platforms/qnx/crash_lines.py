@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from qnx_workbench.model.crash_lines import CrashLine
+from qnx_workbench.model.crashes import CrashLine
 from qnx_workbench.platforms.qnx.signals import code_name, signal_name
 
 MAX_CHARACTERS = 4096

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from qnx_workbench.host.activity import Activity
-from qnx_workbench.model.calls import CallRecord, CallState
+from qnx_workbench.model.calls import CallRecord, CallState, Plan, Progress
 from qnx_workbench.model.errors import ErrorCode, Problem, WorkbenchError
 from qnx_workbench.model.wire import Json
 
@@ -28,9 +28,11 @@ _STATE_OF_ERROR: dict[ErrorCode, CallState] = {
 
 
 class ActiveCall:
+    """A call that has not ended yet: its record, its task and its future result."""
+
     def __init__(self, record: CallRecord, publish: Callable[[CallRecord], None]) -> None:
         self.record = record
-        self.on_progress: Callable[[str], None] | None = None
+        self.on_progress: Callable[[Progress], None] | None = None
         self.admitted = asyncio.Event()
         """Set once the call waits for the person, runs, or has ended."""
         self.result: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
@@ -47,26 +49,30 @@ class ActiveCall:
     def activity(self) -> Activity:
         return Activity(self.id, self.record.actor.name, self._add_command, self._report)
 
-    def note(self, **changes: Any) -> None:
-        """Changes the record, for the next update to publish."""
-        self.record = replace(self.record, **changes)
+    def decide(self, decision: str) -> None:
+        """Notes why the call may or may not run. The next update publishes it."""
+        self.record = replace(self.record, decision=decision)
 
-    def update(self, **changes: Any) -> None:
-        self.note(**changes)
+    def update(self, record: CallRecord) -> None:
+        """Publishes a new state of the call at once."""
+        self.record = record
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        self._publish(self.record)
+        self._publish(record)
         self.admitted.set()
-        if changes.get("state") == "waiting" and self.on_progress:
-            self.on_progress("waiting for the person's approval")
+
+    def wait_for_person(self, plan: Plan, timeout_s: float) -> None:
+        self.update(replace(self.record, state="waiting", plan=plan, expires_at=time.time() + timeout_s))
+        if self.on_progress:
+            self.on_progress(Progress("waiting for the person's approval"))
 
     def cancel(self, reason: str, code: ErrorCode = "cancelled") -> None:
         """Cancels once, so that the operation's clean-up is not itself interrupted."""
         if self.stop_reason is None and self.record.ended_at is None:
             hint = "Check with the person before calling again."
             self.stop_reason = WorkbenchError(code, reason, hint)
-            self.update(state="cancelling")
+            self.update(replace(self.record, state="cancelling"))
             if self.work:
                 self.work.cancel()
 
@@ -75,27 +81,28 @@ class ActiveCall:
         kept = abridge({key: value for key, value in result.items() if key != "error"})
         if not self.record.plan:
             # Even an agent that may do nothing can send these, so they must cost little to keep.
-            self.note(arguments=abridge(self.record.arguments))
-        self.update(
-            state=state, ended_at=time.time(), expires_at=None, error=problem, result=kept, progress=None
-        )
+            self.record = replace(self.record, arguments=abridge(self.record.arguments))
+        ended = replace(self.record, state=state, ended_at=time.time(), expires_at=None, progress=None)
+        self.update(replace(ended, error=problem, result=kept))
 
     def _add_command(self, command: str) -> None:
         commands = self.record.commands
         if len(commands) <= MAX_COMMANDS:
             text = _clip(command, MAX_COMMAND_CHARACTERS) if len(commands) < MAX_COMMANDS else "… and more"
-            self._update_soon(commands=(*commands, text))
+            self._update_soon(replace(self.record, commands=(*commands, text)))
 
-    def _report(self, message: str) -> None:
-        self._update_soon(progress=_clip(message, MAX_KEPT_TEXT))
+    def _report(self, progress: Progress) -> None:
+        self._update_soon(replace(self.record, progress=_clip(progress.text, MAX_KEPT_TEXT)))
         if self.on_progress and self.record.ended_at is None:
-            self.on_progress(message)
+            self.on_progress(progress)
 
-    def _update_soon(self, **changes: Any) -> None:
+    def _update_soon(self, record: CallRecord) -> None:
+        """Publishes at a bounded rate, since a build may report thousands of lines."""
         if self.record.ended_at is None:
-            self.note(**changes)
+            self.record = record
             if not self._timer and self.admitted.is_set():
-                self._timer = self.result.get_loop().call_later(PROGRESS_PERIOD_S, self.update)
+                loop = self.result.get_loop()
+                self._timer = loop.call_later(PROGRESS_PERIOD_S, lambda: self.update(self.record))
 
 
 def abridge(value: Any, depth: int = 0, text: int = MAX_KEPT_TEXT, items: int = MAX_KEPT_ITEMS) -> Any:

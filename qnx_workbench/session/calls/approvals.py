@@ -17,34 +17,37 @@ MAX_WAITING = 16
 
 @dataclass
 class _Request:
-    flight: ActiveCall
+    call: ActiveCall
     plan: Plan
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     answer: Approve | Deny | None = None
 
 
 class Approvals:
+    """The requests that wait for the person, and their answers."""
+
     def __init__(self, gate: Gate, presence: Presence, timeout_s: float) -> None:
         self._gate = gate
         self._presence = presence
         self.timeout_s = timeout_s
         self._requests: dict[int, _Request] = {}
 
-    async def ask(self, flight: ActiveCall, plan: Plan) -> None:
+    async def ask(self, call: ActiveCall, plan: Plan) -> None:
         """Returns when the call may run as planned. Raises when it may not."""
         self._refuse_if_nobody_is_there()
         if len(self._requests) >= MAX_WAITING:
             message = f"{MAX_WAITING} requests already wait for the person."
             raise WorkbenchError("target_busy", message, "Wait until they have been answered.")
-        request = self._requests[flight.id] = _Request(flight, plan)
-        flight.update(state="waiting", plan=plan, expires_at=time.time() + self.timeout_s)
+        request = self._requests[call.id] = _Request(call, plan)
+        call.wait_for_person(plan, self.timeout_s)
+        request.wake.set()  # The policy may have changed while the card was made.
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self.timeout_s):
                     await self._decision(request)
                     return
         finally:
-            del self._requests[flight.id]
+            del self._requests[call.id]
         hint = "Nothing was done. Tell the person that a request needs them, then call again."
         raise WorkbenchError("approval_expired", f"Nobody answered within {self.timeout_s:g} s.", hint)
 
@@ -52,7 +55,7 @@ class Approvals:
         request = self._requests.get(answer.call_id)
         if not request or request.answer:
             raise WorkbenchError("invalid_argument", "That request no longer waits.", "See the Agent panel.")
-        record = request.flight.record
+        record = request.call.record
         if isinstance(answer, Approve) and answer.revision != record.revision:
             raise WorkbenchError("invalid_argument", "That request has changed.", "Review it again.")
         if isinstance(answer, Approve) and answer.for_session:
@@ -73,22 +76,20 @@ class Approvals:
             request.wake.set()
 
     async def _decision(self, request: _Request) -> None:
-        flight, started = request.flight, time.monotonic()
+        call, started = request.call, time.monotonic()
         while True:
             await request.wake.wait()
             request.wake.clear()
             if isinstance(request.answer, Deny):
-                flight.note(
-                    decision=f"you: {request.answer.message}" if request.answer.message else "denied by you"
-                )
+                call.decide(f"you: {request.answer.message}" if request.answer.message else "denied by you")
                 raise _denial(request.answer.message)
             if request.answer:
                 how = "allowed for the session" if request.answer.for_session else "approved"
-                flight.note(decision=f"{how} by you after {time.monotonic() - started:.0f} s")
+                call.decide(f"{how} by you after {time.monotonic() - started:.0f} s")
                 return
             self._refuse_if_nobody_is_there()
-            if not self._gate.must_ask(flight.record.actor, flight.record.tool, request.plan):
-                flight.note(decision="allowed by your change of policy")
+            if not self._gate.must_ask(call.record.actor, call.record.tool, request.plan):
+                call.decide("allowed by your change of policy")
                 return
 
     def _refuse_if_nobody_is_there(self) -> None:

@@ -10,37 +10,37 @@ MAX_CUT = 64
 
 class BackgroundCalls:
     def __init__(self) -> None:
-        self._flights: dict[int, ActiveCall] = {}
+        self._background: dict[int, ActiveCall] = {}
         self._cut: dict[int, ActiveCall] = {}
 
-    def keep(self, flight: ActiveCall) -> None:
-        self._flights[flight.id] = flight
-        finished = [each.id for each in self._flights.values() if each.result.done()]
+    def keep(self, call: ActiveCall) -> None:
+        self._background[call.id] = call
+        finished = [each.id for each in self._background.values() if each.result.done()]
         for call_id in finished[:-MAX_FINISHED]:
-            del self._flights[call_id]
+            del self._background[call_id]
 
-    def keep_cut(self, flight: ActiveCall) -> None:
+    def keep_cut(self, call: ActiveCall) -> None:
         """Kept apart, so that many cut results push out no background call."""
-        self._cut[flight.id] = flight
+        self._cut[call.id] = call
         for call_id in list(self._cut)[:-MAX_CUT]:
             del self._cut[call_id]
 
     def find(self, call_id: int, actor: Actor) -> ActiveCall:
         """An agent sees only its own."""
-        flight = self._flights.get(call_id) or self._cut.get(call_id)
-        if flight is None or (actor.role != "person" and flight.record.actor.id != actor.id):
+        call = self._background.get(call_id) or self._cut.get(call_id)
+        if call is None or (actor.role != "person" and call.record.actor.id != actor.id):
             hint = (
                 "Use the id of one of your own calls in this session. "
                 f"The last {MAX_FINISHED} background calls and {MAX_CUT} cut results are kept."
             )
             raise invalid_argument("id", f"there is no operation {call_id}", hint)
-        return flight
+        return call
 
 
-def progress_of(flight: ActiveCall) -> CallProgress:
-    record = flight.record
-    if flight.result.done():
-        return CallProgress(id=record.id, tool=record.tool, state=record.state, result=flight.result.result())
+def progress_of(call: ActiveCall) -> CallProgress:
+    record = call.record
+    if call.result.done():
+        return CallProgress(id=record.id, tool=record.tool, state=record.state, result=call.result.result())
     return CallProgress(
         id=record.id,
         tool=record.tool,

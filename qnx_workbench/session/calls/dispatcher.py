@@ -1,25 +1,30 @@
-"""The one way that every call goes: validate, plan, gate, check the plan, journal, execute, journal."""
+"""The one way that every call goes: validate, plan, gate, journal, execute, journal."""
 
 import asyncio
 import difflib
 import errno
 import logging
 import time
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 from qnx_workbench.host.activity import current_activity
-from qnx_workbench.model.calls import Actor, CallRecord, Plan
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.digests import InputsChanged
+from qnx_workbench.host.tasks import BackgroundTasks
+from qnx_workbench.model.arguments import Arguments
+from qnx_workbench.model.calls import Actor, CallRecord, Plan, Progress, Role
 from qnx_workbench.model.errors import Problem, WorkbenchError, invalid_argument
 from qnx_workbench.model.events import CallChanged
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session.calls.active_call import ActiveCall, abridge
-from qnx_workbench.session.calls.operation import Arguments, Call, Operation
+from qnx_workbench.session.calls.approvals import Approvals
+from qnx_workbench.session.calls.operation import AnyOperation, Call, Operation, Planned, T
 from qnx_workbench.session.calls.schemas import excess_of, validate_arguments
-from qnx_workbench.session.secrets.known import without_passwords
-
-if TYPE_CHECKING:
-    from qnx_workbench.session.workbench import Workbench
+from qnx_workbench.session.journal.writer import Journal
+from qnx_workbench.session.policy.gate import Gate
+from qnx_workbench.session.secrets.known import Secrets, without_passwords
 
 log = logging.getLogger(__name__)
 
@@ -27,180 +32,106 @@ MAX_CALLS_OF_ONE_CLIENT = 64
 MAX_PLAN_CHANGES = 3
 MAX_KEPT_ARGUMENT = 65536
 CLEAN_UP_S = 20
+WATCHER_TOOLS = ("process_detail",)
+"""A watcher may have no account here, so even a read that takes a path is closed to it."""
 
-Offered = Mapping[str, Operation[Any]]
+
+@dataclass(frozen=True)
+class _Job:
+    """A validated call, with the object whose methods plan and execute it."""
+
+    active: ActiveCall
+    operation: AnyOperation
+    tools: object
+    arguments: Arguments
+
+    @property
+    def call(self) -> Call:
+        return Call(self.active.id, self.active.record.actor)
 
 
 class Dispatcher:
-    def __init__(self, session: "Workbench") -> None:
-        self.flights: dict[int, ActiveCall] = {}
-        self._session = session
+    """Takes each call from its arguments to its result, whoever makes it."""
+
+    def __init__(
+        self, host: Host, gate: Gate, approvals: Approvals, journal: Journal, secrets: Secrets
+    ) -> None:
+        self.operations: dict[str, AnyOperation] = {}
+        self.active: dict[int, ActiveCall] = {}
+        self._tools: dict[str, object] = {}
+        self._tasks = BackgroundTasks()
+        self._host = host
+        self._gate = gate
+        self._approvals = approvals
+        self._journal = journal
+        self._secrets = secrets
+
+    def offer(self, operations: Iterable[Operation[T, Any, Any]], tools: T) -> None:
+        """Adds operations to the table. Their `plan` and `execute` are methods of `tools`."""
+        for operation in operations:
+            self.operations[operation.name], self._tools[operation.name] = operation, tools
+
+    def operations_for(self, role: Role) -> dict[str, AnyOperation]:
+        return {
+            name: operation
+            for name, operation in self.operations.items()
+            if operation.listed
+            and (name in WATCHER_TOOLS if role == "watcher" else operation.for_agents or role == "person")
+        }
 
     def start(
         self,
         actor: Actor,
         tool: str,
         arguments: Mapping[str, Any],
-        on_progress: Callable[[str], None] | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
         *,
         unlisted: bool = False,
     ) -> ActiveCall:
-        """The call runs in a task of its own, which only `Flight.cancel` interrupts.
+        """Starts a call in a task of its own, which only `ActiveCall.cancel` interrupts.
 
         `unlisted` lets an adapter reach the operations that are nobody's tools.
         """
-        session = self._session
         if excess := excess_of(arguments):
             arguments = {}
         shown = abridge(without_passwords(arguments), text=MAX_KEPT_ARGUMENT, items=MAX_KEPT_ARGUMENT)
-        session.secrets.learn(arguments)
+        self._secrets.learn(arguments)
         record = CallRecord(
-            id=session.journal.next_call_id(),
+            id=self._journal.next_call_id(),
             actor=actor,
             tool=tool[:80],
             arguments=shown,
             state="running",
             started_at=time.time(),
         )
-        operation = session.operations.get(tool)
+        operation = self.operations.get(tool)
         quiet = actor.role != "agent" and operation is not None and not operation.in_timeline
-        flight = self.flights[record.id] = ActiveCall(record, (lambda _: None) if quiet else self._publish)
-        flight.on_progress, flight.stop_reason = on_progress, excess
-        offered = session.operations if unlisted else session.operations_for(actor.role)
-        session.tasks.start(self._fly(flight, offered, arguments))
-        return flight
+        active = self.active[record.id] = ActiveCall(record, (lambda _: None) if quiet else self._publish)
+        active.on_progress, active.stop_reason = on_progress, excess
+        offered = self.operations if unlisted else self.operations_for(actor.role)
+        self._tasks.start(self._see_through(active, offered, arguments))
+        return active
 
     def cancel_where(self, which: Callable[[CallRecord], bool], reason: str) -> None:
-        for flight in list(self.flights.values()):
-            if which(flight.record):
-                flight.cancel(reason)
+        for active in list(self.active.values()):
+            if which(active.record):
+                active.cancel(reason)
 
     async def aclose(self) -> None:
         self.cancel_where(lambda _: True, "The workbench is ending.")
-        if self.flights:
-            await asyncio.wait([flight.result for flight in self.flights.values()], timeout=CLEAN_UP_S)
-
-    def _publish(self, record: CallRecord) -> None:
-        self._session.bench.host.publish(CallChanged(record))
-
-    async def _fly(self, flight: ActiveCall, offered: Offered, arguments: Mapping[str, Any]) -> None:
-        current_activity.set(flight.activity)
-        problem: Problem | None = None
-        try:
-            if flight.stop_reason:
-                raise flight.stop_reason
-            flight.work = asyncio.create_task(self._perform(flight, offered, arguments))
-            result = await flight.work
-        except (Exception, asyncio.CancelledError) as caught:
-            reason = flight.stop_reason if isinstance(caught, asyncio.CancelledError) else None
-            error = reason or self.as_error(flight.record.tool, caught)
-            result, problem = failure(error), error.problem
-        flight.end(result, problem)
-        try:
-            await self._session.journal.flush()
-        except WorkbenchError as unwritten:
-            # The work is done, so its result must not be lost with the journal's entry.
-            result = result | {"journal_warning": f"{unwritten.message} {unwritten.hint}"}
-        finally:
-            del self.flights[flight.id]
-            flight.result.set_result(result)
-            self._session.call_ended(flight.record)
-
-    async def _perform(self, flight: ActiveCall, offered: Offered, given: Mapping[str, Any]) -> Json:
-        actor, tool, session = flight.record.actor, flight.record.tool, self._session
-        operation = self._find(actor, tool, offered)
-        call = Call(flight.id, actor, session)
-        if call.by_agent and not operation.while_paused:
-            session.gate.refuse_paused()
-        arguments = validate_arguments(operation, given)
-        plan = await self._first_plan(operation, call, arguments)
-        flight.note(plan=plan)
-        if actor.role == "watcher" and plan.risk != "read":
-            raise _read_only()
-        gated = call.by_agent and not operation.while_paused
-        while True:
-            asked = gated and await self._pass_gate(flight, operation, call, arguments, plan)
-            plan = flight.record.plan or plan
-            flight.update(state="running", expires_at=None)
-            await self._write_ahead(call, plan)
-            # The person may have paused, or lowered a level, while this was being planned or written.
-            if not gated or not session.gate.must_ask(actor, tool, plan) or asked:
-                break
-        result = await operation.execute(call, arguments)
-        if gated and plan.risk == "read":
-            # A read can wait for a minute, and its target may have been hidden meanwhile.
-            for name in plan.targets:
-                session.gate.refuse_hidden(name)
-        return {"ok": True, **to_wire(result)}
-
-    async def _first_plan(self, operation: Operation[Any], call: Call, arguments: Arguments) -> Plan:
-        """Planning comes before the gate, so its errors must tell nothing of what is closed to the caller."""
-        gate, target = self._session.gate, getattr(arguments, operation.target_field or "", None)
-        if call.by_agent and target:
-            gate.refuse_hidden(target)
-        try:
-            return await self._plan(operation, call, arguments)
-        except WorkbenchError:
-            may_build = not (target or operation.while_paused or operation.annotation == "read_only")
-            if call.by_agent and may_build:
-                gate.refuse_reading_files()
-            raise
-
-    async def _plan(self, operation: Operation[Any], call: Call, arguments: Arguments) -> Plan:
-        plan = await operation.plan(call, arguments)
-        # A launch or a configured action brings secrets that the call's arguments do not show.
-        for _label, text in plan.facts:
-            self._session.secrets.learn_command(text)
-        return plan
-
-    async def _write_ahead(self, call: Call, plan: Plan) -> None:
-        """An agent changes nothing unrecorded. The person can still stop things when the disk is full."""
-        try:
-            if plan.risk != "read":
-                await self._session.journal.flush()
-        except WorkbenchError:
-            if call.by_agent:
-                raise
-
-    async def _pass_gate(
-        self, flight: ActiveCall, operation: Operation[Any], call: Call, arguments: Arguments, plan: Plan
-    ) -> bool:
-        """Whether the person was asked."""
-        for revision in range(MAX_PLAN_CHANGES + 1):
-            if not self._session.gate.must_ask(call.actor, operation.name, plan):
-                if plan.risk != "read":
-                    granted = self._session.gate.is_granted(call.actor, operation.name, plan)
-                    flight.note(decision=f"allowed by your {'grant' if granted else 'policy'}")
-                return False
-            flight.note(revision=revision)
-            await self._session.approvals.ask(flight, plan)
-            approved, plan = plan, await self._plan(operation, call, arguments)
-            if plan == approved:
-                return True
-            flight.note(plan=plan, decision="changed while it waited, so it asks again")
-        hint = "Stop editing its inputs, then call again."
-        raise WorkbenchError("denied", "What this call would do kept changing while it waited.", hint)
-
-    def _find(self, actor: Actor, tool: str, offered: Offered) -> Operation[Any]:
-        if actor.role == "watcher" and tool not in offered:
-            raise _read_only()
-        if tool not in offered:
-            close = difflib.get_close_matches(tool, offered, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"The tools are {', '.join(offered)}."
-            raise invalid_argument("tool", f"there is no tool {tool}", hint)
-        if sum(each.record.actor.id == actor.id for each in self.flights.values()) > MAX_CALLS_OF_ONE_CLIENT:
-            message = f"This client already has {MAX_CALLS_OF_ONE_CLIENT} calls in flight."
-            raise WorkbenchError("target_busy", message, "Wait for one to end.")
-        return offered[tool]
+        if self.active:
+            await asyncio.wait([active.result for active in self.active.values()], timeout=CLEAN_UP_S)
+        await self._tasks.aclose()
 
     def as_error(self, what: str, caught: BaseException) -> WorkbenchError:
+        """Turns any exception into an error with a next step."""
         while isinstance(caught, BaseExceptionGroup):
             caught = caught.exceptions[0]
         if isinstance(caught, WorkbenchError):
             return caught
         if isinstance(caught, asyncio.CancelledError):
             return WorkbenchError("cancelled", "The call was cancelled.", "Call again.")
-        places = self._session.bench.host.locations
+        places = self._host.locations
         if isinstance(caught, OSError) and caught.errno in (errno.ENOSPC, errno.EDQUOT):
             hint = f"Free some space for {caught.filename or places.state}, then call again."
             return WorkbenchError("internal_error", "The host's disk is full.", hint)
@@ -211,6 +142,127 @@ class Dispatcher:
         hint = f"This is a bug in qnx-workbench. Please report it with {places.session / 'workbench.log'}."
         return WorkbenchError("internal_error", f"{type(caught).__name__}: {caught}", hint)
 
+    def _publish(self, record: CallRecord) -> None:
+        self._host.publish(CallChanged(record))
 
-def _read_only() -> WorkbenchError:
+    async def _see_through(
+        self, active: ActiveCall, offered: Mapping[str, AnyOperation], arguments: Mapping[str, Any]
+    ) -> None:
+        """Performs the call, and records and hands over its result however it ends."""
+        current_activity.set(active.activity)
+        problem: Problem | None = None
+        try:
+            if active.stop_reason:
+                raise active.stop_reason
+            active.work = asyncio.create_task(self._perform(active, offered, arguments))
+            result = await active.work
+        except (Exception, asyncio.CancelledError) as caught:
+            reason = active.stop_reason if isinstance(caught, asyncio.CancelledError) else None
+            error = reason or self.as_error(active.record.tool, caught)
+            result, problem = failure(error), error.problem
+        active.end(result, problem)
+        try:
+            await self._journal.flush()
+        except WorkbenchError as unwritten:
+            # The work is done, so its result must not be lost with the journal's entry.
+            result = result | {"journal_warning": f"{unwritten.message} {unwritten.hint}"}
+        finally:
+            del self.active[active.id]
+            active.result.set_result(result)
+
+    async def _perform(
+        self, active: ActiveCall, offered: Mapping[str, AnyOperation], given: Mapping[str, Any]
+    ) -> Json:
+        actor = active.record.actor
+        operation = self._find(actor, active.record.tool, offered)
+        is_gated = actor.role == "agent" and not operation.while_paused
+        if is_gated:
+            self._gate.refuse_paused()
+        job = _Job(active, operation, self._tools[operation.name], validate_arguments(operation, given))
+        for revision in range(MAX_PLAN_CHANGES + 1):
+            try:
+                plan, resolved = await self._plan(job)
+                active.record = replace(active.record, plan=plan, revision=revision)
+                if actor.role == "watcher" and plan.risk != "read":
+                    raise only_watching()
+                if is_gated:
+                    resolved = await self._pass_gate(job, plan, resolved)
+                else:
+                    await self._write_ahead(active)
+                result = await operation.execute(job.tools, job.call, resolved)
+            except InputsChanged as change:
+                active.decide(f"{change}, so it asks again")
+                continue
+            # A read can wait for a minute, and its target may have been hidden meanwhile.
+            for name in plan.targets if is_gated and plan.risk == "read" else ():
+                self._gate.refuse_hidden(name)
+            return {"ok": True, **to_wire(result)}
+        hint = "Stop editing its inputs, then call again."
+        raise WorkbenchError("denied", "What this call would do kept changing while it waited.", hint)
+
+    async def _plan(self, job: _Job, *, shows_card: bool = False) -> Planned[object]:
+        """Plans the call. This comes before the gate, so an error must tell nothing of what is closed."""
+        operation, call = job.operation, replace(job.call, shows_card=shows_card)
+        target = dict(job.arguments).get(operation.target_field or "")
+        if call.by_agent and target:
+            self._gate.refuse_hidden(target)
+        try:
+            plan, resolved = await operation.plan(job.tools, call, job.arguments)
+        except WorkbenchError:
+            may_build = not (target or operation.while_paused or operation.annotation == "read_only")
+            if call.by_agent and may_build:
+                self._gate.refuse_reading_files()
+            raise
+        # A launch or a configured action brings secrets that the call's arguments do not show.
+        for _label, text in plan.facts:
+            self._secrets.learn_command(text)
+        return plan, resolved
+
+    async def _pass_gate(self, job: _Job, plan: Plan, resolved: object) -> object:
+        """Returns the request that may execute: `resolved`, or else the one that the person approved."""
+        active, actor, tool = job.active, job.call.actor, job.operation.name
+        if not self._gate.must_ask(actor, tool, plan):
+            if plan.risk != "read":
+                granted = self._gate.is_granted(actor, tool, plan)
+                active.decide(f"allowed by your {'grant' if granted else 'policy'}")
+            await self._write_ahead(active)
+            # The person may have paused, or lowered a level, while that was written.
+            if not self._gate.must_ask(actor, tool, plan):
+                return resolved
+        plan, resolved = await self._plan(job, shows_card=True)
+        await self._approvals.ask(active, plan)
+        if plan != (await self._plan(job, shows_card=True))[0]:
+            raise InputsChanged("changed while it waited")
+        await self._write_ahead(active)
+        self._gate.must_ask(actor, tool, plan)  # It raises if the person has since paused or closed it.
+        return resolved
+
+    async def _write_ahead(self, active: ActiveCall) -> None:
+        """Records that the call runs. An agent changes nothing unrecorded, but the person may."""
+        record = replace(active.record, state="running", expires_at=None)
+        active.update(record)
+        try:
+            if record.plan and record.plan.risk != "read":
+                await self._journal.flush()
+        except WorkbenchError:
+            if record.actor.role == "agent":
+                raise
+
+    def _find(self, actor: Actor, tool: str, offered: Mapping[str, AnyOperation]) -> AnyOperation:
+        if actor.role == "watcher" and tool not in offered:
+            raise only_watching()
+        if tool not in offered:
+            close = difflib.get_close_matches(tool, offered, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The tools are {', '.join(offered)}."
+            raise invalid_argument("tool", f"there is no tool {tool}", hint)
+        if (
+            sum(active.record.actor.id == actor.id for active in self.active.values())
+            > MAX_CALLS_OF_ONE_CLIENT
+        ):
+            message = f"This client already has {MAX_CALLS_OF_ONE_CLIENT} calls in flight."
+            raise WorkbenchError("target_busy", message, "Wait for one to end.")
+        return offered[tool]
+
+
+def only_watching() -> WorkbenchError:
     return WorkbenchError("denied", "This screen only watches.", "Run qnx-workbench to take part.")

@@ -2,17 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
-from qnx_workbench.host.context import Host
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Actor, Plan
 from qnx_workbench.model.targets import NAME_PATTERN
-from qnx_workbench.workflows.capabilities import Capabilities
-
-if TYPE_CHECKING:
-    from qnx_workbench.session.workbench import Workbench
 
 TargetName = Annotated[str, Field(pattern=NAME_PATTERN)]
 
@@ -22,14 +18,12 @@ WaitSeconds = Annotated[
     float, Field(ge=0, le=60), AfterValidator(lambda seconds: min(seconds, LONGEST_WAIT_S))
 ]
 
-
-class Arguments(BaseModel):
-    """Validated as JSON, strictly: a misspelt or mistyped argument is refused by name."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
-
-
+T = TypeVar("T")
 A = TypeVar("A", bound=Arguments)
+R = TypeVar("R")
+
+Planned = tuple[Plan, R]
+"""What the gate and the card get, and the resolved request that `execute` gets."""
 
 
 @dataclass(frozen=True)
@@ -38,32 +32,22 @@ class Call:
 
     id: int
     actor: Actor
-    session: "Workbench"
-
-    @property
-    def bench(self) -> Capabilities:
-        return self.session.bench
-
-    @property
-    def host(self) -> Host:
-        return self.session.bench.host
+    shows_card: bool = False
+    """True when the person will be asked about this plan. Only then is it worth hashing the call's files."""
 
     @property
     def by_agent(self) -> bool:
         return self.actor.role == "agent"
 
-    def may_see(self, target: str) -> bool:
-        """False for a target that is hidden from the caller, and so belongs in no result."""
-        return not self.by_agent or self.session.gate.level(target) != "none"
-
 
 @dataclass(frozen=True, kw_only=True)
-class Operation(Generic[A]):
-    """One thing that the workbench can do.
+class Operation(Generic[T, A, R]):
+    """One thing that the workbench can do. `plan` and `execute` are methods of a class of tools, `T`.
 
-    `plan` has no effects. `execute` returns a `result` dataclass, which `to_wire` sends beside `ok: true`
-    (an `ok` field of its own wins). Both raise WorkbenchError. A cancelled `execute` sees one
-    CancelledError, and may then await its clean-up.
+    `plan` reads the arguments and has no effects. `execute` gets only what `plan` resolved, so what the
+    person approved is what happens. It returns a `result` dataclass, which `to_wire` sends beside `ok: true`
+    (an `ok` field of its own wins). Both raise WorkbenchError. Before it has changed a target, `execute` may
+    raise InputsChanged. A cancelled `execute` sees one CancelledError, and may then await its clean-up.
     """
 
     name: str
@@ -71,8 +55,8 @@ class Operation(Generic[A]):
     description: str
     arguments: type[A]
     result: Any
-    plan: Callable[[Call, A], Awaitable[Plan]]
-    execute: Callable[[Call, A], Awaitable[object]]
+    plan: Callable[[T, Call, A], Awaitable[Planned[R]]]
+    execute: Callable[[T, Call, R], Awaitable[object]]
     annotation: Literal["read_only", "additive", "destructive"]
     """For MCP clients. The gate goes by the plan's risk."""
     idempotent: bool = False
@@ -88,3 +72,6 @@ class Operation(Generic[A]):
     """True for what only talks to the person or follows the caller's own calls. It touches no target."""
     listed: bool = True
     """False for what only the QNX Host MCP adapter offers."""
+
+
+AnyOperation = Operation[Any, Any, Any]

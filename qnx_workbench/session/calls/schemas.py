@@ -3,6 +3,7 @@
 import difflib
 import json
 from collections.abc import Mapping
+from dataclasses import field, is_dataclass, make_dataclass
 from functools import cache
 from typing import Any
 
@@ -10,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from qnx_workbench.model.calls import CallProgress
 from qnx_workbench.model.errors import Problem, WorkbenchError, invalid_argument
-from qnx_workbench.model.wire import Json
-from qnx_workbench.session.calls.operation import A, Operation
+from qnx_workbench.model.wire import Json, sent_fields
+from qnx_workbench.session.calls.operation import A, AnyOperation, Operation
 
 MAX_ARGUMENT_BYTES = 2 * 1024 * 1024
 MAX_ARGUMENT_VALUES = 20_000
@@ -39,7 +40,7 @@ def excess_of(arguments: Mapping[str, Any]) -> WorkbenchError | None:
     return None
 
 
-def validate_arguments(operation: Operation[A], arguments: Mapping[str, Any]) -> A:
+def validate_arguments(operation: Operation[Any, A, Any], arguments: Mapping[str, Any]) -> A:
     given = dict(arguments)
     if operation.slow and not isinstance(given.pop(BACKGROUND, None), bool | None):
         raise invalid_argument(BACKGROUND, "must be true or false", "Leave it out to wait for the result.")
@@ -61,23 +62,23 @@ def _as_meant(value: Any, schema: Json) -> Any:
     return int(value) if takes_integers and isinstance(value, float) and value.is_integer() else value
 
 
-def _explain(operation: Operation[Any], error: ValidationError) -> WorkbenchError:
+def _explain(operation: AnyOperation, error: ValidationError) -> WorkbenchError:
     known = list(input_schema(operation)["properties"])
     hint = f"{operation.name} takes {', '.join(known) or 'no arguments'}."
     errors = []
     for each in error.errors()[:20]:
-        field = ".".join(map(str, each["loc"]))[:200] or "arguments"
+        name = ".".join(map(str, each["loc"]))[:200] or "arguments"
         problem = each["msg"].removeprefix("Value error, ")
         if each["type"] == "extra_forbidden":
             problem = "unknown argument"
-            if close := difflib.get_close_matches(field, known, n=1):
+            if close := difflib.get_close_matches(name, known, n=1):
                 hint = f"Did you mean {close[0]}? {hint}"
-        errors.append({"field": field, "problem": problem})
+        errors.append({"field": name, "problem": problem})
     message = "; ".join(f"{each['field']}: {each['problem']}" for each in errors)
     return WorkbenchError("invalid_argument", message, hint, details={"errors": errors})
 
 
-def input_schema(operation: Operation[Any]) -> Json:
+def input_schema(operation: AnyOperation) -> Json:
     arguments: Any = operation.arguments
     schema = _arguments_schema(arguments)
     if not operation.slow:
@@ -86,7 +87,7 @@ def input_schema(operation: Operation[Any]) -> Json:
     return schema | {"properties": schema["properties"] | {BACKGROUND: background}}
 
 
-def output_schema(operation: Operation[Any]) -> Json:
+def output_schema(operation: AnyOperation) -> Json:
     return _result_schema(operation.result, operation.slow)
 
 
@@ -119,7 +120,7 @@ def _arguments_schema(arguments: Any) -> Json:
 
 @cache
 def _result_schema(result: Any, slow: bool) -> Json:
-    kinds = [Problem, result, *([CallProgress] if slow else [])]
+    kinds = [Problem, _as_sent(result), *([CallProgress] if slow else [])]
     inputs: Any = [(index, "serialization", TypeAdapter(kind)) for index, kind in enumerate(kinds)]
     by_index, shared = TypeAdapter.json_schemas(inputs)
     problem, *successes = by_index.values()
@@ -137,6 +138,14 @@ def _result_schema(result: Any, slow: bool) -> Json:
     }
     bare: Json = _rewrite(schema, _leaner)
     return bare
+
+
+def _as_sent(result: Any) -> Any:
+    """Returns a type whose fields are those on the wire, for a result that has `inline()` parts."""
+    if not is_dataclass(result) or not any("." in path for path in sent_fields(result)):
+        return result
+    sent = [(part.name, part.type, field(default=part.default)) for part in sent_fields(result).values()]
+    return make_dataclass(result.__name__, sent, kw_only=True)  # type: ignore[union-attr]
 
 
 def _leaner(node: Json) -> Json:

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import json
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from qnx_workbench.model.calls import Actor
+from qnx_workbench.model.calls import Actor, Progress
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import STREAM_KINDS
 from qnx_workbench.model.wire import Json, failure, to_wire
@@ -89,7 +90,7 @@ class ClientConnection:
                     actor,
                     request["tool"],
                     request["arguments"],
-                    lambda text: self._progress(number, text),
+                    partial(self._progress, number),
                     self._recipient,
                 )
             case "control":
@@ -115,15 +116,16 @@ class ClientConnection:
         if items and self._actor.role == "watcher":
             # A secret may have begun in the items that an earlier read took.
             first = batch.cursor - len(items)
-            stream = self._workbench.bench.host.streams.get(kind, request["key"])
+            stream = self._workbench.host.streams.get(kind, request["key"])
             start = min(max(first - ITEMS_OF_CONTEXT, stream.start), first)
             earlier = codec.encode_items(stream.read(start, first - start).items)
             items = await asyncio.to_thread(self._workbench.secrets.mask_items, kind.name, items, earlier)
         return {**to_wire(replace(batch, items=())), "items": items}
 
-    def _progress(self, number: int, text: str) -> None:
+    def _progress(self, number: int, progress: Progress) -> None:
         if self._writer.transport.get_write_buffer_size() < MAX_BUFFERED_PROGRESS_BYTES:
-            shown = self._workbench.secrets.mask(text) if self._actor.role == "watcher" else text
+            sent = to_wire(progress)
+            shown = self._workbench.secrets.mask(sent) if self._actor.role == "watcher" else sent
             self._write({"id": number, "interim": shown})
 
     def _write(self, message: Json) -> None:

@@ -59,7 +59,7 @@ class Listener:
 
     @contextlib.asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
-        path = Path(socket_path(str(self._workbench.bench.host.workspace.root)))
+        path = Path(socket_path(str(self._workbench.host.workspace.root)))
         path.unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         try:
@@ -107,7 +107,7 @@ class Listener:
             with self._counted(hello["kind"]):
                 notices = self._differences(hello)
                 if hello["kind"] in ("screen", "person") and (agent := hello.get("SSH_AUTH_SOCK")):
-                    self._workbench.bench.host.ssh_agents.lend(agent)
+                    self._workbench.host.ssh_agents.lend(agent)
                 if hello["kind"] == "mcp":
                     await self._serve_mcp(self._workbench, hello, notices, reader, writer)
                 else:
@@ -142,13 +142,13 @@ class Listener:
         if hello["protocol"] != str(PROTOCOL_VERSION):
             message = "The running workbench is another version of qnx-workbench."
             raise WorkbenchError("unsupported", message, "Quit it and its agents, then start again.")
-        root = self._workbench.bench.host.workspace.root
+        root = self._workbench.host.workspace.root
         if hello["workspace"] != str(root):
             hint = "Set XDG_RUNTIME_DIR to another folder for one of them."
             raise WorkbenchError("config_error", f"This socket belongs to the workspace {root}.", hint)
 
     def _differences(self, hello: Mapping[str, str]) -> list[str]:
-        gate, host = self._workbench.gate, self._workbench.bench.host
+        gate, host = self._workbench.gate, self._workbench.host
         environment = host.environment
         allow = [glob for glob in hello["allow"].split(",") if glob]
         if hello["kind"] == "screen":

@@ -66,7 +66,7 @@ def welcome(workbench: Workbench, actor: Actor, mode: Literal["own", "joined", "
             read_only=each.annotation == "read_only",
             input_schema=input_schema(each),
         )
-        for each in workbench.operations_for(actor.role).values()
+        for each in workbench.dispatcher.operations_for(actor.role).values()
         if each.in_timeline and not each.while_paused
     )
-    return Welcome(workspace=str(workbench.bench.host.workspace.root), mode=mode, operations=operations)
+    return Welcome(workspace=str(workbench.host.workspace.root), mode=mode, operations=operations)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from qnx_workbench.host.hello import START_TIMEOUT_S, find_socket, hello
 from qnx_workbench.host.sockets import is_private
 from qnx_workbench.host.tasks import within
+from qnx_workbench.model.calls import Progress
 from qnx_workbench.model.controls import Control
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Update
@@ -75,10 +76,11 @@ class RemoteClient:
                 yield Update(tuple(map(codec.decode_event, body["events"])), body["cursor"], body["snapshot"])
 
     async def call(
-        self, tool: str, arguments: Mapping[str, Any], on_progress: Callable[[str], None] | None = None
+        self, tool: str, arguments: Mapping[str, Any], on_progress: Callable[[Progress], None] | None = None
     ) -> Json:
         result: Json = await self._request(
-            {"method": "call", "tool": tool, "arguments": arguments}, on_progress
+            {"method": "call", "tool": tool, "arguments": arguments},
+            on_progress and (lambda sent: on_progress(Progress(sent["text"], sent.get("run_id")))),
         )
         return result
 

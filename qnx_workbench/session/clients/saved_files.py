@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, TypeVar
 
+from qnx_workbench.crashes.query import CrashQuery
+from qnx_workbench.host.context import Host
 from qnx_workbench.logs.saved_log import SavedLog
 from qnx_workbench.model.controls import Control, Select
 from qnx_workbench.model.errors import Problem, WorkbenchError
@@ -15,11 +17,10 @@ from qnx_workbench.model.events import CrashDetected, Event, ShimChanged, Target
 from qnx_workbench.model.streams import LOG, THREADS, TRAFFIC, Batch, StreamKind
 from qnx_workbench.model.targets import SystemFacts, TargetInfo
 from qnx_workbench.model.threads import LiveView, SystemSample
-from qnx_workbench.model.wire import Json, failure, to_wire
+from qnx_workbench.model.wire import Json, failure, from_wire, to_wire
 from qnx_workbench.session.clients.client import Welcome
-from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.saved_files.contents import SavedFile
-from qnx_workbench.workflows.saved_files.opening import complete_capture
+from qnx_workbench.workflows.saved_files.opening import ReopenCore, complete_capture
 
 T = TypeVar("T")
 
@@ -30,10 +31,11 @@ _GROWTH_PERIOD_S = 0.25
 
 class CaptureClient:
     def __init__(
-        self, bench: Capabilities, captures: Sequence[SavedFile], events: Sequence[Event] = ()
+        self, host: Host, reopen: ReopenCore, captures: Sequence[SavedFile], events: Sequence[Event] = ()
     ) -> None:
         """`events` are those that opening the files published."""
-        self._bench = bench
+        self._host = host
+        self._reopen = reopen
         self._events = list(events)
         self._captures: dict[str, SavedFile] = {}
         for capture in captures:
@@ -46,7 +48,7 @@ class CaptureClient:
             self._events += self._show(name, capture)
             if capture.kind == "trace":
                 await self._load_trace(name, capture)
-        return Welcome(workspace=str(self._bench.host.workspace.root), mode="replay")
+        return Welcome(workspace=str(self._host.workspace.root), mode="replay")
 
     async def updates(self) -> AsyncIterator[Update]:
         yield Update(tuple(self._events), len(self._events), snapshot=True)
@@ -54,7 +56,7 @@ class CaptureClient:
             if not capture.is_searched:
                 await asyncio.sleep(_GROWTH_PERIOD_S)  # The first screen is painted first.
                 try:
-                    self._captures[name] = await complete_capture(self._bench.host, capture)
+                    self._captures[name] = await complete_capture(self._host, capture)
                     events = self._show(name, self._captures[name])
                 except WorkbenchError as error:
                     events = [CrashDetected(id=name, at=0, target=name, program=name, problem=error.problem)]
@@ -78,10 +80,10 @@ class CaptureClient:
         capture = self._captures.get(key)
         if kind.name == LOG.name and capture and capture.log:
             return await self._read_log(key, capture.log, cursor, wait_s, min(limit, MAX_READ_ITEMS))
-        return await self._bench.host.streams.get(kind, key).follow(cursor, wait_s, limit)
+        return await self._host.streams.get(kind, key).follow(cursor, wait_s, limit)
 
     async def aclose(self) -> None:
-        """The captures and the bench belong to the caller."""
+        """The captures belong to the caller."""
 
     def _show(self, name: str, capture: SavedFile) -> list[Event]:
         """Fills the Threads panel, and gives the events that fill the others."""
@@ -90,7 +92,7 @@ class CaptureClient:
         if capture.diagnosis:
             sample = replace(sample, unseen=capture.diagnosis.unseen)
         view = LiveView(sample=sample, findings=findings, facts=capture.facts)
-        self._bench.host.streams.get(THREADS, name).append([view])
+        self._host.streams.get(THREADS, name).append([view])
         told = [(crash.program, crash.summary) for crash in capture.crashes]
         told += [(report.tool, report.summary) for report in capture.sanitizer]
         crashes = (
@@ -110,7 +112,7 @@ class CaptureClient:
             self._indexing.add(name)
             if not log.is_indexed:
                 log.index_block()
-            self._bench.host.tasks.start(_index(log))
+            self._host.tasks.start(_index(log))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
                 while cursor >= log.length and wait_s:
@@ -124,7 +126,7 @@ class CaptureClient:
 
         status = await asyncio.to_thread(status_of_trace, capture.path, id=name, target=name)
         exchanges = await asyncio.to_thread(lambda: deque(read_exchanges(capture.path), TRAFFIC.capacity))
-        self._bench.host.streams.get(TRAFFIC, name).append(list(exchanges))
+        self._host.streams.get(TRAFFIC, name).append(list(exchanges))
         self._events.append(ShimChanged(status))
 
     async def _answer(self, tool: str, arguments: Mapping[str, Any]) -> object:
@@ -134,12 +136,7 @@ class CaptureClient:
                 if process.pid == arguments.get("pid"):
                     return process
         if tool == "get_crash" and "core_path" in arguments:
-            from qnx_workbench.crashes.query import CrashQuery
-            from qnx_workbench.workflows.crashes.reading import reopen
-
-            asked = {key: value for key, value in arguments.items() if key in CrashQuery.__dataclass_fields__}
-            settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in asked.items()}
-            return await reopen(self._bench, arguments["core_path"], CrashQuery(**settings))
+            return await self._reopen(arguments["core_path"], from_wire(CrashQuery, dict(arguments)))
         raise _only_a_file()
 
 

@@ -5,46 +5,58 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import get_args
 
+from qnx_workbench.host.context import Host
 from qnx_workbench.model.calls import BUILDS, Actor, Grant, Plan, Policy
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL, Level
 from qnx_workbench.session.policy.presence import Presence
 from qnx_workbench.session.policy.saved_policy import Choice, SavedPolicy
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.targets.registry import Registry
 
 _openness = get_args(Level).index
 
 
 class Gate:
-    def __init__(self, bench: Capabilities, presence: Presence, on_change: Callable[[], None]) -> None:
-        host = bench.host
+    """Decides whether an agent's call runs, waits for the person or is refused: levels, grants, the pause."""
+
+    def __init__(
+        self, host: Host, targets: Registry, presence: Presence, on_change: Callable[[], None]
+    ) -> None:
         self.allowlist = [*host.globs("QNX_MCP_ALLOW_TARGETS"), *host.configuration.allow]
-        self._bench = bench
+        self._targets = targets
         self._presence = presence
         self._on_change = on_change
-        self._restraints = SavedPolicy.load(host.locations.session / "restraints.json")
-        if any(self._restraints.path.resolve().is_relative_to(root) for root in host.workspace.roots):
+        self._saved = SavedPolicy.load(host.locations.session / "restraints.json")
+        if any(self._saved.path.resolve().is_relative_to(root) for root in host.workspace.roots):
             # Whoever edits the workspace could have written them. What only lowers a level stays.
-            self._restraints.choices.clear()
+            self._saved.choices.clear()
         self._grants: dict[tuple[str, str, tuple[str, ...]], Grant] = {}
         self._taken: dict[str, tuple[str, ...]] = {}
 
     @property
     def policy(self) -> Policy:
         return Policy(
-            levels={name: self.level(name) for name in (*self._bench.targets.names(), BUILDS)},
-            paused=self._restraints.paused,
+            levels={name: self.level(name) for name in (*self._targets.names(), BUILDS)},
+            paused=self._saved.paused,
             grants=tuple(self._grants.values()),
             taken=tuple(self._taken),
         )
+
+    @property
+    def is_paused(self) -> bool:
+        return self._saved.paused
 
     def level(self, subject: str) -> Level:
         machines = self._machines(subject)
         level = self._chosen(subject) or self._default(subject, exists=bool(machines))
         # A ceiling that was set before the host key was known must outlast the first contact.
         held = (*machines, _by_name(subject)) if machines else ()
-        ceilings = self._restraints.ceilings
+        ceilings = self._saved.ceilings
         return min([level, *(ceilings[each] for each in held if each in ceilings)], key=_openness)
+
+    def may_see(self, actor: Actor, target: str) -> bool:
+        """Returns False for a target that is hidden from `actor`, and so belongs in none of its results."""
+        return actor.role != "agent" or self.level(target) != "none"
 
     def refuse_hidden(self, name: str) -> None:
         if self.level(name) == "none":
@@ -56,7 +68,7 @@ class Gate:
             raise _closed("read the workspace's files", LOCAL)
 
     def refuse_paused(self) -> None:
-        if self._restraints.paused:
+        if self._saved.paused:
             hint = "Do not retry or work around it. Wait with session_events(wait_s=) until they resume."
             raise WorkbenchError("paused", "The person has paused all agents.", hint)
 
@@ -83,22 +95,20 @@ class Gate:
 
     def set_level(self, subject: str, level: Level | None) -> None:
         machines = self._existing(subject)
-        self._restraints.choices.pop(subject, None)
+        self._saved.choices.pop(subject, None)
         for machine in (*machines, _by_name(subject)):
-            self._restraints.ceilings.pop(machine, None)
+            self._saved.ceilings.pop(machine, None)
         if level:
-            self._restraints.choices[subject] = Choice(
-                level, self._describe(subject), self._configured(subject)
-            )
+            self._saved.choices[subject] = Choice(level, self._describe(subject), self._configured(subject))
         if level and level != "auto":
-            self._restraints.ceilings |= dict.fromkeys(machines, level)
+            self._saved.ceilings |= dict.fromkeys(machines, level)
         self._on_change()
-        self._restraints.save()
+        self._saved.save()
 
     def set_paused(self, paused: bool) -> None:
-        self._restraints.paused = paused
+        self._saved.paused = paused
         self._on_change()
-        self._restraints.save()
+        self._saved.save()
 
     def take(self, name: str, taken: bool) -> None:
         if taken:
@@ -126,7 +136,7 @@ class Gate:
 
     def _chosen(self, subject: str) -> Level | None:
         """The person's choice, unless the name has gone to another machine or the allow-list has narrowed."""
-        choice = self._restraints.choices.get(subject)
+        choice = self._saved.choices.get(subject)
         if not choice or choice.machine != self._describe(subject):
             return None
         return choice.level if _openness(self._configured(subject)) >= _openness(choice.configured) else None
@@ -135,7 +145,7 @@ class Gate:
         """The most that the allow-list gives."""
         if not self.allowlist:
             return "ask"
-        names = self._bench.targets.names() if subject == BUILDS else [subject]
+        names = self._targets.names() if subject == BUILDS else [subject]
         return "auto" if any(fnmatchcase(name, glob) for name in names for glob in self.allowlist) else "none"
 
     def _describe(self, subject: str) -> str:
@@ -143,17 +153,15 @@ class Gate:
         place = ""
         if subject not in (BUILDS, LOCAL):
             with contextlib.suppress(WorkbenchError):
-                record = self._bench.targets.record(subject)
+                record = self._targets.record(subject)
                 # A virtual target's address changes from boot to boot.
                 is_virtual = record.kind == "qemu"
-                place = (
-                    f"{record.directory} {record.mac}" if is_virtual else self._bench.targets.address(subject)
-                )
+                place = f"{record.directory} {record.mac}" if is_virtual else self._targets.address(subject)
         return " ".join([*self._machines(subject), place])
 
     def _default(self, subject: str, *, exists: bool) -> Level:
         if subject == BUILDS:
-            return max(map(self.level, self._bench.targets.names()), key=_openness)
+            return max(map(self.level, self._targets.names()), key=_openness)
         if (configured := self._configured(subject)) != "ask":
             return configured
         if not self._presence.has_screen:
@@ -162,7 +170,7 @@ class Gate:
 
     def _added_here(self, name: str) -> bool:
         try:
-            return self._bench.targets.added_here(name)
+            return self._targets.added_here(name)
         except WorkbenchError:
             return False
 
@@ -171,7 +179,7 @@ class Gate:
         if subject == BUILDS:
             return (BUILDS,)
         try:
-            return self._bench.targets.machine_ids(subject) or (_by_name(subject),)
+            return self._targets.machine_ids(subject) or (_by_name(subject),)
         except WorkbenchError as error:
             return () if error.code == "target_not_found" else (_by_name(subject),)
 

@@ -23,12 +23,6 @@ ANSWER_TIMEOUT_S = 60
 MAX_COMPLAINT_BYTES = 2000
 CHUNK_BYTES = 256 * 1024
 
-_open_links: dict[Target, "RunnerChannel"] = {}
-
-
-def open_link_of(target: Target) -> "RunnerChannel | None":
-    return _open_links.get(target)
-
 
 class Pipe:
     """One command behind the link. What it can send is bounded by the limits that it was given."""
@@ -116,6 +110,10 @@ class RunnerChannel:
         self._carrier: asyncio.Task[None] | None = None
         self._idle: asyncio.TimerHandle | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return self._channel is not None
+
     async def open(self, *words: str, launcher: Sequence[str] = (), first: bytes = b"") -> Pipe:
         """Starts one of the runner's commands, with `first` as the beginning of its input."""
         runner = await self.target.native("runner")
@@ -167,7 +165,7 @@ class RunnerChannel:
                     raise runner_failed(
                         f"{runner} did not start: {said.decode(errors='replace')}", RunnerVanished
                     )
-                self._channel, _open_links[self.target] = channel, self
+                self._channel = channel
                 greeted.set_result(channel)
                 try:
                     await self._dispatch(channel)
@@ -199,7 +197,6 @@ class RunnerChannel:
     def _forget(self, channel: Channel, failure: WorkbenchError) -> None:
         if self._channel is channel:
             self._channel = None
-            _open_links.pop(self.target, None)
             for pipe in self._pipes.values():
                 pipe.end(failure)
             self._pipes.clear()

@@ -21,7 +21,7 @@ from qnx_workbench.platforms.qnx.sdp import Sdp, find_sdp, require_sdp
 from qnx_workbench.platforms.toolchain import cpu_name
 from qnx_workbench.targets.machines import adoption, qemu
 from qnx_workbench.targets.privileges import describe_privileges, run_as
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.targets.registry import Registry
 
 QEMU = "qemu targets"
 QNX = "qnx builds"
@@ -31,21 +31,20 @@ FUSE_DEVICE = Path("/dev/fuse")
 
 
 async def check_environment(
-    bench: Capabilities, allowlist: Sequence[str], *, os: Os = "qnx"
+    host: Host, targets: Registry, allowlist: Sequence[str], *, os: Os = "qnx"
 ) -> EnvironmentReport:
     """What `os` needs is required. The rest is optional."""
-    host = bench.host
     checks = [
         *await _check_sdp(host),
-        *await _check_releases(bench),
+        *await _check_releases(host, targets),
         *await _check_linux_tools(host),
         *_check_qemu(host),
-        *await _check_ssh(bench),
+        *await _check_ssh(host, targets),
         *_check_settings(host, allowlist),
     ]
     # As in qnx-mcp, a host that is set up for boards alone needs no QEMU.
     needed = {"qnx": {None, QNX}, "linux": {None, LINUX}}[os]
-    if os == "qnx" and (not _ssh_hosts(host) or _has_virtual_target(bench)):
+    if os == "qnx" and (not _ssh_hosts(host) or _has_virtual_target(targets)):
         needed.add(QEMU)
     checks = [each if each.applies_to in needed else replace(each, optional=True) for each in checks]
     failed = [each.check for each in checks if not each.ok and not each.optional]
@@ -115,17 +114,17 @@ async def _check_sdp(host: Host) -> list[Check]:
     ]
 
 
-async def _check_releases(bench: Capabilities) -> list[Check]:
+async def _check_releases(host: Host, targets: Registry) -> list[Check]:
     """An SDP for each release that a target last had. No target is named: some are hidden from agents."""
     releases = set()
-    for name in bench.targets.names():
+    for name in targets.names():
         with contextlib.suppress(WorkbenchError):
-            releases.add(bench.targets.record(name).release)
+            releases.add(targets.record(name).release)
     checks = []
-    for release in sorted(filter(None, releases)) if await find_sdp(bench.host) else ():
+    for release in sorted(filter(None, releases)) if await find_sdp(host) else ():
         name = f"qnx_sdp:{release}"
         try:
-            compiler = (await qnx_toolchain.find_toolchain(bench.host, "x86_64", release)).cc[0]
+            compiler = (await qnx_toolchain.find_toolchain(host, "x86_64", release)).cc[0]
             checks.append(_check(name, f"Targets with QNX {release} are built by {compiler}", "", "", QNX))
         except WorkbenchError as error:
             checks.append(_refused(name, error, QNX))
@@ -189,8 +188,8 @@ def _check_qemu(host: Host) -> Iterator[Check]:
     yield _check("dhcp_leases", os.access(leases, os.R_OK) and leases, lack, fix, QEMU, optional=True)
 
 
-async def _check_ssh(bench: Capabilities) -> list[Check]:
-    host, keyring = bench.host, (await bench.targets.dialer()).keyring
+async def _check_ssh(host: Host, targets: Registry) -> list[Check]:
+    keyring = (await targets.dialer()).keyring
     # A new virtual target gets a key of its own, unless the user has named one.
     optional = not host.environment.get("QNX_MCP_SSH_KEY")
     try:
@@ -247,9 +246,9 @@ def _ssh_hosts(host: Host) -> tuple[str, ...]:
     return (*host.globs("QNX_MCP_SSH_HOSTS"), *host.configuration.ssh_hosts)
 
 
-def _has_virtual_target(bench: Capabilities) -> bool:
-    for name in bench.targets.names():
+def _has_virtual_target(targets: Registry) -> bool:
+    for name in targets.names():
         with contextlib.suppress(WorkbenchError):
-            if bench.targets.record(name).kind == "qemu":
+            if targets.record(name).kind == "qemu":
                 return True
     return False

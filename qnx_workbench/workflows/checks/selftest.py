@@ -60,28 +60,35 @@ _CLEANUP = _Step("cleanup", SelftestContext.check_cleanup, ("login",))
 
 
 async def run_selftest(
-    bench: Capabilities, name: str | None, *, build_only: bool, os: Os | None, arch: Arch | None, raw: bool
+    make: Callable[[Host], Capabilities],
+    host: Host,
+    name: str | None,
+    *,
+    build_only: bool,
+    os: Os | None,
+    arch: Arch | None,
+    raw: bool,
 ) -> SelftestReport:
     """With `build_only`, a target only says what to build for."""
     started_at = datetime.now(UTC).isoformat(timespec="seconds")
-    if name:
-        record = bench.targets.record(name)
-        os, arch = record.os, record.arch
     proofs: dict[str, Proof] = {}
-    async with _scratch_bench(bench) as scratch, contextlib.AsyncExitStack() as stack:
-        trial = SelftestContext(scratch, None if build_only else name, os or "qnx", arch or "x86_64")
-        if trial.name:
-            await stack.enter_async_context(bench.targets.lock(trial.name, holder="selftest"))
+    async with _scratch_workspace(make, host) as scratch, contextlib.AsyncExitStack() as stack:
+        if name:
+            record = scratch.targets.record(name)
+            os, arch = record.os, record.arch
+        context = SelftestContext(scratch, None if build_only else name, os or "qnx", arch or "x86_64")
+        if context.name:
+            await stack.enter_async_context(scratch.targets.lock(context.name, holder="selftest"))
         try:
             for step in _STEPS:
-                proofs[step.name] = await _take(step, trial, proofs)
-            outputs = await survey_compiler(trial) if raw else []
-            outputs += await survey_target(trial) if raw and proofs["login"].status == "passed" else []
+                proofs[step.name] = await _take(step, context, proofs)
+            outputs = await survey_compiler(context) if raw else []
+            outputs += await survey_target(context) if raw and proofs["login"].status == "passed" else []
         except asyncio.CancelledError:
             with contextlib.suppress(TimeoutError):
-                await within(_take(_CLEANUP, trial, proofs), CLEANUP_TIMEOUT_S)
+                await within(_take(_CLEANUP, context, proofs), CLEANUP_TIMEOUT_S)
             raise
-        proofs[_CLEANUP.name] = await _take(_CLEANUP, trial, proofs)
+        proofs[_CLEANUP.name] = await _take(_CLEANUP, context, proofs)
     counts = Counter(each.status for each in proofs.values())
     return SelftestReport(
         ok=not counts["failed"],
@@ -89,27 +96,25 @@ async def run_selftest(
         workbench=__version__,
         host=f"{platform.platform()}, Python {platform.python_version()}",
         started_at=started_at,
-        target=trial.name,
-        os=trial.os,
-        arch=trial.arch,
+        target=context.name,
+        os=context.os,
+        arch=context.arch,
         checks=tuple(proofs.values()),
-        compiler_commands=tuple(trial.compiler_commands),
-        digests=tuple(trial.digests),
+        compiler_commands=tuple(context.compiler_commands),
+        digests=tuple(context.digests),
         raw=tuple(outputs),
     )
 
 
 @contextlib.asynccontextmanager
-async def _scratch_bench(bench: Capabilities) -> AsyncIterator[Capabilities]:
-    """Its runs and crashes stay out of the user's workspace and screens. It shares the user's links."""
+async def _scratch_workspace(make: Callable[[Host], Capabilities], host: Host) -> AsyncIterator[Capabilities]:
+    """Gives capabilities whose runs and crashes stay out of the user's workspace and screens."""
     folder = Path(tempfile.mkdtemp(prefix="qnx-workbench-selftest-")).resolve()
     (folder / "project").mkdir()
-    host = bench.host
     locations = replace(host.locations, session=folder / "state")
-    scratch = Capabilities(
+    scratch = make(
         Host(Workspace((folder / "project",), ()), locations, host.configuration, host.environment)
     )
-    scratch.targets, scratch.native = bench.targets, bench.native
     try:
         yield scratch
     finally:
@@ -117,18 +122,18 @@ async def _scratch_bench(bench: Capabilities) -> AsyncIterator[Capabilities]:
         await asyncio.to_thread(discard_tree, folder)
 
 
-async def _take(step: _Step, trial: SelftestContext, earlier: dict[str, Proof]) -> Proof:
+async def _take(step: _Step, context: SelftestContext, earlier: dict[str, Proof]) -> Proof:
     began = time.monotonic()
     status: ProofStatus = "failed"
     hint = None
     try:
-        if step.on_target and not trial.name:
+        if step.on_target and not context.name:
             raise Skipped("It needs a target.")
         if unmet := [each for each in step.needs if each not in earlier or earlier[each].status != "passed"]:
             raise Skipped(f"It needs {unmet[0]}, which did not pass.")
         report_progress(f"Checking {step.name}")
         async with asyncio.timeout(CHECK_TIMEOUT_S):
-            status, detail = "passed", await step.check(trial)
+            status, detail = "passed", await step.check(context)
     except Skipped as reason:
         status, detail, hint = "skipped", str(reason), reason.hint
     except WorkbenchError as error:

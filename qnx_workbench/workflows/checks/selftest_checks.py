@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from qnx_workbench.builds.sites.choose import host_can_build
 from qnx_workbench.host.commands import CommandResult, run_command
@@ -19,14 +18,15 @@ from qnx_workbench.model.checks import Digest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_results import RunResult
 from qnx_workbench.model.targets import Arch, Os, suggest_sudo
-from qnx_workbench.runs.request import RunRequest
+from qnx_workbench.runs.options import RunOptions
+from qnx_workbench.runs.request import ProgramRequest, RunRequest
 from qnx_workbench.targets.listing import list_directory
 from qnx_workbench.targets.target import NativeProgram, Target
 from qnx_workbench.targets.transfers import get_file, put_file
-from qnx_workbench.workflows.builds.build import find_release
+from qnx_workbench.workflows.building import find_release
 from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.checks.selftest_faults import check_faults
-from qnx_workbench.workflows.runs.run import run_and_explain
+from qnx_workbench.workflows.runs.preparing import PlannedRun
 
 PROGRAM = "selftest-probe"
 BUFFER_SET = "selftest"
@@ -57,9 +57,9 @@ def expect(what: str, seen: object, wanted: object) -> None:
 
 @dataclass
 class SelftestContext:
-    """`bench` has a scratch workspace of its own, so nothing of the user's is touched."""
+    """One selftest's checks and what they have found. `scratch` is a whole workbench of its own to try."""
 
-    bench: Capabilities
+    scratch: Capabilities
     name: str | None
     os: Os
     arch: Arch
@@ -71,11 +71,11 @@ class SelftestContext:
 
     @property
     def workspace(self) -> Path:
-        return self.bench.host.workspace.root
+        return self.scratch.host.workspace.root
 
     async def target(self) -> Target:
         assert self.name
-        return await self.bench.targets.connect(self.name)
+        return await self.scratch.targets.connect(self.name)
 
     async def remote_folder(self) -> str:
         return f"{(await self.target()).scratch}/selftest-{self.nonce}"
@@ -140,21 +140,23 @@ class SelftestContext:
 
     async def check_run(self) -> str:
         run = self.deployed = await self._run("echo", *_AWKWARD_ARGUMENTS)
-        expect("The outcome", (run.outcome, run.exit_code), ("exited", 7))
+        expect("The outcome", (run.outcome, run.ending.exit_code), ("exited", 7))
         expect("Standard output", run.stdout, "".join(f"[{each}]" for each in _AWKWARD_ARGUMENTS))
         expect("Standard error", run.stderr, "to stderr")
         return "awkward arguments, both streams and the exit status arrived unchanged"
 
     async def check_hashes(self) -> str:
         assert self.built
-        program, environment = Path(self.built.artifacts[0].path), self.bench.host.environment
+        program, environment = Path(self.built.artifacts[0].path), self.scratch.host.environment
         ours = await asyncio.to_thread(sha256_of, program)
         await self._hash(
             str(program), ours, "host", lambda argv: run_command(argv, timeout_s=30, env=environment)
         )
         if self.deployed:
-            expect("The SHA-256 that the run reported", self.deployed.binary_sha256, ours)
-            await self._hash(self.deployed.remote_path, ours, "target", (await self.target()).transport.run)
+            expect("The SHA-256 that the run reported", self.deployed.deployment.binary_sha256, ours)
+            await self._hash(
+                self.deployed.deployment.remote_path, ours, "target", (await self.target()).transport.run
+            )
         if unchecked := [each.file for each in self.digests if each.checked_with is None]:
             raise Skipped(f"There is neither sha256sum nor openssl to check {unchecked[0]}.")
         return f"{ours[:16]}… confirmed by {' and '.join(str(each.checked_with) for each in self.digests)}"
@@ -162,10 +164,10 @@ class SelftestContext:
     async def check_slog2(self) -> str:
         message = f"selftest {self.nonce}"
         run = await self._run("log", message)
-        expect("The exit status", run.exit_code, 0)
+        expect("The exit status", run.ending.exit_code, 0)
         entries = (await (await self.target()).platform.read_log()).entries
         found = [(each.pid, each.severity_name) for each in entries if each.message == message]
-        expect("The pid and severity of the program's entry", found, [(run.pid, "warning")])
+        expect("The pid and severity of the program's entry", found, [(run.ending.pid, "warning")])
         return "the program's entry was found, with its pid and severity"
 
     async def check_deadline(self) -> str:
@@ -174,38 +176,44 @@ class SelftestContext:
         expect("Its having named its child", run.stdout.isdecimal(), True)
         sample = await (await self.target()).platform.sample()
         alive = {each.pid for each in sample.threads if each.state not in ("DEAD", "ZOMBIE")}
-        expect("What is left running", sorted(alive & {run.pid, int(run.stdout)}), [])
+        expect("What is left running", sorted(alive & {run.ending.pid, int(run.stdout)}), [])
         return f"a hung program and its child were ended after {DEADLINE_S} s"
 
     async def check_crash(self) -> str:
         run = await self._run("crash")
-        expect("The outcome", (run.outcome, run.signal_name), ("crashed", "SIGSEGV"))
-        if run.crash is None or run.crash.user_frame is None:
-            reason = run.crash_error.message if run.crash_error else run.dumper_error or run.summary
-            if run.crash_error and run.crash_error.code in _CORE_OUT_OF_REACH:
+        expect("The outcome", (run.outcome, run.ending.signal_name), ("crashed", "SIGSEGV"))
+        if run.explanation.crash is None or run.explanation.crash.user_frame is None:
+            reason = (
+                run.explanation.crash_error.message
+                if run.explanation.crash_error
+                else run.ending.dumper_error or run.summary
+            )
+            if run.explanation.crash_error and run.explanation.crash_error.code in _CORE_OUT_OF_REACH:
                 await self._skip_unless_root(
                     f"This login, which is not root, could not get the core: {reason}"
                 )
             raise Wrong(f"There is no backtrace: {reason}")
-        frame = run.crash.user_frame
+        frame = run.explanation.crash.user_frame
         source = (self.workspace / f"{PROGRAM}.c").read_text()
         line = source.count("\n", 0, source.index("/* The crash. */")) + 1
         expect("The faulting frame", (frame.function, frame.line), ("follow_null", line))
         expect(
             "The local `answer`", [each.value for each in frame.locals or () if each.name == "answer"], ["42"]
         )
-        expect("The number of threads", len(run.crash.threads), 2)
-        expect("The core's being tied to the program", run.crash.provenance.verified, True)
-        dumper = ", ".join(filter(None, [run.dumper, run.dumper_error, run.dumper_core_path]))
+        expect("The number of threads", len(run.explanation.crash.threads), 2)
+        expect("The core's being tied to the program", run.explanation.crash.provenance.verified, True)
+        dumper = ", ".join(
+            filter(None, [run.ending.dumper, run.ending.dumper_error, run.ending.dumper_core_path])
+        )
         return f"SIGSEGV in follow_null at line {line}, with its locals (dumper: {dumper})"
 
     async def check_deadlock(self) -> str:
         run = await self._run("deadlock", stop_on_deadlock=True)
         expect("The outcome", run.outcome, "deadlock")
-        findings = run.diagnosis.findings if run.diagnosis else ()
+        findings = run.explanation.diagnosis.findings if run.explanation.diagnosis else ()
         found = [(each.kind, [thread.pid for thread in each.threads]) for each in findings]
-        expect("What was found", found, [("deadlock", [run.pid] * 2)])
-        stacks = (run.diagnosis and run.diagnosis.stacks) or ()
+        expect("What was found", found, [("deadlock", [run.ending.pid] * 2)])
+        stacks = (run.explanation.diagnosis and run.explanation.diagnosis.stacks) or ()
         stuck = [each for each in stacks if any(frame.function == "take_both" for frame in each.frames)]
         if findings[0].certainty != "confirmed":
             seen = f"it was found and stopped only as probable, with {len(stuck)} of its 2 stacks"
@@ -217,9 +225,8 @@ class SelftestContext:
         return "two threads and their stacks were named"
 
     async def check_faults(self) -> str:
-        assert self.name
         try:
-            return await check_faults(self.bench, self.name)
+            return await check_faults(self.workspace, await self.target(), self.build, self.run_request)
         except WorkbenchError as error:
             if error.code == "unsupported":
                 raise Skipped(f"{error.message} {error.hint}") from error
@@ -227,7 +234,7 @@ class SelftestContext:
 
     async def check_cleanup(self) -> str:
         """The runner and the shim stay: every workbench shares them."""
-        target, records = await self.target(), self.bench.runs.records()
+        target, records = await self.target(), self.scratch.runs.records()
         programs = {posixpath.dirname(each.binary.remote_path) for each in records if each.binary}
         logs = [f"{target.scratch}/slog2/{BUFFER_SET}.{each.pid}.log" for each in records]
         paths = [await self.remote_folder(), *programs, *(each.remote_directory for each in records), *logs]
@@ -237,7 +244,7 @@ class SelftestContext:
         return f"the files of {len(records)} runs were removed from the target"
 
     async def release(self) -> str | None:
-        return await find_release(self.bench, self.name) if self.name else None
+        return await find_release(self.scratch.host, self.scratch.targets, self.name) if self.name else None
 
     async def _skip_unless_root(self, reason: str) -> None:
         """Only QNX keeps a login's own programs from it."""
@@ -246,15 +253,17 @@ class SelftestContext:
             raise Skipped(reason, f"{suggest_sudo(target.name)} Then repeat the selftest.")
 
     async def compiling_target(self) -> Target | None:
-        needed = self.name and not await host_can_build(self.bench.host, self.os, self.arch)
+        needed = self.name and not await host_can_build(self.scratch.host, self.os, self.arch)
         return await self.target() if needed else None
 
     async def build(self, source: str, ldflags: tuple[str, ...] | None = None) -> BuildResult:
-        request = BuildRequest(path=source, ldflags=ldflags)
+        request = await asyncio.to_thread(
+            self.scratch.builder.plan, BuildRequest(path=source, ldflags=ldflags)
+        )
         target = await self.compiling_target()
         result = None
         try:
-            result = await self.bench.builds.build(
+            result = await self.scratch.builder.build(
                 request, os=self.os, arch=self.arch, target=target, release=await self.release()
             )
             return result
@@ -265,16 +274,22 @@ class SelftestContext:
             self.compiler_commands += [shlex.join(step.argv) for step in result.steps] if result else []
 
     async def _compile(self, name: NativeProgram) -> str:
-        program = await self.bench.native.compile(
+        program = await self.scratch.native.compile(
             name, self.os, self.arch, await self.compiling_target(), await self.release()
         )
         return f"built: {program.stat().st_size} bytes, SHA-256 {sha256_of(program)[:16]}…"
 
-    async def _run(self, *args: str, timeout_s: float = RUN_TIMEOUT_S, **options: Any) -> RunResult:
+    async def run_request(self, request: RunRequest) -> RunResult:
+        async with self.scratch.preparer.prepare(PlannedRun(request)) as prepared:
+            return await self.scratch.running.run_and_explain(prepared)
+
+    async def _run(
+        self, *args: str, timeout_s: float = RUN_TIMEOUT_S, stop_on_deadlock: bool = False
+    ) -> RunResult:
         assert self.name and self.built
-        binary = self.built.artifacts[0].path
-        request = RunRequest(target=self.name, binary=binary, args=args, timeout_s=timeout_s, **options)
-        return await run_and_explain(self.bench, request)
+        main = ProgramRequest(binary=Path(self.built.artifacts[0].path), args=args)
+        options = RunOptions(timeout_s=timeout_s, stop_on_deadlock=stop_on_deadlock)
+        return await self.run_request(RunRequest(target=self.name, main=main, options=options))
 
     async def _hash(
         self, path: str, ours: str, where: str, run: Callable[[list[str]], Awaitable[CommandResult]]

@@ -26,16 +26,16 @@ LIBC = "(probe) libc's exports"
 _SURVEYS = {"qnx": qnx_survey, "linux": linux_survey}
 
 
-async def survey_compiler(trial: SelftestContext) -> list[RawOutput]:
+async def survey_compiler(context: SelftestContext) -> list[RawOutput]:
     """Empty where there is no compiler, which the `build` check has then explained."""
     try:
-        target, release = await trial.compiling_target(), await trial.release()
-        site = await choose_site(trial.bench.host, trial.os, trial.arch, target, release)
+        target, release = await context.compiling_target(), await context.release()
+        site = await choose_site(context.scratch.host, context.os, context.arch, target, release)
     except WorkbenchError:
         return []
-    outputs = [] if site.target_name else await _survey_host(trial, site)
-    if trial.os == "qnx":
-        folder = trial.workspace / "probes"
+    outputs = [] if site.target_name else await _survey_host(context, site)
+    if context.os == "qnx":
+        folder = context.workspace / "probes"
         where: Where = "target" if site.target_name else "host"
         outputs.append(await _record(where, HEADERS, _as_result(probe_headers(site, folder))))
         if not site.target_name:
@@ -44,16 +44,16 @@ async def survey_compiler(trial: SelftestContext) -> list[RawOutput]:
     return outputs
 
 
-async def survey_target(trial: SelftestContext) -> list[RawOutput]:
+async def survey_target(context: SelftestContext) -> list[RawOutput]:
     """What root may see otherwise is asked again through sudo, where that is on."""
     try:
-        target, folder = await trial.target(), await trial.remote_folder()
+        target, folder = await context.target(), await context.remote_folder()
         await target.transport.run(["mkdir", "-p", folder])
     except WorkbenchError as error:
         return [RawOutput(where="target", command="mkdir", exit_code=None, stdout="", stderr=error.message)]
     outputs = []
-    if trial.os == "qnx" and trial.built:
-        outputs.append(await _record("target", "(upload) the probes", _as_result(_upload_probes(trial))))
+    if context.os == "qnx" and context.built:
+        outputs.append(await _record("target", "(upload) the probes", _as_result(_upload_probes(context))))
 
     async def run(where: Where, command: str) -> RawOutput:
         transport = target.elevated if where == "sudo" and target.elevated else target.transport
@@ -62,20 +62,20 @@ async def survey_target(trial: SelftestContext) -> list[RawOutput]:
             where, command, transport.run(argv, timeout_s=RAW_TIMEOUT_S, max_output=RAW_BYTES)
         )
 
-    outputs += [await run("target", each) for each in _SURVEYS[trial.os].TARGET_COMMANDS]
-    if trial.os == "qnx" and target.elevated:
+    outputs += [await run("target", each) for each in _SURVEYS[context.os].TARGET_COMMANDS]
+    if context.os == "qnx" and target.elevated:
         outputs += [await run("sudo", each) for each in qnx_survey.ROOT_COMMANDS]
     return outputs
 
 
-async def _survey_host(trial: SelftestContext, site: Site) -> list[RawOutput]:
+async def _survey_host(context: SelftestContext, site: Site) -> list[RawOutput]:
     toolchain, outputs = site.toolchain, []
-    for template in _SURVEYS[trial.os].HOST_COMMANDS:
+    for template in _SURVEYS[context.os].HOST_COMMANDS:
         command = template.replace("$CC", shlex.quote(toolchain.cc[0]))
         running = run_command(
             ["sh", "-c", command],
             timeout_s=RAW_TIMEOUT_S,
-            cwd=trial.workspace,
+            cwd=context.workspace,
             env=toolchain.environment,
             max_output=RAW_BYTES,
         )
@@ -83,15 +83,15 @@ async def _survey_host(trial: SelftestContext, site: Site) -> list[RawOutput]:
     return outputs
 
 
-async def _upload_probes(trial: SelftestContext) -> str:
+async def _upload_probes(context: SelftestContext) -> str:
     """The selftest's own program, and the tutorial's driver."""
-    assert trial.built
-    transport, folder = (await trial.target()).transport, await trial.remote_folder()
-    await transport.put(Path(trial.built.artifacts[0].path), f"{folder}/probe", mode=0o755)
+    assert context.built
+    transport, folder = (await context.target()).transport, await context.remote_folder()
+    await transport.put(Path(context.built.artifacts[0].path), f"{folder}/probe", mode=0o755)
     shutil.copytree(
-        shipped("native") / "examples/thermostat", trial.workspace / "thermostat", dirs_exist_ok=True
+        shipped("native") / "examples/thermostat", context.workspace / "thermostat", dirs_exist_ok=True
     )
-    sensor = await trial.build("thermostat/sensor.c")
+    sensor = await context.build("thermostat/sensor.c")
     await transport.put(Path(sensor.artifacts[0].path), f"{folder}/sensor", mode=0o755)
     return ""
 

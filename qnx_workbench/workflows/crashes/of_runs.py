@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import posixpath
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from qnx_workbench.crashes.cores import MAX_CORE_MB
 from qnx_workbench.crashes.kept_cores import MAX_STDERR_CHARACTERS, KeptCore
 from qnx_workbench.crashes.provenance import is_same_path
 from qnx_workbench.crashes.query import CrashQuery
@@ -14,64 +15,84 @@ from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.model.runs import ProcessFailure, RunRecord
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.capabilities import Capabilities
-from qnx_workbench.workflows.crashes import reading as crash
+from qnx_workbench.workflows.crashes.fetching import DEFAULT_MAX_BYTES, fetch_kept
+from qnx_workbench.workflows.crashes.reading import SMALL_SUFFIX, CoreReader
 
 _USUAL = CrashQuery()
 
 
-async def report_run(
-    bench: Capabilities,
-    record: RunRecord,
-    failure: ProcessFailure | None = None,
-    *,
-    stderr: str = "",
-    inquiry: CrashQuery = _USUAL,
-    binary: Path | None = None,
-    max_bytes: int = crash.DEFAULT_MAX_BYTES,
-) -> CrashReport:
-    """The report on the run's crash, or on `failure`. `binary` is the host's copy of a `remote_binary`."""
-    fresh = _case_of(record, failure, stderr)
-    kept = await asyncio.to_thread(bench.crashes.cases.load, Path(fresh.folder))
-    case = replace(kept or fresh, binary=str(binary)) if binary else kept or fresh
-    is_own = failure is None or (record.is_caught(failure) and not record.core_path)
-    name = record.run_id if is_own else f"{record.run_id}/{posixpath.basename(case.folder)}"
-    event = CrashDetected(name, case.at, record.target, program_of(record, failure))
-    wants_more = max_bytes > crash.DEFAULT_MAX_BYTES and case.core_path_target != fresh.core_path_target
-    with crash.announcing_failure(bench, event, unless=bool(kept and kept.summary)):
+@dataclass(frozen=True)
+class RunCores:
+    """Fetches and reads the cores of our own runs, each held to what its run's record claims."""
+
+    targets: Registry
+    runs: Supervisor
+    reader: CoreReader
+
+    async def report(
+        self,
+        record: RunRecord,
+        failure: ProcessFailure | None = None,
+        *,
+        stderr: str = "",
+        query: CrashQuery = _USUAL,
+        binary: Path | None = None,
+        max_bytes: int = DEFAULT_MAX_BYTES,
+    ) -> CrashReport:
+        """Reports on the run's crash, or on `failure`. `binary` is the host's copy of a `remote_binary`."""
+        fresh = _case_of(record, failure, stderr)
+        kept = await asyncio.to_thread(self.reader.kept.load, Path(fresh.folder))
+        case = replace(kept or fresh, binary=str(binary)) if binary else kept or fresh
+        is_own = failure is None or (record.is_caught(failure) and not record.core_path)
+        name = record.run_id if is_own else f"{record.run_id}/{posixpath.basename(case.folder)}"
+        event = CrashDetected(name, case.at, record.target, program_of(record, failure))
+        wants_more = max_bytes > DEFAULT_MAX_BYTES and case.core_path_target != fresh.core_path_target
+        with self.reader.announcing_failure(event, unless=bool(kept and kept.summary)):
+            target = None
+            if wants_more or not (kept and version_of(Path(kept.core))):
+                if fresh.core_path_target is None:
+                    raise _no_core(record, failure)
+                target = await self.targets.connect(record.target)
+                case = await self._fetch(
+                    target, replace(case, core_path_target=fresh.core_path_target), max_bytes
+                )
+            elif not case.summary:
+                # A kept core can be read while its target is down.
+                with contextlib.suppress(WorkbenchError):
+                    target = await self.targets.connect(record.target)
+            try:
+                return await self.reader.read(case, query, target, event)
+            except WorkbenchError as error:
+                if not _is_of_another_program(error, case):
+                    raise
+            return await self.reader.read(_as_another_program(case), query, target, event)
+
+    async def read_again(self, case: KeptCore, query: CrashQuery) -> CrashReport:
+        """Reports again on a kept core. That of a run is fetched again if the quota has taken our copy."""
         target = None
-        if wants_more or not (kept and version_of(Path(kept.core))):
-            if fresh.core_path_target is None:
-                raise _no_core(record, failure)
-            target = await bench.targets.connect(record.target)
-            case = await _fetch(target, replace(case, core_path_target=fresh.core_path_target), max_bytes)
-        elif not case.summary:
-            # A kept core can be read while its target is down.
-            with contextlib.suppress(WorkbenchError):
-                target = await bench.targets.connect(record.target)
+        if case.run_id and case.target and case.core_path_target and not version_of(Path(case.core)):
+            target = await self.targets.connect(case.target)
+            case = await fetch_kept(target, self.runs.open_channel(target), case, MAX_CORE_MB << 20)
+        return await self.reader.read(case, query, target, None)
+
+    async def _fetch(self, target: Target, case: KeptCore, max_bytes: int) -> KeptCore:
+        """Fetches the core or, if that is too large, the small one that the runner may have put beside it."""
+        shared = self.runs.open_channel(target)
         try:
-            return await crash.read_case(bench, case, inquiry, target, event)
+            return await fetch_kept(target, shared, case, max_bytes)
         except WorkbenchError as error:
-            if not _is_of_another_program(error, case):
-                raise
-        return await crash.read_case(bench, _as_another_program(case), inquiry, target, event)
+            if error.code == "core_too_large" and target.os == "linux":
+                with contextlib.suppress(WorkbenchError):
+                    small = replace(case, core_path_target=f"{case.core_path_target}{SMALL_SUFFIX}")
+                    return await fetch_kept(target, shared, small, max_bytes)
+            raise
 
 
 def program_of(record: RunRecord, failure: ProcessFailure | None) -> str:
     return (failure and posixpath.basename(failure.executable)) or record.program
-
-
-async def _fetch(target: Target, case: KeptCore, max_bytes: int) -> KeptCore:
-    """Fetches the core or, if that is too large, the small one that the runner may have put beside it."""
-    try:
-        return await crash.fetch(target, case, max_bytes)
-    except WorkbenchError as error:
-        if error.code == "core_too_large" and target.os == "linux":
-            with contextlib.suppress(WorkbenchError):
-                small = replace(case, core_path_target=f"{case.core_path_target}{crash.SMALL_SUFFIX}")
-                return await crash.fetch(target, small, max_bytes)
-        raise
 
 
 def _is_of_another_program(error: WorkbenchError, case: KeptCore) -> bool:
@@ -83,7 +104,7 @@ def _is_of_another_program(error: WorkbenchError, case: KeptCore) -> bool:
 
 
 def _as_another_program(case: KeptCore) -> KeptCore:
-    """Its binary is then looked for by its build ID, as for any core."""
+    """Drops what the run claims of a core, whose binary is then looked for by its build ID."""
     return replace(case, source="manual", executable=None, snapshot=None, snapshot_of=None)
 
 

@@ -14,12 +14,12 @@ from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest, SweepResult, Trial, Verdict
-from qnx_workbench.model.run_results import RunResult, ServiceResult
+from qnx_workbench.model.run_results import Explanation, RunResult, ServiceResult
+from qnx_workbench.model.runs import Outcome
 from qnx_workbench.model.text import counted
-from qnx_workbench.runs.request import RunRequest
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.workflows.runs.quotes import quote_failure
-from qnx_workbench.workflows.runs.run import run_and_explain
+from qnx_workbench.workflows.runs.run import RunWorkflow
 
 CLEAN_RUNS = 3
 MAX_FRAMES = 8
@@ -42,59 +42,61 @@ class _Baseline:
 
 
 async def sweep(
-    bench: Capabilities, request: RunRequest, path: str, *, budget_s: float, hang_after_s: float | None = None
+    runs: RunWorkflow, prepared: PreparedRun, path: str, *, budget_s: float, hang_after_s: float | None = None
 ) -> SweepResult:
     """No trial starts after `budget_s`, which the clean runs count towards."""
     deadline = time.monotonic() + budget_s
-    request = replace(request, max_output_kb=COMPARED_KB)
-    baseline = await _run_clean(bench, request, path, hang_after_s)
-    assert baseline.run.faults
-    trace = baseline.run.faults.trace
+    options = prepared.request.options.model_copy(update={"max_output_kb": COMPARED_KB})
+    prepared = prepared.changed(None, options)
+    baseline = await _run_clean(runs, prepared, path, hang_after_s)
+    assert baseline.run.explanation.faults
+    trace = baseline.run.explanation.faults.trace
     stall_ms = max(STALL_MS, int(baseline.hang_after_s + 30) * 1000)
     scenarios = await asyncio.to_thread(lambda: plan_trials(read_records(Path(trace)), stall_ms))
     trials: list[Trial] = []
+    options = options.model_copy(update={"timeout_s": baseline.hang_after_s})
     for index, scenario in enumerate(scenarios, 1):
         if time.monotonic() > deadline:
             break
         found = sum(each.verdict in _FAILURES for each in trials)
         report_progress(f"Trial {index} of {len(scenarios)}, {counted(found, 'failure')} so far: {scenario}")
         faults = FaultRequest(path=path, scenario=scenario)
-        run = await _run_quietly(bench, replace(request, faults=faults, timeout_s=baseline.hang_after_s))
+        run = await _run_quietly(runs, prepared.changed(faults, options))
         trials.append(await asyncio.to_thread(_judge, scenario, run, baseline))
     return _conclude(trials, len(scenarios) - len(trials), trace, baseline)
 
 
-async def _run_quietly(bench: Capabilities, request: RunRequest) -> RunResult:
+async def _run_quietly(runs: RunWorkflow, prepared: PreparedRun) -> RunResult:
     """A run's own progress would hide the sweep's."""
     activity = current_activity.get()
     token = current_activity.set(activity and replace(activity, on_progress=lambda _: None))
     try:
-        return await run_and_explain(bench, request)
+        return await runs.run_and_explain(prepared)
     finally:
         current_activity.reset(token)
 
 
 async def _run_clean(
-    bench: Capabilities, request: RunRequest, path: str, hang_after_s: float | None
+    runs: RunWorkflow, prepared: PreparedRun, path: str, hang_after_s: float | None
 ) -> _Baseline:
-    runs: list[RunResult] = []
+    clean: list[RunResult] = []
     for index in range(1, CLEAN_RUNS + 1):
         report_progress(f"Clean run {index} of {CLEAN_RUNS}")
-        # The first may have to build and upload, which is worth telling.
-        run_once = _run_quietly if runs else run_and_explain
-        runs.append(run := await run_once(bench, replace(request, faults=FaultRequest(path=path))))
-        if run.outcome != "exited" or run.exit_code != runs[0].exit_code:
+        # The first has to upload, which is worth telling.
+        run_once = _run_quietly if clean else RunWorkflow.run_and_explain
+        clean.append(run := await run_once(runs, prepared.changed(FaultRequest(path=path))))
+        if run.outcome != "exited" or run.ending.exit_code != clean[0].ending.exit_code:
             hint = (
                 "A sweep needs a program that ends by itself, in the same way each time. Try deploy_and_run."
             )
             raise invalid_argument("source", f"does not run cleanly without faults: {run.summary}", hint)
-        if not (run.faults and run.faults.requests):
+        if not (run.explanation.faults and run.explanation.faults.requests):
             hint = "Name the path that the program opens."
             raise invalid_argument("path", f"got no request from the program: {run.summary}", hint)
-    longest_s = max(each.duration_ms for each in runs) / 1000
+    longest_s = max(each.ending.duration_ms for each in clean) / 1000
     hang_after_s = hang_after_s or min(round(3 * longest_s + 2, 1), MAX_HANG_S)
     return _Baseline(
-        runs[0], await asyncio.to_thread(UsualOutput, [_stdout_of(each) for each in runs]), hang_after_s
+        clean[0], await asyncio.to_thread(UsualOutput, [_stdout_of(each) for each in clean]), hang_after_s
     )
 
 
@@ -106,37 +108,42 @@ def _judge(scenario: str, run: RunResult, baseline: _Baseline) -> Trial:
         summary=summary,
         run_id=run.run_id,
         stack=tuple(map(_describe_frame, frames[:MAX_FRAMES])) or None,
-        duration_ms=run.duration_ms,
+        duration_ms=run.ending.duration_ms,
     )
 
 
 def _examine(run: RunResult, baseline: _Baseline) -> tuple[Verdict, str, Sequence[Frame]]:
-    if not (run.faults and run.faults.injected_count):
+    found, status, usual_status = run.explanation, run.ending.exit_code, baseline.run.ending.exit_code
+    if not (found.faults and found.faults.injected_count):
         return "not_reached", run.summary, ()
-    if run.outcome == "crashed" and not (run.caught_signal or run.sanitizer):
+    if run.outcome == "crashed" and not (found.caught_signal or found.sanitizer):
         return (
             "crashed",
-            run.crash.summary if run.crash else run.summary,
-            run.crash.frames if run.crash else (),
+            found.crash.summary if found.crash else run.summary,
+            found.crash.frames if found.crash else (),
         )
     # What the clean run had too is not the fault's doing.
     usual = set(map(_own_places, _crashes_in(baseline.run)))
     for frames in (frames for frames in _crashes_in(run) if _own_places(frames) not in usual):
         return "crashed", run.summary, frames
     if run.outcome in ("timeout", "deadlock"):
-        stacks = [each for each in (run.diagnosis and run.diagnosis.stacks) or () if each.pid == run.pid]
-        found = (
-            f" {run.diagnosis.summary}" if run.diagnosis and (run.diagnosis.findings or not stacks) else ""
+        stacks = [
+            each for each in (found.diagnosis and found.diagnosis.stacks) or () if each.pid == run.ending.pid
+        ]
+        cause = (
+            f" {found.diagnosis.summary}"
+            if found.diagnosis and (found.diagnosis.findings or not stacks)
+            else ""
         )
         return (
             "hung",
-            f"Still running after {baseline.hang_after_s:g} s.{found}",
+            f"Still running after {baseline.hang_after_s:g} s.{cause}",
             stacks[0].frames if stacks else (),
         )
-    if run.outcome != "exited" or run.exit_code != baseline.run.exit_code:
-        ending = run.signal_name or f"status {run.exit_code}"
+    if run.outcome != "exited" or status != usual_status:
+        ending = run.ending.signal_name or f"status {status}"
         said = quote_failure(run.stderr + (run.stderr_tail or ""), _stdout_of(run))
-        return "exit_changed", f"Ended with {ending}, not {baseline.run.exit_code}. {said}".strip(), ()
+        return "exit_changed", f"Ended with {ending}, not {usual_status}. {said}".strip(), ()
     if difference := baseline.output.difference(_stdout_of(run)):
         return "output_changed", f"Unlike a clean run, {difference}", ()
     return "survived", "", ()
@@ -145,12 +152,13 @@ def _examine(run: RunResult, baseline: _Baseline) -> tuple[Verdict, str, Sequenc
 def _crashes_in(run: RunResult) -> list[Sequence[Frame]]:
     """The stack of each sanitizer finding, fatal handled fault and crash, in children and services too."""
     stacks: list[Sequence[Frame]] = []
-    processes: list[RunResult | ServiceResult] = [run, *(run.services or ())]
-    for process in processes:
+    services = run.explanation.services or ()
+    processes: list[tuple[Outcome | None, Explanation | ServiceResult]] = [(run.outcome, run.explanation)]
+    for outcome, process in [*processes, *((service.outcome, service) for service in services)]:
         caught = process.caught_signal
         stacks += [report.frames for report in process.sanitizer or () if report.is_finding]
         crashes = [caught.crash] if caught and caught.in_handler else []
-        crashes += [process.crash] if process.outcome == "crashed" else []
+        crashes += [process.crash] if outcome == "crashed" else []
         crashes += [child.crash for child in process.children or () if not child.exit_code]
         stacks += [crash.frames if crash else () for crash in crashes]
     return stacks
@@ -164,7 +172,7 @@ def _stdout_of(run: RunResult) -> str:
     """The start and the true end of its output, without the lines that a cut broke."""
     if run.stdout_tail is None:
         return run.stdout
-    if len(run.stdout.encode()) + len(run.stdout_tail.encode()) == run.stdout_bytes:
+    if len(run.stdout.encode()) + len(run.stdout_tail.encode()) == run.ending.stdout_bytes:
         return run.stdout + run.stdout_tail
     return "\n".join([*run.stdout.split("\n")[:-1], *run.stdout_tail.split("\n")[1:][-LAST_LINES:]])
 
@@ -184,10 +192,10 @@ def _conclude(trials: list[Trial], untried: int, trace: str, baseline: _Baseline
     summary = f"{counted(len(trials), 'fault')} tried{': ' if trials else ''}{outcomes}."
     if untried:
         summary += f" The budget ran out with {untried} untried."
-    notes = [*((baseline.run.faults and baseline.run.faults.notes) or ())]
+    notes = [*((baseline.run.explanation.faults and baseline.run.explanation.faults.notes) or ())]
     if baseline.output.varies:
         notes.append("The output differs between clean runs. What differs there was not compared.")
-    if baseline.run.stdout_truncated:
+    if baseline.run.ending.stdout_truncated:
         notes.append("Only the first 4 MiB and the last lines of the output were compared.")
     return SweepResult(
         summary=summary,

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.logs.query import LogFilter
@@ -13,12 +14,15 @@ from qnx_workbench.model.inspection import LiveDiagnosis
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.protocol import Pids
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
 from qnx_workbench.waits.findings import diagnose, find, pick_suspects
 from qnx_workbench.waits.releasers import Releasers
-from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.inspection.log_search import search_log
+from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.processes import confine, report_processes, select
+from qnx_workbench.workflows.inspection.stacks import LiveStacks
 from qnx_workbench.workflows.inspection.wait_places import find_places
 
 SAMPLES = 5
@@ -31,77 +35,107 @@ RECENT_S = 300
 _HISTORY_FRESH_S = 60
 
 
-async def diagnose_live(
-    bench: Capabilities, target_name: str, *, pid: int | None, name: str | None, stacks: bool, by_agent: bool
-) -> LiveDiagnosis:
-    async with bench.targets.using(target_name, "diagnose") as target:
-        samples, pids = await _take_samples(bench, target, pid, name, by_agent)
-        releasers = Releasers(samples[-1])
-        programs = [releasers.with_descendants(each) for each in pids or bench.runs.started_pids(target_name)]
-        findings = await asyncio.to_thread(find, samples, pids=pids, programs=programs)
-        concerned = _concerned(findings, pids)
-        suspects = await asyncio.to_thread(pick_suspects, samples, concerned) if stacks else set()
-        taken, unseen = await _take_stacks(bench, target, concerned, suspects) if stacks else (None, [])
-        facts = await target.platform.describe()
-    diagnosis = await asyncio.to_thread(
-        diagnose, samples, pids=pids, programs=programs, places=find_places(taken or ())
-    )
-    errors: tuple[LogEntry, ...] = ()
-    try:
-        errors = await _recent_errors(bench, target_name, concerned if pids else None)
-    except WorkbenchError as error:
-        unseen.append(f"The log: {error.message}")
-    if len(findings) > MAX_FINDINGS:
-        unseen.append(f"Findings after the first {MAX_FINDINGS}: ask by name or pid.")
-    latest = {each.pid: each for each in samples[-1].processes}
-    involved = {(each.pid, each.tid) for finding in findings for each in finding.threads}
-    return LiveDiagnosis(
-        summary=diagnosis.summary,
-        target=target_name,
-        findings=diagnosis.findings[:MAX_FINDINGS],
-        unseen=(*diagnosis.unseen, *unseen),
-        processes=report_processes(
-            [latest[pid] for pid in concerned if pid in latest], samples[-1], MAX_THREADS, involved
-        ),
-        recent_errors=errors,
-        free_bytes=facts.free_bytes,
-        total_bytes=facts.total_bytes,
-        stacks=taken,
-    )
+@dataclass(frozen=True)
+class LiveDiagnoser:
+    """Samples a live target, and puts findings, stacks and recent errors together."""
 
+    targets: Registry
+    runs: Supervisor
+    monitors: Monitors
+    stacks: LiveStacks
 
-async def _take_samples(
-    bench: Capabilities, target: Target, pid: int | None, name: str | None, by_agent: bool
-) -> tuple[list[SystemSample], set[int] | None]:
-    """Oldest first, after those that a screen has had taken already; and the pids that were asked about."""
-
-    async def take(descriptors_of: Pids) -> SystemSample:
-        sample = await target.platform.sample(descriptors_of=descriptors_of)
-        return confine(bench, target.name, sample, by_agent=by_agent)
-
-    pids = None
-    descriptors_of: Pids = "all"
-    if pid is not None or name:
-        first = await take(())
-        pids = {each.pid for each in select(first, name=name, pid=pid)}
-        # Any process may hold the other end of a pipe.
-        on_pipes = any(
-            each.awaited and each.awaited.kind != "memory" for each in first.threads if each.pid in pids
+    async def diagnose_live(
+        self, target_name: str, *, pid: int | None, name: str | None, stacks: bool, by_agent: bool
+    ) -> LiveDiagnosis:
+        async with self.targets.using(target_name, "diagnose") as target:
+            samples, pids = await self._take_samples(target, pid, name, by_agent)
+            releasers = Releasers(samples[-1])
+            programs = [
+                releasers.with_descendants(each) for each in pids or self.runs.started_pids(target_name)
+            ]
+            findings = await asyncio.to_thread(find, samples, pids=pids, programs=programs)
+            concerned = _concerned(findings, pids)
+            suspects = await asyncio.to_thread(pick_suspects, samples, concerned) if stacks else set()
+            taken, unseen = await self._take_stacks(target, concerned, suspects) if stacks else (None, [])
+            facts = await target.platform.describe()
+        diagnosis = await asyncio.to_thread(
+            diagnose, samples, pids=pids, programs=programs, places=find_places(taken or ())
         )
-        descriptors_of = "all" if on_pipes or len(pids) > MAX_PROCESSES else pids
+        errors: tuple[LogEntry, ...] = ()
+        try:
+            errors = await self._recent_errors(target_name, concerned if pids else None)
+        except WorkbenchError as error:
+            unseen.append(f"The log: {error.message}")
+        if len(findings) > MAX_FINDINGS:
+            unseen.append(f"Findings after the first {MAX_FINDINGS}: ask by name or pid.")
+        latest = {each.pid: each for each in samples[-1].processes}
+        involved = {(each.pid, each.tid) for finding in findings for each in finding.threads}
+        return LiveDiagnosis(
+            summary=diagnosis.summary,
+            target=target_name,
+            findings=diagnosis.findings[:MAX_FINDINGS],
+            unseen=(*diagnosis.unseen, *unseen),
+            processes=report_processes(
+                [latest[pid] for pid in concerned if pid in latest], samples[-1], MAX_THREADS, involved
+            ),
+            recent_errors=errors,
+            free_bytes=facts.free_bytes,
+            total_bytes=facts.total_bytes,
+            stacks=taken,
+        )
+
+    async def _take_samples(
+        self, target: Target, pid: int | None, name: str | None, by_agent: bool
+    ) -> tuple[list[SystemSample], set[int] | None]:
+        """Returns the monitor's samples and some new ones, oldest first, and the pids asked about."""
+
+        async def take(descriptors_of: Pids) -> SystemSample:
+            sample = await target.platform.sample(descriptors_of=descriptors_of)
+            return confine(self.runs, target.name, sample, by_agent=by_agent)
+
+        pids = None
+        descriptors_of: Pids = "all"
+        if pid is not None or name:
+            first = await take(())
+            pids = {each.pid for each in select(first, name=name, pid=pid)}
+            # Any process may hold the other end of a pipe.
+            on_pipes = any(
+                each.awaited and each.awaited.kind != "memory" for each in first.threads if each.pid in pids
+            )
+            descriptors_of = "all" if on_pipes or len(pids) > MAX_PROCESSES else pids
+            if not pids:
+                wanted = (f" named like {name!r}" if name else "") + (
+                    "" if pid is None else f" with pid {pid}"
+                )
+                message = f"No process{wanted} can be seen on {target.name}."
+                raise WorkbenchError("process_not_found", message, "`processes` lists those that can.")
+        earlier = self.monitors.history(target)
+        if earlier and time.time() - earlier[-1].taken_at > _HISTORY_FRESH_S:
+            earlier = []
+        samples = [confine(self.runs, target.name, each, by_agent=by_agent) for each in earlier]
+        for number in range(SAMPLES):
+            report_progress(f"Sampling threads, {number + 1} of {SAMPLES}")
+            await asyncio.sleep(SAMPLE_PAUSE_S if number else 0)
+            samples.append(await take(descriptors_of))
+        return samples, pids
+
+    async def _take_stacks(
+        self, target: Target, pids: list[int], suspects: Collection[ThreadId]
+    ) -> tuple[tuple[ThreadStack, ...] | None, list[str]]:
         if not pids:
-            wanted = (f" named like {name!r}" if name else "") + ("" if pid is None else f" with pid {pid}")
-            message = f"No process{wanted} can be seen on {target.name}."
-            raise WorkbenchError("process_not_found", message, "`processes` lists those that can.")
-    earlier = bench.monitors.history(target)
-    if earlier and time.time() - earlier[-1].taken_at > _HISTORY_FRESH_S:
-        earlier = []
-    samples = [confine(bench, target.name, each, by_agent=by_agent) for each in earlier]
-    for number in range(SAMPLES):
-        report_progress(f"Sampling threads, {number + 1} of {SAMPLES}")
-        await asyncio.sleep(SAMPLE_PAUSE_S if number else 0)
-        samples.append(await take(descriptors_of))
-    return samples, pids
+            return None, ["Stacks: there is no finding, so name a process with pid or name."]
+        try:
+            return await self.stacks.take(target, pids, suspects)
+        except WorkbenchError as error:
+            return None, [f"Stacks: {error.message} {error.hint}"]
+
+    async def _recent_errors(self, name: str, pids: Collection[int] | None) -> tuple[LogEntry, ...]:
+        wanted = LogFilter(least_severe=SEVERITY_NAMES.index("error"))
+        page = await search_log(self.targets, self.monitors, name, wanted, limit=5000, since_s=RECENT_S)
+        errors = [
+            each for each in page.entries if each.severity is not None and (pids is None or each.pid in pids)
+        ]
+        return tuple(errors[-MAX_ERRORS:])
 
 
 def _concerned(findings: tuple[Finding, ...], pids: Collection[int] | None) -> list[int]:
@@ -109,27 +143,3 @@ def _concerned(findings: tuple[Finding, ...], pids: Collection[int] | None) -> l
     causes = [each.pid for finding in findings for each in finding.threads]
     held_up = [each.pid for finding in findings for each in finding.waiting]
     return list(dict.fromkeys([*causes, *sorted(pids or ()), *held_up]))[:MAX_PROCESSES]
-
-
-async def _take_stacks(
-    bench: Capabilities, target: Target, pids: list[int], suspects: Collection[ThreadId]
-) -> tuple[tuple[ThreadStack, ...] | None, list[str]]:
-    from qnx_workbench.workflows.inspection.stacks import take_stacks
-
-    if not pids:
-        return None, ["Stacks: there is no finding, so name a process with pid or name."]
-    try:
-        return await take_stacks(bench, target, pids, suspects)
-    except WorkbenchError as error:
-        return None, [f"Stacks: {error.message} {error.hint}"]
-
-
-async def _recent_errors(
-    bench: Capabilities, name: str, pids: Collection[int] | None
-) -> tuple[LogEntry, ...]:
-    wanted = LogFilter(least_severe=SEVERITY_NAMES.index("error"))
-    page = await search_log(bench, name, wanted, limit=5000, since_s=RECENT_S)
-    errors = [
-        each for each in page.entries if each.severity is not None and (pids is None or each.pid in pids)
-    ]
-    return tuple(errors[-MAX_ERRORS:])

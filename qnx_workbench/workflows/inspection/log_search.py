@@ -8,7 +8,8 @@ from qnx_workbench.logs.keeper import LogKeeper
 from qnx_workbench.logs.query import LogFilter, Matches
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import LogMark, LogPage, PlacedMark
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.inspection.monitors import Monitors
 
 MAX_MARKS = 50
 _WAIT_PERIOD_S = 0.25
@@ -18,7 +19,8 @@ _LINK_DOWN = ("target_down", "ssh_failed", "timeout")
 
 
 async def search_log(
-    bench: Capabilities,
+    targets: Registry,
+    monitors: Monitors,
     name: str,
     wanted: LogFilter,
     *,
@@ -29,10 +31,10 @@ async def search_log(
 ) -> LogPage:
     """The last `limit` matches; after a cursor the first `limit`, so that a follower misses none."""
     deadline = time.monotonic() + wait_s
-    bench.targets.record(name)
-    keeper = bench.monitors.keep_log(name)
+    targets.record(name)
+    keeper = monitors.keep_log(name)
     matches, notes = Matches(), []
-    stale = await _refresh(bench, name, keeper)
+    stale = await _refresh(targets, name, keeper)
     if since_s is not None:
         now = keeper.target_time
         wanted = replace(wanted, between=(now - since_s, now + wait_s + _CLOCK_GRAIN_S))
@@ -51,7 +53,7 @@ async def search_log(
         if matches.entries or time.monotonic() >= deadline:
             break
         await keeper.stream.follow(position, min(_WAIT_PERIOD_S, deadline - time.monotonic()), 1)
-        stale = await _refresh(bench, name, keeper)
+        stale = await _refresh(targets, name, keeper)
     if stale:
         notes.append(f"The target cannot be read now, so this is what the host had kept. {stale.message}")
 
@@ -82,11 +84,11 @@ async def search_log(
     )
 
 
-async def _refresh(bench: Capabilities, name: str, keeper: LogKeeper) -> WorkbenchError | None:
+async def _refresh(targets: Registry, name: str, keeper: LogKeeper) -> WorkbenchError | None:
     """A dead target's last words are worth having, so a link that is down fails only an empty log."""
     await keeper.restore()
     try:
-        async with bench.targets.using(name, "logs") as target:
+        async with targets.using(name, "logs") as target:
             await keeper.read(target.platform)
     except WorkbenchError as error:
         if error.code not in _LINK_DOWN or not keeper.stream.end:

@@ -6,12 +6,16 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Collection
 
+from qnx_workbench.host.context import Host
 from qnx_workbench.logs.keeper import LogKeeper
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.logs import LogEntry, LogMark
+from qnx_workbench.model.streams import THREADS
 from qnx_workbench.model.threads import SystemSample
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.workflows.crashes.foreign import ForeignCores
 from qnx_workbench.workflows.inspection.thread_monitor import STALE_AFTER_S, ThreadMonitor
 
 PERIOD_S = 1.0
@@ -28,8 +32,13 @@ log = logging.getLogger(__name__)
 
 
 class Monitors:
-    def __init__(self, bench: Capabilities) -> None:
-        self._bench = bench
+    """Keeps each target's threads, log and cores current, for the screens and for runs."""
+
+    def __init__(self, host: Host, targets: Registry, runs: Supervisor, cores: ForeignCores) -> None:
+        self._host = host
+        self._targets = targets
+        self._runs = runs
+        self._cores = cores
         self._keepers: dict[str, LogKeeper] = {}
         self._threads: dict[str, ThreadMonitor] = {}
         self._pollers: dict[tuple[str, object], asyncio.Task[None]] = {}
@@ -42,7 +51,7 @@ class Monitors:
     def keep_log(self, name: str) -> LogKeeper:
         """From now on, until the workbench ends or the target is removed."""
         if name not in self._keepers:
-            self._keepers[name] = LogKeeper(self._bench.host, name)
+            self._keepers[name] = LogKeeper(self._host, name)
         self._start(name, self._poll_log)
         return self._keepers[name]
 
@@ -58,7 +67,7 @@ class Monitors:
         """What a run logged. If the target cannot be read once more, what had been read already."""
         keeper = self.keep_log(name)
         with contextlib.suppress(WorkbenchError):
-            await keeper.read((await self._bench.targets.connect(name)).platform)
+            await keeper.read((await self._targets.connect(name)).platform)
         items = keeper.stream.read(max(cursor, keeper.restored_end)).items
         # What the target held before the run may have been read only since.
         marks = (
@@ -82,7 +91,7 @@ class Monitors:
 
     def _start(self, name: str, poll: Callable[[str], Awaitable[None]]) -> None:
         async def while_registered() -> None:
-            while name in self._bench.targets.names():
+            while name in self._targets.names():
                 try:
                     await poll(name)
                 except Exception:
@@ -90,19 +99,21 @@ class Monitors:
                 await asyncio.sleep(UNWATCHED_LOG_PERIOD_S)
 
         if (name, poll) not in self._pollers or self._pollers[name, poll].done():
-            self._pollers[name, poll] = self._bench.host.tasks.start(while_registered())
+            self._pollers[name, poll] = self._host.tasks.start(while_registered())
 
     async def _reach(self, name: str) -> Target:
         """Not while a snapshot or a stop has the target, since those need the link closed.
 
         The lock is not kept for the poll: polls that hang on a frozen target must not delay its stop.
         """
-        async with self._bench.targets.lock(name, holder="polling", wait_s=0):
-            return await self._bench.targets.connect(name)
+        async with self._targets.lock(name, holder="polling", wait_s=0):
+            return await self._targets.connect(name)
 
     async def _poll_threads(self, name: str) -> None:
         """Returns when the target has been removed, as the other pollers do."""
-        monitor = self._threads.setdefault(name, ThreadMonitor(self._bench, name))
+        monitor = self._threads.setdefault(
+            name, ThreadMonitor(self._host.streams.get(THREADS, name), self._runs)
+        )
         watched = True
         while True:
             started = time.monotonic()
@@ -126,7 +137,7 @@ class Monitors:
         told: Problem | None = None
 
         def is_wanted() -> bool:
-            running = self._bench.runs.started_pids(name)
+            running = self._runs.started_pids(name)
             return keeper.stream.followed_within(WATCHED_FOR_S) or keeper.has_marks or bool(running)
 
         while True:
@@ -147,12 +158,10 @@ class Monitors:
                 await _rest(PERIOD_S, UNWATCHED_LOG_PERIOD_S, is_wanted)
 
     async def _poll_cores(self, name: str) -> None:
-        from qnx_workbench.workflows.crashes.foreign import look_for_cores
-
         while True:
             try:
                 await self._reach(name)
-                await look_for_cores(self._bench, name)
+                await self._cores.announce_new(name)
             except WorkbenchError as error:
                 if error.code == "target_not_found":
                     return

@@ -8,7 +8,8 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.inspection import ProcessList, ProcessReport
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.threads import Process, SystemSample, Thread
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.targets.registry import Registry
 
 MAX_LISTED_THREADS = 5000
 MAX_LISTED_DESCRIPTORS = 32
@@ -17,7 +18,8 @@ _ONLY_STARTED = "Processes that the workbench did not start, which on `local` ar
 
 
 async def list_processes(
-    bench: Capabilities,
+    targets: Registry,
+    runs: Supervisor,
     target: str,
     *,
     name: str | None,
@@ -25,9 +27,9 @@ async def list_processes(
     include_threads: bool,
     by_agent: bool,
 ) -> ProcessList:
-    async with bench.targets.using(target, "processes") as reached:
+    async with targets.using(target, "processes") as reached:
         sample = await reached.platform.sample()
-    sample = confine(bench, target, sample, by_agent=by_agent)
+    sample = confine(runs, target, sample, by_agent=by_agent)
     chosen = select(sample, name=name, pid=pid)
     reports = report_processes(chosen, sample, MAX_LISTED_THREADS if include_threads else 0)
     unseen = sample.unseen
@@ -42,19 +44,19 @@ async def list_processes(
     )
 
 
-async def describe_process(bench: Capabilities, target: str, pid: int) -> Process:
-    async with bench.targets.using(target, "process_detail") as reached:
+async def describe_process(targets: Registry, target: str, pid: int) -> Process:
+    async with targets.using(target, "process_detail") as reached:
         sample = await reached.platform.sample(descriptors_of=[pid])
     if chosen := select(sample, name=None, pid=pid):
         return chosen[0]
     raise WorkbenchError("process_not_found", f"{target} has no process {pid}.", "It may have ended.")
 
 
-def confine(bench: Capabilities, target: str, sample: SystemSample, *, by_agent: bool) -> SystemSample:
+def confine(runs: Supervisor, target: str, sample: SystemSample, *, by_agent: bool) -> SystemSample:
     """On `local` an agent sees what the workbench started, and their children."""
     if not by_agent or target != LOCAL:
         return sample
-    visible = started_here(bench, target, sample)
+    visible = with_descendants(runs.started_pids(target), sample)
     return replace(
         sample,
         threads=tuple(each for each in sample.threads if each.pid in visible),
@@ -63,11 +65,11 @@ def confine(bench: Capabilities, target: str, sample: SystemSample, *, by_agent:
     )
 
 
-def started_here(bench: Capabilities, target: str, sample: SystemSample) -> set[int]:
+def with_descendants(pids: Collection[int], sample: SystemSample) -> set[int]:
     children = defaultdict(list)
     for process in sample.processes:
         children[process.ppid].append(process.pid)
-    ours = list(bench.runs.started_pids(target))
+    ours = list(pids)
     for pid in ours:
         ours += children.pop(pid, [])
     return set(ours)

@@ -5,10 +5,12 @@ import contextlib
 import secrets
 import tempfile
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from qnx_workbench.crashes.analyser import CrashAnalyser
 from qnx_workbench.host.activity import report_progress
+from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.diagnosis import ThreadId
@@ -18,9 +20,9 @@ from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.cores import fetch_core
 from qnx_workbench.runs.endings import STOP_FOR_DEADLOCK
 from qnx_workbench.runs.live import STACKS_TIMEOUT_S, Run
+from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.runner.frames import RunnerFrame, read_frame
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.capabilities import Capabilities
 
 MAX_DUMP_BYTES = 512 * 1024 * 1024
 MAX_PROCESSES = 8
@@ -61,7 +63,7 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
         await main.stop(reason)
     if reason == STOP_FOR_DEADLOCK and main.record.outcome in ("exited", "killed"):
         # The pause for a dump cuts a blocked write short, on which the program may end by itself.
-        main.update(outcome="deadlock")
+        main.update(replace(main.record, outcome="deadlock"))
     for run in signalled:
         await run.wait_until(lambda run=run: run.ended, 3 * DUMPING_GRACE_S)  # type: ignore[misc]
         dumps.missing = [each for each in dumps.missing if each not in undumped[run]]
@@ -73,60 +75,75 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
     return dumps
 
 
-async def read_stacks(
-    bench: Capabilities, target: Target, dumps: Dumps, suspects: Collection[ThreadId] = ()
-) -> tuple[ThreadStack, ...]:
-    """Adds to `dumps.missing` what cannot be read."""
-    stacks: list[ThreadStack] = []
-    for dump in dumps.taken:
-        binary = dump.record.binary if dump.record else None
-        libraries = [Path(each.snapshot) for each in dump.record.libraries] if dump.record else []
+@dataclass(frozen=True)
+class LiveStacks:
+    """Reads the stacks of processes that are, or just were, alive."""
+
+    host: Host
+    runs: Supervisor
+    analyser: CrashAnalyser
+
+    async def read(
+        self, target: Target, dumps: Dumps, suspects: Collection[ThreadId] = ()
+    ) -> tuple[ThreadStack, ...]:
+        """Fetches and reads dumps that were taken, and adds to `dumps.missing` what cannot be read."""
+        stacks: list[ThreadStack] = []
+        for dump in dumps.taken:
+            binary = dump.record.binary if dump.record else None
+            libraries = [Path(each.snapshot) for each in dump.record.libraries] if dump.record else []
+            try:
+                with tempfile.TemporaryDirectory(
+                    dir=make_private_directory(self.host.locations.session)
+                ) as folder:
+                    core = Path(folder, "core")
+                    await fetch_core(
+                        target,
+                        self.runs.open_channel(target),
+                        dump.remote_path,
+                        core,
+                        max_bytes=MAX_DUMP_BYTES,
+                    )
+                    stacks += await self.analyser.stacks(
+                        core,
+                        Path(binary.snapshot) if binary else None,
+                        libraries=libraries,
+                        target=target,
+                        first=[each.tid for each in suspects if each.pid == dump.pid],
+                    )
+            except WorkbenchError as error:
+                dumps.missing.append(f"The stacks of pid {dump.pid}: {error.message} {error.hint}")
+            except OSError as error:
+                dumps.missing.append(f"The stacks of pid {dump.pid}: the host's disk says {error.strerror}.")
+        return tuple(stacks)
+
+    async def take(
+        self, target: Target, pids: Sequence[int], suspects: Collection[ThreadId] = ()
+    ) -> tuple[tuple[ThreadStack, ...], list[str]]:
+        """The stacks of any processes, which go on afterwards, and what is missing. Raises if all is."""
+        ours = {run.record.pid: run for run in self.runs.running_on(target.name)}
+        folder = f"{target.scratch}/runs/stacks-{secrets.token_hex(6)}"
+        dumps = Dumps()
         try:
-            with tempfile.TemporaryDirectory(
-                dir=make_private_directory(bench.host.locations.session)
-            ) as folder:
-                core = Path(folder, "core")
-                await fetch_core(target, dump.remote_path, core, max_bytes=MAX_DUMP_BYTES)
-                stacks += await bench.crashes.stacks(
-                    core,
-                    Path(binary.snapshot) if binary else None,
-                    libraries=libraries,
-                    target=target,
-                    first=[each.tid for each in suspects if each.pid == dump.pid],
-                )
-        except WorkbenchError as error:
-            dumps.missing.append(f"The stacks of pid {dump.pid}: {error.message} {error.hint}")
-        except OSError as error:
-            dumps.missing.append(f"The stacks of pid {dump.pid}: the host's disk says {error.strerror}.")
-    return tuple(stacks)
-
-
-async def take_stacks(
-    bench: Capabilities, target: Target, pids: Sequence[int], suspects: Collection[ThreadId] = ()
-) -> tuple[tuple[ThreadStack, ...], list[str]]:
-    """The stacks of any processes, which go on afterwards, and what is missing. Raises if all is."""
-    ours = {run.record.pid: run for run in bench.runs.running_on(target.name)}
-    folder = f"{target.scratch}/runs/stacks-{secrets.token_hex(6)}"
-    dumps = Dumps()
-    try:
-        for pid in pids[:MAX_PROCESSES]:
-            if run := ours.get(pid):
-                found = await _dump_run(target, run)
-            else:
-                found = await _dump_stranger(target, pid, f"{folder}/{pid}")
-            dumps.taken += [each for each in found.taken if each.pid == pid]
-            dumps.missing += found.missing
-        stacks = await read_stacks(bench, target, dumps, suspects)
-    finally:
-        if set(pids) - ours.keys():
-            with contextlib.suppress(WorkbenchError):
-                await (target.elevated or target.transport).run(["rm", "-rf", folder])
-    if not stacks:
-        hint = "Run the program with deploy_and_run, or use a login that may debug it (root, or sudo)."
-        raise WorkbenchError("core_not_found", " ".join(dumps.missing) or "There is no such process.", hint)
-    if len(pids) > MAX_PROCESSES:
-        dumps.missing.append(f"The stacks of the processes after the first {MAX_PROCESSES}: ask by pid.")
-    return stacks, dumps.missing
+            for pid in pids[:MAX_PROCESSES]:
+                if run := ours.get(pid):
+                    found = await _dump_run(target, run)
+                else:
+                    found = await _dump_stranger(target, pid, f"{folder}/{pid}")
+                dumps.taken += [each for each in found.taken if each.pid == pid]
+                dumps.missing += found.missing
+            stacks = await self.read(target, dumps, suspects)
+        finally:
+            if set(pids) - ours.keys():
+                with contextlib.suppress(WorkbenchError):
+                    await (target.elevated or target.transport).run(["rm", "-rf", folder])
+        if not stacks:
+            hint = "Run the program with deploy_and_run, or use a login that may debug it (root, or sudo)."
+            raise WorkbenchError(
+                "core_not_found", " ".join(dumps.missing) or "There is no such process.", hint
+            )
+        if len(pids) > MAX_PROCESSES:
+            dumps.missing.append(f"The stacks of the processes after the first {MAX_PROCESSES}: ask by pid.")
+        return stacks, dumps.missing
 
 
 async def _dump_run(target: Target, run: Run) -> Dumps:

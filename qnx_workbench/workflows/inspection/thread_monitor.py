@@ -7,14 +7,13 @@ from dataclasses import replace
 
 from qnx_workbench.host.streams import Stream
 from qnx_workbench.model.errors import Problem
-from qnx_workbench.model.streams import THREADS
 from qnx_workbench.model.threads import LiveView, SystemSample
 from qnx_workbench.platforms.protocol import Pids
+from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.target import Target
 from qnx_workbench.waits.findings import find
 from qnx_workbench.waits.releasers import Releasers
-from qnx_workbench.workflows.capabilities import Capabilities
-from qnx_workbench.workflows.inspection.processes import started_here
+from qnx_workbench.workflows.inspection.processes import with_descendants
 
 FACTS_PERIOD_S = 15
 ALL_DESCRIPTORS_PERIOD_S = 20
@@ -26,18 +25,16 @@ _SILENT = Problem("timeout", "The target is not answering.", "Check the link; a 
 
 
 class ThreadMonitor:
-    def __init__(self, bench: Capabilities, name: str) -> None:
-        self._bench = bench
-        self._name = name
+    """Turns one target's successive samples into the live view, with its findings."""
+
+    def __init__(self, stream: Stream[LiveView], runs: Supervisor) -> None:
+        self.stream = stream
+        self._runs = runs
         self._view = LiveView(sample=None)
         self._target: Target | None = None
         self._recent: deque[SystemSample] = deque(maxlen=_RECENT_SAMPLES)
         self._with_descriptors: deque[SystemSample] = deque(maxlen=_DESCRIPTOR_SAMPLES)
         self._facts_due = self._descriptors_due = 0.0
-
-    @property
-    def stream(self) -> Stream[LiveView]:
-        return self._bench.host.streams.get(THREADS, self._name)
 
     def history(self, target: Target) -> list[SystemSample]:
         """Oldest first. The older ones are sparse, and show a slow leak."""
@@ -63,10 +60,8 @@ class ThreadMonitor:
             self._descriptors_due = time.monotonic() + ALL_DESCRIPTORS_PERIOD_S / 4
             self._recent.clear()
             self._with_descriptors.clear()
-        started = self._bench.runs.started_pids(self._name)
-        pids: Pids = (
-            started_here(self._bench, self._name, self._recent[-1]) if started and self._recent else started
-        )
+        started = self._runs.started_pids(target.name)
+        pids: Pids = with_descendants(started, self._recent[-1]) if started and self._recent else started
         if target.kind != "local" and time.monotonic() >= self._descriptors_due:
             pids, self._descriptors_due = "all", time.monotonic() + ALL_DESCRIPTORS_PERIOD_S
         sample = await target.platform.sample(descriptors_of=pids)
@@ -89,7 +84,7 @@ class ThreadMonitor:
         findings = tuple(each for each in findings if all(one.pid in living for one in each.threads))
         if findings and target.kind == "local":
             # A compiler or a browser at work on the host is no alarm.
-            ours = started_here(self._bench, self._name, sample)
+            ours = with_descendants(started, sample)
             findings = tuple(
                 each for each in findings if each.kind != "busy_loop" or each.threads[0].pid in ours
             )

@@ -7,19 +7,13 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from qnx_workbench.builds.project.files import SOURCE_SUFFIXES
+from qnx_workbench.builds.project.files import CODE_SUFFIXES
 from qnx_workbench.builds.project.tree import walk_files
-from qnx_workbench.builds.systems.table import is_build_file, named_outputs
+from qnx_workbench.builds.systems.table import find_inputs, is_build_file, make_recipe, named_outputs
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.workflows.builds.plan import inspect_request
 from qnx_workbench.workflows.runs.launches import LAUNCH_FILE
-
-# A project's other files are left out, since its programs may write their results among them.
-_CODE_SUFFIXES = frozenset(
-    (*SOURCE_SUFFIXES, ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp", ".def", ".in")
-) | {".l", ".y", ".proto", ".idl", ".ld", ".py", ".sh"}
 
 
 @dataclass(frozen=True)
@@ -53,15 +47,15 @@ def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
     folders: list[Path] = []
     for source in sources:
         with contextlib.suppress(WorkbenchError):
-            _, inputs = inspect_request(workspace, _request(source, arguments))
+            inputs = find_inputs(workspace, make_recipe(workspace, _request(source, arguments)))
             folders += inputs.folders
+            # A project's other files are left out, since its programs may write their results among them.
             files += [
-                f
-                for f in inputs.files
-                if not inputs.folders or is_build_file(f) or f.suffix in _CODE_SUFFIXES
+                path
+                for path in inputs.files
+                if not inputs.folders or is_build_file(path) or path.suffix in CODE_SUFFIXES
             ]
-    written = (name for rules in filter(is_build_file, files) for name in named_outputs(rules))
-    outputs = frozenset(map(os.path.basename, written))
+    outputs = named_outputs(files)
     # Beside a project, a named binary is most likely what that project links.
     files += _named_files(workspace, arguments, [] if folders else programs)
     stamps = {}

@@ -15,7 +15,7 @@ from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.model.text import counted
 from qnx_workbench.runs.live import Run
 from qnx_workbench.targets.target import Target
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.workflows.inspection.monitors import Monitors
 
 MAX_LOG_ENTRIES = 30
 MAX_FETCHED_BYTES = 64 * 1024 * 1024
@@ -24,14 +24,14 @@ WARNING = SEVERITY_NAMES.index("warning")
 
 
 async def gather_logs(
-    bench: Capabilities, runs: Sequence[Run], cursor: int | None, pids: Collection[int]
+    monitors: Monitors, runs: Sequence[Run], cursor: int | None, pids: Collection[int]
 ) -> tuple[tuple[LogEntry, ...], int]:
     """The programs' own entries and everybody's warnings, and how many of those were left out."""
     went_well = all(run.record.result and run.record.result.exit_code == 0 for run in runs)
     # Reading costs a round trip, which a program that cannot log and did well is spared.
     if cursor is None or (went_well and not any(run.can_log for run in runs)):
         return (), 0
-    written = await bench.monitors.logs_since(runs[0].record.target, cursor)
+    written = await monitors.logs_since(runs[0].record.target, cursor)
     entries = [each for each in written if each.pid in pids or is_grave(each)]
     by_worth = sorted(
         range(len(entries)), key=lambda at: (is_grave(entries[at]), entries[at].pid in pids, at)

@@ -1,7 +1,8 @@
 """What failed in a run: its crash, a handled fault, crashed children and sanitizer findings."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from qnx_workbench.host.context import Host
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation
@@ -9,42 +10,65 @@ from qnx_workbench.model.runs import Outcome, ProcessFailure, RunRecord
 from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import join_pieces
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.workflows.crashes.of_runs import RunCores, program_of
 from qnx_workbench.workflows.runs.sanitizers import read_sanitizer_reports
 
 
-async def explain_failures(bench: Capabilities, run: Run) -> Explanation:
-    """For a run that has ended."""
-    record, stderr = run.record, run.output["stderr"]
-    explanation = Explanation(children_omitted=record.failures_omitted or None)
-    if run.excerpts:
-        reports = await read_sanitizer_reports(bench, record, join_pieces([*run.excerpts, stderr.tail]))
-        explanation = replace(explanation, sanitizer=reports or None)
-    if _has_own_report(record):
-        crash, problem = await _report(bench, run, None)
-        explanation = replace(explanation, crash=crash, crash_error=problem)
-    caught = record.caught
-    # A program that went on after a fault, and then was told to stop, has not failed.
-    if caught and (caught.in_handler or record.outcome != "stopped"):
-        crash, problem = await _report(bench, run, caught)
-        caught_signal = CaughtSignal(
-            signal_name=caught.signal_name,
-            count=caught.handled,
-            in_handler=caught.in_handler,
-            crash=crash,
-            crash_error=problem,
-        )
-        explanation = replace(explanation, caught_signal=caught_signal)
-    await _explain_new_children(bench, run)
-    return replace(explanation, children=tuple(run.children) or None)
+@dataclass(frozen=True)
+class RunFailures:
+    """Gathers the reports on all that failed in a run."""
 
+    host: Host
+    cores: RunCores
 
-async def follow_children(bench: Capabilities, run: Run) -> None:
-    """Reports on each child as it crashes, since a server may outlive its workers by hours."""
-    while not run.ended:
-        await run.wait_until(lambda: run.ended or _unexplained(run), None)
-        if not run.ended:
-            await _explain_new_children(bench, run)
+    async def explain(self, run: Run) -> Explanation:
+        """Explains a run that has ended."""
+        record, stderr = run.record, run.output["stderr"]
+        explanation = Explanation(children_omitted=record.failures_omitted or None)
+        if run.excerpts:
+            reports = await read_sanitizer_reports(
+                self.host, record, join_pieces([*run.excerpts, stderr.tail])
+            )
+            explanation = replace(explanation, sanitizer=reports or None)
+        if _has_own_report(record):
+            crash, problem = await self._report(run, None)
+            explanation = replace(explanation, crash=crash, crash_error=problem)
+        caught = record.caught
+        # A program that went on after a fault, and then was told to stop, has not failed.
+        if caught and (caught.in_handler or record.outcome != "stopped"):
+            crash, problem = await self._report(run, caught)
+            caught_signal = CaughtSignal(
+                signal_name=caught.signal_name,
+                count=caught.handled,
+                in_handler=caught.in_handler,
+                crash=crash,
+                crash_error=problem,
+            )
+            explanation = replace(explanation, caught_signal=caught_signal)
+        await self._explain_new_children(run)
+        return replace(explanation, children=tuple(run.children) or None)
+
+    async def follow_children(self, run: Run) -> None:
+        """Reports on each child as it crashes, since a server may outlive its workers by hours."""
+        while not run.ended:
+            await run.wait_until(lambda: run.ended or _unexplained(run), None)
+            if not run.ended:
+                await self._explain_new_children(run)
+
+    async def _explain_new_children(self, run: Run) -> None:
+        async with run.explaining:
+            for failure in _unexplained(run):
+                crash, problem = (None, None) if failure.exit_code else await self._report(run, failure)
+                run.children.append(_describe_child(run.record, failure, crash, problem))
+                run.notify()
+
+    async def _report(
+        self, run: Run, failure: ProcessFailure | None
+    ) -> tuple[CrashReport | None, Problem | None]:
+        try:
+            return await self.cores.report(run.record, failure, stderr=run.output["stderr"].end_text), None
+        except WorkbenchError as error:
+            return error.partial if isinstance(error.partial, CrashReport) else None, error.problem
 
 
 def _has_own_report(record: RunRecord) -> bool:
@@ -62,14 +86,6 @@ def _unexplained(run: Run) -> list[ProcessFailure]:
     return [failure for failure in record.failures if not record.is_caught(failure)][len(run.children) :]
 
 
-async def _explain_new_children(bench: Capabilities, run: Run) -> None:
-    async with run.explaining:
-        for failure in _unexplained(run):
-            crash, problem = (None, None) if failure.exit_code else await _report(bench, run, failure)
-            run.children.append(_describe_child(run.record, failure, crash, problem))
-            run.notify()
-
-
 def _outcome_of(failure: ProcessFailure) -> Outcome:
     if failure.handled or failure.exit_code:
         return "exited"
@@ -79,8 +95,6 @@ def _outcome_of(failure: ProcessFailure) -> Outcome:
 def _describe_child(
     record: RunRecord, failure: ProcessFailure, crash: CrashReport | None, problem: Problem | None
 ) -> ChildResult:
-    from qnx_workbench.workflows.crashes.of_runs import program_of
-
     return ChildResult(
         pid=failure.pid,
         program=(crash and crash.program) or program_of(record, failure),
@@ -91,14 +105,3 @@ def _describe_child(
         crash=crash,
         crash_error=problem,
     )
-
-
-async def _report(
-    bench: Capabilities, run: Run, failure: ProcessFailure | None
-) -> tuple[CrashReport | None, Problem | None]:
-    from qnx_workbench.workflows.crashes.of_runs import report_run
-
-    try:
-        return await report_run(bench, run.record, failure, stderr=run.output["stderr"].end_text), None
-    except WorkbenchError as error:
-        return error.partial if isinstance(error.partial, CrashReport) else None, error.problem

@@ -23,7 +23,7 @@ from qnx_workbench.waits.graph import RUNNABLE
 from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory
 from qnx_workbench.waits.loops import MIN_LOOP_S
 from qnx_workbench.workflows.inspection.wait_places import find_places
-from qnx_workbench.workflows.runs.progress import Progress
+from qnx_workbench.workflows.runs.progress import OutputActivity
 
 MAX_SAMPLES = 40
 LONGEST_PERIOD_S = 5.0
@@ -52,7 +52,7 @@ class Observer:
         self._living: dict[str, dict[int, int]] = {run.id: {} for run in self._runs}
         """Each run's descendants in the last sample, with their parents. Parents come first."""
         self._problem: str | None = None
-        self._progress = Progress(main)
+        self._progress = OutputActivity(main)
         self._crowded = False
 
     @property

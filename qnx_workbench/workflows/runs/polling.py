@@ -4,14 +4,13 @@ import asyncio
 import base64
 import time
 from pathlib import Path
-from typing import Any
 
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import Explanation, RunPoll, RunStopped
 from qnx_workbench.model.runs import STREAM_NAMES, OutputName, RunRecord
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
 from qnx_workbench.runs.output import OutputPage, read_outline, read_page
-from qnx_workbench.workflows.capabilities import Capabilities
+from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.workflows.runs.summary import next_step, summarise
 
 # For a run that has ended to be explained: its services stopped, its core read.
@@ -25,9 +24,8 @@ _DISK_FULL = (
 )
 
 
-def find_record(bench: Capabilities, target: str, run_id: str) -> RunRecord:
-    bench.targets.record(target)  # An unknown target is the error to report, whatever the run.
-    record = bench.runs.record(run_id)
+def find_record(runs: Supervisor, target: str, run_id: str) -> RunRecord:
+    record = runs.record(run_id)
     if record.target != target:
         raise invalid_argument(
             "run_id", f"there is no run {run_id} on {target}", "Name the run's own target."
@@ -36,22 +34,22 @@ def find_record(bench: Capabilities, target: str, run_id: str) -> RunRecord:
 
 
 async def poll_run(
-    bench: Capabilities,
+    runs: Supervisor,
     target: str,
     run_id: str,
     offsets: dict[OutputName, int],
     max_bytes: int,
     wait_s: float,
 ) -> RunPoll:
-    directory = Path(find_record(bench, target, run_id).directory)
-    run = bench.runs.live(run_id)
+    directory = Path(find_record(runs, target, run_id).directory)
+    run = runs.live(run_id)
     if run:
         await _await_news(run, offsets, wait_s)
     is_being_explained = bool(run and run.ended and not run.concluded)
-    if waiting := bench.runs.unstored(run_id):
+    if waiting := runs.unstored(run_id):
         await waiting.wait_until(lambda: waiting.is_stored, REFILL_TIMEOUT_S)
-    is_stored = not bench.runs.unstored(run_id)
-    record = bench.runs.record(run_id)
+    is_stored = not runs.unstored(run_id)
+    record = runs.record(run_id)
     alive = record.state == "running"
     growing = alive or not is_stored
 
@@ -62,23 +60,30 @@ async def poll_run(
         }
 
     pages = await asyncio.to_thread(read)
-    explanation, summary = await asyncio.to_thread(_explain, bench, record)
-    output: dict[str, Any] = {}
+    explanation, summary = await asyncio.to_thread(_explain, runs, record)
     for name, page in pages.items():
         if page.offset > page.size and not growing:
             problem = f"is past the end of the output, which has {page.size} bytes"
             raise invalid_argument(f"{name}_offset", problem, f"Pass the {name}_next of the last poll.")
-        text = page.data.decode(errors="replace")
-        exact = None if text.encode() == page.data else base64.b64encode(page.data).decode()
-        output |= {name: text, f"{name}_base64": exact, f"{name}_offset": page.offset}
-        output |= {f"{name}_next": page.next, f"{name}_size": page.size}
-        output[f"{name}_skipped"] = page.offset - offsets[name] or None
+    skipped = {name: page.offset - offsets[name] or None for name, page in pages.items()}
+    stdout, stderr = pages["stdout"], pages["stderr"]
     more_output = is_being_explained or not is_stored or any(page.has_more for page in pages.values())
     poll_again = "Poll again, with stdout_next and stderr_next as the offsets." if more_output else None
     return RunPoll(
-        **output,
+        stdout=stdout.data.decode(errors="replace"),
+        stdout_base64=_unless_text(stdout.data),
+        stdout_offset=stdout.offset,
+        stdout_next=stdout.next,
+        stdout_size=stdout.size,
+        stdout_skipped=skipped["stdout"],
+        stderr=stderr.data.decode(errors="replace"),
+        stderr_base64=_unless_text(stderr.data),
+        stderr_offset=stderr.offset,
+        stderr_next=stderr.next,
+        stderr_size=stderr.size,
+        stderr_skipped=skipped["stderr"],
         # A crash report is long, so it comes once, with the last of the output.
-        **vars(Explanation() if more_output else explanation),
+        explanation=Explanation() if more_output else explanation,
         summary=summary,
         run_id=run_id,
         target=target,
@@ -89,19 +94,19 @@ async def poll_run(
         outcome=record.outcome,
         result=record.result,
         next_step=poll_again or next_step(record, explanation),
-        note=_DISK_FULL if not is_stored else (alive and _link_note(run)) or _cut_note(output),
+        note=_DISK_FULL if not is_stored else (alive and _link_note(run)) or _cut_note(skipped),
     )
 
 
-async def stop_run(bench: Capabilities, target: str, run_id: str, grace_s: float) -> RunStopped:
-    was_running = find_record(bench, target, run_id).state == "running"
-    if run := bench.runs.live(run_id):
+async def stop_run(runs: Supervisor, target: str, run_id: str, grace_s: float) -> RunStopped:
+    was_running = find_record(runs, target, run_id).state == "running"
+    if run := runs.live(run_id):
         await _stop(run, grace_s)
-    record = bench.runs.record(run_id)
-    explanation, summary = await asyncio.to_thread(_explain, bench, record)
+    record = runs.record(run_id)
+    explanation, summary = await asyncio.to_thread(_explain, runs, record)
     unconfirmed = "The runner has not confirmed the stop. Call run_stop again, or run_poll."
     return RunStopped(
-        **vars(explanation),
+        explanation=explanation,
         summary=summary,
         run_id=run_id,
         target=target,
@@ -127,10 +132,10 @@ async def _await_news(run: Run, offsets: dict[OutputName, int], wait_s: float) -
     await run.wait_until(lambda: not run.ended or run.concluded, started + POLL_TIMEOUT_S - time.monotonic())
 
 
-def _explain(bench: Capabilities, record: RunRecord) -> tuple[Explanation, str]:
+def _explain(runs: Supervisor, record: RunRecord) -> tuple[Explanation, str]:
     """What is known of the run, and its summary. This blocks."""
-    run = bench.runs.live(record.run_id)
-    explanation = Explanation(children=tuple(run.children) or None) if run else bench.runs.explanation(record)
+    run = runs.live(record.run_id)
+    explanation = Explanation(children=tuple(run.children) or None) if run else runs.explanation(record)
     has_failed = (record.result and record.result.exit_code) or explanation.children
     stdout, stderr = (
         read_outline(Path(record.directory, name)) if has_failed else "" for name in STREAM_NAMES
@@ -138,8 +143,13 @@ def _explain(bench: Capabilities, record: RunRecord) -> tuple[Explanation, str]:
     return explanation, summarise(record, explanation, stderr, stdout)
 
 
-def _cut_note(output: dict[str, Any]) -> str | None:
-    cuts = [f"{count} bytes of {name}" for name in STREAM_NAMES if (count := output[f"{name}_skipped"])]
+def _unless_text(data: bytes) -> str | None:
+    """Returns the bytes as base64 if their text is not exact."""
+    return None if data.decode(errors="replace").encode() == data else base64.b64encode(data).decode()
+
+
+def _cut_note(skipped: dict[OutputName, int | None]) -> str | None:
+    cuts = [f"{count} bytes of {name}" for name, count in skipped.items() if count]
     kept = "past max_output_kb, only the latest output is kept"
     return f"{' and '.join(cuts)} were passed over: {kept}." if cuts else None
 

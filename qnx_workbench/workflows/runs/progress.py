@@ -10,7 +10,7 @@ _RECENT_LINES = 12
 _RECENT_CHARACTERS = 4096
 
 
-class Progress:
+class OutputActivity:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._sizes = dict.fromkeys(run.output, 0)

@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from qnx_workbench.crashes.sanitizers.builds import look_up
+from qnx_workbench.crashes.sanitizers.frames import Build
+from qnx_workbench.crashes.sanitizers.reports import as_reports
 from qnx_workbench.crashes.sanitizers.text import PrintedReport, find_reports, may_hold_reports
+from qnx_workbench.debugger.binutils import SourcePlace
+from qnx_workbench.host.context import Host
 from qnx_workbench.model.runs import DeployedFile, RunRecord
 from qnx_workbench.model.sanitizers import SanitizerReport
-from qnx_workbench.workflows.capabilities import Capabilities
 
 CHILD_PID_RANGE = 100
 """Linux counts pids upwards, so a pid this soon after the program's is not from an old report."""
@@ -25,27 +29,21 @@ _MARKS = {
 }
 
 
-async def read_sanitizer_reports(
-    bench: Capabilities, record: RunRecord, stderr: str
-) -> tuple[SanitizerReport, ...]:
+async def read_sanitizer_reports(host: Host, record: RunRecord, stderr: str) -> tuple[SanitizerReport, ...]:
     """The reports that this run's sanitizers wrote. One that the program only quoted is left out."""
     if not may_hold_reports(stderr):
         return ()
-    from qnx_workbench.crashes.sanitizers.builds import look_up
-    from qnx_workbench.crashes.sanitizers.frames import Build
-    from qnx_workbench.crashes.sanitizers.reports import as_reports
-    from qnx_workbench.debugger.binutils import SourcePlace
 
     files = [*filter(None, [record.binary]), *record.libraries]
     printed = await asyncio.to_thread(lambda: _written_by(record, files, find_reports(stderr)))
     places: dict[tuple[str, int], list[SourcePlace]] = {}
     for file in files:
         names = (file.name, PurePosixPath(file.remote_path).name)
-        places |= await look_up(bench.host, Path(file.snapshot), names, file.build_id, printed)
+        places |= await look_up(host, Path(file.snapshot), names, file.build_id, printed)
     build = Build(
         places=places,
         has_source=cache(lambda name: _mentions(files, [name.encode(errors="replace") + b"\0"])),
-        folders=[*(Path(file.original).parent for file in files), *bench.host.workspace.roots],
+        folders=[*(Path(file.original).parent for file in files), *host.workspace.roots],
     )
     return await asyncio.to_thread(as_reports, printed, build)
 

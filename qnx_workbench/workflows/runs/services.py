@@ -9,7 +9,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_results import Explanation, ServiceResult
 from qnx_workbench.runs.endings import STOP_FOR_SERVICE
 from qnx_workbench.runs.live import Run
-from qnx_workbench.runs.request import Service
+from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.targets.runner.channel import RunnerChannel
 
 STOP_GRACE_S = 2
@@ -17,7 +17,7 @@ MAX_SHOWN_BYTES = 8192
 SHOWN_START_BYTES = 1024
 
 
-async def await_ready(link: RunnerChannel, run: Run, service: Service) -> str | None:
+async def await_ready(link: RunnerChannel, run: Run, service: ProgramRequest) -> str | None:
     """Why it is not ready, or None."""
     report_progress(f"Waiting for {run.record.program}")
 

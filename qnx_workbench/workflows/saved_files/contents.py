@@ -13,7 +13,7 @@ from qnx_workbench.model.threads import SystemSample
 
 if TYPE_CHECKING:  # A long log's first screen does not wait for these.
     from qnx_workbench.crashes.sanitizers.text import PrintedReport
-    from qnx_workbench.model.crash_lines import CrashLine
+    from qnx_workbench.model.crashes import CrashLine
     from qnx_workbench.model.sanitizers import SanitizerReport
 
 SMALL_BYTES = 2 << 20

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.faults.traces import is_trace, read_records
 from qnx_workbench.host.context import Host
 from qnx_workbench.logs.saved_log import Dialect, SavedLog, find_dialect
@@ -25,6 +26,7 @@ _NO_YEAR = "The times have no year and no zone, so `time` counts from 1 January;
 
 OpenCore = Callable[[Path, Path | None], Awaitable[CrashReport]]
 """Reports on a core, given its path and its binary's. Only a core pays for loading the crash analyser."""
+ReopenCore = Callable[[str, CrashQuery], Awaitable[CrashReport]]
 
 
 async def open_capture(

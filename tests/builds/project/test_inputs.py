@@ -5,14 +5,15 @@ import os
 import pytest
 
 from qnx_workbench.model.builds import BuildRequest
-from qnx_workbench.workflows.builds.plan import describe_build
 from tests.builds.projects import CMAKE_PROJECT, HELLO, MAKE_PROJECT, write
 
 
 @pytest.fixture
-def digest(bench):
+def digest(capabilities):
     async def of(path, **fields):
-        return (await describe_build(bench, BuildRequest(path=path, **fields), "local"))[1]
+        return (await capabilities.builds.plan(BuildRequest(path=path, **fields), "local", for_card=True))[
+            0
+        ].inputs
 
     return of
 
@@ -43,10 +44,10 @@ async def test_a_projects_digest_covers_scripts_and_neighbours_but_not_outputs(a
         assert seen[-1] not in seen[:-1]
 
 
-async def test_the_card_shows_flags_and_where_sources_would_go(bench, workspace, sshd, register_sshd):
+async def test_the_card_shows_flags_and_where_sources_would_go(capabilities, workspace, sshd, register_sshd):
     write(workspace, {"my a.c": HELLO})
     request = BuildRequest(path="my a.c", ldflags=("-Llib", "-lm"))
-    facts, _ = await describe_build(bench, request, register_sshd(sshd, os="qnx"))
+    _, facts = await capabilities.builds.plan(request, register_sshd(sshd, os="qnx"), for_card=True)
     assert dict(facts) == {
         "Build": "'my a.c'",
         "Flags": "-g -O0 -Wall -Llib -lm",
@@ -73,9 +74,9 @@ async def test_the_card_shows_flags_and_where_sources_would_go(bench, workspace,
         ),
     ],
 )
-async def test_the_card_shows_a_projects_command(bench, workspace, fields, rows):
+async def test_the_card_shows_a_projects_command(capabilities, workspace, fields, rows):
     write(workspace, {"m/Makefile": "", "c/CMakeLists.txt": "", "c/Makefile": ""})
-    facts, _ = await describe_build(bench, BuildRequest(**fields), "local")
+    _, facts = await capabilities.builds.plan(BuildRequest(**fields), "local", for_card=True)
     assert dict(facts) == rows
 
 

@@ -36,7 +36,7 @@ def board(server, register_sshd, host, tmp_path):
 async def build_counting_uploads(agent, workbench, **arguments):
     progress = []
     result = await workbench.call(agent.actor, "build", arguments, progress.append)
-    return result, sum(int(line.split()[1]) for line in progress if line.startswith("Sending"))
+    return result, sum(int(step.text.split()[1]) for step in progress if step.text.startswith("Sending"))
 
 
 async def test_sources_go_once_and_the_binary_names_host_paths(agent, workbench, workspace, board):
@@ -91,9 +91,9 @@ async def test_a_cmake_project_builds_there(agent, workspace, board):
 
 
 @pytest.mark.parametrize("name", ["runner", "shim"])
-async def test_our_own_programs_are_built_there(bench, server, board, name):
-    target = await bench.targets.connect(board)
-    path = await bench.native.ensure(target, name)
+async def test_our_own_programs_are_built_there(capabilities, server, board, name):
+    target = await capabilities.targets.connect(board)
+    path = await capabilities.native.ensure(target, name)
     result = await target.transport.run([path])
     assert result.exit_code in (1, 2) and result.stderr
     assert list(Path(target.scratch).glob(f"build-*/**/native/{name}/main.c"))
@@ -108,10 +108,10 @@ async def test_cancelling_ends_the_compiler_there(agent, workspace, server, boar
     await until(lambda: not is_alive(pid))
 
 
-async def test_no_compiler_anywhere_names_both(bench, workspace, board, monkeypatch):
+async def test_no_compiler_anywhere_names_both(capabilities, workspace, board, monkeypatch):
     monkeypatch.setattr("qnx_workbench.builds.sites.target_site._CXX_BESIDE", {"absent-cc": "absent-c++"})
     with pytest.raises(WorkbenchError, match=f"{board} has no compiler either") as raised:
-        await bench.native.ensure(await bench.targets.connect(board), "runner")
+        await capabilities.native.ensure(await capabilities.targets.connect(board), "runner")
     assert raised.value.code == "tool_missing"
 
 

@@ -9,11 +9,11 @@ from qnx_workbench.model.controls import Approve, Deny, LeaveNote
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import OUTPUT
+from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.clients.replay import ReplayClient
 from qnx_workbench.session.journal.export import as_json_lines, as_markdown_lines
 from qnx_workbench.session.journal.file import JOURNAL_NAME
 from qnx_workbench.session.journal.history import load_history, past_sessions
-from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.waiting import until
 
@@ -75,7 +75,7 @@ async def test_exports_tell_the_story(eventful, workbench):
 
 
 async def test_a_journal_from_a_newer_version_is_refused_untouched(host):
-    async with Workbench(Capabilities(host)):
+    async with open_workbench(Capabilities(host)):
         pass
     path = host.locations.session / JOURNAL_NAME
     database = sqlite3.connect(path)
@@ -83,7 +83,7 @@ async def test_a_journal_from_a_newer_version_is_refused_untouched(host):
     database.close()
     before = (path.read_bytes(), sorted(path.parent.iterdir()))
     with pytest.raises(WorkbenchError, match="newer"):
-        await Workbench(Capabilities(host)).__aenter__()
+        await open_workbench(Capabilities(host)).__aenter__()
     with pytest.raises(WorkbenchError, match="newer"):
         past_sessions(path)
     assert (path.read_bytes(), sorted(path.parent.iterdir())) == before
@@ -93,7 +93,7 @@ async def test_a_damaged_journal_is_named_and_kept(host):
     host.locations.session.mkdir(parents=True)
     (path := host.locations.session / JOURNAL_NAME).write_bytes(b"not a database" * 100)
     with pytest.raises(WorkbenchError, match=JOURNAL_NAME):
-        await Workbench(Capabilities(host)).__aenter__()
+        await open_workbench(Capabilities(host)).__aenter__()
     assert path.read_bytes() == b"not a database" * 100
 
 
@@ -112,9 +112,10 @@ async def test_a_change_that_cannot_be_journaled_does_not_run_and_the_next_one_d
     assert (await history_of(workbench)).session.calls == 2
 
 
-async def test_the_state_directory_is_private(eventful, host):
+async def test_the_state_directory_is_private(eventful, host, capabilities):
     # gdb's folders come and go, and hold links to files that are not ours.
     await host.tasks.aclose()
+    await capabilities.analyser.aclose()
     for folder, _, files in os.walk(host.locations.state):
         assert stat.S_IMODE(os.stat(folder).st_mode) == 0o700, folder
         for name in files:

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.journal.history import past_sessions
 from qnx_workbench.session.journal.quota import enforce_quota
-from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.fixtures.session import caller
 from tests.support.programs import run_program
@@ -25,7 +25,7 @@ def store(host, name, mebibytes, at):
 
 
 async def enforce(workbench, quota_mb):
-    host = workbench.bench.host
+    host = workbench.host
     host.configuration = replace(host.configuration, quota_mb=quota_mb)
     await enforce_quota(host, workbench.journal, workbench.timeline.state)
 
@@ -35,11 +35,11 @@ def notices(workbench):
 
 
 async def test_a_core_over_the_quota_goes_alone_and_is_fetched_again(host, workspace):
-    async with Workbench(Capabilities(host)) as earlier:
+    async with open_workbench(Capabilities(host)) as earlier:
         old = await run_program(
             caller(earlier, earlier.presence.join("you", "person")), workspace, "puts(*argv);"
         )
-    async with Workbench(Capabilities(host)) as workbench:
+    async with open_workbench(Capabilities(host)) as workbench:
         person = caller(workbench, workbench.presence.join("you", "person"))
         body = 'puts("filled"); memset(malloc(12 << 20), 1, 12 << 20); return *(volatile int *)0;'
         crashed = await run_program(person, workspace, body, build={"cflags": ["-g", "-fno-builtin"]})
@@ -118,10 +118,10 @@ async def test_the_quota_evicts_the_oldest_data_first_and_never_a_run_in_flight(
 
 async def test_the_quota_drops_the_oldest_sessions_from_the_journal(host):
     for _ in range(3):
-        async with Workbench(Capabilities(host)) as workbench:
+        async with open_workbench(Capabilities(host)) as workbench:
             person = caller(workbench, workbench.presence.join("you", "person"))
             await asyncio.gather(*(person("no_such_tool", text=["x" * 2000] * 15) for _ in range(20)))
     host.configuration = replace(host.configuration, quota_mb=1)
-    async with Workbench(Capabilities(host)) as workbench:
+    async with open_workbench(Capabilities(host)) as workbench:
         await enforce_quota(host, workbench.journal, workbench.timeline.state)
         assert [each.id for each in past_sessions(workbench.journal.path)] == [3, 4]

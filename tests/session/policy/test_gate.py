@@ -15,8 +15,8 @@ from qnx_workbench.model.controls import (
     TakeTarget,
 )
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.clients.local import LocalClient
-from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.fixtures.session import caller
 from tests.support.waiting import is_alive, until
@@ -167,20 +167,22 @@ async def test_a_taken_target_can_only_be_read(agent, screen_client, workspace):
     assert (await agent("deploy_and_run", target="local", source="a.c"))["ok"]
 
 
-async def test_a_lowered_level_follows_the_machine_not_its_name(agent, screen_client, bench, ssh_target):
+async def test_a_lowered_level_follows_the_machine_not_its_name(
+    agent, screen_client, capabilities, ssh_target
+):
     await screen_client.control(SetLevel(ssh_target, "none"))
-    bench.targets.save(replace(bench.targets.record(ssh_target), name="alias"))
+    capabilities.targets.save(replace(capabilities.targets.record(ssh_target), name="alias"))
     assert code(await agent("target_status", name="alias")) == "target_not_allowed"
     assert [each["name"] for each in (await agent("target_list"))["targets"]] == ["local"]
     assert (await agent("session_events"))["events"] == []
 
 
 async def test_a_pause_and_the_levels_outlast_a_restart(host):
-    async with Workbench(Capabilities(host)) as first:
+    async with open_workbench(Capabilities(host)) as first:
         first.gate.set_level("local", "read")
         first.gate.set_level(BUILDS, "auto")
         first.gate.set_paused(True)
-    async with Workbench(Capabilities(host)) as second:
+    async with open_workbench(Capabilities(host)) as second:
         second.gate.allow(["*"])
         policy = second.timeline.state.policy
         assert (policy.paused, policy.levels) == (True, {"local": "read", BUILDS: "auto"})
@@ -189,7 +191,7 @@ async def test_a_pause_and_the_levels_outlast_a_restart(host):
 async def test_nothing_in_the_workspace_can_raise_a_level(host, workspace):
     for name in ("qnx-workbench.toml", "config.toml"):
         (workspace / name).write_text('version = 1\nallow = ["*"]\n')
-    async with Workbench(Capabilities(type(host).load(workspace))) as workbench:
+    async with open_workbench(Capabilities(type(host).load(workspace))) as workbench:
         assert workbench.gate.level("local") == "none"
 
 

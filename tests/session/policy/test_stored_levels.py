@@ -20,14 +20,14 @@ BOARD = TargetRecord(
 
 
 @pytest.fixture
-async def start(bench):
+async def start(capabilities):
     """Gives the gate of a new start, with a screen, in a workspace that did not add the board."""
-    bench.targets.save(BOARD)
+    capabilities.targets.save(BOARD)
 
-    def start(*allow, bench=bench):
+    def start(*allow, capabilities=capabilities):
         presence = Presence(lambda: None, lambda _: None)
         presence.join("you", "person", screen=True)
-        gate = Gate(bench, presence, lambda: None)
+        gate = Gate(capabilities.host, capabilities.targets, presence, lambda: None)
         gate.allow(allow)
         return gate
 
@@ -47,7 +47,7 @@ async def test_a_chosen_level_comes_back_until_it_is_reset(start, subject, level
 async def test_it_holds_in_its_own_workspace_only(start, tmp_path):
     start().set_level("brd", "auto")
     (tmp_path / "other").mkdir()
-    assert start(bench=Capabilities(Host.load(tmp_path / "other"))).level("brd") == "none"
+    assert start(capabilities=Capabilities(Host.load(tmp_path / "other"))).level("brd") == "none"
 
 
 @pytest.mark.parametrize(
@@ -68,24 +68,24 @@ async def test_an_allow_list_that_has_narrowed_since_wins(start, subject, then, 
 @pytest.mark.parametrize(
     "change", [{"host_keys": (OTHER_KEY,)}, {"host_keys": ()}, {"host": "clone.example"}, {"user": "other"}]
 )
-async def test_it_does_not_pass_to_another_machine_or_login_of_that_name(start, bench, change):
+async def test_it_does_not_pass_to_another_machine_or_login_of_that_name(start, capabilities, change):
     running = start()
     running.set_level("brd", "auto")
-    bench.targets.save(replace(BOARD, **change))
+    capabilities.targets.save(replace(BOARD, **change))
     assert running.level("brd") == start().level("brd") == "none"
 
 
-async def test_it_does_not_pass_to_another_name_of_that_machine(start, bench):
+async def test_it_does_not_pass_to_another_name_of_that_machine(start, capabilities):
     start().set_level("brd", "auto")
-    bench.targets.save(replace(BOARD, name="alias"))
+    capabilities.targets.save(replace(BOARD, name="alias"))
     assert start().level("alias") == "none"
 
 
-async def test_pinning_the_host_key_does_not_lift_a_lowered_level(start, bench):
-    bench.targets.save(replace(BOARD, host_keys=()))
+async def test_pinning_the_host_key_does_not_lift_a_lowered_level(start, capabilities):
+    capabilities.targets.save(replace(BOARD, host_keys=()))
     gate = start("*")
     gate.set_level("brd", "read")
-    bench.targets.save(BOARD)
+    capabilities.targets.save(BOARD)
     assert gate.level("brd") == "read"
     gate.set_level("brd", None)
     assert gate.level("brd") == "auto"
@@ -93,12 +93,12 @@ async def test_pinning_the_host_key_does_not_lift_a_lowered_level(start, bench):
 
 async def test_a_state_folder_inside_the_workspace_only_lowers(start, workspace, monkeypatch):
     monkeypatch.setenv("QNX_MCP_STATE_DIR", str(workspace / "state"))
-    bench = Capabilities(Host.load(workspace))
-    gate = start(bench=bench)
+    capabilities = Capabilities(Host.load(workspace))
+    gate = start(capabilities=capabilities)
     gate.set_level("brd", "auto")
     gate.set_level("local", "read")
     assert gate.level("brd") == "auto"
-    assert start(bench=bench).policy.levels == {"local": "read", "brd": "none", BUILDS: "read"}
+    assert start(capabilities=capabilities).policy.levels == {"local": "read", "brd": "none", BUILDS: "read"}
 
 
 async def test_the_levels_of_version_1_still_only_lower(start, host):

@@ -44,10 +44,10 @@ def answering(operation, *, fails):
     result = largest(schema["anyOf"][0], schema["$defs"])
     result.pop("ok", None)
 
-    async def plan(call, arguments):
-        return Plan(summary="Answer at length", risk="read")
+    async def plan(tools, call, arguments):
+        return Plan(summary="Answer at length", risk="read"), arguments
 
-    async def execute(call, arguments):
+    async def execute(tools, call, arguments):
         if fails:
             details = {"errors": [{"field": LONG, "problem": LONG}] * 100}
             raise WorkbenchError("build_failed", LONG * 10, LONG, details=details, partial=result)
@@ -59,12 +59,12 @@ def answering(operation, *, fails):
 async def test_every_result_and_every_failure_fits_with_the_note_first(fitted, hosted, person_at_screen):
     """The client holds each result to the schema that its tool declares."""
     workbench = hosted.workbench
-    table = dict(workbench.operations)
+    table = dict(workbench.dispatcher.operations)
     # Its results are those of the others, which the slow ones show below.
-    names = [name for name in workbench.operations_for("agent") if name != "operation"]
+    names = [name for name in workbench.dispatcher.operations_for("agent") if name != "operation"]
     for name in names:
         for fails in (False, True):
-            workbench.operations = table | {name: answering(table[name], fails=fails)}
+            workbench.dispatcher.operations = table | {name: answering(table[name], fails=fails)}
             await person_at_screen.control(LeaveNote(NOTE))
             result = await fitted(name, **least(name))
             assert list(result)[:2] == ["ok", "from_human"], name

@@ -184,9 +184,9 @@ async def test_a_follower_of_the_person_misses_no_event(fitted, person_at_screen
 
 
 async def test_a_follower_of_a_console_misses_no_line(fitted, hosted, project, tmp_path):
-    machines, folder = hosted.workbench.bench.machines, str(tmp_path / "vm")
+    machines, folder = hosted.capabilities.machines, str(tmp_path / "vm")
     own = {"os": "linux", "arch": "x86_64", "directory": folder, "machine": {"folder": folder}}
-    hosted.workbench.bench.targets.save(TargetRecord(name="vm", kind="qemu", workspace=str(project), **own))
+    hosted.capabilities.targets.save(TargetRecord(name="vm", kind="qemu", workspace=str(project), **own))
     path = machines.machine("vm").console.path
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text := "".join(f"{line} {'é' * 30}\n" for line in range(600)))

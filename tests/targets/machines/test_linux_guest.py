@@ -27,8 +27,8 @@ pytestmark = pytest.mark.timeout(900)
 SMALL = {"os": "linux", "ram": "512M", "cpus": 1, "boot_timeout_s": BOOT_TIMEOUT_S}
 
 
-async def shell(bench, script, name="vm"):
-    result = await (await bench.targets.connect(name)).transport.run(["sh", "-c", script])
+async def shell(capabilities, script, name="vm"):
+    result = await (await capabilities.targets.connect(name)).transport.run(["sh", "-c", script])
     assert result.ok, result.complaint
     return result.text.strip()
 
@@ -64,9 +64,9 @@ class TestOneGuest:
         return shared.folder / "project"
 
     @pytest.fixture(autouse=True)
-    async def running_guest(self, shared, guests, agent, bench):
+    async def running_guest(self, shared, guests, agent, capabilities):
         await guests(shared.arch)
-        if "vm" in bench.targets.names():
+        if "vm" in capabilities.targets.names():
             result = await agent("target_start", name="vm", boot_timeout_s=BOOT_TIMEOUT_S)
         else:
             result = shared.created = await agent("target_create", name="vm", arch=shared.arch, **SMALL)
@@ -85,27 +85,27 @@ class TestOneGuest:
         checks = (await person("selftest", target="vm"))["checks"]
         assert {check["status"] for check in checks} == {"passed"}, checks
 
-    async def test_a_snapshot_brings_files_back_and_is_never_overwritten(self, agent, bench):
-        await shell(bench, "echo before > /data/state")
+    async def test_a_snapshot_brings_files_back_and_is_never_overwritten(self, agent, capabilities):
+        await shell(capabilities, "echo before > /data/state")
         saved = await agent("target_snapshot", name="vm", action="save", tag="clean")
         assert saved["snapshots"][-1]["tag"] == "clean" and breaches(saved, "target_snapshot") == []
-        await shell(bench, "echo after > /data/state")
+        await shell(capabilities, "echo after > /data/state")
         again = await agent("target_snapshot", name="vm", action="save", tag="clean")
         assert again["error"]["code"] == "file_exists"
         restored = await agent("target_snapshot", name="vm", action="restore", tag="clean")
         assert restored["ok"] and "note" not in restored, restored
-        assert await shell(bench, "cat /data/state") == "before"
+        assert await shell(capabilities, "cat /data/state") == "before"
 
-    async def test_restoring_an_unknown_snapshot_changes_nothing(self, agent, bench):
-        await shell(bench, "echo unsaved > /data/state")
+    async def test_restoring_an_unknown_snapshot_changes_nothing(self, agent, capabilities):
+        await shell(capabilities, "echo unsaved > /data/state")
         missing = await agent("target_snapshot", name="vm", action="restore", tag="other")
         assert missing["error"]["code"] == "file_not_found"
-        assert await shell(bench, "cat /data/state") == "unsaved"
+        assert await shell(capabilities, "cat /data/state") == "unsaved"
 
     async def test_once_stopped_it_is_restored_to_the_newest_snapshot_with_todays_time(
-        self, shared, agent, bench
+        self, shared, agent, capabilities
     ):
-        await shell(bench, "echo newest > /data/state; date -s @1000000000")
+        await shell(capabilities, "echo newest > /data/state; date -s @1000000000")
         saved = await agent("target_snapshot", name="vm", action="save")
         assert saved["tag"] == f"snapshot-{len(saved['snapshots'])}"
 
@@ -116,8 +116,8 @@ class TestOneGuest:
 
         assert (await agent("target_snapshot", name="vm", action="restore"))["tag"] == saved["tag"]
         before = time.time()
-        assert before - 3 <= int(await shell(bench, "date +%s")) <= time.time() + 3
-        assert await shell(bench, "cat /data/state") == "newest"
+        assert before - 3 <= int(await shell(capabilities, "date +%s")) <= time.time() + 3
+        assert await shell(capabilities, "cat /data/state") == "newest"
 
     async def test_it_is_not_destroyed_without_its_name_as_confirmation(self, shared, agent):
         refused = await agent("target_destroy", name="vm", confirm="yes")
@@ -126,31 +126,31 @@ class TestOneGuest:
         assert len(qemu_pids(shared.folder)) == 1
 
     # This is last, or the next test would have to create another guest.
-    async def test_destroying_it_leaves_nothing(self, shared, agent, bench):
+    async def test_destroying_it_leaves_nothing(self, shared, agent, capabilities):
         destroyed = await agent("target_destroy", name="vm", confirm="vm")
         assert (destroyed["destroyed"], destroyed["was_running"]) == (True, True)
         assert breaches(destroyed, "target_destroy") == []
         assert qemu_pids(shared.folder) == []
-        assert [path for path in bench.host.locations.targets.rglob("*") if not path.is_dir()] == []
-        assert bench.targets.names() == ["local"]
+        assert [path for path in capabilities.host.locations.targets.rglob("*") if not path.is_dir()] == []
+        assert capabilities.targets.names() == ["local"]
 
 
 async def test_the_console_works_with_no_network_and_a_guest_outlives_its_workbench(
-    guests, agent, person, bench, workspace, environment
+    guests, agent, person, capabilities, workspace, environment
 ):
     await guests()
     first = Capabilities(Host.load(workspace, environment))
-    request = ImageRequest(name="vm", arch="x86_64", ram="256M", cpus=1, options=("--hostname=bench",))
+    request = ImageRequest(name="vm", arch="x86_64", ram="256M", cpus=1, options=("--hostname=capabilities",))
     created = await first.machines.create("linux", request, BOOT_TIMEOUT_S)
     await first.aclose()
 
     found = await agent("target_start", name="vm")
     assert (found["qemu_pid"], found["ssh"]) == (created.qemu_pid, "ok")
-    assert await shell(bench, "hostname") == "bench"
+    assert await shell(capabilities, "hostname") == "capabilities"
     ordinary = "su user -c 'id -u; test -w /dev/fuse && unshare -Urm id -u'"
-    assert (await shell(bench, ordinary)).split() == ["1000", "0"]
+    assert (await shell(capabilities, ordinary)).split() == ["1000", "0"]
 
-    await bench.machines.follow_console("vm")
+    await capabilities.machines.follow_console("vm")
     page = await agent("target_console", name="vm")
     assert "Startup complete" in page["text"]
     assert breaches(found, "target_start") + breaches(page, "target_console") == []
@@ -167,13 +167,15 @@ async def test_the_console_works_with_no_network_and_a_guest_outlives_its_workbe
 
     await until(read_on, describe=lambda: seen)
     assert "42red" in seen and "\x1b" not in seen and "Startup" not in seen
-    await until(lambda: "42red" in "".join(bench.host.streams.get(CONSOLE, "vm").read().items))
+    await until(lambda: "42red" in "".join(capabilities.host.streams.get(CONSOLE, "vm").read().items))
     assert (await agent("target_stop", name="vm"))["was_running"]
     assert "42red" in (await agent("target_console", name="vm"))["text"]
     assert (await person("console_type", name="vm", text="\r"))["error"]["code"] == "target_down"
 
 
-async def test_killing_qemu_during_a_run_or_a_transfer_is_survived(guests, agent, bench, workspace, events):
+async def test_killing_qemu_during_a_run_or_a_transfer_is_survived(
+    guests, agent, capabilities, workspace, events
+):
     await guests()
     (workspace / "wait.c").write_text(
         '#include <stdio.h>\n#include <unistd.h>\nint main(int argc, char **argv) { puts("up"); '
@@ -184,7 +186,7 @@ async def test_killing_qemu_during_a_run_or_a_transfer_is_survived(guests, agent
     run = asyncio.create_task(agent("deploy_and_run", args=["/tmp/began"], **arguments))
 
     async def has_begun():
-        return run.done() or await shell(bench, "ls /tmp | grep began || :")
+        return run.done() or await shell(capabilities, "ls /tmp | grep began || :")
 
     await until(has_begun, 300)
     background = await agent("run_start", args=["/tmp/too"], **arguments)
@@ -201,14 +203,14 @@ async def test_killing_qemu_during_a_run_or_a_transfer_is_survived(guests, agent
 
     pid = (await agent("target_start", name="vm", boot_timeout_s=BOOT_TIMEOUT_S))["qemu_pid"]
     assert (await poll_to_the_end(agent, background))["state"] == "lost"
-    await shell(bench, "dd if=/dev/zero of=/data/big bs=1M count=48")
+    await shell(capabilities, "dd if=/dev/zero of=/data/big bs=1M count=48")
     (workspace / "in").mkdir()
     fetch = asyncio.create_task(
         agent("file_get", target="vm", remote_path="/data/big", local_path="in/big", max_mb=64)
     )
 
     def is_under_way():
-        partial = [*(workspace / "in").iterdir(), *paths_below(bench.host.locations.session, "*part*")]
+        partial = [*(workspace / "in").iterdir(), *paths_below(capabilities.host.locations.session, "*part*")]
         return fetch.done() or any(each.stat().st_size for each in partial)
 
     await until(is_under_way, 300)
@@ -221,7 +223,7 @@ async def test_killing_qemu_during_a_run_or_a_transfer_is_survived(guests, agent
     assert (await agent("deploy_and_run", **arguments))["stdout"] == "up\n"
 
 
-async def test_a_failed_creation_says_why_and_leaves_only_its_log(guests, agent, bench, tmp_path):
+async def test_a_failed_creation_says_why_and_leaves_only_its_log(guests, agent, capabilities, tmp_path):
     await guests("aarch64le")
     result = await agent("target_create", name="vm", arch="aarch64le", **SMALL | {"ram": "48M"})
     error = result["error"]
@@ -230,33 +232,33 @@ async def test_a_failed_creation_says_why_and_leaves_only_its_log(guests, agent,
     assert error["details"]["console"].splitlines()[0] in Path(error["details"]["log_path"]).read_text()
     assert "Stopped QEMU" in error["details"]["cleanup"]
     assert qemu_pids(tmp_path) == []
-    assert bench.targets.names() == ["local"]
-    assert not (bench.host.locations.targets / "vm").exists()
+    assert capabilities.targets.names() == ["local"]
+    assert not (capabilities.host.locations.targets / "vm").exists()
 
 
-async def test_kvm_that_does_not_work_gives_way_to_emulation(guests, agent, bench, monkeypatch):
+async def test_kvm_that_does_not_work_gives_way_to_emulation(guests, agent, capabilities, monkeypatch):
     # No KVM runs a guest of the other architecture.
     arch = "aarch64le" if os.uname().machine == "x86_64" else "x86_64"
     await guests(arch)
     monkeypatch.setattr(qemu, "accelerators", lambda host, arch: ("kvm", "tcg"))
     created = await agent("target_create", name="vm", arch=arch, **SMALL)
     assert created["ssh"] == "ok" and "KVM with -cpu host was given up" in created["note"]
-    assert "tcg" in bench.targets.record("vm").machine["processor"]
+    assert "tcg" in capabilities.targets.record("vm").machine["processor"]
 
 
-async def test_a_cancelled_creation_leaves_nothing(guests, agent, bench, tmp_path):
+async def test_a_cancelled_creation_leaves_nothing(guests, agent, capabilities, tmp_path):
     await guests()
     creating = asyncio.create_task(agent("target_create", name="vm", **SMALL))
     await until(lambda: qemu_pids(tmp_path))
-    assert bench.targets.info("vm").state == "booting"
+    assert capabilities.targets.info("vm").state == "booting"
     creating.cancel()
-    await until(lambda: bench.targets.names() == ["local"])
+    await until(lambda: capabilities.targets.names() == ["local"])
     assert qemu_pids(tmp_path) == []
-    assert not (bench.host.locations.targets / "vm").exists()
+    assert not (capabilities.host.locations.targets / "vm").exists()
 
 
 async def test_a_throwaway_boot_gives_a_programs_output_and_status(
-    guests, person, bench, workspace, tmp_path
+    guests, person, capabilities, workspace, tmp_path
 ):
     await guests()
     (workspace / "once.cpp").write_text(
@@ -272,4 +274,4 @@ async def test_a_throwaway_boot_gives_a_programs_output_and_status(
     assert (late["error"]["code"], late["exit_code"]) == ("timeout", None)
     assert "did not reach the program" in late["error"]["message"]
     assert qemu_pids(tmp_path) == []
-    assert list((bench.host.locations.state / "throwaway").iterdir()) == []
+    assert list((capabilities.host.locations.state / "throwaway").iterdir()) == []

@@ -84,7 +84,9 @@ async def test_an_image_is_built_with_the_known_cures_and_booted(
     assert not Path(created["directory"]).exists()
 
 
-async def test_snapshots_cover_the_disk_and_give_it_back(qnx_images, build_by_hand, person, bench, tmp_path):
+async def test_snapshots_cover_the_disk_and_give_it_back(
+    qnx_images, build_by_hand, person, capabilities, tmp_path
+):
     await qnx_images("aarch64le")
     image = await build_by_hand(tmp_path / "elsewhere, with a comma", "aarch64le")
     disk = image / "output/disk-qemu"
@@ -95,30 +97,30 @@ async def test_snapshots_cover_the_disk_and_give_it_back(qnx_images, build_by_ha
     started = await person("target_start", name="vm", boot_timeout_s=BOOT_TIMEOUT_S)
     assert started["ok"], started
 
-    await shell(bench, f"{write_disk('first')}; date -s @1000000000")
+    await shell(capabilities, f"{write_disk('first')}; date -s @1000000000")
     assert disk.read_bytes().startswith(b"first")
     saved = await person("target_snapshot", name="vm", action="save", tag="one")
     assert saved["ok"] and "note" not in saved, saved
-    await shell(bench, write_disk("other"))
+    await shell(capabilities, write_disk("other"))
     restored = await person("target_snapshot", name="vm", action="restore")
     assert restored["ok"] and "note" not in restored, restored
-    assert await shell(bench, READ_DISK) == "first"
-    assert abs(int(await shell(bench, "date +%s")) - time.time()) < 600
+    assert await shell(capabilities, READ_DISK) == "first"
+    assert abs(int(await shell(capabilities, "date +%s")) - time.time()) < 600
 
-    await shell(bench, write_disk("final"))
+    await shell(capabilities, write_disk("final"))
     assert disk.read_bytes().startswith(b"first")
     destroyed = await person("target_destroy", name="vm", confirm="vm")
     assert "stays" in destroyed["detail"]
     assert disk.read_bytes().startswith(b"final")
-    assert bench.targets.names() == ["local"] and qemu_pids(tmp_path) == []
+    assert capabilities.targets.names() == ["local"] and qemu_pids(tmp_path) == []
 
 
 async def test_a_guest_that_mkqnximage_started_is_found_by_lease_then_by_getip(
-    qnx_images, build_by_hand, person, bench, tmp_path, monkeypatch
+    qnx_images, build_by_hand, person, capabilities, tmp_path, monkeypatch
 ):
     await qnx_images()
-    image = await build_by_hand(bench.host.locations.targets / "old")
-    assert bench.targets.info("old").state == "stopped"
+    image = await build_by_hand(capabilities.host.locations.targets / "old")
+    assert capabilities.targets.info("old").state == "stopped"
     # As `mkqnximage --run` would, but a test has no bridge: the guest's address is one on loopback.
     port = choose_port(None)
     command = f"""qemu-system-x86_64 -machine pc -accel tcg -cpu max,avx2=off -m 256M -display none
@@ -134,7 +136,7 @@ async def test_a_guest_that_mkqnximage_started_is_found_by_lease_then_by_getip(
     await until(has_booted, BOOT_TIMEOUT_S)
     leases = tmp_path / "virbr0.status"
     monkeypatch.setenv("QNX_MCP_DHCP_LEASES", str(leases))
-    mac = bench.targets.record("old").mac
+    mac = capabilities.targets.record("old").mac
     expired = {"mac-address": mac, "ip-address": "127.0.0.9", "expiry-time": int(time.time()) - 5}
     live = {"mac-address": mac.upper(), "ip-address": "127.0.0.1", "expiry-time": int(time.time()) + 3600}
 
@@ -145,7 +147,7 @@ async def test_a_guest_that_mkqnximage_started_is_found_by_lease_then_by_getip(
     assert (await person("target_status", name="old"))["ssh"] == "ok"
     leases.write_text(json.dumps([expired]))
     monkeypatch.setenv("STANDIN_IMAGE_ADDRESS", "127.0.0.1")
-    await bench.targets.disconnect("old")
+    await capabilities.targets.disconnect("old")
     assert (await person("target_status", name="old"))["ssh"] == "ok"
 
     assert (await person("target_snapshot", name="old", action="save"))["error"]["code"] == "unsupported"
@@ -153,18 +155,20 @@ async def test_a_guest_that_mkqnximage_started_is_found_by_lease_then_by_getip(
     assert not is_alive(pid) and not image.exists()
 
 
-async def test_a_7_1_image_gets_its_card_and_its_dumper(qnx_images, sdp_7, key, agent, bench, monkeypatch):
+async def test_a_7_1_image_gets_its_card_and_its_dumper(
+    qnx_images, sdp_7, key, agent, capabilities, monkeypatch
+):
     images = await qnx_images()
     monkeypatch.setenv("QNX_MCP_SDP_ENV", str(sdp_7.script))
     created = await agent("target_create", name="vm", **SMALL)
     assert created["ok"], created
     assert created["dumper_args"] == "dumper -U 30:30 -d /data/var/dumper -n"
     assert f"e1000,romfile=,netdev=net0,mac={created['mac']}" in images.calls("qemu")[0]
-    assert bench.targets.record("vm").release == "7.1.0"
+    assert capabilities.targets.record("vm").release == "7.1.0"
 
 
 async def test_the_ready_made_image_is_adopted_with_its_own_user(
-    qnx_images, build_by_hand, key, person, agent, bench, workspace, tmp_path
+    qnx_images, build_by_hand, key, person, agent, capabilities, workspace, tmp_path
 ):
     need("openssl")
     (await qnx_images()).spoil("ready-made")
@@ -174,7 +178,7 @@ async def test_the_ready_made_image_is_adopted_with_its_own_user(
     assert error["code"] == "ssh_failed" and f"target adopt vm '{image}' --user qnxuser" in error["hint"]
     assert (await agent("target_stop", name="vm"))["was_running"]
     refused = await agent("target_adopt", name="vm", directory=str(image), user="qnxuser")
-    assert not refused["ok"] and bench.targets.record("vm").user == "root"
+    assert not refused["ok"] and capabilities.targets.record("vm").user == "root"
 
     # The hardest case: a person with no key, and an image that does not show its host key.
     for path in (*key.parent.iterdir(), *image.glob("local/misc_files/*")):
@@ -184,8 +188,8 @@ async def test_the_ready_made_image_is_adopted_with_its_own_user(
     status, shown, asked = await run_cli(workspace, *command, stdin=b"wrong\nopen sesame\n")
     assert status == 0 and "at qnxuser@127.0.0.1" in shown and "A key was installed" in shown, asked
     assert "refused the password" in asked
-    assert not [each for each in contents_below(bench.host.locations.home) if b"open sesame" in each]
-    assert (await shell(bench, "id -u")).strip() == "1001"
+    assert not [each for each in contents_below(capabilities.host.locations.home) if b"open sesame" in each]
+    assert (await shell(capabilities, "id -u")).strip() == "1001"
     again = await person("target_adopt", name="vm", directory=str(image))
     assert again["login_user"] == "qnxuser"
     assert (await agent("target_status", name="vm"))["ssh"] == "ok"
@@ -200,11 +204,11 @@ async def test_the_ready_made_image_is_adopted_with_its_own_user(
 
 
 async def test_a_boot_that_fails_says_why_and_stays_up_for_its_console(
-    qnx_images, build_by_hand, agent, bench
+    qnx_images, build_by_hand, agent, capabilities
 ):
     images = await qnx_images("aarch64le")
     images.spoil("no-nic")
-    await build_by_hand(bench.host.locations.targets / "vm", "aarch64le")
+    await build_by_hand(capabilities.host.locations.targets / "vm", "aarch64le")
     error = (await agent("target_start", name="vm", boot_timeout_s=BOOT_TIMEOUT_S))["error"]
     assert error["code"] == "target_down"
     assert "no network interface" in error["message"] and "vtnet0 does not exist" in error["message"]
@@ -216,7 +220,9 @@ async def test_a_boot_that_fails_says_why_and_stays_up_for_its_console(
     ("flaw", "said", "builds"),
     [("no-startup", "com.qnx.qnx800.target.qemuvirt", 1), ("no-disk", "free space", 2)],
 )
-async def test_a_failed_build_cleans_up_and_keeps_its_log(flaw, said, builds, qnx_images, agent, bench):
+async def test_a_failed_build_cleans_up_and_keeps_its_log(
+    flaw, said, builds, qnx_images, agent, capabilities
+):
     images = await qnx_images()
     images.spoil(flaw)
     error = (await agent("target_create", name="vm"))["error"]
@@ -224,8 +230,8 @@ async def test_a_failed_build_cleans_up_and_keeps_its_log(flaw, said, builds, qn
     assert Path(error["details"]["log_path"]).read_text().count("Generating ifs") == builds
     assert "Deleted" in error["details"]["cleanup"]
     assert "--data-size=512" in images.calls("mkqnximage")[0]
-    assert not (bench.host.locations.targets / "vm").exists()
-    assert bench.targets.names() == ["local"]
+    assert not (capabilities.host.locations.targets / "vm").exists()
+    assert capabilities.targets.names() == ["local"]
 
 
 async def test_sshd_auth_is_left_to_a_template_that_has_it(
@@ -239,7 +245,7 @@ async def test_sshd_auth_is_left_to_a_template_that_has_it(
 
 
 async def test_a_throwaway_boot_starts_from_a_template_and_leaves_it_alone(
-    qnx_images, build_by_hand, bench, tmp_path
+    qnx_images, build_by_hand, capabilities, tmp_path
 ):
     images = await qnx_images("aarch64le")
     template = await build_by_hand(tmp_path / "template", "aarch64le")
@@ -248,7 +254,7 @@ async def test_a_throwaway_boot_starts_from_a_template_and_leaves_it_alone(
     program.write_text('#!/bin/sh\necho "$0"; cat /var/run/dumper; exit 3\n')
     given = {"os": "qnx", "arch": "aarch64le", "template": template, "timeout_s": BOOT_TIMEOUT_S}
 
-    boot = await bench.machines.boot_once(program, **given)
+    boot = await capabilities.machines.boot_once(program, **given)
     assert (boot.exit_code, boot.build_exit_code) == (3, 0)
     assert boot.output.startswith("/proc/boot/") and boot.output.endswith("-D cores -n\n")
     assert "Generating ifs" in boot.stdout
@@ -258,11 +264,11 @@ async def test_a_throwaway_boot_starts_from_a_template_and_leaves_it_alone(
 
     async def refusal(**changes):
         with pytest.raises(WorkbenchError) as raised:
-            await bench.machines.boot_once(program, **given | changes)
+            await capabilities.machines.boot_once(program, **given | changes)
         return raised.value.code
 
     assert await refusal(sha256="0" * 64) == "deploy_failed"
     assert await refusal(arch="x86_64") == "arch_mismatch"
     os.symlink(tmp_path, template / "local/link")
     assert await refusal() == "invalid_argument"
-    assert list((bench.host.locations.state / "throwaway").iterdir()) == []
+    assert list((capabilities.host.locations.state / "throwaway").iterdir()) == []

@@ -10,7 +10,7 @@ from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.records import TargetRecord
 
 
-async def test_a_refusal_while_slm_starts_services_is_not_final(bench, tmp_path, monkeypatch):
+async def test_a_refusal_while_slm_starts_services_is_not_final(capabilities, tmp_path, monkeypatch):
     console = ConsoleLog(tmp_path / "console")
     console.path.write_text("Startup complete\nslm: [COMMAND] startup 'all'\n")
     record = TargetRecord(
@@ -24,10 +24,10 @@ async def test_a_refusal_while_slm_starts_services_is_not_final(bench, tmp_path,
             console.path.write_text(f"{console.path.read_text()}login: ")
         raise WorkbenchError("ssh_failed", "sshd refused every key.", "", details={"needs": "password"})
 
-    monkeypatch.setattr(bench.targets, "connect", refuse)
+    monkeypatch.setattr(capabilities.targets, "connect", refuse)
     monkeypatch.setattr(readiness, "find_qemu", lambda record: SimpleNamespace(ours=True))
     monkeypatch.setattr(readiness, "EARLY_RETRY_S", 0.02)
     monkeypatch.setattr(readiness, "RETRY_S", 0.02)
     with pytest.raises(WorkbenchError, match="vm booted, but sshd refused"):
-        await readiness.Readiness(bench.targets, record, console, since=0, kvm=False).wait(60)
+        await readiness.Readiness(capabilities.targets, record, console, since=0, kvm=False).wait(60)
     assert len(logins) > 4

@@ -16,8 +16,8 @@ from tests.support.needs import need
 
 
 @pytest.fixture
-def image(bench):
-    directory = bench.host.locations.targets / "vm"
+def image(capabilities):
+    directory = capabilities.host.locations.targets / "vm"
     for name, text in {"local/options": "OPT_ARCH='x86_64'\n", "output/disk-qemu": "\0" * 4096}.items():
         (directory / name).parent.mkdir(parents=True)
         (directory / name).write_text(text)
@@ -40,14 +40,14 @@ def image(bench):
         ({"os": "linux", "options": ["--python=yes"]}, "options"),
     ],
 )
-async def test_bad_arguments_are_refused_by_name(arguments, field, agent, bench):
+async def test_bad_arguments_are_refused_by_name(arguments, field, agent, capabilities):
     error = (await agent("target_create", **{"name": "vm", **arguments}))["error"]
     assert (error["code"], error["details"]["errors"][0]["field"]) == ("invalid_argument", field)
-    assert not (bench.host.locations.targets / "vm").exists()
+    assert not (capabilities.host.locations.targets / "vm").exists()
 
 
 @pytest.mark.qemu
-async def test_what_creation_lacks_is_named(agent, bench, monkeypatch, tmp_path):
+async def test_what_creation_lacks_is_named(agent, capabilities, monkeypatch, tmp_path):
     need("qemu-system-x86_64")
 
     async def refusal(**arguments):
@@ -57,10 +57,10 @@ async def test_what_creation_lacks_is_named(agent, bench, monkeypatch, tmp_path)
     code, hint = await refusal(os="qnx")
     assert code == "sdk_missing" and "os=linux" in hint
     assert (await refusal(name="local"))[0] == "target_exists"
-    (bench.host.locations.targets / "mine").mkdir(parents=True)
-    (bench.host.locations.targets / "mine/notes.txt").write_text("keep")
+    (capabilities.host.locations.targets / "mine").mkdir(parents=True)
+    (capabilities.host.locations.targets / "mine/notes.txt").write_text("keep")
     assert (await refusal(name="mine"))[0] == "target_exists"
-    assert (bench.host.locations.targets / "mine/notes.txt").exists()
+    assert (capabilities.host.locations.targets / "mine/notes.txt").exists()
     monkeypatch.setenv("QNX_MCP_SSH_KEY", str(tmp_path / "absent"))
     assert (await refusal())[0] == "ssh_key_missing"
     monkeypatch.setenv("QNX_WORKBENCH_ACCEL", "fast")
@@ -83,8 +83,8 @@ async def test_a_linked_directory_is_never_destroyed(image, agent, tmp_path):
     assert (real / "local/options").exists()
 
 
-async def test_a_pid_file_that_names_another_process_gets_it_no_signal(image, agent, bench):
-    folder = MachineFolder.of(bench.targets.record("vm"))
+async def test_a_pid_file_that_names_another_process_gets_it_no_signal(image, agent, capabilities):
+    folder = MachineFolder.of(capabilities.targets.record("vm"))
     folder.path.mkdir(parents=True)
     # It has the image's directory and QEMU's name, and even the pid file among its arguments.
     argv = ["qemu-system-x86_64", "-c", "read line", str(folder.pid_file)]
@@ -102,14 +102,14 @@ async def test_an_incomplete_image_is_named(image, agent):
 
 
 @pytest.mark.qemu
-async def test_snapshots_of_a_rebuilt_disk_are_set_aside(image, bench):
-    record = bench.targets.record("vm")
+async def test_snapshots_of_a_rebuilt_disk_are_set_aside(image, capabilities):
+    record = capabilities.targets.record("vm")
     folder, disk = MachineFolder.of(record), image / "output/disk-qemu"
     folder.path.mkdir(parents=True)
     create = [need("qemu-img"), "create", "-q", "-f", "qcow2", "-F", "raw", "-b", disk, folder.snapshots]
     subprocess.run(create, check=True)
     disk.write_bytes(b"rebuilt".ljust(4096))
-    overlay, (note,) = await SnapshotFile(bench.host, record).prepare_for_boot()
+    overlay, (note,) = await SnapshotFile(capabilities.host, record).prepare_for_boot()
     assert overlay is None and disk.read_bytes().startswith(b"rebuilt")
     (kept,) = folder.path.glob("outdated-*")
     assert str(kept) in note
@@ -132,18 +132,20 @@ async def test_console_pages_join_up_and_old_output_is_freed(tmp_path, monkeypat
     assert page.skipped == cursor - 8192 and page.text.endswith(lines[-1])
 
 
-async def test_an_image_in_qnx_mcps_own_folder_is_listed_and_only_ever_forgotten(image, agent, bench):
-    theirs = bench.host.locations.home / ".qnx-mcp/targets/vm"
+async def test_an_image_in_qnx_mcps_own_folder_is_listed_and_only_ever_forgotten(image, agent, capabilities):
+    theirs = capabilities.host.locations.home / ".qnx-mcp/targets/vm"
     shutil.move(image, theirs)
     listed = (await agent("target_list"))["targets"]
     assert [(each["kind"], each["directory"]) for each in listed[1:]] == [("qemu", str(theirs))]
     assert "stays" in (await agent("target_destroy", name="vm", confirm="vm"))["detail"]
-    assert bench.targets.names() == ["local"] and (theirs / "output/disk-qemu").exists()
+    assert capabilities.targets.names() == ["local"] and (theirs / "output/disk-qemu").exists()
 
 
-async def test_a_stop_waits_for_whoever_uses_the_target_and_names_them(image, agent, bench, monkeypatch):
+async def test_a_stop_waits_for_whoever_uses_the_target_and_names_them(
+    image, agent, capabilities, monkeypatch
+):
     monkeypatch.setattr(locks, "LOCK_WAIT_S", 0.1)
-    async with bench.targets.lock("vm", holder="a run"):
+    async with capabilities.targets.lock("vm", holder="a run"):
         error = (await agent("target_stop", name="vm"))["error"]
         assert (await agent("target_console", name="vm"))["ok"]
     assert error["code"] == "target_busy" and "a run" in error["message"]

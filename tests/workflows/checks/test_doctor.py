@@ -27,7 +27,7 @@ async def test_a_bare_host_gets_a_fix_for_each_missing_thing(agent, workbench, m
     assert {"qnx_sdp", "tool:qcc", "tool:ntox86_64-gdb", "tool:qemu-system-x86_64"} <= failures(result)
     assert "apt install qemu-system-x86" in checks["tool:qemu-system-x86_64"]["fix"]
     described = {each["tool"]: each for each in result["privileges"]["tools"]}
-    assert set(described) == set(workbench.operations_for("agent"))
+    assert set(described) == set(workbench.dispatcher.operations_for("agent"))
     assert (described["build"]["side"], described["deploy_and_run"]["identity"]) == ("host", "agent_program")
 
     monkeypatch.setenv("QNX_MCP_SSH_HOSTS", "127.0.0.1")

@@ -70,11 +70,11 @@ async def test_a_compiler_that_refuses_gives_its_reason_and_no_table(compiler, t
 
 
 async def test_a_boards_own_compiler_answers_too(
-    bench, host, workspace, tmp_path, sdp_root, qnx_userland, sshd_factory, register_sshd
+    capabilities, host, workspace, tmp_path, sdp_root, qnx_userland, sshd_factory, register_sshd
 ):
     settings = (f"QNX_HOST={sdp_root}", f"QNX_TARGET={sdp_root}")
     write_launcher(tmp_path / "image/cc", "env", *settings, sdp_root / "host/linux/x86_64/usr/bin/qcc")
     pi = register_sshd(sshd_factory(path=[tmp_path / "image", qnx_userland]), "pi", os="qnx")
-    site = await choose_site(host, "qnx", ARCH, await bench.targets.connect(pi))
+    site = await choose_site(host, "qnx", ARCH, await capabilities.targets.connect(pi))
     assert site.target_name == "pi"
     assert table(await probe_headers(site, workspace / "probes"))["_IO_XTYPE_OFFSET"] == "5"

@@ -56,7 +56,7 @@ def messages(result):
 
 @pytest.mark.parametrize("size", [2, 3])
 async def test_a_real_deadlock_is_flagged_within_three_samples_and_named_in_one_call(
-    workbench, person, start_waits, size
+    capabilities, workbench, person, start_waits, size
 ):
     pid = start_waits("ring", size)
 
@@ -76,7 +76,7 @@ async def test_a_real_deadlock_is_flagged_within_three_samples_and_named_in_one_
         return any(each.certainty == "confirmed" and each.threads[0].pid == pid for each in view.findings)
 
     await first(views(workbench, "local"), is_confirmed)
-    assert len(workbench.bench.monitors.history(await workbench.bench.targets.connect("local"))) == 3
+    assert len(capabilities.monitors.history(await capabilities.targets.connect("local"))) == 3
 
 
 @pytest.mark.parametrize(
@@ -88,11 +88,11 @@ async def test_a_real_spin_and_a_real_leak(person, start_waits, mode, kind, word
     assert words in result["summary"]
 
 
-async def test_the_hosts_own_work_is_no_alarm_on_screen(workbench, start_waits):
+async def test_the_hosts_own_work_is_no_alarm_on_screen(capabilities, workbench, start_waits):
     pid = start_waits("spin")
-    local = await workbench.bench.targets.connect("local")
+    local = await capabilities.targets.connect("local")
     view = await first(
-        views(workbench, "local"), lambda _: find(workbench.bench.monitors.history(local), pids=[pid])
+        views(workbench, "local"), lambda _: find(capabilities.monitors.history(local), pids=[pid])
     )
     assert "busy_loop" not in [each.kind for each in view.findings]
 
@@ -244,13 +244,13 @@ async def test_polling_keeps_one_login_and_goes_stale_with_the_link(
     assert len(kept) == 4 and all(isinstance(each, LogEntry) for each in kept)
 
 
-async def test_polling_slows_when_nobody_looks(workbench, quick_polls, monkeypatch):
+async def test_polling_slows_when_nobody_looks(capabilities, workbench, quick_polls, monkeypatch):
     monkeypatch.setattr(monitors, "WATCHED_FOR_S", 0.01)
     monkeypatch.setattr(monitors, "UNWATCHED_THREADS_PERIOD_S", 0.5)
-    stream = workbench.bench.host.streams.get(THREADS, "local")
-    workbench.bench.monitors.watch("local")
+    stream = workbench.host.streams.get(THREADS, "local")
+    capabilities.monitors.watch("local")
     await until(lambda: stream.end >= 3)
-    *_, earlier, later = workbench.bench.monitors.history(await workbench.bench.targets.connect("local"))
+    *_, earlier, later = capabilities.monitors.history(await capabilities.targets.connect("local"))
     assert stream.read().items[0].period_s == 0.5 <= later.taken_at - earlier.taken_at
     await first(views(workbench, "local"), lambda view: view.period_s == monitors.PERIOD_S)
 

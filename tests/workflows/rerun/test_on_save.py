@@ -6,7 +6,6 @@ import pytest
 
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.events import CallChanged, RunChanged
-from qnx_workbench.workflows.builds.build import build_for_target
 from qnx_workbench.workflows.rerun.on_save import REWRITES_TO_IGNORE, rerun_on_save
 from qnx_workbench.workflows.rerun.scope import find_scope
 from tests.builds.projects import write
@@ -19,15 +18,16 @@ PRINTS_N = '#include <stdio.h>\n#include "n.h"\nint main(void) { printf("%d", N)
 class Watch:
     """Builds and runs on each save. `printed` has each cycle's output, or None if it gave none."""
 
-    def __init__(self, bench, source):
+    def __init__(self, capabilities, source):
         self.printed, self.said = [], []
-        self._bench, self._source = bench, source
-        watching = rerun_on_save(bench.host, lambda: {"source": source}, self._cycle, self.said.append)
+        self._capabilities, self._source = capabilities, source
+        watching = rerun_on_save(capabilities.host, lambda: {"source": source}, self._cycle, self.said.append)
         self.task = asyncio.create_task(watching)
 
     async def _cycle(self):
         self.printed.append(None)
-        result = await build_for_target(self._bench, BuildRequest(path=self._source), "local")
+        builds = self._capabilities.builds
+        result = await builds.for_target(builds.builder.plan(BuildRequest(path=self._source)), "local")
         self.printed[-1] = subprocess.check_output([result.artifacts[0].path], text=True)
 
     async def rests_at(self, output):
@@ -45,14 +45,14 @@ class Watch:
 
 
 @pytest.fixture
-async def watch(bench):
+async def watch(capabilities):
     need("make")
     started = []
-    yield lambda source: started.append(Watch(bench, source)) or started[-1]
+    yield lambda source: started.append(Watch(capabilities, source)) or started[-1]
     for each in started:
         each.task.cancel()
         await asyncio.wait([each.task])
-    assert bench.host.listeners == []
+    assert capabilities.host.listeners == []
 
 
 async def test_saves_rerun_through_errors_and_renames_and_other_files_do_not(watch, workspace):

@@ -94,9 +94,9 @@ async def test_only_background_runs_survive_a_killed_workbench(project):
         assert last["outcome"] == "timeout" and "plan_route at deadlock.c" in last["summary"]
 
 
-async def test_a_record_from_a_newer_version_is_left_alone(agent, bench, workspace):
+async def test_a_record_from_a_newer_version_is_left_alone(agent, capabilities, workspace):
     result = await run_program(agent, workspace, "return 0;")
-    record = bench.runs.record(result["run_id"])
+    record = capabilities.runs.record(result["run_id"])
     path = Path(record.directory, "run.json")
     await until(path.exists)
     assert load_records(path.parent.parent) == [record]

@@ -12,9 +12,9 @@ import pytest
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.threads import Process, SystemSample
+from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.records import load_records
-from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.runs.observer import Observer
 from tests.support.fixtures.session import caller
@@ -31,7 +31,7 @@ async def test_two_workspaces_never_prune_each_others_runs(agent, host, workspac
     core = Path(crashed["core_path"])
     (elsewhere := tmp_path / "elsewhere").mkdir()
     other = Capabilities(Host.load(elsewhere, host.environment))
-    async with Workbench(other) as workbench:
+    async with open_workbench(other) as workbench:
         person = caller(workbench, workbench.presence.join("you", "person"))
         first = await run_program(person, elsewhere, "return 0;")
         for _ in range(24):
@@ -41,17 +41,19 @@ async def test_two_workspaces_never_prune_each_others_runs(agent, host, workspac
     assert core.exists()
 
 
-async def test_a_copy_of_a_run_is_not_taken_for_the_original(agent, bench, workspace, tmp_path):
-    original = Path(bench.runs.record((await run_program(agent, workspace, "return 0;"))["run_id"]).directory)
+async def test_a_copy_of_a_run_is_not_taken_for_the_original(agent, capabilities, workspace, tmp_path):
+    original = Path(
+        capabilities.runs.record((await run_program(agent, workspace, "return 0;"))["run_id"]).directory
+    )
     await until((original / "run.json").exists)
     copy = shutil.copytree(original, tmp_path / "copy" / original.name)
     assert [each.directory for each in load_records(copy.parent)] == [str(copy)]
 
 
-async def test_a_killed_runner_takes_an_untraced_daemon_with_it(agent, bench, workspace):
+async def test_a_killed_runner_takes_an_untraced_daemon_with_it(agent, capabilities, workspace):
     call = asyncio.create_task(run_program(agent, workspace, WITH_A_DAEMON, env=UNTRACED))
     run = await until(
-        lambda: next((r for r in bench.runs.running_on("local") if r.output["stdout"].size), None)
+        lambda: next((r for r in capabilities.runs.running_on("local") if r.output["stdout"].size), None)
     )
     os.kill(run.record.runner_pid, signal.SIGKILL)
     result = await call
@@ -91,8 +93,8 @@ async def test_a_lost_run_ends_or_lists_what_is_left(agent, workspace, system, w
         await until(lambda pid=pid: not is_alive(pid), 10)
 
 
-async def test_on_qnx_a_pid_that_a_sample_lacked_is_not_adopted_again(agent, bench, host, workspace):
-    record = bench.runs.record((await run_program(agent, workspace, "return 0;"))["run_id"])
+async def test_on_qnx_a_pid_that_a_sample_lacked_is_not_adopted_again(agent, capabilities, host, workspace):
+    record = capabilities.runs.record((await run_program(agent, workspace, "return 0;"))["run_id"])
     run = Run(host, replace(record, os="qnx", pid=100, state="running"))
     listings = [{100: 50, 200: 100}, {100: 50, 200: 1}, {100: 50}, {100: 50, 200: 1, 300: 200}]
     adopted = []

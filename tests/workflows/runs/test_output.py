@@ -174,10 +174,10 @@ async def test_no_byte_is_added_and_the_program_sees_a_pipe(agent, workspace, bo
     assert result["stdout"] == printed
 
 
-async def test_a_lost_link_is_not_called_a_stop(agent, bench, workspace, sshd, ssh_target):
+async def test_a_lost_link_is_not_called_a_stop(agent, capabilities, workspace, sshd, ssh_target):
     call = asyncio.create_task(run_program(agent, workspace, "pause();", target=ssh_target))
     run = await until(
-        lambda: next((run for run in bench.runs.running_on(ssh_target) if run.record.pid), None)
+        lambda: next((run for run in capabilities.runs.running_on(ssh_target) if run.record.pid), None)
     )
     sshd.cut()
     result = await call

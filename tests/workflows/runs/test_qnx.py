@@ -116,7 +116,7 @@ async def test_a_child_in_its_own_session_is_ended_once_a_sample_has_seen_it(age
 
 
 async def test_a_program_that_outlives_sigkill_names_its_server(
-    agent, bench, workspace, qnx_target, qnx_dumper
+    agent, capabilities, workspace, qnx_target, qnx_dumper
 ):
     server = write_program(workspace, 'introduce("server"); pause();', "server", before=BLOCK_ON)
     arguments = {"before": BLOCK_ON, "services": [{"source": server, "ready": {"path": "server"}}]}

@@ -76,11 +76,11 @@ async def test_two_boards_each_get_their_own_programs_helpers_and_gdb(
     assert "is for QNX 7.1 (it needs libc.so.5), and qnx runs QNX 8.0.0" in error["message"]
 
 
-async def test_a_core_alone_is_read_with_the_sdp_of_its_libc(agent, bench, workspace, sdp, sdp_7, old):
+async def test_a_core_alone_is_read_with_the_sdp_of_its_libc(agent, capabilities, workspace, sdp, sdp_7, old):
     crashed = await agent("deploy_and_run", target=old, source=write_program(workspace, "return *(int *)0;"))
     core = shutil.copy(crashed["crash"]["core_path_local"], workspace / "saved.core")
     gdb_8, gdb_7 = note_starts_of_gdb(sdp), note_starts_of_gdb(sdp_7)
-    await bench.crashes.stacks(core, Path(crashed["binary"]))
+    await capabilities.analyser.stacks(core, Path(crashed["binary"]))
     assert (gdb_7.exists(), gdb_8.exists()) == (True, False)
 
 
@@ -97,11 +97,11 @@ async def test_with_no_sdp_of_the_release_nothing_is_built(agent, person, worksp
 
 
 async def test_a_board_that_is_down_is_built_for_as_it_was_last_seen(
-    agent, bench, workspace, sdp_7, old, old_sshd, register_sshd
+    agent, capabilities, workspace, sdp_7, old, old_sshd, register_sshd
 ):
     write(workspace, SOURCE)
     await agent("target_status", name=old)
-    await bench.targets.disconnect(old)
+    await capabilities.targets.disconnect(old)
     unseen = register_sshd(old_sshd, "unseen", os="qnx")
     old_sshd.stop()
     assert release_of(await built(agent, old, "app.c")) == "7.1"

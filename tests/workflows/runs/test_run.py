@@ -36,8 +36,10 @@ async def built(agent, workspace, body, name="program"):
     return result["artifacts"][0]["path"]
 
 
-async def started_run(bench, target="local"):
-    return await until(lambda: next((run for run in bench.runs.running_on(target) if run.record.pid), None))
+async def started_run(capabilities, target="local"):
+    return await until(
+        lambda: next((run for run in capabilities.runs.running_on(target) if run.record.pid), None)
+    )
 
 
 async def test_arguments_arrive_unchanged_and_a_crash_is_found(agent, workspace, target):
@@ -65,11 +67,11 @@ async def test_source_to_backtrace_with_no_compiler_on_the_host(
 
 
 async def test_output_streams_before_the_end_and_a_cancelled_call_leaves_nothing(
-    agent, bench, workspace, target
+    agent, capabilities, workspace, target
 ):
     call = asyncio.create_task(run_program(agent, workspace, SCATTER, target=target))
-    run = await started_run(bench, target)
-    stream = bench.host.streams.get(OUTPUT, run.id)
+    run = await started_run(capabilities, target)
+    stream = capabilities.host.streams.get(OUTPUT, run.id)
     await until(lambda: "".join(each.text for each in stream.read().items).count("\n") == 3)
     pids = [run.record.pid, *map(int, run.output["stdout"].head.split())]
     call.cancel()
@@ -190,7 +192,7 @@ async def test_a_service_that_crashes_is_reported_with_the_program(agent, worksp
     ("body", "said"),
     [("pause();", "did not create never"), ('fputs("no device", stderr); return 1;', "no device")],
 )
-async def test_a_service_that_is_never_ready_stops_the_call(agent, bench, workspace, body, said):
+async def test_a_service_that_is_never_ready_stops_the_call(agent, capabilities, workspace, body, said):
     services = [
         {"source": write_program(workspace, body, "driver"), "ready": {"path": "never", "timeout_s": 1}}
     ]
@@ -198,15 +200,15 @@ async def test_a_service_that_is_never_ready_stops_the_call(agent, bench, worksp
         "deploy_and_run", target="local", source=write_program(workspace, ""), services=services
     )
     assert result["error"]["code"] == "deploy_failed" and said in result["error"]["message"]
-    assert [each.program for each in bench.runs.records()] == ["driver"]
+    assert [each.program for each in capabilities.runs.records()] == ["driver"]
     assert not is_alive(result["error"]["details"]["service"]["pid"])
 
 
 async def test_a_cut_link_ends_an_attached_run_and_the_next_one_works(
-    agent, bench, workspace, sshd, ssh_target
+    agent, capabilities, workspace, sshd, ssh_target
 ):
     call = asyncio.create_task(run_program(agent, workspace, "pause();", target=ssh_target))
-    run = await started_run(bench, ssh_target)
+    run = await started_run(capabilities, ssh_target)
     sshd.cut()
     result = await call
     assert (result["outcome"], result["disconnected"], result["group_clean"]) == ("stopped", True, False)
@@ -214,9 +216,9 @@ async def test_a_cut_link_ends_an_attached_run_and_the_next_one_works(
     assert (await run_program(agent, workspace, "return 0;", target=ssh_target))["exit_code"] == 0
 
 
-async def test_a_killed_runner_takes_its_program_with_it(agent, bench, workspace):
+async def test_a_killed_runner_takes_its_program_with_it(agent, capabilities, workspace):
     call = asyncio.create_task(run_program(agent, workspace, "pause();"))
-    run = await started_run(bench)
+    run = await started_run(capabilities)
     os.kill(run.record.runner_pid, signal.SIGKILL)
     assert (await call)["outcome"] == "stopped"
     await until(lambda: not is_alive(run.record.pid))
@@ -238,13 +240,13 @@ async def test_a_handler_that_raises_again_keeps_the_fault_address(agent, worksp
     assert result["crash"]["fault_address"] == "0x44"
 
 
-async def test_both_sides_are_pruned_and_what_vanished_is_uploaded_again(agent, bench, workspace):
+async def test_both_sides_are_pruned_and_what_vanished_is_uploaded_again(agent, capabilities, workspace):
     run = {"target": "local", "binary": await built(agent, workspace, "return 0;")}
     for _ in range(45):
         result = await agent("deploy_and_run", **run)
-    scratch = Path((await bench.targets.connect("local")).scratch)
+    scratch = Path((await capabilities.targets.connect("local")).scratch)
     await until(lambda: len(list((scratch / "runs").iterdir())) == 20)
-    await until(lambda: len(list((bench.host.locations.session / "runs").iterdir())) == 40)
+    await until(lambda: len(list((capabilities.host.locations.session / "runs").iterdir())) == 40)
     for folder in ("apps", "bin"):
         shutil.rmtree(scratch / folder)
         assert (await agent("deploy_and_run", **run))["exit_code"] == 0
@@ -311,15 +313,13 @@ async def test_a_binary_for_another_machine_is_refused(agent, workspace):
         ({"launch": "absent"}, "invalid_argument"),
     ],
 )
-async def test_bad_input_runs_nothing(agent, bench, workspace, arguments, code):
+async def test_bad_input_runs_nothing(agent, capabilities, workspace, arguments, code):
     write_program(workspace, "", "a")
     error = (await agent("deploy_and_run", target="local", **arguments))["error"]
-    assert (error["code"], bool(error["hint"]), bench.runs.records()) == (code, True, [])
+    assert (error["code"], bool(error["hint"]), capabilities.runs.records()) == (code, True, [])
 
 
-async def test_the_card_shows_the_whole_command_and_a_changed_input_changes_the_plan(
-    agent, workbench, workspace
-):
+async def test_the_card_shows_the_whole_command_and_a_changed_input_changes_the_plan(ask, workspace):
     source = write_program(workspace, "return 0;")
     arguments = {
         "target": "local",
@@ -331,18 +331,18 @@ async def test_the_card_shows_the_whole_command_and_a_changed_input_changes_the_
     plans = []
     for text in ("one", "two"):
         (workspace / "input").write_text(text)
-        await agent("deploy_and_run", **arguments)
-        plans.append(list(workbench.timeline.state.calls.values())[-1].plan)
+        _, request = await ask("deploy_and_run", **arguments)
+        plans.append(request.plan)
     assert dict(plans[0].facts)["Command"] == "MODE=x program 'a b'"
     assert plans[0].facts == plans[1].facts and plans[0].inputs["input"] != plans[1].inputs["input"]
 
 
 async def test_a_run_on_a_frozen_link_can_be_cancelled_and_dies_when_the_link_does(
-    agent, bench, workspace, sshd, ssh_target, monkeypatch
+    agent, capabilities, workspace, sshd, ssh_target, monkeypatch
 ):
     monkeypatch.setattr("qnx_workbench.runs.live.KILL_TIMEOUT_S", 0.2)
     call = asyncio.create_task(run_program(agent, workspace, "pause();", target=ssh_target))
-    run = await started_run(bench, ssh_target)
+    run = await started_run(capabilities, ssh_target)
     sshd.freeze()
     call.cancel()
     await until(lambda: run.concluded)
@@ -354,8 +354,10 @@ async def test_a_run_on_a_frozen_link_can_be_cancelled_and_dies_when_the_link_do
 
 
 @pytest.mark.parametrize("size", [0, MAX_UNASKED_BYTES, MAX_UNASKED_BYTES + 1, 3 << 20])
-async def test_an_upload_arrives_whole_and_leaves_a_file_that_is_there(bench, workspace, ssh_target, size):
-    link = bench.runs.link(await bench.targets.connect(ssh_target))
+async def test_an_upload_arrives_whole_and_leaves_a_file_that_is_there(
+    capabilities, workspace, ssh_target, size
+):
+    link = capabilities.runs.link(await capabilities.targets.connect(ssh_target))
     data, remote = random.Random(size).randbytes(size), Path(link.target.scratch, "data")
     (workspace / "data").write_bytes(data)
     arguments = (link, str(remote), hashlib.sha256(data).hexdigest(), workspace / "data", 0o644)
@@ -369,8 +371,7 @@ async def test_an_upload_arrives_whole_and_leaves_a_file_that_is_there(bench, wo
 
 
 @pytest.mark.parametrize("first", ["deploy_and_run", "run_start"])
-async def test_sources_are_kept_by_the_time_of_the_first_result(agent, workspace, monkeypatch, first):
-    monkeypatch.setattr("qnx_workbench.crashes.analyser.KEEP_SOURCES_WITHIN_S", 600)
+async def test_sources_are_kept_by_the_time_of_the_first_result(agent, workspace, first):
     source = workspace / "program.c"
     source.write_text("void abort(void);\nint main(int argc, char **argv) { if (argc > 1) abort(); }\n")
     run = {"target": "local", "binary": compile_program(source).name}

@@ -45,14 +45,14 @@ def names(result):
     return sorted(each.rpartition("/")[2] for each in result.get("libraries", ()))
 
 
-async def test_what_the_target_lacks_comes_from_the_sdp_in_the_same_call(run, bench, in_sdp):
+async def test_what_the_target_lacks_comes_from_the_sdp_in_the_same_call(run, capabilities, in_sdp):
     for name in ("libc.so.6", "ldqnx-64.so.2"):
         shutil.copy(in_sdp / "libdep.so.1", in_sdp / name)
     for count in (1, 2):
         result = await run()
         assert (result["stdout"], names(result)) == ("the SDP's\n", ["libdep.so.1", "libmsg.so.1.0"])
         assert "The target lacks libmsg.so.1, libdep.so.1, so the SDP's copies were" in result["summary"]
-        assert len(bench.runs.records()) == count
+        assert len(capabilities.runs.records()) == count
 
 
 @pytest.mark.parametrize("found_by", ["login", "env", "cwd", "run path"])
@@ -116,11 +116,11 @@ async def test_a_crash_in_such_a_library_leads_to_the_users_line(run, in_sdp):
     assert (crash["user_frame"]["function"], crash["fault_in_user_code"]) == ("main", False)
 
 
-async def test_a_program_that_prints_the_loaders_line_runs_once(run, bench):
+async def test_a_program_that_prints_the_loaders_line_runs_once(run, capabilities):
     source = """#include <stdio.h>
         int main(void) { fputs("ldd:FATAL: Could not load library libmsg.so.1\\n", stderr); return 1; }"""
     result = await run(source, build={})
-    assert (len(bench.runs.records()), names(result)) == (1, [])
+    assert (len(capabilities.runs.records()), names(result)) == (1, [])
     assert "Its output says that the loader could not find libmsg.so.1." in result["summary"]
 
 

@@ -27,10 +27,12 @@ def crash_line(mapaddr=0x1B3D0, where=f"(/data/apps/libtill.so.2@{SYMBOL}+0x{0x1
 
 
 @pytest.fixture
-def explained(bench, tmp_path):
+def explained(capabilities, tmp_path):
     async def explain(text, binary=None):
         (tmp_path / "saved").write_text(text)
-        with contextlib.closing(await open_capture(bench.host, None, tmp_path / "saved", binary)) as capture:
+        with contextlib.closing(
+            await open_capture(capabilities.host, None, tmp_path / "saved", binary)
+        ) as capture:
             return capture
 
     return explain
@@ -158,12 +160,12 @@ async def test_a_crash_line_among_threads_is_on_the_screen(project, terminal):
     await screen.shows("tillapp (pid 1904662) died of SIGSEGV")
 
 
-async def test_the_screen_gets_what_a_long_log_holds_after_its_first_paint(bench, tmp_path):
+async def test_the_screen_gets_what_a_long_log_holds_after_its_first_paint(capabilities, tmp_path):
     (path := tmp_path / "long").write_text(
         log_line(9, "x" * 400) * 6000 + crash_line() + listing(*CROSSED_LOCKS)
     )
-    with contextlib.closing(await open_capture(bench.host, None, path, None, at_once=True)) as capture:
-        client = CaptureClient(bench, [capture])
+    with contextlib.closing(await open_capture(capabilities.host, None, path, None, at_once=True)) as capture:
+        client = CaptureClient(capabilities.host, capabilities.core_reader.reopen, [capture])
         await client.connect()
         async with contextlib.aclosing(client.updates()) as updates, asyncio.timeout(30):
             first, second = await anext(updates), await anext(updates)

@@ -183,10 +183,12 @@ def test_a_damaged_file_opens_or_is_refused(opened, text, at, removed, added):
         assert capture.sample or list(capture.log)
 
 
-async def test_the_screen_reads_a_long_log_at_any_cursor(opened, bench):
+async def test_the_screen_reads_a_long_log_at_any_cursor(opened, capabilities):
     messages = [f"stroke {number}" + "\n  and more" * (number % 7) for number in range(6000)]
     log = opened("".join(log_line(9, each) for each in messages), "long.log")
-    client = CaptureClient(bench, [log, opened(THREAD_TEXT, "pidin.txt")])
+    client = CaptureClient(
+        capabilities.host, capabilities.core_reader.reopen, [log, opened(THREAD_TEXT, "pidin.txt")]
+    )
     await client.connect()
 
     async def length():

@@ -78,9 +78,10 @@ class CMake(BuildSystem[CMakeRecipe]):
 
     def inputs(self, recipe: CMakeRecipe, workspace: Workspace, is_build_file: FileTest) -> Inputs:
         flags = [*recipe.arguments.flags, *recipe.cflags, *recipe.ldflags, Flag("", recipe.toolchain_file)]
-        inputs = project_inputs(workspace, [recipe.directory, *paths_read_by(flags)], is_build_file)
         # Conan writes its presets in a build folder, which the walk leaves out.
-        return replace(inputs, files=tuple(dict.fromkeys((*inputs.files, *recipe.preset_files))))
+        return project_inputs(
+            workspace, [*recipe.preset_files, recipe.directory, *paths_read_by(flags)], is_build_file
+        )
 
     def describe(self, recipe: CMakeRecipe, workspace: Workspace) -> dict[str, str]:
         short, arguments = workspace.shorten, recipe.arguments

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qnx_workbench.builds.project.files import Stamp
+from qnx_workbench.builds.project.files import ProductStamp
 from qnx_workbench.host.files import write_atomically
 
 _VERSION = 2
@@ -49,15 +49,17 @@ class History:
         self.is_unfinished: bool = stored.get("is_unfinished", False)
         """The workbench was killed during a build, so any file may be that build's."""
 
-    def maker_of(self, path: Path, stamp: Stamp) -> Maker | None:
+    def maker_of(self, path: Path, stamp: ProductStamp) -> Maker | None:
         """The build that wrote this version of the file, or None if somebody else did."""
         record = self._made.get(str(path))
-        return Maker(*record[2:]) if record and Stamp(*record[:2]) == stamp else None
+        return Maker(*record[2:]) if record and tuple(record[:2]) == stamp else None
 
-    def note_written(self, maker: Maker, written: Iterable[Path], stamps: Mapping[Path, Stamp]) -> None:
+    def note_written(
+        self, maker: Maker, written: Iterable[Path], stamps: Mapping[Path, ProductStamp]
+    ) -> None:
         """Records `maker` for the `written` files, and forgets the files that `stamps` no longer has."""
         self._made = {name: record for name, record in self._made.items() if Path(name) in stamps}
-        self._made |= {str(path): [stamps[path].written_ns, stamps[path].size, *maker] for path in written}
+        self._made |= {str(path): [*stamps[path], *maker] for path in written}
 
     def untouched_by(self, maker: Maker) -> set[Path]:
         """The files that `maker` did not write when it last built everything afresh."""

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass
 
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.project.inputs import Inputs
+from qnx_workbench.builds.project.files import digest_together, fingerprint
 from qnx_workbench.builds.project.tree import STAGE_FOLDER
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.platforms import QCC_NAMES, MakePlatforms, read_platforms
@@ -43,7 +43,7 @@ class Invocation:
         # Objects on a target cannot be compared with their headers from here.
         if job.site.target_name and not re.search(r"-MM?D?\b", self.rules):
             headers = (path for path in job.inputs.files if path.suffix.startswith((".h", ".i")))
-            settings.append(Inputs(tuple(headers)).digest())
+            settings.append(digest_together({str(path): fingerprint(str(path)) for path in headers}))
         return settings
 
     def _staging(self, job: Job) -> list[str]:

@@ -10,7 +10,7 @@ from qnx_workbench.builds.outputs.artifacts import binaries_under
 from qnx_workbench.builds.outputs.edits import Edits
 from qnx_workbench.builds.outputs.outdated import product_stamps
 from qnx_workbench.builds.project.compilations import find_objects
-from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, Stamp, is_library
+from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, ProductStamp, is_library
 from qnx_workbench.builds.project.tree import BOOKKEEPING_FOLDER, is_configured_folder
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.history import History, Maker
@@ -94,7 +94,7 @@ class Products:
         parts = [] if self._job.site.target_name else list(filter(is_linked, products))
         return list(filter(is_loadable, products)), parts
 
-    def _scan(self) -> dict[Path, Stamp]:
+    def _scan(self) -> dict[Path, ProductStamp]:
         folders, roots = self._job.inputs.folders, self._job.host.workspace.roots
         objects = (path for path in find_objects(folders) if BOOKKEEPING_FOLDER not in path.parts)
         binaries = [path for folder in folders for path in self._binaries_under(folder)]

@@ -29,7 +29,9 @@ def project(workspace):
 
 async def test_a_project_is_configured_once_and_reports_progress(agent, workbench, project):
     progress = []
-    first = await workbench.call(agent.actor, "build", {"path": "my project"}, progress.append)
+    first = await workbench.call(
+        agent.actor, "build", {"path": "my project"}, lambda step: progress.append(step.text)
+    )
     assert names(first) == ["app", "libanswer.so.1.2.3"]
     assert (output_of(first), programs(first)[0]["debug_info"]) == ("plain 42 0\n", True)
     assert "Configuring my project/build-linux-x86_64" in progress

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from qnx_workbench.builds.systems.cmake.presets import choose_preset, read_preset_files
+from qnx_workbench.builds.systems.table import find_inputs, make_recipe
 from qnx_workbench.model.builds import BuildRequest
-from qnx_workbench.workflows.builds.plan import inspect_request
 from tests.builds.projects import names, output_of, programs, write
 from tests.support.needs import need
 
@@ -151,7 +151,9 @@ def test_an_approval_covers_the_included_presets(host, project):
     include = "${sourceParentDir}/shared/base.json"
     write(project, {"CMakePresets.json": presets([DEV], version=9, include=[include])})
     write(project.parent, {"shared/base.json": presets([BASE])})
-    _, inputs = inspect_request(host.workspace, BuildRequest(path="my project", preset="dev"))
+    inputs = find_inputs(
+        host.workspace, make_recipe(host.workspace, BuildRequest(path="my project", preset="dev"))
+    )
     assert project.parent / "shared/base.json" in inputs.files
 
 

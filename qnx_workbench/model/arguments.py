@@ -1,0 +1,9 @@
+"""The base of every tool's arguments. Importing this loads pydantic, which the first paint does without."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Arguments(BaseModel):
+    """Validated as JSON, strictly: a misspelt or mistyped argument is refused by name."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)

@@ -1,0 +1,105 @@
+"""Signalling a process on a target."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from qnx_workbench.host.digests import InputsChanged
+from qnx_workbench.model.arguments import Arguments
+from qnx_workbench.model.calls import Plan
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.targets import LOCAL, ProcessStopped
+from qnx_workbench.operations.cards import target_row
+from qnx_workbench.runs.supervisor import Supervisor
+from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.targets import signalling
+from qnx_workbench.targets.registry import Registry
+
+CARD_LOOKUP_S = 10
+
+
+class ProcessStopArguments(Arguments):
+    target: TargetName
+    pid: int = Field(ge=1, le=2**31 - 1)
+    signal: Literal["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "KILL"] = "TERM"
+    grace_s: float = Field(2, ge=0, le=60)
+    kill_after_grace: bool = False
+
+
+@dataclass(frozen=True)
+class Signalling:
+    """A checked process_stop. `born` identifies the process that the card showed, if there was a card."""
+
+    arguments: ProcessStopArguments
+    born: str | None
+
+
+@dataclass(frozen=True)
+class ProcessTools:
+    """The tool that signals a process."""
+
+    targets: Registry
+    runs: Supervisor
+
+    async def plan_stop(self, call: Call, arguments: ProcessStopArguments) -> Planned[Signalling]:
+        then = f", then SIGKILL after {arguments.grace_s:g} s" if arguments.kill_after_grace else ""
+        facts = [target_row(self.targets, arguments.target), ("Signal", f"SIG{arguments.signal}{then}")]
+        born = None
+        # A pid means nothing to the person, and may pass to another process while they decide.
+        if call.shows_card and not self._is_out_of_reach(call, arguments):
+            with contextlib.suppress(WorkbenchError, TimeoutError):
+                async with asyncio.timeout(CARD_LOOKUP_S):
+                    target = await self.targets.connect(arguments.target)
+                    process = await signalling.examine(target, arguments.pid, precisely=False)
+                who, born = process.identity, process.born
+                facts += [("Program", who.real_path or who.name), ("Command", who.args or "")]
+        return Plan(
+            summary=f"Send SIG{arguments.signal} to process {arguments.pid} on {arguments.target}",
+            risk="destroy",
+            targets=(arguments.target,),
+            facts=tuple(facts),
+            inputs={"process": born} if born else {},
+        ), Signalling(arguments, born)
+
+    async def stop(self, call: Call, resolved: Signalling) -> ProcessStopped:
+        arguments, pid = resolved.arguments, resolved.arguments.pid
+        if self._is_out_of_reach(call, arguments):
+            message = f"The workbench did not start process {pid}, and on local agents stop no other."
+            raise WorkbenchError("process_not_allowed", message, "Ask the person to stop it.")
+        async with self.targets.using(arguments.target, "process_stop") as target:
+            process = await signalling.examine(target, pid)
+            if (
+                resolved.born
+                and (await signalling.examine(target, pid, precisely=False)).born != resolved.born
+            ):
+                raise InputsChanged(f"pid {pid} passed to another process after your approval")
+            signalling.refuse_protected(process, anywhere=not call.by_agent)
+            return await signalling.stop_process(
+                target,
+                process,
+                arguments.signal,
+                grace_s=arguments.grace_s,
+                kill_after_grace=arguments.kill_after_grace,
+            )
+
+    def _is_out_of_reach(self, call: Call, arguments: ProcessStopArguments) -> bool:
+        confined = call.by_agent and arguments.target == LOCAL
+        return confined and arguments.pid not in self.runs.started_pids(LOCAL)
+
+
+OPERATIONS = (
+    Operation(
+        name="process_stop",
+        title="Signal a process",
+        description="Signal a process whose program is below /tmp or /data, and wait for it to end.",
+        arguments=ProcessStopArguments,
+        result=ProcessStopped,
+        plan=ProcessTools.plan_stop,
+        execute=ProcessTools.stop,
+        annotation="destructive",
+        idempotent=True,
+    ),
+)

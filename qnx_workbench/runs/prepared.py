@@ -1,0 +1,116 @@
+"""Takes copies of all that a call will deploy, and checks each against what the person approved."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from qnx_workbench.host.digests import ApprovedFiles, copy_approved
+from qnx_workbench.model.builds import BuildResult
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.faults import FaultRequest
+from qnx_workbench.runs.input_files import list_input_files
+from qnx_workbench.runs.kept_binaries import KeptBinaries, check_readable
+from qnx_workbench.runs.libraries import Surroundings
+from qnx_workbench.runs.options import RunOptions
+from qnx_workbench.runs.packages import ProgramFiles
+from qnx_workbench.runs.request import ProgramRequest, RunRequest
+
+
+@dataclass(frozen=True)
+class InputFile:
+    copy: Path
+    sha256: str
+
+
+@dataclass(kw_only=True)
+class PreparedRun:
+    """A request with its own copies of every file, so that nothing in the workspace can change its runs.
+
+    Its methods block. `approved` is None when nobody was asked, and any bytes may then run.
+    """
+
+    request: RunRequest
+    around: Surroundings
+    binaries: KeptBinaries
+    folder: Path
+    approved: ApprovedFiles | None
+    programs: dict[ProgramRequest, ProgramFiles] = field(default_factory=dict)
+    files: dict[str, InputFile] = field(default_factory=dict)
+    build: BuildResult | None = None
+    """That of the main program, whose warnings go into the result."""
+
+    def changed(self, faults: FaultRequest | None, options: RunOptions | None = None) -> "PreparedRun":
+        """Returns the same files, to be run with other faults or options."""
+        request = replace(self.request, faults=faults, options=options or self.request.options)
+        return replace(self, request=request)
+
+    def keep_built(self, binaries: Mapping[ProgramRequest, Path], made: Callable[[Path], bool]) -> None:
+        """Copies the programs and files that a build has `made`. Call this under that build's lock."""
+        present = ((name, path) for name, path in self.request.files if path.exists())
+        files = list_input_files(self.around.workspace, present)
+        named = {
+            program: program.binary
+            for program in self.request.programs
+            if program.binary and made(program.binary)
+        }
+        for program, binary in {**binaries, **named}.items():
+            self._keep_program(program, binary, files, made)
+        for name, path in files.items():
+            if made(path):
+                self._keep_file(name, path, None)
+
+    def keep_binaries(self) -> None:
+        """Copies the programs that no build of this call has made."""
+        workspace = self.around.workspace
+        files = list_input_files(workspace, self.request.files)
+        for program in self.request.programs:
+            if program.binary and program not in self.programs:
+                self._keep_program(program, workspace.resolve(str(program.binary), "binary"), files)
+
+    def keep_inputs(self) -> None:
+        """Copies the fault trace, and the files that no build of this call has made."""
+        faults = self.request.faults
+        for name, path in list_input_files(self.around.workspace, self.request.files).items():
+            if name not in self.files:
+                self._keep_file(name, path, self.approved)
+        if faults and faults.replay:
+            copy = self.folder / "replay" / faults.replay.name
+            copy_approved(faults.replay, copy, self.approved)
+            self.request = replace(self.request, faults=replace(faults, replay=copy))
+
+    def _keep_program(
+        self,
+        program: ProgramRequest,
+        binary: Path,
+        files: Mapping[str, Path],
+        made: Callable[[Path], bool] = lambda _: False,
+    ) -> None:
+        around = replace(self.around, library_path=program.env.get("LD_LIBRARY_PATH", ""), files=files)
+        arguments, into = [*program.args, *program.env.values()], self.folder / secrets.token_hex(4)
+        with self._having_room():
+            kept = self.programs[program] = ProgramFiles(self.binaries, around, binary, arguments, into)
+        if not self.approved:
+            return
+        for file in (kept.program, *kept.libraries):
+            if made(file.original) or (file is kept.program and program.source is not None):
+                # The approval of its sources covers it, also for the call's other programs.
+                self.approved = replace(
+                    self.approved, digests={**self.approved.digests, file.original: file.sha256}
+                )
+            self.approved.check(file.original, file.sha256)
+
+    def _keep_file(self, name: str, path: Path, approved: ApprovedFiles | None) -> None:
+        check_readable(path)
+        copy = self.folder / "files" / secrets.token_hex(4)
+        with self._having_room():
+            self.files[name] = InputFile(copy, copy_approved(path, copy, approved))
+
+    @contextlib.contextmanager
+    def _having_room(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            message = f"Cannot keep the run in {self.folder.parent}: {error.strerror}."
+            raise WorkbenchError("deploy_failed", message, "Free some space there.") from error

@@ -1,1 +1,0 @@
-"""Plans builds, and builds for a target or a platform."""

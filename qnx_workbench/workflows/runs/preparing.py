@@ -1,0 +1,119 @@
+"""From a planned run to its own copies of every file: builds what has to be built, and checks approvals."""
+
+import contextlib
+import secrets
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from qnx_workbench.builds.builder import PlannedBuild
+from qnx_workbench.builds.outputs.artifacts import pick_program
+from qnx_workbench.crashes.analyser import CrashAnalyser
+from qnx_workbench.debugger.sources import Sources
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.digests import ApprovedFiles
+from qnx_workbench.host.link_records import LinkRecords
+from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.tasks import in_thread_to_the_end
+from qnx_workbench.model.builds import BuildResult
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.platforms.linux import toolchain as linux_toolchain
+from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
+from qnx_workbench.runs.kept_binaries import KeptBinaries
+from qnx_workbench.runs.libraries import Surroundings
+from qnx_workbench.runs.prepared import PreparedRun
+from qnx_workbench.runs.request import RunRequest
+from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.building import BuildWorkflow, find_release
+
+FOLDER = "preparing"
+_TOOLCHAINS = {"qnx": qnx_toolchain, "linux": linux_toolchain}
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    """What the plan of a run resolved. `builds` are by source, in the order in which they are built."""
+
+    request: RunRequest
+    builds: Mapping[str, PlannedBuild] = field(default_factory=dict)
+    approved: ApprovedFiles | None = None
+    """Its binaries, libraries, files and fault trace, if the person was asked."""
+
+
+class RunPreparer:
+    """Makes sure that the bytes that run are those that were approved, and that this call built."""
+
+    def __init__(
+        self, host: Host, targets: Registry, builds: BuildWorkflow, analyser: CrashAnalyser, sources: Sources
+    ) -> None:
+        self._host = host
+        self._targets = targets
+        self._builds = builds
+        self._analyser = analyser
+        self._sources = sources
+        self._binaries = KeptBinaries()
+        self._folder = host.locations.session / FOLDER
+
+    @contextlib.asynccontextmanager
+    async def prepare(self, planned: PlannedRun) -> AsyncIterator[PreparedRun]:
+        """Builds and copies all that the run needs. Raises InputsChanged for what was not approved."""
+        request = planned.request
+        release = await find_release(self._host, self._targets, request.target)
+        async with self._unfilled(request, planned.approved, release) as prepared:
+            for source, build in planned.builds.items():
+                await self._build(prepared, source, build)
+            await in_thread_to_the_end(lambda: self._keep_the_rest(prepared))
+            record = self._targets.record(request.target)
+            self._analyser.warm_up(record.os, record.arch or "x86_64", release)
+            yield prepared
+
+    async def find_libraries(self, request: RunRequest) -> list[Path]:
+        """Returns the workspace's libraries that would go with the request's binaries, for its card."""
+        async with self._unfilled(request, None, self._targets.record(request.target).release) as prepared:
+            # A binary that cannot be run is reported by the call, after any build that may mend it.
+            with contextlib.suppress(WorkbenchError):
+                await in_thread_to_the_end(prepared.keep_binaries)
+            return [library.original for files in prepared.programs.values() for library in files.libraries]
+
+    def remove_leftovers(self) -> None:
+        """Removes the copies of calls whose workbench was killed. This blocks."""
+        discard_tree(self._folder)
+
+    async def _build(self, prepared: PreparedRun, source: str, build: PlannedBuild) -> None:
+        request = prepared.request
+
+        def keep(result: BuildResult, made: Callable[[Path], bool]) -> None:
+            programs = (program for program in request.programs if program.source == source)
+            prepared.keep_built({p: Path(pick_program(result, p.program).path) for p in programs}, made)
+
+        result = await self._builds.for_target(build, request.target, while_locked=keep)
+        if source == request.main.source:
+            prepared.build = result
+
+    def _keep_the_rest(self, prepared: PreparedRun) -> None:
+        prepared.keep_binaries()
+        prepared.keep_inputs()
+        for files in prepared.programs.values():
+            for binary in (files.program, *files.libraries):
+                self._sources.keep(binary.original)
+
+    @contextlib.asynccontextmanager
+    async def _unfilled(
+        self, request: RunRequest, approved: ApprovedFiles | None, release: str | None
+    ) -> AsyncIterator[PreparedRun]:
+        """Gives a PreparedRun with no copies yet, and removes its folder afterwards."""
+        record = self._targets.record(request.target)
+        toolchain, folder = _TOOLCHAINS[record.os], self._folder / secrets.token_hex(6)
+        around = Surroundings(
+            workspace=self._host.workspace,
+            records=LinkRecords(self._host.locations.cache),
+            conventions=toolchain.CONVENTIONS,
+            system_folders=await toolchain.find_library_folders(self._host, record.arch or "x86_64", release),
+            has_own_directory=request.options.cwd is None,
+        )
+        try:
+            yield PreparedRun(
+                request=request, around=around, binaries=self._binaries, folder=folder, approved=approved
+            )
+        finally:
+            discard_tree(folder)
