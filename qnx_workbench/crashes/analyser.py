@@ -29,8 +29,8 @@ from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.crashes import CrashReport, MappedObject, Provenance, ThreadStack
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.platforms.debugger import Debugger, Toolbox
 from qnx_workbench.platforms.qnx.releases import release_by_libc
+from qnx_workbench.platforms.toolchain import Debugger, Toolbox
 from qnx_workbench.targets.target import Target
 
 GDB_TIMEOUT_S = 120

@@ -13,7 +13,7 @@ from qnx_workbench.debugger.rebuilt_objects import rebuild_image
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.platforms.debugger import Debugger
+from qnx_workbench.platforms.toolchain import Debugger
 
 LOAD_CORE = "-target-select core core"
 

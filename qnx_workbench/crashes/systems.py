@@ -6,11 +6,13 @@ from pathlib import Path
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.platforms.debugger import Toolbox
-from qnx_workbench.platforms.linux import debugger as linux
+from qnx_workbench.platforms.linux import toolchain as linux
+from qnx_workbench.platforms.linux.system import core_folders
 from qnx_workbench.platforms.protocol import Platform
-from qnx_workbench.platforms.qnx import debugger as qnx
-from qnx_workbench.platforms.qnx.core_translation import translate_core
+from qnx_workbench.platforms.qnx import dumper
+from qnx_workbench.platforms.qnx import toolchain as qnx
+from qnx_workbench.platforms.qnx.core import translate_core
+from qnx_workbench.platforms.toolchain import Toolbox
 from qnx_workbench.transport.protocol import Transport
 
 
@@ -25,6 +27,6 @@ class System:
 
 
 SYSTEMS: dict[Os, System] = {
-    "linux": System(linux.find_toolbox, linux.core_folders),
-    "qnx": System(qnx.find_toolbox, qnx.core_folders, translate_core),
+    "linux": System(linux.find_toolbox, core_folders),
+    "qnx": System(qnx.find_toolbox, dumper.core_folders, translate_core),
 }

@@ -13,10 +13,9 @@ from typing import Any
 from pygdbmi.gdbmiparser import parse_response
 
 from qnx_workbench.host.commands import BoundedOutput, end_command, start_command
-from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree, make_private_directory
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.debugger import Debugger
+from qnx_workbench.platforms.toolchain import Debugger
 
 MAX_OUTPUT_BYTES = 32 * 1024 * 1024
 MAX_MEMORY_BYTES = 8 * 1024**3

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from qnx_workbench.debugger.gdb import Gdb, pid_namespace
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.debugger import Debugger
+from qnx_workbench.platforms.toolchain import Debugger
 
 MAX_AT_ONCE = 4
 

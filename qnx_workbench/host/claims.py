@@ -8,11 +8,12 @@ import contextlib
 import fcntl
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from qnx_workbench.host.files import make_private_directory
+from qnx_workbench.host.files import make_private_directory, write_atomically
 from qnx_workbench.host.locations import Locations
 from qnx_workbench.host.sockets import is_private, socket_path, workspace_key
 from qnx_workbench.model.errors import WorkbenchError
@@ -137,3 +138,15 @@ def _write_holder(descriptor: int, holder: ClaimHolder) -> None:
         os.pwrite(descriptor, json.dumps(asdict(holder)).encode(), 0)
         # Other hosts see a file on NFS only once it is flushed, which any close does.
         os.close(os.dup(descriptor))
+
+
+def http_token(locations: Locations) -> str:
+    """One for each workspace. It lasts, so that a client's set-up does; delete the file to change it."""
+    path = locations.session / "http-token"
+    try:
+        if not path.is_file() or not path.read_text().strip():
+            write_atomically(path, secrets.token_urlsafe(32).encode())
+        return path.read_text().strip()
+    except OSError as error:
+        hint = "Free some space, or set XDG_STATE_HOME to a folder that you can write."
+        raise WorkbenchError("config_error", f"Cannot keep {path}: {error.strerror}.", hint) from error

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from qnx_workbench.host.accepting import IdleConnections, accepting
-from qnx_workbench.host.token import http_token
+from qnx_workbench.host.claims import http_token
 from qnx_workbench.mcp_server.http_agents import HttpAgents
 from qnx_workbench.mcp_server.server import DISCONNECTED, create_server
 from qnx_workbench.model.errors import WorkbenchError

@@ -3,9 +3,30 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.platforms.advice import BuildAdvice, Subject
+
+Subject = Literal["header", "name", "library", "message"]
+
+
+@dataclass(frozen=True)
+class BuildAdvice:
+    """What to say when a build misses something that matches `pattern`.
+
+    A `name` is one that the compiler or the linker does not know, and a `library` is a name after -l.
+    Those and a `header` must match in whole. A `message` is searched. `{}` in `text` stands for the subject.
+    """
+
+    subject: Subject
+    pattern: str
+    text: str
+
+
+def any_of(patterns: str) -> str:
+    """One pattern from several that are set apart by white space."""
+    return "|".join(patterns.split())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,3 +111,22 @@ def cross_cmake_settings(system: str, arch: Arch) -> dict[str, str]:
         "CMAKE_SYSTEM_NAME": system,
         "CMAKE_SYSTEM_PROCESSOR": cpu_name(arch),
     }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Debugger:
+    program: str
+    environment: Mapping[str, str]
+    reads: Os
+    """Whose core layout it understands."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolbox:
+    """What the host has for the cores of one system and architecture."""
+
+    debuggers: tuple[Debugger, ...]
+    """Best first."""
+    library_folders: tuple[Path, ...]
+    debug_folders: tuple[Path, ...] = ()
+    """Separate debug information of system libraries, by build ID."""

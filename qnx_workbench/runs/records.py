@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from qnx_workbench.host.files import write_atomically
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree, write_atomically
 from qnx_workbench.model.run_results import Explanation
 from qnx_workbench.model.runs import RunRecord
 from qnx_workbench.model.wire import from_wire, to_wire

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from qnx_workbench.crashes.cores import read_core
-from qnx_workbench.platforms.qnx.debugger import folders_of_dumper
+from qnx_workbench.platforms.qnx.dumper import folders_of_dumper
 from tests.crashes.making import build, dump, dump_aarch64, line_of, plain_backtraces, report_on
 from tests.support.fixtures.sdp import write_launcher
 from tests.support.needs import PROJECT, need, recorded

@@ -11,7 +11,7 @@ import mcp
 from mcp import StdioServerParameters, types
 from mcp.client.oauth import BearerAuth
 
-from qnx_workbench.host import token
+from qnx_workbench.host import claims
 from qnx_workbench.host.locations import Locations
 
 COMMAND = str(Path(sys.executable).with_name("qnx-workbench"))
@@ -69,4 +69,4 @@ async def run_cli(workspace, *arguments, stdin=b"", command=COMMAND):
 
 
 def http_token(workspace):
-    return token.http_token(Locations.find(workspace, os.environ))
+    return claims.http_token(Locations.find(workspace, os.environ))

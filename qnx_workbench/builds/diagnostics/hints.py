@@ -12,7 +12,7 @@ from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, TEMPLATE_U
 from qnx_workbench.builds.project.files import C_SUFFIXES, read_start
 from qnx_workbench.elf.lookalikes import START_BYTES, recognise
 from qnx_workbench.model.builds import Diagnostic, Remark
-from qnx_workbench.platforms.advice import any_of
+from qnx_workbench.platforms.toolchain import any_of
 
 LICENCE_HINT = (
     "qcc needs an activated licence in ~/.qnx/license/licenses, or QNX_SHARED_LICENSE_FILE or "

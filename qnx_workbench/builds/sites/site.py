@@ -11,7 +11,7 @@ from typing import Protocol
 
 from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.host.commands import end_command, start_command, still_has_group
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.tasks import within
 from qnx_workbench.platforms.toolchain import Toolchain
 

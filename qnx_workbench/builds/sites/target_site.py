@@ -21,8 +21,7 @@ from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.files import sha256_of
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree, sha256_of
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.toolchain import Toolchain
 from qnx_workbench.targets.target import Target

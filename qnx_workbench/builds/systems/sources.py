@@ -21,8 +21,7 @@ from qnx_workbench.builds.project.tree import OUTPUT_FOLDER
 from qnx_workbench.builds.systems.protocol import BuildSystem, Recipe
 from qnx_workbench.builds.systems.slog2 import Slog2, provide_slog2
 from qnx_workbench.elf.binaries import describe_dynamic, is_loadable
-from qnx_workbench.host.files import sha256_of
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree, sha256_of
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument

@@ -13,10 +13,9 @@ import click
 
 from qnx_workbench.cli.common import allow_option, echo, workspace_option
 from qnx_workbench.cli.results_option import results_option
-from qnx_workbench.host.claims import listening_holder
+from qnx_workbench.host.claims import http_token, listening_holder
 from qnx_workbench.host.locations import Locations
 from qnx_workbench.host.sockets import choose_workspace
-from qnx_workbench.host.token import http_token
 from qnx_workbench.session.clients.remote import is_running
 from qnx_workbench.session.results.forms import ResultForm, http_path
 

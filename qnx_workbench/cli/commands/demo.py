@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 
 from qnx_workbench.host.commands import end_command, start_command
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.locations import shipped
-from qnx_workbench.host.removal import discard_tree
 from qnx_workbench.model.errors import WorkbenchError
 
 BANNER = "DEMO, scripted agent: the runs are real"

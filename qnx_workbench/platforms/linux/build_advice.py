@@ -1,6 +1,6 @@
 """What a build for Linux lacks that one for QNX has, and what glibc keeps apart or hides."""
 
-from qnx_workbench.platforms.advice import BuildAdvice, any_of
+from qnx_workbench.platforms.toolchain import BuildAdvice, any_of
 
 _FOR_QNX = "Build for a QNX target, or guard it with #ifdef __QNX__."
 

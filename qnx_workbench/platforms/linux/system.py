@@ -1,9 +1,10 @@
 """A Linux target, seen through the C scanner or, failing that, a shell."""
 
 import asyncio
+import posixpath
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from qnx_workbench.model.errors import WorkbenchError
@@ -12,7 +13,14 @@ from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.linux.log_files import read_log_files
 from qnx_workbench.platforms.linux.plain import PlainShell
 from qnx_workbench.platforms.linux.scanner import Scanner
-from qnx_workbench.platforms.protocol import LogPosition, LogReading, Pids
+from qnx_workbench.platforms.protocol import (
+    LogPosition,
+    LogReading,
+    Pids,
+    Platform,
+    ProcessFacts,
+    ProcessProbe,
+)
 from qnx_workbench.transport.protocol import Transport
 
 SCANNER_RETRY_S = 120
@@ -94,3 +102,50 @@ class LinuxSystem:
         self._reader = PlainShell(self._transport, f"{error.message} {error.hint}")
         self._retry_at = time.monotonic() + SCANNER_RETRY_S
         return self._reader
+
+
+# USER_HZ is 100 on both of our architectures.
+_NS_PER_TICK = 10_000_000
+
+# A thread's id has a /proc entry too, but is no process.
+_FUNCTIONS = """
+look() {
+  state=gone born=
+  program=$(readlink "/proc/$pid/exe" 2>/dev/null); program=${program% (deleted)}
+  grep -q "^Tgid:[^0-9]*$pid\\$" "/proc/$pid/status" 2>/dev/null || return 0
+  fields=$(cat "/proc/$pid/stat" 2>/dev/null) || return 0
+  set -- ${fields##*) }
+  born=${20}
+  case $1 in Z|X) state=exiting;; *) state=running;; esac
+}
+details() {
+  printf '%s\\0' "$(cat "/proc/$pid/status")" "$(grep ^btime /proc/stat)"
+  printf '%s\\0' "$(tr '\\0' ' ' < "/proc/$pid/cmdline")"
+}
+"""
+
+
+def _read(born: str, fields: Sequence[str]) -> ProcessFacts:
+    status, boot, arguments = fields
+
+    def number(label: str, text: str) -> int | None:
+        found = re.search(rf"^{label}\s+([0-9]+)", text, re.M)
+        return int(found[1]) if found else None
+
+    booted_at = number("btime", boot)
+    return ProcessFacts(
+        name=status.partition("\n")[0].removeprefix("Name:").strip(),
+        args=arguments.strip() or None,
+        ppid=number("PPid:", status),
+        uid=number("Uid:", status),
+        start_ns=booted_at * 10**9 + int(born) * _NS_PER_TICK if booted_at and born.isdecimal() else None,
+    )
+
+
+PROBE = ProcessProbe(functions=_FUNCTIONS, read=_read)
+
+
+async def core_folders(transport: Transport, system: Platform) -> tuple[str, ...]:
+    """With a relative pattern a core lands in its program's directory, most often the home."""
+    pattern = (await transport.run(["cat", "/proc/sys/kernel/core_pattern"])).text.strip()
+    return (posixpath.dirname(pattern),) if pattern.startswith("/") else ("~",)

@@ -9,7 +9,14 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.linux.build_advice import ADVICE, SYMBOL_LIBRARIES
-from qnx_workbench.platforms.toolchain import Conventions, Toolchain, cpu_name, cross_cmake_settings
+from qnx_workbench.platforms.toolchain import (
+    Conventions,
+    Debugger,
+    Toolbox,
+    Toolchain,
+    cpu_name,
+    cross_cmake_settings,
+)
 
 _NATIVE_COMPILERS = (("gcc", "g++"), ("cc", "c++"), ("clang", "clang++"))
 
@@ -66,3 +73,19 @@ async def find_toolchain(host: Host, arch: Arch, release: str | None = None) -> 
     message = f"This host has no C compiler for Linux {arch}: {prefix}gcc is not on PATH."
     hint = f"Install it. On Debian and Ubuntu: sudo apt install gcc{suffix} g++{suffix}"
     raise WorkbenchError("tool_missing", message, hint)
+
+
+async def find_toolbox(host: Host, arch: Arch, release: str | None = None) -> Toolbox:
+    cpu = arch.removesuffix("le")
+    names = (
+        ("gdb", "gdb-multiarch") if cpu == platform.machine() else ("gdb-multiarch", f"{cpu}-linux-gnu-gdb")
+    )
+    found = (shutil.which(name, path=host.environment.get("PATH")) for name in names)
+    program = next(filter(None, found), None)
+    return Toolbox(
+        debuggers=(Debugger(program=program, environment=host.environment, reads="linux"),)
+        if program
+        else (),
+        library_folders=(Path(f"/usr/{cpu}-linux-gnu/lib"),),
+        debug_folders=(Path("/usr/lib/debug"),),
+    )

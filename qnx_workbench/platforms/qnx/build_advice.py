@@ -3,7 +3,7 @@
 The functions are held to the names that QNX 8.0's libc exports. The rest is from public ports to QNX.
 """
 
-from qnx_workbench.platforms.advice import BuildAdvice, any_of
+from qnx_workbench.platforms.toolchain import BuildAdvice, any_of
 
 _GUARD = "Guard its use with #ifndef __QNX__."
 _NO_HEADER = "QNX has no such header."

@@ -3,12 +3,14 @@
 import re
 
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.platforms.protocol import Platform
 from qnx_workbench.transport.protocol import Transport
 from qnx_workbench.transport.qnx_path import EXTEND_PATH
 
 DUMP_TIMEOUT_S = 4
 # A relative one lies in the home of the program's user.
 _USUAL_DIRECTORIES = ("/data/var/dumper", "cores", "/var/dumps", ".", "/tmp")
+_USUAL_CORE_FOLDERS = ("/data/var/dumper", "/var/dumps", "~/cores", "~")
 _DUMP = f'{EXTEND_PATH}; dumper -p "$1" -d "$2" </dev/null >&2; ls "$2"'
 _CORE_NAME = re.compile(r".+\.core(\.gz)?")
 
@@ -27,3 +29,21 @@ async def dump_live(transport: Transport, pid: int, directory: str) -> str:
     said = result.stderr.decode(errors="replace").strip()[-200:] or "it wrote no core"
     hint = "It is expected to need root: log in as root, or enable sudo on this target."
     raise WorkbenchError("core_not_found", f"`dumper -p {pid}` failed: {said.rstrip('.')}.", hint)
+
+
+async def core_folders(transport: Transport, system: Platform) -> tuple[str, ...]:
+    return folders_of_dumper((await system.describe()).dumper_args)
+
+
+def folders_of_dumper(command_line: str | None) -> tuple[str, ...]:
+    """`-d` names the folder, and `-D` one in each user's home. With neither it is the home, or /tmp."""
+    words = (command_line or "").split()
+    options = {
+        word[:2]: word[2:] or following
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+        if word[:2] in ("-d", "-D")
+    }
+    if not options.get("-d", "").startswith("/"):
+        return (*_USUAL_CORE_FOLDERS, "/tmp") if words else _USUAL_CORE_FOLDERS
+    in_home = options.get("-D")
+    return (options["-d"], f"~/{in_home}") if in_home else (options["-d"],)

@@ -1,9 +1,11 @@
 """A QNX target, seen through its stock pidin and slog2info."""
 
 import asyncio
+import re
 import secrets
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from qnx_workbench.host.commands import CommandResult
@@ -11,7 +13,7 @@ from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.targets import NOT_ROOT, SystemFacts, suggest_sudo
 from qnx_workbench.model.threads import Descriptor, Process, SystemSample, Thread
-from qnx_workbench.platforms.protocol import LogPosition, LogReading, Pids
+from qnx_workbench.platforms.protocol import LogPosition, LogReading, Pids, ProcessFacts, ProcessProbe
 from qnx_workbench.platforms.qnx.pidin.columns import Columns
 from qnx_workbench.platforms.qnx.pidin.listings import read_listings
 from qnx_workbench.platforms.qnx.pidin.rows import read_duration, read_facts, read_process, read_thread
@@ -244,3 +246,59 @@ def _no_listing(result: CommandResult) -> WorkbenchError:
     if result.exit_code == 127:
         return WorkbenchError("tool_missing", "The target has no pidin.", hint)
     return WorkbenchError("remote_failed", f"pidin listed no threads: {result.complaint}", hint)
+
+
+# exefile ends with a NUL or a blank, and reads `(Zombie)` for a zombie. The helper prints the start time in
+# nanoseconds, then flags. Without it there is pidin's %t, which is coarse and unconfirmed on 8.0, so the
+# arguments count as well.
+# Stock images let only root read exefile, which leaves pidin's path. That lacks its first slash, loses its
+# start when it fills the column, and is as it was typed after a relative start.
+_FUNCTIONS = """
+listed_path() {
+  width=256
+  listed=$(pidin -p "$pid" -F '%a|%256n' 2>/dev/null | grep "^ *$pid|") ||
+    { width=80; listed=$(pidin -p "$pid" -F '%a|%n' 2>/dev/null | grep "^ *$pid|"); }
+  listed=${listed#*"|"}; listed=${listed%"${listed##*[! ]}"}
+  program=$listed
+  case $listed in /*|.*) ;; *) [ ! -f "/$listed" ] || program=/$listed;; esac
+  [ "${#listed}" -lt "$width" ] || program=
+}
+look() {
+  state=gone born= flags= listed=
+  program=$(cat "/proc/$pid/exefile" 2>/dev/null); program=${program%% }
+  [ -n "$program" ] || listed_path
+  if [ -n "$helper" ] && said=$("$helper" "$pid" 2>/dev/null); then
+    born=${said%% *} flags=${said#* }
+  else
+    born=$(pidin -p "$pid" -F '%a|%A' 2>/dev/null | grep "^ *$pid|") || [ -d "/proc/$pid" ] || return 0
+    born="$born|$(pidin -p "$pid" -F %t 2>/dev/null)"
+  fi
+  case "$flags $program" in exiting*|*" (Zombie)") state=exiting;; *) state=running;; esac
+}
+details() {
+  printf '%s\\0' "$flags" "$listed" "$(pidin -p "$pid" -F '%a|%e|%U|%c|%d|%N|%n|%A' | grep "^ *$pid|")"
+}
+"""
+_IS_CRITICAL = {"critical": True, "ordinary": False}
+
+
+def _read(born: str, fields: Sequence[str]) -> ProcessFacts:
+    flags, listed, row = fields
+    cells = [cell.strip() for cell in row.split("|", 7)]
+    _pid, ppid, uid, _code, _data, name, _path, arguments = (*cells, *[""] * 8)[:8]
+    # `tmp/app` may have been typed so in another folder, and then the arguments begin with it too.
+    is_relative = not listed.startswith("/") and (
+        listed.startswith(".") or f"{arguments} ".startswith(f"{listed} ")
+    )
+    return ProcessFacts(
+        path_is="exact" if not listed else "relative" if is_relative else "listed",
+        name=name,
+        args=arguments or None,
+        ppid=int(ppid) if ppid.isdecimal() else None,
+        uid=int(uid) if uid.isdecimal() else None,
+        start_ns=int(born) if re.fullmatch("[0-9]+", born) else None,
+        critical=name.startswith("procnto") or _IS_CRITICAL.get(flags.rpartition(" ")[2]),
+    )
+
+
+PROBE = ProcessProbe(functions=_FUNCTIONS, read=_read, uses_helper=True)

@@ -5,10 +5,18 @@ from pathlib import Path
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
+from qnx_workbench.platforms.linux import toolchain as stock
 from qnx_workbench.platforms.qnx.build_advice import ADVICE, SYMBOL_LIBRARIES
 from qnx_workbench.platforms.qnx.releases import family_of
-from qnx_workbench.platforms.qnx.sdp import find_sdp, require_sdp
-from qnx_workbench.platforms.toolchain import Conventions, Toolchain, cpu_name, cross_cmake_settings
+from qnx_workbench.platforms.qnx.sdp import Sdp, find_sdp, require_sdp
+from qnx_workbench.platforms.toolchain import (
+    Conventions,
+    Debugger,
+    Toolbox,
+    Toolchain,
+    cpu_name,
+    cross_cmake_settings,
+)
 
 CONVENTIONS = Conventions(
     os="qnx",
@@ -68,3 +76,20 @@ async def find_toolchain(host: Host, arch: Arch, release: str | None = None) -> 
         release=sdp.release,
         folder_tag="" if is_usual else family_of(sdp.release) or "",
     )
+
+
+async def find_toolbox(host: Host, arch: Arch, release: str | None = None) -> Toolbox:
+    """The gdb of the release's SDP, and then stock gdb, for which the core is translated.
+
+    Without that SDP, another release's gdb is the last resort.
+    """
+    debuggers = (await stock.find_toolbox(host, arch)).debuggers
+    if sdp := await find_sdp(host, release):
+        return Toolbox(debuggers=(*_gdb_of(sdp, arch), *debuggers), library_folders=sdp.library_folders(arch))
+    return Toolbox(debuggers=(*debuggers, *_gdb_of(await find_sdp(host), arch)), library_folders=())
+
+
+def _gdb_of(sdp: Sdp | None, arch: Arch) -> tuple[Debugger, ...]:
+    if sdp and (program := sdp.tool(f"nto{arch.removesuffix('le')}-gdb")):
+        return (Debugger(program=str(program), environment=sdp.environment, reads="qnx"),)
+    return ()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.model.calls import OPEN_STATES, Actor, CallRecord, Plan
 from qnx_workbench.model.events import CallChanged
 from qnx_workbench.model.state import SessionState

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.files import make_private_directory, write_atomically
-from qnx_workbench.host.removal import remove_tree
+from qnx_workbench.host.files import make_private_directory, remove_tree, write_atomically
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.machines import (
     Destruction,

@@ -12,8 +12,7 @@ from pathlib import Path
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import BoundedOutput, end_command, start_command
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.files import make_private_directory, sha256_of
-from qnx_workbench.host.removal import remove_tree
+from qnx_workbench.host.files import make_private_directory, remove_tree, sha256_of
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.model.machines import BootTimings, ThrowawayBoot

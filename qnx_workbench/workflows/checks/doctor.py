@@ -14,7 +14,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.checks import Check, EnvironmentReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.platforms.linux import debugger, namespaces, toolchain
+from qnx_workbench.platforms.linux import namespaces, toolchain
 from qnx_workbench.platforms.linux.guest import packages as guest_packages
 from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
 from qnx_workbench.platforms.qnx.sdp import Sdp, find_sdp, require_sdp
@@ -102,7 +102,7 @@ async def _check_sdp(host: Host) -> list[Check]:
         return _check(f"tool:{name}", sdp and sdp.tool(name), lack, fix, applies_to, optional=optional)
 
     # Stock gdb reads a QNX core once the workbench has translated it.
-    has_stock_gdb = bool((await debugger.find_toolbox(host, "x86_64")).debuggers)
+    has_stock_gdb = bool((await toolchain.find_toolbox(host, "x86_64")).debuggers)
     return [
         found,
         tool("qcc", QNX),
@@ -142,7 +142,7 @@ async def _check_linux_tools(host: Host) -> list[Check]:
         except WorkbenchError as error:
             checks.append(_refused(compiler, error, LINUX, optional=foreign))
         gdb = "gdb-multiarch" if foreign else "gdb"
-        programs = [each.program for each in (await debugger.find_toolbox(host, arch)).debuggers]
+        programs = [each.program for each in (await toolchain.find_toolbox(host, arch)).debuggers]
         lack = f"Not on PATH. Crash reports for {arch} need it, unless the SDP has a gdb."
         fix = f"Install it: `sudo apt install {gdb}` on Debian and Ubuntu."
         checks.append(_check(f"tool:{gdb}", " ".join(programs), lack, fix, LINUX, optional=foreign))

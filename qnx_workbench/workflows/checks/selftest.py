@@ -15,7 +15,7 @@ from pathlib import Path
 from qnx_workbench import __version__
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.tasks import within
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.checks import Proof, ProofStatus, SelftestReport

@@ -15,7 +15,7 @@ from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.crashes.systems import SYSTEMS
 from qnx_workbench.debugger.symbols import version_of
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.model.crashes import CoreEntry, CoreListing
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected

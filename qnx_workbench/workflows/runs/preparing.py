@@ -12,8 +12,8 @@ from qnx_workbench.crashes.analyser import CrashAnalyser
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.digests import ApprovedFiles
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.link_records import LinkRecords
-from qnx_workbench.host.removal import discard_tree
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError

@@ -14,8 +14,7 @@ from pathlib import Path
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import run_command
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.host.removal import discard_tree
+from qnx_workbench.host.files import discard_tree, make_private_directory
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.images import BuildLog
