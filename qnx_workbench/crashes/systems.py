@@ -7,7 +7,7 @@ from pathlib import Path
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.linux import toolchain as linux
-from qnx_workbench.platforms.linux.system import core_folders
+from qnx_workbench.platforms.linux.platform import core_folders
 from qnx_workbench.platforms.protocol import Platform
 from qnx_workbench.platforms.qnx import dumper
 from qnx_workbench.platforms.qnx import toolchain as qnx

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 
 from qnx_workbench.model.targets import Os
-from qnx_workbench.platforms.linux.system import LinuxSystem
+from qnx_workbench.platforms.linux.platform import LinuxPlatform
 from qnx_workbench.platforms.protocol import Platform
-from qnx_workbench.platforms.qnx.system import QnxSystem
+from qnx_workbench.platforms.qnx.platform import QnxPlatform
 from qnx_workbench.transport.protocol import Transport
 
 
@@ -14,7 +14,7 @@ def create_platform(
 ) -> Platform:
     """One for each connection to the target `name`. `uid` is the user that `transport` runs commands as."""
     makers: dict[Os, Callable[[], Platform]] = {
-        "qnx": lambda: QnxSystem(transport, name=name, uid=uid),
-        "linux": lambda: LinuxSystem(transport, scratch=scratch, runner=runner),
+        "qnx": lambda: QnxPlatform(transport, name=name, uid=uid),
+        "linux": lambda: LinuxPlatform(transport, scratch=scratch, runner=runner),
     }
     return makers[os]()

@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass, replace
 from qnx_workbench.host.activity import current_activity
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Os, ProcessIdentity, ProcessStopped, StepWarning, suggest_sudo
-from qnx_workbench.platforms.linux import system as linux
+from qnx_workbench.platforms.linux import platform as linux
 from qnx_workbench.platforms.protocol import ProcessFacts, ProcessProbe
-from qnx_workbench.platforms.qnx import system as qnx
+from qnx_workbench.platforms.qnx import platform as qnx
 from qnx_workbench.targets.paths import SYSTEM_DIRECTORIES, WRITABLE_ROOTS, is_below
 from qnx_workbench.targets.target import Target
 from qnx_workbench.transport.copying import shell

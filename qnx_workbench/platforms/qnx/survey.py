@@ -6,7 +6,7 @@ the target, which holds the programs `probe` and `sensor`, and `$CC` is the host
 """
 
 from qnx_workbench.platforms.qnx.dumper import core_directories
-from qnx_workbench.platforms.qnx.system import CPU_FORMAT, PROCESS_FORMATS, THREAD_FORMATS
+from qnx_workbench.platforms.qnx.platform import CPU_FORMAT, PROCESS_FORMATS, THREAD_FORMATS
 
 # Only a log's layout is in question, so each digit becomes 9, and each letter x.
 _MASKED = "tail -n 20 | sed -e 's/[0-9]/9/g' -e 's/[^ .*9]/x/g'"

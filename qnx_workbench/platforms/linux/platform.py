@@ -34,7 +34,7 @@ _DESCRIBE = (
 T = TypeVar("T")
 
 
-class LinuxSystem:
+class LinuxPlatform:
     def __init__(self, transport: Transport, *, scratch: str, runner: Callable[[], Awaitable[str]]) -> None:
         self._transport = transport
         self._log_directory = f"{scratch}/slog2"

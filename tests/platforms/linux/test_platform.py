@@ -10,8 +10,8 @@ import pytest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.threads import WaitsFor
 from qnx_workbench.platforms.linux import log_files
+from qnx_workbench.platforms.linux.platform import LinuxPlatform
 from qnx_workbench.platforms.linux.scan import parse_scan
-from qnx_workbench.platforms.linux.system import LinuxSystem
 from qnx_workbench.transport.local import LocalTransport
 from qnx_workbench.waits.findings import diagnose, find
 from tests.support.fixtures.userland import log_line
@@ -41,7 +41,7 @@ async def system(request, scanner_program, tmp_path):
             raise WorkbenchError("tool_missing", "There is no compiler.", "Install gcc.")
         return scanner_program if reader == "scanner" else "/bin/false"
 
-    system = LinuxSystem(LocalTransport(os.environ), scratch=str(tmp_path), runner=runner)
+    system = LinuxPlatform(LocalTransport(os.environ), scratch=str(tmp_path), runner=runner)
     yield system
     await system.aclose()
 

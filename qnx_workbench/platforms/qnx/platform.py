@@ -51,7 +51,7 @@ CPU_FORMAT = _Format("%a|%b|%z", ("pid", "tid", "sutime"))
 _LOG_FORMS = (("-f -s -t", slog2.LIVE), ("", slog2.Layout("code")))
 
 
-class QnxSystem:
+class QnxPlatform:
     def __init__(self, transport: Transport, *, name: str, uid: int) -> None:
         self._transport = transport
         self._to_see_more = suggest_sudo(name) if uid else None
