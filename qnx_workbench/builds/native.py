@@ -99,10 +99,8 @@ def source_files(program: str, os: Os) -> list[Path]:
 
 
 def _link_choices(name: NativeProgram, toolchain: Toolchain) -> Sequence[Sequence[str]]:
-    if name != "preload":
-        return toolchain.conventions.native_link_choices
-    # On Linux it names no C library, so that it serves programs of glibc and of musl alike.
-    return [("-shared", "-fPIC", *(["-nostdlib"] if toolchain.os == "linux" else []))]
+    preload = ("-shared", "-fPIC", *toolchain.conventions.preload_flags)
+    return [preload] if name == "preload" else toolchain.conventions.native_link_choices
 
 
 def _attempts(link_choices: Sequence[Sequence[str]], sources: list[str]) -> Iterator[list[str]]:

@@ -16,7 +16,6 @@ from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.provenance import check_claims, with_binary
 from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.crashes.staging import LOAD_CORE, stage
-from qnx_workbench.crashes.systems import SYSTEMS
 from qnx_workbench.debugger.gdb import GdbEnded
 from qnx_workbench.debugger.modules import Module, ModuleFinder
 from qnx_workbench.debugger.pool import GdbPool
@@ -30,6 +29,7 @@ from qnx_workbench.model.crashes import CrashReport, MappedObject, Provenance, T
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.qnx.releases import release_by_libc
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.platforms.toolchain import Debugger, Toolbox
 from qnx_workbench.targets.target import Target
 
@@ -73,7 +73,7 @@ class CrashAnalyser:
         """Starts a spare gdb in the background, unless one is waiting."""
 
         async def prepare() -> None:
-            for debugger in (await SYSTEMS[os].find_toolbox(self._host, arch, release)).debuggers[:1]:
+            for debugger in (await SYSTEMS[os].tools.find_toolbox(self._host, arch, release)).debuggers[:1]:
                 self._pool.prepare(debugger)
 
         self._host.tasks.start(prepare())
@@ -138,7 +138,7 @@ class CrashAnalyser:
         release = release_by_libc(each.name for each in facts.libraries) or (
             target.release if target else None
         )
-        toolbox = await SYSTEMS[facts.os].find_toolbox(self._host, facts.arch, release)
+        toolbox = await SYSTEMS[facts.os].tools.find_toolbox(self._host, facts.arch, release)
         finder = ModuleFinder(self._host, core, facts, toolbox.library_folders)
         known = [Path(each) for each in (*case.libraries, case.last_binary) if each]
         modules = await asyncio.to_thread(finder.find_on_host, given, known, library_symbols=library_symbols)

@@ -10,8 +10,7 @@ from pathlib import Path
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory, damaged
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.linux import core as linux
-from qnx_workbench.platforms.qnx import core as qnx
+from qnx_workbench.platforms.systems import system_of_core
 
 DEFAULT_MAX_CORE_MB = 512
 MAX_CORE_MB = 4096
@@ -39,10 +38,8 @@ def is_gzipped(path: Path) -> bool:
 def read_core(path: Path) -> CoreFacts:
     with path.open("rb") as file:
         memory = CoreMemory(file)
-        # Note numbers collide between the systems, so the owner decides.
-        written_by_qnx = any(note.owner == qnx.OWNER for note in memory.notes)
         try:
-            return qnx.read_facts(memory) if written_by_qnx else linux.read_facts(memory)
+            return system_of_core(memory).read_core(memory)
         except struct.error as error:
             raise damaged("one of its notes is too short") from error
 

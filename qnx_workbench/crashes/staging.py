@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from qnx_workbench.crashes.systems import SYSTEMS
 from qnx_workbench.debugger.gdb import quote
 from qnx_workbench.debugger.modules import Module
 from qnx_workbench.debugger.rebuilt_objects import rebuild_image
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.host.files import make_private_directory
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.platforms.toolchain import Debugger
 
 LOAD_CORE = "-target-select core core"
@@ -27,7 +27,7 @@ def stage(
     debug_folders: Sequence[Path],
 ) -> list[str]:
     """Links the core and its files into `folder`, and returns the commands that load them. It blocks."""
-    translate = SYSTEMS[facts.os].translate if debugger.reads != facts.os else None
+    translate = SYSTEMS[facts.os].translate_core if debugger.reads != facts.os else None
     if translate:
         translate(core, folder / "core")
     else:

@@ -15,7 +15,6 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.faults import FaultRequest, ShimStatus
-from qnx_workbench.platforms.interposing import INTERPOSING
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
 
@@ -79,7 +78,7 @@ class Shims:
         return next((shim for shim in self.running(target_name) if shim.standing and shim.launcher), None)
 
     async def _start(self, target: Target, request: FaultRequest, *, standing: bool) -> Shim:
-        interposing = INTERPOSING[target.os]
+        is_private = target.system.shim_is_private
         program = await target.native("shim")
         identity = f"f-{secrets.token_hex(6)}"
         trace = self._host.locations.session / "traces" / identity / "trace.jsonl"
@@ -94,12 +93,12 @@ class Shims:
             trace=str(trace),
             replaying=request.replay is not None,
         )
-        launcher = (program, "join", identity, "--") if interposing.private else ()
+        launcher = (program, "join", identity, "--") if is_private else ()
         shim = Shim(self._host, status, launcher=launcher, standing=standing)
-        transport = (interposing.privileged and target.elevated) or target.transport
+        transport = target.transport if is_private else target.elevated or target.transport
         async with self._starting.setdefault(target.name, asyncio.Lock()):
             self._require_room(target, request.path, standing=standing)
-            argv = [program, "-a", "-T", "-", *(("-n", identity) if interposing.private else ())]
+            argv = [program, "-a", "-T", "-", *(("-n", identity) if is_private else ())]
             if beside := self._joinable(target.name):
                 # A run's own shim copies the standing shims' namespace; another standing one shares it.
                 argv = [*argv, "-j", beside.status.id] if standing else [*beside.launcher, *argv]
@@ -114,7 +113,7 @@ class Shims:
     def _require_room(self, target: Target, path: str, *, standing: bool) -> None:
         running = self.running(target.name)
         for other in (shim for shim in running if shim.status.path == path):
-            if standing or other.standing or not INTERPOSING[target.os].private:
+            if standing or other.standing or not target.system.shim_is_private:
                 hint = 'Stop it with action="stop", or give it the rules with action="add".'
                 raise WorkbenchError("target_busy", f"A shim already stands over {path}.", hint)
         if len(running) >= MAX_SHIMS_ON_A_TARGET:
@@ -132,7 +131,7 @@ class Shims:
                 # Only text that was seen twice, since a file is empty for a moment while it is saved.
                 if seen == before and seen != loaded and shim.status.running:
                     loaded = seen
-                    require_valid(seen, path.name, enoent_passes=INTERPOSING[target.os].enoent_passes)
+                    require_valid(seen, path.name, enoent_passes=target.system.enoent_passes)
                     await shim.command(f"load {quote(seen)}")
                     shim.set_problem(None)
             except WorkbenchError as error:

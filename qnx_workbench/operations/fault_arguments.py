@@ -16,7 +16,7 @@ from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.operations.cards import Facts
-from qnx_workbench.platforms.interposing import INTERPOSING
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.session.calls.operation import Call
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.registry import Registry
@@ -57,7 +57,7 @@ class FaultResolver:
 
     def check(self, text: str, source: str, target: str | None) -> ScenarioCheck:
         """Raises for rules that are not valid, on `target` if one is named."""
-        enoent_passes = INTERPOSING[self.targets.record(target).os].enoent_passes if target else None
+        enoent_passes = SYSTEMS[self.targets.record(target).os].enoent_passes if target else None
         return require_valid(text, source, enoent_passes=enoent_passes)
 
     def read_rules(self, call: Call, scenario: str) -> tuple[str, Path | None]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from qnx_workbench.model.logs import LogEntry, LogMark
 from qnx_workbench.model.targets import SystemFacts
 from qnx_workbench.model.threads import SystemSample
+from qnx_workbench.transport.protocol import Transport
 
 Pids = Collection[int] | Literal["all"]
 LogPosition = Mapping[str, Any]
@@ -34,6 +35,16 @@ class Platform(Protocol):
         """With no position, all that the target still holds."""
 
     async def aclose(self) -> None: ...
+
+
+class Dumper(Protocol):
+    """A system's own writer of cores."""
+
+    def core_directories(self, dumper_args: str | None) -> tuple[str, ...]:
+        """Returns where the runner looks for a core. A relative folder is in the program's user's home."""
+
+    async def dump_live(self, transport: Transport, pid: int, directory: str) -> str:
+        """Has the core of a running process written in the empty `directory`, and returns its path."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
+from qnx_workbench.host.context import Host
 from qnx_workbench.model.targets import Arch, Os
 
 Subject = Literal["header", "name", "library", "message"]
@@ -44,6 +45,8 @@ class Conventions:
     """For the runner and the shim."""
     native_link_choices: tuple[tuple[str, ...], ...]
     """Ways to link them, best first."""
+    preload_flags: tuple[str, ...] = ()
+    """For linking the library that the runner preloads."""
     recursive_make_os: str
     """Its name in the folders of a QNX recursive make project."""
     c_libraries: str
@@ -130,3 +133,17 @@ class Toolbox:
     library_folders: tuple[Path, ...]
     debug_folders: tuple[Path, ...] = ()
     """Separate debug information of system libraries, by build ID."""
+
+
+class HostTools(Protocol):
+    """Finds what the host has for one system. `release` is the target's, where that is known."""
+
+    CONVENTIONS: Conventions
+
+    async def find_toolchain(self, host: Host, arch: Arch, release: str | None = None) -> Toolchain:
+        """Returns the compiler, or raises `sdk_missing` or `tool_missing`."""
+
+    async def find_library_folders(self, host: Host, arch: Arch, release: str | None) -> tuple[Path, ...]:
+        """Returns where the linker finds the system's libraries."""
+
+    async def find_toolbox(self, host: Host, arch: Arch, release: str | None = None) -> Toolbox: ...

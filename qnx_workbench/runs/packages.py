@@ -12,7 +12,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import DeployedFile
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.qnx.releases import find_libc, release_by_libc, releases_differ
-from qnx_workbench.platforms.running import RUN_TRAITS
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs import plugins
 from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
 from qnx_workbench.runs.libraries import AmbiguousLibrary, Binary, LibraryFinder, Surroundings
@@ -77,7 +77,7 @@ class ProgramFiles:
     async def package(self, target: Target, name: str, into: Path, cwd: str | None) -> Package:
         """Fits the files to a target, and links them into `into`, the folder of one run."""
         _check_fit(self.program, target)
-        if target.os == "qnx" and (in_sdp := await asyncio.to_thread(self._needs_in_sdp)):
+        if target.system.has_sdp and (in_sdp := await asyncio.to_thread(self._needs_in_sdp)):
             library_path = self._around.library_path or None
             lacking = await find_lacking(
                 target, in_sdp, run_path=self._run_path, library_path=library_path, cwd=cwd
@@ -225,8 +225,8 @@ def _check_fit(program: KeptBinary, target: Target) -> None:
     built_for: Os = "qnx" if artifact.qnx else "linux"
     if artifact.qnx is not None and built_for != target.os:
         message = (
-            f"{name} is a {RUN_TRAITS[built_for].title} program (its loader is {artifact.interpreter}), "
-            f"and {target.name} runs {RUN_TRAITS[target.os].title}."
+            f"{name} is a {SYSTEMS[built_for].title} program (its loader is {artifact.interpreter}), "
+            f"and {target.name} runs {target.system.title}."
         )
         raise WorkbenchError("not_a_qnx_binary", message, hint)
     if artifact.arch != target.arch:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from qnx_workbench.model.runs import RunRecord
-from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import Package
 from qnx_workbench.runs.request import ProgramRequest
@@ -60,7 +59,8 @@ async def start_frame(
 
 async def _core_directories(site: RunnerFacts) -> tuple[str, ...]:
     if site.core_directories is None:
-        target = site.link.target
-        find = RUN_TRAITS[target.os].core_directories
-        site.core_directories = find((await target.platform.describe()).dumper_args) if find else ()
+        platform, dumper = site.link.target.platform, site.link.target.system.dumper
+        site.core_directories = (
+            dumper.core_directories((await platform.describe()).dumper_args) if dumper else ()
+        )
     return site.core_directories

@@ -19,7 +19,6 @@ from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import Explanation
 from qnx_workbench.model.runs import RunRecord, Trouble
-from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs import records
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.prepared import PreparedRun
@@ -257,7 +256,7 @@ class Supervisor:
         """Where cores are named after their programs, programs that run at once get different names."""
         files = prepared.programs.get(program)
         name = files.program.original.name if files else posixpath.basename(program.remote_binary or "")
-        if not files or not RUN_TRAITS[target.os].cores_share_names:
+        if not files or not target.system.dumper:
             return name
         candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         return next(each for each in candidates if (target.name, each) not in self._names_in_use.values())

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from qnx_workbench.host.activity import current_activity
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import NOT_ROOT, suggest_sudo
-from qnx_workbench.platforms.choose import create_platform
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.probe import Identity, identify
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.targets.target import NativeProgram, Target
@@ -130,13 +130,9 @@ class Link:
     def _make_target(
         self, record: TargetRecord, connection: Connection, identity: Identity, elevated: Transport | None
     ) -> Target:
-        platform = create_platform(
-            identity.os,
-            elevated or connection,
-            name=record.name,
-            scratch=identity.scratch,
-            uid=0 if elevated else identity.uid,
-            runner=lambda: target.native("runner"),
+        transport, uid = (elevated, 0) if elevated else (connection, identity.uid)
+        platform = SYSTEMS[identity.os].create_platform(
+            transport, record.name, uid, identity.scratch, lambda: target.native("runner")
         )
         target: Target = Target(
             name=record.name,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.transport.protocol import Transport
 
 SCRATCH_PREFIX = "qnx-workbench-scratch-"
 
-_SYSTEMS: dict[str, Os] = {"QNX": "qnx", "Linux": "linux"}
 _ARCHITECTURES: dict[str, Arch] = {"x86_64": "x86_64", "aarch64": "aarch64le", "aarch64le": "aarch64le"}
 
 # /tmp may be /dev/shmem, which has no directories, or be mounted noexec; and another user may have taken
@@ -60,7 +60,7 @@ async def identify(transport: Transport) -> Identity:
     elif unusable:
         notes.append(f"{unusable} cannot hold a directory of programs, so they go to {facts['scratch']}.")
     scratch = facts.get("scratch", f"/tmp/{SCRATCH_PREFIX}{uid}")
-    release = read_release(facts["uname"]) if os == "qnx" else None
+    release = read_release(facts["uname"]) if SYSTEMS[os].has_sdp else None
     return Identity(os=os, arch=arch, release=release, uid=uid, scratch=scratch, notes=tuple(notes))
 
 
@@ -74,7 +74,8 @@ def read_uname(uname: str) -> tuple[Os, Arch]:
     """From `uname -a`, since `uname -m` names the board on QNX."""
     words = uname.split()
     arch = next((_ARCHITECTURES[word] for word in reversed(words[2:]) if word in _ARCHITECTURES), None)
-    if not words or words[0] not in _SYSTEMS or arch is None:
+    os = next((name for name, system in SYSTEMS.items() if words[:1] == [system.title]), None)
+    if os is None or arch is None:
         hint = "Targets run QNX or Linux, on x86_64 or aarch64."
         raise WorkbenchError("unsupported", f"This machine is {uname[:200]}.", hint)
-    return _SYSTEMS[words[0]], arch
+    return os, arch

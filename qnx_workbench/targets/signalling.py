@@ -9,10 +9,8 @@ from dataclasses import asdict, dataclass, replace
 
 from qnx_workbench.host.activity import current_activity
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.targets import Os, ProcessIdentity, ProcessStopped, StepWarning, suggest_sudo
-from qnx_workbench.platforms.linux import platform as linux
-from qnx_workbench.platforms.protocol import ProcessFacts, ProcessProbe
-from qnx_workbench.platforms.qnx import platform as qnx
+from qnx_workbench.model.targets import ProcessIdentity, ProcessStopped, StepWarning, suggest_sudo
+from qnx_workbench.platforms.protocol import ProcessFacts
 from qnx_workbench.targets.paths import SYSTEM_DIRECTORIES, WRITABLE_ROOTS, is_below
 from qnx_workbench.targets.target import Target
 from qnx_workbench.transport.copying import shell
@@ -20,7 +18,6 @@ from qnx_workbench.transport.protocol import Transport
 
 KILL_WAIT_S = 2.0
 _LONGEST_POLL_S = 0.5
-_PROBES: dict[Os, ProcessProbe] = {"linux": linux.PROBE, "qnx": qnx.PROBE}
 
 _EXAMINE = """
 real() { (cd -P "$1" 2>/dev/null && echo "$PWD"); }
@@ -63,7 +60,7 @@ class Examined:
 
 async def examine(target: Target, pid: int, *, precisely: bool = True) -> Examined:
     """`precisely=False` builds and uploads nothing."""
-    probe, helper = _PROBES[target.os], ""
+    probe, helper = target.system.process_probe, ""
     if probe.uses_helper and precisely:
         # With no SDP and no compiler on the target, stock commands have to do.
         with contextlib.suppress(WorkbenchError):
@@ -95,7 +92,7 @@ async def _examine(
         raise WorkbenchError("process_not_found", f"There is no process {pid} on {target.name}.", hint)
     try:
         state, born, program, real_path, real_tmp, real_data, real_scratch, *details = fields
-        facts = _PROBES[target.os].read(born, details)
+        facts = target.system.process_probe.read(born, details)
     except ValueError:
         message = f"Cannot examine process {pid}: {result.complaint}"
         raise WorkbenchError("remote_failed", message, "Check the target with target_status.") from None
@@ -226,5 +223,8 @@ async def _ask(target: Target, process: Examined, signal: str) -> str:
 
 def _script(target: Target, pid: int, helper: str, body: str, *arguments: str) -> list[str]:
     return shell(
-        f"pid=$1 helper=$2; shift 2\n{_PROBES[target.os].functions}{body}", str(pid), helper, *arguments
+        f"pid=$1 helper=$2; shift 2\n{target.system.process_probe.functions}{body}",
+        str(pid),
+        helper,
+        *arguments,
     )

@@ -6,6 +6,7 @@ from typing import Literal
 
 from qnx_workbench.model.targets import Arch, Os, TargetKind
 from qnx_workbench.platforms.protocol import Platform
+from qnx_workbench.platforms.systems import SYSTEMS, OperatingSystem
 from qnx_workbench.transport.protocol import Transport
 
 NativeProgram = Literal["runner", "preload", "shim", "birth", "locate"]
@@ -30,3 +31,7 @@ class Target:
     """The path on the target of one of our own programs, built and uploaded on first use."""
     elevated: Transport | None = None
     """The same link through sudo, where the person has enabled it."""
+
+    @property
+    def system(self) -> OperatingSystem:
+        return SYSTEMS[self.os]

@@ -12,6 +12,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.text import counted
 from qnx_workbench.platforms.qnx.sdp import find_sdp, is_sdp_named
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.registry import Registry
 
 _BUILT_FOR_LINUX = "No QNX SDP was found, so this was built for Linux."
@@ -20,7 +21,7 @@ _BUILT_FOR_LINUX = "No QNX SDP was found, so this was built for Linux."
 async def find_release(host: Host, targets: Registry, name: str) -> str | None:
     """Returns the QNX release that a target last had. It is asked if that is unknown or no SDP fits."""
     record = targets.record(name)
-    if record.os == "qnx" and not (record.release and await find_sdp(host, record.release)):
+    if SYSTEMS[record.os].has_sdp and not (record.release and await find_sdp(host, record.release)):
         with contextlib.suppress(WorkbenchError):
             return (await targets.connect(name)).release
     return record.release
@@ -80,7 +81,7 @@ class BuildWorkflow:
         result = await self.builder.build(
             planned, os=actual[0], arch=actual[1], target=target, release=release, while_locked=while_locked
         )
-        if actual[0] == "qnx" and not (target or release) and (sdp := await find_sdp(self.host)):
+        if SYSTEMS[actual[0]].has_sdp and not (target or release) and (sdp := await find_sdp(self.host)):
             guess = f"{name} has not told its release, so this was built with the SDP in {sdp.root}."
             return replace(result, warning=f"{guess} {result.warning or ''}".strip())
         return result

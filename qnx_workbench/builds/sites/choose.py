@@ -8,21 +8,17 @@ from qnx_workbench.builds.sites.target_site import Compilers, TargetSite, probe_
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.platforms.linux import toolchain as linux
-from qnx_workbench.platforms.qnx import toolchain as qnx
 from qnx_workbench.platforms.qnx.sdp import WrongRelease
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.platforms.toolchain import Toolchain
 from qnx_workbench.targets.target import Target
-
-_FINDERS = {"qnx": qnx.find_toolchain, "linux": linux.find_toolchain}
-_CONVENTIONS = {"qnx": qnx.CONVENTIONS, "linux": linux.CONVENTIONS}
 
 _probed: WeakKeyDictionary[Target, Compilers] = WeakKeyDictionary()
 
 
 async def host_can_build(host: Host, os: Os, arch: Arch) -> bool:
     try:
-        await _FINDERS[os](host, arch)
+        await SYSTEMS[os].tools.find_toolchain(host, arch)
     except WorkbenchError:
         return False
     return True
@@ -37,7 +33,7 @@ async def choose_site(
     """
     release = target.release if target else release
     try:
-        return HostSite(await _FINDERS[os](host, arch, release))
+        return HostSite(await SYSTEMS[os].tools.find_toolchain(host, arch, release))
     except WrongRelease:
         raise
     except WorkbenchError as lack:
@@ -49,7 +45,7 @@ async def choose_site(
             raise WorkbenchError(lack.code, message, lack.hint) from lack
     _probed[target] = compilers
     # Crash reports need a build ID. The SDP's qcc adds one unasked, but a board's own compiler may not.
-    conventions = replace(_CONVENTIONS[os], link_flags=("-Wl,--build-id",))
+    conventions = replace(SYSTEMS[os].tools.CONVENTIONS, link_flags=("-Wl,--build-id",))
     toolchain = Toolchain(
         conventions=conventions,
         arch=arch,

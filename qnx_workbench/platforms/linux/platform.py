@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 
 class LinuxPlatform:
-    def __init__(self, transport: Transport, *, scratch: str, runner: Callable[[], Awaitable[str]]) -> None:
+    def __init__(self, transport: Transport, scratch: str, runner: Callable[[], Awaitable[str]]) -> None:
         self._transport = transport
         self._log_directory = f"{scratch}/slog2"
         self._runner = runner
@@ -145,7 +145,7 @@ def _read(born: str, fields: Sequence[str]) -> ProcessFacts:
 PROBE = ProcessProbe(functions=_FUNCTIONS, read=_read)
 
 
-async def core_folders(transport: Transport, system: Platform) -> tuple[str, ...]:
+async def find_core_folders(transport: Transport, system: Platform) -> tuple[str, ...]:
     """With a relative pattern a core lands in its program's directory, most often the home."""
     pattern = (await transport.run(["cat", "/proc/sys/kernel/core_pattern"])).text.strip()
     return (posixpath.dirname(pattern),) if pattern.startswith("/") else ("~",)

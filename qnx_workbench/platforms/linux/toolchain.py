@@ -32,6 +32,8 @@ CONVENTIONS = Conventions(
     native_flags=(),
     # Static, to run in a guest that has no C library, or an older one.
     native_link_choices=(("-static",), ()),
+    # It names no C library, so that it serves programs of glibc and of musl alike.
+    preload_flags=("-nostdlib",),
     recursive_make_os="linux",
     c_libraries=r"ld-(linux|musl).*|libc(\.musl-\w+)?\.so.*|lib(m\.so\.6|dl\.so\.2|rt\.so\.1|pthread\.so\.0)",
     runtime_libraries=r"lib(gcc_s|stdc\+\+|c\+\+|(a|ub|t|l|hwa)san)\.so\.\d+",

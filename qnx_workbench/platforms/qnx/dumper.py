@@ -31,7 +31,7 @@ async def dump_live(transport: Transport, pid: int, directory: str) -> str:
     raise WorkbenchError("core_not_found", f"`dumper -p {pid}` failed: {said.rstrip('.')}.", hint)
 
 
-async def core_folders(transport: Transport, system: Platform) -> tuple[str, ...]:
+async def find_core_folders(transport: Transport, system: Platform) -> tuple[str, ...]:
     return folders_of_dumper((await system.describe()).dumper_args)
 
 

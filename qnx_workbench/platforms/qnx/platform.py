@@ -52,7 +52,7 @@ _LOG_FORMS = (("-f -s -t", slog2.LIVE), ("", slog2.Layout("code")))
 
 
 class QnxPlatform:
-    def __init__(self, transport: Transport, *, name: str, uid: int) -> None:
+    def __init__(self, transport: Transport, name: str, uid: int) -> None:
         self._transport = transport
         self._to_see_more = suggest_sudo(name) if uid else None
         self._link = secrets.token_hex(8)

@@ -21,13 +21,13 @@ from qnx_workbench.model.machines import (
 from qnx_workbench.model.streams import CONSOLE
 from qnx_workbench.model.targets import Arch, Os, TargetInfo
 from qnx_workbench.platforms.images import ImageRequest
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.machines import throwaway
 from qnx_workbench.targets.machines.adoption import may_pin_first_key
 from qnx_workbench.targets.machines.console import ConsoleLog, type_at_console
 from qnx_workbench.targets.machines.first_login import log_in
 from qnx_workbench.targets.machines.identity import machine_state, wait_for_exit
 from qnx_workbench.targets.machines.inventory import Inventory
-from qnx_workbench.targets.machines.kinds import IMAGE_KINDS
 from qnx_workbench.targets.machines.machine import Machine
 from qnx_workbench.targets.registry import Registry
 
@@ -143,7 +143,7 @@ class Fleet:
         """`sha256` is what the program must still be. An error's `partial` is the boot as far as it got."""
         return await throwaway.boot_once(
             self._host,
-            IMAGE_KINDS[os],
+            SYSTEMS[os].images,
             program,
             arch=arch,
             template=template,

@@ -15,10 +15,10 @@ from qnx_workbench.model.machines import (
 )
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.images import BuildLog, ImageRequest
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.machines import adoption, login_key, qemu
 from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.machines.folder import MachineFolder
-from qnx_workbench.targets.machines.kinds import IMAGE_KINDS
 from qnx_workbench.targets.machines.machine import Machine
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.targets.registry import Registry
@@ -48,7 +48,7 @@ class Inventory:
         if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
             hint = "Choose another name, or move that away."
             raise WorkbenchError("target_exists", f"{directory} exists, and is not empty.", hint)
-        await IMAGE_KINDS[os].check(self._host, request)
+        await SYSTEMS[os].images.check(self._host, request)
         for tool in (qemu.EMULATORS[request.arch], "qemu-img"):
             qemu.find_tool(self._host, tool)
         qemu.accelerators(self._host, request.arch)
@@ -159,7 +159,9 @@ class Inventory:
         self._registry.save(record)
         report_progress(f"Building the image of {request.name}")
         make_private_directory(directory)
-        image = await IMAGE_KINDS[os].build(self._host, directory, request, login_key.public_half(key), log)
+        image = await SYSTEMS[os].images.build(
+            self._host, directory, request, login_key.public_half(key), log
+        )
         self._registry.save(replace(record, host_keys=image.host_keys, mac=image.mac, release=image.release))
         return (*image.notes, *([f"Its login key is {key}."] if key == folder.login_key else []))
 

@@ -13,13 +13,13 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.machines import Snapshot
 from qnx_workbench.platforms.qnx.images.directory import CONSOLE_FILE
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.machines import qemu, qmp
 from qnx_workbench.targets.machines.adoption import stopped, with_image_keys
 from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.machines.folder import MachineFolder
 from qnx_workbench.targets.machines.identity import end_qemu, find_qemu
-from qnx_workbench.targets.machines.kinds import IMAGE_KINDS, hardware_of
-from qnx_workbench.targets.machines.qemu import Processor
+from qnx_workbench.targets.machines.qemu import Processor, hardware_of
 from qnx_workbench.targets.machines.readiness import BootFailure, Readiness
 from qnx_workbench.targets.machines.snapshots import MAX_SNAPSHOTS, SnapshotFile
 from qnx_workbench.targets.records import TargetRecord
@@ -173,7 +173,7 @@ class Machine:
         if target.uid != 0 and not target.elevated:
             note = f"Only root can set the guest's clock. See `qnx-workbench target sudo {self.name}`."
             return None if await is_right() else note
-        commands = IMAGE_KINDS[self.record.os].clock_commands
+        commands = SYSTEMS[self.record.os].images.clock_commands
         for attempt in range(len(commands(0))):
             if await is_right():
                 return None

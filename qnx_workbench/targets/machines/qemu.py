@@ -11,7 +11,9 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.images import Hardware
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.machines.folder import MONITOR_SOCKET, SERIAL_SOCKET, MachineFolder
+from qnx_workbench.targets.records import TargetRecord
 
 LOOPBACK = "127.0.0.1"
 ACCELERATOR_VARIABLE = "QNX_WORKBENCH_ACCEL"
@@ -32,6 +34,11 @@ class Processor:
     board: str
     accelerator: str
     cpu: str
+
+
+def hardware_of(record: TargetRecord) -> Hardware:
+    assert record.directory and record.arch
+    return SYSTEMS[record.os].images.hardware(Path(record.directory), record.arch, record.release)
 
 
 def find_tool(host: Host, name: str) -> str:

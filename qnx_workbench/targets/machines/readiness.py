@@ -10,11 +10,11 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.platforms.images import find_symptom
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.machines import qmp
 from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.machines.folder import MachineFolder
 from qnx_workbench.targets.machines.identity import find_qemu
-from qnx_workbench.targets.machines.kinds import IMAGE_KINDS
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.targets.registry import Registry
 
@@ -44,7 +44,7 @@ class Readiness:
         """`since` is where this boot begins on the console. None for a guest that has booted already."""
         self._registry = registry
         self._record = record
-        self._kind = IMAGE_KINDS[record.os]
+        self._kind = SYSTEMS[record.os].images
         self._console = console
         self._since = since
         self._kvm = kvm

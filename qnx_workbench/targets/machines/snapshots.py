@@ -15,8 +15,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.machines import Snapshot
 from qnx_workbench.targets.machines import qmp
 from qnx_workbench.targets.machines.folder import MachineFolder
-from qnx_workbench.targets.machines.kinds import hardware_of
-from qnx_workbench.targets.machines.qemu import find_tool
+from qnx_workbench.targets.machines.qemu import find_tool, hardware_of
 from qnx_workbench.targets.records import TargetRecord
 
 MAX_SNAPSHOTS = 16

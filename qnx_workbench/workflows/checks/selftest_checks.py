@@ -247,9 +247,8 @@ class SelftestContext:
         return await find_release(self.scratch.host, self.scratch.targets, self.name) if self.name else None
 
     async def _skip_unless_root(self, reason: str) -> None:
-        """Only QNX keeps a login's own programs from it."""
         target = await self.target()
-        if target.os == "qnx" and target.uid and not target.elevated:
+        if target.system.hides_own_processes and target.uid and not target.elevated:
             raise Skipped(reason, f"{suggest_sudo(target.name)} Then repeat the selftest.")
 
     async def compiling_target(self) -> Target | None:

@@ -13,8 +13,7 @@ from qnx_workbench.host.locations import shipped
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.checks import RawOutput, Where
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.linux import survey as linux_survey
-from qnx_workbench.platforms.qnx import survey as qnx_survey
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.workflows.checks.selftest_checks import SelftestContext
 from qnx_workbench.workflows.checks.selftest_sdp import probe_headers, probe_libc
 
@@ -23,7 +22,6 @@ RAW_BYTES = 64 * 1024
 PROBE_TIMEOUT_S = 300
 HEADERS = "(probe) macros and types"
 LIBC = "(probe) libc's exports"
-_SURVEYS = {"qnx": qnx_survey, "linux": linux_survey}
 
 
 async def survey_compiler(context: SelftestContext) -> list[RawOutput]:
@@ -34,7 +32,7 @@ async def survey_compiler(context: SelftestContext) -> list[RawOutput]:
     except WorkbenchError:
         return []
     outputs = [] if site.target_name else await _survey_host(context, site)
-    if context.os == "qnx":
+    if SYSTEMS[context.os].has_sdp:
         folder = context.workspace / "probes"
         where: Where = "target" if site.target_name else "host"
         outputs.append(await _record(where, HEADERS, _as_result(probe_headers(site, folder))))
@@ -52,7 +50,7 @@ async def survey_target(context: SelftestContext) -> list[RawOutput]:
     except WorkbenchError as error:
         return [RawOutput(where="target", command="mkdir", exit_code=None, stdout="", stderr=error.message)]
     outputs = []
-    if context.os == "qnx" and context.built:
+    if target.system.root_survey and context.built:
         outputs.append(await _record("target", "(upload) the probes", _as_result(_upload_probes(context))))
 
     async def run(where: Where, command: str) -> RawOutput:
@@ -62,15 +60,15 @@ async def survey_target(context: SelftestContext) -> list[RawOutput]:
             where, command, transport.run(argv, timeout_s=RAW_TIMEOUT_S, max_output=RAW_BYTES)
         )
 
-    outputs += [await run("target", each) for each in _SURVEYS[context.os].TARGET_COMMANDS]
-    if context.os == "qnx" and target.elevated:
-        outputs += [await run("sudo", each) for each in qnx_survey.ROOT_COMMANDS]
+    outputs += [await run("target", command) for command in target.system.target_survey]
+    if target.elevated:
+        outputs += [await run("sudo", command) for command in target.system.root_survey]
     return outputs
 
 
 async def _survey_host(context: SelftestContext, site: Site) -> list[RawOutput]:
     toolchain, outputs = site.toolchain, []
-    for template in _SURVEYS[context.os].HOST_COMMANDS:
+    for template in SYSTEMS[context.os].host_survey:
         command = template.replace("$CC", shlex.quote(toolchain.cc[0]))
         running = run_command(
             ["sh", "-c", command],

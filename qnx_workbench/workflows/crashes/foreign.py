@@ -12,7 +12,6 @@ from qnx_workbench.crashes.cores import read_core, too_large
 from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.listing import RemoteCore, list_cores
 from qnx_workbench.crashes.query import CrashQuery
-from qnx_workbench.crashes.systems import SYSTEMS
 from qnx_workbench.debugger.symbols import version_of
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree
@@ -72,7 +71,7 @@ class ForeignCores:
             return folders, [core for core in found if workspace.allows(Path(core.path))]
         known = self._folders
         if target not in known:
-            known[target] = await SYSTEMS[target.os].core_folders(target.transport, target.platform)
+            known[target] = await target.system.find_core_folders(target.transport, target.platform)
         return known[target], await list_cores(target.elevated or target.transport, known[target])
 
     async def list_crashes(self, name: str) -> CoreListing:

@@ -15,6 +15,7 @@ from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.model.runs import ProcessFailure, RunRecord
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
@@ -84,7 +85,7 @@ class RunCores:
         try:
             return await fetch_kept(target, shared, case, max_bytes)
         except WorkbenchError as error:
-            if error.code == "core_too_large" and target.os == "linux":
+            if error.code == "core_too_large" and not target.system.dumper:
                 with contextlib.suppress(WorkbenchError):
                     small = replace(case, core_path_target=f"{case.core_path_target}{SMALL_SUFFIX}")
                     return await fetch_kept(target, shared, small, max_bytes)
@@ -155,7 +156,7 @@ def _no_core(record: RunRecord, failure: ProcessFailure | None) -> WorkbenchErro
         or f"dumper: {result.dumper}"
     )
     hint = "Check the target's free space."
-    if record.os == "qnx":
+    if SYSTEMS[record.os].dumper:
         hint = f"Check with target_status that dumper runs, and raise core_wait_s. {hint}"
     return WorkbenchError(
         "core_not_found", f"{run} died of {result.signal_name} but left no core ({why}).", hint

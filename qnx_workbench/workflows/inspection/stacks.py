@@ -16,7 +16,6 @@ from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.diagnosis import ThreadId
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.runs import RunRecord
-from qnx_workbench.platforms.running import RUN_TRAITS
 from qnx_workbench.runs.cores import fetch_core
 from qnx_workbench.runs.endings import STOP_FOR_DEADLOCK
 from qnx_workbench.runs.live import STACKS_TIMEOUT_S, Run
@@ -53,7 +52,7 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
     dumps = Dumps(
         [d for each in each_run for d in each.taken], [m for each in each_run for m in each.missing]
     )
-    by_signal = RUN_TRAITS[target.os].dump_live is not None
+    by_signal = target.system.dumper is not None
     undumped = {run: each.missing for run, each in zip(runs, each_run, strict=True) if not each.taken}
     signalled = [run for run in undumped if by_signal and not run.ended]
     # Servers first: a client that is REPLY-blocked takes no signal until its server lets go.
@@ -148,14 +147,14 @@ class LiveStacks:
 
 async def _dump_run(target: Target, run: Run) -> Dumps:
     record = run.record
-    if RUN_TRAITS[target.os].dump_live and record.pid and not run.ended:
+    if target.system.dumper and record.pid and not run.ended:
         folder = f"{record.remote_directory}/stacks-{secrets.token_hex(3)}"
         return await _dump_with_system_tool(target, record.pid, folder, record)
     return _read_dumps(await run.dump(), record.pid, record)
 
 
 async def _dump_stranger(target: Target, pid: int, folder: str) -> Dumps:
-    if RUN_TRAITS[target.os].dump_live:
+    if target.system.dumper:
         return await _dump_with_system_tool(target, pid, folder, None)
     argv = [await target.native("runner"), "dump", str(pid), f"{folder}/core"]
     await target.transport.run(["mkdir", "-p", folder])
@@ -167,13 +166,12 @@ async def _dump_stranger(target: Target, pid: int, folder: str) -> Dumps:
 
 
 async def _dump_with_system_tool(target: Target, pid: int, folder: str, record: RunRecord | None) -> Dumps:
-    dump_live = RUN_TRAITS[target.os].dump_live
-    assert dump_live
+    dumper = target.system.dumper
+    assert dumper
     try:
         await target.transport.run(["mkdir", "-p", folder], timeout_s=2)
-        return Dumps(
-            [ProcessDump(pid, await dump_live(target.elevated or target.transport, pid, folder), record)]
-        )
+        path = await dumper.dump_live(target.elevated or target.transport, pid, folder)
+        return Dumps([ProcessDump(pid, path, record)])
     except WorkbenchError as error:
         return Dumps(missing=[f"The stacks of pid {pid}: {error.message}"])
 

@@ -7,7 +7,7 @@ from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation
 from qnx_workbench.model.runs import Outcome, ProcessFailure, RunRecord
-from qnx_workbench.platforms.running import RUN_TRAITS
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import join_pieces
 from qnx_workbench.workflows.crashes.of_runs import RunCores, program_of
@@ -77,7 +77,7 @@ def _has_own_report(record: RunRecord) -> bool:
     if record.outcome == "crashed" or not result:
         return record.outcome == "crashed"
     was_hung = record.outcome in ("timeout", "deadlock") or record.service_of
-    was_aborted_for_stacks = RUN_TRAITS[record.os].dump_live and was_hung and result.signal_name == "SIGABRT"
+    was_aborted_for_stacks = SYSTEMS[record.os].dumper and was_hung and result.signal_name == "SIGABRT"
     return bool(result.core_expected or record.core_path) and not was_aborted_for_stacks
 
 

@@ -14,7 +14,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_results import Holder
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.linux.scan import parse_scan
-from qnx_workbench.platforms.running import RUN_TRAITS
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.live import SAMPLE_TIMEOUT_S, Run
 from qnx_workbench.waits.all_blocked import find_standstill
 from qnx_workbench.waits.describe import count_of
@@ -46,7 +46,7 @@ class Observer:
     def __init__(self, main: Run, services: Sequence[Run]) -> None:
         self._main = main
         self._runs = [*services, main]
-        self._traits = RUN_TRAITS[main.record.os]
+        self._system = SYSTEMS[main.record.os]
         self._samples: list[SystemSample] = []
         self._families = {run.id: {run.record.pid} if run.record.pid else set() for run in self._runs}
         self._living: dict[str, dict[int, int]] = {run.id: {} for run in self._runs}
@@ -62,7 +62,7 @@ class Observer:
 
     async def watch(self) -> WaitOutcome:
         main, began = self._main, time.monotonic()
-        period_s = self._traits.shortest_period_s
+        period_s = self._system.shortest_period_s
         while not await main.wait_until(lambda: main.ended or main.at_deadline, period_s):
             self._progress.look()
             await self._sample_unless_ended()
@@ -70,7 +70,7 @@ class Observer:
             if any(each.certainty != "possible" for each in final):
                 return "deadlock"
             # Often at first, since most runs are short; a long one is not slowed by it.
-            settled_s = max(5 * self._traits.shortest_period_s, (time.monotonic() - began) / 20)
+            settled_s = max(5 * self._system.shortest_period_s, (time.monotonic() - began) / 20)
             awaits_proof = main.record.stop_on_deadlock and (final or self._stands_still())
             affordable_s = 0 if awaits_proof else self._affordable_period_s()
             period_s = min(2 * period_s, max(min(settled_s, LONGEST_PERIOD_S), affordable_s))
@@ -211,7 +211,7 @@ class Observer:
 
     async def _take(self) -> SystemSample | None:
         try:
-            if self._traits.runner_samples:
+            if self._system.runner_samples:
                 return await self._scan()
             target = self._main.target
             async with asyncio.timeout(SAMPLE_TIMEOUT_S):
@@ -247,7 +247,7 @@ class Observer:
                 self._keep(self._read_scan(self._main, self._main.unasked_scans.popleft()))
 
     def _keep(self, sample: SystemSample) -> None:
-        if not self._traits.runner_samples:
+        if not self._system.runner_samples:
             for run in self._runs:
                 self._follow_descendants(run, sample)
         if not self.pids.isdisjoint(each.pid for each in sample.threads):
@@ -273,7 +273,7 @@ class Observer:
 
     async def _share_families(self) -> None:
         """A runner that does not sample cannot know of children that left its session."""
-        if not self._traits.runner_samples:
+        if not self._system.runner_samples:
             for run in self._runs:
                 await run.adopt(dict(itertools.islice(self._living[run.id].items(), MAX_ADOPTED)))
 

@@ -17,8 +17,7 @@ from qnx_workbench.host.link_records import LinkRecords
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.platforms.linux import toolchain as linux_toolchain
-from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
+from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.kept_binaries import KeptBinaries
 from qnx_workbench.runs.libraries import Surroundings
 from qnx_workbench.runs.prepared import PreparedRun
@@ -27,7 +26,6 @@ from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.building import BuildWorkflow, find_release
 
 FOLDER = "preparing"
-_TOOLCHAINS = {"qnx": qnx_toolchain, "linux": linux_toolchain}
 
 
 @dataclass(frozen=True)
@@ -103,12 +101,12 @@ class RunPreparer:
     ) -> AsyncIterator[PreparedRun]:
         """Gives a PreparedRun with no copies yet, and removes its folder afterwards."""
         record = self._targets.record(request.target)
-        toolchain, folder = _TOOLCHAINS[record.os], self._folder / secrets.token_hex(6)
+        tools, folder = SYSTEMS[record.os].tools, self._folder / secrets.token_hex(6)
         around = Surroundings(
             workspace=self._host.workspace,
             records=LinkRecords(self._host.locations.cache),
-            conventions=toolchain.CONVENTIONS,
-            system_folders=await toolchain.find_library_folders(self._host, record.arch or "x86_64", release),
+            conventions=tools.CONVENTIONS,
+            system_folders=await tools.find_library_folders(self._host, record.arch or "x86_64", release),
             has_own_directory=request.options.cwd is None,
         )
         try:
