@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from qnx_workbench.host.configuration import load_configuration
 from qnx_workbench.host.context import Host
 from qnx_workbench.workflows.capabilities import Capabilities
 
@@ -61,11 +62,26 @@ def workspace(tmp_path):
     return tmp_path / "project"
 
 
+def follow_variables(host, monkeypatch):
+    """Lets a test set a variable after its host exists, by loading the settings again when it does."""
+
+    def reloading(change):
+        def change_and_reload(name, *arguments, **options):
+            change(name, *arguments, **options)
+            if name.startswith(("QNX_MCP_", "QNX_WORKBENCH_")):
+                saved = load_configuration(host.locations.config / "config.toml")
+                host.configuration = saved.with_variables(os.environ)
+
+        return change_and_reload
+
+    host.environment = os.environ
+    monkeypatch.setenv, monkeypatch.delenv = reloading(monkeypatch.setenv), reloading(monkeypatch.delenv)
+
+
 @pytest.fixture
-async def host(workspace, environment):
+async def host(workspace, environment, monkeypatch):
     host = Host.load(workspace)
-    # Live, so that a test can set a variable after this fixture has run.
-    host.environment = environment
+    follow_variables(host, monkeypatch)
     yield host
     await host.tasks.aclose()
 

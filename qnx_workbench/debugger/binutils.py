@@ -1,7 +1,6 @@
 """Source lines for addresses, and readable C++ names, from the programs that come with a compiler."""
 
 import re
-import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,7 +62,7 @@ async def _ask(host: Host, tool: str, options: list[str], lines: list[str]) -> s
 async def _find(host: Host, tool: str) -> str | None:
     """Finds the tool on PATH or in the SDP. Any build of it reads the files of any architecture."""
     for name in (tool, f"llvm-{tool.replace('+', 'x')}"):
-        if program := shutil.which(name, path=host.environment.get("PATH")):
+        if program := host.which(name):
             return program
     sdp = await find_sdp(host)
     in_sdp = sdp and (sdp.tool(f"ntox86_64-{tool}") or sdp.tool(f"ntoaarch64-{tool}"))

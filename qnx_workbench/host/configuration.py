@@ -1,23 +1,44 @@
-"""The user's config.toml. Nothing in a workspace can change what it says."""
+"""The user's settings, from config.toml and from variables. Nothing in a workspace can change them."""
 
 import difflib
+import os
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from qnx_workbench.model.errors import WorkbenchError
 
 CONFIGURATION_VERSION = 1
+ACCELERATOR_VARIABLE = "QNX_WORKBENCH_ACCEL"
 _STRING_OR_COMMENT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|#.*""")
+
+
+@dataclass(frozen=True)
+class BadSetting:
+    """A variable's value that cannot be used. It fails the calls that need it, and not the start."""
+
+    variable: str
+    text: str
+    hint: str
+
+    def error(self) -> WorkbenchError:
+        return WorkbenchError("config_error", f"{self.variable} cannot be {self.text!r}.", self.hint)
+
+
+class RunAs(NamedTuple):
+    uid: int
+    gid: int
+    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Configuration:
-    version: int = CONFIGURATION_VERSION
+    """Every setting, parsed once. docs/configuration.md says what each means."""
+
     allow: tuple[str, ...] = ()
     ssh_hosts: tuple[str, ...] = ()
     sdp_env: str | None = None
@@ -30,6 +51,55 @@ class Configuration:
     """Binding id to keys."""
     actions: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)
     """Target name to action name to argv."""
+    # The rest come from variables alone.
+    workspace_roots: tuple[Path, ...] = ()
+    state_dir: Path | None = None
+    targets_dir: Path | None = None
+    ssh_key: Path | None = None
+    trust_first_use: bool = False
+    dhcp_leases: Path = Path("/var/lib/libvirt/dnsmasq/virbr0.status")
+    remote_binary_roots: tuple[str, ...] = ("/tmp", "/data")
+    run_as: RunAs | BadSetting | None = None
+    accelerator: str | BadSetting = "auto"
+
+    def with_variables(self, environment: Mapping[str, str]) -> "Configuration":
+        """Returns these settings with those of the variables added, or put in their place."""
+
+        def text(name: str) -> str:
+            return environment.get(f"QNX_MCP_{name}", "")
+
+        def path(name: str) -> Path | None:
+            return Path(os.path.expanduser(text(name))).absolute() if text(name) else None
+
+        def globs(name: str) -> Iterator[str]:
+            return filter(None, map(str.strip, text(name).split(",")))
+
+        roots = environment.get("QNX_MCP_REMOTE_BINARY_ROOTS", ":".join(self.remote_binary_roots))
+        accelerator = environment.get(ACCELERATOR_VARIABLE) or "auto"
+        unknown = BadSetting(ACCELERATOR_VARIABLE, accelerator, "Write auto, kvm or tcg.")
+        return replace(
+            self,
+            allow=(*globs("ALLOW_TARGETS"), *self.allow),
+            ssh_hosts=(*globs("SSH_HOSTS"), *self.ssh_hosts),
+            sdp_env=text("SDP_ENV") or self.sdp_env,
+            workspace_roots=tuple(Path(root).resolve() for root in text("WORKSPACE").split(":") if root),
+            state_dir=path("STATE_DIR"),
+            targets_dir=path("TARGETS_DIR"),
+            ssh_key=path("SSH_KEY"),
+            trust_first_use=text("TRUST_FIRST_USE") == "1",
+            dhcp_leases=Path(text("DHCP_LEASES") or self.dhcp_leases),
+            remote_binary_roots=tuple(filter(None, roots.split(":"))),
+            run_as=_read_run_as(text("RUN_AS").strip()),
+            accelerator=accelerator if accelerator in ("auto", "kvm", "tcg") else unknown,
+        )
+
+
+def _read_run_as(text: str) -> RunAs | BadSetting | None:
+    found = re.fullmatch(r"([0-9]{1,10}):([0-9]{1,10})", text)
+    if found and all(0 < int(number) < 2**31 for number in found.groups()):
+        return RunAs(int(found[1]), int(found[2]), text)
+    hint = "Write two numbers other than 0, as in QNX_MCP_RUN_AS=1000:1000, or unset it."
+    return BadSetting("QNX_MCP_RUN_AS", text, hint) if text else None
 
 
 def _is_text(value: object) -> bool:
@@ -68,7 +138,7 @@ _KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], str]:
-    """The file's tables and its text, or a `config_error` that names the line."""
+    """Returns the file's tables and its text, or raises a `config_error` that names the line."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
@@ -81,7 +151,7 @@ def read_toml(path: Path) -> tuple[dict[str, Any], str]:
 
 
 def name_odd_character(text: str) -> str:
-    """A sentence on the first character of `text` that is not printable ASCII, or nothing if all are."""
+    """Returns a sentence on the first character of `text` that is not printable ASCII, if there is one."""
     odd = next((character for character in text if not " " <= character <= "~" and character != "\t"), None)
     if odd is None:
         return ""
@@ -106,25 +176,33 @@ def _explain_toml_error(path: Path, text: str, complaint: str) -> WorkbenchError
 
 
 def line_of(key: str, text: str) -> int:
-    """The line of a TOML text on which `key` is first set, or names a table."""
+    """Returns the line of a TOML text on which `key` is first set, or names a table."""
     found = re.search(rf"^[ \t]*(\[+([^\]\n]*\.)?)?[\"']?{re.escape(key)}[\"']?[ \t]*[=.\]]", text, re.M)
     return text.count("\n", 0, found.start()) + 1 if found else 1
 
 
 def load_configuration(path: Path) -> Configuration:
-    if not path.exists():
-        return Configuration()
-    data, text = read_toml(path)
+    """Returns the settings of config.toml alone, or raises a `config_error` that names the line."""
+    data, text = read_toml(path) if path.exists() else ({}, "")
     for key, value in data.items():
         where = f"{path}, line {line_of(key, text)}"
         if key not in _KEYS:
             close = difflib.get_close_matches(key, _KEYS, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(_KEYS)}."
-            raise WorkbenchError(
-                "config_error", f"{where}: unknown key {key}.{name_odd_character(key)}", hint
-            )
+            message = f"{where}: unknown key {key}.{name_odd_character(key)}"
+            raise WorkbenchError("config_error", message, hint)
         check, example = _KEYS[key]
         if not check(value):
             raise WorkbenchError("config_error", f"{where}: {key} cannot be {value!r}.", f"Write {example}.")
-    settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
-    return Configuration(**settings)
+    return Configuration(
+        allow=tuple(data.get("allow", ())),
+        ssh_hosts=tuple(data.get("ssh_hosts", ())),
+        sdp_env=data.get("sdp_env"),
+        symbol_dirs=tuple(data.get("symbol_dirs", ())),
+        approval_timeout_s=data.get("approval_timeout_s", Configuration.approval_timeout_s),
+        quota_mb=data.get("quota_mb", Configuration.quota_mb),
+        theme=data.get("theme"),
+        mouse=data.get("mouse", Configuration.mouse),
+        keys=data.get("keys", {}),
+        actions=data.get("actions", {}),
+    )

@@ -1,6 +1,7 @@
 """What every part of one workbench shares."""
 
 import os
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,11 +38,13 @@ class LentAgents:
 
 @dataclass
 class Host:
+    """One workbench's settings, folders, events, streams and background tasks."""
+
     workspace: Workspace
     locations: Locations
     configuration: Configuration
     environment: Mapping[str, str]
-    """Read this, never os.environ, for QNX_MCP_* and for what child programs inherit."""
+    """What child programs inherit. Read this, never os.environ; settings are in `configuration`."""
     ssh_agents: LentAgents = field(default_factory=LentAgents)
     streams: Streams = field(default_factory=Streams)
     tasks: BackgroundTasks = field(default_factory=BackgroundTasks)
@@ -52,25 +55,17 @@ class Host:
         environment = dict(os.environ if environment is None else environment)
         if not root.is_dir():
             raise invalid_argument("workspace", f"{root} is not a directory", "Name the project's folder.")
-        others = [Path(each) for each in environment.get("QNX_MCP_WORKSPACE", "").split(":") if each]
-        roots = tuple(dict.fromkeys(each.resolve() for each in (root, *others)))
-        places = Locations.find(roots[0], environment)
-        own = (
-            places.config,
-            places.state,
-            places.targets,
-            places.cache,
-            places.runtime,
-            places.home / ".ssh",
-        )
-        workspace = Workspace(roots, tuple(each.resolve() for each in own))
-        return cls(workspace, places, load_configuration(places.config / "config.toml"), environment)
+        places = Locations.find(root.resolve(), environment)
+        configuration = load_configuration(places.config / "config.toml").with_variables(environment)
+        roots = tuple(dict.fromkeys((root.resolve(), *configuration.workspace_roots)))
+        own = (places.config, places.state, places.targets, places.cache, places.runtime)
+        workspace = Workspace(roots, tuple(folder.resolve() for folder in (*own, places.home / ".ssh")))
+        return cls(workspace, places, configuration, environment)
 
     def publish(self, event: Event) -> None:
-        """Call this on the event loop."""
+        """Tells every listener of `event`. Call it on the event loop."""
         for listener in self.listeners:
             listener(event)
 
-    def globs(self, variable: str) -> tuple[str, ...]:
-        """A comma-separated environment variable."""
-        return tuple(filter(None, (each.strip() for each in self.environment.get(variable, "").split(","))))
+    def which(self, program: str) -> str | None:
+        return shutil.which(program, path=self.environment.get("PATH", os.defpath))

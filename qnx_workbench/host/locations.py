@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from qnx_workbench.host.configuration import Configuration
 from qnx_workbench.host.sockets import runtime_directory, workspace_key
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -33,21 +34,19 @@ class Locations:
 
     @classmethod
     def find(cls, workspace: Path, environment: Mapping[str, str]) -> "Locations":
-        home = Path(environment.get("HOME") or Path.home())
+        home = Path(environment.get("HOME") or Path.home()).absolute()
 
         def xdg(variable: str, default: str) -> Path:
             value = environment.get(variable, "")
             return (Path(value) if os.path.isabs(value) else home / default) / "qnx-workbench"
 
-        def override(variable: str, default: Path) -> Path:
-            return Path(environment.get(variable) or default).expanduser().absolute()
-
-        state = override("QNX_MCP_STATE_DIR", xdg("XDG_STATE_HOME", ".local/state"))
+        named = Configuration().with_variables(environment)
+        state = named.state_dir or xdg("XDG_STATE_HOME", ".local/state")
         return cls(
             home=home,
             config=xdg("XDG_CONFIG_HOME", ".config"),
             state=state,
-            targets=override("QNX_MCP_TARGETS_DIR", xdg("XDG_DATA_HOME", ".local/share") / "targets"),
+            targets=named.targets_dir or xdg("XDG_DATA_HOME", ".local/share") / "targets",
             cache=xdg("XDG_CACHE_HOME", ".cache"),
             runtime=Path(runtime_directory()),
             session=state / "workspaces" / workspace_key(str(workspace)),

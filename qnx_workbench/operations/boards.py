@@ -163,13 +163,13 @@ class BoardTools:
         host, key = check_host(arguments.host, "host"), arguments.key
         if key is not None and (not key.startswith("/") or not key.isprintable() or len(key) > 4096):
             raise invalid_argument("key", "is not an absolute path", "Omit it to use the usual keys.")
-        allowed = (*self.host.globs("QNX_MCP_SSH_HOSTS"), *self.host.configuration.ssh_hosts)
+        allowed = self.host.configuration.ssh_hosts
         if call.by_agent and not any(fnmatchcase(host, glob.lower()) for glob in allowed):
             hint = (
                 "Ask the person to run `qnx-workbench target add`, or to list the host in QNX_MCP_SSH_HOSTS."
             )
             raise WorkbenchError("ssh_host_not_allowed", f"Agents may not register {host}.", hint)
-        if not arguments.host_key_fingerprint and not self.targets.trusts_first_use:
+        if not arguments.host_key_fingerprint and not self.host.configuration.trust_first_use:
             hint = (
                 "Pass host_key_fingerprint: `ssh-keygen -lf HOST_KEY.pub` prints it on the target. "
                 "QNX_MCP_TRUST_FIRST_USE=1 pins whichever key answers first."

@@ -13,7 +13,6 @@ from qnx_workbench.targets.target import Target
 
 # Sending this much takes less time than asking whether the target has it.
 MAX_UNASKED_BYTES = 64 * 1024
-DEFAULT_REMOTE_ROOTS = "/tmp:/data"
 SYSTEM_DIRECTORIES = ("/proc/boot", "/bin", "/sbin", "/usr", "/system")
 SHELLS = frozenset(
     {"sh", "ksh", "mksh", "pdksh", "bash", "dash", "ash", "zsh", "csh", "tcsh", "fish", "esh", "fesh", "uesh"}
@@ -69,8 +68,7 @@ def check_confined(host: Host, target: Target, path: str, field: str) -> None:
 
 
 def remote_roots(host: Host) -> list[str]:
-    roots = host.environment.get("QNX_MCP_REMOTE_BINARY_ROOTS", DEFAULT_REMOTE_ROOTS).split(":")
-    return [posixpath.normpath(each) for each in roots if each.startswith("/")]
+    return [posixpath.normpath(root) for root in host.configuration.remote_binary_roots if root[0] == "/"]
 
 
 def check_remote_binary(path: str, roots: list[str]) -> None:

@@ -88,7 +88,7 @@ class Stager:
     ) -> Staged:
         target, activity, request = site.link.target, current_activity.get(), prepared.request
         options = request.options
-        identity = run_as(self._host.environment, root_login=target.uid == 0)
+        identity = run_as(self._host.configuration, root_login=target.uid == 0)
         package = remote_sha256 = None
         if files := prepared.programs.get(program):
             package = await files.package(target, name, directory / "bin", options.cwd)

@@ -31,9 +31,9 @@ _FIELDS = {
 
 class QnxMcpBoards:
     def __init__(self, host: Host) -> None:
-        theirs, named = host.locations.home / ".qnx-mcp", host.environment
-        self._targets = host.locations.targets if named.get("QNX_MCP_TARGETS_DIR") else theirs / "targets"
-        self._state = host.locations.state if named.get("QNX_MCP_STATE_DIR") else theirs / "state"
+        theirs, named = host.locations.home / ".qnx-mcp", host.configuration
+        self._targets = named.targets_dir or theirs / "targets"
+        self._state = named.state_dir or theirs / "state"
 
     def names(self) -> list[str]:
         return [path.parent.name for path in self._targets.glob(f"*/{REGISTRATION}")]

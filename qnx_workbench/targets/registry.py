@@ -56,10 +56,6 @@ class Registry:
         if self.find(name) or (self._host.locations.targets / name).exists():
             raise name_taken(name)
 
-    @property
-    def trusts_first_use(self) -> bool:
-        return self._host.environment.get("QNX_MCP_TRUST_FIRST_USE") == "1"
-
     def record(self, name: str) -> TargetRecord:
         if record := self.find(name):
             return record
@@ -114,7 +110,7 @@ class Registry:
             ip=record.host,
             directory=record.directory,
             host_key_policy=record.host_key_policy,
-            privileges=describe_privileges(self._host.environment, record.user),
+            privileges=describe_privileges(self._host.configuration, record.user),
             host=record.host,
             port=record.port if remote else None,
             login_user=record.user if remote else None,
@@ -218,7 +214,8 @@ class Registry:
             raise WorkbenchError(
                 "target_down", f"{record.name} has no address.", "Start it with target_start."
             )
-        if not found.host_keys and (self.trusts_first_use or adoption.may_pin_first_key(found)):
+        trusts_first_use = self._host.configuration.trust_first_use
+        if not found.host_keys and (trusts_first_use or adoption.may_pin_first_key(found)):
             pin = await dialer.read_host_key(found.route)
             found = replace(found, host_keys=(pin,), host_key_policy="first_use")
         if found != record:

@@ -124,7 +124,7 @@ class SshConfig:
 
 async def read_ssh_config(host: Host, alias: str, user: str | None, port: str | None) -> SshConfig:
     """The three names reach a shell through `Match exec` and ProxyCommand, so the caller has checked them."""
-    if not shutil.which("ssh", path=host.environment.get("PATH")):
+    if not host.which("ssh"):
         return SshConfig(host, alias)
     # ssh expands the tokens of ControlPath, which is how %C is learnt.
     argv = ["ssh", "-G", "-T", "-o", "ControlPath=%C"]

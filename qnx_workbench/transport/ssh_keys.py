@@ -66,8 +66,8 @@ class Keyring:
 
     def usual_files(self) -> list[Path]:
         """The keys that exist among QNX_MCP_SSH_KEY and OpenSSH's default names."""
-        named, folder = self._host.environment.get("QNX_MCP_SSH_KEY"), self._host.locations.home / ".ssh"
-        paths = [Path(named).expanduser()] if named else [folder / name for name in DEFAULT_KEY_NAMES]
+        named, folder = self._host.configuration.ssh_key, self._host.locations.home / ".ssh"
+        paths = [named] if named else [folder / name for name in DEFAULT_KEY_NAMES]
         return [path for path in paths if path.is_file()]
 
     async def unlock(self, route: Sequence[Endpoint], passphrase: str) -> None:
@@ -130,7 +130,7 @@ class Keyring:
                 files.append(await asyncio.to_thread(_read_file, path, unlocked.get(path), not key))
             except WorkbenchError:
                 # ssh passes over a file that is missing or is no key.
-                if key or (not settings and self._host.environment.get("QNX_MCP_SSH_KEY")):
+                if key or (not settings and self._host.configuration.ssh_key):
                     raise
         return files
 
@@ -155,7 +155,7 @@ class Keyring:
         return keys, note
 
     def _no_key(self, settings: SshSettings | None, agent_note: str) -> WorkbenchError:
-        named = self._host.environment.get("QNX_MCP_SSH_KEY")
+        named = self._host.configuration.ssh_key
         where = f"QNX_MCP_SSH_KEY names {named}, which is no file" if named else "~/.ssh has no usual key"
         if settings and settings.identity_files:
             where = f"No key can be read from {', '.join(settings.identity_files)}"

@@ -11,7 +11,7 @@ from qnx_workbench.model.builds import BuildRequest, BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.text import counted
-from qnx_workbench.platforms.qnx.sdp import find_sdp, is_sdp_named
+from qnx_workbench.platforms.qnx.sdp import find_sdp
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.registry import Registry
 
@@ -88,7 +88,7 @@ class BuildWorkflow:
 
     async def for_platform(self, planned: PlannedBuild, os: Os | None, arch: Arch | None) -> BuildResult:
         """Builds for `os`. Without one, that is QNX if there is an SDP or the call speaks of one."""
-        expects_qnx = planned.request.system == "qcc" or is_sdp_named(self.host)
+        expects_qnx = planned.request.system == "qcc" or self.host.configuration.sdp_env
         falls_back = os is None and not expects_qnx and await find_sdp(self.host) is None
         result = await self.builder.build(
             planned, os="linux" if falls_back else os or "qnx", arch=arch or "x86_64"

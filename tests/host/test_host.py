@@ -101,3 +101,31 @@ async def test_a_reader_that_fell_behind_is_told_how_much_it_missed():
         stream.append([number])
     batch = await stream.follow(1, wait_s=0, limit=3)
     assert (batch.items, batch.cursor, batch.dropped) == ([6, 7, 8], 9, 5)
+
+
+def test_variables_are_merged_with_the_file_once(workspace, environment, tmp_path):
+    (tmp_path / "qnx-workbench").mkdir()
+    (tmp_path / "qnx-workbench/config.toml").write_text(
+        'allow = ["a"]\nssh_hosts = ["h"]\nsdp_env = "filed"\n'
+    )
+    variables = {"QNX_MCP_ALLOW_TARGETS": "b, c,", "QNX_MCP_SDP_ENV": "named", "QNX_MCP_RUN_AS": " 7:8 "}
+    settings = Host.load(
+        workspace, {**environment, "XDG_CONFIG_HOME": str(tmp_path), **variables}
+    ).configuration
+    assert (settings.allow, settings.ssh_hosts, settings.sdp_env) == (("b", "c", "a"), ("h",), "named")
+    assert (settings.run_as.uid, settings.run_as.gid, settings.remote_binary_roots) == (
+        7,
+        8,
+        ("/tmp", "/data"),
+    )
+
+
+def test_a_bad_variable_does_not_stop_the_start(workspace, environment):
+    variables = {
+        "QNX_MCP_RUN_AS": "0:0",
+        "QNX_WORKBENCH_ACCEL": "fast",
+        "QNX_MCP_SSH_KEY": "~nobody-at-all/key",
+    }
+    settings = Host.load(workspace, {**environment, **variables}).configuration
+    assert settings.run_as.error().message == "QNX_MCP_RUN_AS cannot be '0:0'."
+    assert settings.accelerator.error().message == "QNX_WORKBENCH_ACCEL cannot be 'fast'."

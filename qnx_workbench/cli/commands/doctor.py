@@ -30,7 +30,7 @@ async def _examine(workspace: str | None, os: Os) -> Json:
 
     host = Host.load(Path(choose_workspace(workspace)))
     async with contextlib.aclosing(Capabilities(host)) as capabilities:
-        allowlist = (*host.globs("QNX_MCP_ALLOW_TARGETS"), *host.configuration.allow)
+        allowlist = host.configuration.allow
         result: Json = to_wire(await check_environment(host, capabilities.targets, allowlist, os=os))
         return result
 

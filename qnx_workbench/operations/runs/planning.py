@@ -127,7 +127,7 @@ class RunPlanner:
         rows = {
             "Libraries": ", ".join(dict.fromkeys(map(shorten, libraries))),
             "Directory": options.cwd,
-            "As user": self.host.environment.get("QNX_MCP_RUN_AS"),
+            "As user": run_as.text if (run_as := self.host.configuration.run_as) else None,
             "Uploads": ", ".join(uploads),
             "Fetches": ", ".join(options.fetch or ()),
             "Input": options.stdin,

@@ -1,8 +1,6 @@
 """The host's own compiler, or a cross compiler for the other architecture."""
 
-import os
 import platform
-import shutil
 from pathlib import Path
 
 from qnx_workbench.host.context import Host
@@ -53,7 +51,7 @@ async def find_library_folders(host: Host, arch: Arch, release: str | None = Non
 
 async def find_toolchain(host: Host, arch: Arch, release: str | None = None) -> Toolchain:
     def which(name: str) -> str | None:
-        return shutil.which(name, path=host.environment.get("PATH", os.defpath))
+        return host.which(name)
 
     is_native = platform.machine() == cpu_name(arch)
     prefix = "" if is_native else f"{cpu_name(arch)}-linux-gnu-"
@@ -82,7 +80,7 @@ async def find_toolbox(host: Host, arch: Arch, release: str | None = None) -> To
     names = (
         ("gdb", "gdb-multiarch") if cpu == platform.machine() else ("gdb-multiarch", f"{cpu}-linux-gnu-gdb")
     )
-    found = (shutil.which(name, path=host.environment.get("PATH")) for name in names)
+    found = (host.which(name) for name in names)
     program = next(filter(None, found), None)
     return Toolbox(
         debuggers=(Debugger(program=program, environment=host.environment, reads="linux"),)

@@ -83,11 +83,6 @@ async def find_sdp(host: Host, release: str | None = None) -> Sdp | None:
         return None
 
 
-def is_sdp_named(host: Host) -> bool:
-    """Whether the user has said where the SDP is, rightly or not."""
-    return bool(host.environment.get("QNX_MCP_SDP_ENV") or host.configuration.sdp_env)
-
-
 async def require_sdp(host: Host, release: str | None = None) -> Sdp:
     """The SDP for a target's `release`, or `sdk_missing` with the cause. The usual one is tried first."""
     usual = await _usual_sdp(host)
@@ -115,7 +110,7 @@ async def require_sdp(host: Host, release: str | None = None) -> Sdp:
 
 async def _usual_sdp(host: Host) -> Sdp:
     environment = host.environment
-    if named := environment.get("QNX_MCP_SDP_ENV") or host.configuration.sdp_env:
+    if named := host.configuration.sdp_env:
         script = host.locations.home / named.removeprefix("~/")
         return await _source(script / SCRIPT_NAME if script.is_dir() else script, environment)
     if environment.get("QNX_HOST") and environment.get("QNX_TARGET"):

@@ -22,7 +22,7 @@ class Gate:
     def __init__(
         self, host: Host, targets: Registry, presence: Presence, on_change: Callable[[], None]
     ) -> None:
-        self.allowlist = [*host.globs("QNX_MCP_ALLOW_TARGETS"), *host.configuration.allow]
+        self.allowlist = list(host.configuration.allow)
         self._targets = targets
         self._presence = presence
         self._on_change = on_change

@@ -15,14 +15,9 @@ from qnx_workbench.targets.machines.folder import MachineFolder
 from qnx_workbench.targets.machines.identity import find_qemu
 from qnx_workbench.targets.records import TargetRecord
 
-DEFAULT_LEASES = "/var/lib/libvirt/dnsmasq/virbr0.status"
 QNX_MCP_TARGETS = ".qnx-mcp/targets"
 SSH_PORT = 22
 PINS_FIRST_KEY = "pins_first_key"
-
-
-def leases_file(host: Host) -> Path:
-    return Path(host.environment.get("QNX_MCP_DHCP_LEASES") or DEFAULT_LEASES)
 
 
 def describe_image(host: Host, name: str, directory: Path, *, bridged_port: int = SSH_PORT) -> TargetRecord:
@@ -65,9 +60,7 @@ def stop_discovering(host: Host, name: str) -> None:
 
 def _image_folders(host: Host) -> list[Path]:
     own = host.locations.targets.resolve()
-    return (
-        [own] if host.environment.get("QNX_MCP_TARGETS_DIR") else [own, host.locations.home / QNX_MCP_TARGETS]
-    )
+    return [own] if host.configuration.targets_dir else [own, host.locations.home / QNX_MCP_TARGETS]
 
 
 def _find_image(host: Host, name: str) -> Path | None:
@@ -90,12 +83,13 @@ async def locate(host: Host, record: TargetRecord) -> TargetRecord:
     if qemu.ours:
         return record
     directory = Path(record.directory or "")
-    leased = layout.read_leases(leases_file(host), record.mac, time.time()) if record.mac else []
+    leases = host.configuration.dhcp_leases
+    leased = layout.read_leases(leases, record.mac, time.time()) if record.mac else []
     hint = "Wait for it to boot, or stop it and use target_start, which needs no bridge."
     try:
         address = leased[0] if leased else await ask_for_address(host, directory, record.release)
     except WorkbenchError as error:
-        message = f"{record.name} has no lease in {leases_file(host)}. {error.message}"
+        message = f"{record.name} has no lease in {leases}. {error.message}"
         raise WorkbenchError("target_down", message, hint) from error
     if address is None:
         raise WorkbenchError("target_down", f"{record.name} is on a bridge, and has no address yet.", hint)

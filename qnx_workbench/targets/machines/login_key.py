@@ -13,8 +13,7 @@ def users_key(host: Host) -> Path | None:
     """QNX_MCP_SSH_KEY, else ~/.ssh/id_ed25519 if it needs no passphrase. Its .pub lies beside it."""
     from qnx_workbench.transport.ssh_library import asyncssh
 
-    if named := host.environment.get("QNX_MCP_SSH_KEY"):
-        key = Path(named).expanduser().absolute()
+    if key := host.configuration.ssh_key:
         for path in (key, public_half(key)):
             if not path.is_file():
                 hint = f"Make the pair with `ssh-keygen -t ed25519 -f {key}`, or unset QNX_MCP_SSH_KEY."

@@ -9,6 +9,7 @@ from typing import Any
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import run_command
+from qnx_workbench.host.configuration import ACCELERATOR_VARIABLE
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.machines import Snapshot
@@ -151,7 +152,7 @@ class Machine:
             raise WorkbenchError("unsupported", message, "Start the target, and save a new snapshot.")
         processor = Processor(*record.machine.get("saved_on", {}).get(tag) or record.machine["running_on"])
         if record.arch and processor.accelerator not in (*qemu.accelerators(self._host, record.arch), "tcg"):
-            hint = f"Make /dev/kvm usable, and leave {qemu.ACCELERATOR_VARIABLE} unset."
+            hint = f"Make /dev/kvm usable, and leave {ACCELERATOR_VARIABLE} unset."
             raise WorkbenchError("unsupported", f"{tag} was saved under KVM, and loads only there.", hint)
         with self.folder.booting():
             await self.power_off()

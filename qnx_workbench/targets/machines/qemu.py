@@ -1,12 +1,12 @@
 """QEMU's command line. It needs no root, no bridge and no libvirt."""
 
 import os
-import shutil
 import socket
 from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.host.commands import run_command
+from qnx_workbench.host.configuration import BadSetting
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
@@ -16,7 +16,6 @@ from qnx_workbench.targets.machines.folder import MONITOR_SOCKET, SERIAL_SOCKET,
 from qnx_workbench.targets.records import TargetRecord
 
 LOOPBACK = "127.0.0.1"
-ACCELERATOR_VARIABLE = "QNX_WORKBENCH_ACCEL"
 QEMU_TIMEOUT_S = 60
 KVM_DEVICE = Path("/dev/kvm")
 EMULATORS: dict[Arch, str] = {"x86_64": "qemu-system-x86_64", "aarch64le": "qemu-system-aarch64"}
@@ -42,7 +41,7 @@ def hardware_of(record: TargetRecord) -> Hardware:
 
 
 def find_tool(host: Host, name: str) -> str:
-    if path := shutil.which(name, path=host.environment.get("PATH")):
+    if path := host.which(name):
         return path
     hint = f"Install it: `sudo apt install {PACKAGES[name]}` on Debian and Ubuntu."
     raise WorkbenchError("tool_missing", f"{name} is not on PATH.", hint)
@@ -50,10 +49,9 @@ def find_tool(host: Host, name: str) -> str:
 
 def accelerators(host: Host, arch: Arch) -> tuple[str, ...]:
     """Those worth trying, the fastest first."""
-    chosen = host.environment.get(ACCELERATOR_VARIABLE) or "auto"
-    if chosen not in ("auto", "kvm", "tcg"):
-        message = f"{ACCELERATOR_VARIABLE} cannot be {chosen!r}."
-        raise WorkbenchError("config_error", message, "Write auto, kvm or tcg.")
+    chosen = host.configuration.accelerator
+    if isinstance(chosen, BadSetting):
+        raise chosen.error()
     if chosen != "auto":
         return (chosen,)
     native = arch.startswith(os.uname().machine) and os.access(KVM_DEVICE, os.R_OK | os.W_OK)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import get_args
 
 from qnx_workbench.host.commands import run_command
+from qnx_workbench.host.configuration import ACCELERATOR_VARIABLE
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.checks import Check, EnvironmentReport
 from qnx_workbench.model.errors import WorkbenchError
@@ -19,7 +20,7 @@ from qnx_workbench.platforms.linux.guest import packages as guest_packages
 from qnx_workbench.platforms.qnx import toolchain as qnx_toolchain
 from qnx_workbench.platforms.qnx.sdp import Sdp, find_sdp, require_sdp
 from qnx_workbench.platforms.toolchain import cpu_name
-from qnx_workbench.targets.machines import adoption, qemu
+from qnx_workbench.targets.machines import qemu
 from qnx_workbench.targets.privileges import describe_privileges, run_as
 from qnx_workbench.targets.registry import Registry
 
@@ -44,7 +45,7 @@ async def check_environment(
     ]
     # As in qnx-mcp, a host that is set up for boards alone needs no QEMU.
     needed = {"qnx": {None, QNX}, "linux": {None, LINUX}}[os]
-    if os == "qnx" and (not _ssh_hosts(host) or _has_virtual_target(targets)):
+    if os == "qnx" and (not host.configuration.ssh_hosts or _has_virtual_target(targets)):
         needed.add(QEMU)
     checks = [each if each.applies_to in needed else replace(each, optional=True) for each in checks]
     failed = [each.check for each in checks if not each.ok and not each.optional]
@@ -55,7 +56,7 @@ async def check_environment(
         ok=not failed,
         summary=summary,
         checks=tuple(checks),
-        privileges=describe_privileges(host.environment, "root"),
+        privileges=describe_privileges(host.configuration, "root"),
     )
 
 
@@ -82,7 +83,7 @@ def _refused(
 def _tool(
     host: Host, name: str, package: str, use: str, applies_to: str | None = None, *, optional: bool = True
 ) -> Check:
-    found = shutil.which(name, path=host.environment.get("PATH"))
+    found = host.which(name)
     fix = f"Install it: `sudo apt install {package}` on Debian and Ubuntu."
     return _check(f"tool:{name}", found, f"Not on PATH. {use}", fix, applies_to, optional=optional)
 
@@ -171,7 +172,7 @@ def _check_qemu(host: Host) -> Iterator[Check]:
         usable = "kvm" in qemu.accelerators(host, "x86_64") + qemu.accelerators(host, "aarch64le")
         found = usable and os.access(qemu.KVM_DEVICE, os.R_OK | os.W_OK) and "/dev/kvm is tried first"
         lack = "KVM is off or cannot be opened, so guests are emulated, which is slower."
-        fix = f"Join the kvm group (`sudo usermod -aG kvm $USER`), and unset {qemu.ACCELERATOR_VARIABLE}."
+        fix = f"Join the kvm group (`sudo usermod -aG kvm $USER`), and unset {ACCELERATOR_VARIABLE}."
         yield _check("kvm", found, lack, fix, QEMU, optional=True)
     except WorkbenchError as error:
         yield _refused("kvm", error, QEMU)
@@ -182,7 +183,7 @@ def _check_qemu(host: Host) -> Iterator[Check]:
         yield _check("linux_guest", "apt is here to fetch its packages", "", "", QEMU, optional=True)
     except WorkbenchError as error:
         yield _refused("linux_guest", error, QEMU, optional=True)
-    leases = adoption.leases_file(host)
+    leases = host.configuration.dhcp_leases
     lack = f"{leases} cannot be read. Only a guest that `mkqnximage --run` started has a lease."
     fix = "Nothing, unless you adopt such a guest: then name libvirt's file in QNX_MCP_DHCP_LEASES."
     yield _check("dhcp_leases", os.access(leases, os.R_OK) and leases, lack, fix, QEMU, optional=True)
@@ -191,7 +192,7 @@ def _check_qemu(host: Host) -> Iterator[Check]:
 async def _check_ssh(host: Host, targets: Registry) -> list[Check]:
     keyring = (await targets.dialer()).keyring
     # A new virtual target gets a key of its own, unless the user has named one.
-    optional = not host.environment.get("QNX_MCP_SSH_KEY")
+    optional = not host.configuration.ssh_key
     try:
         await keyring.public_key(None)
         found = ", ".join(map(str, keyring.usual_files())) or "ssh-agent has one"
@@ -199,7 +200,9 @@ async def _check_ssh(host: Host, targets: Registry) -> list[Check]:
     except WorkbenchError as error:
         key = _refused("ssh_key", error, optional=optional)
     own = "The workbench has its own SSH client; this is for you."
-    hosts = ", ".join(_ssh_hosts(host)) or "QNX_MCP_SSH_HOSTS is not set, so only you can add boards"
+    hosts = (
+        ", ".join(host.configuration.ssh_hosts) or "QNX_MCP_SSH_HOSTS is not set, so only you can add boards"
+    )
     return [
         _tool(host, "ssh", "openssh-client", own),
         _tool(host, "scp", "openssh-client", own),
@@ -217,16 +220,16 @@ def _check_settings(host: Host, allowlist: Sequence[str]) -> Iterator[Check]:
     yield _check("allowlist", ", ".join(allowlist), lack, fix, optional=True)
     yield _check_folder("targets_dir", host.locations.targets, "QNX_MCP_TARGETS_DIR")
     yield _check_folder("state_dir", host.locations.state, "QNX_MCP_STATE_DIR")
-    roots = host.environment.get("QNX_MCP_REMOTE_BINARY_ROOTS", "/tmp:/data")
-    relative = [each for each in roots.split(":") if each and not each.startswith("/")]
-    found = not relative and (roots or "empty, so every remote_binary is refused")
+    roots = host.configuration.remote_binary_roots
+    relative = [root for root in roots if not root.startswith("/")]
+    found = not relative and (":".join(roots) or "empty, so every remote_binary is refused")
     fix = "Write QNX_MCP_REMOTE_BINARY_ROOTS as absolute paths with colons between them."
     yield _check("remote_binary_roots", found, f"{', '.join(relative)} is not absolute.", fix)
     absent = ", ".join(str(each) for each in host.workspace.roots if not each.is_dir())
     found = not absent and ":".join(map(str, host.workspace.roots))
     yield _check("workspace", found, f"{absent} is not a directory.", "Correct QNX_MCP_WORKSPACE.")
     try:
-        identity = run_as(host.environment)
+        identity = run_as(host.configuration)
         who = "programs run as {}:{}".format(*identity) if identity else "programs run as the login user"
         yield _check("program_identity", who, "", "")
     except WorkbenchError as error:
@@ -240,10 +243,6 @@ def _check_folder(name: str, folder: Path, variable: str) -> Check:
         return _check(name, None, f"{existing} is not a directory that you can write to.", fix)
     free = shutil.disk_usage(existing).free
     return _check(name, free >= MIN_FREE_BYTES and folder, f"{folder} has only {free >> 20} MiB free.", fix)
-
-
-def _ssh_hosts(host: Host) -> tuple[str, ...]:
-    return (*host.globs("QNX_MCP_SSH_HOSTS"), *host.configuration.ssh_hosts)
 
 
 def _has_virtual_target(targets: Registry) -> bool:

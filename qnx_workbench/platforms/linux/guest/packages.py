@@ -1,7 +1,6 @@
 """Fetches the Linux guest's packages with the host's apt: its sources, proxy and keys, in a private state."""
 
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,7 +23,7 @@ _WANTED = re.compile(r"lib|zlib|linux-(image|binary|modules)-(?!extra)")
 
 def require_apt(host: Host) -> None:
     for tool in TOOLS:
-        if not shutil.which(tool, path=host.environment.get("PATH")):
+        if not host.which(tool):
             message = f"The Linux guest is made from Debian or Ubuntu packages, and this host has no {tool}."
             hint = "Use a Debian or Ubuntu host. Elsewhere, try `local` or a Linux machine over SSH."
             raise WorkbenchError("tool_missing", message, hint)
