@@ -2,12 +2,11 @@
 
 import glob
 import hashlib
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.stored import StoredFormat
 from qnx_workbench.model.wire import from_wire
 
 CASE_VERSION = 1
@@ -49,34 +48,23 @@ class KeptCore:
     signature: str | None = None
 
 
+_FORMAT = StoredFormat(CASE_VERSION, lambda fields: from_wire(KeptCore, fields))
+
+
 class KeptCores:
     """A run's case lies in the run's folder and goes with it. Any other has a folder of its own."""
 
     def __init__(self, session: Path) -> None:
         self._session = session
-        self._parsed: dict[Path, tuple[int, KeptCore | None]] = {}
 
     def folder_for(self, *identity: object) -> Path:
         return self._session / "crashes" / f"core-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}"
 
     def load(self, folder: Path) -> KeptCore | None:
-        """None for what is absent, damaged, or of a later version."""
-        try:
-            written_at = (folder / _NAME).stat().st_mtime_ns
-            if self._parsed.get(folder, (None,))[0] != written_at:
-                data = json.loads((folder / _NAME).read_bytes())
-                case = from_wire(KeptCore, data) if data["version"] <= CASE_VERSION else None
-                self._parsed[folder] = written_at, case
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-        return self._parsed[folder][1]
+        return _FORMAT.load(folder / _NAME)
 
     def save(self, case: KeptCore) -> None:
-        path = Path(case.folder) / _NAME
-        if path.exists() and self.load(path.parent) is None:
-            return  # Perhaps a later release's. A report can be made again without it.
-        write_atomically(path, json.dumps(asdict(case)).encode())
-        self._parsed[path.parent] = path.stat().st_mtime_ns, case
+        _FORMAT.save(Path(case.folder, _NAME), asdict(case))
 
     def all(self) -> list[KeptCore]:
         """Newest first."""
@@ -85,8 +73,6 @@ class KeptCores:
             glob.glob(pattern, root_dir=self._session) for pattern in ("runs/*/crash*", "crashes/core-*")
         )
         folders = [self._session / name for found in names for name in found]
-        for gone in self._parsed.copy().keys() - set(folders):
-            self._parsed.pop(gone, None)
         return sorted(filter(None, map(self.load, folders)), key=lambda case: -case.at)
 
     def of_core(self, core: str) -> KeptCore | None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import threading
 from collections import defaultdict
@@ -13,9 +12,11 @@ from qnx_workbench.debugger.line_tables import Unit, read_units, split_lines
 from qnx_workbench.debugger.source_evidence import SourceJudge, SourceMatch
 from qnx_workbench.debugger.symbols import ElfFile, identify, version_of
 from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.stored import StoredFormat
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import Compilation
 from qnx_workbench.model.crashes import SourceLine
+from qnx_workbench.model.wire import from_wire
 
 SOURCES_VERSION = 2
 CONTEXT_LINES = 3
@@ -23,6 +24,7 @@ MAX_FILES = 5000
 MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_TOTAL_BYTES = 64 * 1024 * 1024
 MAX_LINE_CHARACTERS = 240
+_INDEX = "index.json"
 _SUFFIXES = frozenset(
     (".c", ".h", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".ipp", ".tcc")
 )
@@ -38,6 +40,9 @@ class _Index:
     """The copies that are known to be what was compiled. Version 1 went by dates, and so has none."""
     checksums: dict[str, str | None] = field(default_factory=dict)
     """The MD5 of each copy, and of what each file that was left out held then."""
+
+
+_FORMAT = StoredFormat(SOURCES_VERSION, lambda fields: from_wire(_Index, fields))
 
 
 class Sources:
@@ -61,9 +66,9 @@ class Sources:
             return
         folder, evidence = self._folder(binary.build_id), SourceJudge(binary.path, compilation)
         with _keeping:
-            index = self._index(binary.build_id)
-            if index is None and (folder / "index.json").exists():
-                return  # A later release wrote it.
+            index = _FORMAT.load(folder / _INDEX)
+            if index is None and _FORMAT.is_newer(folder / _INDEX):
+                return
             if index and not _may_learn_more(index, evidence):
                 os.utime(folder)  # The quota evicts the oldest first.
                 return
@@ -71,7 +76,7 @@ class Sources:
             with binary.path.open("rb") as file:
                 self._copy_sources(list(read_units(file)), evidence, index, folder)
             index.version = SOURCES_VERSION
-            write_atomically(folder / "index.json", json.dumps(asdict(index)).encode())
+            _FORMAT.save(folder / _INDEX, asdict(index))
 
     def around(self, build_id: str, path: str, line: int) -> tuple[SourceLine, ...] | None:
         try:
@@ -86,11 +91,11 @@ class Sources:
         return found if line in texts else None
 
     def was_left_out(self, build_id: str, path: str) -> bool:
-        return os.path.realpath(path) in (self._index(build_id) or _Index()).left_out
+        return os.path.realpath(path) in self._index(build_id).left_out
 
     def is_proven(self, build_id: str, path: str) -> bool:
         """Whether the lines of `around` are certainly those that were compiled. If not, a report says so."""
-        return os.path.realpath(path) in (self._index(build_id) or _Index()).proven
+        return os.path.realpath(path) in self._index(build_id).proven
 
     def _copy_sources(self, units: list[Unit], evidence: SourceJudge, index: _Index, folder: Path) -> None:
         readers, recorded = defaultdict(list), defaultdict(set)
@@ -125,12 +130,8 @@ class Sources:
             index.checksums[path] = checksum
         index.left_out, index.proven = sorted(left_out), sorted(proven)
 
-    def _index(self, build_id: str) -> _Index | None:
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            index = _Index(**json.loads((self._folder(build_id) / "index.json").read_bytes()))
-            if index.version <= SOURCES_VERSION:
-                return index
-        return None
+    def _index(self, build_id: str) -> _Index:
+        return _FORMAT.load(self._folder(build_id) / _INDEX) or _Index()
 
     def _folder(self, build_id: str) -> Path:
         return self._session / "crashes" / f"sources-{build_id}"

@@ -6,17 +6,17 @@ one name. The records are a cache: without one, a binary counts as built elsewhe
 
 import contextlib
 import hashlib
-import json
 import os
 from dataclasses import asdict
 from pathlib import Path
 
 from qnx_workbench.host.dates import true_date
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.stored import StoredFormat
 from qnx_workbench.model.builds import Linking
+from qnx_workbench.model.wire import from_wire
 
-RECORD_VERSION = 1
 KEPT_RECORDS = 5000
+_FORMAT = StoredFormat(1, lambda fields: (fields["stamp"], from_wire(Linking, fields["linking"])))
 
 
 class LinkRecords:
@@ -24,19 +24,15 @@ class LinkRecords:
         self._folder = cache / "links"
 
     def load(self, binary: Path) -> Linking | None:
-        """None unless the workbench built the file that is at this real path now."""
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            record = json.loads(self._path(binary).read_bytes())
-            if record["version"] == RECORD_VERSION and record["stamp"] == _stamp(binary):
-                fields = record["linking"]
-                lists = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-                return Linking(**fields | lists)
+        """Returns None unless the workbench built the file that is at this real path now."""
+        with contextlib.suppress(OSError):
+            if (record := _FORMAT.load(self._path(binary))) and record[0] == _stamp(binary):
+                return record[1]
         return None
 
     def save(self, binary: Path, linking: Linking) -> None:
         if self.load(binary) != linking:
-            record = {"version": RECORD_VERSION, "stamp": _stamp(binary), "linking": asdict(linking)}
-            write_atomically(self._path(binary), json.dumps(record).encode())
+            _FORMAT.save(self._path(binary), {"stamp": _stamp(binary), "linking": asdict(linking)})
 
     def prune(self) -> None:
         """Halves the records, oldest first, once there are too many."""
@@ -51,6 +47,6 @@ class LinkRecords:
 
 
 def _stamp(binary: Path) -> list[int]:
-    """Not a digest: linking with another copy of a library often gives the very same bytes."""
+    """Tells two links apart, which a digest cannot: another copy of a library often gives the same bytes."""
     status = binary.stat()
     return [status.st_ino, status.st_size, true_date(status)]

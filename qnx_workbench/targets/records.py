@@ -1,7 +1,5 @@
 """What is stored about each target. Every workbench of a user shares these files."""
 
-import functools
-import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,14 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.stored import StoredFormat, UnreadableFile
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.targets import NAME_PATTERN, Arch, HostKeyPolicy, Os, TargetKind
-from qnx_workbench.model.wire import from_wire, to_wire
+from qnx_workbench.model.wire import Json, from_wire, to_wire
 from qnx_workbench.targets.addresses import Destination, for_storing
 from qnx_workbench.transport.endpoint import Endpoint, fingerprint_of
 
-RECORD_VERSION = 1
 MAX_RECORD_BYTES = 1024 * 1024
 # mkqnximage refuses a directory that holds other files, so records stay beside the images, not in them.
 OWN_FOLDER = ".workbench"
@@ -89,33 +86,42 @@ def refuse_link(path: Path) -> None:
         raise WorkbenchError("target_not_allowed", f"{path} is a symbolic link.", hint)
 
 
+def _parse(fields: Json) -> TargetRecord:
+    record = from_wire(TargetRecord, fields | {"name": ""})
+    for pin in (*record.host_keys, *(pin for jump in record.jumps for pin in jump.host_keys)):
+        fingerprint_of(pin)
+    return record
+
+
+_FORMAT = StoredFormat(1, _parse, strict=True, max_bytes=MAX_RECORD_BYTES)
+
+
 class RecordStore:
     def __init__(self, targets_directory: Path) -> None:
         self._targets = targets_directory
         self.folder = targets_directory / OWN_FOLDER
-        self._parsed: dict[str, tuple[bytes, TargetRecord]] = {}
 
     def names(self) -> list[str]:
         return [path.stem for path in self.folder.glob("*.json")]
 
     def load(self, name: str) -> TargetRecord | None:
+        """Returns the record, which takes its name from its file, so that a copied file is a new target."""
         path = self._path(name)
         try:
-            with path.open("rb") as file:
-                data = file.read(MAX_RECORD_BYTES)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise _damaged(path, str(error.strerror)) from error
-        if name not in self._parsed or self._parsed[name][0] != data:
-            self._parsed[name] = (data, _parse(path, data))
-        return self._parsed[name][1]
+            record = _FORMAT.load(path)
+        except UnreadableFile as error:
+            message = f"{path} is not a readable target record: {error.strerror}."
+            hint = "Correct the file, or delete it and add the target again."
+            if error.newer_version:
+                message = f"{path} was written by a newer qnx-workbench (format {error.newer_version})."
+                hint = "Upgrade qnx-workbench. The file is untouched."
+            raise WorkbenchError("config_error", message, hint) from error
+        return record and replace(record, name=name)
 
     def save(self, record: TargetRecord) -> None:
         path = self._path(record.name)
-        text = json.dumps({"version": RECORD_VERSION, **to_wire(record)}, indent=2)
         try:
-            write_atomically(path, f"{text}\n".encode())
+            _FORMAT.save(path, to_wire(record), indent=2)
         except OSError as error:
             hint = "Free some space, or point QNX_MCP_TARGETS_DIR at a writable directory."
             raise WorkbenchError("config_error", f"Cannot write {path}: {error.strerror}.", hint) from error
@@ -125,32 +131,6 @@ class RecordStore:
 
     def _path(self, name: str) -> Path:
         check_name(name)
-        image, path = _paths_of(self._targets, name)
-        refuse_link(image)
-        refuse_link(path)
+        refuse_link(self._targets / name)
+        refuse_link(path := self.folder / f"{name}.json")
         return path
-
-
-@functools.lru_cache(maxsize=256)
-def _paths_of(targets_directory: Path, name: str) -> tuple[Path, Path]:
-    """Every call loads its target's record several times, and joining paths is most of that."""
-    return targets_directory / name, targets_directory / OWN_FOLDER / f"{name}.json"
-
-
-def _parse(path: Path, data: bytes) -> TargetRecord:
-    try:
-        fields = json.loads(data)
-        if fields["version"] > RECORD_VERSION:
-            message = f"{path} was written by a newer qnx-workbench (format {fields['version']})."
-            raise WorkbenchError("config_error", message, "Upgrade qnx-workbench. The file is untouched.")
-        record = from_wire(TargetRecord, {**fields, "name": path.stem})
-        for pin in (*record.host_keys, *(pin for jump in record.jumps for pin in jump.host_keys)):
-            fingerprint_of(pin)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise _damaged(path, " ".join(str(error).split())[:200]) from error
-    return record
-
-
-def _damaged(path: Path, reason: str) -> WorkbenchError:
-    hint = "Correct the file, or delete it and add the target again."
-    return WorkbenchError("config_error", f"{path} is not a readable target record: {reason}.", hint)

@@ -36,7 +36,7 @@ def test_removing_a_folder_enters_no_mount_and_follows_no_link(tmp_path, what):
 
 def test_nothing_removes_a_tree_in_another_way():
     sources = (PROJECT / "qnx_workbench").rglob("*.py")
-    assert [each.name for each in sources if "rmtree" in each.read_text()] == ["removal.py"]
+    assert [each.name for each in sources if "rmtree" in each.read_text()] == ["files.py"]
 
 
 # The command ends, a daemon keeps its output open, and a stranger gets its pid before it is cancelled.

@@ -1,16 +1,13 @@
 """The pause and the levels that the person has set. They outlast a restart."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import get_args
 
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.stored import StoredFormat, UnreadableFile
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Level
-
-RESTRAINTS_VERSION = 2
-"""Version 1 has no `choices`: its levels only ever lower."""
+from qnx_workbench.model.wire import Json
 
 
 @dataclass(frozen=True)
@@ -22,6 +19,20 @@ class Choice:
     """What the name stood for. The level never passes to another machine that takes the name."""
     configured: Level
     """The most that the allow-list gave. Once it gives less, that is the later word."""
+
+
+def _parse(fields: Json) -> tuple[bool, dict[str, Level], dict[str, Choice]]:
+    stored = fields["choices"] if fields["version"] > 1 else {}  # Version 1's levels only ever lower.
+    choices = {name: Choice(row["level"], row["machine"], row["configured"]) for name, row in stored.items()}
+    if any(len(row) > 3 for row in stored.values()):
+        raise ValueError("a choice has an unknown field")
+    chosen = (level for choice in choices.values() for level in (choice.level, choice.configured))
+    if not {*fields["ceilings"].values(), *chosen} <= set(get_args(Level)):
+        raise ValueError("it names an unknown level")
+    return bool(fields["paused"]), dict(fields["ceilings"]), choices
+
+
+_FORMAT = StoredFormat(2, _parse, strict=True)
 
 
 @dataclass
@@ -36,26 +47,15 @@ class SavedPolicy:
     @classmethod
     def load(cls, path: Path) -> "SavedPolicy":
         try:
-            data = json.loads(path.read_bytes())
-            if data["version"] not in (1, RESTRAINTS_VERSION):
-                raise ValueError(f"it has format {data['version']}, from a newer qnx-workbench")
-            stored = data["choices"] if data["version"] > 1 else {}
-            choices = {name: Choice(**each) for name, each in stored.items()}
-            chosen = (level for each in choices.values() for level in (each.level, each.configured))
-            if not {*data["ceilings"].values(), *chosen} <= set(get_args(Level)):
-                raise ValueError("it names an unknown level")
-            return cls(path, bool(data["paused"]), dict(data["ceilings"]), choices)
-        except FileNotFoundError:
-            return cls(path)
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            return cls(path, *_FORMAT.load(path) or ())
+        except UnreadableFile as error:
             hint = "Upgrade qnx-workbench, or delete the file to forget the pause and the levels."
-            raise WorkbenchError("config_error", f"Cannot read {path}: {error}.", hint) from error
+            raise WorkbenchError("config_error", f"Cannot read {path}: {error.strerror}.", hint) from error
 
     def save(self) -> None:
-        data = {"version": RESTRAINTS_VERSION, "paused": self.paused, "ceilings": self.ceilings}
-        data["choices"] = {name: asdict(each) for name, each in self.choices.items()}
+        choices = {name: asdict(choice) for name, choice in self.choices.items()}
         try:
-            write_atomically(self.path, json.dumps(data).encode())
+            _FORMAT.save(self.path, {"paused": self.paused, "ceilings": self.ceilings, "choices": choices})
         except OSError as error:
             message = f"This holds now, but would not outlast a restart: {self.path}: {error.strerror}."
             raise WorkbenchError("internal_error", message, "Free some space, then set it again.") from error
