@@ -1,38 +1,19 @@
-"""Recognises a core and reads what it says by itself. Everything here blocks."""
+"""Unpacks a core, and reads what it says by itself. Everything here blocks."""
 
-import gzip
-import os
 import struct
-import tempfile
-import zlib
 from pathlib import Path
 
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory, damaged
+from qnx_workbench.host.files import replacing, write_sparsely
+from qnx_workbench.host.text_files import open_unpacked
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.systems import system_of_core
 
 DEFAULT_MAX_CORE_MB = 512
 MAX_CORE_MB = 4096
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_ET_CORE = (b"\x04\x00", b"\x00\x04")
 _CHUNK = 65536
-
-
-def is_core(path: Path) -> bool:
-    """Whether the file begins like a core. A gzipped or damaged one counts, and gets a core's errors."""
-    try:
-        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
-            head = file.read(18)
-    except (OSError, EOFError, zlib.error):
-        return False
-    return head.startswith(b"\x7fELF") and head[16:] in _ET_CORE
-
-
-def is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == _GZIP_MAGIC
 
 
 def read_core(path: Path) -> CoreFacts:
@@ -49,22 +30,13 @@ def too_large(name: object, max_bytes: int) -> WorkbenchError:
     return WorkbenchError("core_too_large", f"The core {name} is over {max_bytes >> 20} MiB.", hint)
 
 
-def decompress(source: Path, destination: Path, max_bytes: int) -> None:
-    """Unpacks a gzipped core, with holes for zeros. `destination` is replaced whole, and may be `source`."""
-    descriptor, temporary = tempfile.mkstemp(dir=destination.parent, prefix=".new-")
-    try:
-        size = 0
-        with gzip.open(source) as reading:
-            while chunk := reading.read(_CHUNK):
-                if size + len(chunk) > max_bytes:
-                    raise too_large("unpacked", max_bytes)
-                if chunk != bytes(len(chunk)):
-                    os.pwrite(descriptor, chunk, size)
-                size += len(chunk)
-        os.ftruncate(descriptor, size)
-        os.replace(temporary, destination)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise damaged(f"its gzip stream is truncated or corrupt ({error})") from error
-    finally:
-        os.close(descriptor)
-        Path(temporary).unlink(missing_ok=True)
+def decompress(source: Path, destination: Path, max_bytes: int) -> bool:
+    """Unpacks a compressed core, with holes for zeros, or returns False. `destination` may be `source`."""
+    with open_unpacked(source) as (reading, is_packed):
+        if is_packed:
+            with replacing(destination) as writing:
+                while chunk := reading.read(_CHUNK):
+                    if writing.tell() + len(chunk) > max_bytes:
+                        raise too_large("unpacked", max_bytes)
+                    write_sparsely(writing, chunk)
+        return is_packed

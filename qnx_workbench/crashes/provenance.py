@@ -1,14 +1,13 @@
 """Decides whether a core and a binary belong together. Everything here blocks."""
 
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from qnx_workbench.crashes.kept_cores import KeptCore
-from qnx_workbench.debugger.symbols import ElfFile, FileVersion, identify, version_of
+from qnx_workbench.debugger.symbols import ElfFile, identify
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory, read_headers
-from qnx_workbench.host.files import sha256_of
+from qnx_workbench.host.digests import digest_of, stamp_at
 from qnx_workbench.model.crashes import Provenance
 from qnx_workbench.model.errors import WorkbenchError
 
@@ -20,7 +19,7 @@ def check_claims(kept: KeptCore, facts: CoreFacts) -> tuple[Provenance, ElfFile 
     core, program = Path(kept.core), facts.program
     evidence = []
     for path, digest in kept.digests:
-        if digest_of(Path(path)) != digest:
+        if not stamp_at(path) or digest_of(Path(path)) != digest:
             raise _mismatch(facts, f"The snapshot {path} is gone, or is not what was deployed.", _RUN_AGAIN)
     if kept.digests:
         evidence.append("The snapshot has the SHA-256 of what was deployed.")
@@ -50,7 +49,7 @@ def check_claims(kept: KeptCore, facts: CoreFacts) -> tuple[Provenance, ElfFile 
         executable_match=True if kept.executable and program else None,
         pid_match=None if kept.pid is None else True,
         evidence=tuple(evidence),
-        core_sha256=kept.core_sha256 or digest_of(core) or "",
+        core_sha256=kept.core_sha256 or digest_of(core),
         core_size=core.stat().st_size,
         verified=False,
     )
@@ -76,16 +75,6 @@ def with_binary(provenance: Provenance, binary: ElfFile | None) -> Provenance:
     )
 
 
-def digest_of(path: Path) -> str | None:
-    version = version_of(path)
-    return version and _digest(path, version)
-
-
-@lru_cache(maxsize=64)
-def _digest(path: Path, version: FileVersion) -> str:
-    return sha256_of(path)
-
-
 def is_same_path(started: str, recorded: str) -> bool:
     """Compares the last two parts, since a core may name the real path: QNX's /tmp is /data/var/tmp."""
     return started.split("/")[-2:] == recorded.split("/")[-2:]
@@ -93,7 +82,7 @@ def is_same_path(started: str, recorded: str) -> bool:
 
 def _checked_binary(path: Path, kept: KeptCore, facts: CoreFacts) -> ElfFile:
     name, binary = kept.binary or kept.snapshot_of, identify(path)
-    if version_of(path) is None:
+    if stamp_at(path) is None:
         raise WorkbenchError("file_not_found", f"There is no file {name}.", "Name the program that crashed.")
     recorded = facts.program and facts.program.build_id
     hint = "Give the very build that crashed, or leave `binary` out to have it found by its build ID."

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from qnx_workbench.debugger.line_tables import Unit, read_units, split_lines
 from qnx_workbench.debugger.source_evidence import SourceJudge, SourceMatch
-from qnx_workbench.debugger.symbols import ElfFile, identify, version_of
+from qnx_workbench.debugger.symbols import ElfFile, identify
+from qnx_workbench.host.digests import stamp_at
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.host.stored import StoredFormat
 from qnx_workbench.host.workspace import Workspace
@@ -106,7 +107,7 @@ class Sources:
         named = (path for path in sorted(readers) if Path(path).suffix.lower() in _SUFFIXES)
         room, left_out, proven = MAX_TOTAL_BYTES, set(index.left_out), set(index.proven)
         for path in [path for path in named if self._workspace.allows(Path(path))][:MAX_FILES]:
-            if (version := version_of(Path(path))) and version[1] > min(room, MAX_FILE_BYTES):
+            if (stamp := stamp_at(path)) and stamp[1] > min(room, MAX_FILE_BYTES):
                 continue
             text, status = _read(path)
             checksum, copy = _md5(text) if status else None, folder / _copy_name(path)
@@ -158,8 +159,7 @@ def _md5(text: bytes) -> str:
 
 def _read(path: str) -> tuple[bytes, os.stat_result | None]:
     """The status is taken after the reading, in case the file is being saved right now."""
-    version = version_of(Path(path))
     with contextlib.suppress(OSError):
-        if version and version[1] <= MAX_FILE_BYTES:
+        if (stamp := stamp_at(path)) and stamp[1] <= MAX_FILE_BYTES:
             return Path(path).read_bytes(), os.stat(path)
     return b"", None

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import stat
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from qnx_workbench.elf.core_memory import ElfHeaders
 from qnx_workbench.elf.parsing import DamagedElf, ParsedElf, catching_damage
+from qnx_workbench.host.digests import Stamp, once_per_version, stamp_at
 from qnx_workbench.host.workspace import Workspace
 
 MAX_SEARCHED_FILES = 200_000
@@ -30,8 +30,6 @@ _NEVER_BINARIES = (
     ".cmake",
 )
 
-FileVersion = tuple[int, int, int]
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ElfFile:
@@ -43,19 +41,9 @@ class ElfFile:
     """False for a split debug file."""
 
 
-def version_of(path: Path) -> FileVersion | None:
-    """Returns a stamp that changes with a regular file, or None for anything else, which might block."""
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return (status.st_ino, status.st_size, status.st_ctime_ns) if stat.S_ISREG(status.st_mode) else None
-
-
 def identify(path: Path) -> ElfFile | None:
     """Describes a 64-bit program, library or debug file. It returns None for any other file."""
-    version = version_of(path)
-    return version and _identify(path, version)
+    return (stamp := stamp_at(path)) and _identify(path, stamp)
 
 
 def find_by_build_id(
@@ -66,8 +54,8 @@ def find_by_build_id(
     for root in (*workspace.roots, *folders):
         is_configured = root in folders
         for path in itertools.islice(_walk(root, hidden_too=is_configured), MAX_SEARCHED_FILES):
-            version = None if path.endswith(_NEVER_BINARIES) else version_of(Path(path))
-            build_id = version and _build_id(path, version)
+            stamp = None if path.endswith(_NEVER_BINARIES) else stamp_at(path)
+            build_id = stamp and _build_id(path, stamp)
             if not build_id or build_id not in build_ids:
                 continue
             if (is_configured or workspace.allows(Path(path))) and (file := identify(Path(path))):
@@ -81,15 +69,15 @@ def _walk(root: Path, *, hidden_too: bool) -> Iterator[str]:
         yield from (os.path.join(folder, name) for name in sorted(names))
 
 
-@lru_cache(maxsize=20_000)
-def _build_id(path: str, version: FileVersion) -> str | None:
+@once_per_version
+def _build_id(path: str) -> str | None:
     with suppress(DamagedElf), catching_damage(), open(path, "rb") as file:
         return ParsedElf(file).build_id()
     return None
 
 
 @lru_cache(maxsize=256)
-def _identify(path: Path, version: FileVersion) -> ElfFile | None:
+def _identify(path: Path, stamp: Stamp) -> ElfFile | None:
     with suppress(DamagedElf), catching_damage(), path.open("rb") as file:
         elf = ParsedElf(file)
         if elf.is_64_bit_little_endian and elf.headers.kind in ("ET_EXEC", "ET_DYN"):

@@ -84,7 +84,7 @@ def read_symbols(path: Path) -> tuple[set[str], set[str]]:
     """Returns the names that the file exports, and those that it cannot run without."""
     exported, required = set(), set()
     with _opened(path) as file:
-        for symbol in ParsedElf(file).dynamic_symbols():
+        for symbol in ParsedElf(file).symbols("SHT_DYNSYM"):
             if symbol["st_shndx"] != "SHN_UNDEF":
                 exported.add(symbol.name)
             elif symbol["st_info"]["bind"] == "STB_GLOBAL":

@@ -197,7 +197,7 @@ def _core_headers(file: Bytes) -> ElfHeaders:
     start = file.read(0, 6)
     if not start.startswith(b"\x7fELF"):
         what = "is not an ELF core" if start else "is empty"
-        hint = "Give the core as dumper or the kernel wrote it, or gzipped. Unpack other archives first."
+        hint = "Give the core as dumper or the kernel wrote it, or compressed. Unpack an archive first."
         raise WorkbenchError("unrecognised_file", f"The file {what}.", hint)
     headers = read_headers(file)
     if headers is None and (start == _ELF64_LITTLE_ENDIAN or len(start) < 6):

@@ -122,8 +122,9 @@ class ParsedElf:
                 return [self._text(load.offset + address - load.address + offset) for offset in offsets]
         raise ValueError("the names of its libraries are missing")
 
-    def dynamic_symbols(self) -> Iterator[Any]:
-        for table in self._elf.iter_sections("SHT_DYNSYM"):
+    def symbols(self, kind: str) -> Iterator[Any]:
+        """Yields the entries of the symbol tables of a kind: SHT_DYNSYM or SHT_SYMTAB."""
+        for table in self._elf.iter_sections(kind):
             yield from table.iter_symbols()
 
     def addresses_of(self, names: Collection[str]) -> dict[str, set[int]]:

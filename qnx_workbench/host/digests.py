@@ -1,7 +1,8 @@
-"""Digests of the files that a call depends on, and the check that they are still what was approved."""
+"""Stamps and digests of files, and the check that those which a call uses are still what was approved."""
 
 import os
 import shutil
+import stat
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -23,6 +24,15 @@ Stamp = tuple[int, int, int, int]
 
 def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamp_at(path: Path | str) -> Stamp | None:
+    """Returns the stamp of a regular file, or None for anything else, since reading that might block."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return stamp_of(status) if stat.S_ISREG(status.st_mode) else None
 
 
 def is_settled(stamp: Stamp) -> bool:

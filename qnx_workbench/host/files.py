@@ -8,6 +8,7 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 
 def make_private_directory(path: Path) -> Path:
@@ -18,16 +19,30 @@ def make_private_directory(path: Path) -> Path:
     return path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, which has mode 0600."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Gives a new file, of mode 0600, that takes the place of `path` at once unless the block fails."""
     descriptor, temporary = tempfile.mkstemp(dir=make_private_directory(path.parent), prefix=".new-")
     try:
         with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
+            yield file
         os.replace(temporary, path)
     except BaseException:
         os.unlink(temporary)
         raise
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+def write_sparsely(file: BinaryIO, data: bytes) -> None:
+    """Appends `data`, as a hole if it is all zeros."""
+    if data == bytes(len(data)):
+        file.truncate(file.seek(len(data), os.SEEK_CUR))
+    else:
+        file.write(data)
 
 
 def sha256_of(path: Path) -> str:

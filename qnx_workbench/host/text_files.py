@@ -1,4 +1,4 @@
-"""Opens a text file as a user saved it: compressed or not, and in any Unicode form."""
+"""Opens a file as a user saved it: compressed or not and, if it is text, in any Unicode form."""
 
 import codecs
 import contextlib
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from charset_normalizer.utils import identify_sig_or_bom
 from xopen import xopen
@@ -25,18 +25,25 @@ def open_text(path: Path, *, only_start: bool = False) -> TextIO:
     With `only_start`, a copy ends after the first MiB. Only a byte-order mark chooses another encoding,
     since a guess can turn UTF-8 with one stray byte into nonsense.
     """
+    with open_unpacked(path) as (unpacked, is_packed):
+        start = unpacked.read(4)
+        encoding, _ = identify_sig_or_bom(start)
+        chunks: Iterator[bytes] = chain([start], iter(partial(unpacked.read, 1 << 20), b""))
+        if encoding not in (None, "utf_8"):
+            chunks = map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
+        elif not is_packed and path.is_file():
+            return path.open(encoding="utf-8-sig", errors="replace")
+        return _copy(path, islice(chunks, 2 if only_start else None))
+
+
+@contextlib.contextmanager
+def open_unpacked(path: Path) -> Iterator[tuple[BinaryIO, bool]]:
+    """Gives the bytes of `path`, unpacked, and whether it is compressed. Damage is an `unrecognised_file`."""
     # xopen would trust a file's name over its content, so it gets a stream with no name.
     with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
         try:
             with xopen(file, "rb", threads=0) as unpacked:
-                start = unpacked.read(4)
-                encoding, _ = identify_sig_or_bom(start)
-                chunks: Iterator[bytes] = chain([start], iter(partial(unpacked.read, 1 << 20), b""))
-                if encoding not in (None, "utf_8"):
-                    chunks = map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
-                elif unpacked is file and path.is_file():
-                    return path.open(encoding="utf-8-sig", errors="replace")
-                return _copy(path, islice(chunks, 2 if only_start else None))
+                yield unpacked, unpacked is not file
         except Exception as error:
             # Each of the libraries that xopen may choose has its own exception for damaged data.
             if isinstance(error, WorkbenchError) or (isinstance(error, OSError) and error.strerror):

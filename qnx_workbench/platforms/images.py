@@ -10,10 +10,9 @@ from qnx_workbench.host.commands import CommandResult
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.targets import Arch
-from qnx_workbench.model.text import sanitise
+from qnx_workbench.model.text import ESCAPE, sanitise
 
 HOSTNAME_PATTERN = "[A-Za-z0-9-]{1,63}"
-_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[@-~]|[c78=>]|\([0-B])|[\x00\x07\r]")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -136,7 +135,8 @@ def check_options(options: Sequence[str], allowed: dict[str, str]) -> None:
 
 def plain_text(data: bytes) -> str:
     """Console bytes without the cursor movements and colours that were meant for a terminal."""
-    return sanitise(_ESCAPE.sub("", data.decode(errors="replace")), limit=None, multiline=True)
+    text = ESCAPE.sub("", data.decode(errors="replace"))
+    return sanitise(re.sub(r"[\0\a\r]", "", text), limit=None, multiline=True)
 
 
 def find_symptom(console: str, symptoms: Sequence[Symptom]) -> tuple[Symptom, str] | None:

@@ -1,5 +1,6 @@
 """Compressed, truncated and damaged cores."""
 
+import bz2
 import gzip
 import random
 import struct
@@ -7,8 +8,9 @@ import tracemalloc
 
 import pytest
 
-from qnx_workbench.crashes.cores import decompress, is_core, read_core
+from qnx_workbench.crashes.cores import decompress, read_core
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.workflows.saved_files.opening import is_core
 from tests.crashes.making import compile_program, dump, report_on
 from tests.support.qnx_cores import program_headers, rewrite_as_qnx
 
@@ -34,8 +36,9 @@ def error_of(path):
     return raised.value
 
 
-async def test_a_gzipped_core_is_read_whatever_its_name(capabilities, small, image, tmp_path):
-    (tmp_path / "saved.txt").write_bytes(gzip.compress(image, 1))
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress])
+async def test_a_compressed_core_is_read_whatever_its_name(capabilities, small, image, tmp_path, pack):
+    (tmp_path / "saved.txt").write_bytes(pack(image, 1))
     assert is_core(tmp_path / "saved.txt") and not is_core(small)
     report = await capabilities.core_reader.open_file(tmp_path / "saved.txt", small)
     assert (report.fault_address, report.user_frame.function) == ("0x8", "main")
@@ -51,7 +54,7 @@ def test_a_gzip_bomb_stops_at_the_cap_and_leaves_nothing(tmp_path):
 
 async def test_a_truncated_gzip_says_so(capabilities, image, tmp_path):
     (tmp_path / "core.gz").write_bytes(gzip.compress(image, 1)[:-500])
-    with pytest.raises(WorkbenchError, match="gzip stream is truncated"):
+    with pytest.raises(WorkbenchError, match="compressed, but damaged or cut short"):
         await capabilities.core_reader.open_file(tmp_path / "core.gz", None)
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from qnx_workbench.elf.core_facts import MAX_OBJECTS, CoreFacts, CoreThread, LoadedObject, Signal
 from qnx_workbench.elf.core_memory import (
-    PT_DYNAMIC,
     CoreMemory,
     ElfNote,
     damaged,
     read_build_id,
+    read_dynamic_tags,
     read_headers,
 )
 from qnx_workbench.model.targets import Arch
@@ -42,7 +42,8 @@ def read_facts(memory: CoreMemory) -> CoreFacts:
     threads = tuple(_thread(note.data, memory.arch) for note in notes if note.kind == NT_PRSTATUS)
     process = first.get(NT_PRPSINFO)
     objects = _objects(memory, first.get(NT_FILE))
-    headers_at = _pairs(first.get(NT_AUXV, b"")).get(_AT_PHDR, -1)
+    vector = first.get(NT_AUXV, b"")
+    headers_at = dict(struct.iter_unpack("<QQ", vector[: len(vector) & ~15])).get(_AT_PHDR, -1)
     program = next((each for each in objects if each.base <= headers_at < each.end), None)
     libraries = [each for each in objects if each is not program]
     return CoreFacts(
@@ -85,11 +86,6 @@ def _signal(number: int, information: bytes | None) -> Signal | None:
     return signal if code == signals.SI_KERNEL else replace(signal, address=address)
 
 
-def _pairs(data: bytes) -> dict[int, int]:
-    """An auxiliary vector or a dynamic section."""
-    return dict(struct.iter_unpack("<QQ", data[: len(data) & ~15]))
-
-
 def _objects(memory: CoreMemory, files: bytes | None) -> list[LoadedObject]:
     if files is None:
         return []
@@ -113,11 +109,7 @@ def _with_loader_names(
 ) -> tuple[LoadedObject, ...]:
     """gdb asks for libraries by the names in the loader's list, which are often symbolic links."""
     headers = program and read_headers(memory, program.base)
-    dynamic = headers and headers.first(PT_DYNAMIC)
-    if not (program and headers and dynamic):
-        return tuple(libraries)
-    at = program.base + dynamic.address - headers.link_base
-    debug = _pairs(memory.read(at, min(dynamic.size, 4096))).get(_DT_DEBUG)
+    debug = program and headers and read_dynamic_tags(memory, headers, program.base).get(_DT_DEBUG)
     entry = memory.word(debug + 8) if debug else 0
     for _ in range(MAX_OBJECTS):
         if not entry:

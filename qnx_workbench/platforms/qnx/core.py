@@ -20,6 +20,7 @@ from qnx_workbench.elf.core_memory import (
     read_build_id,
     read_headers,
 )
+from qnx_workbench.host.files import write_sparsely
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.linux import core as linux
 from qnx_workbench.platforms.qnx import signals
@@ -191,9 +192,7 @@ def translate_core(source: Path, destination: Path) -> None:
     with source.open("rb") as reading, destination.open("wb") as writing:
         memory = CoreMemory(reading)
         for at in range(0, memory.file.size, _CHUNK):
-            chunk = memory.file.read(at, _CHUNK)
-            if chunk != bytes(len(chunk)):
-                os.pwrite(writing.fileno(), chunk, at)
+            write_sparsely(writing, memory.file.read(at, _CHUNK))
         notes = b"".join(map(pack_note, _linux_notes(memory)))
         notes_at = memory.file.size + -memory.file.size % PAGE
         # gdb would read zeros from what dumper left out, such as a stack's guard, so it is left unmapped.

@@ -5,12 +5,10 @@ import re
 from pathlib import Path
 from typing import get_args
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import SymbolTableSection
-
 from qnx_workbench.builds.native import source_files
 from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.transcript import Transcript
+from qnx_workbench.elf.parsing import DamagedElf, ParsedElf, catching_damage
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.qnx import sdp_questions
 from qnx_workbench.targets.target import NativeProgram
@@ -84,15 +82,13 @@ async def _compile(site: Site, folder: Path, *arguments: str) -> tuple[int, str]
 
 
 def _read_symbols(path: Path) -> list[tuple[str, bool]]:
-    """Each global name of an object file, and whether the file defines it."""
-    with path.open("rb") as file:
-        tables = (each for each in ELFFile(file).iter_sections() if isinstance(each, SymbolTableSection))
-        symbols = (each for table in tables for each in table.iter_symbols())
-        return [
-            (each.name, each["st_shndx"] != "SHN_UNDEF")
-            for each in symbols
-            if each["st_info"]["bind"] == "STB_GLOBAL"
-        ]
+    """Returns each global name of an object file, and whether the file defines it."""
+    try:
+        with catching_damage(), path.open("rb") as file:
+            found = (s for s in ParsedElf(file).symbols("SHT_SYMTAB") if s["st_info"]["bind"] == "STB_GLOBAL")
+            return [(symbol.name, symbol["st_shndx"] != "SHN_UNDEF") for symbol in found]
+    except DamagedElf as error:
+        raise _no_answer("its object file cannot be read", str(error)) from error
 
 
 def _first_error(said: str) -> str:

@@ -34,8 +34,7 @@ async def fetch_kept(
             else:
                 digest = (await get_file(target, remote, local, overwrite=True, max_bytes=max_bytes)).sha256
                 local.chmod(0o600)
-            if cores.is_gzipped(local):
-                await asyncio.to_thread(cores.decompress, local, local, max_bytes)
+            if await asyncio.to_thread(cores.decompress, local, local, max_bytes):
                 digest = None
     except WorkbenchError as error:
         local.unlink(missing_ok=True)

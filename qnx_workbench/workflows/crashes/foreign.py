@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import posixpath
 import time
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,6 @@ from qnx_workbench.crashes.cores import read_core, too_large
 from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.listing import RemoteCore, list_cores
 from qnx_workbench.crashes.query import CrashQuery
-from qnx_workbench.debugger.symbols import version_of
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree
 from qnx_workbench.model.crashes import CoreEntry, CoreListing
@@ -110,7 +110,7 @@ class ForeignCores:
         """Keeps a core that no run of ours left. It is fetched unless the host has it."""
         folder = self._folder_of(target.name, core)
         kept = await asyncio.to_thread(self.reader.kept.load, folder)
-        if kept and version_of(Path(kept.core)):
+        if kept and os.path.isfile(kept.core):
             return kept
         if core.size > max_bytes:
             raise too_large(core.path, max_bytes)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import posixpath
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,6 @@ from qnx_workbench.crashes.cores import MAX_CORE_MB
 from qnx_workbench.crashes.kept_cores import MAX_STDERR_CHARACTERS, KeptCore
 from qnx_workbench.crashes.provenance import is_same_path
 from qnx_workbench.crashes.query import CrashQuery
-from qnx_workbench.debugger.symbols import version_of
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
@@ -53,7 +53,7 @@ class RunCores:
         wants_more = max_bytes > DEFAULT_MAX_BYTES and case.core_path_target != fresh.core_path_target
         with self.reader.announcing_failure(event, unless=bool(kept and kept.summary)):
             target = None
-            if wants_more or not (kept and version_of(Path(kept.core))):
+            if wants_more or not (kept and os.path.isfile(kept.core)):
                 if fresh.core_path_target is None:
                     raise _no_core(record, failure)
                 target = await self.targets.connect(record.target)
@@ -74,7 +74,7 @@ class RunCores:
     async def read_again(self, case: KeptCore, query: CrashQuery) -> CrashReport:
         """Reports again on a kept core. That of a run is fetched again if the quota has taken our copy."""
         target = None
-        if case.run_id and case.target and case.core_path_target and not version_of(Path(case.core)):
+        if case.run_id and case.target and case.core_path_target and not os.path.isfile(case.core):
             target = await self.targets.connect(case.target)
             case = await fetch_kept(target, self.runs.open_channel(target), case, MAX_CORE_MB << 20)
         return await self.reader.read(case, query, target, None)

@@ -12,10 +12,9 @@ from qnx_workbench.crashes.analyser import CrashAnalyser
 from qnx_workbench.crashes.kept_cores import KeptCore, KeptCores
 from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.debugger.sources import Sources
-from qnx_workbench.debugger.symbols import version_of
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.files import make_private_directory
+from qnx_workbench.host.digests import stamp_at
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
@@ -42,16 +41,16 @@ class CoreReader:
 
     async def open_file(self, core: Path, binary: Path | None) -> CrashReport:
         """Reports on a core that the person has on the host. With no gdb, it gives what the core says."""
-        version = version_of(core)
-        if version is None:
+        if not (stamp := stamp_at(core)):
             raise WorkbenchError("core_not_found", f"There is no file {core}.", "Check the path.")
-        folder = self.kept.folder_for(core.absolute(), version)
+        folder = self.kept.folder_for(
+            core.absolute(), (*stamp[:2], stamp[3])
+        )  # A stored name depends on these.
         named = str(binary.absolute()) if binary else None
         case = KeptCore(folder=str(folder), core=str(core.absolute()), at=core.stat().st_mtime, binary=named)
         with as_copy_failure():
-            if await asyncio.to_thread(cores.is_gzipped, core):
-                case = replace(case, core=str(make_private_directory(folder) / "core"))
-                await asyncio.to_thread(cores.decompress, core, Path(case.core), cores.MAX_CORE_MB << 20)
+            if await asyncio.to_thread(cores.decompress, core, folder / "core", cores.MAX_CORE_MB << 20):
+                case = replace(case, core=str(folder / "core"))
         event = CrashDetected(str(core), case.at, None, core.name)
         try:
             return await self.read(case, _USUAL, None, event)

@@ -75,7 +75,7 @@ class _OwnOutputs:
     def saved_by_hand(self, scope: Scope, earlier: Scope) -> list[Path]:
         changed = scope.changes_since(earlier)
         for path in changed:
-            at = scope.stamps[path][0] / 1e9 if path in scope.stamps else time.time()
+            at = scope.stamps[path][3] / 1e9 if path in scope.stamps else time.time()
             build = next((each for each in reversed(self._builds) if each.began <= at <= each.ended), None)
             if build is None or not scope.builds_a_project:
                 self.paths.discard(path)

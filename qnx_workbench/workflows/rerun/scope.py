@@ -10,6 +10,7 @@ from typing import Any
 from qnx_workbench.builds.project.files import CODE_SUFFIXES
 from qnx_workbench.builds.project.tree import walk_files
 from qnx_workbench.builds.systems.table import find_inputs, is_build_file, make_recipe, named_outputs
+from qnx_workbench.host.digests import Stamp, stamp_at
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
@@ -18,8 +19,7 @@ from qnx_workbench.workflows.runs.launches import LAUNCH_FILE
 
 @dataclass(frozen=True)
 class Scope:
-    stamps: Mapping[Path, tuple[int, int]]
-    """Each file's time of last change, in nanoseconds, and its size."""
+    stamps: Mapping[Path, Stamp]
     folders: frozenset[Path]
     """Where to listen."""
     output_names: frozenset[str] = frozenset()
@@ -58,12 +58,7 @@ def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
     outputs = named_outputs(files)
     # Beside a project, a named binary is most likely what that project links.
     files += _named_files(workspace, arguments, [] if folders else programs)
-    stamps = {}
-    for path in files:
-        with contextlib.suppress(OSError):
-            if path.is_file():
-                status = path.stat()
-                stamps[path] = (status.st_ctime_ns, status.st_size)
+    stamps = {path: stamp for path in files if (stamp := stamp_at(path))}
     listened = (*folders, *files, *(each.parent for each in files))
     return Scope(stamps, frozenset(filter(os.path.isdir, listened)), outputs, bool(folders))
 

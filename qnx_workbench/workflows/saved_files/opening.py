@@ -12,6 +12,7 @@ from pathlib import Path
 from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.faults.traces import is_trace, read_records
 from qnx_workbench.host.context import Host
+from qnx_workbench.host.text_files import open_unpacked
 from qnx_workbench.logs.saved_log import Dialect, SavedLog, find_dialect
 from qnx_workbench.logs.saved_text import SavedText
 from qnx_workbench.model.crashes import CrashReport
@@ -36,13 +37,12 @@ async def open_capture(
 
     With `at_once`, a long log is left for `complete_capture` to search.
     """
-    if await asyncio.to_thread(_may_be_core, path):
+    if await asyncio.to_thread(is_core, path):
         from qnx_workbench.crashes import cores  # A log's first screen does not wait for it.
 
-        if await asyncio.to_thread(cores.is_core, path):
-            crash = await open_core(path, binary)
-            core = await asyncio.to_thread(cores.read_core, Path(crash.core_path_local))
-            return SavedFile(path=path, kind="core", os=core.os, crash=crash)
+        crash = await open_core(path, binary)
+        core = await asyncio.to_thread(cores.read_core, Path(crash.core_path_local))
+        return SavedFile(path=path, kind="core", os=core.os, crash=crash)
     saved = replace(await asyncio.to_thread(read_capture, path, at_once=at_once), binary=binary)
     try:
         return await complete_capture(host, saved) if saved.is_searched else saved
@@ -70,12 +70,12 @@ def read_capture(path: Path, *, at_once: bool = False) -> SavedFile:
         raise
 
 
-def _may_be_core(path: Path) -> bool:
-    """Whether it is an ELF or a gzip file. A pipe is not looked at, since it can be read only once."""
-    if not os.path.isfile(path):
-        return False
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(4).startswith((b"\x7fELF", b"\x1f\x8b"))
+def is_core(path: Path) -> bool:
+    """Returns whether a file begins like a core, once unpacked. A pipe is left, as it can be read once."""
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError, WorkbenchError), open_unpacked(path) as (file, _):
+            head = file.read(18)
+            return head.startswith(b"\x7fELF") and head[16:] in (b"\x04\x00", b"\x00\x04")  # ET_CORE
     return False
 
 

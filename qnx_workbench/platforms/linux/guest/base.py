@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import fcntl
-import gzip
-import lzma
 import platform
 import re
 import shutil
@@ -12,9 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from qnx_workbench.host.activity import report_progress
-from qnx_workbench.host.commands import run_command
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree, make_private_directory
+from qnx_workbench.host.text_files import open_unpacked
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.images import BuildLog
@@ -23,6 +21,7 @@ from qnx_workbench.platforms.linux.guest.packages import APT_TIMEOUT_S, fetch_pa
 
 # Raise this when the base's contents change, so that cached ones are made again.
 BASE_VERSION = 1
+MAX_MODULE_BYTES = 64 << 20
 KERNEL = "vmlinuz"
 ARCHIVE = "base.cpio"
 # Those that the kernel has built in are simply not found.
@@ -54,8 +53,7 @@ async def ensure_base(host: Host, arch: Arch, log: BuildLog) -> Path:
                 for stale in (work, folder):
                     await asyncio.to_thread(discard_tree, stale)
                 tree = await fetch_packages(host, arch, make_private_directory(work), log)
-                modules = await _read_modules(host, tree)
-                await asyncio.to_thread(_pack, tree, modules, make_private_directory(work / "base"))
+                await asyncio.to_thread(_pack, tree, make_private_directory(work / "base"))
                 (work / "base").rename(folder)
             finally:
                 await asyncio.to_thread(discard_tree, work)
@@ -77,37 +75,28 @@ async def _wait_for(lock: int) -> None:
     raise WorkbenchError("timeout", message, "Check the network, and try again.")
 
 
-async def _read_modules(host: Host, tree: Path) -> dict[str, bytes]:
-    """MODULES and what they depend on, unpacked, in an order in which they can be loaded."""
-    paths = await asyncio.to_thread(lambda: list(tree.rglob("*.ko*")))
-    available = {path.name.partition(".")[0].replace("-", "_"): path for path in paths}
+def _read_modules(tree: Path) -> dict[str, bytes]:
+    """Returns MODULES and what they depend on, unpacked, in an order in which they can be loaded."""
+    available = {path.name.partition(".")[0].replace("-", "_"): path for path in tree.rglob("*.ko*")}
     ordered: dict[str, bytes] = {}
 
-    async def visit(name: str) -> None:
+    def visit(name: str) -> None:
         if path := available.pop(name.replace("-", "_"), None):
-            content = await _decompress(host, path)
+            with open_unpacked(path) as (file, _):
+                content = file.read(MAX_MODULE_BYTES)
+                if file.read(1):
+                    raise _incomplete(f"a readable {path.name}")
             if depends := re.search(rb"\0depends=([\w,-]+)\0", content):
                 for other in depends[1].decode().split(","):
-                    await visit(other)
+                    visit(other)
             ordered[name] = content
 
     for name in MODULES:
-        await visit(name)
+        visit(name)
     return ordered
 
 
-async def _decompress(host: Host, path: Path) -> bytes:
-    if path.suffix == ".zst":
-        result = await run_command(["zstd", "-dc", str(path)], timeout_s=30, env=host.environment)
-        if not result.ok or result.truncated:
-            raise _incomplete(f"a readable {path.name}")
-        return result.stdout
-    if path.suffix == ".xz":
-        return await asyncio.to_thread(lzma.decompress, path.read_bytes())
-    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-
-
-def _pack(tree: Path, modules: Mapping[str, bytes], into: Path) -> None:
+def _pack(tree: Path, into: Path) -> None:
     kernels = [*tree.glob("boot/vmlinuz-*"), *tree.glob("usr/lib/modules/*/vmlinuz")]
     if not kernels:
         raise _incomplete("a kernel")
@@ -133,7 +122,7 @@ def _pack(tree: Path, modules: Mapping[str, bytes], into: Path) -> None:
             archive.add_file(path, library.read_bytes(), 0o755)
         if library.name.startswith("ld-linux"):
             archive.add_link(f"usr/lib/{library.name}", f"/{path}")
-    for position, (name, content) in enumerate(modules.items()):
+    for position, (name, content) in enumerate(_read_modules(tree).items()):
         archive.add_file(f"usr/lib/modules/{position:02}-{name}.ko", content)
     (into / ARCHIVE).write_bytes(archive.finish())
 
