@@ -1,29 +1,55 @@
 """Events, controls and stream items as JSON, for the socket and the journal."""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
+from qnx_workbench.model import controls, events
 from qnx_workbench.model.controls import Control
 from qnx_workbench.model.events import Event
 from qnx_workbench.model.streams import StreamKind
 from qnx_workbench.model.wire import Json, from_wire, to_wire
 
-_EVENTS = {kind.__name__: kind for kind in get_args(Event)}
-_CONTROLS = {kind.__name__: kind for kind in get_args(Control)}
+# Journals, exports and the socket hold these names, so a class may be renamed but its name here may not.
+EVENTS: dict[str, type[Event]] = {
+    "CallChanged": events.CallChanged,
+    "TargetChanged": events.TargetChanged,
+    "TargetRemoved": events.TargetRemoved,
+    "BuildChanged": events.BuildChanged,
+    "RunChanged": events.RunChanged,
+    "CrashDetected": events.CrashDetected,
+    "ShimChanged": events.ShimChanged,
+    "PolicyChanged": events.PolicyChanged,
+    "ClientsChanged": events.ClientsChanged,
+    "VisitChanged": events.VisitChanged,
+    "NoteChanged": events.NoteChanged,
+    "QuestionChanged": events.QuestionChanged,
+}
+CONTROLS: dict[str, type[Control]] = {
+    "Approve": controls.Approve,
+    "Deny": controls.Deny,
+    "Cancel": controls.Cancel,
+    "SetPaused": controls.SetPaused,
+    "StopAll": controls.StopAll,
+    "SetLevel": controls.SetLevel,
+    "TakeTarget": controls.TakeTarget,
+    "Revoke": controls.Revoke,
+    "LeaveNote": controls.LeaveNote,
+    "Answer": controls.Answer,
+    "Select": controls.Select,
+}
+_NAMES = {kind: name for table in (EVENTS, CONTROLS) for name, kind in table.items()}
 
 
 def encode(value: Event | Control) -> Json:
-    return {"type": type(value).__name__, "data": to_wire(value, with_internal=True)}
+    return {"type": _NAMES[type(value)], "data": to_wire(value, with_internal=True)}
 
 
 def decode_event(message: Json) -> Event:
-    event: Event = from_wire(_EVENTS[message["type"]], message["data"])
-    return event
+    return from_wire(EVENTS[message["type"]], message["data"])
 
 
 def decode_control(message: Json) -> Control:
-    control: Control = from_wire(_CONTROLS[message["type"]], message["data"])
-    return control
+    return from_wire(CONTROLS[message["type"]], message["data"])
 
 
 def encode_items(items: Sequence[Any]) -> list[Any]:

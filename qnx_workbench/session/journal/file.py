@@ -85,6 +85,7 @@ def read_journal(path: Path) -> sqlite3.Connection:
 
 
 def list_sessions(connection: sqlite3.Connection) -> list[PastSession]:
+    # The type is a stored name, from codec.EVENTS.
     query = """SELECT id, workspace, started_at, ended_at,
         (SELECT count(DISTINCT key) FROM events WHERE session = id AND type = 'CallChanged')
         FROM sessions ORDER BY id"""
