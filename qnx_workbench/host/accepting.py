@@ -71,8 +71,8 @@ async def accepting(
         link, _ = await loop.sock_accept(listener)
         with contextlib.ExitStack() as unless_served:
             unless_served.callback(link.close)
-            for each in (*others, newcomers):
-                await each.make_room()
+            for idle in (*others, newcomers):
+                await idle.make_room()
             unless_served.pop_all()
         # The protocol reads only after this has returned, so it cannot discard the connection first.
         transport, _ = await loop.connect_accepted_socket(create_protocol, link)

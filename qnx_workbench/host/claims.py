@@ -1,4 +1,4 @@
-"""Makes one workbench the only one of its workspace, and tells others where it listens.
+"""Makes one workbench the only one of its workspace, and tells others how to reach it.
 
 A claim is a locked file that names its holder. Those who start a workbench differ in their XDG variables, so
 the claim is made beside the socket, beside the journal, and at a place that depends on the home alone.
@@ -44,15 +44,20 @@ class Claim:
 
     @contextlib.contextmanager
     def announcing(self, socket: str) -> Iterator[None]:
-        self._write(replace(self.holder, socket=socket))
+        self.write(replace(self.holder, socket=socket))
         try:
             yield
         finally:
-            self._write(self.holder)
+            self.write(self.holder)
 
-    def _write(self, holder: ClaimHolder) -> None:
+    def write(self, holder: ClaimHolder) -> None:
+        """Names the holder in place, since a lock belongs to its very file. It holds on a full disk too."""
         for descriptor in self.descriptors:
-            _write_holder(descriptor, holder)
+            with contextlib.suppress(OSError):
+                os.ftruncate(descriptor, 0)
+                os.pwrite(descriptor, json.dumps(asdict(holder)).encode(), 0)
+                # Other hosts see a file on NFS only once it is flushed, which any close does.
+                os.close(os.dup(descriptor))
 
 
 @contextlib.contextmanager
@@ -68,20 +73,20 @@ def sole_workbench(workspace: Path) -> Iterator[Claim]:
             # A home may be read-only, and then the other places must do.
             with contextlib.suppress(OSError):
                 claim.descriptors.append(held.enter_context(_locked(path, workspace)))
-                _write_holder(claim.descriptors[-1], claim.holder)
+                claim.write(claim.holder)
         yield claim
 
 
 def listening_holder(workspace: Path) -> ClaimHolder | None:
-    """The workbench that last announced a socket which this machine has. It may have been killed since."""
+    """Returns the workbench that last announced a socket on this machine. It may have been killed since."""
     holders = filter(None, map(_read_holder, _claim_paths(workspace)))
-    return next((each for each in holders if each.socket and os.path.exists(each.socket)), None)
+    return next((holder for holder in holders if holder.socket and os.path.exists(holder.socket)), None)
 
 
 def _claim_paths(workspace: Path) -> list[Path]:
     places = Locations.find(workspace, os.environ)
     usual = Locations.find(workspace, {"HOME": str(places.home)})
-    paths = [each.state / "running" / workspace_key(str(workspace)) for each in (usual, places)]
+    paths = [place.state / "running" / workspace_key(str(workspace)) for place in (usual, places)]
     paths.append(Path(socket_path(str(workspace))).with_suffix(".lock"))
     return list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
 
@@ -107,7 +112,7 @@ def _locked(path: Path, workspace: Path) -> Iterator[int]:
 
 
 def _refusal(path: Path, workspace: Path) -> WorkbenchError:
-    """`AlreadyRunning` if the holder can be joined, now or in a moment."""
+    """Returns why the claim is refused: `AlreadyRunning` if its holder can be joined, now or soon."""
     holder = _read_holder(path)
     if not holder or (holder.socket and os.path.exists(holder.socket)):
         return AlreadyRunning(workspace)
@@ -126,22 +131,14 @@ def _refusal(path: Path, workspace: Path) -> WorkbenchError:
 def _read_holder(path: Path) -> ClaimHolder | None:
     try:
         with path.open("rb") as file:
-            return ClaimHolder(**json.loads(file.read(MAX_CLAIM_BYTES)))
-    except (OSError, ValueError, TypeError):
+            fields = json.loads(file.read(MAX_CLAIM_BYTES))
+        return ClaimHolder(fields["host"], fields["pid"], fields["session"], fields["socket"])
+    except (OSError, ValueError, LookupError, TypeError):
         return None
 
 
-def _write_holder(descriptor: int, holder: ClaimHolder) -> None:
-    """Writes in place, since the lock belongs to this very file. The lock holds on a full disk too."""
-    with contextlib.suppress(OSError):
-        os.ftruncate(descriptor, 0)
-        os.pwrite(descriptor, json.dumps(asdict(holder)).encode(), 0)
-        # Other hosts see a file on NFS only once it is flushed, which any close does.
-        os.close(os.dup(descriptor))
-
-
 def http_token(locations: Locations) -> str:
-    """One for each workspace. It lasts, so that a client's set-up does; delete the file to change it."""
+    """Returns the workspace's bearer token for MCP over HTTP. It lasts, so that a client's set-up does."""
     path = locations.session / "http-token"
     try:
         if not path.is_file() or not path.read_text().strip():

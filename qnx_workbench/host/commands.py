@@ -46,7 +46,7 @@ class CommandResult:
 
     @property
     def complaint(self) -> str:
-        """The end of what the command said, for an error message."""
+        """Returns the end of what the command said, for an error message."""
         return (self.stderr or self.stdout).decode(errors="replace").strip()[-500:]
 
 
@@ -104,7 +104,7 @@ async def start_command(
 
 
 def still_has_group(process: asyncio.subprocess.Process) -> bool:
-    """Whether the process group with the command's pid is the command's own.
+    """Returns whether the process group with the command's pid is the command's own.
 
     Once the command has ended, the number may pass to a stranger. Then the proof is that a member of the
     group holds the command's output.
@@ -112,7 +112,7 @@ def still_has_group(process: asyncio.subprocess.Process) -> bool:
     if process.returncode is None:
         return True
     transports = map(process._transport.get_pipe_transport, (1, 2))  # type: ignore[attr-defined]
-    pipes = (each.get_extra_info("pipe") for each in transports if each and not each.is_closing())
+    pipes = (end.get_extra_info("pipe") for end in transports if end and not end.is_closing())
     names = {os.readlink(f"/proc/self/fd/{pipe.fileno()}") for pipe in pipes}
     for pid in filter(str.isdecimal, os.listdir("/proc") if names else ()):
         with contextlib.suppress(OSError):
@@ -172,7 +172,5 @@ async def run_command(
                 if still_has_group(process):
                     os.killpg(process.pid, signal.SIGKILL)
             await end_command(process)
-    duration_s = time.monotonic() - started
-    return CommandResult(
-        exit_code, bytes(out.data), bytes(err.data), duration_s, out.truncated or err.truncated
-    )
+    truncated = out.truncated or err.truncated
+    return CommandResult(exit_code, bytes(out.data), bytes(err.data), time.monotonic() - started, truncated)

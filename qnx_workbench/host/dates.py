@@ -18,17 +18,17 @@ def is_dated_back(status: os.stat_result) -> bool:
 
 
 def true_date(status: os.stat_result) -> int:
-    """When the file was written, in nanoseconds since the epoch."""
+    """Returns when the file was written, in nanoseconds since the epoch."""
     return status.st_mtime_ns + _SPAN_NS * is_dated_back(status)
 
 
 def is_written_here(status: os.stat_result) -> bool:
-    """False for a file that was moved, or had its mode or date set since, except by a build."""
+    """Returns False for a file that was moved, or had its mode or date set since, except by a build."""
     return is_dated_back(status) or abs(status.st_ctime_ns - status.st_mtime_ns) < MOMENT_NS
 
 
 def date_back(path: Path) -> bool:
-    """False if it already was, or if it is gone or somebody else's."""
+    """Dates a file back. Returns False if it already was, or if it is gone or somebody else's."""
     with contextlib.suppress(OSError):
         if not is_dated_back(status := path.stat()):
             os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - _SPAN_NS))

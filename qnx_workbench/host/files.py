@@ -64,7 +64,7 @@ def remove_tree(path: Path | str) -> None:
 
 
 def discard_tree(path: Path | str) -> None:
-    """`remove_tree`, for when what cannot be removed may stay."""
+    """Removes a tree as `remove_tree` does, and leaves what cannot be removed without an error."""
     with contextlib.suppress(OSError):
         remove_tree(path)
 
@@ -86,7 +86,7 @@ def _remove(parent: int, path: Path, mount: str, failures: list[OSError]) -> Non
 
 
 def _mount_of(descriptor: int) -> str:
-    """st_dev will not do: a bind mount may share it."""
+    """Returns the id of a file's mount. st_dev will not do, since a bind mount may share it."""
     return Path(f"/proc/self/fdinfo/{descriptor}").read_text().partition("mnt_id:")[2].split()[0]
 
 

@@ -27,7 +27,7 @@ _SENT_VARIABLES = (*SHARED_VARIABLES, *FOLDER_VARIABLES, "SSH_AUTH_SOCK")
 
 
 def hello(kind: str, workspace: str, allow: "list[str] | tuple[str, ...]" = (), **more: str) -> bytes:
-    """Fields of the form name=value, in hex so that the line needs no quoting and no library."""
+    """Returns a client's first line: name=value fields, in hex so that it needs no quoting or library."""
     fields = [
         f"protocol={PROTOCOL_VERSION}",
         f"kind={kind}",
@@ -45,7 +45,7 @@ def parse_hello(line: bytes) -> dict[str, str]:
 
 
 def find_socket(workspace: str) -> str:
-    """Where the workspace's workbench listens, whatever environment it was started with."""
+    """Returns where the workspace's workbench listens, whatever environment it was started with."""
     usual = socket_path(workspace)
     probe = _socket.socket(_socket.AF_UNIX)
     try:
@@ -64,24 +64,14 @@ def find_socket(workspace: str) -> str:
 
 
 def start_workbench(workspace: str, allow: "list[str] | tuple[str, ...]", lifetime: str) -> bytes:
-    """Starts one without a screen, and blocks until it listens. Returns its failed result, if it has one."""
+    """Starts a workbench with no screen, and blocks until it listens. Returns its failed result, if any."""
     import select
     import subprocess
 
     # -P: agents write in the workspace, so nothing there may be imported.
-    argv = [
-        sys.executable,
-        "-P",
-        "-m",
-        "qnx_workbench",
-        "serve",
-        "--workspace",
-        workspace,
-        "--lifetime",
-        lifetime,
-    ]
+    serve = ["serve", "--workspace", workspace, "--lifetime", lifetime]
+    argv = [sys.executable, "-P", "-m", "qnx_workbench", *serve, *(f"--allow={glob}" for glob in allow)]
     null = subprocess.DEVNULL
-    argv += [f"--allow={glob}" for glob in allow]
     process = subprocess.Popen(argv, stdin=null, stdout=subprocess.PIPE, stderr=null, start_new_session=True)
     assert process.stdout
     with process.stdout:

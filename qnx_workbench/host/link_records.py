@@ -35,7 +35,7 @@ class LinkRecords:
             _FORMAT.save(self._path(binary), {"stamp": _stamp(binary), "linking": asdict(linking)})
 
     def prune(self) -> None:
-        """Halves the records, oldest first, once there are too many."""
+        """Removes the older half of the records once there are too many."""
         with contextlib.suppress(FileNotFoundError):
             if len(names := os.listdir(self._folder)) > KEPT_RECORDS:
                 records = sorted((self._folder / name for name in names), key=os.path.getmtime)

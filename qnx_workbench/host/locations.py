@@ -12,13 +12,15 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def shipped(folder: str) -> Path:
-    """`native` or `themes`: inside the package in a wheel, beside it in a checkout."""
+    """Returns the folder `native` or `themes`: inside the package in a wheel, beside it in a checkout."""
     installed = _PACKAGE / "_shipped" / folder
     return installed if installed.is_dir() else _PACKAGE.parent / folder
 
 
 @dataclass(frozen=True)
 class Locations:
+    """Where one workbench keeps its settings, state, targets, cache and socket."""
+
     home: Path
     config: Path
     state: Path
@@ -29,7 +31,7 @@ class Locations:
     """The part of `state` that belongs to this workspace."""
 
     def folder_for_ssh(self) -> Path:
-        """Where ssh and a ProxyCommand run. In the workspace, a relative path would find an agent's file."""
+        """Returns where ssh runs. In the workspace, a relative path could find an agent's file."""
         return self.home if self.home.is_dir() else Path("/")
 
     @classmethod

@@ -10,7 +10,7 @@ _PIECE_BYTES = 32 * 1024
 
 
 class Output:
-    """It holds whatever is written, so a caller that writes without end must watch `backlog`.
+    """Holds all that is written until the reader takes it, so an endless writer must watch `backlog`.
 
     `on_written` is called, in the thread, whenever the backlog is gone. Output for a reader that has
     closed is dropped.
@@ -26,7 +26,7 @@ class Output:
 
     @property
     def backlog(self) -> int:
-        """The bytes that the reader has yet to take."""
+        """Returns how many bytes the reader has yet to take."""
         with self._changed:
             return len(self._waiting) + self._being_written
 
@@ -40,7 +40,7 @@ class Output:
             self._waiting.clear()
 
     def wait_until_written(self, timeout_s: float) -> bool:
-        """This blocks."""
+        """Blocks until the backlog is gone, and returns whether that was in time."""
         with self._changed:
             return self._changed.wait_for(lambda: not self.backlog, timeout_s)
 

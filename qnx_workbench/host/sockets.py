@@ -16,18 +16,18 @@ def runtime_directory() -> str:
 
 
 def workspace_key(workspace: str) -> str:
-    """Short enough for a socket's path, which has room for 107 bytes."""
+    """Returns a name for a workspace that fits in a socket's path, which has room for 107 bytes."""
     path = os.fsencode(os.path.realpath(workspace))
     return f"{zlib.crc32(path):08x}{zlib.adler32(path):08x}"
 
 
 def socket_path(workspace: str) -> str:
-    """Where a workbench listens that is started with this process's environment."""
+    """Returns where a workbench listens that is started with this process's environment."""
     return f"{runtime_directory()}/{workspace_key(workspace)}.sock"
 
 
 def choose_workspace(option: str | None) -> str:
-    """`--workspace`, else the first root of QNX_MCP_WORKSPACE, else the current directory."""
+    """Returns `--workspace`, else the first root of QNX_MCP_WORKSPACE, else the current directory."""
     return os.path.realpath(option or os.environ.get("QNX_MCP_WORKSPACE", "").split(":")[0] or ".")
 
 

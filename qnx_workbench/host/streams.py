@@ -14,6 +14,8 @@ Recorder = Callable[[StreamKind[Any], str, Sequence[Any]], None]
 
 
 class Stream(Generic[T]):
+    """The latest `capacity` items of one output or log. A cursor counts all the items ever appended."""
+
     def __init__(self, capacity: int, on_append: Callable[[Sequence[T]], None] | None = None) -> None:
         self._capacity = capacity
         self._on_append = on_append
@@ -48,7 +50,7 @@ class Stream(Generic[T]):
         return Batch(items, first + len(items), max(0, first - cursor))
 
     async def follow(self, cursor: int, wait_s: float, limit: int | None = None) -> Batch[T]:
-        """Like `read`, but waits up to `wait_s` for something new."""
+        """Reads as `read` does, but waits up to `wait_s` for something new."""
         self._waiting += 1
         try:
             if cursor == self.end and wait_s > 0:
@@ -61,17 +63,19 @@ class Stream(Generic[T]):
         return self.read(cursor, limit)
 
     def followed_within(self, seconds: float) -> bool:
-        """Whether anybody is looking."""
+        """Returns whether a reader is waiting now, or has read in the last `seconds`."""
         return self._waiting > 0 or time.monotonic() - self._read_at < seconds
 
 
 class Streams:
+    """Every stream of one workbench, by kind and key. `recorder` is told of all that is appended."""
+
     def __init__(self) -> None:
         self._streams: dict[str, dict[str, Stream[Any]]] = {}
         self.recorder: Recorder | None = None
 
     def get(self, kind: StreamKind[T], key: str) -> Stream[T]:
-        """The stream, made on first use. Past the bound, the least recently used one is forgotten."""
+        """Returns the stream, made on first use. Past the bound, the least recently used is forgotten."""
         of_kind = self._streams.setdefault(kind.name, {})
         stream = of_kind.pop(key, None) or Stream(kind.capacity, lambda items: self._record(kind, key, items))
         of_kind[key] = stream

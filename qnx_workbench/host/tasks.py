@@ -11,13 +11,13 @@ log = logging.getLogger(__name__)
 
 
 async def within(work: Awaitable[T], timeout_s: float) -> T:
-    """Python 3.11's asyncio.wait_for swallows a cancellation that arrives as `work` ends. This does not."""
+    """Awaits `work` with a time limit. Python 3.11's wait_for swallows a cancellation as `work` ends."""
     async with asyncio.timeout(timeout_s):
         return await work
 
 
 async def in_thread_to_the_end(work: Callable[[], T]) -> T:
-    """A thread cannot be cancelled, so a cancelled caller waits for it before tidying what it writes."""
+    """Runs `work` in a thread, and waits for it even when cancelled, so that the caller can then tidy up."""
     running = asyncio.ensure_future(asyncio.to_thread(work))
     try:
         return await asyncio.shield(running)

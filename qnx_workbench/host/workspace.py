@@ -9,6 +9,8 @@ from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folders in which calls may read and write. The first root is the project's."""
+
     roots: tuple[Path, ...]
     protected: tuple[Path, ...]
     """The workbench's own folders and ~/.ssh, which may lie inside a root."""
@@ -18,7 +20,7 @@ class Workspace:
         return self.roots[0]
 
     def resolve(self, path: str, field: str, *, base: Path | None = None) -> Path:
-        """The real path of the argument `field`, which need not exist, if a tool may touch it."""
+        """Returns the real path of the argument `field`, which need not exist, if a tool may touch it."""
         if not path or "\0" in path:
             raise invalid_argument(field, "is not a path", "Give a path inside the workspace.")
         try:
@@ -34,7 +36,7 @@ class Workspace:
         return self._refusal(Path(os.path.realpath(path))) is None
 
     def shorten(self, path: Path | str) -> str:
-        """`path` for display: relative when it is under the first root."""
+        """Returns `path` for display: relative when it is under the first root."""
         return str(Path(path).relative_to(self.root)) if Path(path).is_relative_to(self.root) else str(path)
 
     def _refusal(self, real: Path) -> str | None:
@@ -49,6 +51,6 @@ class Workspace:
 
 
 def _below(path: Path, folder: Path) -> str | None:
-    """The rest of `path` after `folder`, between slashes. On text, since pathlib is slow at it."""
+    """Returns the rest of `path` after `folder`, between slashes. It works on text, as pathlib is slow."""
     text, prefix = f"{path}/", str(folder).rstrip("/")
     return text[len(prefix) :] if text.startswith(f"{prefix}/") else None

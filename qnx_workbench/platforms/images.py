@@ -96,6 +96,8 @@ class BuildLog:
 
 
 class ImageKind(Protocol):
+    """Builds one operating system's images, and knows how they boot. `_once` is for a throwaway boot."""
+
     symptoms: tuple[Symptom, ...]
     """The most telling first."""
     booted_pattern: str
@@ -118,11 +120,11 @@ class ImageKind(Protocol):
     def hardware(self, directory: Path, arch: Arch, release: str | None = None) -> Hardware: ...
 
     def clock_commands(self, now: float) -> tuple[tuple[str, ...], ...]:
-        """Ways to set the clock, to be tried in order."""
+        """Returns ways to set the guest's clock, to be tried in order."""
 
 
 def check_options(options: Sequence[str], allowed: dict[str, str]) -> None:
-    """`allowed` gives the pattern of each option's value."""
+    """Refuses an option that `allowed` lacks, or whose value does not match its pattern there."""
     for option in options:
         key, _, value = option.partition("=")
         if key not in allowed:
@@ -134,13 +136,13 @@ def check_options(options: Sequence[str], allowed: dict[str, str]) -> None:
 
 
 def plain_text(data: bytes) -> str:
-    """Console bytes without the cursor movements and colours that were meant for a terminal."""
+    """Returns console bytes as text, without the moves and colours that were meant for a terminal."""
     text = ESCAPE.sub("", data.decode(errors="replace"))
     return sanitise(re.sub(r"[\0\a\r]", "", text), limit=None, multiline=True)
 
 
 def find_symptom(console: str, symptoms: Sequence[Symptom]) -> tuple[Symptom, str] | None:
-    """The most telling symptom on the console, with the line that shows it."""
+    """Returns the most telling symptom on the console, with the line that shows it."""
     for symptom in symptoms:
         if found := re.search(symptom.pattern, console, re.M):
             start = console.rfind("\n", 0, found.start()) + 1

@@ -1,4 +1,4 @@
-"""What can be seen of a running system, whichever it is."""
+"""What can be seen of a running system, whichever it is: its threads, its log and its processes."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,13 +26,15 @@ class LogReading:
 
 
 class Platform(Protocol):
+    """Reads one target over one connection, and remembers what it learns of it meanwhile."""
+
     async def describe(self) -> SystemFacts: ...
 
     async def sample(self, *, descriptors_of: Pids = ()) -> SystemSample:
-        """Threads are in order of pid and tid."""
+        """Returns every thread that can be seen, in order of pid and tid."""
 
     async def read_log(self, after: LogPosition | None = None) -> LogReading:
-        """With no position, all that the target still holds."""
+        """Returns the entries after a position or, with none, all that the target still holds."""
 
     async def aclose(self) -> None: ...
 
@@ -62,7 +64,7 @@ class ProcessFacts:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProcessProbe:
-    """`functions` is shell text that defines two functions, both about the process $pid.
+    """Tells a process from the next with its pid. `functions` defines two shell functions about $pid.
 
     `look` sets $state to gone, exiting or running, $born to what no later process with that pid
     shares, and $program to its executable. `details` prints fields for `read`, each ended by a NUL.

@@ -26,8 +26,6 @@ from qnx_workbench.transport.protocol import Transport
 class OperatingSystem:
     """All that the workbench does differently for one operating system."""
 
-    title: str
-    """Its name in messages, and the first word of its `uname -a`."""
     tools: HostTools
     images: ImageKind
     create_platform: Callable[[Transport, str, int, str, Callable[[], Awaitable[str]]], Platform]
@@ -62,9 +60,12 @@ class OperatingSystem:
     root_survey: tuple[str, ...] = ()
     """Those of `target_survey` that are run again through sudo. They need the selftest's programs in `$1`."""
 
+    @property
+    def title(self) -> str:
+        return self.tools.CONVENTIONS.title
+
 
 QNX = OperatingSystem(
-    title="QNX",
     tools=qnx_tools,
     images=QnxImages(),
     create_platform=lambda transport, name, uid, _scratch, _runner: qnx.QnxPlatform(transport, name, uid),
@@ -82,7 +83,6 @@ QNX = OperatingSystem(
     root_survey=survey.ROOT_COMMANDS,
 )
 LINUX = OperatingSystem(
-    title="Linux",
     tools=linux_tools,
     images=LinuxGuests(),
     create_platform=lambda transport, _name, _uid, scratch, runner: linux.LinuxPlatform(

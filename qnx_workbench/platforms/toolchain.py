@@ -1,7 +1,7 @@
-"""A C and C++ compiler for one platform, and what each build system must be told about it."""
+"""The host's compilers and debuggers for one system, and what a build must know about that system."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -10,23 +10,16 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.targets import Arch, Os
 
 Subject = Literal["header", "name", "library", "message"]
+BuildAdvice = Mapping[Subject, Mapping[str, str]]
+"""What to say when a build misses something, by its kind and then by a pattern. The first match counts.
 
-
-@dataclass(frozen=True)
-class BuildAdvice:
-    """What to say when a build misses something that matches `pattern`.
-
-    A `name` is one that the compiler or the linker does not know, and a `library` is a name after -l.
-    Those and a `header` must match in whole. A `message` is searched. `{}` in `text` stands for the subject.
-    """
-
-    subject: Subject
-    pattern: str
-    text: str
+A `name` is one that the compiler or the linker does not know, and a `library` is a name after -l.
+Those and a `header` must match in whole. A `message` is searched. `{}` in a text stands for the subject.
+"""
 
 
 def any_of(patterns: str) -> str:
-    """One pattern from several that are set apart by white space."""
+    """Joins patterns that are set apart by white space into one."""
     return "|".join(patterns.split())
 
 
@@ -36,6 +29,7 @@ class Conventions:
 
     os: Os
     title: str
+    """The system's name in messages, and the first word of its `uname -a`."""
     compiler_system: str
     """What a result calls a build that runs the compiler directly."""
     thread_flags: tuple[str, ...]
@@ -55,7 +49,7 @@ class Conventions:
     """A pattern of the others that every target of this system is taken to have."""
     symbol_libraries: Mapping[str, str]
     """A pattern of function names to the library that has them."""
-    advice: Sequence[BuildAdvice]
+    advice: BuildAdvice
     cxx_library: str
     """The C++ library that the compiler uses unless it is told otherwise."""
     feature_macro: str
@@ -63,8 +57,8 @@ class Conventions:
 
     def advise(self, subject: Subject, text: str) -> str | None:
         match = re.search if subject == "message" else re.fullmatch
-        rows = (row for row in self.advice if row.subject == subject and match(row.pattern, text))
-        return next((row.text.replace("{}", text) for row in rows), None)
+        found = (advice for pattern, advice in self.advice[subject].items() if match(pattern, text))
+        return next((advice.replace("{}", text) for advice in found), None)
 
     def is_c_library(self, name: str) -> bool:
         return bool(re.fullmatch(self.c_libraries, name))
@@ -75,6 +69,8 @@ class Conventions:
 
 @dataclass(frozen=True, kw_only=True)
 class Toolchain:
+    """A C and C++ compiler for one system and architecture, and what build systems must be told of it."""
+
     conventions: Conventions
     arch: Arch
     cc: tuple[str, ...]
@@ -105,18 +101,11 @@ class Toolchain:
 
 
 def cpu_name(arch: Arch) -> str:
-    """The architecture as GNU tools, CMake and QNX's make files spell it."""
+    """Returns the architecture as GNU tools, CMake and QNX's make files spell it."""
     return arch.removesuffix("le")
 
 
-def cross_cmake_settings(system: str, arch: Arch) -> dict[str, str]:
-    return {
-        "CMAKE_SYSTEM_NAME": system,
-        "CMAKE_SYSTEM_PROCESSOR": cpu_name(arch),
-    }
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Debugger:
     program: str
     environment: Mapping[str, str]
@@ -124,7 +113,7 @@ class Debugger:
     """Whose core layout it understands."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Toolbox:
     """What the host has for the cores of one system and architecture."""
 
@@ -144,6 +133,6 @@ class HostTools(Protocol):
         """Returns the compiler, or raises `sdk_missing` or `tool_missing`."""
 
     async def find_library_folders(self, host: Host, arch: Arch, release: str | None) -> tuple[Path, ...]:
-        """Returns where the linker finds the system's libraries."""
+        """Returns where the linker finds the system's libraries, as far as that is known."""
 
     async def find_toolbox(self, host: Host, arch: Arch, release: str | None = None) -> Toolbox: ...

@@ -19,24 +19,19 @@ SYMBOL_LIBRARIES = {
     r"openpty|forkpty": "util",
 }
 
-ADVICE = (
-    BuildAdvice(
-        "header",
+ADVICE: BuildAdvice = {
+    "header": {
         any_of(r"""
             sys/(neutrino|iofunc|dispatch|resmgr|procmgr|pathmgr|sysmgr|rsrcdbmgr|syspage|iomsg|iomgr|netmgr)\.h
             sys/(siginfo|slog|slogcodes|trace|kercalls|pps|ftype|memmsg|states|hwinfo|cache|dcmd_\w+|can_dcmd)\.h
             (devctl|gulliver|atomic|secpol/secpol|screen/screen)\.h hw/(inout|i2c|spi-master|pci|sysinfo)\.h
-        """),
-        f"That header is QNX's. {_FOR_QNX}",
-    ),
-    BuildAdvice(
-        "header", r"process\.h", "QNX and Windows have that header. On Linux, use <unistd.h> and <spawn.h>."
-    ),
-    BuildAdvice("name", "EOK", "EOK is QNX's name for 0. Build for a QNX target, or add -DEOK=0."),
-    BuildAdvice("name", "delay", "QNX has delay(), and Linux has not. Use usleep() or nanosleep()."),
-    BuildAdvice("name", r"strlc(py|at)", "QNX has {}(), but glibc only since 2.38. Use snprintf()."),
-    BuildAdvice(
-        "name",
+        """): f"That header is QNX's. {_FOR_QNX}",
+        r"process\.h": "QNX and Windows have that header. On Linux, use <unistd.h> and <spawn.h>.",
+    },
+    "name": {
+        "EOK": "EOK is QNX's name for 0. Build for a QNX target, or add -DEOK=0.",
+        "delay": "QNX has delay(), and Linux has not. Use usleep() or nanosleep().",
+        r"strlc(py|at)": "QNX has {}(), but glibc only since 2.38. Use snprintf().",
         any_of(r"""
             Msg(Send|Receive|Reply|Read|Write)(s?vs?)?(nc)?(_r)? Msg(SendPulse|ReceivePulse|Error|Info)(_r)?
             Msg(Deliver|Register)Event(_r)? Channel(Create|Destroy)(_r)? Connect(Attach|Detach)(_r)?
@@ -47,40 +42,27 @@ ADVICE = (
             nsec2timespec timespec2nsec pthread_sleepon_\w+ pthread_timedjoin readcond spawn[lv]p?e?
             name_attach_t dispatch_t rcvid_t iov_t SETIOV _NTO_\w+ _PULSE_CODE_\w+ SIGEV_PULSE(_INIT)?
             ND_LOCAL_NODE SYSPAGE_ENTRY PROT_NOCACHE MAP_PHYS NOFD _[Uu]?[Ii]nt(8|16|32|64)t
-        """),
-        f"QNX has {{}}, and Linux has not. {_FOR_QNX}",
-    ),
-    BuildAdvice(
-        "name",
-        r"__get_errno_ptr|_Std(in|out|err)",
-        "{} is QNX's, so the code that uses it was compiled for QNX. Build that again for Linux.",
-    ),
-    BuildAdvice(
-        "name",
-        r"__(a|ub|t|l)san_\w+",
-        "Some of the code was compiled with -fsanitize. Link with that flag too.",
-    ),
-    BuildAdvice(
-        "library", r"socket|regex", "Linux has these functions in libc: leave out -l{} for this target."
-    ),
-    BuildAdvice(
-        "library",
-        r"screen|secpol|pps|fsnotify|slog2parse|traceparser",
-        "-l{} is QNX's. Build for a QNX target.",
-    ),
-    BuildAdvice(
-        "message",
-        r"undefined .*@+GLIBC(XX)?_\d",
-        "A library was built against a newer C or C++ library than this compiler's. Build it with this one.",
-    ),
-    BuildAdvice(
-        "message",
-        r"unrecognized command.line option '-(V|Y_|Wc,|lang-c)",
-        "That option is qcc's. Leave it out: for QNX, CC already names the architecture.",
-    ),
-    BuildAdvice(
-        "message",
-        r"\b(qcc|q\+\+): (No such file|(command )?not found)",
-        "The project calls QNX's compiler by name. Build for a QNX target, or have it use $(CC) and $(CXX).",
-    ),
-)
+        """): f"QNX has {{}}, and Linux has not. {_FOR_QNX}",
+        r"__get_errno_ptr|_Std(in|out|err)": (
+            "{} is QNX's, so the code that uses it was compiled for QNX. Build that again for Linux."
+        ),
+        r"__(a|ub|t|l)san_\w+": "Some of the code was compiled with -fsanitize. Link with that flag too.",
+    },
+    "library": {
+        r"socket|regex": "Linux has these functions in libc: leave out -l{} for this target.",
+        r"screen|secpol|pps|fsnotify|slog2parse|traceparser": "-l{} is QNX's. Build for a QNX target.",
+    },
+    "message": {
+        r"undefined .*@+GLIBC(XX)?_\d": (
+            "A library was built against a newer C or C++ library than this compiler's. "
+            "Build it with this one."
+        ),
+        r"unrecognized command.line option '-(V|Y_|Wc,|lang-c)": (
+            "That option is qcc's. Leave it out: for QNX, CC already names the architecture."
+        ),
+        r"\b(qcc|q\+\+): (No such file|(command )?not found)": (
+            "The project calls QNX's compiler by name. "
+            "Build for a QNX target, or have it use $(CC) and $(CXX)."
+        ),
+    },
+}

@@ -44,8 +44,8 @@ def read_facts(memory: CoreMemory) -> CoreFacts:
     objects = _objects(memory, first.get(NT_FILE))
     vector = first.get(NT_AUXV, b"")
     headers_at = dict(struct.iter_unpack("<QQ", vector[: len(vector) & ~15])).get(_AT_PHDR, -1)
-    program = next((each for each in objects if each.base <= headers_at < each.end), None)
-    libraries = [each for each in objects if each is not program]
+    program = next((file for file in objects if file.base <= headers_at < file.end), None)
+    libraries = [file for file in objects if file is not program]
     return CoreFacts(
         os="linux",
         arch=memory.arch,
@@ -107,7 +107,7 @@ def _objects(memory: CoreMemory, files: bytes | None) -> list[LoadedObject]:
 def _with_loader_names(
     memory: CoreMemory, program: LoadedObject | None, libraries: list[LoadedObject]
 ) -> tuple[LoadedObject, ...]:
-    """gdb asks for libraries by the names in the loader's list, which are often symbolic links."""
+    """Adds each library's name in the loader's list, which is often a link, since gdb asks by that name."""
     headers = program and read_headers(memory, program.base)
     debug = program and headers and read_dynamic_tags(memory, headers, program.base).get(_DT_DEBUG)
     entry = memory.word(debug + 8) if debug else 0

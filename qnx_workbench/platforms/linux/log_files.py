@@ -105,9 +105,8 @@ async def read_log_files(files: Files, directory: str, boot: str, after: LogPosi
     pieces: list[bytes] = []
     marks = [] if after.get("boot", boot) == boot else [RESTARTED]
     truncated = False
-    for name in sorted(
-        {name.removesuffix(".1") for name in listed.stamps if name.endswith((".log", ".log.1"))}
-    ):
+    names = {name.removesuffix(".1") for name in listed.stamps if name.endswith((".log", ".log.1"))}
+    for name in sorted(names):
         stamp = f"{listed.stamps.get(name)} {listed.stamps.get(name + '.1')}"
         old_stamp, first_line, offset = places[name] = known.get(name, ["", "", 0])
         if stamp == old_stamp:
@@ -116,9 +115,8 @@ async def read_log_files(files: Files, directory: str, boot: str, after: LogPosi
             truncated = True
             continue
         follower = _Follower(files, f"{directory}/{name}", str(first_line), int(offset))
-        await follower.catch_up(
-            int(listed.stamps.get(name, "0").split()[0]), has_older=f"{name}.1" in listed.stamps
-        )
+        size = int(listed.stamps.get(name, "0").split()[0])
+        await follower.catch_up(size, has_older=f"{name}.1" in listed.stamps)
         places[name] = ["" if follower.behind else stamp, follower.first_line, follower.offset]
         pieces.append(follower.data)
         truncated |= follower.behind
@@ -134,7 +132,7 @@ async def read_log_files(files: Files, directory: str, boot: str, after: LogPosi
 
 
 async def _merge(pieces: list[bytes]) -> tuple[LogEntry, ...]:
-    """By time, but never reordering one program's entries, whatever its clock did."""
+    """Merges the logs by time, but never reorders one program's entries, whatever its clock did."""
     logs: list[list[LogEntry]] = []
     for piece in filter(None, pieces):
         logs.append([])

@@ -73,13 +73,11 @@ class PlainShell:
         return split_file_part(await self._run(_READ_FILE, path, str(offset + 1), str(limit)))
 
     async def aclose(self) -> None:
-        """Nothing stays running on the target."""
+        """Does nothing, since nothing stays running on the target."""
 
     async def _run(self, script: str, *arguments: str) -> bytes:
-        result = await self._transport.run(
-            ["sh", "-c", script, "sh", *arguments], max_output=MAX_OUTPUT_BYTES
-        )
-        return result.stdout
+        argv = ["sh", "-c", script, "sh", *arguments]
+        return (await self._transport.run(argv, max_output=MAX_OUTPUT_BYTES)).stdout
 
     def _add_cpu_shares(self, threads: list[Thread]) -> tuple[Thread, ...]:
         now, then, earlier = time.monotonic(), self._sampled_at, self._cpu_times
@@ -93,7 +91,7 @@ class PlainShell:
 
 
 def _read_stats(files: dict[str, str]) -> list[tuple[int, int, str, list[str]]]:
-    """The pid, tid, name and other fields of each thread outside the kernel, in order."""
+    """Returns the pid, tid, name and other fields of each thread outside the kernel, in order."""
     stats = []
     for path, text in files.items():
         name, _, rest = text.partition("(")[2].rpartition(")")

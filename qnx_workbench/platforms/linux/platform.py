@@ -73,7 +73,7 @@ class LinuxPlatform:
             await self._reader.aclose()
 
     async def _read(self, read: Callable[[Scanner | PlainShell], Awaitable[T]]) -> T:
-        """A scanner that has died is started once more; one that will not run gives way to the shell."""
+        """Reads with the scanner. One that dies is started once more, and then gives way to the shell."""
         for attempt in range(2):
             reader = await self._choose_reader()
             try:
@@ -108,7 +108,7 @@ class LinuxPlatform:
 _NS_PER_TICK = 10_000_000
 
 # A thread's id has a /proc entry too, but is no process.
-_FUNCTIONS = """
+_PROBE_FUNCTIONS = """
 look() {
   state=gone born=
   program=$(readlink "/proc/$pid/exe" 2>/dev/null); program=${program% (deleted)}
@@ -125,7 +125,7 @@ details() {
 """
 
 
-def _read(born: str, fields: Sequence[str]) -> ProcessFacts:
+def _read_process_facts(born: str, fields: Sequence[str]) -> ProcessFacts:
     status, boot, arguments = fields
 
     def number(label: str, text: str) -> int | None:
@@ -142,10 +142,10 @@ def _read(born: str, fields: Sequence[str]) -> ProcessFacts:
     )
 
 
-PROBE = ProcessProbe(functions=_FUNCTIONS, read=_read)
+PROBE = ProcessProbe(functions=_PROBE_FUNCTIONS, read=_read_process_facts)
 
 
 async def find_core_folders(transport: Transport, system: Platform) -> tuple[str, ...]:
-    """With a relative pattern a core lands in its program's directory, most often the home."""
+    """Reads core_pattern. With a relative one a core lands in its program's folder, most often the home."""
     pattern = (await transport.run(["cat", "/proc/sys/kernel/core_pattern"])).text.strip()
     return (posixpath.dirname(pattern),) if pattern.startswith("/") else ("~",)

@@ -20,7 +20,7 @@ _ESCAPED = {"t": "\t", "n": "\n"}
 
 
 def parse_scan(output: bytes) -> SystemSample:
-    """One sample from the output of `scan_processes`."""
+    """Returns one sample from the output of `scan_processes`."""
     return ThreadTable().apply(output)
 
 
@@ -36,7 +36,7 @@ class ThreadTable:
         self._busy: set[tuple[int, int]] = set()
 
     def apply(self, output: bytes, taken_at: float | None = None) -> SystemSample:
-        """Times are on the target's clock, unless `taken_at` gives the listing's time on another."""
+        """Returns the sample after a listing. Its times are the target's, unless `taken_at` is given."""
         self._taken_at = taken_at
         since, was_busy, self._busy = self._scanned_at, self._busy, set()
         descriptors: dict[int, tuple[Descriptor, ...]] = {}
@@ -46,7 +46,7 @@ class ThreadTable:
             fields = line.split("\t")
             if "\\" in line:
                 fields = [
-                    _ESCAPE.sub(lambda found: _ESCAPED.get(found[1], found[1]), each) for each in fields
+                    _ESCAPE.sub(lambda found: _ESCAPED.get(found[1], found[1]), text) for text in fields
                 ]
             try:
                 if fields[0] == "D":

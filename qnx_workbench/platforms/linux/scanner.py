@@ -23,7 +23,7 @@ _Request = tuple[str, Callable[[bytes], Any], asyncio.Future[Any]]
 
 
 class Scanner:
-    """One task owns the channel, so a cancelled caller cannot leave an answer half read or unapplied."""
+    """Asks the scanner. One task owns the channel, so a cancelled caller leaves no answer half read."""
 
     def __init__(self, transport: Transport, runner_path: str) -> None:
         self._transport = transport

@@ -1,4 +1,4 @@
-"""The host's own compiler, or a cross compiler for the other architecture."""
+"""The host's own compiler and gdb, or those for the other architecture."""
 
 import platform
 from pathlib import Path
@@ -13,11 +13,9 @@ from qnx_workbench.platforms.toolchain import (
     Toolbox,
     Toolchain,
     cpu_name,
-    cross_cmake_settings,
 )
 
-_NATIVE_COMPILERS = (("gcc", "g++"), ("cc", "c++"), ("clang", "clang++"))
-
+_COMPILERS = (("gcc", "g++"), ("cc", "c++"), ("clang", "clang++"))
 
 CONVENTIONS = Conventions(
     os="linux",
@@ -43,49 +41,38 @@ CONVENTIONS = Conventions(
 
 
 async def find_library_folders(host: Host, arch: Arch, release: str | None = None) -> tuple[Path, ...]:
-    """Where the linker finds the system's libraries."""
     triplet = f"{cpu_name(arch)}-linux-gnu"
     folders = ("/usr/local/lib", "/usr/local/lib64", f"/usr/lib/{triplet}", f"/lib/{triplet}")
     return tuple(map(Path, (*folders, f"/usr/{triplet}/lib", "/usr/lib64", "/usr/lib", "/lib")))
 
 
 async def find_toolchain(host: Host, arch: Arch, release: str | None = None) -> Toolchain:
-    def which(name: str) -> str | None:
-        return host.which(name)
-
-    is_native = platform.machine() == cpu_name(arch)
-    prefix = "" if is_native else f"{cpu_name(arch)}-linux-gnu-"
-    for c_name, cxx_name in _NATIVE_COMPILERS:
-        if cc := which(prefix + c_name):
-            cxx = which(prefix + cxx_name)
-            settings = cross_cmake_settings("Linux", arch) | {"CMAKE_C_COMPILER": cc}
-            settings["CMAKE_CXX_COMPILER"] = cxx or prefix + cxx_name
+    cpu = cpu_name(arch)
+    prefix = "" if cpu == platform.machine() else f"{cpu}-linux-gnu-"
+    for c_name, cxx_name in _COMPILERS:
+        if cc := host.which(prefix + c_name):
+            cxx = host.which(prefix + cxx_name)
+            settings = {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": cpu, "CMAKE_C_COMPILER": cc}
             return Toolchain(
                 conventions=CONVENTIONS,
                 arch=arch,
                 cc=(cc,),
                 cxx=(cxx,) if cxx else None,
-                ar=which(f"{prefix}ar") or "ar",
+                ar=host.which(f"{prefix}ar") or "ar",
                 environment=dict(host.environment),
-                cmake_settings={} if is_native else settings,
+                cmake_settings=settings | {"CMAKE_CXX_COMPILER": cxx or prefix + cxx_name} if prefix else {},
             )
-    suffix = "" if is_native else f"-{cpu_name(arch).replace('_', '-')}-linux-gnu"
+    suffix = prefix and f"-{cpu.replace('_', '-')}-linux-gnu"
     message = f"This host has no C compiler for Linux {arch}: {prefix}gcc is not on PATH."
     hint = f"Install it. On Debian and Ubuntu: sudo apt install gcc{suffix} g++{suffix}"
     raise WorkbenchError("tool_missing", message, hint)
 
 
 async def find_toolbox(host: Host, arch: Arch, release: str | None = None) -> Toolbox:
-    cpu = arch.removesuffix("le")
-    names = (
-        ("gdb", "gdb-multiarch") if cpu == platform.machine() else ("gdb-multiarch", f"{cpu}-linux-gnu-gdb")
+    cpu = cpu_name(arch)
+    is_native = cpu == platform.machine()
+    names = ("gdb", "gdb-multiarch") if is_native else ("gdb-multiarch", f"{cpu}-linux-gnu-gdb")
+    found = tuple(
+        Debugger(program, host.environment, "linux") for program in map(host.which, names) if program
     )
-    found = (host.which(name) for name in names)
-    program = next(filter(None, found), None)
-    return Toolbox(
-        debuggers=(Debugger(program=program, environment=host.environment, reads="linux"),)
-        if program
-        else (),
-        library_folders=(Path(f"/usr/{cpu}-linux-gnu/lib"),),
-        debug_folders=(Path("/usr/lib/debug"),),
-    )
+    return Toolbox(found[:1], (Path(f"/usr/{cpu}-linux-gnu/lib"),), (Path("/usr/lib/debug"),))

@@ -20,99 +20,68 @@ SYMBOL_LIBRARIES = {
     r"inotify_(init1?|add_watch|rm_watch)": "fsnotify",
 }
 
-ADVICE = (
-    BuildAdvice(
-        "header", r"sys/(epoll|eventfd|signalfd|timerfd|event)\.h", f"{_NO_HEADER} Use poll() and a pipe."
-    ),
-    BuildAdvice("header", r"execinfo\.h", f"{_NO_HEADER} Its C library has no backtrace() either. {_GUARD}"),
-    BuildAdvice(
-        "header", r"(endian|byteswap)\.h", f"{_NO_HEADER} Use __BYTE_ORDER__ and __builtin_bswap32()."
-    ),
-    BuildAdvice("header", r"fts\.h", f"{_NO_HEADER} Use nftw()."),
-    BuildAdvice("header", r"sys/(vfs|statfs)\.h", f"{_NO_HEADER} Use <sys/statvfs.h>."),
-    BuildAdvice(
-        "header",
+ADVICE: BuildAdvice = {
+    "header": {
+        r"sys/(epoll|eventfd|signalfd|timerfd|event)\.h": f"{_NO_HEADER} Use poll() and a pipe.",
+        r"execinfo\.h": f"{_NO_HEADER} Its C library has no backtrace() either. {_GUARD}",
+        r"(endian|byteswap)\.h": f"{_NO_HEADER} Use __BYTE_ORDER__ and __builtin_bswap32().",
+        r"fts\.h": f"{_NO_HEADER} Use nftw().",
+        r"sys/(vfs|statfs)\.h": f"{_NO_HEADER} Use <sys/statvfs.h>.",
         any_of(r"""
             (linux|asm|asm-generic|netpacket)/.* bits/(types|wordsize)\b.* netinet/ether\.h
             (features|syscall|mntent|pty|argp|obstack|mcheck|ieee754)\.h
             sys/(prctl|syscall|sysinfo|sendfile|personality|ptrace|fanotify|klog|io|sysmacros|xattr|pidfd)\.h
-        """),
-        f"{_NO_HEADER} It is Linux's: guard it, and the code that needs it, with #ifdef __linux__.",
-    ),
-    BuildAdvice(
-        "header", r"sys/netmgr\.h", "QNX 8.0 has no Qnet. Leave the header out, and pass 0 for the node."
-    ),
-    BuildAdvice(
-        "name", "SA_RESTART", "QNX has no {}. Guard it with #ifdef, and retry calls that fail with EINTR."
-    ),
-    BuildAdvice(
-        "name",
-        r"d_type|DT_(REG|DIR|LNK|CHR|BLK|FIFO|SOCK|UNKNOWN)",
-        "QNX's struct dirent has no d_type. Call stat() on the entry.",
-    ),
-    BuildAdvice(
-        "name",
+        """): f"{_NO_HEADER} It is Linux's: guard it, and the code that needs it, with #ifdef __linux__.",
+        r"sys/netmgr\.h": "QNX 8.0 has no Qnet. Leave the header out, and pass 0 for the node.",
+    },
+    "name": {
+        "SA_RESTART": "QNX has no {}. Guard it with #ifdef, and retry calls that fail with EINTR.",
+        r"d_type|DT_(REG|DIR|LNK|CHR|BLK|FIFO|SOCK|UNKNOWN)": (
+            "QNX's struct dirent has no d_type. Call stat() on the entry."
+        ),
         any_of(r"""
             epoll_(create1?|ctl|p?wait) eventfd(_read|_write)? signalfd timerfd_(create|[gs]ettime)
             kqueue kevent
-        """),
-        "QNX's C library has no {}(). Use poll() and a pipe.",
-    ),
-    BuildAdvice(
-        "name",
-        r"(pthread(_attr)?|sched)_[gs]etaffinity(_np)?|cpu_set_t|CPU_(ZERO|SET|ISSET|COUNT)",
-        "QNX's C library has no {}. Bind a thread to processors with ThreadCtl(_NTO_TCTL_RUNMASK, ...).",
-    ),
-    BuildAdvice("name", r"CLOCK_(MONOTONIC_(RAW|COARSE)|BOOTTIME)", "{} is Linux's. Use CLOCK_MONOTONIC."),
-    BuildAdvice("name", r"madvise|MADV_[A-Z]+", "QNX's C library has no madvise(). Use posix_madvise()."),
-    BuildAdvice("name", r"fallocate", "QNX's C library has no {}(). Use posix_fallocate()."),
-    BuildAdvice("name", r"f?statfs", "QNX's C library has no {}(). Use statvfs()."),
-    BuildAdvice("name", r"vfork|clone", "QNX 8.0's C library has no {}(). Use posix_spawn() or fork()."),
-    BuildAdvice("name", r"sched_getcpu", "QNX's C library has no {}(). Use SchedGetCpuNum()."),
-    BuildAdvice("name", r"pthread_timedjoin_np", "QNX calls that pthread_timedjoin()."),
-    BuildAdvice("name", r"pthread_yield", "QNX's C library has no {}(). Use sched_yield()."),
-    BuildAdvice("name", r"getrandom|getentropy", "QNX's C library has no {}(). Read /dev/urandom."),
-    BuildAdvice("name", r"program_invocation_(short_)?name", "{} is glibc's. Use getprogname()."),
-    BuildAdvice(
-        "name",
+        """): "QNX's C library has no {}(). Use poll() and a pipe.",
+        r"(pthread(_attr)?|sched)_[gs]etaffinity(_np)?|cpu_set_t|CPU_(ZERO|SET|ISSET|COUNT)": (
+            "QNX's C library has no {}. Bind a thread to processors with ThreadCtl(_NTO_TCTL_RUNMASK, ...)."
+        ),
+        r"CLOCK_(MONOTONIC_(RAW|COARSE)|BOOTTIME)": "{} is Linux's. Use CLOCK_MONOTONIC.",
+        r"madvise|MADV_[A-Z]+": "QNX's C library has no madvise(). Use posix_madvise().",
+        r"fallocate": "QNX's C library has no {}(). Use posix_fallocate().",
+        r"f?statfs": "QNX's C library has no {}(). Use statvfs().",
+        r"vfork|clone": "QNX 8.0's C library has no {}(). Use posix_spawn() or fork().",
+        r"sched_getcpu": "QNX's C library has no {}(). Use SchedGetCpuNum().",
+        r"pthread_timedjoin_np": "QNX calls that pthread_timedjoin().",
+        r"pthread_yield": "QNX's C library has no {}(). Use sched_yield().",
+        r"getrandom|getentropy": "QNX's C library has no {}(). Read /dev/urandom.",
+        r"program_invocation_(short_)?name": "{} is glibc's. Use getprogname().",
         any_of(r"""
             backtrace(_symbols(_fd)?)? prctl syscall sysinfo get_nprocs(_conf)? mremap memfd_create dup3
             splice sendfile unshare setns getauxval secure_getenv pthread_getattr_np pthread_tryjoin_np
             strchrnul memrchr mempcpy qsort_r fopencookie [gs]etres[ug]id (get|set|make|swap)context
-        """),
-        f"QNX 8.0's C library has no {{}}(). {_GUARD}",
-    ),
-    BuildAdvice(
-        "name",
-        r"SO_PEERCRED|SYS_(gettid|futex)|PR_SET_(NAME|PDEATHSIG)|O_(PATH|TMPFILE|NOATIME)|MAP_(POPULATE|HUGETLB)",
-        f"{{}} is Linux's. {_GUARD}",
-    ),
-    BuildAdvice(
-        "name",
-        r"__(errno_location|isoc(99|23)_\w+|ctype_(b|tolower|toupper)_loc|assert_fail|libc_start_main)",
-        "{} is glibc's, so the code that uses it was compiled for Linux. Build that again for QNX.",
-    ),
-    BuildAdvice(
-        "name", r"__asan_\w+", "qcc does not link a sanitizer's runtime by itself. Link with -lasan."
-    ),
-    BuildAdvice(
-        "name", r"__ubsan_\w+", "qcc does not link a sanitizer's runtime by itself. Link with -lubsan."
-    ),
-    BuildAdvice("library", r"pthreads?|rt|dl|util", "QNX has these functions in libc: leave out -l{}."),
-    BuildAdvice(
-        "library", r"nsl|resolv|anl", "QNX has its network functions in libsocket: use -lsocket for -l{}."
-    ),
-    BuildAdvice(
-        "library", r"(std)?c\+\+fs", "QNX 7.1 has std::filesystem in -lc++fs, and 8.0 needs no library."
-    ),
-    BuildAdvice(
-        "message",
-        r"undefined .*@+GLIBC(XX)?_",
-        "That symbol is glibc's, so the library that needs it was built for Linux. Get one built for QNX.",
-    ),
-    BuildAdvice(
-        "message",
-        r"^unknown option",
-        "qcc is not gcc. Leave it out, or hand it on with -Wc, to the compiler or -Wl, to the linker.",
-    ),
-)
+        """): f"QNX 8.0's C library has no {{}}(). {_GUARD}",
+        any_of(r"""
+            SO_PEERCRED SYS_(gettid|futex) PR_SET_(NAME|PDEATHSIG) O_(PATH|TMPFILE|NOATIME)
+            MAP_(POPULATE|HUGETLB)
+        """): f"{{}} is Linux's. {_GUARD}",
+        r"__(errno_location|isoc(99|23)_\w+|ctype_(b|tolower|toupper)_loc|assert_fail|libc_start_main)": (
+            "{} is glibc's, so the code that uses it was compiled for Linux. Build that again for QNX."
+        ),
+        r"__asan_\w+": "qcc does not link a sanitizer's runtime by itself. Link with -lasan.",
+        r"__ubsan_\w+": "qcc does not link a sanitizer's runtime by itself. Link with -lubsan.",
+    },
+    "library": {
+        r"pthreads?|rt|dl|util": "QNX has these functions in libc: leave out -l{}.",
+        r"nsl|resolv|anl": "QNX has its network functions in libsocket: use -lsocket for -l{}.",
+        r"(std)?c\+\+fs": "QNX 7.1 has std::filesystem in -lc++fs, and 8.0 needs no library.",
+    },
+    "message": {
+        r"undefined .*@+GLIBC(XX)?_": (
+            "That symbol is glibc's, so the library that needs it was built for Linux. Get one built for QNX."
+        ),
+        r"^unknown option": (
+            "qcc is not gcc. Leave it out, or hand it on with -Wc, to the compiler or -Wl, to the linker."
+        ),
+    },
+}

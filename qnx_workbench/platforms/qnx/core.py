@@ -1,4 +1,7 @@
-"""The notes that QNX's dumper writes. Offsets are those of QNX 8.0, on both architectures."""
+"""Reads the cores that QNX's dumper writes, and rewrites them for stock gdb.
+
+Offsets are those of QNX 8.0, on both architectures. Stock gdb reads their memory, but only Linux's registers.
+"""
 
 import os
 import struct
@@ -52,7 +55,7 @@ _PROGRAM_NAMES = ("PIE", "EXE")
 
 
 @dataclass
-class ThreadNotes:
+class _ThreadNotes:
     tid: int
     status: bytes
     registers: dict[str, int]
@@ -60,21 +63,21 @@ class ThreadNotes:
 
 
 def read_facts(memory: CoreMemory) -> CoreFacts:
-    threads = read_threads(memory.notes, memory.arch)
+    threads = _read_threads(memory.notes, memory.arch)
     first = {note.kind: note.data for note in reversed(memory.notes) if note.owner == OWNER}
     program, libraries = _read_link_map(memory, first[_LINK_MAP]) if _LINK_MAP in first else (None, [])
     in_link_map = bool(program and program.build_id)
     if program and not in_link_map and (headers := read_headers(memory, program.base)):
         program = replace(program, build_id=read_build_id(memory, headers, program.base))
     states = dict(enumerate(_STATES.split()))
-    if any(os.path.basename(each.path) in _LIBC_7 for each in libraries):
+    if any(os.path.basename(library.path) in _LIBC_7 for library in libraries):
         states |= _STATES_7
     return CoreFacts(
         os="qnx",
         arch=memory.arch,
         pid=struct.unpack_from("<i", first.get(_INFO, threads[0].status))[0],
         signal=_signal(threads[0].status),
-        threads=tuple(_thread(each, states) for each in threads),
+        threads=tuple(_thread(thread, states) for thread in threads),
         program=program,
         libraries=tuple(libraries),
         build_id_source="link_map" if in_link_map else "note",
@@ -82,14 +85,14 @@ def read_facts(memory: CoreMemory) -> CoreFacts:
     )
 
 
-def read_threads(notes: Sequence[ElfNote], arch: Arch) -> list[ThreadNotes]:
-    """Each status note with the registers that follow it. The thread that died comes first."""
+def _read_threads(notes: Sequence[ElfNote], arch: Arch) -> list[_ThreadNotes]:
+    """Returns each status note with the registers that follow it. The thread that died comes first."""
     names = _REGISTER_NAMES[arch]
-    threads: list[ThreadNotes] = []
+    threads: list[_ThreadNotes] = []
     for note in (note for note in notes if note.owner == OWNER):
         if note.kind == _STATUS:
             _, tid, _, _, _, pc, sp, *_ = _STATUS_HEAD.unpack_from(note.data)
-            threads.append(ThreadNotes(tid, note.data, {"pc": pc, "sp": sp}))
+            threads.append(_ThreadNotes(tid, note.data, {"pc": pc, "sp": sp}))
         elif note.kind == _REGISTERS and threads:
             registers = dict(zip(names, struct.unpack_from(f"<{len(names)}Q", note.data), strict=True))
             _check_against_status(threads[-1], registers)
@@ -99,20 +102,20 @@ def read_threads(notes: Sequence[ElfNote], arch: Arch) -> list[ThreadNotes]:
     if not threads:
         raise damaged("it records no thread")
 
-    def rank(thread: ThreadNotes) -> tuple[bool, bool]:
+    def rank(thread: _ThreadNotes) -> tuple[bool, bool]:
         return not _STATUS_HEAD.unpack_from(thread.status)[2] & _CURRENT_THREAD, not _signal(thread.status)
 
     return sorted(threads, key=rank)
 
 
-def _check_against_status(thread: ThreadNotes, registers: dict[str, int]) -> None:
-    """Both notes hold the pc and the sp. If neither agrees, the registers are laid out otherwise."""
+def _check_against_status(thread: _ThreadNotes, registers: dict[str, int]) -> None:
+    """Refuses registers whose pc and sp both differ from the status note's: they are laid out otherwise."""
     comparable = not _STATUS_HEAD.unpack_from(thread.status)[2] & _IP_INVALID and thread.registers["pc"]
     if comparable and all(registers[name] != thread.registers[name] for name in ("pc", "sp")):
         raise damaged(f"the registers of thread {thread.tid} contradict its status")
 
 
-def _thread(notes: ThreadNotes, states: dict[int, str]) -> CoreThread:
+def _thread(notes: _ThreadNotes, states: dict[int, str]) -> CoreThread:
     *_, stack_base, stack_size, state = _STATUS_HEAD.unpack_from(notes.status)
     return CoreThread(
         tid=notes.tid,
@@ -178,7 +181,7 @@ def _end_of(memory: CoreMemory, base: int) -> int | None:
     headers = read_headers(memory, base)
     if headers is None or not headers.loads:
         return None
-    return base - headers.link_base + max(each.end for each in headers.loads)
+    return base - headers.link_base + max(load.end for load in headers.loads)
 
 
 # QNX's note begins as Linux's does: an FXSAVE area, or v0 to v31 followed by fpsr and fpcr.
@@ -188,7 +191,7 @@ _CHUNK = 16 * PAGE
 
 
 def translate_core(source: Path, destination: Path) -> None:
-    """Blocks. The copy keeps the file's offsets, and gains new notes and program headers at its end."""
+    """Writes a copy that keeps the file's offsets, with Linux's notes and headers at its end. It blocks."""
     with source.open("rb") as reading, destination.open("wb") as writing:
         memory = CoreMemory(reading)
         for at in range(0, memory.file.size, _CHUNK):
@@ -196,10 +199,10 @@ def translate_core(source: Path, destination: Path) -> None:
         notes = b"".join(map(pack_note, _linux_notes(memory)))
         notes_at = memory.file.size + -memory.file.size % PAGE
         # gdb would read zeros from what dumper left out, such as a stack's guard, so it is left unmapped.
-        loads = [replace(each, size=each.stored) for each in memory.mappings if each.stored]
+        loads = [replace(load, size=load.stored) for load in memory.mappings if load.stored]
         segments = [Segment(PT_NOTE, 0, notes_at, 0, 0, len(notes), 0, 4), *loads]
         writing.seek(notes_at)
-        writing.write(notes + b"".join(SEGMENT.pack(*astuple(each)) for each in segments))
+        writing.write(notes + b"".join(SEGMENT.pack(*astuple(segment)) for segment in segments))
         writing.seek(0)
         tail = _ELF_HEADER_TAIL.pack(
             notes_at + len(notes), 0, 0, HEADER_SIZE, SEGMENT.size, len(segments), 0, 0, 0
@@ -210,10 +213,9 @@ def translate_core(source: Path, destination: Path) -> None:
 def _linux_notes(memory: CoreMemory) -> list[ElfNote]:
     notes = []
     size = _FLOATING_POINT_SIZE[memory.arch]
-    for thread in read_threads(memory.notes, memory.arch):
+    for thread in _read_threads(memory.notes, memory.arch):
         notes.append(linux.status_note(memory.arch, thread.tid, thread.registers))
         if thread.floating_point:
-            notes.append(
-                ElfNote(linux.OWNER, linux.NT_PRFPREG, thread.floating_point[:size].ljust(size, b"\0"))
-            )
+            registers = thread.floating_point[:size].ljust(size, b"\0")
+            notes.append(ElfNote(linux.OWNER, linux.NT_PRFPREG, registers))
     return notes

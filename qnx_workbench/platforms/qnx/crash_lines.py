@@ -32,7 +32,7 @@ _UNPADDED_REF = re.compile(r"ref=((?:0x)?(?:0|[1-9a-f][0-9a-f]{0,15}))\b")
 
 
 def find_crash_lines(text: str) -> Iterator[CrashLine]:
-    """Their symbols are as printed, and they have no summary yet."""
+    """Yields each such line in `text`, with its symbol as printed and with no summary yet."""
     for start, following in pairwise([*_START.finditer(text), None]):
         assert start
         end = min(start.end() + MAX_CHARACTERS, following.start() if following else len(text))
@@ -57,7 +57,7 @@ def find_crash_lines(text: str) -> Iterator[CrashLine]:
 
 
 def _fault_address(found: re.Match[str], rest: str) -> str | None:
-    """It is padded to the width of `ip`, which tells a whole one from one that was cut."""
+    """Returns the digits of `ref` unless they were cut short. A whole one is padded to the width of `ip`."""
     if not found["ref"]:
         return None
     digits, width = found["ref"].removeprefix("0x"), len(found["ip"].removeprefix("0x"))

@@ -1,4 +1,4 @@
-"""QNX's dumper, as a command."""
+"""QNX's dumper: where it keeps cores, and how to get one of a running process from it."""
 
 import re
 
@@ -21,7 +21,7 @@ def core_directories(dumper_args: str | None) -> tuple[str, ...]:
 
 
 async def dump_live(transport: Transport, pid: int, directory: str) -> str:
-    """The core that `dumper -p` wrote in the empty `directory`. The option is documented up to 7.1 only."""
+    """Returns the core that `dumper -p` wrote in `directory`. The option is documented up to 7.1 only."""
     result = await transport.run(["sh", "-c", _DUMP, "sh", str(pid), directory], timeout_s=DUMP_TIMEOUT_S)
     for name in result.text.splitlines():
         if _CORE_NAME.fullmatch(name):
@@ -36,7 +36,7 @@ async def find_core_folders(transport: Transport, system: Platform) -> tuple[str
 
 
 def folders_of_dumper(command_line: str | None) -> tuple[str, ...]:
-    """`-d` names the folder, and `-D` one in each user's home. With neither it is the home, or /tmp."""
+    """Returns the folder of `-d`, and that of `-D` in the home. With neither it is the home, or /tmp."""
     words = (command_line or "").split()
     options = {
         word[:2]: word[2:] or following

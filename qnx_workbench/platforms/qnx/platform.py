@@ -1,4 +1,4 @@
-"""A QNX target, seen through its stock pidin and slog2info."""
+"""A QNX target, seen through its stock pidin and slog2info. native/birth helps to tell processes apart."""
 
 import asyncio
 import re
@@ -6,7 +6,8 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from qnx_workbench.host.commands import CommandResult
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
@@ -29,8 +30,7 @@ DESCRIPTORS_RETRY_S = 300
 _CPU_WINDOW = 5
 
 
-@dataclass(frozen=True)
-class _Format:
+class _Format(NamedTuple):
     text: str
     headings: tuple[str, ...]
 
@@ -91,7 +91,7 @@ class QnxPlatform:
             if self._formats is None:
                 self._formats = await self._choose(THREAD_FORMATS), await self._choose(PROCESS_FORMATS)
             formats = (*self._formats, *([CPU_FORMAT] if self._has_cpu_times else []))
-            result = await self._run(*(f"pidin -F '{each.text}'" for each in formats))
+            result = await self._run(*(f"pidin -F '{form.text}'" for form in formats))
             taken_at = time.time()
             thread_text, process_text, cpu_text = self._sections(result, 3)
             processes = _read_processes(process_text, self._formats[1])
@@ -150,10 +150,10 @@ class QnxPlatform:
         )
 
     async def aclose(self) -> None:
-        """Nothing stays running on the target."""
+        """Does nothing, since nothing stays running on the target."""
 
     async def _run(self, *commands: str, timeout_s: float = COMMAND_TIMEOUT_S) -> CommandResult:
-        """Runs all on one channel, with a line between their outputs."""
+        """Runs the commands on one channel, with a marker line between their outputs."""
         script = f"; echo; echo {self._link}; ".join(commands)
         argv = ["sh", "-c", f"{EXTEND_PATH}; {script}"]
         return await self._transport.run(argv, timeout_s=timeout_s, max_output=MAX_OUTPUT_BYTES)
@@ -163,13 +163,13 @@ class QnxPlatform:
         return [*result.text.split(f"\n{self._link}\n"), *[""] * count][:count]
 
     async def _choose(self, formats: tuple[_Format, ...]) -> _Format:
-        for each in formats:
-            result = await self._run(f"pidin -F '{each.text}'")
+        for form in formats:
+            result = await self._run(f"pidin -F '{form.text}'")
             header, *rows = result.text.split("\n")
-            columns = Columns(each.headings, "|")
-            fits = header.count("|") == len(each.headings) - 1 and header.split("|")[0].strip() == "pid"
+            columns = Columns(form.headings, "|")
+            fits = header.count("|") == len(form.headings) - 1 and header.split("|")[0].strip() == "pid"
             if fits and any(map(columns.split, rows)):
-                return each
+                return form
         raise _no_listing(result)
 
     def _read_threads(self, text: str, form: _Format, processes: dict[int, Process]) -> list[Thread]:
@@ -228,7 +228,7 @@ class QnxPlatform:
             self._descriptors_after = time.monotonic() + DESCRIPTORS_RETRY_S
             return None
         listings = read_listings(result.text.split("\n")).found
-        found = {pid: each for listing in listings for pid, each in listing.descriptors.items()}
+        found = {pid: fds for listing in listings for pid, fds in listing.descriptors.items()}
         return found if listings else None
 
 
@@ -253,7 +253,7 @@ def _no_listing(result: CommandResult) -> WorkbenchError:
 # arguments count as well.
 # Stock images let only root read exefile, which leaves pidin's path. That lacks its first slash, loses its
 # start when it fills the column, and is as it was typed after a relative start.
-_FUNCTIONS = """
+_PROBE_FUNCTIONS = """
 listed_path() {
   width=256
   listed=$(pidin -p "$pid" -F '%a|%256n' 2>/dev/null | grep "^ *$pid|") ||
@@ -282,7 +282,7 @@ details() {
 _IS_CRITICAL = {"critical": True, "ordinary": False}
 
 
-def _read(born: str, fields: Sequence[str]) -> ProcessFacts:
+def _read_process_facts(born: str, fields: Sequence[str]) -> ProcessFacts:
     flags, listed, row = fields
     cells = [cell.strip() for cell in row.split("|", 7)]
     _pid, ppid, uid, _code, _data, name, _path, arguments = (*cells, *[""] * 8)[:8]
@@ -301,4 +301,4 @@ def _read(born: str, fields: Sequence[str]) -> ProcessFacts:
     )
 
 
-PROBE = ProcessProbe(functions=_FUNCTIONS, read=_read, uses_helper=True)
+PROBE = ProcessProbe(functions=_PROBE_FUNCTIONS, read=_read_process_facts, uses_helper=True)

@@ -9,7 +9,7 @@ _OLDEST_MAJOR = 6
 
 
 def family_of(release: str | None) -> str | None:
-    """The releases that share a C library: `8` for 8.0.3, but `7.1` for 7.1.0, since 7.0 has another.
+    """Names the releases with one C library: `8` for 8.0.3, but `7.1` for 7.1.0, since 7.0 has another.
 
     None for a number that is not one of the system's releases, which is then taken to fit anything.
     """
@@ -24,13 +24,13 @@ def is_release_7(release: str | None) -> bool:
 
 
 def releases_differ(one: str | None, other: str | None) -> bool:
-    """Whether both are known, and a program of one cannot run on the other."""
+    """Returns whether both are known, and a program of one cannot run on the other."""
     families = {family_of(one), family_of(other)}
     return None not in families and len(families) > 1
 
 
 def find_libc(libraries: Iterable[str]) -> str | None:
-    """The C library among the names that a program needs, or that a core has loaded."""
+    """Returns the C library among the names that a program needs, or that a core has loaded."""
     return min(_RELEASES_BY_LIBC.keys() & libraries, default=None)
 
 

@@ -54,16 +54,16 @@ class Sdp:
 
     @cached_property
     def release(self) -> str | None:
-        """From the names of its tools, else from its C library, else from the name of its folder."""
+        """Reads the release from the names of its tools, else from its C library, else from its folder."""
         for tool in self.host_dir.glob("usr/bin/*-nto-qnx*"):
             if found := _RELEASE_IN_TOOL.search(tool.name):
                 return found[1]
-        libraries = sorted((each.name for each in self.target_dir.glob("*/lib/libc.so.*")), reverse=True)
+        libraries = sorted((path.name for path in self.target_dir.glob("*/lib/libc.so.*")), reverse=True)
         named = _RELEASE_IN_FOLDER.fullmatch(self.root.name)
         return release_by_libc(libraries) or (".".join(named.groups()) if named else None)
 
     def library_folders(self, arch: Arch) -> tuple[Path, ...]:
-        """Where it keeps the target's shared libraries."""
+        """Returns where it keeps the target's shared libraries."""
         base = self.target_dir / arch
         return base / "lib", base / "usr/lib", base / "lib/dll", *sorted(base.glob("lib/gcc/*"))
 
@@ -76,7 +76,7 @@ _sourced: dict[object, Sdp] = {}
 
 
 async def find_sdp(host: Host, release: str | None = None) -> Sdp | None:
-    """The SDP, if there is one that works. `require_sdp` says why not."""
+    """Returns the SDP, if there is one that works. `require_sdp` says why not."""
     try:
         return await require_sdp(host, release)
     except WorkbenchError:
@@ -84,7 +84,7 @@ async def find_sdp(host: Host, release: str | None = None) -> Sdp | None:
 
 
 async def require_sdp(host: Host, release: str | None = None) -> Sdp:
-    """The SDP for a target's `release`, or `sdk_missing` with the cause. The usual one is tried first."""
+    """Returns the SDP for a target's `release`, trying the usual one first, or raises `sdk_missing`."""
     usual = await _usual_sdp(host)
     if not releases_differ(usual.release, release):
         return usual
@@ -155,19 +155,19 @@ async def _source(script: Path, environment: Mapping[str, str]) -> Sdp:
 
 
 def _without_sdp(environment: Mapping[str, str]) -> dict[str, str]:
-    """The environment without the SDP that a shell has sourced, whose parts must not pass for another's."""
+    """Removes the SDP that a shell has sourced, since its parts must not pass for another's."""
     rest = dict(environment)
     host_dir, target_dir = rest.pop("QNX_HOST", None), rest.pop("QNX_TARGET", None)
     if host_dir and "PATH" in rest:
         tools = _tool_folders(Path(host_dir))
-        rest["PATH"] = os.pathsep.join(each for each in rest["PATH"].split(os.pathsep) if each not in tools)
+        rest["PATH"] = os.pathsep.join(part for part in rest["PATH"].split(os.pathsep) if part not in tools)
     if target_dir and "MAKEFLAGS" in rest:
         rest["MAKEFLAGS"] = rest["MAKEFLAGS"].replace(f"-I{target_dir}/usr/include", "")
     return rest
 
 
 def _tool_folders(host_dir: Path) -> tuple[str, str]:
-    """The compilers' folder, and mkqnximage's, which is not under QNX_HOST."""
+    """Returns the compilers' folder, and mkqnximage's, which is not under QNX_HOST."""
     return str(host_dir / "usr/bin"), str(host_dir.parent.parent / "common/bin")
 
 
@@ -180,5 +180,5 @@ def _checked(environment: Mapping[str, str], script: Path | None) -> Sdp:
     path = environment.get("PATH", os.defpath).split(os.pathsep)
     # An editor may pass on the two variables without the PATH.
     tools = _tool_folders(Path(environment["QNX_HOST"]))
-    missing = [each for each in tools if each not in path]
+    missing = [folder for folder in tools if folder not in path]
     return Sdp({**environment, "PATH": os.pathsep.join([*missing, *path])}, script)

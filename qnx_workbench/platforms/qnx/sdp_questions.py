@@ -41,7 +41,7 @@ def find_headers(sources: Iterable[str]) -> list[str]:
 
 
 def find_macros(sources: Iterable[str]) -> dict[str, bool]:
-    """Each name in capitals that `sources` use and do not define, and whether it may stand for a number."""
+    """Returns each name in capitals that `sources` use and do not define, and whether it may be a number."""
     code = "\n".join(_NOT_CODE.sub(" ", text) for text in sources)
     ours = set(_CAPITALS.findall(" ".join(_NO_QUESTION.findall(code))))
     others = set(re.findall(r"\b(\w+)\(", code)) | set(re.findall(r"\b\w+_INIT(?:IALIZER)?\b", code))
@@ -50,12 +50,12 @@ def find_macros(sources: Iterable[str]) -> dict[str, bool]:
 
 
 def find_settings(sources: Iterable[str]) -> list[str]:
-    """The lines by which `sources` choose what the headers declare."""
+    """Returns the lines by which `sources` choose what the headers declare."""
     return sorted({line for text in sources for line in re.findall(r"^#define _\w+_SOURCE.*", text, re.M)})
 
 
 def ask(settings: Iterable[str], headers: Iterable[str], macros: Mapping[str, bool]) -> dict[str, str]:
-    """By what it asks, the C of each question. One can be taken out without harm to the others."""
+    """Returns the C of each question, by what it asks. One can be taken out without harm to the others."""
     questions = {line: line for line in settings} | {f"<{name}>": f"#include <{name}>" for name in headers}
 
     def add(key: str, expression: str, form: str = "{}") -> None:
@@ -79,7 +79,7 @@ def read_answers(questions: Iterable[str], assembly: str) -> dict[str, int]:
 
 
 def tabulate(headers: Mapping[str, bool], macros: Iterable[str], answers: Mapping[str, int]) -> str:
-    """Names and numbers only, and nothing of the headers' text."""
+    """Returns the answers as lines of names and numbers, with nothing of the headers' text."""
     lines = [f"<{name}> {'present' if present else 'ABSENT'}" for name, present in headers.items()]
     for name in macros:
         value = answers.get(name, "defined" if f"defined {name}" in answers else "ABSENT")
@@ -88,6 +88,6 @@ def tabulate(headers: Mapping[str, bool], macros: Iterable[str], answers: Mappin
         if (size := answers.get(f"sizeof {name}")) is None:
             lines.append(f"{name} ABSENT")
             continue
-        offsets = (f", {each} at {answers.get(f'{name}.{each}', 'ABSENT')}" for each in members.split())
+        offsets = (f", {part} at {answers.get(f'{name}.{part}', 'ABSENT')}" for part in members.split())
         lines.append(f"{name} size {size}{''.join(offsets)}")
     return "\n".join(lines) + "\n"

@@ -20,7 +20,7 @@ ROOT_COMMANDS = (
     "ls -l /proc/$$/; cat /proc/$$/exefile; echo; cat /proc/config",
     "pidin -p 1 -F %A; pidin -p dumper -F %A",
     '"$1/probe" deadlock >/dev/null 2>&1 & sleep 1; pidin -p $!; '
-    + "".join(f"pidin -p $! -F '{each.text}'; " for each in (*THREAD_FORMATS, *PROCESS_FORMATS))
+    + "".join(f"pidin -p $! -F '{form.text}'; " for form in (*THREAD_FORMATS, *PROCESS_FORMATS))
     + "pidin -p $! -F %t; kill $!",
     "ls -l /proc/dumper; (exec 3</proc/dumper) && echo opened",
     "cd; pwd; ls -ld " + " ".join(core_directories(None)),

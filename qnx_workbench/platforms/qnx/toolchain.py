@@ -1,4 +1,4 @@
-"""qcc and q++, and what QNX's C library does differently."""
+"""The SDP's qcc, q++ and gdb, and what QNX's C library does differently."""
 
 from pathlib import Path
 
@@ -15,7 +15,6 @@ from qnx_workbench.platforms.toolchain import (
     Toolbox,
     Toolchain,
     cpu_name,
-    cross_cmake_settings,
 )
 
 CONVENTIONS = Conventions(
@@ -38,7 +37,6 @@ CONVENTIONS = Conventions(
 
 
 async def find_library_folders(host: Host, arch: Arch, release: str | None = None) -> tuple[Path, ...]:
-    """Where the system's libraries are. None are known without an SDP of that release."""
     sdp = await find_sdp(host, release)
     return sdp.library_folders(arch) if sdp else ()
 
@@ -51,7 +49,9 @@ async def find_toolchain(host: Host, arch: Arch, release: str | None = None) -> 
         hint = "Install the SDP's host tools with the QNX Software Center."
         raise WorkbenchError("tool_missing", f"The SDP at {sdp.host_dir} has no qcc.", hint)
     variant = f"gcc_nto{arch}"
-    settings = cross_cmake_settings("QNX", arch) | {
+    settings = {
+        "CMAKE_SYSTEM_NAME": "QNX",
+        "CMAKE_SYSTEM_PROCESSOR": cpu_name(arch),
         "CMAKE_C_COMPILER": str(qcc),
         "CMAKE_C_COMPILER_TARGET": variant,
         "CMAKE_CXX_COMPILER": str(qxx or "q++"),
@@ -79,7 +79,7 @@ async def find_toolchain(host: Host, arch: Arch, release: str | None = None) -> 
 
 
 async def find_toolbox(host: Host, arch: Arch, release: str | None = None) -> Toolbox:
-    """The gdb of the release's SDP, and then stock gdb, for which the core is translated.
+    """Returns the gdb of the release's SDP, and then stock gdb, for which the core is translated.
 
     Without that SDP, another release's gdb is the last resort.
     """
@@ -90,6 +90,6 @@ async def find_toolbox(host: Host, arch: Arch, release: str | None = None) -> To
 
 
 def _gdb_of(sdp: Sdp | None, arch: Arch) -> tuple[Debugger, ...]:
-    if sdp and (program := sdp.tool(f"nto{arch.removesuffix('le')}-gdb")):
+    if sdp and (program := sdp.tool(f"nto{cpu_name(arch)}-gdb")):
         return (Debugger(program=str(program), environment=sdp.environment, reads="qnx"),)
     return ()

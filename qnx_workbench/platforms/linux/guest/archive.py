@@ -38,5 +38,5 @@ class Initramfs:
         name = path.encode() + b"\0"
         # inode, mode, uid, gid, links, mtime, size, the containing device, the node's device, name, checksum
         fields = (self._entries, mode, owner, owner, 1, 0, len(content), 0, 0, *device, len(name), 0)
-        for part in (b"070701" + b"".join(b"%08x" % each for each in fields) + name, content):
+        for part in (b"070701" + b"".join(b"%08x" % field for field in fields) + name, content):
             self._data += part + bytes(-len(part) % 4)

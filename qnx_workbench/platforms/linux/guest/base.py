@@ -6,7 +6,6 @@ import fcntl
 import platform
 import re
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 
 from qnx_workbench.host.activity import report_progress
@@ -31,8 +30,8 @@ _PROGRAM_FOLDERS = ("usr/bin", "bin", "usr/sbin", "usr/lib/openssh")
 
 
 def base_folder(host: Host, arch: Arch) -> Path:
-    """Named for the host's release, since programs built here need a C library at least as new."""
-    release: Mapping[str, str] = {}
+    """Returns the base's folder, named for the host's release: its programs need a C library as new."""
+    release: dict[str, str] = {}
     with contextlib.suppress(OSError):
         release = platform.freedesktop_os_release()
     name = f"{release.get('ID', 'linux')}-{release.get('VERSION_ID', 'rolling')}-{arch}-v{BASE_VERSION}"
@@ -40,7 +39,7 @@ def base_folder(host: Host, arch: Arch) -> Path:
 
 
 async def ensure_base(host: Host, arch: Arch, log: BuildLog) -> Path:
-    """The folder that holds KERNEL and ARCHIVE."""
+    """Returns the folder that holds KERNEL and ARCHIVE, and makes them first if need be."""
     folder = base_folder(host, arch)
     if _is_whole(folder):
         return folder
@@ -105,7 +104,7 @@ def _pack(tree: Path, into: Path) -> None:
     archive.add_character_device("dev/console", 5, 1)
     for name in _PROGRAMS:
         places = (tree / folder / name for folder in _PROGRAM_FOLDERS)
-        if not (program := next((each for each in places if each.is_file()), None)):
+        if not (program := next((place for place in places if place.is_file()), None)):
             raise _incomplete(name)
         archive.add_file(f"usr/bin/{name}", program.read_bytes(), 0o755)
     # Releases differ in which side of the /usr merge a file is on. Here every side is the same place.

@@ -40,6 +40,8 @@ dropbear -s -r /etc/dropbear/host_key -p 22 -W 1048576 || echo "dropbear did not
 echo "Startup complete"
 exec init
 """
+# With `max`, an aarch64 guest spends most of its boot emulating pointer authentication.
+_MACHINES = {"x86_64": ("q35", "max", "ttyS0"), "aarch64le": ("virt", "cortex-a72", "ttyAMA0")}
 _SYMPTOMS = (
     Symptom(
         r"Out of memory|deadlocked on memory|Initramfs unpacking failed|initrd is too large",
@@ -91,10 +93,7 @@ class LinuxGuests:
         await asyncio.to_thread(assemble, base, own, directory)
 
     def hardware(self, directory: Path, arch: Arch, release: str | None = None) -> Hardware:
-        # With `max`, an aarch64 guest spends most of its boot emulating pointer authentication.
-        board, cpu, console = (
-            ("q35", "max", "ttyS0") if arch == "x86_64" else ("virt", "cortex-a72", "ttyAMA0")
-        )
+        board, cpu, console = _MACHINES[arch]
         return Hardware(
             boards=(board,),
             emulated_cpu=cpu,
@@ -111,7 +110,7 @@ class LinuxGuests:
 
 
 def start_archive(script: str) -> Initramfs:
-    """What a guest adds to the base. `script` runs as process 1 once the devices are there."""
+    """Returns what a guest adds to the base. `script` runs as process 1 once the devices are there."""
     archive = Initramfs()
     archive.add_file("init", _INIT, 0o755)
     archive.add_file("etc/start", script)
@@ -140,12 +139,12 @@ def add_logins(archive: Initramfs, public_key: str) -> str:
     key = asyncssh.generate_private_key("ssh-ed25519")
     # Dropbear's format is two SSH strings: the algorithm, then the seed followed by the public half.
     secret = key.pyca_key.private_bytes_raw() + key.public_data[-32:]  # type: ignore[union-attr]
-    strings = (len(each).to_bytes(4) + each for each in (b"ssh-ed25519", secret))
+    strings = (len(part).to_bytes(4) + part for part in (b"ssh-ed25519", secret))
     archive.add_file("etc/dropbear/host_key", b"".join(strings), 0o600)
     return key.export_public_key().decode().strip()
 
 
 def assemble(base: Path, own: Initramfs, directory: Path) -> None:
-    """Copies rather than refers to the base, so that a guest outlives the cache."""
+    """Writes a guest's kernel and initramfs. They are copies, so that the guest outlives the cache."""
     shutil.copyfile(base / KERNEL, directory / KERNEL)
     (directory / INITRAMFS).write_bytes((base / ARCHIVE).read_bytes() + own.finish())

@@ -35,17 +35,15 @@ async def fetch_packages(host: Host, arch: Arch, work: Path, log: BuildLog) -> P
     report_progress(f"Reading the package lists for {apt.arch}")
     # One unreachable source among several does no harm: what counts is whether the packages are known.
     update = await apt.run("apt-get", "update")
-    kernels = await apt.dependencies([each.format(arch=apt.arch) for each in KERNELS])
+    kernels = await apt.dependencies([name.format(arch=apt.arch) for name in KERNELS])
     packages = await apt.closure([*list(kernels)[:1], *USERLAND])
-    if missing := [*([] if kernels else ["a kernel"]), *(each for each in USERLAND if each not in packages)]:
-        message = (
-            f"This host's apt sources do not offer {', '.join(missing)} for {apt.arch}. {update.complaint}"
-        )
+    if missing := [*([] if kernels else ["a kernel"]), *(name for name in USERLAND if name not in packages)]:
+        lack = f"This host's apt sources do not offer {', '.join(missing)} for {apt.arch}."
         hint = (
             "Check that `apt-get update` works. Ubuntu needs the universe component, "
             "and for another architecture a source that serves it."
         )
-        raise WorkbenchError("tool_missing", message.strip(), hint)
+        raise WorkbenchError("tool_missing", f"{lack} {update.complaint}".strip(), hint)
     report_progress(f"Downloading {len(packages)} packages for the Linux guest, once")
     await apt.require("apt-get", "download", *packages)
     report_progress("Unpacking them")
@@ -64,13 +62,8 @@ class _Apt:
             (work / folder).mkdir(parents=True)
         (work / "status").touch()
         # The hooks would tell the host's own services that its package lists had changed.
-        cleared = (
-            "Architectures",
-            "Update::Pre-Invoke",
-            "Update::Post-Invoke",
-            "Update::Post-Invoke-Success",
-        )
-        (work / "apt.conf").write_text("".join(f"#clear APT::{each};\n" for each in cleared))
+        hooks = (f"Update::{hook}" for hook in ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success"))
+        (work / "apt.conf").write_text("".join(f"#clear APT::{key};\n" for key in ("Architectures", *hooks)))
         settings = {
             "Dir::State": work / "state",
             "Dir::State::Lists": work / "state/lists",
@@ -82,11 +75,8 @@ class _Apt:
             "Acquire::Languages": "none",
             "Acquire::Retries": 2,
         }
-        self._options = [
-            "-q",
-            f"-c={work}/apt.conf",
-            *(f"-o={key}={value}" for key, value in settings.items()),
-        ]
+        overrides = (f"-o={key}={value}" for key, value in settings.items())
+        self._options = ["-q", f"-c={work}/apt.conf", *overrides]
 
     async def run(self, tool: str, *arguments: str) -> CommandResult:
         argv = [tool, *(self._options if tool.startswith("apt") else ()), *arguments]
@@ -103,7 +93,7 @@ class _Apt:
             raise WorkbenchError("build_failed", f"`{tool} {arguments[0]}` failed: {result.complaint}", hint)
 
     async def dependencies(self, names: Sequence[str]) -> dict[str, list[str]]:
-        """For each of `names` that exists, the first choice in each of its dependencies."""
+        """Returns, for each of `names` that exists, the first choice in each of its dependencies."""
         shown = await self.run("apt-cache", "show", "--no-all-versions", *names)
         found = {}
         for stanza in shown.text.split("\n\n"):
@@ -119,6 +109,6 @@ class _Apt:
             asked.update(names)
             found = await self.dependencies(names)
             packages += found
-            needed = {each for wanted in found.values() for each in wanted if _WANTED.match(each)}
+            needed = {name for wanted in found.values() for name in wanted if _WANTED.match(name)}
             names = sorted(needed - asked)
         return packages

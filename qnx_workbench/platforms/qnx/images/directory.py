@@ -35,7 +35,7 @@ class ImageSettings:
 
 
 def read_settings(directory: Path) -> ImageSettings:
-    """From local/options, which is a shell script: it is read here, and never run."""
+    """Reads local/options, which is a shell script, without ever running it."""
     path = directory / OPTIONS_FILE
     found = {name: "".join(forms) for name, *forms in _ASSIGNMENT.findall(_read_small(path))}
     if not found:
@@ -60,15 +60,14 @@ def read_settings(directory: Path) -> ImageSettings:
 
 
 def read_network_drivers(directory: Path) -> list[str]:
-    """The drivers with which the image starts its network stack: io-pkt on QNX 7, io-sock on 8."""
-    commands = re.findall(
-        r"^[^#\n]*\bio-(?:pkt|sock)\b([^#\n]*)", _read_small(directory / START_UP_SCRIPT), re.M
-    )
+    """Returns the drivers of the image's network stack, which is io-pkt on QNX 7 and io-sock on 8."""
+    script = _read_small(directory / START_UP_SCRIPT)
+    commands = re.findall(r"^[^#\n]*\bio-(?:pkt|sock)\b([^#\n]*)", script, re.M)
     return re.findall(r"\s-d\s*(?:\S*devnp-)?(\w+)", " ".join(commands))
 
 
 def read_host_keys(directory: Path) -> tuple[str, ...]:
-    """The public keys that --sshd-pregen made."""
+    """Returns the public keys that --sshd-pregen made."""
     keys = []
     for path in sorted(directory.glob("local/misc_files/ssh_host_*_key.pub")):
         with contextlib.suppress(ValueError):
@@ -79,7 +78,7 @@ def read_host_keys(directory: Path) -> tuple[str, ...]:
 
 
 def read_leases(path: Path, mac: str, now: float) -> list[str]:
-    """The addresses that libvirt's dnsmasq has leased to `mac` and that have not expired, newest first."""
+    """Returns the unexpired addresses that libvirt's dnsmasq has leased to `mac`, newest first."""
     try:
         entries = json.loads(_read_small(path))
     except (ValueError, RecursionError):
@@ -95,10 +94,8 @@ def read_leases(path: Path, mac: str, now: float) -> list[str]:
 
 
 def _read_small(path: Path) -> str:
-    try:
-        if not path.is_file():
-            return ""
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(MAX_FILE_BYTES)
-    except OSError:
-        return ""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                return file.read(MAX_FILE_BYTES)
+    return ""

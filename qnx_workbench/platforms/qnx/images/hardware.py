@@ -11,7 +11,7 @@ from qnx_workbench.platforms.qnx.releases import is_release_7
 _NARROWED_HOST_CPU = "host,host-phys-bits-limit=39,amx-tile=off,amx-int8=off,amx-bf16=off"
 # Some also need five-level paging and AVX-512 hidden.
 _PLAINEST_HOST_CPU = f"{_NARROWED_HOST_CPU},la57=off," + ",".join(
-    f"avx512{each}=off" for each in ("f", "dq", "cd", "bw", "vl", "ifma", "vbmi", "vbmi2", "vnni", "bitalg")
+    f"avx512{part}=off" for part in ("f", "dq", "cd", "bw", "vl", "ifma", "vbmi", "vbmi2", "vnni", "bitalg")
 )
 _VIRTIO_CARD = "virtio-net-pci"
 # The best first.
@@ -59,7 +59,7 @@ SYMPTOMS = (
 
 
 def _network_card(directory: Path, release: str | None) -> str:
-    """The card whose driver the image starts. QNX 7's images start e1000's unless they were changed."""
+    """Returns the card whose driver the image starts. On QNX 7 that is e1000, unless it was changed."""
     drivers = read_network_drivers(directory)
     cards = (card for driver, card in _CARDS_BY_DRIVER.items() if driver in drivers)
     return next(cards, "e1000" if is_release_7(release) else _VIRTIO_CARD)

@@ -10,15 +10,15 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from qnx_workbench.elf.binaries import describe_dynamic, is_loadable
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import CommandResult, run_command
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms import images
-from qnx_workbench.platforms.images import BuildLog, BuiltImage, Hardware, ImageRequest, OneProgram
+from qnx_workbench.platforms.images import BuildLog, BuiltImage, ImageRequest, OneProgram
 from qnx_workbench.platforms.qnx.images import directory as layout
-from qnx_workbench.platforms.qnx.images import hardware as images_hardware
+from qnx_workbench.platforms.qnx.images import hardware as machine
 from qnx_workbench.platforms.qnx.releases import is_release_7, release_by_libc
 from qnx_workbench.platforms.qnx.sdp import Sdp, WrongRelease, require_sdp
 
@@ -62,9 +62,10 @@ _BUILD_HINTS = (
 
 
 class QnxImages:
-    symptoms: tuple[images.Symptom, ...] = images_hardware.SYMPTOMS
-    booted_pattern = images_hardware.BOOTED_PATTERN
-    booting_pattern: str | None = images_hardware.BOOTING_PATTERN
+    symptoms: tuple[images.Symptom, ...] = machine.SYMPTOMS
+    booted_pattern = machine.BOOTED_PATTERN
+    booting_pattern: str | None = machine.BOOTING_PATTERN
+    hardware = staticmethod(machine.describe_hardware)
 
     async def check(self, host: Host, request: ImageRequest) -> None:
         images.check_options(request.options, OPTIONS)
@@ -77,17 +78,17 @@ class QnxImages:
         _require_plain(public_key, "QNX_MCP_SSH_KEY or QNX_MCP_TARGETS_DIR")
         (directory / layout.SNIPPETS).mkdir(parents=True)
         # Under a security policy, dumper must be started with a type of its own: leave it alone there.
-        if all(each == "--secpol=no" for each in request.options if each.startswith("--secpol=")):
+        if all(option == "--secpol=no" for option in request.options if option.startswith("--secpol=")):
             restart = _NUMBER_THE_CORES_ON_7 if is_release_7(sdp.release) else _NUMBER_THE_CORES
             _add_snippet(directory, _LAST_COMMANDS, restart)
         # Some SDPs ship OpenSSH 10 with a template that leaves out this helper, and then ssh never works.
         adds_sshd_auth = (sdp.target_dir / request.arch / "usr/libexec/sshd-auth").exists()
         if adds_sshd_auth:
-            _add_snippet(directory, _BOOT_FILES, images_hardware.SSHD_AUTH_ENTRY)
+            _add_snippet(directory, _BOOT_FILES, machine.SSHD_AUTH_ENTRY)
+        room = () if any(option.startswith("--data-size=") for option in request.options) else (_DATA_SIZE,)
         arguments = [
             "--type=qemu", f"--arch={request.arch}", f"--ssh-ident={public_key}", "--sshd-pregen=yes",
-            "--noprompt", f"--ram={request.ram}", f"--cpu={request.cpus}", *_with_room(request.options),
-            "--build",
+            "--noprompt", f"--ram={request.ram}", f"--cpu={request.cpus}", *request.options, *room, "--build",
         ]  # fmt: skip
         try:
             notes = await _build(host, directory, arguments, log)
@@ -109,9 +110,8 @@ class QnxImages:
         if program.template:
             if (arch := layout.read_settings(program.template).arch) != program.arch:
                 message = f"The template is for {arch}, and the program is for {program.arch}."
-                raise WorkbenchError(
-                    "arch_mismatch", message, "Use a template of the program's architecture."
-                )
+                hint = "Use a template of the program's architecture."
+                raise WorkbenchError("arch_mismatch", message, hint)
             await asyncio.to_thread(_copy_template, program.template, directory)
         _add_snippet(directory, _BOOT_FILES, f"[perms=555] {_PROGRAM_NAME}={program.path}")
         _add_snippet(directory, _LAST_COMMANDS, program.script(f"/proc/boot/{_PROGRAM_NAME}"))
@@ -120,9 +120,6 @@ class QnxImages:
         fresh = ["--type=qemu", f"--arch={program.arch}", "--ssh-ident=none"]
         arguments = [*([] if program.template else fresh), "--noprompt", "--build"]
         await _build(host, directory, arguments, log, await asyncio.to_thread(_release_of, program))
-
-    def hardware(self, directory: Path, arch: Arch, release: str | None = None) -> Hardware:
-        return images_hardware.describe_hardware(directory, arch, release)
 
     def clock_commands(self, now: float) -> tuple[tuple[str, ...], ...]:
         # First toybox's date, then QNX's own, which would slew the clock without -S0.
@@ -134,17 +131,11 @@ class QnxImages:
 
 
 def _release_of(program: OneProgram) -> str | None:
-    from qnx_workbench.elf.binaries import describe_dynamic, is_loadable
-
     return release_by_libc(describe_dynamic(program.path).needed) if is_loadable(program.path) else None
 
 
-def _with_room(options: Sequence[str]) -> Sequence[str]:
-    return options if any(each.startswith("--data-size=") for each in options) else [*options, _DATA_SIZE]
-
-
 async def ask_for_address(host: Host, directory: Path, release: str | None = None) -> str | None:
-    """The address of a bridged guest, which `mkqnximage --getip` finds by ARP and prints last."""
+    """Returns the address of a bridged guest, which `mkqnximage --getip` finds by ARP and prints last."""
     sdp, mkqnximage = await _find_mkqnximage(host, release)
     argv = [mkqnximage, "--getip"]
     result = await run_command(argv, timeout_s=GETIP_TIMEOUT_S, cwd=directory, env=sdp.environment)
@@ -160,11 +151,9 @@ def explain_failed_build(result: CommandResult) -> WorkbenchError:
     output = (result.stdout + result.stderr).decode(errors="replace")
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     hints = (hint for pattern, hint in _BUILD_HINTS if re.search(pattern, output))
-    return WorkbenchError(
-        "mkqnximage_failed",
-        f"mkqnximage exited with {result.exit_code}: {' / '.join(lines[-3:])[-500:]}",
-        next(hints, "Read its log, and correct the option or the SDP's installation."),
-    )
+    message = f"mkqnximage exited with {result.exit_code}: {' / '.join(lines[-3:])[-500:]}"
+    hint = next(hints, "Read its log, and correct the option or the SDP's installation.")
+    return WorkbenchError("mkqnximage_failed", message, hint)
 
 
 async def _find_mkqnximage(host: Host, release: str | None = None) -> tuple[Sdp, str]:
@@ -184,7 +173,7 @@ async def _find_mkqnximage(host: Host, release: str | None = None) -> tuple[Sdp,
 async def _build(
     host: Host, directory: Path, arguments: Sequence[str], log: BuildLog, release: str | None = None
 ) -> tuple[str, ...]:
-    """Returns notes. On a busy host mkqnximage may report success with no disk; a clean build cures it."""
+    """Runs mkqnximage and returns notes. On a busy host it may make no disk, which a clean build cures."""
     sdp, mkqnximage = await _find_mkqnximage(host, release)
     notes: tuple[str, ...] = ()
     for argv in ([mkqnximage, *arguments], list(dict.fromkeys([mkqnximage, *arguments, "--clean"]))):
@@ -199,14 +188,13 @@ async def _build(
         log.steps.append((argv, result))
         if not result.ok:
             raise explain_failed_build(result)
-        missing = [each for each in (layout.BOOT_IMAGE, layout.RAW_DISK) if not (directory / each).is_file()]
+        missing = [name for name in (layout.BOOT_IMAGE, layout.RAW_DISK) if not (directory / name).is_file()]
         if not missing:
             return notes
         notes = (f"mkqnximage reported success but left no {missing[0]}, so the image was built again.",)
     message = f"mkqnximage twice reported success but left no {missing[0]}."
-    raise WorkbenchError(
-        "mkqnximage_failed", message, "Check the free space, and let other builds end first."
-    )
+    hint = "Check the free space, and let other builds end first."
+    raise WorkbenchError("mkqnximage_failed", message, hint)
 
 
 def _report_last_line(chunk: bytes) -> None:
@@ -238,9 +226,8 @@ def _copy_template(template: Path, directory: Path) -> None:
             if path.is_symlink() or not (path.is_dir() or path.is_file()):
                 raise invalid_argument("template", f"{path} is a link or a special file", "Put a copy there.")
             if (size := size + path.stat().st_size) > MAX_TEMPLATE_BYTES:
-                raise invalid_argument(
-                    "template", "holds over 1 GiB besides output/", "Move large files out."
-                )
+                hint = "Move large files out."
+                raise invalid_argument("template", "holds over 1 GiB besides output/", hint)
             if path.is_dir():
                 copy.mkdir()
             else:
