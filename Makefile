@@ -36,7 +36,7 @@ bench: test-packages
 
 reference: .venv/installed-dev
 	$(BIN)/python -m tests.docs.tool_reference
-	$(BIN)/python -m qnx_workbench.tui.key_reference > docs/keys.md
+	$(BIN)/python -m tests.docs.key_reference > docs/keys.md
 
 # In a PID namespace, so that Threads shows none of the host's other processes.
 screenshots: test-packages

@@ -28,7 +28,7 @@ from qnx_workbench.tui.kit.canvas import Canvas
 from qnx_workbench.tui.kit.driver import TerminalDriver
 from qnx_workbench.tui.kit.themes import Styles, default_theme
 from qnx_workbench.tui.painter import AREAS, Painter
-from qnx_workbench.tui.panels import Panels
+from qnx_workbench.tui.panels.frames import Panels
 from qnx_workbench.tui.screen_state import ScreenState
 
 _EDITOR_GRACE_S = 2

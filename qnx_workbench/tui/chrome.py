@@ -9,10 +9,10 @@ from qnx_workbench.tui.keys import ACTIONS
 from qnx_workbench.tui.kit.layout import PANELS
 from qnx_workbench.tui.kit.lines import Line, Span, joined, paragraph, restyle, spread, width_of
 from qnx_workbench.tui.kit.words import LEVEL_STYLES, OS_NAMES
-from qnx_workbench.tui.panels import Panels
+from qnx_workbench.tui.panels.frames import Panels
+from qnx_workbench.tui.panels.output.build import build_state
+from qnx_workbench.tui.panels.targets.view import link_state
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.build import build_state
-from qnx_workbench.tui.views.targets import link_state
 
 _ALWAYS_IN_FOOTER = ("palette", "help", "quit")
 _MOST_TOAST_LINES = 8

@@ -11,7 +11,7 @@ from qnx_workbench.tui.flows.discovery import open_help, open_palette
 from qnx_workbench.tui.flows.launching import Launcher
 from qnx_workbench.tui.keys import ACTIONS
 from qnx_workbench.tui.kit.layout import PANELS
-from qnx_workbench.tui.panels import Panels
+from qnx_workbench.tui.panels.frames import Panels
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.view import Handler
 

@@ -15,7 +15,7 @@ from qnx_workbench.tui.kit import layout
 from qnx_workbench.tui.kit.border import MARGIN, Border
 from qnx_workbench.tui.kit.canvas import Canvas
 from qnx_workbench.tui.kit.lines import Line, Span, clip, paragraph, width_of
-from qnx_workbench.tui.panels import Panels
+from qnx_workbench.tui.panels.frames import Panels
 from qnx_workbench.tui.screen_state import ScreenState
 
 AREAS = ("header", "tabs", *layout.PANELS, "card", "footer", "toast", "dialog")

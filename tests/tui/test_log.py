@@ -3,7 +3,7 @@ import pytest
 from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.streams import LOG
 from qnx_workbench.session.clients.saved_files import CaptureClient
-from qnx_workbench.tui.views.log import LogView
+from qnx_workbench.tui.panels.log.view import LogView
 from qnx_workbench.workflows.saved_files.opening import open_capture
 from tests.support.fixtures.userland import log_line
 from tests.support.scenes import entry

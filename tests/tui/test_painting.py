@@ -16,7 +16,7 @@ from qnx_workbench.model import events, streams
 from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.threads import WaitsFor
 from qnx_workbench.tui.kit import layout
-from qnx_workbench.tui.views.log import LogView
+from qnx_workbench.tui.panels.log.view import LogView
 from tests.support import scenes
 from tests.support.screens import NARROW, WIDE
 

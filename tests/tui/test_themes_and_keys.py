@@ -3,9 +3,9 @@ from rich.color import Color
 
 from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.tui.key_reference import key_reference
 from qnx_workbench.tui.keys import Keymap
 from qnx_workbench.tui.kit.themes import ROLES, read_theme
+from tests.docs.key_reference import key_reference
 from tests.support.needs import PROJECT
 
 

@@ -13,9 +13,9 @@ from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.streams import THREADS
 from qnx_workbench.model.threads import Process, SystemSample, WaitsFor
 from qnx_workbench.tui.kit.lines import plain
+from qnx_workbench.tui.panels.threads.order import SORT_KEYS, as_tree
+from qnx_workbench.tui.panels.threads.scope import workspace_pids
 from qnx_workbench.tui.views.findings import finding_line
-from qnx_workbench.tui.views.thread_order import SORT_KEYS, as_tree
-from qnx_workbench.tui.views.thread_scope import workspace_pids
 from tests.support import listings
 from tests.support.scenes import live_view, thread
 

@@ -1,1 +1,1 @@
-"""What the panels show."""
+"""What several panels show things with: lists, streams of lines, findings and outlines."""

@@ -10,11 +10,11 @@ from typing import Generic, TypeVar
 from qnx_workbench.model.streams import Batch, StreamKind
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.tui.dialogs.simple import InlinePrompt
-from qnx_workbench.tui.feed import Feed
 from qnx_workbench.tui.kit.lines import Line, Span, highlight, joined, wrap
 from qnx_workbench.tui.kit.query import Query, parse_query
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.scrollback import PagedLines, RecentLines, Scrollback
+from qnx_workbench.tui.views.feed import Feed
+from qnx_workbench.tui.views.scrollback import PagedLines, RecentLines, Scrollback
 from qnx_workbench.tui.views.view import Handler, View
 
 S = TypeVar("S")

@@ -10,8 +10,8 @@ from qnx_workbench.model.wire import from_wire
 from qnx_workbench.tui.flows.targets import send_signal
 from qnx_workbench.tui.kit.lines import Line, Span, cell, heading, labelled, paragraph, wrap
 from qnx_workbench.tui.kit.words import clock, explained, size
-from qnx_workbench.tui.sampling import Sampling
 from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.view import Document
 from qnx_workbench.waits.describe import Names
 from qnx_workbench.waits.phrases import tell_wait

@@ -10,12 +10,12 @@ from qnx_workbench.model.threads import LiveView, SystemSample, Thread
 from qnx_workbench.tui.flows.targets import send_signal
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, cell, joined, restyle, wrap
 from qnx_workbench.tui.kit.words import age, explained
-from qnx_workbench.tui.sampling import Sampling, ThreadKey
+from qnx_workbench.tui.panels.threads.detail import STATE_STYLES, ThreadDetail, priority_of, wait_graph
+from qnx_workbench.tui.panels.threads.order import SORT_KEYS, ThreadRow, as_list, as_tree
+from qnx_workbench.tui.panels.threads.scope import workspace_pids
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import finding_line
-from qnx_workbench.tui.views.thread_detail import STATE_STYLES, ThreadDetail, priority_of, wait_graph
-from qnx_workbench.tui.views.thread_order import SORT_KEYS, ThreadRow, as_list, as_tree
-from qnx_workbench.tui.views.thread_scope import workspace_pids
+from qnx_workbench.tui.views.sampling import Sampling, ThreadKey
 from qnx_workbench.tui.views.view import Document, Handler, KeyedView
 from qnx_workbench.waits.describe import Names, describe_wait
 from qnx_workbench.waits.phrases import tell_wait

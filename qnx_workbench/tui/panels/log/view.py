@@ -8,7 +8,7 @@ from qnx_workbench.tui.dialogs.simple import TextDialog
 from qnx_workbench.tui.kit.lines import Line, Span, cell, labelled, paragraph
 from qnx_workbench.tui.kit.words import explained
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.scrollback import PagedLines
+from qnx_workbench.tui.views.scrollback import PagedLines
 from qnx_workbench.tui.views.tail import TailView
 from qnx_workbench.tui.views.view import Handler
 

@@ -3,17 +3,17 @@
 from qnx_workbench.tui.kit.border import MARGIN, Border
 from qnx_workbench.tui.kit.layout import PANELS
 from qnx_workbench.tui.kit.lines import Line, Span, joined, width_of
-from qnx_workbench.tui.sampling import Sampling
+from qnx_workbench.tui.panels.agent.view import AgentView
+from qnx_workbench.tui.panels.crashes.view import CrashesView
+from qnx_workbench.tui.panels.log.view import LogView
+from qnx_workbench.tui.panels.output.build import BuildView
+from qnx_workbench.tui.panels.output.console import ConsoleView
+from qnx_workbench.tui.panels.output.faults import FaultsView
+from qnx_workbench.tui.panels.output.run import OutputView
+from qnx_workbench.tui.panels.targets.view import TargetsView
+from qnx_workbench.tui.panels.threads.view import ThreadsView
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.agent import AgentView
-from qnx_workbench.tui.views.build import BuildView
-from qnx_workbench.tui.views.console import ConsoleView
-from qnx_workbench.tui.views.crashes import CrashesView
-from qnx_workbench.tui.views.faults import FaultsView
-from qnx_workbench.tui.views.log import LogView
-from qnx_workbench.tui.views.output import OutputView
-from qnx_workbench.tui.views.targets import TargetsView
-from qnx_workbench.tui.views.threads import ThreadsView
+from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.view import View
 
 

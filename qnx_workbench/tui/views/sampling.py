@@ -5,8 +5,8 @@ import time
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.streams import THREADS, Batch
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
-from qnx_workbench.tui.feed import Feed
 from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.views.feed import Feed
 
 ThreadKey = tuple[int, int]
 _HISTORY_STATES = 8

@@ -12,10 +12,10 @@ from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.host import edit
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph, plain, wrap
 from qnx_workbench.tui.kit.words import clock, explained
+from qnx_workbench.tui.panels.crashes.tree import CrashTree, Node
+from qnx_workbench.tui.panels.output.run import program_name
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.crash_tree import CrashTree, Node
 from qnx_workbench.tui.views.findings import frame_line, source_excerpt, source_line, thread_title
-from qnx_workbench.tui.views.output import program_name
 from qnx_workbench.tui.views.view import Handler, KeyedView
 
 _MOST_VALUE_LINES = 6

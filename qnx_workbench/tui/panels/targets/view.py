@@ -8,9 +8,9 @@ from qnx_workbench.tui.flows import targets as flows
 from qnx_workbench.tui.following import show_saved_file
 from qnx_workbench.tui.kit.lines import Line, Span, plain, spread, wrap
 from qnx_workbench.tui.kit.words import LEVEL_STYLES, OS_NAMES, size
-from qnx_workbench.tui.sampling import Sampling
+from qnx_workbench.tui.panels.output.files import FileBrowser
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.files import FileBrowser
+from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.view import Handler, KeyedView
 
 

@@ -8,8 +8,8 @@ from qnx_workbench.tui.dialogs.dialog import Dialog
 from qnx_workbench.tui.kit.lines import Line, Span, fit
 from qnx_workbench.tui.kit.terminal_text import TextLine, as_typed
 from qnx_workbench.tui.kit.words import explained
+from qnx_workbench.tui.panels.output.text_tail import TextTail
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.text_tail import TextTail
 from qnx_workbench.tui.views.view import Handler
 
 _LEAVE = "ctrl+right_square_bracket"

@@ -10,9 +10,9 @@ from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.tui.following import DIAGNOSIS
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph
 from qnx_workbench.tui.kit.words import duration, explained, stopwatch
+from qnx_workbench.tui.panels.output.text_tail import TextTail
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import diagnosis_lines
-from qnx_workbench.tui.views.text_tail import TextTail
 from qnx_workbench.tui.views.view import Document, Handler
 
 

@@ -22,9 +22,9 @@ from qnx_workbench.tui.kit.lines import (
     wrap,
 )
 from qnx_workbench.tui.kit.words import clock, duration, explained, stopwatch
+from qnx_workbench.tui.panels.output.run import ending
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import finding_name
-from qnx_workbench.tui.views.output import ending
 from qnx_workbench.tui.views.values import outline
 from qnx_workbench.tui.views.view import Document, Handler, KeyedView
 

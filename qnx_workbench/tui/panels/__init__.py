@@ -1,0 +1,1 @@
+"""The six panels, each in a folder of its own."""

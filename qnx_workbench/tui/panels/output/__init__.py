@@ -1,0 +1,1 @@
+"""The Output panel: its four tabs, and the file browser."""
