@@ -45,16 +45,16 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         self, client: Client, configuration: Configuration, themes: Path, banner: str | None = None
     ) -> None:
         super().__init__(ansi_color=True)
-        self.desk = desk = ScreenState(client, Keymap(configuration.keys), self)
+        self.ui = ui = ScreenState(client, Keymap(configuration.keys), self)
         colours = Styles(default_theme(), colour=not os.environ.get("NO_COLOR"))
-        self.panels, card = Panels(desk), RequestCard(desk)
+        self.panels, card = Panels(ui), RequestCard(ui)
         self._theme_name = configuration.theme
-        self._appearance = Appearance(desk, colours, themes, self._repaint)
-        self.commands = commands = Commands(desk, self.panels, card, self._appearance)
+        self._appearance = Appearance(ui, colours, themes, self._repaint)
+        self.commands = commands = Commands(ui, self.panels, card, self._appearance)
         clicked, wheeled = partial(self._handle, commands.click), partial(self._handle, commands.wheel)
         self.canvases = {area: Canvas(area, colours, clicked, wheeled) for area in AREAS}
-        self.painter = Painter(desk, self.panels, card, self.canvases, commands.available, banner)
-        desk.changed = self.painter.changed
+        self.painter = Painter(ui, self.panels, card, self.canvases, commands.available, banner)
+        ui.changed = self.painter.changed
         self._card = card
         self._missed_a_frame = False
 
@@ -76,14 +76,14 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
-        self.desk.start(self._attend())
+        self.ui.start(self._attend())
 
     def on_resize(self, event: events.Resize) -> None:
         self.painter.resize(*event.size)
 
     async def on_unmount(self) -> None:
         self.painter.stopped = True
-        await self.desk.tasks.aclose()
+        await self.ui.tasks.aclose()
 
     async def on_event(self, event: events.Event) -> None:
         # Keys are taken here, before any queue, so that each meets the screen that the one before left.
@@ -98,7 +98,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
 
     async def _let_flows_start(self) -> None:
         await asyncio.sleep(0)
-        if self.desk.dialogs and self.desk.dialogs[-1].answer.done():
+        if self.ui.dialogs and self.ui.dialogs[-1].answer.done():
             await asyncio.sleep(0)
         self.painter.paint()
 
@@ -106,24 +106,24 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         try:
             command(*arguments)
         except Exception as error:
-            self.desk.complain(error)
+            self.ui.complain(error)
 
     async def _attend(self) -> None:
-        desk = self.desk
-        desk.start(self._appearance.reload_on_save())
+        ui = self.ui
+        ui.start(self._appearance.reload_on_save())
         try:
-            desk.welcome = await desk.client.connect()
+            ui.welcome = await ui.client.connect()
         except WorkbenchError:
             # The command line reports it, once the terminal is its own again.
             self.leave()
             return
-        for notice in (*desk.welcome.notices, *desk.keymap.problems):
-            desk.say(notice, "warning")
+        for notice in (*ui.welcome.notices, *ui.keymap.problems):
+            ui.say(notice, "warning")
         try:
-            async for update in desk.client.updates():
-                take_update(desk, update)
+            async for update in ui.client.updates():
+                take_update(ui, update)
         except WorkbenchError as error:
-            desk.lost = error.problem
+            ui.lost = error.problem
             raise
 
     def _repaint(self) -> None:
@@ -169,7 +169,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         loop.add_signal_handler(signal.SIGINT, self.leave)
         self.painter.stopped = False
         self.announce(self._card.count, ring=False)
-        self.desk.changed(None)
+        self.ui.changed(None)
         if failure:
             raise failure
 

@@ -13,8 +13,8 @@ _CHECK_S = 1
 
 
 class Appearance:
-    def __init__(self, desk: ScreenState, styles: Styles, folder: Path, repaint: Callable[[], None]) -> None:
-        self._desk = desk
+    def __init__(self, ui: ScreenState, styles: Styles, folder: Path, repaint: Callable[[], None]) -> None:
+        self._ui = ui
         self._styles = styles
         self._folder = folder
         self._repaint = repaint
@@ -28,14 +28,14 @@ class Appearance:
         try:
             self._styles.use(load_theme(name, self._folder))
         except WorkbenchError as error:
-            self._desk.complain(error)
+            self._ui.complain(error)
         self._repaint()
 
     async def choose(self) -> None:
         names = list(theme_files(self._folder))
         start = names.index(self._name) if self._name in names else 0
         about = 'To keep one, write theme = "NAME" in config.toml.'
-        if name := await self._desk.ask(
+        if name := await self._ui.ask(
             Picker("Theme", [Option(each, each) for each in names], about=about, start=start)
         ):
             self.use(name)

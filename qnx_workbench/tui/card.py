@@ -25,10 +25,10 @@ _RISKS = {
 }
 
 
-def open_requests(desk: ScreenState) -> list[CardSubject]:
+def open_requests(ui: ScreenState) -> list[CardSubject]:
     """Approvals first: they expire soon, and a question may stand for an hour."""
-    questions = [each for each in desk.state.questions.values() if each.open]
-    return sorted([*desk.state.waiting, *questions], key=lambda each: (isinstance(each, Question), each.id))
+    questions = [each for each in ui.state.questions.values() if each.open]
+    return sorted([*ui.state.waiting, *questions], key=lambda each: (isinstance(each, Question), each.id))
 
 
 def _identity(request: CardSubject | None) -> object:
@@ -36,8 +36,8 @@ def _identity(request: CardSubject | None) -> object:
 
 
 class RequestCard:
-    def __init__(self, desk: ScreenState) -> None:
-        self._desk = desk
+    def __init__(self, ui: ScreenState) -> None:
+        self._ui = ui
         self.request: CardSubject | None = None
         self.count = 0
         self._index = 0
@@ -46,25 +46,25 @@ class RequestCard:
         self._body: tuple[int, list[Line]] | None = None
 
     def update(self) -> None:
-        requests = open_requests(self._desk)
+        requests = open_requests(self._ui)
         shown = [_identity(each) for each in requests]
-        is_being_read = self._desk.reviewing and _identity(self.request) in shown
+        is_being_read = self._ui.reviewing and _identity(self.request) in shown
         self._index = shown.index(_identity(self.request)) if is_being_read else 0
         request = requests[self._index] if requests else None
         if _identity(request) != _identity(self.request):
             self._begin_showing()
             # The keys go back to the panel, so that the next request needs its own review.
-            self._desk.reviewing = False
-            self._desk.changed(None)
-        if len(requests) != self.count and self._desk.live:
-            self._desk.terminal.announce(len(requests), ring=len(requests) > self.count)
+            self._ui.reviewing = False
+            self._ui.changed(None)
+        if len(requests) != self.count and self._ui.live:
+            self._ui.terminal.announce(len(requests), ring=len(requests) > self.count)
         self.request, self.count = request, len(requests)
 
     def _begin_showing(self) -> None:
         self._shown_at, self._top, self._body = time.monotonic(), 0, None
 
     def _show_next(self) -> None:
-        if requests := open_requests(self._desk):
+        if requests := open_requests(self._ui):
             self.request = requests[(self._index + 1) % len(requests)]
             self._begin_showing()
 
@@ -91,9 +91,9 @@ class RequestCard:
         return lines + labelled([*(plan.facts if plan else ()), ("As sent", given)], width)
 
     def _choices(self, width: int) -> list[Line]:
-        if self._desk.why_not("control"):
+        if self._ui.why_not("control"):
             return [[Span("The person in control decides.", "muted")]]
-        if not self._desk.reviewing:
+        if not self._ui.reviewing:
             return [
                 [
                     Span("Press ", "muted", "review"),
@@ -109,7 +109,7 @@ class RequestCard:
         lines: list[Line] = [[], []]
         for name, label, style in buttons:
             button = [
-                Span(f" {self._desk.key(name)} ", f"{style} badge", name),
+                Span(f" {self._ui.key(name)} ", f"{style} badge", name),
                 Span(f" {label}", style, name),
             ]
             if width_of(lines[-1] + button) + 1 > width:
@@ -132,7 +132,7 @@ class RequestCard:
             room = max(1, room - 1)
             self._top = max(0, min(self._top, len(body) - room))
             below = len(body) - self._top - room
-            advice = ": scroll before you decide" if self._desk.reviewing else ""
+            advice = ": scroll before you decide" if self._ui.reviewing else ""
             more = (
                 f" ↓ {counted(below, 'more line')}{advice} "
                 if below
@@ -151,11 +151,11 @@ class RequestCard:
                 [],
                 "expires",
             )
-        left = math.ceil(request.expires_at - time.time()) if request.expires_at and self._desk.live else None
+        left = math.ceil(request.expires_at - time.time()) if request.expires_at and self._ui.live else None
         note = (
             [] if left is None else [Span(f"{ends} in {age(left)}", "error bold" if left <= 10 else "muted")]
         )
-        return Border(title, status, note, self._desk.reviewing, "warning").around(
+        return Border(title, status, note, self._ui.reviewing, "warning").around(
             body + choices, width, height
         )
 
@@ -181,18 +181,16 @@ class RequestCard:
             actions["next_request"] = self._show_next
         steps = {"up": -1, "down": 1, "page_up": -8, "page_down": 8, "top": -(10**9), "bottom": 10**9}
         scrolling: dict[str, Handler] = {name: partial(self.scroll, rows) for name, rows in steps.items()}
-        return actions | {"later": lambda: self._desk.show(self._desk.focus)} | scrolling
+        return actions | {"later": lambda: self._ui.show(self._ui.focus)} | scrolling
 
     def _answer(self, control: Approve | Deny | Answer) -> None:
-        self._desk.control(control)
-        self._desk.show(self._desk.focus)
+        self._ui.control(control)
+        self._ui.show(self._ui.focus)
 
     def _settled(self) -> bool:
         if time.monotonic() - self._shown_at >= SETTLE_S:
             return True
-        self._desk.say(
-            "This request has only just appeared.", "warning", "Read it, then press the key again."
-        )
+        self._ui.say("This request has only just appeared.", "warning", "Read it, then press the key again.")
         return False
 
     def _approve(self, call: CallRecord) -> None:
@@ -206,12 +204,12 @@ class RequestCard:
                 ("tool", call.tool),
                 ("on", ", ".join(call.plan.subjects).replace(BUILDS, "builds")),
             ]
-            text = f"Such calls then run unasked, with any arguments. {self._desk.key('grants')} revokes it."
-            if await self._desk.ask(Confirmation("Allow for this session?", text, scope, yes="Allow")):
+            text = f"Such calls then run unasked, with any arguments. {self._ui.key('grants')} revokes it."
+            if await self._ui.ask(Confirmation("Allow for this session?", text, scope, yes="Allow")):
                 self._answer(Approve(call.id, call.revision, for_session=True))
 
     async def _deny_with_message(self, call: CallRecord) -> None:
-        message = await self._desk.ask(
+        message = await self._ui.ask(
             Prompt(f"Deny #{call.id} {call.tool}", "Tell the agent why, or what to do instead.")
         )
         if message is not None:
@@ -221,7 +219,7 @@ class RequestCard:
         answer: str | None = ""
         if question.choices:
             options = [*(Option(each, each) for each in question.choices), Option("", "Something else…")]
-            answer = await self._desk.ask(
+            answer = await self._ui.ask(
                 Picker(
                     "Answer",
                     options,
@@ -230,6 +228,6 @@ class RequestCard:
                 )
             )
         if answer == "":
-            answer = await self._desk.ask(Prompt("Answer", question.question))
+            answer = await self._ui.ask(Prompt("Answer", question.question))
         if answer:
             self._answer(Answer(question.id, answer))

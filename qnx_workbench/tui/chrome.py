@@ -20,9 +20,9 @@ Ranked = tuple[int, Line]
 """Parts of a higher rank give way first on a narrow screen."""
 
 
-def header(desk: ScreenState, panels: Panels, waiting: int, banner: str | None, width: int) -> Line:
-    left = [(4, [Span("qnx-workbench", "accent bold")]), *_mode(desk, banner), *_work(desk, panels)]
-    right = _agents(desk, waiting)
+def header(ui: ScreenState, panels: Panels, waiting: int, banner: str | None, width: int) -> Line:
+    left = [(4, [Span("qnx-workbench", "accent bold")]), *_mode(ui, banner), *_work(ui, panels)]
+    right = _agents(ui, waiting)
     for rank in range(6, -1, -1):
         ends = [joined((line for own, line in parts if own <= rank), "   ") for parts in (left, right)]
         if width_of(ends[0] + ends[1]) + 4 <= width:
@@ -30,16 +30,16 @@ def header(desk: ScreenState, panels: Panels, waiting: int, banner: str | None, 
     return restyle(spread([Span(" "), *ends[0]], [Span(" "), *ends[1], Span(" ")], width), "bar")
 
 
-def _mode(desk: ScreenState, banner: str | None) -> list[Ranked]:
+def _mode(ui: ScreenState, banner: str | None) -> list[Ranked]:
     word, _, rest = (banner or "").partition(": ")
     parts: list[Ranked] = [(0, [Span(f" {word} ", "special badge")])] if word else []
     parts += [(4, [Span(rest, "special")])] if rest else []
-    if desk.lost:
+    if ui.lost:
         parts.append((0, [Span(" DISCONNECTED ", "error badge")]))
-    if welcome := desk.welcome:
+    if welcome := ui.welcome:
         if welcome.mode == "watching":
             parts.append((0, [Span(" WATCHING, read-only ", "info badge")]))
-        elif position := desk.replay_position:
+        elif position := ui.replay_position:
             parts.append((0, [Span(f" REPLAY {position[0]} of {position[1]} ", "info badge")]))
         elif welcome.mode == "replay":
             parts.append((0, [Span(" SAVED FILES ", "info badge")]))
@@ -47,41 +47,41 @@ def _mode(desk: ScreenState, banner: str | None) -> list[Ranked]:
     return parts
 
 
-def _work(desk: ScreenState, panels: Panels) -> list[Ranked]:
+def _work(ui: ScreenState, panels: Panels) -> list[Ranked]:
     parts: list[Ranked] = []
-    if target := desk.target_info:
+    if target := ui.target_info:
         name = [Span(target.name, "bold", "show_targets"), Span(f" {OS_NAMES[target.os]} ", "muted")]
-        parts.append((1, [*name, link_state(desk, panels.sampling, target)]))
-    if build := desk.state.build:
+        parts.append((1, [*name, link_state(ui, panels.sampling, target)]))
+    if build := ui.state.build:
         parts.append((3, [build_state(build)._replace(action="show_build")]))
-    if desk.watching:
+    if ui.watching:
         parts.append((2, [Span(" RERUN ON SAVE ", "ok badge", "watch")]))
-    if any(shim.running and not shim.paused and shim.rules for shim in desk.state.shims.values()):
+    if any(shim.running and not shim.paused and shim.rules for shim in ui.state.shims.values()):
         parts.append((2, [Span(" FAULTS ON ", "error badge", "show_faults")]))
     return parts
 
 
-def _agents(desk: ScreenState, waiting: int) -> list[Ranked]:
-    policy = desk.state.policy
+def _agents(ui: ScreenState, waiting: int) -> list[Ranked]:
+    policy = ui.state.policy
     parts: list[Ranked] = []
-    if desk.lost:
+    if ui.lost:
         return []
-    if desk.live:
-        agents = [each.name for each in desk.state.clients if each.role == "agent"]
+    if ui.live:
+        agents = [each.name for each in ui.state.clients if each.role == "agent"]
         who = agents[0][:24] if len(agents) == 1 else f"{len(agents)} connected" if agents else "none"
         parts.append(
             (3, [Span("agent: ", "muted", "clients"), Span(who, "accent" if agents else "muted", "clients")])
         )
-        if watchers := sum(each.role == "watcher" for each in desk.state.clients):
+        if watchers := sum(each.role == "watcher" for each in ui.state.clients):
             parts.append((1, [Span(f"{counted(watchers, 'watcher')}", "info bold", "clients")]))
-    for rank, label, subject in ((2, "level", desk.target or ""), (5, "builds", BUILDS)):
+    for rank, label, subject in ((2, "level", ui.target or ""), (5, "builds", BUILDS)):
         if level := policy.levels.get(subject):
             parts.append(
                 (rank, [Span(f"{label}: ", "muted", "level"), Span(level, LEVEL_STYLES[level], "level")])
             )
     if policy.grants:
         parts.append((3, [Span(counted(len(policy.grants), "grant"), "special", "grants")]))
-    if desk.target in policy.taken:
+    if ui.target in policy.taken:
         parts.append((1, [Span(" TAKEN ", "special badge", "take")]))
     if policy.paused:
         parts.append((0, [Span(" PAUSED ", "warning badge", "pause")]))
@@ -90,11 +90,11 @@ def _agents(desk: ScreenState, waiting: int) -> list[Ranked]:
     return parts
 
 
-def tabs(desk: ScreenState, panels: Panels, width: int) -> Line:
+def tabs(ui: ScreenState, panels: Panels, width: int) -> Line:
     def line(gap: str, letters: int) -> Line:
         parts = []
         for number, panel in enumerate(PANELS, 1):
-            if panel == desk.focus:
+            if panel == ui.focus:
                 parts.append([Span(f"[{number} {panel.title()}]", "accent bold")])
             else:
                 badge = panels.root(panel).badge()
@@ -107,21 +107,21 @@ def tabs(desk: ScreenState, panels: Panels, width: int) -> Line:
     return next((each for each in (line("  ", 9), line(" ", 9)) if width_of(each) <= width), line(" ", 3))
 
 
-def footer(desk: ScreenState, available: Iterable[str], width: int) -> Line:
+def footer(ui: ScreenState, available: Iterable[str], width: int) -> Line:
     """The keys that apply now, for as far as they fit."""
     names = list(available)
-    relabelled = {"pause": "Resume"} if desk.state.policy.paused else {}
+    relabelled = {"pause": "Resume"} if ui.state.policy.paused else {}
     relabelled |= {"deny": "Decline"} if "answer" in names else {}
 
     def hint(name: str) -> Line:
         label = relabelled.get(name, ACTIONS[name].label)
-        return [Span(desk.key(name), "accent bold", name), Span(f" {label}", "", name)]
+        return [Span(ui.key(name), "accent bold", name), Span(f" {label}", "", name)]
 
     right = [*joined(map(hint, _ALWAYS_IN_FOOTER[width < 100 :])), Span(" ")]
     left, room = [Span(" ")], width - width_of(right) - 1
     for name in names:
         action = ACTIONS.get(name)
-        if action and action.label and name not in _ALWAYS_IN_FOOTER and not desk.why_not(action.needs):
+        if action and action.label and name not in _ALWAYS_IN_FOOTER and not ui.why_not(action.needs):
             part = [*hint(name), Span("  ")]
             if (room := room - width_of(part)) < 0:
                 break
@@ -129,9 +129,9 @@ def footer(desk: ScreenState, available: Iterable[str], width: int) -> Line:
     return restyle(spread(left, right, width), "bar")
 
 
-def toasts(desk: ScreenState, width: int) -> list[Line]:
+def toasts(ui: ScreenState, width: int) -> list[Line]:
     lines: list[Line] = []
-    for toast in desk.toasts:
+    for toast in ui.toasts:
         hint = paragraph(toast.hint, width, "muted") if toast.hint else []
         lines += [*paragraph(toast.text, width, f"{toast.style} bold")[: _MOST_TOAST_LINES // 2], *hint]
     return lines[-_MOST_TOAST_LINES:]

@@ -20,27 +20,27 @@ _FAR = 10**9
 
 
 class Commands:
-    def __init__(self, desk: ScreenState, panels: Panels, card: RequestCard, appearance: Appearance) -> None:
-        self._desk = desk
+    def __init__(self, ui: ScreenState, panels: Panels, card: RequestCard, appearance: Appearance) -> None:
+        self._ui = ui
         self._panels = panels
         self._card = card
         self._appearance = appearance
-        self._launcher = Launcher(desk)
+        self._launcher = Launcher(ui)
 
     def available(self) -> dict[str, Handler]:
         """What can be done now. Of two actions on one key, the earlier wins."""
-        desk = self._desk
-        if desk.reviewing:
+        ui = self._ui
+        if ui.reviewing:
             return (
                 self._card.actions()
                 | self._navigation()
                 | {
-                    "pause": partial(steering.toggle_pause, desk),
-                    "stop_all": partial(steering.stop_all, desk),
+                    "pause": partial(steering.toggle_pause, ui),
+                    "stop_all": partial(steering.stop_all, ui),
                 }
             )
         first: dict[str, Handler] = {"review": self._review} if self._card.request else {}
-        own, launching = self._of_panel(desk.focus), self._launcher.actions()
+        own, launching = self._of_panel(ui.focus), self._launcher.actions()
         if "cancel" in own:
             # In the Agent panel, that key is for the selected call.
             launching.pop("stop", None)
@@ -48,46 +48,46 @@ class Commands:
         return first | own | launching | self._steering() | self._navigation()
 
     def _of_panel(self, panel: str) -> dict[str, Handler]:
-        desk, view = self._desk, self._panels.view(panel)
+        ui, view = self._ui, self._panels.view(panel)
         try:
             actions = view.actions()
         except Exception as error:
             # The keys that lead out of a broken panel must go on working.
-            if not desk.toasts:
-                desk.complain(error)
+            if not ui.toasts:
+                ui.complain(error)
             return {"back": self._back}
-        if desk.opened.get(panel) or desk.zoomed:
+        if ui.opened.get(panel) or ui.zoomed:
             actions.setdefault("back", self._back)
         if view.bounds():
             name = _SAVED_AS.get(panel) if view is self._panels.root(panel) else None
-            actions["copy"] = lambda: host.copy(desk, view.selection())
-            actions["save"] = lambda: host.save(desk, name or f"{panel}.txt", view.contents())
+            actions["copy"] = lambda: host.copy(ui, view.selection())
+            actions["save"] = lambda: host.save(ui, name or f"{panel}.txt", view.contents())
         return actions
 
     def _steering(self) -> dict[str, Handler]:
-        desk, view = self._desk, self._panels.view(self._desk.focus)
-        if not desk.live:
+        ui, view = self._ui, self._panels.view(self._ui.focus)
+        if not ui.live:
             return {}
-        target = view.selection_target() if desk.focus == "targets" else desk.target
+        target = view.selection_target() if ui.focus == "targets" else ui.target
         return {
-            "pause": partial(steering.toggle_pause, desk),
-            "stop_all": partial(steering.stop_all, desk),
-            "note": lambda: steering.leave_note(desk, view.attachment(), view.selection_target()),
-            "level": partial(steering.set_level, desk, target),
-            "take": partial(steering.toggle_taken, desk, target),
-            "grants": partial(steering.review_grants, desk),
-            "follow_agent": partial(steering.toggle_following, desk),
-            "clients": partial(steering.show_clients, desk),
+            "pause": partial(steering.toggle_pause, ui),
+            "stop_all": partial(steering.stop_all, ui),
+            "note": lambda: steering.leave_note(ui, view.attachment(), view.selection_target()),
+            "level": partial(steering.set_level, ui, target),
+            "take": partial(steering.toggle_taken, ui, target),
+            "grants": partial(steering.review_grants, ui),
+            "follow_agent": partial(steering.toggle_following, ui),
+            "clients": partial(steering.show_clients, ui),
         }
 
     def _replay(self) -> dict[str, Handler]:
-        if self._desk.replay_position is None:
+        if self._ui.replay_position is None:
             return {}
         steps = {"step_back": -1, "step_on": 1, "step_first": -_FAR, "step_last": _FAR}
-        return {name: partial(self._desk.step_replay, calls) for name, calls in steps.items()}
+        return {name: partial(self._ui.step_replay, calls) for name, calls in steps.items()}
 
     def _navigation(self) -> dict[str, Handler]:
-        desk = self._desk
+        ui = self._ui
         actions: dict[str, Handler] = {f"show_{panel}": partial(self._go, panel) for panel in PANELS}
         actions |= {
             f"show_{tab}": partial(self._go, "output", tab) for tab in ("run", "build", "faults", "console")
@@ -97,9 +97,9 @@ class Commands:
             "previous_panel": partial(self._cycle, -1),
             "zoom": self._zoom,
             "theme": self._appearance.choose,
-            "palette": lambda: open_palette(desk, self._everything(), self._perform_anywhere),
-            "help": lambda: open_help(desk, list(self.available())),
-            "quit": partial(steering.quit_screen, desk),
+            "palette": lambda: open_palette(ui, self._everything(), self._perform_anywhere),
+            "help": lambda: open_help(ui, list(self.available())),
+            "quit": partial(steering.quit_screen, ui),
         }
 
     def _everything(self) -> list[str]:
@@ -110,90 +110,90 @@ class Commands:
 
     def _perform_anywhere(self, name: str) -> None:
         if name not in self.available():
-            self._desk.show(next((each for each in PANELS if name in self._of_panel(each)), self._desk.focus))
+            self._ui.show(next((each for each in PANELS if name in self._of_panel(each)), self._ui.focus))
         self.perform(name)
 
     def _go(self, panel: str, tab: str | None = None) -> None:
-        self._desk.touched_at = time.monotonic()
-        self._desk.show(panel, tab)
+        self._ui.touched_at = time.monotonic()
+        self._ui.show(panel, tab)
 
     def _cycle(self, by: int) -> None:
-        self._go(PANELS[(PANELS.index(self._desk.focus) + by) % len(PANELS)])
+        self._go(PANELS[(PANELS.index(self._ui.focus) + by) % len(PANELS)])
 
     def _zoom(self) -> None:
-        self._desk.zoomed = not self._desk.zoomed
+        self._ui.zoomed = not self._ui.zoomed
 
     def _back(self) -> None:
-        if opened := self._desk.opened.get(self._desk.focus):
+        if opened := self._ui.opened.get(self._ui.focus):
             opened.pop()
         else:
-            self._desk.zoomed = False
+            self._ui.zoomed = False
 
     def _review(self) -> None:
-        self._desk.reviewing = True
+        self._ui.reviewing = True
 
     def perform(self, name: str) -> None:
-        desk = self._desk
+        ui = self._ui
         if (handler := self.available().get(name)) is None:
             return
-        if name in ACTIONS and (reason := desk.why_not(ACTIONS[name].needs)):
-            desk.say(reason, "warning")
+        if name in ACTIONS and (reason := ui.why_not(ACTIONS[name].needs)):
+            ui.say(reason, "warning")
             return
-        if not desk.reviewing and name in self._of_panel(desk.focus):
-            desk.touched_at = time.monotonic()
+        if not ui.reviewing and name in self._of_panel(ui.focus):
+            ui.touched_at = time.monotonic()
         moving = name in ACTIONS and ACTIONS[name].group == "Moving" and name != "back"
-        desk.changed(desk.focus if moving else None)
+        ui.changed(ui.focus if moving else None)
         if isinstance(work := handler(), Coroutine):
-            desk.start(work)
+            ui.start(work)
 
     def press(self, key: str) -> None:
-        desk = self._desk
-        if desk.dialogs:
-            dialog = desk.dialogs[-1]
+        ui = self._ui
+        if ui.dialogs:
+            dialog = ui.dialogs[-1]
             if key in ("escape", "ctrl+c", "ctrl+q") and not dialog.takes_every_key:
                 dialog.finish(None)
             else:
                 dialog.press(key)
-            desk.changed(desk.focus if dialog.inline else "dialog")
-        elif key == "escape" and desk.toasts and not desk.reviewing and "back" not in self.available():
-            desk.toasts = []
-        elif name := desk.keymap.find(key, self.available()):
+            ui.changed(ui.focus if dialog.inline else "dialog")
+        elif key == "escape" and ui.toasts and not ui.reviewing and "back" not in self.available():
+            ui.toasts = []
+        elif name := ui.keymap.find(key, self.available()):
             self.perform(name)
-        elif key == "a" and not desk.reviewing:
-            desk.say("No request is waiting.")
+        elif key == "a" and not ui.reviewing:
+            ui.say("No request is waiting.")
 
     def paste(self, text: str) -> None:
         """Pasted text is never taken for keys."""
-        if self._desk.dialogs:
-            self._desk.dialogs[-1].paste(text)
-            self._desk.changed(None)
+        if self._ui.dialogs:
+            self._ui.dialogs[-1].paste(text)
+            self._ui.changed(None)
 
     def click(self, area: str, y: int, action: str | None, double: bool) -> None:
-        desk = self._desk
-        desk.changed(None)
+        ui = self._ui
+        ui.changed(None)
         if action and action.startswith("key:"):
             self.press(action.removeprefix("key:"))
         elif area == "toast":
-            desk.toasts = []
-        elif desk.dialogs:
+            ui.toasts = []
+        elif ui.dialogs:
             if area == "dialog":
-                desk.dialogs[-1].click(y - 1)
-        elif area == "card" and not desk.reviewing:
+                ui.dialogs[-1].click(y - 1)
+        elif area == "card" and not ui.reviewing:
             self.perform("review")
         elif area in PANELS:
             self._go(area)
             self._panels.view(area).click(y - 1)
             if action or double:
-                self.perform(action or desk.keymap.find("enter", self._of_panel(area)) or "")
+                self.perform(action or ui.keymap.find("enter", self._of_panel(area)) or "")
         # The second half of a double click would land on a button that the first has just put there.
         elif action and not double:
             self.perform(action)
 
     def wheel(self, area: str, rows: int) -> None:
-        if area == "dialog" and self._desk.dialogs:
-            self._desk.dialogs[-1].press("down" if rows > 0 else "up")
+        if area == "dialog" and self._ui.dialogs:
+            self._ui.dialogs[-1].press("down" if rows > 0 else "up")
         elif area == "card":
             self._card.scroll(rows)
         elif area in PANELS:
             self._panels.view(area).move(rows)
-        self._desk.changed(area)
+        self._ui.changed(area)

@@ -32,14 +32,14 @@ log = logging.getLogger(__name__)
 class Painter:
     def __init__(
         self,
-        desk: ScreenState,
+        ui: ScreenState,
         panels: Panels,
         card: RequestCard,
         canvases: Mapping[str, Canvas],
         available: Callable[[], Iterable[str]],
         banner: str | None,
     ) -> None:
-        self._desk = desk
+        self._ui = ui
         self._panels = panels
         self._card = card
         self._canvases = canvases
@@ -76,8 +76,8 @@ class Painter:
         if self.stopped or self.must_wait() or not self._screen:
             return
         self._frames += 1
-        desk = self._desk
-        desk.toasts = [each for each in desk.toasts if each.until > self._painted_at]
+        ui = self._ui
+        ui.toasts = [each for each in ui.toasts if each.until > self._painted_at]
         broken = {panel: self._attempt(panel, partial(self._update, panel)) for panel in layout.PANELS}
         broken["card"] = self._attempt("card", self._card.update)
         self._tick_if_nearly_due()
@@ -93,8 +93,8 @@ class Painter:
                     canvas.show(_failed(area, failure, place))
         self._attempt("toast", partial(self._draw_toasts, places))
         if failure := self._attempt("dialog", partial(self._draw_dialog, places)):
-            desk.dialogs[-1].finish(None)
-            desk.say(f"The dialog failed: {failure}", "error")
+            ui.dialogs[-1].finish(None)
+            ui.say(f"The dialog failed: {failure}", "error")
         self._keep_time(places)
 
     def _update(self, panel: str) -> None:
@@ -113,42 +113,42 @@ class Painter:
         return None
 
     def _places(self) -> dict[str, Region]:
-        desk, (width, height) = self._desk, self._screen.size
+        ui, (width, height) = self._ui, self._screen.size
         if layout.too_small(width, height):
             return {"header": self._screen}
-        desk.in_grid = layout.is_grid(width, height, desk.zoomed)
+        ui.in_grid = layout.is_grid(width, height, ui.zoomed)
         wishes = layout.Wishes(
-            focus=desk.focus,
-            zoomed=desk.zoomed,
-            card_height=self._card.height(layout.card_width(width, height, desk.zoomed)),
-            reviewing=desk.reviewing,
-            has_calls=bool(desk.state.calls),
-            has_crash=bool(desk.state.crashes),
-            wide_output=desk.output_tab in ("faults", "console") or bool(desk.opened.get("output")),
+            focus=ui.focus,
+            zoomed=ui.zoomed,
+            card_height=self._card.height(layout.card_width(width, height, ui.zoomed)),
+            reviewing=ui.reviewing,
+            has_calls=bool(ui.state.calls),
+            has_crash=bool(ui.state.crashes),
+            wide_output=ui.output_tab in ("faults", "console") or bool(ui.opened.get("output")),
         )
         return layout.arrange(width, height, wishes)
 
     def _draw(self, area: str, place: Region) -> None:
-        desk, (width, height) = self._desk, place.size
+        ui, (width, height) = self._ui, place.size
         if layout.too_small(*self._screen.size):
             need = "{}x{}".format(*layout.LEAST_SIZE)
             lines = paragraph(
                 f"The terminal is {width}x{height}. qnx-workbench needs at least {need}.", max(width, 4)
             )
         elif area == "header":
-            lines = [chrome.header(desk, self._panels, self._card.count, self._banner, width)]
+            lines = [chrome.header(ui, self._panels, self._card.count, self._banner, width)]
         elif area == "tabs":
-            lines = [chrome.tabs(desk, self._panels, width)]
-        elif area == "footer" and desk.dialogs:
-            dialog = desk.dialogs[-1]
+            lines = [chrome.tabs(ui, self._panels, width)]
+        elif area == "footer" and ui.dialogs:
+            dialog = ui.dialogs[-1]
             lines = dialog.draw(width, 1) if dialog.inline else [[Span(" " * width, "bar")]]
         elif area == "footer":
-            lines = [chrome.footer(desk, self._available(), width)]
+            lines = [chrome.footer(ui, self._available(), width)]
         else:
             lines = (
                 self._card.draw(width, height) if area == "card" else self._panels.draw(area, width, height)
             )
-        if area in (*layout.PANELS, "tabs") and desk.dialogs and not desk.dialogs[-1].inline:
+        if area in (*layout.PANELS, "tabs") and ui.dialogs and not ui.dialogs[-1].inline:
             lines = [[Span(span.text, "muted") for span in line] for line in lines]
         self._canvases[area].show(lines)
 
@@ -162,22 +162,22 @@ class Painter:
 
     def _draw_toasts(self, places: Mapping[str, Region]) -> None:
         canvas, room = self._canvases["toast"], self._free_room(places, 0)
-        if not self._desk.toasts or "footer" not in places:
+        if not self._ui.toasts or "footer" not in places:
             canvas.move_to(None)
             return
         if room.height < 3:
             # The card fills the screen, and nothing may cover it.
             canvas.move_to(places["tabs"])
-            canvas.show([clip([Span(f" {self._desk.toasts[-1].text}", "warning bold")], room.width)])
+            canvas.show([clip([Span(f" {self._ui.toasts[-1].text}", "warning bold")], room.width)])
             return
-        lines = chrome.toasts(self._desk, min(_TOAST_WIDTH, room.width - 4) - MARGIN)[2 - room.height :]
+        lines = chrome.toasts(self._ui, min(_TOAST_WIDTH, room.width - 4) - MARGIN)[2 - room.height :]
         width, height = max(map(width_of, lines)) + MARGIN, len(lines) + 2
         canvas.move_to(Region(room.right - width - 2, max(room.y, room.bottom - height - 1), width, height))
-        canvas.show(Border([], style=self._desk.toasts[-1].style).around(lines, width, height))
+        canvas.show(Border([], style=self._ui.toasts[-1].style).around(lines, width, height))
 
     def _draw_dialog(self, places: Mapping[str, Region]) -> None:
         canvas = self._canvases["dialog"]
-        dialog = self._desk.dialogs[-1] if self._desk.dialogs else None
+        dialog = self._ui.dialogs[-1] if self._ui.dialogs else None
         if dialog is None or dialog.inline or "footer" not in places:
             canvas.move_to(None)
             return
@@ -195,7 +195,7 @@ class Painter:
         """An idle screen has no timer at all."""
         if self._tick is None:
             ticking = [each for each in layout.PANELS if each in places and self._panels.view(each).ticks()]
-            if ticking or self._desk.toasts or self._card.request:
+            if ticking or self._ui.toasts or self._card.request:
                 self._ticking = ("card", *ticking)
                 self._tick = asyncio.get_running_loop().call_later(_TICK_S, self.paint)
 

@@ -101,7 +101,7 @@ async def test_a_live_deadlock_without_and_with_sudo(agent, person, workspace, q
     source = copy_example(workspace, "deadlock")
     run = await agent("run_start", target="pi", source=source)
     screen = await open_screen()
-    screen.desk.select_target("pi")
+    screen.ui.select_target("pi")
     await screen.shows("DEADLOCK  probable in deadlock", "MUTEX?")
     await screen.press("2", "w")
     await screen.shows("DEADLOCK (probable)", "`qnx-workbench target sudo")

@@ -17,7 +17,7 @@ class Screen:
     def __init__(self, app, pilot):
         self.app = app
         self.pilot = pilot
-        self.desk = app.desk
+        self.ui = app.ui
 
     @property
     def lines(self):
@@ -98,7 +98,7 @@ async def running_screen(client, themes, size=WIDE, banner=None, **settings):
     try:
         await asyncio.wait([task, started], return_when=asyncio.FIRST_COMPLETED)
         screen = started.result() if started.done() else task.result()
-        await screen.until(lambda: screen.desk.revision)
+        await screen.until(lambda: screen.ui.revision)
         yield screen
     finally:
         finished.set()

@@ -68,7 +68,7 @@ async def test_a_note_carries_the_marked_log_lines(rig, host, agent):
 
 async def test_follow_mode_moves_to_the_agents_work_only_while_it_is_on(open_rig, host):
     screen = await open_rig(NARROW)
-    screen.desk.select_target("local")
+    screen.ui.select_target("local")
     host.publish(CallChanged(scenes.call(90, "logs", "Read the log", state="running")))
     await screen.shows("[3 Log]", "rig Linux")
     host.publish(RunChanged(scenes.run(call_id=90)))
@@ -89,15 +89,15 @@ async def test_a_watcher_sees_all_and_reaches_no_file_editor_or_control(
     host.publish(CrashDetected("x", 0, None, "other"))
     call = asyncio.create_task(asker("build", path="."))
     await watcher.shows("WATCHING", "The person in control decides")
-    watcher.desk.crash_id = scenes.crash().id
+    watcher.ui.crash_id = scenes.crash().id
     await watcher.press("5")
     await watcher.shows("header->length")
     before = set(workspace.iterdir())
     for key in ("a", "o", "ctrl+s", "=", "r", "d", "W", "P", "X", "M", "L", "T"):
-        watcher.desk.toasts = []
+        watcher.ui.toasts = []
         await watcher.press(key)
-        assert "only watches" in watcher.desk.toasts[0].text, key
-        assert not watcher.desk.dialogs and not watcher.desk.reviewing
+        assert "only watches" in watcher.ui.toasts[0].text, key
+        assert not watcher.ui.dialogs and not watcher.ui.reviewing
     await watcher.press(":", *"file_get")
     await watcher.shows("Nothing matches")
     assert set(workspace.iterdir()) == before and not call.done()
@@ -133,6 +133,6 @@ async def test_a_diagnosis_closes_when_output_follows_another_run(screen, host):
     await screen.shows("timed out")
     await screen.press("4", "enter")
     await screen.shows("Output ▸ Diagnosis")
-    screen.desk.touched_at = float("-inf")
+    screen.ui.touched_at = float("-inf")
     host.publish(RunChanged(scenes.run("r-000000000002", "successor")))
     await screen.shows("$ successor", area="output")

@@ -27,7 +27,7 @@ async def test_a_request_takes_no_focus_and_runs_only_after_review(open_screen, 
     await screen.press("y", "A")
     await screen.review()
     await screen.press("enter")
-    assert screen.desk.state.waiting and not call.done()
+    assert screen.ui.state.waiting and not call.done()
     await screen.press("y")
     assert (await call)["ok"] and ran.exists()
     await screen.hides("APPROVAL")
@@ -49,7 +49,7 @@ async def test_a_message_typed_ahead_reaches_the_agent_whole(screen, build, ran)
     await screen.type("amnot yet, Please: quit X")
     error = (await call)["error"]
     assert error["code"] == "denied" and "not yet, Please: quit X" in error["message"]
-    assert not ran.exists() and not screen.desk.state.policy.paused
+    assert not ran.exists() and not screen.ui.state.policy.paused
 
 
 async def test_each_request_needs_its_own_review(screen, build):
@@ -99,7 +99,7 @@ async def test_a_long_destructive_request_can_be_read_to_its_end(open_screen, ho
     assert "Allow for session" not in screen.text
     await screen.press("A", "P")
     await screen.shows("Agents are paused", "APPROVAL", "THE-END")
-    assert not screen.desk.dialogs
+    assert not screen.ui.dialogs
 
 
 async def test_the_mouse_reviews_and_approves(screen, build):
@@ -149,4 +149,4 @@ async def test_no_grant_is_offered_for_a_name_that_clients_share(screen, workben
     await screen.shows("no session to allow it for", area="card")
     assert "Allow for session" not in screen.text
     await screen.press("A", "y")
-    assert (await call)["ok"] and not screen.desk.state.policy.grants
+    assert (await call)["ok"] and not screen.ui.state.policy.grants

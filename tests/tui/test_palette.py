@@ -54,7 +54,7 @@ async def test_a_form_names_the_field_that_it_cannot_read():
 
 async def test_every_operation_opens_as_a_form_that_fits_a_small_screen(open_screen, workbench):
     screen = await open_screen(NARROW)
-    operations = screen.desk.welcome.operations
+    operations = screen.ui.welcome.operations
     tools = {name for name, each in workbench.dispatcher.operations_for("person").items() if each.in_timeline}
     tools -= {name for name in tools if workbench.dispatcher.operations[name].while_paused}
     assert tools <= {each.name for each in operations}

@@ -136,7 +136,7 @@ async def test_watch_mode_reruns_on_save(screen, workspace):
 async def test_an_empty_workspace_says_what_to_add(screen):
     await screen.press("r")
     await screen.shows("no program to build", "Add a .c")
-    assert not screen.desk.dialogs
+    assert not screen.ui.dialogs
 
 
 async def test_output_joins_chunks_and_tells_the_streams_apart(rig, host):

@@ -101,7 +101,7 @@ async def test_console_keys_go_out_in_order_until_the_escape_key(rig, host, monk
         sent.append((tool, arguments["name"], arguments["text"]))
         return {"ok": True}
 
-    monkeypatch.setattr(rig.desk.client, "call", call)
+    monkeypatch.setattr(rig.ui.client, "call", call)
     host.publish(TargetChanged(replace(scenes.RIG, kind="qemu")))
     host.streams.get(CONSOLE, "rig").append(["booted\r\n\x1b[1mlogin", ":\x1b[0m "])
     await rig.press("C")
@@ -109,7 +109,7 @@ async def test_console_keys_go_out_in_order_until_the_escape_key(rig, host, monk
     await rig.press("enter", *"q X", "ctrl+c", "escape", "up", "enter", "ctrl+right_square_bracket")
     await rig.hides("TYPING")
     await rig.until(lambda: "".join(text for *_, text in sent) == "q X\x03\x1b\x1b[A\r")
-    assert {each[:2] for each in sent} == {("console_type", "rig")} and not rig.desk.state.policy.paused
+    assert {each[:2] for each in sent} == {("console_type", "rig")} and not rig.ui.state.policy.paused
 
 
 async def test_a_jump_host_with_no_key_is_named_and_no_password_is_asked(screen, sshd):

@@ -81,7 +81,7 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
     screen = await open_rig(size, banner=AWKWARD[:20])
     await screen.press("f", "escape")
     fill_every_view(host, AWKWARD)
-    await screen.until(lambda: screen.desk.state.clients[0].name == AWKWARD)
+    await screen.until(lambda: screen.ui.state.clients[0].name == AWKWARD)
     operation = OperationInfo(
         name=AWKWARD,
         title=AWKWARD,
@@ -89,7 +89,7 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
         read_only=True,
         input_schema={"properties": {AWKWARD: {"description": AWKWARD, "default": AWKWARD}}},
     )
-    screen.desk.welcome = replace(screen.desk.welcome, operations=(operation,))
+    screen.ui.welcome = replace(screen.ui.welcome, operations=(operation,))
 
     async def check(area, *keys, showing=MARK):
         await screen.press(*keys)
@@ -115,7 +115,7 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
     await check("dialog", ":", *"/dev/ser1")
     await check("dialog", "enter", showing="Next field")
     await screen.press("escape")
-    screen.desk.say(AWKWARD, "error", AWKWARD[:60])
+    screen.ui.say(AWKWARD, "error", AWKWARD[:60])
     await check("toast")
     asked = Question(
         id=95, actor=Actor("a9", AWKWARD, "agent"), question=AWKWARD, choices=(AWKWARD,), expires_at=0

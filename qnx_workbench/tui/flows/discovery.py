@@ -13,17 +13,15 @@ from qnx_workbench.tui.screen_state import ScreenState
 _GENERAL = (EVERYWHERE, AGENTS, MOVING)
 
 
-async def open_help(desk: ScreenState, available: Sequence[str]) -> None:
+async def open_help(ui: ScreenState, available: Sequence[str]) -> None:
     here = [ACTIONS[name] for name in available if name in ACTIONS and ACTIONS[name].group not in _GENERAL]
-    sections: dict[str, list[Action]] = {
-        f"Here: {'the request' if desk.reviewing else desk.focus.title()}": here
-    }
+    sections: dict[str, list[Action]] = {f"Here: {'the request' if ui.reviewing else ui.focus.title()}": here}
     for action in ACTIONS.values():
         sections.setdefault(action.group, []).append(action)
 
     def entry(action: Action, width: int) -> list[Line]:
-        disabled = desk.why_not(action.needs) is not None
-        keys = cell(" ".join(desk.keymap.all(action.id)), 16, "muted" if disabled else "warning bold")
+        disabled = ui.why_not(action.needs) is not None
+        keys = cell(" ".join(ui.keymap.all(action.id)), 16, "muted" if disabled else "warning bold")
         text = Span(
             action.description + (" (not on this screen)" if disabled else ""), "muted" if disabled else ""
         )
@@ -34,25 +32,25 @@ async def open_help(desk: ScreenState, available: Sequence[str]) -> None:
         for title, actions in sections.items():
             if actions:
                 lines += [*heading(title), *(line for action in actions for line in entry(action, width))]
-        reason = desk.why_not("control")
+        reason = ui.why_not("control")
         return [*paragraph(reason, width, "warning"), *lines] if reason else lines[1:]
 
-    await desk.ask(TextDialog("Help: keys", page))
+    await ui.ask(TextDialog("Help: keys", page))
 
 
-async def open_palette(desk: ScreenState, names: Sequence[str], perform: Callable[[str], None]) -> None:
+async def open_palette(ui: ScreenState, names: Sequence[str], perform: Callable[[str], None]) -> None:
     options: list[Option[str | OperationInfo]] = []
     for action in (ACTIONS[name] for name in names if name in ACTIONS):
         if action.group != MOVING and action.id != "palette":
-            disabled = desk.why_not(action.needs) is not None
+            disabled = ui.why_not(action.needs) is not None
             label = (
                 action.description if action.group in _GENERAL else f"{action.group}: {action.description}"
             )
-            options.append(Option(action.id, label, key=desk.key(action.id), disabled=disabled))
-    if desk.welcome and not desk.why_not("control"):
-        options += [Option(each, each.name, each.title, "tool") for each in desk.welcome.operations]
-    chosen = await desk.ask(Picker("Commands", options))
+            options.append(Option(action.id, label, key=ui.key(action.id), disabled=disabled))
+    if ui.welcome and not ui.why_not("control"):
+        options += [Option(each, each.name, each.title, "tool") for each in ui.welcome.operations]
+    chosen = await ui.ask(Picker("Commands", options))
     if isinstance(chosen, OperationInfo):
-        await call_from_palette(desk, chosen)
+        await call_from_palette(ui, chosen)
     elif chosen:
         perform(chosen)

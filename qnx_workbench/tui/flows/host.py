@@ -16,26 +16,24 @@ _TAKES_PLACE_AFTER_PATH = ("hx", "subl", "zed")
 _VS_CODE = ("code", "codium", "cursor")
 
 
-def copy(desk: ScreenState, text: str | None) -> None:
+def copy(ui: ScreenState, text: str | None) -> None:
     if not text:
-        desk.say("Nothing is selected.")
+        ui.say("Nothing is selected.")
         return
     # The text may be pasted into a terminal.
-    desk.terminal.copy_to_clipboard(sanitise(text, limit=None, multiline=True))
+    ui.terminal.copy_to_clipboard(sanitise(text, limit=None, multiline=True))
     hint = (
-        None
-        if desk.why_not("host")
-        else f"If your terminal has no clipboard, {desk.key('save')} saves a file."
+        None if ui.why_not("host") else f"If your terminal has no clipboard, {ui.key('save')} saves a file."
     )
-    desk.say(f"Copied {counted(len(text.splitlines()), 'line')}.", "ok", hint)
+    ui.say(f"Copied {counted(len(text.splitlines()), 'line')}.", "ok", hint)
 
 
-async def save(desk: ScreenState, name: str, contents: AsyncIterator[str]) -> None:
-    folder = Path(desk.welcome.workspace if desk.welcome else ".")
+async def save(ui: ScreenState, name: str, contents: AsyncIterator[str]) -> None:
+    folder = Path(ui.welcome.workspace if ui.welcome else ".")
     stem, _, suffix = name.partition(".")
     typed: str | None = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}.{suffix}"
     about, problem = f"A new file, relative to {folder}.", ""
-    while typed := await desk.ask(Prompt("Save as", about, typed or "", problem=problem)):
+    while typed := await ui.ask(Prompt("Save as", about, typed or "", problem=problem)):
         path = folder / os.path.expanduser(typed)
         try:
             file = await asyncio.to_thread(path.open, "x", encoding="utf-8", errors="replace")
@@ -51,7 +49,7 @@ async def save(desk: ScreenState, name: str, contents: AsyncIterator[str]) -> No
             raise WorkbenchError(
                 "copy_failed", f"Cannot write {path}: {error}", "Free some space."
             ) from error
-        desk.say(f"Saved {path}", "ok")
+        ui.say(f"Saved {path}", "ok")
         return
 
 
@@ -65,7 +63,7 @@ def editor_command(editor: str, path: Path, line: int | None) -> list[str]:
     return [*argv, f"+{line or 1}", str(path)]
 
 
-async def edit(desk: ScreenState, path: Path, line: int | None) -> None:
+async def edit(ui: ScreenState, path: Path, line: int | None) -> None:
     editor = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip()
     hint = "Set EDITOR, as in `export EDITOR=vim`, and start the workbench again."
     if not editor:
@@ -76,6 +74,6 @@ async def edit(desk: ScreenState, path: Path, line: int | None) -> None:
         )
     try:
         # An absolute path cannot be taken for an option.
-        await desk.terminal.lend_to(editor_command(editor, path.absolute(), line))
+        await ui.terminal.lend_to(editor_command(editor, path.absolute(), line))
     except (OSError, ValueError) as error:
         raise WorkbenchError("tool_missing", f"Cannot start the editor {editor}: {error}", hint) from error

@@ -37,13 +37,13 @@ _RUN_HELP = {
 
 
 class Launcher:
-    def __init__(self, desk: ScreenState) -> None:
-        self._desk = desk
+    def __init__(self, ui: ScreenState) -> None:
+        self._ui = ui
         self._last: Json | None = None
         self._last_label: str | None = None
 
     def actions(self) -> dict[str, Handler]:
-        if self._desk.welcome and not self._desk.live:
+        if self._ui.welcome and not self._ui.live:
             return {}
         actions: dict[str, Handler] = {"stop": self._stop} if self._can_stop() else {}
         return actions | {
@@ -56,9 +56,9 @@ class Launcher:
 
     async def _pick(self, title: str) -> Json | None:
         async def options() -> list[Option[Json]]:
-            found = await self._desk.call("programs", {})
+            found = await self._ui.call("programs", {})
             if warning := found.get("warning"):
-                self._desk.say(warning, "warning")
+                self._ui.say(warning, "warning")
             programs = found["programs"]
             if not programs:
                 hint = "Add a .c or .cpp file with main(), a Makefile or a CMakeLists.txt."
@@ -66,18 +66,18 @@ class Launcher:
             programs.sort(key=lambda each: each["label"] != self._last_label)
             return [Option(each, each["label"], each["kind"]) for each in programs]
 
-        picker: Picker[Json] = Picker(f"{title} {self._desk.target}", None)
-        self._desk.start(picker.fill(options(), self._desk.changed))
-        if not (chosen := await self._desk.ask(picker)):
+        picker: Picker[Json] = Picker(f"{title} {self._ui.target}", None)
+        self._ui.start(picker.fill(options(), self._ui.changed))
+        if not (chosen := await self._ui.ask(picker)):
             return None
         self._last_label = chosen["label"]
         defaults = {} if "launch" in chosen["arguments"] else _FOR_A_PERSON
-        return {**defaults, **chosen["arguments"], "target": self._desk.target}
+        return {**defaults, **chosen["arguments"], "target": self._ui.target}
 
     @contextmanager
     def _launching(self) -> Iterator[None]:
         """Keeps quiet about endings that the panels show anyway."""
-        self._desk.launching += 1
+        self._ui.launching += 1
         try:
             yield
         except WorkbenchError as error:
@@ -88,12 +88,12 @@ class Launcher:
             asyncio.get_running_loop().call_later(0.2, self._landed)
 
     def _landed(self) -> None:
-        self._desk.launching -= 1
+        self._ui.launching -= 1
 
     async def _launch(self, tool: str, arguments: Json) -> None:
         self._last = arguments
         with self._launching():
-            await self._desk.call(tool, arguments)
+            await self._ui.call(tool, arguments)
 
     async def _run(self) -> None:
         if arguments := await self._pick("Build and run on"):
@@ -113,7 +113,7 @@ class Launcher:
             values = self._last if same and self._last else arguments
             with self._launching():
                 await fill_and_call(
-                    self._desk,
+                    self._ui,
                     "deploy_and_run",
                     values,
                     title="Deploy and run",
@@ -129,33 +129,33 @@ class Launcher:
             raise WorkbenchError(
                 "unsupported", "A launch is built when it runs.", "Run it, or pick its source."
             )
-        self._desk.show("output", "build")
+        self._ui.show("output", "build")
         with self._launching():
-            await self._desk.call("build", {"path": arguments["source"], "target": arguments["target"]})
+            await self._ui.call("build", {"path": arguments["source"], "target": arguments["target"]})
 
     async def _watch(self) -> None:
-        desk = self._desk
-        if desk.watching:
-            desk.watching.cancel()
+        ui = self._ui
+        if ui.watching:
+            ui.watching.cancel()
         elif arguments := await self._pick("Rerun on every save, on"):
-            desk.watching = desk.start(self._launch("watch", arguments))
-            desk.watching.add_done_callback(self._watch_ended)
+            ui.watching = ui.start(self._launch("watch", arguments))
+            ui.watching.add_done_callback(self._watch_ended)
 
     def _watch_ended(self, _: object) -> None:
-        self._desk.watching = None
-        self._desk.changed(None)
+        self._ui.watching = None
+        self._ui.changed(None)
 
     def _own_call(self) -> int | None:
-        calls = reversed(self._desk.state.calls.values())
+        calls = reversed(self._ui.state.calls.values())
         return next((c.id for c in calls if c.state in OPEN_STATES and c.actor.role == "person"), None)
 
     def _can_stop(self) -> bool:
-        run = self._desk.state.runs.get(self._desk.run_id or "")
+        run = self._ui.state.runs.get(self._ui.run_id or "")
         return (run is not None and run.state == "running") or self._own_call() is not None
 
     async def _stop(self) -> None:
-        run = self._desk.state.runs.get(self._desk.run_id or "")
+        run = self._ui.state.runs.get(self._ui.run_id or "")
         if run and run.state == "running":
-            await self._desk.call("run_stop", {"target": run.target, "run_id": run.run_id})
+            await self._ui.call("run_stop", {"target": run.target, "run_id": run.run_id})
         elif (call_id := self._own_call()) is not None:
-            await self._desk.client.control(Cancel(call_id))
+            await self._ui.client.control(Cancel(call_id))

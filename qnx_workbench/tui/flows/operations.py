@@ -16,15 +16,15 @@ _CORRECTABLE = ("invalid_argument", "invalid_scenario", "path_not_allowed", "fil
 _NAMES_A_NEW_TARGET = ("target_create", "target_register", "target_add", "target_adopt")
 
 
-def operation_named(desk: ScreenState, tool: str) -> OperationInfo:
-    for operation in desk.welcome.operations if desk.welcome else ():
+def operation_named(ui: ScreenState, tool: str) -> OperationInfo:
+    for operation in ui.welcome.operations if ui.welcome else ():
         if operation.name == tool:
             return operation
     raise WorkbenchError("unsupported", f"This session does not offer {tool}.", "Use a live workbench.")
 
 
 async def fill_and_call(
-    desk: ScreenState,
+    ui: ScreenState,
     tool: str,
     values: Mapping[str, object],
     *,
@@ -36,7 +36,7 @@ async def fill_and_call(
     first_field: str = "",
 ) -> Json | None:
     """The result, or None when the person leaves the form. `hidden` values are sent as they are."""
-    operation = operation_named(desk, tool)
+    operation = operation_named(ui, tool)
     fixed = {name: values[name] for name in hidden if name in values}
     problem, field = "", first_field
     while True:
@@ -50,15 +50,15 @@ async def fill_and_call(
         )
         form.explain(explanations or {})
         form.go_to(field)
-        if (typed := await (desk.ask_when_free if problem else desk.ask)(form)) is None:
+        if (typed := await (ui.ask_when_free if problem else ui.ask)(form)) is None:
             return None
         values = typed | fixed
-        if confirm and not await _confirmed(desk, operation, values):
+        if confirm and not await _confirmed(ui, operation, values):
             continue
         if sending:
             sending(dict(values))
         try:
-            return await desk.call(tool, values)
+            return await ui.call(tool, values)
         except WorkbenchError as error:
             needed = (error.details or {}).get("needs", "")
             is_asked_for = needed in operation.input_schema.get("properties", {})
@@ -69,33 +69,31 @@ async def fill_and_call(
                 problem, field = f"{error.message} Type the {needed}.", needed
 
 
-async def _confirmed(desk: ScreenState, operation: OperationInfo, values: Mapping[str, object]) -> bool:
+async def _confirmed(ui: ScreenState, operation: OperationInfo, values: Mapping[str, object]) -> bool:
     facts = [(name, json.dumps(value, ensure_ascii=False)) for name, value in values.items()]
-    return bool(
-        await desk.ask(Confirmation(operation.title, "This cannot be undone.", facts, yes="Go ahead"))
-    )
+    return bool(await ui.ask(Confirmation(operation.title, "This cannot be undone.", facts, yes="Go ahead")))
 
 
-async def call_from_palette(desk: ScreenState, operation: OperationInfo) -> None:
+async def call_from_palette(ui: ScreenState, operation: OperationInfo) -> None:
     fields = operation.input_schema.get("properties", {})
-    values: dict[str, object] = {"target": desk.target} if "target" in fields else {}
+    values: dict[str, object] = {"target": ui.target} if "target" in fields else {}
     if operation.name.startswith(("target_", "console_")) and operation.name not in _NAMES_A_NEW_TARGET:
-        values["name"] = desk.target
-    result = await fill_and_call(desk, operation.name, values, confirm=operation.name == "process_stop")
+        values["name"] = ui.target
+    result = await fill_and_call(ui, operation.name, values, confirm=operation.name == "process_stop")
     if result is not None:
-        await show_result(desk, operation.title, result, quiet=not operation.read_only)
+        await show_result(ui, operation.title, result, quiet=not operation.read_only)
 
 
 async def show_result(
-    desk: ScreenState, title: str, result: Json, *, quiet: bool = False, page: PageLines | None = None
+    ui: ScreenState, title: str, result: Json, *, quiet: bool = False, page: PageLines | None = None
 ) -> None:
-    if quiet or desk.dialogs or desk.reviewing:
+    if quiet or ui.dialogs or ui.reviewing:
         done = "done" if result.get("ok", True) else "it did not go well"
-        desk.say(
+        ui.say(
             f"{title}: {done}.",
             "ok" if result.get("ok", True) else "warning",
             "The Agent panel has the result.",
         )
     else:
         shown = {name: value for name, value in result.items() if name != "ok"}
-        await desk.ask(TextDialog(title, page or (lambda width: outline(shown, width))))
+        await ui.ask(TextDialog(title, page or (lambda width: outline(shown, width))))

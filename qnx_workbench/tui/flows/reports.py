@@ -11,8 +11,8 @@ from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import diagnosis_lines
 
 
-async def show_status(desk: ScreenState, name: str) -> None:
-    info = await desk.call("target_status", {"name": name})
+async def show_status(ui: ScreenState, name: str) -> None:
+    info = await ui.call("target_status", {"name": name})
     problem = info["ssh"] if isinstance(info.get("ssh"), dict) else {}
     free, total = size(info.get("free_bytes")), size(info.get("total_bytes"))
     dumper = {True: info.get("dumper_args") or "running", False: "not running, so crashes leave no core"}
@@ -30,17 +30,17 @@ async def show_status(desk: ScreenState, name: str) -> None:
         ("sudo", "on" if info.get("sudo") else None),
         ("note", info.get("note")),
     ]
-    await show_result(desk, f"Status of {name}", info, page=lambda width: labelled(facts, width))
+    await show_result(ui, f"Status of {name}", info, page=lambda width: labelled(facts, width))
 
 
-async def show_diagnosis(desk: ScreenState, name: str) -> None:
-    result = await desk.call("diagnose", {"target": name})
+async def show_diagnosis(ui: ScreenState, name: str) -> None:
+    result = await ui.call("diagnose", {"target": name})
     diagnosis = from_wire(Diagnosis, result)
-    await show_result(desk, f"Diagnosis of {name}", result, page=lambda w: diagnosis_lines(diagnosis, w))
+    await show_result(ui, f"Diagnosis of {name}", result, page=lambda w: diagnosis_lines(diagnosis, w))
 
 
-async def run_action(desk: ScreenState, name: str, action: str) -> None:
-    result = await desk.call("target_action", {"name": name, "action": action})
+async def run_action(ui: ScreenState, name: str, action: str) -> None:
+    result = await ui.call("target_action", {"name": name, "action": action})
 
     def page(width: int) -> list[Line]:
         cut = ", and its output was cut short" if result["truncated"] else ""
@@ -52,4 +52,4 @@ async def run_action(desk: ScreenState, name: str, action: str) -> None:
         )
         return [line for text, style in parts if text for line in paragraph(text, width, style)]
 
-    await show_result(desk, action, result, page=page)
+    await show_result(ui, action, result, page=page)

@@ -20,27 +20,27 @@ _ROLES = {"person": "in control", "agent": "agent", "watcher": "watching"}
 _PREVIEW_LINES = 4
 
 
-async def toggle_pause(desk: ScreenState) -> None:
-    pausing = not desk.state.policy.paused
-    await desk.client.control(SetPaused(pausing))
+async def toggle_pause(ui: ScreenState) -> None:
+    pausing = not ui.state.policy.paused
+    await ui.client.control(SetPaused(pausing))
     if pausing:
-        desk.say("Agents are paused.", "warning", "Running calls finish; new ones are refused. P resumes.")
+        ui.say("Agents are paused.", "warning", "Running calls finish; new ones are refused. P resumes.")
     else:
-        desk.toasts = []
-        desk.say("Agents may go on.", "ok")
+        ui.toasts = []
+        ui.say("Agents may go on.", "ok")
 
 
-async def stop_all(desk: ScreenState) -> None:
-    await desk.client.control(StopAll())
-    desk.say("Stopping all.", "warning", "Agents are paused, requests denied and calls cancelled. P resumes.")
+async def stop_all(ui: ScreenState) -> None:
+    await ui.client.control(StopAll())
+    ui.say("Stopping all.", "warning", "Agents are paused, requests denied and calls cancelled. P resumes.")
 
 
-async def leave_note(desk: ScreenState, attachment: str | None, target: str | None) -> None:
+async def leave_note(ui: ScreenState, attachment: str | None, target: str | None) -> None:
     prompt = NotePrompt(attachment)
-    if text := await desk.ask(prompt):
+    if text := await ui.ask(prompt):
         attached = attachment if prompt.attaches else None
-        await desk.client.control(LeaveNote(text, attached, target if attached else None))
-        desk.say("The agent gets your note with its next result.", "ok")
+        await ui.client.control(LeaveNote(text, attached, target if attached else None))
+        ui.say("The agent gets your note with its next result.", "ok")
 
 
 class NotePrompt(Prompt):
@@ -72,13 +72,13 @@ class NotePrompt(Prompt):
         return [("enter", "Send"), *toggle, ("escape", "Cancel")]
 
 
-async def set_level(desk: ScreenState, target: str | None) -> None:
-    levels = desk.state.policy.levels
+async def set_level(ui: ScreenState, target: str | None) -> None:
+    levels = ui.state.policy.levels
     subjects = [
         Option(name, "builds" if name == BUILDS else name, f"now {level}") for name, level in levels.items()
     ]
     start = list(levels).index(target) if target and target in levels else 0
-    if not (subject := await desk.ask(Picker("Set the level of", subjects, start=start))):
+    if not (subject := await ui.ask(Picker("Set the level of", subjects, start=start))):
         return
     options = [
         Option(SetLevel(subject, level), level or "default", about) for level, about in _LEVELS.items()
@@ -89,47 +89,47 @@ async def set_level(desk: ScreenState, target: str | None) -> None:
         about="It holds in this workspace, also after a restart and with no screen.",
         start=list(_LEVELS).index(levels[subject]),
     )
-    if control := await desk.ask(picker):
-        await desk.client.control(control)
+    if control := await ui.ask(picker):
+        await ui.client.control(control)
 
 
-async def toggle_taken(desk: ScreenState, target: str | None) -> None:
+async def toggle_taken(ui: ScreenState, target: str | None) -> None:
     if target:
-        taking = target not in desk.state.policy.taken
-        await desk.client.control(TakeTarget(target, taking))
-        desk.say(
+        taking = target not in ui.state.policy.taken
+        await ui.client.control(TakeTarget(target, taking))
+        ui.say(
             f"{target} is yours: agents may only read it." if taking else f"Agents have {target} back.", "ok"
         )
 
 
-async def review_grants(desk: ScreenState) -> None:
-    grants = desk.state.policy.grants
+async def review_grants(ui: ScreenState) -> None:
+    grants = ui.state.policy.grants
     if not grants:
-        desk.say("Nothing is granted.", hint="On a request card, A allows a tool for the session.")
+        ui.say("Nothing is granted.", hint="On a request card, A allows a tool for the session.")
         return
     options = [Option(each, f"{each.tool} on {', '.join(each.subjects)}", each.agent.name) for each in grants]
-    if grant := await desk.ask(Picker("Grants", options, about="Choose one to revoke it.")):
-        await desk.client.control(Revoke(grant))
-        desk.say(f"{grant.tool} will be asked about again.", "ok")
+    if grant := await ui.ask(Picker("Grants", options, about="Choose one to revoke it.")):
+        await ui.client.control(Revoke(grant))
+        ui.say(f"{grant.tool} will be asked about again.", "ok")
 
 
-def toggle_following(desk: ScreenState) -> None:
-    desk.follows_agent = not desk.follows_agent
-    desk.say("The panels follow the agent." if desk.follows_agent else "The panels stay where you put them.")
+def toggle_following(ui: ScreenState) -> None:
+    ui.follows_agent = not ui.follows_agent
+    ui.say("The panels follow the agent." if ui.follows_agent else "The panels stay where you put them.")
 
 
-async def show_clients(desk: ScreenState) -> None:
-    rows = [(_ROLES[each.role], f"{each.name} ({each.id})") for each in desk.state.clients]
-    await desk.ask(TextDialog("Connected", lambda width: labelled(rows, width)))
+async def show_clients(ui: ScreenState) -> None:
+    rows = [(_ROLES[each.role], f"{each.name} ({each.id})") for each in ui.state.clients]
+    await ui.ask(TextDialog("Connected", lambda width: labelled(rows, width)))
 
 
-async def quit_screen(desk: ScreenState) -> None:
-    own = desk.welcome is not None and desk.welcome.mode == "own"
-    busy = sum(call.state in OPEN_STATES for call in desk.state.calls.values()) if own else desk.launching
-    if busy and not desk.lost:
+async def quit_screen(ui: ScreenState) -> None:
+    own = ui.welcome is not None and ui.welcome.mode == "own"
+    busy = sum(call.state in OPEN_STATES for call in ui.state.calls.values()) if own else ui.launching
+    if busy and not ui.lost:
         text = (
             f"Quitting cancels {counted(busy, 'call')} in flight. Background runs and virtual targets go on."
         )
-        if not await desk.ask(Confirmation("Quit?", text, yes="Quit")):
+        if not await ui.ask(Confirmation("Quit?", text, yes="Quit")):
             return
-    desk.terminal.leave()
+    ui.terminal.leave()

@@ -18,37 +18,37 @@ from qnx_workbench.tui.views.view import View
 
 
 class Panels:
-    def __init__(self, desk: ScreenState) -> None:
-        self._desk = desk
-        self.sampling = Sampling(desk)
+    def __init__(self, ui: ScreenState) -> None:
+        self._ui = ui
+        self.sampling = Sampling(ui)
         self._roots: dict[str, View] = {
-            "threads": ThreadsView(desk, self.sampling),
-            "targets": TargetsView(desk, self.sampling),
-            "log": LogView(desk),
-            "crashes": CrashesView(desk),
-            "agent": AgentView(desk),
+            "threads": ThreadsView(ui, self.sampling),
+            "targets": TargetsView(ui, self.sampling),
+            "log": LogView(ui),
+            "crashes": CrashesView(ui),
+            "agent": AgentView(ui),
         }
         self._tabs: dict[str, View] = {
-            "run": OutputView(desk),
-            "build": BuildView(desk),
-            "faults": FaultsView(desk),
-            "console": ConsoleView(desk),
+            "run": OutputView(ui),
+            "build": BuildView(ui),
+            "faults": FaultsView(ui),
+            "console": ConsoleView(ui),
         }
 
     def root(self, panel: str) -> View:
-        return self._tabs[self._desk.output_tab] if panel == "output" else self._roots[panel]
+        return self._tabs[self._ui.output_tab] if panel == "output" else self._roots[panel]
 
     def view(self, panel: str) -> View:
-        return (self._desk.opened.get(panel) or [self.root(panel)])[-1]
+        return (self._ui.opened.get(panel) or [self.root(panel)])[-1]
 
     def views_of(self, panel: str) -> list[View]:
         roots = self._tabs.values() if panel == "output" else [self._roots[panel]]
-        return [*roots, *self._desk.opened.get(panel, ())]
+        return [*roots, *self._ui.opened.get(panel, ())]
 
     def draw(self, panel: str, width: int, height: int) -> list[Line]:
         view = self.view(panel)
-        covered = any(not dialog.inline for dialog in self._desk.dialogs)
-        focused = self._desk.focus == panel and not self._desk.reviewing and not covered
+        covered = any(not dialog.inline for dialog in self._ui.dialogs)
+        focused = self._ui.focus == panel and not self._ui.reviewing and not covered
         body = view.draw(width - MARGIN, height - 2, focused)
         status = view.status()
         title = self._title(panel, focused, width - width_of(status) - 7)
@@ -57,7 +57,7 @@ class Panels:
     def _title(self, panel: str, focused: bool, room: int) -> Line:
         name = f"{PANELS.index(panel) + 1} {panel.title()}"
         title = [Span(name, "accent bold" if focused else "bold")]
-        if opened := self._desk.opened.get(panel):
+        if opened := self._ui.opened.get(panel):
             return title + [span for view in opened for span in (Span(" ▸ ", "muted"), Span(view.title))]
         if panel != "output":
             return title

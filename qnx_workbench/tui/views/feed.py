@@ -18,9 +18,9 @@ class Feed(Generic[T]):
     """Hands each batch to `take`, which may return the cursor to go on from."""
 
     def __init__(
-        self, desk: ScreenState, kind: StreamKind[T], area: str, take: Callable[[Batch[T]], int | None]
+        self, ui: ScreenState, kind: StreamKind[T], area: str, take: Callable[[Batch[T]], int | None]
     ) -> None:
-        self._desk = desk
+        self._ui = ui
         self._kind = kind
         self._area = area
         self._take = take
@@ -32,13 +32,13 @@ class Feed(Generic[T]):
 
     def point_at(self, key: str | None) -> bool:
         """True when that is another stream than before, which is then read from its start."""
-        if (key, self._epoch) == (self.key, self._desk.epoch):
+        if (key, self._epoch) == (self.key, self._ui.epoch):
             return False
         if self._task:
             self._task.cancel()
-        self.key, self._epoch = key, self._desk.epoch
+        self.key, self._epoch = key, self._ui.epoch
         self.problem, self.answered = None, False
-        self._task = None if key is None else self._desk.start(self._read(key))
+        self._task = None if key is None else self._ui.start(self._read(key))
         return True
 
     async def _read(self, key: str) -> None:
@@ -50,16 +50,16 @@ class Feed(Generic[T]):
             try:
                 wait_s = 10 if self.answered else 0
                 limit = BATCH_ITEMS if self.answered else 256
-                batch = await self._desk.client.read(self._kind, key, cursor, wait_s=wait_s, limit=limit)
+                batch = await self._ui.client.read(self._kind, key, cursor, wait_s=wait_s, limit=limit)
             except WorkbenchError as error:
                 self.problem = error.problem
-                self._desk.changed(self._area)
+                self._ui.changed(self._area)
                 await asyncio.sleep(_RETRY_S)
                 continue
             self.problem, self.answered = None, True
             skip_to = self._take(batch)
             cursor = batch.cursor if skip_to is None else skip_to
             if news or batch.items or batch.dropped:
-                self._desk.changed(self._area)
+                self._ui.changed(self._area)
             # A pause lets a busy stream arrive in a few large batches. A full one means that more waits.
             await asyncio.sleep(0 if len(batch.items) == limit and skip_to is None else _GATHER_S)

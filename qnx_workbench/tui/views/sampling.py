@@ -15,9 +15,9 @@ _MOST_DEPARTED = 200
 
 
 class Sampling:
-    def __init__(self, desk: ScreenState) -> None:
-        self._desk = desk
-        self._feed = Feed(desk, THREADS, "threads", self._take)
+    def __init__(self, ui: ScreenState) -> None:
+        self._ui = ui
+        self._feed = Feed(ui, THREADS, "threads", self._take)
         self._reset()
 
     def _reset(self) -> None:
@@ -29,7 +29,7 @@ class Sampling:
         self._count = 0
 
     def update(self) -> None:
-        if self._feed.point_at(self._desk.target):
+        if self._feed.point_at(self._ui.target):
             self._reset()
 
     @property
@@ -62,7 +62,7 @@ class Sampling:
         before, self.view = self.sample, batch.items[-1]
         if self.sample and (before is None or self.sample.taken_at != before.taken_at or not before.taken_at):
             self._compare(self.sample, before)
-        self._desk.changed("targets")
+        self._ui.changed("targets")
 
     def _compare(self, sample: SystemSample, before: SystemSample | None) -> None:
         old, self.threads = self.threads, {(each.pid, each.tid): each for each in sample.threads}

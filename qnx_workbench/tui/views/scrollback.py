@@ -63,8 +63,8 @@ class RecentLines(Generic[T]):
 class PagedLines(Generic[T]):
     """A saved log of any length, of which a few pages are in memory."""
 
-    def __init__(self, desk: ScreenState, kind: StreamKind[T], key: str, area: str) -> None:
-        self._desk = desk
+    def __init__(self, ui: ScreenState, kind: StreamKind[T], key: str, area: str) -> None:
+        self._ui = ui
         self._kind = kind
         self._key = key
         self._area = area
@@ -81,11 +81,11 @@ class PagedLines(Generic[T]):
             return page[offset]
         if position < self.end and number not in self._fetching:
             self._fetching.add(number)
-            self._desk.start(self._fetch(number, offset))
+            self._ui.start(self._fetch(number, offset))
         return None
 
     async def read(self, position: int, limit: int) -> Sequence[T]:
-        return (await self._desk.client.read(self._kind, self._key, position, wait_s=0, limit=limit)).items
+        return (await self._ui.client.read(self._kind, self._key, position, wait_s=0, limit=limit)).items
 
     def keep_first(self, items: Sequence[T]) -> None:
         self._pages[0] = items[:_PAGE_ITEMS]
@@ -97,4 +97,4 @@ class PagedLines(Generic[T]):
             self._fetching.discard(number)
         while len(self._pages) > _MOST_PAGES:
             self._pages.popitem(last=False)
-        self._desk.changed(self._area)
+        self._ui.changed(self._area)

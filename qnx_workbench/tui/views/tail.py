@@ -32,10 +32,10 @@ class TailView(View, Generic[S, T]):
     capacity = 100_000
     wrap_indent = 2
 
-    def __init__(self, desk: ScreenState, kind: StreamKind[S], area: str) -> None:
-        super().__init__(desk)
+    def __init__(self, ui: ScreenState, kind: StreamKind[S], area: str) -> None:
+        super().__init__(ui)
         self.area = area
-        self.feed = Feed(desk, kind, area, self.take)
+        self.feed = Feed(ui, kind, area, self.take)
         self.wraps = False
         self._search: Query | None = None
         self._scan: asyncio.Task[None] | None = None
@@ -89,7 +89,7 @@ class TailView(View, Generic[S, T]):
             self._missed = 0
         unscanned = self._matches is not None and self._scanned < self.lines.end
         if unscanned and (self._scan is None or self._scan.done()):
-            self._scan = self.desk.start(self._scan_on())
+            self._scan = self.ui.start(self._scan_on())
 
     def take(self, batch: Batch[S]) -> int | None:
         if self.recent.overfull and not self.following:
@@ -185,7 +185,7 @@ class TailView(View, Generic[S, T]):
             self._scanned = first + len(items)
             if self._wanted is not None:
                 self.cursor = self._index_of(self._wanted)
-            self.desk.changed(self.area)
+            self.ui.changed(self.area)
             await asyncio.sleep(0)
 
     async def _walk(self, after: int, step: int) -> AsyncIterator[list[tuple[int, T]]]:
@@ -211,15 +211,15 @@ class TailView(View, Generic[S, T]):
                 found = next((at for at, item in chunk if wanted(item) and self.passes(item)), None)
                 if found is not None:
                     self.go_to(self._index_of(found))
-                    self.desk.changed(self.area)
+                    self.ui.changed(self.area)
                     return
-            self.desk.say(f"No {what} {'below' if step > 0 else 'above'} this line.")
+            self.ui.say(f"No {what} {'below' if step > 0 else 'above'} this line.")
 
         if self._seek:
             self._seek.cancel()
         # From the end there is only one way to look.
         start = (self.lines.end, -1) if self.following else (self.position, step)
-        self._seek = self.desk.start(seek(*start))
+        self._seek = self.ui.start(seek(*start))
 
     def _find_match(self, step: int) -> None:
         if query := self._search:
@@ -229,7 +229,7 @@ class TailView(View, Generic[S, T]):
         def preview(text: str) -> None:
             self._search = parse_query(text)
 
-        if await self.desk.ask(InlinePrompt("Search", "", preview)) is None:
+        if await self.ui.ask(InlinePrompt("Search", "", preview)) is None:
             self._search = None
         self._find_match(1)
 
@@ -315,7 +315,7 @@ class TailView(View, Generic[S, T]):
         if self._anchor is not None:
             parts.append([Span(f"{len(self._marked()):,} marked", "accent")])
         if self._search:
-            keys = f"{self.desk.key('next_match')}/{self.desk.key('previous_match')}"
+            keys = f"{self.ui.key('next_match')}/{self.ui.key('previous_match')}"
             parts.append([Span(f"search {self._search.text}: {keys}", "accent")])
         if filters := self.filters():
             so_far = " so far" if self.lines.end - self._scanned > 10 * _SCAN_ITEMS else ""
@@ -325,7 +325,7 @@ class TailView(View, Generic[S, T]):
         if self.lines is not self.recent:
             parts.append([Span(f"line {min(self.position + 1, total):,} of {total:,}", "muted")])
         elif not self.following and (new := self.lines.end - self.seen_end + self._missed):
-            parts.append([Span(f"+{new:,} new, {self.desk.key('bottom')} to follow", "warning")])
+            parts.append([Span(f"+{new:,} new, {self.ui.key('bottom')} to follow", "warning")])
         return joined(parts)
 
     def badge(self) -> Line:

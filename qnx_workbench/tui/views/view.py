@@ -23,8 +23,8 @@ class View(ABC):
     """Whether the end of the list keeps the cursor as rows arrive."""
     has_cursor = True
 
-    def __init__(self, desk: ScreenState) -> None:
-        self.desk = desk
+    def __init__(self, ui: ScreenState) -> None:
+        self.ui = ui
         self.cursor = 0
         self.following = self.follows
         self.query: Query | None = None
@@ -82,7 +82,7 @@ class View(ABC):
 
     def selection_target(self) -> str | None:
         """The target that the selection came from."""
-        return self.desk.target
+        return self.ui.target
 
     async def contents(self) -> AsyncIterator[str]:
         """All its rows, as plain text, to save."""
@@ -126,7 +126,7 @@ class View(ABC):
 
     async def ask_filter(self) -> None:
         text = self.query.text if self.query else ""
-        if await self.desk.ask(InlinePrompt("Filter", text, self.filter_by)) is None:
+        if await self.ui.ask(InlinePrompt("Filter", text, self.filter_by)) is None:
             self.filter_by("")
 
     def filter_actions(self) -> dict[str, Handler]:
@@ -192,8 +192,8 @@ class View(ABC):
 class KeyedView(View, Generic[R]):
     """Rows that come and go, under a cursor that stays on the same thing."""
 
-    def __init__(self, desk: ScreenState) -> None:
-        super().__init__(desk)
+    def __init__(self, ui: ScreenState) -> None:
+        super().__init__(ui)
         self.rows: Sequence[R] = ()
 
     @abstractmethod
@@ -230,9 +230,9 @@ class Document(View):
     has_cursor = False
 
     def __init__(
-        self, desk: ScreenState, title: str, page: PageLines, extra: dict[str, Handler] | None = None
+        self, ui: ScreenState, title: str, page: PageLines, extra: dict[str, Handler] | None = None
     ) -> None:
-        super().__init__(desk)
+        super().__init__(ui)
         self.title = title
         self._make = page
         self._extra = extra or {}

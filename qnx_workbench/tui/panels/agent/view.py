@@ -53,10 +53,10 @@ def _repeats(call: CallRecord, earlier: CallRecord) -> bool:
     return same and call.state == earlier.state == "ok" and call.tool != "ask_human"
 
 
-def _took(desk: ScreenState, call: CallRecord) -> str:
+def _took(ui: ScreenState, call: CallRecord) -> str:
     if call.ended_at is not None:
         return duration(call.ended_at - call.started_at)
-    return stopwatch(time.time() - call.started_at) if desk.live and call.state in OPEN_STATES else ""
+    return stopwatch(time.time() - call.started_at) if ui.live and call.state in OPEN_STATES else ""
 
 
 def _summary(call: CallRecord) -> str:
@@ -72,8 +72,8 @@ def _passage(passage: Passage) -> Line:
 class AgentView(KeyedView[Entry]):
     follows = True
 
-    def __init__(self, desk: ScreenState) -> None:
-        super().__init__(desk)
+    def __init__(self, ui: ScreenState) -> None:
+        super().__init__(ui)
         self._built_for: object = None
         self._brief = False
 
@@ -83,10 +83,10 @@ class AgentView(KeyedView[Entry]):
         return ("note", row.id) if isinstance(row, Note) else row[0].id
 
     def update(self) -> None:
-        if (wanted := (self.desk.revision, self.query)) == self._built_for:
+        if (wanted := (self.ui.revision, self.query)) == self._built_for:
             return
         self._built_for = wanted
-        state = self.desk.state
+        state = self.ui.state
         timed: list[CallRecord | Note | Passage] = [*state.calls.values(), *state.notes.values()]
         for visit in state.visits.values():
             timed.append(Passage(visit.joined_at, "joined", visit.actor))
@@ -149,7 +149,7 @@ class AgentView(KeyedView[Entry]):
         about = [who, Span(f": {_summary(call)}" if call.plan else "", "muted")]
         if self._brief:
             head += [Span("  "), *(self._outcome(call) or about)]
-        lines = [spread(head, [Span(f" {_took(self.desk, call)}", "muted")], width), about]
+        lines = [spread(head, [Span(f" {_took(self.ui, call)}", "muted")], width), about]
         if call.decision:
             lines.append([Span(call.decision, "muted italic")])
         return [*lines, *filter(None, [self._outcome(call)])]
@@ -163,9 +163,9 @@ class AgentView(KeyedView[Entry]):
                 if call.error.code == "cancelled" or (call.decision and call.state == "denied")
                 else [Span(call.error.message, "error")]
             )
-        if question := self.desk.state.questions.get(call.id):
+        if question := self.ui.state.questions.get(call.id):
             return [Span(f"you: {question.answer}" if question.answer else "not answered", "special")]
-        runs = [run for run in self.desk.state.runs.values() if run.call_id == call.id and not run.service_of]
+        runs = [run for run in self.ui.state.runs.values() if run.call_id == call.id and not run.service_of]
         if len(runs) != 1:
             return []
         if runs[0].state == "running":
@@ -174,11 +174,11 @@ class AgentView(KeyedView[Entry]):
         return [ending(runs[0]), *(Span(f", {finding_name(each)}", "warning") for each in findings[:1])]
 
     def ticks(self) -> bool:
-        return self.desk.live and any(call.state in OPEN_STATES for call in self.desk.state.calls.values())
+        return self.ui.live and any(call.state in OPEN_STATES for call in self.ui.state.calls.values())
 
     def status(self) -> Line:
-        paused = [Span("PAUSED", "warning bold", "pause")] if self.desk.state.policy.paused else []
-        follows = self.desk.follows_agent
+        paused = [Span("PAUSED", "warning bold", "pause")] if self.ui.state.policy.paused else []
+        follows = self.ui.follows_agent
         return joined(
             [
                 paused,
@@ -189,16 +189,15 @@ class AgentView(KeyedView[Entry]):
     def note(self) -> Line:
         if self.query:
             return [Span(f"/{self.query.text}  {len(self.rows)} shown", "accent")]
-        if self.desk.why_not("control") or not self.desk.live:
+        if self.ui.why_not("control") or not self.ui.live:
             return []
         hints = (
-            ("pause", "resume" if self.desk.state.policy.paused else "pause"),
+            ("pause", "resume" if self.ui.state.policy.paused else "pause"),
             ("note", "note"),
             ("stop_all", "stop all"),
         )
         return joined(
-            [Span(self.desk.key(name), "accent", name), Span(f" {word}", "muted", name)]
-            for name, word in hints
+            [Span(self.ui.key(name), "accent", name), Span(f" {word}", "muted", name)] for name, word in hints
         )
 
     def selection_target(self) -> str | None:
@@ -214,7 +213,7 @@ class AgentView(KeyedView[Entry]):
         """Masked, like an export, since the file outlasts the screen."""
         from qnx_workbench.session.secrets.known import Secrets  # Not needed for the first paint.
 
-        calls, secrets = list(self.desk.state.calls.values()), Secrets()
+        calls, secrets = list(self.ui.state.calls.values()), Secrets()
         for call in calls:
             secrets.learn(call.arguments)
             for _label, text in call.plan.facts if call.plan else ():
@@ -224,7 +223,7 @@ class AgentView(KeyedView[Entry]):
     def empty(self, width: int) -> list[Line]:
         if self.query:
             return self.say_empty(width, "No call matches.", "Esc clears the filter.")
-        if not self.desk.live:
+        if not self.ui.live:
             return self.say_empty(width, "No calls were recorded.")
         return [
             *self.say_empty(width, "No agent is connected.", "To connect one, run this in the workspace:"),
@@ -240,32 +239,32 @@ class AgentView(KeyedView[Entry]):
         actions: dict[str, Handler] = {}
         if isinstance(entry := self.current, list):
             call = entry[-1]
-            actions["open_call"] = lambda: self.desk.enter("agent", CallDetail(self.desk, call))
-            actions |= _call_actions(self.desk, call)
+            actions["open_call"] = lambda: self.ui.enter("agent", CallDetail(self.ui, call))
+            actions |= _call_actions(self.ui, call)
         elif isinstance(note := entry, Note):
             text = f"{note.text}\n\n{note.attachment or ''}"
-            actions["open_call"] = lambda: self.desk.enter(
-                "agent", Document(self.desk, "Note", lambda w: paragraph(text, w))
+            actions["open_call"] = lambda: self.ui.enter(
+                "agent", Document(self.ui, "Note", lambda w: paragraph(text, w))
             )
-        return actions | (self.filter_actions() if self.desk.state.calls else {}) | super().actions()
+        return actions | (self.filter_actions() if self.ui.state.calls else {}) | super().actions()
 
 
-def _call_actions(desk: ScreenState, call: CallRecord) -> dict[str, Handler]:
+def _call_actions(ui: ScreenState, call: CallRecord) -> dict[str, Handler]:
     actions: dict[str, Handler] = {}
-    if related(desk, call):
-        actions["related"] = lambda: go_to_related(desk, call)
+    if related(ui, call):
+        actions["related"] = lambda: go_to_related(ui, call)
     if call.state in OPEN_STATES:
-        actions["cancel"] = lambda: desk.control(Cancel(call.id))
+        actions["cancel"] = lambda: ui.control(Cancel(call.id))
     return actions
 
 
 class CallDetail(Document):
-    def __init__(self, desk: ScreenState, call: CallRecord) -> None:
-        super().__init__(desk, f"#{call.id} {call.tool}", self._page_of)
+    def __init__(self, ui: ScreenState, call: CallRecord) -> None:
+        super().__init__(ui, f"#{call.id} {call.tool}", self._page_of)
         self._call = call
 
     def update(self) -> None:
-        self._call = self.desk.state.calls.get(self._call.id, self._call)
+        self._call = self.ui.state.calls.get(self._call.id, self._call)
 
     def ticks(self) -> bool:
         return self._call.state in OPEN_STATES
@@ -274,11 +273,11 @@ class CallDetail(Document):
         return [Span(self._call.state, _STATE_STYLES[self._call.state])]
 
     def note(self) -> Line:
-        what = related(self.desk, self._call)
-        return [Span(f"{self.desk.key('open_call')} goes to the {what}", "accent", "related")] if what else []
+        what = related(self.ui, self._call)
+        return [Span(f"{self.ui.key('open_call')} goes to the {what}", "accent", "related")] if what else []
 
     def actions(self) -> dict[str, Handler]:
-        actions = _call_actions(self.desk, self._call)
+        actions = _call_actions(self.ui, self._call)
         return (
             ({"open_call": actions["related"]} if "related" in actions else {}) | actions | super().actions()
         )
@@ -288,7 +287,7 @@ class CallDetail(Document):
         facts = [
             ("client", f"{call.actor.name} ({call.actor.role} {call.actor.id})"),
             ("began", clock(call.started_at)),
-            ("took", _took(self.desk, call)),
+            ("took", _took(self.ui, call)),
             ("decision", call.decision),
             ("progress", call.progress),
             *(call.plan.facts if call.plan else ()),

@@ -52,8 +52,8 @@ def _of_evaluation(found: Mapping[str, Any]) -> Value:
 
 
 class CrashTree:
-    def __init__(self, desk: ScreenState, target: str | None, report: CrashReport) -> None:
-        self._desk = desk
+    def __init__(self, ui: ScreenState, target: str | None, report: CrashReport) -> None:
+        self._ui = ui
         self._where = {"target": target or LOCAL, "core_path": report.core_path_local}
         threads = sorted(report.threads, key=lambda thread: not thread.faulting)
         self._threads = [
@@ -114,13 +114,13 @@ class CrashTree:
         return (*key, len(self._detailed.get(key, frame).locals or ()) + len(self._evaluated[key]) - 1)
 
     async def _read(self, thread: ThreadStack, frame: Frame, expression: str | None = None) -> Json:
-        if reason := self._desk.why_not("host"):
+        if reason := self._ui.why_not("host"):
             raise WorkbenchError(
                 "unsupported", "The report holds no more, and the core cannot be read.", reason
             )
         asked = {"expressions": [expression], "members": True} if expression else {}
         place = {"thread": thread.id, "frame": frame.level, "max_frames": _MOST_FRAMES}
-        result = await self._desk.call("get_crash", self._where | place | asked)
+        result = await self._ui.call("get_crash", self._where | place | asked)
         if selected := result.get("selected_frame"):
             self._detailed.setdefault((thread.id, frame.level), from_wire(Frame, selected))
         return result

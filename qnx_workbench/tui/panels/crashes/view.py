@@ -32,8 +32,8 @@ def grouped(state: SessionState) -> list[list[CrashDetected]]:
 
 
 class CrashesView(KeyedView[Node]):
-    def __init__(self, desk: ScreenState) -> None:
-        super().__init__(desk)
+    def __init__(self, ui: ScreenState) -> None:
+        super().__init__(ui)
         self._crash: CrashDetected | None = None
         self._tree: CrashTree | None = None
         self._seen: set[str] = set()
@@ -43,10 +43,10 @@ class CrashesView(KeyedView[Node]):
         return row.key
 
     def update(self) -> None:
-        crash = self.desk.state.crashes.get(self.desk.crash_id or "")
+        crash = self.ui.state.crashes.get(self.ui.crash_id or "")
         if crash is not self._crash:
             self._crash = crash
-            self._tree = CrashTree(self.desk, crash.target, crash.report) if crash and crash.report else None
+            self._tree = CrashTree(self.ui, crash.target, crash.report) if crash and crash.report else None
             self.rows, self.cursor = self._tree.nodes() if self._tree else [], 0
             self.scroll_to_cursor()
             if self._tree and self.select(self._tree.first_key) and self.cursor > _ROWS_ABOVE_THE_FAULT:
@@ -55,10 +55,10 @@ class CrashesView(KeyedView[Node]):
 
     def _rebuild(self) -> None:
         self.set_rows(self._tree.nodes() if self._tree else [])
-        self.desk.changed("crashes")
+        self.ui.changed("crashes")
 
     def draw(self, width: int, height: int, focused: bool) -> list[Line]:
-        self._seen = (self._seen | {self.desk.crash_id or ""}) & self.desk.state.crashes.keys()
+        self._seen = (self._seen | {self.ui.crash_id or ""}) & self.ui.state.crashes.keys()
         self._context = 1 if height < 20 else 2 if height < 36 else 4
         return super().draw(width, height, focused)
 
@@ -66,9 +66,7 @@ class CrashesView(KeyedView[Node]):
         if not (crash := self._crash):
             return []
         report = crash.report
-        repeats = next(
-            len(group) for group in grouped(self.desk.state) if any(each is crash for each in group)
-        )
+        repeats = next(len(group) for group in grouped(self.ui.state) if any(each is crash for each in group))
         head = [
             Span(f" {report.signal_name or 'CORE'} " if report else " NO REPORT ", "error badge"),
             Span(f" {program_name(crash.program)}", "bold"),
@@ -105,10 +103,10 @@ class CrashesView(KeyedView[Node]):
         return 1
 
     def _unseen(self) -> int:
-        return len(self.desk.state.crashes.keys() - self._seen)
+        return len(self.ui.state.crashes.keys() - self._seen)
 
     def status(self) -> Line:
-        groups = len(grouped(self.desk.state))
+        groups = len(grouped(self.ui.state))
         new = [Span(f"{self._unseen()} new", "error bold", "choose_crash")] if self._unseen() else []
         return joined([new, [Span(f"{groups} kinds", "muted", "choose_crash")] if groups > 1 else []])
 
@@ -157,7 +155,7 @@ class CrashesView(KeyedView[Node]):
         yield sanitise(self.selection() or "", limit=None, multiline=True)
 
     async def _expand(self, tree: CrashTree, node: Node) -> None:
-        self.desk.tell_selection(self.attachment() or "", self.selection_target())
+        self.ui.tell_selection(self.attachment() or "", self.selection_target())
         tree.toggle(node)
         self._rebuild()
         await tree.load(node)
@@ -165,7 +163,7 @@ class CrashesView(KeyedView[Node]):
 
     async def _evaluate(self, tree: CrashTree, thread: ThreadStack, frame: Frame) -> None:
         about = f"In {plain(frame_line(frame))}. It is read from the core: no function is called."
-        if expression := await self.desk.ask(Prompt("Evaluate", about)):
+        if expression := await self.ui.ask(Prompt("Evaluate", about)):
             key = await tree.evaluate(thread, frame, expression)
             self._rebuild()
             self.select(key)
@@ -178,15 +176,15 @@ class CrashesView(KeyedView[Node]):
 
     async def _choose(self) -> None:
         options = []
-        for latest, *earlier in grouped(self.desk.state):
+        for latest, *earlier in grouped(self.ui.state):
             why = latest.report.summary if latest.report else latest.problem.message if latest.problem else ""
             times = f" x{len(earlier) + 1}" if earlier else ""
             options.append(
                 Option(latest.id, f"{clock(latest.at)} {program_name(latest.program)}{times}", why)
             )
-        if chosen := await self.desk.ask(Picker("Crashes", options)):
-            self.desk.crash_id = chosen
-            self._seen |= self.desk.state.crashes.keys()
+        if chosen := await self.ui.ask(Picker("Crashes", options)):
+            self.ui.crash_id = chosen
+            self._seen |= self.ui.state.crashes.keys()
 
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
@@ -199,8 +197,8 @@ class CrashesView(KeyedView[Node]):
             if frame := node.frame:
                 actions["evaluate"] = lambda: self._evaluate(tree, node.thread, frame)
                 if path := frame.fullname or frame.file:
-                    folder = self.desk.welcome.workspace if self.desk.welcome else "."
-                    actions["edit"] = lambda: edit(self.desk, Path(folder, path), frame.line)
-        if len(self.desk.state.crashes) > 1:
+                    folder = self.ui.welcome.workspace if self.ui.welcome else "."
+                    actions["edit"] = lambda: edit(self.ui, Path(folder, path), frame.line)
+        if len(self.ui.state.crashes) > 1:
             actions["choose_crash"] = self._choose
         return actions | super().actions()

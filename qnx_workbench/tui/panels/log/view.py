@@ -36,25 +36,25 @@ def _time_of(entry: LogEntry) -> str:
 class LogView(TailView[Item, Item]):
     wrap_indent = 13
 
-    def __init__(self, desk: ScreenState) -> None:
+    def __init__(self, ui: ScreenState) -> None:
         self._least: int | None = None
         self._process: str | None = None
-        super().__init__(desk, LOG, "log")
+        super().__init__(ui, LOG, "log")
 
     def stream_key(self) -> str | None:
-        return self.desk.target
+        return self.ui.target
 
     def take(self, batch: Batch[Item]) -> int | None:
         end = batch.end
         if end is None or self.feed.key is None:
             return super().take(batch)
         if self.lines is self.recent:
-            pages = PagedLines(self.desk, LOG, self.feed.key, self.area)
+            pages = PagedLines(self.ui, LOG, self.feed.key, self.area)
             pages.keep_first(batch.items)
             self.use_pages(pages)
         if end != self.lines.end:
             self.lines.end = end
-            self.desk.changed(self.area)
+            self.ui.changed(self.area)
         return self.lines.end
 
     def keep(self, items: Sequence[Item]) -> None:
@@ -125,7 +125,7 @@ class LogView(TailView[Item, Item]):
             ("buffer", f"{entry.buffer_set} / {entry.buffer}"),
             ("code", entry.code),
         ]
-        await self.desk.ask(
+        await self.ui.ask(
             TextDialog("Log entry", lambda w: [*labelled(facts, w), [], *paragraph(entry.message, w)])
         )
 
@@ -138,14 +138,14 @@ class LogView(TailView[Item, Item]):
         return actions
 
     def empty(self, width: int) -> list[Line]:
-        target = self.desk.target_info
+        target = self.ui.target_info
         if self.feed.problem:
             return explained(self.feed.problem, width)
         if self.lines.end:
             return self.no_match(width)
         if target is None or not self.feed.answered:
             return self.say_empty(width, "Loading…")
-        if not self.desk.live:
+        if not self.ui.live:
             return self.say_empty(width, f"No log was recorded for {target.name}.")
         step = "What programs write with slog2c() or slog2f() appears here."
         return self.say_empty(width, f"No log entries from {target.name} yet.", step)

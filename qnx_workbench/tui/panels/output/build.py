@@ -35,27 +35,27 @@ def build_state(build: BuildChanged) -> Span:
 class BuildView(KeyedView[Diagnostic]):
     title = "Build"
 
-    def __init__(self, desk: ScreenState) -> None:
-        super().__init__(desk)
+    def __init__(self, ui: ScreenState) -> None:
+        super().__init__(ui)
         self._build: BuildChanged | None = None
 
     def key_of(self, row: Diagnostic) -> Hashable:
         return row
 
     def update(self) -> None:
-        if self.desk.state.build is not self._build:
-            self._build = build = self.desk.state.build
+        if self.ui.state.build is not self._build:
+            self._build = build = self.ui.state.build
             found = build.result.diagnostics if build and build.result else ()
             self.rows, self.cursor = sorted(found, key=lambda each: each.severity != "error"), 0
 
     def ticks(self) -> bool:
-        return self.desk.live and self._build is not None and in_progress(self._build)
+        return self.ui.live and self._build is not None and in_progress(self._build)
 
     def selection_target(self) -> str | None:
         return None
 
     def _short(self, path: str) -> str:
-        return path.removeprefix(f"{self.desk.welcome.workspace}/") if self.desk.welcome else path
+        return path.removeprefix(f"{self.ui.welcome.workspace}/") if self.ui.welcome else path
 
     def _place(self, file: str | None, line: int | None, column: int | None) -> str:
         return ":".join(str(part) for part in (file and self._short(file), line, column) if part)
@@ -94,15 +94,11 @@ class BuildView(KeyedView[Diagnostic]):
     def empty(self, width: int) -> list[Line]:
         build = self._build
         if build is None:
-            step = (
-                "" if self.desk.why_not("control") else f"Press {self.desk.key('build')} to build a program."
-            )
+            step = "" if self.ui.why_not("control") else f"Press {self.ui.key('build')} to build a program."
             return self.say_empty(width, "Nothing has been built yet.", step)
         if in_progress(build):
             calls = (
-                c
-                for c in self.desk.state.calls.values()
-                if c.state in OPEN_STATES and c.plan and c.plan.builds
+                c for c in self.ui.state.calls.values() if c.state in OPEN_STATES and c.plan and c.plan.builds
             )
             return [
                 line for call in calls if call.progress for line in paragraph(call.progress, width, "muted")
@@ -126,7 +122,7 @@ class BuildView(KeyedView[Diagnostic]):
         if not (found and found.file and result):
             return super().actions()
         path = Path(result.directory, found.file)
-        return {"edit": lambda: edit(self.desk, path, found.line)} | super().actions()
+        return {"edit": lambda: edit(self.ui, path, found.line)} | super().actions()
 
     def badge(self) -> Line:
         return [Span("!", "error bold")] if self._build and self._build.problem else []

@@ -26,9 +26,9 @@ class Typing(Dialog[bool]):
     inline = True
     takes_every_key = True
 
-    def __init__(self, desk: ScreenState, target: str) -> None:
+    def __init__(self, ui: ScreenState, target: str) -> None:
         super().__init__(target)
-        self._desk = desk
+        self._ui = ui
         self._unsent = ""
         self._sending: asyncio.Task[None] | None = None
 
@@ -47,18 +47,16 @@ class Typing(Dialog[bool]):
 
     def paste(self, text: str) -> None:
         if len(self._unsent) + len(text) > _MOST_UNSENT:
-            self._desk.say(
-                "That was not sent.", "warning", f"At most {_MOST_UNSENT:,} characters go at once."
-            )
+            self._ui.say("That was not sent.", "warning", f"At most {_MOST_UNSENT:,} characters go at once.")
             return
         self._unsent += text
         if self._sending is None or self._sending.done():
-            self._sending = self._desk.start(self._send())
+            self._sending = self._ui.start(self._send())
 
     async def _send(self) -> None:
         while text := self._unsent:
             self._unsent = ""
-            await self._desk.call("console_type", {"name": self.title, "text": text})
+            await self._ui.call("console_type", {"name": self.title, "text": text})
 
     def hints(self) -> list[tuple[str, str]]:
         return []
@@ -67,13 +65,13 @@ class Typing(Dialog[bool]):
 class ConsoleView(TextTail[str]):
     title = "Console"
 
-    def __init__(self, desk: ScreenState) -> None:
-        super().__init__(desk, CONSOLE, "output")
+    def __init__(self, ui: ScreenState) -> None:
+        super().__init__(ui, CONSOLE, "output")
         self.wraps = True
 
     def stream_key(self) -> str | None:
-        target = self.desk.target_info
-        wanted = self.desk.output_tab == "console" or self.feed.key == self.desk.target
+        target = self.ui.target_info
+        wanted = self.ui.output_tab == "console" or self.feed.key == self.ui.target
         return target.name if target and target.kind == "qemu" and wanted else None
 
     def keep(self, items: Sequence[str]) -> None:
@@ -86,13 +84,13 @@ class ConsoleView(TextTail[str]):
     def line_of(self, item: TextLine, width: int) -> Line:
         if item.source == "gap":
             return super().line_of(item, width)
-        typing = any(isinstance(dialog, Typing) for dialog in self.desk.dialogs)
+        typing = any(isinstance(dialog, Typing) for dialog in self.ui.dialogs)
         cursor = [Span(" ", "badge")] if typing and item is self._splitter.unfinished else []
         return [Span(as_typed(item.text)), *cursor]
 
     async def _type(self, target: str) -> None:
         self.go_to_end()
-        await self.desk.ask(Typing(self.desk, target))
+        await self.ui.ask(Typing(self.ui, target))
 
     def actions(self) -> dict[str, Handler]:
         if target := self.feed.key:
@@ -111,5 +109,5 @@ class ConsoleView(TextTail[str]):
             return self.say_empty(
                 width, f"{self.feed.key} has printed nothing yet.", "Its boot appears here."
             )
-        step = f"Select one in Targets, or create one there with {self.desk.key('new_machine')}."
+        step = f"Select one in Targets, or create one there with {self.ui.key('new_machine')}."
         return self.say_empty(width, "Only a virtual target has a console.", step)

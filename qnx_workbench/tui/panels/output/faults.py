@@ -31,15 +31,15 @@ class FaultsView(TailView[Exchange, Exchange]):
     title = "Faults"
     capacity = TRAFFIC.capacity
 
-    def __init__(self, desk: ScreenState) -> None:
-        super().__init__(desk, TRAFFIC, "output")
+    def __init__(self, ui: ScreenState) -> None:
+        super().__init__(ui, TRAFFIC, "output")
 
     @property
     def shim(self) -> ShimStatus | None:
-        return self.desk.state.shims.get(self.desk.shim_id or "")
+        return self.ui.state.shims.get(self.ui.shim_id or "")
 
     def stream_key(self) -> str | None:
-        return self.desk.shim_id
+        return self.ui.shim_id
 
     def selection_target(self) -> str | None:
         return self.shim.target if self.shim else None
@@ -99,18 +99,18 @@ class FaultsView(TailView[Exchange, Exchange]):
         return [*lines, [Span("─" * width, "border")]]
 
     def note(self) -> Line:
-        shims = list(self.desk.state.shims)
-        if len(shims) < 2 or self.desk.shim_id not in shims:
+        shims = list(self.ui.state.shims)
+        if len(shims) < 2 or self.ui.shim_id not in shims:
             return super().note()
-        return super().note() or [Span(f"shim {shims.index(self.desk.shim_id) + 1} of {len(shims)}", "muted")]
+        return super().note() or [Span(f"shim {shims.index(self.ui.shim_id) + 1} of {len(shims)}", "muted")]
 
     async def _act(self, shim: ShimStatus, action: str, **more: str) -> None:
-        await self.desk.call("faults", {"action": action, "target": shim.target, "path": shim.path, **more})
+        await self.ui.call("faults", {"action": action, "target": shim.target, "path": shim.path, **more})
 
     async def _add_rule(self, shim: ShimStatus) -> None:
         rule: str | None = "on read "
         title, problem = f"Add a rule to {shim.path}", ""
-        while rule := await self.desk.ask(Prompt(title, _RULE_HELP, rule or "", problem=problem)):
+        while rule := await self.ui.ask(Prompt(title, _RULE_HELP, rule or "", problem=problem)):
             try:
                 await self._act(shim, "add", scenario=rule)
                 return
@@ -118,10 +118,10 @@ class FaultsView(TailView[Exchange, Exchange]):
                 problem = f"{error.message} {error.hint}"
 
     async def _start(self) -> None:
-        values = {"action": "start", "target": self.desk.target}
+        values = {"action": "start", "target": self.ui.target}
         title = "Put a shim in front of a device"
         await fill_and_call(
-            self.desk,
+            self.ui,
             "faults",
             values,
             title=title,
@@ -131,9 +131,9 @@ class FaultsView(TailView[Exchange, Exchange]):
         )
 
     def _step(self, by: int) -> None:
-        shims = list(self.desk.state.shims)
-        at = shims.index(self.desk.shim_id) if self.desk.shim_id in shims else 0
-        self.desk.shim_id = shims[(at + by) % len(shims)]
+        shims = list(self.ui.state.shims)
+        at = shims.index(self.ui.shim_id) if self.ui.shim_id in shims else 0
+        self.ui.shim_id = shims[(at + by) % len(shims)]
 
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
@@ -144,7 +144,7 @@ class FaultsView(TailView[Exchange, Exchange]):
                 "clear_faults": lambda: self._act(shim, "clear"),
                 "stop_shim": lambda: self._act(shim, "stop"),
             }
-        if len(self.desk.state.shims) > 1:
+        if len(self.ui.state.shims) > 1:
             actions |= {"previous_run": lambda: self._step(-1), "next_run": lambda: self._step(1)}
         return actions | {"start_shim": self._start} | super().actions()
 
@@ -155,5 +155,5 @@ class FaultsView(TailView[Exchange, Exchange]):
             return self.no_match(width)
         if self.shim:
             return self.say_empty(width, "No requests yet.", f"Run a program that opens {self.shim.path}.")
-        step = f"Press {self.desk.key('start_shim')} to put one in front of a device, and inject faults."
-        return self.say_empty(width, "No shim is running.", "" if self.desk.why_not("control") else step)
+        step = f"Press {self.ui.key('start_shim')} to put one in front of a device, and inject faults."
+        return self.say_empty(width, "No shim is running.", "" if self.ui.why_not("control") else step)

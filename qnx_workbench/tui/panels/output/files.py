@@ -19,13 +19,13 @@ _MOST_ENTRIES = 1000
 class FileBrowser(KeyedView[Json]):
     title = "Files"
 
-    def __init__(self, desk: ScreenState, target: TargetInfo) -> None:
-        super().__init__(desk)
+    def __init__(self, ui: ScreenState, target: TargetInfo) -> None:
+        super().__init__(ui)
         self._target = target.name
-        self._path = desk.welcome.workspace if desk.welcome and target.kind == "local" else "/"
+        self._path = ui.welcome.workspace if ui.welcome and target.kind == "local" else "/"
         self._listing: Json | None = None
         self._problem: Problem | None = None
-        desk.start(self._list(self._path))
+        ui.start(self._list(self._path))
 
     def key_of(self, row: Json) -> Hashable:
         return str(row["name"])
@@ -33,7 +33,7 @@ class FileBrowser(KeyedView[Json]):
     async def _list(self, path: str, select: str | None = None) -> None:
         try:
             arguments = {"target": self._target, "path": path, "max_entries": _MOST_ENTRIES}
-            self._listing = await self.desk.call("file_list", arguments)
+            self._listing = await self.ui.call("file_list", arguments)
         except WorkbenchError as error:
             if self._listing:
                 raise
@@ -43,7 +43,7 @@ class FileBrowser(KeyedView[Json]):
             self.filter_by("")
             self.go_to(0)
             self.select(select)
-        self.desk.changed("output")
+        self.ui.changed("output")
 
     def filter_by(self, text: str) -> None:
         super().filter_by(text)
@@ -91,34 +91,34 @@ class FileBrowser(KeyedView[Json]):
         if entry["type"] != "file":
             await self._list(path)
             return
-        fetched = await self.desk.call("file_get", {"target": self._target, "remote_path": path})
+        fetched = await self.ui.call("file_get", {"target": self._target, "remote_path": path})
         text = fetched.get("text", f"It is binary, or over 64 KiB. A copy is at {fetched['local_path']}")
-        await self.desk.ask_when_free(TextDialog(path, lambda width: paragraph(text, width)))
+        await self.ui.ask_when_free(TextDialog(path, lambda width: paragraph(text, width)))
 
     async def _go_to_path(self) -> None:
-        if path := await self.desk.ask(Prompt("Go to", f"A folder on {self._target}.", self._path)):
+        if path := await self.ui.ask(Prompt("Go to", f"A folder on {self._target}.", self._path)):
             await self._list(posixpath.normpath(posixpath.join(self._path, path)))
 
     async def _transfer(self, tool: str, local: str, remote: str, destination: str) -> None:
         arguments = {"target": self._target, "local_path": local, "remote_path": remote, "max_mb": 1024}
         try:
-            result = await self.desk.call(tool, arguments)
+            result = await self.ui.call(tool, arguments)
         except WorkbenchError as error:
             if error.code != "file_exists":
                 raise
-            if not await self.desk.ask_when_free(
+            if not await self.ui.ask_when_free(
                 Confirmation("Replace it?", f"{destination} exists.", yes="Replace")
             ):
                 return
-            result = await self.desk.call(tool, arguments | {"overwrite": True})
-        self.desk.say(f"Copied {size(result['size'])} to {destination}", "ok")
+            result = await self.ui.call(tool, arguments | {"overwrite": True})
+        self.ui.say(f"Copied {size(result['size'])} to {destination}", "ok")
 
     async def _download(self, name: str) -> None:
-        if local := await self.desk.ask(Prompt("Download to", "A path in the workspace.", name)):
+        if local := await self.ui.ask(Prompt("Download to", "A path in the workspace.", name)):
             await self._transfer("file_get", local, posixpath.join(self._path, name), local)
 
     async def _upload(self) -> None:
-        if local := await self.desk.ask(Prompt(f"Upload to {self._path}", "A file in the workspace.")):
+        if local := await self.ui.ask(Prompt(f"Upload to {self._path}", "A file in the workspace.")):
             remote = posixpath.join(self._path, posixpath.basename(local))
             await self._transfer("file_put", local, remote, remote)
             await self._list(self._path, posixpath.basename(local))

@@ -44,16 +44,16 @@ def _outcome(run: RunSummary) -> Span:
 class OutputView(TextTail[OutputChunk]):
     title = "Run"
 
-    def __init__(self, desk: ScreenState) -> None:
-        super().__init__(desk, OUTPUT, "output")
+    def __init__(self, ui: ScreenState) -> None:
+        super().__init__(ui, OUTPUT, "output")
         self.wraps = True
 
     @property
     def run(self) -> RunSummary | None:
-        return self.desk.state.runs.get(self.desk.run_id or "")
+        return self.ui.state.runs.get(self.ui.run_id or "")
 
     def stream_key(self) -> str | None:
-        return self.desk.run_id
+        return self.ui.run_id
 
     def keep(self, items: Sequence[OutputChunk]) -> None:
         for chunk in items:
@@ -63,7 +63,7 @@ class OutputView(TextTail[OutputChunk]):
         return self.run.target if self.run else None
 
     def ticks(self) -> bool:
-        return self.desk.live and self.run is not None and self.run.state == "running"
+        return self.ui.live and self.run is not None and self.run.state == "running"
 
     def above(self, width: int, height: int) -> list[Line]:
         if not (run := self.run):
@@ -83,7 +83,7 @@ class OutputView(TextTail[OutputChunk]):
             lines += at_most(paragraph(said, width, "warning"), max(1, height // 3), width)
         if run.diagnosis or self._crash_of(run):
             what = "diagnosis" if run.diagnosis else "crash"
-            lines.append([Span(f"{self.desk.key('explain')} shows the {what}", "muted", "explain")])
+            lines.append([Span(f"{self.ui.key('explain')} shows the {what}", "muted", "explain")])
         return lines[: max(1, height - 2)]
 
     def status(self) -> Line:
@@ -92,33 +92,33 @@ class OutputView(TextTail[OutputChunk]):
     def note(self) -> Line:
         if not (run := self.run):
             return []
-        runs = list(self.desk.state.runs)
+        runs = list(self.ui.state.runs)
         place = f"run {runs.index(run.run_id) + 1} of {len(runs)}" if len(runs) > 1 else "run"
         who = [Span(f"{place} by {run.started_by}", "muted")]
         return super().note() or joined([[ending(run)] if self.ticks() else [], who])
 
     def _step(self, by: int) -> None:
-        runs = list(self.desk.state.runs)
-        at = runs.index(self.desk.run_id) if self.desk.run_id in runs else 0
-        self.desk.run_id = runs[(at + by) % len(runs)]
+        runs = list(self.ui.state.runs)
+        at = runs.index(self.ui.run_id) if self.ui.run_id in runs else 0
+        self.ui.run_id = runs[(at + by) % len(runs)]
 
     def _crash_of(self, run: RunSummary) -> str | None:
         """The id of its first crash, which may be a child's or a fault that its handler took."""
-        ids = [crash for crash in self.desk.state.crashes if crash.partition("/")[0] == run.run_id]
+        ids = [crash for crash in self.ui.state.crashes if crash.partition("/")[0] == run.run_id]
         return next((crash for crash in ids if crash.endswith("caught")), ids[0] if ids else None)
 
     def _explain(self, run: RunSummary) -> None:
         if diagnosis := run.diagnosis:
-            self.desk.enter("output", Document(self.desk, DIAGNOSIS, lambda w: diagnosis_lines(diagnosis, w)))
+            self.ui.enter("output", Document(self.ui, DIAGNOSIS, lambda w: diagnosis_lines(diagnosis, w)))
         else:
-            self.desk.crash_id = self._crash_of(run)
-            self.desk.show("crashes")
+            self.ui.crash_id = self._crash_of(run)
+            self.ui.show("crashes")
 
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
         if (run := self.run) and (run.diagnosis or self._crash_of(run)):
             actions["explain"] = lambda: self._explain(run)
-        if len(self.desk.state.runs) > 1:
+        if len(self.ui.state.runs) > 1:
             actions |= {"previous_run": lambda: self._step(-1), "next_run": lambda: self._step(1)}
         return actions | super().actions()
 
@@ -129,5 +129,5 @@ class OutputView(TextTail[OutputChunk]):
             return self.no_match(width)
         if run := self.run:
             return [[Span("No output yet." if run.state == "running" else "No output.", "muted")]]
-        step = f"Press {self.desk.key('run')} to build and run a program."
-        return self.say_empty(width, "Nothing has run yet.", "" if self.desk.why_not("control") else step)
+        step = f"Press {self.ui.key('run')} to build and run a program."
+        return self.say_empty(width, "Nothing has run yet.", "" if self.ui.why_not("control") else step)

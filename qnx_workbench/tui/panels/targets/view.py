@@ -14,10 +14,10 @@ from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.view import Handler, KeyedView
 
 
-def link_state(desk: ScreenState, sampling: Sampling, target: TargetInfo) -> Span:
-    view = sampling.view if target.name == desk.target else None
-    if desk.lost or not desk.live:
-        return Span("unknown" if desk.lost else "saved", "muted")
+def link_state(ui: ScreenState, sampling: Sampling, target: TargetInfo) -> Span:
+    view = sampling.view if target.name == ui.target else None
+    if ui.lost or not ui.live:
+        return Span("unknown" if ui.lost else "saved", "muted")
     if target.state in ("stopped", "booting"):
         return Span(target.state, "muted" if target.state == "stopped" else "warning")
     if (view and sampling.problem) or (
@@ -30,8 +30,8 @@ def link_state(desk: ScreenState, sampling: Sampling, target: TargetInfo) -> Spa
 
 
 class TargetsView(KeyedView[TargetInfo]):
-    def __init__(self, desk: ScreenState, sampling: Sampling) -> None:
-        super().__init__(desk)
+    def __init__(self, ui: ScreenState, sampling: Sampling) -> None:
+        super().__init__(ui)
         self._sampling = sampling
         self._selected: str | None = None
 
@@ -40,10 +40,10 @@ class TargetsView(KeyedView[TargetInfo]):
 
     def update(self) -> None:
         self._sampling.update()
-        targets = self.desk.state.targets.values()
+        targets = self.ui.state.targets.values()
         self.set_rows([each for each in targets if not self.query or self.query.matches(each.name)])
-        if self._selected != self.desk.target and self.select(self.desk.target):
-            self._selected = self.desk.target
+        if self._selected != self.ui.target and self.select(self.ui.target):
+            self._selected = self.ui.target
 
     def selection_target(self) -> str | None:
         return self.current.name if self.current else None
@@ -53,20 +53,20 @@ class TargetsView(KeyedView[TargetInfo]):
 
     def row(self, index: int, width: int) -> list[Line]:
         target = self.rows[index]
-        chosen = target.name == self.desk.target
+        chosen = target.name == self.ui.target
         name = [Span("● " if chosen else "  ", "accent"), Span(target.name, "bold" if chosen else "")]
-        return [spread(name, [Span(" "), link_state(self.desk, self._sampling, target)], width)]
+        return [spread(name, [Span(" "), link_state(self.ui, self._sampling, target)], width)]
 
     def _facts(self, target: TargetInfo) -> list[Line]:
-        view = self._sampling.view if target.name == self.desk.target else None
+        view = self._sampling.view if target.name == self.ui.target else None
         said = view.facts if view and view.facts else target
         system = " ".join(filter(None, (OS_NAMES[target.os], (said.release or "").partition("-")[0])))
         lines = [[Span(system, "bold")], [Span(" ".join(filter(None, (target.arch, said.board))), "muted")]]
         if target.kind != "local" and (host := target.host or target.ip):
             port = f":{target.port}" if target.port not in (None, 22) else ""
             lines.append([Span(f"{target.login_user}@{host}{port}" if target.login_user else host, "muted")])
-        if level := self.desk.state.policy.levels.get(target.name):
-            taken = Span(", taken" if target.name in self.desk.state.policy.taken else "", "warning bold")
+        if level := self.ui.state.policy.levels.get(target.name):
+            taken = Span(", taken" if target.name in self.ui.state.policy.taken else "", "warning bold")
             lines.append([Span("agent  ", "muted"), Span(level, LEVEL_STYLES[level]), taken])
         if said.free_bytes is not None:
             lines.append([Span("free   ", "muted"), Span(size(said.free_bytes) or "")])
@@ -83,7 +83,7 @@ class TargetsView(KeyedView[TargetInfo]):
         if isinstance(problem, Problem) and target.state not in ("stopped", "booting"):
             lines.append([Span(problem.message, "error")])
             if (problem.details or {}).get("needs") == "passphrase":
-                lines.append([Span(f"Press {self.desk.key('target_menu')} to unlock it.", "muted")])
+                lines.append([Span(f"Press {self.ui.key('target_menu')} to unlock it.", "muted")])
         return [line for line in [*lines, [Span(target.note or "", "muted")]] if line[0].text]
 
     def below(self, width: int, height: int) -> list[Line]:
@@ -97,32 +97,32 @@ class TargetsView(KeyedView[TargetInfo]):
         return lines[:room] if room > 1 else []
 
     def note(self) -> Line:
-        total = len(self.desk.state.targets)
+        total = len(self.ui.state.targets)
         return [Span(f"/{self.query.text}  {len(self.rows)} of {total}", "accent")] if self.query else []
 
     def empty(self, width: int) -> list[Line]:
         if self.query:
             return self.say_empty(width, "No target matches.", "Esc clears the filter.")
-        return self.say_empty(width, "No targets." if self.desk.welcome else "Starting…")
+        return self.say_empty(width, "No targets." if self.ui.welcome else "Starting…")
 
     def _choose(self, target: TargetInfo) -> None:
-        self.desk.select_target(target.name)
-        show_saved_file(self.desk)
-        self.desk.tell_selection(f"the target {target.name}", target.name)
+        self.ui.select_target(target.name)
+        show_saved_file(self.ui)
+        self.ui.tell_selection(f"the target {target.name}", target.name)
 
     def _browse(self, target: TargetInfo) -> None:
-        self.desk.enter("output", FileBrowser(self.desk, target))
+        self.ui.enter("output", FileBrowser(self.ui, target))
 
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
         if target := self.current:
             actions = {
                 "select_target": lambda: self._choose(target),
-                "target_menu": lambda: flows.target_menu(self.desk, target),
+                "target_menu": lambda: flows.target_menu(self.ui, target),
                 "browse": lambda: self._browse(target),
             }
         actions |= {
-            "add_board": lambda: flows.add_board(self.desk),
-            "new_machine": lambda: flows.new_machine(self.desk),
+            "add_board": lambda: flows.add_board(self.ui),
+            "new_machine": lambda: flows.new_machine(self.ui),
         }
         return actions | self.filter_actions() | super().actions()

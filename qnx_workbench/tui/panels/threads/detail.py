@@ -33,29 +33,27 @@ def priority_of(thread: Thread) -> str:
 
 
 class ThreadDetail(Document):
-    def __init__(self, desk: ScreenState, sampling: Sampling, thread: Thread) -> None:
+    def __init__(self, ui: ScreenState, sampling: Sampling, thread: Thread) -> None:
         super().__init__(
-            desk, thread.name, self._page_of, {"signal": lambda: send_signal(desk, thread.pid, thread.name)}
+            ui, thread.name, self._page_of, {"signal": lambda: send_signal(ui, thread.pid, thread.name)}
         )
         self._sampling = sampling
         self._thread = thread
         processes = sampling.sample.processes if sampling.sample else ()
         self._process = next((each for each in processes if each.pid == thread.pid), None)
         self._problem: Problem | None = None
-        self._loading = desk.live
-        if desk.live:
-            desk.start(self._load())
+        self._loading = ui.live
+        if ui.live:
+            ui.start(self._load())
 
     async def _load(self) -> None:
         try:
-            result = await self.desk.call(
-                "process_detail", {"target": self.desk.target, "pid": self._thread.pid}
-            )
+            result = await self.ui.call("process_detail", {"target": self.ui.target, "pid": self._thread.pid})
             self._process = from_wire(Process, result)
         except WorkbenchError as error:
             self._problem = error.problem
         self._loading = False
-        self.desk.changed("threads")
+        self.ui.changed("threads")
 
     def _page_of(self, width: int) -> list[Line]:
         key = self._thread.pid, self._thread.tid

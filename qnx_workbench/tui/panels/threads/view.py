@@ -33,8 +33,8 @@ _NOTHING = SystemSample(taken_at=0, threads=())
 
 
 class ThreadsView(KeyedView[ThreadRow]):
-    def __init__(self, desk: ScreenState, sampling: Sampling) -> None:
-        super().__init__(desk)
+    def __init__(self, ui: ScreenState, sampling: Sampling) -> None:
+        super().__init__(ui)
         self._sampling = sampling
         self._column, self._reverse, self._tree = "pid", False, True
         self._held = False
@@ -74,14 +74,14 @@ class ThreadsView(KeyedView[ThreadRow]):
     @property
     def _narrowed(self) -> bool:
         """On `local`, the rest of the machine is noise, until the person asks for it or searches it."""
-        return self.desk.target == LOCAL and not (self._whole_host or self.query)
+        return self.ui.target == LOCAL and not (self._whole_host or self.query)
 
     def _in_scope(self, started: list[int]) -> tuple[list[Thread], Sequence[Finding]]:
         threads = [*self._sample.threads, *self._departed]
         findings = self._shown.findings if self._shown else ()
-        if not (self._narrowed and self.desk.welcome):
+        if not (self._narrowed and self.ui.welcome):
             return threads, findings
-        own = workspace_pids(self._sample, findings, self.desk.welcome.workspace, started)
+        own = workspace_pids(self._sample, findings, self.ui.welcome.workspace, started)
         # A program whose run has just ended is still to be shown as leaving.
         pids, self._own_pids = own | self._own_pids, own
         return (
@@ -90,7 +90,7 @@ class ThreadsView(KeyedView[ThreadRow]):
         )
 
     def _order(self) -> None:
-        runs = (run for run in self.desk.state.runs.values() if run.target == self.desk.target)
+        runs = (run for run in self.ui.state.runs.values() if run.target == self.ui.target)
         started = [run.pid for run in runs if run.pid and run.state == "running"]
         threads, findings = self._in_scope(started)
         self._findings = findings
@@ -217,7 +217,7 @@ class ThreadsView(KeyedView[ThreadRow]):
             return [Span(f"STALE {age(self._sampling.age_s)} old", "error bold")]
         if self._held:
             return [Span("HELD", "warning bold")]
-        if not self.desk.live or self._shown.period_s is None:
+        if not self.ui.live or self._shown.period_s is None:
             return [Span("SAVED", "muted")]
         return [Span(f"LIVE {self._shown.period_s:.2g} s", "ok")]
 
@@ -229,9 +229,9 @@ class ThreadsView(KeyedView[ThreadRow]):
         if self.query:
             count = [Span(f"/{self.query.text}", "accent"), Span(f"  {len(self.rows):,} of {total:,}")]
         elif self._narrowed:
-            text = f"{len(self.rows):,} of {counted(total, 'thread')}, {self.desk.key('whole_host')} for all"
+            text = f"{len(self.rows):,} of {counted(total, 'thread')}, {self.ui.key('whole_host')} for all"
             count = [Span(text, "muted", "whole_host")]
-        unseen = Span(f"not all seen ({self.desk.key('wait_graph')})", "warning", "wait_graph")
+        unseen = Span(f"not all seen ({self.ui.key('wait_graph')})", "warning", "wait_graph")
         return joined([[unseen] if self._sample.unseen else [], count])
 
     def badge(self) -> Line:
@@ -242,24 +242,24 @@ class ThreadsView(KeyedView[ThreadRow]):
             return self.say_empty(width, f"No thread matches /{self.query.text}.", "Esc clears the filter.")
         if problem := self._sampling.problem:
             return [] if self._sample.threads else explained(problem, width)
-        if self._narrowed and (self._sample.threads or self.desk.live):
+        if self._narrowed and (self._sample.threads or self.ui.live):
             return self._nothing_runs(width)
-        if self._sampling.answered and not self.desk.live:
-            return self.say_empty(width, f"No threads were recorded for {self.desk.target}.")
+        if self._sampling.answered and not self.ui.live:
+            return self.say_empty(width, f"No threads were recorded for {self.ui.target}.")
         return self.say_empty(
-            width, f"Reading the threads of {self.desk.target}…" if self.desk.target else "Loading…"
+            width, f"Reading the threads of {self.ui.target}…" if self.ui.target else "Loading…"
         )
 
     def _nothing_runs(self, width: int) -> list[Line]:
-        if not self.desk.live:
+        if not self.ui.live:
             return self.say_empty(width, "None of the workspace's programs was running.")
-        key = self.desk.key
+        key = self.ui.key
         steps = [
             (key("run"), "Build and run one, and watch its threads here"),
             (f"1 {key('add_board')}", "Add a QNX board, and see all of its threads"),
             (f"1 {key('new_machine')}", "Boot a virtual target"),
         ]
-        steps = [] if self.desk.why_not("control") else steps
+        steps = [] if self.ui.why_not("control") else steps
         steps.append((key("whole_host"), "Show every process of this Linux host"))
         lines = [[Span("  "), cell(keys, 4, "accent bold"), Span(text, "muted")] for keys, text in steps]
         state = "None of this workspace's programs is running." if self._sample.threads else "Looking…"
@@ -267,28 +267,28 @@ class ThreadsView(KeyedView[ThreadRow]):
 
     def _go_to_blocker(self, thread: Thread) -> None:
         if not (awaited := thread.waits_for):
-            self.desk.say("This thread waits for no other thread or process.")
+            self.ui.say("This thread waits for no other thread or process.")
             return
         found = (t for t in self._sample.threads if t.pid == awaited.pid and awaited.tid in (None, t.tid))
         if blocker := next(found, None):
             if not self.select((blocker.pid, blocker.tid)):
                 self.filter_by("")
-                self._whole_host |= self.desk.target == LOCAL and blocker.pid not in self._own_pids
+                self._whole_host |= self.ui.target == LOCAL and blocker.pid not in self._own_pids
                 self.update()
                 self.select((blocker.pid, blocker.tid))
         else:
-            self.desk.say(f"{self._names.process(awaited.pid)} is not in this listing.", "warning")
+            self.ui.say(f"{self._names.process(awaited.pid)} is not in this listing.", "warning")
 
     def _inspect(self, thread: Thread) -> None:
         self._steered = True
-        self.desk.tell_selection(self.selection() or "", self.desk.target)
-        self.desk.enter("threads", ThreadDetail(self.desk, self._sampling, thread))
+        self.ui.tell_selection(self.selection() or "", self.ui.target)
+        self.ui.enter("threads", ThreadDetail(self.ui, self._sampling, thread))
 
     def _draw_waits(self) -> None:
         def page(width: int) -> list[Line]:
             return wait_graph(self._sampling, self._own_pids if self._narrowed else None, width)
 
-        self.desk.enter("threads", Document(self.desk, "Waits", page))
+        self.ui.enter("threads", Document(self.ui, "Waits", page))
 
     def _sort_by(self, column: str) -> None:
         self._reverse = column == self._column and not self._reverse
@@ -315,9 +315,9 @@ class ThreadsView(KeyedView[ThreadRow]):
             actions = {
                 "inspect": lambda: self._inspect(row[0]),
                 "blocker": lambda: self._go_to_blocker(row[0]),
-                "signal": lambda: send_signal(self.desk, row[0].pid, row[0].name),
+                "signal": lambda: send_signal(self.ui, row[0].pid, row[0].name),
             }
-        if self.desk.target == LOCAL:
+        if self.ui.target == LOCAL:
             actions["whole_host"] = self._toggle_whole_host
         actions |= {"wait_graph": self._draw_waits, **self.filter_actions(), "hold": self._toggle_hold}
         actions |= {
