@@ -9,12 +9,9 @@ import select
 import sys
 import time
 
+from qnx_workbench.cli.bridge_ledger import Ledger, in_words
 from qnx_workbench.host.hello import START_TIMEOUT_S, find_socket, hello, start_workbench
 from qnx_workbench.host.sockets import choose_workspace, is_private
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from qnx_workbench.cli.bridge_ledger import Ledger
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 GOODBYE_S = 5
@@ -35,8 +32,7 @@ class Bridge:
         self._from_client = bytearray()
         self._from_workbench = bytearray()
         self._unsent = bytearray()
-        self._unnoted: list[bytes] = []
-        self._ledger: Ledger | None = None
+        self._ledger = Ledger()
 
     def connect(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
@@ -44,18 +40,17 @@ class Bridge:
             if time.monotonic() > deadline:
                 raise Refused("The workbench did not start. Run `qnx-workbench serve` to see why.")
             # One that is still ending holds the lock; that passes.
-            if (
-                problem := start_workbench(self._workspace, self._allow, "idle")
-            ) and b"target_busy" not in problem:
+            problem = start_workbench(self._workspace, self._allow, "idle")
+            if problem and b"target_busy" not in problem:
                 raise Refused(problem.decode())
+        if greeting.startswith(b"{"):
+            self._drop()
+            raise Refused(greeting.decode())
         if greeting != b"ok\n":
-            if greeting.startswith(b"{"):
-                self._drop()
-                raise Refused(greeting.decode())
             sys.stderr.write(greeting.decode().removeprefix("ok\t").replace("\t", "\n"))
 
     def pump(self) -> None:
-        """Until the client closes its end."""
+        """Passes lines both ways until the client closes its end."""
         while True:
             links = [self._link.fileno()] if self._link else []
             reading = links if len(self._unsent) > MAX_LINE_BYTES else [0, *links]
@@ -68,9 +63,9 @@ class Bridge:
                 return
 
     def finish(self) -> None:
-        """A script may close its end right after asking; quick answers still reach it."""
+        """Passes on the quick answers that are still due, since a script may close its end after asking."""
         deadline = time.monotonic() + GOODBYE_S
-        while self._link and self._noted().awaits_quick_reply() and (left := deadline - time.monotonic()) > 0:
+        while self._link and self._ledger.awaits_quick_reply() and (left := deadline - time.monotonic()) > 0:
             if select.select([self._link], [], [], left)[0]:
                 self._relay_replies()
 
@@ -98,15 +93,15 @@ class Bridge:
         if len(self._from_client) > MAX_LINE_BYTES:
             raise Refused(f"A message is over {MAX_LINE_BYTES} bytes. Put bulk data in a file.")
         if lines and not self._link:
-            opening = self._noted().opening()
+            opening = self._ledger.opening()
             try:
                 self.connect()
             except Refused as refusal:
-                self._unnoted += lines
-                _write(self._noted().fail_all(str(refusal)))
+                self._ledger.asked(lines)
+                _write(self._ledger.fail_all(str(refusal)))
                 return True
             self._unsent += opening
-        self._unnoted += lines
+        self._ledger.asked(lines)
         self._unsent += b"".join(lines)
         self._send()
         return bool(data)
@@ -119,11 +114,11 @@ class Bridge:
             data = b""
         if not data:
             self._drop()
-            _write(self._noted().fail_all("The workbench ended during this call."))
+            _write(self._ledger.fail_all("The workbench ended during this call."))
         for line in _take_lines(self._from_workbench, data):
-            if not (self._ledger and self._ledger.is_own_reply(line)):
+            if not self._ledger.is_own_reply(line):
                 _write(line)
-                self._noted().answered(line)
+                self._ledger.answered(line)
 
     def _send(self) -> None:
         if self._link and self._unsent:
@@ -131,16 +126,6 @@ class Bridge:
                 del self._unsent[: self._link.send(self._unsent)]
             except OSError:
                 pass  # Full, or broken; the next read finds out which.
-
-    def _noted(self) -> "Ledger":
-        if self._ledger is None:
-            from qnx_workbench.cli.bridge_ledger import Ledger
-
-            self._ledger = Ledger()
-        for line in self._unnoted:
-            self._ledger.asked(line)
-        self._unnoted.clear()
-        return self._ledger
 
     def _drop(self) -> None:
         if self._link:
@@ -157,8 +142,6 @@ def run_bridge(workspace: str | None, allow: list[str], tools: str, results: str
         bridge.pump()
         bridge.finish()
     except Refused as refusal:
-        from qnx_workbench.cli.bridge_ledger import in_words
-
         sys.stderr.write(f"qnx-workbench: {in_words(str(refusal))}\n")
         return 1
     except (KeyboardInterrupt, BrokenPipeError):

@@ -1,50 +1,40 @@
-"""What the commands share: options, reaching the workbench, and printing."""
+"""What the commands share: their options, and how they print."""
 
-import asyncio
-import contextlib
 import json
-import os
 import shutil
 import sys
 import textwrap
-import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
-from qnx_workbench.host.hello import START_TIMEOUT_S, start_workbench
 from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.text import sanitise
-from qnx_workbench.model.wire import Json, error_of, failure
-from qnx_workbench.session.clients.client import Client
-from qnx_workbench.session.clients.remote import NotRunning, RemoteClient
+from qnx_workbench.model.wire import Json, failure, from_wire
+from qnx_workbench.session.results.forms import FORMS, ResultForm
 
-END_TIMEOUT_S = 10
+T = TypeVar("T")
+
 _LEAST_COLUMN = 30
 
 
-def _inherit(context: click.Context, _: click.Parameter, value: str | None) -> str | None:
-    """`--workspace` may stand before the command or after it."""
-    workspace: str | None = value or context.meta.get("workspace")
-    context.meta["workspace"] = workspace
-    return workspace
-
-
-def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> bool:
-    context.meta["as_json"] = value
-    return value
+def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
+    """Keeps an option's value for the whole command line, since `--workspace` may also precede a command."""
+    if value:
+        context.meta[str(option.name)] = value
 
 
 workspace_option = click.option(
     "--workspace",
     type=click.Path(exists=True, file_okay=False),
-    callback=_inherit,
+    callback=_remember,
+    expose_value=False,
     help="The project's folder. Default: the current one.",
 )
 json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=_remember_json, help="Print one JSON object."
+    "--json", is_flag=True, callback=_remember, expose_value=False, help="Print one JSON object."
 )
 allow_option = click.option(
     "--allow", multiple=True, metavar="GLOB", help="Let agents use these targets without asking. Repeatable."
@@ -52,58 +42,24 @@ allow_option = click.option(
 http_option = click.option(
     "--http", type=click.IntRange(0, 65535), metavar="PORT", help="Also serve MCP over HTTP on 127.0.0.1."
 )
+mouse_option = click.option("--no-mouse", is_flag=True, help="Leave the mouse to the terminal.")
 
 
-def as_person(
-    workspace: str | os.PathLike[str] | None,
-) -> contextlib.AbstractAsyncContextManager[RemoteClient]:
-    return joined(workspace, "person")
+def workspace_and_json(command: Callable[..., None]) -> Callable[..., None]:
+    return workspace_option(json_option(command))
 
 
-@contextlib.asynccontextmanager
-async def joined(
-    workspace: str | os.PathLike[str] | None, kind: str, allow: Sequence[str] = (), **more: str
-) -> AsyncIterator[RemoteClient]:
-    """A client of the running workbench, or else of one that ends with this command."""
-    root = choose_workspace(os.fspath(workspace) if workspace else None)
-    client = RemoteClient(root, kind, allow, **more)
-    deadline = time.monotonic() + START_TIMEOUT_S
-    while True:
-        try:
-            welcome = await client.connect()
-            break
-        except NotRunning:
-            if time.monotonic() > deadline:
-                hint = "Run `qnx-workbench serve` to see why."
-                raise WorkbenchError("internal_error", "The workbench did not start.", hint) from None
-        problem = await asyncio.to_thread(start_workbench, root, tuple(allow), "command")
-        # Another was quicker, or one that is ending still holds the lock.
-        if problem and (error := error_of(json.loads(problem))).code != "target_busy":
-            raise error
-    for notice in welcome.notices:
-        echo(f"note: {notice}", err=True)
-    try:
-        yield client
-    finally:
-        await client.leave(END_TIMEOUT_S)
+def results_option(default: ResultForm) -> Callable[[Any], Any]:
+    about = "brief suits a model; full has every field; uncut is full with no limit on its size."
+    return click.option("--results", type=click.Choice(FORMS), default=default, show_default=True, help=about)
 
 
-async def call_showing_progress(client: Client, tool: str, arguments: Mapping[str, Any]) -> Json:
-    """Progress goes to standard error, so that standard output holds only the result."""
-    if not isinstance(client, RemoteClient):
-        return await client.call(tool, arguments)
-    if not sys.stderr.isatty() or os.environ.get("TERM", "dumb") == "dumb":
-        return await client.call(tool, arguments, lambda text: echo(f"… {text}", err=True))
-    try:
-        return await client.call(tool, arguments, lambda text: _rewrite_line(f"… {text}"))
-    finally:
-        _rewrite_line("")
+def workspace_root() -> str:
+    return choose_workspace(click.get_current_context().meta.get("workspace"))
 
 
-def _rewrite_line(text: str) -> None:
-    """Progress takes one line of a terminal, so that it pushes nothing out of sight."""
-    columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    click.echo(f"\r\x1b[K{sanitise(text)[: columns - 1]}", err=True, nl=False)
+def wants_json() -> bool:
+    return "json" in click.get_current_context().meta
 
 
 def echo(text: str = "", *, err: bool = False, nl: bool = True) -> None:
@@ -111,7 +67,7 @@ def echo(text: str = "", *, err: bool = False, nl: bool = True) -> None:
 
 
 def hanging(label: str, text: str) -> str:
-    """On a terminal, `text` is wrapped in a column beside its label. For a program, it stays one line."""
+    """Wraps `text` in a column beside its label, on a terminal. For a program, it stays one line."""
     if not sys.stdout.isatty():
         return label + text
     width = max(shutil.get_terminal_size().columns - len(label), _LEAST_COLUMN)
@@ -119,20 +75,23 @@ def hanging(label: str, text: str) -> str:
     return label + ("\n" + " " * len(label)).join(lines)
 
 
-def finish(result: Json, as_json: bool, render: Callable[[Json], str | None]) -> None:
-    """Prints a result, and exits with 1 unless it is ok. `render` gets only results without an error."""
-    if as_json:
+def finish(result: Json, text: str) -> None:
+    """Prints `text`, or with `--json` the result, and exits with 1 unless that is ok."""
+    if wants_json():
         click.echo(json.dumps(result))
-    elif "error" in result:
-        report_failure(error_of(result), as_json=False)
-    elif text := render(result):
+    elif text:
         echo(text)
     if not result["ok"]:
         sys.exit(1)
 
 
-def report_failure(error: WorkbenchError, *, as_json: bool) -> None:
-    if as_json:
+def finish_as(kind: type[T], render: Callable[[T], str], result: Json) -> None:
+    """Does as `finish`, with the text that `render` makes of the typed result."""
+    finish(result, "" if wants_json() else render(from_wire(kind, result)))
+
+
+def report_failure(error: WorkbenchError) -> None:
+    if wants_json():
         click.echo(json.dumps(failure(error)))
     else:
         echo(f"error: {error.message} [{error.code}]\n{error.hint}".rstrip(), err=True)

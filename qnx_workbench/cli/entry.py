@@ -1,22 +1,21 @@
 """The program's entry point. Editors wait for `mcp`, so its plain forms skip the CLI library."""
 
+import gc
 import sys
+
+from qnx_workbench.cli.bridge import run_bridge
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     options = _bridge_options(arguments[1:]) if arguments[:1] == ["mcp"] else None
     if options is None:
-        import gc
-
         # Collecting during the imports would cost a tenth of the time to the first screen.
         gc.set_threshold(100_000)
         from qnx_workbench.cli.main import command
 
         command(prog_name="qnx-workbench")
     else:
-        from qnx_workbench.cli.bridge import run_bridge
-
         workspace, results = options["--workspace"][-1], options["--results"][-1]
         sys.exit(run_bridge(workspace, options["--allow"], "default", results))
 

@@ -8,22 +8,25 @@ import logging
 import logging.handlers
 import os
 import sys
+import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from io import TextIOWrapper
 from pathlib import Path
 
-from qnx_workbench.host.claims import sole_workbench
+from qnx_workbench.host.claims import AlreadyRunning, sole_workbench
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.sockets import socket_path
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.clients.listener import Listener
+from qnx_workbench.session.clients.local import LocalClient
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 
 MAX_LOG_BYTES = 1024 * 1024
+_mcp_loaded = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ async def host_workbench(
         workbench.gate.allow(glob for given in allow for glob in given.split(",") if glob)
         url = None
         if http_port is not None:
-            await load_mcp()
+            await _load_mcp()
             from qnx_workbench.mcp_server.http import serve_http
 
             url = await stack.enter_async_context(serve_http(workbench, http_port))
@@ -60,10 +63,26 @@ async def host_workbench(
         yield Hosted(workbench, capabilities, listener, url)
 
 
-async def load_mcp() -> None:
-    """The SDK takes over a second to import, so that happens late and off the loop."""
-    if not hasattr(sys.modules.get("qnx_workbench.mcp_server.stdio"), "serve_connection"):
+async def host_for_screen(
+    closing: contextlib.AsyncExitStack, workspace: str, allow: Sequence[str], http_port: int | None
+) -> LocalClient | None:
+    """Starts a workbench that ends with `closing`. Returns None if another holds the workspace."""
+    try:
+        hosted = await closing.enter_async_context(host_workbench(workspace, allow, http_port))
+    except AlreadyRunning:
+        return None
+    hosted.workbench.tasks.start(_load_mcp())
+    notices = (f"MCP over HTTP at {hosted.http_url}",) if hosted.http_url else ()
+    return await closing.enter_async_context(
+        contextlib.aclosing(LocalClient(hosted.workbench, "own", notices))
+    )
+
+
+async def _load_mcp() -> None:
+    """Imports the MCP SDK in a thread, since that takes over a second."""
+    if not _mcp_loaded.is_set():
         await asyncio.to_thread(importlib.import_module, "qnx_workbench.mcp_server.stdio")
+        _mcp_loaded.set()
 
 
 async def _serve_mcp(
@@ -73,7 +92,7 @@ async def _serve_mcp(
     reader: asyncio.StreamReader,
     writer: asyncio.StreamWriter,
 ) -> None:
-    await load_mcp()
+    await _load_mcp()
     from qnx_workbench.mcp_server.stdio import serve_connection
 
     await serve_connection(workbench, hello, notices, reader, writer)
@@ -86,7 +105,7 @@ class _PrivateLog(logging.handlers.RotatingFileHandler):
 
 
 def _log_to(path: Path) -> None:
-    """Anything on standard error would be drawn over the screen."""
+    """Sends the log to a file, since anything on standard error would be drawn over the screen."""
     try:
         make_private_directory(path.parent)
         handler = _PrivateLog(path, maxBytes=MAX_LOG_BYTES, backupCount=1, encoding="utf-8", errors="replace")

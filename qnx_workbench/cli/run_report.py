@@ -1,128 +1,121 @@
 """A run's result as text for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
-from qnx_workbench.model.runs import STREAM_NAMES
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.builds import Diagnostic
+from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack
+from qnx_workbench.model.diagnosis import Diagnosis
+from qnx_workbench.model.run_results import Explanation, RunResult, ServiceResult
 
 MAX_FRAMES = 12
 MAX_SERVICE_LINES = 10
 _WARNING = 3
 
 
-def did_well(result: Json) -> bool:
+def did_well(run: RunResult) -> bool:
     """Whether it exited with 0, and nothing was found against it, its children or its services."""
-    findings = result.get("diagnosis", {}).get("findings", ())
+    found = run.explanation
+    findings = found.diagnosis.findings if found.diagnosis else ()
     return (
-        result.get("outcome") == "exited"
-        and result["exit_code"] == 0
-        and not result.get("left_running")
-        and not any(finding["certainty"] == "confirmed" for finding in findings)
-        and not any(map(_has_failed, (result, *result.get("services", ()))))
+        (run.outcome, run.ending.exit_code) == ("exited", 0)
+        and not (run.ending.left_running or _has_report(found))
+        and not any(finding.certainty == "confirmed" for finding in findings)
+        and not any(_has_report(service) or service.outcome == "crashed" for service in found.services or ())
     )
 
 
-def _has_failed(process: Json) -> bool:
-    has_report = any(process.get(key) for key in ("children", "sanitizer", "caught_signal"))
-    return has_report or process["outcome"] == "crashed"
+def _has_report(process: Explanation | ServiceResult) -> bool:
+    return bool(process.children or process.sanitizer or process.caught_signal)
 
 
-def render_run(result: Json) -> str:
-    """All but the program's own output. The summary comes last, where the eye is."""
-    lines = [*render_diagnostics(result.get("build_warnings", []))]
-    lines += [f"library: {path}" for path in result.get("libraries", ())]
-    for entry in result.get("logs", ()):
-        if entry["severity"] is not None and entry["severity"] <= _WARNING:
-            lines.append(f"slog2 {entry['severity_name']}: {entry['process']}: {entry['message']}")
-    for service in result.get("services", ()):
-        said = "".join(service.get(f"{name}_tail", service[name]) for name in STREAM_NAMES).splitlines()
+def render_run(run: RunResult) -> str:
+    """Returns all but the program's own output. The summary comes last, where the eye is."""
+    found, ending = run.explanation, run.ending
+    lines = [*render_diagnostics(run.deployment.build_warnings or ())]
+    lines += [f"library: {path}" for path in run.deployment.libraries or ()]
+    for entry in found.logs or ():
+        if entry.severity is not None and entry.severity <= _WARNING:
+            lines.append(f"slog2 {entry.severity_name}: {entry.process}: {entry.message}")
+    for service in found.services or ():
+        said = f"{service.stdout_tail or service.stdout}{service.stderr_tail or service.stderr}".splitlines()
         shown = ["…"] * (len(said) > MAX_SERVICE_LINES) + said[-MAX_SERVICE_LINES:]
-        lines += [f"service {service['name']}: {service['outcome']}", *(f"  | {line}" for line in shown)]
+        lines += [f"service {service.name}: {service.outcome}", *(f"  | {line}" for line in shown)]
         lines += _failures(service)
-    lines += _failures(result)
-    diagnosis = result.get("diagnosis", {})
-    lines += _stacks(diagnosis.get("stacks", []))
-    lines += [f"also: {each['summary']}" for each in diagnosis.get("findings", ())[1:]]
-    lines += [f"not seen: {each}" for each in diagnosis.get("unseen", ())]
-    for fault in result.get("faults", {}).get("injected", ()):
-        lines.append(f"injected: line {fault['line']}: {fault['op']} {fault['action']}")
-    lines += [f"note: {each}" for each in result.get("faults", {}).get("notes", ())]
-    for file in result.get("fetched", ()):
-        lines.append(f"fetched {file['path']}: {file.get('local_path') or file['error']['message']}")
-    lines += [
-        f"warning: {each['error']}" for each in result["warnings"] if each["error"] not in result["summary"]
-    ]
-    if result["stdout_truncated"] or result["stderr_truncated"]:
+    lines += [*_failures(found), *(_diagnosis(found.diagnosis) if found.diagnosis else ())]
+    if faults := found.faults:
+        lines += [f"injected: line {fault.line}: {fault.op} {fault.action}" for fault in faults.injected]
+        lines += [f"note: {note}" for note in faults.notes or ()]
+    for file in found.fetched or ():
+        lines.append(f"fetched {file.path}: {file.local_path or (file.error and file.error.message)}")
+    lines += [f"warning: {step.error}" for step in ending.warnings if step.error not in run.summary]
+    if ending.stdout_truncated or ending.stderr_truncated:
         lines.append("warning: The output was long. To keep all of it, raise --max-output-kb.")
-    lines.append(f"{'ok' if did_well(result) else 'FAILED'}: {result['summary']}")
-    return "\n".join([*lines, *filter(None, _advice(result))])
+    lines.append(f"{'ok' if did_well(run) else 'FAILED'}: {run.summary}")
+    return "\n".join([*lines, *filter(None, _advice(run))])
 
 
-def _advice(result: Json) -> Iterator[str | None]:
-    """The parts of `next_step` that are of use at a terminal, where no tool is called by hand."""
-    if not result.get("sanitizer"):
-        yield result.get("crash_error", {}).get("hint")
-        yield result.get("crash", {}).get("next_step")
-    yield result.get("diagnosis", {}).get("next_step")
-    if result.get("left_running") and result["outcome"] == "exited":
+def _advice(run: RunResult) -> Iterator[str | None]:
+    """Yields the parts of `next_step` that are of use at a terminal, where no tool is called by hand."""
+    found = run.explanation
+    if not found.sanitizer:
+        yield found.crash_error.hint if found.crash_error else None
+        yield found.crash.next_step if found.crash else None
+    yield found.diagnosis.next_step if found.diagnosis else None
+    if run.ending.left_running and run.outcome == "exited":
         yield "To follow a daemon or other children to their end, pass --wait-for-children."
 
 
-def _failures(process: Json) -> Iterator[str]:
-    """The crashes of a program or a service, in the order in which they can cause one another."""
-    for child in process.get("children", ()):
-        yield f"child {child['pid']} ({child['program']}): {child['signal_name'] or child['outcome']}"
-        yield from _crash(child.get("crash"))
-    yield from _crash(process.get("caught_signal", {}).get("crash"))
-    yield from _crash(process.get("crash"))
-    yield from (f"{report['tool']}: {report['summary']}" for report in process.get("sanitizer", [])[1:])
+def _failures(process: Explanation | ServiceResult) -> Iterator[str]:
+    """Yields the crashes of a program or a service, in the order in which they can cause one another."""
+    for child in process.children or ():
+        yield f"child {child.pid} ({child.program}): {child.signal_name or child.outcome}"
+        yield from _crash(child.crash)
+    yield from _crash(process.caught_signal.crash if process.caught_signal else None)
+    yield from _crash(process.crash)
+    yield from (f"{report.tool}: {report.summary}" for report in (process.sanitizer or ())[1:])
 
 
-def _stacks(stacks: list[Json]) -> Iterator[str]:
-    """Threads that have one stack share its lines."""
-    groups: dict[tuple[str, ...], list[Json]] = {}
-    for stack in stacks:
-        groups.setdefault(tuple(_frames(stack["frames"])), []).append(stack)
-    for frames, threads in groups.items():
-        yield _thread_title(threads[0]) + (f", and {len(threads) - 1} more like it" if threads[1:] else "")
+def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
+    """Yields what the summary lacks. Threads that have one stack share its lines."""
+    groups: dict[tuple[str, ...], list[ThreadStack]] = {}
+    for stack in diagnosis.stacks or ():
+        groups.setdefault(tuple(_frames(stack.frames)), []).append(stack)
+    for frames, (first, *others) in groups.items():
+        title = f"Thread {first.id}" + (f" {first.name}" if first.name else "")
+        title += f" of pid {first.pid}" if first.pid else ""
+        yield title + (f", and {len(others)} more like it" if others else "")
         yield from frames
+    yield from (f"also: {finding.summary}" for finding in diagnosis.findings[1:])
+    yield from (f"not seen: {unseen}" for unseen in diagnosis.unseen)
 
 
-def render_diagnostics(diagnostics: list[Json]) -> Iterator[str]:
-    """In the compiler's layout, which editors can follow."""
-    for each in diagnostics:
-        place = ":".join(str(part) for part in (each["file"], each["line"], each["column"]) if part)
-        yield f"{f'{place}: ' if place else ''}{each['severity']}: {each['message']}"
-        if each.get("hint"):
-            yield f"  hint: {each['hint']}"
+def render_diagnostics(diagnostics: Iterable[Diagnostic]) -> Iterator[str]:
+    """Yields lines in the compiler's layout, which editors can follow."""
+    for found in diagnostics:
+        place = ":".join(str(part) for part in (found.file, found.line, found.column) if part)
+        yield f"{f'{place}: ' if place else ''}{found.severity}: {found.message}"
+        if found.hint:
+            yield f"  hint: {found.hint}"
 
 
-def _thread_title(stack: Json) -> str:
-    name = f" {stack['name']}" if stack.get("name") else ""
-    return f"Thread {stack['id']}{name}" + (f" of pid {stack['pid']}" if stack.get("pid") else "")
-
-
-def _crash(crash: Json | None) -> Iterator[str]:
+def _crash(crash: CrashReport | None) -> Iterator[str]:
     if not crash:
         return
-    yield f"{crash['signal_name']} in thread {crash['faulting_thread_id']}"
-    yield from _frames(crash["frames"])
-    frame = crash["user_frame"] or {}
-    for line in frame.get("source", ()):
-        yield f"  {'>' if line['current'] else ' '} {line['line']:4} | {line['text']}"
-    for variable in frame.get("locals", ()):
-        yield f"  {variable['name']} = {variable['value']}"
-    yield from (f"warning: {each}" for each in crash["gdb_warnings"])
+    yield f"{crash.signal_name} in thread {crash.faulting_thread_id}"
+    yield from _frames(crash.frames)
+    if frame := crash.user_frame:
+        yield from (f"  {'>' if at.current else ' '} {at.line:4} | {at.text}" for at in frame.source or ())
+        yield from (f"  {variable.name} = {variable.value}" for variable in frame.locals or ())
+    yield from (f"warning: {warning}" for warning in crash.gdb_warnings)
 
 
-def _frames(frames: list[Json]) -> Iterator[str]:
+def _frames(frames: Sequence[Frame]) -> Iterator[str]:
     for frame in frames[:MAX_FRAMES]:
-        place = f"at {PurePath(frame['file']).name}:{frame['line']}" if frame["file"] else ""
-        library = f"in {frame['library']}" if frame["library"] else ""
-        name = frame["function"] or frame["address"]
-        if offset := frame.get("library_offset"):
-            name, library = f"{frame['library']}+{offset}", "(no symbols)"
-        yield f"  #{frame['level']} {name} {place or library}".rstrip()
-        if frame.get("folded"):
-            yield f"  … {frame['folded']} more frames of the same recursion"
+        place = f"at {PurePath(frame.file).name}:{frame.line}" if frame.file else ""
+        name, library = frame.function or frame.address, f"in {frame.library}" if frame.library else ""
+        if frame.library_offset:
+            name, library = f"{frame.library}+{frame.library_offset}", "(no symbols)"
+        yield f"  #{frame.level} {name} {place or library}".rstrip()
+        if frame.folded:
+            yield f"  … {frame.folded} more frames of the same recursion"

@@ -1,6 +1,9 @@
-"""Targets and host keys as text for a terminal."""
+"""Targets, host keys and snapshots as text for a terminal."""
 
-from qnx_workbench.model.wire import Json
+import time
+
+from qnx_workbench.model.machines import SnapshotResult
+from qnx_workbench.model.targets import HostKey, TargetInfo, TargetList
 
 _KNOWN_HOSTS = {
     "matches": "~/.ssh/known_hosts has the same key.",
@@ -10,42 +13,50 @@ _KNOWN_HOSTS = {
 }
 
 
-def describe_host_key(key: Json) -> str:
-    presented = f"{key['address']} presents this {key['algorithm']} host key:\n  {key['fingerprint']}"
-    return f"{presented}\n{_KNOWN_HOSTS[key['known_hosts']]}"
+def describe_host_key(key: HostKey) -> str:
+    presented = f"{key.address} presents this {key.algorithm} host key:\n  {key.fingerprint}"
+    return f"{presented}\n{_KNOWN_HOSTS[key.known_hosts]}"
 
 
-def tabulate_targets(listing: Json) -> str:
+def tabulate_targets(listing: TargetList) -> str:
     rows = [("NAME", "KIND", "OS", "ARCH", "STATE", "ADDRESS")]
     rows += [
-        (each["name"], each["kind"], each["os"], each["arch"] or "", each["state"], _address(each))
-        for each in listing["targets"]
+        (info.name, info.kind, info.os, info.arch or "", info.state, info.address) for info in listing.targets
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, *(f"{each['message']} {each['hint']}" for each in listing.get("problems", ()))])
+    return "\n".join([*lines, *(f"{problem.message} {problem.hint}" for problem in listing.problems or ())])
 
 
-def describe_target(info: Json) -> str:
-    problem = info["ssh"] if isinstance(info.get("ssh"), dict) else None
-    memory = info.get("total_bytes") and info.get("free_bytes")
-    running = info.get("dumper_args") or "running"
-    dumper = {True: running, False: "not running, so crashes leave no core", None: None}
+def describe_target(info: TargetInfo) -> str:
+    problem, free, total = info.problem, info.free_bytes, info.total_bytes
     rows = {
-        "address": _address(info),
-        "system": info.get("uname"),
-        "memory": memory and f"{info['free_bytes'] >> 20} of {info['total_bytes'] >> 20} MiB free",
-        "latency": info.get("latency_ms") and f"{info['latency_ms']} ms for a command",
-        "dumper": dumper[info.get("dumper_running")],
-        "sudo": info.get("sudo") and "on",
-        "actions": ", ".join(info.get("actions", ())),
-        "note": info.get("note"),
-        "problem": problem and f"{problem['message']} [{problem['code']}]",
-        "next": problem and problem.get("hint"),
+        "address": info.address,
+        "system": info.uname,
+        "memory": free and total and f"{free >> 20} of {total >> 20} MiB free",
+        "latency": info.latency_ms and f"{info.latency_ms} ms for a command",
+        "dumper": info.dumper_state,
+        "sudo": info.sudo and "on",
+        "actions": ", ".join(info.actions or ()),
+        "note": info.note,
+        "problem": problem and f"{problem.message} [{problem.code}]",
+        "next": problem and problem.hint,
     }
-    title = f"{info['name']}: {info['state']} ({info['kind']}, {info['os']}, {info['arch']})"
+    title = f"{info.name}: {info.state} ({info.kind}, {info.os}, {info.arch})"
     return "\n".join([title, *(f"  {label:8} {text}" for label, text in rows.items() if text)])
 
 
-def _address(info: Json) -> str:
-    return f"{info['login_user']}@{info['host']}:{info['port']}" if info.get("host") else ""
+def describe_machine(info: TargetInfo) -> str:
+    line = f"{info.name} is {info.state}: {info.os} {info.arch}, {info.ram}, {info.cpus} CPUs"
+    line += f", at {info.address}." if info.ssh == "ok" else "."
+    return "\n".join(filter(None, [line, info.problem.message if info.problem else None, info.note]))
+
+
+def describe_snapshots(result: SnapshotResult) -> str:
+    if result.action != "list":
+        return f"{result.action.title()}d {result.tag}. {result.note or ''}".strip()
+    rows = (
+        f"{time.strftime('%F %T', time.localtime(saved.saved_at))}  {saved.size >> 20:5} MiB  {saved.tag}"
+        for saved in result.snapshots
+    )
+    return "\n".join(rows) or f"{result.name} has no snapshots."

@@ -62,10 +62,8 @@ class _Site:
         if not _is_ours(host, self._names):
             text = "Use the host name that `qnx-workbench watch --web` printed, an IP address, or localhost."
             raise web.HTTPMisdirectedRequest(text=text)
-        if request.headers.get("Origin", f"http://{host}").lower() not in (
-            f"http://{host}",
-            f"https://{host}",
-        ):
+        origins = (f"http://{host}", f"https://{host}")
+        if request.headers.get("Origin", origins[0]).lower() not in origins:
             raise web.HTTPForbidden(text="Another page may not use this one. Open the address itself.")
         given = request.path.removeprefix("/").partition("/")[0]
         if not hmac.compare_digest(given.encode(errors="replace"), self.token.encode()):
@@ -82,9 +80,8 @@ class _Site:
             raise web.HTTPServiceUnavailable(text=f"{MAX_BROWSERS} browsers are already watching.")
         sizes = [request.query.get("width", "80"), request.query.get("height", "24")]
         if not all(re.fullmatch(r"[0-9]{1,4}", size) and int(size) <= MAX_COLUMNS_OR_ROWS for size in sizes):
-            raise web.HTTPBadRequest(
-                text=f"The screen may have up to {MAX_COLUMNS_OR_ROWS} columns and rows."
-            )
+            text = f"The screen may have up to {MAX_COLUMNS_OR_ROWS} columns and rows."
+            raise web.HTTPBadRequest(text=text)
         if request.transport:
             self.idle.discard(request.transport)
         self._browsers += 1

@@ -84,9 +84,8 @@ async def _relay_input(browser: web.WebSocketResponse, screen: asyncio.StreamWri
                 screen.write(_packet(_TEXT, keys))
             case ["resize", {"width": int(columns), "height": int(rows)}]:
                 columns, rows = (max(1, min(each, MAX_COLUMNS_OR_ROWS)) for each in (columns, rows))
-                screen.write(
-                    _packet(_CONTROL, json.dumps({"type": "resize", "width": columns, "height": rows}))
-                )
+                resize = {"type": "resize", "width": columns, "height": rows}
+                screen.write(_packet(_CONTROL, json.dumps(resize)))
             case [("focus" | "blur") as kind, *_]:
                 screen.write(_packet(_CONTROL, json.dumps({"type": kind})))
             case ["ping", sent]:

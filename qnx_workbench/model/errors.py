@@ -25,6 +25,11 @@ class Problem:
     hint: str | None = None
     details: Mapping[str, Any] | None = None
 
+    @property
+    def needs(self) -> str:
+        """The argument that the person must give for the call to succeed, such as `password`, if any."""
+        return str((self.details or {}).get("needs", ""))
+
 
 class WorkbenchError(Exception):
     """A failure that the caller can act on. `hint` is the next step.

@@ -42,6 +42,11 @@ class ShimStatus:
     """Why it ended, or why its saved scenario file was refused."""
 
 
+@dataclass(frozen=True)
+class ShimPath:
+    path: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Exchange:
     """An item of the `traffic` stream: a request and its answer. `line` is the rule that acted."""

@@ -72,6 +72,20 @@ class TargetInfo:
     latency_ms: float | None = None
     note: str | None = None
 
+    @property
+    def address(self) -> str:
+        return f"{self.login_user}@{self.host}:{self.port}" if self.host else ""
+
+    @property
+    def problem(self) -> Problem | None:
+        return self.ssh if isinstance(self.ssh, Problem) else None
+
+    @property
+    def dumper_state(self) -> str | None:
+        if self.dumper_running is False:
+            return "not running, so crashes leave no core"
+        return (self.dumper_args or "running") if self.dumper_running else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class TargetList:

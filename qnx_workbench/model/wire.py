@@ -45,25 +45,41 @@ def to_wire(value: object, *, with_internal: bool = False) -> Any:
 
 
 def failure(error: WorkbenchError) -> Json:
-    """The result of a call that failed."""
+    """Returns the result of a call that failed."""
     kept = to_wire(error.partial) or {}
     kept.pop("ok", None)
     return {"ok": False, "error": to_wire(error.problem), **kept}
 
 
 def error_of(result: Json) -> WorkbenchError:
-    """The reverse of `failure`."""
+    """Returns the error of a failed result. The other fields become its `partial`, still as JSON."""
     error = result["error"]
+    rest = {name: value for name, value in result.items() if name not in ("ok", "error")}
     return WorkbenchError(
-        error["code"], error["message"], error.get("hint", ""), details=error.get("details")
+        error["code"], error["message"], error.get("hint", ""), details=error.get("details"), partial=rest
     )
 
 
+def checked(result: Json) -> Json:
+    """Returns a call's result, or raises its error."""
+    if "error" in result:
+        raise error_of(result)
+    return result
+
+
+def partial_of(kind: type[T], error: WorkbenchError) -> T | None:
+    """Returns the result that came beside a call's error, if it is a `kind`."""
+    try:
+        return from_wire(kind, error.partial)
+    except ValueError:
+        return None
+
+
 def from_wire(kind: type[T], data: object) -> T:
-    """The value that `data` stands for. Fields that `kind` lacks, such as `ok`, are ignored."""
+    """Returns the value that `data` stands for. Fields that `kind` lacks, such as `ok`, are ignored."""
     if isinstance(data, dict) and is_dataclass(kind):
         data = data | {part.name: data for part in fields(kind) if part.metadata.get("inline")}
-    value: T = _adapter(kind).validate_python(data)  # type: ignore[arg-type]
+    value: T = adapter_for(kind).validate_python(data)  # type: ignore[arg-type]
     return value
 
 
@@ -93,7 +109,8 @@ def _layout(kind: Any, with_internal: bool) -> tuple[tuple[str, Callable[[Any], 
 
 
 @cache
-def _adapter(kind: Any) -> Any:
+def adapter_for(kind: Any) -> Any:
+    """Returns what `from_wire` reads a type with. Making it is slow, so a caller may do that ahead."""
     from pydantic import TypeAdapter  # Slow to import, and the first paint does not need it.
 
     return TypeAdapter(kind)

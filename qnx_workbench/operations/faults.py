@@ -17,7 +17,7 @@ from qnx_workbench.host.digests import ApprovedFiles, copy_approved
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import invalid_argument
-from qnx_workbench.model.faults import FaultRequest, ScenarioProblem, ShimStatus, TraceReport
+from qnx_workbench.model.faults import FaultRequest, ScenarioProblem, ShimPath, ShimStatus, TraceReport
 from qnx_workbench.model.text import counted
 from qnx_workbench.operations.cards import approve_files, inputs_of
 from qnx_workbench.operations.fault_arguments import (
@@ -74,11 +74,6 @@ def _warnings(shim: ShimStatus) -> tuple[ScenarioProblem, ...] | None:
 
 class ShimPathArguments(Arguments):
     target: TargetName
-
-
-@dataclass(frozen=True)
-class ShimPath:
-    path: str
 
 
 @dataclass(frozen=True)

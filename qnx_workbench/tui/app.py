@@ -57,6 +57,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         ui.changed = self.painter.changed
         self._card = card
         self._missed_a_frame = False
+        self.failure: WorkbenchError | None = None
 
     def get_driver_class(self) -> type[Driver]:
         usual = super().get_driver_class()
@@ -112,9 +113,11 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         ui = self.ui
         ui.start(self._appearance.reload_on_save())
         try:
+            ui.client = await ui.client.reach()
             ui.welcome = await ui.client.connect()
-        except WorkbenchError:
+        except WorkbenchError as error:
             # The command line reports it, once the terminal is its own again.
+            self.failure = error
             self.leave()
             return
         for notice in (*ui.welcome.notices, *ui.keymap.problems):
@@ -203,3 +206,5 @@ async def run_screen(client: Client, *, mouse: bool = True, banner: str | None =
     finally:
         for ending in endings:
             loop.remove_signal_handler(ending)
+    if app.failure:
+        raise app.failure

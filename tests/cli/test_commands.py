@@ -5,6 +5,7 @@ import shlex
 import stat
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import httpx2
@@ -14,8 +15,11 @@ from mcp.client.oauth import BearerAuth
 
 from qnx_workbench.cli.commands.serve import until_idle
 from qnx_workbench.cli.hosting import host_workbench
+from qnx_workbench.cli.main import SUMMARIES, command
 from qnx_workbench.host.sockets import socket_path
+from qnx_workbench.model.events import RunChanged
 from qnx_workbench.session.clients.remote import RemoteClient
+from tests.support import scenes
 from tests.support.fixtures.processes import workbench_pid
 from tests.support.mcp_clients import COMMAND, run_cli, tool
 from tests.support.needs import need
@@ -107,6 +111,16 @@ async def test_a_workbench_is_idle_only_with_no_client(project):
         await idle
 
 
+async def test_a_workbench_is_not_idle_until_its_run_ends(project):
+    async with host_workbench(str(project), (), None) as hosted:
+        publish, run = hosted.workbench.host.publish, scenes.run()
+        publish(RunChanged(run))
+        idle = asyncio.create_task(until_idle(hosted, 0))
+        assert not (await asyncio.wait([idle], timeout=0.05))[0]
+        publish(RunChanged(replace(run, state="finished")))
+        await idle
+
+
 async def test_every_command_has_help_and_completes(project):
     status, out, _ = await run_cli(project, "--help")
     assert status == 0
@@ -117,6 +131,17 @@ async def test_every_command_has_help_and_completes(project):
         need("bash"), "-c", script, COMMAND, stdout=asyncio.subprocess.PIPE
     )
     assert (await shell.communicate())[0] == b"cursor\n"
+
+
+@pytest.mark.parametrize("name", SUMMARIES)
+def test_the_list_of_commands_says_what_each_says_of_itself(name):
+    assert command.get_command(None, name).get_short_help_str(200) == SUMMARIES[name]
+
+
+async def test_progress_is_printed_as_its_text(project):
+    need("gcc")
+    _, _, err = await run_cli(project, "selftest", "local", "--build-only")
+    assert err.startswith("… ") and "Progress(" not in err
 
 
 def server_in(client, text):

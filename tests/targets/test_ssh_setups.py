@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.cli.common import as_person
+from qnx_workbench.cli.calling import joined
 from qnx_workbench.cli.hosting import host_workbench
 from tests.support.mcp_clients import run_cli
 from tests.support.sshd import make_key
@@ -259,7 +259,7 @@ async def test_what_ssh_logs_in_to_is_added_by_name_and_runs_a_program(
     assert await ssh_user.ssh_logs_in("pi")
     (project / "seven.c").write_text("int main(void) { return 7; }\n")
 
-    async with host_workbench(str(project), (), None) as hosted, as_person(project) as person:
+    async with host_workbench(str(project), (), None) as hosted, joined(str(project)) as person:
         status, out, err = await run_cli(project, "target", "add", "pi")
         assert (status, out.startswith("pi: running")) == (0, True), out + err
         await hosted.capabilities.targets.disconnect("pi")

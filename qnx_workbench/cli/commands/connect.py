@@ -11,11 +11,9 @@ from typing import Any
 
 import click
 
-from qnx_workbench.cli.common import allow_option, echo, workspace_option
-from qnx_workbench.cli.results_option import results_option
+from qnx_workbench.cli.common import allow_option, echo, results_option, workspace_option, workspace_root
 from qnx_workbench.host.claims import http_token, listening_holder
 from qnx_workbench.host.locations import Locations
-from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.session.clients.remote import is_running
 from qnx_workbench.session.results.forms import ResultForm, http_path
 
@@ -57,19 +55,13 @@ _WHERE = {
     "--http", type=click.IntRange(1, 65535), metavar="PORT", help="For a workbench started with --http."
 )
 def command(
-    client: str,
-    workspace: str | None,
-    allow: tuple[str, ...],
-    results: ResultForm,
-    ssh: str | None,
-    http: int | None,
+    client: str, allow: tuple[str, ...], results: ResultForm, ssh: str | None, http: int | None
 ) -> None:
     """Print the set-up for a coding agent. Nothing is changed."""
-    root = choose_workspace(workspace)
+    root = workspace_root()
     if http and (ssh or allow):
-        raise click.UsageError(
-            "--http goes alone. Give --allow to the workbench, and forward the port with ssh -L."
-        )
+        advice = "Give --allow to the workbench, and forward the port with ssh -L."
+        raise click.UsageError(f"--http goes alone. {advice}")
     if ssh and ssh.startswith("-"):
         raise click.BadParameter("give a host's name.", param_hint="--ssh")
     server = _http_server(root, http, results) if http else _stdio_server(root, allow, results, ssh)
@@ -85,14 +77,8 @@ def _stdio_server(root: str, allow: tuple[str, ...], results: ResultForm, ssh: s
     # By its full path, since editors do not have the shell's PATH or virtual environment.
     installed = Path(sys.executable).with_name(NAME)
     argv = [str(installed)] if installed.exists() else [sys.executable, "-P", "-m", "qnx_workbench"]
-    argv += [
-        "mcp",
-        "--workspace",
-        root,
-        "--results",
-        results,
-        *(word for glob in allow for word in ("--allow", glob)),
-    ]
+    argv += ["mcp", "--workspace", root, "--results", results]
+    argv += [word for glob in allow for word in ("--allow", glob)]
     if ssh:
         argv = ["ssh", "-T", "-o", "BatchMode=yes", "-o", "ServerAliveInterval=30", ssh, shlex.join(argv)]
     return {"type": "stdio", "command": argv[0], "args": argv[1:]}
@@ -102,19 +88,14 @@ def _http_server(root: str, port: int, results: ResultForm) -> dict[str, Any]:
     places = Locations.find(Path(root), os.environ)
     if running := is_running(root) and listening_holder(Path(root)):
         places = replace(places, session=Path(running.session))
-    token = http_token(places)
-    return {
-        "type": "http",
-        "url": f"http://127.0.0.1:{port}{http_path(results)}",
-        "headers": {"Authorization": f"Bearer {token}"},
-    }
+    headers = {"Authorization": f"Bearer {http_token(places)}"}
+    return {"type": "http", "url": f"http://127.0.0.1:{port}{http_path(results)}", "headers": headers}
 
 
 def _render(client: str, server: dict[str, Any]) -> str:
     if client == "claude":
-        return shlex.join(
-            ["claude", "mcp", "add-json", NAME, json.dumps(server | {"timeout": TOOL_TIMEOUT_S * 1000})]
-        )
+        patient = server | {"timeout": TOOL_TIMEOUT_S * 1000}
+        return shlex.join(["claude", "mcp", "add-json", NAME, json.dumps(patient)])
     if client == "codex":
         return _codex_table(server)
     return json.dumps({"mcpServers" if client == "cursor" else "servers": {NAME: server}}, indent=2)
@@ -122,16 +103,12 @@ def _render(client: str, server: dict[str, Any]) -> str:
 
 def _codex_table(server: dict[str, Any]) -> str:
     lines = [f"[mcp_servers.{NAME}]"]
-    lines += [
-        f"{key} = {json.dumps(server[key], ensure_ascii=False)}"
-        for key in ("command", "args", "url")
-        if key in server
-    ]
-    if "command" in server:
+    if server["type"] == "stdio":
+        lines += [f"{key} = {json.dumps(server[key], ensure_ascii=False)}" for key in ("command", "args")]
         names = textwrap.wrap(", ".join(map(json.dumps, CODEX_VARIABLES)), 100)
         lines += ["env_vars = [", *(f"  {line}" for line in names), "]"]
-    if "headers" in server:
+    else:
+        lines.append(f"url = {json.dumps(server['url'])}")
         lines.append(f"http_headers = {{ Authorization = {json.dumps(server['headers']['Authorization'])} }}")
-    return "\n".join(
-        [*lines, f"startup_timeout_sec = {START_TIMEOUT_S}", f"tool_timeout_sec = {TOOL_TIMEOUT_S}"]
-    )
+    lines += [f"startup_timeout_sec = {START_TIMEOUT_S}", f"tool_timeout_sec = {TOOL_TIMEOUT_S}"]
+    return "\n".join(lines)

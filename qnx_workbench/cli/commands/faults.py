@@ -1,6 +1,5 @@
 """`qnx-workbench faults`: check scenarios, explain traces, and sweep for unhandled faults."""
 
-import asyncio
 import os
 import shlex
 import sys
@@ -9,21 +8,14 @@ from typing import Any
 
 import click
 
+from qnx_workbench.cli.calling import call_once
 from qnx_workbench.cli.commands.run import name_program
-from qnx_workbench.cli.common import (
-    as_person,
-    call_showing_progress,
-    echo,
-    finish,
-    json_option,
-    workspace_option,
-)
+from qnx_workbench.cli.common import echo, finish, finish_as, json_option, workspace_and_json, workspace_root
 from qnx_workbench.faults.junit import as_junit
 from qnx_workbench.faults.report import report_trace
 from qnx_workbench.faults.scenario import check_scenario, read_scenario
-from qnx_workbench.host.sockets import choose_workspace
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.faults import SweepResult
+from qnx_workbench.model.faults import ShimPath, SweepResult
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.wire import Json, from_wire, to_wire
@@ -46,44 +38,38 @@ def command() -> None:
 @command.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @json_option
-def lint(file: Path, as_json: bool) -> None:
+def lint(file: Path) -> None:
     """Check a scenario. Exits with 1 on an error; rules that can never act are warnings."""
     text = read_scenario(file)
     check, lines = check_scenario(text), text.split("\n")
 
-    def render(_: Json) -> str:
-        rows = []
-        for each in check.problems:
-            rows.append(f"{file}:{each.line}:{each.column}: {each.severity}: {each.message}")
-            if len(line := lines[each.line - 1].replace("\t", " ")) <= 200:
-                rows += [f"    {line}", f"    {' ' * (each.column - 1)}^"]
-            rows.append(f"    {each.suggestion}")
-        errors, warnings = len(check.errors), len(check.problems) - len(check.errors)
-        totals = (counted(len(check.rules), "rule"), counted(errors, "error"), counted(warnings, "warning"))
-        return "\n".join([*rows, f"{', '.join(totals)}."])
-
+    rows = []
+    for problem in check.problems:
+        rows.append(f"{file}:{problem.line}:{problem.column}: {problem.severity}: {problem.message}")
+        if len(line := lines[problem.line - 1].replace("\t", " ")) <= 200:
+            rows += [f"    {line}", f"    {' ' * (problem.column - 1)}^"]
+        rows.append(f"    {problem.suggestion}")
+    errors, warnings = len(check.errors), len(check.problems) - len(check.errors)
+    totals = (counted(len(check.rules), "rule"), counted(errors, "error"), counted(warnings, "warning"))
     result = {"ok": not check.errors, "rules": len(check.rules), "problems": to_wire(check.problems)}
-    finish(result, as_json, render)
+    finish(result, "\n".join([*rows, f"{', '.join(totals)}."]))
 
 
 @command.command()
 @click.argument("trace", type=click.Path(path_type=Path))
 @json_option
-def report(trace: Path, as_json: bool) -> None:
+def report(trace: Path) -> None:
     """List a trace's faults, each with its scenario line."""
-    finish({"ok": True} | to_wire(report_trace(trace, MAX_REPORTED)), as_json, _render_report)
-
-
-def _render_report(result: Json) -> str:
-    rows = [result["summary"]]
-    for fault in result["injected"]:
-        asked = f"{fault['op']} {fault['request']}".strip()
-        rows.append(f"request {fault['number']}: {asked} -> {fault['answer']}")
-        rows.append(f"    line {fault['line']}: {fault['rule']}")
-    if left_out := result["injected_count"] - len(result["injected"]):
+    found = report_trace(trace, MAX_REPORTED)
+    rows = [found.summary]
+    for fault in found.injected:
+        asked = f"{fault.op} {fault.request}".strip()
+        rows += [f"request {fault.number}: {asked} -> {fault.answer}", f"    line {fault.line}: {fault.rule}"]
+    if left_out := found.injected_count - len(found.injected):
         rows.append(f"… and {left_out} more.")
-    rows += [f"departure: {each}" for each in result.get("departures", ())]
-    return "\n".join([*rows, *(f"note: {each}" for each in result.get("notes", ()))])
+    rows += [f"departure: {departure}" for departure in found.departures or ()]
+    rows += [f"note: {note}" for note in found.notes or ()]
+    finish({"ok": True} | to_wire(found), "\n".join(rows))
 
 
 @command.command()
@@ -103,34 +89,32 @@ def _render_report(result: Json) -> str:
     "--hang-after", "hang_after_s", type=float, metavar="SECONDS", help="When a run counts as hung."
 )
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML here.")
-@workspace_option
-@json_option
-def sweep(source: str, workspace: str | None, as_json: bool, junit: Path | None, **options: Any) -> None:
+@workspace_and_json
+def sweep(source: str, junit: Path | None, **options: Any) -> None:
     """Find the faults that a program does not handle.
 
     Tries each fault at each distinct request that it makes to a device. SOURCE is as for `run`.
     Exits with 1 if any fault was not survived, or none was tried.
     """
-    root = Path(choose_workspace(workspace))
+    root = Path(workspace_root())
     if junit and not os.access(junit.parent, os.W_OK):
         raise click.BadParameter(f"cannot write in {junit.parent}", param_hint="--junit")
-    services = [_read_service(root, each) for each in options.pop("service")]
+    services = [_read_service(root, text) for text in options.pop("service")]
     if services:
         services[-1]["ready"] = {"path": options["path"]}
     given = options | {"args": list(options["args"]), "services": services}
-    arguments = name_program(root, source) | {
-        key: value for key, value in given.items() if value not in (None, [])
-    }
-    result = asyncio.run(_call(root, "fault_sweep", arguments))
-    if junit and result["ok"]:
+    given = {name: value for name, value in given.items() if value not in (None, [])}
+    result = call_once("fault_sweep", name_program(root, source) | given)
+    swept = from_wire(SweepResult, result)
+    if junit:
         try:
-            junit.write_bytes(as_junit(from_wire(SweepResult, result), f"faults of {options['path']}"))
+            junit.write_bytes(as_junit(swept, f"faults of {options['path']}"))
         except OSError as error:
-            echo(_render_sweep(result), err=True)
+            echo(_render_sweep(swept), err=True)
             message = f"Cannot write {junit}: {error.strerror}."
             raise WorkbenchError("copy_failed", message, "Choose another file.") from error
-    finish(result, as_json, _render_sweep)
-    sys.exit(1 if result["failures"] or not result["survived"] else 0)
+    finish(result, _render_sweep(swept))
+    sys.exit(1 if swept.failures or not swept.survived else 0)
 
 
 def _read_service(root: Path, text: str) -> Json:
@@ -142,24 +126,17 @@ def _read_service(root: Path, text: str) -> Json:
     return (name_program(root, name) if is_a_file else {"program": name}) | {"args": args}
 
 
-def _render_sweep(result: Json) -> str:
+def _render_sweep(swept: SweepResult) -> str:
     rows = []
-    for trial in result["failures"]:
-        rows += [f"{_HEADINGS[trial['verdict']]}  {trial['scenario']}", f"    {trial['summary']}"]
-        rows += [f"      {frame}" for frame in trial.get("stack", ())]
-    return "\n".join([*rows, *(f"note: {each}" for each in result.get("notes", ())), result["summary"]])
+    for trial in swept.failures:
+        rows += [f"{_HEADINGS[trial.verdict]}  {trial.scenario}", f"    {trial.summary}"]
+        rows += [f"      {frame}" for frame in trial.stack or ()]
+    return "\n".join([*rows, *(f"note: {note}" for note in swept.notes or ()), swept.summary])
 
 
 @command.command()
 @_target_option
-@workspace_option
-@json_option
-def shim(target: str, workspace: str | None, as_json: bool) -> None:
+@workspace_and_json
+def shim(target: str) -> None:
     """Put the shim on a target, for use by hand. Prints its path there."""
-    result = asyncio.run(_call(Path(choose_workspace(workspace)), "shim_path", {"target": target}))
-    finish(result, as_json, lambda answer: str(answer["path"]))
-
-
-async def _call(root: Path, tool: str, arguments: Json) -> Json:
-    async with as_person(root) as client:
-        return await call_showing_progress(client, tool, arguments)
+    finish_as(ShimPath, lambda shim: shim.path, call_once("shim_path", {"target": target}))

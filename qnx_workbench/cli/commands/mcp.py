@@ -5,8 +5,7 @@ import sys
 import click
 
 from qnx_workbench.cli.bridge import run_bridge
-from qnx_workbench.cli.common import allow_option, workspace_option
-from qnx_workbench.cli.results_option import results_option
+from qnx_workbench.cli.common import allow_option, results_option, workspace_option, workspace_root
 
 
 @click.command()
@@ -20,22 +19,14 @@ from qnx_workbench.cli.results_option import results_option
     help="qnx-host offers QNX Host MCP's nine tools instead.",
 )
 @click.option("--check", is_flag=True, help="Check the host and exit, like `doctor`.")
-@click.pass_context
-def command(
-    context: click.Context,
-    workspace: str | None,
-    allow: tuple[str, ...],
-    results: str,
-    tools: str,
-    check: bool,
-) -> None:
+def command(allow: tuple[str, ...], results: str, tools: str, check: bool) -> None:
     """Serve MCP on stdio, for a coding agent.
 
     Joins the workspace's workbench, or starts one without a screen that ends when idle.
     """
     if check:
-        from qnx_workbench.cli.commands import doctor
+        from qnx_workbench.cli.commands import doctor  # The bridge must not wait for it.
 
-        context.invoke(doctor.command, workspace=workspace)
+        click.get_current_context().invoke(doctor.command)
     else:
-        sys.exit(run_bridge(workspace, list(allow), tools, results))
+        sys.exit(run_bridge(workspace_root(), list(allow), tools, results))

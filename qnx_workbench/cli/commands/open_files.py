@@ -12,11 +12,16 @@ from pathlib import Path
 
 import click
 
-from qnx_workbench.cli.common import echo, json_option, report_failure
+from qnx_workbench.cli.common import echo, json_option, report_failure, wants_json
+from qnx_workbench.cli.screen import show
+from qnx_workbench.crashes.markdown import as_markdown
+from qnx_workbench.faults.report import report_trace
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Event
 from qnx_workbench.model.wire import Json, failure, to_wire
+from qnx_workbench.session.clients.saved_files import CaptureClient
+from qnx_workbench.waits.drawing import draw_findings
 from qnx_workbench.workflows.saved_files.contents import SavedFile
 from qnx_workbench.workflows.saved_files.opening import OpenCore, ReopenCore, open_capture
 
@@ -32,7 +37,7 @@ _SAID_IN_A_FEW_LINES = ("crash_line", "sanitizer")
     help="The program or library that a core, crash line or report came from.",
 )
 @json_option
-def command(files: tuple[Path, ...], binary: Path | None, as_json: bool) -> None:
+def command(files: tuple[Path, ...], binary: Path | None) -> None:
     """Show saved pidin or slog2info output, crash lines, sanitizer reports, cores and fault traces.
 
     Files are recognised by content, and - is standard input. Away from a terminal, prints a summary.
@@ -40,16 +45,16 @@ def command(files: tuple[Path, ...], binary: Path | None, as_json: bool) -> None
     if len(files) > MAX_FILES:
         raise click.UsageError(f"Open at most {MAX_FILES} files at a time.")
     paths = [Path("/dev/stdin") if str(each) == "-" else each for each in files]
-    if not asyncio.run(_open(paths, binary, as_json)):
+    if not asyncio.run(_open(paths, binary)):
         sys.exit(1)
 
 
-async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
+async def _open(paths: list[Path], binary: Path | None) -> bool:
     host, closing = Host.load(Path.cwd()), contextlib.AsyncExitStack()
     events: list[Event] = []
     host.listeners.append(events.append)
     opened: list[SavedFile | WorkbenchError] = []
-    on_screen = not as_json and sys.stdout.isatty() and sys.stderr.isatty() and _has_keyboard()
+    on_screen = not wants_json() and sys.stdout.isatty() and sys.stderr.isatty() and _has_keyboard()
 
     @cache
     def load_cores() -> tuple[OpenCore, ReopenCore]:
@@ -72,23 +77,20 @@ async def _open(paths: list[Path], binary: Path | None, as_json: bool) -> bool:
         closing.push_async_callback(host.tasks.aclose)
         captures = [each for each in opened if isinstance(each, SavedFile)]
         all_well = len(captures) == len(opened)
-        if as_json:
+        if wants_json():
             sys.stdout.writelines(_as_json(paths, opened, all_well))
             return all_well
         if on_screen and any(capture.kind not in _SAID_IN_A_FEW_LINES for capture in captures):
             _take_keyboard()
-            from qnx_workbench.session.clients.saved_files import CaptureClient
-            from qnx_workbench.tui.app import run_screen
-
             failed = [each.message for each in opened if isinstance(each, WorkbenchError)]
             client = CaptureClient(host, lambda *asked: load_cores()[1](*asked), captures, events)
-            await run_screen(client, mouse=host.configuration.mouse, banner=" ".join(failed) or None)
+            await show(client, banner=" ".join(failed) or None)
         else:
             for each in captures:
                 echo("\n".join(_summarise(each)))
     for problem in opened:
         if isinstance(problem, WorkbenchError):
-            report_failure(problem, as_json=False)
+            report_failure(problem)
     return all_well
 
 
@@ -99,14 +101,14 @@ def _has_keyboard() -> bool:
 
 
 def _take_keyboard() -> None:
-    """After `pidin | qnx-workbench open -`, keys must come from the terminal and not the pipe."""
+    """Makes the terminal our input, which after `pidin | qnx-workbench open -` is a pipe."""
     if not sys.stdin.isatty():
         with contextlib.suppress(OSError), open("/dev/tty", "rb") as terminal:
             os.dup2(terminal.fileno(), 0)
 
 
 def _as_json(paths: list[Path], opened: list[SavedFile | WorkbenchError], all_well: bool) -> Iterator[str]:
-    """In pieces, so that a long log is never held. Several files are listed under `files`."""
+    """Yields JSON in pieces, so that a long log is never held. Several files are listed under `files`."""
     results = [_result(each) for each in opened]
     if len(opened) > 1:
         yield f'{{"ok": {json.dumps(all_well)}, "files": ['
@@ -127,33 +129,27 @@ def _as_json(paths: list[Path], opened: list[SavedFile | WorkbenchError], all_we
 def _result(capture: SavedFile | WorkbenchError) -> Json:
     if isinstance(capture, WorkbenchError):
         return failure(capture)
-    result = {"ok": True, "kind": capture.kind}
-    if summary := _summary(capture):
-        result["summary"] = to_wire(summary)
-    result |= to_wire({name: found for name in ("crashes", "sanitizer") if (found := getattr(capture, name))})
+    result = {"ok": True, "kind": capture.kind} | _present({"summary": _summary(capture)})
+    result |= _present({"crashes": capture.crashes, "sanitizer": capture.sanitizer})
     if capture.kind == "trace":
-        from qnx_workbench.faults.report import report_trace
-
         result |= to_wire(report_trace(capture.path))
     result = {**result, **to_wire(capture.crash or capture.diagnosis or {}), **result}
-    if capture.kind == "pidin" or capture.sample:
-        sample = capture.sample
-        listed = (
-            {"threads": sample.threads, "processes": sample.processes}
-            if sample
-            else {"threads": (), "findings": ()}
-        )
-        result |= to_wire({"snapshots": capture.snapshots, **listed})
-    extras = {"facts": capture.facts, "note": capture.note}
-    return result | {name: to_wire(value) for name, value in extras.items() if value}
+    if sample := capture.sample:
+        listed = {"snapshots": capture.snapshots, "threads": sample.threads, "processes": sample.processes}
+        result |= to_wire(listed)
+    elif capture.kind == "pidin":
+        result |= {"snapshots": capture.snapshots, "threads": [], "findings": []}
+    return result | _present({"facts": capture.facts, "note": capture.note})
+
+
+def _present(parts: Json) -> Json:
+    return {name: to_wire(value) for name, value in parts.items() if value}
 
 
 def _summary(capture: SavedFile) -> str | None:
-    """None for a file with no crash line and no sanitizer report, whose diagnosis says all."""
-    summaries = [
-        *(report.summary for report in capture.sanitizer),
-        *(crash.summary for crash in capture.crashes),
-    ]
+    """Sums up a file's sanitizer reports and crash lines. Without any, its diagnosis says all."""
+    summaries = [report.summary for report in capture.sanitizer]
+    summaries += [crash.summary for crash in capture.crashes]
     if not summaries:
         return None
     others = f" {len(summaries) - 1} more in this file." if len(summaries) > 1 else ""
@@ -161,20 +157,15 @@ def _summary(capture: SavedFile) -> str | None:
 
 
 def _summarise(capture: SavedFile) -> Iterator[str]:
-    from qnx_workbench.waits.drawing import draw_findings
-
     yield f"{capture.path}: {capture.kind}"
     if facts := capture.facts:
         yield facts.uname or f"QNX {facts.release} on {facts.machine}"
     if capture.crash:
-        from qnx_workbench.crashes.markdown import as_markdown
-
         yield as_markdown(capture.crash)
     yield from (crash.summary for crash in capture.crashes)
     for report in capture.sanitizer:
-        yield f"{report.tool}: {report.summary}" + (
-            f" Reported {report.count} times." if report.count else ""
-        )
+        repeats = f" Reported {report.count} times." if report.count else ""
+        yield f"{report.tool}: {report.summary}{repeats}"
         if report.reports_omitted:
             yield f"Reports that only the file has: {report.reports_omitted}."
     if capture.diagnosis and capture.sample:

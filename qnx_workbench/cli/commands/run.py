@@ -8,23 +8,28 @@ import os
 import shlex
 import sys
 import termios
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from qnx_workbench.cli.common import as_person, echo, json_option, report_failure, workspace_option
+from qnx_workbench.cli.calling import joined
+from qnx_workbench.cli.common import echo, report_failure, wants_json, workspace_and_json, workspace_root
 from qnx_workbench.cli.run_report import did_well, render_diagnostics, render_run
-from qnx_workbench.host.sockets import choose_workspace
+from qnx_workbench.elf.binaries import is_loadable
+from qnx_workbench.host.context import Host
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.calls import Progress
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.events import Event
+from qnx_workbench.model.run_results import RunResult
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, OutputName, gap_mark
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.targets import LOCAL
-from qnx_workbench.model.wire import Json, error_of
+from qnx_workbench.model.wire import Json, adapter_for, checked, from_wire, partial_of
 from qnx_workbench.session.clients.remote import RemoteClient
+from qnx_workbench.workflows.rerun.on_save import rerun_on_save
+from qnx_workbench.workflows.runs.launches import find_launch, load_launches
 
 EXIT_INTERRUPTED = 130
 
@@ -46,36 +51,29 @@ EXIT_INTERRUPTED = 130
 @click.option("--wait-for-children", is_flag=True, help="Follow a daemon or other children to their end.")
 @click.option("--tty/--no-tty", default=None, help="Make its stdout a terminal. Default: when ours is one.")
 @click.option("--watch", is_flag=True, help="Build and run again on each save.")
-@workspace_option
-@json_option
-def command(
-    source: str, workspace: str | None, as_json: bool, watch: bool, tty: bool | None, **options: Any
-) -> None:
+@workspace_and_json
+def command(source: str, watch: bool, tty: bool | None, **options: Any) -> None:
     """Build, run and explain a program.
 
     SOURCE is a C or C++ file, a project's folder, an executable, or a launch of qnx-workbench.toml.
     Put -- before ARGS that begin with a dash. Exits with 1 unless the program did well.
     """
-    root = Path(choose_workspace(workspace))
+    root = Path(workspace_root())
     arguments = name_program(root, source) | _read_options(options)
     if tty is not None:
         arguments["tty"] = tty
-    elif sys.stdout.isatty() and not as_json and "launch" not in arguments:
+    elif sys.stdout.isatty() and not wants_json() and "launch" not in arguments:
         arguments["tty"] = True
     if "stdin" not in arguments and _has_piped_input():
         echo("warning: The program does not get this command's input. Pass it on with --stdin -.", err=True)
     try:
-        went_well = asyncio.run(_run(root, arguments, as_json, watch))
+        went_well = asyncio.run(_run(root, arguments, watch))
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
     sys.exit(0 if went_well else 1)
 
 
 def name_program(root: Path, source: str) -> Json:
-    from qnx_workbench.elf.binaries import is_loadable
-    from qnx_workbench.host.workspace import Workspace
-    from qnx_workbench.workflows.runs.launches import load_launches
-
     is_a_name = not set(source) & set("./")
     if is_a_name and source in load_launches(Workspace((root,), ())):
         return {"launch": source}
@@ -86,11 +84,9 @@ def name_program(root: Path, source: str) -> Json:
 
 
 def _read_options(options: dict[str, Any]) -> Json:
-    """Only what was given, so that a launch keeps the rest."""
-    values = {key: list(value) if isinstance(value, tuple) else value for key, value in options.items()}
-    given: Json = {
-        key: value for key, value in values.items() if value is not False and value not in (None, [])
-    }
+    """Returns the options that were given, as arguments. A launch keeps its own values for the rest."""
+    values: Json = {key: list(value) if isinstance(value, tuple) else value for key, value in options.items()}
+    given = {key: value for key, value in values.items() if value is not False and value not in (None, [])}
     for setting in given.get("env", ()):
         if "=" not in setting:
             raise invalid_argument("--env", f"{setting} has no value", "Write NAME=VALUE.")
@@ -121,47 +117,52 @@ def _has_piped_input() -> bool:
     return False
 
 
-async def _run(root: Path, arguments: Json, as_json: bool, watch: bool) -> bool:
-    async with as_person(root) as client:
+async def _run(root: Path, arguments: Json, watch: bool) -> bool:
+    # This loads pydantic while the program is built.
+    asyncio.get_running_loop().run_in_executor(None, adapter_for, RunResult)
+    async with joined(str(root)) as client:
         if watch:
-            await _watch(client, root, arguments, as_json)
-        return await _run_once(client, arguments, as_json)
+            await _watch(client, root, arguments)
+        return await _run_once(client, arguments)
 
 
-async def _run_once(client: RemoteClient, arguments: Json, as_json: bool) -> bool:
-    if as_json:
-        result = await client.call("deploy_and_run", arguments)
-        click.echo(json.dumps(result))
-        return did_well(result)
+async def _run_once(client: RemoteClient, arguments: Json) -> bool:
     output = _LiveOutput(client)
-    result = await output.of_call(arguments)
-    if "error" in result:
-        for line in render_diagnostics(result.get("diagnostics", [])):
-            echo(line, err=True)
-        report_failure(error_of(result), as_json=False)
+    result = await (client.call("deploy_and_run", arguments) if wants_json() else output.of_call(arguments))
+    try:
+        run = from_wire(RunResult, checked(result))
+    except WorkbenchError as error:
+        if not wants_json() and (build := partial_of(BuildResult, error)):
+            for line in render_diagnostics(build.diagnostics):
+                echo(line, err=True)
+        report_failure(error)
         return False
-    output.complete(result)
-    echo(render_run(result), err=True)
-    return did_well(result)
+    if wants_json():
+        click.echo(json.dumps(result))
+    else:
+        output.complete(run)
+        echo(render_run(run), err=True)
+    return did_well(run)
 
 
-async def _watch(client: RemoteClient, root: Path, arguments: Json, as_json: bool) -> None:
-    from qnx_workbench.host.context import Host
-    from qnx_workbench.workflows.rerun.on_save import rerun_on_save
-    from qnx_workbench.workflows.runs.launches import find_launch
-
+async def _watch(client: RemoteClient, root: Path, arguments: Json) -> None:
     host = Host.load(root)
 
     def expanded() -> Json:
         return (find_launch(host.workspace, arguments["launch"]) if "launch" in arguments else {}) | arguments
 
     async def cycle() -> None:
-        await _run_once(client, arguments, as_json)
+        await _run_once(client, arguments)
+
+    async def relay_events() -> None:
+        async for update in client.updates():
+            for event in () if update.snapshot else update.events:
+                host.publish(event)
 
     echo("Watching for changes. Ctrl-C ends.", err=True)
     # The watcher tells a build's writes from the person's by the workbench's events.
     watching = asyncio.ensure_future(rerun_on_save(host, expanded, cycle, lambda text: echo(text, err=True)))
-    relaying = asyncio.ensure_future(_relay_events(client, host.publish))
+    relaying = asyncio.ensure_future(relay_events())
     try:
         for ended in (await asyncio.wait([watching, relaying], return_when=asyncio.FIRST_COMPLETED))[0]:
             ended.result()
@@ -169,12 +170,6 @@ async def _watch(client: RemoteClient, root: Path, arguments: Json, as_json: boo
         watching.cancel()
         relaying.cancel()
         await asyncio.wait([watching, relaying])
-
-
-async def _relay_events(client: RemoteClient, publish: Callable[[Event], None]) -> None:
-    async for update in client.updates():
-        for event in () if update.snapshot else update.events:
-            publish(event)
 
 
 class _LiveOutput:
@@ -190,7 +185,7 @@ class _LiveOutput:
         self._unprintable: asyncio.Future[OSError] = asyncio.get_running_loop().create_future()
 
     async def of_call(self, arguments: Json) -> Json:
-        """The run ends with whoever reads us, as under `| head`."""
+        """Makes the call, and cancels it if nobody reads our output any more, as under `| head`."""
         call = asyncio.ensure_future(self._client.call("deploy_and_run", arguments, self._on_progress))
         try:
             endings: list[asyncio.Future[Any]] = [call, self._unprintable]
@@ -210,19 +205,21 @@ class _LiveOutput:
         if not self._following and progress.run_id:
             self._following = asyncio.create_task(self._follow(progress.run_id))
 
-    def complete(self, result: Json) -> None:
-        for name in STREAM_NAMES:
-            if name not in self._reached:
-                echo(result[name][self._printed[name] :], err=name == "stderr", nl=False)
-            if tail := result.get(f"{name}_tail", "").encode():
-                lacking = result[f"{name}_bytes"] - self._reached.get(name, len(result[name].encode()))
-                if lacking > len(tail):
-                    echo(gap_mark(lacking - len(tail)), err=True, nl=False)
-                rest = tail[max(0, len(tail) - lacking) :]
-                echo(rest.decode(errors="ignore"), err=name == "stderr", nl=False)
-        ends = (result.get(f"{name}_tail") or result[name] for name in STREAM_NAMES)
+    def complete(self, run: RunResult) -> None:
+        self._print_rest("stdout", run.stdout, run.stdout_tail, run.ending.stdout_bytes)
+        self._print_rest("stderr", run.stderr, run.stderr_tail, run.ending.stderr_bytes)
+        ends = (run.stdout_tail or run.stdout, run.stderr_tail or run.stderr)
         if any(end[-1:] not in ("", "\n") for end in ends):
             echo(err=True)
+
+    def _print_rest(self, name: OutputName, start: str, end: str | None, size: int) -> None:
+        if name not in self._reached:
+            echo(start[self._printed[name] :], err=name == "stderr", nl=False)
+        if tail := (end or "").encode():
+            lacking = size - self._reached.get(name, len(start.encode()))
+            if lacking > len(tail):
+                echo(gap_mark(lacking - len(tail)), err=True, nl=False)
+            echo(tail[max(0, len(tail) - lacking) :].decode(errors="ignore"), err=name == "stderr", nl=False)
 
     async def _follow(self, run_id: str) -> None:
         cursor = 0
@@ -237,7 +234,7 @@ class _LiveOutput:
                     return
 
     def _print(self, chunk: OutputChunk) -> None:
-        """The mark of a cut is not the program's, so it goes to standard error."""
+        """Prints a chunk. The mark of a cut is not the program's, so it goes to standard error."""
         if chunk.end is not None:
             self._reached[chunk.stream] = chunk.end
         elif not chunk.skipped:

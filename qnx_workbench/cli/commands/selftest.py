@@ -1,6 +1,5 @@
 """`qnx-workbench selftest`."""
 
-import asyncio
 import json
 import operator
 import os
@@ -10,19 +9,13 @@ from typing import Any, get_args
 
 import click
 
-from qnx_workbench.cli.common import (
-    as_person,
-    call_showing_progress,
-    echo,
-    finish,
-    hanging,
-    json_option,
-    workspace_option,
-)
+from qnx_workbench.cli.calling import call_once
+from qnx_workbench.cli.common import echo, finish, hanging, workspace_and_json
+from qnx_workbench.model.checks import SelftestReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.text import sanitise
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.wire import from_wire
 
 _VERDICTS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
 
@@ -38,29 +31,24 @@ _VERDICTS = {"passed": "pass", "failed": "FAIL", "skipped": "skip"}
     metavar="NAME",
     help="Also record raw output, and save NAME.json and NAME.md.",
 )
-@workspace_option
-@json_option
-def command(report: Path | None, workspace: str | None, as_json: bool, **given: Any) -> None:
+@workspace_and_json
+def command(report: Path | None, **given: Any) -> None:
     """Really exercise a target, and print a line for each check."""
     paths = _report_paths(report) if report else ()
-
-    async def prove() -> Json:
-        async with as_person(workspace) as client:
-            arguments = {name: value for name, value in given.items() if value}
-            return await call_showing_progress(client, "selftest", {**arguments, "raw": bool(report)})
-
-    result = asyncio.run(prove())
+    arguments = {name: value for name, value in given.items() if value}
+    result = call_once("selftest", {**arguments, "raw": bool(report)})
+    proof = from_wire(SelftestReport, result)
     try:
-        finish(result, as_json, render)
+        finish(result, _render(proof))
     finally:
-        if paths and "checks" in result:
-            _save(paths, result)
+        if paths:
+            _save(paths, json.dumps(result, indent=2) + "\n", _as_markdown(proof))
 
 
 def _report_paths(report: Path) -> tuple[Path, ...]:
     stem = report.with_suffix("") if report.suffix in (".json", ".md") else report
     paths = (Path(f"{stem}.json"), Path(f"{stem}.md"))
-    if taken := [each for each in paths if os.path.lexists(each)]:
+    if taken := [path for path in paths if os.path.lexists(path)]:
         raise WorkbenchError("file_exists", f"{taken[0]} exists.", "Choose another name, or remove it.")
     if not os.access(stem.parent, os.W_OK):
         message = f"{stem.parent} is not a directory that you can write to."
@@ -68,9 +56,9 @@ def _report_paths(report: Path) -> tuple[Path, ...]:
     return paths
 
 
-def _save(paths: tuple[Path, ...], result: Json) -> None:
+def _save(paths: tuple[Path, ...], *texts: str) -> None:
     try:
-        for path, text in zip(paths, (json.dumps(result, indent=2) + "\n", as_markdown(result)), strict=True):
+        for path, text in zip(paths, texts, strict=True):
             path.write_text(text, encoding="utf-8")
     except OSError as error:
         message = f"Cannot save the report: {error}."
@@ -78,44 +66,33 @@ def _save(paths: tuple[Path, ...], result: Json) -> None:
     echo(f"Saved {paths[0]} and {paths[1]}. They name the target's programs: read before sending.", err=True)
 
 
-def render(result: Json, beside: Callable[[str, str], str] = hanging) -> str:
+def _render(report: SelftestReport, beside: Callable[[str, str], str] = hanging) -> str:
     lines = []
-    for each in result["checks"]:
-        lines.append(beside(f"{_VERDICTS[each['status']]}  {each['check']:11}  ", sanitise(each["detail"])))
-        if "hint" in each:
-            lines.append(beside("      next: ", each["hint"]))
-    return "\n".join([*lines, "", result["summary"]])
+    for proof in report.checks:
+        lines.append(beside(f"{_VERDICTS[proof.status]}  {proof.check:11}  ", sanitise(proof.detail)))
+        if proof.hint:
+            lines.append(beside("      next: ", proof.hint))
+    return "\n".join([*lines, "", report.summary])
 
 
-def as_markdown(result: Json) -> str:
-    facts = "\n".join(
-        f"{key}: {result[key]}" for key in ("workbench", "host", "started_at", "target", "os", "arch")
-    )
+def _as_markdown(report: SelftestReport) -> str:
+    facts = f"workbench: {report.workbench}\nhost: {report.host}\nstarted_at: {report.started_at}\n"
+    facts += f"target: {report.target}\nos: {report.os}\narch: {report.arch}"
     digests = "\n".join(
-        "{file}\n  {sha256}  the workbench\n  {checked_sha256}  {checked_with}".format(**each)
-        for each in result["digests"]
+        f"{digest.file}\n  {digest.sha256}  the workbench\n  {digest.checked_sha256}  {digest.checked_with}"
+        for digest in report.digests
     )
-    parts = [
-        "# qnx-workbench selftest",
-        _block(facts),
-        "## Checks",
-        _block(render(result, operator.add)),
-        "## Compiler commands",
-        _block("\n".join(result["compiler_commands"])),
-        "## SHA-256",
-        _block(digests),
-        "## Raw output",
-    ]
-    for each in result["raw"]:
-        ending = "no exit status" if each["exit_code"] is None else f"exit status {each['exit_code']}"
-        errors = f"[stderr]\n{each['stderr']}" if each["stderr"] else ""
-        cut = ", output cut short" if each["truncated"] else ""
-        parts.append(_block(f"{each['where']}$ {each['command']}\n{each['stdout']}{errors}[{ending}{cut}]"))
+    parts = ["# qnx-workbench selftest", _block(facts), "## Checks", _block(_render(report, operator.add))]
+    parts += ["## Compiler commands", _block("\n".join(report.compiler_commands))]
+    parts += ["## SHA-256", _block(digests), "## Raw output"]
+    for raw in report.raw:
+        ending = "no exit status" if raw.exit_code is None else f"exit status {raw.exit_code}"
+        errors = f"[stderr]\n{raw.stderr}" if raw.stderr else ""
+        cut = ", output cut short" if raw.truncated else ""
+        parts.append(_block(f"{raw.where}$ {raw.command}\n{raw.stdout}{errors}[{ending}{cut}]"))
     return "\n\n".join(parts) + "\n"
 
 
 def _block(text: str) -> str:
-    """Indented code, out of which no text from a target can break."""
-    return "\n".join(
-        f"    {line}" for line in sanitise(text or "none", limit=None, multiline=True).split("\n")
-    )
+    """Returns `text` as indented code, out of which no text from a target can break."""
+    return "    " + sanitise(text or "none", limit=None, multiline=True).replace("\n", "\n    ")

@@ -3,24 +3,26 @@
 import asyncio
 import os
 import sys
-import time
-from collections.abc import Callable
 from typing import Any, get_args
 
 import click
 
-from qnx_workbench.cli.common import (
-    as_person,
-    call_showing_progress,
-    echo,
-    finish,
-    json_option,
-    workspace_option,
+from qnx_workbench.cli.calling import FOR_FIRST_LOGIN, Prompts, call_once, joined
+from qnx_workbench.cli.common import echo, finish, finish_as, wants_json, workspace_and_json, workspace_root
+from qnx_workbench.cli.target_text import describe_machine, describe_snapshots
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.machines import (
+    ConsoleText,
+    Destruction,
+    SnapshotAction,
+    SnapshotResult,
+    StoppedTarget,
+    ThrowawayBoot,
 )
-from qnx_workbench.model.machines import SnapshotAction
 from qnx_workbench.model.streams import CONSOLE
-from qnx_workbench.model.targets import Arch, Os
-from qnx_workbench.model.wire import Json, error_of
+from qnx_workbench.model.targets import Arch, Os, TargetInfo
+from qnx_workbench.model.wire import Json, checked, from_wire, partial_of
+from qnx_workbench.platforms.images import plain_text
 from qnx_workbench.session.clients.client import Client
 
 timeout_option = click.option(
@@ -28,34 +30,15 @@ timeout_option = click.option(
 )
 
 
-def _call(
-    tool: str, render: Callable[[Json], str | None], workspace: str | None, as_json: bool, **arguments: Any
-) -> Json:
-    async def call() -> Json:
-        async with as_person(workspace) as client:
-            given = {name: value for name, value in arguments.items() if value is not None}
-            return await call_showing_progress(client, tool, given)
-
-    return report(asyncio.run(call()), as_json, render)
-
-
-def report(result: Json, as_json: bool, render: Callable[[Json], str | None]) -> Json:
-    """Prints the result, or the error under the end of the console."""
-    details = result.get("error", {}).get("details") or {}
-    if not as_json and (console := details.get("console") or (result.get("error") and result.get("console"))):
-        echo("\n".join(f"│ {line}" for line in console.splitlines()[-15:]), err=True)
-    finish(result, as_json, render)
-    return result
-
-
-def render_machine(info: Json) -> str:
-    line = (
-        f"{info['name']} is {info['state']}: {info['os']} {info['arch']}, {info['ram']}, {info['cpus']} CPUs"
-    )
-    if info.get("ssh") == "ok":
-        line += f", at {info['login_user']}@{info['host']}:{info['port']}"
-    problem = info["ssh"]["message"] if isinstance(info.get("ssh"), dict) else None
-    return "\n".join(filter(None, [f"{line}.", problem, info.get("note")]))
+def _call(tool: str, arguments: Json, prompts: Prompts | None = None) -> Json:
+    """Does `call_once`. If the call fails, prints the end of the console, so that it precedes the error."""
+    try:
+        return call_once(tool, arguments, prompts)
+    except WorkbenchError as error:
+        boot = partial_of(ThrowawayBoot, error)
+        if not wants_json() and (text := (error.details or {}).get("console") or (boot and boot.console)):
+            echo("\n".join(f"│ {line}" for line in text.splitlines()[-15:]), err=True)
+        raise
 
 
 @click.command()
@@ -66,89 +49,86 @@ def render_machine(info: Json) -> str:
 @click.option("--cpus", type=int, help="1 to 4. Default: 2.")
 @click.option("--option", "options", multiple=True, metavar="--KEY=VALUE", help="For mkqnximage. Repeatable.")
 @timeout_option
-@workspace_option
-@json_option
+@workspace_and_json
 def create(options: tuple[str, ...], **given: Any) -> None:
     """Build an image and boot it in QEMU."""
-    _call("target_create", render_machine, options=list(options) or None, **given)
+    finish_as(TargetInfo, describe_machine, _call("target_create", given | {"options": options or None}))
 
 
 @click.command()
 @click.argument("name")
 @timeout_option
-@workspace_option
-@json_option
+@workspace_and_json
 def start(**given: Any) -> None:
     """Boot a virtual target."""
-    _call("target_start", render_machine, **given)
+    finish_as(TargetInfo, describe_machine, _call("target_start", given))
 
 
 @click.command()
 @click.argument("name")
-@workspace_option
-@json_option
-def stop(**given: Any) -> None:
+@click.argument("directory", type=click.Path(exists=True, file_okay=False, resolve_path=True))
+@click.option("--user", help="Boot it, and log in as this user. The SDP's ready-made image has qnxuser.")
+@click.option(
+    "--key", type=click.Path(exists=True, dir_okay=False, resolve_path=True), help="The login's key."
+)
+@click.option("--port", type=int, help="Of sshd, while the guest is on a bridge. Default: 22.")
+@timeout_option
+@workspace_and_json
+def adopt(**given: Any) -> None:
+    """Make an existing mkqnximage directory a target.
+
+    The login is root. With --user, if the guest takes none of your keys, asks for the password once and
+    installs one.
+    """
+    finish_as(TargetInfo, describe_machine, _call("target_adopt", given, FOR_FIRST_LOGIN))
+
+
+@click.command()
+@click.argument("name")
+@workspace_and_json
+def stop(name: str) -> None:
     """Power off a virtual target."""
-
-    def render(result: Json) -> str:
-        return f"{result['name']} {'is stopped' if result['was_running'] else 'was not running'}."
-
-    _call("target_stop", render, **given)
+    said = {True: f"{name} is stopped.", False: f"{name} was not running."}
+    finish_as(StoppedTarget, lambda info: said[info.was_running], _call("target_stop", {"name": name}))
 
 
 @click.command()
 @click.argument("name")
 @click.option("--confirm", metavar="NAME", help="The name again. Asked for when left out.")
-@workspace_option
-@json_option
-def destroy(name: str, confirm: str | None, **given: Any) -> None:
+@workspace_and_json
+def destroy(name: str, confirm: str | None) -> None:
     """Stop a virtual target and delete its image."""
     if confirm is None and sys.stdin.isatty():
         confirm = click.prompt("Its image and snapshots will be lost. Type its name", err=True)
-    _call("target_destroy", lambda result: result["detail"], name=name, confirm=confirm or "", **given)
-
-
-def _render_snapshots(result: Json) -> str:
-    done = {"save": "Saved", "restore": "Restored", "delete": "Deleted"}.get(result["action"])
-    if done:
-        return f"{done} {result['tag']}. {result.get('note', '')}".strip()
-    rows = (
-        f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(each['saved_at']))}"
-        f"  {each['size'] // 2**20:5} MiB  {each['tag']}"
-        for each in result["snapshots"]
-    )
-    return "\n".join(rows) or f"{result['name']} has no snapshots."
+    result = _call("target_destroy", {"name": name, "confirm": confirm or ""})
+    finish_as(Destruction, lambda done: done.detail, result)
 
 
 @click.command()
 @click.argument("name")
 @click.argument("action", type=click.Choice(get_args(SnapshotAction)))
 @click.argument("tag", required=False)
-@workspace_option
-@json_option
+@workspace_and_json
 def snapshot(**given: Any) -> None:
     """Save, restore, list or delete a virtual target's snapshots."""
-    _call("target_snapshot", _render_snapshots, **given)
+    finish_as(SnapshotResult, describe_snapshots, _call("target_snapshot", given))
 
 
 @click.command()
 @click.argument("name")
 @click.option("--attach", is_flag=True, help="Keep printing, and send each line of input. Ctrl+C leaves.")
-@workspace_option
-@json_option
-def console(name: str, attach: bool, workspace: str | None, as_json: bool) -> None:
+@workspace_and_json
+def console(name: str, attach: bool) -> None:
     """Show a virtual target's serial console."""
     if attach:
-        asyncio.run(_attach(workspace, name))
+        asyncio.run(_attach(name))
     else:
-        _call("target_console", lambda result: result["text"], workspace, as_json, name=name)
+        finish_as(ConsoleText, lambda shown: shown.text, _call("target_console", {"name": name}))
 
 
-async def _attach(workspace: str | None, name: str) -> None:
-    from qnx_workbench.platforms.images import plain_text
-
-    async with as_person(workspace) as client:
-        await _require(client, "target_console", name=name, max_kb=1)
+async def _attach(name: str) -> None:
+    async with joined(workspace_root()) as client:
+        checked(await client.call("target_console", {"name": name, "max_kb": 1}))
         typing = asyncio.create_task(_send_input(client, name))
         cursor = 0
         while True:
@@ -174,14 +154,8 @@ async def _send_input(client: Client, name: str) -> None:
             ready.clear()
         if not (line := os.read(0, 1024)):
             return
-        await _require(
-            client, "console_type", name=name, text=line.decode(errors="replace").replace("\n", "\r")
-        )
-
-
-async def _require(client: Client, tool: str, **arguments: Any) -> None:
-    if not (result := await client.call(tool, arguments))["ok"]:
-        raise error_of(result)
+        text = line.decode(errors="replace").replace("\n", "\r")
+        checked(await client.call("console_type", {"name": name, "text": text}))
 
 
 @click.command("boot-once")
@@ -192,15 +166,16 @@ async def _require(client: Client, tool: str, **arguments: Any) -> None:
     help="A mkqnximage directory to start from. It is not changed.",
 )
 @click.option("--timeout", "timeout_s", type=float, metavar="SECONDS", help="For the guest. Default: 60.")
-@workspace_option
-@json_option
+@workspace_and_json
 def boot_once(**given: Any) -> None:
     """Run one program in a throwaway guest. It has no network. Exits with the program's status."""
-    status = _call("boot_once", lambda result: result["output"].removesuffix("\n"), **given)["exit_code"]
-    if status and not given["as_json"]:
-        echo(f"The program exited with {status}.", err=True)
+    result = _call("boot_once", given)
+    boot = from_wire(ThrowawayBoot, result)
+    finish(result, boot.output.removesuffix("\n"))
+    if boot.exit_code and not wants_json():
+        echo(f"The program exited with {boot.exit_code}.", err=True)
         # ksh reports a signal as 256 plus its number.
-        sys.exit(min(status, 255))
+        sys.exit(min(boot.exit_code, 255))
 
 
-COMMANDS: tuple[click.Command, ...] = (create, start, stop, destroy, snapshot, console, boot_once)
+COMMANDS: tuple[click.Command, ...] = (create, adopt, start, stop, destroy, snapshot, console, boot_once)

@@ -1,13 +1,15 @@
 """How a screen reaches a session: in this process, over the socket, or from a journal."""
 
+import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 
 from qnx_workbench.model.controls import Control
 from qnx_workbench.model.events import Update
 from qnx_workbench.model.streams import Batch, StreamKind
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.wire import Json, checked, from_wire
 
 T = TypeVar("T")
 
@@ -31,24 +33,38 @@ class Welcome:
     """To show once, such as flags that differ from the running workbench's."""
 
 
-class Client(Protocol):
-    """Every method raises WorkbenchError once the workbench has gone."""
+class Client(ABC):
+    """A screen's or a command's link to a session. Its methods raise WorkbenchError once that has gone."""
 
-    async def connect(self) -> Welcome:
-        """Call this first. It may start the workbench, so paint before it."""
+    async def reach(self) -> "Client":
+        """Returns the client to go on with. It may start the workbench, so paint before it."""
+        return self
 
+    @abstractmethod
+    async def connect(self) -> Welcome: ...
+
+    @abstractmethod
     def updates(self) -> AsyncIterator[Update]:
-        """A snapshot, then what follows. A screen that falls far behind gets another snapshot."""
+        """Yields a snapshot, then what follows. A screen that falls far behind gets another snapshot."""
 
+    @abstractmethod
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
-        """The operation's result, failed or not. Cancelling this cancels the call."""
+        """Returns an operation's result, failed or not. Cancelling this cancels the call."""
 
+    async def call_for(self, kind: type[T], tool: str, arguments: Mapping[str, Any]) -> T:
+        """Returns an operation's result as a `kind`, or raises its error."""
+        # In a thread, since the first use of a type is slow, and so is a long result.
+        return await asyncio.to_thread(from_wire, kind, checked(await self.call(tool, arguments)))
+
+    @abstractmethod
     async def control(self, control: Control) -> None:
-        """Raises WorkbenchError when refused."""
+        """Steers the session. Raises WorkbenchError when that is refused."""
 
+    @abstractmethod
     async def read(
         self, kind: StreamKind[T], key: str, cursor: int, *, wait_s: float = 10, limit: int = 5000
     ) -> Batch[T]:
         """Waits for items after `cursor`. Reading a target's streams is what keeps it polled quickly."""
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:  # noqa: B027 - not every client holds something
+        """Leaves the session."""

@@ -1,6 +1,7 @@
 """A screen in the workbench's own process."""
 
 from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from qnx_workbench.model.calls import Actor
@@ -9,14 +10,17 @@ from qnx_workbench.model.events import Update
 from qnx_workbench.model.streams import Batch, StreamKind
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.calls.schemas import input_schema
-from qnx_workbench.session.clients.client import OperationInfo, Welcome
+from qnx_workbench.session.clients.client import Client, OperationInfo, Welcome
 from qnx_workbench.session.workbench import Workbench
 
 T = TypeVar("T")
 
 
-class LocalClient:
-    def __init__(self, workbench: Workbench, mode: Literal["own", "watching"] = "own") -> None:
+class LocalClient(Client):
+    def __init__(
+        self, workbench: Workbench, mode: Literal["own", "watching"] = "own", notices: tuple[str, ...] = ()
+    ) -> None:
+        self._notices = notices
         self._workbench = workbench
         self._mode = mode
         self._actor: Actor | None = None
@@ -35,7 +39,7 @@ class LocalClient:
                 if watching
                 else presence.join("you", "person", screen=True)
             )
-        return welcome(self._workbench, self.actor, self._mode)
+        return replace(welcome(self._workbench, self.actor, self._mode), notices=self._notices)
 
     def updates(self) -> AsyncIterator[Update]:
         return self._workbench.timeline.updates()

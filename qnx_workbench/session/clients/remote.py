@@ -18,7 +18,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Update
 from qnx_workbench.model.streams import Batch, StreamKind
 from qnx_workbench.model.wire import Json, error_of
-from qnx_workbench.session.clients.client import OperationInfo, Welcome
+from qnx_workbench.session.clients.client import Client, OperationInfo, Welcome
 from qnx_workbench.session.journal import codec
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class NotRunning(WorkbenchError):
         super().__init__("target_down", f"No workbench is running in {workspace}.", hint)
 
 
-class RemoteClient:
+class RemoteClient(Client):
     """`kind` is `screen`, `person` (a command), `call` (gated as an agent), or `watch:NAME`."""
 
     def __init__(self, workspace: str, kind: str, allow: Sequence[str] = (), **more: str) -> None:

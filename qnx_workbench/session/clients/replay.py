@@ -14,7 +14,7 @@ from qnx_workbench.model.events import CallChanged, Update
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import THREADS, Batch, StreamKind
 from qnx_workbench.model.wire import Json, failure
-from qnx_workbench.session.clients.client import Welcome
+from qnx_workbench.session.clients.client import Client, Welcome
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal import file as journal_file
 from qnx_workbench.session.journal.history import SessionHistory
@@ -22,7 +22,7 @@ from qnx_workbench.session.journal.history import SessionHistory
 T = TypeVar("T")
 
 
-class ReplayClient:
+class ReplayClient(Client):
     """Opens at the session's end. Each earlier stop is just after a call ended."""
 
     def __init__(self, journal: Path, history: SessionHistory) -> None:
@@ -84,9 +84,6 @@ class ReplayClient:
             with contextlib.suppress(TimeoutError):
                 await within(moved.wait(), wait_s)
         return Batch(unread, min(end, max(cursor, first) + len(unread)))
-
-    async def aclose(self) -> None:
-        """Each read opens the journal for itself."""
 
     def _load(self, kind: StreamKind[Any], key: str, stop: int) -> list[Any]:
         events = self._history.events

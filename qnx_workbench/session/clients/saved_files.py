@@ -18,7 +18,7 @@ from qnx_workbench.model.streams import LOG, THREADS, TRAFFIC, Batch, StreamKind
 from qnx_workbench.model.targets import SystemFacts, TargetInfo
 from qnx_workbench.model.threads import LiveView, SystemSample
 from qnx_workbench.model.wire import Json, failure, from_wire, to_wire
-from qnx_workbench.session.clients.client import Welcome
+from qnx_workbench.session.clients.client import Client, Welcome
 from qnx_workbench.workflows.saved_files.contents import SavedFile
 from qnx_workbench.workflows.saved_files.opening import ReopenCore, complete_capture
 
@@ -29,7 +29,7 @@ _BLOCKS_AT_A_TIME = 4
 _GROWTH_PERIOD_S = 0.25
 
 
-class CaptureClient:
+class CaptureClient(Client):
     def __init__(
         self, host: Host, reopen: ReopenCore, captures: Sequence[SavedFile], events: Sequence[Event] = ()
     ) -> None:
@@ -81,9 +81,6 @@ class CaptureClient:
         if kind.name == LOG.name and capture and capture.log:
             return await self._read_log(key, capture.log, cursor, wait_s, min(limit, MAX_READ_ITEMS))
         return await self._host.streams.get(kind, key).follow(cursor, wait_s, limit)
-
-    async def aclose(self) -> None:
-        """The captures belong to the caller."""
 
     def _show(self, name: str, capture: SavedFile) -> list[Event]:
         """Fills the Threads panel, and gives the events that fill the others."""
