@@ -20,8 +20,8 @@ from qnx_workbench.model.targets import (
     TargetInfo,
     widened,
 )
-from qnx_workbench.operations.targets import NameArguments, with_level
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.operations.targets import with_level
+from qnx_workbench.session.calls.operation import Call, NamedTarget, Planned, TargetName, operation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.addresses import MAX_JUMPS, Destination, check_host, resolve_route
 from qnx_workbench.targets.registry import Registry
@@ -32,8 +32,7 @@ SecretText = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00\r\n]*$")]
 KeyPath = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00\n]+$")]
 
 
-class RegisterArguments(Arguments):
-    name: TargetName
+class RegisterArguments(NamedTarget):
     host: str
     arch: Arch
     user: str = Field("qnxuser", pattern=USER_PATTERN)
@@ -60,11 +59,11 @@ class AddArguments(AddressArguments):
     password: SecretText | None = Field(None, description="Used once, to install a key")
 
 
-class UnlockArguments(NameArguments):
+class UnlockArguments(NamedTarget):
     passphrase: SecretText
 
 
-class SudoArguments(NameArguments):
+class SudoArguments(NamedTarget):
     enable: bool = True
     password: SecretText | None = Field(None, description="Held in memory, never stored")
 
@@ -93,7 +92,9 @@ class BoardTools:
             ),
         ), (arguments, server)
 
+    @operation("target_register", "Register a board", "additive", plan=plan_register)
     async def register(self, call: Call, resolved: tuple[RegisterArguments, Endpoint]) -> RegisteredTarget:
+        """Add a machine over SSH, pinning its host key. It must be in QNX_MCP_SSH_HOSTS."""
         (arguments, server), registry = resolved, self.targets
         registry.refuse_taken(arguments.name)
         await registry.dialer()
@@ -111,7 +112,11 @@ class BoardTools:
         # Not `read`, or a watcher could have this machine dial any address.
         return Plan(summary=f"Read the host key of {arguments.address}", risk="change"), arguments
 
+    @operation(
+        "target_fingerprint", "Show a machine's host key", "additive", plan=plan_fingerprint, for_agents=False
+    )
     async def fingerprint(self, call: Call, arguments: AddressArguments) -> HostKeys:
+        """Read the host key that an address presents, to confirm it before adding the board."""
         hops = await self._find_hops(arguments)
         from qnx_workbench.targets.registration import read_host_keys
 
@@ -122,7 +127,9 @@ class BoardTools:
         summary = f"Add {arguments.address} as {arguments.name}"
         return Plan(summary=summary, risk="change", targets=(arguments.name,), adds_target=True), arguments
 
+    @operation("target_add", "Add a board", "additive", plan=plan_add, for_agents=False)
     async def add(self, call: Call, arguments: AddArguments) -> RegisteredTarget:
+        """Add a board by its SSH address, with the fingerprint that you confirmed."""
         hops, registry = await self._find_hops(arguments), self.targets
         from qnx_workbench.targets.registration import pin_route, register
 
@@ -138,7 +145,9 @@ class BoardTools:
             summary=f"Unlock the key of {arguments.name}", risk="change", targets=(arguments.name,)
         ), arguments
 
+    @operation("target_unlock", "Unlock a board's key", "additive", plan=plan_unlock, for_agents=False)
     async def unlock(self, call: Call, arguments: UnlockArguments) -> TargetInfo:
+        """Give the passphrase of a target's key. The key stays open until the workbench ends."""
         registry = self.targets
         dialer = await registry.dialer()
         from qnx_workbench.targets.following import current_route
@@ -151,7 +160,9 @@ class BoardTools:
         summary = f"Turn sudo {'on' if arguments.enable else 'off'} for {arguments.name}"
         return Plan(summary=summary, risk="change", targets=(arguments.name,)), arguments
 
+    @operation("target_sudo", "Use sudo on a target", "additive", plan=plan_sudo, for_agents=False)
     async def sudo(self, call: Call, arguments: SudoArguments) -> TargetInfo:
+        """Turn sudo on or off for inspection, cores and the shim. Programs never get it."""
         registry = self.targets
         async with registry.lock(arguments.name, holder="target_sudo"):
             await registry.use_sudo(
@@ -190,66 +201,3 @@ class BoardTools:
 
     async def _registered(self, name: str) -> RegisteredTarget:
         return widened(with_level(self.gate, await self.targets.status(name)), RegisteredTarget)
-
-
-OPERATIONS = (
-    Operation(
-        name="target_register",
-        title="Register a board",
-        description="Add a machine over SSH, pinning its host key. It must be in QNX_MCP_SSH_HOSTS.",
-        arguments=RegisterArguments,
-        result=RegisteredTarget,
-        plan=BoardTools.plan_register,
-        execute=BoardTools.register,
-        annotation="additive",
-        target_field="name",
-    ),
-    Operation(
-        name="target_fingerprint",
-        title="Show a machine's host key",
-        description="Read the host key that an address presents, to confirm it before adding the board.",
-        arguments=AddressArguments,
-        result=HostKeys,
-        plan=BoardTools.plan_fingerprint,
-        execute=BoardTools.fingerprint,
-        annotation="additive",
-        for_agents=False,
-        target_field=None,
-    ),
-    Operation(
-        name="target_add",
-        title="Add a board",
-        description="Add a board by its SSH address, with the fingerprint that you confirmed.",
-        arguments=AddArguments,
-        result=RegisteredTarget,
-        plan=BoardTools.plan_add,
-        execute=BoardTools.add,
-        annotation="additive",
-        for_agents=False,
-        target_field="name",
-    ),
-    Operation(
-        name="target_unlock",
-        title="Unlock a board's key",
-        description="Give the passphrase of a target's key. The key stays open until the workbench ends.",
-        arguments=UnlockArguments,
-        result=TargetInfo,
-        plan=BoardTools.plan_unlock,
-        execute=BoardTools.unlock,
-        annotation="additive",
-        for_agents=False,
-        target_field="name",
-    ),
-    Operation(
-        name="target_sudo",
-        title="Use sudo on a target",
-        description="Turn sudo on or off for inspection, cores and the shim. Programs never get it.",
-        arguments=SudoArguments,
-        result=TargetInfo,
-        plan=BoardTools.plan_sudo,
-        execute=BoardTools.sudo,
-        annotation="additive",
-        for_agents=False,
-        target_field="name",
-    ),
-)

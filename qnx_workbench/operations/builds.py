@@ -11,7 +11,7 @@ from qnx_workbench.model.builds import DEFAULT_TIMEOUT_S, BuildRequest, BuildRes
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.wire import from_wire
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
 from qnx_workbench.workflows.building import BuildWorkflow
 
 
@@ -60,27 +60,13 @@ class BuildTools:
             inputs=build.inputs,
         ), (arguments, build)
 
+    @operation("build", "Build", "destructive", plan=plan, slow=True)
     async def build(self, call: Call, resolved: tuple[BuildArguments, PlannedBuild]) -> BuildResult:
+        """Build a C/C++ file, or a CMake, make or source folder, for `target` (default: QNX given an SDP,
+        else Linux). Gives diagnostics with hints, and artifacts. cflags replaces -g -O0 -Wall. preset,
+        toolchain_file, cache and build_dir are CMake's. deploy_and_run(source=) builds too.
+        """
         arguments, build = resolved
         if arguments.target:
             return await self.builds.for_target(build, arguments.target, os=arguments.os, arch=arguments.arch)
         return await self.builds.for_platform(build, arguments.os, arguments.arch)
-
-
-OPERATIONS = (
-    Operation(
-        name="build",
-        title="Build",
-        description=(
-            "Build a C/C++ file, or a CMake, make or source folder, for `target` (default: QNX given an "
-            "SDP, else Linux). Gives diagnostics with hints, and artifacts. cflags replaces -g -O0 -Wall. "
-            "preset, toolchain_file, cache and build_dir are CMake's. deploy_and_run(source=) builds too."
-        ),
-        arguments=BuildArguments,
-        result=BuildResult,
-        plan=BuildTools.plan,
-        execute=BuildTools.build,
-        annotation="destructive",
-        slow=True,
-    ),
-)

@@ -11,7 +11,7 @@ from qnx_workbench.model.checks import EnvironmentReport, SelftestReport
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.session.calls.dispatcher import Dispatcher
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.capabilities import Capabilities
@@ -31,10 +31,6 @@ _TARGET_NEEDS: dict[str, tuple[str, ...]] = {
     "process_stop": ("The process's user, or root",),
     "faults": ("On QNX the pathspace ability; on Linux /dev/fuse and user namespaces, or root",),
 }
-
-
-class Environment(Arguments):
-    pass
 
 
 class Selftest(Arguments):
@@ -65,10 +61,12 @@ class CheckTools:
     scratch: Callable[[Host], Capabilities]
     """Makes the capabilities of a scratch workspace, which shares this one's links to targets."""
 
-    async def plan_environment(self, call: Call, given: Environment) -> Planned[Environment]:
+    async def plan_environment(self, call: Call, given: Arguments) -> Planned[Arguments]:
         return Plan(summary="Check the host", risk="read"), given
 
-    async def check_host(self, call: Call, given: Environment) -> EnvironmentReport:
+    @operation("environment_check", "Check the host", "read_only", plan=plan_environment, idempotent=True)
+    async def check_host(self, call: Call, given: Arguments) -> EnvironmentReport:
+        """Check the host's SDP, tools and settings. Each failed check has its fix."""
         report = await check_environment(self.host, self.targets, self.gate.allowlist)
         tools = [_privilege(name) for name in self.dispatcher.operations_for("agent")]
         return replace(report, privileges={**report.privileges, "tools": tools})
@@ -86,7 +84,9 @@ class CheckTools:
             summary=f"Prove {given.target}", risk="change", targets=(given.target,), builds=True, facts=facts
         ), given
 
+    @operation("selftest", "Prove a target", "additive", plan=plan_selftest, slow=True, for_agents=False)
     async def selftest(self, call: Call, given: Selftest) -> SelftestReport:
+        """Exercise a target: threads, logs, files, a build, runs, a crash, a deadlock and faults."""
         return await run_selftest(
             self.scratch,
             self.host,
@@ -96,31 +96,3 @@ class CheckTools:
             arch=given.arch,
             raw=given.raw,
         )
-
-
-OPERATIONS = (
-    Operation(
-        name="environment_check",
-        title="Check the host",
-        description="Check the host's SDP, tools and settings. Each failed check has its fix.",
-        arguments=Environment,
-        result=EnvironmentReport,
-        plan=CheckTools.plan_environment,
-        execute=CheckTools.check_host,
-        annotation="read_only",
-        idempotent=True,
-        target_field=None,
-    ),
-    Operation(
-        name="selftest",
-        title="Prove a target",
-        description="Exercise a target: threads, logs, files, a build, runs, a crash, a deadlock and faults.",
-        arguments=Selftest,
-        result=SelftestReport,
-        plan=CheckTools.plan_selftest,
-        execute=CheckTools.selftest,
-        annotation="additive",
-        slow=True,
-        for_agents=False,
-    ),
-)

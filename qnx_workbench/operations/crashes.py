@@ -10,7 +10,7 @@ from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.crashes import CoreListing, CrashReport
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.crashes.choice import CrashChooser, CrashRequest
 
@@ -74,24 +74,9 @@ class CrashTools:
         summary = "List the cores" if arguments.list else f"Read a core: {which}"
         return Plan(summary=f"{summary} on {request.target}", risk="read", targets=(request.target,)), request
 
+    @operation("get_crash", "Read a crash", "read_only", plan=plan, idempotent=True, slow=True)
     async def get_crash(self, call: Call, request: CrashRequest) -> CrashReport | CoreListing:
+        """A crash's cause, stacks, source and locals: the newest, a run's, or any core. expressions are read
+        in the chosen thread and frame. list gives the target's cores.
+        """
         return await self.crashes.get_crash(request)
-
-
-OPERATIONS = (
-    Operation(
-        name="get_crash",
-        title="Read a crash",
-        description=(
-            "A crash's cause, stacks, source and locals: the newest, a run's, or any core. expressions are "
-            "read in the chosen thread and frame. list gives the target's cores."
-        ),
-        arguments=GetCrashArguments,
-        result=CrashReport | CoreListing,
-        plan=CrashTools.plan,
-        execute=CrashTools.get_crash,
-        annotation="read_only",
-        idempotent=True,
-        slow=True,
-    ),
-)

@@ -26,7 +26,7 @@ from qnx_workbench.operations.fault_arguments import (
     FaultResolver,
     describe_faults,
 )
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.registry import Registry
 
@@ -124,7 +124,12 @@ class FaultTools:
             inputs=inputs_of(self.host.workspace, resolved.approved),
         ), resolved
 
+    @operation("faults", "Device faults", "destructive", plan=plan)
     async def execute(self, call: Call, resolved: FaultsAction) -> FaultsAnswer:
+        """Make a device path fail, for programs started afterwards. One rule a line: on
+        open|read|write|devctl|stat|any [nth= after= every= count= chance= cmd= pid=] do errno NAME|delay
+        MS|short N|eof|corrupt|replace "TEXT".
+        """
         arguments, action = resolved.arguments, resolved.arguments.action
         if action == "lint":
             return self._lint(call, arguments)
@@ -152,7 +157,11 @@ class FaultTools:
             summary=f"Put the shim on {arguments.target}", risk="change", targets=(arguments.target,)
         ), arguments
 
+    @operation(
+        "shim_path", "Install the shim", "additive", plan=plan_shim_path, idempotent=True, for_agents=False
+    )
     async def shim_path(self, call: Call, arguments: ShimPathArguments) -> ShimPath:
+        """Put the shim on a target, for use by hand, and give its path there."""
         async with self.targets.using(arguments.target, "faults") as target:
             return ShimPath(await target.native("shim"))
 
@@ -184,33 +193,3 @@ class FaultTools:
             ]
         )
         return FaultsAnswer(summary=" ".join(map(_describe, shims)) or "No shim is running.", shims=shims)
-
-
-OPERATIONS = (
-    Operation(
-        name="faults",
-        title="Device faults",
-        description=(
-            "Make a device path fail, for programs started afterwards. One rule a line: "
-            "on open|read|write|devctl|stat|any [nth= after= every= count= chance= cmd= pid=] "
-            'do errno NAME|delay MS|short N|eof|corrupt|replace "TEXT".'
-        ),
-        arguments=FaultsArguments,
-        result=FaultsAnswer,
-        plan=FaultTools.plan,
-        execute=FaultTools.execute,
-        annotation="destructive",
-    ),
-    Operation(
-        name="shim_path",
-        title="Install the shim",
-        description="Put the shim on a target, for use by hand, and give its path there.",
-        arguments=ShimPathArguments,
-        result=ShimPath,
-        plan=FaultTools.plan_shim_path,
-        execute=FaultTools.shim_path,
-        annotation="additive",
-        idempotent=True,
-        for_agents=False,
-    ),
-)

@@ -17,7 +17,7 @@ from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.files import FileFetched, FileListing, FileSent
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.operations.cards import approve_files, inputs_of, target_row
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
 from qnx_workbench.targets import listing, paths, transfers
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
@@ -93,7 +93,9 @@ class FileTools:
             inputs=inputs_of(self.host.workspace, approved),
         ), Upload(arguments, source, root, approved)
 
+    @operation("file_put", "Copy a file to a target", "destructive", plan=plan_put)
     async def put(self, call: Call, upload: Upload) -> FileSent:
+        """Copy a workspace file to below /tmp or /data on a target, verified and atomically."""
         arguments = upload.arguments
         async with self.targets.using(arguments.target, "file_put") as target:
             return await transfers.put_file(
@@ -128,7 +130,9 @@ class FileTools:
             ),
         ), (arguments, destination)
 
+    @operation("file_get", "Fetch a file from a target", "additive", plan=plan_get)
     async def get(self, call: Call, resolved: tuple[GetArguments, Path | None]) -> FileFetched:
+        """Fetch a file from a target, verified. Up to 64 KiB of UTF-8 also comes back as text."""
         arguments, named = resolved
         async with self.targets.using(arguments.target, "file_get") as target:
             self._check_readable(call, target, arguments.remote_path, "remote_path")
@@ -159,7 +163,9 @@ class FileTools:
             summary=f"List {arguments.target}:{arguments.path}", risk="read", targets=(arguments.target,)
         ), arguments
 
+    @operation("file_list", "List a directory on a target", "read_only", plan=plan_list, idempotent=True)
     async def list_folder(self, call: Call, arguments: ListArguments) -> FileListing:
+        """List a directory on a target, sorted by name."""
         async with self.targets.using(arguments.target, "file_list") as target:
             self._check_readable(call, target, arguments.path, "path")
             return await listing.list_directory(target, arguments.path, arguments.max_entries)
@@ -167,38 +173,3 @@ class FileTools:
     def _check_readable(self, call: Call, target: Target, path: str, field: str) -> None:
         if target.name == LOCAL:
             paths.local_readable(self.host, path, field, scratch=target.scratch, by_agent=call.by_agent)
-
-
-OPERATIONS = (
-    Operation(
-        name="file_put",
-        title="Copy a file to a target",
-        description="Copy a workspace file to below /tmp or /data on a target, verified and atomically.",
-        arguments=PutArguments,
-        result=FileSent,
-        plan=FileTools.plan_put,
-        execute=FileTools.put,
-        annotation="destructive",
-    ),
-    Operation(
-        name="file_get",
-        title="Fetch a file from a target",
-        description="Fetch a file from a target, verified. Up to 64 KiB of UTF-8 also comes back as text.",
-        arguments=GetArguments,
-        result=FileFetched,
-        plan=FileTools.plan_get,
-        execute=FileTools.get,
-        annotation="additive",
-    ),
-    Operation(
-        name="file_list",
-        title="List a directory on a target",
-        description="List a directory on a target, sorted by name.",
-        arguments=ListArguments,
-        result=FileListing,
-        plan=FileTools.plan_list,
-        execute=FileTools.list_folder,
-        annotation="read_only",
-        idempotent=True,
-    ),
-)

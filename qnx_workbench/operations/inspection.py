@@ -13,7 +13,7 @@ from qnx_workbench.model.logs import SEVERITY_NAMES, LogPage
 from qnx_workbench.model.threads import Process
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName, WaitSeconds
+from qnx_workbench.session.calls.operation import Call, Planned, TargetName, WaitSeconds, operation
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.inspection.diagnose import LiveDiagnoser
 from qnx_workbench.workflows.inspection.log_search import search_log
@@ -73,7 +73,9 @@ class InspectionTools:
             summary=f"List processes: {arguments.subject}", risk="read", targets=(arguments.target,)
         ), arguments
 
+    @operation("processes", "List processes", "read_only", plan=plan_processes, idempotent=True)
     async def processes(self, call: Call, arguments: ProcessesArguments) -> ProcessList:
+        """A target's processes and thread states. For a hang, use diagnose."""
         return await list_processes(
             self.targets,
             self.runs,
@@ -94,7 +96,11 @@ class InspectionTools:
         )
         return Plan(summary=f"{summary}, with stacks", risk="change", targets=targets, facts=facts), arguments
 
+    @operation("diagnose", "Diagnose a hang", "additive", plan=plan_diagnose)
     async def diagnose(self, call: Call, arguments: DiagnoseArguments) -> LiveDiagnosis:
+        """Why a live system or process hangs: deadlocks, priority inversions, unanswered requests, all
+        threads blocked, busy loops and descriptor leaks, with recent errors. Read `unseen` before concluding.
+        """
         return await self.diagnoser.diagnose_live(
             arguments.target,
             pid=arguments.pid,
@@ -103,20 +109,16 @@ class InspectionTools:
             by_agent=call.by_agent,
         )
 
-    async def plan_detail(self, call: Call, arguments: DetailArguments) -> Planned[DetailArguments]:
-        return Plan(
-            summary=f"Describe pid {arguments.pid}", risk="read", targets=(arguments.target,)
-        ), arguments
-
-    async def detail(self, call: Call, arguments: DetailArguments) -> Process:
-        return await describe_process(self.targets, arguments.target, arguments.pid)
-
     async def plan_logs(self, call: Call, arguments: LogsArguments) -> Planned[LogsArguments]:
         return Plan(
             summary=f"Read the log of {arguments.target}", risk="read", targets=(arguments.target,)
         ), arguments
 
+    @operation("logs", "Read the log", "read_only", plan=plan_logs, idempotent=True)
     async def logs(self, call: Call, arguments: LogsArguments) -> LogPage:
+        """The last slog2 entries that match, kept across crashes and reboots. Pass a result's cursor for what
+        follows it; wait_s waits for a match.
+        """
         wanted = LogFilter(
             buffer=arguments.buffer,
             process=arguments.process,
@@ -134,58 +136,21 @@ class InspectionTools:
             wait_s=arguments.wait_s,
         )
 
+    async def plan_detail(self, call: Call, arguments: DetailArguments) -> Planned[DetailArguments]:
+        return Plan(
+            summary=f"Describe pid {arguments.pid}", risk="read", targets=(arguments.target,)
+        ), arguments
 
-OPERATIONS = (
-    Operation(
-        name="processes",
-        title="List processes",
-        description="A target's processes and thread states. For a hang, use diagnose.",
-        arguments=ProcessesArguments,
-        result=ProcessList,
-        plan=InspectionTools.plan_processes,
-        execute=InspectionTools.processes,
-        annotation="read_only",
-        idempotent=True,
-    ),
-    Operation(
-        name="diagnose",
-        title="Diagnose a hang",
-        description=(
-            "Why a live system or process hangs: deadlocks, priority inversions, unanswered requests, "
-            "all threads blocked, busy loops and descriptor leaks, with recent errors. "
-            "Read `unseen` before concluding."
-        ),
-        arguments=DiagnoseArguments,
-        result=LiveDiagnosis,
-        plan=InspectionTools.plan_diagnose,
-        execute=InspectionTools.diagnose,
-        annotation="additive",
-    ),
-    Operation(
-        name="logs",
-        title="Read the log",
-        description=(
-            "The last slog2 entries that match, kept across crashes and reboots. "
-            "Pass a result's cursor for what follows it; wait_s waits for a match."
-        ),
-        arguments=LogsArguments,
-        result=LogPage,
-        plan=InspectionTools.plan_logs,
-        execute=InspectionTools.logs,
-        annotation="read_only",
-        idempotent=True,
-    ),
-    Operation(
-        name="process_detail",
-        title="Describe a process",
-        description="One process's arguments, memory and descriptors.",
-        arguments=DetailArguments,
-        result=Process,
-        plan=InspectionTools.plan_detail,
-        execute=InspectionTools.detail,
-        annotation="read_only",
+    @operation(
+        "process_detail",
+        "Describe a process",
+        "read_only",
+        plan=plan_detail,
         idempotent=True,
         for_agents=False,
+        for_watchers=True,
         in_timeline=False,
-    ),
-)
+    )
+    async def detail(self, call: Call, arguments: DetailArguments) -> Process:
+        """One process's arguments, memory and descriptors."""
+        return await describe_process(self.targets, arguments.target, arguments.pid)

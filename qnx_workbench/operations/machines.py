@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -30,7 +30,13 @@ from qnx_workbench.operations.targets import with_level
 from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.platforms.qnx.images.directory import RAM_PATTERN
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName, WaitSeconds
+from qnx_workbench.session.calls.operation import (
+    Call,
+    NamedTarget,
+    Planned,
+    WaitSeconds,
+    operation,
+)
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.machines.fleet import Fleet
 from qnx_workbench.targets.registry import Registry
@@ -40,11 +46,7 @@ BootTimeout = Annotated[float, Field(gt=0, le=900)]
 HostPath = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
 
-class Named(Arguments):
-    name: TargetName
-
-
-class Create(Named):
+class Create(NamedTarget):
     os: Os = "qnx"
     arch: Arch = "x86_64"
     ram: str = Field("1G", pattern=RAM_PATTERN)
@@ -58,30 +60,30 @@ class Create(Named):
         return ImageRequest(name=self.name, arch=self.arch, ram=self.ram, cpus=self.cpus, options=options)
 
 
-class Start(Named):
+class Start(NamedTarget):
     boot_timeout_s: BootTimeout = 120
 
 
-class Destroy(Named):
+class Destroy(NamedTarget):
     confirm: str = Field(description="The name again")
 
 
-class SnapshotArguments(Named):
+class SnapshotArguments(NamedTarget):
     action: SnapshotAction
     tag: str | None = Field(None, pattern=TAG_PATTERN)
 
 
-class Console(Named):
+class Console(NamedTarget):
     cursor: int | None = Field(None, ge=0)
     wait_s: WaitSeconds = 0
     max_kb: int = Field(16, ge=1, le=1024)
 
 
-class Type(Named):
+class Type(NamedTarget):
     text: str = Field(min_length=1, max_length=4096)
 
 
-class Adopt(Named):
+class Adopt(NamedTarget):
     directory: HostPath
     user: str | None = Field(
         None,
@@ -126,7 +128,9 @@ class MachineTools:
             summary=summary, risk="change", targets=(given.name,), adds_target=True, facts=facts
         ), given
 
+    @operation("target_create", "Create a virtual target", "additive", plan=plan_create, slow=True)
     async def create(self, call: Call, given: Create) -> TargetInfo:
+        """Build an image and boot it in QEMU until a login works. os=linux needs no QNX SDP."""
         return with_level(
             self.gate, await self.machines.create(given.os, given.request, given.boot_timeout_s)
         )
@@ -134,15 +138,21 @@ class MachineTools:
     async def plan_start(self, call: Call, given: Start) -> Planned[Start]:
         return self._plan_on(given.name, f"Start {given.name}", "change"), given
 
+    @operation(
+        "target_start", "Start a virtual target", "additive", plan=plan_start, idempotent=True, slow=True
+    )
     async def start(self, call: Call, given: Start) -> TargetInfo:
+        """Boot a virtual target until a login works. A failure says why, from the console."""
         return with_level(self.gate, await self.machines.start(given.name, given.boot_timeout_s))
 
-    async def plan_stop(self, call: Call, given: Named) -> Planned[Named]:
+    async def plan_stop(self, call: Call, given: NamedTarget) -> Planned[NamedTarget]:
         effect = ("effect", "Its programs end, and what is only in its memory is lost")
         return self._plan_on(given.name, f"Stop {given.name}", "change", effect), given
 
-    async def stop(self, call: Call, given: Named) -> TargetInfo:
-        return with_level(self.gate, await self.machines.stop(given.name))
+    @operation("target_stop", "Stop a virtual target", "destructive", plan=plan_stop, idempotent=True)
+    async def stop(self, call: Call, given: NamedTarget) -> StoppedTarget:
+        """Power off a virtual target. Its disk and snapshots stay."""
+        return replace(await self.machines.stop(given.name), level=self.gate.level(given.name))
 
     async def plan_destroy(self, call: Call, given: Destroy) -> Planned[Destroy]:
         if given.confirm != given.name:
@@ -154,7 +164,11 @@ class MachineTools:
         )
         return self._plan_on(given.name, f"Destroy {given.name}", "destroy", ("effect", effect)), given
 
+    @operation(
+        "target_destroy", "Destroy a virtual target", "destructive", plan=plan_destroy, idempotent=True
+    )
     async def destroy(self, call: Call, given: Destroy) -> Destruction:
+        """Stop a virtual target and delete its image and snapshots."""
         return await self.machines.destroy(given.name)
 
     async def plan_snapshot(self, call: Call, given: SnapshotArguments) -> Planned[SnapshotArguments]:
@@ -180,7 +194,11 @@ class MachineTools:
         effect = ("effect", "Everything since then is lost, in memory and on disk")
         return self._plan_on(name, f"Restore {name} to {snapshot.tag}", "destroy", saved, effect), given
 
+    @operation(
+        "target_snapshot", "Snapshots of a virtual target", "destructive", plan=plan_snapshot, slow=True
+    )
     async def snapshot(self, call: Call, given: SnapshotArguments) -> SnapshotResult:
+        """Save or restore a virtual target's memory and disk. Restore defaults to the newest."""
         if given.action == "save":
             await refuse_with_their_runs(self.host, self.targets, given.name)
         return await self.machines.snapshot(given.name, given.action, given.tag)
@@ -188,7 +206,9 @@ class MachineTools:
     async def plan_console(self, call: Call, given: Console) -> Planned[Console]:
         return self._plan_on(given.name, f"Read the console of {given.name}", "read"), given
 
+    @operation("target_console", "Read the serial console", "read_only", plan=plan_console, idempotent=True)
     async def console(self, call: Call, given: Console) -> ConsoleText:
+        """A virtual target's serial console, which needs no network: its end, or from a cursor."""
         return await self.machines.read_console(
             given.name, given.cursor, limit=given.max_kb * 1024, wait_s=given.wait_s
         )
@@ -196,7 +216,16 @@ class MachineTools:
     async def plan_type(self, call: Call, given: Type) -> Planned[Type]:
         return self._plan_on(given.name, f"Type at the console of {given.name}", "change"), given
 
+    @operation(
+        "console_type",
+        "Type at the serial console",
+        "destructive",
+        plan=plan_type,
+        for_agents=False,
+        in_timeline=False,
+    )
     async def type_keys(self, call: Call, given: Type) -> Typed:
+        """Send keys to a virtual target's serial console. A carriage return is Enter."""
         data = given.text.encode(errors="replace")
         await self.machines.type_at_console(given.name, data)
         return Typed(name=given.name, bytes=len(data))
@@ -207,7 +236,16 @@ class MachineTools:
             summary=f"Adopt {given.name}", risk="change", targets=(given.name,), adds_target=True, facts=facts
         ), given
 
+    @operation(
+        "target_adopt",
+        "Adopt a mkqnximage directory",
+        "additive",
+        plan=plan_adopt,
+        slow=True,
+        for_agents=False,
+    )
     async def adopt(self, call: Call, given: Adopt) -> TargetInfo:
+        """Make an existing mkqnximage directory a target, running or not."""
         key = self._persons_path(given.key) if given.key else None
         directory = self._persons_path(given.directory)
         if given.passphrase:
@@ -236,7 +274,16 @@ class MachineTools:
             facts=(("program", str(binary)), *((("template", given.template),) if given.template else ())),
         ), given
 
+    @operation(
+        "boot_once",
+        "Run a program in a throwaway guest",
+        "additive",
+        plan=plan_boot_once,
+        slow=True,
+        for_agents=False,
+    )
     async def boot_once(self, call: Call, given: BootOnce) -> ThrowawayBoot:
+        """Put one program in an image, boot it with no network, and read its output and status."""
         binary = self._persons_path(given.binary)
         artifact = await asyncio.to_thread(describe_binary, binary)
         if artifact.arch is None:
@@ -260,119 +307,3 @@ class MachineTools:
     def _persons_path(self, path: str) -> Path:
         """Images live anywhere, and only the person names them, so the workspace does not confine these."""
         return (self.host.workspace.root / Path(path).expanduser()).resolve()
-
-
-OPERATIONS = (
-    Operation(
-        name="target_create",
-        title="Create a virtual target",
-        description="Build an image and boot it in QEMU until a login works. os=linux needs no QNX SDP.",
-        arguments=Create,
-        result=TargetInfo,
-        plan=MachineTools.plan_create,
-        execute=MachineTools.create,
-        annotation="additive",
-        slow=True,
-        target_field="name",
-    ),
-    Operation(
-        name="target_start",
-        title="Start a virtual target",
-        description="Boot a virtual target until a login works. A failure says why, from the console.",
-        arguments=Start,
-        result=TargetInfo,
-        plan=MachineTools.plan_start,
-        execute=MachineTools.start,
-        annotation="additive",
-        idempotent=True,
-        slow=True,
-        target_field="name",
-    ),
-    Operation(
-        name="target_stop",
-        title="Stop a virtual target",
-        description="Power off a virtual target. Its disk and snapshots stay.",
-        arguments=Named,
-        result=StoppedTarget,
-        plan=MachineTools.plan_stop,
-        execute=MachineTools.stop,
-        annotation="destructive",
-        idempotent=True,
-        target_field="name",
-    ),
-    Operation(
-        name="target_destroy",
-        title="Destroy a virtual target",
-        description="Stop a virtual target and delete its image and snapshots.",
-        arguments=Destroy,
-        result=Destruction,
-        plan=MachineTools.plan_destroy,
-        execute=MachineTools.destroy,
-        annotation="destructive",
-        idempotent=True,
-        target_field="name",
-    ),
-    Operation(
-        name="target_snapshot",
-        title="Snapshots of a virtual target",
-        description="Save or restore a virtual target's memory and disk. Restore defaults to the newest.",
-        arguments=SnapshotArguments,
-        result=SnapshotResult,
-        plan=MachineTools.plan_snapshot,
-        execute=MachineTools.snapshot,
-        annotation="destructive",
-        slow=True,
-        target_field="name",
-    ),
-    Operation(
-        name="target_console",
-        title="Read the serial console",
-        description="A virtual target's serial console, which needs no network: its end, or from a cursor.",
-        arguments=Console,
-        result=ConsoleText,
-        plan=MachineTools.plan_console,
-        execute=MachineTools.console,
-        annotation="read_only",
-        idempotent=True,
-        target_field="name",
-    ),
-    Operation(
-        name="console_type",
-        title="Type at the serial console",
-        description="Send keys to a virtual target's serial console. A carriage return is Enter.",
-        arguments=Type,
-        result=Typed,
-        plan=MachineTools.plan_type,
-        execute=MachineTools.type_keys,
-        annotation="destructive",
-        for_agents=False,
-        target_field="name",
-        in_timeline=False,
-    ),
-    Operation(
-        name="target_adopt",
-        title="Adopt a mkqnximage directory",
-        description="Make an existing mkqnximage directory a target, running or not.",
-        arguments=Adopt,
-        result=TargetInfo,
-        plan=MachineTools.plan_adopt,
-        execute=MachineTools.adopt,
-        annotation="additive",
-        slow=True,
-        for_agents=False,
-        target_field="name",
-    ),
-    Operation(
-        name="boot_once",
-        title="Run a program in a throwaway guest",
-        description="Put one program in an image, boot it with no network, and read its output and status.",
-        arguments=BootOnce,
-        result=ThrowawayBoot,
-        plan=MachineTools.plan_boot_once,
-        execute=MachineTools.boot_once,
-        annotation="additive",
-        slow=True,
-        for_agents=False,
-        target_field=None,
-    ),
-)

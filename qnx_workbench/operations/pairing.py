@@ -10,7 +10,7 @@ from pydantic import Field
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import CallProgress, CallState, PersonAct, Plan, Question
 from qnx_workbench.session.calls.background import BackgroundCalls, progress_of
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, WaitSeconds
+from qnx_workbench.session.calls.operation import Call, Planned, WaitSeconds, operation
 from qnx_workbench.session.policy.conversation import Conversation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.policy.presence import Presence
@@ -83,7 +83,18 @@ class PairingTools:
             summary=f"{verb} #{arguments.id}", risk="read", targets=followed.targets if followed else ()
         ), arguments
 
+    @operation(
+        "operation",
+        "Follow a background call",
+        "additive",
+        plan=plan_follow,
+        idempotent=True,
+        while_paused=True,
+    )
     async def follow(self, call: Call, arguments: FollowArguments) -> CallProgress | ResultPart:
+        """Wait for, or cancel, your call that was started with background: true. With part, read what a
+        result omitted.
+        """
         followed = self.background.find(arguments.id, call.actor)
         if arguments.cancel:
             followed.cancel("The client cancelled this call.")
@@ -102,7 +113,9 @@ class PairingTools:
     async def plan_question(self, call: Call, arguments: QuestionArguments) -> Planned[QuestionArguments]:
         return Plan(summary=arguments.question, risk="read"), arguments
 
+    @operation("ask_human", "Ask the person", "read_only", plan=plan_question, slow=True, while_paused=True)
     async def ask(self, call: Call, arguments: QuestionArguments) -> Reply:
+        """Ask the person at the workbench's screen. They pick a choice or type an answer."""
         question = Question(
             id=call.id,
             actor=call.actor,
@@ -115,7 +128,16 @@ class PairingTools:
     async def plan_events(self, call: Call, arguments: EventsArguments) -> Planned[EventsArguments]:
         return Plan(summary="Read what the person did", risk="read"), arguments
 
+    @operation(
+        "session_events",
+        "What the person did",
+        "read_only",
+        plan=plan_events,
+        idempotent=True,
+        while_paused=True,
+    )
     async def events(self, call: Call, arguments: EventsArguments) -> SessionEvents:
+        """What the person did, selected or wrote since cursor. Works while you are paused."""
         deadline = time.monotonic() + arguments.wait_s
         # A cursor past the end is from before a restart.
         cursor = arguments.cursor if arguments.cursor <= self.conversation.acts.end else 0
@@ -128,46 +150,3 @@ class PairingTools:
             if visible or (time.monotonic() >= deadline and cursor == self.conversation.acts.end):
                 paused = self.gate.is_paused
                 return SessionEvents(visible, cursor, paused, self.presence.has_screen, batch.dropped or None)
-
-
-OPERATIONS = (
-    Operation(
-        name="operation",
-        title="Follow a background call",
-        description=(
-            "Wait for, or cancel, your call that was started with background: true. "
-            "With part, read what a result omitted."
-        ),
-        arguments=FollowArguments,
-        result=CallProgress | ResultPart,
-        plan=PairingTools.plan_follow,
-        execute=PairingTools.follow,
-        annotation="additive",
-        idempotent=True,
-        while_paused=True,
-    ),
-    Operation(
-        name="ask_human",
-        title="Ask the person",
-        description="Ask the person at the workbench's screen. They pick a choice or type an answer.",
-        arguments=QuestionArguments,
-        result=Reply,
-        plan=PairingTools.plan_question,
-        execute=PairingTools.ask,
-        annotation="read_only",
-        slow=True,
-        while_paused=True,
-    ),
-    Operation(
-        name="session_events",
-        title="What the person did",
-        description="What the person did, selected or wrote since cursor. Works while you are paused.",
-        arguments=EventsArguments,
-        result=SessionEvents,
-        plan=PairingTools.plan_events,
-        execute=PairingTools.events,
-        annotation="read_only",
-        idempotent=True,
-        while_paused=True,
-    ),
-)

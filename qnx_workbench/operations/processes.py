@@ -14,7 +14,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL, ProcessStopped
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
 from qnx_workbench.targets import signalling
 from qnx_workbench.targets.registry import Registry
 
@@ -64,7 +64,9 @@ class ProcessTools:
             inputs={"process": born} if born else {},
         ), Signalling(arguments, born)
 
+    @operation("process_stop", "Signal a process", "destructive", plan=plan_stop, idempotent=True)
     async def stop(self, call: Call, resolved: Signalling) -> ProcessStopped:
+        """Signal a process whose program is below /tmp or /data, and wait for it to end."""
         arguments, pid = resolved.arguments, resolved.arguments.pid
         if self._is_out_of_reach(call, arguments):
             message = f"The workbench did not start process {pid}, and on local agents stop no other."
@@ -88,18 +90,3 @@ class ProcessTools:
     def _is_out_of_reach(self, call: Call, arguments: ProcessStopArguments) -> bool:
         confined = call.by_agent and arguments.target == LOCAL
         return confined and arguments.pid not in self.runs.started_pids(LOCAL)
-
-
-OPERATIONS = (
-    Operation(
-        name="process_stop",
-        title="Signal a process",
-        description="Signal a process whose program is below /tmp or /data, and wait for it to end.",
-        arguments=ProcessStopArguments,
-        result=ProcessStopped,
-        plan=ProcessTools.plan_stop,
-        execute=ProcessTools.stop,
-        annotation="destructive",
-        idempotent=True,
-    ),
-)

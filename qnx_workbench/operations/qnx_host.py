@@ -10,7 +10,7 @@ from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.machines import ThrowawayBoot
 from qnx_workbench.platforms.qnx.sdp import require_sdp
-from qnx_workbench.session.calls.operation import Call, Operation, Planned
+from qnx_workbench.session.calls.operation import Call, Planned, operation
 from qnx_workbench.targets.machines.fleet import Fleet
 
 QCC_TIMEOUT_S = 15
@@ -38,7 +38,9 @@ class QnxHostTools:
     async def plan_versions(self, call: Call, arguments: Arguments) -> Planned[Arguments]:
         return Plan(summary="Ask qcc for its version", risk="read", builds=True), arguments
 
+    @operation("qcc_versions", "qcc's version", "read_only", plan=plan_versions, listed=False)
     async def versions(self, call: Call, arguments: Arguments) -> QccVersions:
+        """What qcc says of its version and its targets."""
         sdp = await require_sdp(self.host)
         qcc = str(sdp.tool("qcc") or "qcc")
         # Which stream qcc lists its targets on, and with what status, is not known for sure.
@@ -62,34 +64,10 @@ class QnxHostTools:
             summary=f"Run {arguments.binary} in a throwaway guest", risk="change", builds=True, facts=facts
         ), (arguments, binary)
 
+    @operation("boot_artifact", "Run a compiled artifact", "additive", plan=plan_boot, listed=False)
     async def boot(self, call: Call, resolved: tuple[BootArguments, Path]) -> ThrowawayBoot:
+        """Boot a throwaway QNX guest to run a program that has not changed since it was compiled."""
         arguments, binary = resolved
         return await self.machines.boot_once(
             binary, os="qnx", arch="x86_64", template=Path(arguments.template), sha256=arguments.sha256
         )
-
-
-OPERATIONS = (
-    Operation(
-        name="qcc_versions",
-        title="qcc's version",
-        description="What qcc says of its version and its targets.",
-        arguments=Arguments,
-        result=QccVersions,
-        plan=QnxHostTools.plan_versions,
-        execute=QnxHostTools.versions,
-        annotation="read_only",
-        listed=False,
-    ),
-    Operation(
-        name="boot_artifact",
-        title="Run a compiled artifact",
-        description="Boot a throwaway QNX guest to run a program that has not changed since it was compiled.",
-        arguments=BootArguments,
-        result=ThrowawayBoot,
-        plan=QnxHostTools.plan_boot,
-        execute=QnxHostTools.boot,
-        annotation="additive",
-        listed=False,
-    ),
-)

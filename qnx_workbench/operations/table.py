@@ -5,50 +5,30 @@ import contextlib
 from collections.abc import AsyncIterator
 from functools import partial
 
-from qnx_workbench.operations import (
-    boards,
-    builds,
-    checks,
-    crashes,
-    faults,
-    files,
-    inspection,
-    machines,
-    pairing,
-    processes,
-    qnx_host,
-    targets,
-)
+from qnx_workbench.operations.boards import BoardTools
+from qnx_workbench.operations.builds import BuildTools
+from qnx_workbench.operations.checks import CheckTools
+from qnx_workbench.operations.crashes import CrashTools
 from qnx_workbench.operations.fault_arguments import FaultResolver
-from qnx_workbench.operations.runs import rerun, sweep
-from qnx_workbench.operations.runs import tools as runs
+from qnx_workbench.operations.faults import FaultTools
+from qnx_workbench.operations.files import FileTools
+from qnx_workbench.operations.inspection import InspectionTools
+from qnx_workbench.operations.machines import MachineTools
+from qnx_workbench.operations.pairing import PairingTools
+from qnx_workbench.operations.processes import ProcessTools
+from qnx_workbench.operations.qnx_host import QnxHostTools
 from qnx_workbench.operations.runs.planning import RunPlanner
-from qnx_workbench.session.calls.operation import AnyOperation
+from qnx_workbench.operations.runs.rerun import RerunTools
+from qnx_workbench.operations.runs.tools import RunTools
+from qnx_workbench.operations.targets import TargetTools
+from qnx_workbench.session.calls.operation import DECLARED, Operation
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 
-_MODULES = (
-    boards,
-    builds,
-    checks,
-    crashes,
-    faults,
-    files,
-    processes,
-    inspection,
-    machines,
-    pairing,
-    qnx_host,
-    runs,
-    sweep,
-    targets,
-    rerun,
-)
 
-
-def load_operations() -> dict[str, AnyOperation]:
+def load_operations() -> dict[str, Operation]:
     """Returns every operation by name. Reading the table needs no workbench."""
-    return {operation.name: operation for module in _MODULES for operation in module.OPERATIONS}
+    return dict(DECLARED)
 
 
 @contextlib.asynccontextmanager
@@ -57,7 +37,8 @@ async def open_workbench(capabilities: Capabilities) -> AsyncIterator[Workbench]
     workbench = Workbench(
         capabilities.host, capabilities.targets, capabilities.machines, capabilities.monitors
     )
-    _offer_tools(workbench, capabilities)
+    for tools in _make_tools(workbench, capabilities):
+        workbench.dispatcher.offer(tools)
 
     async def recover() -> None:
         await asyncio.to_thread(capabilities.preparer.remove_leftovers)
@@ -67,47 +48,25 @@ async def open_workbench(capabilities: Capabilities) -> AsyncIterator[Workbench]
         yield workbench
 
 
-def _offer_tools(workbench: Workbench, capabilities: Capabilities) -> None:
-    host, registry, gate, dispatcher = (
-        capabilities.host,
-        capabilities.targets,
-        workbench.gate,
-        workbench.dispatcher,
-    )
-    resolver = FaultResolver(host, registry, gate, workbench.timeline.state)
-    planner = RunPlanner(
-        host, registry, capabilities.builds, capabilities.preparer, resolver, workbench.secrets
-    )
-    offer = dispatcher.offer
-    offer(boards.OPERATIONS, boards.BoardTools(host, registry, gate))
-    offer(builds.OPERATIONS, builds.BuildTools(capabilities.builds))
-    offer(
-        checks.OPERATIONS,
-        checks.CheckTools(host, registry, gate, dispatcher, partial(Capabilities, links=capabilities)),
-    )
-    offer(crashes.OPERATIONS, crashes.CrashTools(host.workspace, registry, capabilities.crashes))
-    offer(faults.OPERATIONS, faults.FaultTools(host, registry, capabilities.shims, gate, resolver))
-    offer(files.OPERATIONS, files.FileTools(host, registry))
-    offer(processes.OPERATIONS, processes.ProcessTools(registry, capabilities.runs))
-    offer(
-        inspection.OPERATIONS,
-        inspection.InspectionTools(
-            registry, capabilities.runs, capabilities.monitors, capabilities.diagnoser
-        ),
-    )
-    offer(
-        machines.OPERATIONS,
-        machines.MachineTools(host, registry, capabilities.machines, capabilities.runs, gate),
-    )
-    offer(
-        pairing.OPERATIONS,
-        pairing.PairingTools(gate, workbench.presence, workbench.conversation, workbench.background),
-    )
-    offer(qnx_host.OPERATIONS, qnx_host.QnxHostTools(host, capabilities.machines))
-    offer(
-        runs.OPERATIONS,
-        runs.RunTools(registry, capabilities.runs, planner, capabilities.preparer, capabilities.running),
-    )
-    offer(sweep.OPERATIONS, sweep.SweepTools(resolver, planner, capabilities.preparer, capabilities.running))
-    offer(targets.OPERATIONS, targets.TargetTools(host, registry, capabilities.runs, gate))
-    offer(rerun.OPERATIONS, rerun.RerunTools(host, planner, dispatcher))
+def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object]:
+    """Returns an object of each class of tools, in the order in which clients list their operations."""
+    host, targets, runs, gate = capabilities.host, capabilities.targets, capabilities.runs, workbench.gate
+    resolver = FaultResolver(host, targets, gate, workbench.timeline.state)
+    preparer = capabilities.preparer
+    planner = RunPlanner(host, targets, capabilities.builds, preparer, resolver, workbench.secrets)
+    return [
+        BoardTools(host, targets, gate),
+        BuildTools(capabilities.builds),
+        CheckTools(host, targets, gate, workbench.dispatcher, partial(Capabilities, links=capabilities)),
+        CrashTools(host.workspace, targets, capabilities.crashes),
+        FaultTools(host, targets, capabilities.shims, gate, resolver),
+        FileTools(host, targets),
+        ProcessTools(targets, runs),
+        InspectionTools(targets, runs, capabilities.monitors, capabilities.diagnoser),
+        MachineTools(host, targets, capabilities.machines, runs, gate),
+        PairingTools(gate, workbench.presence, workbench.conversation, workbench.background),
+        QnxHostTools(host, capabilities.machines),
+        RunTools(targets, runs, planner, preparer, capabilities.running),
+        TargetTools(host, targets, runs, gate),
+        RerunTools(host, planner, workbench.dispatcher),
+    ]

@@ -17,7 +17,7 @@ from qnx_workbench.model.targets import (
 )
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName
+from qnx_workbench.session.calls.operation import Call, NamedTarget, Planned, operation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets import actions
 from qnx_workbench.targets.records import TargetRecord
@@ -30,15 +30,11 @@ def with_level(gate: Gate, info: TargetInfo) -> TargetInfo:
     return widened(info, ProbedTarget) if info.ssh == "ok" else info
 
 
-class NameArguments(Arguments):
-    name: TargetName
-
-
-class UnregisterArguments(NameArguments):
+class UnregisterArguments(NamedTarget):
     confirm: str
 
 
-class ActionArguments(NameArguments):
+class ActionArguments(NamedTarget):
     action: str
 
 
@@ -54,7 +50,9 @@ class TargetTools:
     async def plan_list(self, call: Call, arguments: Arguments) -> Planned[Arguments]:
         return Plan(summary="List the targets", risk="read"), arguments
 
+    @operation("target_list", "List the targets", "read_only", plan=plan_list, idempotent=True)
     async def list_targets(self, call: Call, arguments: Arguments) -> TargetList:
+        """List the targets that you may use, without contacting them. `local` is this machine."""
         targets, problems = [], []
         for name in [name for name in self.targets.names() if self.gate.may_see(call.actor, name)]:
             try:
@@ -69,10 +67,12 @@ class TargetTools:
             problems=tuple(problems) or None,
         )
 
-    async def plan_status(self, call: Call, arguments: NameArguments) -> Planned[NameArguments]:
+    async def plan_status(self, call: Call, arguments: NamedTarget) -> Planned[NamedTarget]:
         return Plan(summary=f"Probe {arguments.name}", risk="read", targets=(arguments.name,)), arguments
 
-    async def status(self, call: Call, arguments: NameArguments) -> TargetInfo:
+    @operation("target_status", "Probe a target", "read_only", plan=plan_status, idempotent=True)
+    async def status(self, call: Call, arguments: NamedTarget) -> TargetInfo:
+        """Probe a target: link, release, memory, dumper. A failed probe is reported in `ssh`."""
         # No lock: this is how one watches a target that is being started.
         return with_level(self.gate, await self.targets.status(arguments.name))
 
@@ -98,7 +98,9 @@ class TargetTools:
             inputs={"host_keys": " ".join(record.host_keys)},
         ), record
 
+    @operation("target_unregister", "Remove a board", "destructive", plan=plan_unregister, idempotent=True)
     async def unregister(self, call: Call, meant: TargetRecord) -> UnregisteredTarget:
+        """Forget an SSH target; the machine is untouched. `confirm` must equal `name`."""
         registry, name = self.targets, meant.name
         address = registry.address(name)
         self.runs.refuse_with_runs(name)
@@ -124,61 +126,12 @@ class TargetTools:
         facts = (target, ("Command", shlex.join(argv)))
         return Plan(summary=summary, risk="change", targets=(arguments.name,), facts=facts), (arguments, argv)
 
+    @operation("target_action", "Run a configured action", "destructive", plan=plan_action)
     async def action(self, call: Call, resolved: tuple[ActionArguments, tuple[str, ...]]) -> ActionResult:
+        """Run one of the fixed commands that the person configured: a target's `actions`."""
         arguments, argv = resolved
         async with self.targets.using(arguments.name, f"the action {arguments.action}") as target:
             return await actions.run_action(target, arguments.action, argv)
 
     def _may_show(self, call: Call, glob: str) -> bool:
         return glob not in self.targets.names() or self.gate.may_see(call.actor, glob)
-
-
-OPERATIONS = (
-    Operation(
-        name="target_list",
-        title="List the targets",
-        description="List the targets that you may use, without contacting them. `local` is this machine.",
-        arguments=Arguments,
-        result=TargetList,
-        plan=TargetTools.plan_list,
-        execute=TargetTools.list_targets,
-        annotation="read_only",
-        idempotent=True,
-        target_field=None,
-    ),
-    Operation(
-        name="target_status",
-        title="Probe a target",
-        description="Probe a target: link, release, memory, dumper. A failed probe is reported in `ssh`.",
-        arguments=NameArguments,
-        result=TargetInfo,
-        plan=TargetTools.plan_status,
-        execute=TargetTools.status,
-        annotation="read_only",
-        idempotent=True,
-        target_field="name",
-    ),
-    Operation(
-        name="target_unregister",
-        title="Remove a board",
-        description="Forget an SSH target; the machine is untouched. `confirm` must equal `name`.",
-        arguments=UnregisterArguments,
-        result=UnregisteredTarget,
-        plan=TargetTools.plan_unregister,
-        execute=TargetTools.unregister,
-        annotation="destructive",
-        idempotent=True,
-        target_field="name",
-    ),
-    Operation(
-        name="target_action",
-        title="Run a configured action",
-        description="Run one of the fixed commands that the person configured: a target's `actions`.",
-        arguments=ActionArguments,
-        result=ActionResult,
-        plan=TargetTools.plan_action,
-        execute=TargetTools.action,
-        annotation="destructive",
-        target_field="name",
-    ),
-)

@@ -10,9 +10,9 @@ from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.operations.builds import BuildOptions
-from qnx_workbench.operations.fault_arguments import FaultArguments
+from qnx_workbench.operations.fault_arguments import DevicePath, FaultArguments
 from qnx_workbench.runs.input_files import check_relative_path, encoded
-from qnx_workbench.runs.options import RunOptions
+from qnx_workbench.runs.options import CommonOptions, RunOptions
 from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S
 from qnx_workbench.session.calls.operation import TargetName
 from qnx_workbench.workflows.runs.launches import find_launch, launch_refusal
@@ -63,6 +63,16 @@ class RunArguments(RunOptions, WhatToRun):
 class StartArguments(RunArguments):
     timeout_s: Annotated[float, Field(gt=0, le=86400)] = 600
     max_output_kb: Annotated[int, Field(ge=1, le=65536)] = 1024
+
+
+class SweepArguments(CommonOptions, WhatToRun):
+    path: DevicePath
+    budget_s: Annotated[float, Field(gt=0, le=3600)] = 120
+    hang_after_s: Annotated[float, Field(gt=0, le=3000)] | None = None
+
+    def as_run(self) -> RunArguments:
+        given = self.model_dump_json(exclude_unset=True, exclude={"path", "budget_s", "hang_after_s"})
+        return RunArguments.model_validate_json(given)
 
 
 A = TypeVar("A", bound=RunArguments)

@@ -15,7 +15,7 @@ from qnx_workbench.model.wire import Json
 from qnx_workbench.operations.runs.arguments import RunArguments, expand
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.session.calls.dispatcher import Dispatcher
-from qnx_workbench.session.calls.operation import Call, Operation, Planned
+from qnx_workbench.session.calls.operation import Call, Planned, operation
 from qnx_workbench.workflows.rerun.on_save import rerun_on_save
 from qnx_workbench.workflows.runs.launches import load_launches
 
@@ -46,14 +46,21 @@ class RerunTools:
     async def plan_programs(self, call: Call, arguments: Arguments) -> Planned[Arguments]:
         return Plan(summary="List the workspace's programs", risk="read"), arguments
 
+    @operation(
+        "programs", "List programs", "read_only", plan=plan_programs, for_agents=False, in_timeline=False
+    )
     async def programs(self, call: Call, arguments: Arguments) -> Programs:
+        """The launches, projects and sources that can be run, with deploy_and_run's arguments."""
         return await asyncio.to_thread(_list_programs, self.host.workspace)
 
     async def plan_watch(self, call: Call, arguments: RunArguments) -> Planned[RunArguments]:
         plan, _ = await self.planner.plan(call, arguments, "Run")
         return replace(plan, summary=f"{plan.summary}, on every save"), arguments
 
+    @operation("watch", "Rerun on every save", "destructive", plan=plan_watch, for_agents=False)
     async def watch(self, call: Call, arguments: RunArguments) -> NoResult:
+        """Calls deploy_and_run now and after each save, until cancelled."""
+
         def expanded() -> Json:
             return expand(self.host.workspace, arguments).model_dump(mode="json")
 
@@ -71,31 +78,3 @@ class RerunTools:
 
         await rerun_on_save(self.host, expanded, run_once, report_progress)
         return NoResult()
-
-
-OPERATIONS = (
-    Operation(
-        name="programs",
-        title="List programs",
-        description="The launches, projects and sources that can be run, with deploy_and_run's arguments.",
-        arguments=Arguments,
-        result=Programs,
-        plan=RerunTools.plan_programs,
-        execute=RerunTools.programs,
-        annotation="read_only",
-        for_agents=False,
-        target_field=None,
-        in_timeline=False,
-    ),
-    Operation(
-        name="watch",
-        title="Rerun on every save",
-        description="Calls deploy_and_run now and after each save, until cancelled.",
-        arguments=RunArguments,
-        result=NoResult,
-        plan=RerunTools.plan_watch,
-        execute=RerunTools.watch,
-        annotation="destructive",
-        for_agents=False,
-    ),
-)

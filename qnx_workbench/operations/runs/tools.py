@@ -1,20 +1,22 @@
 """The tools that run programs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
 
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
+from qnx_workbench.model.faults import SweepResult
 from qnx_workbench.model.run_results import RunPoll, RunResult, RunStarted, RunStopped
 from qnx_workbench.model.runs import RUN_ID_PATTERN, OutputName
 from qnx_workbench.operations.cards import target_row
-from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments
+from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments, SweepArguments
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import Call, Operation, Planned, TargetName, WaitSeconds
+from qnx_workbench.session.calls.operation import Call, Planned, TargetName, WaitSeconds, operation
 from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.faults.sweep import sweep
 from qnx_workbench.workflows.runs.polling import find_record, poll_run, stop_run
 from qnx_workbench.workflows.runs.preparing import PlannedRun, RunPreparer
 from qnx_workbench.workflows.runs.run import RunWorkflow
@@ -38,7 +40,7 @@ class StopArguments(_OneRun):
 
 @dataclass(frozen=True)
 class RunTools:
-    """The tools that run, follow and stop programs."""
+    """The tools that run, follow and stop programs, and run one with each fault in turn."""
 
     targets: Registry
     runs: Supervisor
@@ -49,14 +51,23 @@ class RunTools:
     async def plan_run(self, call: Call, arguments: RunArguments) -> Planned[PlannedRun]:
         return await self.planner.plan(call, arguments, "Run")
 
+    @operation("deploy_and_run", "Run", "destructive", plan=plan_run, slow=True)
     async def run(self, call: Call, planned: PlannedRun) -> RunResult:
+        """Build, upload, run and explain in one call. Give one of: source (file or project; program picks an
+        executable), binary (on the host), remote_binary (on the target), launch. Returns outcome, output,
+        logs, `crash` (stacks, locals), `sanitizer`, `diagnosis` (deadlock, loop, leak). services start first,
+        are awaited until their ready path exists or output is printed, and stop after. files (workspace
+        paths, or {name there: path}) go into a private working directory; fetch comes from it.
+        """
         async with self.preparer.prepare(planned) as prepared:
             return await self.running.run_and_explain(prepared)
 
     async def plan_start(self, call: Call, arguments: StartArguments) -> Planned[PlannedRun]:
         return await self.planner.plan(call, arguments, "Start")
 
+    @operation("run_start", "Start in the background", "destructive", plan=plan_start, slow=True)
     async def start(self, call: Call, planned: PlannedRun) -> RunStarted:
+        """Like deploy_and_run, but returns at once and survives a lost link. Then run_poll."""
         async with self.preparer.prepare(planned) as prepared:
             return await self.running.start_in_background(prepared)
 
@@ -66,7 +77,11 @@ class RunTools:
             summary=f"Read the output of {arguments.run_id}", risk="read", targets=(arguments.target,)
         ), arguments
 
+    @operation("run_poll", "Read a run", "read_only", plan=plan_poll, idempotent=True)
     async def poll(self, call: Call, arguments: PollArguments) -> RunPoll:
+        """A run's output from byte offsets (pass back stdout_next and stderr_next), and once it ends its
+        outcome, crash and diagnosis. wait_s waits for output or the end.
+        """
         offsets: dict[OutputName, int] = {
             "stdout": arguments.stdout_offset,
             "stderr": arguments.stderr_offset,
@@ -85,63 +100,28 @@ class RunTools:
         summary = f"Stop {record.program} on {record.target}"
         return Plan(summary=summary, risk="change", targets=(record.target,), facts=facts), arguments
 
+    @operation("run_stop", "Stop a run", "destructive", plan=plan_stop, idempotent=True)
     async def stop(self, call: Call, arguments: StopArguments) -> RunStopped:
+        """End a run and its services: SIGTERM, then SIGKILL after grace_s."""
         return await stop_run(self.runs, arguments.target, arguments.run_id, arguments.grace_s)
 
+    async def plan_sweep(
+        self, call: Call, arguments: SweepArguments
+    ) -> Planned[tuple[SweepArguments, PlannedRun]]:
+        self.planner.faults.confine_device(call, arguments.target, arguments.path)
+        # A launch's own faults give way to the sweep's.
+        plan, run = await self.planner.plan(call, arguments.as_run(), "Sweep", with_faults=False)
+        faults = f"each in turn, corrupted writes included, one a run, for {arguments.budget_s:g} s"
+        facts = (*plan.facts, ("Device", arguments.path), ("Faults", faults))
+        return replace(plan, facts=facts), (arguments, run)
 
-OPERATIONS = (
-    Operation(
-        name="deploy_and_run",
-        title="Run",
-        description=(
-            "Build, upload, run and explain in one call. Give one of: source (file or project; program picks "
-            "an executable), binary (on the host), remote_binary (on the target), launch. Returns outcome, "
-            "output, logs, `crash` (stacks, locals), `sanitizer`, `diagnosis` (deadlock, loop, leak). "
-            "services start first, are awaited until their ready path exists or output is printed, and stop "
-            "after. files (workspace paths, or {name there: path}) go into a private working directory; "
-            "fetch comes from it."
-        ),
-        arguments=RunArguments,
-        result=RunResult,
-        plan=RunTools.plan_run,
-        execute=RunTools.run,
-        annotation="destructive",
-        slow=True,
-    ),
-    Operation(
-        name="run_start",
-        title="Start in the background",
-        description="Like deploy_and_run, but returns at once and survives a lost link. Then run_poll.",
-        arguments=StartArguments,
-        result=RunStarted,
-        plan=RunTools.plan_start,
-        execute=RunTools.start,
-        annotation="destructive",
-        slow=True,
-    ),
-    Operation(
-        name="run_poll",
-        title="Read a run",
-        description=(
-            "A run's output from byte offsets (pass back stdout_next and stderr_next), and once it ends its "
-            "outcome, crash and diagnosis. wait_s waits for output or the end."
-        ),
-        arguments=PollArguments,
-        result=RunPoll,
-        plan=RunTools.plan_poll,
-        execute=RunTools.poll,
-        annotation="read_only",
-        idempotent=True,
-    ),
-    Operation(
-        name="run_stop",
-        title="Stop a run",
-        description="End a run and its services: SIGTERM, then SIGKILL after grace_s.",
-        arguments=StopArguments,
-        result=RunStopped,
-        plan=RunTools.plan_stop,
-        execute=RunTools.stop,
-        annotation="destructive",
-        idempotent=True,
-    ),
-)
+    @operation("fault_sweep", "Sweep for unhandled faults", "destructive", plan=plan_sweep, slow=True)
+    async def fault_sweep(self, call: Call, resolved: tuple[SweepArguments, PlannedRun]) -> SweepResult:
+        """Rerun a program, named as for deploy_and_run, with each fault at each distinct request to the
+        device `path`. Each failure has a one-line scenario for deploy_and_run(faults=).
+        """
+        given, run = resolved
+        async with self.preparer.prepare(run) as prepared:
+            return await sweep(
+                self.running, prepared, given.path, budget_s=given.budget_s, hang_after_s=given.hang_after_s
+            )

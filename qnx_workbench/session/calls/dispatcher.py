@@ -5,7 +5,7 @@ import difflib
 import errno
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from qnx_workbench.model.events import CallChanged
 from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session.calls.active_call import ActiveCall, abridge
 from qnx_workbench.session.calls.approvals import Approvals
-from qnx_workbench.session.calls.operation import AnyOperation, Call, Operation, Planned, T
+from qnx_workbench.session.calls.operation import Call, Operation, Planned
 from qnx_workbench.session.calls.schemas import excess_of, validate_arguments
 from qnx_workbench.session.journal.writer import Journal
 from qnx_workbench.session.policy.gate import Gate
@@ -32,8 +32,6 @@ MAX_CALLS_OF_ONE_CLIENT = 64
 MAX_PLAN_CHANGES = 3
 MAX_KEPT_ARGUMENT = 65536
 CLEAN_UP_S = 20
-WATCHER_TOOLS = ("process_detail",)
-"""A watcher may have no account here, so even a read that takes a path is closed to it."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class _Job:
     """A validated call, with the object whose methods plan and execute it."""
 
     active: ActiveCall
-    operation: AnyOperation
+    operation: Operation
     tools: object
     arguments: Arguments
 
@@ -56,7 +54,7 @@ class Dispatcher:
     def __init__(
         self, host: Host, gate: Gate, approvals: Approvals, journal: Journal, secrets: Secrets
     ) -> None:
-        self.operations: dict[str, AnyOperation] = {}
+        self.operations: dict[str, Operation] = {}
         self.active: dict[int, ActiveCall] = {}
         self._tools: dict[str, object] = {}
         self._tasks = BackgroundTasks()
@@ -66,17 +64,18 @@ class Dispatcher:
         self._journal = journal
         self._secrets = secrets
 
-    def offer(self, operations: Iterable[Operation[T, Any, Any]], tools: T) -> None:
-        """Adds operations to the table. Their `plan` and `execute` are methods of `tools`."""
-        for operation in operations:
-            self.operations[operation.name], self._tools[operation.name] = operation, tools
+    def offer(self, tools: object) -> None:
+        """Adds the operations that the class of `tools` declares."""
+        for operation in vars(type(tools)).values():
+            if isinstance(operation, Operation):
+                self.operations[operation.name], self._tools[operation.name] = operation, tools
 
-    def operations_for(self, role: Role) -> dict[str, AnyOperation]:
+    def operations_for(self, role: Role) -> dict[str, Operation]:
         return {
             name: operation
             for name, operation in self.operations.items()
             if operation.listed
-            and (name in WATCHER_TOOLS if role == "watcher" else operation.for_agents or role == "person")
+            and (operation.for_watchers if role == "watcher" else operation.for_agents or role == "person")
         }
 
     def start(
@@ -146,7 +145,7 @@ class Dispatcher:
         self._host.publish(CallChanged(record))
 
     async def _see_through(
-        self, active: ActiveCall, offered: Mapping[str, AnyOperation], arguments: Mapping[str, Any]
+        self, active: ActiveCall, offered: Mapping[str, Operation], arguments: Mapping[str, Any]
     ) -> None:
         """Performs the call, and records and hands over its result however it ends."""
         current_activity.set(active.activity)
@@ -171,7 +170,7 @@ class Dispatcher:
             active.result.set_result(result)
 
     async def _perform(
-        self, active: ActiveCall, offered: Mapping[str, AnyOperation], given: Mapping[str, Any]
+        self, active: ActiveCall, offered: Mapping[str, Operation], given: Mapping[str, Any]
     ) -> Json:
         actor = active.record.actor
         operation = self._find(actor, active.record.tool, offered)
@@ -248,7 +247,7 @@ class Dispatcher:
             if record.actor.role == "agent":
                 raise
 
-    def _find(self, actor: Actor, tool: str, offered: Mapping[str, AnyOperation]) -> AnyOperation:
+    def _find(self, actor: Actor, tool: str, offered: Mapping[str, Operation]) -> Operation:
         if actor.role == "watcher" and tool not in offered:
             raise only_watching()
         if tool not in offered:

@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 from pydantic import AfterValidator, Field
 
@@ -10,6 +11,7 @@ from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Actor, Plan
 from qnx_workbench.model.targets import NAME_PATTERN
 
+Annotation = Literal["read_only", "additive", "destructive"]
 TargetName = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 LONGEST_WAIT_S = 50
@@ -40,38 +42,92 @@ class Call:
         return self.actor.role == "agent"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Operation(Generic[T, A, R]):
-    """One thing that the workbench can do. `plan` and `execute` are methods of a class of tools, `T`.
+class NamedTarget(Arguments):
+    name: TargetName
 
-    `plan` reads the arguments and has no effects. `execute` gets only what `plan` resolved, so what the
-    person approved is what happens. It returns a `result` dataclass, which `to_wire` sends beside `ok: true`
-    (an `ok` field of its own wins). Both raise WorkbenchError. Before it has changed a target, `execute` may
-    raise InputsChanged. A cancelled `execute` sees one CancelledError, and may then await its clean-up.
-    """
+
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    """One thing that the workbench can do, as `@operation` declares it."""
 
     name: str
     title: str
     description: str
-    arguments: type[A]
+    arguments: type[Arguments]
     result: Any
-    plan: Callable[[T, Call, A], Awaitable[Planned[R]]]
-    execute: Callable[[T, Call, R], Awaitable[object]]
-    annotation: Literal["read_only", "additive", "destructive"]
-    """For MCP clients. The gate goes by the plan's risk."""
-    idempotent: bool = False
-    slow: bool = False
+    plan: Callable[[Any, Call, Any], Awaitable[Planned[object]]]
+    execute: Callable[[Any, Call, Any], Awaitable[object]]
+    annotation: Annotation
+    """A hint for MCP clients, as `idempotent` is. The gate goes by the plan's risk."""
+    idempotent: bool
+    slow: bool
     """Takes `background: true`, to be followed with the `operation` tool."""
-    for_agents: bool = True
+    for_agents: bool
     """False for what only a person does: it is no MCP tool, and agents are refused."""
-    target_field: str | None = "target"
-    """The argument that names the target. A hidden target is refused before `plan` runs."""
-    in_timeline: bool = True
+    for_watchers: bool
+    """A watcher may have no account here, so even a read that takes a path must stay closed to it."""
+    in_timeline: bool
     """False for a screen's own reads, and for keys typed at a console, which may be a password."""
-    while_paused: bool = False
+    while_paused: bool
     """True for what only talks to the person or follows the caller's own calls. It touches no target."""
-    listed: bool = True
+    listed: bool
     """False for what only the QNX Host MCP adapter offers."""
 
+    @cached_property
+    def target_field(self) -> str | None:
+        """The argument whose type is TargetName. A hidden target is refused before `plan` runs."""
+        hints = get_type_hints(self.arguments, include_extras=True)
+        return next((name for name, hint in hints.items() if hint in (TargetName, TargetName | None)), None)
 
-AnyOperation = Operation[Any, Any, Any]
+
+DECLARED: dict[str, Operation] = {}
+"""The operations of every module that has been imported, by name."""
+
+
+def operation(
+    name: str,
+    title: str,
+    annotation: Annotation,
+    *,
+    plan: Callable[[T, Call, A], Awaitable[Planned[R]]],
+    idempotent: bool = False,
+    slow: bool = False,
+    for_agents: bool = True,
+    for_watchers: bool = False,
+    in_timeline: bool = True,
+    while_paused: bool = False,
+    listed: bool = True,
+) -> Callable[[Callable[[T, Call, R], Awaitable[object]]], Operation]:
+    """Declares a method of a class of tools as an operation's `execute`. Agents read its docstring.
+
+    `plan` is another method. It reads the arguments, whose class its last parameter gives, and has no
+    effects. `execute` gets only what `plan` resolved, so what the person approved is what happens. It returns
+    the dataclass that its return type gives, which is sent beside `ok: true` (an `ok` field of its own wins).
+    Both raise WorkbenchError. Before it has changed a target, `execute` may raise InputsChanged. A cancelled
+    `execute` sees one CancelledError, and may then await its clean-up.
+    """
+
+    def declare(execute: Callable[[T, Call, R], Awaitable[object]]) -> Operation:
+        if name in DECLARED:
+            raise ValueError(f"The operation {name} is declared twice.")
+        *_, arguments, _planned = get_type_hints(plan).values()
+        DECLARED[name] = Operation(
+            name=name,
+            title=title,
+            description=" ".join((execute.__doc__ or "").split()),
+            arguments=arguments,
+            result=get_type_hints(execute)["return"],
+            plan=plan,
+            execute=execute,
+            annotation=annotation,
+            idempotent=idempotent,
+            slow=slow,
+            for_agents=for_agents,
+            for_watchers=for_watchers,
+            in_timeline=in_timeline,
+            while_paused=while_paused,
+            listed=listed,
+        )
+        return DECLARED[name]
+
+    return declare

@@ -9,10 +9,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import CallProgress
 from qnx_workbench.model.errors import Problem, WorkbenchError, invalid_argument
 from qnx_workbench.model.wire import Json, sent_fields
-from qnx_workbench.session.calls.operation import A, AnyOperation, Operation
+from qnx_workbench.session.calls.operation import Operation
 
 MAX_ARGUMENT_BYTES = 2 * 1024 * 1024
 MAX_ARGUMENT_VALUES = 20_000
@@ -40,7 +41,7 @@ def excess_of(arguments: Mapping[str, Any]) -> WorkbenchError | None:
     return None
 
 
-def validate_arguments(operation: Operation[Any, A, Any], arguments: Mapping[str, Any]) -> A:
+def validate_arguments(operation: Operation, arguments: Mapping[str, Any]) -> Arguments:
     given = dict(arguments)
     if operation.slow and not isinstance(given.pop(BACKGROUND, None), bool | None):
         raise invalid_argument(BACKGROUND, "must be true or false", "Leave it out to wait for the result.")
@@ -62,7 +63,7 @@ def _as_meant(value: Any, schema: Json) -> Any:
     return int(value) if takes_integers and isinstance(value, float) and value.is_integer() else value
 
 
-def _explain(operation: AnyOperation, error: ValidationError) -> WorkbenchError:
+def _explain(operation: Operation, error: ValidationError) -> WorkbenchError:
     known = list(input_schema(operation)["properties"])
     hint = f"{operation.name} takes {', '.join(known) or 'no arguments'}."
     errors = []
@@ -78,16 +79,15 @@ def _explain(operation: AnyOperation, error: ValidationError) -> WorkbenchError:
     return WorkbenchError("invalid_argument", message, hint, details={"errors": errors})
 
 
-def input_schema(operation: AnyOperation) -> Json:
-    arguments: Any = operation.arguments
-    schema = _arguments_schema(arguments)
+def input_schema(operation: Operation) -> Json:
+    schema = _arguments_schema(operation.arguments)
     if not operation.slow:
         return schema
     background = {"type": "boolean", "description": "Return an id for operation"}
     return schema | {"properties": schema["properties"] | {BACKGROUND: background}}
 
 
-def output_schema(operation: AnyOperation) -> Json:
+def output_schema(operation: Operation) -> Json:
     return _result_schema(operation.result, operation.slow)
 
 
