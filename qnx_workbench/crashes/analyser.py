@@ -15,12 +15,12 @@ from qnx_workbench.crashes.examination import Findings
 from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.provenance import check_claims, with_binary
 from qnx_workbench.crashes.query import CrashQuery
-from qnx_workbench.crashes.staging import LOAD_CORE, stage
 from qnx_workbench.debugger.gdb import GdbEnded
 from qnx_workbench.debugger.modules import Module, ModuleFinder
 from qnx_workbench.debugger.pool import GdbPool
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.debugger.stacks import StackReader
+from qnx_workbench.debugger.staging import LOAD_CORE, stage
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.host.context import Host
