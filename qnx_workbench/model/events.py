@@ -52,6 +52,11 @@ class CrashDetected:
     report: CrashReport | None = None
     problem: Problem | None = None
 
+    @property
+    def run_id(self) -> str:
+        """Its run's id, if it has a run. The crash of a child has an id below that."""
+        return self.id.partition("/")[0]
+
 
 @dataclass(frozen=True, slots=True)
 class ShimChanged:

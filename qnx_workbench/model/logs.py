@@ -30,9 +30,7 @@ class LogMark:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PlacedMark:
-    mark: Literal["gap", "restart", "run_began", "run_ended"]
-    text: str
+class PlacedMark(LogMark):
     before: int
     """The index of the returned entry that follows it."""
 

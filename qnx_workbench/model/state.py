@@ -1,6 +1,6 @@
 """The state that events build. The workbench and every screen keep one each."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -19,7 +19,7 @@ V = TypeVar("V")
 
 @dataclass
 class SessionState:
-    """Every mapping is in order of first appearance. What no longer fits stays in the journal."""
+    """The latest state of each thing, in order of first appearance. What does not fit is in the journal."""
 
     targets: dict[str, TargetInfo] = field(default_factory=dict)
     calls: dict[int, CallRecord] = field(default_factory=dict)
@@ -35,19 +35,19 @@ class SessionState:
 
     @property
     def waiting(self) -> list[CallRecord]:
-        """The requests for the person, oldest first."""
+        """The calls that wait for the person, oldest first."""
         return [call for call in self.calls.values() if call.state == "waiting"]
+
+    def runs_of(self, call: CallRecord) -> list[RunSummary]:
+        """Returns the runs that a call started, without their services."""
+        return [run for run in self.runs.values() if run.call_id == call.id and not run.service_of]
 
     def apply(self, event: events.Event) -> None:  # noqa: C901 - one arm for each event
         match event:
             case events.CallChanged(call):
-                self.calls[call.id] = call
-                if len(self.calls) > MAX_CALLS:
-                    _drop_first(self.calls, (k for k, v in self.calls.items() if v.state not in OPEN_STATES))
+                _keep(self.calls, call.id, call, MAX_CALLS, lambda kept: kept.state not in OPEN_STATES)
             case events.RunChanged(run):
-                self.runs[run.run_id] = run
-                if len(self.runs) > MAX_OF_EACH_OTHER_KIND:
-                    _drop_first(self.runs, (k for k, v in self.runs.items() if v.state != "running"))
+                _keep(self.runs, run.run_id, run, may_go=lambda kept: kept.state != "running")
             case events.TargetChanged(target):
                 self.targets[target.name] = target
             case events.TargetRemoved(name):
@@ -70,7 +70,7 @@ class SessionState:
                 self.clients = clients
 
     def as_events(self) -> tuple[events.Event, ...]:
-        """The events that build an equal state from an empty one."""
+        """Returns the events that build an equal state from an empty one."""
         return (
             events.PolicyChanged(self.policy),
             events.ClientsChanged(self.clients),
@@ -86,13 +86,9 @@ class SessionState:
         )
 
 
-def _keep(kept: dict[K, V], key: K, value: V) -> None:
+def _keep(
+    kept: dict[K, V], key: K, value: V, most: int = MAX_OF_EACH_OTHER_KIND, may_go: Callable[[V], bool] = bool
+) -> None:
     kept[key] = value
-    if len(kept) > MAX_OF_EACH_OTHER_KIND:
-        _drop_first(kept, kept)
-
-
-def _drop_first(kept: dict[K, V], candidates: Iterable[K]) -> None:
-    oldest = next(iter(candidates), None)
-    if oldest is not None:
+    if len(kept) > most and (oldest := next((old for old in kept if may_go(kept[old])), None)) is not None:
         del kept[oldest]

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from qnx_workbench.model.errors import Problem
+from qnx_workbench.model.wire import internal
 
 Os = Literal["qnx", "linux"]
 Arch = Literal["x86_64", "aarch64le"]
 Level = Literal["none", "read", "ask", "auto"]
 TargetKind = Literal["local", "ssh", "qemu"]
 TargetState = Literal["running", "stopped", "booting", "registered", "unreachable"]
+FileKind = Literal["pidin", "slog2", "sanitizer", "crash_line", "uname", "core", "trace"]
 HostKeyPolicy = Literal["image", "first_use", "fingerprint", "unverifiable"]
 
 LOCAL = "local"
@@ -71,6 +73,10 @@ class TargetInfo:
     total_bytes: int | None = None
     latency_ms: float | None = None
     note: str | None = None
+    file_kind: FileKind | None = internal(None)  # noqa: RUF009
+    """Set when this is no machine, but a saved file that `open` lists among the targets."""
+    crash_id: str | None = internal(None)
+    """The crash that a saved core holds."""
 
     @property
     def address(self) -> str:

@@ -26,8 +26,9 @@ from qnx_workbench.tui.following import take_update
 from qnx_workbench.tui.keys import Keymap
 from qnx_workbench.tui.kit.canvas import Canvas
 from qnx_workbench.tui.kit.driver import TerminalDriver
+from qnx_workbench.tui.kit.layout import AREAS
 from qnx_workbench.tui.kit.themes import Styles, default_theme
-from qnx_workbench.tui.painter import AREAS, Painter
+from qnx_workbench.tui.painter import Painter
 from qnx_workbench.tui.panels.frames import Panels
 from qnx_workbench.tui.screen_state import ScreenState
 
@@ -35,6 +36,8 @@ _EDITOR_GRACE_S = 2
 
 
 class WorkbenchApp(App[None], inherit_bindings=False):
+    """Gives the terminal's keys to `Commands`, and its canvases to `Painter`."""
+
     TITLE = "qnx-workbench"
     CSS = "Screen { overflow: hidden; }"
     # Textual's own palette offers screenshots, which write files, and parses its entries as markup.
@@ -54,7 +57,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         clicked, wheeled = partial(self._handle, commands.click), partial(self._handle, commands.wheel)
         self.canvases = {area: Canvas(area, colours, clicked, wheeled) for area in AREAS}
         self.painter = Painter(ui, self.panels, card, self.canvases, commands.available, banner)
-        ui.changed = self.painter.changed
+        ui.on_changed = self.painter.changed
         self._card = card
         self._missed_a_frame = False
         self.failure: WorkbenchError | None = None

@@ -22,7 +22,7 @@ class Appearance:
         self._saved = self._stamp()
 
     def use(self, name: str) -> None:
-        """A bad file is explained, and the colours stay as they are."""
+        """Switches to a theme. A bad file is explained, and the colours stay as they are."""
         self._name = name
         self._saved = self._stamp()
         try:
@@ -35,9 +35,8 @@ class Appearance:
         names = list(theme_files(self._folder))
         start = names.index(self._name) if self._name in names else 0
         about = 'To keep one, write theme = "NAME" in config.toml.'
-        if name := await self._ui.ask(
-            Picker("Theme", [Option(each, each) for each in names], about=about, start=start)
-        ):
+        options = [Option(name, name) for name in names]
+        if name := await self._ui.ask(Picker("Theme", options, about=about, start=start)):
             self.use(name)
 
     async def reload_on_save(self) -> None:

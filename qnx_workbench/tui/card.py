@@ -11,13 +11,13 @@ from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
 from qnx_workbench.tui.kit.border import MARGIN, Border
 from qnx_workbench.tui.kit.lines import Line, Span, labelled, paragraph, width_of, wrap
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.kit.words import age, as_text
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.view import Handler
 
 CardSubject = CallRecord | Question
 SETTLE_S = 0.4
-"""A key that was meant for something else must not approve what has only just appeared."""
+"""How long a new card takes no approval, so that a key meant for something else does not give one."""
 _RISKS = {
     "read": ("READ", "info"),
     "change": ("CHANGES", "warning bold"),
@@ -26,9 +26,13 @@ _RISKS = {
 
 
 def open_requests(ui: ScreenState) -> list[CardSubject]:
-    """Approvals first: they expire soon, and a question may stand for an hour."""
+    """Returns approvals and then questions, since approvals expire soon."""
     questions = [each for each in ui.state.questions.values() if each.open]
     return sorted([*ui.state.waiting, *questions], key=lambda each: (isinstance(each, Question), each.id))
+
+
+def _in_own_words(text: str) -> Option[str]:
+    return Option(text, text, "in your own words")
 
 
 def _identity(request: CardSubject | None) -> object:
@@ -36,6 +40,8 @@ def _identity(request: CardSubject | None) -> object:
 
 
 class RequestCard:
+    """Shows one of the open approvals and questions, and takes the person's answer to it."""
+
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
         self.request: CardSubject | None = None
@@ -94,13 +100,8 @@ class RequestCard:
         if self._ui.why_not("control"):
             return [[Span("The person in control decides.", "muted")]]
         if not self._ui.reviewing:
-            return [
-                [
-                    Span("Press ", "muted", "review"),
-                    Span(" a ", "warning badge", "review"),
-                    Span(" to review", "muted", "review"),
-                ]
-            ]
+            invitation = (("Press ", "muted"), (" a ", "warning badge"), (" to review", "muted"))
+            return [[Span(text, style, "review") for text, style in invitation]]
         buttons = [("answer", "Answer", "ok"), ("deny", "Decline", "error")]
         if isinstance(self.request, CallRecord):
             buttons = [("approve", "Approve once", "ok"), ("deny", "Deny", "error")]
@@ -108,10 +109,7 @@ class RequestCard:
             buttons += [("grant", "Allow for session", "warning")] if not self._why_no_grant() else []
         lines: list[Line] = [[], []]
         for name, label, style in buttons:
-            button = [
-                Span(f" {self._ui.key(name)} ", f"{style} badge", name),
-                Span(f" {label}", style, name),
-            ]
+            button = [Span(f" {self._ui.key(name)} ", f"{style} badge", name), Span(f" {label}", style, name)]
             if width_of(lines[-1] + button) + 1 > width:
                 lines.append([])
             lines[-1] += [Span(" " if lines[-1] else ""), *button]
@@ -127,37 +125,26 @@ class RequestCard:
         if (request := self.request) is None:
             return []
         body, choices = self._lines(width - MARGIN), self._choices(width - MARGIN)
-        room = max(1, height - 2 - len(choices))
-        if len(body) > room:
-            room = max(1, room - 1)
-            self._top = max(0, min(self._top, len(body) - room))
-            below = len(body) - self._top - room
-            advice = ": scroll before you decide" if self._ui.reviewing else ""
-            more = (
-                f" ↓ {counted(below, 'more line')}{advice} "
-                if below
-                else f" ↑ {counted(self._top, 'line')} above "
-            )
-            body = [*body[self._top : self._top + room], [Span(more, "warning badge" if below else "muted")]]
+        if len(body) > (room := max(1, height - 2 - len(choices))):
+            body = self._visible_part(body, max(1, room - 1))
+        kind, ends = ("APPROVAL", "denied") if isinstance(request, CallRecord) else ("QUESTION", "expires")
+        title = [Span(f"{kind} {self._index + 1} of {self.count}", "warning bold")]
+        border = Border(title, focused=self._ui.reviewing, style="warning")
         if isinstance(request, CallRecord):
-            title = [
-                Span(f"APPROVAL {self._index + 1} of {self.count}", "warning bold"),
-                Span(f" #{request.id} {request.tool}", "bold"),
-            ]
-            status, ends = [Span(*_RISKS[request.plan.risk if request.plan else "destroy"])], "denied"
-        else:
-            title, status, ends = (
-                [Span(f"QUESTION {self._index + 1} of {self.count}", "warning bold")],
-                [],
-                "expires",
-            )
-        left = math.ceil(request.expires_at - time.time()) if request.expires_at and self._ui.live else None
-        note = (
-            [] if left is None else [Span(f"{ends} in {age(left)}", "error bold" if left <= 10 else "muted")]
-        )
-        return Border(title, status, note, self._ui.reviewing, "warning").around(
-            body + choices, width, height
-        )
+            border.title.append(Span(f" #{request.id} {request.tool}", "bold"))
+            border.status = [Span(*_RISKS[request.plan.risk if request.plan else "destroy"])]
+        if request.expires_at and self._ui.live:
+            left = math.ceil(request.expires_at - time.time())
+            border.note = [Span(f"{ends} in {age(left)}", "error bold" if left <= 10 else "muted")]
+        return border.around(body + choices, width, height)
+
+    def _visible_part(self, body: list[Line], room: int) -> list[Line]:
+        self._top = max(0, min(self._top, len(body) - room))
+        more = Span(f" ↑ {counted(self._top, 'line')} above ", "muted")
+        if below := len(body) - self._top - room:
+            advice = ": scroll before you decide" if self._ui.reviewing else ""
+            more = Span(f" ↓ {counted(below, 'more line')}{advice} ", "warning badge")
+        return [*body[self._top : self._top + room], [more]]
 
     def scroll(self, rows: int) -> None:
         self._top = max(0, self._top + rows)
@@ -165,23 +152,19 @@ class RequestCard:
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
         if isinstance(call := self.request, CallRecord):
-            actions = {
-                "approve": lambda: self._approve(call),
-                "deny": lambda: self._answer(Deny(call.id)),
-                "deny_with_message": lambda: self._deny_with_message(call),
-            }
+            actions["approve"] = lambda: self._approve(call)
+            actions["deny"] = lambda: self._answer(Deny(call.id))
+            actions["deny_with_message"] = lambda: self._deny_with_message(call)
             if not self._why_no_grant():
                 actions["grant"] = lambda: self._grant(call)
         elif question := call:
-            actions = {
-                "answer": lambda: self._reply(question),
-                "deny": lambda: self._answer(Answer(question.id, None)),
-            }
+            actions["answer"] = lambda: self._reply(question)
+            actions["deny"] = lambda: self._answer(Answer(question.id, None))
         if self.count > 1:
             actions["next_request"] = self._show_next
+        actions["later"] = lambda: self._ui.show(self._ui.focus)
         steps = {"up": -1, "down": 1, "page_up": -8, "page_down": 8, "top": -(10**9), "bottom": 10**9}
-        scrolling: dict[str, Handler] = {name: partial(self.scroll, rows) for name, rows in steps.items()}
-        return actions | {"later": lambda: self._ui.show(self._ui.focus)} | scrolling
+        return actions | {name: partial(self.scroll, rows) for name, rows in steps.items()}
 
     def _answer(self, control: Approve | Deny | Answer) -> None:
         self._ui.control(control)
@@ -199,34 +182,23 @@ class RequestCard:
 
     async def _grant(self, call: CallRecord) -> None:
         if call.plan and self._settled():
-            scope = [
-                ("agent", call.actor.name),
-                ("tool", call.tool),
-                ("on", ", ".join(call.plan.subjects).replace(BUILDS, "builds")),
-            ]
+            subjects = ", ".join(call.plan.subjects).replace(BUILDS, "builds")
+            scope = [("agent", call.actor.name), ("tool", call.tool), ("on", subjects)]
             text = f"Such calls then run unasked, with any arguments. {self._ui.key('grants')} revokes it."
             if await self._ui.ask(Confirmation("Allow for this session?", text, scope, yes="Allow")):
                 self._answer(Approve(call.id, call.revision, for_session=True))
 
     async def _deny_with_message(self, call: CallRecord) -> None:
-        message = await self._ui.ask(
-            Prompt(f"Deny #{call.id} {call.tool}", "Tell the agent why, or what to do instead.")
-        )
-        if message is not None:
+        prompt = Prompt(f"Deny #{call.id} {call.tool}", "Tell the agent why, or what to do instead.")
+        if (message := await self._ui.ask(prompt)) is not None:
             self._answer(Deny(call.id, message))
 
     async def _reply(self, question: Question) -> None:
         answer: str | None = ""
         if question.choices:
-            options = [*(Option(each, each) for each in question.choices), Option("", "Something else…")]
-            answer = await self._ui.ask(
-                Picker(
-                    "Answer",
-                    options,
-                    about=question.question,
-                    as_typed=lambda text: Option(text, text, "in your own words"),
-                )
-            )
+            options = [*(Option(text, text) for text in question.choices), Option("", "Something else…")]
+            picker = Picker("Answer", options, about=question.question, as_typed=_in_own_words)
+            answer = await self._ui.ask(picker)
         if answer == "":
             answer = await self._ui.ask(Prompt("Answer", question.question))
         if answer:

@@ -39,8 +39,8 @@ def _mode(ui: ScreenState, banner: str | None) -> list[Ranked]:
     if welcome := ui.welcome:
         if welcome.mode == "watching":
             parts.append((0, [Span(" WATCHING, read-only ", "info badge")]))
-        elif position := ui.replay_position:
-            parts.append((0, [Span(f" REPLAY {position[0]} of {position[1]} ", "info badge")]))
+        elif ui.replay:
+            parts.append((0, [Span(" REPLAY {} of {} ".format(*ui.replay.position), "info badge")]))
         elif welcome.mode == "replay":
             parts.append((0, [Span(" SAVED FILES ", "info badge")]))
         parts.append((6, [Span(PurePath(welcome.workspace).name, "muted")]))
@@ -67,18 +67,16 @@ def _agents(ui: ScreenState, waiting: int) -> list[Ranked]:
     if ui.lost:
         return []
     if ui.live:
-        agents = [each.name for each in ui.state.clients if each.role == "agent"]
+        agents = [client.name for client in ui.state.clients if client.role == "agent"]
         who = agents[0][:24] if len(agents) == 1 else f"{len(agents)} connected" if agents else "none"
-        parts.append(
-            (3, [Span("agent: ", "muted", "clients"), Span(who, "accent" if agents else "muted", "clients")])
-        )
-        if watchers := sum(each.role == "watcher" for each in ui.state.clients):
-            parts.append((1, [Span(f"{counted(watchers, 'watcher')}", "info bold", "clients")]))
+        style = "accent" if agents else "muted"
+        parts.append((3, [Span("agent: ", "muted", "clients"), Span(who, style, "clients")]))
+        if watchers := sum(client.role == "watcher" for client in ui.state.clients):
+            parts.append((1, [Span(counted(watchers, "watcher"), "info bold", "clients")]))
     for rank, label, subject in ((2, "level", ui.target or ""), (5, "builds", BUILDS)):
         if level := policy.levels.get(subject):
-            parts.append(
-                (rank, [Span(f"{label}: ", "muted", "level"), Span(level, LEVEL_STYLES[level], "level")])
-            )
+            line = [Span(f"{label}: ", "muted", "level"), Span(level, LEVEL_STYLES[level], "level")]
+            parts.append((rank, line))
     if policy.grants:
         parts.append((3, [Span(counted(len(policy.grants), "grant"), "special", "grants")]))
     if ui.target in policy.taken:
@@ -98,17 +96,15 @@ def tabs(ui: ScreenState, panels: Panels, width: int) -> Line:
                 parts.append([Span(f"[{number} {panel.title()}]", "accent bold")])
             else:
                 badge = panels.root(panel).badge()
-                name = Span(
-                    f"{number} {panel.title()[:letters]}{' ' if badge else ''}", "muted", f"show_{panel}"
-                )
-                parts.append([name, *badge])
+                name = f"{number} {panel.title()[:letters]}{' ' if badge else ''}"
+                parts.append([Span(name, "muted", f"show_{panel}"), *badge])
         return [Span(" "), *joined(parts, gap)]
 
-    return next((each for each in (line("  ", 9), line(" ", 9)) if width_of(each) <= width), line(" ", 3))
+    return next((form for form in (line("  ", 9), line(" ", 9)) if width_of(form) <= width), line(" ", 3))
 
 
 def footer(ui: ScreenState, available: Iterable[str], width: int) -> Line:
-    """The keys that apply now, for as far as they fit."""
+    """Returns the keys that apply now, for as far as they fit."""
     names = list(available)
     relabelled = {"pause": "Resume"} if ui.state.policy.paused else {}
     relabelled |= {"deny": "Decline"} if "answer" in names else {}

@@ -9,17 +9,19 @@ from qnx_workbench.tui.card import RequestCard
 from qnx_workbench.tui.flows import host, steering
 from qnx_workbench.tui.flows.discovery import open_help, open_palette
 from qnx_workbench.tui.flows.launching import Launcher
-from qnx_workbench.tui.keys import ACTIONS
-from qnx_workbench.tui.kit.layout import PANELS
+from qnx_workbench.tui.keys import ACTIONS, MOVING
+from qnx_workbench.tui.kit.layout import PANELS, TABS, Area, Panel, Tab
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.panels.frames import Panels
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.view import Handler
 
 _SAVED_AS = {"crashes": "crash.md", "agent": "calls.jsonl"}
-_FAR = 10**9
+_REPLAY_STEPS = {"step_back": -1, "step_on": 1, "step_first": -(10**9), "step_last": 10**9}
 
 
 class Commands:
+    """Gathers the actions that apply now, and performs the one that a key or a click names."""
+
     def __init__(self, ui: ScreenState, panels: Panels, card: RequestCard, appearance: Appearance) -> None:
         self._ui = ui
         self._panels = panels
@@ -28,26 +30,25 @@ class Commands:
         self._launcher = Launcher(ui)
 
     def available(self) -> dict[str, Handler]:
-        """What can be done now. Of two actions on one key, the earlier wins."""
+        """Returns what can be done now. Of two actions on one key, the earlier wins."""
         ui = self._ui
         if ui.reviewing:
-            return (
-                self._card.actions()
-                | self._navigation()
-                | {
-                    "pause": partial(steering.toggle_pause, ui),
-                    "stop_all": partial(steering.stop_all, ui),
-                }
-            )
+            return self._card.actions() | self._navigation() | self._halting()
         first: dict[str, Handler] = {"review": self._review} if self._card.request else {}
         own, launching = self._of_panel(ui.focus), self._launcher.actions()
         if "cancel" in own:
             # In the Agent panel, that key is for the selected call.
             launching.pop("stop", None)
-        first |= self._replay() | {name: launching[name] for name in ("stop", "run") if name in launching}
+        if ui.replay:
+            first |= {name: partial(ui.replay.step, calls) for name, calls in _REPLAY_STEPS.items()}
+        first |= {name: launching[name] for name in ("stop", "run") if name in launching}
         return first | own | launching | self._steering() | self._navigation()
 
-    def _of_panel(self, panel: str) -> dict[str, Handler]:
+    def _halting(self) -> dict[str, Handler]:
+        ui = self._ui
+        return {"pause": partial(steering.toggle_pause, ui), "stop_all": partial(steering.stop_all, ui)}
+
+    def _of_panel(self, panel: Panel) -> dict[str, Handler]:
         ui, view = self._ui, self._panels.view(panel)
         try:
             actions = view.actions()
@@ -69,9 +70,7 @@ class Commands:
         if not ui.live:
             return {}
         target = view.selection_target() if ui.focus == "targets" else ui.target
-        return {
-            "pause": partial(steering.toggle_pause, ui),
-            "stop_all": partial(steering.stop_all, ui),
+        return self._halting() | {
             "note": lambda: steering.leave_note(ui, view.attachment(), view.selection_target()),
             "level": partial(steering.set_level, ui, target),
             "take": partial(steering.toggle_taken, ui, target),
@@ -80,18 +79,10 @@ class Commands:
             "clients": partial(steering.show_clients, ui),
         }
 
-    def _replay(self) -> dict[str, Handler]:
-        if self._ui.replay_position is None:
-            return {}
-        steps = {"step_back": -1, "step_on": 1, "step_first": -_FAR, "step_last": _FAR}
-        return {name: partial(self._ui.step_replay, calls) for name, calls in steps.items()}
-
     def _navigation(self) -> dict[str, Handler]:
         ui = self._ui
         actions: dict[str, Handler] = {f"show_{panel}": partial(self._go, panel) for panel in PANELS}
-        actions |= {
-            f"show_{tab}": partial(self._go, "output", tab) for tab in ("run", "build", "faults", "console")
-        }
+        actions |= {f"show_{tab}": partial(self._go, "output", tab) for tab in TABS}
         return actions | {
             "next_panel": partial(self._cycle, 1),
             "previous_panel": partial(self._cycle, -1),
@@ -103,17 +94,16 @@ class Commands:
         }
 
     def _everything(self) -> list[str]:
-        """What the palette offers: the actions of this panel, then those of the others."""
-        return list(
-            dict.fromkeys([*self.available(), *(name for each in PANELS for name in self._of_panel(each))])
-        )
+        """Returns what the palette offers: the actions of this panel, then those of the others."""
+        others = (name for panel in PANELS for name in self._of_panel(panel))
+        return list(dict.fromkeys([*self.available(), *others]))
 
     def _perform_anywhere(self, name: str) -> None:
         if name not in self.available():
-            self._ui.show(next((each for each in PANELS if name in self._of_panel(each)), self._ui.focus))
+            self._ui.show(next((panel for panel in PANELS if name in self._of_panel(panel)), self._ui.focus))
         self.perform(name)
 
-    def _go(self, panel: str, tab: str | None = None) -> None:
+    def _go(self, panel: Panel, tab: Tab | None = None) -> None:
         self._ui.touched_at = time.monotonic()
         self._ui.show(panel, tab)
 
@@ -141,7 +131,7 @@ class Commands:
             return
         if not ui.reviewing and name in self._of_panel(ui.focus):
             ui.touched_at = time.monotonic()
-        moving = name in ACTIONS and ACTIONS[name].group == "Moving" and name != "back"
+        moving = name in ACTIONS and ACTIONS[name].group == MOVING and name != "back"
         ui.changed(ui.focus if moving else None)
         if isinstance(work := handler(), Coroutine):
             ui.start(work)
@@ -163,12 +153,12 @@ class Commands:
             ui.say("No request is waiting.")
 
     def paste(self, text: str) -> None:
-        """Pasted text is never taken for keys."""
+        """Gives pasted text to the open dialog. It is never taken for keys."""
         if self._ui.dialogs:
             self._ui.dialogs[-1].paste(text)
             self._ui.changed(None)
 
-    def click(self, area: str, y: int, action: str | None, double: bool) -> None:
+    def click(self, area: Area, y: int, action: str | None, double: bool) -> None:
         ui = self._ui
         ui.changed(None)
         if action and action.startswith("key:"):
@@ -189,7 +179,7 @@ class Commands:
         elif action and not double:
             self.perform(action)
 
-    def wheel(self, area: str, rows: int) -> None:
+    def wheel(self, area: Area, rows: int) -> None:
         if area == "dialog" and self._ui.dialogs:
             self._ui.dialogs[-1].press("down" if rows > 0 else "up")
         elif area == "card":

@@ -1,22 +1,24 @@
 """How the panels keep up with the session: what an event selects, and what it brings into view."""
 
 import time
+from typing import Literal
 
 from qnx_workbench.model import events
 from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.runs import RunSummary
+from qnx_workbench.model.state import SessionState
+from qnx_workbench.model.targets import FileKind
+from qnx_workbench.tui.kit.layout import Panel, Tab
 from qnx_workbench.tui.screen_state import ScreenState
 
 # A panel that the person is working in is not taken from under their keys.
 _QUIET_S = 3
-DIAGNOSIS = "Diagnosis"
-"""The title of a page that is about one run, and so closes when Output moves to another."""
-_PANELS_OF_TOOLS = {"processes": "threads", "diagnose": "threads", "logs": "log"}
-_PLACES_OF_FILES = {
-    "saved pidin": ("threads", None),
-    "saved slog2": ("log", None),
-    "saved core": ("crashes", None),
-    "saved trace": ("output", "faults"),
+_PANELS_OF_TOOLS: dict[str, Panel] = {"processes": "threads", "diagnose": "threads", "logs": "log"}
+_PANELS_OF_FILES: dict[FileKind | None, Panel] = {
+    "pidin": "threads",
+    "slog2": "log",
+    "core": "crashes",
+    "trace": "output",
 }
 
 
@@ -37,18 +39,16 @@ def take_update(ui: ScreenState, update: events.Update) -> None:
 
 
 def show_saved_file(ui: ScreenState) -> None:
-    """A saved file fills one panel, which then gets the screen."""
-    target = ui.target_info
-    if ui.live or not target or not (place := _PLACES_OF_FILES.get(target.note or "")):
-        return
-    ui.crash_id = next((c.id for c in ui.state.crashes.values() if c.id.endswith(target.name)), ui.crash_id)
-    ui.shim_id = target.name if target.name in ui.state.shims else ui.shim_id
-    ui.zoomed = len(ui.state.targets) == 1
-    ui.show(*place)
+    """Gives the screen to the one panel that the selected saved file fills."""
+    if (target := ui.target_info) and (panel := _PANELS_OF_FILES.get(target.file_kind)):
+        ui.crash_id = target.crash_id or ui.crash_id
+        ui.shim_id = target.name if target.name in ui.state.shims else ui.shim_id
+        ui.zoomed = len(ui.state.targets) == 1
+        ui.show(panel, "faults" if panel == "output" else None)
 
 
 def _start_afresh(ui: ScreenState, update: events.Update) -> None:
-    state = ui.state = type(ui.state)()
+    state = ui.state = SessionState()
     for event in update.events:
         state.apply(event)
     stepped = not ui.live
@@ -61,17 +61,16 @@ def _start_afresh(ui: ScreenState, update: events.Update) -> None:
         ui.crash_id = next(reversed(state.crashes), None)
     if stepped or ui.shim_id not in state.shims:
         ui.shim_id = next(reversed(state.shims), None)
-    if ui.replay_position and ui.follows_agent:
+    if ui.replay and ui.follows_agent:
         _show_latest_call(ui)
 
 
 def _show_latest_call(ui: ScreenState) -> None:
-    """Each step of a replay shows what its call led to."""
+    """Shows what the last call led to, after each step of a replay."""
     ended = (call for call in ui.state.calls.values() if call.ended_at)
-    if not (call := max(ended, key=lambda each: each.ended_at or 0, default=None)):
+    if not (call := max(ended, key=lambda call: call.ended_at or 0, default=None)):
         return
-    if targets := [name for name in (call.plan.targets if call.plan else ()) if name in ui.state.targets]:
-        ui.select_target(targets[0])
+    ui.select_target(_target_of(ui, call) or ui.target)
     if related(ui, call):
         go_to_related(ui, call)
     else:
@@ -79,17 +78,15 @@ def _show_latest_call(ui: ScreenState) -> None:
 
 
 def _react(ui: ScreenState, event: events.Event) -> None:
-    """Called before the state takes the event, so that what is new can be told."""
+    """Follows an event before the state takes it, while what is new can still be told."""
     state = ui.state
     match event:
         case events.RunChanged(run) if run.run_id not in state.runs and not run.service_of:
             _run_began(ui, run)
         case events.CrashDetected():
-            # The crash of a run's child has an id below the run's.
-            run_id = event.id.partition("/")[0]
-            if run_id == ui.run_id or ui.crash_id not in state.crashes or _may_move(ui):
+            if event.run_id == ui.run_id or ui.crash_id not in state.crashes or _may_move(ui):
                 ui.crash_id = event.id
-                _bring(ui, "crashes", wanted=_is_mine(ui, state.runs.get(run_id)))
+                _bring(ui, "crashes", wanted=_is_mine(ui, state.runs.get(event.run_id)))
         case events.BuildChanged(problem=problem) if problem and problem.code != "cancelled":
             _bring(ui, "output", "build", wanted=ui.launching > 0)
         case events.BuildChanged(result=None, problem=None):
@@ -113,9 +110,9 @@ def _may_move(ui: ScreenState) -> bool:
 
 
 def _bring(
-    ui: ScreenState, panel: str, tab: str | None = None, *, wanted: bool = False, focus: bool = True
+    ui: ScreenState, panel: Panel, tab: Tab | None = None, *, wanted: bool = False, focus: bool = True
 ) -> None:
-    """`wanted` is for what the person started here. With tabs, only the focused panel can be seen."""
+    """Brings a panel into view, which with tabs takes the focus. What the person started is `wanted`."""
     if ui.dialogs or not (wanted or _may_move(ui)):
         return
     if tab and not (ui.opened.get("output") or ui.output_tab == "console"):
@@ -130,33 +127,31 @@ def _run_began(ui: ScreenState, run: RunSummary) -> None:
         ui.run_id = run.run_id
     if mine or _may_move(ui):
         if pages := ui.opened.get("output"):
-            pages[:] = [page for page in pages if page.title != DIAGNOSIS]
+            pages[:] = [page for page in pages if not page.is_about_one_run]
         shimmed = any(shim.running and shim.target == run.target for shim in ui.state.shims.values())
-        _bring(
-            ui,
-            "output",
-            "faults" if shimmed and ui.output_tab == "faults" else "run",
-            wanted=mine,
-            focus=False,
-        )
+        tab: Tab = "faults" if shimmed and ui.output_tab == "faults" else "run"
+        _bring(ui, "output", tab, wanted=mine, focus=False)
 
 
 def _agent_began(ui: ScreenState, call: CallRecord) -> None:
-    targets = [name for name in (call.plan.targets if call.plan else ()) if name in ui.state.targets]
-    if targets and _may_move(ui) and not ui.dialogs:
-        ui.select_target(targets[0])
+    if (target := _target_of(ui, call)) and _may_move(ui) and not ui.dialogs:
+        ui.select_target(target)
         if panel := _PANELS_OF_TOOLS.get(call.tool):
             _bring(ui, panel, focus=False)
 
 
+def _target_of(ui: ScreenState, call: CallRecord) -> str | None:
+    return next((name for name in (call.plan.targets if call.plan else ()) if name in ui.state.targets), None)
+
+
 def _run_of(ui: ScreenState, call: CallRecord) -> str | None:
-    started = (run.run_id for run in ui.state.runs.values() if run.call_id == call.id and not run.service_of)
+    started = (run.run_id for run in ui.state.runs_of(call))
     named = (call.result or {}).get("run_id") or call.arguments.get("run_id")
     return next(started, named if isinstance(named, str) and named in ui.state.runs else None)
 
 
-def related(ui: ScreenState, call: CallRecord) -> str | None:
-    """What a call leads to: "crash", "run" or "build"."""
+def related(ui: ScreenState, call: CallRecord) -> Literal["crash", "run", "build"] | None:
+    """Returns what a call led to, if the screen can show it."""
     if run_id := _run_of(ui, call):
         return "crash" if run_id in ui.state.crashes else "run"
     build = ui.state.build

@@ -23,7 +23,7 @@ class Action:
     group: str
     keys: str
     label: str
-    """For the footer, where actions without one are left out."""
+    """Its name in the footer, where actions without one are left out."""
     description: str
     needs: Need = "nothing"
     fixed: bool = False
@@ -139,7 +139,7 @@ _NAMED_KEYS = {key.value for key in Keys}
 
 
 def spell(key: str) -> str:
-    """As a person reads it."""
+    """Returns a key's name as a person reads it."""
     return key if len(key) == 1 else _NAMES.get(key, key.title())
 
 
@@ -182,19 +182,16 @@ class Keymap:
         added = set(self._keys[name]) - set(ACTIONS[name].keys.split())
         for other, keys in self._keys.items():
             if other != name and not added.isdisjoint(keys) and _meet(ACTIONS[name], ACTIONS[other]):
-                return (
-                    name,
-                    f"[keys] {name}: that key is taken by {other}. Choose another, or move {other} too.",
-                )
+                advice = f"Choose another, or move {other} too."
+                return name, f"[keys] {name}: that key is taken by {other}. {advice}"
         return None
 
 
 def _check(name: str, keys: list[str]) -> str | None:
     if name not in ACTIONS:
         close = difflib.get_close_matches(name, ACTIONS, n=1)
-        return f"[keys] has no action {name}. " + (
-            f"Did you mean {close[0]}?" if close else "See docs/keys.md."
-        )
+        advice = f"Did you mean {close[0]}?" if close else "See docs/keys.md."
+        return f"[keys] has no action {name}. {advice}"
     if ACTIONS[name].fixed:
         return f"[keys] {name} is fixed, and cannot be moved. Remove that line."
     if not keys or any(len(key) > 1 and key not in _NAMED_KEYS for key in keys):

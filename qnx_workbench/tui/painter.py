@@ -14,12 +14,11 @@ from qnx_workbench.tui.dialogs.dialog import hint_line
 from qnx_workbench.tui.kit import layout
 from qnx_workbench.tui.kit.border import MARGIN, Border
 from qnx_workbench.tui.kit.canvas import Canvas
+from qnx_workbench.tui.kit.layout import AREAS, PANELS, Area
 from qnx_workbench.tui.kit.lines import Line, Span, clip, paragraph, width_of
 from qnx_workbench.tui.panels.frames import Panels
 from qnx_workbench.tui.screen_state import ScreenState
 
-AREAS = ("header", "tabs", *layout.PANELS, "card", "footer", "toast", "dialog")
-"""Later ones lie on top."""
 _FRAME_S = 0.1
 # A screen fills in steps, each begun by the paint before it, so the first frames follow each other closely.
 _OPENING_FRAMES, _OPENING_FRAME_S = 10, 0.005
@@ -30,12 +29,14 @@ log = logging.getLogger(__name__)
 
 
 class Painter:
+    """Draws the areas that changed onto their canvases. `available` names the actions for the footer."""
+
     def __init__(
         self,
         ui: ScreenState,
         panels: Panels,
         card: RequestCard,
-        canvases: Mapping[str, Canvas],
+        canvases: Mapping[Area, Canvas],
         available: Callable[[], Iterable[str]],
         banner: str | None,
     ) -> None:
@@ -45,14 +46,15 @@ class Painter:
         self._canvases = canvases
         self._available = available
         self._banner = banner
+        self._is_first_screen_due = True
         self._screen = Region()
-        self._dirty: set[str | None] = {None}
+        self._dirty: set[Area | None] = {None}
         self._painted_at = 0.0
         self._frames = 0
         self._soon: asyncio.TimerHandle | None = None
         self._tick: asyncio.TimerHandle | None = None
-        self._ticking: tuple[str, ...] = ()
-        self._failures: dict[str, str] = {}
+        self._ticking: tuple[Area, ...] = ()
+        self._failures: dict[Area, str] = {}
         self.stopped = False
         self.must_wait: Callable[[], bool] = lambda: False
         """Whether the terminal is behind. The card then stays as it was, so no key answers an unseen one."""
@@ -62,7 +64,7 @@ class Painter:
         self._dirty.add(None)
         self.paint()
 
-    def changed(self, area: str | None) -> None:
+    def changed(self, area: Area | None) -> None:
         self._dirty.add(area)
         if self._soon is None:
             frame_s = _OPENING_FRAME_S if self._frames < _OPENING_FRAMES else _FRAME_S
@@ -77,15 +79,14 @@ class Painter:
             return
         self._frames += 1
         ui = self._ui
-        ui.toasts = [each for each in ui.toasts if each.until > self._painted_at]
-        broken = {panel: self._attempt(panel, partial(self._update, panel)) for panel in layout.PANELS}
-        broken["card"] = self._attempt("card", self._card.update)
+        ui.toasts = [toast for toast in ui.toasts if toast.until > self._painted_at]
+        broken = {area: self._attempt(area, partial(self._update, area)) for area in AREAS}
         self._tick_if_nearly_due()
         dirty, self._dirty = self._dirty, set()
         places = self._places()
         for area in AREAS[:-2]:
             canvas, place = self._canvases[area], places.get(area)
-            stale = None in dirty or area in dirty or area not in layout.PANELS or place != canvas.place
+            stale = None in dirty or area in dirty or area not in PANELS or place != canvas.place
             canvas.move_to(place)
             if place and stale:
                 draw = partial(self._draw, area, place)
@@ -96,13 +97,18 @@ class Painter:
             ui.dialogs[-1].finish(None)
             ui.say(f"The dialog failed: {failure}", "error")
         self._keep_time(places)
+        if self._is_first_screen_due and self._panels.log.feed.answered:
+            self._is_first_screen_due = False
+            self._canvases["log"].call_after_refresh(ui.client.first_screen_painted)
 
-    def _update(self, panel: str) -> None:
-        for view in self._panels.views_of(panel):
-            view.update()
+    def _update(self, area: Area) -> None:
+        if area == "card":
+            self._card.update()
+        elif area in PANELS:
+            self._panels.update(area)
 
-    def _attempt(self, area: str, work: Callable[[], None]) -> str | None:
-        """What went wrong, if anything. Agents share this loop, so no part of the screen may end it."""
+    def _attempt(self, area: Area, work: Callable[[], None]) -> str | None:
+        """Does `work`, and returns what went wrong. Agents share this loop, so no failure may end it."""
         try:
             work()
         except Exception as error:
@@ -112,7 +118,7 @@ class Painter:
             return repr(error)
         return None
 
-    def _places(self) -> dict[str, Region]:
+    def _places(self) -> dict[Area, Region]:
         ui, (width, height) = self._ui, self._screen.size
         if layout.too_small(width, height):
             return {"header": self._screen}
@@ -128,13 +134,11 @@ class Painter:
         )
         return layout.arrange(width, height, wishes)
 
-    def _draw(self, area: str, place: Region) -> None:
+    def _draw(self, area: Area, place: Region) -> None:
         ui, (width, height) = self._ui, place.size
         if layout.too_small(*self._screen.size):
-            need = "{}x{}".format(*layout.LEAST_SIZE)
-            lines = paragraph(
-                f"The terminal is {width}x{height}. qnx-workbench needs at least {need}.", max(width, 4)
-            )
+            need = "qnx-workbench needs at least {}x{}.".format(*layout.LEAST_SIZE)
+            lines = paragraph(f"The terminal is {width}x{height}. {need}", max(width, 4))
         elif area == "header":
             lines = [chrome.header(ui, self._panels, self._card.count, self._banner, width)]
         elif area == "tabs":
@@ -145,22 +149,21 @@ class Painter:
         elif area == "footer":
             lines = [chrome.footer(ui, self._available(), width)]
         else:
-            lines = (
-                self._card.draw(width, height) if area == "card" else self._panels.draw(area, width, height)
-            )
-        if area in (*layout.PANELS, "tabs") and ui.dialogs and not ui.dialogs[-1].inline:
+            draw = partial(self._panels.draw, area) if area in PANELS else self._card.draw
+            lines = draw(width, height)
+        if area in (*PANELS, "tabs") and ui.dialogs and not ui.dialogs[-1].inline:
             lines = [[Span(span.text, "muted") for span in line] for line in lines]
         self._canvases[area].show(lines)
 
-    def _free_room(self, places: Mapping[str, Region], least_height: int) -> Region:
-        """Between the header and the footer, and off the card where that leaves enough."""
+    def _free_room(self, places: Mapping[Area, Region], least_height: int) -> Region:
+        """Returns the room between the header and the footer, off the card where that leaves enough."""
         room = self._screen.shrink((1, 0, 1, 0))
         if card := places.get("card"):
             beside = room._replace(width=card.x) if card.x else room._replace(height=card.y - room.y)
             return beside if beside.height >= least_height else room
         return room
 
-    def _draw_toasts(self, places: Mapping[str, Region]) -> None:
+    def _draw_toasts(self, places: Mapping[Area, Region]) -> None:
         canvas, room = self._canvases["toast"], self._free_room(places, 0)
         if not self._ui.toasts or "footer" not in places:
             canvas.move_to(None)
@@ -175,7 +178,7 @@ class Painter:
         canvas.move_to(Region(room.right - width - 2, max(room.y, room.bottom - height - 1), width, height))
         canvas.show(Border([], style=self._ui.toasts[-1].style).around(lines, width, height))
 
-    def _draw_dialog(self, places: Mapping[str, Region]) -> None:
+    def _draw_dialog(self, places: Mapping[Area, Region]) -> None:
         canvas = self._canvases["dialog"]
         dialog = self._ui.dialogs[-1] if self._ui.dialogs else None
         if dialog is None or dialog.inline or "footer" not in places:
@@ -186,28 +189,27 @@ class Painter:
         width = dialog.width if dialog.width + 8 <= room.width else room.width
         body = dialog.draw(width - MARGIN, room.height - 2)[: room.height - 2]
         canvas.move_to(layout.centre(width, len(body) + 2, room))
-        frame = Border(
-            [Span(dialog.title, f"{dialog.style} bold")], [], hint_line(dialog.hints()), True, dialog.style
-        )
+        title = [Span(dialog.title, f"{dialog.style} bold")]
+        frame = Border(title, [], hint_line(dialog.hints()), True, dialog.style)
         canvas.show(frame.around(body, width, len(body) + 2))
 
-    def _keep_time(self, places: Mapping[str, Region]) -> None:
-        """An idle screen has no timer at all."""
+    def _keep_time(self, places: Mapping[Area, Region]) -> None:
+        """Schedules a paint while a clock or a toast is shown. An idle screen has no timer at all."""
         if self._tick is None:
-            ticking = [each for each in layout.PANELS if each in places and self._panels.view(each).ticks()]
+            ticking = [panel for panel in PANELS if panel in places and self._panels.view(panel).ticks()]
             if ticking or self._ui.toasts or self._card.request:
                 self._ticking = ("card", *ticking)
                 self._tick = asyncio.get_running_loop().call_later(_TICK_S, self.paint)
 
     def _tick_if_nearly_due(self) -> None:
-        """So the clocks fall into step with the samples, and both take one paint a second."""
+        """Merges a due clock tick into this paint, so that clocks and samples take one paint a second."""
         if self._tick and self._tick.when() - asyncio.get_running_loop().time() < _TICK_S / 2:
             self._tick.cancel()
             self._tick = None
             self._dirty.update(self._ticking)
 
 
-def _failed(area: str, failure: str, place: Region) -> list[Line]:
+def _failed(area: Area, failure: str, place: Region) -> list[Line]:
     if place.height < 3:
         return [[Span(f"The {area} failed: {failure}", "error")]]
     text = f"This panel failed: {failure}\nThe workbench goes on. Please report this, with its log."

@@ -5,25 +5,27 @@ import logging
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 from qnx_workbench.host.tasks import BackgroundTasks
+from qnx_workbench.model.calls import OPEN_STATES
 from qnx_workbench.model.controls import Control, Select
 from qnx_workbench.model.errors import Problem, WorkbenchError
+from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import TargetInfo
-from qnx_workbench.model.wire import Json
-from qnx_workbench.session.clients.client import Client, Welcome
+from qnx_workbench.model.wire import Json, checked
+from qnx_workbench.session.clients.client import Client, SteppingClient, Welcome
+from qnx_workbench.tui.dialogs.dialog import Dialog
 from qnx_workbench.tui.keys import Keymap, Need
-
-if TYPE_CHECKING:
-    from qnx_workbench.tui.dialogs.dialog import Dialog
-    from qnx_workbench.tui.views.view import View
+from qnx_workbench.tui.kit.layout import Area, Panel, Tab
+from qnx_workbench.tui.kit.view import View
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 _TOAST_SECONDS = {"info": 4, "ok": 4, "warning": 8, "error": 15}
 _MOST_TOASTS = 3
+_LAUNCHING_TOOLS = ("build", "deploy_and_run", "watch")
 
 
 class Terminal(Protocol):
@@ -38,15 +40,6 @@ class Terminal(Protocol):
     def leave(self) -> None: ...
 
 
-class Steppable(Protocol):
-    """A client that replays a session."""
-
-    @property
-    def position(self) -> tuple[int, int]: ...
-
-    async def step(self, calls: int) -> None: ...
-
-
 @dataclass(frozen=True)
 class Toast:
     text: str
@@ -56,9 +49,10 @@ class Toast:
 
 
 class ScreenState:
+    """One screen's copy of the session, with its focus, selections, dialogs and toasts."""
+
     def __init__(self, client: Client, keymap: Keymap, terminal: Terminal) -> None:
         self.client = client
-        self._replay = cast(Steppable, client) if hasattr(client, "step") else None
         self.keymap = keymap
         self.terminal = terminal
         self.state = SessionState()
@@ -70,30 +64,48 @@ class ScreenState:
         self.epoch = 0
         """Rises when a replay goes back, so that streams are read afresh."""
 
-        self.focus = "threads"
+        self.focus: Panel = "threads"
         self.zoomed = False
         self.reviewing = False
-        """The request card has the keys."""
+        """Whether the request card has the keys."""
         self.in_grid = True
         self.follows_agent = True
         self.touched_at = float("-inf")
         """When the person last worked in a panel."""
-        self.launching = 0
-        """How many builds and runs that began on this screen are in flight."""
         self.watching: asyncio.Task[None] | None = None
         """The call that reruns a program on every save."""
-        self.output_tab = "run"
+        self.output_tab: Tab = "run"
         self.target: str | None = None
         self.wanted_target: str | None = None
         self.run_id: str | None = None
         self.crash_id: str | None = None
         self.shim_id: str | None = None
-        self.opened: dict[str, list[View]] = {}
+        self.opened: dict[Panel, list[View]] = {}
         """For each panel, the views that were entered from it."""
         self.dialogs: list[Dialog[Any]] = []
         self.toasts: list[Toast] = []
-        self.changed: Callable[[str | None], None] = lambda area: None
+        self.on_changed: Callable[[Area | None], None] = lambda area: None
+        self._changed = asyncio.Event()
+
+    def changed(self, area: Area | None) -> None:
         """Asks for an area to be painted soon; None stands for all of them."""
+        self._changed.set()
+        self.on_changed(area)
+
+    @property
+    def replay(self) -> SteppingClient | None:
+        return self.client if self.welcome and isinstance(self.client, SteppingClient) else None
+
+    @property
+    def launching(self) -> int:
+        """How many builds and runs that began on this screen are open, by the events so far."""
+        me = self.welcome.actor_id if self.welcome else None
+        mine = (call for call in self.state.calls.values() if call.actor.id == me)
+        return sum(call.tool in _LAUNCHING_TOOLS and call.state in OPEN_STATES for call in mine)
+
+    @property
+    def run(self) -> RunSummary | None:
+        return self.state.runs.get(self.run_id or "")
 
     @property
     def live(self) -> bool:
@@ -103,16 +115,8 @@ class ScreenState:
     def target_info(self) -> TargetInfo | None:
         return self.state.targets.get(self.target or "")
 
-    @property
-    def replay_position(self) -> tuple[int, int] | None:
-        return self._replay.position if self._replay and self.welcome else None
-
-    async def step_replay(self, calls: int) -> None:
-        if self._replay:
-            await self._replay.step(calls)
-
     def why_not(self, need: Need) -> str | None:
-        """The reason why this screen cannot do what needs `need`."""
+        """Returns the reason why this screen lacks `need`, if it does."""
         if need == "nothing":
             return None
         if self.welcome is None:
@@ -126,7 +130,7 @@ class ScreenState:
     def key(self, action: str) -> str:
         return self.keymap.first(action)
 
-    def show(self, panel: str, tab: str | None = None) -> None:
+    def show(self, panel: Panel, tab: Tab | None = None) -> None:
         self.focus, self.reviewing = panel, False
         if tab:
             self.turn_output(tab)
@@ -143,17 +147,17 @@ class ScreenState:
         self.wanted_target = None if name in self.state.targets else name
         self.select_target(self.target if self.wanted_target else name)
 
-    def turn_output(self, tab: str) -> None:
+    def turn_output(self, tab: Tab) -> None:
         self.output_tab = tab
         self.opened.pop("output", None)
 
-    def enter(self, panel: str, view: "View") -> None:
+    def enter(self, panel: Panel, view: View) -> None:
         self.opened.setdefault(panel, []).append(view)
         self.show(panel)
 
     def say(self, text: str, style: str = "info", hint: str | None = None) -> None:
         toast = Toast(text, style, hint, time.monotonic() + _TOAST_SECONDS[style])
-        self.toasts = [*(each for each in self.toasts if each.text != text), toast][-_MOST_TOASTS:]
+        self.toasts = [*(old for old in self.toasts if old.text != text), toast][-_MOST_TOASTS:]
         self.changed(None)
 
     def complain(self, error: Exception) -> None:
@@ -178,8 +182,8 @@ class ScreenState:
         task.add_done_callback(lambda _: work.close())
         return task
 
-    async def ask(self, dialog: "Dialog[T]") -> T | None:
-        """The dialog's answer, or None when the person leaves it."""
+    async def ask(self, dialog: Dialog[T]) -> T | None:
+        """Shows a dialog and returns its answer, or None when the person leaves it."""
         self.dialogs.append(dialog)
         self.changed(None)
         try:
@@ -188,19 +192,16 @@ class ScreenState:
             self.dialogs.remove(dialog)
             self.changed(None)
 
-    async def ask_when_free(self, dialog: "Dialog[T]") -> T | None:
-        """For a question that follows a slow call: it must not take keys that are meant for another."""
+    async def ask_when_free(self, dialog: Dialog[T]) -> T | None:
+        """Asks once no dialog or card has the keys, which a question after a slow call must not take."""
         while self.dialogs or self.reviewing:
-            await asyncio.sleep(0.2)
+            self._changed.clear()
+            await self._changed.wait()
         return await self.ask(dialog)
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
-        """The result of a call that went well. A failed one raises its error."""
-        result = await self.client.call(tool, arguments)
-        if error := result.get("error"):
-            hint, details = error.get("hint") or "", error.get("details")
-            raise WorkbenchError(error["code"], error["message"], hint, details=details)
-        return result
+        """Makes a call, and raises its error if it fails. `client.call_for` gives a typed result."""
+        return checked(await self.client.call(tool, arguments))
 
     def control(self, control: Control) -> None:
         self.start(self.client.control(control))

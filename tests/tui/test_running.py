@@ -9,6 +9,7 @@ from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.events import RunChanged
 from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.streams import OUTPUT
+from qnx_workbench.session.clients.local import LocalClient
 from tests.support import scenes
 from tests.support.needs import need
 from tests.support.programs import copy_case, write_program
@@ -63,6 +64,33 @@ async def test_a_picked_program_crashes_and_its_core_can_be_walked(screen, works
     assert edited == [["my-editor", "--wait", "+3", str(workspace / "shapes.c")]]
     await screen.press("R")
     await screen.shows("shapes x2", area="crashes")
+
+
+class LateEvents(LocalClient):
+    """Gives the screen no events until `flowing` is set, as over a slow link."""
+
+    async def updates(self):
+        async for update in super().updates():
+            yield update
+            await self.flowing.wait()
+
+    async def call(self, tool, arguments):
+        result = await super().call(tool, arguments)
+        self.answered.append(tool)
+        return result
+
+
+async def test_a_failed_build_is_shown_however_late_its_events_come(open_screen, workbench, workspace):
+    (workspace / "typo.c").write_text("int main(void) { return celsius; }\n")
+    client = LateEvents(workbench)
+    client.flowing, client.answered = asyncio.Event(), []
+    screen = await open_screen(NARROW, client=client)
+    await screen.press("f", "r", "enter")
+    await screen.until(lambda: "deploy_and_run" in client.answered)
+    # The lateness is what is tested.
+    await asyncio.sleep(0.3)
+    client.flowing.set()
+    await screen.shows("[4 Output]", "[Build]", "undeclared")
 
 
 async def test_a_run_is_stopped_with_x(open_screen, workspace):

@@ -21,6 +21,7 @@ class OperationInfo:
     description: str
     read_only: bool
     input_schema: Mapping[str, Any]
+    target_field: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,9 +29,10 @@ class Welcome:
     workspace: str
     mode: Literal["own", "joined", "watching", "replay"]
     """Quitting ends the workbench only when it is the screen's `own`."""
+    actor_id: str | None = None
     operations: tuple[OperationInfo, ...] = ()
     notices: tuple[str, ...] = ()
-    """To show once, such as flags that differ from the running workbench's."""
+    """Messages to show once, such as flags that differ from the running workbench's."""
 
 
 class Client(ABC):
@@ -66,5 +68,18 @@ class Client(ABC):
     ) -> Batch[T]:
         """Waits for items after `cursor`. Reading a target's streams is what keeps it polled quickly."""
 
+    def first_screen_painted(self) -> None:  # noqa: B027 - most clients put nothing off
+        """Starts the work that was put off so as not to delay the first screen."""
+
     async def aclose(self) -> None:  # noqa: B027 - not every client holds something
         """Leaves the session."""
+
+
+class SteppingClient(Client):
+    """A client that replays a session, one call at a time."""
+
+    position: tuple[int, int]
+    """The stop that is shown, from 1, and how many there are."""
+
+    @abstractmethod
+    async def step(self, calls: int) -> None: ...

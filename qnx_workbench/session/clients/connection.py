@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import json
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from qnx_workbench.model.calls import Actor, Progress
 from qnx_workbench.model.errors import WorkbenchError
@@ -23,29 +23,23 @@ ITEMS_A_TURN = 500
 """How many stream items are encoded before the loop gets a turn."""
 
 
+@dataclass
 class ClientConnection:
-    def __init__(
-        self,
-        workbench: Workbench,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        recipient: Recipient,
-    ) -> None:
-        self._workbench = workbench
-        self._reader = reader
-        self._writer = writer
-        self._recipient = recipient
-        self._requests: dict[int, asyncio.Task[None]] = {}
+    """Answers one client's requests, each in a task of its own, and masks what a watcher is sent."""
+
+    _workbench: Workbench
+    _reader: asyncio.StreamReader
+    _writer: asyncio.StreamWriter
+    _recipient: Recipient
+    _requests: dict[int, asyncio.Task[None]] = field(default_factory=dict)
 
     async def serve(self, kind: str, greeting: Json) -> None:
         workbench = self._workbench
         self._actor = actor = self._join(kind)
         try:
             if kind not in ("call", "person"):
-                greeting = (
-                    to_wire(welcome(workbench, actor, "joined" if kind == "screen" else "watching"))
-                    | greeting
-                )
+                mode: Literal["joined", "watching"] = "joined" if kind == "screen" else "watching"
+                greeting = to_wire(welcome(workbench, actor, mode)) | greeting
             await self._send({"ok": True, **greeting})
             while line := await self._reader.readline():
                 self._take(json.loads(line))
@@ -86,12 +80,9 @@ class ClientConnection:
         workbench, actor, number = self._workbench, self._actor, request["id"]
         match request["method"]:
             case "call":
+                report = partial(self._progress, number)
                 return await workbench.call(
-                    actor,
-                    request["tool"],
-                    request["arguments"],
-                    partial(self._progress, number),
-                    self._recipient,
+                    actor, request["tool"], request["arguments"], report, self._recipient
                 )
             case "control":
                 return workbench.control(actor, codec.decode_control(request["control"]))

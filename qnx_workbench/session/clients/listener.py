@@ -22,7 +22,9 @@ from qnx_workbench.session.workbench import Workbench
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 HELLO_TIMEOUT_S = 10
-LAST_WORDS_S = 1
+SENDING_S = 0.05
+"""How long the last replies have to go out. The MCP server does not tell when they have."""
+CLOSING_S = 1
 
 McpHandler = Callable[
     [Workbench, Mapping[str, str], list[str], asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]
@@ -31,7 +33,7 @@ McpHandler = Callable[
 
 
 class _Reader(asyncio.StreamReader):
-    """Tells when a whole line has been read."""
+    """A reader that calls `on_line` after each whole line."""
 
     def __init__(self) -> None:
         super().__init__(MAX_LINE_BYTES)
@@ -44,6 +46,8 @@ class _Reader(asyncio.StreamReader):
 
 
 class Listener:
+    """Accepts connections, counts them by kind, and hands each to the server for its kind."""
+
     def __init__(self, workbench: Workbench, serve_mcp: McpHandler) -> None:
         self.connections: Counter[str] = Counter()
         self.changed = asyncio.Event()
@@ -82,11 +86,11 @@ class Listener:
         finally:
             # Calls end first, so that their clients hear why.
             await self._workbench.dispatcher.aclose()
-            await asyncio.sleep(0.05 if self._serving else 0)
+            await asyncio.sleep(SENDING_S if self._serving else 0)
             for task in self._serving:
                 task.cancel()
             if self._serving:
-                await asyncio.wait(self._serving, timeout=LAST_WORDS_S)
+                await asyncio.wait(self._serving, timeout=CLOSING_S)
 
     def _protocol(self) -> asyncio.Protocol:
         reader = _Reader()
@@ -114,9 +118,8 @@ class Listener:
                     self.had_command.set()
                     greeting = {"notices": notices, "ends_with_commands": self.ends_with_commands}
                     recipient = Recipient(form_in(hello), calls_again=not self.ends_with_commands)
-                    await ClientConnection(self._workbench, reader, writer, recipient).serve(
-                        hello["kind"], greeting
-                    )
+                    connection = ClientConnection(self._workbench, reader, writer, recipient)
+                    await connection.serve(hello["kind"], greeting)
             if self.ends_with_commands and not self.connections:
                 # Only our exit closes this copy, which is how the last command learns that nothing is left.
                 with contextlib.suppress(OSError):

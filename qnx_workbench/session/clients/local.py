@@ -31,15 +31,10 @@ class LocalClient(Client):
         return self._actor
 
     async def connect(self) -> Welcome:
+        is_watching, join = self._mode == "watching", self._workbench.presence.join
         if self._actor is None:
-            presence = self._workbench.presence
-            watching = self._mode == "watching"
-            self._actor = (
-                presence.join("watcher", "watcher")
-                if watching
-                else presence.join("you", "person", screen=True)
-            )
-        return replace(welcome(self._workbench, self.actor, self._mode), notices=self._notices)
+            self._actor = join("watcher", "watcher") if is_watching else join("you", "person", screen=True)
+        return replace(welcome(self._workbench, self._actor, self._mode), notices=self._notices)
 
     def updates(self) -> AsyncIterator[Update]:
         return self._workbench.timeline.updates()
@@ -64,13 +59,15 @@ class LocalClient(Client):
 def welcome(workbench: Workbench, actor: Actor, mode: Literal["own", "joined", "watching"]) -> Welcome:
     operations = tuple(
         OperationInfo(
-            name=each.name,
-            title=each.title,
-            description=each.description,
-            read_only=each.annotation == "read_only",
-            input_schema=input_schema(each),
+            name=tool.name,
+            title=tool.title,
+            description=tool.description,
+            read_only=tool.annotation == "read_only",
+            input_schema=input_schema(tool),
+            target_field=tool.target_field,
         )
-        for each in workbench.dispatcher.operations_for(actor.role).values()
-        if each.in_timeline and not each.while_paused
+        for tool in workbench.dispatcher.operations_for(actor.role).values()
+        if tool.in_timeline and not tool.while_paused
     )
-    return Welcome(workspace=str(workbench.host.workspace.root), mode=mode, operations=operations)
+    root = str(workbench.host.workspace.root)
+    return Welcome(workspace=root, mode=mode, actor_id=actor.id, operations=operations)

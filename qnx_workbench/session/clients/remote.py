@@ -17,8 +17,8 @@ from qnx_workbench.model.controls import Control
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import Update
 from qnx_workbench.model.streams import Batch, StreamKind
-from qnx_workbench.model.wire import Json, error_of
-from qnx_workbench.session.clients.client import Client, OperationInfo, Welcome
+from qnx_workbench.model.wire import Json, error_of, from_wire
+from qnx_workbench.session.clients.client import Client, Welcome
 from qnx_workbench.session.journal import codec
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class NotRunning(WorkbenchError):
 
 
 class RemoteClient(Client):
-    """`kind` is `screen`, `person` (a command), `call` (gated as an agent), or `watch:NAME`."""
+    """A link over the workspace's socket. `kind` is `screen`, `person`, `call` (an agent) or `watch:NAME`."""
 
     def __init__(self, workspace: str, kind: str, allow: Sequence[str] = (), **more: str) -> None:
         self.ends_with_commands = False
@@ -47,7 +47,8 @@ class RemoteClient(Client):
     async def connect(self) -> Welcome:
         if self._welcome:
             return self._welcome
-        path = find_socket(self._workspace)
+        root = self._workspace
+        path = find_socket(root)
         try:
             if not is_private(os.path.dirname(path)):
                 raise NotRunning(self._workspace)
@@ -61,12 +62,11 @@ class RemoteClient(Client):
             raise error_of(greeting)
         self.ends_with_commands = greeting["ends_with_commands"]
         self._receiving = asyncio.create_task(self._receive())
-        self._welcome = Welcome(
-            workspace=self._workspace,
-            mode=greeting.get("mode", "joined"),
-            operations=tuple(OperationInfo(**each) for each in greeting.get("operations", ())),
-            notices=tuple(greeting["notices"]),
-        )
+        if "mode" in greeting:
+            # In a thread, since this is where a screen loads pydantic. A command is told less, and need not.
+            self._welcome = await asyncio.to_thread(from_wire, Welcome, greeting | {"workspace": root})
+        else:
+            self._welcome = Welcome(workspace=root, mode="joined", notices=tuple(greeting["notices"]))
         return self._welcome
 
     async def updates(self) -> AsyncIterator[Update]:
@@ -78,11 +78,7 @@ class RemoteClient(Client):
     async def call(
         self, tool: str, arguments: Mapping[str, Any], on_progress: Callable[[Progress], None] | None = None
     ) -> Json:
-        result: Json = await self._request(
-            {"method": "call", "tool": tool, "arguments": arguments},
-            on_progress and (lambda sent: on_progress(Progress(sent["text"], sent.get("run_id")))),
-        )
-        return result
+        return await self._request({"method": "call", "tool": tool, "arguments": arguments}, on_progress)
 
     async def control(self, control: Control) -> None:
         await self._request({"method": "control", "control": codec.encode(control)})
@@ -92,7 +88,8 @@ class RemoteClient(Client):
     ) -> Batch[T]:
         where = {"stream": kind.name, "key": key, "cursor": cursor, "wait_s": wait_s, "limit": limit}
         batch = await self._request({"method": "read", **where})
-        return Batch(**batch | {"items": codec.decode_items(kind, batch["items"])})
+        items = codec.decode_items(kind, batch["items"])
+        return Batch(items, batch["cursor"], batch["dropped"], batch.get("end"))
 
     async def leave(self, timeout_s: float) -> None:
         """Closes, after a workbench that was started only for this client has ended."""
@@ -108,13 +105,13 @@ class RemoteClient(Client):
             self._receiving.cancel()
             await asyncio.wait([self._receiving])
 
-    async def _request(self, request: Json, on_interim: Callable[[Any], None] | None = None) -> Any:
+    async def _request(self, request: Json, on_progress: Callable[[Progress], None] | None = None) -> Json:
         async with contextlib.aclosing(self._exchange(request)) as replies:
             async for reply in replies:
                 if "result" in reply:
-                    return reply["result"]
-                if on_interim:
-                    on_interim(reply["interim"])
+                    return dict(reply["result"] or {})
+                if on_progress:
+                    on_progress(Progress(reply["interim"]["text"], reply["interim"].get("run_id")))
         raise _gone()
 
     async def _exchange(self, request: Json) -> AsyncGenerator[Json, None]:

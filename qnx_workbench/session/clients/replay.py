@@ -14,7 +14,7 @@ from qnx_workbench.model.events import CallChanged, Update
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import THREADS, Batch, StreamKind
 from qnx_workbench.model.wire import Json, failure
-from qnx_workbench.session.clients.client import Client, Welcome
+from qnx_workbench.session.clients.client import SteppingClient, Welcome
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal import file as journal_file
 from qnx_workbench.session.journal.history import SessionHistory
@@ -22,30 +22,30 @@ from qnx_workbench.session.journal.history import SessionHistory
 T = TypeVar("T")
 
 
-class ReplayClient(Client):
-    """Opens at the session's end. Each earlier stop is just after a call ended."""
+class ReplayClient(SteppingClient):
+    """Shows a journal's session, at first as it ended. Each earlier stop is just after a call ended."""
 
     def __init__(self, journal: Path, history: SessionHistory) -> None:
         self._journal = journal
         self._history = history
         ends = [
             index + 1
-            for index, each in enumerate(history.events)
-            if isinstance(each.event, CallChanged) and each.event.call.ended_at is not None
+            for index, kept in enumerate(history.events)
+            if isinstance(kept.event, CallChanged) and kept.event.call.ended_at is not None
         ]
         self._stops = [*ends[:-1], len(history.events)]
-        self._index = len(self._stops) - 1
+        self.position = len(self._stops), len(self._stops)
         self._moves = 0
         self._moved = asyncio.Event()
         self._items: dict[tuple[str, str], list[Any]] = {}
 
     @property
-    def position(self) -> tuple[int, int]:
-        """The stop, from 1, and how many there are."""
-        return self._index + 1, len(self._stops)
+    def _stop(self) -> int:
+        return self._stops[self.position[0] - 1]
 
     async def step(self, calls: int) -> None:
-        self._index = max(0, min(len(self._stops) - 1, self._index + calls))
+        stop, count = self.position
+        self.position = max(1, min(count, stop + calls)), count
         self._items = {}
         self._moves += 1
         self._moved.set()
@@ -56,9 +56,9 @@ class ReplayClient(Client):
 
     async def updates(self) -> AsyncIterator[Update]:
         while True:
-            moved, stop, state = self._moved, self._stops[self._index], SessionState()
-            for each in self._history.events[:stop]:
-                state.apply(each.event)
+            moved, stop, state = self._moved, self._stop, SessionState()
+            for kept in self._history.events[:stop]:
+                state.apply(kept.event)
             yield Update(state.as_events(), stop, snapshot=True)
             await moved.wait()
 
@@ -74,7 +74,7 @@ class ReplayClient(Client):
     ) -> Batch[T]:
         moved, moves, cache = self._moved, self._moves, self._items
         if (kind.name, key) not in cache:
-            cache[kind.name, key] = await asyncio.to_thread(self._load, kind, key, self._stops[self._index])
+            cache[kind.name, key] = await asyncio.to_thread(self._load, kind, key, self._stop)
         items = cache[kind.name, key]
         # The one sample is new after every move.
         first = moves if kind.name == THREADS.name else 0

@@ -1,7 +1,6 @@
 """Saved files in the screen's panels, each as a target of its own."""
 
 import asyncio
-import contextlib
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +8,8 @@ from itertools import count
 from typing import Any, TypeVar
 
 from qnx_workbench.crashes.query import CrashQuery
+from qnx_workbench.faults.report import status_of_trace
+from qnx_workbench.faults.traces import read_exchanges
 from qnx_workbench.host.context import Host
 from qnx_workbench.logs.saved_log import SavedLog
 from qnx_workbench.model.controls import Control, Select
@@ -27,13 +28,15 @@ T = TypeVar("T")
 MAX_READ_ITEMS = 20_000
 _BLOCKS_AT_A_TIME = 4
 _GROWTH_PERIOD_S = 0.25
+"""How often a reader hears how far a log has been indexed."""
 
 
 class CaptureClient(Client):
+    """Shows opened files. `events` are those that opening them published."""
+
     def __init__(
         self, host: Host, reopen: ReopenCore, captures: Sequence[SavedFile], events: Sequence[Event] = ()
     ) -> None:
-        """`events` are those that opening the files published."""
         self._host = host
         self._reopen = reopen
         self._events = list(events)
@@ -41,7 +44,8 @@ class CaptureClient(Client):
         for capture in captures:
             names = (capture.path.name + (f" ({number})" if number > 1 else "") for number in count(1))
             self._captures[next(name for name in names if name not in self._captures)] = capture
-        self._indexing: set[str] = set()
+        self._indexing: dict[str, asyncio.Task[None]] = {}
+        self._painted = asyncio.Event()
 
     async def connect(self) -> Welcome:
         for name, capture in self._captures.items():
@@ -54,7 +58,7 @@ class CaptureClient(Client):
         yield Update(tuple(self._events), len(self._events), snapshot=True)
         for name, capture in list(self._captures.items()):
             if not capture.is_searched:
-                await asyncio.sleep(_GROWTH_PERIOD_S)  # The first screen is painted first.
+                await self._painted.wait()
                 try:
                     self._captures[name] = await complete_capture(self._host, capture)
                     events = self._show(name, self._captures[name])
@@ -65,10 +69,16 @@ class CaptureClient(Client):
         await asyncio.Event().wait()
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
+        if tool != "get_crash" or "core_path" not in arguments:
+            return failure(_only_a_file())
         try:
-            return {"ok": True, **to_wire(await self._answer(tool, arguments), with_internal=True)}
+            report = await self._reopen(arguments["core_path"], from_wire(CrashQuery, dict(arguments)))
         except WorkbenchError as error:
             return failure(error)
+        return {"ok": True, **to_wire(report)}
+
+    def first_screen_painted(self) -> None:
+        self._painted.set()
 
     async def control(self, control: Control) -> None:
         if not isinstance(control, Select):
@@ -83,7 +93,7 @@ class CaptureClient(Client):
         return await self._host.streams.get(kind, key).follow(cursor, wait_s, limit)
 
     def _show(self, name: str, capture: SavedFile) -> list[Event]:
-        """Fills the Threads panel, and gives the events that fill the others."""
+        """Fills the Threads panel, and returns the events that fill the others."""
         findings = capture.diagnosis.findings if capture.diagnosis else ()
         sample = capture.sample or SystemSample(taken_at=0, threads=())
         if capture.diagnosis:
@@ -93,59 +103,36 @@ class CaptureClient(Client):
         told = [(crash.program, crash.summary) for crash in capture.crashes]
         told += [(report.tool, report.summary) for report in capture.sanitizer]
         crashes = (
-            CrashDetected(
-                id=f"{name}:{number}",
-                at=0,
-                target=name,
-                program=program,
-                problem=Problem("core_not_found", summary),
-            )
+            CrashDetected(f"{name}:{number}", 0, name, program, problem=Problem("core_not_found", summary))
             for number, (program, summary) in enumerate(told)
         )
         return [TargetChanged(_describe(name, capture)), *crashes]
 
     async def _read_log(self, name: str, log: SavedLog, cursor: int, wait_s: float, limit: int) -> Batch[Any]:
         if name not in self._indexing:
-            self._indexing.add(name)
             if not log.is_indexed:
                 log.index_block()
-            self._host.tasks.start(_index(log))
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(wait_s):
-                while cursor >= log.length and wait_s:
-                    await asyncio.sleep(wait_s if log.is_indexed else _GROWTH_PERIOD_S)
+            self._indexing[name] = self._host.tasks.start(self._index(log))
+        if cursor >= log.length and self._indexing[name].done():
+            await asyncio.sleep(wait_s)
+        elif cursor >= log.length:
+            await asyncio.wait([self._indexing[name]], timeout=min(wait_s, _GROWTH_PERIOD_S))
         entries = await asyncio.to_thread(log.read, cursor, limit)
         return Batch(entries, min(cursor, log.length) + len(entries), end=log.length)
 
-    async def _load_trace(self, name: str, capture: SavedFile) -> None:
-        from qnx_workbench.faults.report import status_of_trace
-        from qnx_workbench.faults.traces import read_exchanges
+    async def _index(self, log: SavedLog) -> None:
+        await self._painted.wait()
+        while not log.is_indexed:
+            for _ in range(_BLOCKS_AT_A_TIME):
+                if not log.is_indexed:
+                    log.index_block()
+            await asyncio.sleep(0.001)
 
+    async def _load_trace(self, name: str, capture: SavedFile) -> None:
         status = await asyncio.to_thread(status_of_trace, capture.path, id=name, target=name)
         exchanges = await asyncio.to_thread(lambda: deque(read_exchanges(capture.path), TRAFFIC.capacity))
         self._host.streams.get(TRAFFIC, name).append(list(exchanges))
         self._events.append(ShimChanged(status))
-
-    async def _answer(self, tool: str, arguments: Mapping[str, Any]) -> object:
-        capture = self._captures.get(arguments.get("target", ""))
-        if tool == "process_detail" and capture and capture.sample:
-            for process in capture.sample.processes:
-                if process.pid == arguments.get("pid"):
-                    return process
-        if tool == "get_crash" and "core_path" in arguments:
-            return await self._reopen(arguments["core_path"], from_wire(CrashQuery, dict(arguments)))
-        raise _only_a_file()
-
-
-async def _index(log: SavedLog) -> None:
-    # The first screen is painted before the rest is looked at.
-    await asyncio.sleep(_GROWTH_PERIOD_S)
-    for blocks in count(1):
-        if log.is_indexed:
-            return
-        log.index_block()
-        if blocks % _BLOCKS_AT_A_TIME == 0:
-            await asyncio.sleep(0.001)
 
 
 def _describe(name: str, capture: SavedFile) -> TargetInfo:
@@ -169,7 +156,8 @@ def _describe(name: str, capture: SavedFile) -> TargetInfo:
         board=facts.board,
         free_bytes=facts.free_bytes,
         total_bytes=facts.total_bytes,
-        note=f"saved {capture.kind}",
+        file_kind=capture.kind,
+        crash_id=str(capture.path) if capture.crash else None,
     )
 
 

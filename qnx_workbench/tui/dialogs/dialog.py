@@ -1,9 +1,10 @@
-"""Dialogs take keys in the order typed, with no mounting between them, so typing ahead is never lost."""
+"""The base of dialogs. They take keys in order, with no mounting, so typing ahead is never lost."""
 
 import asyncio
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
+from qnx_workbench.tui.keys import spell
 from qnx_workbench.tui.kit.lines import Line, Span, joined
 
 T = TypeVar("T")
@@ -12,7 +13,7 @@ T = TypeVar("T")
 class Dialog(ABC, Generic[T]):
     width = 76
     inline = False
-    """Drawn in place of the footer, so that it covers nothing."""
+    """Whether it is drawn in place of the footer, so that it covers nothing."""
     takes_every_key = False
 
     def __init__(self, title: str) -> None:
@@ -22,22 +23,22 @@ class Dialog(ABC, Generic[T]):
 
     @abstractmethod
     def draw(self, width: int, height: int) -> list[Line]:
-        """At most `height` lines."""
+        """Returns at most `height` lines."""
 
     @abstractmethod
     def press(self, key: str) -> None:
-        """`key` is a character, or a name such as "enter"."""
+        """Takes a key: a character, or a name such as "enter"."""
 
     @abstractmethod
     def hints(self) -> list[tuple[str, str]]:
-        """Its keys and what they do."""
+        """Returns its keys and what they do."""
 
     def paste(self, text: str) -> None:
         for character in " ".join(text.splitlines()):
             self.press(character)
 
     def click(self, row: int) -> None:
-        """`row` counts the lines that `draw` gave."""
+        """Takes a click on one of the lines that `draw` gave."""
 
     def finish(self, answer: T | None) -> None:
         if not self.answer.done():
@@ -45,10 +46,8 @@ class Dialog(ABC, Generic[T]):
 
 
 def hint_line(hints: list[tuple[str, str]]) -> Line:
-    """Each hint can be clicked, which presses its key."""
-    parts = (
-        [Span(spelt, "accent bold", f"key:{key}"), Span(f" {label}", "muted", f"key:{key}")]
+    """Returns the hints as a line, in which a click on one presses its key."""
+    return joined(
+        [Span(spell(key), "accent bold", f"key:{key}"), Span(f" {label}", "muted", f"key:{key}")]
         for key, label in hints
-        for spelt in ["Esc" if key == "escape" else key if len(key) == 1 else key.title()]
     )
-    return joined(parts)

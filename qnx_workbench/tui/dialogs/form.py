@@ -22,7 +22,7 @@ _HOW_TO_WRITE = {
 
 
 def _concrete(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Without the references and the null that surround an optional argument."""
+    """Returns a schema without the references and the null that surround an optional argument."""
     if "$ref" in schema:
         return _concrete(root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {}), root)
     kinds = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
@@ -51,9 +51,8 @@ class FormField:
         choices = [True, False] if self.kind == "boolean" else schema.get("enum", ())
         self.choices = [self._write(each) for each in choices if each is not None]
         how = _HOW_TO_WRITE.get(self.kind, "")
-        if self.kind == "json" and (
-            members := _concrete(schema.get("items", schema), root).get("properties")
-        ):
+        members = _concrete(schema.get("items", schema), root).get("properties")
+        if self.kind == "json" and members:
             how += f" {'list of objects' if 'items' in schema else 'object'} with {', '.join(members)}"
         self.description: str = declared.get("description") or schema.get("description") or ""
         self._how = "← and → choose." if self.choices else how and f"Write {how}."
@@ -95,7 +94,7 @@ class FormField:
         return [Span(f"[{c}]", "accent bold") if c == now else Span(f" {c} ", "muted") for c in self.choices]
 
     def value(self) -> object:
-        """Raises ValueError when the text is not what the schema asks for."""
+        """Returns what was typed, or raises ValueError when that is not what the schema asks for."""
         text = self.editor.text
         if self.kind == "string":
             return text
@@ -110,7 +109,7 @@ class FormField:
 
 
 class Form(Dialog[Json]):
-    """Answers with the arguments. Fields left empty are left out, so that the defaults hold."""
+    """Asks for an operation's arguments. Fields left empty are left out, so that the defaults hold."""
 
     width = 88
 
@@ -134,7 +133,7 @@ class Form(Dialog[Json]):
         self._first_row = 0
 
     def explain(self, explanations: Mapping[str, str]) -> None:
-        """Help for people, where a schema that is kept short for agents has none."""
+        """Adds help for people, where a schema that is kept short for agents has none."""
         for field in self._fields:
             field.description = explanations.get(field.name, field.description)
 
@@ -155,9 +154,7 @@ class Form(Dialog[Json]):
         self._first_row = len(head)
         self._top = min(max(self._top, self._cursor - room + 1), self._cursor)
         column = max(len(each.name) for each in self._fields) + 2
-        rows = [
-            self._row(n, column, width) for n in range(self._top, min(self._top + room, len(self._fields)))
-        ]
+        rows = [self._row(n, column, width) for n in range(len(self._fields))[self._top : self._top + room]]
         if (below := len(self._fields) - self._top - room) > 0:
             foot[0] = [Span(f"  ↓ {below} more", "muted")]
         return [*head, *rows, *foot]

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from qnx_workbench.tui.dialogs.dialog import Dialog
 from qnx_workbench.tui.dialogs.editor import LineEditor
+from qnx_workbench.tui.kit.layout import Area
 from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, restyle, spread, width_of
 
 T = TypeVar("T")
@@ -46,7 +47,7 @@ class Picker(Dialog[T]):
         self._top = 0
         self._first_row = 0
 
-    async def fill(self, options: Awaitable[Sequence[Option[T]]], changed: Callable[[str], None]) -> None:
+    async def fill(self, options: Awaitable[Sequence[Option[T]]], changed: Callable[[Area], None]) -> None:
         try:
             self._options = await options
         except BaseException:
@@ -69,11 +70,9 @@ class Picker(Dialog[T]):
         rows = [self._row(each, self._top + n == self._cursor, column, width) for n, each in enumerate(shown)]
         rows = rows or [[Span("  Looking…" if self._loading else "  Nothing matches.", "muted")]]
         if len(self._shown) > room:
-            head[-1] = spread([Span("─" * (width - 12), "border")], self._place(), width)
+            place = [Span(f"{self._cursor + 1} of {len(self._shown)}", "muted")]
+            head[-1] = spread([Span("─" * (width - 12), "border")], place, width)
         return [*head, *rows]
-
-    def _place(self) -> Line:
-        return [Span(f"{self._cursor + 1} of {len(self._shown)}", "muted")]
 
     def _row(self, option: Option[T], current: bool, column: int, width: int) -> Line:
         style = "muted" if option.disabled else "bold" if current else ""

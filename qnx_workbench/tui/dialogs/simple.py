@@ -7,7 +7,7 @@ from qnx_workbench.tui.dialogs.editor import LineEditor
 from qnx_workbench.tui.kit.lines import Line, Span, labelled, paragraph, spread, width_of
 
 PageLines = Callable[[int], list[Line]]
-"""Lines for a width."""
+"""Makes a page's lines for a width."""
 
 
 class TextDialog(Dialog[bool]):
@@ -43,14 +43,14 @@ class TextDialog(Dialog[bool]):
             self.finish(None)
 
     def paste(self, text: str) -> None:
-        """Pasted text is no answer."""
+        """Ignores the text, since a paste is no answer."""
 
     def hints(self) -> list[tuple[str, str]]:
         return [("escape", "Close")]
 
 
 class Confirmation(TextDialog):
-    """Only `y` says yes, so that a stray Enter does no harm."""
+    """A question to which only `y` says yes, so that a stray Enter does no harm."""
 
     width = 76
 
@@ -98,23 +98,21 @@ class Prompt(Dialog[str]):
 
 
 class InlinePrompt(Prompt):
-    """Reports each change, for filtering as one types."""
+    """A prompt in the footer that reports each change, for filtering as one types."""
 
     inline = True
 
-    def __init__(self, title: str, text: str, on_change: Callable[[str], None] | None = None) -> None:
+    def __init__(self, title: str, text: str, on_change: Callable[[str], None]) -> None:
         super().__init__(title, text=text)
         self._on_change = on_change
 
     def draw(self, width: int, height: int) -> list[Line]:
-        label, hints = (
-            [Span(f" {self.title} ", "accent badge"), Span(" ")],
-            [*hint_line(self.hints()), Span(" ")],
-        )
+        label = [Span(f" {self.title} ", "accent badge"), Span(" ")]
+        hints = [*hint_line(self.hints()), Span(" ")]
         return [spread([*label, *self.editor.draw(width - width_of(label + hints))], hints, width)]
 
     def press(self, key: str) -> None:
         before = self.editor.text
         super().press(key)
-        if self._on_change and self.editor.text != before:
+        if self.editor.text != before:
             self._on_change(self.editor.text)

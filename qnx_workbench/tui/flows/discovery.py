@@ -15,17 +15,15 @@ _GENERAL = (EVERYWHERE, AGENTS, MOVING)
 
 async def open_help(ui: ScreenState, available: Sequence[str]) -> None:
     here = [ACTIONS[name] for name in available if name in ACTIONS and ACTIONS[name].group not in _GENERAL]
-    sections: dict[str, list[Action]] = {f"Here: {'the request' if ui.reviewing else ui.focus.title()}": here}
+    sections = {f"Here: {'the request' if ui.reviewing else ui.focus.title()}": here}
     for action in ACTIONS.values():
         sections.setdefault(action.group, []).append(action)
 
     def entry(action: Action, width: int) -> list[Line]:
         disabled = ui.why_not(action.needs) is not None
         keys = cell(" ".join(ui.keymap.all(action.id)), 16, "muted" if disabled else "warning bold")
-        text = Span(
-            action.description + (" (not on this screen)" if disabled else ""), "muted" if disabled else ""
-        )
-        return wrap([keys, text], width, 17)
+        text = action.description + (" (not on this screen)" if disabled else "")
+        return wrap([keys, Span(text, "muted" if disabled else "")], width, 17)
 
     def page(width: int) -> list[Line]:
         lines: list[Line] = []
@@ -43,12 +41,10 @@ async def open_palette(ui: ScreenState, names: Sequence[str], perform: Callable[
     for action in (ACTIONS[name] for name in names if name in ACTIONS):
         if action.group != MOVING and action.id != "palette":
             disabled = ui.why_not(action.needs) is not None
-            label = (
-                action.description if action.group in _GENERAL else f"{action.group}: {action.description}"
-            )
+            label = ("" if action.group in _GENERAL else f"{action.group}: ") + action.description
             options.append(Option(action.id, label, key=ui.key(action.id), disabled=disabled))
     if ui.welcome and not ui.why_not("control"):
-        options += [Option(each, each.name, each.title, "tool") for each in ui.welcome.operations]
+        options += [Option(tool, tool.name, tool.title, "tool") for tool in ui.welcome.operations]
     chosen = await ui.ask(Picker("Commands", options))
     if isinstance(chosen, OperationInfo):
         await call_from_palette(ui, chosen)

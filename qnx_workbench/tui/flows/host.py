@@ -38,7 +38,8 @@ async def save(ui: ScreenState, name: str, contents: AsyncIterator[str]) -> None
         try:
             file = await asyncio.to_thread(path.open, "x", encoding="utf-8", errors="replace")
         except (OSError, ValueError) as error:
-            problem = f"Cannot create it: {getattr(error, 'strerror', error)}. Choose another name."
+            reason = error.strerror if isinstance(error, OSError) else error
+            problem = f"Cannot create it: {reason}. Choose another name."
             continue
         try:
             with file:
@@ -46,9 +47,8 @@ async def save(ui: ScreenState, name: str, contents: AsyncIterator[str]) -> None
                     await asyncio.to_thread(file.write, chunk)
         except OSError as error:
             path.unlink(missing_ok=True)
-            raise WorkbenchError(
-                "copy_failed", f"Cannot write {path}: {error}", "Free some space."
-            ) from error
+            message = f"Cannot write {path}: {error}"
+            raise WorkbenchError("copy_failed", message, "Free some space.") from error
         ui.say(f"Saved {path}", "ok")
         return
 
@@ -69,9 +69,8 @@ async def edit(ui: ScreenState, path: Path, line: int | None) -> None:
     if not editor:
         raise WorkbenchError("tool_missing", "No editor is set.", hint)
     if not path.is_file():
-        raise WorkbenchError(
-            "file_not_found", f"{path} is not on this machine.", "Open it where it was built."
-        )
+        message = f"{path} is not on this machine."
+        raise WorkbenchError("file_not_found", message, "Open it where it was built.")
     try:
         # An absolute path cannot be taken for an option.
         await ui.terminal.lend_to(editor_command(editor, path.absolute(), line))

@@ -1,17 +1,18 @@
 """Building, running and stopping a program from the keyboard."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable
+from functools import partial
 
+from qnx_workbench.model.builds import Program, Programs
 from qnx_workbench.model.calls import OPEN_STATES
 from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.flows.operations import fill_and_call
+from qnx_workbench.tui.flows.operations import FormText, fill_and_call
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.view import Handler
 
 # A person can stop a run, so it gets the longest deadline, and sees its output as in a terminal.
 _FOR_A_PERSON = {"timeout_s": 3600, "tty": True}
@@ -36,17 +37,27 @@ _RUN_HELP = {
 }
 
 
+async def _quietly(call: Awaitable[object]) -> None:
+    """Awaits a call, and keeps quiet about the endings that the panels show anyway."""
+    try:
+        await call
+    except WorkbenchError as error:
+        if error.code not in ("build_failed", "cancelled"):
+            raise
+
+
 class Launcher:
+    """Offers the keys that build and run, and remembers the last program."""
+
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
-        self._last: Json | None = None
+        self._last: Json = {}
         self._last_label: str | None = None
 
     def actions(self) -> dict[str, Handler]:
         if self._ui.welcome and not self._ui.live:
             return {}
-        actions: dict[str, Handler] = {"stop": self._stop} if self._can_stop() else {}
-        return actions | {
+        return self._stopping() | {
             "run": self._run,
             "run_again": self._run_again,
             "deploy": self._deploy,
@@ -54,46 +65,41 @@ class Launcher:
             "watch": self._watch,
         }
 
-    async def _pick(self, title: str) -> Json | None:
-        async def options() -> list[Option[Json]]:
-            found = await self._ui.call("programs", {})
-            if warning := found.get("warning"):
-                self._ui.say(warning, "warning")
-            programs = found["programs"]
-            if not programs:
-                hint = "Add a .c or .cpp file with main(), a Makefile or a CMakeLists.txt."
-                raise WorkbenchError("file_not_found", "This workspace has no program to build.", hint)
-            programs.sort(key=lambda each: each["label"] != self._last_label)
-            return [Option(each, each["label"], each["kind"]) for each in programs]
+    def _stopping(self) -> dict[str, Handler]:
+        """Returns the action that stops the run, or else the person's latest call, if there is either."""
+        ui = self._ui
+        if (run := ui.run) and run.state == "running":
+            return {"stop": partial(ui.call, "run_stop", {"target": run.target, "run_id": run.run_id})}
+        for call in reversed(ui.state.calls.values()):
+            if call.state in OPEN_STATES and call.actor.role == "person":
+                return {"stop": partial(ui.control, Cancel(call.id))}
+        return {}
 
-        picker: Picker[Json] = Picker(f"{title} {self._ui.target}", None)
-        self._ui.start(picker.fill(options(), self._ui.changed))
+    async def _programs(self) -> list[Option[Program]]:
+        found = await self._ui.client.call_for(Programs, "programs", {})
+        if found.warning:
+            self._ui.say(found.warning, "warning")
+        if not found.programs:
+            hint = "Add a .c or .cpp file with main(), a Makefile or a CMakeLists.txt."
+            raise WorkbenchError("file_not_found", "This workspace has no program to build.", hint)
+        programs = sorted(found.programs, key=lambda program: program.label != self._last_label)
+        return [Option(program, program.label, program.kind) for program in programs]
+
+    async def _pick(self, title: str) -> Json | None:
+        picker: Picker[Program] = Picker(f"{title} {self._ui.target}", None)
+        self._ui.start(picker.fill(self._programs(), self._ui.changed))
         if not (chosen := await self._ui.ask(picker)):
             return None
-        self._last_label = chosen["label"]
-        defaults = {} if "launch" in chosen["arguments"] else _FOR_A_PERSON
-        return {**defaults, **chosen["arguments"], "target": self._ui.target}
+        self._last_label = chosen.label
+        defaults = {} if chosen.kind == "launch" else _FOR_A_PERSON
+        return {**defaults, **chosen.arguments, "target": self._ui.target}
 
-    @contextmanager
-    def _launching(self) -> Iterator[None]:
-        """Keeps quiet about endings that the panels show anyway."""
-        self._ui.launching += 1
-        try:
-            yield
-        except WorkbenchError as error:
-            if error.code not in ("build_failed", "cancelled"):
-                raise
-        finally:
-            # The call's last events reach the screen a moment after its result.
-            asyncio.get_running_loop().call_later(0.2, self._landed)
-
-    def _landed(self) -> None:
-        self._ui.launching -= 1
+    def _remember(self, arguments: Json) -> None:
+        self._last = arguments
 
     async def _launch(self, tool: str, arguments: Json) -> None:
-        self._last = arguments
-        with self._launching():
-            await self._ui.call(tool, arguments)
+        self._remember(arguments)
+        await _quietly(self._ui.call(tool, arguments))
 
     async def _run(self) -> None:
         if arguments := await self._pick("Build and run on"):
@@ -103,35 +109,21 @@ class Launcher:
         await (self._launch("deploy_and_run", self._last) if self._last else self._run())
 
     async def _deploy(self) -> None:
-        def remember(arguments: Json) -> None:
-            self._last = arguments
-
         if arguments := await self._pick("Deploy with options to"):
-            same = self._last and all(
-                self._last.get(name) == arguments[name] for name in arguments.keys() - _FOR_A_PERSON.keys()
-            )
-            values = self._last if same and self._last else arguments
-            with self._launching():
-                await fill_and_call(
-                    self._ui,
-                    "deploy_and_run",
-                    values,
-                    title="Deploy and run",
-                    sending=remember,
-                    explanations=_RUN_HELP,
-                    first_field="args",
-                )
+            chosen = arguments.keys() - _FOR_A_PERSON.keys()
+            is_same = all(self._last.get(name) == arguments[name] for name in chosen)
+            values = self._last if is_same else arguments
+            text = FormText("Deploy and run", _RUN_HELP, "args")
+            await _quietly(fill_and_call(self._ui, "deploy_and_run", values, text, self._remember))
 
     async def _build(self) -> None:
         if not (arguments := await self._pick("Build for")):
             return
         if "source" not in arguments:
-            raise WorkbenchError(
-                "unsupported", "A launch is built when it runs.", "Run it, or pick its source."
-            )
+            hint = "Run it, or pick its source."
+            raise WorkbenchError("unsupported", "A launch is built when it runs.", hint)
         self._ui.show("output", "build")
-        with self._launching():
-            await self._ui.call("build", {"path": arguments["source"], "target": arguments["target"]})
+        await _quietly(self._ui.call("build", {"path": arguments["source"], "target": arguments["target"]}))
 
     async def _watch(self) -> None:
         ui = self._ui
@@ -139,23 +131,6 @@ class Launcher:
             ui.watching.cancel()
         elif arguments := await self._pick("Rerun on every save, on"):
             ui.watching = ui.start(self._launch("watch", arguments))
-            ui.watching.add_done_callback(self._watch_ended)
-
-    def _watch_ended(self, _: object) -> None:
-        self._ui.watching = None
-        self._ui.changed(None)
-
-    def _own_call(self) -> int | None:
-        calls = reversed(self._ui.state.calls.values())
-        return next((c.id for c in calls if c.state in OPEN_STATES and c.actor.role == "person"), None)
-
-    def _can_stop(self) -> bool:
-        run = self._ui.state.runs.get(self._ui.run_id or "")
-        return (run is not None and run.state == "running") or self._own_call() is not None
-
-    async def _stop(self) -> None:
-        run = self._ui.state.runs.get(self._ui.run_id or "")
-        if run and run.state == "running":
-            await self._ui.call("run_stop", {"target": run.target, "run_id": run.run_id})
-        elif (call_id := self._own_call()) is not None:
-            await self._ui.client.control(Cancel(call_id))
+            await asyncio.wait([ui.watching])
+            ui.watching = None
+            ui.changed(None)

@@ -1,7 +1,9 @@
 """Calling any operation of the table, through a form made from its input schema."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
@@ -16,57 +18,50 @@ _CORRECTABLE = ("invalid_argument", "invalid_scenario", "path_not_allowed", "fil
 _NAMES_A_NEW_TARGET = ("target_create", "target_register", "target_add", "target_adopt")
 
 
-def operation_named(ui: ScreenState, tool: str) -> OperationInfo:
-    for operation in ui.welcome.operations if ui.welcome else ():
-        if operation.name == tool:
-            return operation
-    raise WorkbenchError("unsupported", f"This session does not offer {tool}.", "Use a live workbench.")
+class FormText(NamedTuple):
+    """How a form that has a key of its own reads, in place of the operation's words for agents."""
+
+    title: str
+    explanations: Mapping[str, str]
+    first_field: str = ""
+    hidden: tuple[str, ...] = ()
+    """The arguments that are sent as given, and not shown."""
 
 
 async def fill_and_call(
     ui: ScreenState,
     tool: str,
-    values: Mapping[str, object],
-    *,
-    title: str | None = None,
-    hidden: Collection[str] = (),
-    confirm: bool = False,
+    values: Json,
+    text: FormText | None,
     sending: Callable[[Json], None] | None = None,
-    explanations: Mapping[str, str] | None = None,
-    first_field: str = "",
 ) -> Json | None:
-    """The result, or None when the person leaves the form. `hidden` values are sent as they are."""
-    operation = operation_named(ui, tool)
-    fixed = {name: values[name] for name in hidden if name in values}
-    problem, field = "", first_field
+    """Asks for a call's arguments and makes it. Returns its result, or None if the person leaves the form."""
+    offered = ui.welcome.operations if ui.welcome else ()
+    if not (operation := next((found for found in offered if found.name == tool), None)):
+        raise WorkbenchError("unsupported", f"This session does not offer {tool}.", "Use a live workbench.")
+    schema, about = operation.input_schema, "" if text else operation.description
+    title, explanations, field, hidden = text or FormText(f"{operation.title} ({tool})", {})
+    fixed, problem = {name: values[name] for name in hidden}, ""
     while True:
-        form = Form(
-            title or f"{operation.title} ({tool})",
-            operation.input_schema,
-            values,
-            about="" if title else operation.description,
-            problem=problem,
-            hidden=(*hidden, "background"),
-        )
-        form.explain(explanations or {})
+        form = Form(title, schema, values, about=about, problem=problem, hidden=(*hidden, "background"))
+        form.explain(explanations)
         form.go_to(field)
         if (typed := await (ui.ask_when_free if problem else ui.ask)(form)) is None:
             return None
         values = typed | fixed
-        if confirm and not await _confirmed(ui, operation, values):
+        if tool == "process_stop" and not await _confirmed(ui, operation, values):
             continue
         if sending:
-            sending(dict(values))
+            sending(values)
         try:
             return await ui.call(tool, values)
         except WorkbenchError as error:
-            needed = (error.details or {}).get("needs", "")
-            is_asked_for = needed in operation.input_schema.get("properties", {})
-            if error.code not in _CORRECTABLE and not is_asked_for:
+            if (field := error.problem.needs) in schema.get("properties", {}):
+                problem = f"{error.message} Type the {field}."
+            elif error.code in _CORRECTABLE:
+                problem, field = f"{error.message.rstrip('.')}. {error.hint}", error.message.partition(":")[0]
+            else:
                 raise
-            problem, field = f"{error.message.rstrip('.')}. {error.hint}", error.message.partition(":")[0]
-            if is_asked_for:
-                problem, field = f"{error.message} Type the {needed}.", needed
 
 
 async def _confirmed(ui: ScreenState, operation: OperationInfo, values: Mapping[str, object]) -> bool:
@@ -75,25 +70,17 @@ async def _confirmed(ui: ScreenState, operation: OperationInfo, values: Mapping[
 
 
 async def call_from_palette(ui: ScreenState, operation: OperationInfo) -> None:
-    fields = operation.input_schema.get("properties", {})
-    values: dict[str, object] = {"target": ui.target} if "target" in fields else {}
-    if operation.name.startswith(("target_", "console_")) and operation.name not in _NAMES_A_NEW_TARGET:
-        values["name"] = ui.target
-    result = await fill_and_call(ui, operation.name, values, confirm=operation.name == "process_stop")
-    if result is not None:
-        await show_result(ui, operation.title, result, quiet=not operation.read_only)
-
-
-async def show_result(
-    ui: ScreenState, title: str, result: Json, *, quiet: bool = False, page: PageLines | None = None
-) -> None:
-    if quiet or ui.dialogs or ui.reviewing:
-        done = "done" if result.get("ok", True) else "it did not go well"
-        ui.say(
-            f"{title}: {done}.",
-            "ok" if result.get("ok", True) else "warning",
-            "The Agent panel has the result.",
-        )
-    else:
+    field = None if operation.name in _NAMES_A_NEW_TARGET else operation.target_field
+    if result := await fill_and_call(ui, operation.name, {field: ui.target} if field else {}, None):
         shown = {name: value for name, value in result.items() if name != "ok"}
-        await ui.ask(TextDialog(title, page or (lambda width: outline(shown, width))))
+        page = partial(outline, shown) if operation.read_only else None
+        await show_result(ui, operation.title, page, went_well=result["ok"])
+
+
+async def show_result(ui: ScreenState, title: str, page: PageLines | None, *, went_well: bool = True) -> None:
+    """Shows a call's page, or only a toast if it has none or the person is busy with something else."""
+    if page and not (ui.dialogs or ui.reviewing):
+        await ui.ask(TextDialog(title, page))
+    else:
+        done, style = ("done", "ok") if went_well else ("it did not go well", "warning")
+        ui.say(f"{title}: {done}.", style, "The Agent panel has the result.")

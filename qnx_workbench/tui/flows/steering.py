@@ -50,16 +50,11 @@ class NotePrompt(Prompt):
         self.attaches = bool(attachment)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        shown = paragraph(
-            f"Attached: {self._attachment}" if self.attaches else "Nothing is attached.", width, "muted"
-        )
-        more = paragraph(f"and {len(shown) - _PREVIEW_LINES} more lines", width, "muted")
-        return [
-            *super().draw(width, 1),
-            [],
-            *shown[:_PREVIEW_LINES],
-            *(more if shown[_PREVIEW_LINES:] else []),
-        ]
+        text = f"Attached: {self._attachment}" if self.attaches else "Nothing is attached."
+        shown = paragraph(text, width, "muted")
+        if (more := len(shown) - _PREVIEW_LINES) > 0:
+            shown[_PREVIEW_LINES:] = paragraph(f"and {more} more lines", width, "muted")
+        return [*super().draw(width, 1), [], *shown]
 
     def press(self, key: str) -> None:
         if key == "tab":
@@ -74,22 +69,15 @@ class NotePrompt(Prompt):
 
 async def set_level(ui: ScreenState, target: str | None) -> None:
     levels = ui.state.policy.levels
-    subjects = [
-        Option(name, "builds" if name == BUILDS else name, f"now {level}") for name, level in levels.items()
-    ]
+    names = {subject: "builds" if subject == BUILDS else subject for subject in levels}
+    subjects = [Option(subject, names[subject], f"now {level}") for subject, level in levels.items()]
     start = list(levels).index(target) if target and target in levels else 0
     if not (subject := await ui.ask(Picker("Set the level of", subjects, start=start))):
         return
-    options = [
-        Option(SetLevel(subject, level), level or "default", about) for level, about in _LEVELS.items()
-    ]
-    picker = Picker(
-        f"What agents may do: {'builds' if subject == BUILDS else subject}",
-        options,
-        about="It holds in this workspace, also after a restart and with no screen.",
-        start=list(_LEVELS).index(levels[subject]),
-    )
-    if control := await ui.ask(picker):
+    options = [Option(SetLevel(subject, level), level or "default", text) for level, text in _LEVELS.items()]
+    title, start = f"What agents may do: {names[subject]}", list(_LEVELS).index(levels[subject])
+    about = "It holds in this workspace, also after a restart and with no screen."
+    if control := await ui.ask(Picker(title, options, about=about, start=start)):
         await ui.client.control(control)
 
 
@@ -107,7 +95,7 @@ async def review_grants(ui: ScreenState) -> None:
     if not grants:
         ui.say("Nothing is granted.", hint="On a request card, A allows a tool for the session.")
         return
-    options = [Option(each, f"{each.tool} on {', '.join(each.subjects)}", each.agent.name) for each in grants]
+    options = [Option(held, f"{held.tool} on {', '.join(held.subjects)}", held.agent.name) for held in grants]
     if grant := await ui.ask(Picker("Grants", options, about="Choose one to revoke it.")):
         await ui.client.control(Revoke(grant))
         ui.say(f"{grant.tool} will be asked about again.", "ok")
@@ -119,7 +107,7 @@ def toggle_following(ui: ScreenState) -> None:
 
 
 async def show_clients(ui: ScreenState) -> None:
-    rows = [(_ROLES[each.role], f"{each.name} ({each.id})") for each in ui.state.clients]
+    rows = [(_ROLES[client.role], f"{client.name} ({client.id})") for client in ui.state.clients]
     await ui.ask(TextDialog("Connected", lambda width: labelled(rows, width)))
 
 
@@ -127,9 +115,8 @@ async def quit_screen(ui: ScreenState) -> None:
     own = ui.welcome is not None and ui.welcome.mode == "own"
     busy = sum(call.state in OPEN_STATES for call in ui.state.calls.values()) if own else ui.launching
     if busy and not ui.lost:
-        text = (
-            f"Quitting cancels {counted(busy, 'call')} in flight. Background runs and virtual targets go on."
-        )
+        calls = counted(busy, "call")
+        text = f"Quitting cancels {calls} in flight. Background runs and virtual targets go on."
         if not await ui.ask(Confirmation("Quit?", text, yes="Quit")):
             return
     ui.terminal.leave()

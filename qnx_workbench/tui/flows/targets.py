@@ -1,36 +1,31 @@
 """Adding boards, the life of virtual targets, sudo and signals."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from itertools import product
+from typing import TypeVar
 
-from qnx_workbench.model.errors import Problem, WorkbenchError
-from qnx_workbench.model.targets import NAME_PATTERN, TargetInfo
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.machines import SnapshotResult
+from qnx_workbench.model.targets import HostKeys, ProcessStopped, TargetInfo
+from qnx_workbench.model.wire import Json, from_wire
 from qnx_workbench.tui.dialogs.form import Form
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
 from qnx_workbench.tui.flows import reports
-from qnx_workbench.tui.flows.operations import fill_and_call
+from qnx_workbench.tui.flows.operations import FormText, fill_and_call
 from qnx_workbench.tui.kit.words import clock, size
 from qnx_workbench.tui.screen_state import ScreenState
 
+T = TypeVar("T")
 Flow = Callable[[], Awaitable[object]]
 _BOARD_FORM = {
     "properties": {
-        "name": {
-            "type": "string",
-            "pattern": NAME_PATTERN,
-            "description": "A short lower-case name, such as rpi4.",
-        },
-        "address": {
-            "type": "string",
-            "description": "user@host, user@host:port, or an alias in ~/.ssh/config.",
-        },
-        "key": {
-            "type": "string",
-            "description": "A private key. Empty: ssh-agent, ~/.ssh/config and the usual keys.",
-        },
-        "jump": {"type": "string", "description": "Jump hosts, as for ssh -J."},
+        "name": {"description": "A short lower-case name, such as rpi4."},
+        "address": {"description": "user@host, user@host:port, or an alias in ~/.ssh/config."},
+        "key": {"description": "A private key. Empty: ssh-agent, ~/.ssh/config and the usual keys."},
+        "jump": {"description": "Jump hosts, as for ssh -J."},
     },
     "required": ["name", "address"],
 }
@@ -59,14 +54,14 @@ _SIGNALS = {
 
 
 async def _call_asking_secrets(
-    ui: ScreenState, tool: str, arguments: Json, secrets: Mapping[str, str] = _SECRETS
-) -> Json | None:
-    """The secrets that the person gives are added to `arguments`."""
+    ui: ScreenState, kind: type[T], tool: str, arguments: Json, secrets: Mapping[str, str] = _SECRETS
+) -> T | None:
+    """Makes a call, adding each secret that it needs to `arguments`. Returns None if the person gives up."""
     while True:
         try:
-            return await ui.call(tool, arguments)
+            return await ui.client.call_for(kind, tool, arguments)
         except WorkbenchError as error:
-            if (needed := (error.details or {}).get("needs", "")) not in secrets:
+            if (needed := error.problem.needs) not in secrets:
                 raise
             about = f"{error.message}\n{secrets[needed]}"
             if not (secret := await ui.ask_when_free(Prompt(needed.title(), about, secret=True))):
@@ -89,74 +84,67 @@ async def _add(ui: ScreenState, values: Json) -> None:
     where = {name: value for name, value in values.items() if name != "name"}
     ui.say(f"Asking {values['address']} for its host key…")
     try:
-        shown = await _call_asking_secrets(ui, "target_fingerprint", where)
+        shown = await _call_asking_secrets(ui, HostKeys, "target_fingerprint", where)
     finally:
         ui.toasts = []
     if shown is None:
         return
-    facts = [
-        row
-        for key in (*shown["jumps"], shown)
-        for row in (
-            ("host" if key is shown else "through", key["address"]),
-            ("key", f"{key['fingerprint']} ({key['algorithm']})"),
-            ("known_hosts", _KNOWN_HOSTS[key["known_hosts"]]),
-        )
-    ]
+    facts = []
+    for key in (*shown.jumps, shown):
+        facts.append(("host" if key is shown else "through", key.address))
+        facts.append(("key", f"{key.fingerprint} ({key.algorithm})"))
+        facts.append(("known_hosts", _KNOWN_HOSTS[key.known_hosts]))
     text = (
         "To check it, run `ssh-keygen -lf` on the board's host key, which QNX keeps in /data/var/ssh "
         "and Linux in /etc/ssh. From now on, any other key is refused."
     )
     if not await ui.ask_when_free(Confirmation("Is this the board's key?", text, facts, yes="Trust it")):
         return
-    jumps = [each["fingerprint"] for each in shown["jumps"]]
-    trusted = {"fingerprint": shown["fingerprint"], "jump_fingerprints": jumps}
-    if await _call_asking_secrets(ui, "target_add", values | where | trusted):
+    jumps = [key.fingerprint for key in shown.jumps]
+    trusted = {"fingerprint": shown.fingerprint, "jump_fingerprints": jumps}
+    if await _call_asking_secrets(ui, TargetInfo, "target_add", values | where | trusted):
         ui.want_target(values["name"])
         ui.say(f"Added {values['name']}.", "ok")
 
 
 async def new_machine(ui: ScreenState) -> None:
-    def watch_it_boot(arguments: Json) -> None:
+    def show_its_boot(arguments: Json) -> None:
         ui.want_target(arguments["name"])
         ui.show("output", "console")
 
-    if made := await fill_and_call(
-        ui,
-        "target_create",
-        {},
-        title="Create a virtual target",
-        sending=watch_it_boot,
-        explanations=_MACHINE_HELP,
-    ):
-        ui.say(f"{made['name']} is up.", "ok", made.get("note"))
+    text = FormText("Create a virtual target", _MACHINE_HELP)
+    if result := await fill_and_call(ui, "target_create", {}, text, show_its_boot):
+        made = await asyncio.to_thread(from_wire, TargetInfo, result)
+        ui.say(f"{made.name} is up.", "ok", made.note)
 
 
 async def target_menu(ui: ScreenState, target: TargetInfo) -> None:
     name = target.name
-    entries: list[tuple[str, str, Flow]] = []
+    options: list[Option[Flow]] = []
+
+    def offer(label: str, about: str, flow: Callable[..., Awaitable[None]], *more: object) -> None:
+        options.append(Option(partial(flow, ui, name, *more), label, about))
+
+    if target.kind != "local" and target.problem and target.problem.needs == "passphrase":
+        offer("Unlock", "Give its key's passphrase", _unlock)
     if target.kind == "qemu":
-        stopped = target.state == "stopped"
-        power = ("Start", "Boot it", partial(_start, ui, name))
-        entries += [power if stopped else ("Stop", "Power it off", partial(_stop, ui, name))]
-        entries.append(("Snapshots", "Save, restore or delete", partial(_snapshots, ui, name)))
-    entries.append(("Status", "Probe it now", partial(reports.show_status, ui, name)))
-    entries.append(("Diagnose", "Look for hangs and leaks", partial(reports.show_diagnosis, ui, name)))
+        if target.state == "stopped":
+            offer("Start", "Boot it", _start)
+        else:
+            offer("Stop", "Power it off", _stop)
+        offer("Snapshots", "Save, restore or delete", _snapshots)
+    offer("Status", "Probe it now", reports.show_status)
+    offer("Diagnose", "Look for hangs and leaks", reports.show_diagnosis)
     if target.kind != "local":
         label = "Disable sudo" if target.sudo else "Enable sudo"
-        entries.append(
-            (label, "For inspection, cores and the shim", partial(_sudo, ui, name, not target.sudo))
-        )
-        if isinstance(target.ssh, Problem) and (target.ssh.details or {}).get("needs") == "passphrase":
-            entries.insert(0, ("Unlock", "Give its key's passphrase", partial(_unlock, ui, name)))
+        offer(label, "For inspection, cores and the shim", _sudo, not target.sudo)
         for action in target.actions or ():
-            act = partial(reports.run_action, ui, name, action)
-            entries.append((action, "From your configuration", act))
-        word, about = (
-            ("Destroy", "Delete it and its disk") if target.kind == "qemu" else ("Remove", "Forget it")
-        )
-        entries.append((word, about, partial(_remove, ui, target)))
-    if flow := await ui.ask(Picker(name, [Option(flow, label, about) for label, about, flow in entries])):
+            offer(action, "From your configuration", reports.run_action, action)
+    if target.kind == "qemu":
+        offer("Destroy", "Delete it and its disk", _remove, True)
+    elif target.kind == "ssh":
+        offer("Remove", "Forget it", _remove, False)
+    if flow := await ui.ask(Picker(name, options)):
         await flow()
 
 
@@ -174,7 +162,8 @@ async def _stop(ui: ScreenState, name: str) -> None:
 
 
 async def _sudo(ui: ScreenState, name: str, enable: bool) -> None:
-    if await _call_asking_secrets(ui, "target_sudo", {"name": name, "enable": enable}, _SUDO_SECRETS):
+    arguments = {"name": name, "enable": enable}
+    if await _call_asking_secrets(ui, TargetInfo, "target_sudo", arguments, _SUDO_SECRETS):
         ui.say(f"sudo is {'on' if enable else 'off'} for {name}.", "ok")
 
 
@@ -184,44 +173,37 @@ async def _unlock(ui: ScreenState, name: str) -> None:
         ui.say(f"The key of {name} is unlocked.", "ok")
 
 
-async def _remove(ui: ScreenState, target: TargetInfo) -> None:
-    virtual = target.kind == "qemu"
-    loss = (
-        "Its disk and snapshots are deleted, unless it was adopted."
-        if virtual
-        else "The board is left as it is."
-    )
-    title = f"{'Destroy' if virtual else 'Remove'} {target.name}?"
-    typed = await ui.ask(Prompt(title, f"{loss} Type its name to confirm."))
-    if typed and typed != target.name:
-        ui.say(f"That is not its name, so {target.name} is kept.", "warning")
+async def _remove(ui: ScreenState, name: str, is_virtual: bool) -> None:
+    verb, tool, loss = "Remove", "target_unregister", "The board is left as it is."
+    if is_virtual:
+        verb, tool = "Destroy", "target_destroy"
+        loss = "Its disk and snapshots are deleted, unless it was adopted."
+    typed = await ui.ask(Prompt(f"{verb} {name}?", f"{loss} Type its name to confirm."))
+    if typed == name:
+        await ui.call(tool, {"name": name, "confirm": typed})
+        ui.say(f"{name} is gone.", "ok")
     elif typed:
-        await ui.call(
-            "target_destroy" if virtual else "target_unregister", {"name": target.name, "confirm": typed}
-        )
-        ui.say(f"{target.name} is gone.", "ok")
+        ui.say(f"That is not its name, so {name} is kept.", "warning")
 
 
 async def _snapshots(ui: ScreenState, name: str) -> None:
-    saved = (await ui.call("target_snapshot", {"name": name, "action": "list"}))["snapshots"]
+    async def perform(arguments: Json) -> SnapshotResult:
+        return await ui.client.call_for(SnapshotResult, "target_snapshot", {"name": name, **arguments})
+
     options = [Option(("save", ""), "Save a new snapshot")]
-    for action in ("restore", "delete"):
-        for each in reversed(saved):
-            about = f"{clock(each['saved_at'])}, {size(each['size'])}"
-            options.append(Option((action, each["tag"]), f"{action.title()} {each['tag']}", about))
+    for action, saved in product(("restore", "delete"), (await perform({"action": "list"})).snapshots[::-1]):
+        about = f"{clock(saved.saved_at)}, {size(saved.size)}"
+        options.append(Option((action, saved.tag), f"{action.title()} {saved.tag}", about))
     if not (chosen := await ui.ask_when_free(Picker(f"Snapshots of {name}", options))):
         return
     action, tag = chosen
+    loss = f"Everything on {name} since then is lost." if action == "restore" else "This cannot be undone."
     if action == "save":
         tag = await ui.ask(Prompt("Save a snapshot", "Its tag, such as before-update.")) or ""
-    else:
-        loss = (
-            f"Everything on {name} since then is lost." if action == "restore" else "This cannot be undone."
-        )
-        tag = tag if await ui.ask(Confirmation(f"{action.title()} {tag}?", loss, yes=action.title())) else ""
+    elif not await ui.ask(Confirmation(f"{action.title()} {tag}?", loss, yes=action.title())):
+        return
     if tag:
-        result = await ui.call("target_snapshot", {"name": name, "action": action, "tag": tag})
-        ui.say(f"{action.title()}d {tag}.", "ok", result.get("note"))
+        ui.say(f"{action.title()}d {tag}.", "ok", (await perform({"action": action, "tag": tag})).note)
 
 
 async def send_signal(ui: ScreenState, pid: int, program: str) -> None:
@@ -231,6 +213,7 @@ async def send_signal(ui: ScreenState, pid: int, program: str) -> None:
         return
     facts = [("target", target), ("process", f"{program} ({pid})"), ("signal", f"SIG{signal}")]
     if await ui.ask(Confirmation("Send this signal?", "It goes to the whole process.", facts, yes="Send")):
-        result = await ui.call("process_stop", {"target": target, "pid": pid, "signal": signal})
-        outcome = "has ended" if result["exited"] else "is still running"
-        ui.say(f"{program} ({pid}) {outcome}.", "ok" if result["exited"] else "warning")
+        arguments = {"target": target, "pid": pid, "signal": signal}
+        exited = (await ui.client.call_for(ProcessStopped, "process_stop", arguments)).exited
+        outcome, style = ("has ended", "ok") if exited else ("is still running", "warning")
+        ui.say(f"{program} ({pid}) {outcome}.", style)

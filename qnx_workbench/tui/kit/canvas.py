@@ -10,6 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from qnx_workbench.model.text import sanitise
+from qnx_workbench.tui.kit.layout import Area
 from qnx_workbench.tui.kit.lines import Line
 from qnx_workbench.tui.kit.themes import Styles
 
@@ -20,10 +21,10 @@ class Canvas(Widget, inherit_bindings=False):
 
     def __init__(
         self,
-        area: str,
+        area: Area,
         colours: Styles,
-        clicked: Callable[[str, int, str | None, bool], None],
-        wheeled: Callable[[str, int], None],
+        clicked: Callable[[Area, int, str | None, bool], None],
+        wheeled: Callable[[Area, int], None],
     ) -> None:
         super().__init__(id=area)
         self.auto_links = False
@@ -35,7 +36,7 @@ class Canvas(Widget, inherit_bindings=False):
         self._wheeled = wheeled
 
     def move_to(self, place: Region | None) -> None:
-        """None hides it."""
+        """Moves the canvas, or with None hides it."""
         if place == self.place:
             return
         self.place = place

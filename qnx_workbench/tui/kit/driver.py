@@ -28,7 +28,7 @@ class TerminalDriver(LinuxDriver):
         super().__init__(*arguments, **settings)
         self.output = Output(_TERMINAL, self._written)
         self.is_behind = False
-        """From when the backlog passes its limit until it is gone. Nothing may be painted meanwhile."""
+        """True from when the backlog passes its limit until it is gone. Nothing is painted meanwhile."""
         self.on_caught_up: Callable[[], None] = lambda: None
         self._restoring: list[str] | None = None
 

@@ -1,10 +1,18 @@
 """Where each part of the screen goes. Pure, so that every size can be checked."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from textual.geometry import Region
 
-PANELS = ("targets", "threads", "log", "output", "crashes", "agent")
+Panel = Literal["targets", "threads", "log", "output", "crashes", "agent"]
+Tab = Literal["run", "build", "faults", "console"]
+Area = Literal["header", "tabs", Panel, "card", "footer", "toast", "dialog"]
+"""Later ones lie on top."""
+
+PANELS: tuple[Panel, ...] = get_args(Panel)
+TABS: tuple[Tab, ...] = get_args(Tab)
+AREAS: tuple[Area, ...] = get_args(Area)
 GRID_SIZE = (160, 40)
 LEAST_SIZE = (60, 16)
 _TARGETS_WIDTH = 28
@@ -14,7 +22,9 @@ _LEAST_PANEL_HEIGHT = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Wishes:
-    focus: str
+    """What the screen's state asks of the layout."""
+
+    focus: Panel
     zoomed: bool = False
     card_height: int = 0
     reviewing: bool = False
@@ -36,15 +46,15 @@ def card_width(width: int, height: int, zoomed: bool) -> int:
     return width * 13 // 40 if is_grid(width, height, zoomed) else width
 
 
-def arrange(width: int, height: int, wishes: Wishes) -> dict[str, Region]:
-    bars = {"header": Region(0, 0, width, 1), "footer": Region(0, height - 1, width, 1)}
+def arrange(width: int, height: int, wishes: Wishes) -> dict[Area, Region]:
+    bars: dict[Area, Region] = {"header": Region(0, 0, width, 1), "footer": Region(0, height - 1, width, 1)}
     body = Region(0, 1, width, height - 2)
     if is_grid(width, height, wishes.zoomed):
         return bars | _grid(body, card_width(width, height, False), wishes)
     return bars | _tabs(body, wishes)
 
 
-def _grid(body: Region, side_width: int, wishes: Wishes) -> dict[str, Region]:
+def _grid(body: Region, side_width: int, wishes: Wishes) -> dict[Area, Region]:
     left, side = body.split_vertical(-side_width)
     tall_bottom = wishes.has_crash or wishes.wide_output
     top_share, log_share = (28, 20) if tall_bottom else (38, 28)
@@ -58,16 +68,18 @@ def _grid(body: Region, side_width: int, wishes: Wishes) -> dict[str, Region]:
     crash_leads = wishes.has_crash and wishes.focus != "output"
     output_share = 42 if crash_leads else 50 if wishes.has_crash and not wishes.wide_output else 68
     output, crashes = bottom.split_vertical(bottom.width * output_share // 100)
-    places = {"targets": targets, "threads": threads, "log": log, "output": output, "crashes": crashes}
+    places: dict[Area, Region] = dict(
+        zip(PANELS, (targets, threads, log, output, crashes, side), strict=True)
+    )
     if wishes.card_height:
         # The card takes room from the timeline only, so that nothing else moves under the person.
         most = side.height - _LEAST_PANEL_HEIGHT if wishes.reviewing else side.height // 2
-        side, places["card"] = side.split_horizontal(-min(wishes.card_height, most))
-    return places | {"agent": side}
+        places["agent"], places["card"] = side.split_horizontal(-min(wishes.card_height, most))
+    return places
 
 
-def _tabs(body: Region, wishes: Wishes) -> dict[str, Region]:
-    places: dict[str, Region] = {}
+def _tabs(body: Region, wishes: Wishes) -> dict[Area, Region]:
+    places: dict[Area, Region] = {}
     places["tabs"], body = body.split_horizontal(1)
     if wishes.card_height:
         most = body.height if wishes.reviewing else body.height // 2
@@ -81,7 +93,7 @@ def _tabs(body: Region, wishes: Wishes) -> dict[str, Region]:
 
 
 def centre(width: int, height: int, within: Region) -> Region:
-    """High up, so that a list can narrow without its top moving."""
+    """Places a dialog high up, so that a list can narrow without its top moving."""
     width, height = min(width, within.width), min(height, within.height)
     y = within.y + min(within.height // 5, within.height - height)
     return Region(within.x + (within.width - width) // 2, y, width, height)

@@ -31,7 +31,7 @@ def width_of(line: Line) -> int:
 
 
 def clip(line: Line, width: int) -> Line:
-    """The line, sanitised, and cut with an ellipsis if it is wider than `width`."""
+    """Returns the line, sanitised, and cut with an ellipsis if it is wider than `width`."""
     clipped: Line = []
     spans = [span for span in line if span.text]
     for index, (text, style, action) in enumerate(spans):
@@ -47,7 +47,7 @@ def clip(line: Line, width: int) -> Line:
 
 
 def fit(line: Line, width: int, fill: str = "") -> Line:
-    """Exactly `width` cells."""
+    """Cuts or pads the line to exactly `width` cells."""
     return list(_fit(tuple(line), width, fill))
 
 
@@ -59,7 +59,7 @@ def _fit(spans: tuple[Span, ...], width: int, fill: str) -> tuple[Span, ...]:
 
 
 def cell(text: object, width: int, style: str = "", *, right: bool = False) -> Span:
-    """A table's cell, with the space that follows it."""
+    """Returns a table's cell, with the space that follows it."""
     shown = sanitise("" if text is None else str(text))
     spare = width - cell_len(shown)
     if spare < 0:
@@ -68,7 +68,7 @@ def cell(text: object, width: int, style: str = "", *, right: bool = False) -> S
 
 
 def spread(left: Line, right: Line, width: int, fill: str = "") -> Line:
-    """`left` and `right` at the two ends. When they do not fit, `left` gives way."""
+    """Puts `left` and `right` at the two ends. When they do not fit, `left` gives way."""
     right = clip(right, width)
     return [*fit(left, width - width_of(right), fill), *right]
 
@@ -85,7 +85,7 @@ def joined(parts: Iterable[Line], gap: str = "  ") -> Line:
 
 
 def wrap(line: Line, width: int, indent: int = 0) -> list[Line]:
-    """The whole line, broken between words. Lines after the first are indented."""
+    """Breaks the line between words. Lines after the first are indented."""
     indent = min(indent, width // 2)
     lines: list[Line] = [[]]
     room = width
@@ -107,7 +107,7 @@ def wrap(line: Line, width: int, indent: int = 0) -> list[Line]:
 
 
 def at_most(lines: list[Line], count: int, width: int) -> list[Line]:
-    """The first `count` lines, with an ellipsis if there were more."""
+    """Returns the first `count` lines, with an ellipsis if there were more."""
     if len(lines) <= count:
         return lines
     return [*lines[: count - 1], clip([*lines[count - 1], Span("…", "muted")], width)]
@@ -119,12 +119,12 @@ def _chop(word: str, first: int, rest: int) -> list[str]:
 
 
 def paragraph(text: str, width: int, style: str = "") -> list[Line]:
-    """Text that may have line breaks of its own."""
+    """Wraps text that may have line breaks of its own."""
     return [line for part in text.split("\n") for line in wrap([Span(part, style)], width)]
 
 
 def labelled(rows: Sequence[tuple[str, object]], width: int) -> list[Line]:
-    """Labels beside their wrapped values. Rows without a value are left out."""
+    """Puts labels beside their wrapped values. Rows without a value are left out."""
     shown = [(sanitise(label), str(value)) for label, value in rows if value not in (None, "")]
     column = min(max((cell_len(label) for label, _ in shown), default=0), width // 3) + 2
     return [

@@ -22,7 +22,7 @@ class Query:
 
 
 def parse_query(text: str) -> Query | None:
-    """Case counts only when there is a capital. What is no cheap regular expression is plain text."""
+    """Reads a cheap regular expression, or else plain text. Case counts only when there is a capital."""
     body = text.removeprefix("!")
     if not body:
         return None

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from qnx_workbench.model.text import MAX_LINE_CHARACTERS
+from qnx_workbench.model.text import ESCAPE, MAX_LINE_CHARACTERS
 from qnx_workbench.tui.kit.lines import Line, Span
 
 _COLOUR = re.compile(r"\x1b\[([0-9;]{0,40})m(?:\x1b\[K)?")
-_CONSOLE_ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[@-~]|[c78=>]|\([0-B])|[\x00\x07\x0e\x0f]")
+_CONSOLE_ESCAPE = re.compile(f"{ESCAPE.pattern}|[\x00\x07\x0e\x0f]")
 _ERASE_REST = re.compile(r"\x1b\[0?[KJ]")
 _ROLES = ("muted", "error", "ok", "warning", "accent", "special", "info", "text")
 
@@ -53,7 +53,7 @@ def uncoloured(line: TextLine) -> str:
 
 
 def as_typed(text: str) -> str:
-    """What a terminal would leave of one console line, after its returns, backspaces and erasures."""
+    """Returns what a terminal would leave of one console line, after its returns, backspaces and erasures."""
     cells: list[str] = []
     at = 0
     for character in _CONSOLE_ESCAPE.sub("", _ERASE_REST.sub("\v", text)):

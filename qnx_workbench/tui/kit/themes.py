@@ -29,7 +29,7 @@ class Theme:
 
 
 def theme_files(user_folder: Path) -> dict[str, Path]:
-    """By name. A user's file replaces a shipped one of the same name."""
+    """Returns the themes by name. A user's file replaces a shipped one of the same name."""
     folders = (shipped("themes"), user_folder)
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
 
@@ -48,9 +48,8 @@ def default_theme() -> Theme:
 
 def read_theme(path: Path) -> Theme:
     if not path.is_file() or path.stat().st_size > MAX_THEME_BYTES:
-        raise WorkbenchError(
-            "config_error", f"{path} is not a theme.", "A theme is a file of at most 64 KiB."
-        )
+        hint = "A theme is a file of at most 64 KiB."
+        raise WorkbenchError("config_error", f"{path} is not a theme.", hint)
     data, text = read_toml(path)
 
     def refuse(key: str, problem: str, hint: str) -> WorkbenchError:
@@ -70,7 +69,7 @@ def read_theme(path: Path) -> Theme:
         if not (isinstance(colour, str) and _COLOUR.fullmatch(colour)):
             raise refuse(role, f"{role} cannot be {colour!r}.", f'Write {role} = "#rrggbb".')
     if len(colours) < len(ROLES):
-        bases = {each.stem: each for each in shipped("themes").glob("*.toml")}
+        bases = {file.stem: file for file in shipped("themes").glob("*.toml")}
         base = str(data.get("base", DEFAULT_THEME))
         if base not in bases:
             raise refuse("base", f"there is no base {base}.", f"The bases are {', '.join(sorted(bases))}.")
@@ -99,9 +98,8 @@ class Styles:
         bold, italic, underline = (name in names for name in _ATTRIBUTES)
         inverted = "badge" in names or "match" in names
         if not self._colour:
-            return Style(
-                bold=bold, italic=italic, underline=underline, reverse=inverted or "selection" in names
-            )
+            reverse = inverted or "selection" in names
+            return Style(bold=bold, italic=italic, underline=underline, reverse=reverse)
         colours = self.theme.colours
         ink, paper = colours["warning" if "match" in names else "text"], colours["background"]
         for name in names:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import PurePosixPath
 
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.tui.kit.lines import Line, paragraph
@@ -43,6 +44,10 @@ def size(count: int | None) -> str | None:
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def program_name(path: str) -> str:
+    return PurePosixPath(path).name or path
 
 
 def explained(problem: Problem, width: int) -> list[Line]:

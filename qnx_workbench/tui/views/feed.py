@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.streams import Batch, StreamKind
+from qnx_workbench.tui.kit.layout import Area
 from qnx_workbench.tui.screen_state import ScreenState
 
 T = TypeVar("T")
@@ -18,7 +19,7 @@ class Feed(Generic[T]):
     """Hands each batch to `take`, which may return the cursor to go on from."""
 
     def __init__(
-        self, ui: ScreenState, kind: StreamKind[T], area: str, take: Callable[[Batch[T]], int | None]
+        self, ui: ScreenState, kind: StreamKind[T], area: Area, take: Callable[[Batch[T]], int | None]
     ) -> None:
         self._ui = ui
         self._kind = kind
@@ -31,7 +32,7 @@ class Feed(Generic[T]):
         self.answered = False
 
     def point_at(self, key: str | None) -> bool:
-        """True when that is another stream than before, which is then read from its start."""
+        """Reads another stream from its start. Returns False if it is the one that is being read."""
         if (key, self._epoch) == (self.key, self._ui.epoch):
             return False
         if self._task:

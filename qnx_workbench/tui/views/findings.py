@@ -34,7 +34,7 @@ def place_of(frame: Frame) -> str:
 
 
 def frame_line(frame: Frame) -> Line:
-    ours = frame.user_code is not False and bool(frame.file)
+    ours = frame.user_code and bool(frame.file)
     return [
         Span(f"#{frame.level} ", "muted"),
         Span(frame.label, "bold" if ours else "muted"),
@@ -49,14 +49,13 @@ def source_line(source: SourceLine) -> Line:
 
 
 def source_excerpt(frame: Frame, context: int, width: int) -> list[Line]:
-    """The frame's own line is wrapped, and the others are cut."""
-    near = [each for each in frame.source or () if abs(each.line - (frame.line or 0)) <= context]
-    lines = [(source_line(each), each.current) for each in near]
-    return [
-        part
-        for line, current in lines
-        for part in (at_most(wrap(line, width, 12), 3, width) if current else [line])
-    ]
+    """Returns the source around a frame. Its own line is wrapped, and the others are cut."""
+    lines: list[Line] = []
+    for source in frame.source or ():
+        if abs(source.line - (frame.line or 0)) <= context:
+            line = source_line(source)
+            lines += at_most(wrap(line, width, 12), 3, width) if source.current else [line]
+    return lines
 
 
 def thread_title(stack: ThreadStack) -> str:
@@ -81,5 +80,5 @@ def diagnosis_lines(diagnosis: Diagnosis, width: int) -> list[Line]:
         lines += heading(thread_title(stack) + (f" of pid {stack.pid}" if stack.pid else ""))
         for frame in stack.frames:
             lines.append(frame_line(frame))
-            lines += [source_line(each) for each in frame.source or () if each.current]
+            lines += [source_line(source) for source in frame.source or () if source.current]
     return lines

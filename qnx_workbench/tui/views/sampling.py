@@ -15,6 +15,8 @@ _MOST_DEPARTED = 200
 
 
 class Sampling:
+    """Reads the `threads` stream once, for the Threads and Targets panels and the header."""
+
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
         self._feed = Feed(ui, THREADS, "threads", self._take)
@@ -49,11 +51,11 @@ class Sampling:
         return time.time() - self.sample.taken_at if self.sample else 0
 
     def marks(self) -> dict[ThreadKey, str]:
-        """+ for a new thread, - for one that has left, ~ for a new state."""
+        """Returns + for a new thread, - for one that has left, ~ for a new state."""
         return {key: mark for key, (mark, _) in self._marks.items()}
 
     def history(self, key: ThreadKey) -> tuple[tuple[float, str], ...]:
-        """When each of its last states was first seen. Empty if it has had only one."""
+        """Returns when each of a thread's last states was first seen, or nothing if it has had only one."""
         return self._history.get(key, ())
 
     def _take(self, batch: Batch[LiveView]) -> None:
@@ -65,7 +67,7 @@ class Sampling:
         self._ui.changed("targets")
 
     def _compare(self, sample: SystemSample, before: SystemSample | None) -> None:
-        old, self.threads = self.threads, {(each.pid, each.tid): each for each in sample.threads}
+        old, self.threads = self.threads, {(thread.pid, thread.tid): thread for thread in sample.threads}
         self._count += 1
         self._marks = {key: mark for key, mark in self._marks.items() if mark[1] > self._count}
         if before is None:

@@ -2,26 +2,16 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from qnx_workbench.model.streams import StreamKind
+from qnx_workbench.tui.kit.layout import Area
 from qnx_workbench.tui.screen_state import ScreenState
 
 T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
 _PAGE_ITEMS = 256
 # A filter can put each row of the screen on another page.
 _MOST_PAGES = 128
-
-
-class Scrollback(Protocol[T_co]):
-    start: int
-    end: int
-
-    def get(self, position: int) -> T_co | None:
-        """None while it is being fetched."""
-
-    async def read(self, position: int, limit: int) -> Sequence[T_co]: ...
 
 
 class RecentLines(Generic[T]):
@@ -63,7 +53,7 @@ class RecentLines(Generic[T]):
 class PagedLines(Generic[T]):
     """A saved log of any length, of which a few pages are in memory."""
 
-    def __init__(self, ui: ScreenState, kind: StreamKind[T], key: str, area: str) -> None:
+    def __init__(self, ui: ScreenState, kind: StreamKind[T], key: str, area: Area) -> None:
         self._ui = ui
         self._kind = kind
         self._key = key
@@ -74,6 +64,7 @@ class PagedLines(Generic[T]):
         self.end = 0
 
     def get(self, position: int) -> T | None:
+        """Returns a line, or None while its page is being fetched."""
         number, offset = divmod(position, _PAGE_ITEMS)
         page = self._pages.get(number, ())
         if offset < len(page):

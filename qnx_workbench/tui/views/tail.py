@@ -10,12 +10,15 @@ from typing import Generic, TypeVar
 from qnx_workbench.model.streams import Batch, StreamKind
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.tui.dialogs.simple import InlinePrompt
+from qnx_workbench.tui.kit.layout import Panel
 from qnx_workbench.tui.kit.lines import Line, Span, highlight, joined, wrap
 from qnx_workbench.tui.kit.query import Query, parse_query
+from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.kit.words import explained
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.feed import Feed
-from qnx_workbench.tui.views.scrollback import PagedLines, RecentLines, Scrollback
-from qnx_workbench.tui.views.view import Handler, View
+from qnx_workbench.tui.views.scrollback import PagedLines, RecentLines
+from qnx_workbench.tui.views.view import PanelView
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -25,18 +28,19 @@ _MOST_SELECTED = 2000
 _MOST_WRAPPED_LINES = 40
 
 
-class TailView(View, Generic[S, T]):
+class TailView(PanelView, Generic[S, T]):
     """Shows a stream of `S` as lines of `T`."""
 
     follows = True
     capacity = 100_000
+    wraps = False
     wrap_indent = 2
+    area: Panel = "output"
+    kind: StreamKind[S]
 
-    def __init__(self, ui: ScreenState, kind: StreamKind[S], area: str) -> None:
+    def __init__(self, ui: ScreenState) -> None:
         super().__init__(ui)
-        self.area = area
-        self.feed = Feed(ui, kind, area, self.take)
-        self.wraps = False
+        self.feed = Feed(ui, self.kind, self.area, self.take)
         self._search: Query | None = None
         self._scan: asyncio.Task[None] | None = None
         self._seek: asyncio.Task[None] | None = None
@@ -66,7 +70,7 @@ class TailView(View, Generic[S, T]):
     def is_error(self, item: T) -> bool: ...
 
     def filters(self) -> list[str]:
-        """The filters in force, in words."""
+        """Returns the filters in force, in words."""
         return [f"/{self.query.text}"] if self.query else []
 
     def passes(self, item: T) -> bool:
@@ -74,7 +78,7 @@ class TailView(View, Generic[S, T]):
 
     def reset(self) -> None:
         self.recent: RecentLines[T] = RecentLines(self.capacity)
-        self.lines: Scrollback[T] = self.recent
+        self.lines: RecentLines[T] | PagedLines[T] = self.recent
         self.cursor, self.following = 0, True
         self.seen_end = 0
         self._missed = 0
@@ -189,13 +193,9 @@ class TailView(View, Generic[S, T]):
             await asyncio.sleep(0)
 
     async def _walk(self, after: int, step: int) -> AsyncIterator[list[tuple[int, T]]]:
-        """Chunks of the lines beyond `after`, in the direction of `step`, up to where they end now."""
-        end = self.lines.end
-        while (
-            self.lines.start
-            <= (position := max(after + 1, self.lines.start) if step > 0 else after - 1)
-            < end
-        ):
+        """Yields chunks of the lines beyond `after`, in the direction of `step`, up to where they end now."""
+        lines, end = self.lines, self.lines.end
+        while lines.start <= (position := max(after + 1, lines.start) if step > 0 else after - 1) < end:
             first = position if step > 0 else max(self.lines.start, position + 1 - _SCAN_ITEMS)
             items = await self.lines.read(first, _SCAN_ITEMS if step > 0 else position + 1 - first)
             if not items:
@@ -296,10 +296,8 @@ class TailView(View, Generic[S, T]):
                 "mark": self._mark,
             }
         if self._search:
-            actions |= {
-                "next_match": lambda: self._find_match(1),
-                "previous_match": lambda: self._find_match(-1),
-            }
+            actions["next_match"] = lambda: self._find_match(1)
+            actions["previous_match"] = lambda: self._find_match(-1)
         if self._search or self.filters() or self._anchor is not None:
             actions["back"] = self._back
         return actions | super().actions()
@@ -319,9 +317,8 @@ class TailView(View, Generic[S, T]):
             parts.append([Span(f"search {self._search.text}: {keys}", "accent")])
         if filters := self.filters():
             so_far = " so far" if self.lines.end - self._scanned > 10 * _SCAN_ITEMS else ""
-            parts.append(
-                [Span(" ".join(filters), "accent"), Span(f"  {len(self.bounds()):,} of {total:,}{so_far}")]
-            )
+            count = f"  {len(self.bounds()):,} of {total:,}{so_far}"
+            parts.append([Span(" ".join(filters), "accent"), Span(count)])
         if self.lines is not self.recent:
             parts.append([Span(f"line {min(self.position + 1, total):,} of {total:,}", "muted")])
         elif not self.following and (new := self.lines.end - self.seen_end + self._missed):
@@ -330,11 +327,14 @@ class TailView(View, Generic[S, T]):
 
     def badge(self) -> Line:
         new = self.lines.end - self.seen_end
-        return (
-            [Span(f"+{new}" if new < 1000 else "+999", "info")]
-            if new > 0 and self.lines is self.recent
-            else []
-        )
+        return [Span(f"+{min(new, 999)}", "info")] if new > 0 and self.lines is self.recent else []
 
-    def no_match(self, width: int) -> list[Line]:
+    def empty(self, width: int) -> list[Line]:
+        if self.feed.problem:
+            return explained(self.feed.problem, width)
+        if not self.lines.end:
+            return self.before_any_line(width)
         return self.say_empty(width, f"No line matches {' '.join(self.filters())}.", "Esc clears the filter.")
+
+    @abstractmethod
+    def before_any_line(self, width: int) -> list[Line]: ...

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from qnx_workbench.logs.saved_log import SavedLog
 from qnx_workbench.logs.saved_text import SavedText
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.diagnosis import Diagnosis
-from qnx_workbench.model.targets import Os, SystemFacts
+from qnx_workbench.model.targets import FileKind, Os, SystemFacts
 from qnx_workbench.model.threads import SystemSample
 
 if TYPE_CHECKING:  # A long log's first screen does not wait for these.
@@ -19,8 +19,6 @@ if TYPE_CHECKING:  # A long log's first screen does not wait for these.
 SMALL_BYTES = 2 << 20
 """A text up to this size is read whole. A longer one is searched for the parts that matter."""
 HEAD_BYTES = 128 << 10
-
-FileKind = Literal["pidin", "slog2", "sanitizer", "crash_line", "uname", "core", "trace"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,12 +10,13 @@ from qnx_workbench.crashes.sanitizers.text import find_reports, may_hold_reports
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.text_files import too_large
 from qnx_workbench.logs.saved_text import SavedText
+from qnx_workbench.model.targets import FileKind
 from qnx_workbench.platforms.qnx.crash_lines import find_crash_lines
 from qnx_workbench.platforms.qnx.pidin.commands import PROMPT
 from qnx_workbench.platforms.qnx.pidin.listings import Listings
 from qnx_workbench.platforms.qnx.pidin.rows import read_facts
 from qnx_workbench.waits.findings import diagnose
-from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, FileKind, SavedFile
+from qnx_workbench.workflows.saved_files.contents import HEAD_BYTES, SMALL_BYTES, SavedFile
 from qnx_workbench.workflows.saved_files.foreign import explain, unrecognised
 from qnx_workbench.workflows.saved_files.pidin import find_listings, to_samples
 

@@ -168,7 +168,9 @@ async def test_the_screen_gets_what_a_long_log_holds_after_its_first_paint(capab
         client = CaptureClient(capabilities.host, capabilities.core_reader.reopen, [capture])
         await client.connect()
         async with contextlib.aclosing(client.updates()) as updates, asyncio.timeout(30):
-            first, second = await anext(updates), await anext(updates)
+            first = await anext(updates)
+            client.first_screen_painted()
+            second = await anext(updates)
     assert not any(isinstance(event, CrashDetected) for event in first.events)
     assert "NULL plus 0x28" in second.events[-1].problem.message
     assert (await client.read(THREADS, "long", 0)).items[-1].findings[0].kind == "deadlock"

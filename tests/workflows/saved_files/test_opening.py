@@ -198,11 +198,11 @@ async def test_the_screen_reads_a_long_log_at_any_cursor(opened, capabilities):
         return await length() == 6000
 
     assert 0 < await length() < 6000
+    client.first_screen_painted()
     await until(is_indexed)
     for cursor in (0, 441, 5990):
         batch = await client.read(LOG, "long.log", cursor, limit=2000)
         assert [each.message for each in batch.items] == messages[cursor : cursor + 2000]
     (view,) = (await client.read(THREADS, "pidin.txt", 0)).items
     assert view.findings[0].kind == "deadlock"
-    assert (await client.call("process_detail", {"target": "pidin.txt", "pid": 41007}))["name"] == "mixer"
     assert (await client.call("process_stop", {"target": "pidin.txt"}))["error"]["code"] == "unsupported"

@@ -3,11 +3,13 @@
 import json
 import time
 from collections.abc import AsyncIterator, Hashable
+from functools import partial
 from typing import NamedTuple
 
 from qnx_workbench.model.calls import OPEN_STATES, Actor, CallRecord, Note
 from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.wire import to_wire
+from qnx_workbench.session.secrets.known import Secrets
 from qnx_workbench.tui.following import go_to_related, related
 from qnx_workbench.tui.kit.lines import (
     Line,
@@ -21,12 +23,13 @@ from qnx_workbench.tui.kit.lines import (
     spread,
     wrap,
 )
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.kit.words import clock, duration, explained, stopwatch
 from qnx_workbench.tui.panels.output.run import ending
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import finding_name
 from qnx_workbench.tui.views.values import outline
-from qnx_workbench.tui.views.view import Document, Handler, KeyedView
+from qnx_workbench.tui.views.view import Document, KeyedView
 
 
 class Passage(NamedTuple):
@@ -38,7 +41,7 @@ class Passage(NamedTuple):
 
 
 Entry = list[CallRecord] | Note | Passage
-"""A list is a call, or repeats of one read."""
+"""A row of the panel. A list is a call, or repeats of one read."""
 _STATE_STYLES = {
     "waiting": "warning badge", "running": "info bold", "cancelling": "warning", "ok": "ok",
     "failed": "error bold", "denied": "error", "expired": "warning", "cancelled": "muted",
@@ -71,11 +74,8 @@ def _passage(passage: Passage) -> Line:
 
 class AgentView(KeyedView[Entry]):
     follows = True
-
-    def __init__(self, ui: ScreenState) -> None:
-        super().__init__(ui)
-        self._built_for: object = None
-        self._brief = False
+    _built_for: object = None
+    _brief = False
 
     def key_of(self, row: Entry) -> Hashable:
         if isinstance(row, Passage):
@@ -92,25 +92,24 @@ class AgentView(KeyedView[Entry]):
             timed.append(Passage(visit.joined_at, "joined", visit.actor))
             timed += [Passage(visit.left_at, "left", visit.actor)] if visit.left_at else []
         entries: list[Entry] = []
-        for each in sorted(
-            timed, key=lambda each: each.started_at if isinstance(each, CallRecord) else each.at
-        ):
-            if self.query and not self.query.matches(self._text_of(each)):
+        timed.sort(key=lambda item: item.started_at if isinstance(item, CallRecord) else item.at)
+        for item in timed:
+            if self.query and not self.query.matches(self._text_of(item)):
                 continue
-            if not isinstance(each, CallRecord):
-                entries.append(each)
-            elif entries and isinstance(last := entries[-1], list) and _repeats(each, last[-1]):
-                last.append(each)
+            if not isinstance(item, CallRecord):
+                entries.append(item)
+            elif entries and isinstance(last := entries[-1], list) and _repeats(item, last[-1]):
+                last.append(item)
             else:
-                entries.append([each])
+                entries.append([item])
         self.set_rows(entries)
 
-    def _text_of(self, each: CallRecord | Note | Passage) -> str:
-        if isinstance(each, Passage):
-            return f"{each.actor.name} {each.verb}"
-        if isinstance(each, Note):
-            return f"note: {each.text}"
-        return f"#{each.id} {each.actor.name} {each.tool} {each.state}: {_summary(each)}"
+    def _text_of(self, item: CallRecord | Note | Passage) -> str:
+        if isinstance(item, Passage):
+            return f"{item.actor.name} {item.verb}"
+        if isinstance(item, Note):
+            return f"note: {item.text}"
+        return f"#{item.id} {item.actor.name} {item.tool} {item.state}: {_summary(item)}"
 
     def draw(self, width: int, height: int, focused: bool) -> list[Line]:
         self._brief = height < 5
@@ -158,44 +157,33 @@ class AgentView(KeyedView[Entry]):
         if call.state in OPEN_STATES:
             return [Span(call.progress, "info")] if call.progress else []
         if call.error:
-            return (
-                []
-                if call.error.code == "cancelled" or (call.decision and call.state == "denied")
-                else [Span(call.error.message, "error")]
-            )
+            is_said = call.error.code == "cancelled" or (call.decision and call.state == "denied")
+            return [] if is_said else [Span(call.error.message, "error")]
         if question := self.ui.state.questions.get(call.id):
             return [Span(f"you: {question.answer}" if question.answer else "not answered", "special")]
-        runs = [run for run in self.ui.state.runs.values() if run.call_id == call.id and not run.service_of]
+        runs = self.ui.state.runs_of(call)
         if len(runs) != 1:
             return []
         if runs[0].state == "running":
             return [Span("still running", "ok")]
         findings = runs[0].diagnosis.findings if runs[0].diagnosis else ()
-        return [ending(runs[0]), *(Span(f", {finding_name(each)}", "warning") for each in findings[:1])]
+        return [ending(runs[0]), *(Span(f", {finding_name(found)}", "warning") for found in findings[:1])]
 
     def ticks(self) -> bool:
         return self.ui.live and any(call.state in OPEN_STATES for call in self.ui.state.calls.values())
 
     def status(self) -> Line:
         paused = [Span("PAUSED", "warning bold", "pause")] if self.ui.state.policy.paused else []
-        follows = self.ui.follows_agent
-        return joined(
-            [
-                paused,
-                [Span("FOLLOW" if follows else "follow off", "ok" if follows else "muted", "follow_agent")],
-            ]
-        )
+        text, style = ("FOLLOW", "ok") if self.ui.follows_agent else ("follow off", "muted")
+        return joined([paused, [Span(text, style, "follow_agent")]])
 
     def note(self) -> Line:
         if self.query:
             return [Span(f"/{self.query.text}  {len(self.rows)} shown", "accent")]
         if self.ui.why_not("control") or not self.ui.live:
             return []
-        hints = (
-            ("pause", "resume" if self.ui.state.policy.paused else "pause"),
-            ("note", "note"),
-            ("stop_all", "stop all"),
-        )
+        pause = "resume" if self.ui.state.policy.paused else "pause"
+        hints = (("pause", pause), ("note", "note"), ("stop_all", "stop all"))
         return joined(
             [Span(self.ui.key(name), "accent", name), Span(f" {word}", "muted", name)] for name, word in hints
         )
@@ -210,9 +198,7 @@ class AgentView(KeyedView[Entry]):
         return self._text_of(entry[-1] if isinstance(entry, list) else entry) if entry else None
 
     async def contents(self) -> AsyncIterator[str]:
-        """Masked, like an export, since the file outlasts the screen."""
-        from qnx_workbench.session.secrets.known import Secrets  # Not needed for the first paint.
-
+        """Yields the calls with secrets masked, like an export, since the file outlasts the screen."""
         calls, secrets = list(self.ui.state.calls.values()), Secrets()
         for call in calls:
             secrets.learn(call.arguments)
@@ -225,15 +211,10 @@ class AgentView(KeyedView[Entry]):
             return self.say_empty(width, "No call matches.", "Esc clears the filter.")
         if not self.ui.live:
             return self.say_empty(width, "No calls were recorded.")
-        return [
-            *self.say_empty(width, "No agent is connected.", "To connect one, run this in the workspace:"),
-            [],
-            [Span("  qnx-workbench connect claude", "accent")],
-            [],
-            *paragraph(
-                "or codex, cursor or vscode. Its calls appear here, and you decide on them.", width, "muted"
-            ),
-        ]
+        lines = self.say_empty(width, "No agent is connected.", "To connect one, run this in the workspace:")
+        lines += [[], [Span("  qnx-workbench connect claude", "accent")], []]
+        others = "or codex, cursor or vscode. Its calls appear here, and you decide on them."
+        return lines + paragraph(others, width, "muted")
 
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
@@ -242,10 +223,8 @@ class AgentView(KeyedView[Entry]):
             actions["open_call"] = lambda: self.ui.enter("agent", CallDetail(self.ui, call))
             actions |= _call_actions(self.ui, call)
         elif isinstance(note := entry, Note):
-            text = f"{note.text}\n\n{note.attachment or ''}"
-            actions["open_call"] = lambda: self.ui.enter(
-                "agent", Document(self.ui, "Note", lambda w: paragraph(text, w))
-            )
+            page = partial(paragraph, f"{note.text}\n\n{note.attachment or ''}")
+            actions["open_call"] = lambda: self.ui.enter("agent", Document(self.ui, "Note", page))
         return actions | (self.filter_actions() if self.ui.state.calls else {}) | super().actions()
 
 
@@ -278,9 +257,8 @@ class CallDetail(Document):
 
     def actions(self) -> dict[str, Handler]:
         actions = _call_actions(self.ui, self._call)
-        return (
-            ({"open_call": actions["related"]} if "related" in actions else {}) | actions | super().actions()
-        )
+        opening = {"open_call": actions["related"]} if "related" in actions else {}
+        return opening | actions | super().actions()
 
     def _page_of(self, width: int) -> list[Line]:
         call = self._call
@@ -295,10 +273,8 @@ class CallDetail(Document):
         lines = [*paragraph(_summary(call), width, "bold"), *labelled(facts, width)]
         lines += [*heading("Arguments"), *outline(call.arguments, width)]
         if call.commands:
-            lines += [
-                *heading("Commands"),
-                *(line for each in call.commands for line in wrap([Span(each)], width, 2)),
-            ]
+            lines += heading("Commands")
+            lines += [line for command in call.commands for line in wrap([Span(command)], width, 2)]
         if call.error:
             lines += [*heading(f"Error: {call.error.code}"), *explained(call.error, width)]
         return lines + ([*heading("Result"), *outline(call.result, width)] if call.result else [])

@@ -1,27 +1,15 @@
 """A crash's threads, frames and variables, of which more is read from the core as they are opened."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack, Variable
+from qnx_workbench.model.crashes import CrashReport, Evaluation, Frame, ThreadStack, Variable
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL
-from qnx_workbench.model.wire import Json, from_wire
 from qnx_workbench.tui.screen_state import ScreenState
 
 NodeKey = tuple[object, ...]
 _MOST_FRAMES = 256
-
-
-@dataclass(frozen=True)
-class Value:
-    name: str
-    expression: str
-    type: str | None
-    value: str | None
-    error: str | None = None
-    expandable: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,27 +19,21 @@ class Node:
     key: NodeKey
     thread: ThreadStack
     frame: Frame | None = None
-    value: Value | None = None
+    value: Evaluation | None = None
     depth: int = 0
     opened: bool = False
     can_open: bool = False
 
 
-def _of_local(local: Variable) -> Value:
+def _of_local(local: Variable) -> Evaluation:
     text = local.value or ""
     has_parts = local.value is None or "{" in text or (text.startswith(("0x", "@0x")) and text != "0x0")
-    return Value(local.name, local.name, local.type, local.value, expandable=has_parts)
-
-
-def _of_evaluation(found: Mapping[str, Any]) -> Value:
-    expandable = bool(found.get("expandable") or found.get("members"))
-    name = found.get("name") or found["expression"]
-    return Value(
-        name, found["expression"], found.get("type"), found.get("value"), found.get("error"), expandable
-    )
+    return Evaluation(expression=local.name, type=local.type, value=local.value, expandable=has_parts)
 
 
 class CrashTree:
+    """Keeps which nodes are open, and what has been read for them."""
+
     def __init__(self, ui: ScreenState, target: str | None, report: CrashReport) -> None:
         self._ui = ui
         self._where = {"target": target or LOCAL, "core_path": report.core_path_local}
@@ -60,8 +42,8 @@ class CrashTree:
             replace(t, frames=report.frames) if t.faulting and report.frames else t for t in threads
         ]
         self._detailed: dict[NodeKey, Frame] = {}
-        self._children: dict[NodeKey, list[Value]] = {}
-        self._evaluated: dict[NodeKey, list[Value]] = {}
+        self._children: dict[NodeKey, list[Evaluation]] = {}
+        self._evaluated: dict[NodeKey, list[Evaluation]] = {}
         self._opened: set[NodeKey] = {(thread.id,) for thread in threads}
         self.first_key: NodeKey = ()
         if threads and (frame := report.user_frame or report.faulting_frame):
@@ -82,11 +64,12 @@ class CrashTree:
                 nodes += [node, *self._under(node, values)]
         return nodes
 
-    def _under(self, parent: Node, values: list[Value]) -> Iterator[Node]:
+    def _under(self, parent: Node, values: list[Evaluation]) -> Iterator[Node]:
         for number, value in enumerate(values if parent.opened else ()):
             key = (*parent.key, number)
             opened = key in self._opened
-            node = Node(key, parent.thread, parent.frame, value, parent.depth + 1, opened, value.expandable)
+            can_open = bool(value.expandable or value.members)
+            node = Node(key, parent.thread, parent.frame, value, parent.depth + 1, opened, can_open)
             yield node
             yield from self._under(node, self._children.get(key, []))
 
@@ -101,26 +84,25 @@ class CrashTree:
         if node.value is None and node.frame.locals is None:
             await self._read(node.thread, node.frame)
         elif node.value is not None and node.key not in self._children:
-            found = (await self._read(node.thread, node.frame, node.value.expression))["values"][0]
-            nothing = Value("members", "", None, None, found.get("error") or "none")
-            self._children[node.key] = [*map(_of_evaluation, found.get("members") or ())] or [nothing]
+            found = (await self._read(node.thread, node.frame, node.value.expression))[0]
+            nothing = Evaluation(expression="", name="members", error=found.error or "none")
+            self._children[node.key] = list(found.members or [nothing])
 
     async def evaluate(self, thread: ThreadStack, frame: Frame, expression: str) -> NodeKey:
-        """Adds the value under its frame, and gives its key."""
-        found = (await self._read(thread, frame, expression))["values"][0]
+        """Adds the value under its frame, and returns its key."""
+        found = (await self._read(thread, frame, expression))[0]
         key = (thread.id, frame.level)
-        self._evaluated.setdefault(key, []).append(_of_evaluation(found))
+        self._evaluated.setdefault(key, []).append(found)
         self._opened.add(key)
         return (*key, len(self._detailed.get(key, frame).locals or ()) + len(self._evaluated[key]) - 1)
 
-    async def _read(self, thread: ThreadStack, frame: Frame, expression: str | None = None) -> Json:
-        if reason := self._ui.why_not("host"):
-            raise WorkbenchError(
-                "unsupported", "The report holds no more, and the core cannot be read.", reason
-            )
+    async def _read(self, thread: ThreadStack, frame: Frame, expression: str = "") -> Sequence[Evaluation]:
+        """Reads a frame's source and locals from the core, and returns the value of `expression` in it."""
+        if why := self._ui.why_not("host"):
+            raise WorkbenchError("unsupported", "The report holds no more, and the core cannot be read.", why)
         asked = {"expressions": [expression], "members": True} if expression else {}
         place = {"thread": thread.id, "frame": frame.level, "max_frames": _MOST_FRAMES}
-        result = await self._ui.call("get_crash", self._where | place | asked)
-        if selected := result.get("selected_frame"):
-            self._detailed.setdefault((thread.id, frame.level), from_wire(Frame, selected))
-        return result
+        report = await self._ui.client.call_for(CrashReport, "get_crash", self._where | place | asked)
+        if report.selected_frame:
+            self._detailed.setdefault((thread.id, frame.level), report.selected_frame)
+        return report.values or ()

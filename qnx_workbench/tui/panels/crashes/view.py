@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Hashable
 from pathlib import Path
 
+from qnx_workbench.crashes.markdown import as_markdown
 from qnx_workbench.model.crashes import Frame, ThreadStack
 from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.model.state import SessionState
@@ -11,19 +12,19 @@ from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.host import edit
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph, plain, wrap
-from qnx_workbench.tui.kit.words import clock, explained
+from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.kit.words import clock, explained, program_name
 from qnx_workbench.tui.panels.crashes.tree import CrashTree, Node
-from qnx_workbench.tui.panels.output.run import program_name
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import frame_line, source_excerpt, source_line, thread_title
-from qnx_workbench.tui.views.view import Handler, KeyedView
+from qnx_workbench.tui.views.view import KeyedView
 
 _MOST_VALUE_LINES = 6
 _ROWS_ABOVE_THE_FAULT = 3
 
 
 def grouped(state: SessionState) -> list[list[CrashDetected]]:
-    """Repeats of one crash together; the group with the latest crash first."""
+    """Returns the crashes with their repeats, the group with the latest crash first."""
     groups: dict[object, list[CrashDetected]] = {}
     for crash in reversed(state.crashes.values()):
         signature = crash.report.signature if crash.report else None
@@ -32,6 +33,8 @@ def grouped(state: SessionState) -> list[list[CrashDetected]]:
 
 
 class CrashesView(KeyedView[Node]):
+    highlights_whole_row = False
+
     def __init__(self, ui: ScreenState) -> None:
         super().__init__(ui)
         self._crash: CrashDetected | None = None
@@ -66,7 +69,7 @@ class CrashesView(KeyedView[Node]):
         if not (crash := self._crash):
             return []
         report = crash.report
-        repeats = next(len(group) for group in grouped(self.ui.state) if any(each is crash for each in group))
+        repeats = next(len(group) for group in grouped(self.ui.state) if crash in group)
         head = [
             Span(f" {report.signal_name or 'CORE'} " if report else " NO REPORT ", "error badge"),
             Span(f" {program_name(crash.program)}", "bold"),
@@ -86,21 +89,15 @@ class CrashesView(KeyedView[Node]):
         if value := node.value:
             shown = Span(value.error, "error") if value.error else Span(value.value or "?")
             kind = Span(f"  {value.type}" if value.type else "", "muted")
-            line = [fold, Span(value.name, "special"), Span(" = ", "muted"), shown, kind]
-            return (
-                wrap(line, width, 2 * node.depth + 4)[:_MOST_VALUE_LINES] if index == self.cursor else [line]
-            )
+            line = [fold, Span(value.name or value.expression, "special"), Span(" = ", "muted"), shown, kind]
+            indent = 2 * node.depth + 4
+            return wrap(line, width, indent)[:_MOST_VALUE_LINES] if index == self.cursor else [line]
         lines = [[fold, *frame_line(node.frame)]]
         if node.opened:
             lines += source_excerpt(node.frame, self._context, width)
-        if node.frame.folded:
-            lines.append(
-                [Span(f"  ⋮ {counted(node.frame.folded, 'frame')} of recursion folded", "muted italic")]
-            )
+        if folded := node.frame.folded:
+            lines.append([Span(f"  ⋮ {counted(folded, 'frame')} of recursion folded", "muted italic")])
         return lines
-
-    def highlighted_lines(self, count: int) -> int:
-        return 1
 
     def _unseen(self) -> int:
         return len(self.ui.state.crashes.keys() - self._seen)
@@ -121,14 +118,11 @@ class CrashesView(KeyedView[Node]):
         return [Span("build ID matches" if report.provenance.build_id_match else "verified", "ok")]
 
     def empty(self, width: int) -> list[Line]:
-        if self._crash:
-            problem = self._crash.problem
-            return (
-                explained(problem, width) if problem else self.say_empty(width, "The core holds no threads.")
-            )
-        return self.say_empty(
-            width, "No crashes in this session.", "A crash opens here, on the line that faulted."
-        )
+        if not self._crash:
+            step = "A crash opens here, on the line that faulted."
+            return self.say_empty(width, "No crashes in this session.", step)
+        problem = self._crash.problem
+        return explained(problem, width) if problem else self.say_empty(width, "The core holds no threads.")
 
     def selection_target(self) -> str | None:
         return self._crash.target if self._crash else None
@@ -136,8 +130,6 @@ class CrashesView(KeyedView[Node]):
     def selection(self) -> str | None:
         if not (self._crash and self._crash.report):
             return self._crash.problem.message if self._crash and self._crash.problem else None
-        from qnx_workbench.crashes.markdown import as_markdown  # Not needed for the first paint.
-
         return as_markdown(self._crash.report)
 
     def attachment(self) -> str | None:
@@ -146,7 +138,7 @@ class CrashesView(KeyedView[Node]):
         lines = [f"Crash {self._crash.id}, {thread_title(node.thread)}"]
         if node.frame:
             lines.append(plain(frame_line(node.frame)))
-            lines += [plain(source_line(each)) for each in node.frame.source or () if each.current]
+            lines += [plain(source_line(source)) for source in node.frame.source or () if source.current]
         if node.value:
             lines.append(f"{node.value.expression} = {node.value.value}")
         return "\n".join(lines)
@@ -169,7 +161,7 @@ class CrashesView(KeyedView[Node]):
             self.select(key)
 
     def _step_thread(self, by: int, node: Node) -> None:
-        heads = [index for index, each in enumerate(self.rows) if each.frame is None]
+        heads = [index for index, row in enumerate(self.rows) if row.frame is None]
         at = next(n for n, index in enumerate(heads) if self.rows[index].thread.id == node.thread.id)
         self.go_to(heads[(at + by) % len(heads)])
         self.scroll_to_cursor()
@@ -179,9 +171,8 @@ class CrashesView(KeyedView[Node]):
         for latest, *earlier in grouped(self.ui.state):
             why = latest.report.summary if latest.report else latest.problem.message if latest.problem else ""
             times = f" x{len(earlier) + 1}" if earlier else ""
-            options.append(
-                Option(latest.id, f"{clock(latest.at)} {program_name(latest.program)}{times}", why)
-            )
+            label = f"{clock(latest.at)} {program_name(latest.program)}{times}"
+            options.append(Option(latest.id, label, why))
         if chosen := await self.ui.ask(Picker("Crashes", options)):
             self.ui.crash_id = chosen
             self._seen |= self.ui.state.crashes.keys()

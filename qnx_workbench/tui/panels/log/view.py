@@ -6,11 +6,9 @@ from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry, LogMark
 from qnx_workbench.model.streams import LOG, Batch
 from qnx_workbench.tui.dialogs.simple import TextDialog
 from qnx_workbench.tui.kit.lines import Line, Span, cell, labelled, paragraph
-from qnx_workbench.tui.kit.words import explained
-from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.views.scrollback import PagedLines
 from qnx_workbench.tui.views.tail import TailView
-from qnx_workbench.tui.views.view import Handler
 
 Item = LogEntry | LogMark
 _ERROR = SEVERITY_NAMES.index("error")
@@ -28,18 +26,12 @@ _UNKNOWN = ("-", "muted", "")
 _THRESHOLDS = (None, 5, 3, 2)
 
 
-def _time_of(entry: LogEntry) -> str:
-    """By the target's clock, as slog2info would print it."""
-    return entry.time_iso[11:23]
-
-
 class LogView(TailView[Item, Item]):
+    kind = LOG
+    area = "log"
     wrap_indent = 13
-
-    def __init__(self, ui: ScreenState) -> None:
-        self._least: int | None = None
-        self._process: str | None = None
-        super().__init__(ui, LOG, "log")
+    _least: int | None = None
+    _process: str | None = None
 
     def stream_key(self) -> str | None:
         return self.ui.target
@@ -74,18 +66,12 @@ class LogView(TailView[Item, Item]):
             style = "warning" if item.mark in ("gap", "restart") else "special"
             return [Span(f"── {'began: ' * (item.mark == 'run_began')}{item.text} ──", style)]
         word, word_style, message_style = _SEVERITIES.get(item.severity, _UNKNOWN)
-        return [
-            cell(_time_of(item), 12, "muted"),
-            Span(word.ljust(5), word_style),
-            Span(" "),
-            cell(item.process, 12 if width < 90 else 16, "accent"),
-            *(
-                [cell(item.pid, 8, "muted", right=True), cell(item.buffer, 12, "muted")]
-                if width > 130
-                else []
-            ),
-            Span(item.message, message_style),
-        ]
+        # The time is by the target's clock, as slog2info would print it.
+        line = [cell(item.time_iso[11:23], 12, "muted"), Span(word.ljust(5), word_style), Span(" ")]
+        line.append(cell(item.process, 12 if width < 90 else 16, "accent"))
+        if width > 130:
+            line += [cell(item.pid, 8, "muted", right=True), cell(item.buffer, 12, "muted")]
+        return [*line, Span(item.message, message_style)]
 
     def is_error(self, item: Item) -> bool:
         return isinstance(item, LogEntry) and item.severity is not None and item.severity <= _ERROR
@@ -137,12 +123,8 @@ class LogView(TailView[Item, Item]):
             actions["read_entry"] = lambda: self._read_entry(entry)
         return actions
 
-    def empty(self, width: int) -> list[Line]:
+    def before_any_line(self, width: int) -> list[Line]:
         target = self.ui.target_info
-        if self.feed.problem:
-            return explained(self.feed.problem, width)
-        if self.lines.end:
-            return self.no_match(width)
         if target is None or not self.feed.answered:
             return self.say_empty(width, "Loading…")
         if not self.ui.live:

@@ -11,9 +11,9 @@ from qnx_workbench.model.events import BuildChanged
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.flows.host import edit
 from qnx_workbench.tui.kit.lines import Line, Span, heading, labelled, paragraph, wrap
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.kit.words import duration, explained, size, stopwatch
-from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.view import Handler, KeyedView
+from qnx_workbench.tui.views.view import KeyedView
 
 _STYLES = {"error": "error bold", "warning": "warning bold", "note": "muted"}
 _OUTPUT_LINES = 30
@@ -34,10 +34,8 @@ def build_state(build: BuildChanged) -> Span:
 
 class BuildView(KeyedView[Diagnostic]):
     title = "Build"
-
-    def __init__(self, ui: ScreenState) -> None:
-        super().__init__(ui)
-        self._build: BuildChanged | None = None
+    highlights_whole_row = False
+    _build: BuildChanged | None = None
 
     def key_of(self, row: Diagnostic) -> Hashable:
         return row
@@ -46,7 +44,7 @@ class BuildView(KeyedView[Diagnostic]):
         if self.ui.state.build is not self._build:
             self._build = build = self.ui.state.build
             found = build.result.diagnostics if build and build.result else ()
-            self.rows, self.cursor = sorted(found, key=lambda each: each.severity != "error"), 0
+            self.rows, self.cursor = sorted(found, key=lambda row: row.severity != "error"), 0
 
     def ticks(self) -> bool:
         return self.ui.live and self._build is not None and in_progress(self._build)
@@ -81,28 +79,20 @@ class BuildView(KeyedView[Diagnostic]):
         rest = [Span(found.message)]
         for note in found.notes or ():
             rest.append(Span(f"{self._place(note.file, note.line, note.column)} {note.message}", "muted"))
-        rest += [
-            Span(f"fix at {each.line}:{each.column}: {each.replace_with}", "ok")
-            for each in found.fixits or ()
-        ]
+        for fix in found.fixits or ():
+            rest.append(Span(f"fix at {fix.line}:{fix.column}: {fix.replace_with}", "ok"))
         rest += [Span(found.hint, "ok")] if found.hint else []
         return [head, *(line for span in rest for line in wrap([Span("  "), span], width, 2))]
-
-    def highlighted_lines(self, count: int) -> int:
-        return 1
 
     def empty(self, width: int) -> list[Line]:
         build = self._build
         if build is None:
-            step = "" if self.ui.why_not("control") else f"Press {self.ui.key('build')} to build a program."
+            step = self.if_in_control(f"Press {self.ui.key('build')} to build a program.")
             return self.say_empty(width, "Nothing has been built yet.", step)
         if in_progress(build):
-            calls = (
-                c for c in self.ui.state.calls.values() if c.state in OPEN_STATES and c.plan and c.plan.builds
-            )
-            return [
-                line for call in calls if call.progress for line in paragraph(call.progress, width, "muted")
-            ]
+            calls = (call for call in self.ui.state.calls.values() if call.plan and call.plan.builds)
+            doing = (call.progress for call in calls if call.state in OPEN_STATES)
+            return [line for text in doing if text for line in paragraph(text, width, "muted")]
         lines = explained(build.problem, width) if build.problem else []
         return lines + (self._outcome(build.result, width, bool(build.problem)) if build.result else [])
 

@@ -7,10 +7,9 @@ from qnx_workbench.model.streams import CONSOLE
 from qnx_workbench.tui.dialogs.dialog import Dialog
 from qnx_workbench.tui.kit.lines import Line, Span, fit
 from qnx_workbench.tui.kit.terminal_text import TextLine, as_typed
-from qnx_workbench.tui.kit.words import explained
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.panels.output.text_tail import TextTail
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.view import Handler
 
 _LEAVE = "ctrl+right_square_bracket"
 _MOST_UNSENT = 1000
@@ -64,10 +63,7 @@ class Typing(Dialog[bool]):
 
 class ConsoleView(TextTail[str]):
     title = "Console"
-
-    def __init__(self, ui: ScreenState) -> None:
-        super().__init__(ui, CONSOLE, "output")
-        self.wraps = True
+    kind = CONSOLE
 
     def stream_key(self) -> str | None:
         target = self.ui.target_info
@@ -100,11 +96,7 @@ class ConsoleView(TextTail[str]):
     def note(self) -> Line:
         return super().note() or ([Span(f"serial line of {self.feed.key}", "muted")] if self.feed.key else [])
 
-    def empty(self, width: int) -> list[Line]:
-        if self.feed.problem:
-            return explained(self.feed.problem, width)
-        if self.lines.end:
-            return self.no_match(width)
+    def before_any_line(self, width: int) -> list[Line]:
         if self.feed.key:
             return self.say_empty(
                 width, f"{self.feed.key} has printed nothing yet.", "Its boot appears here."

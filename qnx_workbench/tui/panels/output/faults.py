@@ -7,12 +7,10 @@ from qnx_workbench.model.faults import Exchange, ShimStatus
 from qnx_workbench.model.streams import TRAFFIC
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.dialogs.simple import Prompt
-from qnx_workbench.tui.flows.operations import fill_and_call
+from qnx_workbench.tui.flows.operations import FormText, fill_and_call
 from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, spread
-from qnx_workbench.tui.kit.words import explained
-from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.views.tail import TailView
-from qnx_workbench.tui.views.view import Handler
 
 _RULE_HELP = (
     "on open|read|write|devctl|stat|any [nth=N after=N every=N count=N chance=P cmd=C pid=P]\n"
@@ -30,9 +28,7 @@ _SHIM_HELP = {
 class FaultsView(TailView[Exchange, Exchange]):
     title = "Faults"
     capacity = TRAFFIC.capacity
-
-    def __init__(self, ui: ScreenState) -> None:
-        super().__init__(ui, TRAFFIC, "output")
+    kind = TRAFFIC
 
     @property
     def shim(self) -> ShimStatus | None:
@@ -77,23 +73,18 @@ class FaultsView(TailView[Exchange, Exchange]):
         if not (shim := self.shim):
             return []
         state = Span("PAUSED", "warning bold") if shim.paused else Span("ACTIVE", "ok bold")
-        counts = [
-            Span(f" {counted(shim.requests, 'request')}  ", "muted"),
-            state if shim.running else Span("ended"),
-        ]
+        counts = [Span(f" {counted(shim.requests, 'request')}  ", "muted")]
+        counts.append(state if shim.running else Span("ended"))
         lines = [spread([Span(shim.path, "bold"), Span(f" on {shim.target}", "muted")], counts, width)]
         if problem := shim.problem:
             lines += paragraph(problem, width, "error")[:2]
         room = max(1, height // 3)
         for rule in shim.rules[:room]:
             hits = [Span(f" {counted(rule.hits, 'hit')}", "error bold" if rule.hits else "muted")]
-            lines.append(
-                spread([Span(f"line {rule.line:<3}", "muted"), Span(rule.text, "info")], hits, width)
-            )
-        if len(shim.rules) > room:
-            lines.append(
-                [Span(f"and {counted(len(shim.rules) - room, 'more rule')}; zoom to see them", "muted")]
-            )
+            text = [Span(f"line {rule.line:<3}", "muted"), Span(rule.text, "info")]
+            lines.append(spread(text, hits, width))
+        if more := len(shim.rules[room:]):
+            lines.append([Span(f"and {counted(more, 'more rule')}; zoom to see them", "muted")])
         if not shim.rules:
             lines.append([Span("No rules: every request passes untouched.", "muted")])
         return [*lines, [Span("─" * width, "border")]]
@@ -118,17 +109,8 @@ class FaultsView(TailView[Exchange, Exchange]):
                 problem = f"{error.message} {error.hint}"
 
     async def _start(self) -> None:
-        values = {"action": "start", "target": self.ui.target}
-        title = "Put a shim in front of a device"
-        await fill_and_call(
-            self.ui,
-            "faults",
-            values,
-            title=title,
-            hidden=["action"],
-            explanations=_SHIM_HELP,
-            first_field="path",
-        )
+        text = FormText("Put a shim in front of a device", _SHIM_HELP, "path", hidden=("action",))
+        await fill_and_call(self.ui, "faults", {"action": "start", "target": self.ui.target}, text)
 
     def _step(self, by: int) -> None:
         shims = list(self.ui.state.shims)
@@ -148,12 +130,8 @@ class FaultsView(TailView[Exchange, Exchange]):
             actions |= {"previous_run": lambda: self._step(-1), "next_run": lambda: self._step(1)}
         return actions | {"start_shim": self._start} | super().actions()
 
-    def empty(self, width: int) -> list[Line]:
-        if self.feed.problem:
-            return explained(self.feed.problem, width)
-        if self.lines.end:
-            return self.no_match(width)
+    def before_any_line(self, width: int) -> list[Line]:
         if self.shim:
             return self.say_empty(width, "No requests yet.", f"Run a program that opens {self.shim.path}.")
         step = f"Press {self.ui.key('start_shim')} to put one in front of a device, and inject faults."
-        return self.say_empty(width, "No shim is running.", "" if self.ui.why_not("control") else step)
+        return self.say_empty(width, "No shim is running.", self.if_in_control(step))

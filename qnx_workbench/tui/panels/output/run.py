@@ -3,21 +3,16 @@
 import shlex
 import time
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from functools import partial
 
 from qnx_workbench.model.runs import OutputChunk, RunSummary
 from qnx_workbench.model.streams import OUTPUT
-from qnx_workbench.tui.following import DIAGNOSIS
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph
-from qnx_workbench.tui.kit.words import duration, explained, stopwatch
+from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.kit.words import duration, program_name, stopwatch
 from qnx_workbench.tui.panels.output.text_tail import TextTail
-from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import diagnosis_lines
-from qnx_workbench.tui.views.view import Document, Handler
-
-
-def program_name(path: str) -> str:
-    return PurePosixPath(path).name or path
+from qnx_workbench.tui.views.view import Document
 
 
 def ending(run: RunSummary) -> Span:
@@ -43,14 +38,7 @@ def _outcome(run: RunSummary) -> Span:
 
 class OutputView(TextTail[OutputChunk]):
     title = "Run"
-
-    def __init__(self, ui: ScreenState) -> None:
-        super().__init__(ui, OUTPUT, "output")
-        self.wraps = True
-
-    @property
-    def run(self) -> RunSummary | None:
-        return self.ui.state.runs.get(self.ui.run_id or "")
+    kind = OUTPUT
 
     def stream_key(self) -> str | None:
         return self.ui.run_id
@@ -60,20 +48,20 @@ class OutputView(TextTail[OutputChunk]):
             self.keep_text(chunk.text, chunk.stream)
 
     def selection_target(self) -> str | None:
-        return self.run.target if self.run else None
+        return self.ui.run.target if self.ui.run else None
 
     def ticks(self) -> bool:
-        return self.ui.live and self.run is not None and self.run.state == "running"
+        return self.ui.live and self.ui.run is not None and self.ui.run.state == "running"
 
     def above(self, width: int, height: int) -> list[Line]:
-        if not (run := self.run):
+        if not (run := self.ui.run):
             return []
         command = shlex.join([program_name(run.program), *run.args])
         service = [Span("  (service)", "muted")] if run.service_of else []
         return [[Span(f"{run.target} $ ", "muted"), Span(command, "bold"), *service]]
 
     def below(self, width: int, height: int) -> list[Line]:
-        run = self.run
+        run = self.ui.run
         if run is None or run.state == "running":
             return []
         took = "" if run.duration_ms is None else f" after {duration(run.duration_ms / 1000)}"
@@ -90,7 +78,7 @@ class OutputView(TextTail[OutputChunk]):
         return super().status() if not self.following or self.ticks() else []
 
     def note(self) -> Line:
-        if not (run := self.run):
+        if not (run := self.ui.run):
             return []
         runs = list(self.ui.state.runs)
         place = f"run {runs.index(run.run_id) + 1} of {len(runs)}" if len(runs) > 1 else "run"
@@ -103,31 +91,29 @@ class OutputView(TextTail[OutputChunk]):
         self.ui.run_id = runs[(at + by) % len(runs)]
 
     def _crash_of(self, run: RunSummary) -> str | None:
-        """The id of its first crash, which may be a child's or a fault that its handler took."""
-        ids = [crash for crash in self.ui.state.crashes if crash.partition("/")[0] == run.run_id]
+        """Returns the id of a run's first crash, which may be a child's or a fault that its handler took."""
+        ids = [crash.id for crash in self.ui.state.crashes.values() if crash.run_id == run.run_id]
         return next((crash for crash in ids if crash.endswith("caught")), ids[0] if ids else None)
 
     def _explain(self, run: RunSummary) -> None:
         if diagnosis := run.diagnosis:
-            self.ui.enter("output", Document(self.ui, DIAGNOSIS, lambda w: diagnosis_lines(diagnosis, w)))
+            page = Document(self.ui, "Diagnosis", partial(diagnosis_lines, diagnosis))
+            page.is_about_one_run = True
+            self.ui.enter("output", page)
         else:
             self.ui.crash_id = self._crash_of(run)
             self.ui.show("crashes")
 
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
-        if (run := self.run) and (run.diagnosis or self._crash_of(run)):
+        if (run := self.ui.run) and (run.diagnosis or self._crash_of(run)):
             actions["explain"] = lambda: self._explain(run)
         if len(self.ui.state.runs) > 1:
             actions |= {"previous_run": lambda: self._step(-1), "next_run": lambda: self._step(1)}
         return actions | super().actions()
 
-    def empty(self, width: int) -> list[Line]:
-        if self.feed.problem:
-            return explained(self.feed.problem, width)
-        if self.lines.end:
-            return self.no_match(width)
-        if run := self.run:
+    def before_any_line(self, width: int) -> list[Line]:
+        if run := self.ui.run:
             return [[Span("No output yet." if run.state == "running" else "No output.", "muted")]]
         step = f"Press {self.ui.key('run')} to build and run a program."
-        return self.say_empty(width, "Nothing has run yet.", "" if self.ui.why_not("control") else step)
+        return self.say_empty(width, "Nothing has run yet.", self.if_in_control(step))

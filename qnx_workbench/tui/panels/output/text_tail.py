@@ -7,10 +7,12 @@ from qnx_workbench.tui.kit.terminal_text import LineSplitter, TextLine, coloured
 from qnx_workbench.tui.views.tail import TailView
 
 S = TypeVar("S")
+_ERROR_WORDS = ("error", "fail", "panic")
 
 
 class TextTail(TailView[S, TextLine]):
     capacity = 20_000
+    wraps = True
 
     def reset(self) -> None:
         super().reset()
@@ -36,6 +38,4 @@ class TextTail(TailView[S, TextLine]):
         return coloured(item)
 
     def is_error(self, item: TextLine) -> bool:
-        return item.source == "stderr" or any(
-            word in item.text.lower() for word in ("error", "fail", "panic")
-        )
+        return item.source == "stderr" or any(word in item.text.lower() for word in _ERROR_WORDS)

@@ -2,16 +2,16 @@
 
 from collections.abc import Hashable
 
-from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.targets import TargetInfo
 from qnx_workbench.tui.flows import targets as flows
 from qnx_workbench.tui.following import show_saved_file
 from qnx_workbench.tui.kit.lines import Line, Span, plain, spread, wrap
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.kit.words import LEVEL_STYLES, OS_NAMES, size
 from qnx_workbench.tui.panels.output.files import FileBrowser
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.sampling import Sampling
-from qnx_workbench.tui.views.view import Handler, KeyedView
+from qnx_workbench.tui.views.view import KeyedView
 
 
 def link_state(ui: ScreenState, sampling: Sampling, target: TargetInfo) -> Span:
@@ -20,13 +20,10 @@ def link_state(ui: ScreenState, sampling: Sampling, target: TargetInfo) -> Span:
         return Span("unknown" if ui.lost else "saved", "muted")
     if target.state in ("stopped", "booting"):
         return Span(target.state, "muted" if target.state == "stopped" else "warning")
-    if (view and sampling.problem) or (
-        not view and (target.state == "unreachable" or isinstance(target.ssh, Problem))
-    ):
+    if sampling.problem if view else (target.state == "unreachable" or target.problem):
         return Span("down", "error bold")
-    return (
-        Span("up", "ok") if view or target.state == "running" or target.ssh == "ok" else Span("idle", "muted")
-    )
+    is_up = view or target.state == "running" or target.ssh == "ok"
+    return Span("up", "ok") if is_up else Span("idle", "muted")
 
 
 class TargetsView(KeyedView[TargetInfo]):
@@ -41,7 +38,7 @@ class TargetsView(KeyedView[TargetInfo]):
     def update(self) -> None:
         self._sampling.update()
         targets = self.ui.state.targets.values()
-        self.set_rows([each for each in targets if not self.query or self.query.matches(each.name)])
+        self.set_rows([info for info in targets if not self.query or self.query.matches(info.name)])
         if self._selected != self.ui.target and self.select(self.ui.target):
             self._selected = self.ui.target
 
@@ -72,29 +69,26 @@ class TargetsView(KeyedView[TargetInfo]):
             lines.append([Span("free   ", "muted"), Span(size(said.free_bytes) or "")])
         latency = view.latency_ms if view and view.latency_ms is not None else target.latency_ms
         if latency is not None and target.kind != "local":
-            lines.append(
-                [Span("link   ", "muted"), Span(f"{latency:.0f} ms" if latency >= 1 else "under 1 ms")]
-            )
+            took = f"{latency:.0f} ms" if latency >= 1 else "under 1 ms"
+            lines.append([Span("link   ", "muted"), Span(took)])
         if target.sudo:
             lines.append([Span("sudo   ", "muted"), Span("on", "warning")])
         if said.dumper_running is False:
             lines.append([Span("no dumper, so no cores", "warning")])
-        problem = view.problem if view else target.ssh
-        if isinstance(problem, Problem) and target.state not in ("stopped", "booting"):
+        problem = view.problem if view else target.problem
+        if problem and target.state not in ("stopped", "booting"):
             lines.append([Span(problem.message, "error")])
-            if (problem.details or {}).get("needs") == "passphrase":
+            if problem.needs == "passphrase":
                 lines.append([Span(f"Press {self.ui.key('target_menu')} to unlock it.", "muted")])
-        return [line for line in [*lines, [Span(target.note or "", "muted")]] if line[0].text]
+        note = f"saved {target.file_kind}" if target.file_kind else target.note
+        return [line for line in [*lines, [Span(note or "", "muted")]] if line[0].text]
 
     def below(self, width: int, height: int) -> list[Line]:
         if not (target := self.current):
             return []
         room = height - min(len(self.rows), max(height // 2, 1))
-        lines = [
-            [Span("─" * width, "border")],
-            *(part for line in self._facts(target) for part in wrap(line, width)),
-        ]
-        return lines[:room] if room > 1 else []
+        facts = (part for line in self._facts(target) for part in wrap(line, width))
+        return [[Span("─" * width, "border")], *facts][:room] if room > 1 else []
 
     def note(self) -> Line:
         total = len(self.ui.state.targets)
@@ -110,19 +104,14 @@ class TargetsView(KeyedView[TargetInfo]):
         show_saved_file(self.ui)
         self.ui.tell_selection(f"the target {target.name}", target.name)
 
-    def _browse(self, target: TargetInfo) -> None:
-        self.ui.enter("output", FileBrowser(self.ui, target))
-
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}
         if target := self.current:
             actions = {
                 "select_target": lambda: self._choose(target),
                 "target_menu": lambda: flows.target_menu(self.ui, target),
-                "browse": lambda: self._browse(target),
+                "browse": lambda: self.ui.enter("output", FileBrowser(self.ui, target)),
             }
-        actions |= {
-            "add_board": lambda: flows.add_board(self.ui),
-            "new_machine": lambda: flows.new_machine(self.ui),
-        }
+        actions["add_board"] = lambda: flows.add_board(self.ui)
+        actions["new_machine"] = lambda: flows.new_machine(self.ui)
         return actions | self.filter_actions() | super().actions()

@@ -6,15 +6,17 @@ from collections.abc import Collection
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import OWNER_HIDDEN, Process, SystemSample, Thread
-from qnx_workbench.model.wire import from_wire
 from qnx_workbench.tui.flows.targets import send_signal
 from qnx_workbench.tui.kit.lines import Line, Span, cell, heading, labelled, paragraph, wrap
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.kit.words import clock, explained, size
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.view import Document
 from qnx_workbench.waits.describe import Names
+from qnx_workbench.waits.drawing import MAX_DRAWN_FINDINGS, draw_findings
 from qnx_workbench.waits.phrases import tell_wait
+from qnx_workbench.waits.unseen import awaiting_unknown_owners
 
 STATE_STYLES = {
     "RUNNING": "ok bold", "READY": "ok", "MUTEX": "warning", OWNER_HIDDEN: "warning", "JOIN": "special",
@@ -27,16 +29,14 @@ _MOST_DESCRIPTORS = 500
 
 
 def priority_of(thread: Thread) -> str:
-    """As pidin writes it."""
+    """Returns the priority and its policy's letter, as pidin writes them."""
     policy = thread.policy or ""
     return "" if thread.priority is None else f"{thread.priority}{_POLICY_LETTERS.get(policy, policy)}"
 
 
 class ThreadDetail(Document):
     def __init__(self, ui: ScreenState, sampling: Sampling, thread: Thread) -> None:
-        super().__init__(
-            ui, thread.name, self._page_of, {"signal": lambda: send_signal(ui, thread.pid, thread.name)}
-        )
+        super().__init__(ui, thread.name, self._page_of)
         self._sampling = sampling
         self._thread = thread
         processes = sampling.sample.processes if sampling.sample else ()
@@ -47,13 +47,17 @@ class ThreadDetail(Document):
             ui.start(self._load())
 
     async def _load(self) -> None:
+        arguments = {"target": self.ui.target, "pid": self._thread.pid}
         try:
-            result = await self.ui.call("process_detail", {"target": self.ui.target, "pid": self._thread.pid})
-            self._process = from_wire(Process, result)
+            self._process = await self.ui.client.call_for(Process, "process_detail", arguments)
         except WorkbenchError as error:
             self._problem = error.problem
         self._loading = False
         self.ui.changed("threads")
+
+    def actions(self) -> dict[str, Handler]:
+        thread = self._thread
+        return {"signal": lambda: send_signal(self.ui, thread.pid, thread.name)} | super().actions()
 
     def _page_of(self, width: int) -> list[Line]:
         key = self._thread.pid, self._thread.tid
@@ -90,21 +94,18 @@ class ThreadDetail(Document):
 
 
 def wait_graph(sampling: Sampling, pids: Collection[int] | None, width: int) -> list[Line]:
-    """`pids` limits the ordinary waits, and never a finding."""
-    from qnx_workbench.waits.drawing import draw_findings  # Not needed for the first paint.
-    from qnx_workbench.waits.unseen import awaiting_unknown_owners
-
+    """Draws the findings, and then who waits for whom. `pids` limits only the second part."""
     if not (sampling.view and (sample := sampling.sample)):
         return [[Span("There is no sample yet.", "muted")]]
     lines: list[Line] = []
+    drawn = iter(sampling.view.findings[:MAX_DRAWN_FINDINGS])
     for text in draw_findings(sampling.view.findings, sample):
         if text.startswith(" "):
             lines += wrap([Span(text)], width, 8)
         else:
-            lines += [
-                *([[]] if lines else []),
-                [Span(f" {text} ", "error badge" if "confirmed" in text else "warning badge")],
-            ]
+            is_sure = (finding := next(drawn, None)) and finding.certainty == "confirmed"
+            lines += [[]] if lines else []
+            lines.append([Span(f" {text} ", "error badge" if is_sure else "warning badge")])
     if not lines and awaiting_unknown_owners(sample.threads, Names(sample)):
         text = "A deadlock cannot be ruled out: threads wait for locks whose owners are not shown."
         lines = paragraph(text, width, "warning")

@@ -7,7 +7,7 @@ from typing import Any
 from qnx_workbench.model.threads import Thread
 
 ThreadRow = tuple[Thread, str | None]
-"""With the tree's branch on the row that names the process, and None on its further rows."""
+"""A thread, with the tree's branch if its row names the process, and None on its further rows."""
 _DEEPEST_BRANCH = 4
 _BELOW_BRANCH = str.maketrans("├└", "│ ")
 
@@ -33,7 +33,7 @@ def as_tree(
     column: str,
     reverse: bool,
 ) -> list[ThreadRow]:
-    """Siblings go by their foremost thread. The processes of `first` lead, with their children."""
+    """Orders threads under their processes. Those of `first` lead; siblings go by their foremost thread."""
     of_process: dict[int, list[Thread]] = defaultdict(list)
     for thread in sorted(threads, key=SORT_KEYS[column], reverse=reverse):
         of_process[thread.pid].append(thread)

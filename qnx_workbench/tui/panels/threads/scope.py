@@ -10,10 +10,7 @@ from qnx_workbench.model.threads import SystemSample
 def workspace_pids(
     sample: SystemSample, findings: Iterable[Finding], workspace: str, started: Iterable[int]
 ) -> set[int]:
-    """The workbench's runs and the workspace's executables, with their descendants.
-
-    A deadlock is never hidden, whoever started it.
-    """
+    """Returns our runs and the workspace's executables with their descendants, and any deadlock."""
     children: dict[int | None, list[int]] = defaultdict(list)
     for process in sample.processes:
         children[process.ppid].append(process.pid)
@@ -29,5 +26,5 @@ def workspace_pids(
 
 
 def _is_built_in(folder: str, path: str | None) -> bool:
-    """Dot folders, such as .venv, hold tools and not the project's programs."""
+    """Whether `path` is in `folder`, but in no dot folder: .venv holds tools, not the project's programs."""
     return path is not None and path.startswith(folder) and "/." not in path[len(folder) - 1 :]

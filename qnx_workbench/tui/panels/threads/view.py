@@ -9,6 +9,7 @@ from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
 from qnx_workbench.tui.flows.targets import send_signal
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, cell, joined, restyle, wrap
+from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.kit.words import age, explained
 from qnx_workbench.tui.panels.threads.detail import STATE_STYLES, ThreadDetail, priority_of, wait_graph
 from qnx_workbench.tui.panels.threads.order import SORT_KEYS, ThreadRow, as_list, as_tree
@@ -16,7 +17,7 @@ from qnx_workbench.tui.panels.threads.scope import workspace_pids
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import finding_line
 from qnx_workbench.tui.views.sampling import Sampling, ThreadKey
-from qnx_workbench.tui.views.view import Document, Handler, KeyedView
+from qnx_workbench.tui.views.view import Document, KeyedView
 from qnx_workbench.waits.describe import Names, describe_wait
 from qnx_workbench.waits.phrases import tell_wait
 
@@ -42,7 +43,7 @@ class ThreadsView(KeyedView[ThreadRow]):
         self._own_pids: set[int] = set()
         self._findings: Sequence[Finding] = ()
         self._steered = False
-        """Until the person moves the cursor, it stays on the first row."""
+        """Whether the person has moved the cursor. Until then, it stays on the first row."""
         self._shown: LiveView | None = None
         self._sample = _NOTHING
         self._names = Names(_NOTHING)
@@ -65,15 +66,14 @@ class ThreadsView(KeyedView[ThreadRow]):
             self._sample = self._sampling.sample or _NOTHING
             self._names = Names(self._sample)
             self._marks, self._departed = self._sampling.marks(), self._sampling.departed
-        if (
-            wanted := (self._column, self._reverse, self._tree, self._narrowed, self.query)
-        ) != self._ordered_for:
+        wanted = (self._column, self._reverse, self._tree, self._narrowed, self.query)
+        if wanted != self._ordered_for:
             self._ordered_for = wanted
             self._order()
 
     @property
     def _narrowed(self) -> bool:
-        """On `local`, the rest of the machine is noise, until the person asks for it or searches it."""
+        """Whether only the workspace's processes are shown, as on `local` until the person asks for more."""
         return self.ui.target == LOCAL and not (self._whole_host or self.query)
 
     def _in_scope(self, started: list[int]) -> tuple[list[Thread], Sequence[Finding]]:
@@ -84,10 +84,8 @@ class ThreadsView(KeyedView[ThreadRow]):
         own = workspace_pids(self._sample, findings, self.ui.welcome.workspace, started)
         # A program whose run has just ended is still to be shown as leaving.
         pids, self._own_pids = own | self._own_pids, own
-        return (
-            [each for each in threads if each.pid in pids],
-            [each for each in findings if any(thread.pid in pids for thread in each.threads)],
-        )
+        own_findings = [found for found in findings if any(cause.pid in pids for cause in found.threads)]
+        return [thread for thread in threads if thread.pid in pids], own_findings
 
     def _order(self) -> None:
         runs = (run for run in self.ui.state.runs.values() if run.target == self.ui.target)
@@ -100,11 +98,9 @@ class ThreadsView(KeyedView[ThreadRow]):
             word = _FLAGS.get(finding.kind, "UNANSWERED") + ("" if sure else "?")
             flag = Span(f"{word} ", "error bold" if sure else "warning bold")
             self._flags |= {(each.pid, each.tid): flag for each in finding.threads}
-        widest = (
-            max((each.pid for each in threads), default=0),
-            max((each.tid for each in threads), default=0),
-        )
-        self._digits = max(4, len(str(widest[0]))), max(3, len(str(widest[1])))
+        pid_digits = len(str(max((thread.pid for thread in threads), default=0)))
+        tid_digits = len(str(max((thread.tid for thread in threads), default=0)))
+        self._digits = max(4, pid_digits), max(3, tid_digits)
         if query := self.query:
             threads = [each for each in threads if query.matches(self._text_of(each))]
         if self._tree:
@@ -133,7 +129,7 @@ class ThreadsView(KeyedView[ThreadRow]):
         return f"{thread.pid} {thread.name} {thread.thread_name or ''} {thread.tid} {thread.state} {wait}"
 
     def _columns(self, width: int) -> tuple[int, int, int, int, int]:
-        """The widths of PID, NAME, TID, PRIO and CPU. PRIO gives way on a narrow screen."""
+        """Returns the widths of PID, NAME, TID, PRIO and CPU. PRIO gives way on a narrow screen."""
         pid, tid = self._digits
         return pid, max(14, min(32, (width - pid - tid - 29) * 2 // 5)), tid, 4 if width > 62 else 0, 5
 
@@ -142,9 +138,8 @@ class ThreadsView(KeyedView[ThreadRow]):
             return []
         lines: list[Line] = []
         if problem := self._sampling.problem:
-            lines += wrap([Span(problem.message, "error"), Span(f" {problem.hint or ''}", "muted")], width)[
-                :2
-            ]
+            said = [Span(problem.message, "error"), Span(f" {problem.hint or ''}", "muted")]
+            lines += wrap(said, width)[:2]
         if self._narrowed and not self.rows:
             return lines
         if (findings := self._findings[:2]) and height > 5:
@@ -157,19 +152,15 @@ class ThreadsView(KeyedView[ThreadRow]):
         def title(text: str, column: str, size: int, right: bool = False) -> Span:
             current = column == self._column
             text += ("▴" if self._reverse else "▾") if current else ""
-            return cell(text, size, "accent bold" if current else "muted bold", right=right)._replace(
-                action=f"sort_{column}"
-            )
+            style = "accent bold" if current else "muted bold"
+            return cell(text, size, style, right=right)._replace(action=f"sort_{column}")
 
         titles = [title("PID", "pid", pid, True), title("NAME", "name", name)]
         titles += [cell("TID", tid, "muted bold", right=True)]
         titles += [title("PRI", "priority", priority, True)] if priority else []
-        titles += [
-            title("STATE", "state", 11),
-            title("CPU%", "cpu", cpu, True),
-            title("BLOCKED ON", "blocked", 11),
-        ]
-        return [*lines, [Span("   "), *titles[:-1], titles[-1]._replace(text=titles[-1].text.rstrip())]]
+        titles += [title("STATE", "state", 11), title("CPU%", "cpu", cpu, True)]
+        last = title("BLOCKED ON", "blocked", 11)
+        return [*lines, [Span("   "), *titles, last._replace(text=last.text.rstrip())]]
 
     def row(self, index: int, width: int) -> list[Line]:
         thread, branch = self.rows[index]
@@ -181,7 +172,7 @@ class ThreadsView(KeyedView[ThreadRow]):
             label = cell(f"  · {own_name or ''}", name, "muted")
         else:
             label = cell(f"{branch}{thread.name}" + (f":{own_name}" if own_name else ""), name, "bold")
-        load = thread.cpu_percent
+        load = None if thread.cpu_percent is None else f"{thread.cpu_percent:.1f}"
         line = [
             Span(mark, _MARK_STYLES.get(mark, "")),
             cell(thread.pid, pid, "muted", right=True),
@@ -189,12 +180,7 @@ class ThreadsView(KeyedView[ThreadRow]):
             cell(thread.tid, tid, "muted", right=True),
             *([cell(priority_of(thread), priority, right=True)] if priority else []),
             cell("ended" if mark == "-" else thread.state, 11, STATE_STYLES.get(thread.state, "muted")),
-            cell(
-                load if load is None else f"{load:.1f}",
-                cpu,
-                "warning" if load and load >= 1 else "muted",
-                right=True,
-            ),
+            cell(load, cpu, "warning" if (thread.cpu_percent or 0) >= 1 else "muted", right=True),
             *([flag] if flag else []),
             Span(describe_wait(thread, self._names), "" if thread.waits_for else "muted"),
         ]
@@ -246,9 +232,8 @@ class ThreadsView(KeyedView[ThreadRow]):
             return self._nothing_runs(width)
         if self._sampling.answered and not self.ui.live:
             return self.say_empty(width, f"No threads were recorded for {self.ui.target}.")
-        return self.say_empty(
-            width, f"Reading the threads of {self.ui.target}…" if self.ui.target else "Loading…"
-        )
+        state = f"Reading the threads of {self.ui.target}…" if self.ui.target else "Loading…"
+        return self.say_empty(width, state)
 
     def _nothing_runs(self, width: int) -> list[Line]:
         if not self.ui.live:
@@ -320,13 +305,6 @@ class ThreadsView(KeyedView[ThreadRow]):
         if self.ui.target == LOCAL:
             actions["whole_host"] = self._toggle_whole_host
         actions |= {"wait_graph": self._draw_waits, **self.filter_actions(), "hold": self._toggle_hold}
-        actions |= {
-            "sort": self._next_column,
-            "reverse": lambda: self._sort_by(self._column),
-            "tree": self._toggle_tree,
-        }
-        return (
-            actions
-            | {f"sort_{column}": partial(self._sort_by, column) for column in SORT_KEYS}
-            | super().actions()
-        )
+        actions |= {"sort": self._next_column, "reverse": lambda: self._sort_by(self._column)}
+        actions |= {f"sort_{column}": partial(self._sort_by, column) for column in SORT_KEYS}
+        return actions | {"tree": self._toggle_tree} | super().actions()
