@@ -13,8 +13,7 @@ from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.streams import THREADS
 from qnx_workbench.model.threads import Process, SystemSample, WaitsFor
 from qnx_workbench.tui.kit.lines import plain
-from qnx_workbench.tui.panels.threads.order import SORT_KEYS, as_tree
-from qnx_workbench.tui.panels.threads.scope import workspace_pids
+from qnx_workbench.tui.panels.threads.rows import SORT_KEYS, as_tree, workspace_pids
 from qnx_workbench.tui.views.findings import finding_line
 from tests.support import listings
 from tests.support.scenes import live_view, thread

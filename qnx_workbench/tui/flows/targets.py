@@ -1,22 +1,25 @@
-"""Adding boards, the life of virtual targets, sudo and signals."""
+"""What the person does with a target: adding it, its menu of actions and pages, and signals."""
 
 import asyncio
+import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from itertools import product
 from typing import TypeVar
 
+from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.machines import SnapshotResult
-from qnx_workbench.model.targets import HostKeys, ProcessStopped, TargetInfo
+from qnx_workbench.model.targets import ActionResult, HostKeys, ProcessStopped, TargetInfo
 from qnx_workbench.model.wire import Json, from_wire
 from qnx_workbench.tui.dialogs.form import Form
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
-from qnx_workbench.tui.flows import reports
-from qnx_workbench.tui.flows.operations import FormText, fill_and_call
-from qnx_workbench.tui.kit.words import clock, size
+from qnx_workbench.tui.flows.operations import FormText, fill_and_call, show_result
+from qnx_workbench.tui.kit.lines import Line, labelled, paragraph
+from qnx_workbench.tui.kit.words import clock, duration, size
 from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.views.findings import diagnosis_lines
 
 T = TypeVar("T")
 Flow = Callable[[], Awaitable[object]]
@@ -133,13 +136,13 @@ async def target_menu(ui: ScreenState, target: TargetInfo) -> None:
         else:
             offer("Stop", "Power it off", _stop)
         offer("Snapshots", "Save, restore or delete", _snapshots)
-    offer("Status", "Probe it now", reports.show_status)
-    offer("Diagnose", "Look for hangs and leaks", reports.show_diagnosis)
+    offer("Status", "Probe it now", _show_status)
+    offer("Diagnose", "Look for hangs and leaks", _show_diagnosis)
     if target.kind != "local":
         label = "Disable sudo" if target.sudo else "Enable sudo"
         offer(label, "For inspection, cores and the shim", _sudo, not target.sudo)
         for action in target.actions or ():
-            offer(action, "From your configuration", reports.run_action, action)
+            offer(action, "From your configuration", _run_action, action)
     if target.kind == "qemu":
         offer("Destroy", "Delete it and its disk", _remove, True)
     elif target.kind == "ssh":
@@ -217,3 +220,43 @@ async def send_signal(ui: ScreenState, pid: int, program: str) -> None:
         exited = (await ui.client.call_for(ProcessStopped, "process_stop", arguments)).exited
         outcome, style = ("has ended", "ok") if exited else ("is still running", "warning")
         ui.say(f"{program} ({pid}) {outcome}.", style)
+
+
+async def _show_status(ui: ScreenState, name: str) -> None:
+    info = await ui.client.call_for(TargetInfo, "target_status", {"name": name})
+    free, total = size(info.free_bytes), size(info.total_bytes)
+    facts = [
+        ("state", info.state),
+        ("problem", info.problem and info.problem.message),
+        ("next step", info.problem and info.problem.hint),
+        ("address", info.address),
+        ("system", info.uname),
+        ("board", info.board),
+        ("memory", free and total and f"{free} free of {total}"),
+        ("link", info.latency_ms and f"{info.latency_ms} ms for a command"),
+        ("dumper", info.dumper_state),
+        ("sudo", "on" if info.sudo else None),
+        ("note", info.note),
+    ]
+    await show_result(ui, f"Status of {name}", partial(labelled, facts))
+
+
+async def _show_diagnosis(ui: ScreenState, name: str) -> None:
+    diagnosis = await ui.client.call_for(Diagnosis, "diagnose", {"target": name})
+    await show_result(ui, f"Diagnosis of {name}", partial(diagnosis_lines, diagnosis))
+
+
+async def _run_action(ui: ScreenState, name: str, action: str) -> None:
+    done = await ui.client.call_for(ActionResult, "target_action", {"name": name, "action": action})
+
+    def page(width: int) -> list[Line]:
+        cut = ", and its output was cut short" if done.truncated else ""
+        parts = (
+            (f"{name} $ {shlex.join(done.argv)}", "bold"),
+            (done.stdout.rstrip("\n"), ""),
+            (done.stderr.rstrip("\n"), "warning"),
+            (f"exited {done.exit_code} after {duration(done.duration_s)}{cut}", "ok"),
+        )
+        return [line for text, style in parts if text for line in paragraph(text, width, style)]
+
+    await show_result(ui, action, page)

@@ -12,8 +12,7 @@ from qnx_workbench.tui.kit.lines import Line, Span, at_most, cell, joined, resty
 from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.kit.words import age, explained
 from qnx_workbench.tui.panels.threads.detail import STATE_STYLES, ThreadDetail, priority_of, wait_graph
-from qnx_workbench.tui.panels.threads.order import SORT_KEYS, ThreadRow, as_list, as_tree
-from qnx_workbench.tui.panels.threads.scope import workspace_pids
+from qnx_workbench.tui.panels.threads.rows import SORT_KEYS, ThreadRow, as_list, as_tree, workspace_pids
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import finding_line
 from qnx_workbench.tui.views.sampling import Sampling, ThreadKey

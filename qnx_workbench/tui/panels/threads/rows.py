@@ -1,10 +1,11 @@
-"""The order of the rows in Threads. Pure."""
+"""Which threads the panel lists, and in what order. Pure."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from qnx_workbench.model.threads import Thread
+from qnx_workbench.model.diagnosis import Finding
+from qnx_workbench.model.threads import SystemSample, Thread
 
 ThreadRow = tuple[Thread, str | None]
 """A thread, with the tree's branch if its row names the process, and None on its further rows."""
@@ -58,3 +59,26 @@ def as_tree(
             for number, child in enumerate(reversed(children.get(pid, ()))):
                 pending.append((child, trunk + ("├ " if number else "└ ")))
     return rows
+
+
+def workspace_pids(
+    sample: SystemSample, findings: Iterable[Finding], workspace: str, started: Iterable[int]
+) -> set[int]:
+    """Returns our runs and the workspace's executables with their descendants, and any deadlock."""
+    children: dict[int | None, list[int]] = defaultdict(list)
+    for process in sample.processes:
+        children[process.ppid].append(process.pid)
+    folder = workspace.rstrip("/") + "/"
+    pending = [*started, *(each.pid for each in sample.processes if _is_built_in(folder, each.path))]
+    pids: set[int] = set()
+    while pending:
+        if (pid := pending.pop()) not in pids:
+            pids.add(pid)
+            pending += children.get(pid, ())
+    deadlocks = (each for each in findings if each.kind == "deadlock")
+    return pids | {thread.pid for each in deadlocks for thread in (*each.threads, *each.waiting)}
+
+
+def _is_built_in(folder: str, path: str | None) -> bool:
+    """Whether `path` is in `folder`, but in no dot folder: .venv holds tools, not the project's programs."""
+    return path is not None and path.startswith(folder) and "/." not in path[len(folder) - 1 :]
