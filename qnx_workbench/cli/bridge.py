@@ -74,14 +74,12 @@ class Ledger:
         content = [{"type": "text", "text": _line(result).decode().rstrip()}]
         of_tool = {"content": content, "structuredContent": result, "isError": True, "resultType": "complete"}
         of_other = {"code": -32603, "message": in_words(reason)}
-        requests, self._open = self._open, {}
-        return b"".join(
-            _line(
-                {"jsonrpc": "2.0", "id": key}
-                | ({"result": of_tool} if method == "tools/call" else {"error": of_other})
-            )
-            for key, method in requests.items()
-        )
+        answers = b""
+        for key, method in self._open.items():
+            outcome = {"result": of_tool} if method == "tools/call" else {"error": of_other}
+            answers += _line({"jsonrpc": "2.0", "id": key, **outcome})
+        self._open.clear()
+        return answers
 
     def _close(self, key: object) -> None:
         if isinstance(key, str | int):

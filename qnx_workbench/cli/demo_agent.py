@@ -4,7 +4,6 @@ import asyncio
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 import mcp
 from mcp import types
@@ -51,22 +50,22 @@ class _Script:
             if not self._choices:
                 await self._ask(f"{news}\n{_GOODBYE}", ["Close"])
                 return
-            choices = [*sorted(self._choices, key=lambda each: each not in (_FIX, _SURVIVE)), _STOP]
+            choices = [*sorted(self._choices, key=lambda text: text not in (_FIX, _SURVIVE)), _STOP]
             choice = await self._ask(f"{news} What next?", choices)
             while choice not in choices:
                 choice = await self._ask("I am a script, and understand only these. What next?", choices)
 
     async def _ask(self, question: str, choices: list[str]) -> str:
-        reply = await self._call(
-            "ask_human", question=question, choices=choices, timeout_s=QUESTION_TIMEOUT_S
-        )
-        return str(reply.get("answer") or _STOP)
+        arguments = {"question": question, "choices": choices, "timeout_s": QUESTION_TIMEOUT_S}
+        reply = await self._client.call_tool("ask_human", arguments)
+        return str(reply.structured_content.get("answer") or _STOP)
 
     async def _run(self, choice: str) -> str:
         if choice == _FIX:
             source = Path("crash.c")
             source.write_text(source.read_text().replace(_FAULTY_LINE, _FIXED_LINE))
-        result = await self._call("deploy_and_run", target="local", **self._choices[choice])
+        reply = await self._client.call_tool("deploy_and_run", {"target": "local", **self._choices[choice]})
+        result = reply.structured_content
         if not result["ok"]:
             return str(result["error"]["message"])[:_MOST_NEWS]
         arguments = self._choices.pop(choice)
@@ -80,17 +79,12 @@ class _Script:
             news += f' It printed "{alarms[0]}".' if alarms else " It raised no alarm."
         return news
 
-    async def _call(self, tool: str, **arguments: Any) -> Json:
-        result: Json = (await self._client.call_tool(tool, arguments)).structured_content
-        return result
-
 
 async def _main() -> None:
     bridge = ["-P", "-m", "qnx_workbench", "mcp"]
     server = mcp.StdioServerParameters(command=sys.executable, args=bridge, env=dict(os.environ))
-    async with mcp.Client(
-        server, client_info=types.Implementation(name="scripted agent", version="1")
-    ) as client:
+    about = types.Implementation(name="scripted agent", version="1")
+    async with mcp.Client(server, client_info=about) as client:
         await _Script(client).play()
 
 

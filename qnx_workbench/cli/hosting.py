@@ -73,9 +73,8 @@ async def host_for_screen(
         return None
     hosted.workbench.tasks.start(_load_mcp())
     notices = (f"MCP over HTTP at {hosted.http_url}",) if hosted.http_url else ()
-    return await closing.enter_async_context(
-        contextlib.aclosing(LocalClient(hosted.workbench, "own", notices))
-    )
+    client = LocalClient(hosted.workbench, "own", notices)
+    return await closing.enter_async_context(contextlib.aclosing(client))
 
 
 async def _load_mcp() -> None:

@@ -9,8 +9,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from qnx_workbench import __version__
-from qnx_workbench.cli import common, screen
-from qnx_workbench.cli.common import allow_option, http_option, mouse_option, report_failure, workspace_option
+from qnx_workbench.cli import common
+from qnx_workbench.cli.screen import ScreenClient, require_terminal, show, show_watching
 from qnx_workbench.model.errors import WorkbenchError
 
 # Each command's first sentence is repeated here, so that listing the commands imports none of them.
@@ -58,7 +58,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except WorkbenchError as error:
-            report_failure(error)
+            common.report_failure(error)
             sys.exit(1)
 
 
@@ -71,11 +71,11 @@ def _summaries(room: int = 45) -> list[tuple[str, str]]:
 @click.group(
     cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
-@workspace_option
-@allow_option
-@http_option
+@common.workspace_option
+@common.allow_option
+@common.http_option
 @click.option("--read-only", is_flag=True, help="Only watch, like `watch`.")
-@mouse_option
+@common.mouse_option
 @click.version_option(__version__, "--version", "-V", prog_name="qnx-workbench")
 def command(allow: tuple[str, ...], http: int | None, read_only: bool, no_mouse: bool) -> None:
     """Build, run and debug on QNX and Linux targets, with or without a coding agent.
@@ -86,9 +86,7 @@ def command(allow: tuple[str, ...], http: int | None, read_only: bool, no_mouse:
         if allow or http is not None or read_only or no_mouse:
             raise click.UsageError(f"Put options after the command: qnx-workbench {name} --help")
     elif read_only:
-        asyncio.run(screen.show_watching(common.workspace_root(), mouse=not no_mouse))
+        asyncio.run(show_watching(common.workspace_root(), mouse=not no_mouse))
     else:
-        screen.require_terminal()
-        asyncio.run(
-            screen.show(screen.ScreenClient(common.workspace_root(), allow, http), mouse=not no_mouse)
-        )
+        require_terminal()
+        asyncio.run(show(ScreenClient(common.workspace_root(), allow, http), mouse=not no_mouse))

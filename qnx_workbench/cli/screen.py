@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from qnx_workbench.host.hello import START_TIMEOUT_S
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.session.clients.client import Client
-from qnx_workbench.session.clients.remote import NotRunning, RemoteClient
+from qnx_workbench.session.clients.remote import NotRunning, RemoteClient, is_running
 
 
 class ScreenClient(RemoteClient):
@@ -61,6 +61,6 @@ async def show(client: Client, *, mouse: bool = True, banner: str | None = None)
 
 
 async def show_watching(workspace: str, *, mouse: bool, name: str | None = None) -> None:
-    client = RemoteClient(workspace, f"watch:{name or getpass.getuser()}")
-    await client.connect()
-    await show(client, mouse=mouse)
+    if not is_running(workspace):
+        raise NotRunning(workspace)
+    await show(RemoteClient(workspace, f"watch:{name or getpass.getuser()}"), mouse=mouse)

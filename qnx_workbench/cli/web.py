@@ -118,7 +118,7 @@ def _is_ours(host: str, names: Collection[str]) -> bool:
 def _listen(host: str, port: int) -> socket.socket:
     try:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
-        family, *_, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+        family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
         return socket.create_server(address, family=family)
     except OSError as error:
         message = f"Cannot listen on {host}:{port}: {error.strerror}."
@@ -127,8 +127,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 async def serve_to_browsers(workspace: str, host: str, port: int) -> None:
     stop = asyncio.Event()
-    for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(each, stop.set)
+    for ending in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(ending, stop.set)
     listener = _listen(host, port)
     bound, port = listener.getsockname()[:2]
     address, machine = ipaddress.ip_address(bound), socket.gethostname()
@@ -169,8 +169,8 @@ async def show_in_browser(
         # It only watches, so it has nothing to tidy; and it may be blocked on its pipe.
         with contextlib.suppress(ProcessLookupError):
             process.kill()
-        for each in relays:
-            each.cancel()
+        for relay in relays:
+            relay.cancel()
         await asyncio.gather(*relays, return_exceptions=True)
         # asyncio closes the pipes only once they have been read to their end.
         await process.communicate()
@@ -214,7 +214,7 @@ async def _relay_input(browser: web.WebSocketResponse, screen: asyncio.StreamWri
             case ["stdin", str(keys)]:
                 screen.write(_packet(_TEXT, keys))
             case ["resize", {"width": int(columns), "height": int(rows)}]:
-                columns, rows = (max(1, min(each, MAX_COLUMNS_OR_ROWS)) for each in (columns, rows))
+                columns, rows = (max(1, min(size, MAX_COLUMNS_OR_ROWS)) for size in (columns, rows))
                 resize = {"type": "resize", "width": columns, "height": rows}
                 screen.write(_packet(_CONTROL, json.dumps(resize)))
             case [("focus" | "blur") as kind, *_]:

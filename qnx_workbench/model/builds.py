@@ -73,11 +73,11 @@ class Artifact:
 
     @property
     def is_program(self) -> bool:
-        """False for a shared library."""
+        """Whether it can be run, unlike a shared library."""
         return self.type == "executable" or self.interpreter is not None
 
     def suits(self, os: Os, arch: Arch) -> bool:
-        """A static program or a library does not say which system it is for."""
+        """Whether it may be for this system. A static program or a library does not say."""
         return self.arch == arch and self.qnx in (None, os == "qnx")
 
 
@@ -100,7 +100,7 @@ class Linking:
     taken: Mapping[str, str] = field(default_factory=dict)
     """The shared libraries that the command led to, by the names that the loader knows them by."""
     is_complete: bool = False
-    """Whatever else it needs came from the compiler's own folders."""
+    """True if whatever else it needs came from the compiler's own folders."""
     searched_folders: tuple[str, ...] = ()
     build_folders: tuple[str, ...] = ()
     """For a program of make or CMake: where the build ran, and then the project's folder."""
@@ -118,13 +118,13 @@ class Compilation:
     changed_at: Mapping[str, int] = field(default_factory=dict)
     """The ctime of each source and header when the build began."""
     sources: frozenset[str] = frozenset()
-    """Those that it certainly compiled. make and CMake do not tell."""
+    """The sources that it certainly compiled. make and CMake do not tell."""
     objects: tuple[str, ...] = ()
     """The object files and archives that it may have linked, some of them left by earlier builds."""
     unsettled_until: Mapping[str, int] = field(default_factory=dict)
     """For a file that was saved while a build ran, when that build ended."""
     may_have_stale_headers: bool = False
-    """Its objects are out of sight on a target, and a Makefile need not know which headers they depend on."""
+    """True if its objects are out of sight on a target, where a Makefile may not track their headers."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -152,7 +152,7 @@ class BuildResult:
     built_on: str | None = None
     """The target that compiled, when the host could not."""
     outdated: tuple[Outdated, ...] | None = None
-    """They are not among the artifacts."""
+    """Binaries that are older than their sources. They are not among the artifacts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,7 +160,7 @@ class Program:
     label: str
     kind: Literal["source", "project", "launch"]
     arguments: Mapping[str, Any]
-    """For deploy_and_run, which also needs a target."""
+    """Its arguments for deploy_and_run, which also needs a target."""
 
 
 @dataclass(frozen=True, kw_only=True)

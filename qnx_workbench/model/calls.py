@@ -158,7 +158,7 @@ class PersonAct:
 
 
 def why_no_grant(agent: Actor, plan: Plan | None) -> str | None:
-    """Why a call cannot be allowed for the session, if it cannot."""
+    """Returns why a call cannot be allowed for the session, if it cannot."""
     if plan is None or plan.risk == "destroy":
         return "A call that destroys data is never allowed for the session."
     if agent.shared:

@@ -36,7 +36,7 @@ class StopAll:
 
 @dataclass(frozen=True, slots=True)
 class SetLevel:
-    """`subject` is a target's name or `BUILDS`. None goes back to the default."""
+    """Sets the level of a target or of `BUILDS`. None goes back to the default."""
 
     subject: str
     level: Level | None
@@ -44,7 +44,7 @@ class SetLevel:
 
 @dataclass(frozen=True, slots=True)
 class TakeTarget:
-    """While a target is taken, agents may only read it."""
+    """Takes a target, so that agents may only read it, or gives it back."""
 
     name: str
     taken: bool
@@ -64,7 +64,7 @@ class LeaveNote:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """None declines to answer."""
+    """Answers an agent's question, or with None declines to."""
 
     question_id: int
     answer: str | None

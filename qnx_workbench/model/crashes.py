@@ -57,7 +57,7 @@ class ThreadStack:
     pid: int | None = None
     tid: int | None = None
     phase: Phase | None = None
-    """Read from the whole stack, of which `frames` may be only the inner part."""
+    """What the thread was doing, by the whole stack, of which `frames` may be only the inner part."""
     more_frames: bool | None = None
     """True if the stack goes on past `frames`."""
 
@@ -137,7 +137,7 @@ class CrashReport:
     objects: tuple[MappedObject, ...] | None = None
     """What was loaded. Given where a file is missing, so that the reader can look for it."""
     phase: Phase | None = None
-    """Absent in the program's ordinary course. It is `exit` also when another thread was exiting."""
+    """When it crashed, if not in its ordinary course. It is `exit` also if another thread was exiting."""
     next_step: str | None = None
     """What would find or mend the cause, where the evidence suggests something."""
 
@@ -168,7 +168,7 @@ class CoreListing:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CrashLine:
-    """Addresses and offsets are hexadecimal, as in a crash report."""
+    """The line that QNX prints when a process faults. Addresses and offsets are hexadecimal."""
 
     summary: str = ""
     pid: int

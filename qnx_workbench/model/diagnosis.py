@@ -19,7 +19,7 @@ class ThreadId:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
-    """`threads` are the cause; `waiting` are held up behind it."""
+    """One problem in a system. `threads` are its cause, and `waiting` are held up behind them."""
 
     kind: FindingKind
     certainty: Literal["confirmed", "probable", "possible"]

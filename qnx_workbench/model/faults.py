@@ -9,7 +9,7 @@ Verdict = Literal["crashed", "hung", "exit_changed", "output_changed", "survived
 
 @dataclass(frozen=True, kw_only=True)
 class FaultRequest:
-    """`scenario` is checked text, and `scenario_file` is where it came from."""
+    """Faults to inject at a path. `scenario` is checked text, and `scenario_file` is where it came from."""
 
     path: str
     scenario: str = ""
@@ -71,7 +71,7 @@ class ScenarioProblem:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class InjectedFault:
-    """`number` is the request's, among all in the trace."""
+    """A fault that a rule caused. `number` is the request's, among all in the trace."""
 
     line: int
     op: str
@@ -84,7 +84,7 @@ class InjectedFault:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FaultsResult:
-    """`injected` and `departures` hold the first few; the trace holds all."""
+    """What a shim did. `injected` and `departures` hold the first few; the trace holds all."""
 
     trace: str
     requests: int
@@ -116,7 +116,7 @@ class Trial:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SweepResult:
-    """`survived` and `not_reached` are scenarios. `untried` counts those for which the budget ran out."""
+    """A sweep's verdicts. `survived` and `not_reached` are scenarios; the budget left `untried` others."""
 
     summary: str
     failures: tuple[Trial, ...]

@@ -42,7 +42,7 @@ class SnapshotResult:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ConsoleText:
-    """`cursor` is where to read next. `skipped` counts the bytes before `text` that were not returned."""
+    """A part of a console. `cursor` is where to read next, and `skipped` counts bytes before `text`."""
 
     name: str
     text: str

@@ -151,7 +151,7 @@ class RunStarted(_Heading):
 
 @dataclass(frozen=True, kw_only=True)
 class RunPoll(_Heading):
-    """The `_base64` fields are there when the text is not the exact bytes."""
+    """A run's state and new output. The `_base64` fields are there when the text is not the exact bytes."""
 
     explanation: Explanation = inline()
     state: RunState

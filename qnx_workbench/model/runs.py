@@ -30,7 +30,7 @@ class OutputChunk:
 
 
 def gap_mark(skipped: int) -> str:
-    """Stands in a stream's text where bytes were not kept."""
+    """Returns the mark that stands in a stream's text where bytes were not kept."""
     return f"\n[... {skipped} bytes left out ...]\n"
 
 
@@ -157,7 +157,7 @@ class RunRecord:
     remote_directory: str
     working_directory: str
     directory: str
-    """On the host. It holds the output and the snapshots."""
+    """Its folder on the host, which holds the output and the snapshots."""
     binary: DeployedFile | None = None
     libraries: tuple[DeployedFile, ...] = ()
     remote_sha256: str | None = None
@@ -186,7 +186,7 @@ class RunRecord:
 
     @property
     def core_path(self) -> str | None:
-        """On the target."""
+        """Where its core is on the target."""
         return self.result.core_path if self.result else None
 
     @property

@@ -34,7 +34,7 @@ STREAM_KINDS = {kind.name: kind for kind in _KINDS}
 
 @dataclass(frozen=True)
 class Batch(Generic[T]):
-    """`cursor` is where to read next; `dropped` counts items that were gone before this read."""
+    """Items of a stream. `cursor` is where to read next; `dropped` counts those that were already gone."""
 
     items: Sequence[T]
     cursor: int

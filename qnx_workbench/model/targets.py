@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from qnx_workbench.model.errors import Problem
-from qnx_workbench.model.wire import internal
 
 Os = Literal["qnx", "linux"]
 Arch = Literal["x86_64", "aarch64le"]
@@ -73,10 +72,6 @@ class TargetInfo:
     total_bytes: int | None = None
     latency_ms: float | None = None
     note: str | None = None
-    file_kind: FileKind | None = internal(None)  # noqa: RUF009
-    """Set when this is no machine, but a saved file that `open` lists among the targets."""
-    crash_id: str | None = internal(None)
-    """The crash that a saved core holds."""
 
     @property
     def address(self) -> str:
@@ -94,6 +89,14 @@ class TargetInfo:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OpenedFile(TargetInfo):
+    """A saved file, which the screen lists among the targets. `crash_id` is the crash that a core holds."""
+
+    file_kind: FileKind
+    crash_id: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class TargetList:
     targets_dir: str
     allowlist: tuple[str, ...]
@@ -104,7 +107,7 @@ class TargetList:
 
 @dataclass(frozen=True, kw_only=True)
 class ProbedTarget(TargetInfo):
-    """A probe's findings are all sent, since qnx-mcp's clients read them even where there is no dumper."""
+    """A target with all of a probe's findings, which qnx-mcp's clients read even if there is no dumper."""
 
     target_time: int | None = field()
     dumper_running: bool | None = field()
@@ -202,5 +205,5 @@ NOT_ROOT: dict[Os, str] = {
 
 
 def suggest_sudo(name: str) -> str:
-    """The workbench must stay open, since only its memory holds sudo's password."""
+    """Returns how to turn sudo on. The workbench must stay open, as only it holds the password."""
     return f"To see as root does, run `qnx-workbench target sudo {name}` while the workbench is open."

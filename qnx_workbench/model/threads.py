@@ -14,7 +14,7 @@ OWNER_HIDDEN = "MUTEX?"
 
 @dataclass(frozen=True, slots=True)
 class WaitsFor:
-    """SEND and REPLY name a process only; MUTEX and JOIN name a thread."""
+    """Whom a thread waits for. SEND and REPLY name a process only; MUTEX and JOIN name a thread."""
 
     pid: int
     tid: int | None = None

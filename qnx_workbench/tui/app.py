@@ -121,7 +121,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         except WorkbenchError as error:
             # The command line reports it, once the terminal is its own again.
             self.failure = error
-            self.leave()
+            self.exit()
             return
         for notice in (*ui.welcome.notices, *ui.keymap.problems):
             ui.say(notice, "warning")
@@ -172,15 +172,12 @@ class WorkbenchApp(App[None], inherit_bindings=False):
             except OSError as error:
                 # Textual takes the terminal back only if this block ends without one.
                 failure = error
-        loop.add_signal_handler(signal.SIGINT, self.leave)
+        loop.add_signal_handler(signal.SIGINT, self.exit)
         self.painter.stopped = False
         self.announce(self._card.count, ring=False)
         self.ui.changed(None)
         if failure:
             raise failure
-
-    def leave(self) -> None:
-        self.exit()
 
 
 async def _run_on_terminal(argv: list[str]) -> None:
@@ -203,7 +200,7 @@ async def run_screen(client: Client, *, mouse: bool = True, banner: str | None =
     loop = asyncio.get_running_loop()
     endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
     for ending in endings:
-        loop.add_signal_handler(ending, app.leave)
+        loop.add_signal_handler(ending, app.exit)
     try:
         await app.run_async(mouse=mouse and configuration.mouse)
     finally:

@@ -27,8 +27,8 @@ _RISKS = {
 
 def open_requests(ui: ScreenState) -> list[CardSubject]:
     """Returns approvals and then questions, since approvals expire soon."""
-    questions = [each for each in ui.state.questions.values() if each.open]
-    return sorted([*ui.state.waiting, *questions], key=lambda each: (isinstance(each, Question), each.id))
+    questions = [asked for asked in ui.state.questions.values() if asked.open]
+    return sorted([*ui.state.waiting, *questions], key=lambda one: (isinstance(one, Question), one.id))
 
 
 def _in_own_words(text: str) -> Option[str]:
@@ -53,7 +53,7 @@ class RequestCard:
 
     def update(self) -> None:
         requests = open_requests(self._ui)
-        shown = [_identity(each) for each in requests]
+        shown = [_identity(request) for request in requests]
         is_being_read = self._ui.reviewing and _identity(self.request) in shown
         self._index = shown.index(_identity(self.request)) if is_being_read else 0
         request = requests[self._index] if requests else None
@@ -86,7 +86,7 @@ class RequestCard:
     def _describe(self, request: CardSubject, width: int) -> list[Line]:
         who = Span(request.actor.name, "accent bold")
         if isinstance(request, Question):
-            choices = (wrap([Span("• ", "accent"), Span(each)], width, 2) for each in request.choices)
+            choices = (wrap([Span("• ", "accent"), Span(text)], width, 2) for text in request.choices)
             asked = [[who, Span(" asks:")], *paragraph(request.question, width, "bold")]
             return asked + [line for lines in choices for line in lines]
         plan = request.plan

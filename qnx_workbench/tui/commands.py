@@ -11,7 +11,7 @@ from qnx_workbench.tui.flows.discovery import open_help, open_palette
 from qnx_workbench.tui.flows.launching import Launcher
 from qnx_workbench.tui.keys import ACTIONS, MOVING
 from qnx_workbench.tui.kit.layout import PANELS, TABS, Area, Panel, Tab
-from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.kit.view import Handler, neighbour
 from qnx_workbench.tui.panels.frames import Panels
 from qnx_workbench.tui.screen_state import ScreenState
 
@@ -84,8 +84,8 @@ class Commands:
         actions: dict[str, Handler] = {f"show_{panel}": partial(self._go, panel) for panel in PANELS}
         actions |= {f"show_{tab}": partial(self._go, "output", tab) for tab in TABS}
         return actions | {
-            "next_panel": partial(self._cycle, 1),
-            "previous_panel": partial(self._cycle, -1),
+            "next_panel": partial(self._go, neighbour(PANELS, ui.focus, 1)),
+            "previous_panel": partial(self._go, neighbour(PANELS, ui.focus, -1)),
             "zoom": self._zoom,
             "theme": self._appearance.choose,
             "palette": lambda: open_palette(ui, self._everything(), self._perform_anywhere),
@@ -106,9 +106,6 @@ class Commands:
     def _go(self, panel: Panel, tab: Tab | None = None) -> None:
         self._ui.touched_at = time.monotonic()
         self._ui.show(panel, tab)
-
-    def _cycle(self, by: int) -> None:
-        self._go(PANELS[(PANELS.index(self._ui.focus) + by) % len(PANELS)])
 
     def _zoom(self) -> None:
         self._ui.zoomed = not self._ui.zoomed

@@ -7,14 +7,14 @@ from qnx_workbench.model import events
 from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
-from qnx_workbench.model.targets import FileKind
+from qnx_workbench.model.targets import FileKind, OpenedFile
 from qnx_workbench.tui.kit.layout import Panel, Tab
 from qnx_workbench.tui.screen_state import ScreenState
 
 # A panel that the person is working in is not taken from under their keys.
 _QUIET_S = 3
 _PANELS_OF_TOOLS: dict[str, Panel] = {"processes": "threads", "diagnose": "threads", "logs": "log"}
-_PANELS_OF_FILES: dict[FileKind | None, Panel] = {
+_PANELS_OF_FILES: dict[FileKind, Panel] = {
     "pidin": "threads",
     "slog2": "log",
     "core": "crashes",
@@ -40,7 +40,7 @@ def take_update(ui: ScreenState, update: events.Update) -> None:
 
 def show_saved_file(ui: ScreenState) -> None:
     """Gives the screen to the one panel that the selected saved file fills."""
-    if (target := ui.target_info) and (panel := _PANELS_OF_FILES.get(target.file_kind)):
+    if isinstance(target := ui.target_info, OpenedFile) and (panel := _PANELS_OF_FILES.get(target.file_kind)):
         ui.crash_id = target.crash_id or ui.crash_id
         ui.shim_id = target.name if target.name in ui.state.shims else ui.shim_id
         ui.zoomed = len(ui.state.targets) == 1

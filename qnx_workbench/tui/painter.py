@@ -97,7 +97,8 @@ class Painter:
             ui.dialogs[-1].finish(None)
             ui.say(f"The dialog failed: {failure}", "error")
         self._keep_time(places)
-        if self._is_first_screen_due and self._panels.log.feed.answered:
+        feed = self._panels.log.feed
+        if self._is_first_screen_due and (feed.answered or feed.problem):
             self._is_first_screen_due = False
             self._canvases["log"].call_after_refresh(ui.client.first_screen_painted)
 
@@ -190,7 +191,7 @@ class Painter:
         body = dialog.draw(width - MARGIN, room.height - 2)[: room.height - 2]
         canvas.move_to(layout.centre(width, len(body) + 2, room))
         title = [Span(dialog.title, f"{dialog.style} bold")]
-        frame = Border(title, [], hint_line(dialog.hints()), True, dialog.style)
+        frame = Border(title, [], hint_line(dialog.hints), True, dialog.style)
         canvas.show(frame.around(body, width, len(body) + 2))
 
     def _keep_time(self, places: Mapping[Area, Region]) -> None:

@@ -37,7 +37,7 @@ class Terminal(Protocol):
     async def lend_to(self, argv: list[str]) -> None:
         """Runs a program, such as an editor, on this terminal."""
 
-    def leave(self) -> None: ...
+    def exit(self) -> None: ...
 
 
 @dataclass(frozen=True)

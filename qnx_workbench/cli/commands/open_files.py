@@ -44,7 +44,7 @@ def command(files: tuple[Path, ...], binary: Path | None) -> None:
     """
     if len(files) > MAX_FILES:
         raise click.UsageError(f"Open at most {MAX_FILES} files at a time.")
-    paths = [Path("/dev/stdin") if str(each) == "-" else each for each in files]
+    paths = [Path("/dev/stdin") if str(file) == "-" else file for file in files]
     if not asyncio.run(_open(paths, binary)):
         sys.exit(1)
 
@@ -75,19 +75,19 @@ async def _open(paths: list[Path], binary: Path | None) -> bool:
             except WorkbenchError as error:
                 opened.append(error)
         closing.push_async_callback(host.tasks.aclose)
-        captures = [each for each in opened if isinstance(each, SavedFile)]
+        captures = [file for file in opened if isinstance(file, SavedFile)]
         all_well = len(captures) == len(opened)
         if wants_json():
             sys.stdout.writelines(_as_json(paths, opened, all_well))
             return all_well
         if on_screen and any(capture.kind not in _SAID_IN_A_FEW_LINES for capture in captures):
             _take_keyboard()
-            failed = [each.message for each in opened if isinstance(each, WorkbenchError)]
+            failed = [error.message for error in opened if isinstance(error, WorkbenchError)]
             client = CaptureClient(host, lambda *asked: load_cores()[1](*asked), captures, events)
             await show(client, banner=" ".join(failed) or None)
         else:
-            for each in captures:
-                echo("\n".join(_summarise(each)))
+            for shown in captures:
+                echo("\n".join(_summarise(shown)))
     for problem in opened:
         if isinstance(problem, WorkbenchError):
             report_failure(problem)
@@ -109,14 +109,14 @@ def _take_keyboard() -> None:
 
 def _as_json(paths: list[Path], opened: list[SavedFile | WorkbenchError], all_well: bool) -> Iterator[str]:
     """Yields JSON in pieces, so that a long log is never held. Several files are listed under `files`."""
-    results = [_result(each) for each in opened]
+    results = [_result(file) for file in opened]
     if len(opened) > 1:
         yield f'{{"ok": {json.dumps(all_well)}, "files": ['
-    for index, (path, each, result) in enumerate(zip(paths, opened, results, strict=True)):
+    for index, (path, file, result) in enumerate(zip(paths, opened, results, strict=True)):
         text = json.dumps(result | ({"file": to_wire(path)} if len(opened) > 1 else {}))
         yield ", " * bool(index) + text[:-1]
-        if isinstance(each, SavedFile) and each.log:
-            entries, separator = iter(each.log), ""
+        if isinstance(file, SavedFile) and file.log:
+            entries, separator = iter(file.log), ""
             yield ', "entries": ['
             while some := list(islice(entries, 1000)):
                 yield separator + json.dumps(to_wire(some))[1:-1]
@@ -171,7 +171,7 @@ def _summarise(capture: SavedFile) -> Iterator[str]:
     if capture.diagnosis and capture.sample:
         yield capture.diagnosis.summary
         yield from draw_findings(capture.diagnosis.findings, capture.sample)
-        yield from (f"Not seen: {each}" for each in capture.diagnosis.unseen)
+        yield from (f"Not seen: {unseen}" for unseen in capture.diagnosis.unseen)
     if capture.log:
         while not capture.log.is_indexed:
             capture.log.index_block()

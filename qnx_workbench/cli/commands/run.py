@@ -77,7 +77,7 @@ def name_program(root: Path, source: str) -> Json:
     is_a_name = not set(source) & set("./")
     if is_a_name and source in load_launches(Workspace((root,), ())):
         return {"launch": source}
-    path = next((each for each in (Path(source), root / source) if each.exists()), None)
+    path = next((place for place in (Path(source), root / source) if place.exists()), None)
     if path is None:
         return {"launch" if is_a_name else "source": source}
     return {"binary" if is_loadable(path) else "source": os.path.abspath(path)}
@@ -91,11 +91,11 @@ def _read_options(options: dict[str, Any]) -> Json:
         if "=" not in setting:
             raise invalid_argument("--env", f"{setting} has no value", "Write NAME=VALUE.")
     if "env" in given:
-        given["env"] = dict(each.split("=", 1) for each in given["env"])
+        given["env"] = dict(pair.split("=", 1) for pair in given["env"])
     if flags := {name: _words(given.pop(name), name) for name in ("cflags", "ldflags") if name in given}:
         given["build"] = flags
     if "files" in given:
-        given["files"] = [os.path.abspath(each) if os.path.exists(each) else each for each in given["files"]]
+        given["files"] = [os.path.abspath(path) if os.path.exists(path) else path for path in given["files"]]
     if "stdin" in given:
         try:
             given["stdin"] = options["stdin"].read(2 * 1024 * 1024).decode()

@@ -2,17 +2,12 @@
 
 import asyncio
 import os
+from typing import Any
 
 import click
 
-from qnx_workbench.cli.calling import (
-    FOR_FIRST_LOGIN,
-    FOR_PASSPHRASE,
-    call_once,
-    call_tool,
-    joined,
-    read_answer,
-)
+from qnx_workbench.cli import calling
+from qnx_workbench.cli.calling import call_once, call_tool, joined, read_answer
 from qnx_workbench.cli.commands.target_machines import COMMANDS
 from qnx_workbench.cli.common import echo, finish, finish_as, workspace_and_json, workspace_root
 from qnx_workbench.cli.target_text import describe_host_key, describe_target, tabulate_targets
@@ -66,14 +61,7 @@ def _fingerprint_to_pin(key: HostKey) -> str | None:
 @click.option("--jump", "-J", metavar="HOSTS", help="Jump hosts, as for ssh -J.")
 @click.option("--port", "-p", type=click.IntRange(1, 65535), metavar="PORT", help="The same as ADDRESS:PORT.")
 @workspace_and_json
-def add(
-    name: str,
-    address: str | None,
-    fingerprint: str | None,
-    key: str | None,
-    jump: str | None,
-    port: int | None,
-) -> None:
+def add(name: str, address: str | None, fingerprint: str | None, port: int | None, **arguments: Any) -> None:
     """Add a board. ADDRESS is USER@HOST[:PORT], or an alias from ~/.ssh/config. Default: NAME.
 
     Shows its host key for you to confirm, unless ssh trusts it. If it takes none of your keys, asks for the
@@ -81,8 +69,8 @@ def add(
     """
     check_name(name)
     address = address or name
-    arguments: Json = {"address": f"{address}:{port}" if port else address, "jump": jump}
-    arguments["key"] = os.path.abspath(os.path.expanduser(key)) if key else None
+    arguments["address"] = f"{address}:{port}" if port else address
+    arguments["key"] = os.path.abspath(os.path.expanduser(key)) if (key := arguments["key"]) else None
 
     async def confirm_and_add() -> Json:
         async with joined(workspace_root()) as client:
@@ -90,14 +78,14 @@ def add(
             if any(info.name == name for info in listing.targets):
                 raise name_taken(name)
             if not (pinned := fingerprint):
-                shown = await call_tool(client, "target_fingerprint", arguments, FOR_PASSPHRASE)
+                shown = await call_tool(client, "target_fingerprint", arguments, calling.FOR_PASSPHRASE)
                 seen = from_wire(HostKeys, shown)
                 arguments["jump_fingerprints"] = [
                     hop.fingerprint if hop.trusted_by_ssh else _confirm_host_key(hop) for hop in seen.jumps
                 ]
                 pinned = _fingerprint_to_pin(seen)
             arguments.update(fingerprint=pinned, name=name)
-            return await call_tool(client, "target_add", arguments, FOR_FIRST_LOGIN)
+            return await call_tool(client, "target_add", arguments, calling.FOR_FIRST_LOGIN)
 
     result = asyncio.run(confirm_and_add())
     added = f"Added. `qnx-workbench selftest {name}` tries everything on it."
@@ -143,7 +131,7 @@ def sudo(name: str, off: bool) -> None:
     A password is held in the running workbench's memory, and never stored: start the workbench first.
     """
     arguments = {"name": name, "enable": not off}
-    result = call_once("target_sudo", arguments, {**FOR_PASSPHRASE, "password": "Password for sudo"})
+    result = call_once("target_sudo", arguments, {**calling.FOR_PASSPHRASE, "password": "Password for sudo"})
     said = f"sudo is {'off' if off else 'on'} for {name}."
     if "password" in arguments:
         said += " The password lasts while this workspace's workbench runs; if none does, it is gone now."

@@ -1,7 +1,7 @@
 """A screen in the workbench's own process."""
 
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 from qnx_workbench.model.calls import Actor
@@ -16,14 +16,12 @@ from qnx_workbench.session.workbench import Workbench
 T = TypeVar("T")
 
 
+@dataclass
 class LocalClient(Client):
-    def __init__(
-        self, workbench: Workbench, mode: Literal["own", "watching"] = "own", notices: tuple[str, ...] = ()
-    ) -> None:
-        self._notices = notices
-        self._workbench = workbench
-        self._mode = mode
-        self._actor: Actor | None = None
+    workbench: Workbench
+    mode: Literal["own", "watching"] = "own"
+    notices: tuple[str, ...] = ()
+    _actor: Actor | None = None
 
     @property
     def actor(self) -> Actor:
@@ -31,28 +29,28 @@ class LocalClient(Client):
         return self._actor
 
     async def connect(self) -> Welcome:
-        is_watching, join = self._mode == "watching", self._workbench.presence.join
+        is_watching, join = self.mode == "watching", self.workbench.presence.join
         if self._actor is None:
             self._actor = join("watcher", "watcher") if is_watching else join("you", "person", screen=True)
-        return replace(welcome(self._workbench, self._actor, self._mode), notices=self._notices)
+        return replace(welcome(self.workbench, self._actor, self.mode), notices=self.notices)
 
     def updates(self) -> AsyncIterator[Update]:
-        return self._workbench.timeline.updates()
+        return self.workbench.timeline.updates()
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
-        return await self._workbench.call(self.actor, tool, arguments)
+        return await self.workbench.call(self.actor, tool, arguments)
 
     async def control(self, control: Control) -> None:
-        self._workbench.control(self.actor, control)
+        self.workbench.control(self.actor, control)
 
     async def read(
         self, kind: StreamKind[T], key: str, cursor: int, *, wait_s: float = 10, limit: int = 5000
     ) -> Batch[T]:
-        return await self._workbench.read(kind, key, cursor, wait_s, limit)
+        return await self.workbench.read(kind, key, cursor, wait_s, limit)
 
     async def aclose(self) -> None:
         if self._actor:
-            self._workbench.leave(self._actor)
+            self.workbench.leave(self._actor)
             self._actor = None
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from qnx_workbench.host.tasks import within
-from qnx_workbench.model.controls import Control, Select
+from qnx_workbench.model.controls import Control
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CallChanged, Update
 from qnx_workbench.model.state import SessionState
@@ -66,8 +66,7 @@ class ReplayClient(SteppingClient):
         return failure(_in_the_past())
 
     async def control(self, control: Control) -> None:
-        if not isinstance(control, Select):
-            raise _in_the_past()
+        raise _in_the_past()
 
     async def read(
         self, kind: StreamKind[T], key: str, cursor: int, *, wait_s: float = 10, limit: int = 5000

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, TypeVar
 
 from qnx_workbench.crashes.query import CrashQuery
@@ -12,11 +12,11 @@ from qnx_workbench.faults.report import status_of_trace
 from qnx_workbench.faults.traces import read_exchanges
 from qnx_workbench.host.context import Host
 from qnx_workbench.logs.saved_log import SavedLog
-from qnx_workbench.model.controls import Control, Select
+from qnx_workbench.model.controls import Control
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.events import CrashDetected, Event, ShimChanged, TargetChanged, Update
 from qnx_workbench.model.streams import LOG, THREADS, TRAFFIC, Batch, StreamKind
-from qnx_workbench.model.targets import SystemFacts, TargetInfo
+from qnx_workbench.model.targets import OpenedFile, SystemFacts
 from qnx_workbench.model.threads import LiveView, SystemSample
 from qnx_workbench.model.wire import Json, failure, from_wire, to_wire
 from qnx_workbench.session.clients.client import Client, Welcome
@@ -81,8 +81,7 @@ class CaptureClient(Client):
         self._painted.set()
 
     async def control(self, control: Control) -> None:
-        if not isinstance(control, Select):
-            raise _only_a_file()
+        raise _only_a_file()
 
     async def read(
         self, kind: StreamKind[T], key: str, cursor: int, *, wait_s: float = 10, limit: int = 5000
@@ -122,11 +121,10 @@ class CaptureClient(Client):
 
     async def _index(self, log: SavedLog) -> None:
         await self._painted.wait()
-        while not log.is_indexed:
-            for _ in range(_BLOCKS_AT_A_TIME):
-                if not log.is_indexed:
-                    log.index_block()
-            await asyncio.sleep(0.001)
+        for blocks in takewhile(lambda _: not log.is_indexed, count(1)):
+            log.index_block()
+            if blocks % _BLOCKS_AT_A_TIME == 0:
+                await asyncio.sleep(0.001)
 
     async def _load_trace(self, name: str, capture: SavedFile) -> None:
         status = await asyncio.to_thread(status_of_trace, capture.path, id=name, target=name)
@@ -135,9 +133,9 @@ class CaptureClient(Client):
         self._events.append(ShimChanged(status))
 
 
-def _describe(name: str, capture: SavedFile) -> TargetInfo:
+def _describe(name: str, capture: SavedFile) -> OpenedFile:
     facts = capture.facts or SystemFacts(uname="", machine="")
-    return TargetInfo(
+    return OpenedFile(
         name=name,
         kind="local",
         os=capture.os,
@@ -162,6 +160,5 @@ def _describe(name: str, capture: SavedFile) -> TargetInfo:
 
 
 def _only_a_file() -> WorkbenchError:
-    return WorkbenchError(
-        "unsupported", "This is a saved file.", "Run qnx-workbench to work on a live target."
-    )
+    hint = "Run qnx-workbench to work on a live target."
+    return WorkbenchError("unsupported", "This is a saved file.", hint)

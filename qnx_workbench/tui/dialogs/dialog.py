@@ -2,6 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from qnx_workbench.tui.keys import spell
@@ -15,6 +16,8 @@ class Dialog(ABC, Generic[T]):
     inline = False
     """Whether it is drawn in place of the footer, so that it covers nothing."""
     takes_every_key = False
+    hints: Sequence[tuple[str, str]] = ()
+    """Its keys and what they do."""
 
     def __init__(self, title: str) -> None:
         self.title = title
@@ -29,10 +32,6 @@ class Dialog(ABC, Generic[T]):
     def press(self, key: str) -> None:
         """Takes a key: a character, or a name such as "enter"."""
 
-    @abstractmethod
-    def hints(self) -> list[tuple[str, str]]:
-        """Returns its keys and what they do."""
-
     def paste(self, text: str) -> None:
         for character in " ".join(text.splitlines()):
             self.press(character)
@@ -45,7 +44,7 @@ class Dialog(ABC, Generic[T]):
             self.answer.set_result(answer)
 
 
-def hint_line(hints: list[tuple[str, str]]) -> Line:
+def hint_line(hints: Sequence[tuple[str, str]]) -> Line:
     """Returns the hints as a line, in which a click on one presses its key."""
     return joined(
         [Span(spell(key), "accent bold", f"key:{key}"), Span(f" {label}", "muted", f"key:{key}")]

@@ -25,9 +25,9 @@ def _concrete(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Mapping[str
     """Returns a schema without the references and the null that surround an optional argument."""
     if "$ref" in schema:
         return _concrete(root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {}), root)
-    kinds = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
+    kinds = [kind for kind in schema.get("anyOf", ()) if kind.get("type") != "null"]
     if isinstance(schema.get("type"), list):
-        kinds = [{**schema, "type": each} for each in schema["type"] if each != "null"]
+        kinds = [{**schema, "type": name} for name in schema["type"] if name != "null"]
     return _concrete(kinds[0], root) if kinds else schema
 
 
@@ -49,7 +49,7 @@ class FormField:
         self.required = name in root.get("required", ())
         self.kind = _kind_of(schema)
         choices = [True, False] if self.kind == "boolean" else schema.get("enum", ())
-        self.choices = [self._write(each) for each in choices if each is not None]
+        self.choices = [self._write(choice) for choice in choices if choice is not None]
         how = _HOW_TO_WRITE.get(self.kind, "")
         members = _concrete(schema.get("items", schema), root).get("properties")
         if self.kind == "json" and members:
@@ -82,14 +82,14 @@ class FormField:
             self._set(self.choices[(at + (-1 if key == "left" else 1)) % len(self.choices)])
         elif key in ("backspace", "delete"):
             self._set("")
-        elif chosen := next((each for each in self.choices if each.lower().startswith(key)), None):
+        elif chosen := next((text for text in self.choices if text.lower().startswith(key)), None):
             self._set(chosen)
 
     def draw(self, width: int, focused: bool) -> Line:
         if not (self.choices and focused):
             return self.editor.draw(width, focused=focused)
         now = self.editor.text or self._placeholder
-        if sum(len(each) + 2 for each in self.choices) > width:
+        if sum(len(text) + 2 for text in self.choices) > width:
             return [Span(f"« {now or 'choose'} »", "bold")]
         return [Span(f"[{c}]", "accent bold") if c == now else Span(f" {c} ", "muted") for c in self.choices]
 
@@ -112,6 +112,7 @@ class Form(Dialog[Json]):
     """Asks for an operation's arguments. Fields left empty are left out, so that the defaults hold."""
 
     width = 88
+    hints = (("enter", "Go"), ("tab", "Next field"), ("escape", "Cancel"))
 
     def __init__(
         self,
@@ -138,7 +139,7 @@ class Form(Dialog[Json]):
             field.description = explanations.get(field.name, field.description)
 
     def go_to(self, name: str) -> None:
-        self._cursor = next((n for n, each in enumerate(self._fields) if each.name == name), self._cursor)
+        self._cursor = next((n for n, field in enumerate(self._fields) if field.name == name), self._cursor)
 
     def draw(self, width: int, height: int) -> list[Line]:
         head = [*paragraph(self._about, width, "muted")[: height // 5], []] if self._about else []
@@ -153,7 +154,7 @@ class Form(Dialog[Json]):
         room = max(1, height - len(head) - len(foot))
         self._first_row = len(head)
         self._top = min(max(self._top, self._cursor - room + 1), self._cursor)
-        column = max(len(each.name) for each in self._fields) + 2
+        column = max(len(field.name) for field in self._fields) + 2
         rows = [self._row(n, column, width) for n in range(len(self._fields))[self._top : self._top + room]]
         if (below := len(self._fields) - self._top - room) > 0:
             foot[0] = [Span(f"  ↓ {below} more", "muted")]
@@ -193,6 +194,3 @@ class Form(Dialog[Json]):
     def click(self, row: int) -> None:
         if row >= self._first_row and (index := self._top + row - self._first_row) < len(self._fields):
             self._cursor = index
-
-    def hints(self) -> list[tuple[str, str]]:
-        return [("enter", "Go"), ("tab", "Next field"), ("escape", "Cancel")]

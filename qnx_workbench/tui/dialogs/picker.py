@@ -24,6 +24,7 @@ class Option(Generic[T]):
 
 class Picker(Dialog[T]):
     width = 88
+    hints = (("enter", "Choose"), ("escape", "Cancel"))
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class Picker(Dialog[T]):
         self._top = min(max(self._top, self._cursor - room + 1), self._cursor)
         shown = self._shown[self._top : self._top + room]
         column = min(max((width_of([Span(o.label)]) for o in shown if o.detail), default=0), width * 3 // 5)
-        rows = [self._row(each, self._top + n == self._cursor, column, width) for n, each in enumerate(shown)]
+        rows = [self._row(item, self._top + n == self._cursor, column, width) for n, item in enumerate(shown)]
         rows = rows or [[Span("  Looking…" if self._loading else "  Nothing matches.", "muted")]]
         if len(self._shown) > room:
             place = [Span(f"{self._cursor + 1} of {len(self._shown)}", "muted")]
@@ -106,6 +107,3 @@ class Picker(Dialog[T]):
     def click(self, row: int) -> None:
         if row >= self._first_row and (index := self._top + row - self._first_row) < len(self._shown):
             self.finish(self._shown[index].value)
-
-    def hints(self) -> list[tuple[str, str]]:
-        return [("enter", "Choose"), ("escape", "Cancel")]

@@ -14,6 +14,7 @@ class TextDialog(Dialog[bool]):
     """Text to scroll through."""
 
     width = 100
+    hints: Sequence[tuple[str, str]] = (("escape", "Close"),)
 
     def __init__(self, title: str, page: PageLines) -> None:
         super().__init__(title)
@@ -45,9 +46,6 @@ class TextDialog(Dialog[bool]):
     def paste(self, text: str) -> None:
         """Ignores the text, since a paste is no answer."""
 
-    def hints(self) -> list[tuple[str, str]]:
-        return [("escape", "Close")]
-
 
 class Confirmation(TextDialog):
     """A question to which only `y` says yes, so that a stray Enter does no harm."""
@@ -60,7 +58,7 @@ class Confirmation(TextDialog):
 
         super().__init__(title, page)
         self.style = "warning"
-        self._yes = yes
+        self.hints = (("y", yes), ("n", "No"))
 
     def press(self, key: str) -> None:
         if key in ("y", "n"):
@@ -68,11 +66,10 @@ class Confirmation(TextDialog):
         else:
             super().press(key)
 
-    def hints(self) -> list[tuple[str, str]]:
-        return [("y", self._yes), ("n", "No")]
-
 
 class Prompt(Dialog[str]):
+    hints: Sequence[tuple[str, str]] = (("enter", "OK"), ("escape", "Cancel"))
+
     def __init__(
         self, title: str, about: str = "", text: str = "", *, secret: bool = False, problem: str = ""
     ) -> None:
@@ -93,9 +90,6 @@ class Prompt(Dialog[str]):
         else:
             self.editor.press(key)
 
-    def hints(self) -> list[tuple[str, str]]:
-        return [("enter", "OK"), ("escape", "Cancel")]
-
 
 class InlinePrompt(Prompt):
     """A prompt in the footer that reports each change, for filtering as one types."""
@@ -108,7 +102,7 @@ class InlinePrompt(Prompt):
 
     def draw(self, width: int, height: int) -> list[Line]:
         label = [Span(f" {self.title} ", "accent badge"), Span(" ")]
-        hints = [*hint_line(self.hints()), Span(" ")]
+        hints = [*hint_line(self.hints), Span(" ")]
         return [spread([*label, *self.editor.draw(width - width_of(label + hints))], hints, width)]
 
     def press(self, key: str) -> None:

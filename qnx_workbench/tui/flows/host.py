@@ -22,10 +22,8 @@ def copy(ui: ScreenState, text: str | None) -> None:
         return
     # The text may be pasted into a terminal.
     ui.terminal.copy_to_clipboard(sanitise(text, limit=None, multiline=True))
-    hint = (
-        None if ui.why_not("host") else f"If your terminal has no clipboard, {ui.key('save')} saves a file."
-    )
-    ui.say(f"Copied {counted(len(text.splitlines()), 'line')}.", "ok", hint)
+    hint = f"If your terminal has no clipboard, {ui.key('save')} saves a file."
+    ui.say(f"Copied {counted(len(text.splitlines()), 'line')}.", "ok", None if ui.why_not("host") else hint)
 
 
 async def save(ui: ScreenState, name: str, contents: AsyncIterator[str]) -> None:

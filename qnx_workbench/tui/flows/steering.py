@@ -47,7 +47,7 @@ class NotePrompt(Prompt):
     def __init__(self, attachment: str | None) -> None:
         super().__init__("Note for the agent")
         self._attachment = attachment
-        self.attaches = bool(attachment)
+        self._attach(True)
 
     def draw(self, width: int, height: int) -> list[Line]:
         text = f"Attached: {self._attachment}" if self.attaches else "Nothing is attached."
@@ -58,13 +58,14 @@ class NotePrompt(Prompt):
 
     def press(self, key: str) -> None:
         if key == "tab":
-            self.attaches = bool(self._attachment) and not self.attaches
+            self._attach(not self.attaches)
         else:
             super().press(key)
 
-    def hints(self) -> list[tuple[str, str]]:
+    def _attach(self, wanted: bool) -> None:
+        self.attaches = wanted and bool(self._attachment)
         toggle = [("tab", "Detach" if self.attaches else "Attach")] if self._attachment else []
-        return [("enter", "Send"), *toggle, ("escape", "Cancel")]
+        self.hints = [("enter", "Send"), *toggle, ("escape", "Cancel")]
 
 
 async def set_level(ui: ScreenState, target: str | None) -> None:
@@ -85,9 +86,8 @@ async def toggle_taken(ui: ScreenState, target: str | None) -> None:
     if target:
         taking = target not in ui.state.policy.taken
         await ui.client.control(TakeTarget(target, taking))
-        ui.say(
-            f"{target} is yours: agents may only read it." if taking else f"Agents have {target} back.", "ok"
-        )
+        said = f"{target} is yours: agents may only read it." if taking else f"Agents have {target} back."
+        ui.say(said, "ok")
 
 
 async def review_grants(ui: ScreenState) -> None:
@@ -119,4 +119,4 @@ async def quit_screen(ui: ScreenState) -> None:
         text = f"Quitting cancels {calls} in flight. Background runs and virtual targets go on."
         if not await ui.ask(Confirmation("Quit?", text, yes="Quit")):
             return
-    ui.terminal.leave()
+    ui.terminal.exit()

@@ -26,21 +26,14 @@ class Border:
         style = self.style or ("accent" if self.focused else "border")
         inside = height - 2
         thumb_row = None if self.scrolled is None else round(self.scrolled * (inside - 1))
-        rows = [
-            [
-                Span(f"{side} ", style),
-                *fit(body[y] if y < len(body) else [], width - MARGIN),
-                Span(f" {thumb if y == thumb_row else side}", style),
-            ]
-            for y in range(inside)
-        ]
         top = _edge(self.title, self.status, width - 2, rule, style)
+        lines = [[Span(top_left, style), *top, Span(top_right, style)]]
+        for y in range(inside):
+            row = fit(body[y] if y < len(body) else [], width - MARGIN)
+            right = thumb if y == thumb_row else side
+            lines.append([Span(f"{side} ", style), *row, Span(f" {right}", style)])
         bottom = _edge([], self.note, width - 2, rule, style)
-        return [
-            [Span(top_left, style), *top, Span(top_right, style)],
-            *rows,
-            [Span(low_left, style), *bottom, Span(low_right, style)],
-        ]
+        return [*lines, [Span(low_left, style), *bottom, Span(low_right, style)]]
 
 
 def _edge(left: Line, right: Line, width: int, rule: str, style: str) -> Line:

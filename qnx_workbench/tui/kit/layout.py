@@ -68,9 +68,8 @@ def _grid(body: Region, side_width: int, wishes: Wishes) -> dict[Area, Region]:
     crash_leads = wishes.has_crash and wishes.focus != "output"
     output_share = 42 if crash_leads else 50 if wishes.has_crash and not wishes.wide_output else 68
     output, crashes = bottom.split_vertical(bottom.width * output_share // 100)
-    places: dict[Area, Region] = dict(
-        zip(PANELS, (targets, threads, log, output, crashes, side), strict=True)
-    )
+    places: dict[Area, Region] = {"targets": targets, "threads": threads, "log": log, "output": output}
+    places |= {"crashes": crashes, "agent": side}
     if wishes.card_height:
         # The card takes room from the timeline only, so that nothing else moves under the person.
         most = side.height - _LEAST_PANEL_HEIGHT if wishes.reviewing else side.height // 2

@@ -46,16 +46,16 @@ def clip(line: Line, width: int) -> Line:
     return clipped
 
 
-def fit(line: Line, width: int, fill: str = "") -> Line:
+def fit(line: Line, width: int) -> Line:
     """Cuts or pads the line to exactly `width` cells."""
-    return list(_fit(tuple(line), width, fill))
+    return list(_fit(tuple(line), width))
 
 
 # Most rows are the same from one paint to the next.
 @lru_cache(maxsize=512)
-def _fit(spans: tuple[Span, ...], width: int, fill: str) -> tuple[Span, ...]:
+def _fit(spans: tuple[Span, ...], width: int) -> tuple[Span, ...]:
     fitted = clip(list(spans), width)
-    return (*fitted, Span(" " * (width - width_of(fitted)), fill))
+    return (*fitted, Span(" " * (width - width_of(fitted))))
 
 
 def cell(text: object, width: int, style: str = "", *, right: bool = False) -> Span:
@@ -67,10 +67,10 @@ def cell(text: object, width: int, style: str = "", *, right: bool = False) -> S
     return Span(f"{' ' * spare}{shown} " if right else f"{shown}{' ' * spare} ", style)
 
 
-def spread(left: Line, right: Line, width: int, fill: str = "") -> Line:
+def spread(left: Line, right: Line, width: int) -> Line:
     """Puts `left` and `right` at the two ends. When they do not fit, `left` gives way."""
     right = clip(right, width)
-    return [*fit(left, width - width_of(right), fill), *right]
+    return [*fit(left, width - width_of(right)), *right]
 
 
 def restyle(line: Line, style: str) -> Line:
@@ -84,8 +84,8 @@ def joined(parts: Iterable[Line], gap: str = "  ") -> Line:
     return line
 
 
-def wrap(line: Line, width: int, indent: int = 0) -> list[Line]:
-    """Breaks the line between words. Lines after the first are indented."""
+def wrap(line: Line, width: int, indent: int = 0, *, most: int | None = None) -> list[Line]:
+    """Breaks the line between words. Lines after the first are indented, and there are at `most` so many."""
     indent = min(indent, width // 2)
     lines: list[Line] = [[]]
     room = width
@@ -103,7 +103,7 @@ def wrap(line: Line, width: int, indent: int = 0) -> list[Line]:
                         continue
                 lines[-1].append(Span(piece, style, action))
                 room -= cell_len(piece)
-    return lines
+    return at_most(lines, most, width) if most else lines
 
 
 def at_most(lines: list[Line], count: int, width: int) -> list[Line]:

@@ -1,16 +1,23 @@
 """What a panel shows: rows with a cursor, of which only the visible ones are ever drawn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import cache
+from typing import TypeVar
 
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.tui.kit.lines import Line, Span, fit, paragraph, plain, restyle
 from qnx_workbench.tui.kit.query import Query, parse_query
 
+T = TypeVar("T")
 Handler = Callable[[], object]
 """What an action does. It may return a coroutine, which then runs beside the screen."""
 TEXT_WIDTH = 160
+
+
+def neighbour(ring: Sequence[T], current: object, by: int) -> T:
+    """Returns what is `by` places from `current`, or from the start if that is not there, going round."""
+    return ring[((ring.index(current) if current in ring else 0) + by) % len(ring)]
 
 
 class View(ABC):

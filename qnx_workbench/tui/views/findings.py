@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from qnx_workbench.model.crashes import Frame, SourceLine, ThreadStack
 from qnx_workbench.model.diagnosis import NOT_CONFIRMED, Diagnosis, Finding
-from qnx_workbench.tui.kit.lines import Line, Span, at_most, heading, paragraph, wrap
+from qnx_workbench.tui.kit.lines import Line, Span, heading, paragraph, wrap
 
 
 def finding_name(finding: Finding) -> str:
@@ -54,7 +54,7 @@ def source_excerpt(frame: Frame, context: int, width: int) -> list[Line]:
     for source in frame.source or ():
         if abs(source.line - (frame.line or 0)) <= context:
             line = source_line(source)
-            lines += at_most(wrap(line, width, 12), 3, width) if source.current else [line]
+            lines += wrap(line, width, 12, most=3) if source.current else [line]
     return lines
 
 

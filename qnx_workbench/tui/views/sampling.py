@@ -1,7 +1,5 @@
 """The selected target's latest sample, and what changed since the ones before."""
 
-import time
-
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.streams import THREADS, Batch
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
@@ -19,7 +17,7 @@ class Sampling:
 
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
-        self._feed = Feed(ui, THREADS, "threads", self._take)
+        self.feed = Feed(ui, THREADS, "threads", self._take)
         self._reset()
 
     def _reset(self) -> None:
@@ -31,7 +29,7 @@ class Sampling:
         self._count = 0
 
     def update(self) -> None:
-        if self._feed.point_at(self._ui.target):
+        if self.feed.point_at(self._ui.target):
             self._reset()
 
     @property
@@ -39,16 +37,8 @@ class Sampling:
         return self.view.sample if self.view else None
 
     @property
-    def answered(self) -> bool:
-        return self._feed.answered
-
-    @property
     def problem(self) -> Problem | None:
-        return self._feed.problem or (self.view.problem if self.view else None)
-
-    @property
-    def age_s(self) -> float:
-        return time.time() - self.sample.taken_at if self.sample else 0
+        return self.feed.problem or (self.view.problem if self.view else None)
 
     def marks(self) -> dict[ThreadKey, str]:
         """Returns + for a new thread, - for one that has left, ~ for a new state."""

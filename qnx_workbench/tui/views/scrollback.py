@@ -53,12 +53,14 @@ class RecentLines(Generic[T]):
 class PagedLines(Generic[T]):
     """A saved log of any length, of which a few pages are in memory."""
 
-    def __init__(self, ui: ScreenState, kind: StreamKind[T], key: str, area: Area) -> None:
+    def __init__(
+        self, ui: ScreenState, kind: StreamKind[T], key: str, area: Area, first: Sequence[T]
+    ) -> None:
         self._ui = ui
         self._kind = kind
         self._key = key
         self._area = area
-        self._pages: OrderedDict[int, Sequence[T]] = OrderedDict()
+        self._pages: OrderedDict[int, Sequence[T]] = OrderedDict({0: first[:_PAGE_ITEMS]})
         self._fetching: set[int] = set()
         self.start = 0
         self.end = 0
@@ -77,9 +79,6 @@ class PagedLines(Generic[T]):
 
     async def read(self, position: int, limit: int) -> Sequence[T]:
         return (await self._ui.client.read(self._kind, self._key, position, wait_s=0, limit=limit)).items
-
-    def keep_first(self, items: Sequence[T]) -> None:
-        self._pages[0] = items[:_PAGE_ITEMS]
 
     async def _fetch(self, number: int, offset: int) -> None:
         page = self._pages[number] = await self.read(number * _PAGE_ITEMS, _PAGE_ITEMS)

@@ -107,10 +107,6 @@ class TailView(PanelView, Generic[S, T]):
         self.recent.trim(self.recent.end if self.following else self.position - _SCAN_ITEMS)
         return None
 
-    def use_pages(self, pages: PagedLines[T]) -> None:
-        self.lines, self.following = pages, False
-        self.refilter()
-
     def take_back_last(self) -> None:
         self.recent.drop_last()
         self._scanned = min(self._scanned, self.recent.end)

@@ -20,15 +20,15 @@ def _walk(label: str, value: object, depth: int, width: int) -> Iterator[Line]:
     lead = [Span("  " * depth), Span(f"{label} " if label else "", "muted")]
     parts: list[tuple[str, object]] | None = None
     if isinstance(value, Mapping):
-        parts = [(f"{name}:", each) for name, each in value.items() if each not in (None, [], (), {})]
-    elif isinstance(value, (list, tuple)) and any(isinstance(each, (Mapping, list)) for each in value):
-        parts = [("-", each) for each in value]
+        parts = [(f"{name}:", item) for name, item in value.items() if item not in (None, [], (), {})]
+    elif isinstance(value, (list, tuple)) and any(isinstance(item, (Mapping, list)) for item in value):
+        parts = [("-", item) for item in value]
     elif isinstance(value, str) and "\n" in value:
-        parts = [("│", each or " ") for each in value.rstrip("\n").split("\n")]
+        parts = [("│", text or " ") for text in value.rstrip("\n").split("\n")]
     if parts is None:
         yield from wrap([*lead, Span(as_text(value))], width, 2 * depth + 2)
         return
-    lines = (line for name, each in parts for line in _walk(name, each, depth + bool(label), width))
+    lines = (line for name, item in parts for line in _walk(name, item, depth + bool(label), width))
     if label == "-" and (first := next(lines, None)):
         yield [*lead, *first[1:]]
     elif label:

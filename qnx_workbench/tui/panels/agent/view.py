@@ -11,18 +11,7 @@ from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.session.secrets.known import Secrets
 from qnx_workbench.tui.following import go_to_related, related
-from qnx_workbench.tui.kit.lines import (
-    Line,
-    Span,
-    at_most,
-    cell,
-    heading,
-    joined,
-    labelled,
-    paragraph,
-    spread,
-    wrap,
-)
+from qnx_workbench.tui.kit.lines import Line, Span, cell, heading, joined, labelled, paragraph, spread, wrap
 from qnx_workbench.tui.kit.view import Handler
 from qnx_workbench.tui.kit.words import clock, duration, explained, stopwatch
 from qnx_workbench.tui.panels.output.run import ending
@@ -128,7 +117,7 @@ class AgentView(KeyedView[Entry]):
         lines = self._note(entry) if isinstance(entry, Note) else self._call(entry, width)
         if self._brief:
             return lines[:1]
-        parts = [part for line in lines[1:] for part in at_most(wrap(line, width - 6), 2, width - 6)]
+        parts = [part for line in lines[1:] for part in wrap(line, width - 6, most=2)]
         return [lines[0], *([Span("    │ ", "border"), *part] for part in parts)]
 
     def _note(self, note: Note) -> list[Line]:

@@ -6,7 +6,7 @@ from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry, LogMark
 from qnx_workbench.model.streams import LOG, Batch
 from qnx_workbench.tui.dialogs.simple import TextDialog
 from qnx_workbench.tui.kit.lines import Line, Span, cell, labelled, paragraph
-from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.kit.view import Handler, neighbour
 from qnx_workbench.tui.views.scrollback import PagedLines
 from qnx_workbench.tui.views.tail import TailView
 
@@ -41,9 +41,9 @@ class LogView(TailView[Item, Item]):
         if end is None or self.feed.key is None:
             return super().take(batch)
         if self.lines is self.recent:
-            pages = PagedLines(self.ui, LOG, self.feed.key, self.area)
-            pages.keep_first(batch.items)
-            self.use_pages(pages)
+            self.lines = PagedLines(self.ui, LOG, self.feed.key, self.area, batch.items)
+            self.following = False
+            self.refilter()
         if end != self.lines.end:
             self.lines.end = end
             self.ui.changed(self.area)
@@ -93,7 +93,7 @@ class LogView(TailView[Item, Item]):
         super().clear_filters()
 
     def _raise_severity(self) -> None:
-        self._least = _THRESHOLDS[(_THRESHOLDS.index(self._least) + 1) % len(_THRESHOLDS)]
+        self._least = neighbour(_THRESHOLDS, self._least, 1)
         self.refilter()
 
     def _only_process(self) -> None:
@@ -111,9 +111,8 @@ class LogView(TailView[Item, Item]):
             ("buffer", f"{entry.buffer_set} / {entry.buffer}"),
             ("code", entry.code),
         ]
-        await self.ui.ask(
-            TextDialog("Log entry", lambda w: [*labelled(facts, w), [], *paragraph(entry.message, w)])
-        )
+        page = TextDialog("Log entry", lambda w: [*labelled(facts, w), [], *paragraph(entry.message, w)])
+        await self.ui.ask(page)
 
     def actions(self) -> dict[str, Handler]:
         actions = super().actions()

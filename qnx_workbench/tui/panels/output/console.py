@@ -57,9 +57,6 @@ class Typing(Dialog[bool]):
             self._unsent = ""
             await self._ui.call("console_type", {"name": self.title, "text": text})
 
-    def hints(self) -> list[tuple[str, str]]:
-        return []
-
 
 class ConsoleView(TextTail[str]):
     title = "Console"
@@ -97,9 +94,7 @@ class ConsoleView(TextTail[str]):
         return super().note() or ([Span(f"serial line of {self.feed.key}", "muted")] if self.feed.key else [])
 
     def before_any_line(self, width: int) -> list[Line]:
-        if self.feed.key:
-            return self.say_empty(
-                width, f"{self.feed.key} has printed nothing yet.", "Its boot appears here."
-            )
+        if name := self.feed.key:
+            return self.say_empty(width, f"{name} has printed nothing yet.", "Its boot appears here.")
         step = f"Select one in Targets, or create one there with {self.ui.key('new_machine')}."
         return self.say_empty(width, "Only a virtual target has a console.", step)

@@ -9,7 +9,7 @@ from qnx_workbench.model.text import counted
 from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.operations import FormText, fill_and_call
 from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, spread
-from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.kit.view import Handler, neighbour
 from qnx_workbench.tui.views.tail import TailView
 
 _RULE_HELP = (
@@ -113,9 +113,7 @@ class FaultsView(TailView[Exchange, Exchange]):
         await fill_and_call(self.ui, "faults", {"action": "start", "target": self.ui.target}, text)
 
     def _step(self, by: int) -> None:
-        shims = list(self.ui.state.shims)
-        at = shims.index(self.ui.shim_id) if self.ui.shim_id in shims else 0
-        self.ui.shim_id = shims[(at + by) % len(shims)]
+        self.ui.shim_id = neighbour(list(self.ui.state.shims), self.ui.shim_id, by)
 
     def actions(self) -> dict[str, Handler]:
         actions: dict[str, Handler] = {}

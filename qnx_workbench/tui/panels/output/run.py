@@ -8,7 +8,7 @@ from functools import partial
 from qnx_workbench.model.runs import OutputChunk, RunSummary
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.tui.kit.lines import Line, Span, at_most, joined, paragraph
-from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.kit.view import Handler, neighbour
 from qnx_workbench.tui.kit.words import duration, program_name, stopwatch
 from qnx_workbench.tui.panels.output.text_tail import TextTail
 from qnx_workbench.tui.views.findings import diagnosis_lines
@@ -86,9 +86,7 @@ class OutputView(TextTail[OutputChunk]):
         return super().note() or joined([[ending(run)] if self.ticks() else [], who])
 
     def _step(self, by: int) -> None:
-        runs = list(self.ui.state.runs)
-        at = runs.index(self.ui.run_id) if self.ui.run_id in runs else 0
-        self.ui.run_id = runs[(at + by) % len(runs)]
+        self.ui.run_id = neighbour(list(self.ui.state.runs), self.ui.run_id, by)
 
     def _crash_of(self, run: RunSummary) -> str | None:
         """Returns the id of a run's first crash, which may be a child's or a fault that its handler took."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from qnx_workbench.model.targets import TargetInfo
+from qnx_workbench.model.targets import OpenedFile, TargetInfo
 from qnx_workbench.tui.flows import targets as flows
 from qnx_workbench.tui.following import show_saved_file
 from qnx_workbench.tui.kit.lines import Line, Span, plain, spread, wrap
@@ -80,7 +80,7 @@ class TargetsView(KeyedView[TargetInfo]):
             lines.append([Span(problem.message, "error")])
             if problem.needs == "passphrase":
                 lines.append([Span(f"Press {self.ui.key('target_menu')} to unlock it.", "muted")])
-        note = f"saved {target.file_kind}" if target.file_kind else target.note
+        note = f"saved {target.file_kind}" if isinstance(target, OpenedFile) else target.note
         return [line for line in [*lines, [Span(note or "", "muted")]] if line[0].text]
 
     def below(self, width: int, height: int) -> list[Line]:

@@ -40,7 +40,7 @@ class ThreadDetail(Document):
         self._sampling = sampling
         self._thread = thread
         processes = sampling.sample.processes if sampling.sample else ()
-        self._process = next((each for each in processes if each.pid == thread.pid), None)
+        self._process = next((process for process in processes if process.pid == thread.pid), None)
         self._problem: Problem | None = None
         self._loading = ui.live
         if ui.live:
@@ -84,10 +84,10 @@ class ThreadDetail(Document):
         if descriptors is None:
             return [*heading("Descriptors"), [Span("Loading…" if self._loading else "Not seen.", "muted")]]
         lines = heading(counted(len(descriptors), "descriptor"))
-        for each in descriptors[:_MOST_DESCRIPTORS]:
-            server = f"  served by {names.process(each.server_pid)}" if each.server_pid else ""
-            number = f"{each.fd}{'s' if each.side_channel else ''}"
-            lines.append([cell(number, 5, "muted", right=True), Span(each.path or ""), Span(server, "muted")])
+        for held in descriptors[:_MOST_DESCRIPTORS]:
+            server = f"  served by {names.process(held.server_pid)}" if held.server_pid else ""
+            number = f"{held.fd}{'s' if held.side_channel else ''}"
+            lines.append([cell(number, 5, "muted", right=True), Span(held.path or ""), Span(server, "muted")])
         if len(descriptors) > _MOST_DESCRIPTORS:
             lines.append([Span(f"and {len(descriptors) - _MOST_DESCRIPTORS:,} more", "muted")])
         return lines
@@ -124,12 +124,12 @@ def _waiters(sample: SystemSample, pids: Collection[int] | None, width: int) -> 
         if thread.waits_for and (pids is None or thread.pid in pids):
             behind[thread.waits_for.pid, thread.waits_for.tid].append(thread)
     lines = heading("Who waits for whom") if behind else []
-    for (pid, tid), waiters in sorted(behind.items(), key=lambda each: -len(each[1]))[:_MOST_AWAITED]:
+    for (pid, tid), waiters in sorted(behind.items(), key=lambda pair: -len(pair[1]))[:_MOST_AWAITED]:
         lines.append([Span(names.process(pid) if tid is None else names.thread(pid, tid), "bold")])
-        for each in waiters[:_MOST_WAITERS]:
-            state = cell(each.state, 6, STATE_STYLES.get(each.state, ""))
-            branch = Span(" └◀ " if each is waiters[-1] else " ├◀ ", "muted")
-            lines += wrap([branch, state, Span(names.thread(each.pid, each.tid, within=pid))], width, 11)
+        for waiter in waiters[:_MOST_WAITERS]:
+            state = cell(waiter.state, 6, STATE_STYLES.get(waiter.state, ""))
+            branch = Span(" └◀ " if waiter is waiters[-1] else " ├◀ ", "muted")
+            lines += wrap([branch, state, Span(names.thread(waiter.pid, waiter.tid, within=pid))], width, 11)
         if len(waiters) > _MOST_WAITERS:
             lines.append([Span(f" └◀ and {len(waiters) - _MOST_WAITERS:,} more", "muted")])
     if len(behind) > _MOST_AWAITED:

@@ -23,10 +23,6 @@ SORT_KEYS: dict[str, Callable[[Thread], Any]] = {
 }
 
 
-def as_list(threads: Iterable[Thread], column: str, reverse: bool) -> list[ThreadRow]:
-    return [(thread, "") for thread in sorted(threads, key=SORT_KEYS[column], reverse=reverse)]
-
-
 def as_tree(
     threads: Iterable[Thread],
     parents: Mapping[int, int | None],
@@ -69,14 +65,14 @@ def workspace_pids(
     for process in sample.processes:
         children[process.ppid].append(process.pid)
     folder = workspace.rstrip("/") + "/"
-    pending = [*started, *(each.pid for each in sample.processes if _is_built_in(folder, each.path))]
+    pending = [*started, *(process.pid for process in sample.processes if _is_built_in(folder, process.path))]
     pids: set[int] = set()
     while pending:
         if (pid := pending.pop()) not in pids:
             pids.add(pid)
             pending += children.get(pid, ())
-    deadlocks = (each for each in findings if each.kind == "deadlock")
-    return pids | {thread.pid for each in deadlocks for thread in (*each.threads, *each.waiting)}
+    deadlocks = (finding for finding in findings if finding.kind == "deadlock")
+    return pids | {thread.pid for found in deadlocks for thread in (*found.threads, *found.waiting)}
 
 
 def _is_built_in(folder: str, path: str | None) -> bool:

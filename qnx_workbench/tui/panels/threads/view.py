@@ -1,5 +1,6 @@
 """The Threads panel: every thread of the selected target, and what it waits for."""
 
+import time
 from collections.abc import Hashable, Sequence
 from functools import partial
 
@@ -8,11 +9,11 @@ from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
 from qnx_workbench.tui.flows.targets import send_signal
-from qnx_workbench.tui.kit.lines import Line, Span, at_most, cell, joined, restyle, wrap
-from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.kit.lines import Line, Span, cell, joined, restyle, wrap
+from qnx_workbench.tui.kit.view import Handler, neighbour
 from qnx_workbench.tui.kit.words import age, explained
 from qnx_workbench.tui.panels.threads.detail import STATE_STYLES, ThreadDetail, priority_of, wait_graph
-from qnx_workbench.tui.panels.threads.rows import SORT_KEYS, ThreadRow, as_list, as_tree, workspace_pids
+from qnx_workbench.tui.panels.threads.rows import SORT_KEYS, ThreadRow, as_tree, workspace_pids
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.views.findings import finding_line
 from qnx_workbench.tui.views.sampling import Sampling, ThreadKey
@@ -96,18 +97,19 @@ class ThreadsView(KeyedView[ThreadRow]):
             sure = finding.certainty == "confirmed"
             word = _FLAGS.get(finding.kind, "UNANSWERED") + ("" if sure else "?")
             flag = Span(f"{word} ", "error bold" if sure else "warning bold")
-            self._flags |= {(each.pid, each.tid): flag for each in finding.threads}
+            self._flags |= {(cause.pid, cause.tid): flag for cause in finding.threads}
         pid_digits = len(str(max((thread.pid for thread in threads), default=0)))
         tid_digits = len(str(max((thread.tid for thread in threads), default=0)))
         self._digits = max(4, pid_digits), max(3, tid_digits)
         if query := self.query:
-            threads = [each for each in threads if query.matches(self._text_of(each))]
+            threads = [thread for thread in threads if query.matches(self._text_of(thread))]
         if self._tree:
-            first = [each.pid for finding in findings for each in (*finding.threads, *finding.waiting)]
-            parents = {each.pid: each.ppid for each in self._sample.processes}
+            first = [named.pid for finding in findings for named in (*finding.threads, *finding.waiting)]
+            parents = {process.pid: process.ppid for process in self._sample.processes}
             self.set_rows(as_tree(threads, parents, first + started, self._column, self._reverse))
         else:
-            self.set_rows(as_list(threads, self._column, self._reverse))
+            threads.sort(key=SORT_KEYS[self._column], reverse=self._reverse)
+            self.set_rows([(thread, "") for thread in threads])
 
     def set_rows(self, rows: Sequence[ThreadRow]) -> None:
         if self._steered:
@@ -145,7 +147,7 @@ class ThreadsView(KeyedView[ThreadRow]):
             room = max(1, min(_MOST_FINDING_LINES, height // 4 // len(findings)))
             for finding in findings:
                 line = [span._replace(action="wait_graph") for span in finding_line(finding)]
-                lines += at_most(wrap(line, width, 1), room, width) if room > 1 else [line]
+                lines += wrap(line, width, 1, most=room) if room > 1 else [line]
         pid, name, tid, priority, cpu = self._columns(width - 2)
 
         def title(text: str, column: str, size: int, right: bool = False) -> Span:
@@ -199,7 +201,8 @@ class ThreadsView(KeyedView[ThreadRow]):
         if self._sample is _NOTHING or not self._shown:
             return []
         if self._sampling.problem:
-            return [Span(f"STALE {age(self._sampling.age_s)} old", "error bold")]
+            latest = self._sampling.sample or self._sample
+            return [Span(f"STALE {age(time.time() - latest.taken_at)} old", "error bold")]
         if self._held:
             return [Span("HELD", "warning bold")]
         if not self.ui.live or self._shown.period_s is None:
@@ -229,7 +232,7 @@ class ThreadsView(KeyedView[ThreadRow]):
             return [] if self._sample.threads else explained(problem, width)
         if self._narrowed and (self._sample.threads or self.ui.live):
             return self._nothing_runs(width)
-        if self._sampling.answered and not self.ui.live:
+        if self._sampling.feed.answered and not self.ui.live:
             return self.say_empty(width, f"No threads were recorded for {self.ui.target}.")
         state = f"Reading the threads of {self.ui.target}…" if self.ui.target else "Loading…"
         return self.say_empty(width, state)
@@ -279,8 +282,7 @@ class ThreadsView(KeyedView[ThreadRow]):
         self._column, self._steered = column, False
 
     def _next_column(self) -> None:
-        columns = list(SORT_KEYS)
-        self._sort_by(columns[(columns.index(self._column) + 1) % len(columns)])
+        self._sort_by(neighbour(list(SORT_KEYS), self._column, 1))
 
     def _toggle_hold(self) -> None:
         self._held = not self._held
