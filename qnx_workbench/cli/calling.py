@@ -10,11 +10,11 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 import click
 
-from qnx_workbench.cli.common import echo, workspace_root
+from qnx_workbench.cli.common import echo, wants_json, workspace_root
 from qnx_workbench.host.hello import START_TIMEOUT_S, start_workbench
-from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.text import sanitise
-from qnx_workbench.model.wire import Json, checked, error_of
+from qnx_workbench.model.wire import Json, adapter_for, checked, error_of
 from qnx_workbench.session.clients.remote import NotRunning, RemoteClient
 
 END_TIMEOUT_S = 10
@@ -58,6 +58,8 @@ def call_once(tool: str, arguments: Json, prompts: Prompts | None = None) -> Jso
     """Joins the workbench as the person, does `call_tool`, and leaves."""
 
     async def call() -> Json:
+        if not wants_json():  # This loads pydantic while the workbench starts and works.
+            asyncio.get_running_loop().run_in_executor(None, adapter_for, Problem)
         async with joined(workspace_root()) as client:
             return await call_tool(client, tool, arguments, prompts or {})
 

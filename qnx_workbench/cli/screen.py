@@ -17,6 +17,8 @@ from qnx_workbench.session.clients.remote import NotRunning, RemoteClient, is_ru
 class ScreenClient(RemoteClient):
     """Joins the workspace's workbench, or starts one in this loop, once the screen has painted."""
 
+    may_start_workbench = True
+
     def __init__(self, workspace: str, allow: Sequence[str] = (), http: int | None = None) -> None:
         super().__init__(workspace, "screen", allow, http=str(http or ""))
         self._allow = allow

@@ -77,7 +77,10 @@ class WorkbenchApp(App[None], inherit_bindings=False):
             driver.on_caught_up = self._catch_up
         self.announce(0, ring=False)
         self.painter.resize(*self.size)
-        self.call_after_refresh(self._begin)
+        if self.ui.client.may_start_workbench:
+            self.call_after_refresh(self._begin)
+        else:
+            self._begin()
 
     def _begin(self) -> None:
         self.ui.start(self._attend())

@@ -28,7 +28,6 @@ from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.wire import Json, adapter_for, checked, from_wire, partial_of
 from qnx_workbench.session.clients.remote import RemoteClient
-from qnx_workbench.workflows.rerun.on_save import rerun_on_save
 from qnx_workbench.workflows.runs.launches import find_launch, load_launches
 
 EXIT_INTERRUPTED = 130
@@ -146,6 +145,9 @@ async def _run_once(client: RemoteClient, arguments: Json) -> bool:
 
 
 async def _watch(client: RemoteClient, root: Path, arguments: Json) -> None:
+    # This loads every build system, which would cost each plain run a tenth of a second.
+    from qnx_workbench.workflows.rerun.on_save import rerun_on_save
+
     host = Host.load(root)
 
     def expanded() -> Json:

@@ -38,8 +38,11 @@ class Welcome:
 class Client(ABC):
     """A screen's or a command's link to a session. Its methods raise WorkbenchError once that has gone."""
 
+    may_start_workbench = False
+    """If so, the screen paints before it connects, since that is slow."""
+
     async def reach(self) -> "Client":
-        """Returns the client to go on with. It may start the workbench, so paint before it."""
+        """Returns the client to go on with, which is another if this started the workbench."""
         return self
 
     @abstractmethod
