@@ -2,8 +2,7 @@
 
 import time
 
-from qnx_workbench.model.machines import SnapshotResult
-from qnx_workbench.model.targets import HostKey, TargetInfo, TargetList
+from qnx_workbench.model.targets import HostKey, SnapshotResult, TargetInfo, TargetList
 
 _KNOWN_HOSTS = {
     "matches": "~/.ssh/known_hosts has the same key.",

@@ -1,8 +1,8 @@
 """Targets, as tools and screens describe them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from qnx_workbench.model.errors import Problem
 
@@ -12,6 +12,7 @@ Level = Literal["none", "read", "ask", "auto"]
 TargetKind = Literal["local", "ssh", "qemu"]
 TargetState = Literal["running", "stopped", "booting", "registered", "unreachable"]
 FileKind = Literal["pidin", "slog2", "sanitizer", "crash_line", "uname", "core", "trace"]
+SnapshotAction = Literal["save", "restore", "list", "delete"]
 HostKeyPolicy = Literal["image", "first_use", "fingerprint", "unverifiable"]
 
 LOCAL = "local"
@@ -106,37 +107,6 @@ class TargetList:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProbedTarget(TargetInfo):
-    """A target with all of a probe's findings, which qnx-mcp's clients read even if there is no dumper."""
-
-    target_time: int | None = field()
-    dumper_running: bool | None = field()
-    dumper_args: str | None = field()
-    core_naming: Literal["sequential", "fixed"] | None = field()
-
-
-@dataclass(frozen=True, kw_only=True)
-class RegisteredTarget(ProbedTarget):
-    registered: bool = True
-
-
-Wider = TypeVar("Wider", bound=TargetInfo)
-
-
-def widened(info: TargetInfo, kind: type[Wider]) -> Wider:
-    """Returns the same target as one of its subclasses, which only send more of the same fields."""
-    return kind(**vars(info))
-
-
-@dataclass(frozen=True, kw_only=True)
-class UnregisteredTarget:
-    name: str
-    unregistered: bool = True
-    detail: str
-    note: str
-
-
-@dataclass(frozen=True, kw_only=True)
 class HostKey:
     address: str
     algorithm: str
@@ -149,6 +119,24 @@ class HostKey:
 @dataclass(frozen=True, kw_only=True)
 class HostKeys(HostKey):
     jumps: tuple[HostKey, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    tag: str
+    saved_at: float
+    size: int
+    """Bytes of memory and device state."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SnapshotResult:
+    name: str
+    action: SnapshotAction
+    snapshots: tuple[Snapshot, ...]
+    """Oldest first, as they stand after the action."""
+    tag: str | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,17 +13,15 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan, Risk
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.machines import (
+from qnx_workbench.model.target_results import (
     TAG_PATTERN,
     ConsoleText,
     Destruction,
-    SnapshotAction,
-    SnapshotResult,
     StoppedTarget,
     ThrowawayBoot,
     Typed,
 )
-from qnx_workbench.model.targets import USER_PATTERN, Arch, Os, TargetInfo
+from qnx_workbench.model.targets import USER_PATTERN, Arch, Os, SnapshotAction, SnapshotResult, TargetInfo
 from qnx_workbench.operations.boards import SecretText
 from qnx_workbench.operations.other_workspaces import refuse_with_their_runs
 from qnx_workbench.operations.targets import with_level

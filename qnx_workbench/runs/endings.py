@@ -2,7 +2,8 @@
 
 from typing import cast
 
-from qnx_workbench.model.runs import DumperState, ExitReport, Outcome, OutputName, ProcessFailure
+from qnx_workbench.model.run_results import DumperState, ExitReport, ProcessFailure
+from qnx_workbench.model.runs import Outcome, OutputName
 from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.targets.runner.frames import RunnerFrame
 

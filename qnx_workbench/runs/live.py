@@ -11,8 +11,8 @@ from pathlib import Path
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import RunChanged
-from qnx_workbench.model.run_results import ChildResult
-from qnx_workbench.model.runs import STREAM_NAMES, OutputName, RunRecord
+from qnx_workbench.model.run_results import ChildResult, RunRecord
+from qnx_workbench.model.runs import STREAM_NAMES, OutputName
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure
 from qnx_workbench.runs.output import OutputCopy, Piece

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.run_results import RunRecord
 from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.targets.runner.frames import RunnerFrame
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.run_results import RunRecord
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import Package
 from qnx_workbench.runs.request import ProgramRequest

@@ -17,8 +17,8 @@ from qnx_workbench.host.activity import note_command, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_results import Explanation
-from qnx_workbench.model.runs import RunRecord, Trouble
+from qnx_workbench.model.run_results import Explanation, RunRecord
+from qnx_workbench.model.runs import Trouble
 from qnx_workbench.runs import records
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.prepared import PreparedRun

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.runs import DeployedFile
+from qnx_workbench.model.run_results import DeployedFile
 from qnx_workbench.runs import remote_files
 from qnx_workbench.runs.packages import LINK_BY_NAME, Package
 from qnx_workbench.targets.runner.channel import RunnerChannel

@@ -10,16 +10,9 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import TargetChanged
-from qnx_workbench.model.machines import (
-    ConsoleText,
-    Destruction,
-    SnapshotAction,
-    SnapshotResult,
-    StoppedTarget,
-    ThrowawayBoot,
-)
 from qnx_workbench.model.streams import CONSOLE
-from qnx_workbench.model.targets import Arch, Os, TargetInfo
+from qnx_workbench.model.target_results import ConsoleText, Destruction, StoppedTarget, ThrowawayBoot
+from qnx_workbench.model.targets import Arch, Os, SnapshotAction, SnapshotResult, TargetInfo
 from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.machines import throwaway

@@ -12,7 +12,7 @@ from qnx_workbench.host.commands import run_command
 from qnx_workbench.host.configuration import ACCELERATOR_VARIABLE
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.machines import Snapshot
+from qnx_workbench.model.targets import Snapshot
 from qnx_workbench.platforms.qnx.images.directory import CONSOLE_FILE
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.machines import qemu, qmp

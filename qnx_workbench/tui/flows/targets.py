@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.machines import SnapshotResult
-from qnx_workbench.model.targets import ActionResult, HostKeys, ProcessStopped, TargetInfo
+from qnx_workbench.model.targets import ActionResult, HostKeys, ProcessStopped, SnapshotResult, TargetInfo
 from qnx_workbench.model.wire import Json, from_wire
 from qnx_workbench.tui.dialogs.form import Form
 from qnx_workbench.tui.dialogs.picker import Option, Picker

@@ -15,7 +15,7 @@ from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.diagnosis import ThreadId
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.run_results import RunRecord
 from qnx_workbench.runs.cores import fetch_core
 from qnx_workbench.runs.endings import STOP_FOR_DEADLOCK
 from qnx_workbench.runs.live import STACKS_TIMEOUT_S, Run

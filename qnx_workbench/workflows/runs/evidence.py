@@ -10,8 +10,7 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.files import make_private_directory, sha256_of
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
-from qnx_workbench.model.run_results import FetchedFile
-from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.run_results import FetchedFile, RunRecord
 from qnx_workbench.model.text import counted
 from qnx_workbench.runs.live import Run
 from qnx_workbench.targets.target import Target

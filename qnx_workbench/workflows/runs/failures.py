@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import Problem, WorkbenchError
-from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation
-from qnx_workbench.model.runs import Outcome, ProcessFailure, RunRecord
+from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation, ProcessFailure, RunRecord
+from qnx_workbench.model.runs import Outcome
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import join_pieces

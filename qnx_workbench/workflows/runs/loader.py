@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from qnx_workbench.model.runs import RunRecord
+from qnx_workbench.model.run_results import RunRecord
 
 MAX_NAMED = 5
 MAX_SEARCHED_CHARACTERS = 16_384

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_results import Explanation, RunPoll, RunStopped
-from qnx_workbench.model.runs import STREAM_NAMES, OutputName, RunRecord
+from qnx_workbench.model.run_results import Explanation, RunPoll, RunRecord, RunStopped
+from qnx_workbench.model.runs import STREAM_NAMES, OutputName
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
 from qnx_workbench.runs.output import OutputPage, read_outline, read_page
 from qnx_workbench.runs.supervisor import Supervisor

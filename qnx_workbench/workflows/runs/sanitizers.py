@@ -12,7 +12,7 @@ from qnx_workbench.crashes.sanitizers.reports import as_reports
 from qnx_workbench.crashes.sanitizers.text import PrintedReport, find_reports, may_hold_reports
 from qnx_workbench.debugger.binutils import SourcePlace
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.runs import DeployedFile, RunRecord
+from qnx_workbench.model.run_results import DeployedFile, RunRecord
 from qnx_workbench.model.sanitizers import SanitizerReport
 
 CHILD_PID_RANGE = 100

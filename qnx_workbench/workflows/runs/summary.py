@@ -5,8 +5,15 @@ from collections.abc import Iterator, Sequence
 from qnx_workbench.debugger.phases import innermost_own, place_of
 from qnx_workbench.faults.report import summarise_faults
 from qnx_workbench.model.logs import SEVERITY_NAMES
-from qnx_workbench.model.run_results import CaughtSignal, ChildResult, Explanation, ServiceResult
-from qnx_workbench.model.runs import ExitReport, RunRecord, Trouble
+from qnx_workbench.model.run_results import (
+    CaughtSignal,
+    ChildResult,
+    ExitReport,
+    Explanation,
+    RunRecord,
+    ServiceResult,
+)
+from qnx_workbench.model.runs import Trouble
 from qnx_workbench.model.sanitizers import SanitizerReport
 from qnx_workbench.model.text import counted
 from qnx_workbench.workflows.runs.quotes import quote, quote_failure

@@ -1,12 +1,40 @@
-"""What the tools for virtual targets return."""
+"""The results of target tools that the screen does not load."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
 from qnx_workbench.model.targets import TargetInfo
 
-SnapshotAction = Literal["save", "restore", "list", "delete"]
+Wider = TypeVar("Wider", bound=TargetInfo)
 TAG_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbedTarget(TargetInfo):
+    """A target with all of a probe's findings, which qnx-mcp's clients read even if there is no dumper."""
+
+    target_time: int | None = field()
+    dumper_running: bool | None = field()
+    dumper_args: str | None = field()
+    core_naming: Literal["sequential", "fixed"] | None = field()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegisteredTarget(ProbedTarget):
+    registered: bool = True
+
+
+def widened(info: TargetInfo, kind: type[Wider]) -> Wider:
+    """Returns the same target as one of its subclasses, which only send more of the same fields."""
+    return kind(**vars(info))
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnregisteredTarget:
+    name: str
+    unregistered: bool = True
+    detail: str
+    note: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,24 +48,6 @@ class Destruction:
     destroyed: bool
     was_running: bool
     detail: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Snapshot:
-    tag: str
-    saved_at: float
-    size: int
-    """Bytes of memory and device state."""
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SnapshotResult:
-    name: str
-    action: SnapshotAction
-    snapshots: tuple[Snapshot, ...]
-    """Oldest first, as they stand after the action."""
-    tag: str | None = None
-    note: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
