@@ -23,7 +23,7 @@ from qnx_workbench.builds.outputs.artifacts import (
 from qnx_workbench.builds.project.compilations import note_edits
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.systems.protocol import Recipe
-from qnx_workbench.builds.systems.table import find_inputs, is_build_file, make_recipe
+from qnx_workbench.builds.systems.table import find_inputs, make_recipe
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
@@ -191,8 +191,7 @@ def _gather_facts(job: Job, recipe: Recipe) -> HintFacts:
         argv=job.commands[-1].argv if job.commands else (),
         output=job.commands[-1].output if job.commands else "",
         diagnostics=sorted(found, key=_rank),
-        inputs=job.inputs.files,
-        is_build_file=is_build_file,
+        inputs=job.inputs,
     )
 
 

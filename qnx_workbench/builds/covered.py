@@ -53,8 +53,8 @@ def is_code(path: str) -> bool:
 
 
 def find_covered(workspace: Workspace, recipe: Recipe, inputs: Inputs) -> Covered:
-    rules = {path: read_start(Path(path)) for path in filter(is_build_file, inputs.stamps)}
-    read = inputs.stamps | inputs.library_stamps | _follow_rules(workspace, recipe, inputs, rules)
+    rules = {str(path): read_start(path) for path in inputs.build_files}
+    read = inputs.stamps | inputs.libraries | _follow_rules(workspace, recipe, inputs, rules)
     rules[str(recipe.directory / "the call")] = " ".join(recipe.system.describe(recipe, workspace).values())
     is_open = any(_leads_elsewhere(workspace, inputs, Path(path), text) for path, text in rules.items())
     elsewhere = _workspace_code(workspace, read) if is_open or _has_unknown_include(inputs) else None
@@ -85,7 +85,7 @@ def _workspace_code(workspace: Workspace, known: Collection[str]) -> dict[str, S
     found = {}
     for root in workspace.roots:
         with contextlib.suppress(WorkbenchError):
-            for path, status in scan_files(workspace, root):
+            for path, status, _ in scan_files(workspace, root):
                 if path not in known and (is_code(path) or is_library(path)):
                     found[path] = stamp_of(status)
     return found
@@ -109,7 +109,7 @@ def _follow_rules(
                     files.append(str(path))
                 elif path.name.startswith("."):
                     inside = scan_files(workspace, path)
-                    found.update((name, stamp_of(status)) for name, status in inside if is_code(name))
+                    found.update((name, stamp_of(status)) for name, status, _ in inside if is_code(name))
         return files
 
     waiting, bases = list(rules), {recipe.directory, *recipe.directory.parents, *inputs.search}

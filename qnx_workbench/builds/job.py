@@ -105,13 +105,17 @@ class Job:
     async def begin(self) -> None:
         """Notes the state of the sources and brings them to the site, just before they are compiled."""
         self.compilation = await asyncio.to_thread(begin_compilation, self.inputs)
-        await self.site.send((*self.inputs.files, *self.inputs.libraries), folders=self.inputs.folders)
+        await self.site.send(
+            map(Path, self.inputs.stamps | self.inputs.libraries), folders=self.inputs.folders
+        )
 
     async def note_objects(self, folders: Iterable[Path] = ()) -> None:
         """Notes the objects and archives that may have been linked: among the inputs, and below `folders`."""
-        given = [path for path in (*self.inputs.files, *self.inputs.libraries) if path.suffix in (".o", ".a")]
-        objects = await asyncio.to_thread(lambda: dict.fromkeys((*given, *find_objects(folders))))
-        self.compilation = replace(self.compilation, objects=tuple(map(str, objects)))
+        given = [
+            path for path in (*self.inputs.stamps, *self.inputs.libraries) if path.endswith((".o", ".a"))
+        ]
+        found = await asyncio.to_thread(list, map(str, find_objects(folders)))
+        self.compilation = replace(self.compilation, objects=tuple(dict.fromkeys(given + found)))
 
     async def run(
         self,

@@ -6,12 +6,12 @@ import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from qnx_workbench.builds.project.files import SOURCE_SUFFIXES, is_library, read_start
-from qnx_workbench.builds.project.inputs import FileTest
+from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.project.tree import walk_files
 from qnx_workbench.elf.binaries import read_symbols
 from qnx_workbench.host.workspace import Workspace
@@ -52,8 +52,7 @@ class HintFacts:
     """The last command. Only for a direct build is that the compiler's."""
     output: str = ""
     diagnostics: Sequence[Diagnostic] = ()
-    inputs: Sequence[Path] = ()
-    is_build_file: FileTest
+    inputs: Inputs = field(default_factory=Inputs)
 
     @property
     def is_direct(self) -> bool:
@@ -84,7 +83,7 @@ class HintFacts:
         commands = " ".join(self.argv) + "\n" + self.output
         are_known = bool(self.is_direct and self.argv) or " -c " in self.output
         if not are_known:
-            commands += "".join(read_start(path) for path in self.inputs if self.is_build_file(str(path)))
+            commands += "".join(map(read_start, self.inputs.build_files))
         if _FEATURE_MACRO.search(commands):
             return [] if are_known else None
         found = [f"c{version}" if kind == "c" else "" for kind, version in _STRICT.findall(commands)]
@@ -102,8 +101,8 @@ class HintFacts:
     @cached_property
     def sources(self) -> dict[Path, str]:
         """The build's own sources and those beside them, with their text."""
-        folders = {path.parent for path in self.inputs}
-        nearby = (path for path in (*self.inputs, *self.files) if path.parent in folders)
+        folders = {path.parent for path in self.inputs.files}
+        nearby = (path for path in (*self.inputs.files, *self.files) if path.parent in folders)
         paths = dict.fromkeys(path for path in nearby if path.suffix in SOURCE_SUFFIXES)
         return {path: read_start(path) for path in itertools.islice(paths, MAX_READ_SOURCES)}
 

@@ -276,5 +276,7 @@ def _definitions(name: str, facts: HintFacts) -> dict[Path, str]:
 
 def _texts_around(source: Path, facts: HintFacts) -> list[str]:
     """A source and the build's headers, any of which may give a function C's linkage."""
-    headers = (path for path in (*facts.inputs, source.with_suffix(".h")) if path.suffix.startswith(".h"))
+    headers = (
+        path for path in (*facts.inputs.files, source.with_suffix(".h")) if path.suffix.startswith(".h")
+    )
     return [facts.sources[source], *map(read_start, headers)]

@@ -6,9 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from qnx_workbench.builds.project.files import is_library, library_name
-from qnx_workbench.builds.project.tree import STAGE_FOLDER, is_binary, scan_files
 from qnx_workbench.elf.binaries import describe_binary, describe_dynamic, is_loadable
-from qnx_workbench.host.dates import true_date
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import Artifact, BuildResult, Outdated
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
@@ -16,13 +14,6 @@ from qnx_workbench.platforms.qnx.releases import release_by_libc, releases_diffe
 from qnx_workbench.platforms.toolchain import Toolchain
 
 MAX_ARTIFACTS = 200
-
-
-def binaries_under(workspace: Workspace, folder: Path) -> list[Path]:
-    """The binaries below `folder`, newest first, but with staged copies after their originals."""
-    found = (Path(path) for path, status in scan_files(workspace, folder) if is_binary(path, status))
-    stage = folder / STAGE_FOLDER
-    return sorted(found, key=lambda path: (path.is_relative_to(stage), -true_date(path.stat())))
 
 
 def describe_artifacts(workspace: Workspace, paths: Iterable[Path]) -> list[Artifact]:

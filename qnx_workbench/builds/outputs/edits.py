@@ -9,7 +9,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,9 +21,9 @@ from qnx_workbench.builds.project.files import (
     is_library,
     product_stamp,
 )
+from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.elf.binaries import is_loadable, read_source_paths
 from qnx_workbench.host.dates import true_date
-from qnx_workbench.host.digests import stamp_of
 from qnx_workbench.model.errors import WorkbenchError
 
 _END_OF_A_SOURCE_NAME = re.compile(rb"\.(?:c|cc|cpp|cxx|c\+\+|C|s|S)\0")
@@ -34,21 +34,21 @@ class Edit(NamedTuple):
     """The last change that bears on `source`: one to `file`, which is the source or a header of it."""
 
     time_ns: int
-    file: Path
-    source: Path
+    file: str
+    source: str
 
 
 class Edits:
     """Compares the dates of objects and binaries with those of a project's sources and their headers."""
 
-    def __init__(self, files: Iterable[Path]) -> None:
-        self._files = dict.fromkeys(Path(os.path.realpath(path)) for path in files)
-        self._sources = [path for path in self._files if path.suffix in SOURCE_SUFFIXES]
+    def __init__(self, inputs: Inputs) -> None:
+        self._stamps = inputs.real_stamps
+        self._sources = [path for path in self._stamps if path.endswith(SOURCE_SUFFIXES)]
         self._by_name, self._by_stem = defaultdict(list), defaultdict(list)
-        for path in self._files:
-            self._by_name[path.name].append(path)
+        for path in self._stamps:
+            self._by_name[path.rpartition("/")[2]].append(path)
         for path in self._sources:
-            self._by_stem[path.stem].append(path)
+            self._by_stem[path.rpartition("/")[2].rpartition(".")[0]].append(path)
 
     def may_be_older(self, product: Path, *, is_ours: bool = False) -> bool:
         """Whether a source may have changed since. It errs towards yes, so never refuse a file for it."""
@@ -56,7 +56,7 @@ class Edits:
 
     def is_overlooked(self, product: Path) -> bool:
         """Whether a source changed in a way that its date does not show."""
-        sources = self._possible_sources(product, is_ours=False)
+        sources = self._possible_sources(product)
         has_changed = bool(_edit_after(product, sources, self._changed))
         return has_changed and not _edit_after(product, sources, self._dated)
 
@@ -67,30 +67,30 @@ class Edits:
         """
         latest = self._dated if by_date else self._changed
         # Debug information is slow to read, so it is read only if it may matter.
-        if not _edit_after(product, self._possible_sources(product, is_ours=False), latest):
+        if not _edit_after(product, self._possible_sources(product), latest):
             return None
         return _edit_after(product, self.sources_of(product), latest)
 
-    def sources_of(self, product: Path) -> Collection[Path]:
+    def sources_of(self, product: Path) -> Collection[str]:
         """The sources that its debug information names, or else the nearest file for each name in it."""
         with contextlib.suppress(WorkbenchError):
             recorded = read_source_paths(product) if is_loadable(product) else ()
-            if sources := [path for path in recorded if path in self._files]:
+            if sources := [path for path in map(str, recorded) if path in self._stamps]:
                 return sources
-        possible = self._possible_sources(product, is_ours=False)
+        possible = self._possible_sources(product)
         if len(possible) == len(self._sources) and not _source_names_in(product):
             possible = self._by_stem.get(product.stem) or possible
         nearest_last = sorted(
-            possible, key=lambda path: (len(os.path.commonpath([path, product])), -len(path.parts))
+            possible, key=lambda path: (len(os.path.commonpath([path, product])), -path.count("/"))
         )
-        return {path.name: path for path in nearest_last}.values()
+        return {os.path.basename(path): path for path in nearest_last}.values()
 
-    def _possible_sources(self, product: Path, is_ours: bool) -> Collection[Path]:
+    def _possible_sources(self, product: Path, is_ours: bool = False) -> Collection[str]:
         # main.c may have become main.o or main.c.o.
         if product.suffix in OBJECT_SUFFIXES and (
             named := self._by_stem.get(product.stem) or self._by_name.get(product.stem)
         ):
-            return [path for path in named if path.parent == product.parent] or named
+            return [path for path in named if os.path.dirname(path) == str(product.parent)] or named
         if names := _source_names_in(product):
             return [path for name in names for path in self._by_name.get(name, ())]
         # It is stripped. Such a library or object is most often a vendor's.
@@ -98,53 +98,47 @@ class Edits:
         return self._sources if is_ours or is_program else ()
 
     @cached_property
-    def _statuses(self) -> dict[Path, tuple[os.stat_result, list[Path]]]:
-        """For each source, and each file that one might include: its status, and what includes it."""
-        found: dict[Path, tuple[os.stat_result, list[Path]]] = {}
-        waiting: list[tuple[Path, Path | None]] = [(path, None) for path in self._sources]
-        while waiting:
-            path, includer = waiting.pop()
-            with contextlib.suppress(OSError):
-                if path not in found:
-                    found[path] = (path.stat(), [])
-                    names = included_names(str(path), stamp_of(found[path][0]))
-                    waiting += [(header, path) for name in names for header in self._included(path, name)]
-                found[path][1].extend([includer] if includer else [])
+    def _includers(self) -> dict[str, list[str]]:
+        """For each source, and each file that one might include: the files that include it."""
+        found: dict[str, list[str]] = {path: [] for path in self._sources}
+        waiting, find = list(found), cache(self._find_included)
+        for path in waiting:
+            for name in included_names(path, self._stamps[path]):
+                for header in find(path.rpartition("/")[0], name):
+                    if header not in found:
+                        waiting.append(header)
+                    found.setdefault(header, []).append(path)
         return found
 
-    def _included(self, includer: Path, name: str) -> list[Path]:
-        if not (namesakes := self._by_name.get(os.path.basename(name))):
-            return []
-        beside = Path(os.path.normpath(includer.parent / name))
+    def _find_included(self, folder: str, name: str) -> list[str]:
+        if (beside := os.path.normpath(os.path.join(folder, name))) in self._stamps:
+            return [beside]
         ending = "/" + os.path.normpath(name).rpartition("../")[2].lstrip("/")
-        return (
-            [beside] if beside in self._files else [path for path in namesakes if str(path).endswith(ending)]
-        )
+        return [path for path in self._by_name.get(os.path.basename(name), ()) if path.endswith(ending)]
 
     @cached_property
-    def _changed(self) -> dict[Path, Edit]:
+    def _changed(self) -> dict[str, Edit]:
         """The last edit of each source, by when the files really changed."""
-        return self._spread({path: status.st_ctime_ns for path, (status, _) in self._statuses.items()})
+        return self._spread({path: self._stamps[path][3] for path in self._includers})
 
     @cached_property
-    def _dated(self) -> dict[Path, Edit]:
+    def _dated(self) -> dict[str, Edit]:
         """The last edit of each source, by the files' dates. A date in the future says nothing."""
-        statuses = self._statuses.items()
-        return self._spread({path: min(stat.st_mtime_ns, stat.st_ctime_ns) for path, (stat, _) in statuses})
+        return self._spread({path: min(self._stamps[path][2:]) for path in self._includers})
 
-    def _spread(self, times: dict[Path, int]) -> dict[Path, Edit]:
+    def _spread(self, times: dict[str, int]) -> dict[str, Edit]:
         """Gives each file the newest of the times of all that it includes, and its own."""
-        latest: dict[Path, Edit] = {}
+        latest: dict[str, Edit] = {}
         for edited in sorted(times, key=times.__getitem__, reverse=True):
             waiting = [edited]
             while waiting:
                 if (path := waiting.pop()) not in latest:
                     latest[path] = Edit(times[edited], edited, path)
-                    waiting += self._statuses[path][1]
+                    waiting += self._includers[path]
         return latest
 
 
-def _edit_after(product: Path, sources: Iterable[Path], latest: dict[Path, Edit]) -> Edit | None:
+def _edit_after(product: Path, sources: Iterable[str], latest: dict[str, Edit]) -> Edit | None:
     with contextlib.suppress(OSError, ValueError):
         edit = max(latest[path] for path in sources if path in latest)
         if edit.time_ns > true_date(product.stat()):

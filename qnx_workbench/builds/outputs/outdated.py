@@ -41,10 +41,10 @@ async def find_outdated(
     )
     old = await asyncio.to_thread(too_old, suitable)
     if job.site.target_name:
-        old = {path: edit for path, edit in old.items() if await _is_older_there(job, path, edit.file)}
+        old = {path: edit for path, edit in old.items() if await _is_older_there(job, path, Path(edit.file))}
     old_parts = await asyncio.to_thread(too_old, parts)
     users = await asyncio.to_thread(_users, edits, suitable, old, old_parts)
-    return [*(Outdated(path=str(path), source=str(edit.file)) for path, edit in old.items()), *users]
+    return [*(Outdated(path=str(path), source=edit.file) for path, edit in old.items()), *users]
 
 
 def _users(
@@ -62,7 +62,7 @@ def _users(
         used += [part for part, edit in parts.items() if edit.source in sources]
         if used:
             edited = (old | parts)[used[0]].file
-            users.append(Outdated(path=str(binary), source=str(edited), through=str(used[0])))
+            users.append(Outdated(path=str(binary), source=edited, through=str(used[0])))
     return users
 
 

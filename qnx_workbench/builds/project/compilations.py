@@ -17,12 +17,13 @@ from qnx_workbench.model.builds import Compilation
 EDITS_VERSION = 1
 KEPT_EDITS = 1000
 MAX_SEARCHED_FOLDERS = 20_000
-_CODE_SUFFIXES = (".c", ".h", ".i", ".t")  # As prefixes, they cover .cpp, .hxx, .inl, .tcc and the rest.
+_CODE_INITIALS = tuple("chitCHIT")  # They cover .cpp, .hxx, .inl, .tcc and the rest.
 
 
 def begin_compilation(inputs: Inputs) -> Compilation:
-    code = (path for path in inputs.files if path.suffix.lower().startswith(_CODE_SUFFIXES))
-    return Compilation(started_ns=time.time_ns(), changed_at=_change_times(map(os.path.realpath, code)))
+    stamps = inputs.real_stamps.items()
+    times = {path: stamp[3] for path, stamp in stamps if path.rpartition(".")[2].startswith(_CODE_INITIALS)}
+    return Compilation(started_ns=time.time_ns(), changed_at=times)
 
 
 def note_edits(compilation: Compilation, cache: Path) -> Compilation:
@@ -34,8 +35,7 @@ def note_edits(compilation: Compilation, cache: Path) -> Compilation:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         if (stored := json.loads(path.read_bytes()))["version"] == EDITS_VERSION:
             edits = dict(stored["until"])
-    now = _change_times(compilation.changed_at)
-    if edited := [name for name, before in compilation.changed_at.items() if now.get(name) != before]:
+    if edited := [name for name, before in compilation.changed_at.items() if _change_time(name) != before]:
         edits |= dict.fromkeys(edited, time.time_ns())
         latest = dict(sorted(edits.items(), key=lambda edit: edit[1])[-KEPT_EDITS:])
         with contextlib.suppress(OSError):
@@ -52,9 +52,8 @@ def find_objects(folders: Iterable[Path]) -> Iterator[Path]:
         yield from filter(os.path.isfile, paths)
 
 
-def _change_times(paths: Iterable[str]) -> dict[str, int]:
-    times = {}
-    for path in paths:
-        with contextlib.suppress(OSError):
-            times[path] = os.stat(path).st_ctime_ns
-    return times
+def _change_time(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return None

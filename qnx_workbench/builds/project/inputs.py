@@ -7,7 +7,7 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -34,19 +34,22 @@ _BY_PRODUCT = re.compile(r"(\.(d|dwo|gch|gcda|gcno|map|pinfo|sym|core|log|swp|tm
 FileTest = Callable[[str], bool]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Inputs:
-    """The files that one build may read. Paths are text where there may be very many."""
+    """The files that one build may read, from one scan. Paths are text where there may be very many."""
 
     stamps: dict[str, Stamp] = field(default_factory=dict)
-    library_stamps: dict[str, Stamp] = field(default_factory=dict)
+    libraries: dict[str, Stamp] = field(default_factory=dict)
     """The libraries in a project's folders, which the build may have made itself."""
     products: dict[str, Stamp] = field(default_factory=dict)
     """The objects and programs in those folders."""
-    folders: tuple[Path, ...] = ()
+    real_paths: dict[str, str] = field(default_factory=dict)
+    """For the files that a link may have led to."""
+    build_files: list[Path] = field(default_factory=list)
+    folders: list[Path] = field(default_factory=list)
     """The folders in which every file counts."""
-    included_names: frozenset[str] = frozenset()
-    search: tuple[Path, ...] = ()
+    included_names: set[str] = field(default_factory=set)
+    search: list[Path] = field(default_factory=list)
     """The other folders in which an included name was looked for."""
 
     @cached_property
@@ -54,8 +57,8 @@ class Inputs:
         return tuple(map(Path, self.stamps))
 
     @cached_property
-    def libraries(self) -> tuple[Path, ...]:
-        return tuple(map(Path, self.library_stamps))
+    def real_stamps(self) -> dict[str, Stamp]:
+        return {self.real_paths.get(path, path): stamp for path, stamp in self.stamps.items()}
 
 
 def paths_read_by(flags: Iterable[Flag]) -> list[Path]:
@@ -65,102 +68,88 @@ def paths_read_by(flags: Iterable[Flag]) -> list[Path]:
 
 def source_inputs(workspace: Workspace, sources: Iterable[Path], flags: Sequence[Flag]) -> Inputs:
     """Returns the sources, with whatever they might include or be linked with from the workspace."""
-    named, stamps = paths_read_by(flags), dict[str, Stamp]()
-    search = tuple(filter(Path.is_dir, named))
-    added = [str(path) for path in (*sources, *named) if _add(workspace, stamps, str(path))]
-    names = _follow_includes(workspace, stamps, added, search, beside=True)
+    named = paths_read_by(flags)
+    inputs = Inputs(search=list(filter(Path.is_dir, named)))
+    _follow_includes(workspace, inputs, _add_files(workspace, inputs, map(str, (*sources, *named))))
     stems = {f"lib{flag.text[2:]}" for flag in flags if flag.text.startswith("-l")}
     for folder in (flag.path for flag in flags if flag.text == "-L" and flag.path):
         for path in filter(is_library, sorted(folder.glob("lib*"))):
             if re.split(r"\.(a|so)\b", path.name)[0] in stems:
-                _add(workspace, stamps, str(path))
-    return Inputs(stamps, included_names=names, search=search)
+                _add_files(workspace, inputs, [str(path)])
+    return inputs
 
 
 def project_inputs(workspace: Workspace, roots: list[Path], is_build_file: FileTest) -> Inputs:
     """Returns every file in `roots`, and what their build files and #includes name outside them."""
-    inputs, folders, above = Inputs(), list[Path](), dict[Path, None]()
-    while roots and len(folders) < MAX_FOLDERS:
+    inputs = Inputs()
+    while roots and len(inputs.folders) < MAX_FOLDERS:
         root = roots.pop(0)
-        if any(map(root.is_relative_to, folders)) or str(root) in inputs.stamps or not workspace.allows(root):
+        if any(map(root.is_relative_to, inputs.folders)) or not workspace.allows(root):
             continue
-        if os.path.isdir(root):
-            folders.append(root)
-            added = _add_folder(workspace, inputs, root)
-        else:
-            added = [str(root)] if _add(workspace, inputs.stamps, str(root)) else []
+        is_folder = os.path.isdir(root)
+        added = (
+            _add_folder(workspace, inputs, root) if is_folder else _add_files(workspace, inputs, [str(root)])
+        )
         for build_file in map(Path, filter(is_build_file, added)):
+            inputs.build_files.append(build_file)
             text = read_start(build_file)
-            above |= dict.fromkeys(_existing(build_file.parent, FOLDER_ABOVE.findall(text)))
+            above = _existing(build_file.parent, FOLDER_ABOVE.findall(text))
+            inputs.search += [folder for folder in above if folder not in inputs.search]
             # A source brings the headers beside it.
             named = _existing(build_file.parent, PATH_UPWARDS.findall(text))
             roots += [path.parent if path.suffix in SOURCE_SUFFIXES else path for path in named]
             # With TOP = .., $(TOP)/rules.mk is most likely that folder's.
-            tails = _AFTER_A_VARIABLE.findall(text) if above else []
-            roots += [path for folder in above for path in _existing(folder, tails) if path.is_file()]
-    code = [path for path in inputs.stamps if path.endswith(CODE_SUFFIXES)]
-    names = _follow_includes(workspace, inputs.stamps, code, tuple(above), beside=False)
-    return replace(inputs, folders=tuple(folders), included_names=names, search=tuple(above))
+            tails = _AFTER_A_VARIABLE.findall(text) if inputs.search else []
+            roots += [path for folder in inputs.search for path in _existing(folder, tails) if path.is_file()]
+    _follow_includes(workspace, inputs, [path for path in inputs.stamps if path.endswith(CODE_SUFFIXES)])
+    return inputs
 
 
 def _add_folder(workspace: Workspace, inputs: Inputs, folder: Path) -> list[str]:
-    """Sorts the folder's files into `inputs`, and returns those that no build has made."""
-    added = []
-    for path, status in scan_files(workspace, folder):
+    """Sorts the folder's files into `inputs`, and returns the new ones that no build has made."""
+    inputs.folders.append(folder)
+    known = len(inputs.stamps)
+    for path, status, is_linked in scan_files(workspace, folder):
+        if is_linked:
+            inputs.real_paths[path] = os.path.realpath(path)
         if path.endswith(CODE_SUFFIXES):
-            kind = inputs.stamps
+            inputs.stamps[path] = stamp_of(status)
         elif is_library(path):
-            kind = inputs.library_stamps
+            inputs.libraries[path] = stamp_of(status)
         elif path.endswith(OBJECT_SUFFIXES) or is_binary(path, status):
-            kind = inputs.products
-        elif _BY_PRODUCT.search(path[-20:]):
-            continue
-        else:
-            kind = inputs.stamps
-        kind[path] = stamp_of(status)
-        added += [path] if kind is inputs.stamps else []
+            inputs.products[path] = stamp_of(status)
+        elif not _BY_PRODUCT.search(path[-20:]):
+            inputs.stamps[path] = stamp_of(status)
+    return list(inputs.stamps)[known:]
+
+
+def _add_files(workspace: Workspace, inputs: Inputs, paths: Iterable[str]) -> list[str]:
+    """Adds those that are regular files of the workspace, and returns the new ones."""
+    added = []
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if path not in inputs.stamps and os.path.isfile(path) and workspace.allows(Path(path)):
+                inputs.stamps[path], inputs.real_paths[path] = stamp_of(os.stat(path)), os.path.realpath(path)
+                added.append(path)
     return added
 
 
-def _follow_includes(
-    workspace: Workspace,
-    stamps: dict[str, Stamp],
-    waiting: list[str],
-    search: Sequence[Path],
-    *,
-    beside: bool,
-) -> frozenset[str]:
-    """Adds what the `waiting` files include, and returns every included name.
-
-    Unless `beside`, the folders of the first files are in `stamps` already, so only ../ leads to more.
-    """
-    names: set[str] = set()
-    first, most = set(() if beside else waiting), len(stamps) + MAX_INCLUDED_FILES
-    while waiting and len(stamps) < most:
+def _follow_includes(workspace: Workspace, inputs: Inputs, waiting: list[str]) -> None:
+    """Adds what the `waiting` files include."""
+    most = len(inputs.stamps) + MAX_INCLUDED_FILES
+    # The folders that were scanned are in `inputs` already, so from a file in those only ../ leads to more.
+    scanned = set(waiting if inputs.folders else ())
+    while waiting and len(inputs.stamps) < most:
         including = waiting.pop()
-        for name in included_names(including, stamps[including]):
-            folders: list[Path | str] = [] if name in names else list(search)
-            if ".." in name or name.startswith("/") or including not in first:
+        for name in included_names(including, inputs.stamps[including]):
+            folders = [] if name in inputs.included_names else list(map(str, inputs.search))
+            if ".." in name or name.startswith("/") or including not in scanned:
                 folders.append(os.path.dirname(including))
-            names.add(name)
+            inputs.included_names.add(name)
             for folder in folders:
-                if _add(workspace, stamps, path := os.path.normpath(os.path.join(folder, name))):
-                    waiting.append(path)
-    return frozenset(names)
-
-
-def _add(workspace: Workspace, stamps: dict[str, Stamp], path: str) -> bool:
-    """Adds a regular file of the workspace, and returns whether it is a new one."""
-    with contextlib.suppress(OSError):
-        if path not in stamps and os.path.isfile(path) and workspace.allows(Path(path)):
-            stamps[path] = stamp_of(os.stat(path))
-            return True
-    return False
+                waiting += _add_files(workspace, inputs, [os.path.normpath(os.path.join(folder, name))])
 
 
 def _existing(folder: Path, names: Iterable[str]) -> list[Path]:
-    return [
-        Path(os.path.normpath(folder / name))
-        for name in dict.fromkeys(names)
-        if os.path.exists(folder / name)
-    ]
+    paths = (os.path.normpath(os.path.join(folder, name)) for name in dict.fromkeys(names))
+    return [Path(path) for path in paths if os.path.exists(path)]

@@ -8,6 +8,7 @@ import re
 import stat
 from collections import deque
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from qnx_workbench.elf.binaries import is_loadable
@@ -37,18 +38,18 @@ def _is_skipped(folder: Path) -> bool:
 
 
 def walk_files(workspace: Workspace, root: Path) -> Iterator[Path]:
-    return (Path(path) for path, _ in scan_files(workspace, root))
+    return (Path(path) for path, _, _ in scan_files(workspace, root))
 
 
-def scan_files(workspace: Workspace, root: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Yields the regular files under `root` that a tool may touch, following links inside the workspace.
+def scan_files(workspace: Workspace, root: Path) -> Iterator[tuple[str, os.stat_result, bool]]:
+    """Yields each regular file under `root` that a tool may touch, its status, and whether a link led to it.
 
-    Paths are text, since pathlib would take most of the time that a large tree needs.
+    It follows links inside the workspace. Paths are text, since pathlib is too slow for a large tree.
     """
-    waiting, count = deque([(root, frozenset({root}))]), 0
+    waiting, count = deque([(root, [root.resolve()])]), 0
     while waiting:
-        folder, ancestors = waiting.popleft()
-        entries = _entries(folder)
+        folder, real_folders = waiting.popleft()
+        entries, is_linked = _entries(folder), folder != real_folders[-1]
         if (count := count + len(entries)) > MAX_PROJECT_FILES:
             message = f"{root} has over {MAX_PROJECT_FILES:,} files."
             raise WorkbenchError("file_too_large", message, "Name the folder of one project inside it.")
@@ -60,11 +61,11 @@ def scan_files(workspace: Workspace, root: Path) -> Iterator[tuple[str, os.stat_
             except OSError:
                 continue
             if stat.S_ISREG(status.st_mode):
-                yield entry.path, status
+                yield entry.path, status, is_linked or entry.is_symlink()
             elif stat.S_ISDIR(status.st_mode) and not _is_skipped(path := Path(entry)):
                 real = path.resolve()
-                if real not in ancestors and real not in workspace.protected:
-                    waiting.append((path, ancestors | {real}))
+                if real not in real_folders and real not in workspace.protected:
+                    waiting.append((path, [*real_folders, real]))
 
 
 def is_binary(path: str, status: os.stat_result) -> bool:
@@ -78,6 +79,6 @@ _is_loadable = once_per_version(lambda path: is_loadable(Path(path)))
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            return sorted(entries, key=lambda entry: entry.name)
+            return sorted(entries, key=attrgetter("name"))
     except OSError:
         return []

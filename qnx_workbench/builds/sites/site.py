@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import signal
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -48,7 +48,7 @@ class Site(Protocol):
     ) -> int:
         """Runs a command and returns its exit status. Cancelling ends the command and its children."""
 
-    async def send(self, files: Collection[Path], *, folders: Collection[Path] = ()) -> None:
+    async def send(self, files: Iterable[Path], *, folders: Collection[Path] = ()) -> None:
         """Brings `files` up to date here. Under `folders`, what was sent before and is not listed goes."""
 
     async def make_folder(self, folder: Path) -> None: ...
@@ -98,7 +98,7 @@ class HostSite:
             await _stop(process)
             raise
 
-    async def send(self, files: Collection[Path], *, folders: Collection[Path] = ()) -> None:
+    async def send(self, files: Iterable[Path], *, folders: Collection[Path] = ()) -> None:
         """The sources are already here."""
 
     async def make_folder(self, folder: Path) -> None:

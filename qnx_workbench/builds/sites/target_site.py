@@ -10,7 +10,7 @@ import json
 import os
 import secrets
 import socket
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -124,8 +124,8 @@ class TargetSite:
             raise WorkbenchError("tool_missing", message, hint)
         return status
 
-    async def send(self, files: Collection[Path], *, folders: Collection[Path] = ()) -> None:
-        wanted = await asyncio.to_thread(_fingerprints, files)
+    async def send(self, files: Iterable[Path], *, folders: Collection[Path] = ()) -> None:
+        wanted = await asyncio.to_thread(_fingerprints, list(files))
         async with self._manifest_lock():
             sent = await self._read_manifest()
             changed = [name for name, value in wanted.items() if sent.get(name) != value]

@@ -7,16 +7,13 @@ from hypothesis import strategies as st
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT, with_hint
 from qnx_workbench.builds.diagnostics.parsing import parse_diagnostics
-from qnx_workbench.builds.systems.table import is_build_file
 from qnx_workbench.platforms.qnx.toolchain import CONVENTIONS
 from tests.support.needs import recorded
 
 
 @pytest.fixture
 def read_recorded(host, workspace):
-    facts = HintFacts(
-        conventions=CONVENTIONS, workspace=host.workspace, directory=workspace, is_build_file=is_build_file
-    )
+    facts = HintFacts(conventions=CONVENTIONS, workspace=host.workspace, directory=workspace)
 
     def read(name):
         found = parse_diagnostics(recorded(f"qcc/{name}.txt").read_text())

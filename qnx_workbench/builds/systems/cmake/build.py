@@ -62,7 +62,7 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
     await _configure(job, recipe, preset, build_dir, slog2)
     argv, environment = _build_command(job, recipe, preset, build_dir)
     known = [] if site.target_name else await read_targets(site, build_dir, configuration)
-    edits = await asyncio.to_thread(Edits, job.inputs.files)
+    edits = await asyncio.to_thread(Edits, job.inputs)
     before = await asyncio.to_thread(product_stamps, binaries_of(known, build_dir))
     cwd, other = (recipe.directory, build_dir) if "--preset" in argv else (build_dir, recipe.directory)
     async with _old_files_dated_back(job, edits, build_dir, before):

@@ -39,22 +39,20 @@ async def build_with_make(job: Job, recipe: MakeRecipe) -> list[Path]:
     async def run_make(*, is_afresh: bool) -> str:
         """Runs make, brings back what it made, and notes in `job` what it left too old."""
         output = ""
-        for options in await asyncio.to_thread(_afresh_options, job, recipe) if is_afresh else [[]]:
-            output += await make.run(job, *recipe.arguments.options, *options) + "\n"
-        outside = sorted({*_outputs_outside(job, recipe), *products.history.outside_outputs})
-        linked = [path for path in outside if path.suffix not in OBJECT_SUFFIXES]
-        await job.site.fetch(linked, folders=[recipe.directory])
-        await in_thread_to_the_end(lambda: products.look_again(outside))
+        try:
+            for options in await asyncio.to_thread(_afresh_options, job, recipe) if is_afresh else [[]]:
+                output += await make.run(job, *recipe.arguments.options, *options) + "\n"
+            outside = sorted({*_outputs_outside(job, recipe), *products.history.outside_outputs})
+            linked = [path for path in outside if path.suffix not in OBJECT_SUFFIXES]
+            await job.site.fetch(linked, folders=[recipe.directory])
+        finally:
+            await in_thread_to_the_end(lambda: products.look_again(_outputs_outside(job, recipe)))
         has_failed = bool(_PASSED_ERROR.search(output))
         if is_afresh and not has_failed:
             rebuilding.note_built_afresh()
         binaries, parts = await asyncio.to_thread(products.must_be_fresh, has_failed=has_failed)
         job.outdated = await find_outdated(job, products.edits, binaries, products.written, parts)
         return output
-
-    def finish() -> None:
-        products.look_again(_outputs_outside(job, recipe))
-        rebuilding.finish()
 
     try:
         is_afresh = is_real and await in_thread_to_the_end(rebuilding.prepare)
@@ -66,13 +64,13 @@ async def build_with_make(job: Job, recipe: MakeRecipe) -> list[Path]:
         binaries = await asyncio.to_thread(products.binaries)
         # A dry run shows how they would be linked, and not how they were.
         unexplained = await asyncio.to_thread(_record_links, job, recipe, binaries, output if is_real else "")
-        own = set(map(library_name, (*job.inputs.libraries, *binaries)))
+        own = {*map(library_name, job.inputs.libraries), *map(library_name, binaries)}
         asked = [path for path, needed in unexplained.items() if own & set(map(library_name, needed))]
         if asked and is_real and not job.site.target_name:
             listing = await _list_links(job, make, asked)
             await asyncio.to_thread(_record_links, job, recipe, binaries, listing, asked)
     finally:
-        await in_thread_to_the_end(finish)
+        await in_thread_to_the_end(rebuilding.finish)
     if job.site.target_name:
         job.compilation = replace(job.compilation, may_have_stale_headers=True)
     else:
@@ -85,7 +83,7 @@ def _afresh_options(job: Job, recipe: MakeRecipe) -> list[list[str]]:
 
     -B alone would also write over the user's settings, where a rule copies those from a template.
     """
-    kept = list(itertools.islice(files_to_keep(job.inputs.files), MAX_KEPT_FILES))
+    kept = list(itertools.islice(files_to_keep(job.inputs.build_files), MAX_KEPT_FILES))
     if not kept:
         return [["-B"]]
     as_old = [word for name in dict.fromkeys(name for _, name in kept) for word in ("-o", name)]

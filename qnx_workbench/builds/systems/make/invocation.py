@@ -59,9 +59,9 @@ class Invocation:
 
 
 async def plan_invocation(job: Job, recipe: MakeRecipe) -> Invocation:
-    site, toolchain, files = job.site, job.site.toolchain, job.inputs.files
+    site, toolchain = job.site, job.site.toolchain
     slog2 = await provide_slog2(job)
-    own_rules, rules = await asyncio.to_thread(makefiles.read_rules, recipe.makefile, files)
+    own_rules, rules = await asyncio.to_thread(makefiles.read_rules, recipe.makefile, job.inputs)
     given = [variable.render(site.path) for variable in recipe.arguments.variables]
     if recipe.is_recursive:
         lists = {"OSLIST": toolchain.conventions.recursive_make_os, "CPULIST": cpu_name(toolchain.arch)}
@@ -70,7 +70,7 @@ async def plan_invocation(job: Job, recipe: MakeRecipe) -> Invocation:
     # configure has chosen the compiler, and -B would run configure again.
     if (recipe.directory / "config.status").exists():
         return Invocation(recipe, given, slog2.environment, rules)
-    platforms = await asyncio.to_thread(read_platforms, recipe, rules, toolchain, files)
+    platforms = await asyncio.to_thread(read_platforms, recipe, rules, toolchain, job.inputs.stamps)
     flags = ["-g", *site.path_flags, *(slog2.library_flags if toolchain.is_cross else ())]
     environment = slog2.environment | {"AR": toolchain.ar}
     drivers = {"CC": [*toolchain.cc, *flags], "CXX": [*toolchain.cxx, *flags] if toolchain.cxx else []}

@@ -4,10 +4,11 @@ import fnmatch
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from qnx_workbench.builds.project.files import read_start
+from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.elf.binaries import is_loadable
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
@@ -52,12 +53,11 @@ def linked_programs(makefile: Path) -> list[str]:
     return [Path(name).name for name in names if not Path(name).suffix]
 
 
-def read_rules(makefile: Path, files: Sequence[Path]) -> tuple[str, str]:
+def read_rules(makefile: Path, inputs: Inputs) -> tuple[str, str]:
     """Two texts: the Makefile with what it certainly includes, and with all that it may include or run.
 
-    Neither has comments. `files` are the project's, and no other is read.
+    Neither has comments. Only files among `inputs` are read.
     """
-    candidates = dict.fromkeys(files)
 
     def text_of(path: Path, read: set[Path], *, is_certain: bool) -> str:
         if path in read or len(read) >= MAX_READ_MAKEFILES:
@@ -68,7 +68,7 @@ def read_rules(makefile: Path, files: Sequence[Path]) -> tuple[str, str]:
             if not (is_certain and is_conditional and path != makefile):
                 lines.append(line)
             for name in _included_by(line):
-                found = _matching(path.parent, name, candidates)
+                found = _matching(path.parent, name, inputs.stamps)
                 if not is_certain or (len(found) == 1 and not is_conditional):
                     lines += [text_of(included, read, is_certain=is_certain) for included in found]
         return "\n".join(lines)
@@ -76,7 +76,7 @@ def read_rules(makefile: Path, files: Sequence[Path]) -> tuple[str, str]:
     read: set[Path] = set()
     texts = [text_of(makefile, read, is_certain=False)]
     if re.search(r"\$[({]MAKE[)}]|\bg?make\b", texts[0]):
-        texts += [text_of(path, read, is_certain=False) for path in filter(_is_makefile, files)]
+        texts += [text_of(path, read, is_certain=False) for path in filter(_is_makefile, inputs.build_files)]
     return text_of(makefile, set(), is_certain=True), "\n".join(texts)
 
 
@@ -95,11 +95,12 @@ def _included_by(line: str) -> list[str]:
     return _REFERENCE.sub("*", found[1]).split() if found else []
 
 
-def _matching(folder: Path, pattern: str, files: Iterable[Path]) -> list[Path]:
-    if "*" not in pattern and (exact := Path(os.path.normpath(folder / pattern))) in files:
-        return [exact]
+def _matching(folder: Path, pattern: str, files: Collection[str]) -> list[Path]:
+    if "*" not in pattern and (exact := os.path.normpath(folder / pattern)) in files:
+        return [Path(exact)]
     name = pattern.rpartition("/")[2]
-    return [path for path in files if fnmatch.fnmatchcase(path.name, name)] if name.strip("*") else []
+    likely = fnmatch.filter(files, f"*/{name}") if name.strip("*") else []
+    return [path for path in map(Path, likely) if fnmatch.fnmatchcase(path.name, name)]
 
 
 def _is_makefile(path: Path) -> bool:

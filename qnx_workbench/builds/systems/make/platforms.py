@@ -40,7 +40,7 @@ class MakePlatforms:
 
 
 def read_platforms(
-    recipe: MakeRecipe, rules: str, toolchain: Toolchain, files: Iterable[Path]
+    recipe: MakeRecipe, rules: str, toolchain: Toolchain, files: Iterable[str]
 ) -> MakePlatforms:
     """Reads the platforms from `rules`, the text of the Makefiles. `files` are the project's."""
     uses_qcc = bool(_QCC.search(rules))
@@ -85,7 +85,7 @@ def _holders_by_arch(rules: str) -> dict[str, set[str]]:
 
 
 def _selection(
-    recipe: MakeRecipe, rules: str, toolchain: Toolchain, names: list[str], files: Iterable[Path]
+    recipe: MakeRecipe, rules: str, toolchain: Toolchain, names: list[str], files: Iterable[str]
 ) -> tuple[dict[str, str], str | None]:
     """The values for the variables `names`, which select the platform, and the output folder's name."""
     given = {variable.name: variable.render().partition("=")[2] for variable in recipe.arguments.variables}
@@ -110,12 +110,12 @@ def _selection(
     return variables | {"CONFIG_NAME": renamed}, linux_name
 
 
-def _chooses_inputs(recipe: MakeRecipe, rules: str, name: str, files: Iterable[Path]) -> bool:
+def _chooses_inputs(recipe: MakeRecipe, rules: str, name: str, files: Iterable[str]) -> bool:
     """Whether the variable also selects flags or sources, so that it must hold an architecture's name."""
     used = rf"\$[({{]{name}[)}}]"
     tested = rf"^ *((else +)?ifn?eq|-?include(?!.*\.d\b))\b.*{used}|\$[({{](\w*|(filter|findstring).*){used}"
     if re.search(tested, rules, re.MULTILINE):
         return True
-    code = (path for path in files if path.suffix in (*SOURCE_SUFFIXES, ".h", ".hpp"))
-    inside = (path.relative_to(recipe.directory) for path in code if path.is_relative_to(recipe.directory))
-    return any(PLATFORM_NAME.search(str(path)) for path in inside if path.parts[0] != "build")
+    code = (path for path in files if path.endswith((*SOURCE_SUFFIXES, ".h", ".hpp")))
+    inside = (path.partition(f"{recipe.directory}/")[2] for path in code)
+    return any(PLATFORM_NAME.search(path) for path in inside if not path.startswith("build/"))

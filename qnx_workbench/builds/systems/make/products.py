@@ -6,17 +6,23 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.outputs.artifacts import binaries_under
 from qnx_workbench.builds.outputs.edits import Edits
 from qnx_workbench.builds.outputs.outdated import product_stamps
 from qnx_workbench.builds.project.compilations import find_objects
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, ProductStamp, is_library
-from qnx_workbench.builds.project.tree import BOOKKEEPING_FOLDER, is_configured_folder
+from qnx_workbench.builds.project.tree import (
+    BOOKKEEPING_FOLDER,
+    STAGE_FOLDER,
+    is_binary,
+    is_configured_folder,
+    scan_files,
+)
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.history import History, Maker
 from qnx_workbench.builds.systems.make.invocation import Invocation
 from qnx_workbench.builds.systems.make.platforms import PLATFORM_NAME
 from qnx_workbench.elf.binaries import is_loadable
+from qnx_workbench.host.dates import true_date
 
 
 class Products:
@@ -27,15 +33,19 @@ class Products:
         self._own_folder = make.platforms and make.platforms.folder_name
         self.maker = Maker.of(job.site.toolchain.release, make.settings(job), make.recipe.arguments.goals)
         self.history = History(job.host.locations.cache, job.site.target_name, self._directory)
-        self.edits = Edits(job.inputs.files)
-        self._before = self.stamps = self._scan()
+        self.edits = Edits(job.inputs)
+        self._binaries = list(filter(is_loadable, map(Path, job.inputs.products | job.inputs.libraries)))
+        self._before = self.stamps = self._find_stamps()
         self.written: set[Path] = set()
         """The files that this build has written so far."""
 
     def look_again(self, outside_outputs: Iterable[Path]) -> None:
         """Takes in what make has just done. `outside_outputs` are what it wrote outside the folder."""
         self.history.outside_outputs.update(outside_outputs)
-        self.stamps = self._scan()
+        self._binaries = [
+            path for folder in self._job.inputs.folders for path in self._binaries_under(folder)
+        ]
+        self.stamps = self._find_stamps()
         self.written = {path for path, stamp in self.stamps.items() if stamp != self._before.get(path)}
 
     def maker_of(self, path: Path) -> Maker | None:
@@ -51,7 +61,7 @@ class Products:
         if not is_library(path) or self.maker_of(path) or path in self.written:
             return False
         has_rule = re.search(rf"^(?!\t)[^:=\n]*{re.escape(path.name)}[^:=\n]*:(?!=)", self._rules, re.M)
-        projects = {file.parent for file in self._job.inputs.files if file.name in makefiles.NAMES}
+        projects = {file.parent for file in self._job.inputs.build_files if file.name in makefiles.NAMES}
         other_projects = projects - {self._directory, *self._directory.parents}
         return not has_rule and other_projects.isdisjoint(path.parents)
 
@@ -72,8 +82,11 @@ class Products:
     def binaries(self) -> list[Path]:
         """The binaries to report. Of programs with one name, such as debug and release, the current wins."""
         outside, relevant = filter(is_loadable, self.history.outside_outputs), set(self.relevant())
-        found = self._binaries_under(self._directory) + sorted(outside)
-        found = [path for path in found if path.resolve() in relevant]
+        own = (path for path in dict.fromkeys(self._binaries) if path.is_relative_to(self._directory))
+        stage = self._directory / STAGE_FOLDER
+        # The newest come first, but staged copies after their originals.
+        found = sorted(own, key=lambda path: (path.is_relative_to(stage), -true_date(path.stat())))
+        found = [path for path in (*found, *sorted(outside)) if path.resolve() in relevant]
         current = {path for path in found if self.is_current(path.resolve())}
         names = {path.name for path in current}
         return [path for path in found if path.name not in names or path in current or is_library(path)]
@@ -94,16 +107,18 @@ class Products:
         parts = [] if self._job.site.target_name else list(filter(is_linked, products))
         return list(filter(is_loadable, products)), parts
 
-    def _scan(self) -> dict[Path, ProductStamp]:
+    def _find_stamps(self) -> dict[Path, ProductStamp]:
         folders, roots = self._job.inputs.folders, self._job.host.workspace.roots
         objects = (path for path in find_objects(folders) if BOOKKEEPING_FOLDER not in path.parts)
-        binaries = [path for folder in folders for path in self._binaries_under(folder)]
-        stamps = product_stamps([*objects, *binaries, *sorted(self.history.outside_outputs)])
+        # A Makefile's build-$(PLATFORM) is named like the workbench's own build folders, which a scan skips.
+        for named in (
+            path for folder in folders if self._own_folder for path in folder.glob("build-linux-*")
+        ):
+            self._binaries += [] if is_configured_folder(named) else self._binaries_under(named)
+        stamps = product_stamps([*objects, *self._binaries, *sorted(self.history.outside_outputs)])
         # A Makefile may keep its objects in a hidden folder, but a link must not lead out of the workspace.
         return {path: stamp for path, stamp in stamps.items() if any(map(path.is_relative_to, roots))}
 
     def _binaries_under(self, folder: Path) -> list[Path]:
-        # A Makefile's build-$(PLATFORM) is named like the workbench's own build folders, which a walk skips.
-        named = folder.glob("build-linux-*") if self._own_folder else ()
-        roots = [folder, *(root for root in named if not is_configured_folder(root))]
-        return [path for root in roots for path in binaries_under(self._job.host.workspace, root)]
+        files = scan_files(self._job.host.workspace, folder)
+        return [Path(path) for path, status, _ in files if is_binary(path, status)]
