@@ -51,8 +51,11 @@ class PlannedBuild:
     request: BuildRequest
     recipe: Recipe
     approved: ApprovedBuild | None = None
-    sent_files: int = 0
-    """How many files a target that compiles would get. They are counted only for a card."""
+
+    @property
+    def sent_files(self) -> int:
+        """How many files a target that compiles would get. They are counted only for a card."""
+        return len(self.approved.covered.inputs.stamps) if self.approved else 0
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -74,9 +77,9 @@ class Builder:
         name = workspace.shorten(workspace.resolve(request.path, "path"))
         if not for_card:
             return PlannedBuild(name, request, recipe)
-        inputs = find_inputs(workspace, recipe)
-        approved = self._checks.approve(recipe, find_covered(workspace, recipe, inputs))
-        return PlannedBuild(name, request, recipe, approved, len(inputs.stamps))
+        return PlannedBuild(
+            name, request, recipe, self._checks.approve(recipe, find_covered(workspace, recipe))
+        )
 
     async def build(
         self,
@@ -98,7 +101,9 @@ class Builder:
                 result, span = await self._build_locked(job, planned)
                 await asyncio.to_thread(self._keep_sources, job, result)
                 if while_locked:
-                    made = partial(span.has_made, {Path(artifact.path) for artifact in result.artifacts})
+                    made = partial(
+                        span.has_made, [*job.inputs.libraries, *(file.path for file in result.artifacts)]
+                    )
                     await in_thread_to_the_end(partial(while_locked, result, made))
             return result
         except WorkbenchError as error:
@@ -127,11 +132,13 @@ class Builder:
                 if folder := await recipe.system.folder(job, recipe):
                     job.folder = folder
                     await job.held.enter_async_context(exclusively(self._host, str(folder)))
-                job.inputs = await asyncio.to_thread(find_inputs, workspace, recipe)
                 if approved:
-                    before = await asyncio.to_thread(find_covered, workspace, recipe, job.inputs)
+                    before = await asyncio.to_thread(find_covered, workspace, recipe)
                     await asyncio.to_thread(self._checks.check_before, approved, before)
-                span = await asyncio.to_thread(self._checks.begin, job.inputs, folder)
+                job.inputs = (
+                    before.inputs if before else await asyncio.to_thread(find_inputs, workspace, recipe)
+                )
+                span = await asyncio.to_thread(self._checks.begin, job)
                 await job.begin()
                 binaries = await recipe.system.build(job, recipe)
         except (StepFailed, TimeoutError) as error:
@@ -142,14 +149,12 @@ class Builder:
             raise WorkbenchError("build_failed", message, hint) from error
         finally:
             if span:
-                span.end(command.output for command in job.commands)
+                await in_thread_to_the_end(partial(span.end, job))
             job.compilation = await asyncio.to_thread(note_edits, job.compilation, job.host.locations.cache)
         result = await _conclude(job, planned, binaries, failure, started)
         assert span
         if approved and before:
-            after = await asyncio.to_thread(
-                lambda: find_covered(workspace, recipe, find_inputs(workspace, recipe))
-            )
+            after = await asyncio.to_thread(find_covered, workspace, recipe)
             await asyncio.to_thread(self._checks.check_after, recipe, approved, before, after)
         return result, span
 

@@ -98,6 +98,8 @@ class Job:
     folder: Path | None = None
     """The folder that is locked for this build."""
     outdated: list[Outdated] = field(default_factory=list)
+    outputs: set[str] = field(default_factory=set)
+    """The names of the files that it is known to write, or whose dates it sets."""
     held: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
     """The build's locks, which last until its caller has copied what it made."""
     _reported_at: float = 0

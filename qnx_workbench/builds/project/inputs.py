@@ -29,7 +29,15 @@ MAX_FOLDERS = 64
 PATH_UPWARDS = re.compile(r"(?:\.\./)+[\w+][\w+./-]*")
 FOLDER_ABOVE = re.compile(r"(?:(?<![.\w])|(?<=-[IL]))(\.\.(?:/\.\.)*)/?(?![\w./+-])")
 _AFTER_A_VARIABLE = re.compile(r"[)}]/([\w+][\w+./-]*)")
-_BY_PRODUCT = re.compile(r"(\.(d|dwo|gch|gcda|gcno|map|pinfo|sym|core|log|swp|tmp|pyc)|~|/core(\.\d+)?)\Z")
+_LITTER = re.compile(r"(\.(gcda|core|log|swp|tmp|pyc)|~|/core(\.\d+)?)\Z")
+# The last three lines are what CMake writes when it builds in its source folder.
+_PRODUCTS = (
+    *OBJECT_SUFFIXES, ".d", ".dep", ".dwo", ".gch", ".gcno", ".lst", ".map", ".pinfo", ".su", ".sym",
+    "/CMakeCache.txt", "/cmake_install.cmake", "/CTestTestfile.cmake", "/CPackConfig.cmake", "/build.ninja",
+    "/CPackSourceConfig.cmake", "/compile_commands.json", "/install_manifest.txt",
+    "/qnx-workbench-toolchain.cmake", "/qnx-workbench-configuration.json",
+)  # fmt: skip
+_WITH_NEIGHBOURS = (*SOURCE_SUFFIXES, *OBJECT_SUFFIXES, ".a", ".so")
 
 FileTest = Callable[[str], bool]
 
@@ -42,7 +50,7 @@ class Inputs:
     libraries: dict[str, Stamp] = field(default_factory=dict)
     """The libraries in a project's folders, which the build may have made itself."""
     products: dict[str, Stamp] = field(default_factory=dict)
-    """The objects and programs in those folders."""
+    """The objects, programs and other files of the kinds that builds leave in those folders."""
     real_paths: dict[str, str] = field(default_factory=dict)
     """For the files that a link may have led to."""
     build_files: list[Path] = field(default_factory=list)
@@ -95,9 +103,9 @@ def project_inputs(workspace: Workspace, roots: list[Path], is_build_file: FileT
             text = read_start(build_file)
             above = _existing(build_file.parent, FOLDER_ABOVE.findall(text))
             inputs.search += [folder for folder in above if folder not in inputs.search]
-            # A source brings the headers beside it.
+            # A source brings the headers beside it, and an object or a library the sources.
             named = _existing(build_file.parent, PATH_UPWARDS.findall(text))
-            roots += [path.parent if path.suffix in SOURCE_SUFFIXES else path for path in named]
+            roots += [path.parent if path.name.endswith(_WITH_NEIGHBOURS) else path for path in named]
             # With TOP = .., $(TOP)/rules.mk is most likely that folder's.
             tails = _AFTER_A_VARIABLE.findall(text) if inputs.search else []
             roots += [path for folder in inputs.search for path in _existing(folder, tails) if path.is_file()]
@@ -116,11 +124,15 @@ def _add_folder(workspace: Workspace, inputs: Inputs, folder: Path) -> list[str]
             inputs.stamps[path] = stamp_of(status)
         elif is_library(path):
             inputs.libraries[path] = stamp_of(status)
-        elif path.endswith(OBJECT_SUFFIXES) or is_binary(path, status):
+        elif path.endswith(_PRODUCTS) or is_binary(path, status) or _is_generated_makefile(path):
             inputs.products[path] = stamp_of(status)
-        elif not _BY_PRODUCT.search(path[-20:]):
+        elif not _LITTER.search(path[-20:]):
             inputs.stamps[path] = stamp_of(status)
     return list(inputs.stamps)[known:]
+
+
+def _is_generated_makefile(path: str) -> bool:
+    return path.endswith("/Makefile") and os.path.exists(f"{os.path.dirname(path)}/cmake_install.cmake")
 
 
 def _add_files(workspace: Workspace, inputs: Inputs, paths: Iterable[str]) -> list[str]:
@@ -136,20 +148,24 @@ def _add_files(workspace: Workspace, inputs: Inputs, paths: Iterable[str]) -> li
 
 def _follow_includes(workspace: Workspace, inputs: Inputs, waiting: list[str]) -> None:
     """Adds what the `waiting` files include."""
-    most = len(inputs.stamps) + MAX_INCLUDED_FILES
-    # The folders that were scanned are in `inputs` already, so from a file in those only ../ leads to more.
-    scanned = set(waiting if inputs.folders else ())
+    most, seen = len(inputs.stamps) + MAX_INCLUDED_FILES, inputs.included_names
+    scanned = tuple(f"{folder}/" for folder in inputs.folders)
+    # From a file in a folder that was scanned, such a name leads to nothing new after the first time.
+    downwards: set[str] = set()
     while waiting and len(inputs.stamps) < most:
         including = waiting.pop()
-        for name in included_names(including, inputs.stamps[including]):
-            folders = [] if name in inputs.included_names else list(map(str, inputs.search))
-            if ".." in name or name.startswith("/") or including not in scanned:
-                folders.append(os.path.dirname(including))
-            inputs.included_names.add(name)
-            for folder in folders:
-                waiting += _add_files(workspace, inputs, [os.path.normpath(os.path.join(folder, name))])
+        names = included_names(including, inputs.stamps[including])
+        for name in names - downwards if including.startswith(scanned) else names:
+            beside = map(os.path.dirname, (including, inputs.real_paths.get(including, including)))
+            folders = (*(() if name in seen else inputs.search), *beside)
+            paths = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
+            waiting += _add_files(workspace, inputs, dict.fromkeys(paths))
+            seen.add(name)
+            if ".." not in name:
+                downwards.add(name)
 
 
-def _existing(folder: Path, names: Iterable[str]) -> list[Path]:
-    paths = (os.path.normpath(os.path.join(folder, name)) for name in dict.fromkeys(names))
-    return [Path(path) for path in paths if os.path.exists(path)]
+def _existing(folder: Path, names: list[str]) -> list[Path]:
+    """Returns the files that the names lead to. From a linked folder, ../ may lead to two places."""
+    paths = (os.path.normpath(base / name) for base in (folder, folder.resolve()) for name in names)
+    return [Path(path) for path in dict.fromkeys(paths) if os.path.exists(path)]

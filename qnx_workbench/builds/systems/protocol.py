@@ -1,6 +1,7 @@
 """What a build system must provide. To add one, implement `BuildSystem` and list it in `table.SYSTEMS`."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -11,7 +12,9 @@ from qnx_workbench.builds.project.inputs import FileTest, Inputs
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest, System
 
-FILE_NAME = r"([^\s:;=()<>\"']+)"
+MAX_NESTED_VARIABLES = 5
+PLAIN_WORDS = r"(?:[\w./+%\" \t-]|\$[({]\w+[)}])+"
+"""Names that may hold variables, but no call of a function, whose arguments need not be among its results."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +40,6 @@ class BuildSystem(Protocol[R]):
     """What to write in place of a field that it does not take."""
     build_files: tuple[str, ...] = ()
     """The names and suffixes of the files that hold its rules."""
-    output_patterns: tuple[str, ...] = ()
-    """How those files name a file that a rule writes. The only group in each is `FILE_NAME`."""
     link_advice: LinkAdvice | None = None
 
     def detect(self, path: Path) -> bool:
@@ -49,6 +50,10 @@ class BuildSystem(Protocol[R]):
 
     def inputs(self, recipe: R, workspace: Workspace, is_build_file: FileTest) -> Inputs:
         """The files that the build may read. `is_build_file` knows every system, as one may run another."""
+
+    def outputs(self, rules: str, files: Collection[str]) -> Iterable[str]:
+        """Texts whose words name what one of its build files says it writes. `files` are the project's."""
+        return ()
 
     def describe(self, recipe: R, workspace: Workspace) -> dict[str, str]:
         """The rows of the approval card, by their labels. An empty one is not shown."""
@@ -61,3 +66,10 @@ class BuildSystem(Protocol[R]):
 
     async def build(self, job: Job, recipe: R) -> list[Path]:
         """Runs the commands through `job`, and returns the binaries once they are on the host."""
+
+
+def expand(words: str, variables: Mapping[str, str]) -> str:
+    """Replaces each variable by its value, or by % if that is not known."""
+    for _ in range(MAX_NESTED_VARIABLES):
+        words = re.sub(r"\$[({](\w+)[)}]", lambda found: variables.get(found[1], "%").strip(), words[:10_000])
+    return words

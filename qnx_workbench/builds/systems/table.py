@@ -10,7 +10,7 @@ from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.systems.cmake.system import CMake
 from qnx_workbench.builds.systems.make.system import Make
-from qnx_workbench.builds.systems.protocol import FILE_NAME, BuildSystem, Recipe
+from qnx_workbench.builds.systems.protocol import BuildSystem, Recipe
 from qnx_workbench.builds.systems.sources import SOURCES
 from qnx_workbench.builds.systems.unsupported import refuse_other_system
 from qnx_workbench.host.workspace import Workspace
@@ -24,7 +24,13 @@ _BUILD_FILES = tuple(
     name if name[0] == "." else f"/{name}" for system in SYSTEMS for name in system.build_files
 )
 _REQUEST_FIELDS = {name for system in SYSTEMS for name in system.request_fields}
-_SHELL_OUTPUT = rf"(?:>|\s-o|\b(?:touch|tee|(?:cp|mv|ln)(?: -\w+)* \S+) )[ \t]*\"?{FILE_NAME}"
+# A copy under the same name is left out, or its original would count as written.
+_SHELL_OUTPUT = re.compile(
+    r"(?:>|\s-o|\b(?:touch|tee) |ar -?[a-zA-Z]+ |Linking \w+ (?:\w+ library|shared module|executable) "
+    r"|\b(?:cp|mv|ln)(?: -\w+)* (?:\S*/)?([^\s/]+) (?!\S*/\1(?!\S))(?=\S+ *(?:$|[;&|])))"
+    r"[ \t]*\"?(?P<name>[^\s:;=()<>\"']+)",
+    re.MULTILINE,
+)
 
 
 def make_recipe(
@@ -61,13 +67,18 @@ def is_build_file(path: Path | str) -> bool:
 
 
 def named_outputs(files: Iterable[Path | str]) -> frozenset[str]:
-    """Returns the names of the files that the rules in the build files among `files` say they write."""
-    patterns = [_SHELL_OUTPUT, *(pattern for system in SYSTEMS for pattern in system.output_patterns)]
-    texts = (read_start(Path(path)) for path in filter(is_build_file, files))
-    names = (
-        name for text in texts for pattern in patterns for name in re.findall(pattern, text, re.MULTILINE)
-    )
-    return frozenset(map(os.path.basename, names))
+    """Returns the names of the files that the build files among `files` say they write. % is any text."""
+    paths, names = list(map(str, files)), set[str]()
+    for path in [path for path in paths if path.endswith(_BUILD_FILES)]:
+        rules = read_start(Path(path))
+        systems = (system for system in SYSTEMS if path.endswith(system.build_files))
+        words = " ".join(text for system in systems for text in system.outputs(rules, paths))
+        names.update(shell_outputs(rules), map(os.path.basename, words.replace('"', " ").split()))
+    return frozenset(names)
+
+
+def shell_outputs(commands: str) -> set[str]:
+    return {os.path.basename(found["name"]) for found in _SHELL_OUTPUT.finditer(commands)}
 
 
 def _choose_system(request: BuildRequest, path: Path) -> BuildSystem[Any]:

@@ -318,6 +318,23 @@ async def test_what_the_calls_own_builds_write_needs_no_second_approval(ask, app
     assert (await asyncio.wait_for(task, 60))["stdout"] == "built\n"
 
 
+async def test_a_library_beside_the_project_that_another_call_has_built_needs_no_second_approval(
+    ask, approve, workspace
+):
+    need("make")
+    files = {
+        "p/main.c": USES_LIBRARY,
+        "p/Makefile": "GATE = $(MAKE) -C ../lib\n" + RULE.format("-L../lib -lword"),
+        "lib/word.c": LIBRARY.format("built"),
+        "lib/Makefile": "libword.so: word.c\n\t$(CC) -shared -fPIC -o $@ $<\n",
+    }
+    write(workspace, files)
+    calls = [await ask("deploy_and_run", target="local", source="p", args=[word]) for word in "ab"]
+    for task, request in calls:
+        await approve(request)
+        assert (await asyncio.wait_for(task, 20))["stdout"] == "built\n"
+
+
 async def test_a_file_that_every_build_rewrites_unannounced_goes_on_the_card(ask, approve, workspace):
     need("make")
     script = 'echo "#define WORD \\"made\\" /* $$ */" > word.h\n'

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +11,10 @@ from qnx_workbench.builds.flags import Flag, FlagChecker, rendered
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.files import is_or_holds, read_start
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
-from qnx_workbench.builds.systems.cmake.build import build_with_cmake, choose_build_dir
+from qnx_workbench.builds.systems.cmake.build import TOOLCHAIN_FILE, build_with_cmake, choose_build_dir
 from qnx_workbench.builds.systems.cmake.presets import PRESET_FILES, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMAKE_LISTS, CMakeRecipe, check_arguments
-from qnx_workbench.builds.systems.protocol import FILE_NAME, BuildSystem
+from qnx_workbench.builds.systems.protocol import PLAIN_WORDS, BuildSystem, expand
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import invalid_argument
@@ -23,6 +23,10 @@ _EXECUTABLE = re.compile(
     r"^\s*add_executable\s*\(\s*\"?([\w+.-]+|\$\{PROJECT_NAME\})\"?(?:\s+(?!ALIAS|IMPORTED)\S|\s*\))",
     re.MULTILINE | re.IGNORECASE,
 )
+_OUTPUTS = re.compile(
+    r"\b(?:OUTPUT|BYPRODUCTS)((?:\s+(?![A-Z_]+\s)[^\s()]+)+)"
+    r"|(?i:configure_(?:package_config_)?file\s*\(\s*\S+|file\s*\(\s*WRITE|version_file\s*\()\s*([^\s()]+)"
+)
 _PROJECT_NAME = re.compile(r"^\s*project\s*\(\s*\"?([\w+.-]+)", re.MULTILINE | re.IGNORECASE)
 
 
@@ -30,7 +34,6 @@ class CMake(BuildSystem[CMakeRecipe]):
     title, name = "CMake", "cmake"
     request_fields = ("cflags", "ldflags", "make_args", "preset", "toolchain_file", "cache", "build_dir")
     build_files = (CMAKE_LISTS, *PRESET_FILES, ".cmake")
-    output_patterns = (rf"\b(?:OUTPUT|BYPRODUCTS)\s*\"?{FILE_NAME}",)
     link_advice = LinkAdvice(
         add_library="Link with -l{0}: add {0} to target_link_libraries().",
         use_cxx_driver=(
@@ -78,10 +81,15 @@ class CMake(BuildSystem[CMakeRecipe]):
 
     def inputs(self, recipe: CMakeRecipe, workspace: Workspace, is_build_file: FileTest) -> Inputs:
         flags = [*recipe.arguments.flags, *recipe.cflags, *recipe.ldflags, Flag("", recipe.toolchain_file)]
+        cache = read_start(recipe.build_dir / CMAKE_CACHE) if recipe.build_dir else ""
+        kept = re.findall(rf"^CMAKE_TOOLCHAIN_FILE:\w+=(/.+)(?<!{TOOLCHAIN_FILE})$", cache, re.MULTILINE)
         # Conan writes its presets in a build folder, which the walk leaves out.
-        return project_inputs(
-            workspace, [*recipe.preset_files, recipe.directory, *paths_read_by(flags)], is_build_file
-        )
+        roots = [*recipe.preset_files, recipe.directory, *paths_read_by(flags), *map(Path, kept)]
+        return project_inputs(workspace, roots, is_build_file)
+
+    def outputs(self, rules: str, files: Collection[str]) -> Iterable[str]:
+        variables = dict(re.findall(rf"\bset\s*\(\s*(\w+)\s+({PLAIN_WORDS})\)", rules, re.IGNORECASE))
+        return (expand("".join(found), variables) for found in _OUTPUTS.findall(rules))
 
     def describe(self, recipe: CMakeRecipe, workspace: Workspace) -> dict[str, str]:
         short, arguments = workspace.shorten, recipe.arguments

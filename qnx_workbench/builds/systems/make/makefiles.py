@@ -7,8 +7,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from qnx_workbench.builds.project.files import read_start
+from qnx_workbench.builds.project.files import SOURCE_SUFFIXES, read_start
 from qnx_workbench.builds.project.inputs import Inputs
+from qnx_workbench.builds.systems.protocol import PLAIN_WORDS, expand
 from qnx_workbench.elf.binaries import is_loadable
 
 NAMES = ("GNUmakefile", "makefile", "Makefile")
@@ -20,6 +21,7 @@ _CHOOSES_PLATFORM = re.compile(r"--sysroot|--target|-target")
 _INCLUDE = re.compile(r" *[-s]?include[ \t]+(.*)")
 _REFERENCE = re.compile(r"\$[({][^(){}]*[)}]")
 _RULE = re.compile(r"^([\w+./-]+)[ \t]*:(?![:=])([^\n;=]*)((?:;.*)?\n(?:\t.*\n)*)", re.MULTILINE)
+_RULE_WITH_RECIPE = re.compile(rf"^(?!\t)({PLAIN_WORDS}):(?!:?=)(.*)(?:; *\S|\n(?:#.*\n|\n)*\t)", re.M)
 _LINKING_RULE = re.compile(
     r"^([\w+./-]+)[ \t]*:[^=\n]*\n(?:\t.*\n)*?\t(?!.*\s-(?:c|shared)\b).*-o ?(?:\$@|\1(?!\S))", re.M
 )
@@ -38,6 +40,17 @@ def is_qnx_recursive(makefile: Path) -> bool:
     if common := re.search(r"^\s*include\s+((\.\./)*common\.mk)", text, re.MULTILINE):
         text += "\n" + read_start(makefile.parent / common[1])
     return bool(_QNX_RULES.search(text))
+
+
+def outputs(rules: str, files: Collection[str]) -> Iterator[str]:
+    """The targets of the rules that have a recipe. %.h: %.txt gives one for each such file."""
+    rules = rules.replace("\\\n", " ")
+    variables = dict(re.findall(rf"^(\w+)[ \t]*[:?]*=({PLAIN_WORDS})$", rules, re.MULTILINE))
+    for targets, prerequisites in _RULE_WITH_RECIPE.findall(rules):
+        source = re.search(r"%(\.\w+)", prerequisites)
+        suffixes = (source[1],) if source and source[1] not in SOURCE_SUFFIXES else ()
+        stems = [Path(path).stem for path in files if path.endswith(suffixes)] if suffixes else []
+        yield from (expand(targets, variables).replace("%", stem) for stem in ("%", *stems))
 
 
 def usual_goals(makefile: Path) -> tuple[str, ...]:

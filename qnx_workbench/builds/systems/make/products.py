@@ -105,7 +105,11 @@ class Products:
             return bool(is_named) and all(map(self.edits.newer_source, namesakes))
 
         parts = [] if self._job.site.target_name else list(filter(is_linked, products))
-        return list(filter(is_loadable, products)), parts
+        # A program of a project beside this one is not among those that the call may run.
+        own = {
+            path for path in products if path.is_relative_to(self._directory)
+        } | self.history.outside_outputs
+        return [path for path in products if (path in own or is_library(path)) and is_loadable(path)], parts
 
     def _find_stamps(self) -> dict[Path, ProductStamp]:
         folders, roots = self._job.inputs.folders, self._job.host.workspace.roots

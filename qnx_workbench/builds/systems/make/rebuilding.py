@@ -28,6 +28,7 @@ class Rebuilding:
         self._products, self._history, self._edits = products, products.history, products.edits
         self._untouched = self._history.untouched_by(products.maker)
         """The files that this kind of build does not make, so that building afresh cannot help them."""
+        self._outputs = job.outputs
         self._maybe_old: list[Path] = []
         self._to_restore: list[Path] = []
 
@@ -46,6 +47,9 @@ class Rebuilding:
         overlooked = {
             path for path in self._maybe_old if is_written_here(path.stat()) and edits.is_overlooked(path)
         }
+        self._outputs.update(
+            path.name for path in (*self._maybe_old, *filter(self._has_these_settings, paths))
+        )
         self._history.is_unfinished = True
         self._history.save()
         for path in filter(self._has_these_settings, paths):

@@ -1,7 +1,8 @@
 """make as a build system: a plain Makefile, or QNX's recursive make."""
 
+import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
@@ -12,7 +13,7 @@ from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by,
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.build import build_with_make
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe, check_arguments
-from qnx_workbench.builds.systems.protocol import FILE_NAME, BuildSystem
+from qnx_workbench.builds.systems.protocol import BuildSystem
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import invalid_argument
@@ -26,7 +27,6 @@ class Make(BuildSystem[MakeRecipe]):
         "ldflags": 'Write make_args=["LDFLAGS=..."] or ["LDLIBS=..."].',
     }
     build_files = (*makefiles.NAMES, ".mk")
-    output_patterns = (rf"^{FILE_NAME}[ \t]*:(?!=)",)
     link_advice = LinkAdvice(
         add_library="Add -l{0} to the Makefile's link line, after the objects.",
         use_cxx_driver="Link with the C++ driver, $(CXX).",
@@ -51,8 +51,14 @@ class Make(BuildSystem[MakeRecipe]):
         )
 
     def inputs(self, recipe: MakeRecipe, workspace: Workspace, is_build_file: FileTest) -> Inputs:
-        roots = [recipe.directory, *paths_read_by(recipe.arguments.flags)]
+        # In recursive make, the sources lie beside the nearest common.mk.
+        folders = (recipe.directory, *recipe.directory.parents) if recipe.is_recursive else ()
+        tops = [folder for folder in folders if os.path.isfile(folder / "common.mk")]
+        roots = [*tops[:1], recipe.directory, *paths_read_by(recipe.arguments.flags)]
         return project_inputs(workspace, roots, is_build_file)
+
+    def outputs(self, rules: str, files: Collection[str]) -> Iterable[str]:
+        return makefiles.outputs(rules, files)
 
     def describe(self, recipe: MakeRecipe, workspace: Workspace) -> dict[str, str]:
         arguments = recipe.arguments
