@@ -14,6 +14,7 @@ from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, FlagChecker, for_language, rendered
 from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
 from qnx_workbench.builds.project.files import CXX_SUFFIXES, SOURCE_SUFFIXES, is_library, read_start
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, source_inputs
@@ -107,7 +108,9 @@ class SourceFiles(BuildSystem[SourceRecipe]):
         try:
             await _compile_and_link(job, recipe, program)
             await job.site.fetch([program])
-            return [await asyncio.to_thread(_keep, job, recipe, program)] if program.is_file() else []
+            # Without the lock, another build could prune a folder between its making and its use.
+            async with exclusively(job.host, f"the programs in {parent}"):
+                return [await asyncio.to_thread(_keep, job, recipe, program)] if program.is_file() else []
         finally:
             await job.site.remove(program.parent)
 
@@ -235,11 +238,7 @@ def _keep_by_content(job: Job, program: Path, libraries: list[str], outputs: Pat
         os.utime(folder)
     else:
         os.replace(program, kept)
-    ages = {}
-    for earlier in outputs.glob("[0-9a-f]" * 12):
-        with contextlib.suppress(FileNotFoundError):
-            ages[earlier] = earlier.stat().st_mtime_ns
-    for old in sorted(ages, key=ages.__getitem__)[:-KEPT_OUTPUTS]:
+    for old in sorted(outputs.glob("[0-9a-f]" * 12), key=os.path.getmtime)[:-KEPT_OUTPUTS]:
         with contextlib.suppress(OSError), contextlib.ExitStack() as closing:
             closing.callback(os.close, unused := os.open(old, os.O_RDONLY))
             fcntl.flock(unused, fcntl.LOCK_EX | fcntl.LOCK_NB)
