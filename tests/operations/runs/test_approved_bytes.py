@@ -280,11 +280,11 @@ async def test_the_card_of_a_binary_has_its_libraries_and_the_result_has_the_car
 
 
 async def test_a_file_that_changes_while_file_put_waits_for_its_target_asks_again(
-    ask, approve, capabilities, workbench, workspace
+    ask, approve, capabilities, workbench, workspace, ssh_target
 ):
     write(workspace, {"a": "approved"})
-    task, request = await ask("file_put", target="local", local_path="a", remote_path=str(workspace / "b"))
-    async with capabilities.targets.lock("local", exclusive=True, holder="a test"):
+    task, request = await ask("file_put", target=ssh_target, local_path="a", remote_path=str(workspace / "b"))
+    async with capabilities.targets.lock(ssh_target, exclusive=True, holder="a test"):
         await approve(request)
         await until(lambda: workbench.timeline.state.calls[request.id].state == "running")
         write(workspace, {"a": "edited"})
