@@ -38,7 +38,6 @@ from qnx_workbench.targets.target import Target
 
 MAX_DIAGNOSTICS = 100
 
-
 WhileLocked = Callable[[BuildResult, Callable[[Path], bool]], None]
 """Gets a build's result, and a test of whether the build made a file. It runs in a thread."""
 
@@ -75,11 +74,8 @@ class Builder:
         workspace = self._host.workspace
         recipe = make_recipe(workspace, request, self._host.environment)
         name = workspace.shorten(workspace.resolve(request.path, "path"))
-        if not for_card:
-            return PlannedBuild(name, request, recipe)
-        return PlannedBuild(
-            name, request, recipe, self._checks.approve(recipe, find_covered(workspace, recipe))
-        )
+        approved = self._checks.approve(recipe, find_covered(workspace, recipe)) if for_card else None
+        return PlannedBuild(name, request, recipe, approved)
 
     async def build(
         self,
@@ -99,19 +95,17 @@ class Builder:
             report_progress(f"Building {planned.name} for {job.site.toolchain.title}")
             async with job.held:
                 result, span = await self._build_locked(job, planned)
-                await asyncio.to_thread(self._keep_sources, job, result)
+                paths = [artifact.path for artifact in result.artifacts]
+                for path in paths:
+                    await asyncio.to_thread(self._sources.keep, Path(path), job.compilation)
                 if while_locked:
-                    made = partial(
-                        span.has_made, [*job.inputs.libraries, *(file.path for file in result.artifacts)]
-                    )
+                    made = partial(span.has_made, [*job.inputs.libraries, *paths])
                     await in_thread_to_the_end(partial(while_locked, result, made))
             return result
         except WorkbenchError as error:
             if not result:  # Otherwise the build went well, and its caller failed.
-                result, problem = (
-                    error.partial if isinstance(error.partial, BuildResult) else None,
-                    error.problem,
-                )
+                result = error.partial if isinstance(error.partial, BuildResult) else None
+                problem = error.problem
             raise
         except (asyncio.CancelledError, InputsChanged) as error:
             problem = Problem("cancelled", f"{error}." if error.args else "The build was stopped.")
@@ -129,15 +123,15 @@ class Builder:
         failure: Exception | None = None
         try:
             async with asyncio.timeout(planned.request.timeout_s):
-                if folder := await recipe.system.folder(job, recipe):
-                    job.folder = folder
-                    await job.held.enter_async_context(exclusively(self._host, str(folder)))
+                job.folder = await recipe.system.folder(job, recipe)
+                if job.folder:
+                    await job.held.enter_async_context(exclusively(self._host, str(job.folder)))
                 if approved:
                     before = await asyncio.to_thread(find_covered, workspace, recipe)
                     await asyncio.to_thread(self._checks.check_before, approved, before)
-                job.inputs = (
-                    before.inputs if before else await asyncio.to_thread(find_inputs, workspace, recipe)
-                )
+                    job.inputs = before.inputs
+                else:
+                    job.inputs = await asyncio.to_thread(find_inputs, workspace, recipe)
                 span = await asyncio.to_thread(self._checks.begin, job)
                 await job.begin()
                 binaries = await recipe.system.build(job, recipe)
@@ -151,66 +145,40 @@ class Builder:
             if span:
                 await in_thread_to_the_end(partial(span.end, job))
             job.compilation = await asyncio.to_thread(note_edits, job.compilation, job.host.locations.cache)
-        result = await _conclude(job, planned, binaries, failure, started)
+        result = await asyncio.to_thread(_conclude, job, planned, binaries, failure, started)
         assert span
         if approved and before:
             after = await asyncio.to_thread(find_covered, workspace, recipe)
             await asyncio.to_thread(self._checks.check_after, recipe, approved, before, after)
         return result, span
 
-    def _keep_sources(self, job: Job, result: BuildResult) -> None:
-        for artifact in result.artifacts:
-            self._sources.keep(Path(artifact.path), job.compilation)
 
-
-async def _conclude(
+def _conclude(
     job: Job, planned: PlannedBuild, binaries: list[Path], failure: Exception | None, started: float
 ) -> BuildResult:
-    """Returns the result of a build that has ended, or raises its failure."""
-    recipe, timeout_s = planned.recipe, planned.request.timeout_s
+    """Returns the result of a build that has ended, or raises its failure. This blocks."""
+    recipe, toolchain = planned.recipe, job.site.toolchain
     old = {binary.path for binary in job.outdated}
-    binaries = [path for path in binaries if str(path.resolve()) not in old]
-    made = await asyncio.to_thread(describe_artifacts, job.host.workspace, binaries)
-    facts = await asyncio.to_thread(_gather_facts, job, recipe)
-    result = await asyncio.to_thread(_summarise, job, recipe, facts, made, time.monotonic() - started)
-    if isinstance(failure, TimeoutError):
-        message = f"The build was stopped after {timeout_s:g} s."
-        hint = "Raise `timeout_s`. A project's build carries on from where it was."
-        raise WorkbenchError("timeout", message, hint, partial=result)
-    if failure:
-        raise _failed(facts, result)
-    if made and not result.artifacts and not old:
-        raise _mismatch(job, max(made, key=lambda artifact: artifact.is_program), result)
-    result = await asyncio.to_thread(_without_other_releases, job, result)
-    return replace(result, warning=_warning(job, result))
-
-
-def _gather_facts(job: Job, recipe: Recipe) -> HintFacts:
-    toolchain = job.site.toolchain
+    made = describe_artifacts(job.host.workspace, (new for new in binaries if str(new.resolve()) not in old))
     found = [said for command in job.commands for said in command.diagnostics(toolchain.licence_statuses)]
-    return HintFacts(
+    found.sort(key=_rank)
+    facts = HintFacts(
         conventions=toolchain.conventions,
         workspace=job.host.workspace,
         directory=recipe.directory,
         link_advice=recipe.system.link_advice,
         argv=job.commands[-1].argv if job.commands else (),
         output=job.commands[-1].output if job.commands else "",
-        diagnostics=sorted(found, key=_rank),
+        diagnostics=found,
         inputs=job.inputs,
     )
-
-
-def _summarise(
-    job: Job, recipe: Recipe, facts: HintFacts, made: list[Artifact], spent_s: float
-) -> BuildResult:
-    toolchain, found = job.site.toolchain, facts.diagnostics
-    return BuildResult(
+    result = BuildResult(
         system=recipe.system.name or toolchain.conventions.compiler_system,
         os=toolchain.os,
         arch=toolchain.arch,
         built_on=job.site.target_name,
         directory=str(recipe.directory),
-        duration_s=round(spent_s, 3),
+        duration_s=round(time.monotonic() - started, 3),
         error_count=sum(diagnostic.severity == "error" for diagnostic in found),
         warning_count=sum(diagnostic.severity == "warning" for diagnostic in found),
         diagnostics=tuple(with_hint(diagnostic, facts) for diagnostic in found[:MAX_DIAGNOSTICS]),
@@ -218,6 +186,16 @@ def _summarise(
         steps=tuple(command.as_step() for command in job.commands),
         outdated=tuple(job.outdated[:MAX_ARTIFACTS]) or None,
     )
+    if isinstance(failure, TimeoutError):
+        message = f"The build was stopped after {planned.request.timeout_s:g} s."
+        hint = "Raise `timeout_s`. A project's build carries on from where it was."
+        raise WorkbenchError("timeout", message, hint, partial=result)
+    if failure:
+        raise _failed(facts, result)
+    if made and not result.artifacts and not old:
+        raise _mismatch(job, max(made, key=lambda artifact: artifact.is_program), result)
+    result = _without_other_releases(job, result)
+    return replace(result, warning=_warning(job, result))
 
 
 def _suitable(made: list[Artifact], toolchain: Toolchain) -> tuple[Artifact, ...]:

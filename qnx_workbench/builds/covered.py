@@ -25,9 +25,7 @@ from qnx_workbench.model.errors import WorkbenchError
 _THE_CALL = "the call"
 _HIDDEN_NAME = re.compile(r"(?<![\w.)}%*])\.(?!git\b)\w[\w./+-]*")
 # A script, or a makefile under another name. A variable before it stands for some folder.
-_RULES_BY_NAME = re.compile(
-    r"[\w.+-][\w./+-]*(?:\.(?:sh|py|pl|mak)|(?<=akefile)[._-]\w+)\b|(?<!\.)\./[\w./+-]+"
-)
+_SCRIPT = re.compile(r"[\w.][\w./+-]{0,200}(?:\.(?:sh|py|pl|mak)|akefile[._-]\w+)\b|\./[\w/+-]+(?![\w./+-])")
 _INCLUDED_RULES = re.compile(r"^[ \t]*[-s]?include[ \t(]+([\w./+ -]+)", re.MULTILINE)
 # The ways in which rules reach a folder without spelling out its path from their own.
 _LEADS_ELSEWHERE = re.compile(
@@ -132,7 +130,7 @@ def _follow_rules(
         names = {*_HIDDEN_NAME.findall(rules[path]), *" ".join(_INCLUDED_RULES.findall(rules[path])).split()}
         if not is_build_file(path):
             look_for(PATH_UPWARDS.findall(rules[path]), {Path(path).parent, recipe.directory})
-        for file in look_for({*names, *_RULES_BY_NAME.findall(rules[path])}, {Path(path).parent, *bases}):
+        for file in look_for({*names, *_SCRIPT.findall(rules[path])}, {Path(path).parent, *bases}):
             if file not in rules:
                 rules[file] = read_start(Path(file))
                 waiting.append(file)

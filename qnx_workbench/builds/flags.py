@@ -63,12 +63,9 @@ class Flag:
     text: str
     path: Path | None = None
 
-    def render(self, locate: Callable[[Path], str] = str) -> str:
-        return self.text + (locate(self.path) if self.path else "")
-
 
 def rendered(flags: Iterable[Flag], locate: Callable[[Path], str] = str) -> list[str]:
-    return [flag.render(locate) for flag in flags]
+    return [flag.text + (locate(flag.path) if flag.path else "") for flag in flags]
 
 
 def for_language(flags: list[str], *, cxx: bool) -> list[str]:

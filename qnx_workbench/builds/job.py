@@ -64,10 +64,7 @@ class BuildCommand:
         found = parse_diagnostics(self.output, self.directories)
         if self.is_compiler:
             # The interface's name for these, whatever form the compiler printed them in.
-            found = [
-                replace(problem, source="gcc-json") if problem.source == "gcc-text" else problem
-                for problem in found
-            ]
+            found = [replace(one, source="gcc-json") if one.source == "gcc-text" else one for one in found]
         said = _telling_lines(self.output)
         if self.exit_code in licence_statuses and not LICENCE_FAILURE.search(self.output):
             failure = unplaced(f"Status {self.exit_code} means that the licence check failed. {said}")

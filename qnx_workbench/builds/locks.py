@@ -3,9 +3,10 @@
 import asyncio
 import fcntl
 import hashlib
+import itertools
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
@@ -21,18 +22,13 @@ async def exclusively(host: Host, place: str) -> AsyncIterator[None]:
     folder = make_private_directory(host.locations.cache / "build-locks")
     descriptor = os.open(folder / name, os.O_CREAT | os.O_RDWR, 0o600)
     try:
-        if not _try_lock(descriptor):
-            report_progress(f"Waiting for another build of {place}")
-            while not _try_lock(descriptor):
-                await asyncio.sleep(_RETRY_S)
+        for attempt in itertools.count():
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if not attempt:
+                report_progress(f"Waiting for another build of {place}")
+            await asyncio.sleep(_RETRY_S)
         yield
     finally:
         os.close(descriptor)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

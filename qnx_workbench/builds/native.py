@@ -1,6 +1,7 @@
 """Builds the workbench's own C programs on first use, caches them, and uploads them to targets."""
 
 import asyncio
+import contextlib
 import hashlib
 import os
 import secrets
@@ -10,11 +11,10 @@ from weakref import WeakKeyDictionary
 
 from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, describe
-from qnx_workbench.builds.job import STEP_OUTPUT_CHARACTERS, BuildCommand
+from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.sites.site import Site
-from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory, sha256_of
@@ -27,9 +27,6 @@ from qnx_workbench.targets.target import NativeProgram, Target
 COMPILE_TIMEOUT_S = 600
 _FLAGS = ("-O2", "-Wall", "-Wextra")
 _OS_SUFFIXES = ("_linux", "_qnx")
-# Each source that a program can do without, and the flag that says so. The one for dumper was written from
-# QNX's documents, so a real SDP may refuse it.
-_OPTIONAL_SOURCES = {"dumper_qnx.c": "-DWITHOUT_DUMPER"}
 _HAS_SIZE = 'test -x "$1" && wc -c < "$1"'
 
 
@@ -74,7 +71,7 @@ class NativePrograms:
             async with asyncio.timeout(COMPILE_TIMEOUT_S), exclusively(self._host, str(program)):
                 if not program.is_file():
                     report_progress(f"Building the {name} for {site.toolchain.title}, once")
-                    await _build(site, files, program, _link_choices(name, site.toolchain))
+                    await _build(Job(self._host, site), name, files, program)
         except TimeoutError as error:
             message = f"Building the {name} took over {COMPILE_TIMEOUT_S} s."
             raise WorkbenchError("timeout", message, "Check that the compiler works, then retry.") from error
@@ -98,51 +95,39 @@ def source_files(program: str, os: Os) -> list[Path]:
     return sorted(path for path in files if not path.stem.endswith(other_systems))
 
 
-def _link_choices(name: NativeProgram, toolchain: Toolchain) -> Sequence[Sequence[str]]:
-    preload = ("-shared", "-fPIC", *toolchain.conventions.preload_flags)
-    return [preload] if name == "preload" else toolchain.conventions.native_link_choices
-
-
-def _attempts(link_choices: Sequence[Sequence[str]], sources: list[str]) -> Iterator[list[str]]:
+def _attempts(name: NativeProgram, toolchain: Toolchain, sources: list[str]) -> Iterator[list[str]]:
     """Yields the compiler's inputs to try in turn, from the fullest program to the plainest."""
-    for link_flags in link_choices:
+    # On Linux the preloaded library names no C library, so that it serves glibc's and musl's programs alike.
+    shared = ("-shared", "-fPIC", *(["-nostdlib"] if toolchain.os == "linux" else []))
+    for link_flags in [shared] if name == "preload" else toolchain.conventions.native_link_choices:
         yield [*sources, *link_flags]
-        for optional, without in _OPTIONAL_SOURCES.items():
-            rest = [source for source in sources if not source.endswith(f"/{optional}")]
-            if rest != sources:
-                yield [without, *rest, *link_flags]
+        # The source for dumper was written from QNX's documents, so a real SDP may refuse it.
+        if (rest := [source for source in sources if not source.endswith("/dumper_qnx.c")]) != sources:
+            yield ["-DWITHOUT_DUMPER", *rest, *link_flags]
 
 
-async def _build(site: Site, files: list[Path], program: Path, link_choices: Sequence[Sequence[str]]) -> None:
-    toolchain, conventions = site.toolchain, site.toolchain.conventions
+async def _build(job: Job, name: NativeProgram, files: list[Path], program: Path) -> None:
+    site, toolchain, conventions = job.site, job.site.toolchain, job.site.toolchain.conventions
     staging = make_private_directory(program.parent / f"new-{secrets.token_hex(4)}")
     output = staging / program.name
-    common = (*toolchain.cc, *_FLAGS, *conventions.native_flags, *conventions.thread_flags)
-    common += ("-o", site.path(output))
+    flags = (*_FLAGS, *conventions.native_flags, *conventions.thread_flags, "-o", site.path(output))
     try:
         await site.send(files)
-        for inputs in _attempts(link_choices, [site.path(path) for path in files if path.suffix == ".c"]):
-            transcript = Transcript()
-            status = await site.run([*common, *inputs], cwd=staging, env={}, transcript=transcript)
-            if status == 0:
+        for inputs in _attempts(name, toolchain, [site.path(path) for path in files if path.suffix == ".c"]):
+            with contextlib.suppress(StepFailed):
+                await job.run([*toolchain.cc, *flags, *inputs], cwd=staging)
                 await site.fetch([output])
-                os.replace(output, program)
-                return
-            if status in toolchain.licence_statuses:
+                return os.replace(output, program)
+            if job.commands[-1].exit_code in toolchain.licence_statuses:
                 break
-        raise _failure(program.name, site, status, transcript.text)
     finally:
         await site.remove(staging)
-
-
-def _failure(name: str, site: Site, status: int, output: str) -> WorkbenchError:
-    found = BuildCommand(site.toolchain.cc, (), output, status).diagnostics(site.toolchain.licence_statuses)
-    first = next(diagnostic for diagnostic in found if diagnostic.severity == "error")
-    message = f"{name} did not compile for {site.toolchain.title}: {describe(first)}"
-    hint = "Check that the compiler builds a small C program. If it does, report this error."
-    if LICENCE_FAILURE.search(first.message):
-        hint = LICENCE_HINT
-    return WorkbenchError("build_failed", message, hint, details={"output": output[-STEP_OUTPUT_CHARACTERS:]})
+    last = job.commands[-1]
+    first = next(said for said in last.diagnostics(toolchain.licence_statuses) if said.severity == "error")
+    message = f"{program.name} did not compile for {toolchain.title}: {describe(first)}"
+    usual = "Check that the compiler builds a small C program. If it does, report this error."
+    hint = first.hint or (LICENCE_HINT if LICENCE_FAILURE.search(last.output) else usual)
+    raise WorkbenchError("build_failed", message, hint, details={"output": last.as_step().output})
 
 
 async def _upload(program: Path, target: Target) -> str:

@@ -21,19 +21,13 @@ def find_programs(workspace: Workspace) -> list[Program]:
     for folder in dict.fromkeys(path.parent for path in filter(is_build_file, files)):
         if not any(map(folder.is_relative_to, projects)) and (system := detect_system(folder)):
             projects.append(folder)
-            found += _of_project(workspace, folder, system.programs(folder, files))
+            source, names = workspace.shorten(folder), system.programs(folder, files)
+            for name in dict.fromkeys(names) if len(names) > 1 else [""]:
+                label = f"{source.strip('.') or folder.name}/ {name}".removesuffix(" ")
+                arguments = {"source": source, "program": name} if name else {"source": source}
+                found.append(Program(label=label, kind="project", arguments=arguments))
     for path in filter(SOURCES.detect, files):
         if len(found) < MAX_PROGRAMS and SOURCES.programs(path, files):
             name = workspace.shorten(path)
             found.append(Program(label=name, kind="source", arguments={"source": name}))
     return found[:MAX_PROGRAMS]
-
-
-def _of_project(workspace: Workspace, folder: Path, names: list[str]) -> list[Program]:
-    source, label = workspace.shorten(folder), f"{workspace.shorten(folder).strip('.') or folder.name}/"
-    if len(names) < 2:
-        return [Program(label=label, kind="project", arguments={"source": source})]
-    return [
-        Program(label=f"{label} {name}", kind="project", arguments={"source": source, "program": name})
-        for name in dict.fromkeys(names)
-    ]

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +20,7 @@ LICENCE_HINT = (
 
 _MISSING_HEADER = re.compile(r"([^\s\"]+): No such file or directory|'(\S+)' file not found")
 _MISSING_LIBRARY = re.compile(r"(?:cannot find|unable to find library) -l(:?[\w+.-]+)")
+_UNNAMED_LIBRARY = re.compile(r"lib([\w+.-]+?)\.so[.\d]*: error adding symbols: DSO missing")
 _UNKNOWN_NAME = re.compile(
     r"'(?:::)?(\w+)' (?:undeclared|was not declared|has not been declared|does not name a type)"
     r"|(?:implicit declaration of function|call to undeclared (?:library )?function|unknown type name"
@@ -72,38 +72,33 @@ def with_hint(diagnostic: Diagnostic, facts: HintFacts) -> Diagnostic:
     """The diagnostic with its hint, if a rule has one. It blocks."""
     if diagnostic.severity == "note" or diagnostic.hint:
         return diagnostic
-    return replace(diagnostic, hint=next(filter(None, (rule(diagnostic, facts) for rule in _RULES)), None))
+    return replace(diagnostic, hint=_hint(diagnostic, facts))
+
+
+def _hint(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
+    message = diagnostic.message
+    if facts.conventions.os == "qnx" and diagnostic.source == "toolchain" and LICENCE_FAILURE.search(message):
+        return LICENCE_HINT
+    # The linker found the symbol in a library that only another library needs.
+    is_unnamed = "undefined reference to symbol" in message or "DSO missing" in message
+    if is_unnamed and (found := _UNNAMED_LIBRARY.search(facts.output)):
+        return symbol_hints.how_to_link(found[1], facts)
+    general = (text for pattern, text in _BY_MESSAGE.items() if re.search(pattern, message))
+    if hint := facts.conventions.advise("message", message) or next(general, None):
+        return hint
+    if symbol := symbol_hints.undefined_symbol(message):
+        return symbol_hints.explain(symbol, facts)
+    for rule in (_missing_header, _missing_library, _unusable_input, _unknown_name, _newer_standard, _no_tab):
+        if hint := rule(diagnostic, facts):
+            return hint
+    use = template_use(diagnostic, facts)
+    return f"Look at {facts.short(use.file or '')}:{use.line}, which uses that template." if use else None
 
 
 def template_use(diagnostic: Diagnostic, facts: HintFacts) -> Remark | None:
     """The user's line that instantiated the template in which the diagnostic arose."""
     notes = [note for note in diagnostic.notes or () if facts.is_own(note.file) and note.line]
     return next((note for note in notes if note.message.endswith(TEMPLATE_USES)), None)
-
-
-def _licence(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """Explains a licence failure that a tool of a QNX build reports."""
-    is_qccs = facts.conventions.os == "qnx" and diagnostic.source == "toolchain"
-    return LICENCE_HINT if is_qccs and LICENCE_FAILURE.search(diagnostic.message) else None
-
-
-def _known_message(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """Looks the message up in the platform's table, and then in the general one."""
-    general = (text for pattern, text in _BY_MESSAGE.items() if re.search(pattern, diagnostic.message))
-    return facts.conventions.advise("message", diagnostic.message) or next(general, None)
-
-
-def _library_not_named(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """Names the library to add when the linker found the symbol in one that only another library needs."""
-    found = re.search(r"lib([\w+.-]+?)\.so[.\d]*: error adding symbols: DSO missing", facts.output)
-    is_meant = "undefined reference to symbol" in diagnostic.message or "DSO missing" in diagnostic.message
-    return symbol_hints.how_to_link(found[1], facts) if found and is_meant else None
-
-
-def _undefined_symbol(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    if symbol := symbol_hints.undefined_symbol(diagnostic.message):
-        return next(filter(None, (rule(symbol, facts) for rule in symbol_hints.RULES)))
-    return None
 
 
 def _missing_header(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
@@ -118,13 +113,11 @@ def _missing_header(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     if not similar:
         if re.fullmatch(r"(windows|winsock2?|conio|tchar|direct)\.h", header, re.IGNORECASE):
             return "That header is Windows's. Guard it with #ifdef _WIN32."
-        return known or (
-            "Check its name. If it is a library's, install that for the target, or add its folder with -I."
-        )
+        hint = "Check its name. If it is a library's, install that for the target, or add its folder with -I."
+        return known or hint
     if not (exact := [path for path in similar if path.endswith(f"/{header}")]):
-        return (
-            known or f"The workspace has {facts.short(similar[0])}. Spell its path and its capitals that way."
-        )
+        nearest = facts.short(similar[0])
+        return known or f"The workspace has {nearest}. Spell its path and its capitals that way."
     folders = " or ".join(facts.short(path.removesuffix(f"/{header}")) for path in exact[:3])
     return f"{known or ''} The workspace has one in {folders}: add that folder with -I.".strip()
 
@@ -134,17 +127,19 @@ def _missing_library(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     if not (found := _MISSING_LIBRARY.search(diagnostic.message)):
         return None
     name = found[1]
-    if skipped := re.search(
-        rf"skipping incompatible (.+) when searching for (-l)?{re.escape(name)}", facts.output
-    ):
+    skipping = rf"skipping incompatible (.+) when searching for (-l)?{re.escape(name)}"
+    if skipped := re.search(skipping, facts.output):
         return f"{facts.short(skipped[1])} is for another architecture. Get or build one for this target."
     if known := facts.conventions.advise("library", name):
         return known
     if name.startswith(":"):
         return "Check the file's name, and add its folder with -L."
-    if name != (stem := re.sub(r"^lib|\.(a|so)$", "", name)) and not _named(name, facts):
+    # Those that the linker would take come first.
+    spelt = re.compile(rf"lib{re.escape(name)}\.(a|so(\.\d+)*)")
+    files = sorted((path for path in facts.files if spelt.fullmatch(path.name)), key=lambda p: len(p.name))
+    if name != (stem := re.sub(r"^lib|\.(a|so)$", "", name)) and not files:
         return f"-l adds lib and the ending by itself, so try -l{stem}."
-    for path in _named(name, facts):
+    for path in files:
         if path.suffix == ".a" or (path.suffix == ".so" and "-static" not in facts.link_line.split()):
             return f"The workspace has {facts.short(path)}: add that folder with -L."
         if path.suffix != ".so":
@@ -194,63 +189,26 @@ def _unknown_name(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 
 def _hidden_name(name: str, facts: HintFacts, *, is_c: bool) -> str:
-    macro = f"add -D{facts.conventions.feature_macro}"
-    own = [
-        standard for standard in facts.strict_standards or () if not standard or ("++" in standard) != is_c
-    ]
+    add = f"add -D{facts.conventions.feature_macro}"
+    own = [strict for strict in facts.strict_standards or () if not strict or ("++" in strict) != is_c]
     if not own:
-        return (
-            f"Include its header. If that is there, a strict -std= hides {name}: {macro}, or use a gnu one."
-        )
+        return f"Include its header. If that is there, a strict -std= hides {name}: {add}, or use a gnu one."
     instead = f"use -std=gnu{own[-1][1:]}" if own[-1] else "allow the compiler's extensions"
-    return (
-        f"A strict -std= hides POSIX names such as {name}: {macro}, or {instead}. Its header is needed too."
-    )
+    return f"A strict -std= hides POSIX names such as {name}: {add}, or {instead}. Its header is needed too."
 
 
 def _newer_standard(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """Names the standard that brought a name which namespace std lacks."""
     for year, names in _SINCE_STANDARD.items():
-        if found := re.match(
-            rf"'(?:std::)?({names})' (is not a member of 'std'|in namespace 'std'|has not been declared)",
-            diagnostic.message,
-        ):
+        lacks = rf"'(?:std::)?({names})' (is not a member of 'std'|in namespace 'std'|has not been declared)"
+        if found := re.match(lacks, diagnostic.message):
             return f"std::{found[1]} needs its header, and -std=gnu++{year} or later."
     return None
 
 
-def _missing_separator(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
+def _no_tab(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """Explains a line that make cannot read because it begins with a space."""
     if not (diagnostic.message.startswith("missing separator") and facts.is_own(diagnostic.file)):
         return None
     lines = read_start(Path(diagnostic.file or "")).split("\n")[(diagnostic.line or 1) - 1 :]
     return "Begin each recipe line with a tab." if lines and lines[0].startswith((" ", "\xa0")) else None
-
-
-def _inside_a_template(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
-    """Points to the user's line that instantiated the template."""
-    use = template_use(diagnostic, facts)
-    return f"Look at {facts.short(use.file or '')}:{use.line}, which uses that template." if use else None
-
-
-_RULES: tuple[Callable[[Diagnostic, HintFacts], str | None], ...] = (
-    _licence,
-    _library_not_named,
-    _known_message,
-    _undefined_symbol,
-    _missing_header,
-    _missing_library,
-    _unusable_input,
-    _unknown_name,
-    _newer_standard,
-    _missing_separator,
-    _inside_a_template,
-)
-
-
-def _named(library: str, facts: HintFacts) -> list[Path]:
-    """The workspace's files of the library that -l names, those that the linker would take first."""
-    pattern = re.compile(rf"lib{re.escape(library)}\.(a|so(\.\d+)*)")
-    return sorted(
-        (path for path in facts.files if pattern.fullmatch(path.name)), key=lambda path: len(path.name)
-    )

@@ -19,6 +19,7 @@ _MAX_DIRECTORIES = 64
 
 Severity = Literal["error", "warning", "note"]
 Source = Literal["gcc-text", "linker", "toolchain"]
+_SEVERITIES: dict[str, Severity] = {"warning": "warning", "note": "note"}
 
 _KIND = r"(?P<kind>(?:fatal |internal compiler )?[Ee]rror|[Ww]arning|note|sorry, unimplemented)"
 _PLACE = r"(?P<file>\S.*?):(?P<line>\d{1,9}):(?:(?P<column>\d{1,9}):)?"
@@ -93,11 +94,6 @@ def unplaced(message: str, severity: Severity = "error", source: Source = "toolc
     )
 
 
-def _severity(kind: str | None) -> Severity:
-    kinds: dict[str, Severity] = {"warning": "warning", "note": "note"}
-    return kinds.get((kind or "").lower(), "error")
-
-
 class _Reader:
     """Takes a build's output line by line, and keeps the context that the next diagnostic belongs to."""
 
@@ -136,9 +132,8 @@ class _Reader:
         elif found := _INSTANTIATION.fullmatch(line):
             self._required_from = _as_remark(self._diagnostic(found, "gcc-text"))
         elif (found := _REFERENCED_BY.fullmatch(line)) and self.found and not self.found[-1].file:
-            self.found[-1] = replace(
-                self.found[-1], file=self._locate(found["file"]), line=int(found["line"])
-            )
+            file = self._locate(found["file"])
+            self.found[-1] = replace(self.found[-1], file=file, line=int(found["line"]))
         return found is not None
 
     def _read_linker(self, line: str) -> bool:
@@ -226,7 +221,9 @@ class _Reader:
     def _diagnostic(self, found: re.Match[str], source: Source) -> Diagnostic:
         parts = found.groupdict()
         return replace(
-            unplaced(parts.get("message") or "", _severity(parts.get("kind")), source),
+            unplaced(
+                parts.get("message") or "", _SEVERITIES.get(parts.get("kind", "").lower(), "error"), source
+            ),
             file=self._locate(parts.get("file")),
             line=int(parts["line"]) if parts.get("line") else None,
             column=int(parts["column"]) if parts.get("column") else None,

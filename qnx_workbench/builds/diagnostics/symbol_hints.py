@@ -1,7 +1,6 @@
-"""Explains a symbol that the linker cannot find. The first of `RULES` that gives a hint is taken."""
+"""Explains a symbol that the linker cannot find."""
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -44,8 +43,30 @@ def how_to_link(library: str, facts: HintFacts) -> str:
     return (facts.link_advice.add_library if facts.link_advice else "Add -l{0} to ldflags.").format(library)
 
 
-def _main(symbol: str, facts: HintFacts) -> str | None:
-    return "Add the source that defines main(), or -shared for a library." if symbol == "main" else None
+def explain(symbol: str, facts: HintFacts) -> str:
+    """Returns the hint of the first rule that has one."""
+    if symbol == "main":
+        return "Add the source that defines main(), or -shared for a library."
+    for rule in (_no_cxx_library, _filesystem, _two_cxx_libraries, _standard_library):
+        if hint := rule(symbol, facts):
+            return hint
+    # A class's tables go beside its first virtual function that is not inline.
+    if found := re.fullmatch(r"(vtable|typeinfo|VTT) for (.+)", symbol):
+        also = " Or that file was compiled with -fno-rtti." if found[1] == "typeinfo" else ""
+        return (
+            f"No linked file defines the first virtual function of {found[2]} that is neither inline nor "
+            f"pure. Define it, or add its source.{also}"
+        )
+    libraries = {**_LIBRARIES, **facts.conventions.symbol_libraries}
+    known = (how_to_link(name, facts) for pattern, name in libraries.items() if re.fullmatch(pattern, symbol))
+    return (
+        _other_language(symbol, facts)
+        or _in_a_source(symbol, facts)
+        or facts.conventions.advise("name", symbol)
+        or next(known, None)
+        or _in_a_library(symbol, facts)
+        or _by_its_form(symbol)
+    )
 
 
 def _no_cxx_library(symbol: str, facts: HintFacts) -> str | None:
@@ -72,9 +93,7 @@ def _two_cxx_libraries(symbol: str, facts: HintFacts) -> str | None:
     is_foreign = _is_standard(symbol) and _cxx_library_of(symbol) not in (usual, None)
     if not (is_foreign or ("std::" in symbol and _is_mixed(facts, symbol))):
         return None
-    standard = [
-        name for name in _all_undefined(facts, symbol) if _is_standard(name) and _cxx_library_of(name)
-    ]
+    standard = list(filter(_cxx_library_of, filter(_is_standard, _all_undefined(facts, symbol))))
     cure = "Build both for one of them, with the same -stdlib."
     if facts.conventions.os == "qnx":
         cure = "Build both for one of them: the compiler's _cxx variant is libc++, and _gpp libstdc++."
@@ -97,17 +116,6 @@ def _standard_library(symbol: str, facts: HintFacts) -> str | None:
     if facts.link_line:
         return _link_as_cxx(facts)
     return "It belongs to the C++ library. Check that the C++ driver, $(CXX), does the link."
-
-
-def _virtual_table(symbol: str, facts: HintFacts) -> str | None:
-    """Explains a class's missing tables, which go beside its first virtual function that is not inline."""
-    if not (found := re.fullmatch(r"(vtable|typeinfo|VTT) for (.+)", symbol)):
-        return None
-    also = " Or that file was compiled with -fno-rtti." if found[1] == "typeinfo" else ""
-    return (
-        f"No linked file defines the first virtual function of {found[2]} that is neither inline nor pure. "
-        f"Define it, or add its source.{also}"
-    )
 
 
 def _other_language(symbol: str, facts: HintFacts) -> str | None:
@@ -164,55 +172,14 @@ def _in_a_library(symbol: str, facts: HintFacts) -> str | None:
     return None
 
 
-def _in_a_known_library(symbol: str, facts: HintFacts) -> str | None:
-    """Names the system library that has a function of this name."""
-    libraries = {**_LIBRARIES, **facts.conventions.symbol_libraries}
-    library = next((name for pattern, name in libraries.items() if re.fullmatch(pattern, symbol)), None)
-    return library and how_to_link(library, facts)
-
-
-def _of_another_system(symbol: str, facts: HintFacts) -> str | None:
-    return facts.conventions.advise("name", symbol)
-
-
-def _template(symbol: str, facts: HintFacts) -> str | None:
-    if not _is_template(symbol):
-        return None
-    return (
-        "No linked file instantiates that template. Move its body into the header, or instantiate it there."
-    )
-
-
-def _variable(symbol: str, facts: HintFacts) -> str | None:
-    """Takes a qualified name with no parameters for a static member."""
-    if "::" not in symbol or "(" in symbol:
-        return None
-    return (
-        "No linked file defines that variable. A static member needs a definition outside its class, "
-        "or `inline` since C++17."
-    )
-
-
-def _anything(symbol: str, facts: HintFacts) -> str:
+def _by_its_form(symbol: str) -> str:
+    if _is_template(symbol):
+        cure = "Move its body into the header, or instantiate it there."
+        return f"No linked file instantiates that template. {cure}"
+    if "::" in symbol and "(" not in symbol:
+        cure = "A static member needs a definition outside its class, or `inline` since C++17."
+        return f"No linked file defines that variable. {cure}"
     return "Add the source file or the library that defines it."
-
-
-RULES: tuple[Callable[[str, HintFacts], str | None], ...] = (
-    _main,
-    _no_cxx_library,
-    _filesystem,
-    _two_cxx_libraries,
-    _standard_library,
-    _virtual_table,
-    _other_language,
-    _in_a_source,
-    _of_another_system,
-    _in_a_known_library,
-    _in_a_library,
-    _template,
-    _variable,
-    _anything,
-)
 
 
 def _link_as_cxx(facts: HintFacts) -> str:
@@ -267,9 +234,7 @@ def _user_of(symbol: str, facts: HintFacts) -> str:
 
 def _definitions(name: str, facts: HintFacts) -> dict[Path, str]:
     """The first line that seems to begin a definition of the function, in each source that has one."""
-    pattern = re.compile(
-        rf"^(?:\w[^\n;(){{}}=]*?[\s*&])?{re.escape(name)}\s*\([^;{{}}]*\)[\w\s]*\{{", re.MULTILINE
-    )
+    pattern = re.compile(rf"(?m)^(?:\w[^\n;(){{}}=]*?[\s*&])?{re.escape(name)}\s*\([^;{{}}]*\)[\w\s]*\{{")
     found = ((path, pattern.search(text)) for path, text in facts.sources.items() if name in text)
     return {path: match[0] for path, match in found if match}
 

@@ -59,15 +59,18 @@ def pick_program(result: BuildResult, name: str | None) -> Artifact:
     programs = [artifact for artifact in result.artifacts if artifact.is_program]
     chosen = [program for program in programs if is_named(program.path)]
     fresh_names = {Path(program.path).name for program in chosen}
-    old = [binary for binary in result.outdated or () if not is_library(Path(binary.path))]
-    old_chosen = [
-        binary for binary in old if is_named(binary.path) and Path(binary.path).name not in fresh_names
-    ]
+    old = [binary for binary in result.outdated or () if not is_library(binary.path)]
+    old_chosen = [file for file in old if is_named(file.path) and Path(file.path).name not in fresh_names]
     if len(chosen) == 1 and not old_chosen:
         return chosen[0]
     if not chosen and len({Path(binary.path).name for binary in old_chosen}) == 1:
         message = f"{describe_outdated(old_chosen[0], result.directory)} It was not run."
-        raise WorkbenchError("build_failed", message, _step_for(old_chosen[0], result), partial=result)
+        through = old_chosen[0].through
+        first = f"Build {Path(through).name} first" if through else "Name its goal in `make_args`"
+        hint = f"{first}, or name the folder that builds it. To run it as it is, pass it as `binary`."
+        if result.error_count:
+            hint = "The build carried on after an error. Correct the first error, and build again."
+        raise WorkbenchError("build_failed", message, hint, partial=result)
     if not programs and not old:
         hint = "Build a goal that links an executable, or name one in `binary`."
         raise invalid_argument("program", "the build made no executable", hint)
@@ -85,10 +88,3 @@ def describe_outdated(old: Outdated, directory: str) -> str:
         part = os.path.relpath(old.through, directory)
         return f"{path} uses {part}, which is older than {source}, and the build did not make that again."
     return f"{path} is older than {source}, and the build did not make it again."
-
-
-def _step_for(old: Outdated, result: BuildResult) -> str:
-    if result.error_count:
-        return "The build carried on after an error. Correct the first error, and build again."
-    first = f"Build {Path(old.through).name} first" if old.through else "Name its goal in `make_args`"
-    return f"{first}, or name the folder that builds it. To run it as it is, pass it as `binary`."

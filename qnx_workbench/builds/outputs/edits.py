@@ -13,14 +13,7 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from qnx_workbench.builds.project.files import (
-    OBJECT_SUFFIXES,
-    SOURCE_SUFFIXES,
-    ProductStamp,
-    included_names,
-    is_library,
-    product_stamp,
-)
+from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES, included_names, is_library
 from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.elf.binaries import is_loadable, read_source_paths
 from qnx_workbench.host.dates import true_date
@@ -28,6 +21,14 @@ from qnx_workbench.model.errors import WorkbenchError
 
 _END_OF_A_SOURCE_NAME = re.compile(rb"\.(?:c|cc|cpp|cxx|c\+\+|C|s|S)\0")
 _MAX_NAME_BYTES = 255
+
+ProductStamp = tuple[int, int]
+"""The date and size of a file that a build made. Dating the file back leaves both as they are."""
+
+
+def product_stamp(path: Path) -> ProductStamp:
+    status = path.stat()
+    return true_date(status), status.st_size
 
 
 class Edit(NamedTuple):
@@ -80,16 +81,13 @@ class Edits:
         possible = self._possible_sources(product)
         if len(possible) == len(self._sources) and not _source_names_in(product):
             possible = self._by_stem.get(product.stem) or possible
-        nearest_last = sorted(
-            possible, key=lambda path: (len(os.path.commonpath([path, product])), -path.count("/"))
-        )
-        return {os.path.basename(path): path for path in nearest_last}.values()
+        nearness = {path: (len(os.path.commonpath([path, product])), -path.count("/")) for path in possible}
+        return {os.path.basename(path): path for path in sorted(possible, key=nearness.__getitem__)}.values()
 
     def _possible_sources(self, product: Path, is_ours: bool = False) -> Collection[str]:
         # main.c may have become main.o or main.c.o.
-        if product.suffix in OBJECT_SUFFIXES and (
-            named := self._by_stem.get(product.stem) or self._by_name.get(product.stem)
-        ):
+        named = self._by_stem.get(product.stem) or self._by_name.get(product.stem)
+        if named and product.suffix in OBJECT_SUFFIXES:
             return [path for path in named if os.path.dirname(path) == str(product.parent)] or named
         if names := _source_names_in(product):
             return [path for name in names for path in self._by_name.get(name, ())]

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from qnx_workbench.builds.job import Job
@@ -34,16 +35,11 @@ def record_links(
     `commands` is by the real path of the output. `folders` are those of the project and of its build.
     """
     toolchain, records = job.site.toolchain, LinkRecords(job.host.locations.cache)
-    described = {
-        path: suitable_binary(path, toolchain) for path in binaries if job.host.workspace.allows(path)
-    }
-    made = {path: artifact for path, artifact in described.items() if artifact}
+    allowed = filter(job.host.workspace.allows, binaries)
+    made = {path: artifact for path in allowed if (artifact := suitable_binary(path, toolchain))}
     stages = [folder / STAGE_FOLDER for folder in folders]
-    libraries = [
-        str(path)
-        for path, artifact in made.items()
-        if not artifact.is_program and not any(map(path.is_relative_to, stages))
-    ]
+    unstaged = (path for path in made if not any(map(path.is_relative_to, stages)))
+    libraries = [str(path) for path in unstaged if not made[path].is_program]
     real = {path.resolve(): artifact for path, artifact in made.items()}
     known = {path for path, command in commands.items() if command.words}
     # A copy was linked as its original was.
@@ -77,7 +73,7 @@ def _read_command(job: Job, command: LinkCommand, needed: Sequence[str]) -> Link
     names = [*_values_of("-L", words), *filter(None, job.site.variable("LIBRARY_PATH").split(":"))]
     folders = [Path(os.path.realpath(command.directory / name)) for name in names]
     files = {word: command.directory / word for word in words if _SHARED_LIBRARY.fullmatch(word)}
-    for word, after in with_next(words):
+    for word, after in pairwise([*words, ""]):
         if word in ("-o", "-h", "-soname", "--soname"):
             files.pop(after, None)
     # The compiler driver adds libraries of its own, such as -lstdc++, and -L applies to those too.
@@ -94,20 +90,13 @@ def _read_command(job: Job, command: LinkCommand, needed: Sequence[str]) -> Link
     for name, path in files.items():
         if suitable_binary(path, toolchain):
             taken.setdefault(describe_dynamic(path).soname or name, str(path.resolve()))
-    for word, after in with_next(words):
+    for word, after in pairwise([*words, ""]):
         if found := re.fullmatch(r"--?rpath-link(?:=(.*))?", word):
             folders += [command.directory / name for name in (found[1] or after).split(":")]
-    return Linking(
-        directory=str(command.directory),
-        taken=taken,
-        is_complete=is_complete,
-        searched_folders=tuple(map(str, folders)),
-    )
+    directory, places = str(command.directory), tuple(map(str, folders))
+    return Linking(directory=directory, taken=taken, is_complete=is_complete, searched_folders=places)
 
 
 def _values_of(option: str, words: Sequence[str]) -> list[str]:
-    return [word.removeprefix(option) or after for word, after in with_next(words) if word.startswith(option)]
-
-
-def with_next(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    return zip(words, [*words[1:], ""], strict=False)
+    pairs = pairwise([*words, ""])
+    return [word.removeprefix(option) or after for word, after in pairs if word.startswith(option)]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.outputs.artifacts import suitable_binary
-from qnx_workbench.builds.outputs.edits import Edit, Edits
-from qnx_workbench.builds.project.files import ProductStamp, is_library, library_name, product_stamp
+from qnx_workbench.builds.outputs.edits import Edit, Edits, ProductStamp, product_stamp
+from qnx_workbench.builds.project.files import is_library, library_name
 from qnx_workbench.elf.binaries import describe_dynamic
 from qnx_workbench.model.builds import Outdated
 
@@ -35,13 +35,15 @@ async def find_outdated(
     def too_old(paths: Iterable[Path]) -> dict[Path, Edit]:
         return {path: edit for path in paths if path not in written and (edit := edits.newer_source(path))}
 
-    toolchain = job.site.toolchain
+    site = job.site
     suitable = await asyncio.to_thread(
-        lambda: [path for path in binaries if suitable_binary(path, toolchain)]
+        list, (new for new in binaries if suitable_binary(new, site.toolchain))
     )
     old = await asyncio.to_thread(too_old, suitable)
-    if job.site.target_name:
-        old = {path: edit for path, edit in old.items() if await _is_older_there(job, path, Path(edit.file))}
+    # A target's own dates count, as the host's copy keeps its date if the bytes are the same.
+    for path, edit in list(old.items()) if site.target_name else ():
+        if await job.ask("sh", "-c", _IS_NEWER, "sh", site.path(Path(edit.file)), site.path(path)) != "yes":
+            del old[path]
     old_parts = await asyncio.to_thread(too_old, parts)
     users = await asyncio.to_thread(_users, edits, suitable, old, old_parts)
     return [*(Outdated(path=str(path), source=edit.file) for path, edit in old.items()), *users]
@@ -64,8 +66,3 @@ def _users(
             edited = (old | parts)[used[0]].file
             users.append(Outdated(path=str(binary), source=edited, through=str(used[0])))
     return users
-
-
-async def _is_older_there(job: Job, binary: Path, source: Path) -> bool:
-    """Compares the dates on the target, as the host's copy keeps its date if the bytes are the same."""
-    return await job.ask("sh", "-c", _IS_NEWER, "sh", job.site.path(source), job.site.path(binary)) == "yes"

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -11,12 +10,12 @@ from pathlib import Path
 
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES
 from qnx_workbench.builds.project.inputs import Inputs
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.stored import StoredFormat
 from qnx_workbench.model.builds import Compilation
 
-EDITS_VERSION = 1
 KEPT_EDITS = 1000
 MAX_SEARCHED_FOLDERS = 20_000
+_EDITS = StoredFormat(1, lambda fields: dict(fields["until"]))
 _CODE_INITIALS = tuple("chitCHIT")  # They cover .cpp, .hxx, .inl, .tcc and the rest.
 
 
@@ -31,15 +30,13 @@ def note_edits(compilation: Compilation, cache: Path) -> Compilation:
 
     An object made meanwhile may hold the old text, yet be newer than the file and outlast many builds.
     """
-    path, edits = cache / "edited-during-builds.json", {}
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        if (stored := json.loads(path.read_bytes()))["version"] == EDITS_VERSION:
-            edits = dict(stored["until"])
+    path = cache / "edited-during-builds.json"
+    edits = _EDITS.load(path) or {}
     if edited := [name for name, before in compilation.changed_at.items() if _change_time(name) != before]:
         edits |= dict.fromkeys(edited, time.time_ns())
         latest = dict(sorted(edits.items(), key=lambda edit: edit[1])[-KEPT_EDITS:])
         with contextlib.suppress(OSError):
-            write_atomically(path, json.dumps({"version": EDITS_VERSION, "until": latest}).encode())
+            _EDITS.save(path, {"until": latest})
     return replace(compilation, unsettled_until=edits)
 
 

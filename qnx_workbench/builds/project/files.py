@@ -1,12 +1,12 @@
 """Tells the kinds of a project's files apart, reads them, and notices when they change. It blocks."""
 
+import contextlib
 import hashlib
 import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from qnx_workbench.host.dates import true_date
 from qnx_workbench.host.digests import Stamp, digest_at, once_per_version, stamp_of
 
 C_SUFFIXES = (".c", ".s", ".S")
@@ -17,7 +17,7 @@ CODE_SUFFIXES = (
     ".l", ".y", ".proto", ".idl", ".ld", ".py", ".sh",
 )  # fmt: skip
 OBJECT_SUFFIXES = (".o", ".obj")
-MAX_SCANNED_BYTES = 2 * 1024 * 1024
+MAX_SCANNED_CHARACTERS = 2 * 1024 * 1024
 MAX_HASHED_BYTES = 16 * 1024 * 1024
 
 _INCLUDE = re.compile(
@@ -26,14 +26,7 @@ _INCLUDE = re.compile(
 )
 BY_MACRO = ""
 """Stands among the included names for an #include whose file a macro names."""
-ProductStamp = tuple[int, int]
-"""The date and size of a file that a build made. Dating the file back leaves both as they are."""
 _LIBRARY = re.compile(r"\.(a|so(\.\d+)*)\Z")
-
-
-def product_stamp(path: Path) -> ProductStamp:
-    status = path.stat()
-    return true_date(status), status.st_size
 
 
 def fingerprint(path: str, stamp: Stamp | None = None) -> str:
@@ -47,21 +40,17 @@ def fingerprint(path: str, stamp: Stamp | None = None) -> str:
 
 def digest_together(fingerprints: Mapping[str, object]) -> str:
     """Returns one digest for many files, given by their paths."""
-    return hashlib.sha256(
-        os.fsencode("".join(f"{path}\0{mark}\0" for path, mark in fingerprints.items()))
-    ).hexdigest()
+    text = "".join(f"{path}\0{mark}\0" for path, mark in fingerprints.items())
+    return hashlib.sha256(os.fsencode(text)).hexdigest()
 
 
 def read_start(path: Path) -> str:
     """The start of a text file, or nothing if it cannot be read. A FIFO is never opened."""
-    try:
-        if not path.is_file():
-            return ""
-        with path.open("rb") as file:
-            text = os.fsdecode(file.read(MAX_SCANNED_BYTES)).removeprefix("\ufeff")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
-    except OSError:
-        return ""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+                return file.read(MAX_SCANNED_CHARACTERS)
+    return ""
 
 
 @once_per_version

@@ -32,7 +32,7 @@ _AFTER_A_VARIABLE = re.compile(r"[)}]/([\w+][\w+./-]*)")
 _LITTER = re.compile(r"(\.(gcda|core|log|swp|tmp|pyc)|~|/core(\.\d+)?)\Z")
 # The last three lines are what CMake writes when it builds in its source folder.
 _PRODUCTS = (
-    *OBJECT_SUFFIXES, ".d", ".dep", ".dwo", ".gch", ".gcno", ".lst", ".map", ".pinfo", ".su", ".sym",
+    *OBJECT_SUFFIXES, ".d", ".dep", ".dwo", ".gch", ".gcno", ".map", ".pinfo", ".su", ".sym",
     "/CMakeCache.txt", "/cmake_install.cmake", "/CTestTestfile.cmake", "/CPackConfig.cmake", "/build.ninja",
     "/CPackSourceConfig.cmake", "/compile_commands.json", "/install_manifest.txt",
     "/qnx-workbench-toolchain.cmake", "/qnx-workbench-configuration.json",
@@ -94,10 +94,8 @@ def project_inputs(workspace: Workspace, roots: list[Path], is_build_file: FileT
         root = roots.pop(0)
         if any(map(root.is_relative_to, inputs.folders)) or not workspace.allows(root):
             continue
-        is_folder = os.path.isdir(root)
-        added = (
-            _add_folder(workspace, inputs, root) if is_folder else _add_files(workspace, inputs, [str(root)])
-        )
+        added = _add_files(workspace, inputs, [str(root)])
+        added += _add_folder(workspace, inputs, root) if os.path.isdir(root) else []
         for build_file in map(Path, filter(is_build_file, added)):
             inputs.build_files.append(build_file)
             text = read_start(build_file)
@@ -132,7 +130,7 @@ def _add_folder(workspace: Workspace, inputs: Inputs, folder: Path) -> list[str]
 
 
 def _is_generated_makefile(path: str) -> bool:
-    return path.endswith("/Makefile") and os.path.exists(f"{os.path.dirname(path)}/cmake_install.cmake")
+    return path.endswith("/Makefile") and read_start(Path(path)).startswith("# CMAKE generated file")
 
 
 def _add_files(workspace: Workspace, inputs: Inputs, paths: Iterable[str]) -> list[str]:

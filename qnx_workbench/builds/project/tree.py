@@ -7,7 +7,7 @@ import os
 import re
 import stat
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 
@@ -18,12 +18,10 @@ from qnx_workbench.model.errors import WorkbenchError
 
 OUTPUT_FOLDER = "build-workbench"
 STAGE_FOLDER = "stage"
-BOOKKEEPING_FOLDER = "CMakeFiles"
 MAX_PROJECT_FILES = 100_000
 
-_SKIPPED_FOLDER = re.compile(
-    rf"\..*|{OUTPUT_FOLDER}|build-(qnx|linux)-(x86_64|aarch64le).*|{BOOKKEEPING_FOLDER}|node_modules|__pycache__"
-)
+_SKIPPED_FOLDER = re.compile(r"\..*|build-(qnx|linux)-(x86_64|aarch64le).*")
+_SKIPPED_NAMES = (OUTPUT_FOLDER, "CMakeFiles", "node_modules", "__pycache__")
 
 
 def is_configured_folder(folder: Path) -> bool:
@@ -33,8 +31,8 @@ def is_configured_folder(folder: Path) -> bool:
 
 def _is_skipped(folder: Path) -> bool:
     """Whether the folder is hidden, is a build folder, or holds another language's packages."""
-    is_python = os.path.exists(folder / "pyvenv.cfg")
-    return is_python or bool(_SKIPPED_FOLDER.fullmatch(folder.name)) or is_configured_folder(folder)
+    is_named = folder.name in _SKIPPED_NAMES or _SKIPPED_FOLDER.fullmatch(folder.name)
+    return bool(is_named) or os.path.exists(folder / "pyvenv.cfg") or is_configured_folder(folder)
 
 
 def walk_files(workspace: Workspace, root: Path) -> Iterator[Path]:
@@ -66,6 +64,11 @@ def scan_files(workspace: Workspace, root: Path) -> Iterator[tuple[str, os.stat_
                 real = path.resolve()
                 if real not in real_folders and real not in workspace.protected:
                     waiting.append((path, [*real_folders, real]))
+
+
+def binaries_under(workspace: Workspace, folders: Iterable[Path]) -> list[Path]:
+    files = (file for folder in folders for file in scan_files(workspace, folder))
+    return [Path(path) for path, status, _ in files if is_binary(path, status)]
 
 
 def is_binary(path: str, status: os.stat_result) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from qnx_workbench.builds.sites.site import HostSite, Site
+from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.sites.target_site import Compilers, TargetSite, probe_compilers
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
@@ -33,7 +33,7 @@ async def choose_site(
     """
     release = target.release if target else release
     try:
-        return HostSite(await SYSTEMS[os].tools.find_toolchain(host, arch, release))
+        return Site(await SYSTEMS[os].tools.find_toolchain(host, arch, release))
     except WrongRelease:
         raise
     except WorkbenchError as lack:

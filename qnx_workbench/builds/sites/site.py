@@ -7,7 +7,6 @@ import re
 import signal
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
 
 from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.host.commands import end_command, start_command, still_has_group
@@ -26,67 +25,31 @@ PLAIN_MESSAGES = {
 }
 
 
-class Site(Protocol):
-    """The machine that runs a build's commands, with its compiler and its files."""
-
-    toolchain: Toolchain
-    target_name: str | None
-    """It is None on the host."""
-    path_flags: tuple[str, ...]
-    """Compiler flags that make debug information name host paths."""
-
-    def path(self, path: Path) -> str:
-        """`path` as commands at this site know it."""
-
-    def with_host_paths(self, text: str) -> str: ...
-
-    def variable(self, name: str) -> str:
-        """A variable that commands here inherit, or nothing."""
-
-    async def run(
-        self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], transcript: Transcript
-    ) -> int:
-        """Runs a command and returns its exit status. Cancelling ends the command and its children."""
-
-    async def send(self, files: Iterable[Path], *, folders: Collection[Path] = ()) -> None:
-        """Brings `files` up to date here. Under `folders`, what was sent before and is not listed goes."""
-
-    async def make_folder(self, folder: Path) -> None: ...
-
-    async def write(self, path: Path, text: str) -> None:
-        """Writes a small file here, with its parents, unless it already says that."""
-
-    async def read(self, folder: Path, pattern: str) -> str:
-        """The joined text of the files that match `pattern`: our own shell patterns, separated by spaces."""
-
-    async def fetch(self, paths: Collection[Path], *, folders: Collection[Path] = ()) -> None:
-        """Brings the binaries among `paths`, and under `folders`, to the host."""
-
-    async def remove(self, path: Path) -> None:
-        """Deletes a file or a folder that the workbench made here."""
-
-
-class HostSite:
-    """The `Site` on the host, where nothing needs to be copied or translated."""
+class Site:
+    """The machine that runs a build's commands. This is the host; `TargetSite` replaces each method."""
 
     target_name: str | None = None
     path_flags: tuple[str, ...] = ()
+    """Compiler flags that make debug information name host paths."""
 
     def __init__(self, toolchain: Toolchain) -> None:
         self.toolchain = toolchain
 
     def path(self, path: Path) -> str:
+        """`path` as commands at this site know it."""
         return str(path)
 
     def with_host_paths(self, text: str) -> str:
         return text
 
     def variable(self, name: str) -> str:
+        """A variable that commands here inherit, or nothing."""
         return self.toolchain.environment.get(name, "")
 
     async def run(
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], transcript: Transcript
     ) -> int:
+        """Runs a command and returns its exit status. Cancelling ends the command and its children."""
         environment = _outside_any_make({**self.toolchain.environment, **PLAIN_MESSAGES, **env})
         process = await start_command(argv, cwd=cwd, env={**environment, "PWD": str(cwd)})
         try:
@@ -99,12 +62,13 @@ class HostSite:
             raise
 
     async def send(self, files: Iterable[Path], *, folders: Collection[Path] = ()) -> None:
-        """The sources are already here."""
+        """Brings `files` up to date here. Under `folders`, what was sent before and is not listed goes."""
 
     async def make_folder(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
 
     async def write(self, path: Path, text: str) -> None:
+        """Writes a small file here, with its parents, unless it already says that."""
         data = os.fsencode(text)
         # A new time stamp would have the project configured again.
         if not path.is_file() or path.read_bytes() != data:
@@ -113,16 +77,15 @@ class HostSite:
             path.write_bytes(data)
 
     async def read(self, folder: Path, pattern: str) -> str:
-        def join() -> str:
-            files = (path for name in pattern.split() for path in sorted(folder.glob(name)) if path.is_file())
-            return "".join(os.fsdecode(path.read_bytes()) for path in files)
-
-        return await asyncio.to_thread(join)
+        """The joined text of the files that match `pattern`: our own shell patterns, separated by spaces."""
+        files = (path for name in pattern.split() for path in sorted(folder.glob(name)) if path.is_file())
+        return os.fsdecode(await asyncio.to_thread(b"".join, map(Path.read_bytes, files)))
 
     async def fetch(self, paths: Collection[Path], *, folders: Collection[Path] = ()) -> None:
-        """The binaries are already here."""
+        """Brings the binaries among `paths`, and under `folders`, to the host."""
 
     async def remove(self, path: Path) -> None:
+        """Deletes a file or a folder that the workbench made here."""
         if path.is_dir():
             await asyncio.to_thread(discard_tree, path)
         else:

@@ -5,6 +5,7 @@ A host path is the mirror's root followed by that path, so paths translate by ad
 
 import asyncio
 import contextlib
+import filecmp
 import hashlib
 import json
 import os
@@ -16,12 +17,12 @@ from pathlib import Path
 
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.project.files import fingerprint, is_library
-from qnx_workbench.builds.sites.site import PLAIN_MESSAGES
+from qnx_workbench.builds.sites.site import PLAIN_MESSAGES, Site
 from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.files import discard_tree, sha256_of
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.toolchain import Toolchain
 from qnx_workbench.targets.target import Target
@@ -88,18 +89,16 @@ async def probe_compilers(host: Host, target: Target) -> Compilers | None:
     return Compilers((cc,), (cxx,) if cxx in names else None, mirror=names[-1])
 
 
-class TargetSite:
+class TargetSite(Site):
     """The `Site` on a target. A manifest in the mirror lists what was sent, so only changes are sent."""
 
     def __init__(self, host: Host, target: Target, toolchain: Toolchain, mirror: str) -> None:
         self.toolchain = toolchain
-        self.target_name: str | None = target.name
+        self.target_name = target.name
         # qcc hands on only what it is told to.
         through = "-Wc," if toolchain.cc == ("qcc",) else ""
-        self.path_flags: tuple[str, ...] = (f"{through}-ffile-prefix-map={mirror}/=/",)
-        self._host = host
-        self._transport = target.transport
-        self._mirror = mirror
+        self.path_flags = (f"{through}-ffile-prefix-map={mirror}/=/",)
+        self._host, self._transport, self._mirror = host, target.transport, mirror
 
     def path(self, path: Path) -> str:
         return f"{self._mirror}{path}"
@@ -138,7 +137,7 @@ class TargetSite:
             await self._for_each('rm -f "$@"', gone)
             await self._upload(changed)
             # A library may be an output of the host's, which the project's rules must make again here.
-            libraries = [name for name in changed if name not in sent and is_library(Path(name))]
+            libraries = [name for name in changed if name not in sent and is_library(name)]
             await self._for_each(_BACKDATE, libraries)
             kept = {name: sent[name] for name in sent.keys() - set(gone)}
             await self.write(_MANIFEST, json.dumps(kept | wanted))
@@ -211,7 +210,9 @@ class TargetSite:
         arriving = path.with_name(f".new-{secrets.token_hex(6)}")
         try:
             await self._transport.get(self.path(path), arriving, max_bytes=MAX_BINARY_BYTES)
-            if await asyncio.to_thread(_is_new_binary, arriving, path):
+            is_same = path.is_file() and await asyncio.to_thread(filecmp.cmp, arriving, path, shallow=False)
+            # A project's own library, if it comes back unchanged, must keep its mode and its links.
+            if is_loadable(arriving) and not is_same:
                 arriving.chmod(0o755)
                 os.replace(arriving, path)
         except WorkbenchError as error:
@@ -227,11 +228,6 @@ class TargetSite:
             message = f"Cannot use the build folder on {self.target_name}: {result.complaint}"
             raise WorkbenchError("remote_failed", message, f"Check the free space at {self._mirror}.")
         return os.fsdecode(result.stdout)
-
-
-def _is_new_binary(arrived: Path, path: Path) -> bool:
-    """Whether `arrived` is a binary that differs. A project's own library must keep its mode and links."""
-    return is_loadable(arrived) and not (path.is_file() and sha256_of(arrived) == sha256_of(path))
 
 
 def _is_under(name: str, folders: Collection[Path]) -> bool:

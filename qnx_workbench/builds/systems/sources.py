@@ -70,13 +70,17 @@ class SourceFiles(BuildSystem[SourceRecipe]):
         for name in names:
             given.append(_checked_source(workspace.resolve(name, "sources", base=directory), "sources"))
         sources = tuple(dict.fromkeys(given))
+        output = workspace.resolve(request.output, "output", base=directory) if request.output else None
+        if output and output.exists() and not read_start(output).startswith("\x7fELF"):
+            hint = "Name a new file, or an earlier build's."
+            raise WorkbenchError("file_exists", f"output: {output} exists and is not a binary.", hint)
         checker = FlagChecker(workspace, directory, "cflags", through_shell=False)
         return SourceRecipe(
             system=self,
             directory=directory,
             name=directory.name if path.is_dir() and len(sources) > 1 else sources[0].stem,
             sources=sources,
-            output=_checked_output(workspace, request.output, directory) if request.output else None,
+            output=output,
             cflags=checker.check(DEFAULT_CFLAGS if request.cflags is None else request.cflags),
             ldflags=replace(checker, field="ldflags").check(request.ldflags or ()),
         )
@@ -127,21 +131,13 @@ def _checked_source(path: Path, field: str) -> Path:
     return path
 
 
-def _checked_output(workspace: Workspace, text: str, directory: Path) -> Path:
-    output = workspace.resolve(text, "output", base=directory)
-    if output.exists() and not read_start(output).startswith("\x7fELF"):
-        hint = "Name a new file, or an earlier build's."
-        raise WorkbenchError("file_exists", f"output: {output} exists and is not a binary.", hint)
-    return output
-
-
 def _keep(job: Job, recipe: SourceRecipe, program: Path) -> Path:
     """Moves the linked program to where it stays, and records how it was linked."""
     if kept := recipe.output:
         os.replace(program, kept)
     else:
         libraries = (flag for flag in recipe.flags if flag.text.startswith(("-L", "-l")) or _is_shared(flag))
-        kept = _keep_by_content(job, program, rendered(libraries), program.parent.parent)
+        kept = _keep_by_content(job, program, rendered(libraries))
     words = rendered((*recipe.cflags, *_by_name(recipe.ldflags)))
     record_links(job, [kept], {kept: LinkCommand(words, recipe.directory)})
     return kept
@@ -220,12 +216,12 @@ def _output_folder(root: Path) -> Path:
     return folder
 
 
-def _keep_by_content(job: Job, program: Path, libraries: list[str], outputs: Path) -> Path:
+def _keep_by_content(job: Job, program: Path, libraries: list[str]) -> Path:
     """Moves the program to a folder named for its content, so that its path never holds another program.
 
     The same bytes are another program if they were linked with other `libraries`.
     """
-    digest = sha256_of(program)
+    digest, outputs = sha256_of(program), program.parent.parent
     address = hashlib.sha256(repr([digest, libraries]).encode()).hexdigest() if libraries else digest
     folder = outputs / address[:12]
     folder.mkdir(exist_ok=True)

@@ -20,13 +20,11 @@ from qnx_workbench.model.errors import invalid_argument
 # A folder with the files of several is built by the first. So a system comes before those that it runs.
 SYSTEMS: tuple[BuildSystem[Any], ...] = (CMake(), Make(), SOURCES)
 
-_BUILD_FILES = tuple(
-    name if name[0] == "." else f"/{name}" for system in SYSTEMS for name in system.build_files
-)
+_BUILD_FILES = tuple(end if end[0] == "." else f"/{end}" for system in SYSTEMS for end in system.build_files)
 _REQUEST_FIELDS = {name for system in SYSTEMS for name in system.request_fields}
 # A copy under the same name is left out, or its original would count as written.
 _SHELL_OUTPUT = re.compile(
-    r"(?:>|\s-o|\b(?:touch|tee) |ar -?[a-zA-Z]+ |Linking \w+ (?:\w+ library|shared module|executable) "
+    r"(?:[\s\"'][12]?>>?|\s-o|\b(?:touch|tee|ar -?[a-zA-Z]+|Linking \w+ (?:\w+ library|executable)) "
     r"|\b(?:cp|mv|ln)(?: -\w+)* (?:\S*/)?([^\s/]+) (?!\S*/\1(?!\S))(?=\S+ *(?:$|[;&|])))"
     r"[ \t]*\"?(?P<name>[^\s:;=()<>\"']+)",
     re.MULTILINE,

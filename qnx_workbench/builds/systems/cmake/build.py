@@ -7,7 +7,6 @@ import json
 import re
 import shlex
 import shutil
-from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from qnx_workbench.builds.flags import for_language, rendered
@@ -18,7 +17,8 @@ from qnx_workbench.builds.outputs.outdated import find_outdated, product_stamps
 from qnx_workbench.builds.project.compilations import find_objects
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES, is_library
 from qnx_workbench.builds.project.tree import STAGE_FOLDER, walk_files
-from qnx_workbench.builds.systems.arguments import ToolArguments, default_jobs
+from qnx_workbench.builds.sites.site import Site
+from qnx_workbench.builds.systems.arguments import default_jobs
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
 from qnx_workbench.builds.systems.cmake.targets import FILE_API, CMakeTarget, binaries_of, read_targets
@@ -27,7 +27,6 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import invalid_argument
-from qnx_workbench.platforms.toolchain import Toolchain
 
 TOOLCHAIN_FILE = "qnx-workbench-toolchain.cmake"
 # Present in a folder that the workbench configured first; it holds the last configuration that worked.
@@ -65,12 +64,24 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
     edits = await asyncio.to_thread(Edits, job.inputs)
     before = await asyncio.to_thread(product_stamps, binaries_of(known, build_dir))
     cwd, other = (recipe.directory, build_dir) if "--preset" in argv else (build_dir, recipe.directory)
-    async with _old_files_dated_back(job, edits, build_dir, before):
+
+    def date_old_files_back() -> None:
+        """Has CMake compile what it would overlook. An old binary that it leaves is none of its goals."""
+        objects = (path for path in find_objects([build_dir]) if path.suffix in OBJECT_SUFFIXES)
+        old = [*filter(edits.is_overlooked, objects), *filter(edits.may_be_older, before)]
+        for path in filter(date_back, old):
+            undo.callback(restore_date, path)
+
+    with contextlib.ExitStack() as undo:
+        if not site.target_name:
+            await in_thread_to_the_end(date_old_files_back)
         await job.run(argv, cwd=cwd, env=slog2.environment | environment, also_in=[other])
     targets = await read_targets(site, build_dir, configuration)
     binaries = binaries_of(targets, build_dir, goals)
     await site.fetch(binaries, folders=[build_dir])
-    binaries += [full for path in binaries if path.suffix == ".so" for full in _versions_of(path)]
+    # A library's link comes back from a target as a copy, beside the versioned files.
+    for copy in [path for path in binaries if path.suffix == ".so" and not path.is_symlink()]:
+        binaries += sorted(copy.parent.glob(f"{glob.escape(copy.name)}.*"))
     now = await asyncio.to_thread(product_stamps, binaries)
     if site.target_name:
         # Nothing was dated back there, and only CMake knows which headers an #if lets in.
@@ -116,75 +127,37 @@ def _build_command(
     elif preset:
         goals, environment = goals or preset.targets, dict(preset.environment)
         options += preset.switches
-        options += (
-            ["--config", preset.configuration] if preset.configuration and not recipe.configuration else []
-        )
+        if preset.configuration and not recipe.configuration:
+            options += ["--config", preset.configuration]
         options += [f"-j{preset.jobs}"] if preset.jobs and not has_jobs else []
         native = ["--", *preset.native_options] if preset.native_options else []
         if "PATH" in environment and not site.target_name:
             argv[0] = shutil.which("cmake", path=site.variable("PATH")) or "cmake"
-    if _is_staged(job, recipe.arguments, preset):
+    # `install` goes to the stage folder, to keep it from writing into the SDP or the system.
+    is_confined = preset and preset.install_dir and job.host.workspace.allows(preset.install_dir)
+    unconfined = recipe.arguments.goals or (preset.targets if preset and not is_confined else ())
+    if any("install" in goal for goal in unconfined) and not recipe.arguments.sets("CMAKE_INSTALL_PREFIX"):
         environment["DESTDIR"] = site.path(build_dir / STAGE_FOLDER)
     return [*argv, *options, *(word for goal in goals for word in ("--target", goal)), *native], environment
-
-
-def _is_staged(job: Job, arguments: ToolArguments, preset: Preset | None) -> bool:
-    """Whether `install` must go to the stage folder, to keep it from writing into the SDP or the system."""
-    goals = arguments.goals
-    if preset and not goals and not (preset.install_dir and job.host.workspace.allows(preset.install_dir)):
-        goals = preset.targets
-    return any("install" in goal for goal in goals) and not arguments.sets("CMAKE_INSTALL_PREFIX")
-
-
-@contextlib.asynccontextmanager
-async def _old_files_dated_back(
-    job: Job, edits: Edits, build_dir: Path, binaries: Iterable[Path]
-) -> AsyncIterator[None]:
-    """Has CMake compile what it would overlook. An old binary that it still leaves is none of its goals."""
-    dated_back: list[Path] = []
-
-    def date_all_back() -> None:
-        objects = (path for path in find_objects([build_dir]) if path.suffix in OBJECT_SUFFIXES)
-        old = [*filter(edits.is_overlooked, objects), *filter(edits.may_be_older, binaries)]
-        dated_back.extend(filter(date_back, old))
-
-    try:
-        if not job.site.target_name:
-            await in_thread_to_the_end(date_all_back)
-        yield
-    finally:
-        for path in dated_back:
-            restore_date(path)
 
 
 def _record_links(
     job: Job, recipe: CMakeRecipe, build_dir: Path, binaries: list[Path], targets: list[CMakeTarget]
 ) -> None:
     commands: dict[Path, LinkCommand] = {}
-    has_libraries = False
     uses_ninja = (build_dir / "build.ninja").exists()
     for target in targets:
-        has_libraries |= target["type"] != "EXECUTABLE"
         fragments = (part["fragment"] for part in target.get("link", {}).get("commandFragments", ()))
         # Ninja links from the top of the build, and make from each target's own folder.
         folder = build_dir if uses_ninja else build_dir / target["paths"]["build"]
         with contextlib.suppress(ValueError):
             command = LinkCommand(shlex.split(" ".join(fragments)), folder)
-            commands |= {
-                (build_dir / artifact["path"]).resolve(): command for artifact in target.get("artifacts", ())
-            }
+            commands |= {path.resolve(): command for path in binaries_of([target], build_dir)}
     # A project often copies its plugins to where its program looks, and the file API does not tell of that.
-    is_searched = has_libraries or bool(job.inputs.libraries)
+    is_searched = job.inputs.libraries or any(target["type"] != "EXECUTABLE" for target in targets)
     files = walk_files(job.host.workspace, build_dir) if is_searched else ()
     copies = [path for path in files if is_library(path) and path.suffix != ".a"]
     record_links(job, dict.fromkeys((*binaries, *copies)), commands, [build_dir, recipe.directory])
-
-
-def _toolchain_file_text(toolchain: Toolchain) -> str:
-    def quoted(value: str) -> str:
-        return '"' + re.sub(r'([\\"$])', r"\\\1", value) + '"'
-
-    return "".join(f"set({name} {quoted(value)})\n" for name, value in toolchain.cmake_settings.items())
 
 
 async def _configure(
@@ -202,16 +175,22 @@ async def _configure(
     environment = dict(slog2.environment)
     if recipe.toolchain_file:
         argv.append(f"-DCMAKE_TOOLCHAIN_FILE={site.path(recipe.toolchain_file)}")
+    quoted = {name: re.sub(r'([\\"$])', r"\\\1", value) for name, value in toolchain.cmake_settings.items()}
+    toolchain_text = "".join(f'set({name} "{value}")\n' for name, value in quoted.items())
     if not is_kept:
         if build_dir != recipe.directory and not await site.read(build_dir, ".gitignore"):
             await site.write(build_dir / ".gitignore", "*\n")
-        argv += await _first_arguments(job, recipe, preset, build_dir)
-        environment |= _first_environment(job, slog2)
-    argv += _flag_arguments(job, recipe, slog2)
+        if toolchain.is_cross and not (recipe.toolchain_file or (preset and preset.chooses_compiler)):
+            await site.write(build_dir / TOOLCHAIN_FILE, toolchain_text)
+            argv.append(f"-DCMAKE_TOOLCHAIN_FILE={site.path(build_dir / TOOLCHAIN_FILE)}")
+        if not (recipe.arguments.sets("CMAKE_BUILD_TYPE") or (preset and preset.sets_build_type)):
+            argv.append(f"-DCMAKE_BUILD_TYPE={recipe.configuration or 'Debug'}")
+        environment |= _first_environment(site, slog2)
+    argv += _flag_arguments(site, recipe, slog2)
     argv += [f"-D{variable.render(site.path)}" for variable in recipe.arguments.variables]
     wanted = {"version": _RECORD_VERSION, "argv": argv, "environment": environment}
     wanted |= {"preset": preset.digest} if preset else {}
-    wanted_record = json.dumps(wanted | {"toolchain": _toolchain_file_text(toolchain)}, indent=1)
+    wanted_record = json.dumps(wanted | {"toolchain": toolchain_text}, indent=1)
     if has_cache and record == wanted_record:
         return
     if not is_kept:
@@ -225,33 +204,15 @@ async def _configure(
         await site.write(build_dir / _RECORD, wanted_record)
 
 
-async def _first_arguments(
-    job: Job, recipe: CMakeRecipe, preset: Preset | None, build_dir: Path
-) -> list[str]:
-    site, arguments = job.site, []
-    if site.toolchain.is_cross and not (recipe.toolchain_file or (preset and preset.chooses_compiler)):
-        await site.write(build_dir / TOOLCHAIN_FILE, _toolchain_file_text(site.toolchain))
-        arguments.append(f"-DCMAKE_TOOLCHAIN_FILE={site.path(build_dir / TOOLCHAIN_FILE)}")
-    if not (recipe.arguments.sets("CMAKE_BUILD_TYPE") or (preset and preset.sets_build_type)):
-        arguments.append(f"-DCMAKE_BUILD_TYPE={recipe.configuration or 'Debug'}")
-    return arguments
-
-
-def _first_environment(job: Job, slog2: Slog2) -> dict[str, str]:
+def _first_environment(site: Site, slog2: Slog2) -> dict[str, str]:
     """The variables that CMake reads only in a new folder. A toolchain file or a preset wins over them."""
-    site, toolchain = job.site, job.site.toolchain
     added = {"CFLAGS": site.path_flags, "CXXFLAGS": site.path_flags, "LDFLAGS": slog2.library_flags}
-    environment = {
-        name: f"{site.variable(name)} {shlex.join(flags)}".strip() for name, flags in added.items() if flags
-    }
-    if not toolchain.is_cross:
-        drivers = {"CC": toolchain.cc, "CXX": toolchain.cxx}
-        environment |= {name: " ".join(driver) for name, driver in drivers.items() if driver}
-    return environment
+    flags = {name: f"{site.variable(name)} {shlex.join(own)}".strip() for name, own in added.items() if own}
+    drivers = {} if site.toolchain.is_cross else {"CC": site.toolchain.cc, "CXX": site.toolchain.cxx}
+    return flags | {name: " ".join(driver) for name, driver in drivers.items() if driver}
 
 
-def _flag_arguments(job: Job, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
-    site = job.site
+def _flag_arguments(site: Site, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
     cflags, ldflags = rendered(recipe.cflags, site.path), rendered(recipe.ldflags, site.path)
     # Linker flags come before the objects, where a library would be dropped as not needed.
     libraries = [flag for flag in ldflags if flag.startswith("-l") or flag.endswith((".a", ".so"))]
@@ -265,8 +226,3 @@ def _flag_arguments(job: Job, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
         values[f"CMAKE_{kind}_LINKER_FLAGS"] = options and [*options, *slog2.library_flags]
     given = [f"-D{name}={shlex.join(words)}" for name, words in values.items() if words]
     return ["--no-warn-unused-cli", *given] if given else []
-
-
-def _versions_of(library: Path) -> list[Path]:
-    """The versioned files beside a library whose link came back from a target as a copy."""
-    return [] if library.is_symlink() else sorted(library.parent.glob(f"{glob.escape(library.name)}.*"))

@@ -61,6 +61,9 @@ class _Macros:
             raise ValueError(f"a value is over {MAX_PRESET_BYTES} bytes")
         return expanded
 
+    def environment(self) -> dict[str, str]:
+        return {name: self.expand(value) for name, value in self.own.items() if value is not None}
+
 
 def _project_macros(project: Path, system: str = "Linux") -> dict[str, str]:
     return {
@@ -86,9 +89,8 @@ def read_preset_files(
         try:
             document = _load(path)
             for kind, entries in (("configurePresets", found.configure), ("buildPresets", found.build)):
-                entries |= {
-                    entry["name"]: entry | {"fileDir": path.parent} for entry in document.get(kind, ())
-                }
+                for entry in document.get(kind, ()):
+                    entries[entry["name"]] = entry | {"fileDir": path.parent}
             macros = _Macros(_project_macros(project) | {"fileDir": str(path.parent)}, environment)
             for name in _listed(document.get("include")):
                 included = Path(os.path.normpath(path.parent / macros.expand(name)))
@@ -156,7 +158,9 @@ def choose_preset(
         step = _inherited(files.build, name) if is_build else {}
         configure_name = step.get("configurePreset", name)
         if configure_name not in files.configure or files.configure[configure_name].get("hidden"):
-            raise _absent(files, configure_name)
+            shown = [key for key, entry in (files.configure | files.build).items() if not entry.get("hidden")]
+            hint = f"Its presets are {', '.join(shown)}." if shown else "Add it to CMakePresets.json."
+            raise invalid_argument("preset", f"{files.project} has no preset {configure_name!r}", hint)
         entry = _inherited(files.configure, configure_name)
         values = _project_macros(Path(locate(files.project)), system)
         values["generator"] = entry.get("generator", "")
@@ -174,7 +178,7 @@ def choose_preset(
             for key, value in entry["cacheVariables"].items()
             if value is not None
         }
-        own_environment = _environment(configuring)
+        own_environment = configuring.environment()
         places = {key: configuring.expand(entry.get(key, "")) for key in _PLACES}
         install_dir = places["installDir"] or cache.get("CMAKE_INSTALL_PREFIX")
         meaning = json.dumps([entry, cache, own_environment, places], default=str)
@@ -187,7 +191,7 @@ def choose_preset(
             chooses_compiler=bool(places["toolchainFile"] or variables & _COMPILER_VARIABLES),
             sets_build_type="CMAKE_BUILD_TYPE" in variables or "Multi-Config" in values["generator"],
             digest=hashlib.sha256(meaning.encode()).hexdigest(),
-            environment=_environment(building),
+            environment=building.environment(),
             targets=tuple(map(building.expand, _listed(step.get("targets")))),
             configuration=str(step.get("configuration", "")) or None,
             jobs=int(step.get("jobs", 0)) or None,
@@ -196,16 +200,6 @@ def choose_preset(
         )
     except _MALFORMED as error:
         raise _unreadable(files.project, error) from error
-
-
-def _environment(macros: _Macros) -> dict[str, str]:
-    return {name: macros.expand(value) for name, value in macros.own.items() if value is not None}
-
-
-def _absent(files: PresetFiles, name: str) -> WorkbenchError:
-    shown = [key for key, entry in (files.configure | files.build).items() if not entry.get("hidden")]
-    hint = f"Its presets are {', '.join(shown)}." if shown else "Add it to CMakePresets.json."
-    return invalid_argument("preset", f"{files.project} has no preset {name!r}", hint)
 
 
 def _inherited(entries: Entries, name: str) -> dict[str, Any]:

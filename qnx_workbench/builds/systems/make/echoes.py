@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
 from pathlib import Path
 
-from qnx_workbench.builds.outputs.linking import LinkCommand, with_next
+from qnx_workbench.builds.outputs.linking import LinkCommand
 
 MAX_COMMAND_CHARACTERS = 200_000
 
@@ -20,7 +21,7 @@ def find_link_commands(output: str, directory: Path, binaries: Iterable[Path]) -
     real = {path.resolve() for path in binaries}
     found: dict[Path, LinkCommand | None] = {}
     for words, likely in _echoed_commands(output, directory):
-        option, after = next((pair for pair in with_next(words) if pair[0].startswith("-o")), ("", ""))
+        option, after = next((pair for pair in pairwise([*words, ""]) if pair[0].startswith("-o")), ("", ""))
         name = option[2:] or after
         if not name or "-c" in words or not any(map(_LINKER.fullmatch, words[: words.index(option)])):
             continue
@@ -57,13 +58,7 @@ def _echoed_commands(output: str, directory: Path) -> Iterator[tuple[list[str], 
 def _split_commands(line: str) -> list[list[str]]:
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
-    commands: list[list[str]] = [[]]
     try:
-        for word in lexer:
-            if word in _SHELL_SEPARATORS:
-                commands.append([])
-            else:
-                commands[-1].append(word)
+        return [list(words) for is_gap, words in groupby(lexer, _SHELL_SEPARATORS.__contains__) if not is_gap]
     except ValueError:  # An open quote: this is some program's message.
         return []
-    return list(filter(None, commands))

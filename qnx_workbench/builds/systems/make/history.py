@@ -1,17 +1,15 @@
 """Remembers which build wrote each file in a make project, which make itself does not know. It blocks."""
 
-import contextlib
 import hashlib
-import json
 import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qnx_workbench.builds.project.files import ProductStamp
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.builds.outputs.edits import ProductStamp
+from qnx_workbench.host.stored import StoredFormat
 
-_VERSION = 2
+_FORMAT = StoredFormat(2, lambda fields: fields if fields["version"] == 2 else {})
 _KEPT_MAKERS = 32
 
 
@@ -35,10 +33,7 @@ class History:
 
     def __init__(self, cache: Path, target_name: str | None, directory: Path) -> None:
         self._path = cache / "make" / f"{_digest(str(target_name), str(directory))}.json"
-        stored: dict[str, Any] = {}
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            if (document := json.loads(self._path.read_bytes()))["version"] == _VERSION:
-                stored = document
+        stored = _FORMAT.load(self._path) or {}
         self._made: dict[str, list[Any]] = stored.get("made", {})
         """For each file: its date and size, and its maker's settings and goals."""
         self._untouched: dict[str, list[str]] = stored.get("untouched", {})
@@ -84,7 +79,6 @@ class History:
 
     def save(self) -> None:
         document = {
-            "version": _VERSION,
             "made": self._made,
             "untouched": self._untouched,
             "outside_outputs": sorted(map(str, filter(os.path.exists, self.outside_outputs))),
@@ -92,7 +86,7 @@ class History:
             "target_settings": self._target_settings,
             "target_goals": self._target_goals,
         }
-        write_atomically(self._path, json.dumps(document).encode())
+        _FORMAT.save(self._path, document)
 
 
 def _digest(*words: str) -> str:

@@ -3,20 +3,15 @@
 import os
 import re
 from collections.abc import Iterable
+from itertools import filterfalse
 from pathlib import Path
 
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.outputs.edits import Edits
 from qnx_workbench.builds.outputs.outdated import product_stamps
 from qnx_workbench.builds.project.compilations import find_objects
-from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, ProductStamp, is_library
-from qnx_workbench.builds.project.tree import (
-    BOOKKEEPING_FOLDER,
-    STAGE_FOLDER,
-    is_binary,
-    is_configured_folder,
-    scan_files,
-)
+from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, is_library
+from qnx_workbench.builds.project.tree import STAGE_FOLDER, binaries_under, is_configured_folder
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.history import History, Maker
 from qnx_workbench.builds.systems.make.invocation import Invocation
@@ -34,18 +29,15 @@ class Products:
         self.maker = Maker.of(job.site.toolchain.release, make.settings(job), make.recipe.arguments.goals)
         self.history = History(job.host.locations.cache, job.site.target_name, self._directory)
         self.edits = Edits(job.inputs)
-        self._binaries = list(filter(is_loadable, map(Path, job.inputs.products | job.inputs.libraries)))
-        self._before = self.stamps = self._find_stamps()
+        self._take_in(filter(is_loadable, map(Path, job.inputs.products | job.inputs.libraries)))
+        self._before = self.stamps
         self.written: set[Path] = set()
         """The files that this build has written so far."""
 
     def look_again(self, outside_outputs: Iterable[Path]) -> None:
         """Takes in what make has just done. `outside_outputs` are what it wrote outside the folder."""
         self.history.outside_outputs.update(outside_outputs)
-        self._binaries = [
-            path for folder in self._job.inputs.folders for path in self._binaries_under(folder)
-        ]
-        self.stamps = self._find_stamps()
+        self._take_in(binaries_under(self._job.host.workspace, self._job.inputs.folders))
         self.written = {path for path, stamp in self.stamps.items() if stamp != self._before.get(path)}
 
     def maker_of(self, path: Path) -> Maker | None:
@@ -75,14 +67,12 @@ class Products:
         names = {path: self.platform_in(path) for path in self.stamps}
         if self._own_folder not in names.values():
             return list(names)
-        return [
-            path for path, name in names.items() if name in (None, self._own_folder) or self.is_current(path)
-        ]
+        return [path for path in names if names[path] in (None, self._own_folder) or self.is_current(path)]
 
     def binaries(self) -> list[Path]:
         """The binaries to report. Of programs with one name, such as debug and release, the current wins."""
         outside, relevant = filter(is_loadable, self.history.outside_outputs), set(self.relevant())
-        own = (path for path in dict.fromkeys(self._binaries) if path.is_relative_to(self._directory))
+        own = (path for path in self._binaries if path.is_relative_to(self._directory))
         stage = self._directory / STAGE_FOLDER
         # The newest come first, but staged copies after their originals.
         found = sorted(own, key=lambda path: (path.is_relative_to(stage), -true_date(path.stat())))
@@ -106,23 +96,18 @@ class Products:
 
         parts = [] if self._job.site.target_name else list(filter(is_linked, products))
         # A program of a project beside this one is not among those that the call may run.
-        own = {
-            path for path in products if path.is_relative_to(self._directory)
-        } | self.history.outside_outputs
-        return [path for path in products if (path in own or is_library(path)) and is_loadable(path)], parts
+        own = (path for path in products if path.is_relative_to(self._directory) or is_library(path))
+        binaries = dict.fromkeys((*own, *self.history.outside_outputs.intersection(products)))
+        return list(filter(is_loadable, binaries)), parts
 
-    def _find_stamps(self) -> dict[Path, ProductStamp]:
+    def _take_in(self, binaries: Iterable[Path]) -> None:
+        """Sets `stamps` to those of `binaries`, and of the products in folders that a scan skips."""
         folders, roots = self._job.inputs.folders, self._job.host.workspace.roots
-        objects = (path for path in find_objects(folders) if BOOKKEEPING_FOLDER not in path.parts)
-        # A Makefile's build-$(PLATFORM) is named like the workbench's own build folders, which a scan skips.
-        for named in (
-            path for folder in folders if self._own_folder for path in folder.glob("build-linux-*")
-        ):
-            self._binaries += [] if is_configured_folder(named) else self._binaries_under(named)
+        # A Makefile's build-$(PLATFORM) is named like the workbench's own build folders.
+        named = [path for folder in folders if self._own_folder for path in folder.glob("build-linux-*")]
+        skipped = binaries_under(self._job.host.workspace, filterfalse(is_configured_folder, named))
+        self._binaries = [*binaries, *skipped]
+        objects = (path for path in find_objects(folders) if "CMakeFiles" not in path.parts)
         stamps = product_stamps([*objects, *self._binaries, *sorted(self.history.outside_outputs)])
         # A Makefile may keep its objects in a hidden folder, but a link must not lead out of the workspace.
-        return {path: stamp for path, stamp in stamps.items() if any(map(path.is_relative_to, roots))}
-
-    def _binaries_under(self, folder: Path) -> list[Path]:
-        files = scan_files(self._job.host.workspace, folder)
-        return [Path(path) for path, status, _ in files if is_binary(path, status)]
+        self.stamps = {path: stamp for path, stamp in stamps.items() if any(map(path.is_relative_to, roots))}

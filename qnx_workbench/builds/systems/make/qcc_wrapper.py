@@ -40,12 +40,8 @@ async def provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[st
     there = site.path(folder)
     for name in QCC_NAMES:
         text = f"#!/bin/sh\nfolder={shlex.quote(there)}\nname={name}\n{body}"
-        await asyncio.to_thread(_write_script, folder / name, text)
+        if not os.access(folder / name, os.X_OK):
+            await asyncio.to_thread(write_atomically, folder / name, os.fsencode(text))
+            (folder / name).chmod(0o700)
     await site.send([folder / name for name in QCC_NAMES])
     return there
-
-
-def _write_script(path: Path, text: str) -> None:
-    if not os.access(path, os.X_OK):
-        write_atomically(path, os.fsencode(text))
-        path.chmod(0o700)

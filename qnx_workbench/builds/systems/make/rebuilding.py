@@ -40,25 +40,21 @@ class Rebuilding:
             return bool(self._platforms) and self._history.switch_target_to(products.maker)
         paths = products.relevant()
         foreign = self._maybe_foreign(paths) if self._platforms else self._of_another_release(paths)
-        self._maybe_old = [
-            path for path in paths if edits.may_be_older(path, is_ours=bool(products.maker_of(path)))
-        ]
+        old = [path for path in paths if edits.may_be_older(path, is_ours=bool(products.maker_of(path)))]
+        self._maybe_old = old
         # Should make leave these, a restored date would hide that they are older than their sources.
-        overlooked = {
-            path for path in self._maybe_old if is_written_here(path.stat()) and edits.is_overlooked(path)
-        }
-        self._outputs.update(
-            path.name for path in (*self._maybe_old, *filter(self._has_these_settings, paths))
-        )
+        overlooked = {path for path in old if is_written_here(path.stat()) and edits.is_overlooked(path)}
+        ours = list(filter(self._has_these_settings, paths))
+        self._outputs.update(path.name for path in (*old, *ours))
         self._history.is_unfinished = True
         self._history.save()
-        for path in filter(self._has_these_settings, paths):
+        for path in ours:
             restore_date(path)
         if foreign - self._untouched:
             return True
         # The Makefile may have come to use an object that it left alone before.
         objects = [path for path in foreign if path.suffix in OBJECT_SUFFIXES]
-        dated_back = filter(date_back, (*self._maybe_old, *objects))
+        dated_back = filter(date_back, (*old, *objects))
         self._to_restore = [path for path in dated_back if path not in overlooked]
         return False
 
@@ -103,9 +99,7 @@ class Rebuilding:
 
     def _maybe_foreign(self, paths: list[Path]) -> set[Path]:
         """The files that may come from another compiler or other flags."""
-        has_flags = any(
-            variable.name.endswith(("FLAGS", "LIBS")) for variable in self._recipe.arguments.variables
-        )
+        has_flags = any(given.name.endswith(("FLAGS", "LIBS")) for given in self._recipe.arguments.variables)
         program_names = [path.name for path in paths if not path.suffix]
 
         def is_trusted(path: Path) -> bool:
