@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from qnx_workbench.builds.approval import ApprovalChecks, ApprovedBuild, BuildSpan
-from qnx_workbench.builds.covered import find_covered
+from qnx_workbench.builds.approval import ApprovalChecks, ApprovedBuild, BuildSpan, find_covered
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import template_use, with_hint
 from qnx_workbench.builds.diagnostics.parsing import describe
-from qnx_workbench.builds.job import Job, StepFailed
+from qnx_workbench.builds.job import Job, StepFailed, note_edits
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.outputs.artifacts import (
     MAX_ARTIFACTS,
@@ -20,7 +19,6 @@ from qnx_workbench.builds.outputs.artifacts import (
     describe_outdated,
     of_another_release,
 )
-from qnx_workbench.builds.project.compilations import note_edits
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.builds.systems.table import find_inputs, make_recipe

@@ -1,7 +1,8 @@
-"""One build in progress: the commands that it has run, and what they said."""
+"""One build in progress: the commands that it has run, what they said, and what it saw of its sources."""
 
 import asyncio
 import contextlib
+import os
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,12 +11,12 @@ from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, parse_diagnostics, unplaced
-from qnx_workbench.builds.project.compilations import begin_compilation, find_objects
 from qnx_workbench.builds.project.inputs import Inputs
-from qnx_workbench.builds.sites.site import Site
-from qnx_workbench.builds.transcript import Transcript
+from qnx_workbench.builds.project.tree import find_objects
+from qnx_workbench.builds.sites.site import Site, Transcript
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
+from qnx_workbench.host.stored import StoredFormat
 from qnx_workbench.model.builds import Compilation, Diagnostic, Outdated, Step
 
 STEP_OUTPUT_CHARACTERS = 3000
@@ -32,6 +33,9 @@ _COMPLAINT = re.compile(
 )
 _COUNTED = re.compile(r"\[ *\d+(%|/\d+)\] .*")
 _COMPILING = re.compile(r" -c (?:.* )?(\S+\.(?:c|cc|cpp|cxx))(?: |$)")
+KEPT_EDITS = 1000
+_EDITS = StoredFormat(1, lambda fields: dict(fields["until"]))
+_CODE_INITIALS = tuple("chitCHIT")  # They cover .cpp, .hxx, .inl, .tcc and the rest.
 
 
 class StepFailed(Exception):
@@ -155,3 +159,31 @@ class Job:
         else:
             return
         self._reported_at = now
+
+
+def begin_compilation(inputs: Inputs) -> Compilation:
+    stamps = inputs.real_stamps.items()
+    times = {path: stamp[3] for path, stamp in stamps if path.rpartition(".")[2].startswith(_CODE_INITIALS)}
+    return Compilation(started_ns=time.time_ns(), changed_at=times)
+
+
+def note_edits(compilation: Compilation, cache: Path) -> Compilation:
+    """Adds the files that were saved during this build or an earlier one.
+
+    An object made meanwhile may hold the old text, yet be newer than the file and outlast many builds.
+    """
+    path = cache / "edited-during-builds.json"
+    edits = _EDITS.load(path) or {}
+    if edited := [name for name, before in compilation.changed_at.items() if _change_time(name) != before]:
+        edits |= dict.fromkeys(edited, time.time_ns())
+        latest = dict(sorted(edits.items(), key=lambda edit: edit[1])[-KEPT_EDITS:])
+        with contextlib.suppress(OSError):
+            _EDITS.save(path, {"until": latest})
+    return replace(compilation, unsettled_until=edits)
+
+
+def _change_time(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return None

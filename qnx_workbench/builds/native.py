@@ -1,4 +1,4 @@
-"""Builds the workbench's own C programs on first use, caches them, and uploads them to targets."""
+"""Builds the workbench's own C code on first use, caches it, and uploads its programs to targets."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -63,7 +64,7 @@ class NativePrograms:
         """Returns the program's path in the host's cache. `target` builds it if the host has no compiler."""
         site = await choose_site(self._host, os, arch, target, release)
         files = await asyncio.to_thread(source_files, name, os)
-        key = await asyncio.to_thread(cache_key, site, files)
+        key = await asyncio.to_thread(_cache_key, site, files)
         program = self._host.locations.cache / "native" / f"{os}-{arch}-{key}" / f"qnx-workbench-{name}"
         if program.is_file():
             return program
@@ -78,7 +79,7 @@ class NativePrograms:
         return program
 
 
-def cache_key(site: Site, files: Sequence[Path]) -> str:
+def _cache_key(site: Site, files: Sequence[Path]) -> str:
     """Returns a digest that changes with `files`, which are under native/, the flags and the compiler."""
     toolchain = site.toolchain
     compiler = Path(toolchain.cc[0])
@@ -139,3 +140,39 @@ async def _upload(program: Path, target: Target) -> str:
         report_progress(f"Uploading {program.name} to {target.name}")
         await target.transport.put(program, remote, mode=0o755)
     return remote
+
+
+@dataclass(frozen=True)
+class Slog2:
+    """What a build needs to find the workbench's slog2. It is empty where the system has its own."""
+
+    include_flags: tuple[str, ...] = ()
+    library_flags: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+    """The same paths for a project that sets its own flags. Cross linkers ignore it."""
+
+
+async def provide_slog2(job: Job) -> Slog2:
+    """Gives a Linux build <sys/slog2.h> and -lslog2, compiled once, so that QNX programs build unchanged."""
+    site, toolchain = job.site, job.site.toolchain
+    if toolchain.conventions.has_slog2:
+        return Slog2()
+    sources = shipped("native") / "slog2"
+    files = sorted(sources.rglob("*.[ch]"))
+    key = await asyncio.to_thread(_cache_key, site, files)
+    folder = make_private_directory(job.host.locations.cache / "native" / f"slog2-{key}")
+    headers, libraries = site.path(sources), site.path(folder)
+    async with exclusively(job.host, str(folder)):
+        await site.send(files)
+        if not await site.read(folder, "ready"):
+            earlier = len(job.commands)
+            flags = ("-O2", "-fPIC", f"-I{headers}", "-c", site.path(sources / "slog2.c"))
+            await job.run([*toolchain.cc, *flags, "-o", "slog2.o"], cwd=folder)
+            await job.run([toolchain.ar, "rcs", "libslog2.a", "slog2.o"], cwd=folder)
+            await site.write(folder / "ready", "1\n")
+            # They are the caller's business only when they fail.
+            del job.commands[earlier:]
+    search = dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CMAKE_INCLUDE_PATH"), headers)
+    search |= dict.fromkeys(("LIBRARY_PATH", "CMAKE_LIBRARY_PATH"), libraries)
+    environment = {name: f"{site.variable(name)}:{path}".lstrip(":") for name, path in search.items()}
+    return Slog2(("-isystem", headers), (f"-L{libraries}",), environment)

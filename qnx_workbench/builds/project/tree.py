@@ -3,6 +3,7 @@
 Any project may hold the build folder of another system, so their marks are known here and not to one system.
 """
 
+import itertools
 import os
 import re
 import stat
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 
+from qnx_workbench.builds.project.files import OBJECT_SUFFIXES
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.digests import once_per_version, stamp_of
 from qnx_workbench.host.workspace import Workspace
@@ -19,6 +21,7 @@ from qnx_workbench.model.errors import WorkbenchError
 OUTPUT_FOLDER = "build-workbench"
 STAGE_FOLDER = "stage"
 MAX_PROJECT_FILES = 100_000
+MAX_SEARCHED_FOLDERS = 20_000
 
 _SKIPPED_FOLDER = re.compile(r"\..*|build-(qnx|linux)-(x86_64|aarch64le).*")
 _SKIPPED_NAMES = (OUTPUT_FOLDER, "CMakeFiles", "node_modules", "__pycache__")
@@ -85,3 +88,12 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
             return sorted(entries, key=attrgetter("name"))
     except OSError:
         return []
+
+
+def find_objects(folders: Iterable[Path]) -> Iterator[Path]:
+    """The object files and archives below `folders`, even in those that a scan skips."""
+    walks = itertools.chain.from_iterable(map(os.walk, folders))
+    for folder, below, files in itertools.islice(walks, MAX_SEARCHED_FOLDERS):
+        below[:] = [name for name in below if name != ".git"]
+        paths = (Path(folder, name) for name in files if name.endswith((*OBJECT_SUFFIXES, ".a")))
+        yield from filter(os.path.isfile, paths)

@@ -17,8 +17,7 @@ from pathlib import Path
 
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.project.files import fingerprint, is_library
-from qnx_workbench.builds.sites.site import PLAIN_MESSAGES, Site
-from qnx_workbench.builds.transcript import Transcript
+from qnx_workbench.builds.sites.site import PLAIN_MESSAGES, Site, Transcript
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host

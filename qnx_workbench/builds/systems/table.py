@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from qnx_workbench.builds.systems.cmake.system import CMake
 from qnx_workbench.builds.systems.make.system import Make
 from qnx_workbench.builds.systems.protocol import BuildSystem, Recipe
 from qnx_workbench.builds.systems.sources import SOURCES
-from qnx_workbench.builds.systems.unsupported import refuse_other_system
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import invalid_argument
@@ -29,6 +29,32 @@ _SHELL_OUTPUT = re.compile(
     r"[ \t]*\"?(?P<name>[^\s:;=()<>\"']+)",
     re.MULTILINE,
 )
+_FILES_OF_OTHER_SYSTEMS = {
+    "Meson": ("meson.build",),
+    "Autotools": ("configure.ac", "configure.in", "configure", "Makefile.am", "Makefile.in"),
+    "Bazel": ("BUILD.bazel", "MODULE.bazel", "WORKSPACE.bazel", "BUILD", "WORKSPACE"),
+    "SCons": ("[Ss][Cc]onstruct", "SConscript"),
+    "Cargo": ("Cargo.toml",),
+    "qmake": ("*.pro",),
+    "Qbs": ("*.qbs",),
+    "GN": ("BUILD.gn",),
+    "GYP": ("*.gyp",),
+    "Ninja": ("build.ninja",),
+    "Waf": ("wscript",),
+    "Xmake": ("xmake.lua",),
+    "Premake": ("premake[45].lua",),
+    "Buck": ("BUCK",),
+    "B2": ("Jamfile*", "Jamroot*"),
+    "Tup": ("Tupfile",),
+    "Zig": ("build.zig",),
+    "Conan": ("conanfile.py",),
+    "PlatformIO": ("platformio.ini",),
+    "Android's build": ("Android.bp", "Android.mk"),
+    "Visual Studio": ("*.vcxproj", "*.sln"),
+    "Momentics or Eclipse": (".cproject",),
+    "make, under a name that make does not look for": ("[Mm]akefile[._-]*", "MAKEFILE", "*.mk", "*.mak"),
+    "CMake, but CMake reads only the name CMakeLists.txt": ("[Cc][Mm]ake[Ll]ist*.txt",),
+}
 
 
 def make_recipe(
@@ -85,5 +111,24 @@ def _choose_system(request: BuildRequest, path: Path) -> BuildSystem[Any]:
     if request.sources and path.is_dir():
         return SOURCES
     if not ((detected := detect_system(path)) or request.sources):
-        refuse_other_system(path, request.path, [system.title for system in SYSTEMS if system.name])
+        _refuse_other_system(path, request.path)
     return detected or SOURCES
+
+
+def _refuse_other_system(path: Path, shown_as: str) -> None:
+    """Raises if `path` is another build system's project file, or a folder that holds one.
+
+    Its sources might well compile without the project's flags, and would then be another program.
+    """
+    supported = [system.title for system in SYSTEMS if system.name]
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    for system, patterns in _FILES_OF_OTHER_SYSTEMS.items():
+        for pattern in patterns:
+            for file in (entry for entry in files if fnmatchcase(entry.name, pattern) and entry.is_file()):
+                subject = f"{shown_as} has {file.name}, which" if path.is_dir() else shown_as
+                hint = (
+                    f"The workbench builds with {' and '.join(supported)}. Build this project yourself, and "
+                    "pass the program as `binary`. To compile its sources without its flags, set `system` to "
+                    '"gcc" or list them in `sources`.'
+                )
+                raise invalid_argument("path", f"{subject} is a project file of {system}", hint)

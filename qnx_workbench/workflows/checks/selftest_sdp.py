@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from qnx_workbench.builds.native import source_files
-from qnx_workbench.builds.sites.site import Site
-from qnx_workbench.builds.transcript import Transcript
+from qnx_workbench.builds.sites.site import Site, Transcript
 from qnx_workbench.elf.parsing import DamagedElf, ParsedElf, catching_damage
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.qnx import sdp_questions

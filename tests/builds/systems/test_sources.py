@@ -6,8 +6,8 @@ import time
 import pytest
 
 from qnx_workbench.builds.sites.choose import choose_site
+from qnx_workbench.builds.sites.site import Transcript
 from qnx_workbench.builds.systems import sources as compiling
-from qnx_workbench.builds.transcript import Transcript
 from qnx_workbench.model.events import BuildChanged
 from tests.builds.projects import HELLO, SOCKET, output_of, programs, write
 from tests.support.needs import need

@@ -7,22 +7,21 @@ import json
 import re
 import shlex
 import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from qnx_workbench.builds.flags import for_language, rendered
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.outputs.edits import Edits
+from qnx_workbench.builds.native import Slog2, provide_slog2
 from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
-from qnx_workbench.builds.outputs.outdated import find_outdated, product_stamps
-from qnx_workbench.builds.project.compilations import find_objects
+from qnx_workbench.builds.outputs.outdated import Edits, find_outdated, product_stamps
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES, is_library
-from qnx_workbench.builds.project.tree import STAGE_FOLDER, walk_files
+from qnx_workbench.builds.project.tree import STAGE_FOLDER, find_objects, walk_files
 from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.systems.arguments import default_jobs
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
-from qnx_workbench.builds.systems.cmake.targets import FILE_API, CMakeTarget, binaries_of, read_targets
-from qnx_workbench.builds.systems.slog2 import Slog2, provide_slog2
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
@@ -33,6 +32,11 @@ TOOLCHAIN_FILE = "qnx-workbench-toolchain.cmake"
 _RECORD = "qnx-workbench-configuration.json"
 _RECORD_VERSION = 1
 _TARGET_JOBS = 2
+FILE_API = Path(".cmake/api/v1")
+_BINARY_TYPES = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
+_NAMES_PER_READ = 500
+
+CMakeTarget = dict[str, Any]
 
 
 async def choose_build_dir(job: Job, recipe: CMakeRecipe) -> Path:
@@ -226,3 +230,39 @@ def _flag_arguments(site: Site, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
         values[f"CMAKE_{kind}_LINKER_FLAGS"] = options and [*options, *slog2.library_flags]
     given = [f"-D{name}={shlex.join(words)}" for name, words in values.items() if words]
     return ["--no-warn-unused-cli", *given] if given else []
+
+
+async def read_targets(site: Site, build_dir: Path, configuration: str | None) -> list[CMakeTarget]:
+    """The targets that make a binary in `configuration`, or in the default one where there are several."""
+    replies = build_dir / FILE_API / "reply"
+    models = _documents(await site.read(replies, "codemodel-v2-*.json"))
+    configurations: list[dict[str, Any]] = next((model["configurations"] for model in models), [])
+    if len(configurations) > 1 and not configuration:
+        cache = await site.read(build_dir, CMAKE_CACHE)
+        default = re.search(r"^CMAKE_DEFAULT_BUILD_TYPE:\w+=(.+)", cache, re.MULTILINE)
+        configuration = default[1] if default else None
+    built = [entry for entry in configurations if entry["name"] == configuration] or configurations[:1]
+    names = [target["jsonFile"] for entry in built for target in entry["targets"]]
+    text = ""
+    for start in range(0, len(names), _NAMES_PER_READ):
+        patterns = (re.sub(r"[^\w.+-]", "?", name) for name in names[start : start + _NAMES_PER_READ])
+        text += await site.read(replies, " ".join(patterns))
+    targets = _documents(site.with_host_paths(text))
+    return [target for target in targets if target.get("type") in _BINARY_TYPES]
+
+
+def binaries_of(targets: list[CMakeTarget], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
+    """The files that the targets make. If every goal is a target, other executables are left out."""
+    if goals and {target["name"] for target in targets}.issuperset(goals):
+        targets = [target for target in targets if target["name"] in goals or target["type"] != "EXECUTABLE"]
+    return [build_dir / artifact["path"] for target in targets for artifact in target.get("artifacts", ())]
+
+
+def _documents(text: str) -> Iterator[dict[str, Any]]:
+    decoder, position = json.JSONDecoder(), 0
+    while (position := text.find("{", position)) >= 0:
+        try:
+            document, position = decoder.raw_decode(text, position)
+        except ValueError:
+            return
+        yield document

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qnx_workbench.builds.outputs.edits import ProductStamp
+from qnx_workbench.builds.outputs.outdated import ProductStamp
 from qnx_workbench.host.stored import StoredFormat
 
 _FORMAT = StoredFormat(2, lambda fields: fields if fields["version"] == 2 else {})

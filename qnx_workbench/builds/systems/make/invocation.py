@@ -1,23 +1,28 @@
 """Works out the variables and the environment that have make build for the wanted platform."""
 
 import asyncio
+import hashlib
+import os
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.native import provide_slog2
 from qnx_workbench.builds.project.files import digest_together, fingerprint
 from qnx_workbench.builds.project.tree import STAGE_FOLDER
 from qnx_workbench.builds.systems.make import makefiles
-from qnx_workbench.builds.systems.make.platforms import QCC_NAMES, MakePlatforms, read_platforms
-from qnx_workbench.builds.systems.make.qcc_wrapper import provide_wrapper
+from qnx_workbench.builds.systems.make.makefiles import QCC_NAMES, MakePlatforms, read_platforms
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe
-from qnx_workbench.builds.systems.slog2 import provide_slog2
+from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.qnx.sdp import require_sdp
 from qnx_workbench.platforms.toolchain import cpu_name
 
 _HOLDS_PATH_OF_QCC = re.compile(r"^(?:export +)?(\w+)[ \t]*[:?]*=[ \t]*\S*/(?:qcc|q\+\+|QCC)(?!\S)", re.M)
+_WRAPPER = Path(__file__).with_name("qcc_wrapper.sh")
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ async def plan_invocation(job: Job, recipe: MakeRecipe) -> Invocation:
     drivers = {"CC": [*toolchain.cc, *flags], "CXX": [*toolchain.cxx, *flags] if toolchain.cxx else []}
     names = ["CC", "CXX", "LD"]
     if platforms.uses_qcc:
-        folder = await provide_wrapper(job, platforms, flags)
+        folder = await _provide_wrapper(job, platforms, flags)
         drivers = {"CC": [f"{folder}/qcc"], "CXX": [f"{folder}/q++"]}
         environment |= {name: shlex.join(driver) for name, driver in drivers.items()}
         search_path = site.variable("PATH") or await job.ask("sh", "-c", 'echo "$PATH"')
@@ -121,3 +126,35 @@ async def _recursive_environment(job: Job) -> dict[str, str]:
     flags = sdp.environment.get("MAKEFLAGS", "")
     rules = "-I" + str(sdp.target_dir / "usr/include").replace(" ", r"\ ")
     return {**sdp.environment, "LC_ALL": "C", "MAKEFLAGS": flags if rules in flags else f"{rules} {flags}"}
+
+
+async def _provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[str]) -> str:
+    """Puts a `qcc` and a `q++` for this platform at the site, and returns their folder. They add `flags`.
+
+    A Makefile can put -V in any variable, recipe or included file. Only the final command shows them all.
+    """
+    site, toolchain = job.site, job.site.toolchain
+    is_qcc = Path(toolchain.cc[0]).name == "qcc"
+    listing = await job.ask(toolchain.cc[0], "-V") if is_qcc and platforms.names_version else ""
+    values = {
+        "os": toolchain.os,
+        "arch": toolchain.arch,
+        "is_qcc": "1" * is_qcc,
+        "keeps_arch": "1" * platforms.builds_each_arch,
+        "versions": " ".join(sorted(set(re.findall(r"(\d[\d.]*),gcc_nto", listing)))),
+    }
+    lines = [f"{name}={shlex.quote(value)}" for name, value in values.items()]
+    for function, driver in (("run_cc", toolchain.cc), ("run_cxx", toolchain.cxx or ("c++",))):
+        own = [word for word in driver if not word.startswith("-V")]
+        words = [*own, *flags, *toolchain.conventions.thread_flags]
+        lines.append(f'{function}() {{ exec {shlex.join(words)} "$@"; }}')
+    body = "\n".join([*lines, await asyncio.to_thread(_WRAPPER.read_text)])
+    folder = job.host.locations.cache / "make" / f"qcc-{hashlib.sha256(os.fsencode(body)).hexdigest()[:12]}"
+    there = site.path(folder)
+    for name in QCC_NAMES:
+        text = f"#!/bin/sh\nfolder={shlex.quote(there)}\nname={name}\n{body}"
+        if not os.access(folder / name, os.X_OK):
+            await asyncio.to_thread(write_atomically, folder / name, os.fsencode(text))
+            (folder / name).chmod(0o700)
+    await site.send([folder / name for name in QCC_NAMES])
+    return there
