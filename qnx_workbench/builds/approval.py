@@ -38,6 +38,8 @@ from qnx_workbench.host.digests import CLOCK_TICK_NS, InputsChanged, Stamp, is_s
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError
 
+KEPT_BUILDS = 200
+KEPT_CARDS = 8
 _THE_CALL = "the call"
 _HIDDEN_NAME = re.compile(r"(?<![\w.)}%*])\.(?!git\b)\w[\w./+-]*")
 # A script, or a makefile under another name. A variable before it stands for some folder.
@@ -48,8 +50,6 @@ _LEADS_ELSEWHERE = re.compile(
     rf"{FOLDER_ABOVE.pattern}|\$\(dir |\bdirname\b|show-toplevel|[({{]HOME[)}}]|~/"
     r"|get_filename_component|PARENT_PATH|PRODUCT_ROOT|sourceParentDir"
 )
-KEPT_BUILDS = 200
-KEPT_CARDS = 8
 _OF_A_GENERATOR = re.compile(r"(lex\.yy|.+\.(tab|pb|pb-c))\.\w+")
 
 
@@ -78,7 +78,7 @@ class Covered:
         return paths - dropped
 
 
-def is_code(path: str) -> bool:
+def _is_code(path: str) -> bool:
     return path.endswith(CODE_SUFFIXES) or is_build_file(path)
 
 
@@ -118,7 +118,7 @@ def _code_under(workspace: Workspace, folders: Iterable[Path]) -> dict[str, Stam
     for folder in folders:
         with contextlib.suppress(WorkbenchError):
             for path, status, _ in scan_files(workspace, folder):
-                if is_code(path) or is_library(path):
+                if _is_code(path) or is_library(path):
                     found[path] = stamp_of(status)
     return found
 
@@ -241,7 +241,7 @@ class ApprovalChecks:
 
     def check_after(self, recipe: Recipe, approved: ApprovedBuild, before: Covered, now: Covered) -> None:
         """Raises InputsChanged for what changed during the build. Changing it back does not help."""
-        relevant = (path for path in before.differences(now) if path in now.stamps or is_code(path))
+        relevant = (path for path in before.differences(now) if path in now.stamps or _is_code(path))
         changed = frozenset(path for path in relevant if not self._is_a_builds(path, approved, before, now))
         _, latest = self._unexplained.get(recipe.directory, (frozenset(), frozenset()))
         self._unexplained[recipe.directory] = (latest, changed)
@@ -269,7 +269,7 @@ class ApprovalChecks:
         near = [span for span in spans if any(name.startswith(span.folders) for name in (path, *folders[:1]))]
         if any(_is_output(path, span.outputs) for span in (near if path.startswith(folders) else spans)):
             return True
-        is_by_product = path in now.inputs.products or not (path in before.stamps or is_code(path))
+        is_by_product = path in now.inputs.products or not (path in before.stamps or _is_code(path))
         return bool(near) and (is_by_product or approved.has_original_of(path))
 
 
@@ -279,5 +279,5 @@ def _is_output(path: str, outputs: Collection[str]) -> bool:
     if is_library(name):
         # A shared library's links, such as libz.so.1, change with it.
         return library_name(name) in map(library_name, filter(is_library, list(outputs)))
-    is_of_a_pattern = "." in name and f"%{Path(name).suffix}" in outputs and not is_code(path)
+    is_of_a_pattern = "." in name and f"%{Path(name).suffix}" in outputs and not _is_code(path)
     return name in outputs or is_of_a_pattern or bool(_OF_A_GENERATOR.fullmatch(name))

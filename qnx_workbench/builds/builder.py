@@ -11,7 +11,7 @@ from qnx_workbench.builds.approval import ApprovalChecks, ApprovedBuild, BuildSp
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import template_use, with_hint
 from qnx_workbench.builds.diagnostics.parsing import describe
-from qnx_workbench.builds.job import Job, StepFailed, note_edits
+from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.builds.outputs.artifacts import (
     MAX_ARTIFACTS,
@@ -142,7 +142,7 @@ class Builder:
         finally:
             if span:
                 await in_thread_to_the_end(partial(span.end, job))
-            job.compilation = await asyncio.to_thread(note_edits, job.compilation, job.host.locations.cache)
+            await asyncio.to_thread(job.note_edits)
         result = await asyncio.to_thread(_conclude, job, planned, binaries, failure, started)
         assert span
         if approved and before:

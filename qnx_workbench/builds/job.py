@@ -35,7 +35,7 @@ _COUNTED = re.compile(r"\[ *\d+(%|/\d+)\] .*")
 _COMPILING = re.compile(r" -c (?:.* )?(\S+\.(?:c|cc|cpp|cxx))(?: |$)")
 KEPT_EDITS = 1000
 _EDITS = StoredFormat(1, lambda fields: dict(fields["until"]))
-_CODE_INITIALS = tuple("chitCHIT")  # They cover .cpp, .hxx, .inl, .tcc and the rest.
+_OF_CODE = tuple("chitCHIT")  # How its suffixes begin. They cover .cpp, .hxx, .inl, .tcc and the rest.
 
 
 class StepFailed(Exception):
@@ -106,17 +106,29 @@ class Job:
     _reported_at: float = 0
 
     async def begin(self) -> None:
-        """Notes the state of the sources and brings them to the site, just before they are compiled."""
-        self.compilation = await asyncio.to_thread(begin_compilation, self.inputs)
-        await self.site.send(
-            map(Path, self.inputs.stamps | self.inputs.libraries), folders=self.inputs.folders
-        )
+        """Notes the sources' times, so that a crash shows the lines that were compiled, and sends them."""
+        inputs, started_ns, stamps = self.inputs, time.time_ns(), self.inputs.real_stamps.items()
+        code = ((path, stamp[3]) for path, stamp in stamps if path.rpartition(".")[2].startswith(_OF_CODE))
+        self.compilation = Compilation(started_ns=started_ns, changed_at=await asyncio.to_thread(dict, code))
+        await self.site.send(map(Path, inputs.stamps | inputs.libraries), folders=inputs.folders)
+
+    def note_edits(self) -> None:
+        """Notes the files that were saved during this build or an earlier one. This blocks.
+
+        An object made meanwhile may hold the old text, yet be newer than the file and outlast many builds.
+        """
+        path, times = self.host.locations.cache / "edited-during-builds.json", self.compilation.changed_at
+        edits = _EDITS.load(path) or {}
+        if edited := [name for name in times if _change_time(name) != times[name]]:
+            edits |= dict.fromkeys(edited, time.time_ns())
+            latest = dict(sorted(edits.items(), key=lambda edit: edit[1])[-KEPT_EDITS:])
+            with contextlib.suppress(OSError):
+                _EDITS.save(path, {"until": latest})
+        self.compilation = replace(self.compilation, unsettled_until=edits)
 
     async def note_objects(self, folders: Iterable[Path] = ()) -> None:
         """Notes the objects and archives that may have been linked: among the inputs, and below `folders`."""
-        given = [
-            path for path in (*self.inputs.stamps, *self.inputs.libraries) if path.endswith((".o", ".a"))
-        ]
+        given = [path for path in self.inputs.stamps | self.inputs.libraries if path.endswith((".o", ".a"))]
         found = await asyncio.to_thread(list, map(str, find_objects(folders)))
         self.compilation = replace(self.compilation, objects=tuple(dict.fromkeys(given + found)))
 
@@ -159,27 +171,6 @@ class Job:
         else:
             return
         self._reported_at = now
-
-
-def begin_compilation(inputs: Inputs) -> Compilation:
-    stamps = inputs.real_stamps.items()
-    times = {path: stamp[3] for path, stamp in stamps if path.rpartition(".")[2].startswith(_CODE_INITIALS)}
-    return Compilation(started_ns=time.time_ns(), changed_at=times)
-
-
-def note_edits(compilation: Compilation, cache: Path) -> Compilation:
-    """Adds the files that were saved during this build or an earlier one.
-
-    An object made meanwhile may hold the old text, yet be newer than the file and outlast many builds.
-    """
-    path = cache / "edited-during-builds.json"
-    edits = _EDITS.load(path) or {}
-    if edited := [name for name, before in compilation.changed_at.items() if _change_time(name) != before]:
-        edits |= dict.fromkeys(edited, time.time_ns())
-        latest = dict(sorted(edits.items(), key=lambda edit: edit[1])[-KEPT_EDITS:])
-        with contextlib.suppress(OSError):
-            _EDITS.save(path, {"until": latest})
-    return replace(compilation, unsettled_until=edits)
 
 
 def _change_time(path: str) -> int | None:

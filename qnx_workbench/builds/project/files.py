@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from qnx_workbench.host.digests import Stamp, digest_at, once_per_version, stamp_of
@@ -57,11 +57,6 @@ def read_start(path: Path) -> str:
 def included_names(path: str) -> frozenset[str]:
     """Returns the name in every #include of a source or a header, whichever way an #if goes."""
     return frozenset(_INCLUDE.findall(read_start(Path(path))))
-
-
-def is_or_holds(path: Path, names: Collection[str]) -> bool:
-    """Whether `path` is a file with one of these names, or a folder that holds one."""
-    return path.name in names if path.is_file() else any((path / name).is_file() for name in names)
 
 
 def is_library(path: Path | str) -> bool:

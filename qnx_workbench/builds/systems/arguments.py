@@ -11,6 +11,7 @@ from qnx_workbench.builds.flags import Flag, FlagChecker, rendered
 from qnx_workbench.model.errors import invalid_argument
 
 MAX_JOBS = 256
+DEFAULT_JOBS = min(os.cpu_count() or 1, MAX_JOBS)
 JOBS = re.compile(r"(?:-j|--jobs=?|--parallel=?)(\d*)", re.ASCII)
 
 _GOAL = re.compile(r"\w[\w+./-]*", re.ASCII)
@@ -53,15 +54,11 @@ def with_job_counts(words: Sequence[str]) -> Iterator[str]:
         word = remaining.pop(0)
         if jobs := JOBS.fullmatch(word):
             has_next = not jobs[1] and remaining and re.fullmatch(r"[0-9]+", remaining[0])
-            count = (remaining.pop(0) if has_next else jobs[1]) or str(default_jobs())
+            count = (remaining.pop(0) if has_next else jobs[1]) or str(DEFAULT_JOBS)
             if len(count) > 3 or not 1 <= int(count) <= MAX_JOBS:
                 raise invalid_argument("make_args", f"asks for {count[:20]} jobs", f"Use 1 to {MAX_JOBS}.")
             word = f"-j{count}"
         yield word
-
-
-def default_jobs() -> int:
-    return min(os.cpu_count() or 1, MAX_JOBS)
 
 
 def flags_variable(name: str, value: str, checker: FlagChecker) -> BuildVariable:

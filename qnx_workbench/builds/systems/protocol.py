@@ -38,12 +38,16 @@ class BuildSystem(Protocol[R]):
     """The fields of a request that it takes, besides `path`, `system` and `timeout_s`."""
     instead_of: Mapping[str, str] = {}
     """What to write in place of a field that it does not take."""
+    project_files: tuple[str, ...] = ()
+    """The names that mark a folder as one of its projects."""
     build_files: tuple[str, ...] = ()
     """The names and suffixes of the files that hold its rules."""
     link_advice: LinkAdvice | None = None
 
     def detect(self, path: Path) -> bool:
         """Whether this file or folder is one that it builds."""
+        names = self.project_files
+        return path.name in names if path.is_file() else any((path / name).is_file() for name in names)
 
     def check(self, request: BuildRequest, path: Path, workspace: Workspace, env: Mapping[str, str]) -> R:
         """Turns a request, whose real `path` exists, into a recipe. Raises for what is not allowed."""
@@ -63,6 +67,7 @@ class BuildSystem(Protocol[R]):
 
     async def folder(self, job: Job, recipe: R) -> Path | None:
         """The folder that the build needs to itself, and that is locked for it. None if it needs none."""
+        return recipe.directory
 
     async def build(self, job: Job, recipe: R) -> list[Path]:
         """Runs the commands through `job`, and returns the binaries once they are on the host."""

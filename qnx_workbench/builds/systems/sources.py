@@ -159,10 +159,9 @@ def _by_name(flags: Sequence[Flag]) -> list[Flag]:
     searched = [f"lib{flag.text[2:]}.*" for flag in flags if flag.text.startswith("-l")]
     result = []
     for flag in flags:
-        path = flag.path
         if (
-            path in paths
-            and path
+            (path := flag.path)
+            and path in paths
             and not describe_dynamic(path).soname
             and not re.search("[,:]", str(path))
             and {folder for folder in folders if (folder / path.name).exists()} == {path.parent}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
 from tests.builds.projects import CMAKE_PROJECT, HELLO, MAKE_PROJECT, names, output_of, programs, write
 from tests.support.fixtures.sdp import write_launcher
@@ -184,3 +185,16 @@ async def test_a_presets_environment_is_made_from_the_targets(agent, workspace, 
     write(workspace, files | {"CMakeLists.txt": lists + "add_custom_target(t ALL my-tool)\n"})
     write_launcher(workspace / "tools/my-tool", "true")
     assert output_of(await agent("build", path=".", target=board, preset="p")) == "hello\n"
+
+
+@pytest.mark.parametrize("files", [MAKE_PROJECT, CMAKE_PROJECT], ids=["make", "cmake"])
+async def test_what_comes_back_from_the_target_is_no_change_after_approval(
+    capabilities, workspace, board, files
+):
+    need("cmake")
+    write(workspace / "p", files)
+    for number in (1, 2):
+        write(workspace, {"p/lib/answer.c": f"int answer(void) {{ return {number}; }}\n"})
+        planned, _ = await capabilities.builds.plan(BuildRequest(path="p"), board, for_card=True)
+        for _ in range(2):
+            assert (await capabilities.builds.for_target(planned, board)).built_on == board

@@ -19,7 +19,7 @@ from qnx_workbench.builds.outputs.outdated import Edits, find_outdated, product_
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES, is_library
 from qnx_workbench.builds.project.tree import STAGE_FOLDER, find_objects, walk_files
 from qnx_workbench.builds.sites.site import Site
-from qnx_workbench.builds.systems.arguments import default_jobs
+from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
 from qnx_workbench.host.activity import report_progress
@@ -32,7 +32,7 @@ TOOLCHAIN_FILE = "qnx-workbench-toolchain.cmake"
 _RECORD = "qnx-workbench-configuration.json"
 _RECORD_VERSION = 1
 _TARGET_JOBS = 2
-FILE_API = Path(".cmake/api/v1")
+_FILE_API = Path(".cmake/api/v1")
 _BINARY_TYPES = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
 _NAMES_PER_READ = 500
 
@@ -64,9 +64,9 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
     configuration = recipe.configuration or (preset.configuration if preset else None)
     await _configure(job, recipe, preset, build_dir, slog2)
     argv, environment = _build_command(job, recipe, preset, build_dir)
-    known = [] if site.target_name else await read_targets(site, build_dir, configuration)
+    known = [] if site.target_name else await _read_targets(site, build_dir, configuration)
     edits = await asyncio.to_thread(Edits, job.inputs)
-    before = await asyncio.to_thread(product_stamps, binaries_of(known, build_dir))
+    before = await asyncio.to_thread(product_stamps, _binaries_of(known, build_dir))
     cwd, other = (recipe.directory, build_dir) if "--preset" in argv else (build_dir, recipe.directory)
 
     def date_old_files_back() -> None:
@@ -80,8 +80,8 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
         if not site.target_name:
             await in_thread_to_the_end(date_old_files_back)
         await job.run(argv, cwd=cwd, env=slog2.environment | environment, also_in=[other])
-    targets = await read_targets(site, build_dir, configuration)
-    binaries = binaries_of(targets, build_dir, goals)
+    targets = await _read_targets(site, build_dir, configuration)
+    binaries = _binaries_of(targets, build_dir, goals)
     await site.fetch(binaries, folders=[build_dir])
     # A library's link comes back from a target as a copy, beside the versioned files.
     for copy in [path for path in binaries if path.suffix == ".so" and not path.is_symlink()]:
@@ -125,7 +125,7 @@ def _build_command(
     argv, environment, native = ["cmake", "--build", site.path(build_dir)], {}, []
     has_jobs = any(option.startswith("-j") for option in options)
     if not (has_jobs or (preset and preset.jobs)):
-        options.append(f"-j{_TARGET_JOBS if site.target_name else default_jobs()}")
+        options.append(f"-j{_TARGET_JOBS if site.target_name else DEFAULT_JOBS}")
     if preset and preset.build_name and preset.binary_dir == build_dir:
         argv[2:] = ["--preset", preset.build_name]
     elif preset:
@@ -156,7 +156,7 @@ def _record_links(
         folder = build_dir if uses_ninja else build_dir / target["paths"]["build"]
         with contextlib.suppress(ValueError):
             command = LinkCommand(shlex.split(" ".join(fragments)), folder)
-            commands |= {path.resolve(): command for path in binaries_of([target], build_dir)}
+            commands |= {path.resolve(): command for path in _binaries_of([target], build_dir)}
     # A project often copies its plugins to where its program looks, and the file API does not tell of that.
     is_searched = job.inputs.libraries or any(target["type"] != "EXECUTABLE" for target in targets)
     files = walk_files(job.host.workspace, build_dir) if is_searched else ()
@@ -201,7 +201,7 @@ async def _configure(
         # The cache would keep the old compiler, and variables that the call no longer sets.
         await site.remove(build_dir / CMAKE_CACHE)
         await site.write(build_dir / _RECORD, "{}")
-    await site.write(build_dir / FILE_API / "query/client-qnx-workbench/codemodel-v2", "")
+    await site.write(build_dir / _FILE_API / "query/client-qnx-workbench/codemodel-v2", "")
     report_progress(f"Configuring {job.host.workspace.shorten(build_dir)}")
     await job.run(argv, cwd=recipe.directory, env=environment)
     if not is_kept:
@@ -232,9 +232,9 @@ def _flag_arguments(site: Site, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
     return ["--no-warn-unused-cli", *given] if given else []
 
 
-async def read_targets(site: Site, build_dir: Path, configuration: str | None) -> list[CMakeTarget]:
+async def _read_targets(site: Site, build_dir: Path, configuration: str | None) -> list[CMakeTarget]:
     """The targets that make a binary in `configuration`, or in the default one where there are several."""
-    replies = build_dir / FILE_API / "reply"
+    replies = build_dir / _FILE_API / "reply"
     models = _documents(await site.read(replies, "codemodel-v2-*.json"))
     configurations: list[dict[str, Any]] = next((model["configurations"] for model in models), [])
     if len(configurations) > 1 and not configuration:
@@ -251,7 +251,7 @@ async def read_targets(site: Site, build_dir: Path, configuration: str | None) -
     return [target for target in targets if target.get("type") in _BINARY_TYPES]
 
 
-def binaries_of(targets: list[CMakeTarget], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
+def _binaries_of(targets: list[CMakeTarget], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
     """The files that the targets make. If every goal is a target, other executables are left out."""
     if goals and {target["name"] for target in targets}.issuperset(goals):
         targets = [target for target in targets if target["name"] in goals or target["type"] != "EXECUTABLE"]

@@ -6,14 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, FlagChecker
-from qnx_workbench.builds.systems.arguments import (
-    JOBS,
-    BuildVariable,
-    ToolArguments,
-    flags_variable,
-    is_goal,
-    with_job_counts,
-)
+from qnx_workbench.builds.systems import arguments
+from qnx_workbench.builds.systems.arguments import BuildVariable, ToolArguments
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.model.errors import invalid_argument
 
@@ -51,16 +45,16 @@ class CMakeRecipe(Recipe):
 
 def check_arguments(words: Sequence[str], cache: Mapping[str, str], checker: FlagChecker) -> ToolArguments:
     options, goals = [], []
-    remaining = with_job_counts(words)
+    remaining = arguments.with_job_counts(words)
     for word in remaining:
         name, _, value = word.partition("=")
-        if word in _SWITCHES or JOBS.fullmatch(word):
+        if word in _SWITCHES or arguments.JOBS.fullmatch(word):
             options.append(word)
-        elif name == "--config" and is_goal(value := value or next(remaining, "")):
+        elif name == "--config" and arguments.is_goal(value := value or next(remaining, "")):
             options += [name, value]
-        elif name in ("--target", "-t") and is_goal(value := value or next(remaining, "")):
+        elif name in ("--target", "-t") and arguments.is_goal(value := value or next(remaining, "")):
             goals.append(value)
-        elif is_goal(word):
+        elif arguments.is_goal(word):
             goals.append(word)
         else:
             hint = "Give --target NAME, -j N, --config NAME, --clean-first or -v. Variables go in `cache`."
@@ -75,7 +69,7 @@ def _cache_variable(typed_name: str, value: str, checker: FlagChecker) -> BuildV
     name = found[1]
     is_switch = value.upper() in ("ON", "OFF", "TRUE", "FALSE", "YES", "NO", "1", "0")
     if _CACHE_FLAGS.fullmatch(name) and not is_switch:
-        return flags_variable(typed_name, value, checker)
+        return arguments.flags_variable(typed_name, value, checker)
     is_path = _CACHE_PATHS.fullmatch(name)
     if name.startswith("CMAKE_") and not (is_path or _CACHE_SETTINGS.fullmatch(name)):
         hint = "Use `toolchain_file` or `preset` for compilers and tools, or set it in CMakeLists.txt."

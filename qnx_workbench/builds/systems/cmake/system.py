@@ -9,7 +9,7 @@ from pathlib import Path
 from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
 from qnx_workbench.builds.flags import Flag, FlagChecker, rendered
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.project.files import is_or_holds, read_start
+from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
 from qnx_workbench.builds.systems.cmake.build import TOOLCHAIN_FILE, build_with_cmake, choose_build_dir
 from qnx_workbench.builds.systems.cmake.presets import PRESET_FILES, choose_preset, read_preset_files
@@ -33,16 +33,13 @@ _PROJECT_NAME = re.compile(r"^\s*project\s*\(\s*\"?([\w+.-]+)", re.MULTILINE | r
 class CMake(BuildSystem[CMakeRecipe]):
     title, name = "CMake", "cmake"
     request_fields = ("cflags", "ldflags", "make_args", "preset", "toolchain_file", "cache", "build_dir")
+    project_files = (CMAKE_LISTS, CMAKE_CACHE)
     build_files = (CMAKE_LISTS, *PRESET_FILES, ".cmake")
     link_advice = LinkAdvice(
         add_library="Link with -l{0}: add {0} to target_link_libraries().",
-        use_cxx_driver=(
-            "Link with the C++ driver: enable CXX in project(), and set the target's LINKER_LANGUAGE to CXX."
-        ),
+        use_cxx_driver="Link with the C++ driver: enable CXX in project(), and set the target's "
+        "LINKER_LANGUAGE to CXX.",
     )
-
-    def detect(self, path: Path) -> bool:
-        return is_or_holds(path, (CMAKE_LISTS, CMAKE_CACHE))
 
     def check(
         self, request: BuildRequest, path: Path, workspace: Workspace, env: Mapping[str, str]

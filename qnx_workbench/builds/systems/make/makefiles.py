@@ -56,6 +56,13 @@ def is_qnx_recursive(makefile: Path) -> bool:
     return bool(_QNX_RULES.search(text))
 
 
+def usual_goals(makefile: Path) -> tuple[str, ...]:
+    """`all` for a Makefile of QNX's IDE. The IDE names that goal, so the first rule may make only a part."""
+    text, signs = read_start(makefile), (r"^BUILD_PROFILE[ \t]*[?:]*=", r"gcc_nto", r"^all[ \t]*:(?!=)")
+    is_of_the_ide = all(re.search(sign, text, re.MULTILINE) for sign in signs)
+    return ("all",) if is_of_the_ide and not re.search(r"^\.DEFAULT_GOAL\b", text, re.MULTILINE) else ()
+
+
 def outputs(rules: str, files: Collection[str]) -> Iterator[str]:
     """The targets of the rules that have a recipe. %.h: %.txt gives one for each such file."""
     rules = rules.replace("\\\n", " ")
@@ -65,13 +72,6 @@ def outputs(rules: str, files: Collection[str]) -> Iterator[str]:
         suffixes = (source[1],) if source and source[1] not in SOURCE_SUFFIXES else ()
         stems = [Path(path).stem for path in files if path.endswith(suffixes)] if suffixes else []
         yield from (expand(targets, variables).replace("%", stem) for stem in ("%", *stems))
-
-
-def usual_goals(makefile: Path) -> tuple[str, ...]:
-    """`all` for a Makefile of QNX's IDE. The IDE names that goal, so the first rule may make only a part."""
-    text, signs = read_start(makefile), (r"^BUILD_PROFILE[ \t]*[?:]*=", r"gcc_nto", r"^all[ \t]*:(?!=)")
-    is_of_the_ide = all(re.search(sign, text, re.MULTILINE) for sign in signs)
-    return ("all",) if is_of_the_ide and not re.search(r"^\.DEFAULT_GOAL\b", text, re.MULTILINE) else ()
 
 
 def linked_programs(makefile: Path) -> list[str]:

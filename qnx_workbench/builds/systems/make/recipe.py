@@ -6,14 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, FlagChecker
-from qnx_workbench.builds.systems.arguments import (
-    JOBS,
-    BuildVariable,
-    ToolArguments,
-    flags_variable,
-    is_goal,
-    with_job_counts,
-)
+from qnx_workbench.builds.systems import arguments
+from qnx_workbench.builds.systems.arguments import BuildVariable, ToolArguments
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.model.errors import invalid_argument
 
@@ -36,17 +30,17 @@ class MakeRecipe(Recipe):
 
 def check_arguments(words: Sequence[str], usual_goals: Sequence[str], checker: FlagChecker) -> ToolArguments:
     options, goals, variables = [], [], []
-    for word in with_job_counts(words):
+    for word in arguments.with_job_counts(words):
         name, is_assignment, value = word.partition("=")
-        if word in _SWITCHES or JOBS.fullmatch(word):
+        if word in _SWITCHES or arguments.JOBS.fullmatch(word):
             options.append(word)
         elif is_assignment and name in _FLAGS:
-            variables.append(flags_variable(name, value, checker))
+            variables.append(arguments.flags_variable(name, value, checker))
         elif is_assignment and name in _PATHS:
             variables.append(BuildVariable(name, (Flag("", checker.path(value)),)))
         elif is_assignment and name in _WORDS and re.fullmatch(r"[\w ]*", value, re.ASCII):
             variables.append(BuildVariable(name, (Flag(value),)))
-        elif is_goal(word):
+        elif arguments.is_goal(word):
             goals.append(word)
         else:
             names = ", ".join((*_FLAGS, *_PATHS, *_WORDS))

@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
 import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
@@ -16,11 +15,10 @@ from qnx_workbench.builds.flags import FlagChecker
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
 from qnx_workbench.builds.outputs.outdated import find_outdated
-from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, is_or_holds, library_name
+from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, library_name
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.invocation import Invocation, plan_invocation
-from qnx_workbench.builds.systems.make.makefiles import MAX_KEPT_FILES, files_to_keep
 from qnx_workbench.builds.systems.make.rebuilding import Products, Rebuilding
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe, check_arguments
 from qnx_workbench.builds.systems.protocol import BuildSystem
@@ -30,13 +28,13 @@ from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import invalid_argument
 
+MAX_COMMAND_CHARACTERS = 200_000
+
 _OUTPUT_OPTION = re.compile(r" -o ?(\.\./[^\s'\"]+|/[^\s'\"]+)")
 # An error of a compiler, a linker or an inner make, that make passed over. A failed mkdir or rm is none.
 _PASSED_ERROR = re.compile(
     r"^g?make(\[\d+\])?: \*\*\* |(:\d+|collect2|clang): (fatal )?error: |^cc: \S+ error \d", re.M
 )
-MAX_COMMAND_CHARACTERS = 200_000
-
 _DIRECTORY_CHANGE = re.compile(r"g?make(?:\[\d+\])?: (Entering|Leaving) directory [`'](.*)'")
 _LINKER = re.compile(r"(.*[/-])?(\w*cc|\w+\+\+|clang|ld(\.\w+)?)(-[\d.]+)?", re.IGNORECASE)
 _SHELL_SEPARATORS = {"&&", "||", ";", "|", "(", ")", "&"}
@@ -49,14 +47,12 @@ class Make(BuildSystem[MakeRecipe]):
         "cflags": 'Write make_args=["CFLAGS=..."].',
         "ldflags": 'Write make_args=["LDFLAGS=..."] or ["LDLIBS=..."].',
     }
+    project_files = makefiles.NAMES
     build_files = (*makefiles.NAMES, ".mk")
     link_advice = LinkAdvice(
         add_library="Add -l{0} to the Makefile's link line, after the objects.",
         use_cxx_driver="Link with the C++ driver, $(CXX).",
     )
-
-    def detect(self, path: Path) -> bool:
-        return is_or_holds(path, makefiles.NAMES)
 
     def check(
         self, request: BuildRequest, path: Path, workspace: Workspace, env: Mapping[str, str]
@@ -93,59 +89,53 @@ class Make(BuildSystem[MakeRecipe]):
         makefile = makefiles.find_makefile(path)
         return makefiles.linked_programs(makefile) if makefile else []
 
-    async def folder(self, job: Job, recipe: MakeRecipe) -> Path:
-        return recipe.directory
-
     async def build(self, job: Job, recipe: MakeRecipe) -> list[Path]:
-        return await build_with_make(job, recipe)
+        make = await plan_invocation(job, recipe)
+        is_real = {"-n", "--dry-run"}.isdisjoint(recipe.arguments.options)
+        products = await asyncio.to_thread(Products, job, make)
+        rebuilding = Rebuilding(job, make, products)
 
+        async def run_make(*, is_afresh: bool) -> str:
+            """Runs make, brings back what it made, and notes in `job` what it left too old."""
+            output = ""
+            try:
+                for options in await asyncio.to_thread(_afresh_options, job, recipe) if is_afresh else [[]]:
+                    output += await make.run(job, *recipe.arguments.options, *options) + "\n"
+                outside = sorted({*_outputs_outside(job, recipe), *products.history.outside_outputs})
+                linked = [path for path in outside if path.suffix not in OBJECT_SUFFIXES]
+                await job.site.fetch(linked, folders=[recipe.directory])
+            finally:
+                await in_thread_to_the_end(lambda: products.look_again(_outputs_outside(job, recipe)))
+            has_failed = bool(_PASSED_ERROR.search(output))
+            if is_afresh and not has_failed:
+                rebuilding.note_built_afresh()
+            binaries, parts = await asyncio.to_thread(products.must_be_fresh, has_failed=has_failed)
+            job.outdated = await find_outdated(job, products.edits, binaries, products.written, parts)
+            return output
 
-async def build_with_make(job: Job, recipe: MakeRecipe) -> list[Path]:
-    make = await plan_invocation(job, recipe)
-    is_real = {"-n", "--dry-run"}.isdisjoint(recipe.arguments.options)
-    products = await asyncio.to_thread(Products, job, make)
-    rebuilding = Rebuilding(job, make, products)
-
-    async def run_make(*, is_afresh: bool) -> str:
-        """Runs make, brings back what it made, and notes in `job` what it left too old."""
-        output = ""
         try:
-            for options in await asyncio.to_thread(_afresh_options, job, recipe) if is_afresh else [[]]:
-                output += await make.run(job, *recipe.arguments.options, *options) + "\n"
-            outside = sorted({*_outputs_outside(job, recipe), *products.history.outside_outputs})
-            linked = [path for path in outside if path.suffix not in OBJECT_SUFFIXES]
-            await job.site.fetch(linked, folders=[recipe.directory])
+            is_afresh = is_real and await in_thread_to_the_end(rebuilding.prepare)
+            output = await run_make(is_afresh=is_afresh)
+            if is_real and make.platforms and not is_afresh and not _PASSED_ERROR.search(output):
+                old = [Path(binary.path) for binary in job.outdated if not binary.through]
+                if await asyncio.to_thread(rebuilding.has_passed_over, old):
+                    output += await run_make(is_afresh=True)
+            binaries = await asyncio.to_thread(products.binaries)
+            # A dry run shows how they would be linked, and not how they were.
+            echoed = output if is_real else ""
+            unexplained = await asyncio.to_thread(_record_links, job, recipe, binaries, echoed)
+            own = {*map(library_name, job.inputs.libraries), *map(library_name, binaries)}
+            asked = [path for path, needed in unexplained.items() if own & set(map(library_name, needed))]
+            if asked and is_real and not job.site.target_name:
+                listing = await _list_links(job, make, asked)
+                await asyncio.to_thread(_record_links, job, recipe, binaries, listing, asked)
         finally:
-            await in_thread_to_the_end(lambda: products.look_again(_outputs_outside(job, recipe)))
-        has_failed = bool(_PASSED_ERROR.search(output))
-        if is_afresh and not has_failed:
-            rebuilding.note_built_afresh()
-        binaries, parts = await asyncio.to_thread(products.must_be_fresh, has_failed=has_failed)
-        job.outdated = await find_outdated(job, products.edits, binaries, products.written, parts)
-        return output
-
-    try:
-        is_afresh = is_real and await in_thread_to_the_end(rebuilding.prepare)
-        output = await run_make(is_afresh=is_afresh)
-        if is_real and make.platforms and not is_afresh and not _PASSED_ERROR.search(output):
-            old = [Path(binary.path) for binary in job.outdated if not binary.through]
-            if await asyncio.to_thread(rebuilding.has_passed_over, old):
-                output += await run_make(is_afresh=True)
-        binaries = await asyncio.to_thread(products.binaries)
-        # A dry run shows how they would be linked, and not how they were.
-        unexplained = await asyncio.to_thread(_record_links, job, recipe, binaries, output if is_real else "")
-        own = {*map(library_name, job.inputs.libraries), *map(library_name, binaries)}
-        asked = [path for path, needed in unexplained.items() if own & set(map(library_name, needed))]
-        if asked and is_real and not job.site.target_name:
-            listing = await _list_links(job, make, asked)
-            await asyncio.to_thread(_record_links, job, recipe, binaries, listing, asked)
-    finally:
-        await in_thread_to_the_end(rebuilding.finish)
-    if job.site.target_name:
-        job.compilation = replace(job.compilation, may_have_stale_headers=True)
-    else:
-        await job.note_objects(job.inputs.folders)
-    return binaries
+            await in_thread_to_the_end(rebuilding.finish)
+        if job.site.target_name:
+            job.compilation = replace(job.compilation, may_have_stale_headers=True)
+        else:
+            await job.note_objects(job.inputs.folders)
+        return binaries
 
 
 def _afresh_options(job: Job, recipe: MakeRecipe) -> list[list[str]]:
@@ -153,7 +143,7 @@ def _afresh_options(job: Job, recipe: MakeRecipe) -> list[list[str]]:
 
     -B alone would also write over the user's settings, where a rule copies those from a template.
     """
-    kept = list(itertools.islice(files_to_keep(job.inputs.build_files), MAX_KEPT_FILES))
+    kept = list(islice(makefiles.files_to_keep(job.inputs.build_files), makefiles.MAX_KEPT_FILES))
     if not kept:
         return [["-B"]]
     as_old = [word for name in dict.fromkeys(name for _, name in kept) for word in ("-o", name)]
