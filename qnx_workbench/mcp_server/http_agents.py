@@ -42,7 +42,7 @@ class HttpAgents:
             self._workbench.leave(known[0])
 
     def _forget_absent(self) -> None:
-        busy = {flight.record.actor.id for flight in self._workbench.dispatcher.active.values()}
+        busy = {call.record.actor.id for call in self._workbench.dispatcher.active.values()}
         for key, (actor, seen_at) in list(self._known.items())[:-1]:
             if actor.id not in busy and (
                 len(self._known) > MAX_AGENTS or time.monotonic() - seen_at > ABSENT_AFTER_S

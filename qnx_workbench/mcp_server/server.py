@@ -84,7 +84,7 @@ def create_server(
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
         identify(context)
         # The schemas are made on first use, which takes a moment.
-        tools = await asyncio.to_thread(lambda: [describe_tool(each, form) for each in offered.values()])
+        tools = await asyncio.to_thread(lambda: [describe_tool(tool, form) for tool in offered.values()])
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(context: Context, parameters: types.CallToolRequestParams) -> types.CallToolResult:

@@ -41,8 +41,8 @@ class AddressArguments(Arguments):
     passphrase: SecretText | None = None
 
 
-def _destination(arguments: AddressArguments) -> Destination:
-    return Destination(address=arguments.address, jump=arguments.jump, key=arguments.key)
+def _destination(given: AddressArguments) -> Destination:
+    return Destination(address=given.address, jump=given.jump, key=given.key)
 
 
 class AddArguments(AddressArguments):
@@ -70,101 +70,95 @@ class BoardTools:
     gate: Gate
 
     async def plan_register(
-        self, call: Call, arguments: RegisterArguments
+        self, call: Call, given: RegisterArguments
     ) -> Planned[tuple[RegisterArguments, Endpoint]]:
-        server = self._check_register(call, arguments)
+        server = self._check_register(call, given)
         return Plan(
-            summary=f"Add {server.address} as {arguments.name}",
+            summary=f"Add {server.address} as {given.name}",
             risk="change",
-            targets=(arguments.name,),
+            targets=(given.name,),
             adds_target=True,
             facts=(
                 ("Address", server.address),
-                ("Host key", arguments.host_key_fingerprint or "whichever answers first"),
+                ("Host key", given.host_key_fingerprint or "whichever answers first"),
                 ("Logs in with", server.key or "your usual keys and ssh-agent"),
             ),
-        ), (arguments, server)
+        ), (given, server)
 
     @operation("target_register", "Register a board", "additive", plan=plan_register)
     async def register(self, call: Call, resolved: tuple[RegisterArguments, Endpoint]) -> RegisteredTarget:
         """Add a machine over SSH, pinning its host key. It must be in QNX_MCP_SSH_HOSTS."""
-        (arguments, server), registry = resolved, self.targets
-        registry.refuse_taken(arguments.name)
+        (given, server), registry = resolved, self.targets
+        registry.refuse_taken(given.name)
         await registry.dialer()
         from qnx_workbench.targets.registration import register
 
-        await register(self.host, registry, arguments.name, [server], arch=arguments.arch)
-        if not self.gate.may_see(call.actor, arguments.name):
+        await register(self.host, registry, given.name, [server], arch=given.arch)
+        if not self.gate.may_see(call.actor, given.name):
             # It is a machine that the person has hidden under another name.
-            registry.forget(arguments.name)
+            registry.forget(given.name)
             hint = "Ask the person to raise its level."
             raise WorkbenchError("target_not_allowed", "Agents may not use that machine.", hint)
-        return await self._registered(arguments.name)
+        return await self._registered(given.name)
 
-    async def plan_fingerprint(self, call: Call, arguments: AddressArguments) -> Planned[AddressArguments]:
+    async def plan_fingerprint(self, call: Call, given: AddressArguments) -> Planned[AddressArguments]:
         # Not `read`, or a watcher could have this machine dial any address.
-        return Plan(summary=f"Read the host key of {arguments.address}", risk="change"), arguments
+        return Plan(summary=f"Read the host key of {given.address}", risk="change"), given
 
     @operation(
         "target_fingerprint", "Show a machine's host key", "additive", plan=plan_fingerprint, for_agents=False
     )
-    async def fingerprint(self, call: Call, arguments: AddressArguments) -> HostKeys:
+    async def fingerprint(self, call: Call, given: AddressArguments) -> HostKeys:
         """Read the host key that an address presents, to confirm it before adding the board."""
-        hops = await self._find_hops(arguments)
+        hops = await self._find_hops(given)
         from qnx_workbench.targets.registration import read_host_keys
 
         return await read_host_keys(await self.targets.dialer(), hops)
 
-    async def plan_add(self, call: Call, arguments: AddArguments) -> Planned[AddArguments]:
-        self.targets.refuse_taken(arguments.name)
-        summary = f"Add {arguments.address} as {arguments.name}"
-        return Plan(summary=summary, risk="change", targets=(arguments.name,), adds_target=True), arguments
+    async def plan_add(self, call: Call, given: AddArguments) -> Planned[AddArguments]:
+        self.targets.refuse_taken(given.name)
+        summary = f"Add {given.address} as {given.name}"
+        return Plan(summary=summary, risk="change", targets=(given.name,), adds_target=True), given
 
     @operation("target_add", "Add a board", "additive", plan=plan_add, for_agents=False)
-    async def add(self, call: Call, arguments: AddArguments) -> RegisteredTarget:
+    async def add(self, call: Call, given: AddArguments) -> RegisteredTarget:
         """Add a board by its SSH address, with the fingerprint that you confirmed."""
-        hops, registry = await self._find_hops(arguments), self.targets
+        hops, registry = await self._find_hops(given), self.targets
         from qnx_workbench.targets.registration import pin_route, register
 
-        route = await pin_route(
-            await registry.dialer(), hops, arguments.jump_fingerprints, arguments.fingerprint
-        )
-        password, added_as = arguments.password or None, _destination(arguments)
-        await register(self.host, registry, arguments.name, route, password=password, added_as=added_as)
-        return await self._registered(arguments.name)
+        route = await pin_route(await registry.dialer(), hops, given.jump_fingerprints, given.fingerprint)
+        password, added_as = given.password or None, _destination(given)
+        await register(self.host, registry, given.name, route, password=password, added_as=added_as)
+        return await self._registered(given.name)
 
-    async def plan_unlock(self, call: Call, arguments: UnlockArguments) -> Planned[UnlockArguments]:
-        return Plan(
-            summary=f"Unlock the key of {arguments.name}", risk="change", targets=(arguments.name,)
-        ), arguments
+    async def plan_unlock(self, call: Call, given: UnlockArguments) -> Planned[UnlockArguments]:
+        return Plan(summary=f"Unlock the key of {given.name}", risk="change", targets=(given.name,)), given
 
     @operation("target_unlock", "Unlock a board's key", "additive", plan=plan_unlock, for_agents=False)
-    async def unlock(self, call: Call, arguments: UnlockArguments) -> TargetInfo:
+    async def unlock(self, call: Call, given: UnlockArguments) -> TargetInfo:
         """Give the passphrase of a target's key. The key stays open until the workbench ends."""
         registry = self.targets
         dialer = await registry.dialer()
         from qnx_workbench.targets.following import current_route
 
-        route = await current_route(self.host, registry.record(arguments.name))
-        await dialer.keyring.unlock(route, arguments.passphrase)
-        return with_level(self.gate, await registry.status(arguments.name))
+        route = await current_route(self.host, registry.record(given.name))
+        await dialer.keyring.unlock(route, given.passphrase)
+        return with_level(self.gate, await registry.status(given.name))
 
-    async def plan_sudo(self, call: Call, arguments: SudoArguments) -> Planned[SudoArguments]:
-        summary = f"Turn sudo {'on' if arguments.enable else 'off'} for {arguments.name}"
-        return Plan(summary=summary, risk="change", targets=(arguments.name,)), arguments
+    async def plan_sudo(self, call: Call, given: SudoArguments) -> Planned[SudoArguments]:
+        summary = f"Turn sudo {'on' if given.enable else 'off'} for {given.name}"
+        return Plan(summary=summary, risk="change", targets=(given.name,)), given
 
     @operation("target_sudo", "Use sudo on a target", "additive", plan=plan_sudo, for_agents=False)
-    async def sudo(self, call: Call, arguments: SudoArguments) -> TargetInfo:
+    async def sudo(self, call: Call, given: SudoArguments) -> TargetInfo:
         """Turn sudo on or off for inspection, cores and the shim. Programs never get it."""
         registry = self.targets
-        async with registry.lock(arguments.name, holder="target_sudo"):
-            await registry.use_sudo(
-                arguments.name, enable=arguments.enable, password=arguments.password or None
-            )
-        return with_level(self.gate, registry.info(arguments.name))
+        async with registry.lock(given.name, holder="target_sudo"):
+            await registry.use_sudo(given.name, enable=given.enable, password=given.password or None)
+        return with_level(self.gate, registry.info(given.name))
 
-    def _check_register(self, call: Call, arguments: RegisterArguments) -> Endpoint:
-        host, key = check_host(arguments.host, "host"), arguments.key
+    def _check_register(self, call: Call, given: RegisterArguments) -> Endpoint:
+        host, key = check_host(given.host, "host"), given.key
         if key is not None and (not key.startswith("/") or not key.isprintable() or len(key) > 4096):
             raise invalid_argument("key", "is not an absolute path", "Omit it to use the usual keys.")
         allowed = self.host.configuration.ssh_hosts
@@ -173,7 +167,7 @@ class BoardTools:
                 "Ask the person to run `qnx-workbench target add`, or to list the host in QNX_MCP_SSH_HOSTS."
             )
             raise WorkbenchError("ssh_host_not_allowed", f"Agents may not register {host}.", hint)
-        if not arguments.host_key_fingerprint and not self.host.configuration.trust_first_use:
+        if not given.host_key_fingerprint and not self.host.configuration.trust_first_use:
             hint = (
                 "Pass host_key_fingerprint: `ssh-keygen -lf HOST_KEY.pub` prints it on the target. "
                 "QNX_MCP_TRUST_FIRST_USE=1 pins whichever key answers first."
@@ -181,15 +175,15 @@ class BoardTools:
             raise WorkbenchError("host_key_missing", f"Nothing proves which machine {host} is.", hint)
         if key is not None and not Path(key).is_file():
             raise WorkbenchError("ssh_key_missing", f"The key {key} does not exist.", "Name a private key.")
-        self.targets.refuse_taken(arguments.name)
-        pins = tuple(filter(None, [arguments.host_key_fingerprint]))
-        return Endpoint(host=host, port=arguments.port, user=arguments.user, key=key, host_keys=pins)
+        self.targets.refuse_taken(given.name)
+        pins = tuple(filter(None, [given.host_key_fingerprint]))
+        return Endpoint(host=host, port=given.port, user=given.user, key=key, host_keys=pins)
 
-    async def _find_hops(self, arguments: AddressArguments) -> tuple[Endpoint, ...]:
-        hops = await resolve_route(self.host, _destination(arguments))
+    async def _find_hops(self, given: AddressArguments) -> tuple[Endpoint, ...]:
+        hops = await resolve_route(self.host, _destination(given))
         dialer = await self.targets.dialer()
-        if arguments.passphrase:
-            await dialer.keyring.unlock(hops, arguments.passphrase)
+        if given.passphrase:
+            await dialer.keyring.unlock(hops, given.passphrase)
         return hops
 
     async def _registered(self, name: str) -> RegisteredTarget:

@@ -45,20 +45,18 @@ class BuildTools:
 
     builds: BuildWorkflow
 
-    async def plan(
-        self, call: Call, arguments: BuildArguments
-    ) -> Planned[tuple[BuildArguments, PlannedBuild]]:
-        request = arguments.to_request(arguments.path)
-        build, rows = await self.builds.plan(request, arguments.target, for_card=call.shows_card)
-        platform = " ".join(filter(None, (arguments.target, arguments.os, arguments.arch)))
+    async def plan(self, call: Call, given: BuildArguments) -> Planned[tuple[BuildArguments, PlannedBuild]]:
+        request = given.to_request(given.path)
+        build, rows = await self.builds.plan(request, given.target, for_card=call.shows_card)
+        platform = " ".join(filter(None, (given.target, given.os, given.arch)))
         return Plan(
             summary=f"Build {build.name}{f' for {platform}' if platform else ''}",
             risk="change",
-            targets=(arguments.target,) if arguments.target else (),
+            targets=(given.target,) if given.target else (),
             builds=True,
             facts=tuple(rows),
             inputs=build.inputs,
-        ), (arguments, build)
+        ), (given, build)
 
     @operation("build", "Build", "destructive", plan=plan, slow=True)
     async def build(self, call: Call, resolved: tuple[BuildArguments, PlannedBuild]) -> BuildResult:
@@ -66,7 +64,7 @@ class BuildTools:
         else Linux). Gives diagnostics with hints, and artifacts. cflags replaces -g -O0 -Wall. preset,
         toolchain_file, cache and build_dir are CMake's. deploy_and_run(source=) builds too.
         """
-        arguments, build = resolved
-        if arguments.target:
-            return await self.builds.for_target(build, arguments.target, os=arguments.os, arch=arguments.arch)
-        return await self.builds.for_platform(build, arguments.os, arguments.arch)
+        given, build = resolved
+        if given.target:
+            return await self.builds.for_target(build, given.target, os=given.os, arch=given.arch)
+        return await self.builds.for_platform(build, given.os, given.arch)

@@ -48,30 +48,30 @@ class CrashTools:
     targets: Registry
     crashes: CrashChooser
 
-    async def plan(self, call: Call, arguments: GetCrashArguments) -> Planned[CrashRequest]:
-        self.targets.record(arguments.target)
+    async def plan(self, call: Call, given: GetCrashArguments) -> Planned[CrashRequest]:
+        self.targets.record(given.target)
         query = CrashQuery(
-            max_frames=arguments.max_frames,
-            locals_frames=arguments.locals_frames,
-            thread=None if arguments.thread is None else str(arguments.thread),
-            frame=arguments.frame,
-            expressions=tuple(arguments.expressions or ()),
-            members=arguments.members,
-            library_symbols=arguments.library_symbols,
+            max_frames=given.max_frames,
+            locals_frames=given.locals_frames,
+            thread=None if given.thread is None else str(given.thread),
+            frame=given.frame,
+            expressions=tuple(given.expressions or ()),
+            members=given.members,
+            library_symbols=given.library_symbols,
         )
         request = CrashRequest(
-            target=arguments.target,
-            run_id=arguments.run_id,
-            pid=arguments.pid,
-            core_path=arguments.core_path,
-            binary=None if arguments.binary is None else self.workspace.resolve(arguments.binary, "binary"),
+            target=given.target,
+            run_id=given.run_id,
+            pid=given.pid,
+            core_path=given.core_path,
+            binary=None if given.binary is None else self.workspace.resolve(given.binary, "binary"),
             query=query,
-            max_bytes=arguments.max_core_mb << 20,
+            max_bytes=given.max_core_mb << 20,
             by_agent=call.by_agent,
-            lists_all=arguments.list,
+            lists_all=given.list,
         )
-        which = arguments.run_id or arguments.core_path or "the newest"
-        summary = "List the cores" if arguments.list else f"Read a core: {which}"
+        which = given.run_id or given.core_path or "the newest"
+        summary = "List the cores" if given.list else f"Read a core: {which}"
         return Plan(summary=f"{summary} on {request.target}", risk="read", targets=(request.target,)), request
 
     @operation("get_crash", "Read a crash", "read_only", plan=plan, idempotent=True, slow=True)

@@ -67,7 +67,7 @@ def _describe(shim: ShimStatus) -> str:
 
 def _warnings(shim: ShimStatus) -> tuple[ScenarioProblem, ...] | None:
     """About the rules as the shim holds them, under their own line numbers."""
-    by_line = {each.line: each.text for each in shim.rules}
+    by_line = {rule.line: rule.text for rule in shim.rules}
     text = "\n".join(by_line.get(line, "") for line in range(1, max(by_line, default=0) + 1))
     return check_scenario(text, enoent_passes=False).problems or None
 

@@ -71,71 +71,69 @@ class FileTools:
     host: Host
     targets: Registry
 
-    async def plan_put(self, call: Call, arguments: PutArguments) -> Planned[Upload]:
-        _check_path(call, arguments.target, arguments.remote_path, "remote_path")
-        if arguments.target == LOCAL:
-            root = paths.local_writable_root(self.host, arguments.remote_path, by_agent=call.by_agent)
+    async def plan_put(self, call: Call, given: PutArguments) -> Planned[Upload]:
+        _check_path(call, given.target, given.remote_path, "remote_path")
+        if given.target == LOCAL:
+            root = paths.local_writable_root(self.host, given.remote_path, by_agent=call.by_agent)
         else:
-            root = paths.writable_root(arguments.remote_path)
-        source = self.host.workspace.resolve(arguments.local_path, "local_path")
-        transfers.refuse_large(source, arguments.max_mb * MEGABYTE)
+            root = paths.writable_root(given.remote_path)
+        source = self.host.workspace.resolve(given.local_path, "local_path")
+        transfers.refuse_large(source, given.max_mb * MEGABYTE)
         shown, approved = self.host.workspace.shorten(source), await approve_files(call, [source])
         return Plan(
-            summary=f"Copy {shown} to {arguments.target}:{arguments.remote_path}",
-            risk="destroy" if arguments.overwrite else "change",
-            targets=(arguments.target,),
+            summary=f"Copy {shown} to {given.target}:{given.remote_path}",
+            risk="destroy" if given.overwrite else "change",
+            targets=(given.target,),
             facts=(
-                target_row(self.targets, arguments.target),
+                target_row(self.targets, given.target),
                 ("From", f"{shown} ({source.stat().st_size} bytes)"),
-                ("To", f"{arguments.remote_path}, mode {arguments.mode}"),
-                ("If it exists", "replace it" if arguments.overwrite else "refuse"),
+                ("To", f"{given.remote_path}, mode {given.mode}"),
+                ("If it exists", "replace it" if given.overwrite else "refuse"),
             ),
             inputs=inputs_of(self.host.workspace, approved),
-        ), Upload(arguments, source, root, approved)
+        ), Upload(given, source, root, approved)
 
     @operation("file_put", "Copy a file to a target", "destructive", plan=plan_put)
     async def put(self, call: Call, upload: Upload) -> FileSent:
         """Copy a workspace file to below /tmp or /data on a target, verified and atomically."""
-        arguments = upload.arguments
-        async with self.targets.using(arguments.target, "file_put") as target:
+        given = upload.arguments
+        async with self.targets.using(given.target, "file_put") as target:
             return await transfers.put_file(
                 target,
                 # A link may have taken the file's place while the call waited for the target.
                 self.host.workspace.resolve(str(upload.source), "local_path"),
-                arguments.remote_path,
+                given.remote_path,
                 root=upload.root,
-                mode=arguments.mode,
-                overwrite=arguments.overwrite,
+                mode=given.mode,
+                overwrite=given.overwrite,
                 approved=upload.approved,
             )
 
-    async def plan_get(
-        self, call: Call, arguments: GetArguments
-    ) -> Planned[tuple[GetArguments, Path | None]]:
-        _check_path(call, arguments.target, arguments.remote_path, "remote_path")
+    async def plan_get(self, call: Call, given: GetArguments) -> Planned[tuple[GetArguments, Path | None]]:
+        _check_path(call, given.target, given.remote_path, "remote_path")
         workspace, destination = self.host.workspace, None
-        if arguments.local_path is not None:
-            destination = workspace.resolve(arguments.local_path, "local_path")
-            transfers.refuse_existing(destination, overwrite=arguments.overwrite)
-        replaces = arguments.overwrite and destination is not None
+        if given.local_path is not None:
+            destination = workspace.resolve(given.local_path, "local_path")
+            transfers.refuse_existing(destination, overwrite=given.overwrite)
+        replaces = given.overwrite and destination is not None
         return Plan(
-            summary=f"Fetch {arguments.target}:{arguments.remote_path}",
+            summary=f"Fetch {given.target}:{given.remote_path}",
             risk="destroy" if replaces else "change",
-            targets=(arguments.target,),
+            targets=(given.target,),
             facts=(
-                target_row(self.targets, arguments.target),
-                ("From", arguments.remote_path),
+                target_row(self.targets, given.target),
+                ("From", given.remote_path),
                 ("To", workspace.shorten(destination) if destination else "the workbench's state folder"),
                 ("If it exists", "replace it" if replaces else "refuse"),
             ),
-        ), (arguments, destination)
+        ), (given, destination)
 
     @operation("file_get", "Fetch a file from a target", "additive", plan=plan_get)
     async def get(self, call: Call, resolved: tuple[GetArguments, Path | None]) -> FileFetched:
         """Fetch a file from a target, verified. Up to 64 KiB of UTF-8 also comes back as text."""
-        arguments, named = resolved
-        async with self.targets.using(arguments.target, "file_get") as target:
-            self._check_readable(call, target, arguments.remote_path, "remote_path")
+        given, named = resolved
+        async with self.targets.using(given.target, "file_get") as target:
+            self._check_readable(call, target, given.remote_path, "remote_path")
             with contextlib.ExitStack() as on_failure:
                 if named:
                     destination = self.host.workspace.resolve(str(named), "local_path")
@@ -144,31 +142,29 @@ class FileTools:
                         self.host.locations.session / "fetched" / secrets.token_hex(6)
                     )
                     on_failure.callback(folder.rmdir)
-                    destination = folder / posixpath.basename(arguments.remote_path)
+                    destination = folder / posixpath.basename(given.remote_path)
                 fetched = await transfers.get_file(
                     target,
-                    arguments.remote_path,
+                    given.remote_path,
                     destination,
-                    overwrite=arguments.overwrite,
-                    max_bytes=arguments.max_mb * MEGABYTE,
+                    overwrite=given.overwrite,
+                    max_bytes=given.max_mb * MEGABYTE,
                 )
                 on_failure.pop_all()
         if not named:
             destination.chmod(0o600)
         return fetched
 
-    async def plan_list(self, call: Call, arguments: ListArguments) -> Planned[ListArguments]:
-        _check_path(call, arguments.target, arguments.path, "path", root_allowed=True)
-        return Plan(
-            summary=f"List {arguments.target}:{arguments.path}", risk="read", targets=(arguments.target,)
-        ), arguments
+    async def plan_list(self, call: Call, given: ListArguments) -> Planned[ListArguments]:
+        _check_path(call, given.target, given.path, "path", root_allowed=True)
+        return Plan(summary=f"List {given.target}:{given.path}", risk="read", targets=(given.target,)), given
 
     @operation("file_list", "List a directory on a target", "read_only", plan=plan_list, idempotent=True)
-    async def list_folder(self, call: Call, arguments: ListArguments) -> FileListing:
+    async def list_folder(self, call: Call, given: ListArguments) -> FileListing:
         """List a directory on a target, sorted by name."""
-        async with self.targets.using(arguments.target, "file_list") as target:
-            self._check_readable(call, target, arguments.path, "path")
-            return await listing.list_directory(target, arguments.path, arguments.max_entries)
+        async with self.targets.using(given.target, "file_list") as target:
+            self._check_readable(call, target, given.path, "path")
+            return await listing.list_directory(target, given.path, given.max_entries)
 
     def _check_readable(self, call: Call, target: Target, path: str, field: str) -> None:
         if target.name == LOCAL:

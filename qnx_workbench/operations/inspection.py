@@ -68,78 +68,72 @@ class InspectionTools:
     monitors: Monitors
     diagnoser: LiveDiagnoser
 
-    async def plan_processes(self, call: Call, arguments: ProcessesArguments) -> Planned[ProcessesArguments]:
-        return Plan(
-            summary=f"List processes: {arguments.subject}", risk="read", targets=(arguments.target,)
-        ), arguments
+    async def plan_processes(self, call: Call, given: ProcessesArguments) -> Planned[ProcessesArguments]:
+        return Plan(summary=f"List processes: {given.subject}", risk="read", targets=(given.target,)), given
 
     @operation("processes", "List processes", "read_only", plan=plan_processes, idempotent=True)
-    async def processes(self, call: Call, arguments: ProcessesArguments) -> ProcessList:
+    async def processes(self, call: Call, given: ProcessesArguments) -> ProcessList:
         """A target's processes and thread states. For a hang, use diagnose."""
         return await list_processes(
             self.targets,
             self.runs,
-            arguments.target,
-            name=arguments.name,
-            pid=arguments.pid,
-            include_threads=arguments.include_threads,
+            given.target,
+            name=given.name,
+            pid=given.pid,
+            include_threads=given.include_threads,
             by_agent=call.by_agent,
         )
 
-    async def plan_diagnose(self, call: Call, arguments: DiagnoseArguments) -> Planned[DiagnoseArguments]:
-        summary, targets = f"Diagnose {arguments.subject}", (arguments.target,)
-        if not arguments.stacks:
-            return Plan(summary=summary, risk="read", targets=targets), arguments
+    async def plan_diagnose(self, call: Call, given: DiagnoseArguments) -> Planned[DiagnoseArguments]:
+        summary, targets = f"Diagnose {given.subject}", (given.target,)
+        if not given.stacks:
+            return Plan(summary=summary, risk="read", targets=targets), given
         facts = (
-            target_row(self.targets, arguments.target),
+            target_row(self.targets, given.target),
             ("Effect", "Pauses the processes concerned while their stacks are taken"),
         )
-        return Plan(summary=f"{summary}, with stacks", risk="change", targets=targets, facts=facts), arguments
+        return Plan(summary=f"{summary}, with stacks", risk="change", targets=targets, facts=facts), given
 
     @operation("diagnose", "Diagnose a hang", "additive", plan=plan_diagnose)
-    async def diagnose(self, call: Call, arguments: DiagnoseArguments) -> LiveDiagnosis:
+    async def diagnose(self, call: Call, given: DiagnoseArguments) -> LiveDiagnosis:
         """Why a live system or process hangs: deadlocks, priority inversions, unanswered requests, all
         threads blocked, busy loops and descriptor leaks, with recent errors. Read `unseen` before concluding.
         """
         return await self.diagnoser.diagnose_live(
-            arguments.target,
-            pid=arguments.pid,
-            name=arguments.name,
-            stacks=arguments.stacks,
+            given.target,
+            pid=given.pid,
+            name=given.name,
+            stacks=given.stacks,
             by_agent=call.by_agent,
         )
 
-    async def plan_logs(self, call: Call, arguments: LogsArguments) -> Planned[LogsArguments]:
-        return Plan(
-            summary=f"Read the log of {arguments.target}", risk="read", targets=(arguments.target,)
-        ), arguments
+    async def plan_logs(self, call: Call, given: LogsArguments) -> Planned[LogsArguments]:
+        return Plan(summary=f"Read the log of {given.target}", risk="read", targets=(given.target,)), given
 
     @operation("logs", "Read the log", "read_only", plan=plan_logs, idempotent=True)
-    async def logs(self, call: Call, arguments: LogsArguments) -> LogPage:
+    async def logs(self, call: Call, given: LogsArguments) -> LogPage:
         """The last slog2 entries that match, kept across crashes and reboots. Pass a result's cursor for what
         follows it; wait_s waits for a match.
         """
         wanted = LogFilter(
-            buffer=arguments.buffer,
-            process=arguments.process,
-            contains=arguments.contains,
-            least_severe=SEVERITY_NAMES.index(arguments.min_severity) if arguments.min_severity else None,
+            buffer=given.buffer,
+            process=given.process,
+            contains=given.contains,
+            least_severe=SEVERITY_NAMES.index(given.min_severity) if given.min_severity else None,
         )
         return await search_log(
             self.targets,
             self.monitors,
-            arguments.target,
+            given.target,
             wanted,
-            limit=arguments.limit,
-            since_s=arguments.since_s,
-            cursor=arguments.cursor,
-            wait_s=arguments.wait_s,
+            limit=given.limit,
+            since_s=given.since_s,
+            cursor=given.cursor,
+            wait_s=given.wait_s,
         )
 
-    async def plan_detail(self, call: Call, arguments: DetailArguments) -> Planned[DetailArguments]:
-        return Plan(
-            summary=f"Describe pid {arguments.pid}", risk="read", targets=(arguments.target,)
-        ), arguments
+    async def plan_detail(self, call: Call, given: DetailArguments) -> Planned[DetailArguments]:
+        return Plan(summary=f"Describe pid {given.pid}", risk="read", targets=(given.target,)), given
 
     @operation(
         "process_detail",
@@ -151,6 +145,6 @@ class InspectionTools:
         for_watchers=True,
         in_timeline=False,
     )
-    async def detail(self, call: Call, arguments: DetailArguments) -> Process:
+    async def detail(self, call: Call, given: DetailArguments) -> Process:
         """One process's arguments, memory and descriptors."""
-        return await describe_process(self.targets, arguments.target, arguments.pid)
+        return await describe_process(self.targets, given.target, given.pid)

@@ -76,12 +76,12 @@ class PairingTools:
     conversation: Conversation
     background: BackgroundCalls
 
-    async def plan_follow(self, call: Call, arguments: FollowArguments) -> Planned[FollowArguments]:
-        followed = self.background.find(arguments.id, call.actor).record.plan
-        verb = "cancel" if arguments.cancel else f"read {arguments.part} of" if arguments.part else "follow"
+    async def plan_follow(self, call: Call, given: FollowArguments) -> Planned[FollowArguments]:
+        followed = self.background.find(given.id, call.actor).record.plan
+        verb = "cancel" if given.cancel else f"read {given.part} of" if given.part else "follow"
         return Plan(
-            summary=f"{verb} #{arguments.id}", risk="read", targets=followed.targets if followed else ()
-        ), arguments
+            summary=f"{verb} #{given.id}", risk="read", targets=followed.targets if followed else ()
+        ), given
 
     @operation(
         "operation",
@@ -91,42 +91,40 @@ class PairingTools:
         idempotent=True,
         while_paused=True,
     )
-    async def follow(self, call: Call, arguments: FollowArguments) -> CallProgress | ResultPart:
+    async def follow(self, call: Call, given: FollowArguments) -> CallProgress | ResultPart:
         """Wait for, or cancel, your call that was started with background: true. With part, read what a
         result omitted.
         """
-        followed = self.background.find(arguments.id, call.actor)
-        if arguments.cancel:
+        followed = self.background.find(given.id, call.actor)
+        if given.cancel:
             followed.cancel("The client cancelled this call.")
-        await asyncio.wait(
-            [followed.result], timeout=arguments.wait_s or (CANCEL_WAIT_S if arguments.cancel else 0)
-        )
+        await asyncio.wait([followed.result], timeout=given.wait_s or (CANCEL_WAIT_S if given.cancel else 0))
         if call.by_agent and followed.record.plan:
             for target in followed.record.plan.targets:
                 self.gate.refuse_hidden(target)
-        if not (arguments.part and followed.result.done()):
+        if not (given.part and followed.result.done()):
             return progress_of(followed)
-        part, offset = arguments.part, arguments.offset
+        part, offset = given.part, given.offset
         value = read_part(followed.result.result(), part, offset)
         return ResultPart(id=followed.id, state=followed.record.state, part=part, offset=offset, value=value)
 
-    async def plan_question(self, call: Call, arguments: QuestionArguments) -> Planned[QuestionArguments]:
-        return Plan(summary=arguments.question, risk="read"), arguments
+    async def plan_question(self, call: Call, given: QuestionArguments) -> Planned[QuestionArguments]:
+        return Plan(summary=given.question, risk="read"), given
 
     @operation("ask_human", "Ask the person", "read_only", plan=plan_question, slow=True, while_paused=True)
-    async def ask(self, call: Call, arguments: QuestionArguments) -> Reply:
+    async def ask(self, call: Call, given: QuestionArguments) -> Reply:
         """Ask the person at the workbench's screen. They pick a choice or type an answer."""
         question = Question(
             id=call.id,
             actor=call.actor,
-            question=arguments.question,
-            choices=tuple(arguments.choices or ()),
-            expires_at=time.time() + arguments.timeout_s,
+            question=given.question,
+            choices=tuple(given.choices or ()),
+            expires_at=time.time() + given.timeout_s,
         )
         return Reply(await self.conversation.ask(question))
 
-    async def plan_events(self, call: Call, arguments: EventsArguments) -> Planned[EventsArguments]:
-        return Plan(summary="Read what the person did", risk="read"), arguments
+    async def plan_events(self, call: Call, given: EventsArguments) -> Planned[EventsArguments]:
+        return Plan(summary="Read what the person did", risk="read"), given
 
     @operation(
         "session_events",
@@ -136,13 +134,13 @@ class PairingTools:
         idempotent=True,
         while_paused=True,
     )
-    async def events(self, call: Call, arguments: EventsArguments) -> SessionEvents:
+    async def events(self, call: Call, given: EventsArguments) -> SessionEvents:
         """What the person did, selected or wrote since cursor. Works while you are paused."""
-        deadline = time.monotonic() + arguments.wait_s
+        deadline = time.monotonic() + given.wait_s
         # A cursor past the end is from before a restart.
-        cursor = arguments.cursor if arguments.cursor <= self.conversation.acts.end else 0
+        cursor = given.cursor if given.cursor <= self.conversation.acts.end else 0
         while True:
-            batch = await self.conversation.acts.follow(cursor, deadline - time.monotonic(), arguments.limit)
+            batch = await self.conversation.acts.follow(cursor, deadline - time.monotonic(), given.limit)
             visible = tuple(
                 act for act in batch.items if all(self.gate.may_see(call.actor, name) for name in act.targets)
             )

@@ -44,34 +44,34 @@ class ProcessTools:
     targets: Registry
     runs: Supervisor
 
-    async def plan_stop(self, call: Call, arguments: ProcessStopArguments) -> Planned[Signalling]:
-        then = f", then SIGKILL after {arguments.grace_s:g} s" if arguments.kill_after_grace else ""
-        facts = [target_row(self.targets, arguments.target), ("Signal", f"SIG{arguments.signal}{then}")]
+    async def plan_stop(self, call: Call, given: ProcessStopArguments) -> Planned[Signalling]:
+        then = f", then SIGKILL after {given.grace_s:g} s" if given.kill_after_grace else ""
+        facts = [target_row(self.targets, given.target), ("Signal", f"SIG{given.signal}{then}")]
         born = None
         # A pid means nothing to the person, and may pass to another process while they decide.
-        if call.shows_card and not self._is_out_of_reach(call, arguments):
+        if call.shows_card and not self._is_out_of_reach(call, given):
             with contextlib.suppress(WorkbenchError, TimeoutError):
                 async with asyncio.timeout(CARD_LOOKUP_S):
-                    target = await self.targets.connect(arguments.target)
-                    process = await signalling.examine(target, arguments.pid, precisely=False)
+                    target = await self.targets.connect(given.target)
+                    process = await signalling.examine(target, given.pid, precisely=False)
                 who, born = process.identity, process.born
                 facts += [("Program", who.real_path or who.name), ("Command", who.args or "")]
         return Plan(
-            summary=f"Send SIG{arguments.signal} to process {arguments.pid} on {arguments.target}",
+            summary=f"Send SIG{given.signal} to process {given.pid} on {given.target}",
             risk="destroy",
-            targets=(arguments.target,),
+            targets=(given.target,),
             facts=tuple(facts),
             inputs={"process": born} if born else {},
-        ), Signalling(arguments, born)
+        ), Signalling(given, born)
 
     @operation("process_stop", "Signal a process", "destructive", plan=plan_stop, idempotent=True)
     async def stop(self, call: Call, resolved: Signalling) -> ProcessStopped:
         """Signal a process whose program is below /tmp or /data, and wait for it to end."""
-        arguments, pid = resolved.arguments, resolved.arguments.pid
-        if self._is_out_of_reach(call, arguments):
+        given, pid = resolved.arguments, resolved.arguments.pid
+        if self._is_out_of_reach(call, given):
             message = f"The workbench did not start process {pid}, and on local agents stop no other."
             raise WorkbenchError("process_not_allowed", message, "Ask the person to stop it.")
-        async with self.targets.using(arguments.target, "process_stop") as target:
+        async with self.targets.using(given.target, "process_stop") as target:
             process = await signalling.examine(target, pid)
             if (
                 resolved.born
@@ -82,11 +82,11 @@ class ProcessTools:
             return await signalling.stop_process(
                 target,
                 process,
-                arguments.signal,
-                grace_s=arguments.grace_s,
-                kill_after_grace=arguments.kill_after_grace,
+                given.signal,
+                grace_s=given.grace_s,
+                kill_after_grace=given.kill_after_grace,
             )
 
-    def _is_out_of_reach(self, call: Call, arguments: ProcessStopArguments) -> bool:
-        confined = call.by_agent and arguments.target == LOCAL
-        return confined and arguments.pid not in self.runs.started_pids(LOCAL)
+    def _is_out_of_reach(self, call: Call, given: ProcessStopArguments) -> bool:
+        confined = call.by_agent and given.target == LOCAL
+        return confined and given.pid not in self.runs.started_pids(LOCAL)

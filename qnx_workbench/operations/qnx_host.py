@@ -35,11 +35,11 @@ class QnxHostTools:
     host: Host
     machines: Fleet
 
-    async def plan_versions(self, call: Call, arguments: Arguments) -> Planned[Arguments]:
-        return Plan(summary="Ask qcc for its version", risk="read", builds=True), arguments
+    async def plan_versions(self, call: Call, given: Arguments) -> Planned[Arguments]:
+        return Plan(summary="Ask qcc for its version", risk="read", builds=True), given
 
     @operation("qcc_versions", "qcc's version", "read_only", plan=plan_versions, listed=False)
-    async def versions(self, call: Call, arguments: Arguments) -> QccVersions:
+    async def versions(self, call: Call, given: Arguments) -> QccVersions:
         """What qcc says of its version and its targets."""
         sdp = await require_sdp(self.host)
         qcc = str(sdp.tool("qcc") or "qcc")
@@ -48,8 +48,8 @@ class QnxHostTools:
             await run_command([qcc, flag], timeout_s=QCC_TIMEOUT_S, env=sdp.environment)
             for flag in ("--version", "-V")
         ]
-        stdout = "".join(each.text for each in said)
-        stderr = "".join(each.stderr.decode(errors="replace") for each in said)
+        stdout = "".join(answer.text for answer in said)
+        stderr = "".join(answer.stderr.decode(errors="replace") for answer in said)
         if "gcc_nto" not in stdout + stderr:
             message = f"qcc listed no targets: {said[-1].complaint}"
             raise WorkbenchError(
@@ -57,17 +57,17 @@ class QnxHostTools:
             )
         return QccVersions(stdout, stderr)
 
-    async def plan_boot(self, call: Call, arguments: BootArguments) -> Planned[tuple[BootArguments, Path]]:
-        binary = self.host.workspace.resolve(arguments.binary, "binary")
-        facts = (("program", str(binary)), ("SHA-256", arguments.sha256), ("template", arguments.template))
+    async def plan_boot(self, call: Call, given: BootArguments) -> Planned[tuple[BootArguments, Path]]:
+        binary = self.host.workspace.resolve(given.binary, "binary")
+        facts = (("program", str(binary)), ("SHA-256", given.sha256), ("template", given.template))
         return Plan(
-            summary=f"Run {arguments.binary} in a throwaway guest", risk="change", builds=True, facts=facts
-        ), (arguments, binary)
+            summary=f"Run {given.binary} in a throwaway guest", risk="change", builds=True, facts=facts
+        ), (given, binary)
 
     @operation("boot_artifact", "Run a compiled artifact", "additive", plan=plan_boot, listed=False)
     async def boot(self, call: Call, resolved: tuple[BootArguments, Path]) -> ThrowawayBoot:
         """Boot a throwaway QNX guest to run a program that has not changed since it was compiled."""
-        arguments, binary = resolved
+        given, binary = resolved
         return await self.machines.boot_once(
-            binary, os="qnx", arch="x86_64", template=Path(arguments.template), sha256=arguments.sha256
+            binary, os="qnx", arch="x86_64", template=Path(given.template), sha256=given.sha256
         )

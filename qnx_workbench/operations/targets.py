@@ -41,11 +41,11 @@ class TargetTools:
     runs: Supervisor
     gate: Gate
 
-    async def plan_list(self, call: Call, arguments: Arguments) -> Planned[Arguments]:
-        return Plan(summary="List the targets", risk="read"), arguments
+    async def plan_list(self, call: Call, given: Arguments) -> Planned[Arguments]:
+        return Plan(summary="List the targets", risk="read"), given
 
     @operation("target_list", "List the targets", "read_only", plan=plan_list, idempotent=True)
-    async def list_targets(self, call: Call, arguments: Arguments) -> TargetList:
+    async def list_targets(self, call: Call, given: Arguments) -> TargetList:
         """List the targets that you may use, without contacting them. `local` is this machine."""
         targets, problems = [], []
         for name in [name for name in self.targets.names() if self.gate.may_see(call.actor, name)]:
@@ -56,24 +56,24 @@ class TargetTools:
         return TargetList(
             targets_dir=str(self.host.locations.targets),
             # A glob that spells out a hidden target's name would give it away.
-            allowlist=tuple(each for each in self.gate.allowlist if self._may_show(call, each)),
+            allowlist=tuple(glob for glob in self.gate.allowlist if self._may_show(call, glob)),
             targets=tuple(targets),
             problems=tuple(problems) or None,
         )
 
-    async def plan_status(self, call: Call, arguments: NamedTarget) -> Planned[NamedTarget]:
-        return Plan(summary=f"Probe {arguments.name}", risk="read", targets=(arguments.name,)), arguments
+    async def plan_status(self, call: Call, given: NamedTarget) -> Planned[NamedTarget]:
+        return Plan(summary=f"Probe {given.name}", risk="read", targets=(given.name,)), given
 
     @operation("target_status", "Probe a target", "read_only", plan=plan_status, idempotent=True)
-    async def status(self, call: Call, arguments: NamedTarget) -> TargetInfo:
+    async def status(self, call: Call, given: NamedTarget) -> TargetInfo:
         """Probe a target: link, release, memory, dumper. A failed probe is reported in `ssh`."""
         # No lock: this is how one watches a target that is being started.
-        return with_level(self.gate, await self.targets.status(arguments.name))
+        return with_level(self.gate, await self.targets.status(given.name))
 
-    async def plan_unregister(self, call: Call, arguments: UnregisterArguments) -> Planned[TargetRecord]:
-        if arguments.confirm != arguments.name:
-            raise invalid_argument("confirm", "must equal name", f'Pass confirm="{arguments.name}".')
-        record = self.targets.record(arguments.name)
+    async def plan_unregister(self, call: Call, given: UnregisterArguments) -> Planned[TargetRecord]:
+        if given.confirm != given.name:
+            raise invalid_argument("confirm", "must equal name", f'Pass confirm="{given.name}".')
+        record = self.targets.record(given.name)
         if record.kind != "ssh":
             hint = (
                 "Use target_destroy."
@@ -112,20 +112,20 @@ class TargetTools:
         )
 
     async def plan_action(
-        self, call: Call, arguments: ActionArguments
+        self, call: Call, given: ActionArguments
     ) -> Planned[tuple[ActionArguments, tuple[str, ...]]]:
-        target = target_row(self.targets, arguments.name)
-        argv = actions.find_action(self.host, arguments.name, arguments.action)
-        summary = f"Run the action {arguments.action} on {arguments.name}"
+        target = target_row(self.targets, given.name)
+        argv = actions.find_action(self.host, given.name, given.action)
+        summary = f"Run the action {given.action} on {given.name}"
         facts = (target, ("Command", shlex.join(argv)))
-        return Plan(summary=summary, risk="change", targets=(arguments.name,), facts=facts), (arguments, argv)
+        return Plan(summary=summary, risk="change", targets=(given.name,), facts=facts), (given, argv)
 
     @operation("target_action", "Run a configured action", "destructive", plan=plan_action)
     async def action(self, call: Call, resolved: tuple[ActionArguments, tuple[str, ...]]) -> ActionResult:
         """Run one of the fixed commands that the person configured: a target's `actions`."""
-        arguments, argv = resolved
-        async with self.targets.using(arguments.name, f"the action {arguments.action}") as target:
-            return await actions.run_action(target, arguments.action, argv)
+        given, argv = resolved
+        async with self.targets.using(given.name, f"the action {given.action}") as target:
+            return await actions.run_action(target, given.action, argv)
 
     def _may_show(self, call: Call, glob: str) -> bool:
         return glob not in self.targets.names() or self.gate.may_see(call.actor, glob)

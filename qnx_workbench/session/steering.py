@@ -49,7 +49,7 @@ def steer(
             gate.take(name, taken)
             return _act("policy", f"took {name} for themselves" if taken else f"gave {name} back", name)
         case controls.Revoke(grant):
-            gate.revoke(lambda each: each == grant)
+            gate.revoke(lambda held: held == grant)
             return _act("policy", f"revoked {grant.tool} for {grant.agent.name}", *grant.subjects)
         case controls.LeaveNote(text):
             conversation.leave_note(control)
@@ -70,5 +70,5 @@ def _about_call(dispatcher: Dispatcher, call_id: int, verb: str, message: str = 
 
 
 def _act(kind: Any, text: str, *subjects: str | None) -> PersonAct:
-    targets = tuple(each for each in subjects if each and each != BUILDS)
+    targets = tuple(subject for subject in subjects if subject and subject != BUILDS)
     return PersonAct(at=time.time(), kind=kind, text=text, targets=targets)

@@ -30,43 +30,43 @@ def type_of(schema):
     if "anyOf" in schema:
         return " or ".join(map(type_of, schema["anyOf"]))
     if "enum" in schema or "const" in schema:
-        return ", ".join(f"`{each}`" for each in schema.get("enum") or [schema["const"]])
+        return ", ".join(f"`{value}`" for value in schema.get("enum") or [schema["const"]])
     if schema.get("type") == "array":
         return f"list of {type_of(schema.get('items', {}))}"
     return schema.get("type", "any")
 
 
 def argument_rows(schema, prefix=""):
-    for name, each in schema["properties"].items():
+    for name, argument in schema["properties"].items():
         default = "required" if name in schema.get("required", ()) else ""
-        if "default" in each:
-            default = f"`{json.dumps(each['default'])}`"
+        if "default" in argument:
+            default = f"`{json.dumps(argument['default'])}`"
         notes = [
-            each.get("description"),
-            *(text.format(each[key]) for key, text in _BOUNDS.items() if key in each),
+            argument.get("description"),
+            *(text.format(argument[key]) for key, text in _BOUNDS.items() if key in argument),
         ]
-        yield f"| `{prefix}{name}` | {type_of(each)} | {default} | {'; '.join(filter(None, notes))} |"
-        for inner, joint in ((each, "."), (each.get("items", {}), "[].")):
+        yield f"| `{prefix}{name}` | {type_of(argument)} | {default} | {'; '.join(filter(None, notes))} |"
+        for inner, joint in ((argument, "."), (argument.get("items", {}), "[].")):
             if "properties" in inner:
                 yield from argument_rows(inner, prefix + name + joint)
 
 
 def fields_of(shape, shapes):
     def field(name, schema):
-        inner = [each for each in shapes if f'"#/$defs/{each}"' in json.dumps(schema)]
+        inner = [other for other in shapes if f'"#/$defs/{other}"' in json.dumps(schema)]
         return f"`{name}{'' if name in shape.get('required', ()) else '?'}`" + (
             f" ({', '.join(inner)})" if inner else ""
         )
 
-    return ", ".join(field(*each) for each in shape.get("properties", {}).items())
+    return ", ".join(field(*entry) for entry in shape.get("properties", {}).items())
 
 
 def render():
     tools = sorted(
-        (each for each in load_operations().values() if each.for_agents and each.listed),
-        key=lambda each: each.name,
+        (tool for tool in load_operations().values() if tool.for_agents and tool.listed),
+        key=lambda tool: tool.name,
     )
-    lines, shapes = [_HEAD, ", ".join(f"[{each.name}](#{each.name})" for each in tools), ""], {}
+    lines, shapes = [_HEAD, ", ".join(f"[{tool.name}](#{tool.name})" for tool in tools), ""], {}
     for each in tools:
         arguments, result = input_schema(each), output_schema(each)
         shapes |= result["$defs"]
@@ -82,7 +82,7 @@ def render():
         lines += [f"Result: {type_of(result['anyOf'][0])}. Annotated {hints}.", ""]
     lines += ["## Results", "", "| Shape | Fields |", "|---|---|"]
     lines += [f"| {name} | {fields_of(shape, shapes)} |" for name, shape in sorted(shapes.items())]
-    lines += ["", "## Error codes", "", ", ".join(f"`{each}`" for each in get_args(ErrorCode))]
+    lines += ["", "## Error codes", "", ", ".join(f"`{code}`" for code in get_args(ErrorCode))]
     return "\n".join(lines) + "\n"
 
 

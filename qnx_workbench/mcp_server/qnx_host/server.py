@@ -53,12 +53,12 @@ _TOOLS: dict[str, tuple[str, dict[str, str]]] = {
 @dataclass
 class _Operation:
     id: str
-    flight: ActiveCall
+    active: ActiveCall
     final: Json | None = None
 
     @property
     def snapshot(self) -> Json:
-        state = "queued" if self.flight.record.state == "waiting" else "running"
+        state = "queued" if self.active.record.state == "waiting" else "running"
         return self.final or snapshots.blank(self.id, state)
 
 
@@ -76,19 +76,19 @@ class _Adapter:
             return self._find(arguments["operationId"]).snapshot
         if name == "qnx_operation_cancel":
             operation = self._find(arguments["operationId"])
-            operation.flight.cancel("The client cancelled this call.")
-            return operation.snapshot | {"cancellationAccepted": operation.flight.record.ended_at is None}
+            operation.active.cancel("The client cancelled this call.")
+            return operation.snapshot | {"cancellationAccepted": operation.active.record.ended_at is None}
         operation_id = snapshots.new_id()
         job = self._choose(name, arguments, operation_id)
-        if any(each.final is None for each in self._operations.values()):
+        if any(earlier.final is None for earlier in self._operations.values()):
             raise Refusal("BUSY", "Another operation is running. Wait for it, or cancel it.")
-        flight = self._workbench.dispatcher.start(actor, job.operation, job.arguments, unlisted=True)
-        operation = self._operations[operation_id] = _Operation(operation_id, flight)
+        active = self._workbench.dispatcher.start(actor, job.operation, job.arguments, unlisted=True)
+        operation = self._operations[operation_id] = _Operation(operation_id, active)
         for old in list(self._operations)[:-MAX_REMEMBERED]:
             del self._operations[old]
         following = self._workbench.tasks.start(self._follow(operation, job))
-        await flight.admitted.wait()
-        if flight.record.ended_at:
+        await active.admitted.wait()
+        if active.record.ended_at:
             await asyncio.shield(following)
         return operation.snapshot
 
@@ -120,13 +120,13 @@ class _Adapter:
         return work.image_tool(name)
 
     async def _follow(self, operation: _Operation, job: work.AdapterJob) -> None:
-        flight = operation.flight
-        await flight.admitted.wait()
-        asking_s = self._workbench.host.configuration.approval_timeout_s if flight.record.expires_at else 0
-        _, late = await asyncio.wait([flight.result], timeout=job.deadline_s + asking_s)
+        active = operation.active
+        await active.admitted.wait()
+        asking_s = self._workbench.host.configuration.approval_timeout_s if active.record.expires_at else 0
+        _, late = await asyncio.wait([active.result], timeout=job.deadline_s + asking_s)
         if late:
-            flight.cancel(f"It took over {job.deadline_s:g} s.", "timeout")
-        result = await asyncio.shield(flight.result)
+            active.cancel(f"It took over {job.deadline_s:g} s.", "timeout")
+        result = await asyncio.shield(active.result)
         try:
             fields = await asyncio.to_thread(job.read, result)
         except OSError as error:

@@ -110,7 +110,7 @@ def _check(arguments: RunArguments) -> None:
     _check_program(arguments, "")
     for index, service in enumerate(arguments.services or ()):
         _check_service(service, arguments, f"services.{index}.")
-    sources = [each.source for each in (arguments, *(arguments.services or ()))]
+    sources = [program.source for program in (arguments, *(arguments.services or ()))]
     if arguments.build and not any(sources):
         raise invalid_argument("build", "needs a source to build", "Pass `source`, or leave `build` out.")
     if arguments.cwd not in (None, "/"):
@@ -130,9 +130,9 @@ def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -
         hint = "A service is a `program` of the run's source, or has its own source, binary or remote_binary."
         raise invalid_argument(f"{prefix}program", "does not name one program", hint)
     _check_program(service if named else service.model_copy(update={"source": main.source}), prefix)
-    sharing = [each for each in main.services or () if each.source == service.source]
+    sharing = [other for other in main.services or () if other.source == service.source]
     if service.build and (
-        service.source in (None, main.source) or any(each.build != service.build for each in sharing)
+        service.source in (None, main.source) or any(other.build != service.build for other in sharing)
     ):
         hint = "Programs of one source are built together. Give their options once, or the same for each."
         raise invalid_argument(f"{prefix}build", "needs a source of the service's own", hint)
@@ -156,9 +156,9 @@ def _check_program(program: ProgramArguments, prefix: str) -> None:
         if not name or "=" in name:
             raise invalid_argument(f"{prefix}env", f"{name!r} is not a variable's name", "Leave out the `=`.")
     for field, texts in (("args", program.args or []), ("env", [f"{k}={v}" for k, v in env.items()])):
-        if any("\0" in each for each in texts):
+        if any("\0" in text for text in texts):
             raise invalid_argument(prefix + field, "holds a NUL", "Pass binary data with `files`.")
-        if sum(len(encoded(each, prefix + field)) + 1 for each in texts) > MAX_ARGUMENT_BYTES:
+        if sum(len(encoded(text, prefix + field)) + 1 for text in texts) > MAX_ARGUMENT_BYTES:
             raise invalid_argument(
                 prefix + field, "is over 64 KiB", "Pass large input with `stdin` or `files`."
             )

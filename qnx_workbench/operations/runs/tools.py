@@ -48,8 +48,8 @@ class RunTools:
     preparer: RunPreparer
     running: RunWorkflow
 
-    async def plan_run(self, call: Call, arguments: RunArguments) -> Planned[PlannedRun]:
-        return await self.planner.plan(call, arguments, "Run")
+    async def plan_run(self, call: Call, given: RunArguments) -> Planned[PlannedRun]:
+        return await self.planner.plan(call, given, "Run")
 
     @operation("deploy_and_run", "Run", "destructive", plan=plan_run, slow=True)
     async def run(self, call: Call, planned: PlannedRun) -> RunResult:
@@ -62,8 +62,8 @@ class RunTools:
         async with self.preparer.prepare(planned) as prepared:
             return await self.running.run_and_explain(prepared)
 
-    async def plan_start(self, call: Call, arguments: StartArguments) -> Planned[PlannedRun]:
-        return await self.planner.plan(call, arguments, "Start")
+    async def plan_start(self, call: Call, given: StartArguments) -> Planned[PlannedRun]:
+        return await self.planner.plan(call, given, "Start")
 
     @operation("run_start", "Start in the background", "destructive", plan=plan_start, slow=True)
     async def start(self, call: Call, planned: PlannedRun) -> RunStarted:
@@ -71,49 +71,47 @@ class RunTools:
         async with self.preparer.prepare(planned) as prepared:
             return await self.running.start_in_background(prepared)
 
-    async def plan_poll(self, call: Call, arguments: PollArguments) -> Planned[PollArguments]:
-        self.targets.record(arguments.target)  # An unknown target is the error to report, whatever the run.
-        return Plan(
-            summary=f"Read the output of {arguments.run_id}", risk="read", targets=(arguments.target,)
-        ), arguments
+    async def plan_poll(self, call: Call, given: PollArguments) -> Planned[PollArguments]:
+        self.targets.record(given.target)  # An unknown target is the error to report, whatever the run.
+        return Plan(summary=f"Read the output of {given.run_id}", risk="read", targets=(given.target,)), given
 
     @operation("run_poll", "Read a run", "read_only", plan=plan_poll, idempotent=True)
-    async def poll(self, call: Call, arguments: PollArguments) -> RunPoll:
+    async def poll(self, call: Call, given: PollArguments) -> RunPoll:
         """A run's output from byte offsets (pass back stdout_next and stderr_next), and once it ends its
         outcome, crash and diagnosis. wait_s waits for output or the end.
         """
         offsets: dict[OutputName, int] = {
-            "stdout": arguments.stdout_offset,
-            "stderr": arguments.stderr_offset,
+            "stdout": given.stdout_offset,
+            "stderr": given.stderr_offset,
         }
-        target, run_id = arguments.target, arguments.run_id
-        return await poll_run(self.runs, target, run_id, offsets, arguments.max_kb * 1024, arguments.wait_s)
+        target, run_id = given.target, given.run_id
+        return await poll_run(self.runs, target, run_id, offsets, given.max_kb * 1024, given.wait_s)
 
-    async def plan_stop(self, call: Call, arguments: StopArguments) -> Planned[StopArguments]:
-        target = target_row(self.targets, arguments.target)
-        record = find_record(self.runs, arguments.target, arguments.run_id)
+    async def plan_stop(self, call: Call, given: StopArguments) -> Planned[StopArguments]:
+        target = target_row(self.targets, given.target)
+        record = find_record(self.runs, given.target, given.run_id)
         facts = (
             target,
             ("Run", f"{record.run_id}, pid {record.pid}, started by {record.started_by}"),
-            ("Signal", f"SIGTERM, then SIGKILL after {arguments.grace_s:g} s"),
+            ("Signal", f"SIGTERM, then SIGKILL after {given.grace_s:g} s"),
         )
         summary = f"Stop {record.program} on {record.target}"
-        return Plan(summary=summary, risk="change", targets=(record.target,), facts=facts), arguments
+        return Plan(summary=summary, risk="change", targets=(record.target,), facts=facts), given
 
     @operation("run_stop", "Stop a run", "destructive", plan=plan_stop, idempotent=True)
-    async def stop(self, call: Call, arguments: StopArguments) -> RunStopped:
+    async def stop(self, call: Call, given: StopArguments) -> RunStopped:
         """End a run and its services: SIGTERM, then SIGKILL after grace_s."""
-        return await stop_run(self.runs, arguments.target, arguments.run_id, arguments.grace_s)
+        return await stop_run(self.runs, given.target, given.run_id, given.grace_s)
 
     async def plan_sweep(
-        self, call: Call, arguments: SweepArguments
+        self, call: Call, given: SweepArguments
     ) -> Planned[tuple[SweepArguments, PlannedRun]]:
-        self.planner.faults.confine_device(call, arguments.target, arguments.path)
+        self.planner.faults.confine_device(call, given.target, given.path)
         # A launch's own faults give way to the sweep's.
-        plan, run = await self.planner.plan(call, arguments.as_run(), "Sweep", with_faults=False)
-        faults = f"each in turn, corrupted writes included, one a run, for {arguments.budget_s:g} s"
-        facts = (*plan.facts, ("Device", arguments.path), ("Faults", faults))
-        return replace(plan, facts=facts), (arguments, run)
+        plan, run = await self.planner.plan(call, given.as_run(), "Sweep", with_faults=False)
+        faults = f"each in turn, corrupted writes included, one a run, for {given.budget_s:g} s"
+        facts = (*plan.facts, ("Device", given.path), ("Faults", faults))
+        return replace(plan, facts=facts), (given, run)
 
     @operation("fault_sweep", "Sweep for unhandled faults", "destructive", plan=plan_sweep, slow=True)
     async def fault_sweep(self, call: Call, resolved: tuple[SweepArguments, PlannedRun]) -> SweepResult:

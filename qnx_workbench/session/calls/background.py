@@ -15,7 +15,7 @@ class BackgroundCalls:
 
     def keep(self, call: ActiveCall) -> None:
         self._background[call.id] = call
-        finished = [each.id for each in self._background.values() if each.result.done()]
+        finished = [kept.id for kept in self._background.values() if kept.result.done()]
         for call_id in finished[:-MAX_FINISHED]:
             del self._background[call_id]
 

@@ -28,11 +28,11 @@ def excess_of(arguments: Mapping[str, Any]) -> WorkbenchError | None:
     level: list[Any] = [arguments]
     count = 0
     for _ in range(MAX_ARGUMENT_DEPTH):
-        containers = [each for each in level if isinstance(each, Mapping | list | tuple)]
+        containers = [value for value in level if isinstance(value, Mapping | list | tuple)]
         if (count := count + sum(map(len, containers))) > MAX_ARGUMENT_VALUES:
             return invalid_argument("arguments", f"hold over {MAX_ARGUMENT_VALUES} values", hint)
         level = [
-            item for each in containers for item in (each.values() if isinstance(each, Mapping) else each)
+            item for held in containers for item in (held.values() if isinstance(held, Mapping) else held)
         ]
     if level:
         return invalid_argument("arguments", f"are nested over {MAX_ARGUMENT_DEPTH} deep", hint)
@@ -55,11 +55,11 @@ def _as_meant(value: Any, schema: Json) -> Any:
     """Some clients send null for what they leave out, and some write every number as 2.0."""
     if isinstance(value, dict) and "properties" in schema:
         optional = schema["properties"].keys() - schema.get("required", ())
-        kept = ((name, each) for name, each in value.items() if each is not None or name not in optional)
-        return {name: _as_meant(each, schema["properties"].get(name, {})) for name, each in kept}
+        kept = ((name, item) for name, item in value.items() if item is not None or name not in optional)
+        return {name: _as_meant(item, schema["properties"].get(name, {})) for name, item in kept}
     if isinstance(value, list) and "properties" in schema.get("items", ()):
-        return [_as_meant(each, schema["items"]) for each in value]
-    takes_integers = any(each.get("type") == "integer" for each in schema.get("anyOf", [schema]))
+        return [_as_meant(item, schema["items"]) for item in value]
+    takes_integers = any(choice.get("type") == "integer" for choice in schema.get("anyOf", [schema]))
     return int(value) if takes_integers and isinstance(value, float) and value.is_integer() else value
 
 
@@ -67,15 +67,15 @@ def _explain(operation: Operation, error: ValidationError) -> WorkbenchError:
     known = list(input_schema(operation)["properties"])
     hint = f"{operation.name} takes {', '.join(known) or 'no arguments'}."
     errors = []
-    for each in error.errors()[:20]:
-        name = ".".join(map(str, each["loc"]))[:200] or "arguments"
-        problem = each["msg"].removeprefix("Value error, ")
-        if each["type"] == "extra_forbidden":
+    for fault in error.errors()[:20]:
+        name = ".".join(map(str, fault["loc"]))[:200] or "arguments"
+        problem = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
             problem = "unknown argument"
             if close := difflib.get_close_matches(name, known, n=1):
                 hint = f"Did you mean {close[0]}? {hint}"
         errors.append({"field": name, "problem": problem})
-    message = "; ".join(f"{each['field']}: {each['problem']}" for each in errors)
+    message = "; ".join(f"{fault['field']}: {fault['problem']}" for fault in errors)
     return WorkbenchError("invalid_argument", message, hint, details={"errors": errors})
 
 
@@ -99,7 +99,7 @@ def _arguments_schema(arguments: Any) -> Json:
     definitions = schema.pop("$defs", {})
 
     def shrink(node: Json) -> Json:
-        choices = [each for each in node.get("anyOf", ()) if each != {"type": "null"}]
+        choices = [choice for choice in node.get("anyOf", ()) if choice != {"type": "null"}]
         if len(choices) == 1:
             node = choices[0] | _without(node, "anyOf")
         elif choices:
@@ -164,11 +164,11 @@ def _without(node: Json, *keys: str) -> Json:
 def _rewrite(schema: Any, change: Any) -> Any:
     """Applies `change` to every schema in `schema`, but not to a property that is merely named `title`."""
     if isinstance(schema, list):
-        return [_rewrite(each, change) for each in schema]
+        return [_rewrite(item, change) for item in schema]
     if not isinstance(schema, dict):
         return schema
     return {
-        key: {name: _rewrite(each, change) for name, each in value.items()}
+        key: {name: _rewrite(inner, change) for name, inner in value.items()}
         if key in _NAMED_SCHEMAS
         else _rewrite(value, change)
         for key, value in change(schema).items()

@@ -21,8 +21,8 @@ _SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "summary", "next_step", 
 def as_json_lines(history: SessionHistory) -> Iterator[str]:
     header = {"format": "qnx-workbench-session", "version": EXPORT_VERSION, **to_wire(history.session)}
     yield json.dumps(header)
-    for each in history.events:
-        yield json.dumps({"number": each.number, "at": each.at, **codec.encode(each.event)})
+    for past in history.events:
+        yield json.dumps({"number": past.number, "at": past.at, **codec.encode(past.event)})
 
 
 def as_markdown_lines(history: SessionHistory) -> Iterator[str]:
@@ -30,14 +30,14 @@ def as_markdown_lines(history: SessionHistory) -> Iterator[str]:
     yield f"# qnx-workbench session {session.id}\n"
     yield f"Started {format_time(session.started_at)}, with {session.calls} calls.\n"
     targets = {
-        each.event.target.name: each.event.target
-        for each in history.events
-        if isinstance(each.event, TargetChanged)
+        past.event.target.name: past.event.target
+        for past in history.events
+        if isinstance(past.event, TargetChanged)
     }
     yield _block(
         "\n".join(
-            f"{each.name}: {each.os} {each.arch or ''} {each.uname or ''}".rstrip()
-            for each in targets.values()
+            f"{target.name}: {target.os} {target.arch or ''} {target.uname or ''}".rstrip()
+            for target in targets.values()
         )
     )
     for each in _latest_of_each(history.events):
@@ -61,12 +61,12 @@ def format_time(at: float) -> str:
 def _latest_of_each(events: list[PastEvent]) -> list[PastEvent]:
     """The last word on each thing, in the order in which the things began."""
     latest: dict[tuple[type, object], PastEvent] = {}
-    for each in events:
-        match each.event:
+    for past in events:
+        match past.event:
             case CallChanged(thing) | NoteChanged(thing) | QuestionChanged(thing):
-                latest[type(thing), thing.id] = each
+                latest[type(thing), thing.id] = past
             case CrashDetected(crash_id):
-                latest[CrashDetected, crash_id] = each
+                latest[CrashDetected, crash_id] = past
     return list(latest.values())
 
 

@@ -35,9 +35,9 @@ def load_history(journal: Path, session_id: int | None, *, workbench_running: bo
     """Without an id, the latest session in which anything was called."""
     sessions = past_sessions(journal)
     if session_id is None:
-        matches = [each for each in sessions if each.calls] or sessions
+        matches = [past for past in sessions if past.calls] or sessions
     else:
-        matches = [each for each in sessions if each.id == session_id]
+        matches = [past for past in sessions if past.id == session_id]
     if not matches:
         raise invalid_argument(
             "session", "is not in the journal", "`qnx-workbench replay --list` lists them."
@@ -46,7 +46,7 @@ def load_history(journal: Path, session_id: int | None, *, workbench_running: bo
     try:
         with contextlib.closing(journal_file.read_journal(journal)) as database:
             stored = journal_file.read_events(database, session.id)
-            events = [PastEvent(each.number, each.at, codec.decode_event(each.message)) for each in stored]
+            events = [PastEvent(row.number, row.at, codec.decode_event(row.message)) for row in stored]
             if events and session.ended_at is None and not workbench_running:
                 last = events[-1]
                 ended = enumerate(unfinished_as_ended(database, session.id, last.at), last.number + 1)

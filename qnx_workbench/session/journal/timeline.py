@@ -65,7 +65,7 @@ class Timeline:
     def _worth_replaying(self, target: str, view: LiveView) -> list[LiveView]:
         # A replay steps from event to event, so one sample between two of them is all that it can show.
         verdict = (
-            [(each.kind, each.certainty, each.threads) for each in view.findings],
+            [(found.kind, found.certainty, found.threads) for found in view.findings],
             view.problem is None,
         )
         number, last_verdict, due = self._samples.get(target, (-1, None, 0))

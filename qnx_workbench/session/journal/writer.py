@@ -115,7 +115,7 @@ class Journal:
         def keep_for_next_time(writing: asyncio.Future[None]) -> None:
             if not writing.cancelled() and writing.exception():
                 log.error("Cannot write the journal: %s", writing.exception())
-                self._events = sorted([*events, *self._events], key=lambda each: each[0])[-MAX_UNWRITTEN:]
+                self._events = sorted([*events, *self._events], key=lambda entry: entry[0])[-MAX_UNWRITTEN:]
 
         if not self._closed:
             writing = self._in_thread(lambda: self._insert(events, batches))
@@ -132,7 +132,9 @@ class Journal:
             for after, stream, key, items in batches
         ]
         with self._database:
-            self._database.executemany(_INSERT_EVENT, [self._row(self.session_id, *each) for each in events])
+            self._database.executemany(
+                _INSERT_EVENT, [self._row(self.session_id, *entry) for entry in events]
+            )
             self._database.executemany("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", rows)
 
     def _row(self, session: int, number: int, at: float, event: Event) -> tuple[Any, ...]:

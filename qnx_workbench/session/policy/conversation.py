@@ -47,30 +47,30 @@ class Conversation:
             attachment=given.attachment,
             target=given.target,
         )
-        agents = [each.id for each in self._presence.actors if each.role == "agent"]
+        agents = [actor.id for actor in self._presence.actors if actor.role == "agent"]
         self._notes[note.id] = (note, dict.fromkeys(agents, _whole(note)))
         self._publish(NoteChanged(note))
 
     def size_for(self, agent: Actor, may_see: Callable[[str], bool]) -> int:
         """How much room in a result the notes that wait for `agent` would take."""
-        waiting = [each.to_wire() for each in self._waiting_for(agent, may_see)]
+        waiting = [unsent.to_wire() for unsent in self._waiting_for(agent, may_see)]
         return size_of(waiting) if waiting else 0
 
     def deliver(self, agent: Actor, may_see: Callable[[str], bool], room: int | None) -> list[Json]:
         """As much as fits of the notes that `agent` has not had."""
         waiting = self._waiting_for(agent, may_see)
         sent, rests = split(waiting, room)
-        rest_of = {each.id: each for each in rests}
-        for each in waiting[: len(sent)]:
-            note, addressed = self._notes[each.id]
-            if rest := rest_of.get(each.id):
+        rest_of = {rest.id: rest for rest in rests}
+        for unsent in waiting[: len(sent)]:
+            note, addressed = self._notes[unsent.id]
+            if rest := rest_of.get(unsent.id):
                 addressed[agent.id] = rest
             else:
                 addressed.pop(agent.id, None)
                 note = replace(note, delivered_to=(*note.delivered_to, agent.name))
                 self._notes[note.id] = (note, addressed)
                 self._publish(NoteChanged(note))
-        present = {each.id for each in self._presence.actors}
+        present = {actor.id for actor in self._presence.actors}
         for note, addressed in list(self._notes.values()):
             if note.delivered_to and not addressed.keys() & present:
                 del self._notes[note.id]
@@ -78,7 +78,7 @@ class Conversation:
 
     def _waiting_for(self, agent: Actor, may_see: Callable[[str], bool]) -> list[Unsent]:
         """A note whose agents are not there, and that none has had in full, goes to the first that calls."""
-        present = {each.id for each in self._presence.actors}
+        present = {actor.id for actor in self._presence.actors}
         waiting = []
         for note, addressed in self._notes.values():
             if agent.id in addressed or not (addressed.keys() & present or note.delivered_to):

@@ -52,7 +52,7 @@ class Gate:
         # A ceiling that was set before the host key was known must outlast the first contact.
         held = (*machines, _by_name(subject)) if machines else ()
         ceilings = self._saved.ceilings
-        return min([level, *(ceilings[each] for each in held if each in ceilings)], key=_openness)
+        return min([level, *(ceilings[machine] for machine in held if machine in ceilings)], key=_openness)
 
     def may_see(self, actor: Actor, target: str) -> bool:
         """Returns False for a target that is hidden from `actor`, and so belongs in none of its results."""
@@ -90,7 +90,7 @@ class Gate:
         return plan.risk == "change" and (agent.id, tool, plan.subjects) in self._grants
 
     def allow(self, globs: Iterable[str]) -> None:
-        self.allowlist += [each for each in globs if each not in self.allowlist]
+        self.allowlist += [glob for glob in globs if glob not in self.allowlist]
         self._on_change()
 
     def set_level(self, subject: str, level: Level | None) -> None:

@@ -59,10 +59,10 @@ class Presence:
     def rename(self, actor: Actor, name: str) -> Actor:
         """MCP clients give their name after connecting. Two agents never share one, nor the person's."""
         name = name[:MAX_NAME_CHARACTERS]
-        taken = {each.name for each in self._actors.values() if each.id != actor.id} | {"you"}
+        taken = {other.name for other in self._actors.values() if other.id != actor.id} | {"you"}
         if actor.role == "agent":
             names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
-            name = next(each for each in names if each not in taken)
+            name = next(option for option in names if option not in taken)
         actor = replace(actor, name=name)
         if self._actors.get(actor.id) != actor:
             self._actors[actor.id] = actor

@@ -103,7 +103,7 @@ class Brief:
         elif name == "locals" and is_list_of(value, "name", "value"):
             value = _useful_locals(value)
         if isinstance(value, list):
-            return [self._object(each, said) if isinstance(each, dict) else each for each in value]
+            return [self._object(item, said) if isinstance(item, dict) else item for item in value]
         return value.removeprefix(self._root) if name in _HOST_PATHS and isinstance(value, str) else value
 
     def _fold(self, name: str = "") -> None:
@@ -119,8 +119,8 @@ class Brief:
         brief, around = [], _LINES_AROUND if is_crash else 0
         for frame in kept:
             if source := frame.get("source"):
-                near = (each for each in source if abs(each["line"] - (frame["line"] or 0)) <= around)
-                frame, around = frame | {"source": [each for each in near if each["text"].strip()]}, 0
+                near = (line for line in source if abs(line["line"] - (frame["line"] or 0)) <= around)
+                frame, around = frame | {"source": [line for line in near if line["text"].strip()]}, 0
             brief.append(frame)
         return brief
 
@@ -145,13 +145,13 @@ class Brief:
 
     def _build(self, build: Json) -> Json:
         """Steps that went well are left out, and so are the lines of a failed one that are diagnostics."""
-        messages = {each["message"] for each in build["diagnostics"]}
+        messages = {diagnostic["message"] for diagnostic in build["diagnostics"]}
         failed = []
         for step in build["steps"]:
             if step["exit_code"] != 0:
-                lines = (each for each in step["output"].splitlines() if not _is_diagnostic(each, messages))
+                lines = (line for line in step["output"].splitlines() if not _is_diagnostic(line, messages))
                 failed.append(_without(step, "duration_s") | {"output": "\n".join(lines)})
-        if any(each["output"] for each in build["steps"] if each["exit_code"] == 0):
+        if any(step["output"] for step in build["steps"] if step["exit_code"] == 0):
             self._fold("steps")
         return _without(build, "directory") | {"steps": failed}
 
@@ -196,9 +196,9 @@ def _crash(crash: Json) -> Json:
     """The faulting thread's stack is given once, in `frames`."""
     brief = _without(crash, "signal", "core_path_local", "binary", "binary_original", "program")
     brief["threads"] = [
-        each | {"frames": []} if each.get("faulting") else each
-        for each in crash.get("threads", ())
-        if each.get("name") or not each.get("faulting")
+        thread | {"frames": []} if thread.get("faulting") else thread
+        for thread in crash.get("threads", ())
+        if thread.get("name") or not thread.get("faulting")
     ]
     provenance = brief.pop("provenance", {})
     if provenance.get("verified") is False:
@@ -208,7 +208,7 @@ def _crash(crash: Json) -> Json:
 
 def _frames_once(report: Json) -> Json:
     """A frame that has a field of its own is also one of `frames`, and is given only there."""
-    frames, repeated = {each["level"]: each for each in report["frames"]}, []
+    frames, repeated = {frame["level"]: frame for frame in report["frames"]}, []
     for name in ("faulting_frame", "user_frame"):
         if (frame := report.get(name)) and frame["level"] in frames:
             frames[frame["level"]] = frames[frame["level"]] | frame
@@ -240,17 +240,17 @@ def _log_entry(entry: Json) -> Json:
 
 def _process(process: Json) -> Json:
     threads = process["threads"] or ()
-    return process | {"threads": [_without(each, "name") for each in threads]}
+    return process | {"threads": [_without(thread, "name") for thread in threads]}
 
 
 def _useful_locals(variables: list[Json]) -> list[Json]:
     """gdb gives an argument's value at entry too, which says something only if it has changed."""
-    now = {each["name"]: each["value"] for each in variables}
+    now = {variable["name"]: variable["value"] for variable in variables}
     return [
-        each
-        for each in variables
-        if not each["name"].endswith("@entry")
-        or each["value"] not in (now.get(each["name"].removesuffix("@entry")), "<optimized out>")
+        variable
+        for variable in variables
+        if not variable["name"].endswith("@entry")
+        or variable["value"] not in (now.get(variable["name"].removesuffix("@entry")), "<optimized out>")
     ]
 
 

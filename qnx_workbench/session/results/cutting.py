@@ -119,9 +119,9 @@ class Cutter:
 
     def _fields(self, fields: Json, room: int, path: Path) -> Json:
         members = self._members(fields, path, _SHORT_TEXT)
-        if sum(each.least for each in members) > room:
+        if sum(member.least for member in members) > room:
             members = self._members(fields, path, _LEAST_TEXT)
-        if sum(each.least for each in members) > room:
+        if sum(member.least for member in members) > room:
             members = self._squeezed(members, room, path)
         cut = {name: value for piece in _divide(members, room) for name, value in piece.items()}
         return cut | _corrections(fields, cut)
@@ -172,7 +172,7 @@ class Cutter:
 
 def _divide(members: list[_Member], room: int) -> list[Any]:
     """The modest get all that they want, and what they leave goes to the others by weight."""
-    spare, weights = room - sum(each.least for each in members), sum(each.weight for each in members)
+    spare, weights = room - sum(member.least for member in members), sum(member.weight for member in members)
     pieces: dict[int, Any] = {}
     for index, member in sorted(enumerate(members), key=lambda pair: _appetite(pair[1])):
         share = member.least + max(spare, 0) * member.weight // weights
@@ -189,7 +189,7 @@ def _appetite(member: _Member) -> float:
 def _least_of(value: Any, text_size: int) -> int:
     """The size of the outline: every field, with short texts and empty lists."""
     if isinstance(value, dict):
-        return sum(_label_size(name) + _least_of(each, text_size) for name, each in value.items()) or 2
+        return sum(_label_size(name) + _least_of(item, text_size) for name, item in value.items()) or 2
     if isinstance(value, str):
         return min(size_of(value[:text_size]), text_size)
     return 2 if isinstance(value, list) else size_of(value)
@@ -228,6 +228,6 @@ def _corrections(before: Json, after: Json) -> Json:
         if "note" in after:
             changed["note"] = _COUNT_IN_A_NOTE.sub(str(changed["returned"]), after["note"])
         if marks := after.get("marks"):
-            moved = (each | {"before": each["before"] - count} for each in marks)
-            changed["marks"] = [each for each in moved if each["before"] >= 0]
+            moved = (mark | {"before": mark["before"] - count} for mark in marks)
+            changed["marks"] = [mark for mark in moved if mark["before"] >= 0]
     return changed

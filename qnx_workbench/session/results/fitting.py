@@ -48,7 +48,7 @@ def fit(result: Json, room: int, request: AnsweredCall) -> Fitted:
     shown, omissions = result, list(request.known)
     if request.brief or size_of(result) > room:
         grouped: dict[str, None] = {}
-        shown = {name: _group(each, request.thread, grouped, name) for name, each in result.items()}
+        shown = {name: _group(value, request.thread, grouped, name) for name, value in result.items()}
         omissions += map(Omission, grouped)
     if request.brief:
         brief = Brief(request.workspace, request.arguments)
@@ -62,7 +62,7 @@ def fit(result: Json, room: int, request: AnsweredCall) -> Fitted:
     while size_of(fitted) > room > reserved:
         cutter = Cutter(result.get("target"), request.thread)
         cut = cutter.cut(rest, room - reserved)
-        cuts = [_in_the_uncut(each, rest, result) for each in cutter.omissions]
+        cuts = [_in_the_uncut(omission, rest, result) for omission in cutter.omissions]
         fitted = _marked(cut, [*cuts, *omissions], room, request)
         reserved += max(size_of(fitted) - room, reserved // 4)
     if request.brief and "run_id" in echoes_in(fitted, request.arguments):
@@ -74,12 +74,12 @@ def _group(value: Any, thread: str | None, grouped: dict[str, None], within: str
     """Notes `within` in `grouped` if a thread's name was lost."""
     if is_list_of(value, "id", "frames"):
         groups = group_stacks(value, thread)
-        if len({each.get("name") for each in groups}) < len({each.get("name") for each in value}):
+        if len({stack.get("name") for stack in groups}) < len({stack.get("name") for stack in value}):
             grouped[within] = None
         return groups
     if isinstance(value, dict):
-        return {name: _group(each, thread, grouped, within) for name, each in value.items()}
-    return [_group(each, thread, grouped, within) for each in value] if isinstance(value, list) else value
+        return {name: _group(item, thread, grouped, within) for name, item in value.items()}
+    return [_group(item, thread, grouped, within) for item in value] if isinstance(value, list) else value
 
 
 def _in_the_uncut(omission: Omission, shown: Any, uncut: Any) -> Omission:
@@ -95,10 +95,10 @@ def _in_the_uncut(omission: Omission, shown: Any, uncut: Any) -> Omission:
 def _marked(result: Json, omissions: list[Omission], room: int, request: AnsweredCall) -> Json:
     """One mark for each part. If even those are too many, one mark for the whole."""
     by_part: dict[tuple[str, str | None], Omission] = {}
-    for each in omissions:
-        earlier = by_part.get((each.part, each.call))
-        by_part[each.part, each.call] = Omission(each.part, earlier.count or each.count) if earlier else each
-    marks = [each.to_wire(request.call_for) for each in by_part.values()]
+    for mark in omissions:
+        earlier = by_part.get((mark.part, mark.call))
+        by_part[mark.part, mark.call] = Omission(mark.part, earlier.count or mark.count) if earlier else mark
+    marks = [mark.to_wire(request.call_for) for mark in by_part.values()]
     if size_of(marks) > room // 3:
         marks = [Omission(WHOLE).to_wire(request.call_for)]
     return result | {"omitted": marks} if marks else result

@@ -26,7 +26,7 @@ def form_in(hello: Mapping[str, str]) -> ResultForm:
     """The form for a connection. The person's screens and commands get everything."""
     if hello["kind"] not in ("mcp", "call"):
         return "uncut"
-    return next((each for each in FORMS if each == hello.get("results")), "full")
+    return next((form for form in FORMS if form == hello.get("results")), "full")
 
 
 def http_path(form: ResultForm) -> str:

@@ -28,13 +28,13 @@ def split(notes: list[Unsent], room: int | None) -> tuple[list[Json], list[Unsen
 
     Texts get room before attachments, and short ones before long ones, so "stop" never waits its turn.
     """
-    whole = [each.to_wire() for each in notes]
+    whole = [note.to_wire() for note in notes]
     if room is None or not notes or size_of(whole) <= room:
         return whole, []
-    frame = size_of([{"text": "", "attachment": "", "id": max(each.id for each in notes), "more": _MORE}])
+    frame = size_of([{"text": "", "attachment": "", "id": max(note.id for note in notes), "more": _MORE}])
     count = min(max(room, 0) // (frame + _LEAST_PIECE), len(notes))
-    texts, room = _starts([each.text for each in notes[:count]], room - frame * count)
-    attachments, _ = _starts([each.attachment for each in notes[:count]], room)
+    texts, room = _starts([note.text for note in notes[:count]], room - frame * count)
+    attachments, _ = _starts([note.attachment for note in notes[:count]], room)
     sent, rests = [], []
     for note, text, attachment in zip(notes, texts, attachments, strict=False):
         piece = replace(note, text=text, attachment=attachment)

@@ -24,5 +24,5 @@ def in_order(result: Json) -> Json:
     if isinstance(inner := ordered.get("result"), dict):
         ordered["result"] = in_order(inner)
     if isinstance(services := ordered.get("services"), list):
-        ordered["services"] = [in_order(each) if isinstance(each, dict) else each for each in services]
+        ordered["services"] = [in_order(item) if isinstance(item, dict) else item for item in services]
     return ordered

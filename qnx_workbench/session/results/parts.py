@@ -20,7 +20,7 @@ def read_part(result: Json, part: str, offset: int) -> Any:
     value: Any = result
     for step in () if part == WHOLE else part.split("."):
         members = dict(_members(value))
-        positions = {str(position): each for position, each in enumerate(members.values())}
+        positions = {str(position): member for position, member in enumerate(members.values())}
         if step not in members and step not in positions:
             raise invalid_argument("part", f"the result has no {part}", "Copy the call from `omitted`.")
         value = members[step] if step in members else positions[step]
@@ -54,12 +54,12 @@ def _can_be_cut(value: Any) -> bool:
 
 
 def _with_omissions(page: Json, omissions: list[Omission], call_for: CallFor) -> Json:
-    return page | {"omitted": [each.to_wire(call_for) for each in omissions]} if omissions else page
+    return page | {"omitted": [omission.to_wire(call_for) for omission in omissions]} if omissions else page
 
 
 def _members(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, list):
-        return [(str(position), each) for position, each in enumerate(value)]
+        return [(str(position), item) for position, item in enumerate(value)]
     return list(value.items()) if isinstance(value, dict) else []
 
 

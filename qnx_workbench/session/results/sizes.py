@@ -31,11 +31,11 @@ def end_of(text: str, room: int) -> str:
 def is_small(value: Any) -> bool:
     """Whether work on it is too quick to be worth a thread. This takes a bounded time."""
     values, characters = [value], 0
-    for each in values:
-        if isinstance(each, dict | list):
-            if len(values) + len(each) > _SMALL_VALUES:
+    for item in values:
+        if isinstance(item, dict | list):
+            if len(values) + len(item) > _SMALL_VALUES:
                 return False
-            values += each.values() if isinstance(each, dict) else each
-        elif isinstance(each, str):
-            characters += len(each)
+            values += item.values() if isinstance(item, dict) else item
+        elif isinstance(item, str):
+            characters += len(item)
     return characters <= _SMALL_CHARACTERS

@@ -13,7 +13,7 @@ def is_list_of(value: Any, *names: str) -> bool:
     """Whether `value` is a list of objects that all have these fields."""
     if not value or not isinstance(value, list):
         return False
-    return all(isinstance(each, dict) and all(name in each for name in names) for each in value)
+    return all(isinstance(item, dict) and all(name in item for name in names) for item in value)
 
 
 def group_stacks(stacks: list[Json], chosen: str | None) -> list[Json]:
@@ -24,7 +24,7 @@ def group_stacks(stacks: list[Json], chosen: str | None) -> list[Json]:
         facts = repr([value for name, value in stack.items() if name not in _OWN])
         groups.setdefault((apart, facts, *map(_place_of, stack["frames"])), []).append(stack)
     return [
-        first | {"same_stack": [each["id"] for each in others]} if others else first
+        first | {"same_stack": [other["id"] for other in others]} if others else first
         for first, *others in groups.values()
     ]
 
@@ -46,7 +46,7 @@ def fold_library_frames(frames: list[Json], *, keep_innermost: bool) -> list[Jso
             # These only started the thread.
             folded.append({"level": run[0]["level"], "library_frames": len(run)})
         else:
-            called = next((each for each in reversed(run) if each.get("function")), run[-1])
+            called = next((frame for frame in reversed(run) if frame.get("function")), run[-1])
             folded.append(called | {"library_frames": len(run)})
     return folded
 
