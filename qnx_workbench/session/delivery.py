@@ -15,9 +15,8 @@ from qnx_workbench.session.calls.dispatcher import Dispatcher
 from qnx_workbench.session.policy.conversation import Conversation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.results.fitting import AnsweredCall, Fitted, fit
-from qnx_workbench.session.results.forms import ResultForm, budget_of
+from qnx_workbench.session.results.forms import ResultForm, budget_of, in_order
 from qnx_workbench.session.results.omissions import CallFor, reading_parts
-from qnx_workbench.session.results.order import in_order
 from qnx_workbench.session.results.pages import rest_of, smaller_page
 from qnx_workbench.session.results.parts import first_page
 from qnx_workbench.session.results.sizes import is_small, size_of

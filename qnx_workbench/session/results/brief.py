@@ -4,12 +4,12 @@ The rules go by a field's name and by an object's shape, never by the tool. A fi
 kept unless it is null or empty, so a new one is never lost.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from qnx_workbench.model.runs import STREAM_NAMES
 from qnx_workbench.model.wire import Json
-from qnx_workbench.session.results.names import shorten_name, with_usual_spelling
 from qnx_workbench.session.results.stacks import fold_library_frames, is_list_of
 
 _BOOKKEEPING = frozenset({
@@ -49,6 +49,10 @@ _HOST_PATHS = ("file", "local_path")
 _LONGEST_VALUE = 200
 _MOST_LIBRARY_NOTES = 2
 _LINES_AROUND = 2
+_LONGEST_NAME = 80
+_INLINE_NAMESPACE = re.compile(r"\bstd::__(?:cxx11|1|2)::")
+_STRING = re.compile(r"std::basic_string<char(?:, std::char_traits<char>, std::allocator<char> ?)?>")
+_BRACKET = re.compile(r"(operator ?(?:<=>|<<=?|>>=?|<=?|>=?)|->|[<>])")
 
 
 class Brief:
@@ -264,3 +268,29 @@ def _respelt(remark: Json) -> Json:
 
 def _without(fields: Json, *names: str) -> Json:
     return {name: value for name, value in fields.items() if name not in names}
+
+
+def with_usual_spelling(text: str) -> str:
+    """The standard library's types as a programmer writes them. Nothing is lost."""
+    return _STRING.sub("std::string", _INLINE_NAMESPACE.sub("std::", text))
+
+
+def shorten_name(name: str) -> str:
+    """A long name loses its nested template arguments, and then all of them, to `<…>`."""
+    name = with_usual_spelling(name)
+    for depth in (1, 0):
+        if len(name) > _LONGEST_NAME:
+            name = _to_depth(name, depth)
+    return name
+
+
+def _to_depth(name: str, deepest: int) -> str:
+    kept, depth = [], 0
+    for piece in _BRACKET.split(name):
+        if piece == ">" and depth:
+            depth -= 1
+        if depth <= deepest:
+            kept.append("<…" if piece == "<" and depth == deepest else piece)
+        if piece == "<":
+            depth += 1
+    return "".join(kept)

@@ -8,8 +8,8 @@ from typing import Any
 
 from qnx_workbench.model.runs import STREAM_NAMES
 from qnx_workbench.model.wire import Json
+from qnx_workbench.session.results.forms import CAUSES
 from qnx_workbench.session.results.omissions import WHOLE, Omission, written_call
-from qnx_workbench.session.results.order import CAUSES
 from qnx_workbench.session.results.output import cut_stream, fields_of_stream
 from qnx_workbench.session.results.parts import is_plain_name
 from qnx_workbench.session.results.sizes import end_of, size_of, start_of

@@ -7,9 +7,8 @@ from typing import Any
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.results.brief import Brief, echoes_in
 from qnx_workbench.session.results.cutting import Cutter
-from qnx_workbench.session.results.forms import asked_for
+from qnx_workbench.session.results.forms import asked_for, in_order
 from qnx_workbench.session.results.omissions import WHOLE, CallFor, Omission
-from qnx_workbench.session.results.order import in_order
 from qnx_workbench.session.results.sizes import size_of
 from qnx_workbench.session.results.stacks import group_stacks, is_list_of
 

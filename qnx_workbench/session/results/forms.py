@@ -1,7 +1,9 @@
-"""The forms in which a result is sent, and how large each may be."""
+"""The forms in which a result is sent: how large each may be, and the order of its fields."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
+
+from qnx_workbench.model.wire import Json
 
 ResultForm = Literal["brief", "full", "uncut"]
 FORMS: tuple[ResultForm, ...] = get_args(ResultForm)
@@ -20,6 +22,20 @@ SIZE_ARGUMENTS: Mapping[str, tuple[str, ...]] = {
     "locals_frames": ("frames",),
 }
 """The arguments by which a call says how much it wants, and the fields whose size they set."""
+CAUSES = (
+    "crash", "crash_error", "caught_signal", "children", "sanitizer", "diagnosis", "findings", "unseen",
+    "held_by", "diagnostics", "failures", "values",
+)  # fmt: skip
+_FIRST = (
+    "ok", "from_human", "summary", "error", "outcome", "exit_code", "signal_name", "exec_error", *CAUSES,
+    "next_step", "journal_warning", "omitted",
+)  # fmt: skip
+_LAST = (
+    "result", "services", "threads", "stacks", "processes", "entries", "events", "artifacts", "steps",
+    "stderr", "stderr_tail", "stdout", "stdout_tail", "stderr_base64", "stdout_base64", "logs", "fetched",
+    "text", "output", "console",
+)  # fmt: skip
+_RANKS = {name: rank for rank, name in (*enumerate(_FIRST, -len(_FIRST)), *enumerate(_LAST, 1))}
 
 
 def form_in(hello: Mapping[str, str]) -> ResultForm:
@@ -45,3 +61,13 @@ def asked_for(arguments: Mapping[str, Any]) -> set[str]:
     given = {name for name, value in arguments.items() if value is not None}
     fields = {field for name in given & SIZE_ARGUMENTS.keys() for field in SIZE_ARGUMENTS[name]}
     return fields | {"threads"} if {"thread", "max_frames"} <= given else fields
+
+
+def in_order(result: Json) -> Json:
+    """Puts what matters most first and output last, for a client that shows only a result's start."""
+    ordered = {name: result[name] for name in sorted(result, key=lambda name: _RANKS.get(name, 0))}
+    if isinstance(inner := ordered.get("result"), dict):
+        ordered["result"] = in_order(inner)
+    if isinstance(services := ordered.get("services"), list):
+        ordered["services"] = [in_order(item) if isinstance(item, dict) else item for item in services]
+    return ordered

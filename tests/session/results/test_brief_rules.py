@@ -2,8 +2,8 @@
 
 import pytest
 
+from qnx_workbench.session.results.brief import shorten_name
 from qnx_workbench.session.results.fitting import AnsweredCall, fit
-from qnx_workbench.session.results.names import shorten_name
 from qnx_workbench.session.results.omissions import reading_parts
 
 STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
