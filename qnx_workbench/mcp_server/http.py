@@ -32,7 +32,7 @@ MAX_AGENTS = 64
 
 
 class HttpAgents:
-    """An agent is its MCP session. Without one there is only its name, which others may give too.
+    """Tells agents apart by their MCP session, or else by their name, which others may give too.
 
     A TCP connection will not do: clients open a new one at any time, and a proxy shares one among many.
     """
@@ -70,7 +70,7 @@ class HttpAgents:
 
 
 class _Connection(H11Protocol):
-    """It is idle, and may be closed, except while a whole POST with the token is being answered.
+    """A connection, which counts as idle and may be closed unless a POST with the token is being answered.
 
     Connections that have shown the token are limited apart, so that no stranger can push them out.
     """
@@ -81,7 +81,7 @@ class _Connection(H11Protocol):
         self._answering: set[object] = set()
 
     def note_request(self, request: object, *, answering: bool, listening: bool = False) -> None:
-        """With pipelining, a request may begin before the one before it has ended."""
+        """Notes how a request stands. With pipelining, one may begin before the one before it has ended."""
         (self._answering.add if answering else self._answering.discard)(request)
         self._strangers.discard(self.transport)
         if self._answering:
@@ -146,13 +146,13 @@ class _Server(uvicorn.Server):
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are the screen's, which must restore the terminal."""
+        """Leaves signals to the screen, which must restore the terminal."""
         yield
 
 
 @contextlib.asynccontextmanager
 async def serve_http(workbench: Workbench, port: int) -> AsyncIterator[str]:
-    """Yields the URL."""
+    """Serves MCP on a port of loopback, and yields its URL."""
     token = http_token(workbench.host.locations)
     workbench.secrets.add(token)
     with _listen(port) as listener:

@@ -25,12 +25,11 @@ _ARGUMENTS = [
 
 
 async def list_prompts(_context: object, _parameters: object) -> types.ListPromptsResult:
-    return types.ListPromptsResult(
-        prompts=[
-            types.Prompt(name=name, description=title, arguments=_ARGUMENTS)
-            for name, (title, _) in _PROMPTS.items()
-        ]
-    )
+    prompts = [
+        types.Prompt(name=name, description=title, arguments=_ARGUMENTS)
+        for name, (title, _) in _PROMPTS.items()
+    ]
+    return types.ListPromptsResult(prompts=prompts)
 
 
 async def get_prompt(_context: object, parameters: types.GetPromptRequestParams) -> types.GetPromptResult:

@@ -7,7 +7,7 @@ from mcp import MCPError, types
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import OUTPUT
-from qnx_workbench.model.wire import Json, error_of, to_wire
+from qnx_workbench.model.wire import Json, checked, to_wire
 from qnx_workbench.session.delivery import Recipient
 from qnx_workbench.session.results.forms import ResultForm
 from qnx_workbench.session.results.omissions import written_call
@@ -33,14 +33,12 @@ async def list_templates(_context: object, _parameters: object) -> types.ListRes
     return types.ListResourceTemplatesResult(resource_templates=templates)
 
 
-def list_resources(workbench: Workbench, actor: Actor) -> types.ListResourcesResult:
-    listed = _visible(workbench).items()
-    return types.ListResourcesResult(
-        resources=[
-            types.Resource(uri=SCHEME + path, name=path, description=text, mime_type=_JSON)
-            for path, text in listed
-        ]
-    )
+def list_resources(workbench: Workbench) -> types.ListResourcesResult:
+    resources = [
+        types.Resource(uri=SCHEME + path, name=path, description=text, mime_type=_JSON)
+        for path, text in _visible(workbench).items()
+    ]
+    return types.ListResourcesResult(resources=resources)
 
 
 async def read_resource(
@@ -67,24 +65,17 @@ def _visible(workbench: Workbench) -> dict[str, str]:
     targets = [name for name in state.targets if workbench.gate.level(name) != "none"]
     runs = {key: run for key, run in state.runs.items() if run.target in targets}
     reports = {key: crash.report for key, crash in state.crashes.items() if key in runs and crash.report}
-    return {
-        **{f"logs/{name}": f"The log of {name}" for name in targets},
-        **{
-            f"runs/{key}": to_wire(f"{run.program} on {run.target}: {run.outcome or run.state}")
-            for key, run in runs.items()
-        },
-        **{f"crashes/{key}": to_wire(report.summary) for key, report in reports.items()},
-    }
+    listed = {f"logs/{name}": f"The log of {name}" for name in targets}
+    for key, run in runs.items():
+        listed[f"runs/{key}"] = to_wire(f"{run.program} on {run.target}: {run.outcome or run.state}")
+    return listed | {f"crashes/{key}": to_wire(report.summary) for key, report in reports.items()}
 
 
 async def _content(workbench: Workbench, actor: Actor, form: ResultForm, kind: str, key: str) -> Json:
-    """A client may read a resource without showing it to the model, so none carries the person's notes."""
+    """Returns a resource without the person's notes, since a client may not show it to the model."""
     state, recipient = workbench.timeline.state, Recipient(form, takes_notes=False)
     if kind == "logs":
-        page = await workbench.call(actor, "logs", {"target": key}, None, recipient)
-        if not page["ok"]:
-            raise error_of(page)
-        return page
+        return checked(await workbench.call(actor, "logs", {"target": key}, None, recipient))
     content: Json = to_wire(state.crashes[key].report if kind == "crashes" else state.runs[key])
     if kind == "runs":
         held = workbench.host.streams.get(OUTPUT, key).read()

@@ -1,4 +1,4 @@
-"""Adding a board, by an agent or by the person, and the secrets that only the person gives."""
+"""The tools that add a board, and that take the secrets which only the person gives."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -40,9 +40,9 @@ class AddressArguments(Arguments):
     jump: str | None = Field(None, max_length=1600, description="Jump hosts, as for ssh -J")
     passphrase: SecretText | None = None
 
-
-def _destination(given: AddressArguments) -> Destination:
-    return Destination(address=given.address, jump=given.jump, key=given.key)
+    @property
+    def destination(self) -> Destination:
+        return Destination(address=self.address, jump=self.jump, key=self.key)
 
 
 class AddArguments(AddressArguments):
@@ -63,8 +63,6 @@ class SudoArguments(NamedTarget):
 
 @dataclass(frozen=True)
 class BoardTools:
-    """The tools that add boards, and take their passphrases and passwords."""
-
     host: Host
     targets: Registry
     gate: Gate
@@ -76,7 +74,6 @@ class BoardTools:
         return Plan(
             summary=f"Add {server.address} as {given.name}",
             risk="change",
-            targets=(given.name,),
             adds_target=True,
             facts=(
                 ("Address", server.address),
@@ -118,7 +115,7 @@ class BoardTools:
     async def plan_add(self, call: Call, given: AddArguments) -> Planned[AddArguments]:
         self.targets.refuse_taken(given.name)
         summary = f"Add {given.address} as {given.name}"
-        return Plan(summary=summary, risk="change", targets=(given.name,), adds_target=True), given
+        return Plan(summary=summary, risk="change", adds_target=True), given
 
     @operation("target_add", "Add a board", "additive", plan=plan_add, for_agents=False)
     async def add(self, call: Call, given: AddArguments) -> RegisteredTarget:
@@ -127,12 +124,12 @@ class BoardTools:
         from qnx_workbench.targets.registration import pin_route, register
 
         route = await pin_route(await registry.dialer(), hops, given.jump_fingerprints, given.fingerprint)
-        password, added_as = given.password or None, _destination(given)
+        password, added_as = given.password or None, given.destination
         await register(self.host, registry, given.name, route, password=password, added_as=added_as)
         return await self._registered(given.name)
 
     async def plan_unlock(self, call: Call, given: UnlockArguments) -> Planned[UnlockArguments]:
-        return Plan(summary=f"Unlock the key of {given.name}", risk="change", targets=(given.name,)), given
+        return Plan(summary=f"Unlock the key of {given.name}", risk="change"), given
 
     @operation("target_unlock", "Unlock a board's key", "additive", plan=plan_unlock, for_agents=False)
     async def unlock(self, call: Call, given: UnlockArguments) -> TargetInfo:
@@ -147,7 +144,7 @@ class BoardTools:
 
     async def plan_sudo(self, call: Call, given: SudoArguments) -> Planned[SudoArguments]:
         summary = f"Turn sudo {'on' if given.enable else 'off'} for {given.name}"
-        return Plan(summary=summary, risk="change", targets=(given.name,)), given
+        return Plan(summary=summary, risk="change"), given
 
     @operation("target_sudo", "Use sudo on a target", "additive", plan=plan_sudo, for_agents=False)
     async def sudo(self, call: Call, given: SudoArguments) -> TargetInfo:
@@ -180,7 +177,7 @@ class BoardTools:
         return Endpoint(host=host, port=given.port, user=given.user, key=key, host_keys=pins)
 
     async def _find_hops(self, given: AddressArguments) -> tuple[Endpoint, ...]:
-        hops = await resolve_route(self.host, _destination(given))
+        hops = await resolve_route(self.host, given.destination)
         dialer = await self.targets.dialer()
         if given.passphrase:
             await dialer.keyring.unlock(hops, given.passphrase)

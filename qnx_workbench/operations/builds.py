@@ -41,8 +41,6 @@ class BuildArguments(BuildOptions):
 
 @dataclass(frozen=True)
 class BuildTools:
-    """The tool that only builds."""
-
     builds: BuildWorkflow
 
     async def plan(self, call: Call, given: BuildArguments) -> Planned[tuple[BuildArguments, PlannedBuild]]:
@@ -52,7 +50,6 @@ class BuildTools:
         return Plan(
             summary=f"Build {build.name}{f' for {platform}' if platform else ''}",
             risk="change",
-            targets=(given.target,) if given.target else (),
             builds=True,
             facts=tuple(rows),
             inputs=build.inputs,

@@ -52,8 +52,6 @@ def _privilege(tool: str) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class CheckTools:
-    """The tools that check the host and prove a target."""
-
     host: Host
     targets: Registry
     gate: Gate
@@ -80,9 +78,7 @@ class CheckTools:
         if given.os or given.arch:
             raise invalid_argument("os" if given.os else "arch", "comes from the target", "Leave it out.")
         facts = (("target", f"{given.target} ({self.targets.address(given.target)})"),)
-        return Plan(
-            summary=f"Prove {given.target}", risk="change", targets=(given.target,), builds=True, facts=facts
-        ), given
+        return Plan(summary=f"Prove {given.target}", risk="change", builds=True, facts=facts), given
 
     @operation("selftest", "Prove a target", "additive", plan=plan_selftest, slow=True, for_agents=False)
     async def selftest(self, call: Call, given: Selftest) -> SelftestReport:

@@ -1,4 +1,4 @@
-"""Reading cores."""
+"""The tool that reads and lists cores."""
 
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -7,18 +7,16 @@ from pydantic import Field, model_validator
 
 from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.crashes import CoreListing, CrashReport
-from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
+from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, operation
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.crashes.choice import CrashChooser, CrashRequest
 
 Expressions = Annotated[list[str], Field(max_length=32)]
 
 
-class GetCrashArguments(Arguments):
-    target: TargetName
+class GetCrashArguments(OnTarget):
     run_id: str | None = None
     pid: int | None = Field(None, description="A child of the run")
     core_path: str | None = Field(None, pattern=r"^[^\x00\n]{1,1024}$", description="On the target")
@@ -42,8 +40,6 @@ class GetCrashArguments(Arguments):
 
 @dataclass(frozen=True)
 class CrashTools:
-    """The tool that reads and lists cores."""
-
     workspace: Workspace
     targets: Registry
     crashes: CrashChooser
@@ -72,7 +68,7 @@ class CrashTools:
         )
         which = given.run_id or given.core_path or "the newest"
         summary = "List the cores" if given.list else f"Read a core: {which}"
-        return Plan(summary=f"{summary} on {request.target}", risk="read", targets=(request.target,)), request
+        return Plan(summary=f"{summary} on {request.target}", risk="read"), request
 
     @operation("get_crash", "Read a crash", "read_only", plan=plan, idempotent=True, slow=True)
     async def get_crash(self, call: Call, request: CrashRequest) -> CrashReport | CoreListing:

@@ -26,7 +26,7 @@ from qnx_workbench.operations.fault_arguments import (
     FaultResolver,
     describe_faults,
 )
-from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
+from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, TargetName, operation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.registry import Registry
 
@@ -66,14 +66,10 @@ def _describe(shim: ShimStatus) -> str:
 
 
 def _warnings(shim: ShimStatus) -> tuple[ScenarioProblem, ...] | None:
-    """About the rules as the shim holds them, under their own line numbers."""
+    """Returns the warnings about the rules that the shim holds, under their own line numbers."""
     by_line = {rule.line: rule.text for rule in shim.rules}
     text = "\n".join(by_line.get(line, "") for line in range(1, max(by_line, default=0) + 1))
     return check_scenario(text, enoent_passes=False).problems or None
-
-
-class ShimPathArguments(Arguments):
-    target: TargetName
 
 
 @dataclass(frozen=True)
@@ -98,9 +94,10 @@ class FaultTools:
 
     async def plan(self, call: Call, arguments: FaultsArguments) -> Planned[FaultsAction]:
         action, resolved = arguments.action, FaultsAction(arguments)
-        targets = (self.targets.record(arguments.target).name,) if arguments.target else ()
+        if arguments.target:
+            self.targets.record(arguments.target)  # It raises for an unknown target.
         if action in ("status", "lint", "report"):
-            return Plan(summary=f"Faults: {action}", risk="read", targets=targets), resolved
+            return Plan(summary=f"Faults: {action}", risk="read"), resolved
         target = arguments.required("target")
         if action == "start":
             path = arguments.required("path")
@@ -109,9 +106,8 @@ class FaultTools:
             approved = await approve_files(call, [request.replay] if request.replay else [])
             facts, resolved = describe_faults(request), FaultsAction(arguments, request, approved=approved)
         else:
-            rules = (
-                self.resolver.read_rules(call, arguments.required("scenario"))[0] if action == "add" else ""
-            )
+            scenario = arguments.required("scenario") if action == "add" else ""
+            rules, _ = self.resolver.read_rules(call, scenario)
             self.resolver.check(rules, "The rule", target)
             path = self.shims.find(target, arguments.path).status.path
             facts = (("Device", path), *([("Faults", rules.strip())] if action == "add" else []))
@@ -119,7 +115,6 @@ class FaultTools:
         return Plan(
             summary=f"{'Add to' if action == 'add' else action.capitalize()} faults on {path} of {target}",
             risk="change",
-            targets=targets,
             facts=(("Target", self.targets.address(target)), *facts),
             inputs=inputs_of(self.host.workspace, resolved.approved),
         ), resolved
@@ -144,23 +139,18 @@ class FaultTools:
             shim = await self._start(target, resolved.request, resolved.approved)
         else:
             shim = self.shims.find(target, arguments.path)
-            await (
-                shim.stop()
-                if action == "stop"
-                else shim.command(f"add {quote(resolved.rules)}" if action == "add" else action)
-            )
+            command = f"add {quote(resolved.rules)}" if action == "add" else action
+            await (shim.stop() if action == "stop" else shim.command(command))
         problems = _warnings(shim.status) if action in ("start", "add") else None
         return FaultsAnswer(summary=_describe(shim.status), shims=(shim.status,), problems=problems)
 
-    async def plan_shim_path(self, call: Call, arguments: ShimPathArguments) -> Planned[ShimPathArguments]:
-        return Plan(
-            summary=f"Put the shim on {arguments.target}", risk="change", targets=(arguments.target,)
-        ), arguments
+    async def plan_shim_path(self, call: Call, arguments: OnTarget) -> Planned[OnTarget]:
+        return Plan(summary=f"Put the shim on {arguments.target}", risk="change"), arguments
 
     @operation(
         "shim_path", "Install the shim", "additive", plan=plan_shim_path, idempotent=True, for_agents=False
     )
-    async def shim_path(self, call: Call, arguments: ShimPathArguments) -> ShimPath:
+    async def shim_path(self, call: Call, arguments: OnTarget) -> ShimPath:
         """Put the shim on a target, for use by hand, and give its path there."""
         async with self.targets.using(arguments.target, "faults") as target:
             return ShimPath(await target.native("shim"))
@@ -180,16 +170,8 @@ class FaultTools:
         return FaultsAnswer(summary=summary, problems=check.problems)
 
     async def _status(self, call: Call, arguments: FaultsArguments) -> FaultsAnswer:
-        asked = [
-            shim
-            for shim in self.shims.running(arguments.target)
-            if arguments.path in (None, shim.status.path)
-        ]
-        shims = tuple(
-            [
-                await shim.command("status")
-                for shim in asked
-                if self.gate.may_see(call.actor, shim.status.target)
-            ]
-        )
+        running = self.shims.running(arguments.target)
+        asked = [shim for shim in running if arguments.path in (None, shim.status.path)]
+        visible = (shim for shim in asked if self.gate.may_see(call.actor, shim.status.target))
+        shims = tuple([await shim.command("status") for shim in visible])
         return FaultsAnswer(summary=" ".join(map(_describe, shims)) or "No shim is running.", shims=shims)

@@ -1,4 +1,4 @@
-"""Copying and listing files on a target."""
+"""The tools that copy and list files on a target."""
 
 import contextlib
 import posixpath
@@ -12,12 +12,11 @@ from pydantic import Field
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.digests import ApprovedFiles
 from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.files import FileFetched, FileListing, FileSent
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.operations.cards import approve_files, inputs_of, target_row
-from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
+from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, operation
 from qnx_workbench.targets import listing, paths, transfers
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
@@ -27,12 +26,11 @@ Megabytes = Annotated[int, Field(ge=1, le=1024)]
 
 
 def _check_path(call: Call, target: str, path: str, field: str, *, root_allowed: bool = False) -> None:
-    """On `local` a path is the host's own, and the workspace's name may hold any character."""
+    """Checks a path on a target. On `local` it may hold any character, as the workspace's name may."""
     paths.check_target_path(path, field, plain=call.by_agent and target != LOCAL, root_allowed=root_allowed)
 
 
-class PutArguments(Arguments):
-    target: TargetName
+class PutArguments(OnTarget):
     local_path: str
     remote_path: str
     mode: str = Field("0644", pattern=r"^0[0-7]{3}$")
@@ -40,16 +38,14 @@ class PutArguments(Arguments):
     max_mb: Megabytes = 64
 
 
-class GetArguments(Arguments):
-    target: TargetName
+class GetArguments(OnTarget):
     remote_path: str
     local_path: str | None = None
     overwrite: bool = False
     max_mb: Megabytes = 16
 
 
-class ListArguments(Arguments):
-    target: TargetName
+class ListArguments(OnTarget):
     path: str
     max_entries: int = Field(200, ge=1, le=1000)
 
@@ -66,8 +62,6 @@ class Upload:
 
 @dataclass(frozen=True)
 class FileTools:
-    """The tools that copy and list files."""
-
     host: Host
     targets: Registry
 
@@ -83,7 +77,6 @@ class FileTools:
         return Plan(
             summary=f"Copy {shown} to {given.target}:{given.remote_path}",
             risk="destroy" if given.overwrite else "change",
-            targets=(given.target,),
             facts=(
                 target_row(self.targets, given.target),
                 ("From", f"{shown} ({source.stat().st_size} bytes)"),
@@ -119,7 +112,6 @@ class FileTools:
         return Plan(
             summary=f"Fetch {given.target}:{given.remote_path}",
             risk="destroy" if replaces else "change",
-            targets=(given.target,),
             facts=(
                 target_row(self.targets, given.target),
                 ("From", given.remote_path),
@@ -157,7 +149,7 @@ class FileTools:
 
     async def plan_list(self, call: Call, given: ListArguments) -> Planned[ListArguments]:
         _check_path(call, given.target, given.path, "path", root_allowed=True)
-        return Plan(summary=f"List {given.target}:{given.path}", risk="read", targets=(given.target,)), given
+        return Plan(summary=f"List {given.target}:{given.path}", risk="read"), given
 
     @operation("file_list", "List a directory on a target", "read_only", plan=plan_list, idempotent=True)
     async def list_folder(self, call: Call, given: ListArguments) -> FileListing:

@@ -1,4 +1,4 @@
-"""Looking into a live target."""
+"""The tools that look into a live target."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -6,14 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from qnx_workbench.logs.query import LogFilter
-from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.inspection import LiveDiagnosis, ProcessList
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogPage
 from qnx_workbench.model.threads import Process
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import Call, Planned, TargetName, WaitSeconds, operation
+from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, WaitSeconds, operation
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.inspection.diagnose import LiveDiagnoser
 from qnx_workbench.workflows.inspection.log_search import search_log
@@ -23,8 +22,7 @@ from qnx_workbench.workflows.inspection.processes import describe_process, list_
 LogSeverity = Literal["shutdown", "critical", "error", "warning", "notice", "info", "debug1", "debug2"]
 
 
-class _Selection(Arguments):
-    target: TargetName
+class _Selection(OnTarget):
     name: str | None = Field(None, description="Part of a name or path")
     pid: int | None = None
 
@@ -42,13 +40,11 @@ class DiagnoseArguments(_Selection):
     stacks: bool = Field(False, description="Also take stacks, which pauses the processes briefly")
 
 
-class DetailArguments(Arguments):
-    target: TargetName
+class DetailArguments(OnTarget):
     pid: Annotated[int, Field(ge=1)]
 
 
-class LogsArguments(Arguments):
-    target: TargetName
+class LogsArguments(OnTarget):
     buffer: str | None = None
     process: str | None = Field(None, description="A pid, or part of a name")
     since_s: Annotated[float, Field(gt=0)] | None = None
@@ -61,15 +57,13 @@ class LogsArguments(Arguments):
 
 @dataclass(frozen=True)
 class InspectionTools:
-    """The tools that look into a live target."""
-
     targets: Registry
     runs: Supervisor
     monitors: Monitors
     diagnoser: LiveDiagnoser
 
     async def plan_processes(self, call: Call, given: ProcessesArguments) -> Planned[ProcessesArguments]:
-        return Plan(summary=f"List processes: {given.subject}", risk="read", targets=(given.target,)), given
+        return Plan(summary=f"List processes: {given.subject}", risk="read"), given
 
     @operation("processes", "List processes", "read_only", plan=plan_processes, idempotent=True)
     async def processes(self, call: Call, given: ProcessesArguments) -> ProcessList:
@@ -85,14 +79,14 @@ class InspectionTools:
         )
 
     async def plan_diagnose(self, call: Call, given: DiagnoseArguments) -> Planned[DiagnoseArguments]:
-        summary, targets = f"Diagnose {given.subject}", (given.target,)
+        summary = f"Diagnose {given.subject}"
         if not given.stacks:
-            return Plan(summary=summary, risk="read", targets=targets), given
+            return Plan(summary=summary, risk="read"), given
         facts = (
             target_row(self.targets, given.target),
             ("Effect", "Pauses the processes concerned while their stacks are taken"),
         )
-        return Plan(summary=f"{summary}, with stacks", risk="change", targets=targets, facts=facts), given
+        return Plan(summary=f"{summary}, with stacks", risk="change", facts=facts), given
 
     @operation("diagnose", "Diagnose a hang", "additive", plan=plan_diagnose)
     async def diagnose(self, call: Call, given: DiagnoseArguments) -> LiveDiagnosis:
@@ -108,7 +102,7 @@ class InspectionTools:
         )
 
     async def plan_logs(self, call: Call, given: LogsArguments) -> Planned[LogsArguments]:
-        return Plan(summary=f"Read the log of {given.target}", risk="read", targets=(given.target,)), given
+        return Plan(summary=f"Read the log of {given.target}", risk="read"), given
 
     @operation("logs", "Read the log", "read_only", plan=plan_logs, idempotent=True)
     async def logs(self, call: Call, given: LogsArguments) -> LogPage:
@@ -133,7 +127,7 @@ class InspectionTools:
         )
 
     async def plan_detail(self, call: Call, given: DetailArguments) -> Planned[DetailArguments]:
-        return Plan(summary=f"Describe pid {given.pid}", risk="read", targets=(given.target,)), given
+        return Plan(summary=f"Describe pid {given.pid}", risk="read"), given
 
     @operation(
         "process_detail",

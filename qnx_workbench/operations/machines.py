@@ -28,13 +28,7 @@ from qnx_workbench.operations.targets import with_level
 from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.platforms.qnx.images.directory import RAM_PATTERN
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import (
-    Call,
-    NamedTarget,
-    Planned,
-    WaitSeconds,
-    operation,
-)
+from qnx_workbench.session.calls.operation import Call, NamedTarget, Planned, WaitSeconds, operation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.machines.fleet import Fleet
 from qnx_workbench.targets.registry import Registry
@@ -103,8 +97,6 @@ class BootOnce(Arguments):
 
 @dataclass(frozen=True)
 class MachineTools:
-    """The tools for virtual targets."""
-
     host: Host
     targets: Registry
     machines: Fleet
@@ -122,16 +114,13 @@ class MachineTools:
             *((("options", " ".join(given.options)),) if given.options else ()),
         )
         summary = f"Create and boot {given.name}"
-        return Plan(
-            summary=summary, risk="change", targets=(given.name,), adds_target=True, facts=facts
-        ), given
+        return Plan(summary=summary, risk="change", adds_target=True, facts=facts), given
 
     @operation("target_create", "Create a virtual target", "additive", plan=plan_create, slow=True)
     async def create(self, call: Call, given: Create) -> TargetInfo:
         """Build an image and boot it in QEMU until a login works. os=linux needs no QNX SDP."""
-        return with_level(
-            self.gate, await self.machines.create(given.os, given.request, given.boot_timeout_s)
-        )
+        created = await self.machines.create(given.os, given.request, given.boot_timeout_s)
+        return with_level(self.gate, created)
 
     async def plan_start(self, call: Call, given: Start) -> Planned[Start]:
         return self._plan_on(given.name, f"Start {given.name}", "change"), given
@@ -177,9 +166,8 @@ class MachineTools:
             # Each restore would bring them back to life, with output that has been read already.
             if any(run.record.detached for run in self.runs.running_on(name)):
                 self.runs.refuse_with_runs(name)
-            return self._plan_on(
-                name, f"Save a snapshot of {name}", "change", ("tag", given.tag or "the next free")
-            ), given
+            tag = ("tag", given.tag or "the next free")
+            return self._plan_on(name, f"Save a snapshot of {name}", "change", tag), given
         if given.action == "delete" and given.tag is None:
             raise invalid_argument("tag", "is needed to delete a snapshot", "The action `list` shows them.")
         snapshot = await self.machines.machine(name).find_snapshot(given.tag)
@@ -230,9 +218,7 @@ class MachineTools:
 
     async def plan_adopt(self, call: Call, given: Adopt) -> Planned[Adopt]:
         facts = (("target", given.name), ("image", str(self._persons_path(given.directory))))
-        return Plan(
-            summary=f"Adopt {given.name}", risk="change", targets=(given.name,), adds_target=True, facts=facts
-        ), given
+        return Plan(summary=f"Adopt {given.name}", risk="change", adds_target=True, facts=facts), given
 
     @operation(
         "target_adopt",
@@ -300,8 +286,8 @@ class MachineTools:
     def _plan_on(self, name: str, summary: str, risk: Risk, *facts: tuple[str, str]) -> Plan:
         directory = self.machines.machine(name).record.directory or ""
         rows = (("target", name), ("image", directory), *facts)
-        return Plan(summary=summary, risk=risk, targets=(name,), facts=rows)
+        return Plan(summary=summary, risk=risk, facts=rows)
 
     def _persons_path(self, path: str) -> Path:
-        """Images live anywhere, and only the person names them, so the workspace does not confine these."""
+        """Resolves a path outside the workspace too, since images live anywhere and only the person asks."""
         return (self.host.workspace.root / Path(path).expanduser()).resolve()

@@ -15,7 +15,7 @@ from qnx_workbench.targets.registry import Registry
 
 
 async def refuse_with_their_runs(host: Host, targets: Registry, name: str) -> None:
-    """A record says `running` until its own workbench learns otherwise, so the target has the last word."""
+    """Raises if another workspace has a run on the target. The target is asked: a record may be stale."""
     for record in await asyncio.to_thread(_recorded_as_running, host.locations.session, name):
         if await _has_live_runner(targets, record):
             message = f"{name} has a background run of another workspace: {record.run_id} ({record.program})."

@@ -1,4 +1,4 @@
-"""Talking with the person, and following background calls."""
+"""The tools that talk with the person, and follow a caller's own background calls."""
 
 import asyncio
 import time
@@ -41,9 +41,7 @@ class ResultPart:
 
 class QuestionArguments(Arguments):
     question: Annotated[str, Field(min_length=1, max_length=2000)]
-    choices: (
-        Annotated[list[Annotated[str, Field(min_length=1, max_length=200)]], Field(max_length=9)] | None
-    ) = None
+    choices: list[Annotated[str, Field(min_length=1, max_length=200)]] | None = Field(None, max_length=9)
     timeout_s: Annotated[float, Field(gt=0, le=3600)] = 50
 
 
@@ -69,8 +67,6 @@ class SessionEvents:
 
 @dataclass(frozen=True)
 class PairingTools:
-    """The tools that talk with the person, and follow a caller's own background calls."""
-
     gate: Gate
     presence: Presence
     conversation: Conversation

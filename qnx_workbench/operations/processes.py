@@ -1,4 +1,4 @@
-"""Signalling a process on a target."""
+"""The tool that signals a process on a target."""
 
 import asyncio
 import contextlib
@@ -8,21 +8,19 @@ from typing import Literal
 from pydantic import Field
 
 from qnx_workbench.host.digests import InputsChanged
-from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import LOCAL, ProcessStopped
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
+from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, operation
 from qnx_workbench.targets import signalling
 from qnx_workbench.targets.registry import Registry
 
 CARD_LOOKUP_S = 10
 
 
-class ProcessStopArguments(Arguments):
-    target: TargetName
+class ProcessStopArguments(OnTarget):
     pid: int = Field(ge=1, le=2**31 - 1)
     signal: Literal["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "KILL"] = "TERM"
     grace_s: float = Field(2, ge=0, le=60)
@@ -39,8 +37,6 @@ class Signalling:
 
 @dataclass(frozen=True)
 class ProcessTools:
-    """The tool that signals a process."""
-
     targets: Registry
     runs: Supervisor
 
@@ -59,7 +55,6 @@ class ProcessTools:
         return Plan(
             summary=f"Send SIG{given.signal} to process {given.pid} on {given.target}",
             risk="destroy",
-            targets=(given.target,),
             facts=tuple(facts),
             inputs={"process": born} if born else {},
         ), Signalling(given, born)

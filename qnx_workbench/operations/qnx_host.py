@@ -30,8 +30,6 @@ class BootArguments(Arguments):
 
 @dataclass(frozen=True)
 class QnxHostTools:
-    """The operations that only the QNX Host MCP adapter calls."""
-
     host: Host
     machines: Fleet
 

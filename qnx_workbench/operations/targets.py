@@ -1,4 +1,4 @@
-"""Listing, probing and removing targets, and the commands configured for them."""
+"""The tools that list, probe and remove targets, and run their configured actions."""
 
 import shlex
 from dataclasses import dataclass, replace
@@ -34,8 +34,6 @@ class ActionArguments(NamedTarget):
 
 @dataclass(frozen=True)
 class TargetTools:
-    """The tools that list, probe and remove targets, and run their configured actions."""
-
     host: Host
     targets: Registry
     runs: Supervisor
@@ -47,8 +45,9 @@ class TargetTools:
     @operation("target_list", "List the targets", "read_only", plan=plan_list, idempotent=True)
     async def list_targets(self, call: Call, given: Arguments) -> TargetList:
         """List the targets that you may use, without contacting them. `local` is this machine."""
-        targets, problems = [], []
-        for name in [name for name in self.targets.names() if self.gate.may_see(call.actor, name)]:
+        targets, problems, names = [], [], self.targets.names()
+        hidden = {name for name in names if not self.gate.may_see(call.actor, name)}
+        for name in [name for name in names if name not in hidden]:
             try:
                 targets.append(with_level(self.gate, self.targets.info(name)))
             except WorkbenchError as error:
@@ -56,13 +55,13 @@ class TargetTools:
         return TargetList(
             targets_dir=str(self.host.locations.targets),
             # A glob that spells out a hidden target's name would give it away.
-            allowlist=tuple(glob for glob in self.gate.allowlist if self._may_show(call, glob)),
+            allowlist=tuple(glob for glob in self.gate.allowlist if glob not in hidden),
             targets=tuple(targets),
             problems=tuple(problems) or None,
         )
 
     async def plan_status(self, call: Call, given: NamedTarget) -> Planned[NamedTarget]:
-        return Plan(summary=f"Probe {given.name}", risk="read", targets=(given.name,)), given
+        return Plan(summary=f"Probe {given.name}", risk="read"), given
 
     @operation("target_status", "Probe a target", "read_only", plan=plan_status, idempotent=True)
     async def status(self, call: Call, given: NamedTarget) -> TargetInfo:
@@ -75,16 +74,12 @@ class TargetTools:
             raise invalid_argument("confirm", "must equal name", f'Pass confirm="{given.name}".')
         record = self.targets.record(given.name)
         if record.kind != "ssh":
-            hint = (
-                "Use target_destroy."
-                if record.kind == "qemu"
-                else "Set its level to none to hide it from agents."
-            )
+            hide = "Set its level to none to hide it from agents."
+            hint = "Use target_destroy." if record.kind == "qemu" else hide
             raise WorkbenchError("target_kind_unsupported", f"{record.name} is not an SSH target.", hint)
         return Plan(
             summary=f"Forget the target {record.name}",
             risk="destroy",
-            targets=(record.name,),
             facts=(
                 ("Address", self.targets.address(record.name)),
                 ("Forgets", "its address and host keys"),
@@ -118,7 +113,7 @@ class TargetTools:
         argv = actions.find_action(self.host, given.name, given.action)
         summary = f"Run the action {given.action} on {given.name}"
         facts = (target, ("Command", shlex.join(argv)))
-        return Plan(summary=summary, risk="change", targets=(given.name,), facts=facts), (given, argv)
+        return Plan(summary=summary, risk="change", facts=facts), (given, argv)
 
     @operation("target_action", "Run a configured action", "destructive", plan=plan_action)
     async def action(self, call: Call, resolved: tuple[ActionArguments, tuple[str, ...]]) -> ActionResult:
@@ -126,6 +121,3 @@ class TargetTools:
         given, argv = resolved
         async with self.targets.using(given.name, f"the action {given.action}") as target:
             return await actions.run_action(target, given.action, argv)
-
-    def _may_show(self, call: Call, glob: str) -> bool:
-        return glob not in self.targets.names() or self.gate.may_see(call.actor, glob)

@@ -40,7 +40,7 @@ class Recipient:
 UNCUT = Recipient()
 
 
-async def off_the_loop(result: Json, work: Callable[[], T]) -> T:
+async def _off_the_loop(result: Json, work: Callable[[], T]) -> T:
     return work() if is_small(result) else await asyncio.to_thread(work)
 
 
@@ -72,41 +72,39 @@ class Delivery:
             return await self.of_part(result, self._call_for(result["id"]))
         if tool == "operation" and "result" in result:
             return await self._of_background_call(result, room)
-        while smaller := await off_the_loop(
-            result,
-            lambda: smaller_page(tool, arguments, result, room, request),  # noqa: B023 - awaited here
-        ):
+        shrink = partial(smaller_page, tool, room)
+        while smaller := await _off_the_loop(result, partial(shrink, arguments, result, request)):
             arguments = smaller
             call = self.dispatcher.start(self.actor, tool, arguments)
             if not (result := await asyncio.shield(call.result))["ok"]:
                 return await replace(self, failed=True).of_call(call, arguments, result)
             known = (rest_of(tool, result, request),)
             request = replace(request, call_for=self._call_for(call.id), known=known)
-        fitted = await off_the_loop(result, lambda: fit(result, room, request))
+        fitted = await _off_the_loop(result, lambda: fit(result, room, request))
         if "omitted" in fitted.result:
             self.background.keep_cut(call)
         return self._with_notes(fitted)
 
     async def of_value(self, value: Json, call_for: CallFor, *, may_be_brief: bool = True) -> Json:
-        """For what is not the result of an operation."""
+        """Fits a value that is not the result of an operation, such as a resource."""
         if not (room := self._room):
             return self._with_notes(Fitted(value, 0))
-        request = replace(self._request(0, {}), call_for=call_for)
-        request = request if may_be_brief else replace(request, brief=False)
-        return self._with_notes(await off_the_loop(value, lambda: fit(value, room, request)))
+        brief = may_be_brief and self.recipient.form == "brief"
+        request = AnsweredCall(call_for=call_for, brief=brief, workspace=str(self.workspace))
+        return self._with_notes(await _off_the_loop(value, lambda: fit(value, room, request)))
 
     async def of_part(self, part: Json, call_for: CallFor) -> Json:
         if not (room := self._room):
             return self._with_notes(Fitted(part, 0))
-        page = await off_the_loop(part, lambda: first_page(part, room, call_for))
+        page = await _off_the_loop(part, lambda: first_page(part, room, call_for))
         return self._with_notes(Fitted(page, size_of(page)))
 
     async def _of_background_call(self, progress: Json, room: int) -> Json:
-        """Its result is fitted as the call itself would have had it."""
+        """Fits the result inside `operation`'s answer as the followed call itself would have had it."""
         followed = self.background.find(progress["id"], self.actor)
         request, inner = self._request(followed.id, followed.record.arguments), progress["result"]
         around = size_of(progress | {"result": {}})
-        fitted = await off_the_loop(inner, lambda: fit(inner, room - around, request))
+        fitted = await _off_the_loop(inner, lambda: fit(inner, room - around, request))
         return self._with_notes(Fitted(progress | {"result": fitted.result}, around + fitted.size))
 
     def _request(self, call_id: int, arguments: Mapping[str, Any]) -> AnsweredCall:
@@ -123,7 +121,7 @@ class Delivery:
         return lambda _part, _offset: "this call again, with --results uncut"
 
     def _with_notes(self, fitted: Fitted) -> Json:
-        """Nothing is awaited after this, so a cancelled call takes no note with it."""
+        """Adds the person's notes. Nothing is awaited after this, so a cancelled call loses no note."""
         room = self._budget and self._budget - _FRAME - fitted.size
         notes = self.conversation.deliver(self.actor, self._may_see, room) if self._takes_notes else []
         return in_order(fitted.result | {"from_human": notes} if notes else fitted.result)

@@ -67,10 +67,10 @@ def render():
         key=lambda tool: tool.name,
     )
     lines, shapes = [_HEAD, ", ".join(f"[{tool.name}](#{tool.name})" for tool in tools), ""], {}
-    for each in tools:
-        arguments, result = input_schema(each), output_schema(each)
+    for tool in tools:
+        arguments, result = input_schema(tool), output_schema(tool)
         shapes |= result["$defs"]
-        lines += [f"## {each.name}", "", each.description, ""]
+        lines += [f"## {tool.name}", "", tool.description, ""]
         if arguments["properties"]:
             lines += [
                 "| Argument | Type | Default | Notes |",
@@ -78,7 +78,7 @@ def render():
                 *argument_rows(arguments),
                 "",
             ]
-        hints = each.annotation.replace("_", "-") + (", idempotent" if each.idempotent else "")
+        hints = tool.annotation.replace("_", "-") + (", idempotent" if tool.idempotent else "")
         lines += [f"Result: {type_of(result['anyOf'][0])}. Annotated {hints}.", ""]
     lines += ["## Results", "", "| Shape | Fields |", "|---|---|"]
     lines += [f"| {name} | {fields_of(shape, shapes)} |" for name, shape in sorted(shapes.items())]

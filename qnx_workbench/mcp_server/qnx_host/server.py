@@ -1,4 +1,4 @@
-"""The nine tools, and the polled operations behind them."""
+"""QNX Host MCP's nine tools, and the polled operations behind them."""
 
 import asyncio
 import re
@@ -63,6 +63,8 @@ class _Operation:
 
 
 class _Adapter:
+    """Runs one connection's QNX Host MCP tools as our operations, one at a time, and keeps their results."""
+
     def __init__(self, workbench: Workbench, settings: AdapterSettings) -> None:
         self._workbench = workbench
         self._settings = settings
@@ -70,7 +72,7 @@ class _Adapter:
 
     async def call(self, actor: Actor, name: str, arguments: Mapping[str, Any]) -> Json:
         if name == _STATUS and "part" in arguments:
-            return self._part(**_checked_part(arguments))
+            return self._part(dict(arguments))
         _validate(name, arguments)
         if name == _STATUS:
             return self._find(arguments["operationId"]).snapshot
@@ -92,13 +94,17 @@ class _Adapter:
             await asyncio.shield(following)
         return operation.snapshot
 
-    def _part(self, operation_id: str, part: str, offset: int) -> Json:
-        snapshot = self._find(operation_id).snapshot
+    def _part(self, arguments: Json) -> Json:
+        part, offset = arguments.pop("part"), arguments.pop("offset", 0)
+        _validate(_STATUS, arguments)
+        if not (_is_short_text(part) and type(offset) is int and offset >= 0):
+            raise Refusal("INVALID_INPUT", "Copy part and offset from the call in `omitted`.")
+        snapshot = self._find(arguments["operationId"]).snapshot
         try:
             value = read_part(snapshot, part, offset)
         except WorkbenchError as error:
             raise Refusal("INVALID_INPUT", f"{error.message}. {error.hint}") from error
-        heading = {"operationId": operation_id, "state": snapshot["state"]}
+        heading = {"operationId": arguments["operationId"], "state": snapshot["state"]}
         return heading | {"part": part, "offset": offset, "value": value}
 
     def _choose(self, name: str, arguments: Mapping[str, Any], operation_id: str) -> work.AdapterJob:
@@ -148,23 +154,12 @@ def _validate(name: str, arguments: Mapping[str, Any]) -> None:
     if set(arguments) != set(patterns):
         raise Refusal("INVALID_INPUT", f"{name} takes {', '.join(patterns) or 'no arguments'}.")
     for field, value in arguments.items():
-        if not (
-            isinstance(value, str)
-            and len(value) <= MAX_ARGUMENT_CHARACTERS
-            and re.fullmatch(patterns[field], value)
-        ):
+        if not (_is_short_text(value) and re.fullmatch(patterns[field], value)):
             raise Refusal("INVALID_INPUT", f"{field} must match {patterns[field]}.")
 
 
-def _checked_part(arguments: Mapping[str, Any]) -> Json:
-    others = dict(arguments)
-    part, offset = others.pop("part"), others.pop("offset", 0)
-    _validate(_STATUS, others)
-    if not (
-        isinstance(part, str) and len(part) <= MAX_ARGUMENT_CHARACTERS and type(offset) is int and offset >= 0
-    ):
-        raise Refusal("INVALID_INPUT", "Copy part and offset from the call in `omitted`.")
-    return {"operation_id": others["operationId"], "part": part, "offset": offset}
+def _is_short_text(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= MAX_ARGUMENT_CHARACTERS
 
 
 def _describe(name: str) -> types.Tool:

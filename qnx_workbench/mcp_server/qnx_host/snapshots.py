@@ -47,7 +47,7 @@ def blank(operation_id: str, state: str) -> Json:
 
 
 def finished(operation_id: str, result: Json, fields: Json) -> Json:
-    """`fields` are the exit code, the streams and whatever else the tool returns."""
+    """Returns an ended operation's snapshot. `fields` are its exit code, streams and other findings."""
     snapshot = blank(operation_id, "succeeded") | fields
     for name in ("stdout", "stderr"):
         if len(data := snapshot[name].encode()) > MAX_STREAM_BYTES:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic.alias_generators import to_camel
+
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.model.wire import Json
 
@@ -82,9 +84,5 @@ def _as_compiler_text(diagnostic: Json) -> str:
 
 
 def _in_camel_case(values: Json, *names: str) -> Json:
-    def camel(name: str) -> str:
-        first, *rest = name.split("_")
-        return first + "".join(map(str.title, rest))
-
-    chosen = ((name, values[name]) for name in names if name in values)
-    return {camel(k): _in_camel_case(v, *v) if isinstance(v, dict) else v for k, v in chosen}
+    chosen = ((to_camel(name), values[name]) for name in names if name in values)
+    return {name: _in_camel_case(item, *item) if isinstance(item, dict) else item for name, item in chosen}

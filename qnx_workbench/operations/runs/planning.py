@@ -60,11 +60,7 @@ class RunPlanner:
                 builds[source], rows = await self.builds.plan(asked, request.target, for_card=call.shows_card)
                 facts += [row for row in rows if row not in facts]
         facts += describe_faults(request.faults) if request.faults else ()
-        files = (
-            await asyncio.to_thread(list_input_files, self.host.workspace, request.files)
-            if request.files
-            else {}
-        )
+        files = await asyncio.to_thread(list_input_files, self.host.workspace, request.files)
         libraries = await self.preparer.find_libraries(request) if call.shows_card else []
         approved = await approve_files(call, [*_named_files(request), *libraries, *files.values()])
         inputs = inputs_of(self.host.workspace, approved)
@@ -74,7 +70,6 @@ class RunPlanner:
         return Plan(
             summary=f"{f'Build and {verb.lower()}' if builds else verb} {name} on {arguments.target}",
             risk="change",
-            targets=(arguments.target,),
             builds=bool(builds),
             facts=(*facts, *self._other_rows(arguments, libraries, files)),
             inputs=inputs,
@@ -149,7 +144,7 @@ def _named_files(request: RunRequest) -> Iterator[Path]:
 
 
 def _build_request(arguments: RunArguments, source: str) -> BuildRequest:
-    """A service with no options of its own shares the flags, but not what names the main program's files."""
+    """Returns how to build `source`. A service with no options shares the flags, but not the file names."""
     for service in arguments.services or ():
         if service.build and service.source == source:
             return service.build.to_request(source)
@@ -171,8 +166,6 @@ def _name_files(workspace: Workspace, files: list[str] | dict[str, str]) -> Iter
         yield from ((name, workspace.resolve(given, "files")) for name, given in files.items())
         return
     for given in files:
-        path, name = (
-            workspace.resolve(given, "files"),
-            workspace.shorten(os.path.normpath(workspace.root / given)),
-        )
+        path = workspace.resolve(given, "files")
+        name = workspace.shorten(os.path.normpath(workspace.root / given))
         yield path.name if os.path.isabs(name) else name, path

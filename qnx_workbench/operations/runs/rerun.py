@@ -1,4 +1,4 @@
-"""What the screen's run and watch keys call."""
+"""The tools behind the screen's run and watch keys."""
 
 import asyncio
 from dataclasses import dataclass, replace

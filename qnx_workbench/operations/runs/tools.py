@@ -5,7 +5,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.faults import SweepResult
 from qnx_workbench.model.run_results import RunPoll, RunResult, RunStarted, RunStopped
@@ -14,7 +13,7 @@ from qnx_workbench.operations.cards import target_row
 from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments, SweepArguments
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.session.calls.operation import Call, Planned, TargetName, WaitSeconds, operation
+from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, WaitSeconds, operation
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.faults.sweep import sweep
 from qnx_workbench.workflows.runs.polling import find_record, poll_run, stop_run
@@ -22,8 +21,7 @@ from qnx_workbench.workflows.runs.preparing import PlannedRun, RunPreparer
 from qnx_workbench.workflows.runs.run import RunWorkflow
 
 
-class _OneRun(Arguments):
-    target: TargetName
+class _OneRun(OnTarget):
     run_id: Annotated[str, Field(pattern=RUN_ID_PATTERN)]
 
 
@@ -73,19 +71,17 @@ class RunTools:
 
     async def plan_poll(self, call: Call, given: PollArguments) -> Planned[PollArguments]:
         self.targets.record(given.target)  # An unknown target is the error to report, whatever the run.
-        return Plan(summary=f"Read the output of {given.run_id}", risk="read", targets=(given.target,)), given
+        return Plan(summary=f"Read the output of {given.run_id}", risk="read"), given
 
     @operation("run_poll", "Read a run", "read_only", plan=plan_poll, idempotent=True)
     async def poll(self, call: Call, given: PollArguments) -> RunPoll:
         """A run's output from byte offsets (pass back stdout_next and stderr_next), and once it ends its
         outcome, crash and diagnosis. wait_s waits for output or the end.
         """
-        offsets: dict[OutputName, int] = {
-            "stdout": given.stdout_offset,
-            "stderr": given.stderr_offset,
-        }
-        target, run_id = given.target, given.run_id
-        return await poll_run(self.runs, target, run_id, offsets, given.max_kb * 1024, given.wait_s)
+        offsets: dict[OutputName, int] = {"stdout": given.stdout_offset, "stderr": given.stderr_offset}
+        return await poll_run(
+            self.runs, given.target, given.run_id, offsets, given.max_kb * 1024, given.wait_s
+        )
 
     async def plan_stop(self, call: Call, given: StopArguments) -> Planned[StopArguments]:
         target = target_row(self.targets, given.target)
@@ -96,7 +92,7 @@ class RunTools:
             ("Signal", f"SIGTERM, then SIGKILL after {given.grace_s:g} s"),
         )
         summary = f"Stop {record.program} on {record.target}"
-        return Plan(summary=summary, risk="change", targets=(record.target,), facts=facts), given
+        return Plan(summary=summary, risk="change", facts=facts), given
 
     @operation("run_stop", "Stop a run", "destructive", plan=plan_stop, idempotent=True)
     async def stop(self, call: Call, given: StopArguments) -> RunStopped:

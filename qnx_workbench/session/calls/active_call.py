@@ -68,7 +68,7 @@ class ActiveCall:
             self.on_progress(Progress("waiting for the person's approval"))
 
     def cancel(self, reason: str, code: ErrorCode = "cancelled") -> None:
-        """Cancels once, so that the operation's clean-up is not itself interrupted."""
+        """Cancels the call, at most once, so that the operation's clean-up is not itself interrupted."""
         if self.stop_reason is None and self.record.ended_at is None:
             hint = "Check with the person before calling again."
             self.stop_reason = WorkbenchError(code, reason, hint)
@@ -97,7 +97,7 @@ class ActiveCall:
             self.on_progress(progress)
 
     def _update_soon(self, record: CallRecord) -> None:
-        """Publishes at a bounded rate, since a build may report thousands of lines."""
+        """Publishes a new state at a bounded rate, since a build may report thousands of lines."""
         if self.record.ended_at is None:
             self.record = record
             if not self._timer and self.admitted.is_set():
@@ -106,7 +106,7 @@ class ActiveCall:
 
 
 def abridge(value: Any, depth: int = 0, text: int = MAX_KEPT_TEXT, items: int = MAX_KEPT_ITEMS) -> Any:
-    """A JSON value cut to a size that the timeline can keep. Every cut is marked."""
+    """Returns a JSON value cut to a size that the timeline can keep. Every cut is marked."""
     if isinstance(value, str):
         return _clip(value, text)
     if not isinstance(value, (dict, list)):
@@ -129,6 +129,6 @@ def _clip(text: str, limit: int) -> str:
 
 
 def _clip_middle(text: str, limit: int) -> str:
-    """Keeps both ends, since a program's last words matter as much as its first."""
+    """Cuts out the middle of a text, since the end of a program's output matters as much as its start."""
     half, excess = limit // 2, len(text) - limit
     return text if excess <= 0 else f"{text[:half]}… {excess} more characters …{text[-half:]}"

@@ -71,7 +71,7 @@ class Approvals:
             request.wake.set()
 
     def reconsider(self) -> None:
-        """The policy or the screens have changed."""
+        """Has every waiting request checked again, after a change of policy or of screens."""
         for request in self._requests.values():
             request.wake.set()
 

@@ -9,6 +9,8 @@ MAX_CUT = 64
 
 
 class BackgroundCalls:
+    """Keeps calls that have been answered, so that their caller can wait for them or read more."""
+
     def __init__(self) -> None:
         self._background: dict[int, ActiveCall] = {}
         self._cut: dict[int, ActiveCall] = {}
@@ -20,13 +22,13 @@ class BackgroundCalls:
             del self._background[call_id]
 
     def keep_cut(self, call: ActiveCall) -> None:
-        """Kept apart, so that many cut results push out no background call."""
+        """Keeps a call whose result was cut. These are counted apart, so they push out no background call."""
         self._cut[call.id] = call
         for call_id in list(self._cut)[:-MAX_CUT]:
             del self._cut[call_id]
 
     def find(self, call_id: int, actor: Actor) -> ActiveCall:
-        """An agent sees only its own."""
+        """Returns a kept call. An agent finds only its own."""
         call = self._background.get(call_id) or self._cut.get(call_id)
         if call is None or (actor.role != "person" and call.record.actor.id != actor.id):
             hint = (

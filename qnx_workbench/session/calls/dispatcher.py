@@ -108,7 +108,7 @@ class Dispatcher:
         active = self.active[record.id] = ActiveCall(record, (lambda _: None) if quiet else self._publish)
         active.on_progress, active.stop_reason = on_progress, excess
         offered = self.operations if unlisted else self.operations_for(actor.role)
-        self._tasks.start(self._see_through(active, offered, arguments))
+        self._tasks.start(self._run_to_the_end(active, offered, arguments))
         return active
 
     def cancel_where(self, which: Callable[[CallRecord], bool], reason: str) -> None:
@@ -144,7 +144,7 @@ class Dispatcher:
     def _publish(self, record: CallRecord) -> None:
         self._host.publish(CallChanged(record))
 
-    async def _see_through(
+    async def _run_to_the_end(
         self, active: ActiveCall, offered: Mapping[str, Operation], arguments: Mapping[str, Any]
     ) -> None:
         """Performs the call, and records and hands over its result however it ends."""
@@ -200,7 +200,7 @@ class Dispatcher:
         raise WorkbenchError("denied", "What this call would do kept changing while it waited.", hint)
 
     async def _plan(self, job: _Job, *, shows_card: bool = False) -> Planned[object]:
-        """Plans the call. This comes before the gate, so an error must tell nothing of what is closed."""
+        """Plans the call, on its target. The gate comes later, so no error may tell of what is closed."""
         operation, call = job.operation, replace(job.call, shows_card=shows_card)
         target = dict(job.arguments).get(operation.target_field or "")
         if call.by_agent and target:
@@ -215,7 +215,7 @@ class Dispatcher:
         # A launch or a configured action brings secrets that the call's arguments do not show.
         for _label, text in plan.facts:
             self._secrets.learn_command(text)
-        return plan, resolved
+        return replace(plan, targets=(target,)) if target else plan, resolved
 
     async def _pass_gate(self, job: _Job, plan: Plan, resolved: object) -> object:
         """Returns the request that may execute: `resolved`, or else the one that the person approved."""
@@ -254,10 +254,8 @@ class Dispatcher:
             close = difflib.get_close_matches(tool, offered, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The tools are {', '.join(offered)}."
             raise invalid_argument("tool", f"there is no tool {tool}", hint)
-        if (
-            sum(active.record.actor.id == actor.id for active in self.active.values())
-            > MAX_CALLS_OF_ONE_CLIENT
-        ):
+        own_calls = sum(active.record.actor.id == actor.id for active in self.active.values())
+        if own_calls > MAX_CALLS_OF_ONE_CLIENT:
             message = f"This client already has {MAX_CALLS_OF_ONE_CLIENT} calls in flight."
             raise WorkbenchError("target_busy", message, "Wait for one to end.")
         return offered[tool]

@@ -42,6 +42,10 @@ class Call:
         return self.actor.role == "agent"
 
 
+class OnTarget(Arguments):
+    target: TargetName
+
+
 class NamedTarget(Arguments):
     name: TargetName
 
@@ -75,7 +79,7 @@ class Operation:
 
     @cached_property
     def target_field(self) -> str | None:
-        """The argument whose type is TargetName. A hidden target is refused before `plan` runs."""
+        """The argument of type TargetName. It sets the plan's `targets`, and is refused first if hidden."""
         hints = get_type_hints(self.arguments, include_extras=True)
         return next((name for name, hint in hints.items() if hint in (TargetName, TargetName | None)), None)
 

@@ -23,7 +23,7 @@ _NAMED_SCHEMAS = ("properties", "$defs")
 
 
 def excess_of(arguments: Mapping[str, Any]) -> WorkbenchError | None:
-    """Why nothing more may be done with these arguments, not even keeping them. This takes a bounded time."""
+    """Returns an error for arguments that are too large even to keep. This takes a bounded time."""
     hint = "Put bulk data in a file in the workspace."
     level: list[Any] = [arguments]
     count = 0
@@ -52,7 +52,7 @@ def validate_arguments(operation: Operation, arguments: Mapping[str, Any]) -> Ar
 
 
 def _as_meant(value: Any, schema: Json) -> Any:
-    """Some clients send null for what they leave out, and some write every number as 2.0."""
+    """Drops null for an optional argument and turns 2.0 into 2, since some clients send those."""
     if isinstance(value, dict) and "properties" in schema:
         optional = schema["properties"].keys() - schema.get("required", ())
         kept = ((name, item) for name, item in value.items() if item is not None or name not in optional)
@@ -93,7 +93,7 @@ def output_schema(operation: Operation) -> Json:
 
 @cache
 def _arguments_schema(arguments: Any) -> Json:
-    """Small, since every agent pays for it in every turn; and flat, since some clients ignore $ref."""
+    """Returns a small schema, since agents pay for it in every turn, with no $ref, which some ignore."""
     schema = arguments.model_json_schema()
     schema.pop("description", None)
     definitions = schema.pop("$defs", {})
@@ -149,7 +149,7 @@ def _as_sent(result: Any) -> Any:
 
 
 def _leaner(node: Json) -> Json:
-    """The same rule in fewer words. Clients check every result against it, and anyOf is slow to check."""
+    """Returns the same rule in fewer words. Clients check every result, and anyOf is slow to check."""
     node = _without(node, "title", "description", "default")
     match node.get("anyOf"):
         case [{"type": str(kind)} as value, {"type": "null"}] if not {"enum", "const"} & value.keys():

@@ -11,7 +11,8 @@ from qnx_workbench.model.events import CallChanged, CrashDetected, NoteChanged, 
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.session.journal import codec
-from qnx_workbench.session.journal.history import PastEvent, SessionHistory
+from qnx_workbench.session.journal.file import PastEvent
+from qnx_workbench.session.journal.history import SessionHistory
 
 EXPORT_VERSION = 1
 _OUTPUT_FIELDS = ("stdout", "stdout_tail", "stderr", "stderr_tail")
@@ -29,19 +30,11 @@ def as_markdown_lines(history: SessionHistory) -> Iterator[str]:
     session = history.session
     yield f"# qnx-workbench session {session.id}\n"
     yield f"Started {format_time(session.started_at)}, with {session.calls} calls.\n"
-    targets = {
-        past.event.target.name: past.event.target
-        for past in history.events
-        if isinstance(past.event, TargetChanged)
-    }
-    yield _block(
-        "\n".join(
-            f"{target.name}: {target.os} {target.arch or ''} {target.uname or ''}".rstrip()
-            for target in targets.values()
-        )
-    )
-    for each in _latest_of_each(history.events):
-        match each.event:
+    changes = (past.event.target for past in history.events if isinstance(past.event, TargetChanged))
+    targets = {info.name: f"{info.name}: {info.os} {info.arch or ''} {info.uname or ''}" for info in changes}
+    yield _block("\n".join(map(str.rstrip, targets.values())))
+    for past in _latest_of_each(history.events):
+        match past.event:
             case CallChanged(call):
                 yield from _call(call)
             case CrashDetected(report=report) if report:
@@ -59,7 +52,7 @@ def format_time(at: float) -> str:
 
 
 def _latest_of_each(events: list[PastEvent]) -> list[PastEvent]:
-    """The last word on each thing, in the order in which the things began."""
+    """Returns the last event of each call, note, question and crash, in the order in which they began."""
     latest: dict[tuple[type, object], PastEvent] = {}
     for past in events:
         match past.event:
@@ -76,6 +69,7 @@ def _call(call: CallRecord) -> Iterator[str]:
     took = f" in {call.ended_at - call.started_at:.1f} s" if call.ended_at else ""
     yield f"## Call {call.id}: `{tool}`, {call.state}{took}\n"
     result = call.result or {}
+    diagnosis = result.get("diagnosis")
     rows = [
         ("at", format_time(call.started_at)),
         ("by", f"{call.actor.name} ({call.actor.role})"),
@@ -90,15 +84,12 @@ def _call(call: CallRecord) -> Iterator[str]:
             if isinstance(service, dict)
             for name in _SHOWN_FIELDS
         ),
-        (
-            "diagnosis",
-            diagnosis.get("summary") if isinstance(diagnosis := result.get("diagnosis"), dict) else None,
-        ),
+        ("diagnosis", diagnosis.get("summary") if isinstance(diagnosis, dict) else None),
     ]
     yield _block("\n".join(f"{label}: {value}" for label, value in rows if value not in (None, "")))
 
 
 def _block(text: str) -> str:
-    """A fence longer than any run of backticks inside, so that the text cannot become markup."""
+    """Returns a code block whose fence is longer than any backticks inside, so no text becomes markup."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}text\n{sanitise(text.rstrip(), limit=None, multiline=True)}\n{fence}\n"

@@ -3,17 +3,20 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.errors import Problem, WorkbenchError
+from qnx_workbench.model.events import CallChanged, Event, RunChanged
+from qnx_workbench.session.journal.codec import decode_event
 
 JOURNAL_VERSION = 1
 JOURNAL_NAME = "journal.sqlite"
+_INTERRUPTED = Problem(
+    "cancelled", "The workbench ended during this call.", "Check the target, then call again."
+)
 
 _SCHEMA = f"""
 BEGIN;
@@ -43,14 +46,14 @@ class PastSession:
 
 
 @dataclass(frozen=True, slots=True)
-class StoredEvent:
+class PastEvent:
     number: int
     at: float
-    message: Json
+    event: Event
 
 
 def open_journal(path: Path) -> sqlite3.Connection:
-    """For writing; creates it."""
+    """Opens the journal for writing, and creates it if there is none."""
     make_private_directory(path.parent)
     _check_header(path)
     os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
@@ -92,16 +95,16 @@ def list_sessions(connection: sqlite3.Connection) -> list[PastSession]:
     return [PastSession(*row) for row in connection.execute(query)]
 
 
-def read_events(connection: sqlite3.Connection, session: int) -> Iterator[StoredEvent]:
+def read_events(connection: sqlite3.Connection, session: int) -> list[PastEvent]:
     query = "SELECT number, at, type, data FROM events WHERE session = ? ORDER BY number"
-    for number, at, kind, data in connection.execute(query, (session,)):
-        yield StoredEvent(number, at, {"type": kind, "data": json.loads(data)})
+    rows = connection.execute(query, (session,))
+    return [PastEvent(number, at, _decode(kind, data)) for number, at, kind, data in rows]
 
 
 def read_batches(
     connection: sqlite3.Connection, session: int, stream: str, key: str, before: int, limit: int
 ) -> list[Any]:
-    """The last `limit` items of a stream that arrived before event number `before`."""
+    """Returns the last `limit` items of a stream that arrived before event number `before`."""
     query = """SELECT items FROM batches WHERE session = ? AND stream = ? AND key = ? AND after < ?
         ORDER BY after DESC, rowid DESC"""
     newest_first: list[Any] = []
@@ -112,14 +115,25 @@ def read_batches(
     return newest_first[:limit][::-1]
 
 
-def read_unfinished(connection: sqlite3.Connection, session: int) -> list[Json]:
-    """The last event of each call and run that had not ended."""
+def unfinished_as_ended(connection: sqlite3.Connection, session: int, at: float) -> list[Event]:
+    """Returns events that end the calls and runs of a workbench that was killed. Detached runs go on."""
     query = """SELECT type, data FROM (
             SELECT type, data, max(number) AS last FROM events
             WHERE session = ? AND key IS NOT NULL GROUP BY type, key)
         WHERE coalesce(json_extract(data, '$.call.state'), json_extract(data, '$.run.state'))
             IN ('waiting', 'running', 'cancelling') ORDER BY last"""
-    return [{"type": kind, "data": json.loads(data)} for kind, data in connection.execute(query, (session,))]
+    ended: list[Event] = []
+    for kind, data in connection.execute(query, (session,)).fetchall():
+        match _decode(kind, data):
+            case CallChanged(call):
+                ended.append(CallChanged(replace(call, state="interrupted", ended_at=at, error=_INTERRUPTED)))
+            case RunChanged(run) if not run.detached:
+                ended.append(RunChanged(replace(run, state="lost")))
+    return ended
+
+
+def _decode(kind: str, data: str) -> Event:
+    return decode_event({"type": kind, "data": json.loads(data)})
 
 
 def drop_oldest(connection: sqlite3.Connection, current: int) -> bool:
@@ -143,7 +157,7 @@ def drop_oldest(connection: sqlite3.Connection, current: int) -> bool:
 
 
 def _check_header(path: Path) -> None:
-    """Opening a database can write to it, and a newer one must stay untouched."""
+    """Refuses a newer journal by its header, since opening a database can write to it."""
     if path.is_file():
         with path.open("rb") as file:
             header = file.read(64)

@@ -6,18 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.model.errors import invalid_argument
-from qnx_workbench.model.events import Event
-from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal import file as journal_file
-from qnx_workbench.session.journal.file import PastSession
-from qnx_workbench.session.journal.writer import unfinished_as_ended
-
-
-@dataclass(frozen=True, slots=True)
-class PastEvent:
-    number: int
-    at: float
-    event: Event
+from qnx_workbench.session.journal.file import PastEvent, PastSession
 
 
 @dataclass(frozen=True)
@@ -32,7 +22,7 @@ def past_sessions(journal: Path) -> list[PastSession]:
 
 
 def load_history(journal: Path, session_id: int | None, *, workbench_running: bool = False) -> SessionHistory:
-    """Without an id, the latest session in which anything was called."""
+    """Reads a session. Without an id, it is the latest in which anything was called."""
     sessions = past_sessions(journal)
     if session_id is None:
         matches = [past for past in sessions if past.calls] or sessions
@@ -45,12 +35,11 @@ def load_history(journal: Path, session_id: int | None, *, workbench_running: bo
     session = matches[-1]
     try:
         with contextlib.closing(journal_file.read_journal(journal)) as database:
-            stored = journal_file.read_events(database, session.id)
-            events = [PastEvent(row.number, row.at, codec.decode_event(row.message)) for row in stored]
+            events = journal_file.read_events(database, session.id)
             if events and session.ended_at is None and not workbench_running:
                 last = events[-1]
-                ended = enumerate(unfinished_as_ended(database, session.id, last.at), last.number + 1)
-                events += [PastEvent(number, last.at, event) for number, event in ended]
+                ended = journal_file.unfinished_as_ended(database, session.id, last.at)
+                events += [PastEvent(n, last.at, event) for n, event in enumerate(ended, last.number + 1)]
     except (sqlite3.Error, ValueError) as error:
         raise journal_file.unreadable(journal, error) from error
     return SessionHistory(session, events)

@@ -10,7 +10,6 @@ import logging
 import os
 import sqlite3
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +48,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class StoredData:
-    """Each list has the oldest first."""
+    """A workspace's state, divided into history and bulky data. Each list has the oldest first."""
 
     history: list[Stored]
     """The folders of runs and crashes. Their sizes leave out their bulky files."""
@@ -59,9 +58,9 @@ class StoredData:
 
 
 def take_inventory(folder: Path, *, bulky_from: int) -> StoredData:
-    """A core always counts as bulky, and any other file of a run from `bulky_from` bytes on."""
+    """Measures the state, and blocks. Cores are bulky, and so are a run's files of `bulky_from` bytes."""
     history = []
-    names_of_bulky: dict[int, list[tuple[Path, os.stat_result]]] = defaultdict(list)
+    bulky_files: dict[int, Stored] = {}
     counted: set[int] = set()
     entries = [_files_of(path) for kind in _HISTORY_FOLDERS for path in (folder / kind).glob("*")]
     # A file that several runs share is freed with the newest of them.
@@ -69,12 +68,13 @@ def take_inventory(folder: Path, *, bulky_from: int) -> StoredData:
         size = 0
         for path, status in files.items():
             if path.name == "core" or (_size_of(status) >= bulky_from and not _is_record(path)):
-                names_of_bulky[status.st_ino].append((path, status))
+                links = bulky_files[status.st_ino].paths if status.st_ino in bulky_files else ()
+                bulky_files[status.st_ino] = Stored(status.st_mtime, _size_of(status), (*links, path))
             elif status.st_ino not in counted:
                 counted.add(status.st_ino)
                 size += _size_of(status)
         history.append(Stored(_changed_at(files), size, (next(iter(files)),)))
-    bulk = [_shared_file(names) for names in names_of_bulky.values()]
+    bulk = list(bulky_files.values())
     bulk += [_measure(path) for kind in _BULK_FOLDERS for path in (folder / kind).glob("*")]
     working = [
         _measure(path)
@@ -92,18 +92,13 @@ def _is_record(path: Path) -> bool:
     return path.suffix == ".json" or path.name.startswith(("stdout", "stderr"))
 
 
-def _shared_file(names: list[tuple[Path, os.stat_result]]) -> Stored:
-    _, status = names[0]
-    return Stored(status.st_mtime, _size_of(status), tuple(path for path, _ in names))
-
-
 def _measure(path: Path) -> Stored:
     files = _files_of(path)
     return Stored(_changed_at(files), sum(map(_size_of, files.values())), (path,))
 
 
 def _files_of(path: Path) -> dict[Path, os.stat_result]:
-    """`path` itself, and then the files below it."""
+    """Returns the status of `path`, and then of each file below it."""
     files = {}
     for file in (path, *(Path(root, name) for root, _, names in os.walk(path) for name in names)):
         with contextlib.suppress(FileNotFoundError):
@@ -116,7 +111,7 @@ def _changed_at(files: dict[Path, os.stat_result]) -> float:
 
 
 def _size_of(status: os.stat_result) -> int:
-    """The blocks in use, since cores are sparse."""
+    """Returns the bytes in use on disk, since cores are sparse."""
     return status.st_blocks * 512
 
 
@@ -170,7 +165,7 @@ async def _shorten_history(
 
 
 def _in_use(path: Path, changed_at: float, folder: Path, state: SessionState) -> bool:
-    """A run in flight, a core being read, a running shim's trace, or what a call in flight may have made."""
+    """Whether a live run, a core's reader, a running shim or an unfinished call may need `path`."""
     kind, name, *inside = path.relative_to(folder).parts
     # Watching is one endless call, which needs nothing of the runs that it has finished with.
     calls = {
@@ -197,7 +192,7 @@ def _remove(stored: Stored) -> None:
 
 
 def _tell_the_person(host: Host, journal: Journal, removed: Sequence[Stored]) -> None:
-    """As an entry of the timeline, which the screen, the replay and the exports all show."""
+    """Lists what was removed in the timeline, which the screen, the replay and the exports all show."""
     names = [
         f"{stored.paths[0].relative_to(host.locations.session)} ({stored.size / _MIB:.1f} MiB)"
         for stored in removed[:MAX_NAMED]

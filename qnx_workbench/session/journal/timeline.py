@@ -31,6 +31,8 @@ _GAP_MARKS: dict[StreamName, Sequence[Any]] = {
 
 
 class Timeline:
+    """The session's events in order, with the state that they build."""
+
     def __init__(self, journal: Journal) -> None:
         self.state = SessionState()
         self._journal = journal
@@ -45,7 +47,7 @@ class Timeline:
         self._journal.add_event(self._events.end, event)
 
     async def updates(self) -> AsyncIterator[Update]:
-        """Each screen pulls at its own pace, so a slow one delays nobody."""
+        """Yields a snapshot and then each change. A screen pulls at its own pace, and delays nobody."""
         while True:
             cursor = self._events.end
             yield Update(self.state.as_events(), cursor, snapshot=True)

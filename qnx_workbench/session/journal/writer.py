@@ -7,11 +7,10 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from qnx_workbench.model.errors import Problem, WorkbenchError
+from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CallChanged, Event, RunChanged
 from qnx_workbench.model.streams import StreamName
 from qnx_workbench.session.journal import codec
@@ -25,9 +24,6 @@ log = logging.getLogger(__name__)
 MAX_UNWRITTEN = 10_000
 WRITE_DELAY_S = 0.2
 MAX_STREAMS_WITH_CONTEXT = 100
-_INTERRUPTED = Problem(
-    "cancelled", "The workbench ended during this call.", "Check the target, then call again."
-)
 _INSERT_EVENT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)"
 
 _Batch = tuple[int, StreamName, str, Sequence[Any]]
@@ -35,6 +31,8 @@ _Batch = tuple[int, StreamName, str, Sequence[Any]]
 
 
 class Journal:
+    """Masks the secrets in events and stream items, and stores them in batches on a thread of its own."""
+
     def __init__(self, path: Path, secrets: Secrets) -> None:
         self.path = path
         self.session_id = 0
@@ -58,7 +56,7 @@ class Journal:
             raise journal_file.unreadable(self.path, reason) from error
 
     def next_call_id(self) -> int:
-        """Ids go on rising from one session to the next."""
+        """Returns a new call id. Ids go on rising from one session to the next."""
         self._last_call_id += 1
         return self._last_call_id
 
@@ -86,7 +84,7 @@ class Journal:
         return await self._in_thread(lambda: journal_file.drop_oldest(self._database, self.session_id))
 
     async def oldest_time(self) -> float:
-        """When the oldest past session ended; now, if there is none."""
+        """Returns when the oldest past session ended, or now if there is none."""
         query = "SELECT min(ended_at) FROM sessions"
         return await self._in_thread(lambda: self._database.execute(query).fetchone()[0] or time.time())
 
@@ -168,7 +166,7 @@ class Journal:
     def _settle(self, session: int) -> None:
         last = "SELECT coalesce(max(number), 0), coalesce(max(at), 0) FROM events WHERE session = ?"
         number, at = self._database.execute(last, (session,)).fetchone()
-        for offset, event in enumerate(unfinished_as_ended(self._database, session, at), 1):
+        for offset, event in enumerate(journal_file.unfinished_as_ended(self._database, session, at), 1):
             self._database.execute(_INSERT_EVENT, self._row(session, number + offset, at, event))
             if isinstance(event, CallChanged):
                 self.interrupted.append(event)
@@ -186,16 +184,3 @@ class Journal:
 
 def _as_text(data: Any) -> str:
     return json.dumps(data, separators=(",", ":"))
-
-
-def unfinished_as_ended(database: sqlite3.Connection, session: int, at: float) -> list[Event]:
-    """How what was in flight stands once its workbench has been killed. Detached runs go on."""
-    ended: list[Event] = []
-    for event in map(codec.decode_event, journal_file.read_unfinished(database, session)):
-        if isinstance(event, CallChanged):
-            ended.append(
-                CallChanged(replace(event.call, state="interrupted", ended_at=at, error=_INTERRUPTED))
-            )
-        elif isinstance(event, RunChanged) and not event.run.detached:
-            ended.append(RunChanged(replace(event.run, state="lost")))
-    return ended

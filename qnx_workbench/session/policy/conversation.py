@@ -25,6 +25,8 @@ MAX_ACTS = 1000
 
 
 class Conversation:
+    """Holds the person's notes until agents get them, and agents' questions until they are answered."""
+
     def __init__(self, presence: Presence, publish: Callable[[Event], None]) -> None:
         self.acts: Stream[PersonAct] = Stream(MAX_ACTS)
         self._presence = presence
@@ -52,12 +54,12 @@ class Conversation:
         self._publish(NoteChanged(note))
 
     def size_for(self, agent: Actor, may_see: Callable[[str], bool]) -> int:
-        """How much room in a result the notes that wait for `agent` would take."""
+        """Returns how much room in a result the notes that wait for `agent` would take."""
         waiting = [unsent.to_wire() for unsent in self._waiting_for(agent, may_see)]
         return size_of(waiting) if waiting else 0
 
     def deliver(self, agent: Actor, may_see: Callable[[str], bool], room: int | None) -> list[Json]:
-        """As much as fits of the notes that `agent` has not had."""
+        """Takes as much as fits in `room` of the notes that `agent` has not had."""
         waiting = self._waiting_for(agent, may_see)
         sent, rests = split(waiting, room)
         rest_of = {rest.id: rest for rest in rests}
@@ -77,7 +79,7 @@ class Conversation:
         return sent
 
     def _waiting_for(self, agent: Actor, may_see: Callable[[str], bool]) -> list[Unsent]:
-        """A note whose agents are not there, and that none has had in full, goes to the first that calls."""
+        """Returns the notes for `agent`, and any that nobody has had in full and whose agents have left."""
         present = {actor.id for actor in self._presence.actors}
         waiting = []
         for note, addressed in self._notes.values():

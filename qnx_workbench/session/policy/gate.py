@@ -63,7 +63,7 @@ class Gate:
             raise _closed("build", LOCAL) if name == BUILDS else _closed(f"use the target {name}", name)
 
     def refuse_reading_files(self) -> None:
-        """For a call that names no target. An agent to which everything is closed may read no file either."""
+        """Raises if everything is closed to agents, who may then read no file of the workspace either."""
         if all(level == "none" for level in self.policy.levels.values()):
             raise _closed("read the workspace's files", LOCAL)
 
@@ -135,21 +135,21 @@ class Gate:
             raise WorkbenchError("target_busy", f"The person has taken {subject} for themselves.", hint)
 
     def _chosen(self, subject: str) -> Level | None:
-        """The person's choice, unless the name has gone to another machine or the allow-list has narrowed."""
+        """Returns the person's choice, unless the name is now another machine or the allow-list narrowed."""
         choice = self._saved.choices.get(subject)
         if not choice or choice.machine != self._describe(subject):
             return None
         return choice.level if _openness(self._configured(subject)) >= _openness(choice.configured) else None
 
     def _configured(self, subject: str) -> Level:
-        """The most that the allow-list gives."""
+        """Returns the highest level that the allow-list gives."""
         if not self.allowlist:
             return "ask"
         names = self._targets.names() if subject == BUILDS else [subject]
         return "auto" if any(fnmatchcase(name, glob) for name in names for glob in self.allowlist) else "none"
 
     def _describe(self, subject: str) -> str:
-        """The host keys, and where the machine is, since copies of one image have the same keys."""
+        """Returns the host keys and where the machine is, since copies of one image have the same keys."""
         place = ""
         if subject not in (BUILDS, LOCAL):
             with contextlib.suppress(WorkbenchError):
@@ -175,7 +175,7 @@ class Gate:
             return False
 
     def _machines(self, subject: str) -> tuple[str, ...]:
-        """What identifies the machine behind a name; nothing when there is no such target."""
+        """Returns what identifies the machine behind a name, or nothing if there is no such target."""
         if subject == BUILDS:
             return (BUILDS,)
         try:
@@ -190,7 +190,7 @@ class Gate:
 
 
 def _by_name(subject: str) -> str:
-    """Stands for a machine whose host key is not known."""
+    """Returns the id of a machine whose host key is not known."""
     return f"name:{subject}"
 
 

@@ -14,6 +14,8 @@ MAX_NAME_CHARACTERS = 40
 
 
 class Presence:
+    """Knows the connected people, agents and watchers, and gives each an id and a name."""
+
     def __init__(self, on_change: Callable[[], None], on_visit: Callable[[Visit], None]) -> None:
         self._on_change = on_change
         self._on_visit = on_visit
@@ -41,7 +43,7 @@ class Presence:
         identity: str | None = None,
         shared: bool = False,
     ) -> Actor:
-        """Connections with the same `identity` are one actor, which is therefore `shared`."""
+        """Adds a client. Connections with the same `identity` are one actor, which is therefore `shared`."""
         if self._connections.total() >= MAX_CLIENTS:
             message = f"The workbench already has {MAX_CLIENTS} clients."
             raise WorkbenchError("target_busy", message, "Close one, then connect again.")
@@ -57,7 +59,7 @@ class Presence:
         return self.rename(Actor(identity, "", role, shared or None), name)
 
     def rename(self, actor: Actor, name: str) -> Actor:
-        """MCP clients give their name after connecting. Two agents never share one, nor the person's."""
+        """Names an actor, as MCP clients do after connecting. An agent never gets a name that is in use."""
         name = name[:MAX_NAME_CHARACTERS]
         taken = {other.name for other in self._actors.values() if other.id != actor.id} | {"you"}
         if actor.role == "agent":

@@ -18,7 +18,7 @@ class Choice:
     machine: str
     """What the name stood for. The level never passes to another machine that takes the name."""
     configured: Level
-    """The most that the allow-list gave. Once it gives less, that is the later word."""
+    """The most that the allow-list gave. Once it gives less, the allow-list wins."""
 
 
 def _parse(fields: Json) -> tuple[bool, dict[str, Level], dict[str, Choice]]:

@@ -36,7 +36,7 @@ _USUAL: Mapping[str, tuple[object, ...]] = {
     "buffer": ("main", "default"),
     "program_identity": ("login_user",),
 }  # fmt: skip
-"""The values that are no news. The opposite ones are kept."""
+"""The values that a reader assumes, and so are left out. The opposite ones are kept."""
 _ANSWERS = frozenset({
     "stdout", "text", "answer", "message", "value", "entries", "processes", "events", "targets", "findings",
     "cores", "snapshots", "failures", "shims", "artifacts",
@@ -56,7 +56,7 @@ _BRACKET = re.compile(r"(operator ?(?:<=>|<<=?|>>=?|<=?|>=?)|->|[<>])")
 
 
 class Brief:
-    """For one result. Afterwards `folded` has its fields that lost more than bookkeeping."""
+    """Makes one result brief. Afterwards `folded` has its fields that lost more than bookkeeping."""
 
     def __init__(self, workspace: str, arguments: Mapping[str, Any]) -> None:
         self.folded: dict[str, None] = {}
@@ -83,7 +83,7 @@ class Brief:
         return _without(self._object(result, {}), *echoes_in(result, self._arguments) - {"run_id"})
 
     def _object(self, fields: Json, above: Json) -> Json:
-        """`above` is what the objects around this one have already said."""
+        """Makes an object brief. `above` is what the objects around it have already said."""
         for names, rule in self._shapes:
             if all(name in fields for name in names):
                 fields = rule(fields)
@@ -93,7 +93,7 @@ class Brief:
         for name, value in fields.items():
             if not above:
                 self._within = name
-            if not _is_no_news(name, value, above):
+            if not _says_nothing_new(name, value, above):
                 value = self._value(name, value, fields, said)
                 if value not in ("", [], {}) or name in _ANSWERS:
                     brief[name] = value
@@ -114,7 +114,7 @@ class Brief:
         self.folded[self._within or name] = None
 
     def _frames(self, frames: list[Json], *, is_crash: bool) -> list[Json]:
-        """Only the innermost frame with source keeps the lines around its own."""
+        """Folds library frames. Only the innermost frame with source keeps the lines around its own."""
         kept = frames
         if self._arguments.get("max_frames") is None:
             kept = fold_library_frames(frames, keep_innermost=is_crash)
@@ -148,7 +148,7 @@ class Brief:
         return short
 
     def _build(self, build: Json) -> Json:
-        """Steps that went well are left out, and so are the lines of a failed one that are diagnostics."""
+        """Leaves out the steps that went well, and the lines of a failed one that are diagnostics."""
         messages = {diagnostic["message"] for diagnostic in build["diagnostics"]}
         failed = []
         for step in build["steps"]:
@@ -160,7 +160,7 @@ class Brief:
         return _without(build, "directory") | {"steps": failed}
 
     def _diagnostic(self, diagnostic: Json) -> Json:
-        """Of the notes about headers outside the workspace, a template error has dozens."""
+        """Keeps only a few notes about headers outside the workspace, since a template error has dozens."""
         notes = diagnostic.get("notes") or ()
         outside = [
             index
@@ -182,13 +182,13 @@ class Brief:
 
 
 def echoes_in(result: Json, arguments: Mapping[str, Any]) -> set[str]:
-    """The fields that only repeat an argument. `run_id` is needed until the output has been cut."""
+    """Returns the fields that only repeat an argument. `run_id` is needed until the output is cut."""
     return {
         name for name in arguments.keys() & result.keys() if result[name] == arguments[name]
     } - _NEVER_ECHOES
 
 
-def _is_no_news(name: str, value: Any, above: Json) -> bool:
+def _says_nothing_new(name: str, value: Any, above: Json) -> bool:
     if value is None or name in _BOOKKEEPING or value in _USUAL.get(name, ()):
         return True
     if name in _SAID_ONCE:
@@ -197,7 +197,7 @@ def _is_no_news(name: str, value: Any, above: Json) -> bool:
 
 
 def _crash(crash: Json) -> Json:
-    """The faulting thread's stack is given once, in `frames`."""
+    """Leaves out a crash's paths, and gives the faulting thread's stack only once, in `frames`."""
     brief = _without(crash, "signal", "core_path_local", "binary", "binary_original", "program")
     brief["threads"] = [
         thread | {"frames": []} if thread.get("faulting") else thread
@@ -211,7 +211,7 @@ def _crash(crash: Json) -> Json:
 
 
 def _frames_once(report: Json) -> Json:
-    """A frame that has a field of its own is also one of `frames`, and is given only there."""
+    """Gives a frame that has a field of its own only once, among `frames`."""
     frames, repeated = {frame["level"]: frame for frame in report["frames"]}, []
     for name in ("faulting_frame", "user_frame"):
         if (frame := report.get(name)) and frame["level"] in frames:
@@ -225,7 +225,7 @@ def _deployed(run: Json) -> Json:
 
 
 def _ending(ending: Json) -> Json:
-    """A stream's size is news only when the result does not hold all of it."""
+    """Leaves out what an ending repeats, such as the size of a stream that the result holds whole."""
     plain = [
         f"{name}_bytes"
         for name in STREAM_NAMES
@@ -248,7 +248,7 @@ def _process(process: Json) -> Json:
 
 
 def _useful_locals(variables: list[Json]) -> list[Json]:
-    """gdb gives an argument's value at entry too, which says something only if it has changed."""
+    """Leaves out an argument's value at entry, which gdb gives too, unless it has changed since."""
     now = {variable["name"]: variable["value"] for variable in variables}
     return [
         variable
@@ -271,12 +271,12 @@ def _without(fields: Json, *names: str) -> Json:
 
 
 def with_usual_spelling(text: str) -> str:
-    """The standard library's types as a programmer writes them. Nothing is lost."""
+    """Writes the standard library's types as a programmer does. Nothing is lost."""
     return _STRING.sub("std::string", _INLINE_NAMESPACE.sub("std::", text))
 
 
 def shorten_name(name: str) -> str:
-    """A long name loses its nested template arguments, and then all of them, to `<…>`."""
+    """Replaces a long C++ name's nested template arguments, and then all of them, by `<…>`."""
     name = with_usual_spelling(name)
     for depth in (1, 0):
         if len(name) > _LONGEST_NAME:

@@ -1,6 +1,5 @@
 """Cuts any JSON down to a size. Every field keeps its type, and every cut is noted."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -34,7 +33,6 @@ _WEIGHTS = {
 _ENDS = ("output", "console")
 """Texts that are the end of something, and so lose their start."""
 _CUT_FLAGS = {"stdout": "truncated", "stderr": "truncated", "console": "consoleTruncated"}
-_COUNT_IN_A_NOTE = re.compile(r"(?<=^These are the first )\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +47,7 @@ class _Member:
 
 
 class Cutter:
-    """For one result. `thread` is the one that the call named, whose stack is the last to go."""
+    """Cuts one result. `thread` is the one that the call named, whose stack is the last to go."""
 
     def __init__(self, target: str | None, thread: str | None) -> None:
         self.omissions: list[Omission] = []
@@ -64,7 +62,7 @@ class Cutter:
         return self._fields(value, room, path) if isinstance(value, dict) else value
 
     def _note(self, path: Path, count: int, offset: int) -> None:
-        """A part's name stops at the first list, since a brief list's positions are not the uncut one's."""
+        """Notes a cut. Its name stops at the first list, since a brief list's positions are different."""
         names: list[str] = []
         for step in path[:_DEEPEST_PART]:
             if not isinstance(step, str) or not is_plain_name(step):
@@ -103,10 +101,10 @@ class Cutter:
     def _by_importance(self, items: list[Any]) -> Iterable[int]:
         if is_list_of(items, "time_iso", "message"):
             return reversed(range(len(items)))
-        return sorted(range(len(items)), key=lambda index: not self._is_news(items[index]))
+        return sorted(range(len(items)), key=lambda index: not self._is_important(items[index]))
 
-    def _is_news(self, item: Any) -> bool:
-        """An error among warnings, the user's frame among a library's, a service that crashed, and such."""
+    def _is_important(self, item: Any) -> bool:
+        """Whether an item is kept first: an error, the user's own frame, a service that crashed, and such."""
         if not isinstance(item, dict):
             return False
         return bool(
@@ -138,15 +136,12 @@ class Cutter:
                 members.append(_Member(stream, size, min(size, _LEAST_STREAM), weight, cut))
             elif name not in of_streams:
                 cut = partial(self._field, value, (*path, name))
-                label = _label_size(name)
                 whole = {name: value}
-                members.append(
-                    _Member(whole, size_of(whole), label + _least_of(value, text_size), weight, cut)
-                )
+                members.append(_Member(whole, size_of(whole), _least_of(whole, text_size), weight, cut))
         return members
 
     def _squeezed(self, members: list[_Member], room: int, path: Path) -> list[_Member]:
-        """For an object whose bare outline is too large. Inner objects lose fields first, then this one."""
+        """Shrinks an object whose bare outline is too large. Its inner objects lose fields before it does."""
         kept: list[_Member] = []
         for member in members:
             name, value = next(iter(member.whole.items()))
@@ -171,10 +166,10 @@ class Cutter:
 
 
 def _divide(members: list[_Member], room: int) -> list[Any]:
-    """The modest get all that they want, and what they leave goes to the others by weight."""
+    """Shares out the room. Small members stay whole, and what they leave goes to the others by weight."""
     spare, weights = room - sum(member.least for member in members), sum(member.weight for member in members)
     pieces: dict[int, Any] = {}
-    for index, member in sorted(enumerate(members), key=lambda pair: _appetite(pair[1])):
+    for index, member in sorted(enumerate(members), key=lambda pair: _want_per_weight(pair[1])):
         share = member.least + max(spare, 0) * member.weight // weights
         pieces[index] = member.whole if member.size <= share else member.cut(share)
         spare -= (member.size if member.size <= share else size_of(pieces[index])) - member.least
@@ -182,12 +177,12 @@ def _divide(members: list[_Member], room: int) -> list[Any]:
     return [pieces[index] for index in range(len(members))]
 
 
-def _appetite(member: _Member) -> float:
+def _want_per_weight(member: _Member) -> float:
     return (member.size - member.least) / member.weight
 
 
 def _least_of(value: Any, text_size: int) -> int:
-    """The size of the outline: every field, with short texts and empty lists."""
+    """Returns the size of a value's outline: every field, with short texts and empty lists."""
     if isinstance(value, dict):
         return sum(_label_size(name) + _least_of(item, text_size) for name, item in value.items()) or 2
     if isinstance(value, str):
@@ -204,13 +199,13 @@ def _gap(count: int) -> str:
 
 
 def _streams_of(fields: Json) -> dict[str, Json]:
-    """The output of a run, of which run_poll has the rest."""
+    """Returns the fields that hold a run's output, of which run_poll has the rest."""
     names = [name for name in STREAM_NAMES if "run_id" in fields and isinstance(fields.get(name), str)]
     return {name: fields_of_stream(fields, name) for name in names}
 
 
 def _corrections(before: Json, after: Json) -> Json:
-    """The counts and flags that describe a field which has been cut."""
+    """Returns new values for the counts and flags that describe a field which has been cut."""
 
     def lost(name: str) -> int:
         return len(before[name]) - len(after.get(name, ())) if isinstance(before.get(name), list) else 0
@@ -225,8 +220,9 @@ def _corrections(before: Json, after: Json) -> Json:
         changed["logs_omitted"] = before.get("logs_omitted", 0) + lost("logs")
     if "returned" in before and (count := lost("entries") or lost("processes")):
         changed |= {"returned": before["returned"] - count, "truncated": True}
-        if "note" in after:
-            changed["note"] = _COUNT_IN_A_NOTE.sub(str(changed["returned"]), after["note"])
+        if "note" in after and "real_path" in before and before.get("complete", True):
+            # The note of a directory that was read whole gives how many of its names were returned.
+            changed["note"] = after["note"].replace(str(before["returned"]), str(changed["returned"]), 1)
         if marks := after.get("marks"):
             moved = (mark | {"before": mark["before"] - count} for mark in marks)
             changed["marks"] = [mark for mark in moved if mark["before"] >= 0]

@@ -32,14 +32,14 @@ class AnsweredCall:
 
 @dataclass(frozen=True, slots=True)
 class Fitted:
-    """`size` leaves out what the call asked for by size."""
+    """A result that fits. `size` leaves out the fields that the call gave a size of their own."""
 
     result: Json
     size: int
 
 
 def in_form(result: Json, request: AnsweredCall) -> Json:
-    """Brief if that is asked for, but not yet cut."""
+    """Returns the result in the form that was asked for, but not yet cut."""
     return Brief(request.workspace, request.arguments).of(result) if request.brief else result
 
 
@@ -70,7 +70,7 @@ def fit(result: Json, room: int, request: AnsweredCall) -> Fitted:
 
 
 def _group(value: Any, thread: str | None, grouped: dict[str, None], within: str) -> Any:
-    """Notes `within` in `grouped` if a thread's name was lost."""
+    """Groups equal stacks anywhere in `value`. Notes `within` in `grouped` if a thread's name was lost."""
     if is_list_of(value, "id", "frames"):
         groups = group_stacks(value, thread)
         if len({stack.get("name") for stack in groups}) < len({stack.get("name") for stack in value}):
@@ -82,7 +82,7 @@ def _group(value: Any, thread: str | None, grouped: dict[str, None], within: str
 
 
 def _in_the_uncut(omission: Omission, shown: Any, uncut: Any) -> Omission:
-    """An offset holds only if the part is as long as in the uncut result, which a grouped one is not."""
+    """Drops the offset if the part's length differs in the uncut result, as a grouped one's does."""
     if omission.offset:
         for name in omission.part.split("."):
             shown, uncut = shown[name], uncut[name]
@@ -92,7 +92,7 @@ def _in_the_uncut(omission: Omission, shown: Any, uncut: Any) -> Omission:
 
 
 def _marked(result: Json, omissions: list[Omission], room: int, request: AnsweredCall) -> Json:
-    """One mark for each part. If even those are too many, one mark for the whole."""
+    """Adds `omitted`, with one mark for each part, or one for the whole if those would be too many."""
     by_part: dict[tuple[str, str | None], Omission] = {}
     for mark in omissions:
         earlier = by_part.get((mark.part, mark.call))

@@ -39,7 +39,7 @@ _RANKS = {name: rank for rank, name in (*enumerate(_FIRST, -len(_FIRST)), *enume
 
 
 def form_in(hello: Mapping[str, str]) -> ResultForm:
-    """The form for a connection. The person's screens and commands get everything."""
+    """Returns the form for a connection. The person's screens and commands get everything."""
     if hello["kind"] not in ("mcp", "call"):
         return "uncut"
     return next((form for form in FORMS if form == hello.get("results")), "full")
@@ -50,14 +50,14 @@ def http_path(form: ResultForm) -> str:
 
 
 def budget_of(form: ResultForm, *, failed: bool) -> int | None:
-    """In characters of JSON."""
+    """Returns how many characters of JSON a result may take, or None for no limit."""
     if form == "uncut":
         return None
     return BRIEF_BUDGET if form == "brief" else FAILURE_BUDGET if failed else FULL_BUDGET
 
 
 def asked_for(arguments: Mapping[str, Any]) -> set[str]:
-    """The fields that the call gave a size of its own. They are sent whole, beside the budget."""
+    """Returns the fields that the call gave a size of its own. They are sent whole, beside the budget."""
     given = {name for name, value in arguments.items() if value is not None}
     fields = {field for name in given & SIZE_ARGUMENTS.keys() for field in SIZE_ARGUMENTS[name]}
     return fields | {"threads"} if {"thread", "max_frames"} <= given else fields

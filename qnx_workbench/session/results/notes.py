@@ -24,7 +24,7 @@ class Unsent:
 
 
 def split(notes: list[Unsent], room: int | None) -> tuple[list[Json], list[Unsent]]:
-    """What to send now, and what remains.
+    """Returns what to send now, and what remains.
 
     Texts get room before attachments, and short ones before long ones, so "stop" never waits its turn.
     """
@@ -46,7 +46,7 @@ def split(notes: list[Unsent], room: int | None) -> tuple[list[Json], list[Unsen
 
 
 def _starts(texts: list[str], room: int) -> tuple[list[str], int]:
-    """A fair share of each, and the room that is left."""
+    """Returns the start of each text, within a fair share of `room`, and the room that is left."""
     starts = list(texts)
     for done, index in enumerate(sorted(range(len(texts)), key=lambda index: size_of(texts[index]))):
         starts[index] = start_of(texts[index], room // (len(texts) - done))

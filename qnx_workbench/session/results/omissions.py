@@ -16,7 +16,7 @@ CallFor = Callable[[str, int], str]
 
 @dataclass(frozen=True, slots=True)
 class Omission:
-    """`count` is of items or characters. With no `call`, the part is read from the uncut result."""
+    """A part left out, of `count` items or characters. With no `call`, it is read from the uncut result."""
 
     part: str
     count: int | None = None
@@ -33,5 +33,5 @@ def written_call(tool: str, /, **arguments: Any) -> str:
 
 
 def reading_parts(tool: str, /, **which: Any) -> CallFor:
-    """For a tool that takes `part` and `offset`. `which` names the result."""
+    """Writes the calls of a tool that takes `part` and `offset`. `which` names the result."""
     return lambda part, offset: written_call(tool, **which, part=part, **{"offset": offset} if offset else {})

@@ -12,18 +12,18 @@ _LONGEST_PART_OF_A_LINE = 200
 
 
 def fields_of_stream(fields: Json, name: str) -> Json:
-    """Those of `fields` that change when the stream `name` is cut."""
+    """Returns those of `fields` that change when the stream `name` is cut."""
     parts = ("", "_base64", "_next") if f"{name}_next" in fields else ("", "_tail", "_truncated", "_bytes")
     return {name + part: fields[name + part] for part in parts if name + part in fields}
 
 
 def cut_stream(stream: Json, name: str, room: int) -> tuple[Json, int]:
-    """The stream's fields within `room`, and the byte offset from which run_poll gives the rest."""
+    """Returns the stream's fields within `room`, and the byte offset from which run_poll gives the rest."""
     return _shorter_page(stream, name, room) if f"{name}_next" in stream else _both_ends(stream, name, room)
 
 
 def _both_ends(stream: Json, name: str, room: int) -> tuple[Json, int]:
-    """The end gets most of the room, since it tells how the program ended."""
+    """Cuts out the middle. The end gets most of the room, since it tells how the program ended."""
     start, end = stream[name], stream.get(f"{name}_tail") or ""
     was_whole = not (end or stream.get(f"{name}_truncated"))
     cut = stream | {name: "", f"{name}_truncated": True}

@@ -1,4 +1,4 @@
-"""Results that end in a cursor. Only the tool knows where each item ends, so it is asked for fewer."""
+"""Shortens a result that ends in a cursor by asking its tool for less: only it knows where items end."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,9 +18,9 @@ _SLACK = 200
 
 
 def smaller_page(
-    tool: str, arguments: Mapping[str, Any], result: Json, room: int, request: AnsweredCall
+    tool: str, room: int, arguments: Mapping[str, Any], result: Json, request: AnsweredCall
 ) -> Json | None:
-    """The arguments for a page that fits, or None if this one fits or none is smaller.
+    """Returns the arguments for a page that fits, or None if this one fits or none is smaller.
 
     `request` is the call as the client made it, and `arguments` are those that gave `result`.
     """
@@ -44,7 +44,7 @@ def smaller_page(
 
 
 def rest_of(tool: str, page: Json, request: AnsweredCall) -> Omission:
-    """The call for what a smaller page left out."""
+    """Returns the call that gets what a smaller page left out."""
     name, size_argument = _PAGED[tool]
     given = {key: value for key, value in request.arguments.items() if value is not None and key != "wait_s"}
     if tool == "target_console" and "cursor" not in given:

@@ -16,7 +16,7 @@ def is_plain_name(name: str) -> bool:
 
 
 def read_part(result: Json, part: str, offset: int) -> Any:
-    """`part` is names and positions joined by dots. `offset` counts characters, items or fields."""
+    """Returns a `part` (names and positions joined by dots) from `offset` characters, items or fields on."""
     value: Any = result
     for step in () if part == WHOLE else part.split("."):
         members = dict(_members(value))

@@ -10,17 +10,17 @@ _SMALL_CHARACTERS = 100_000
 
 
 def size_of(value: Any) -> int:
-    """With spaces and escapes, as `call` prints it. What MCP sends is never longer, even in bytes."""
+    """Returns the length as `call` prints it. What MCP sends is never longer, even in bytes."""
     return len(json.dumps(value))
 
 
 def most_that_fit(count: int, room: int, size_with: Callable[[int], int]) -> int:
-    """The largest number up to `count` whose size is within `room`, or 0. Each takes at least 1."""
+    """Returns the largest number up to `count` whose size is within `room`, or 0. Each takes at least 1."""
     return max(bisect_right(range(min(count, room) + 1), room, key=size_with) - 1, 0)
 
 
 def start_of(text: str, room: int) -> str:
-    """As much of the start as takes `room` characters between the quotes."""
+    """Returns as much of the start as takes `room` characters between JSON's quotes."""
     return text[: most_that_fit(len(text), room, lambda count: size_of(text[:count]) - 2)]
 
 

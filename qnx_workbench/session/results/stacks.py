@@ -17,7 +17,7 @@ def is_list_of(value: Any, *names: str) -> bool:
 
 
 def group_stacks(stacks: list[Json], chosen: str | None) -> list[Json]:
-    """The first thread with each stack, which names the others in `same_stack`. `chosen` stays apart."""
+    """Keeps the first thread with each stack, which names the others in `same_stack`, and `chosen`."""
     groups: dict[object, list[Json]] = {}
     for stack in stacks:
         apart = stack["id"] if stack.get("faulting") or stack["id"] == chosen else None
@@ -34,7 +34,7 @@ def _place_of(frame: Json) -> tuple[Any, ...]:
 
 
 def fold_library_frames(frames: list[Json], *, keep_innermost: bool) -> list[Json]:
-    """Each run of library frames becomes its outermost named one, which is what the user's code called."""
+    """Replaces each run of library frames by its outermost named one, which the user's code called."""
     if all(map(_is_library, frames)):
         return frames
     folded = frames[:1] if keep_innermost else []
@@ -52,5 +52,5 @@ def fold_library_frames(frames: list[Json], *, keep_innermost: bool) -> list[Jso
 
 
 def _is_library(frame: Json) -> bool:
-    """A frame with neither a library nor a file is in a program that has no debug information."""
+    """Whether a frame is a library's. One with no library or file is of a program built without -g."""
     return not frame.get("user_code") and bool(frame.get("library") or frame.get("file"))

@@ -12,7 +12,7 @@ _GDB_BYTES = [_C_ESCAPES.get(byte, chr(byte) if 32 <= byte < 127 else f"\\{byte:
 
 
 def forms_of(secret: str) -> set[str]:
-    """The secret as it is and as it is encoded. Logs and summaries take it a line at a time."""
+    """Returns the secret, its encodings and its lines, since logs and summaries take a line at a time."""
     lines = [line for line in map(str.strip, secret.splitlines()) if len(line) >= MIN_LINE_LENGTH]
     data = secret.encode(errors="replace")
     shell_quoted = _shell_quoted(secret)
@@ -41,7 +41,7 @@ def _gdb_escaped(data: bytes) -> str:
 
 
 def _gdb_with_repeats(data: bytes) -> str:
-    """As in `"ab", 'c' <repeats 12 times>, "de"`, less the outermost quotes."""
+    """Writes bytes as gdb does, as in `"ab", 'c' <repeats 12 times>, "de"`, less the outermost quotes."""
     runs = [bytes(run) for _, run in itertools.groupby(data)]
     parts = []
     for is_long, alike in itertools.groupby(runs, lambda run: len(run) > _GDB_REPEAT_THRESHOLD):

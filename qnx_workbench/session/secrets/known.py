@@ -19,7 +19,7 @@ MIN_TRACKED_LENGTH = 6
 MAX_TRACKED = 1000
 MAX_TRACKED_CHARACTERS = 16_384
 MAX_NESTING = 4
-"""As of a macro, among several flags, in CFLAGS, in a command."""
+"""How deep a secret is looked for: a macro, among several flags, in CFLAGS, in a command."""
 
 _PASSWORD_ARGUMENTS = ("password", "passphrase")
 _MAPPINGS_OF_VARIABLES = ("env", "cache")
@@ -33,7 +33,7 @@ def without_passwords(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Secrets:
-    """Learning happens on the event loop, and masking on any thread."""
+    """The secrets seen so far. It learns them on the event loop, and masks them on any thread."""
 
     def __init__(self) -> None:
         self._tracked: dict[Secret, None] = {}
@@ -55,11 +55,11 @@ class Secrets:
         self._publish()
 
     def mask(self, value: Any) -> Any:
-        """A copy of a JSON value without the secrets."""
+        """Returns a copy of a JSON value without the secrets."""
         return self._masker.mask(value) if self._tracked else value
 
     def mask_items(self, stream: StreamName, items: list[Any], earlier: Sequence[Any]) -> list[Any]:
-        """The same for a stream's items, where a secret may have begun in the `earlier` ones."""
+        """Masks a stream's items, where a secret may have begun in the `earlier` ones."""
         return self._masker.mask_items(stream, items, earlier) if self._tracked else items
 
     def _publish(self) -> None:
@@ -67,7 +67,7 @@ class Secrets:
             self._masker, self._has_news = Masker(tuple(self._tracked)), False
 
     def _track(self, value: str, label: str) -> None:
-        """`label` is what stands before the value, such as `NAME=`."""
+        """Remembers a secret. `label` is what stands before it, such as `NAME=`."""
         if len(value) < MIN_TRACKED_LENGTH:
             secrets = [Secret(value, label)] if value and label else []
         else:
@@ -111,7 +111,7 @@ class Secrets:
             self._learn_words(text, depth + 1)
 
     def _learn_words(self, command: str, depth: int) -> None:
-        """For text that may hold several words, as CFLAGS does."""
+        """Finds secrets in text that may hold several words, as CFLAGS does."""
         if "=" in command or "--" in command or "://" in command:
             words = command.split()
             if len(command) <= MAX_TRACKED_CHARACTERS:  # shlex is slow.

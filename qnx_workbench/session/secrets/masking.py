@@ -30,14 +30,14 @@ _GDB_CHARACTER = re.compile(r"(-?\d{1,3}) '.{1,4}'")
 
 
 class Secret(NamedTuple):
-    """One with a `label`, such as `NAME=`, is masked only after that label."""
+    """A value to mask. One with a `label`, such as `NAME=`, is masked only after that label."""
 
     value: str
     label: str = ""
 
 
 def flag_before_each(words: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    """Each word, after the `--flag` whose value it may be, or else after an empty text."""
+    """Yields each word with the `--flag` whose value it may be, or else with an empty text."""
     for before, word in zip(("", *words), words, strict=False):
         is_flag = isinstance(before, str) and before.startswith("--") and "=" not in before
         yield before if is_flag else "", word
@@ -53,9 +53,8 @@ class Masker:
 
     def mask(self, value: Any, field: str = "") -> Any:
         if isinstance(value, str):
-            return (self._mask_short_text if len(value) < SHORTEST_CUT_TEXT else self._mask_text)(
-                value, field
-            )
+            mask_text = self._mask_short_text if len(value) < SHORTEST_CUT_TEXT else self._mask_text
+            return mask_text(value, field)
         if isinstance(value, list):
             return self._mask_list(value, field)
         if not isinstance(value, dict):
@@ -95,7 +94,7 @@ class Masker:
         return self._mask_characters(masked) if field == "members" else masked
 
     def _mask_characters(self, members: list[Any]) -> list[Any]:
-        """gdb lists an array of characters one to a member, as in `115 's'`."""
+        """Masks an array of characters that holds a secret. gdb lists one to a member, as in `115 's'`."""
         values = [member.get("value") for member in members if isinstance(member, dict)]
         found = [_GDB_CHARACTER.fullmatch(str(value)) for value in values]
         data = bytes(int(character[1]) % 256 if character else 0 for character in found)
@@ -104,7 +103,7 @@ class Masker:
         return [member | {"value": MASK} if isinstance(member, dict) else member for member in members]
 
     def _mask_chunks(self, chunks: list[str], earlier: Sequence[str]) -> list[str]:
-        """A secret that spans chunks is masked in the first of them, and left out of the others."""
+        """Masks a stream's chunks. A secret that spans several is marked in the first, and cut from all."""
         context = "".join(chunk[-CHARACTERS_OF_CONTEXT:] for chunk in earlier)[-CHARACTERS_OF_CONTEXT:]
         spans = self._find(context + "".join(chunks), cut_at_edges=True)
         masked: list[str] = []
@@ -125,7 +124,7 @@ class Masker:
         return masked
 
     def _find(self, text: str, *, cut_at_edges: bool) -> list[TextRange]:
-        """In order, and none touching another."""
+        """Returns where the secrets are in `text`, in order, and with no range touching another."""
         spans = self._search.find(text, cut_at_edges=cut_at_edges)
         if self._label_lengths:
             labelled = self._labelled_search.find(text)

@@ -32,7 +32,7 @@ class SecretSearch:
         self._all = "\0".join(forms)
 
     def find(self, text: str, *, cut_at_edges: bool) -> list[TextRange]:
-        """The spans may overlap. `cut_at_edges` says that `text` may be a part of a longer one."""
+        """Returns ranges, which may overlap. `cut_at_edges` says that `text` may be part of a longer one."""
         if cut_at_edges and len(core := text.strip("\ufffd")) >= MIN_MIDDLE_PIECE and core in self._all:
             return [(0, len(text))]
         backwards = self._ends.find(text[::-1], cut_at_end=cut_at_edges)
@@ -69,7 +69,7 @@ class StartSearch:
                 yield start, end
 
     def _possible_starts(self, text: str) -> Iterator[int]:
-        """A window at a time, since no other thread runs during one search."""
+        """Yields where a form may start. It searches in windows, since no other thread runs in a search."""
         for window in range(0, len(text), _WINDOW):
             for opening in self._openings.finditer(text, window, window + _WINDOW + MIN_PIECE - 1):
                 yield opening.start()
@@ -77,7 +77,7 @@ class StartSearch:
     def _last_cut(
         self, text: str, start: int, candidate: str, cuts: re.Pattern[str], cut_at_end: bool
     ) -> int:
-        """The furthest cut up to which the text from `start` is the start of a form, or else 0."""
+        """Returns the furthest cut up to which the text from `start` is the start of a form, or else 0."""
         longest = MIN_PIECE + bisect.bisect_left(
             range(MIN_PIECE + 1, len(candidate) + 1), True, key=lambda n: not self._is_start(candidate[:n])
         )
@@ -96,7 +96,7 @@ class StartSearch:
 
 
 def _pattern_for(openings: Collection[str]) -> re.Pattern[str]:
-    """Matches at each opening and at a few other places. It has a branch for each first character only."""
+    """Returns a pattern that matches at each opening, and a few other places: one branch a first letter."""
     branches = []
     for first, alike in itertools.groupby(sorted(openings), lambda opening: opening[0]):
         _, *places = (f"[{re.escape(''.join(set(place)))}]" for place in zip(*alike, strict=True))
