@@ -5,7 +5,6 @@ import re
 from qnx_workbench.crashes.causes.evidence import (
     MAX_QUOTE_CHARACTERS,
     Cause,
-    CauseRule,
     Evidence,
     current_line,
     last_match,
@@ -83,39 +82,20 @@ def _assertion(evidence: Evidence) -> Cause | None:
     return Cause(": ".join(["failed assertion", *(said or written)]))
 
 
-def _message_of_the_c_library(evidence: Evidence) -> Cause | None:
-    message = evidence.libc_message.strip()[:MAX_QUOTE_CHARACTERS]
-    return Cause(f'the C library aborted with "{message}"') if message else None
-
-
-def _called_by_the_user(evidence: Evidence) -> Cause | None:
-    callees = evidence.library_frames if evidence.user_frame else ()
-    return _CALLED if callees and re.search(ABORT, callees[-1].function or "") else None
-
-
-def _last_line_printed(evidence: Evidence) -> Cause | None:
-    """Quotes stderr's last line where the stack is no help, as in musl, which has no unwind tables."""
+def _any_abort(evidence: Evidence) -> Cause | None:
+    if message := evidence.libc_message.strip()[:MAX_QUOTE_CHARACTERS]:
+        return Cause(f'the C library aborted with "{message}"')
+    callee = evidence.library_frames[-1] if evidence.user_frame and evidence.library_frames else None
+    if callee and re.search(ABORT, callee.function or ""):
+        return _CALLED
+    # The last line printed counts where the stack is no help, as in musl, which has no unwind tables.
     last = "".join(evidence.stderr.strip().splitlines()[-1:])[:MAX_QUOTE_CHARACTERS]
-    return (
-        Cause(f'aborted after printing "{last}"') if _ASSERTION.search(last) or _HEAP.search(last) else None
-    )
-
-
-def _called_by_a_library(evidence: Evidence) -> Cause | None:
+    if _ASSERTION.search(last) or _HEAP.search(last):
+        return Cause(f'aborted after printing "{last}"')
     if not evidence.passes_through(ABORT):
         return None
-    callee = evidence.library_frames[-1]
-    name = evidence.user_frame and (callee.function or callee.library)
+    name = callee and (callee.function or callee.library)
     return Cause(f"abort() was called inside {short_name(name)}") if name else _CALLED
 
 
-RULES: tuple[CauseRule, ...] = (
-    sanitizer,
-    _checking_function,
-    _allocator,
-    _assertion,
-    _message_of_the_c_library,
-    _called_by_the_user,
-    _last_line_printed,
-    _called_by_a_library,
-)
+RULES = (sanitizer, _checking_function, _allocator, _assertion, _any_abort)

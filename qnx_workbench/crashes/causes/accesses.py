@@ -36,6 +36,11 @@ def _holder(evidence: Evidence) -> str:
     return subject(list(evidence.bad_pointers)) if evidence.bad_pointers else "the pointer is"
 
 
+def _naming(evidence: Evidence, value: str | None = None) -> str:
+    """Returns " (`p` is VALUE)", or nothing if no pointer on the line is to blame."""
+    return f" ({_holder(evidence)} {value or hex(_pointer(evidence) or 0)})" if evidence.bad_pointers else ""
+
+
 def _offset(evidence: Evidence, pointer: int) -> str:
     offset = signed((evidence.address or 0) - pointer)
     return f" at offset {offset:#x}" if offset else ""
@@ -71,8 +76,7 @@ def _inside_the_allocator(evidence: Evidence) -> Cause | None:
     if not evidence.passes_through(ALLOCATOR):
         return None
     at = f" at {evidence.address:#x}" if evidence.address is not None else ""
-    named = f" ({_holder(evidence)} {_pointer(evidence):#x})" if evidence.bad_pointers else ""
-    text = f"the allocator faulted{at}{named}, which suggests heap corruption or a bad free"
+    text = f"the allocator faulted{at}{_naming(evidence)}, which suggests heap corruption or a bad free"
     return Cause(text, needs_sanitizer=True)
 
 
@@ -86,8 +90,14 @@ def _dead_object(evidence: Evidence) -> Cause | None:
     return None
 
 
-def _null(evidence: Evidence) -> Cause | None:
+def _null_or_minus_one(evidence: Evidence) -> Cause | None:
     pointer, address = _pointer(evidence), evidence.address
+    if pointer == WORD - 1:
+        return Cause(
+            f"{_verb(evidence)}{_offset(evidence, -1)} through a pointer that is -1, "
+            f"the value of MAP_FAILED{_naming(evidence, '-1')}",
+            "Check the call that gave the pointer. mmap and its kin fail with MAP_FAILED, not with NULL.",
+        )
     if address is None or not (pointer == 0 or (address == 0 and not evidence.bad_pointers)):
         return None
     if evidence.signal and evidence.signal.code is None and evidence.signal is evidence.facts.signal:
@@ -95,18 +105,7 @@ def _null(evidence: Evidence) -> Cause | None:
             f"{_verb(evidence)} at {address:#x}, going by the instruction; "
             f"the core records no fault address, but {_holder(evidence)} 0x0"
         )
-    named = f" ({_holder(evidence)} NULL)" if evidence.bad_pointers else ""
-    return Cause(f"NULL pointer dereference{_offset(evidence, 0)}{named}")
-
-
-def _minus_one(evidence: Evidence) -> Cause | None:
-    if _pointer(evidence) != WORD - 1:
-        return None
-    return Cause(
-        f"{_verb(evidence)}{_offset(evidence, -1)} through a pointer that is -1, "
-        f"the value of MAP_FAILED{f' ({_holder(evidence)} -1)' if evidence.bad_pointers else ''}",
-        "Check the call that gave the pointer. mmap and its kin fail with MAP_FAILED, not with NULL.",
-    )
+    return Cause(f"NULL pointer dereference{_offset(evidence, 0)}{_naming(evidence, 'NULL')}")
 
 
 def _first_pages(evidence: Evidence) -> Cause | None:
@@ -114,7 +113,7 @@ def _first_pages(evidence: Evidence) -> Cause | None:
     address = evidence.address
     if address is None or address >= _LOWEST_ADDRESS or evidence.is_mapped(address):
         return None
-    named = f" ({_holder(evidence)} {_pointer(evidence):#x})" if evidence.bad_pointers else ""
+    named = _naming(evidence)
     if not named and evidence.passes_through(_TAKES_A_FORMAT):
         return Cause(
             f"{_verb(evidence)} at {address:#x}, through an argument that is a small number and no address",
@@ -133,8 +132,6 @@ def _read_only(evidence: Evidence) -> Cause | None:
     mapping, loaded = evidence.facts.mapping_at(address), evidence.facts.object_at(address)
     if not (mapping.flags & (READABLE | WRITABLE) == READABLE if mapping else loaded):
         return None
-    if _starts_a_page_after_writable_memory(evidence):
-        return None
     inside = f", among the string literals, constants and code of {loaded.name}" if loaded else ""
     return Cause(f"write to read-only memory at {address:#x}{inside}")
 
@@ -145,11 +142,8 @@ def _index(evidence: Evidence) -> Cause | None:
         is_at_the_fault = 0 <= (evidence.address or 0) - element.address < PAGE
         rights = _rights(evidence, element.array)
         if is_at_the_fault and rights and rights != _rights(evidence, element.address):
-            named = (
-                ""
-                if element.index_name == str(element.index)
-                else f": `{element.index_name}` is {element.index}"
-            )
+            is_literal = element.index_name == str(element.index)
+            named = "" if is_literal else f": `{element.index_name}` is {element.index}"
             return Cause(f"{_verb(evidence)} to `{element.expression}`, which is out of bounds{named}")
     return None
 
@@ -160,17 +154,12 @@ def _rights(evidence: Evidence, address: int) -> int:
 
 
 def _past_the_end(evidence: Evidence) -> Cause | None:
-    if not _starts_a_page_after_writable_memory(evidence):
+    address = evidence.address or 0
+    below = evidence.facts.mapping_at(address - 64)
+    if not (below and below.flags & WRITABLE and below.end <= address):
         return None
-    text = f"{_verb(evidence)} at {evidence.address:#x}, just past the end of writable memory"
+    text = f"{_verb(evidence)} at {address:#x}, just past the end of writable memory"
     return Cause(text, needs_sanitizer=True)
-
-
-def _starts_a_page_after_writable_memory(evidence: Evidence) -> bool:
-    if evidence.address is None:
-        return False
-    below = evidence.facts.mapping_at(evidence.address - 64)
-    return bool(below and below.flags & WRITABLE and below.end <= evidence.address)
 
 
 def _not_a_pointer(evidence: Evidence) -> Cause | None:
@@ -186,10 +175,10 @@ def _not_a_pointer(evidence: Evidence) -> Cause | None:
     return Cause(f"{_holder(evidence)} {pointer:#x}, which is no address{looks}{guess}", needs_sanitizer=True)
 
 
-def _bad_address(evidence: Evidence) -> Cause | None:
+def _bad_address(evidence: Evidence) -> Cause:
     address = evidence.address
     if address is None:
-        return None
+        return _no_address(evidence)
     kind = {"SEGV_MAPERR": "unmapped", "SEGV_ACCERR": "protected"}.get(evidence.code_name, "invalid")
     shown = evidence.bad_pointers or {
         name: value for name, value in evidence.pointers.items() if not evidence.is_mapped(value)
@@ -203,7 +192,7 @@ def _bad_address(evidence: Evidence) -> Cause | None:
     )
 
 
-def _no_address(evidence: Evidence) -> Cause | None:
+def _no_address(evidence: Evidence) -> Cause:
     known = ["the core records no fault address"]
     if null := [name for name, value in evidence.pointers.items() if value == 0]:
         known[0] += f", but {subject(null)} 0x0 on that line"
@@ -218,13 +207,11 @@ RULES: tuple[CauseRule, ...] = (
     _nothing_behind_the_mapping,
     _inside_the_allocator,
     _dead_object,
-    _minus_one,
-    _null,
+    _null_or_minus_one,
     _first_pages,
     _index,
-    _read_only,
     _past_the_end,
+    _read_only,
     _not_a_pointer,
     _bad_address,
-    _no_address,
 )

@@ -84,9 +84,7 @@ class Evidence:
 
     def passes_through(self, pattern: str) -> Frame | None:
         """Returns the innermost of the library frames whose function matches."""
-        return next(
-            (frame for frame in self.library_frames if re.search(pattern, frame.function or "")), None
-        )
+        return next((call for call in self.library_frames if re.search(pattern, call.function or "")), None)
 
     def signal_is(self, *names: str) -> bool:
         return self.signal is not None and self.signal.name in names
@@ -132,11 +130,8 @@ class Evidence:
             and -4096 < (offset := signed(self.address - value)) < MAX_OFFSET
         }
         nearest = min(distances, key=distances.__getitem__, default=None)
-        return {
-            name: value
-            for name, value in self.pointers.items()
-            if nearest and value == self.pointers[nearest]
-        }
+        blamed = self.pointers[nearest] if nearest else None
+        return {name: value for name, value in self.pointers.items() if value == blamed}
 
     def is_mapped(self, address: int) -> bool:
         # Some cores leave out what a file holds, so an object's range counts too.
@@ -161,9 +156,8 @@ class Evidence:
         if mapping is None:
             return access.is_write or not self.is_mapped(access.address) or self.is_misaligned(access)
         # QNX's dumper lists the guard of a stack, with no contents.
-        is_guard = (
-            self.facts.os == "qnx" and not mapping.stored and abs(access.address - self.sp) < MAX_OFFSET
-        )
+        is_near_stack = abs(access.address - self.sp) < MAX_OFFSET
+        is_guard = self.facts.os == "qnx" and not mapping.stored and is_near_stack
         is_allowed = mapping.flags & (WRITABLE if access.is_write else READABLE)
         return is_guard or not is_allowed or self.is_misaligned(access)
 

@@ -4,7 +4,7 @@ x86_64 faults on the instruction itself if the target is no address at all. Othe
 aarch64, the fault comes at the target.
 """
 
-from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence
 from qnx_workbench.crashes.causes.values import describe, is_no_address, likeness
 from qnx_workbench.debugger.phases import address_of
 
@@ -25,46 +25,23 @@ def _is_called(evidence: Evidence) -> bool:
     return any(evidence.is_code(address_of(frame)) for frame in evidence.frames[1:2])
 
 
-def _overwritten_return(evidence: Evidence) -> Cause | None:
-    target = bad_target(evidence)
-    if (
-        target is None
-        or _is_called(evidence)
-        or not (evidence.is_code(evidence.pc) or evidence.returned_to is not None)
-    ):
-        return None
-    return Cause(
-        f"the return address was overwritten with {describe(evidence, evidence.returned_to or target)}, "
-        "most likely by a buffer overflow on the stack",
-        needs_sanitizer=True,
-    )
-
-
-def _null_function(evidence: Evidence) -> Cause | None:
-    is_null = bad_target(evidence) == 0 and _is_called(evidence)
-    return Cause("call through a NULL function pointer") if is_null else None
-
-
-def _bad_function(evidence: Evidence) -> Cause | None:
-    target = bad_target(evidence)
-    if target is None or not _is_called(evidence) or evidence.returned_to is not None:
-        return None
-    text = f"call through a function pointer or vtable that holds {describe(evidence, target)}"
-    if evidence.is_mapped(target):
-        text += ", where there is data and no code"
-    elif not (is_no_address(target) or likeness(evidence, target)):
-        text += ", where nothing is loaded: the pointer is damaged or unset, or its library was unloaded"
-    return Cause(text, needs_sanitizer=True)
-
-
-def _wild_jump(evidence: Evidence) -> Cause | None:
+def explain(evidence: Evidence) -> Cause | None:
     target = bad_target(evidence)
     if target is None:
         return None
-    return Cause(
-        f"jump to {target:#x}, which is not code: a bad function pointer, or an overwritten return address",
-        needs_sanitizer=True,
-    )
-
-
-RULES: tuple[CauseRule, ...] = (_overwritten_return, _null_function, _bad_function, _wild_jump)
+    is_called, returned_to = _is_called(evidence), evidence.returned_to
+    if is_called and target == 0:
+        return Cause("call through a NULL function pointer")
+    if not is_called and (evidence.is_code(evidence.pc) or returned_to is not None):
+        text = f"the return address was overwritten with {describe(evidence, returned_to or target)}"
+        text += ", most likely by a buffer overflow on the stack"
+    elif is_called and returned_to is None:
+        text = f"call through a function pointer or vtable that holds {describe(evidence, target)}"
+        if evidence.is_mapped(target):
+            text += ", where there is data and no code"
+        elif not (is_no_address(target) or likeness(evidence, target)):
+            text += ", where nothing is loaded: the pointer is damaged or unset, or its library was unloaded"
+    else:
+        text = f"jump to {target:#x}, which is not code"
+        text += ": a bad function pointer, or an overwritten return address"
+    return Cause(text, needs_sanitizer=True)

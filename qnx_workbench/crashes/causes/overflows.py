@@ -2,11 +2,12 @@
 
 from itertools import pairwise
 
-from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, short_name
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, short_name
 from qnx_workbench.debugger.folding import recursion_of
 from qnx_workbench.elf.core_memory import PAGE, WRITABLE
 
 _LARGE_FRAME_BYTES = 8 * 1024
+_STEP = "Check the sizes of its arrays and alloca calls. Move them to the heap, or enlarge the stack."
 # How far below its stack a stack pointer is still taken for an overflow, where no caller shows which stack.
 _MAX_GUESSED_FRAME_BYTES = 256 * 1024 * 1024
 
@@ -34,14 +35,9 @@ def _bottom_of_the_stack(evidence: Evidence) -> int | None:
     usable = [
         area for area in evidence.facts.mappings if area.flags & WRITABLE and (area.stored or not has_limit)
     ]
-    holders = (
-        area for sp in reversed(evidence.stack_pointers) for area in usable if area.address <= sp < area.end
-    )
-    near = (
-        area
-        for area in usable
-        if evidence.sp < area.end and area.address - evidence.sp < _MAX_GUESSED_FRAME_BYTES
-    )
+    outer_first, sp = reversed(evidence.stack_pointers), evidence.sp
+    holders = (area for pointer in outer_first for area in usable if area.address <= pointer < area.end)
+    near = (area for area in usable if area.address - _MAX_GUESSED_FRAME_BYTES < sp < area.end)
     stack = next(holders, None) or next(near, None)
     if stack is None:
         return None
@@ -53,35 +49,19 @@ def _bottom_of_the_stack(evidence: Evidence) -> int | None:
     return bottom
 
 
-def _large_locals(evidence: Evidence) -> Cause | None:
-    sizes = [outer - inner for inner, outer in pairwise(evidence.stack_pointers)]
-    size = max(sizes, default=0)
-    if size < _LARGE_FRAME_BYTES or not has_overflowed(evidence):
-        return None
-    recursion = recursion_of(evidence.frames)
-    function = evidence.frames[sizes.index(size)].label
-    # Beside a deep recursion, a frame is to blame only if it could have filled a stack by itself.
-    if recursion and (function in recursion or size < 128 * _LARGE_FRAME_BYTES):
-        return None
-    amount = f"{size / 2**20:.0f} MiB" if size >= 10 * 2**20 else f"{size / 2**10:.0f} KiB"
-    return Cause(
-        f"stack overflow: the thread's stack is too small for the locals of {function}, which take {amount}",
-        "Check the sizes of its arrays and alloca calls. Move them to the heap, or enlarge the stack.",
-    )
-
-
-def _recursion(evidence: Evidence) -> Cause | None:
-    functions = recursion_of(evidence.frames)
-    if not (functions and has_overflowed(evidence)):
-        return None
-    names, depth = ", ".join(dict.fromkeys(map(short_name, functions))), evidence.frames[-1].level + 1
-    return Cause(f"stack overflow from recursion in {names}, at least {depth} frames deep")
-
-
-def _too_small(evidence: Evidence) -> Cause | None:
+def explain(evidence: Evidence) -> Cause | None:
     if not has_overflowed(evidence):
         return None
-    return Cause("stack overflow: the thread's stack is too small for its local variables or its calls")
-
-
-RULES: tuple[CauseRule, ...] = (_large_locals, _recursion, _too_small)
+    too_small = "stack overflow: the thread's stack is too small for"
+    recursion = recursion_of(evidence.frames)
+    sizes = [outer - inner for inner, outer in pairwise(evidence.stack_pointers)]
+    if (size := max(sizes, default=0)) >= _LARGE_FRAME_BYTES:
+        function = evidence.frames[sizes.index(size)].label
+        # Beside a deep recursion, a frame is to blame only if it could have filled a stack by itself.
+        if not recursion or (function not in recursion and size >= 128 * _LARGE_FRAME_BYTES):
+            amount = f"{size / 2**20:.0f} MiB" if size >= 10 * 2**20 else f"{size / 2**10:.0f} KiB"
+            return Cause(f"{too_small} the locals of {function}, which take {amount}", _STEP)
+    if recursion:
+        names, depth = ", ".join(dict.fromkeys(map(short_name, recursion))), evidence.frames[-1].level + 1
+        return Cause(f"stack overflow from recursion in {names}, at least {depth} frames deep")
+    return Cause(f"{too_small} its local variables or its calls")

@@ -3,7 +3,7 @@
 import re
 
 from qnx_workbench.crashes.causes.aborts import ABORT
-from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, subject
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, subject
 
 DESCRIPTIONS = {
     "SIGABRT": "Aborted",
@@ -31,39 +31,24 @@ _BY_CODE = {
 }
 
 
-def _sent_by_another_process(evidence: Evidence) -> Cause | None:
-    sender = evidence.signal and evidence.signal.sender
+def explain_sent(evidence: Evidence) -> Cause | None:
+    sender = evidence.signal.sender if evidence.signal else None
     if sender and sender != evidence.facts.pid:
         return Cause(f"the signal was sent by pid {sender}, so the place is only where the thread then was")
-    return None
-
-
-def _raised(evidence: Evidence) -> Cause | None:
-    if evidence.recorded_address is not None or not evidence.passes_through(RAISES):
-        return None
+    is_raised = evidence.recorded_address is None and evidence.passes_through(RAISES)
     # A stack with no frame of the user's may have ended before it showed abort.
-    may_be_abort = evidence.signal_is("SIGABRT") and (
-        evidence.passes_through(ABORT) or not evidence.user_frame
-    )
-    return None if may_be_abort else Cause("the program raised the signal itself", kind="raised")
-
-
-def _broken_pipe(evidence: Evidence) -> Cause | None:
-    if not evidence.signal_is("SIGPIPE"):
-        return None
-    return Cause(
-        "it wrote to a socket or pipe whose other end was closed",
-        "Ignore SIGPIPE with signal(SIGPIPE, SIG_IGN), or pass MSG_NOSIGNAL to send, and handle EPIPE.",
-    )
-
-
-def _sent_from_elsewhere(evidence: Evidence) -> Cause | None:
-    if evidence.signal and evidence.signal.sender is not None and evidence.signal_is(*FAULTS):
+    may_be_in_abort = evidence.passes_through(ABORT) or not evidence.user_frame
+    if is_raised and not (evidence.signal_is("SIGABRT") and may_be_in_abort):
+        return Cause("the program raised the signal itself", kind="raised")
+    if evidence.signal_is("SIGPIPE"):
+        step = "Ignore SIGPIPE with signal(SIGPIPE, SIG_IGN), or pass MSG_NOSIGNAL to send, and handle EPIPE."
+        return Cause("it wrote to a socket or pipe whose other end was closed", step)
+    if sender is not None and evidence.signal_is(*FAULTS):
         return Cause("the signal was sent, or raised again by its handler, so the core records no fault")
     return None
 
 
-def _division(evidence: Evidence) -> Cause | None:
+def explain_division(evidence: Evidence) -> Cause | None:
     """Explains a division by the instruction's own divisor. A name is given only if it has that value."""
     divisor = evidence.instruction.divisor if evidence.instruction else None
     if not evidence.signal_is("SIGFPE") or (divisor is None and evidence.code_name != "FPE_INTDIV"):
@@ -77,41 +62,19 @@ def _division(evidence: Evidence) -> Cause | None:
     return Cause(f"division by zero{named}" + (" inside the library" if evidence.library_frames else ""))
 
 
-def _trap(evidence: Evidence) -> Cause | None:
-    if evidence.signal_is("SIGILL", "SIGTRAP") and evidence.instruction and evidence.instruction.is_trap:
-        return Cause("a trap instruction, as compilers emit for __builtin_trap and for undefined behaviour")
-    return None
-
-
-def _privileged(evidence: Evidence) -> Cause | None:
-    """Recognises a privileged instruction, which x86_64 reports as a segmentation fault."""
+def explain_instruction(evidence: Evidence) -> Cause | None:
     instruction = evidence.instruction
-    if not (evidence.signal_is(*FAULTS) and instruction and _PRIVILEGED.fullmatch(instruction.mnemonic)):
-        return None
-    asks = "ThreadCtl(_NTO_TCTL_IO, 0)" if evidence.facts.os == "qnx" else "ioperm"
-    step = f"For port I/O, the thread must first call {asks}, and check its result."
-    return Cause(f"privileged instruction `{instruction.text}`", step if "%" in instruction.text else None)
-
-
-def _named_by_its_code(evidence: Evidence) -> Cause | None:
-    text = _BY_CODE.get(evidence.code_name)
-    return Cause(text) if text else None
-
-
-def _refused_instruction(evidence: Evidence) -> Cause | None:
-    if evidence.signal_is("SIGILL") and evidence.instruction:
-        return Cause(
-            f"the processor refused the instruction `{evidence.instruction.text}`",
-            "Check that -march and -mcpu, also of the libraries, fit the target's processor.",
-        )
+    if instruction and instruction.is_trap and evidence.signal_is("SIGILL", "SIGTRAP"):
+        return Cause("a trap instruction, as compilers emit for __builtin_trap and for undefined behaviour")
+    # x86_64 reports a privileged instruction as a segmentation fault.
+    if instruction and _PRIVILEGED.fullmatch(instruction.mnemonic) and evidence.signal_is(*FAULTS):
+        asks = "ThreadCtl(_NTO_TCTL_IO, 0)" if evidence.facts.os == "qnx" else "ioperm"
+        step = f"For port I/O, the thread must first call {asks}, and check its result."
+        is_port_io = "%" in instruction.text
+        return Cause(f"privileged instruction `{instruction.text}`", step if is_port_io else None)
+    if text := _BY_CODE.get(evidence.code_name):
+        return Cause(text)
+    if instruction and evidence.signal_is("SIGILL"):
+        step = "Check that -march and -mcpu, also of the libraries, fit the target's processor."
+        return Cause(f"the processor refused the instruction `{instruction.text}`", step)
     return None
-
-
-SENT_RULES: tuple[CauseRule, ...] = (_sent_by_another_process, _raised, _broken_pipe, _sent_from_elsewhere)
-INSTRUCTION_RULES: tuple[CauseRule, ...] = (
-    _division,
-    _trap,
-    _privileged,
-    _named_by_its_code,
-    _refused_instruction,
-)

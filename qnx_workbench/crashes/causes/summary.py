@@ -15,16 +15,15 @@ from qnx_workbench.model.crashes import Frame, Phase
 _ENDS_THE_PROGRAM = re.compile(r"^_|raise|[Kk]ill|abort|terminate")
 _MEMORY_FAULTS = ("SIGSEGV", "SIGBUS")
 RULES: tuple[tuple[tuple[str, ...] | None, Sequence[CauseRule]], ...] = (
-    (None, signals.SENT_RULES),
-    (("SIGABRT",), terminations.RULES),
-    (("SIGABRT",), aborts.RULES),
-    (_MEMORY_FAULTS, overflows.RULES),
-    ((*_MEMORY_FAULTS, "SIGILL"), jumps.RULES),
-    (("SIGSEGV", "SIGFPE"), start_up.RULES),
-    (None, signals.INSTRUCTION_RULES),
+    (None, [signals.explain_sent]),
+    (("SIGABRT",), [terminations.explain, *aborts.RULES]),
+    (_MEMORY_FAULTS, [overflows.explain]),
+    ((*_MEMORY_FAULTS, "SIGILL"), [jumps.explain]),
+    (("SIGSEGV", "SIGFPE"), [start_up.explain]),
+    (None, [signals.explain_division, signals.explain_instruction]),
     (_MEMORY_FAULTS, accesses.RULES),
 )
-"""Each table, with the signals that it is for. None stands for all."""
+"""The rules, with the signals that they are for. None stands for all."""
 
 _SANITIZER_STEP = (
     "If memory was misused earlier, AddressSanitizer shows where. Run it again with "
@@ -62,17 +61,15 @@ def summarise(crash: Crash, *, handled: bool = False) -> str:
     """Returns the summary of a crash. `handled` says that the program went on after the core was taken."""
     first, later = crash.first, crash.in_handler
     facts, signal = first.facts, first.signal
-    where = " " + ", ".join(
-        filter(None, [_location(first), f"thread {facts.threads[0].tid}", crash.phase_words])
-    )
+    where = ", ".join(filter(None, [_location(first), f"thread {facts.threads[0].tid}", crash.phase_words]))
     if facts.signal is None:
-        return f"{facts.program_name} was dumped with no signal recorded{where}."
+        return f"{facts.program_name} was dumped with no signal recorded {where}."
     if signal is None:
-        sentences = [f"{facts.program_name} got a signal{where}"]
+        sentences = [f"{facts.program_name} got a signal {where}"]
     else:
         ends_in_handler = later and later.phase == "signal_handler" and cause_of(later).kind != "raised"
         verb = "got" if handled or ends_in_handler or signal.name != facts.signal.name else "died of"
-        sentences = [f"{facts.program_name} {verb} {signal.name}{where}: {cause_of(first).text}"]
+        sentences = [f"{facts.program_name} {verb} {signal.name} {where}: {cause_of(first).text}"]
     if later:
         sentences.append(_what_the_handler_did(later, handled))
     if crash.exiting:
@@ -139,9 +136,7 @@ def _location(evidence: Evidence) -> str:
         return ""
     frame, callees = evidence.user_frame, evidence.library_frames
     if frame is None:
-        telling = (
-            frame for frame in callees if frame.function and not _ENDS_THE_PROGRAM.search(frame.function)
-        )
+        telling = (call for call in callees if call.function and not _ENDS_THE_PROGRAM.search(call.function))
         called = next(telling, None) if evidence.signal_is("SIGABRT") else None
         return f"in {_library_function([called]) if called else _name(callees[0], evidence.facts)}"
     inside = _library_function(callees) if callees else None

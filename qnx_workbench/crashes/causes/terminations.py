@@ -2,7 +2,7 @@
 
 import re
 
-from qnx_workbench.crashes.causes.evidence import Cause, CauseRule, Evidence, last_match, short_name
+from qnx_workbench.crashes.causes.evidence import Cause, Evidence, last_match, short_name
 
 THROWS = r"^__cxa_(re)?throw|rethrow_exception"
 TERMINATES = r"^std::terminate|__terminate\b"
@@ -17,59 +17,36 @@ _DESTRUCTOR = re.compile(r"::~\w+$")
 _CONSTRUCTOR_OR_DESTRUCTOR = re.compile(r"\b(\w+)::~?\1$")
 
 
-def _pure_virtual(evidence: Evidence) -> Cause | None:
-    if not evidence.passes_through(r"__cxa_pure_virtual"):
-        return None
-    return Cause(
-        "pure virtual call, as on an object that is not yet fully constructed or is being or was destroyed"
-        + _on_the_stack(evidence, _CONSTRUCTOR_OR_DESTRUCTOR)
-    )
+def explain(evidence: Evidence) -> Cause | None:
+    if evidence.passes_through(r"__cxa_pure_virtual"):
+        return Cause(
+            "pure virtual call, as on an object that is not yet fully constructed or is being or was "
+            f"destroyed{_on_the_stack(evidence, _CONSTRUCTOR_OR_DESTRUCTOR)}"
+        )
+    if evidence.passes_through(r"__cxa_deleted_virtual"):
+        return Cause("call of a deleted virtual function")
+    if member := evidence.passes_through(r"^std::(__\w+::)?thread::(~thread|operator=)"):
+        return Cause(
+            f"a std::thread was {'destroyed' if '~' in member.label else 'assigned to'} while still joinable",
+            "Call join() or detach() on it first, also on the paths that return early or throw.",
+        )
+    thrown = _exception(evidence)
+    uncaught = f"uncaught C++ exception {thrown}".rstrip()
+    if evidence.passes_through(_FORBIDS_THROWING):
+        within = _on_the_stack(evidence, _DESTRUCTOR)
+        return Cause(f"a noexcept function or a destructor{within} let out an {uncaught}")
+    if evidence.passes_through(r"^__cxa_rethrow") and not thrown:
+        if _is_none_active(evidence):
+            return Cause("`throw;` ran while no exception was being handled")
+        return Cause("`throw;` had no exception to rethrow, or nothing caught it")
+    if evidence.passes_through(THROWS):
+        return Cause(uncaught)
+    return _terminate(evidence, thrown) if evidence.passes_through(TERMINATES) else None
 
 
-def _deleted_virtual(evidence: Evidence) -> Cause | None:
-    is_called = evidence.passes_through(r"__cxa_deleted_virtual")
-    return Cause("call of a deleted virtual function") if is_called else None
-
-
-def _joinable_thread(evidence: Evidence) -> Cause | None:
-    member = evidence.passes_through(r"^std::(__\w+::)?thread::(~thread|operator=)")
-    if member is None:
-        return None
-    return Cause(
-        f"a std::thread was {'destroyed' if '~' in member.label else 'assigned to'} while still joinable",
-        "Call join() or detach() on it first, also on the paths that return early or throw.",
-    )
-
-
-def _thrown_where_forbidden(evidence: Evidence) -> Cause | None:
-    if not evidence.passes_through(_FORBIDS_THROWING):
-        return None
-    return Cause(
-        "a noexcept function or a destructor"
-        + _on_the_stack(evidence, _DESTRUCTOR)
-        + f" let out an uncaught C++ exception {_exception(evidence)}".rstrip()
-    )
-
-
-def _rethrow_of_nothing(evidence: Evidence) -> Cause | None:
-    if not evidence.passes_through(r"^__cxa_rethrow") or _exception(evidence):
-        return None
-    if _is_none_active(evidence):
-        return Cause("`throw;` ran while no exception was being handled")
-    return Cause("`throw;` had no exception to rethrow, or nothing caught it")
-
-
-def _uncaught(evidence: Evidence) -> Cause | None:
-    if not evidence.passes_through(THROWS):
-        return None
-    return Cause(f"uncaught C++ exception {_exception(evidence)}".rstrip())
-
-
-def _terminate(evidence: Evidence) -> Cause | None:
+def _terminate(evidence: Evidence, thrown: str) -> Cause:
     """Explains a call of std::terminate, which the compiler also adds where no exception may pass."""
-    if not evidence.passes_through(TERMINATES):
-        return None
-    if thrown := _exception(evidence):
+    if thrown:
         return Cause(f"std::terminate was called on the uncaught C++ exception {thrown}")
     lines = evidence.user_frame and evidence.user_frame.source
     if lines and not any(line.current and "terminate" in line.text for line in lines):
@@ -97,14 +74,3 @@ def _on_the_stack(evidence: Evidence, pattern: re.Pattern[str]) -> str:
     names = (short_name(frame.label) for frame in evidence.frames if frame.user_code)
     name = next(filter(pattern.search, names), None)
     return f" ({name} is on the stack)" if name else ""
-
-
-RULES: tuple[CauseRule, ...] = (
-    _pure_virtual,
-    _deleted_virtual,
-    _joinable_thread,
-    _thrown_where_forbidden,
-    _rethrow_of_nothing,
-    _uncaught,
-    _terminate,
-)
