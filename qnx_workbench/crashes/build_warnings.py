@@ -3,7 +3,8 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 
 from qnx_workbench.model.builds import Diagnostic
@@ -47,15 +48,13 @@ def relevant_warning(report: CrashReport, diagnostics: Sequence[Diagnostic]) -> 
     crashed = report.user_frame
     if crashed is None or report.signal_name not in _SIGNALS:
         return None
-    callers = [frame for frame in report.frames if frame.user_code and frame.level > crashed.level][
-        :_MAX_CALLERS
-    ]
+    callers = [frame for frame in report.frames if frame.user_code and frame.level > crashed.level]
     warnings = [
         note
         for note in diagnostics
         if note.severity == "warning" and note.file and note.line and _kind(note) in _SPOIL_THE_LINE
     ]
-    for warning, where in _best_first(warnings, crashed, callers):
+    for warning, where in _best_first(warnings, crashed, callers[:_MAX_CALLERS]):
         place = f"{posixpath.basename(warning.file or '')}:{warning.line}"
         message = warning.message[:MAX_MESSAGE_CHARACTERS]
         return f"The compiler warned at {place}, {where}: {message} [-W{_kind(warning)}]."
@@ -66,22 +65,17 @@ def _best_first(
     warnings: Sequence[Diagnostic], crashed: Frame, callers: Sequence[Frame]
 ) -> Iterator[tuple[Diagnostic, str]]:
     """Yields each warning that bears on the crash, the closest first, with words for how it does."""
-    functions_in: Callable[[str], list[Function]] = cache(_functions_in)
+    functions_in = cache(_functions_in)
 
     def function_at(path: str | None, line: int | None) -> Function | None:
-        return next(
-            (function for function in reversed(functions_in(path or "")) if function[1] <= (line or 0)), None
-        )
+        return next((head for head in reversed(functions_in(path or "")) if head[1] <= (line or 0)), None)
 
     for warning in warnings:
         if _is_in_file(warning, crashed) and warning.line == crashed.line:
             yield warning, f"in {crashed.label}, on the line where it crashed"
     for warning in sorted(warnings, key=lambda other: abs((other.line or 0) - (crashed.line or 0))):
-        own = (
-            _is_in_file(warning, crashed)
-            and _kind(warning) in _SPOIL_THE_FUNCTION
-            and function_at(warning.file, warning.line)
-        )
+        may_reach = _is_in_file(warning, crashed) and _kind(warning) in _SPOIL_THE_FUNCTION
+        own = may_reach and function_at(warning.file, warning.line)
         if own and own == function_at(warning.file, crashed.line):
             yield warning, f"in {crashed.label}, where it crashed"
     for frame in callers:
@@ -110,13 +104,10 @@ def _is_in_file(warning: Diagnostic, frame: Frame) -> bool:
 
 def _functions_in(path: str) -> list[Function]:
     """Lists a file's functions in order. A macro that opens a block passes for one, and hides a warning."""
-    if not os.path.isfile(path):
-        return []
-    try:
-        with open(path, "rb") as file:
+    text = ""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
             text = file.read(MAX_SOURCE_BYTES).decode(errors="replace")
-    except OSError:
-        return []
     code = _NOT_CODE.sub(lambda found: "\n" * found[0].count("\n"), text)
     functions, line, counted = [], 1, 0
     for head in _FUNCTION_HEAD.finditer(code):

@@ -44,13 +44,12 @@ async def explain_crash_lines(
     if binary:
         crashes = await _with_source_lines(host, crashes, binary)
     names = await demangle(host, [crash.symbol for crash in crashes if crash.symbol])
-    named = (
-        replace(crash, symbol=names[crash.symbol], mangled_symbol=crash.symbol)
-        if crash.symbol in names
-        else crash
-        for crash in crashes
-    )
-    return tuple(replace(crash, summary=_summarise(crash)) for crash in named)
+    explained = []
+    for crash in crashes:
+        if crash.symbol in names:
+            crash = replace(crash, symbol=names[crash.symbol], mangled_symbol=crash.symbol)
+        explained.append(replace(crash, summary=_summarise(crash)))
+    return tuple(explained)
 
 
 async def _with_source_lines(host: Host, crashes: Sequence[CrashLine], binary: Path) -> list[CrashLine]:
@@ -103,11 +102,8 @@ def _locate(crash: CrashLine, layouts: Sequence[_Layout]) -> tuple[_Layout | Non
             if has_name:
                 note = f"{layout.path.name} is another build: it does not have that symbol at that address."
         elif has_name:
-            return (
-                layout,
-                address,
-                f"That holds if this build of {name} ran, and the fault was in no library.",
-            )
+            note = f"That holds if this build of {name} ran, and the fault was in no library."
+            return layout, address, note
     return None, 0, note
 
 

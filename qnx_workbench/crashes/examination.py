@@ -1,24 +1,27 @@
 """Asks gdb for all that a crash report holds: stacks, locals, values and the evidence for a cause."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from qnx_workbench.crashes.causes import summary
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import Crash
 from qnx_workbench.crashes.gathering import EvidenceCollector
 from qnx_workbench.crashes.query import CrashQuery
-from qnx_workbench.crashes.thread_choice import MAX_THREADS, choose_threads
 from qnx_workbench.debugger.expressions import evaluate
 from qnx_workbench.debugger.phases import innermost_own, phase_of
 from qnx_workbench.debugger.stacks import StackReader
 from qnx_workbench.elf.core_facts import CoreFacts, CoreThread
-from qnx_workbench.elf.core_memory import CoreMemory
+from qnx_workbench.elf.core_memory import EXECUTABLE, PAGE, CoreMemory
 from qnx_workbench.model.crashes import Evaluation, Frame, Phase, ThreadStack
 from qnx_workbench.model.errors import invalid_argument
 
+MAX_THREADS = 64
 FRAMES_OF_OTHER_THREADS = 16
+_STACK_BYTES_SCANNED = 4096
 _SCANNED_FRAMES = 96
 
 
@@ -66,7 +69,7 @@ async def read_live_stacks(
     """Returns the stacks in a dump of a live process, with source lines at the user's innermost frame."""
     names = await reader.list_threads()
     stacks = []
-    for thread in await _shown_threads(memory, facts, first):
+    for thread in await asyncio.to_thread(_choose_threads, memory, facts, first):
         if thread.tid in names:
             frames = await reader.frames(thread.tid, scanned=_SCANNED_FRAMES)
             if own := innermost_own(frames):
@@ -81,7 +84,8 @@ async def examine(
     """Reads the stacks of a crashed process, finds the cause, and evaluates what `query` asks for."""
     names = await reader.list_threads()
     faulting, chosen = facts.threads[0], _chosen_thread(facts, query)
-    threads = list(dict.fromkeys((*await _shown_threads(memory, facts, [faulting.tid]), chosen)))
+    threads = await asyncio.to_thread(_choose_threads, memory, facts, [faulting.tid])
+    threads += [] if chosen in threads else [chosen]
     scanned = max(query.max_frames + 1, _SCANNED_FRAMES)
     others = {
         thread.tid: await reader.frames(thread.tid, scanned=scanned) if thread.tid in names else []
@@ -132,12 +136,30 @@ def _explain(crash: Crash, query: CrashQuery) -> Explained:
     )
 
 
-async def _shown_threads(
-    memory: CoreMemory, facts: CoreFacts, first: Collection[int]
-) -> Sequence[CoreThread]:
+def _choose_threads(memory: CoreMemory, facts: CoreFacts, first: Collection[int]) -> list[CoreThread]:
+    """Picks the tids `first`, then one thread of each kind of stack, then a second of each, and so on.
+
+    So a pool of idle threads hides no other. Unwinding every stack would take too long. Threads in the same
+    calls have the same program counter and depth, and the same return addresses among their top words.
+    """
     if len(facts.threads) <= MAX_THREADS:
-        return facts.threads
-    return await asyncio.to_thread(choose_threads, memory, facts, first)
+        return list(facts.threads)
+
+    @cache
+    def is_code(address: int) -> bool:
+        mapping = memory.mapping_at(address)
+        return bool(mapping.flags & EXECUTABLE if mapping else facts.object_at(address))
+
+    seen: Counter[Hashable] = Counter()
+    ranks = {}
+    for thread in facts.threads:
+        place = (thread.pc, thread.sp % PAGE)
+        calls = (place, frozenset(filter(is_code, memory.words(thread.sp, _STACK_BYTES_SCANNED))))
+        # Stale words can make equal stacks look different, so a new place counts before new calls.
+        ranks[thread] = (thread.tid not in first, seen[place] > 0, seen[calls], seen[place])
+        seen.update([place, calls])
+    chosen = set(sorted(facts.threads, key=ranks.__getitem__)[:MAX_THREADS])
+    return [thread for thread in facts.threads if thread in chosen]
 
 
 def _stack(
@@ -188,13 +210,9 @@ async def _select(
     deepest = frames[-1].level if frames else -1
     frame = await reader.frame(tid, level) if level <= deepest else None
     if frame is None:
-        raise invalid_argument(
-            "frame", f"thread {tid} has no frame {level}", f"Give a level up to {deepest}."
-        )
+        hint = f"Give a level up to {deepest}."
+        raise invalid_argument("frame", f"thread {tid} has no frame {level}", hint)
     frame = await reader.with_locals(tid, await reader.with_source(frame))
     options = reader.frame_options(tid, level)
-    values = [
-        await evaluate(reader.gdb, options, expression, members=query.members)
-        for expression in query.expressions
-    ]
+    values = [await evaluate(reader.gdb, options, text, members=query.members) for text in query.expressions]
     return frame, tuple(values)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from qnx_workbench.crashes.abort_reasons import abort_message, exception_in_flight
 from qnx_workbench.crashes.causes import aborts, jumps, signals, terminations
 from qnx_workbench.crashes.causes.evidence import Evidence
 from qnx_workbench.crashes.causes.summary import Crash, cause_of
@@ -21,6 +20,13 @@ _MAX_NESTED_HANDLERS = 4
 _MAX_MEASURED_FRAMES = 16
 _MAX_CONSTRUCTORS = 256
 _DT_INIT_ARRAY, _DT_INIT_ARRAYSZ = 25, 27
+_STACK_BYTES_SCANNED = 8192
+# The Itanium ABI's unwind header begins with its vendor. The type lies before it, and the object after.
+_VENDORS = (b"GNUCC++\0"[::-1], b"CLNGC++\0"[::-1])
+_TYPE_AT, _MESSAGE_AT = -80, 40
+_WITH_MESSAGE = re.compile(
+    r"std::((logic|domain|length|runtime|range|overflow|underflow|system)_error|invalid_argument|out_of_range)"
+)
 
 
 class EvidenceCollector:
@@ -101,13 +107,26 @@ class EvidenceCollector:
         return await self._with_abort_reason(evidence)
 
     async def _with_abort_reason(self, evidence: Evidence) -> Evidence:
+        """Adds what the C and C++ runtimes leave in memory as they abort, since a daemon has no stderr."""
         if not evidence.signal_is("SIGABRT"):
             return evidence
-        return replace(
-            evidence,
-            libc_message=await abort_message(self._reader.gdb, self._memory),
-            exception=await exception_in_flight(self._reader.gdb, self._memory, evidence.sp),
-        )
+        # glibc keeps a message for debuggers, after a four-byte size.
+        [address] = (await read_values(self._reader.gdb, ["*(unsigned long *) &__abort_msg"])).values()
+        message = self._memory.text(int(address) + 4) if address.isdigit() and int(address) else ""
+        return replace(evidence, libc_message=message, exception=await self._exception(evidence.sp))
+
+    async def _exception(self, sp: int) -> str | None:
+        """Returns the type and message of an exception, if the top of the stack points to exactly one."""
+        gdb, memory = self._reader.gdb, self._memory
+        found = {word for word in memory.words(sp, _STACK_BYTES_SCANNED) if memory.read(word, 8) in _VENDORS}
+        if len(found) != 1:
+            return None
+        [header] = found
+        [type_info] = (await read_values(gdb, [f"(void *) {memory.word(header + _TYPE_AT):#x}"])).values()
+        message = memory.text(memory.word(header + _MESSAGE_AT), 300)
+        if not (named := re.search(r"<typeinfo for ([^@]+?)(@.*)?>$", type_info)):
+            return None
+        return f"{named[1]}: {message}" if message and _WITH_MESSAGE.fullmatch(named[1]) else named[1]
 
     async def _stack_pointers(self, frames: Sequence[Frame]) -> list[int]:
         """Returns the stack pointers of the first frames, as far as they follow each other on one stack."""

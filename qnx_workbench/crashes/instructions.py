@@ -53,9 +53,8 @@ def registers_used(text: str, arch: Arch) -> list[str]:
     if arch == "x86_64":
         named = re.findall(r"%([re](?:[abcd]x|[sd]i|[sb]p)|r\d+d?)\b", text)
         return list(dict.fromkeys(["sp", *named, *(["rbp"] if text.startswith("leave") else [])]))
-    return list(
-        dict.fromkeys(["sp", "x30", *(f"x{number}" for number in re.findall(r"\b[wx](\d+)\b", text))])
-    )
+    numbers = re.findall(r"\b[wx](\d+)\b", text)
+    return list(dict.fromkeys(["sp", "x30", *(f"x{number}" for number in numbers)]))
 
 
 def decode(text: str, arch: Arch, registers: Mapping[str, int], read: Read) -> Instruction:

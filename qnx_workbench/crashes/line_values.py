@@ -30,7 +30,8 @@ async def with_line_values(reader: StackReader, evidence: Evidence) -> Evidence:
         evidence = replace(evidence, divisors={} if evidence.library_frames else await line.divisors())
     else:
         pointers = await line.pointers()
-        evidence = replace(evidence, pointers=pointers, only_passed=pointers.keys() - line.followed())
+        followed = {"this", *operands.pointers(current_line(frame), in_callee=False)}
+        evidence = replace(evidence, pointers=pointers, only_passed=pointers.keys() - followed)
         evidence = replace(evidence, vtables=await line.vtables(evidence), elements=await line.elements())
     if any(map(builds_globals, evidence.frames)):
         evidence = replace(evidence, zeroed_globals=await _zeroed_globals(reader, evidence))
@@ -65,9 +66,7 @@ class _Line:
 
     async def divisors(self) -> dict[str, int]:
         values = await self._values(operands.divisors(self._text)[:_MAX_OPERANDS])
-        return {
-            name: number for name, value in values.items() if (number := parse_integer(value)) is not None
-        }
+        return {name: number for name, text in values.items() if (number := parse_integer(text)) is not None}
 
     async def pointers(self) -> dict[str, int]:
         names = operands.pointers(self._text, in_callee=bool(self._evidence.library_frames))[:_MAX_OPERANDS]
@@ -76,18 +75,13 @@ class _Line:
         values |= {smart[inner]: value for inner, value in (await self._values(list(smart))).items()}
         return {name: address for name, value in values.items() if (address := _address(value)) is not None}
 
-    def followed(self) -> set[str]:
-        return {"this", *operands.pointers(self._text, in_callee=False)}
-
     async def vtables(self, evidence: Evidence) -> dict[str, int]:
+        if (fault := evidence.address) is None:
+            return {}
         suspects = {}
-        for name, value in evidence.pointers.items() if evidence.address is not None else ():
+        for name, value in evidence.pointers.items():
             first = number_at(evidence.read, value)
-            if (
-                first is not None
-                and 0 <= (evidence.address or 0) - first < PAGE
-                and not evidence.is_mapped(first)
-            ):
+            if first is not None and 0 <= fault - first < PAGE and not evidence.is_mapped(first):
                 suspects[name] = first
         objects = await self._values([f"*{name}" for name in suspects])
         return {name: first for name, first in suspects.items() if "_vptr" in objects[f"*{name}"]}

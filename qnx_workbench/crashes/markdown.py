@@ -2,7 +2,7 @@
 
 import re
 
-from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack
+from qnx_workbench.model.crashes import CrashReport, Frame
 from qnx_workbench.model.text import sanitise
 
 
@@ -26,7 +26,10 @@ def as_markdown(report: CrashReport) -> str:
         variables = [f"{local.type} {local.name} = {local.value}" for local in frame.locals or ()]
         parts += [f"## {_span(describe_frame(frame))}", _block(lines), _block(variables)]
     for thread in report.threads:
-        parts += [_heading(thread), _block(_stack_lines(report.frames if thread.faulting else thread.frames))]
+        name, lines = f" {_span(thread.name)}" if thread.name else "", []
+        for frame in report.frames if thread.faulting else thread.frames:
+            lines += [describe_frame(frame), *([f"... {frame.folded} frames folded"] if frame.folded else [])]
+        parts += [f"## Thread {thread.id}{name}{' (faulting)' if thread.faulting else ''}", _block(lines)]
     if report.values:
         parts += ["## Values", _block([f"{v.expression} = {v.value or v.error}" for v in report.values])]
     if report.gdb_warnings:
@@ -37,18 +40,6 @@ def as_markdown(report: CrashReport) -> str:
 def describe_frame(frame: Frame) -> str:
     library = f" in {frame.library}" if frame.library and not frame.library_offset else ""
     return f"#{frame.level} {frame.label}" + (f" at {frame.file}:{frame.line}" if frame.file else library)
-
-
-def _heading(thread: ThreadStack) -> str:
-    name = f" {_span(thread.name)}" if thread.name else ""
-    return f"## Thread {thread.id}{name}{' (faulting)' if thread.faulting else ''}"
-
-
-def _stack_lines(frames: tuple[Frame, ...]) -> list[str]:
-    lines = []
-    for frame in frames:
-        lines += [describe_frame(frame), *([f"... {frame.folded} frames folded"] if frame.folded else [])]
-    return lines
 
 
 def _fence(text: str, shortest: int) -> str:

@@ -158,7 +158,9 @@ async def test_threads_past_the_bound_are_counted_and_can_be_named(agent, worksp
     )
     crash = (await agent("deploy_and_run", target="local", source="many.c"))["crash"]
     assert len(crash["threads"]) == 64 and "Of 71 threads" in crash["gdb_warnings"][0]
-    last = read_core(Path(crash["core_path_local"])).threads[-1].tid
-    assert last not in [thread["tid"] for thread in crash["threads"]]
+    tids = {thread.tid for thread in read_core(Path(crash["core_path_local"])).threads}
+    left_out = tids - {thread["tid"] for thread in crash["threads"]}
+    assert len(left_out) == 7
+    last = max(left_out)
     report = await agent("get_crash", target="local", thread=last)
     assert (report["selected_frame"]["function"], report["threads"][-1]["tid"]) == ("idle", last)

@@ -56,16 +56,13 @@ def read_frames(printed: Sequence[PrintedFrame], build: Build) -> list[Frame]:
         places = build.places.get((frame.module or "", frame.offset or 0), ()) if not frame.line else ()
         if not any(place.line for place in places) and (frame.function or not places):
             places = [SourcePlace(frame.function, frame.file, frame.line)]
-        for place in places:
-            frames.append(_frame(len(frames), frame, place, build))
+        frames += [_frame(level, frame, place, build) for level, place in enumerate(places, len(frames))]
     mains = [frame.level for frame in frames if frame.function == "main"]
     frames = frames[: mains[-1] + 1] if mains else frames
-    if any(frame.user_code and frame.line for frame in frames):
-        # Beside code with lines, what has none and lies in the same file was linked in.
-        with_lines = {frame.library for frame in frames if frame.user_code and frame.line}
-        is_linked_in = [not frame.line and frame.library in with_lines for frame in frames]
-        return [replace(frame, user_code=False) if is_linked_in[frame.level] else frame for frame in frames]
-    return frames
+    # Beside code with lines, what has none and lies in the same file was linked in.
+    with_lines = {frame.library for frame in frames if frame.user_code and frame.line}
+    is_linked_in = [not frame.line and frame.library in with_lines for frame in frames]
+    return [replace(frame, user_code=False) if is_linked_in[frame.level] else frame for frame in frames]
 
 
 def user_frame(frames: Sequence[Frame]) -> Frame | None:
@@ -111,6 +108,4 @@ def _is_user_code(module: str | None, function: str | None, file: str | None, bu
 def _full_name(file: str, folders: Sequence[Path]) -> str | None:
     if os.path.isabs(file):
         return os.path.normpath(file)
-    return next(
-        (os.path.normpath(folder / file) for folder in folders if os.path.isfile(folder / file)), None
-    )
+    return next((os.path.normpath(root / file) for root in folders if os.path.isfile(root / file)), None)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from qnx_workbench.crashes.sanitizers.frames import Build, read_frames, shortened, user_frame
-from qnx_workbench.crashes.sanitizers.kinds import kind_of
 from qnx_workbench.crashes.sanitizers.text import LEAK, THREAD, UNDEFINED, PrintedFrame, PrintedReport
 from qnx_workbench.elf.core_memory import PAGE
 from qnx_workbench.model.crashes import Frame
@@ -45,6 +44,35 @@ _REMEDIES = (
     (r"Flag parsing", "Correct its options in the environment."),
     (r"unexpected memory mapping|layout is incompatible", "Start the program with `setarch -R`."),
 )
+# By default UBSan prints only a sentence. The first row that matches it names the check.
+_UNDEFINED_KINDS = (
+    (r"^(signed integer overflow|negation of|division of)", "signed-integer-overflow"),
+    (r"^unsigned integer overflow", "unsigned-integer-overflow"),
+    (r"^division by zero", "division-by-zero"),
+    (r"^(shift exponent|left shift of)", "invalid-shift"),
+    (r"^index .* out of bounds", "out-of-bounds-index"),
+    (r"^null pointer (passed|returned)", "invalid-null-value"),
+    (r"^(applying .*offset|pointer index expression|(addition|subtraction) of unsigned)", "pointer-overflow"),
+    (r"null pointer", "null-pointer-use"),
+    (r"misaligned address|assumption of .* alignment", "misaligned-pointer-use"),
+    (r"insufficient space", "insufficient-object-size"),
+    (r"not a valid value for type", "invalid-value-load"),
+    (r"outside the range of representable", "float-cast-overflow"),
+    (r"without returning a value", "missing-return"),
+    (r"unreachable program point", "unreachable-call"),
+    (r"^variable length array", "non-positive-vla-bound"),
+    (r"does not point to an object of type", "dynamic-type-mismatch"),
+    (r"incorrect function type", "function-type-mismatch"),
+    (r"^implicit conversion", "implicit-conversion"),
+    (r"^passing zero to", "invalid-builtin-use"),
+)
+# Headlines that do not begin with their kind, for a report whose SUMMARY line is missing.
+_HEADLINE_KINDS = (
+    (r"^attempting double-free", "double-free"),
+    (r"^attempting free", "bad-free"),
+    (r"^requested allocation size", "allocation-size-too-big"),
+    (r"out of memory", "out-of-memory"),
+)
 
 Stacks = list[tuple[str, list[Frame]]]
 
@@ -56,7 +84,10 @@ def as_reports(printed: Sequence[PrintedReport], build: Build) -> tuple[Sanitize
         if not _is_leak_list(report):
             described = _failure(report) if report.failed else _error(report, build)
             groups.setdefault(_identity(described), []).append(described)
-    reports = [_counted(group) for group in groups.values()]
+    reports = []
+    for group in groups.values():
+        whole = next((repeat for repeat in group if not repeat.incomplete), group[0])
+        reports.append(replace(whole, count=len(group)) if len(group) > 1 else whole)
     reports += _leaks([report for report in printed if _is_leak_list(report)], build)
     # An error that ends the program comes before those that it survives.
     order = {THREAD: 1, UNDEFINED: 2, LEAK: 3}
@@ -80,16 +111,10 @@ def _identity(report: SanitizerReport) -> object:
     return report.tool, report.kind, *places, None if report.frames else report.summary
 
 
-def _counted(group: list[SanitizerReport]) -> SanitizerReport:
-    first = next((report for report in group if not report.incomplete), group[0])
-    return replace(first, count=len(group)) if len(group) > 1 else first
-
-
 def _failure(report: PrintedReport) -> SanitizerReport:
-    said = " ".join((report.headline, *report.remarks[:3]))
-    remedy = next((f" {remedy}" for pattern, remedy in _REMEDIES if re.search(pattern, said)), "")
+    remedy = _first_match(_REMEDIES, " ".join((report.headline, *report.remarks[:3])))
     reason = sanitise(report.headline.rstrip("."), limit=MAX_DETAIL_CHARACTERS)
-    summary = f'{report.tool} itself failed, so its check was not completed: "{reason}".{remedy}'
+    summary = f'{report.tool} itself failed, so its check was not completed: "{reason}". {remedy}'.strip()
     return SanitizerReport(
         tool=report.tool, kind=SANITIZER_FAILED, summary=summary, frames=(), pid=report.pid
     )
@@ -98,7 +123,7 @@ def _failure(report: PrintedReport) -> SanitizerReport:
 def _error(report: PrintedReport, build: Build) -> SanitizerReport:
     stacks: Stacks = [(stack.title, read_frames(stack.frames, build)) for stack in report.stacks]
     title, frames = stacks.pop(0) if stacks and _OWN_ACCESS.match(stacks[0][0]) else ("", [])
-    kind = kind_of(report)
+    kind = _kind_of(report)
     if kind == "thread-leak" and stacks:
         _, frames = stacks.pop(0)
     if report.place:
@@ -124,6 +149,20 @@ def _error(report: PrintedReport, build: Build) -> SanitizerReport:
         pid=report.pid,
         incomplete=not report.complete or None,
     )
+
+
+def _kind_of(report: PrintedReport) -> str:
+    """Names the kind of a report, by the name of the sanitizer's own check where it has one."""
+    if report.tool == UNDEFINED and not report.pid:
+        return _first_match(_UNDEFINED_KINDS, report.headline) or "undefined-behavior"
+    if report.tool == THREAD:
+        return "-".join(re.split(r" \(| on (?:unknown )?address", report.headline)[0].split())
+    words = (report.verdict or report.headline).split() or ["unknown"]
+    return _first_match(_HEADLINE_KINDS, report.headline) or words[0].rstrip(":")
+
+
+def _first_match(rows: Sequence[tuple[str, str]], text: str) -> str:
+    return next((answer for pattern, answer in rows if re.search(pattern, text)), "")
 
 
 def _starting_at(place: PrintedFrame, frames: list[Frame], build: Build) -> list[Frame]:
