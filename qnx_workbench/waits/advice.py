@@ -13,7 +13,7 @@ from qnx_workbench.waits.describe import Place, tell_duration
 from qnx_workbench.waits.graph import RUNNABLE, key_of
 from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.phrases import WaitKind, phrase_wait, refine_phrase
-from qnx_workbench.waits.whereabouts import as_sentence, name_threads, only_process
+from qnx_workbench.waits.whereabouts import name_threads, only_process
 
 SOON_S = 60
 FAR_S = 30 * 86400
@@ -136,16 +136,11 @@ def _destroyed_while_awaited(hang: Hang) -> Advice | None:
     return None
 
 
-def _locked_at_fork(hang: Hang) -> Advice | None:
-    if "forked" not in hang.absences:
-        return None
-    return Advice(
-        "Fork before starting threads, exec at once, or take the lock around fork with pthread_atfork."
-    )
-
-
-def _locked_twice(hang: Hang) -> Advice | None:
-    """Applies when the lock names its own waiter as its owner."""
+def _never_released(hang: Hang) -> Advice | None:
+    """Applies when a lock was held at a fork, or names its own waiter as its owner."""
+    if "forked" in hang.absences:
+        step = "Fork before starting threads, exec at once, or take the lock around fork with pthread_atfork."
+        return Advice(step)
     for thread in hang.stuck:
         if thread.waits_for and (thread.waits_for.pid, thread.waits_for.tid) == key_of(thread):
             return Advice(
@@ -154,16 +149,12 @@ def _locked_twice(hang: Hang) -> Advice | None:
     return None
 
 
-def _owner_ended(hang: Hang) -> Advice | None:
-    if hang.absences[:1] != ["ended"]:
-        return None
-    return Advice("Unlock on every path by which the owner ends, or make the mutex robust.")
-
-
-def _cycle_without_locks(hang: Hang) -> Advice | None:
-    """Applies when every wait in the cycle is for a message, or every one is a join."""
+def _first_deadlock(hang: Hang) -> Advice | None:
+    """Applies when the lock's owner has ended, or the cycle has only messages or only joins."""
     if not hang.findings or hang.findings[0].kind != "deadlock":
         return None
+    if hang.absences[0] == "ended":
+        return Advice("Unlock on every path by which the owner ends, or make the mutex robust.")
     states = {hang.history.now.threads[key_of(cause)].state for cause in hang.findings[0].threads}
     if states == {"JOIN"}:
         return Advice("Let one thread own the others, and only that one join them.")
@@ -210,13 +201,9 @@ def _possible_finding(hang: Hang) -> Advice | None:
     return _for_first(hang.findings)
 
 
-def _stopped(hang: Hang) -> Advice | None:
-    if hang.awaited.state != "STOPPED":
-        return None
-    return Advice("Find what stopped it: SIGSTOP, job control or a debugger. SIGCONT lets it go on.")
-
-
-def _far_deadline(hang: Hang) -> Advice | None:
+def _waits_indefinitely(hang: Hang) -> Advice | None:
+    if hang.awaited.state == "STOPPED":
+        return Advice("Find what stopped it: SIGSTOP, job control or a debugger. SIGCONT lets it go on.")
     if (left := hang.seconds_left) is None or left < FAR_S:
         return None
     return Advice(
@@ -248,11 +235,11 @@ def _polling(hang: Hang) -> Advice | None:
     thread = hang.awaited
     if not (hang.timed_out and thread.timed and hang.history.count_wakings(thread) >= 2):
         return None
-    name = hang.history.names.thread(*key_of(thread), within=only_process(hang.threads))
+    name = hang.history.names.thread(*key_of(thread), within=only_process(hang.threads), capital=True)
     return Advice(
         f"Check what should end the loop around the wait {hang.locate(thread)}. If it is at work, have it "
         "print how far it has got.",
-        as_sentence(f"{name} keeps waking and waiting again"),
+        f"{name} keeps waking and waiting again.",
     )
 
 
@@ -312,15 +299,12 @@ def _unexplained_wait(hang: Hang) -> Advice:
 _RULES: tuple[Callable[[Hang], Advice | None], ...] = (
     _lock_in_handler,
     _destroyed_while_awaited,
-    _locked_at_fork,
-    _locked_twice,
-    _owner_ended,
-    _cycle_without_locks,
+    _never_released,
+    _first_deadlock,
     _holds_both_ends,
     _never_woken,
     _confirmed_finding,
-    _stopped,
-    _far_deadline,
+    _waits_indefinitely,
     _possible_deadlock,
     _still_printing,
     _possible_finding,
@@ -332,4 +316,4 @@ _RULES: tuple[Callable[[Hang], Advice | None], ...] = (
     _busy,
     _unexplained_wait,
 )
-_SYSTEM_RULES = (_owner_ended, _cycle_without_locks, _confirmed_finding, _possible_finding, _waits_holding)
+_SYSTEM_RULES = (_first_deadlock, _confirmed_finding, _possible_finding, _waits_holding)

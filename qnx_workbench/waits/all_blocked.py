@@ -76,16 +76,12 @@ def _find_way_out(threads: list[Thread], processes: list[Process]) -> str | None
     if any(process.may_have_timer for process in processes):
         return "an alarm or a timer, if one is set"
     # A handler may safely post a semaphore or write to a pipe, and that is how many programs await their end.
-    wakeable = [
-        thread for thread in threads if thread.state == "SEM" or (thread.awaited and thread.awaited.ends)
-    ]
+    wakeable = [row for row in threads if row.state == "SEM" or (row.awaited and row.awaited.ends)]
     return _name_handler(wakeable, processes)
 
 
 def _find_doubt(threads: list[Thread], processes: list[Process]) -> str | None:
-    if any(thread.timed is None for thread in threads) or any(
-        process.may_have_timer is None for process in processes
-    ):
+    if None in [thread.timed for thread in threads] + [process.may_have_timer for process in processes]:
         return "The listing does not show whether they have time limits, or others could wake them."
     # It is not safe for a handler to notify a condition variable, but it is common.
     handler = _name_handler([thread for thread in threads if thread.state in ("CONDVAR", "FUTEX")], processes)
@@ -94,9 +90,7 @@ def _find_doubt(threads: list[Thread], processes: list[Process]) -> str | None:
 
 def _name_handler(threads: list[Thread], processes: list[Process]) -> str | None:
     pids = {thread.pid for thread in threads}
-    signals = sorted(
-        {name for process in processes if process.pid in pids for name in process.handled_signals or ()}
-    )
+    signals = sorted({name for row in processes if row.pid in pids for name in row.handled_signals or ()})
     return f"its handler of {' or '.join(signals[:3])}" if signals else None
 
 

@@ -9,7 +9,7 @@ from qnx_workbench.model.threads import Thread
 from qnx_workbench.waits.graph import PROCNTO, Key, key_of
 from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.phrases import tell_wait
-from qnx_workbench.waits.whereabouts import as_sentence, name_threads, only_process
+from qnx_workbench.waits.whereabouts import name_threads, only_process
 
 _LOCKS = {"MUTEX": "a mutex", "RWLOCK_READ": "a read-write lock", "RWLOCK_WRITE": "a read-write lock"}
 
@@ -53,33 +53,24 @@ def find_chains(history: SampleHistory, pids: Collection[int] | None) -> list[Ch
         behind = found[1:]
         asked = pids is None or any(thread.pid in pids for thread in found)
         if asked and any(thread.state in (*_LOCKS, "SEND") for thread in behind):
-            held = next(
-                (_LOCKS[waiter.state] for waiter in waiters.get(key_of(end), ()) if waiter.state in _LOCKS),
-                None,
-            )
-            chains.append(Chain(end, behind, held))
+            held = (_LOCKS[waiter.state] for waiter in waiters.get(key_of(end), ()) if waiter.state in _LOCKS)
+            chains.append(Chain(end, behind, next(held, None)))
     return sorted(chains, key=lambda chain: -len(chain.behind))
 
 
 def tell_chain(chain: Chain, history: SampleHistory, *, end_is_told: bool) -> str:
     names, end = history.names, chain.end
     within = only_process([end, *chain.behind]) if end_is_told else None
-    behind = (
-        f"{name_threads(chain.behind, names, within)} {'is' if len(chain.behind) == 1 else 'are'} held up"
-    )
-    clause = f"{behind} behind {names.thread(*key_of(end), within=within)}"
+    who, verb = name_threads(chain.behind, names, within, capital=True), "are" if chain.behind[1:] else "is"
+    clause = f"{who} {verb} held up behind {names.thread(*key_of(end), within=within)}"
     if end_is_told:
-        return as_sentence(clause)
+        return f"{clause}."
     holding = f"holds {chain.held} while it " if chain.held else ""
-    return as_sentence(f"{clause}, which {holding}{tell_wait(end, names)}{names.where(end)}")
+    return f"{clause}, which {holding}{tell_wait(end, names)}{names.where(end)}."
 
 
 def _is_open_ended(pid: int, history: SampleHistory) -> bool:
     """Whether a chain ends at the client of this server, as no one thread of it is known to be at work."""
     workers = history.now.workers(pid)
-    if pid == PROCNTO or not workers:
-        return True
-    return (
-        any(worker.state == "RECEIVE" for worker in workers)
-        or sum(not worker.waits_for for worker in workers) > 1
-    )
+    is_idle = any(worker.state == "RECEIVE" for worker in workers)
+    return pid == PROCNTO or not workers or is_idle or sum(not worker.waits_for for worker in workers) > 1

@@ -52,11 +52,12 @@ class Names:
     def process(self, pid: int) -> str:
         return f"{self._processes[pid]} ({pid})" if pid in self._processes else f"pid {pid}"
 
-    def thread(self, pid: int, tid: int, *, within: int | None = None) -> str:
-        """Names a thread, and its process unless that is `within`."""
-        name = self._threads.get((pid, tid))
+    def thread(self, pid: int, tid: int, *, within: int | None = None, capital: bool = False) -> str:
+        """Names a thread, and its process unless that is `within`. `capital` leaves a name's own case."""
         # Linux gives the first thread its process's id.
-        own = f"{name} (thread {tid})" if name else "the main thread" if tid == pid != 1 else f"thread {tid}"
+        own = "the main thread" if tid == pid != 1 else f"thread {tid}"
+        name = self._threads.get((pid, tid))
+        own = f"{name} (thread {tid})" if name else own.capitalize() if capital else own
         return own if pid == within else f"{own} of {self.process(pid)}"
 
     def is_alone(self, thread: Thread) -> bool:

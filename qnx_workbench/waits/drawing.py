@@ -31,9 +31,7 @@ def draw_findings(findings: Sequence[Finding], sample: SystemSample) -> list[str
         causes = rows(finding.threads, finding.kind == "priority_inversion")
         waits = (graph.threads.get(key_of(cause)) for cause in finding.threads)
         # With hidden owners, the order of the cycle is not known.
-        if finding.kind == "deadlock" and not any(
-            thread and thread.state == OWNER_HIDDEN for thread in waits
-        ):
+        if finding.kind == "deadlock" and OWNER_HIDDEN not in [thread.state for thread in waits if thread]:
             arrows = ["┌─▶", *["│  "] * (len(causes) - 2), "└──"] if len(causes) > 1 else ["◀─▶"]
             lines += [heading, *(f"  {arrow} {row}" for arrow, row in zip(arrows, causes, strict=True))]
         elif finding.kind == "priority_inversion":

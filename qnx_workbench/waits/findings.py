@@ -11,7 +11,6 @@ from qnx_workbench.waits.chains import find_chains
 from qnx_workbench.waits.deadlocks import find_deadlocks
 from qnx_workbench.waits.describe import Place
 from qnx_workbench.waits.graph import PROCNTO, Key, key_of
-from qnx_workbench.waits.hidden_owners import find_hidden_deadlocks
 from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.inversions import find_inversions
 from qnx_workbench.waits.leaks import find_leaks
@@ -101,7 +100,7 @@ def pick_suspects(samples: Sequence[SystemSample], pids: Collection[int]) -> set
 
 
 def _find(history: SampleHistory, pids: Collection[int] | None, programs: ProgramPids) -> tuple[Finding, ...]:
-    deadlocks = [*find_deadlocks(history), *find_hidden_deadlocks(history, pids)]
+    deadlocks = list(find_deadlocks(history, pids))
     deadlocked = {key_of(thread) for finding in deadlocks for thread in finding.threads + finding.waiting}
     blocked = list(find_all_blocked(history, programs, pids, deadlocks))
     sure = [finding for finding in deadlocks + blocked if finding.certainty == "confirmed"]
@@ -117,8 +116,4 @@ def _find(history: SampleHistory, pids: Collection[int] | None, programs: Progra
     )
     if pids is None:
         return findings
-    return tuple(
-        finding
-        for finding in findings
-        if any(thread.pid in pids for thread in finding.threads + finding.waiting)
-    )
+    return tuple(found for found in findings if any(row.pid in pids for row in found.threads + found.waiting))

@@ -8,15 +8,9 @@ from qnx_workbench.waits.advice import Hang
 from qnx_workbench.waits.chains import tell_chain
 from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.graph import BYSTANDING, RUNNABLE, key_of
-from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory
+from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.unseen import awaiting_unknown_owners
-from qnx_workbench.waits.whereabouts import (
-    MAX_CHARACTERS,
-    as_sentence,
-    name_threads,
-    only_process,
-    tell_threads,
-)
+from qnx_workbench.waits.whereabouts import MAX_CHARACTERS, name_threads, only_process, tell_threads
 
 MAX_CHAINS = 2
 _LEAST_ROOM = 100
@@ -40,7 +34,10 @@ def summarise(hang: Hang, remark: str | None, *, partly_unseen: bool) -> str:
         who = name_threads(ownerless, hang.history.names, within)
         sentences.append(f"A deadlock cannot be ruled out: nothing shows who holds up {who}.")
     elif not findings and not hang.timed_out and not hang.chains:
-        sentences.append(_tell_what_was_sought(len(hang.history.samples)))
+        sought = "deadlock or priority inversion"
+        if hang.history.recent():
+            sought = "deadlock, priority inversion, unanswered request or busy loop"
+        sentences.append(f"Found no {sought} in {count_of(len(hang.history.samples), 'sample')}.")
     if not findings and partly_unseen:
         sentences.append("Not everything could be seen.")
     return " ".join(filter(None, sentences))
@@ -51,15 +48,8 @@ def in_telling_order(threads: list[Thread], program: Collection[int], history: S
     graph = history.now
     awaited = {(thread.waits_for.pid, thread.waits_for.tid) for thread in graph.blocked if thread.waits_for}
     parents = {process.pid: process.ppid for process in graph.sample.processes}
-    first = min(
-        threads,
-        key=lambda thread: (
-            thread.pid not in program,
-            parents.get(thread.pid) in program,
-            thread.tid != thread.pid,
-        ),
-        default=None,
-    )
+    own = [thread for thread in threads if thread.pid in program] or threads
+    first = min(own, key=lambda row: (parents.get(row.pid) in program, row.tid != row.pid), default=None)
 
     def rank(thread: Thread) -> tuple[bool, ...]:
         place = history.names.place(thread)
@@ -86,8 +76,8 @@ def _tell_others(hang: Hang, finding: Finding) -> str | None:
 
 def _tell_program(hang: Hang) -> list[str]:
     names, within = hang.history.names, only_process(hang.threads)
-    clauses = tell_threads(hang.threads, names, within=within)
-    told = [f"In {names.process(within)}, {clauses}." if within else as_sentence(clauses)]
+    clauses = tell_threads(hang.threads, names, within=within, capital=not within)
+    told = [f"In {names.process(within)}, {clauses}." if within else f"{clauses}."]
     for chain in hang.chains[:1]:
         end_is_told = chain.end in hang.threads[:2] and within is not None
         told.append(tell_chain(chain, hang.history, end_is_told=end_is_told))
@@ -102,10 +92,3 @@ def _tell_system(hang: Hang) -> list[str]:
         return told
     processes = count_of(len({thread.pid for thread in hang.threads}), "process", "processes")
     return [f"Saw {count_of(len(hang.threads), 'thread')} of {processes}."]
-
-
-def _tell_what_was_sought(samples: int) -> str:
-    sought = "deadlock or priority inversion"
-    if samples >= CONFIRMING_SAMPLES:
-        sought = "deadlock, priority inversion, unanswered request or busy loop"
-    return f"Found no {sought} in {count_of(samples, 'sample')}."

@@ -27,12 +27,17 @@ def tell_threads(
     within: int | None = None,
     room: int = MAX_CHARACTERS,
     at_least: int = 3,
+    capital: bool = False,
 ) -> str:
     """Returns a clause for each group that waits alike in one place, in order, as far as `room` goes."""
     clauses: list[str] = []
     untold = len(threads)
     for group in _group(threads, names)[:MAX_NAMED]:
-        clause = _tell_group(group, names, within)
+        who = name_threads(group.threads, names, within, capital=capital and not clauses)
+        doing = in_singular(group.phrase.text) if len(group.threads) == 1 else group.phrase.text
+        if all(ends := [thread.ends_by or 0 for thread in group.threads]):
+            doing += f" for up to {tell_duration(max(0, max(ends) - names.sample.taken_at))}"
+        clause = f"{who} {doing}{group.where}"
         if len(clauses) >= at_least and sum(map(len, clauses)) + len(clause) > room:
             break
         clauses.append(clause)
@@ -79,15 +84,9 @@ def _group(threads: Sequence[Thread], names: Names) -> list[_Group]:
     return sorted(groups, key=lambda group: order[id(group.threads[0])])
 
 
-def _tell_group(group: _Group, names: Names, within: int | None) -> str:
-    threads, limit = group.threads, ""
-    if all(ends := [thread.ends_by or 0 for thread in threads]):
-        limit = f" for up to {tell_duration(max(0, max(ends) - names.sample.taken_at))}"
-    doing = in_singular(group.phrase.text) if len(threads) == 1 else group.phrase.text
-    return f"{name_threads(threads, names, within)} {doing}{limit}{group.where}"
-
-
-def name_threads(threads: Sequence[Thread], names: Names, within: int | None = None) -> str:
+def name_threads(
+    threads: Sequence[Thread], names: Names, within: int | None = None, capital: bool = False
+) -> str:
     """Names one thread by its name, a few by their numbers, and more by their count."""
     pid = only_process(threads)
     if pid is None:
@@ -95,14 +94,9 @@ def name_threads(threads: Sequence[Thread], names: Names, within: int | None = N
     if len(threads) == 1 and pid != within and names.is_alone(threads[0]):
         return names.process(pid)
     if len(threads) == 1:
-        return names.thread(pid, threads[0].tid, within=within)
+        return names.thread(pid, threads[0].tid, within=within, capital=capital)
     *firsts, last = sorted(thread.tid for thread in threads)
     few = len(threads) <= _MAX_NUMBERED
     subject = f"threads {', '.join(map(str, firsts))} and {last}" if few else f"{len(threads)} threads"
+    subject = subject.capitalize() if capital else subject
     return subject if pid == within else f"{subject} of {names.process(pid)}"
-
-
-def as_sentence(clause: str) -> str:
-    """Adds a full stop, and a capital unless the clause begins with a name, which keeps its case."""
-    is_name = not clause.startswith(("the main ", "thread ", "threads "))
-    return f"{clause if is_name else clause[0].upper() + clause[1:]}."

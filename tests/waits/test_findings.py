@@ -151,6 +151,17 @@ def test_the_summary_of_two_thousand_threads_is_short(wait):
     assert summary.startswith("In a (70), ") and len(summary) < 600
 
 
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [(None, "Thread 1 of a (70) "), ("pump", "pump (thread 1) "), ("thread pool", "thread pool (thread 1) ")],
+)
+def test_a_sentence_begins_with_a_capital_unless_with_a_name(name, start):
+    both = sample("70 1 a 10r NANOSLEEP", "80 1 b 10r RECEIVE 1")
+    first, second = both.threads
+    both = replace(both, threads=(replace(first, thread_name=name), second))
+    assert diagnose([both], pids={70, 80}).summary.startswith(start)
+
+
 def test_long_replies_and_procnto_waiting_on_itself_are_healthy():
     assert find(steady("90 1 login 10r REPLY 1", count=6, cpu={})) == ()
 
