@@ -1,19 +1,19 @@
 """What was found in one saved file."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qnx_workbench.host.context import Host
 from qnx_workbench.logs.saved_log import SavedLog
 from qnx_workbench.logs.saved_text import SavedText
-from qnx_workbench.model.crashes import CrashReport
+from qnx_workbench.model.crashes import CrashLine, CrashReport
 from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.targets import FileKind, Os, SystemFacts
 from qnx_workbench.model.threads import SystemSample
 
-if TYPE_CHECKING:  # A long log's first screen does not wait for these.
-    from qnx_workbench.crashes.sanitizers.text import PrintedReport
-    from qnx_workbench.model.crashes import CrashLine
+if TYPE_CHECKING:  # A long log's first screen does not wait for this.
     from qnx_workbench.model.sanitizers import SanitizerReport
 
 SMALL_BYTES = 2 << 20
@@ -39,9 +39,10 @@ class SavedFile:
     log: SavedLog | None = None
     note: str | None = None
     crash: CrashReport | None = None
-    crashes: "tuple[CrashLine, ...]" = ()
-    printed_reports: "tuple[PrintedReport, ...]" = ()
+    crashes: tuple[CrashLine, ...] = ()
     sanitizer: "tuple[SanitizerReport, ...]" = ()
+    explain_crashes: Callable[[Host, "SavedFile"], Awaitable["SavedFile"]] | None = None
+    """Set by a search that found crash lines or sanitizer reports, which are yet to be explained."""
 
     def close(self) -> None:
         if self.text:

@@ -54,9 +54,7 @@ async def open_capture(
 async def complete_capture(host: Host, saved: SavedFile) -> SavedFile:
     """Searches the text if that was put off, and explains its crash lines and sanitizer reports."""
     saved = await asyncio.to_thread(_search, saved)
-    from qnx_workbench.workflows.saved_files.search import explain_crashes  # `_search` has loaded it.
-
-    return await explain_crashes(host, saved)
+    return await saved.explain_crashes(host, saved) if saved.explain_crashes else saved
 
 
 def read_capture(path: Path, *, at_once: bool = False) -> SavedFile:

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from qnx_workbench.crashes.crash_lines import explain_crash_lines
 from qnx_workbench.crashes.sanitizers.builds import explain_saved_reports
-from qnx_workbench.crashes.sanitizers.text import find_reports, may_hold_reports
+from qnx_workbench.crashes.sanitizers.text import PrintedReport, find_reports, may_hold_reports
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.text_files import too_large
 from qnx_workbench.logs.saved_text import SavedText
@@ -48,6 +49,7 @@ def search(saved: SavedFile) -> SavedFile:
         ("\n".join(text.blocks(text.size)), None) if is_whole else _parts_with_keywords(text)
     )
     crashes = tuple(islice(find_crash_lines(searched), MAX_CRASH_LINES + 1))
+    printed = find_reports(searched) if may_hold_reports(searched) else []
     notes = [saved.note]
     if stopped_at:
         notes.append(f"Only the first {stopped_at >> 20} MiB were searched for listings and crashes.")
@@ -58,7 +60,7 @@ def search(saved: SavedFile) -> SavedFile:
         is_searched=True,
         facts=read_facts(searched),
         crashes=crashes[:MAX_CRASH_LINES],
-        printed_reports=tuple(find_reports(searched)) if may_hold_reports(searched) else (),
+        explain_crashes=partial(_explain_crashes, printed) if printed or crashes else None,
         note=" ".join(filter(None, notes)) or None,
     )
     listings = find_listings(searched)
@@ -76,17 +78,14 @@ def search(saved: SavedFile) -> SavedFile:
             snapshots=sum(bool(listing.threads) for listing in readable),
             diagnosis=diagnose(samples),
         )
-    return _without_threads(saved, text, searched, listings)
+    return _without_threads(saved, text, searched, listings, has_reports=bool(printed))
 
 
-async def explain_crashes(host: Host, saved: SavedFile) -> SavedFile:
+async def _explain_crashes(printed: list[PrintedReport], host: Host, saved: SavedFile) -> SavedFile:
     """Returns `saved` with its crash lines and sanitizer reports explained, by its binary if it has one."""
-    if saved.crashes:
-        saved = replace(saved, crashes=await explain_crash_lines(host, saved.crashes, saved.binary))
-    if saved.printed_reports:
-        reports = await explain_saved_reports(host, saved.printed_reports, saved.binary)
-        saved = replace(saved, sanitizer=reports)
-    return saved
+    crashes = await explain_crash_lines(host, saved.crashes, saved.binary) if saved.crashes else ()
+    reports = await explain_saved_reports(host, printed, saved.binary) if printed else ()
+    return replace(saved, crashes=crashes, sanitizer=reports, explain_crashes=None)
 
 
 def _parts_with_keywords(text: SavedText) -> tuple[str, int | None]:
@@ -102,7 +101,9 @@ def _parts_with_keywords(text: SavedText) -> tuple[str, int | None]:
     return "\n".join(parts), None
 
 
-def _without_threads(saved: SavedFile, text: SavedText, searched: str, listings: Listings) -> SavedFile:
+def _without_threads(
+    saved: SavedFile, text: SavedText, searched: str, listings: Listings, *, has_reports: bool
+) -> SavedFile:
     unread = None
     if listings.found:
         fits_a_header = any(not listing.misread for listing in listings.found)
@@ -110,9 +111,9 @@ def _without_threads(saved: SavedFile, text: SavedText, searched: str, listings:
             "its rows do not fit the header above them" if fits_a_header else "its last column is not Blocked"
         )
         unread = f"{cause}, so its columns cannot be identified."
-    if saved.log or saved.printed_reports or saved.crashes:
+    if saved.log or has_reports or saved.crashes:
         note = " ".join(filter(None, [saved.note, unread and f"A pidin listing was left out: {unread}"]))
-        kind: FileKind = "slog2" if saved.log else "sanitizer" if saved.printed_reports else "crash_line"
+        kind: FileKind = "slog2" if saved.log else "sanitizer" if has_reports else "crash_line"
         return replace(saved, kind=kind, note=note or None)
     if unread:
         raise unrecognised(

@@ -32,8 +32,8 @@ class ThreadRows:
     def add(self, listing: Listing) -> None:
         # pidin lists itself, so where it did before, a listing without it has lost its end.
         is_cut = _lists_pidin(self._processes.values()) and not _lists_pidin(listing.processes.values())
-        is_own = PROCNTO not in self._processes and _is_all_that_a_user_sees(listing)
-        is_whole = (is_own or _is_whole_system(listing)) and not ((is_cut or listing.has_gaps) and self._rows)
+        seems_whole = _is_whole_system(listing, has_seen_procnto=PROCNTO in self._processes)
+        is_whole = seems_whole and not ((is_cut or listing.has_gaps) and self._rows)
         gone = self._gone(listing, is_whole)
         if not listing.command and any(self._rows[key][-1].waits_for for key in gone):
             deadlocks = (keys for kind, keys in _findings_in(self._latest()) if kind == "deadlock")
@@ -125,20 +125,15 @@ class ThreadRows:
                     self.outdated.add(key)
 
 
-def _is_whole_system(listing: Listing) -> bool:
+def _is_whole_system(listing: Listing, *, has_seen_procnto: bool) -> bool:
+    """Whether it shows all that its login sees. One that is not root sees pidin and a shell, no procnto."""
     command = listing.command
-    if PROCNTO not in listing.processes or (command and (command.is_filtered or command.process)):
+    if command and (command.is_filtered or command.process):
         return False
-    return listing.has_header or (len(_states_of_procnto(listing)) > 1 and len(listing.processes) > 1)
-
-
-def _is_all_that_a_user_sees(listing: Listing) -> bool:
-    """Whether the listing is all that a login that is not root sees: no procnto, but pidin and a shell."""
-    command = listing.command
-    if PROCNTO in listing.processes or (command and (command.is_filtered or command.process)):
-        return False
+    if PROCNTO in listing.processes:
+        return listing.has_header or (len(_states_of_procnto(listing)) > 1 and len(listing.processes) > 1)
     names = {process.name for process in listing.processes.values()}
-    return listing.has_header and "pidin" in names and not names.isdisjoint(_SHELLS)
+    return not has_seen_procnto and listing.has_header and "pidin" in names and not names.isdisjoint(_SHELLS)
 
 
 def _lists_pidin(processes: Iterable[Process]) -> bool:
