@@ -50,20 +50,15 @@ def _places(text: str) -> list[SourcePlace]:
 
 
 async def _ask(host: Host, tool: str, options: list[str], lines: list[str]) -> str:
-    program = await _find(host, tool) if lines else None
-    if program is None:
+    """Runs a tool from PATH or the SDP. Any build of it reads the files of any architecture."""
+    if not lines:
+        return ""
+    program: str | Path | None = host.which(tool) or host.which(f"llvm-{tool.replace('+', 'x')}")
+    if not program and (sdp := await find_sdp(host)):
+        program = sdp.tool(f"ntox86_64-{tool}") or sdp.tool(f"ntoaarch64-{tool}")
+    if not program:
         return ""
     environment = {**host.environment, "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
     question = "".join(f"{line}\n" for line in lines).encode()
-    result = await run_command([program, *options], timeout_s=TIMEOUT_S, env=environment, stdin=question)
+    result = await run_command([str(program), *options], timeout_s=TIMEOUT_S, env=environment, stdin=question)
     return result.text if result.ok else ""
-
-
-async def _find(host: Host, tool: str) -> str | None:
-    """Finds the tool on PATH or in the SDP. Any build of it reads the files of any architecture."""
-    for name in (tool, f"llvm-{tool.replace('+', 'x')}"):
-        if program := host.which(name):
-            return program
-    sdp = await find_sdp(host)
-    in_sdp = sdp and (sdp.tool(f"ntox86_64-{tool}") or sdp.tool(f"ntoaarch64-{tool}"))
-    return str(in_sdp) if in_sdp else None

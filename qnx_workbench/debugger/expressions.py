@@ -54,12 +54,8 @@ async def evaluate(gdb: Gdb, frame_options: str, expression: str, *, members: bo
         return Evaluation(expression=expression, error=reason)
     # A leading minus would be taken for an option.
     argument = quote(f" {expression}" if expression.startswith("-") else expression)
-    value, variable = await gdb.ask_all(
-        [
-            f"-data-evaluate-expression {frame_options} {argument}",
-            f"-var-create {frame_options} - * {argument}",
-        ]
-    )
+    commands = (f"-data-evaluate-expression {frame_options}", f"-var-create {frame_options} - *")
+    value, variable = await gdb.ask_all([f"{command} {argument}" for command in commands])
     if value.error:
         return Evaluation(expression=expression, error=value.error)
     expand = members and _has_members(variable.fields)

@@ -138,11 +138,8 @@ class Gdb:
                 is_short = len(line) < _PARSED_ON_THE_LOOP_BYTES
                 record = parse_response(line) if is_short else await asyncio.to_thread(parse_response, line)
                 fields = record["payload"] or {}
-                return (
-                    GdbReply({}, fields.get("msg", "failed"))
-                    if record["message"] == "error"
-                    else GdbReply(fields)
-                )
+                is_error = record["message"] == "error"
+                return GdbReply({}, fields.get("msg", "failed")) if is_error else GdbReply(fields)
 
     async def _line(self) -> str:
         try:

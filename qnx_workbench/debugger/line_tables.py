@@ -65,13 +65,9 @@ def read_units(binary: BinaryIO) -> Iterator[Unit]:
                 path = os.path.join(built_in, folders[entry.dir_index], entry.name)
                 if path not in real_paths:
                     real_paths[path] = os.path.realpath(os.fsdecode(path))
-                files.append((real_paths[path], _checksum(table, number)))
+                md5 = table["file_names"][number].get("DW_LNCT_MD5", ()) if table["version"] >= 5 else ()
+                files.append((real_paths[path], bytes(md5).hex() if any(md5) else None))
             yield Unit(name, built_in, tuple(files), table)
-
-
-def _checksum(table: Any, number: int) -> str | None:
-    digest = bytes(table["file_names"][number].get("DW_LNCT_MD5", ())) if table["version"] >= 5 else b""
-    return digest.hex() if any(digest) else None
 
 
 def split_lines(text: bytes) -> list[bytes]:

@@ -72,12 +72,11 @@ class ModuleFinder:
         modules = []
         with self._core.open("rb") as file:
             memory = CoreMemory(file)
-            for loaded in (
-                loaded for loaded in self._facts.objects if not loaded.name.startswith(_PRELOADED)
-            ):
+            for loaded in self._facts.objects:
+                if loaded.name.startswith(_PRELOADED):
+                    continue
                 is_program = loaded is self._facts.program
-                is_the_systems = self._is_the_systems(memory, loaded)
-                module = Module(loaded, own=is_program or not is_the_systems)
+                module = Module(loaded, own=is_program or not self._is_the_systems(memory, loaded))
                 if is_program and binary:
                     module.offer([binary])
                 elif loaded.build_id or not is_program:

@@ -52,9 +52,7 @@ def describe_phase(frames: Sequence[Frame], constructors: Collection[str] = ()) 
     match phase_of(frames, constructors):
         case "signal_handler":
             interrupted = innermost_own(split_at_handler(frames)[1])
-            return "in a signal handler" + (
-                f" that interrupted {place_of(interrupted)}" if interrupted else ""
-            )
+            return f"in a signal handler{f' that interrupted {place_of(interrupted)}' if interrupted else ''}"
         case "exit":
             return f"during exit{how_exit_began(frames)}"
         case "before_main":

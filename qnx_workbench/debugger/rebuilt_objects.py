@@ -93,15 +93,9 @@ def _unwind_tables(memory: CoreMemory, address: int) -> bytes:
 
 def _exported_functions(memory: CoreMemory, headers: ElfHeaders, bias: int) -> dict[int, tuple[bytes, int]]:
     """Returns each function's name and size by address. Of several names, the public one wins."""
-    functions: dict[int, tuple[bytes, int]] = {}
-    for name, address, size in sorted(_dynamic_symbols(memory, headers, bias), key=_privacy):
-        functions.setdefault(address, (name, size))
-    return functions
-
-
-def _privacy(symbol: tuple[bytes, int, int]) -> tuple[int, int]:
-    name = symbol[0]
-    return len(name) - len(name.lstrip(b"_")), len(name)
+    symbols = list(_dynamic_symbols(memory, headers, bias))
+    symbols.sort(key=lambda symbol: (len(symbol[0]) - len(symbol[0].lstrip(b"_")), len(symbol[0])))
+    return {address: (name, size) for name, address, size in reversed(symbols)}
 
 
 def _dynamic_symbols(memory: CoreMemory, headers: ElfHeaders, bias: int) -> Iterator[tuple[bytes, int, int]]:
@@ -117,9 +111,8 @@ def _dynamic_symbols(memory: CoreMemory, headers: ElfHeaders, bias: int) -> Iter
     count = _symbol_count(memory, address_of(_DT_HASH), address_of(_DT_GNU_HASH))
     names = memory.read(address_of(_DT_STRTAB), min(tags.get(_DT_STRSZ, 0), MAX_TABLE_BYTES))
     table = memory.read(address_of(_DT_SYMTAB), min(count, MAX_SYMBOLS) * _SYMBOL.size)
-    for at, kind, _, section, value, size in _SYMBOL.iter_unpack(
-        table[: len(table) - len(table) % _SYMBOL.size]
-    ):
+    whole_entries = table[: len(table) - len(table) % _SYMBOL.size]
+    for at, kind, _, section, value, size in _SYMBOL.iter_unpack(whole_entries):
         if kind & 0xF in _FUNCTION_TYPES and section and size:
             yield names[at : at + 512].partition(b"\0")[0], value + bias, size
 
@@ -150,16 +143,11 @@ def _pack_elf(identity: bytes, sections: list[_Section]) -> bytes:
     body, table = bytearray(), bytearray(_SECTION.size)
     for section in sections:
         is_symbols = section.kind == _SYMTAB
-        table += _SECTION.pack(
-            *(
-                names.index(b"\0" + section.name + b"\0") + 1,
-                section.kind,
-                section.flags,
-                section.address % 2**64,
-            ),
-            *(HEADER_SIZE + len(body), (len(section.data) if section.size is None else section.size) % 2**64),
-            *(section.link, is_symbols, 1, _SYMBOL.size * is_symbols),
-        )
+        name_at = names.index(b"\0" + section.name + b"\0") + 1
+        size = len(section.data) if section.size is None else section.size
+        place = (section.address % 2**64, HEADER_SIZE + len(body), size % 2**64)
+        details = (section.link, is_symbols, 1, _SYMBOL.size * is_symbols)
+        table += _SECTION.pack(name_at, section.kind, section.flags, *place, *details)
         body += section.data + bytes(-len(section.data) % 8)
     layout = (HEADER_SIZE, 0, 0, _SECTION.size, len(sections) + 1, len(sections))
     return identity + struct.pack("<QQQI6H", 0, 0, HEADER_SIZE + len(body), 0, *layout) + body + table

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from qnx_workbench.debugger.line_tables import Unit, read_units, split_lines
 from qnx_workbench.debugger.source_evidence import SourceJudge, SourceMatch
-from qnx_workbench.debugger.symbols import ElfFile, identify
+from qnx_workbench.debugger.symbols import identify
 from qnx_workbench.host.digests import stamp_at
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.host.stored import StoredFormat
@@ -59,13 +59,10 @@ class Sources:
         `compilation` is the build that has just ended, if that was the workbench's own.
         """
         with contextlib.suppress(OSError):  # A report can do without them.
-            if file := identify(binary):
-                self._keep(file, compilation)
+            if (file := identify(binary)) and file.build_id and file.has_debug_info:
+                self._keep(binary, self._folder(file.build_id), SourceJudge(binary, compilation))
 
-    def _keep(self, binary: ElfFile, compilation: Compilation | None) -> None:
-        if not (binary.build_id and binary.has_debug_info):
-            return
-        folder, evidence = self._folder(binary.build_id), SourceJudge(binary.path, compilation)
+    def _keep(self, binary: Path, folder: Path, evidence: SourceJudge) -> None:
         with _keeping:
             index = _FORMAT.load(folder / _INDEX)
             if index is None and _FORMAT.is_newer(folder / _INDEX):
@@ -74,7 +71,7 @@ class Sources:
                 os.utime(folder)  # The quota evicts the oldest first.
                 return
             index = index or _Index()
-            with binary.path.open("rb") as file:
+            with binary.open("rb") as file:
                 self._copy_sources(list(read_units(file)), evidence, index, folder)
             index.version = SOURCES_VERSION
             _FORMAT.save(folder / _INDEX, asdict(index))
@@ -85,9 +82,7 @@ class Sources:
         except (OSError, ValueError):
             return None
         numbers = range(max(1, line - CONTEXT_LINES), min(len(lines), line + CONTEXT_LINES) + 1)
-        texts = {
-            number: lines[number - 1].decode(errors="replace")[:MAX_LINE_CHARACTERS] for number in numbers
-        }
+        texts = {n: lines[n - 1].decode(errors="replace")[:MAX_LINE_CHARACTERS] for n in numbers}
         found = tuple(SourceLine(line=n, text=text, current=n == line) for n, text in texts.items())
         return found if line in texts else None
 

@@ -132,6 +132,7 @@ class StackReader:
 
     def _as_far_as_known(self, frames: list[Frame]) -> list[Frame]:
         """Cuts the stack after `main`, or where unwind tables are lacking and gdb would guess."""
+        mains = [index for index, frame in enumerate(frames) if frame.function == "main"]
         for index, frame in enumerate(frames):
             module = self._module_of(address_of(frame), frame.level)
             if module and not module.can_unwind:
@@ -147,13 +148,8 @@ class StackReader:
                 return frames[: index + 1]
             if index and frame.address == "0x0":
                 return frames[:index]
-            is_outer_main = frame.function == "main" and all(
-                outer.function != "main" for outer in frames[index + 1 :]
-            )
-            is_garbage = (
-                index and not frame.function and not module and not self._facts.mapping_at(address_of(frame))
-            )
-            if is_outer_main or is_garbage:
+            is_garbage = index and not (frame.function or module or self._facts.mapping_at(address_of(frame)))
+            if index in mains[-1:] or is_garbage:
                 return frames[: index + 1]
         return frames
 

@@ -50,7 +50,10 @@ def stage(
             _link_debug_file(folder, module)
             if not (module.code and follows_loader):
                 commands += _add_by_address(folder, f"object{index}", module, memory)
-    return [_with_debug_folders(folder, debug_folders), *commands]
+    debug_links = {f"debug{index}": path for index, path in enumerate(debug_folders)}
+    for name, path in debug_links.items():
+        _link(folder / name, path)
+    return [f"-gdb-set debug-file-directory {':'.join(['debug', *debug_links])}", *commands]
 
 
 def _link(link: Path, file: Path) -> None:
@@ -62,19 +65,16 @@ def _link_libraries(folder: Path, modules: Sequence[Module]) -> None:
     """Links each library under its path on the target, and by name for paths that gdb cannot follow."""
     uses = Counter(module.loaded.name for module in modules)
     for module in modules:
-        paths = [path for path in (module.loaded.path, module.loaded.alias) if path]
-        links = [folder / "root" / path.lstrip("/") for path in paths if _is_plain(path)]
+        if not module.code:
+            continue
+        paths = [path for path in (module.loaded.path, module.loaded.alias) if path and path.startswith("/")]
+        links = [folder / "root" / path.lstrip("/") for path in paths if os.path.normpath(path) == path]
         if uses[module.loaded.name] == 1:
             links.append(folder / "search" / module.loaded.name)
-        for link in links if module.code else ():
-            assert module.code
+        for link in links:
             # The names come from the core, so they may be absurd or lie on top of each other.
             with contextlib.suppress(OSError, ValueError):
                 _link(link, module.code.path)
-
-
-def _is_plain(path: str) -> bool:
-    return path.startswith("/") and os.path.normpath(path) == path
 
 
 def _link_debug_file(folder: Path, module: Module) -> None:
@@ -94,11 +94,3 @@ def _add_by_address(folder: Path, name: str, module: Module, memory: CoreMemory)
         bias = (module.loaded.base - file.headers.link_base) % 2**64
         commands.append(f"add-symbol-file {name} -o {bias:#x}")
     return [f"-interpreter-exec console {quote(command)}" for command in commands]
-
-
-def _with_debug_folders(folder: Path, debug_folders: Sequence[Path]) -> str:
-    names = ["debug"]
-    for index, debug_folder in enumerate(debug_folders):
-        names.append(f"debug{index}")
-        _link(folder / names[-1], debug_folder)
-    return f"-gdb-set debug-file-directory {':'.join(names)}"

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,21 +15,7 @@ from qnx_workbench.host.digests import Stamp, once_per_version, stamp_at
 from qnx_workbench.host.workspace import Workspace
 
 MAX_SEARCHED_FILES = 200_000
-_NEVER_BINARIES = (
-    ".c",
-    ".cc",
-    ".cpp",
-    ".h",
-    ".hpp",
-    ".o",
-    ".d",
-    ".a",
-    ".py",
-    ".txt",
-    ".md",
-    ".json",
-    ".cmake",
-)
+_NEVER_A_BINARY = re.compile(r"\.(c|cc|cpp|h|hpp|o|d|a|py|txt|md|json|cmake)\Z")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,7 +41,7 @@ def find_by_build_id(
     for root in (*workspace.roots, *folders):
         is_configured = root in folders
         for path in itertools.islice(_walk(root, hidden_too=is_configured), MAX_SEARCHED_FILES):
-            stamp = None if path.endswith(_NEVER_BINARIES) else stamp_at(path)
+            stamp = None if _NEVER_A_BINARY.search(path) else stamp_at(path)
             build_id = stamp and _build_id(path, stamp)
             if not build_id or build_id not in build_ids:
                 continue

@@ -30,13 +30,11 @@ class Dynamic:
 
 def is_loadable(path: Path) -> bool:
     """Whether `path` begins like an executable or a shared library. Objects and cores do not."""
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            header = file.read(18)
-    except OSError:
-        return False
+    header = b""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                header = file.read(18)
     return header.startswith(ELF_MAGIC) and header[16:] in _LOADABLE_TYPES
 
 

@@ -26,8 +26,20 @@ class Tally:
     def add(self, record: TraceRecord) -> None:
         if "format" in record:
             self.header = record
-        if "op" in record:
-            self._add_request(record)
+        self.requests += "op" in record
+        if "op" in record and "line" in record:
+            self.hits[record["line"], record.get("rule", "")] += 1
+            if len(self.injected) < self._limit:
+                fault = InjectedFault(
+                    line=record["line"],
+                    op=record["op"],
+                    action=record.get("action", ""),
+                    number=record.get("n", 0),
+                    rule=record.get("rule", ""),
+                    request=describe_request(record),
+                    answer=describe_answer(record),
+                )
+                self.injected.append(fault)
         if "departure" in record and len(self.departures) < self._limit:
             where = f"request {record.get('n')} ({record['op']}): " if "op" in record else ""
             self.departures.append(where + record["departure"])
@@ -35,23 +47,6 @@ class Tally:
             self.notes.append(record["note"])
         if "truncated" in record:
             self.notes.append(f"The trace is incomplete: {record['truncated']}.")
-
-    def _add_request(self, record: TraceRecord) -> None:
-        self.requests += 1
-        if "line" not in record:
-            return
-        self.hits[record["line"], record.get("rule", "")] += 1
-        if len(self.injected) < self._limit:
-            fault = InjectedFault(
-                line=record["line"],
-                op=record["op"],
-                action=record.get("action", ""),
-                number=record.get("n", 0),
-                rule=record.get("rule", ""),
-                request=describe_request(record),
-                answer=describe_answer(record),
-            )
-            self.injected.append(fault)
 
 
 def summarise_faults(faults: FaultsResult) -> str:

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from qnx_workbench.faults.dead_rules import why_dead
 from qnx_workbench.faults.grammar import LineReader, Mistake, encode
-from qnx_workbench.faults.rules import Rule
+from qnx_workbench.faults.rules import CERTAIN, Rule
 from qnx_workbench.host.text_files import open_text
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import ScenarioProblem
@@ -81,13 +80,55 @@ def require_valid(text: str, source: str, *, enoent_passes: bool | None = None) 
 
 def _check_effect(rule: Rule, earlier: list[Rule], enoent_passes: bool | None) -> list[ScenarioProblem]:
     problems = []
-    if dead := why_dead(rule, earlier):
+    if dead := _why_dead(rule, earlier):
         never = Mistake(rule.column, f"this rule can never act: {dead[0]}", dead[1])
         problems.append(_problem(rule.line, never, "warning"))
     if rule.argument == "ENOENT" and rule.acts_on & {"open", "stat"} and enoent_passes is not False:
         passes = Mistake(rule.column, "on QNX, ENOENT sends the client on to the driver", "Use ENXIO.")
         problems.append(_problem(rule.line, passes, "error" if enoent_passes else "warning"))
     return problems
+
+
+def _why_dead(rule: Rule, earlier: list[Rule]) -> tuple[str, str] | None:
+    """Returns why `rule` can never act and what to do about it, or None if it may act."""
+    conditions = rule.conditions
+    if conditions.get("chance") == 0:
+        return "its chance is 0", "Raise the chance, or remove the rule."
+    if "nth" in conditions and not _is_due(rule, conditions["nth"]):
+        return "nth contradicts after or every", "Use nth alone."
+    winners = [
+        next((first for first in earlier if _always_wins(first, rule, op)), None) for op in rule.acts_on
+    ]
+    if all(winners):
+        line = min(winner.line for winner in winners if winner)
+        return f"line {line} acts first on all its requests", f"Move it above line {line}."
+    return None
+
+
+def _is_due(rule: Rule, position: int) -> bool:
+    given = rule.conditions
+    return (
+        given.get("nth", position) == position
+        and position > given.get("after", 0)
+        and position % given.get("every", 1) == 0
+    )
+
+
+def _always_wins(first: Rule, later: Rule, op: str) -> bool:
+    ahead, behind = first.conditions, later.conditions
+    narrower = any(behind.get(key) != ahead[key] for key in ("cmd", "pid") if key in ahead)
+    if op not in first.acts_on or narrower or "count" in ahead or ahead.get("chance", CERTAIN) < CERTAIN:
+        return False
+    if "nth" not in ahead and not ahead.get("after") and ahead.get("every", 1) == 1:
+        return True
+    # Positions can be compared only between rules that count the same requests.
+    if first.selects != later.selects or any(behind.get(key) != ahead.get(key) for key in ("cmd", "pid")):
+        return False
+    if "nth" in behind:
+        return _is_due(first, behind["nth"])
+    every = behind.get("every", 1)
+    first_due = (behind.get("after", 0) // every + 1) * every
+    return "nth" not in ahead and every % ahead.get("every", 1) == 0 and _is_due(first, first_due)
 
 
 def _problem(line: int, mistake: Mistake, severity: Literal["error", "warning"] = "error") -> ScenarioProblem:

@@ -127,7 +127,9 @@ class Shims:
         while shim.status.running:
             await asyncio.sleep(RELOAD_POLL_S)
             try:
-                before, seen = seen, await asyncio.to_thread(self._read_confined, path)
+                # It may have become a link to a file that no tool may read.
+                allowed = await asyncio.to_thread(self._host.workspace.resolve, str(path), "scenario")
+                before, seen = seen, await asyncio.to_thread(read_scenario, allowed)
                 # Only text that was seen twice, since a file is empty for a moment while it is saved.
                 if seen == before and seen != loaded and shim.status.running:
                     loaded = seen
@@ -137,10 +139,6 @@ class Shims:
             except WorkbenchError as error:
                 if error.code == "invalid_scenario":
                     shim.set_problem(f"{error.message} {error.hint} The earlier rules still act.")
-
-    def _read_confined(self, path: Path) -> str:
-        # It may have become a link to a file that no tool may read.
-        return read_scenario(self._host.workspace.resolve(str(path), "scenario"))
 
 
 @contextlib.asynccontextmanager

@@ -86,8 +86,7 @@ class LogKeeper:
             del self._marks[: len(marks)]
             items = self._interleave(reading, marks)
             if items or reading.position != self._position:
-                # Shielded, since a position must never get ahead of the entries that were kept.
-                await _finish(self._host.tasks.start(self._keep(items, reading.position)))
+                await self._keep_whole(items, reading.position)
             return len(reading.entries)
 
     async def flush_marks(self) -> None:
@@ -95,7 +94,7 @@ class LogKeeper:
         async with self._reading:
             marks, self._marks = self._marks, []
             if marks and self._restored:
-                await _finish(self._host.tasks.start(self._keep([mark for _, mark in marks], self._position)))
+                await self._keep_whole([mark for _, mark in marks], self._position)
 
     async def aclose(self) -> None:
         await self.flush_marks()
@@ -116,6 +115,15 @@ class LogKeeper:
         for start, place, (_, mark) in zip([0, *places], places, marks, strict=False):
             pieces += [entries[start:place], [mark]]
         return list(chain(*pieces, entries[places[-1] if places else 0 :]))
+
+    async def _keep_whole(self, items: list[Item], position: LogPosition | None) -> None:
+        """Finishes even when cancelled, since a position must never get ahead of the entries kept."""
+        task = self._host.tasks.start(self._keep(items, position))
+        try:
+            await asyncio.shield(task)
+        except asyncio.CancelledError:
+            await asyncio.wait([task])
+            raise
 
     async def _keep(self, items: list[Item], position: LogPosition | None) -> None:
         batches = []
@@ -140,15 +148,6 @@ class LogKeeper:
                 log.warning("Cannot keep the log of %s on disk: %s", self._name, error)
                 gap = LogMark(mark="gap", text=f"Entries could not be saved on the host: {error.strerror}.")
                 self._unsaved.insert(0, encode([gap], self.stream.end - 1))
-
-
-async def _finish(task: asyncio.Task[None]) -> None:
-    """Waits for `task` even when cancelled, and is cancelled afterwards."""
-    try:
-        await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.wait([task])
-        raise
 
 
 def _first_since(entries: Sequence[LogEntry], since: float) -> int:

@@ -30,16 +30,12 @@ class LogFilter:
             return False
         if self.buffer and self.buffer not in (entry.buffer, entry.buffer_set, entry.process):
             return False
-        if self.process and not _is_process(self.process, entry):
-            return False
+        if self.process:
+            # QNX's own programs log with _ in place of the - in their names.
+            wanted, name = (text.casefold().replace("-", "_") for text in (self.process, entry.process))
+            if not (wanted == str(entry.pid) if wanted.isdecimal() else wanted in name):
+                return False
         return not self.contains or self.contains.casefold() in entry.message.casefold()
-
-
-def _is_process(wanted: str, entry: LogEntry) -> bool:
-    if wanted.isdecimal():
-        return wanted == str(entry.pid)
-    # QNX's own programs log with _ in place of the - in their names.
-    return wanted.casefold().replace("-", "_") in entry.process.casefold().replace("-", "_")
 
 
 @dataclass

@@ -78,7 +78,10 @@ class ThreadTable:
             case ["P", *rest]:
                 self._set_process(rest)
             case ["W", pid, caught, timer]:
-                self._interruptions[int(pid)] = _name_outside_signals(int(caught, 16)), timer == "1"
+                mask = int(caught, 16)
+                names = (signal_name(bit + 1) for bit in range(64) if mask >> bit & 1)
+                outside = tuple(name for name in names if name not in _OWN_SIGNALS)
+                self._interruptions[int(pid)] = outside, timer == "1"
             case ["t", pid, tid]:
                 self._threads[int(pid)].pop(int(tid), None)
             case ["p", pid]:
@@ -157,10 +160,7 @@ class ThreadTable:
                 )
         unseen = (describe_foreign(foreign),) if foreign else ()
         return SystemSample(
-            taken_at=self._now,
-            threads=tuple(threads),
-            processes=tuple(processes),
-            unseen=unseen,
+            taken_at=self._now, threads=tuple(threads), processes=tuple(processes), unseen=unseen
         )
 
 
@@ -174,11 +174,6 @@ def _read_awaited(text: str) -> Awaited:
         case ["ends", *ends]:
             return Awaited("ends", ends=tuple(ends))
     raise ValueError(text)
-
-
-def _name_outside_signals(mask: int) -> tuple[str, ...]:
-    names = (signal_name(number) for number in range(1, 65) if mask >> (number - 1) & 1)
-    return tuple(name for name in names if name not in _OWN_SIGNALS)
 
 
 def describe_foreign(count: int) -> str:

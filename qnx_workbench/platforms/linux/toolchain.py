@@ -7,13 +7,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.linux.build_advice import ADVICE, SYMBOL_LIBRARIES
-from qnx_workbench.platforms.toolchain import (
-    Conventions,
-    Debugger,
-    Toolbox,
-    Toolchain,
-    cpu_name,
-)
+from qnx_workbench.platforms.toolchain import Conventions, Debugger, Toolbox, Toolchain, cpu_name
 
 _COMPILERS = (("gcc", "g++"), ("cc", "c++"), ("clang", "clang++"))
 

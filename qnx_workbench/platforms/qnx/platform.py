@@ -15,7 +15,7 @@ from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.targets import NOT_ROOT, SystemFacts, suggest_sudo
 from qnx_workbench.model.threads import Descriptor, Process, SystemSample, Thread
 from qnx_workbench.platforms.protocol import LogPosition, LogReading, Pids, ProcessFacts, ProcessProbe
-from qnx_workbench.platforms.qnx.pidin.columns import Columns
+from qnx_workbench.platforms.qnx.pidin.columns import Columns, Row
 from qnx_workbench.platforms.qnx.pidin.listings import read_listings
 from qnx_workbench.platforms.qnx.pidin.rows import read_duration, read_facts, read_process, read_thread
 from qnx_workbench.platforms.slog2 import parsing as slog2
@@ -33,6 +33,9 @@ _CPU_WINDOW = 5
 class _Format(NamedTuple):
     text: str
     headings: tuple[str, ...]
+
+    def rows(self, text: str) -> list[Row]:
+        return list(filter(None, map(Columns(self.headings, "|").split, text.split("\n"))))
 
 
 # Best first. Our own widths keep names and mutex owners whole, but only the second of each has been
@@ -94,7 +97,9 @@ class QnxPlatform:
             result = await self._run(*(f"pidin -F '{form.text}'" for form in formats))
             taken_at = time.time()
             thread_text, process_text, cpu_text = self._sections(result, 3)
-            processes = _read_processes(process_text, self._formats[1])
+            # Arguments may hold a newline and then anything; the real row comes first, in order of pid.
+            rows = reversed(self._formats[1].rows(process_text))
+            processes = {int(row["pid"]): read_process(row, int(row["pid"])) for row in rows}
             threads = self._read_threads(thread_text, self._formats[0], processes)
             if not threads:
                 raise _no_listing(result)
@@ -135,19 +140,12 @@ class QnxPlatform:
         target_time = float(date) if date.strip().isdigit() else 0.0
         if result.truncated:
             output = output[: output.rfind(b"\n") + 1]
-        dump = LogDump(output=output, layout=layout, link=self._link, clock_offset=target_time - time.time())
-        news = await find_news(dump, after or {})
-        marks = news.marks
+        offset = target_time - time.time()
+        news = await find_news(LogDump(output, layout, self._link, target_time, offset), after or {})
         if result.truncated and news.entries:
             text = f"slog2info printed more than {MAX_OUTPUT_BYTES >> 20} MiB; the rest was not read."
-            marks = (*marks, LogMark(mark="gap", text=text))
-        return LogReading(
-            entries=news.entries,
-            target_time=target_time,
-            truncated=result.truncated,
-            marks=marks,
-            position=news.position,
-        )
+            news = replace(news, marks=(*news.marks, LogMark(mark="gap", text=text)))
+        return replace(news, truncated=result.truncated)
 
     async def aclose(self) -> None:
         """Does nothing, since nothing stays running on the target."""
@@ -165,10 +163,9 @@ class QnxPlatform:
     async def _choose(self, formats: tuple[_Format, ...]) -> _Format:
         for form in formats:
             result = await self._run(f"pidin -F '{form.text}'")
-            header, *rows = result.text.split("\n")
-            columns = Columns(form.headings, "|")
+            header, _, rest = result.text.partition("\n")
             fits = header.count("|") == len(form.headings) - 1 and header.split("|")[0].strip() == "pid"
-            if fits and any(map(columns.split, rows)):
+            if fits and form.rows(rest):
                 return form
         raise _no_listing(result)
 
@@ -195,7 +192,7 @@ class QnxPlatform:
     def _add_cpu_shares(self, threads: list[Thread], text: str) -> list[Thread]:
         times = {
             (int(row["pid"]), int(row["tid"])): seconds
-            for row in filter(None, map(Columns(CPU_FORMAT.headings, "|").split, text.split("\n")))
+            for row in CPU_FORMAT.rows(text)
             if (seconds := read_duration(row["sutime"])) is not None
         }
         self._has_cpu_times = bool(times)
@@ -230,15 +227,6 @@ class QnxPlatform:
         listings = read_listings(result.text.split("\n")).found
         found = {pid: fds for listing in listings for pid, fds in listing.descriptors.items()}
         return found if listings else None
-
-
-def _read_processes(text: str, form: _Format) -> dict[int, Process]:
-    rows = filter(None, map(Columns(form.headings, "|").split, text.split("\n")))
-    processes: dict[int, Process] = {}
-    for row in rows:
-        # Arguments may hold a newline and then anything; the real row comes in order of pid.
-        processes.setdefault(int(row["pid"]), read_process(row, int(row["pid"])))
-    return processes
 
 
 def _no_listing(result: CommandResult) -> WorkbenchError:

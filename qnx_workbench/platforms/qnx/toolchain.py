@@ -9,13 +9,7 @@ from qnx_workbench.platforms.linux import toolchain as stock
 from qnx_workbench.platforms.qnx.build_advice import ADVICE, SYMBOL_LIBRARIES
 from qnx_workbench.platforms.qnx.releases import family_of
 from qnx_workbench.platforms.qnx.sdp import Sdp, find_sdp, require_sdp
-from qnx_workbench.platforms.toolchain import (
-    Conventions,
-    Debugger,
-    Toolbox,
-    Toolchain,
-    cpu_name,
-)
+from qnx_workbench.platforms.toolchain import Conventions, Debugger, Toolbox, Toolchain, cpu_name
 
 CONVENTIONS = Conventions(
     os="qnx",

@@ -6,11 +6,11 @@ every entry that each buffer had.
 
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qnx_workbench.model.logs import LogEntry, LogMark
-from qnx_workbench.platforms.protocol import LogPosition
-from qnx_workbench.platforms.slog2.parsing import EntryTexts, Layout, split_gently, to_entry
+from qnx_workbench.platforms.protocol import LogPosition, LogReading
+from qnx_workbench.platforms.slog2.parsing import Layout, split_gently, to_entry
 
 MAX_ABSENT_BUFFERS = 256
 _CLOCK_SLACK_S = 5
@@ -18,7 +18,7 @@ _CLOCK_SLACK_S = 5
 RESTARTED = LogMark(mark="restart", text="The target restarted, or its log was cleared.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class LogDump:
     """One run of slog2info."""
 
@@ -26,23 +26,17 @@ class LogDump:
     layout: Layout
     link: str
     """Names the connection. No reboot can lie between two dumps on one connection."""
+    target_time: float
     clock_offset: float
     """The target's clock less the host's."""
 
 
-@dataclass(frozen=True)
-class News:
-    entries: tuple[LogEntry, ...]
-    marks: tuple[LogMark, ...]
-    position: LogPosition
-
-
-async def find_news(dump: LogDump, after: LogPosition) -> News:
+async def find_news(dump: LogDump, after: LogPosition) -> LogReading:
     """Returns the entries of `dump` that the position `after` lacks, with marks for gaps and restarts."""
     whole = zlib.crc32(dump.output)
     same_link = after.get("link") == dump.link
     if same_link and whole == after.get("whole"):
-        return News((), (), after)
+        return LogReading(entries=(), target_time=dump.target_time, position=after)
     known: dict[str, list[int]] = after.get("buffers", {})
     unmatched = {buffer: Counter(digests) for buffer, digests in known.items()}
     held: dict[str, list[int]] = {}
@@ -51,7 +45,7 @@ async def find_news(dump: LogDump, after: LogPosition) -> News:
     newest = None
     async for records in split_gently(dump.output, dump.layout):
         for record in records:
-            buffer, newest = f"{record[1]} {record[2]}", _digest(record)
+            buffer, newest = f"{record[1]} {record[2]}", zlib.crc32(" ".join(record).rstrip("\r\n").encode())
             held.setdefault(buffer, []).append(newest)
             if buffer in unmatched and unmatched[buffer][newest] > 0:
                 unmatched[buffer][newest] -= 1
@@ -60,22 +54,18 @@ async def find_news(dump: LogDump, after: LogPosition) -> News:
                 entries.append(to_entry(record))
 
     if known and not same_link and _has_restarted(dump, after, held, bool(overlapping)):
-        fresh = await find_news(dump, {})
-        return News(fresh.entries, (RESTARTED,), fresh.position)
+        return replace(await find_news(dump, {}), marks=(RESTARTED,))
     marks = tuple(overwritten(buffer) for buffer in held if buffer in known and buffer not in overlapping)
     # A buffer may be left out of one dump, as when sudo is turned off, and must not be new when it returns.
     absent = [(buffer, digests) for buffer, digests in known.items() if buffer not in held]
     buffers = dict(absent[-MAX_ABSENT_BUFFERS:]) | held
     position = {"link": dump.link, "whole": whole, "clock": dump.clock_offset, "newest": newest}
-    return News(tuple(entries), marks, {**position, "buffers": buffers})
+    position["buffers"] = buffers
+    return LogReading(entries=tuple(entries), target_time=dump.target_time, marks=marks, position=position)
 
 
 def overwritten(buffer: str) -> LogMark:
     return LogMark(mark="gap", text=f"Entries of {buffer} may be missing: its buffer was overwritten.")
-
-
-def _digest(record: EntryTexts) -> int:
-    return zlib.crc32(" ".join(record).rstrip("\r\n").encode())
 
 
 def _has_restarted(dump: LogDump, after: LogPosition, held: dict[str, list[int]], overlaps: bool) -> bool:

@@ -17,7 +17,7 @@ class Reader:
         self.position = {}
 
     async def __call__(self, *lines, link="first", clock=0):
-        dump = LogDump(output="".join(lines).encode(), layout=LIVE, link=link, clock_offset=clock)
+        dump = LogDump("".join(lines).encode(), LIVE, link, target_time=0, clock_offset=clock)
         news = await find_news(dump, self.position)
         self.position = news.position
         return [each.mark for each in news.marks] + [each.message for each in news.entries]
