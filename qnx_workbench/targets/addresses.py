@@ -105,7 +105,7 @@ async def _resolve(host: Host, address: str, jump: str | None, jumps_left: int) 
             "address", problem, "Look for a ProxyJump in ~/.ssh/config that applies to itself."
         )
     hops: list[Hop] = []
-    for each in jumps:
+    for jump_address in jumps:
         # As in ssh, only the first jump host may have jump hosts of its own.
-        hops += await _resolve(host, each, "none" if hops else None, jumps_left - len(jumps))
+        hops += await _resolve(host, jump_address, "none" if hops else None, jumps_left - len(jumps))
     return [*hops, Hop(endpoint, config)]

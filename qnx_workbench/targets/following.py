@@ -22,10 +22,10 @@ async def current_route(host: Host, record: TargetRecord) -> Sequence[Endpoint]:
     *jumps, server = route = [hop.endpoint for hop in hops]
     proxied = server.settings and server.settings.proxy_command
     undefined = server.host == hops[-1].config.alias.lower() != record.host and not proxied
-    moved = [each.address for each in route] != [each.address for each in record.route]
+    moved = [hop.address for hop in route] != [hop.address for hop in record.route]
     if undefined or (moved and any(hop.config.workspace_file for hop in hops)):
         return record.route
-    stored = {(each.host, each.port): each.host_keys for each in record.jumps}
+    stored = {(jump.host, jump.port): jump.host_keys for jump in record.jumps}
     for index, jump in enumerate(jumps):
         pins = (
             stored.get((jump.host, jump.port))

@@ -66,7 +66,7 @@ class QnxMcpBoards:
             raise ValueError("its port is above 65535")
         pins = [pin for pin in self._pins(name) if fingerprint in (None, fingerprint_of(pin))]
         converted = {
-            **{each: fields.get(each) for each in ("kind", "arch", "port", "user", "key")},
+            **{field: fields.get(field) for field in ("kind", "arch", "port", "user", "key")},
             "name": name,
             "os": "qnx",
             "host": check_host(str(fields.get("host", "")), "host"),

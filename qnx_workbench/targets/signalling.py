@@ -86,7 +86,7 @@ async def _examine(
     target: Target, transport: Transport, pid: int, helper: str
 ) -> tuple[Examined, ProcessFacts]:
     result = await transport.run(_script(target, pid, helper, _EXAMINE, target.scratch), urgent=True)
-    fields = [os.fsdecode(each) for each in result.stdout.split(b"\0")[:-1]]
+    fields = [os.fsdecode(field) for field in result.stdout.split(b"\0")[:-1]]
     if fields[:1] == ["gone"]:
         hint = "It may have ended already. `processes` lists what is running."
         raise WorkbenchError("process_not_found", f"There is no process {pid} on {target.name}.", hint)

@@ -43,7 +43,7 @@ class SshConfig:
             files = []
         # The paths are printed on one line, unquoted and already expanded.
         lists = (self.get("userknownhostsfile", "~/.ssh/known_hosts"), self.get("globalknownhostsfile"))
-        known = [path for each in lists for path in re.split(r" (?=[/~])", each) if path not in ("", "none")]
+        known = [path for line in lists for path in re.split(r" (?=[/~])", line) if path not in ("", "none")]
         on_loopback = self.get("hostname") in ("localhost", "127.0.0.1", "::1")
         return SshSettings(
             identity_files=self._key_paths(files),
@@ -84,7 +84,7 @@ class SshConfig:
         return "" if agent == "none" else self._path(agent)
 
     def _key_paths(self, values: Sequence[str]) -> tuple[str, ...]:
-        return tuple(self._path(self._with_tokens(each, variables=True)) for each in values if each != "none")
+        return tuple(self._path(self._with_tokens(path, variables=True)) for path in values if path != "none")
 
     def _path(self, value: str) -> str:
         """ssh finds `~` in the password database, and the workbench in HOME."""
@@ -135,7 +135,7 @@ async def read_ssh_config(host: Host, alias: str, user: str | None, port: str | 
     # First with a shell that runs no `Match exec`, to learn which files are read.
     result = await _run(host, [*argv, "-v", alias], SHELL=shutil.which("false") or "/bin/false")
     read = re.findall(r"Reading configuration data (.*?)\r?$", os.fsdecode(result.stderr), re.MULTILINE)
-    workspace_file = next((each for each in read if _is_in_workspace(host, Path(each))), None)
+    workspace_file = next((path for path in read if _is_in_workspace(host, Path(path))), None)
     if not workspace_file:
         result = await _run(host, [*argv, alias])
     if not result.ok:

@@ -34,7 +34,7 @@ def key_families(server: Endpoint) -> list[Family]:
 def host_key_algorithms(families: Sequence[Family], *, certificates_first: bool) -> list[str]:
     plain = [algorithm for family in families for algorithm in family]
     certified = [f"{algorithm}-cert-v01@openssh.com" for algorithm in plain]
-    certified = [each for each in certified if each.encode() in get_certificate_algs()]
+    certified = [name for name in certified if name.encode() in get_certificate_algs()]
     return certified + plain if certificates_first else plain + certified
 
 

@@ -87,7 +87,7 @@ class Keyring:
         """`key` alone, or for None the configured or usual keys and the agents'."""
         files = await self._read_files(key, settings, self._unlocked)
         certificates = await asyncio.to_thread(_read_certificates, files, settings)
-        named = {each.public_data for each in (*certificates, *(file.public for file in files)) if each}
+        named = {public.public_data for public in (*certificates, *(file.public for file in files)) if public}
         only_named = bool(key or (settings and settings.identities_only))
         async with contextlib.AsyncExitStack() as stack:
             held: list[KeyPair] = []
@@ -98,7 +98,7 @@ class Keyring:
             locked = [_LockedKey(f.public, f.path, note) for f in files if f.public and not f.pair]
             # Where several can sign for one key, a file is best and a locked file is worst.
             signers = {pair.public_data: pair for pair in (*locked, *held, *local)}
-            certified = [pair for each in certificates if (pair := _certify(each, signers))]
+            certified = [pair for cert in certificates if (pair := _certify(cert, signers))]
             held = sorted(held, key=lambda pair: pair.public_data not in named)
             held = [pair for pair in held if pair.public_data in named or not only_named]
             # ssh's order where its configuration applies, so that we stay within MaxAuthTries if it does.

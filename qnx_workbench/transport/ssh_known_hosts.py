@@ -30,7 +30,7 @@ class KnownHost:
             return "differs"
         if key in self.trusted_keys or authority in self.authorities:
             return "matches"
-        return "differs" if any(each.split()[0] == key.split()[0] for each in self.keys) else "absent"
+        return "differs" if any(known.split()[0] == key.split()[0] for known in self.keys) else "absent"
 
 
 def read_known_host(server: Endpoint) -> KnownHost:

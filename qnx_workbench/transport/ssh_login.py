@@ -84,7 +84,7 @@ class Dialer:
             if not wanted or fingerprint_of(key) in fingerprints:
                 return key
             seen.append(key)
-            families = families[1 + next(i for i, each in enumerate(families) if key.split()[0] in each) :]
+            families = families[1 + next(i for i, names in enumerate(families) if key.split()[0] in names) :]
         raise ssh_failures.mismatch(route[-1], wanted, seen[0])
 
     async def read_known_key(self, route: Sequence[Endpoint], known: KnownHost) -> Presented:

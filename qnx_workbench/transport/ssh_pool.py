@@ -60,7 +60,7 @@ class ChannelPool:
 
     @property
     def alive(self) -> bool:
-        return any(not each.ssh.is_closed() for each in self._connections)
+        return any(not conn.ssh.is_closed() for conn in self._connections)
 
     def lost(self) -> WorkbenchError:
         hint = (
@@ -96,14 +96,14 @@ class ChannelPool:
     async def aclose(self) -> None:
         self.on_lost = None
         connections, self._connections = self._connections, []
-        for each in connections:
-            each.ssh.close()
+        for conn in connections:
+            conn.ssh.close()
         self._announce()
         tasks = list(self._tasks)
         for task in tasks:
             task.cancel()
         await asyncio.gather(
-            *tasks, *(each.ssh.wait_closed() for each in connections), return_exceptions=True
+            *tasks, *(conn.ssh.wait_closed() for conn in connections), return_exceptions=True
         )
 
     async def _reserve(self, purpose: Purpose) -> _Connection:
@@ -112,13 +112,13 @@ class ChannelPool:
         while True:
             if not self.alive:
                 raise self.lost()
-            if found := next((each for each in self._connections if each.has_room(purpose)), None):
+            if found := next((conn for conn in self._connections if conn.has_room(purpose)), None):
                 found.in_use[purpose] += 1
                 return found
             if growing and growing.done() and (failure := growing.result()):
                 raise failure
             # Brief commands usually clear at once, and are no reason for another login.
-            full_of_runs = purpose == "lasting" and not any(each.takes_runs for each in self._connections)
+            full_of_runs = purpose == "lasting" and not any(conn.takes_runs for conn in self._connections)
             pressing = purpose == "urgent" or full_of_runs or time.monotonic() >= grow_at
             if pressing and len(self._connections) < MAX_CONNECTIONS:
                 if not self._growing or self._growing.done():

@@ -42,7 +42,7 @@ def describe_image(host: Host, name: str, directory: Path, *, bridged_port: int 
 
 def discovered_names(host: Host) -> list[str]:
     """The mkqnximage directories in the targets directory, or in qnx-mcp's. They need no adopting."""
-    found = (path for each in _image_folders(host) for path in each.glob(f"*/{layout.OPTIONS_FILE}"))
+    found = (path for folder in _image_folders(host) for path in folder.glob(f"*/{layout.OPTIONS_FILE}"))
     names = {path.parent.parent.name for path in found} - {LOCAL}
     return sorted(name for name in names if re.fullmatch(NAME_PATTERN, name) and _find_image(host, name))
 

@@ -51,9 +51,9 @@ async def end_qemu(record: TargetRecord) -> bool:
     with _handle(record) as handle:
         if handle is None:
             return False
-        for each in (signal.SIGTERM, signal.SIGKILL):
+        for number in (signal.SIGTERM, signal.SIGKILL):
             with contextlib.suppress(ProcessLookupError):
-                _system_call(_PIDFD_SEND_SIGNAL, handle, each, 0, 0)
+                _system_call(_PIDFD_SEND_SIGNAL, handle, number, 0, 0)
             with contextlib.suppress(TimeoutError):
                 await within(_exited(handle), SIGNAL_WAIT_S)
                 return True

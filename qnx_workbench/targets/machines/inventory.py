@@ -170,7 +170,7 @@ class Inventory:
         was_running = (
             bool(self._registry.find(name)) and await Machine(self._host, self._registry, name).power_off()
         )
-        text = log.text + "".join(ConsoleLog(each).tail() for each in (folder.qemu_log, folder.console_log))
+        text = log.text + "".join(ConsoleLog(file).tail() for file in (folder.qemu_log, folder.console_log))
         await _delete(directory := self.image_directory(name))
         await self._forget(name)
         path = self._host.locations.state / "failed-targets" / f"{name}.log"

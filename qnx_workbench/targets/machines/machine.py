@@ -104,7 +104,7 @@ class Machine:
 
     async def save(self, tag: str | None) -> str:
         self.require_own_qemu()
-        taken = [each.tag for each in await self.snapshots.list()]
+        taken = [snapshot.tag for snapshot in await self.snapshots.list()]
         tag = tag or next(free for n in range(len(taken) + 1, 99) if (free := f"snapshot-{n}") not in taken)
         if tag in taken:
             message = f"{self.name} has a snapshot named {tag} already."
@@ -118,7 +118,7 @@ class Machine:
             **self.record.machine.get("saved_on", {}),
             tag: (board.removesuffix("-machine"), accelerator, cpu),
         }
-        self._remember(saved_on={each: saved_on[each] for each in (*taken, tag) if each in saved_on})
+        self._remember(saved_on={kept: saved_on[kept] for kept in (*taken, tag) if kept in saved_on})
         await self._registry.disconnect(self.name)
         report_progress(f"Saving {tag}")
         await self.snapshots.save(tag)
@@ -127,9 +127,9 @@ class Machine:
     async def find_snapshot(self, tag: str | None) -> Snapshot:
         """With no tag, the newest."""
         saved = await self.snapshots.list()
-        if matching := [each for each in saved if tag in (None, each.tag)]:
+        if matching := [snapshot for snapshot in saved if tag in (None, snapshot.tag)]:
             return matching[-1]
-        hint = f"It has {', '.join(each.tag for each in saved)}." if saved else "Save one first."
+        hint = f"It has {', '.join(snapshot.tag for snapshot in saved)}." if saved else "Save one first."
         raise WorkbenchError(
             "file_not_found", f"{self.name} has no snapshot{f' {tag}' if tag else ''}.", hint
         )

@@ -64,9 +64,9 @@ async def choose_processors(host: Host, arch: Arch, hardware: Hardware) -> list[
     if len(hardware.boards) > 1:
         argv = [find_tool(host, EMULATORS[arch]), "-machine", "help"]
         known = (await run_command(argv, timeout_s=QEMU_TIMEOUT_S, env=host.environment)).text.split()
-        board = next((each for each in hardware.boards if each in known), hardware.boards[-1])
+        board = next((name for name in hardware.boards if name in known), hardware.boards[-1])
     cpus = {"kvm": hardware.kvm_cpus, "tcg": (hardware.emulated_cpu,)}
-    return [Processor(board, each, cpu) for each in accelerators(host, arch) for cpu in cpus[each]]
+    return [Processor(board, accel, cpu) for accel in accelerators(host, arch) for cpu in cpus[accel]]
 
 
 def choose_port(preferred: int | None) -> int:

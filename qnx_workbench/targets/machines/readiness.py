@@ -53,7 +53,7 @@ class Readiness:
         self._login_error: WorkbenchError | None = None
 
     async def wait(self, timeout_s: float) -> None:
-        tasks = [asyncio.create_task(each) for each in (self._log_in(), self._watch())]
+        tasks = [asyncio.create_task(step) for step in (self._log_in(), self._watch())]
         try:
             done, _ = await asyncio.wait(tasks, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
         finally:

@@ -35,8 +35,8 @@ class SnapshotFile:
             return ()
         described = await self._qemu_img("info", "--force-share", "--output=json", str(self._path))
         return tuple(
-            Snapshot(tag=each["name"], saved_at=each["date-sec"], size=each["vm-state-size"])
-            for each in json.loads(described).get("snapshots", ())
+            Snapshot(tag=row["name"], saved_at=row["date-sec"], size=row["vm-state-size"])
+            for row in json.loads(described).get("snapshots", ())
         )
 
     async def prepare_for_boot(self) -> tuple[Path | None, tuple[str, ...]]:

@@ -69,10 +69,10 @@ async def boot_once(
 
 def _clean_up(folder: Path) -> None:
     """Also what a killed workbench left."""
-    for each in folder.parent.glob("*"):
+    for path in folder.parent.glob("*"):
         with contextlib.suppress(OSError):
-            if each == folder or time.time() - each.stat().st_mtime > ABANDONED_AFTER_S:
-                remove_tree(each)
+            if path == folder or time.time() - path.stat().st_mtime > ABANDONED_AFTER_S:
+                remove_tree(path)
 
 
 class _Boot:
@@ -156,7 +156,7 @@ class _Boot:
             return WorkbenchError(code, f"The program did not end {when}.", hint)
         message = f"The guest did not reach the program {when}."
         # With no network, complaints about the network are expected.
-        crashes = [each for each in self._kind.symptoms if each.blames_cpu]
+        crashes = [symptom for symptom in self._kind.symptoms if symptom.blames_cpu]
         if found := find_symptom(plain_text(bytes(self._console[-KEPT_BYTES:])), crashes):
             message += f" {found[0].cause}: the console says `{found[1]}`."
         return WorkbenchError(code, message, hint)
@@ -175,9 +175,9 @@ class _Boot:
             console=plain_text(console[-KEPT_BYTES:]),
             console_truncated=len(console) > KEPT_BYTES,
             console_bytes_observed=len(console),
-            stdout=plain_text(b"".join(each.stdout for each in steps)[-KEPT_BYTES:]),
+            stdout=plain_text(b"".join(step.stdout for step in steps)[-KEPT_BYTES:]),
             stderr=plain_text(
-                b"".join([*(each.stderr for each in steps), self._qemu_errors.data])[-KEPT_BYTES:]
+                b"".join([*(step.stderr for step in steps), self._qemu_errors.data])[-KEPT_BYTES:]
             ),
             build_exit_code=steps[-1].exit_code if steps else None,
             qemu_exit_code=self._qemu_status,

@@ -121,7 +121,7 @@ class RunnerChannel:
             channel = self._channel or await self._connect(runner)
         number = next(self._numbers)
         pipe = self._pipes[number] = Pipe(channel, number)
-        opening = RunnerFrame.of("open", (("arg", each) for each in (*launcher, runner, *words)), number)
+        opening = RunnerFrame.of("open", (("arg", word) for word in (*launcher, runner, *words)), number)
         try:
             await channel.write(
                 opening.encode() + (RunnerFrame("data", number, first).encode() if first else b"")
