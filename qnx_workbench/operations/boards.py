@@ -88,7 +88,7 @@ class BoardTools:
         (given, server), registry = resolved, self.targets
         registry.refuse_taken(given.name)
         await registry.dialer()
-        from qnx_workbench.targets.registration import register
+        from qnx_workbench.targets.dialer import register
 
         await register(self.host, registry, given.name, [server], arch=given.arch)
         if not self.gate.may_see(call.actor, given.name):
@@ -108,7 +108,7 @@ class BoardTools:
     async def fingerprint(self, call: Call, given: AddressArguments) -> HostKeys:
         """Read the host key that an address presents, to confirm it before adding the board."""
         hops = await self._find_hops(given)
-        from qnx_workbench.targets.registration import read_host_keys
+        from qnx_workbench.targets.dialer import read_host_keys
 
         return await read_host_keys(await self.targets.dialer(), hops)
 
@@ -121,7 +121,7 @@ class BoardTools:
     async def add(self, call: Call, given: AddArguments) -> RegisteredTarget:
         """Add a board by its SSH address, with the fingerprint that you confirmed."""
         hops, registry = await self._find_hops(given), self.targets
-        from qnx_workbench.targets.registration import pin_route, register
+        from qnx_workbench.targets.dialer import pin_route, register
 
         route = await pin_route(await registry.dialer(), hops, given.jump_fingerprints, given.fingerprint)
         password, added_as = given.password or None, given.destination
@@ -136,7 +136,7 @@ class BoardTools:
         """Give the passphrase of a target's key. The key stays open until the workbench ends."""
         registry = self.targets
         dialer = await registry.dialer()
-        from qnx_workbench.targets.following import current_route
+        from qnx_workbench.targets.dialer import current_route
 
         route = await current_route(self.host, registry.record(given.name))
         await dialer.keyring.unlock(route, given.passphrase)

@@ -15,13 +15,12 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import TargetChanged, TargetRemoved
 from qnx_workbench.model.targets import LOCAL, NAME_PATTERN, TargetInfo, TargetState
-from qnx_workbench.targets import locks
+from qnx_workbench.targets import discovery, guests, locks
+from qnx_workbench.targets.discovery import QnxMcpBoards
+from qnx_workbench.targets.guests import machine_state
 from qnx_workbench.targets.link import Link, Native
-from qnx_workbench.targets.machines import adoption
-from qnx_workbench.targets.machines.identity import machine_state
 from qnx_workbench.targets.privileges import describe_privileges
 from qnx_workbench.targets.probe import read_uname
-from qnx_workbench.targets.qnx_mcp_boards import QnxMcpBoards
 from qnx_workbench.targets.records import RecordStore, TargetRecord, check_name, name_taken
 from qnx_workbench.targets.target import Target
 from qnx_workbench.transport.endpoint import fingerprint_of
@@ -42,7 +41,7 @@ class Registry:
         self._local = _describe_this_machine()
 
     def names(self) -> list[str]:
-        found = {*self._store.names(), *self._inherited.names(), *adoption.discovered_names(self._host)} - {
+        found = {*self._store.names(), *self._inherited.names(), *discovery.discovered_names(self._host)} - {
             LOCAL
         }
         return [LOCAL, *sorted(name for name in found if re.fullmatch(NAME_PATTERN, name))]
@@ -50,7 +49,7 @@ class Registry:
     def find(self, name: str) -> TargetRecord | None:
         if name == LOCAL:
             return self._local
-        return self._store.load(name) or self._inherited.load(name) or adoption.discover(self._host, name)
+        return self._store.load(name) or self._inherited.load(name) or discovery.discover(self._host, name)
 
     def refuse_taken(self, name: str) -> None:
         if self.find(name) or (self._host.locations.targets / name).exists():
@@ -206,16 +205,16 @@ class Registry:
         if record.kind == "local":
             return record, LocalTransport(self._host.environment)
         dialer = await self.dialer()
-        from qnx_workbench.targets.following import current_route
+        from qnx_workbench.targets.dialer import current_route
         from qnx_workbench.transport.ssh import SshTransport
 
-        found = await adoption.locate(self._host, record) if record.kind == "qemu" else record
+        found = await guests.locate(self._host, record) if record.kind == "qemu" else record
         if not found.route:
             raise WorkbenchError(
                 "target_down", f"{record.name} has no address.", "Start it with target_start."
             )
         trusts_first_use = self._host.configuration.trust_first_use
-        if not found.host_keys and (trusts_first_use or adoption.may_pin_first_key(found)):
+        if not found.host_keys and (trusts_first_use or guests.may_pin_first_key(found)):
             pin = await dialer.read_host_key(found.route)
             found = replace(found, host_keys=(pin,), host_key_policy="first_use")
         if found != record:

@@ -17,8 +17,7 @@ from typing import IO
 
 from qnx_workbench.host.commands import BoundedOutput, CommandResult
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.transport.channels import together
-from qnx_workbench.transport.protocol import Channel, Transport
+from qnx_workbench.transport.protocol import Channel, Transport, together
 
 CHUNK_BYTES = 256 * 1024
 PART_PREFIX = ".qnx-workbench-part-"

@@ -19,8 +19,7 @@ from qnx_workbench.host.commands import (
 )
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
-from qnx_workbench.transport.channels import CLOSE_GRACE_S
-from qnx_workbench.transport.protocol import Channel, GroupKiller
+from qnx_workbench.transport.protocol import CLOSE_GRACE_S, Channel, GroupKiller
 
 
 class _LocalChannel:

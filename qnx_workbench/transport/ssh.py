@@ -13,9 +13,8 @@ from qnx_workbench.host.activity import note_command
 from qnx_workbench.host.commands import MAX_OUTPUT_BYTES, CommandResult, Reader
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.transport import copying
-from qnx_workbench.transport.channels import CLOSE_GRACE_S, run_to_end
 from qnx_workbench.transport.endpoint import Endpoint
-from qnx_workbench.transport.protocol import Channel, GroupKiller
+from qnx_workbench.transport.protocol import CLOSE_GRACE_S, Channel, GroupKiller, run_to_end
 from qnx_workbench.transport.qnx_path import EXTEND_PATH
 from qnx_workbench.transport.ssh_library import asyncssh
 from qnx_workbench.transport.ssh_login import Dialer

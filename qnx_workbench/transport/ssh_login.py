@@ -15,8 +15,12 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.transport import ssh_failures
 from qnx_workbench.transport.endpoint import Endpoint, SshSettings, fingerprint_of
 from qnx_workbench.transport.penalties import FAILED_LOGIN_S, NO_LOGIN_S, Penalties
-from qnx_workbench.transport.ssh_algorithms import algorithm_options, host_key_algorithms, key_families
-from qnx_workbench.transport.ssh_handshake import Handshake
+from qnx_workbench.transport.ssh_handshake import (
+    Handshake,
+    algorithm_options,
+    host_key_algorithms,
+    key_families,
+)
 from qnx_workbench.transport.ssh_keys import Keyring, Offer, public_line
 from qnx_workbench.transport.ssh_known_hosts import KnownHost, read_known_host
 from qnx_workbench.transport.ssh_library import asyncssh

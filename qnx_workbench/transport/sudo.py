@@ -10,8 +10,7 @@ from qnx_workbench.host.commands import MAX_OUTPUT_BYTES, CommandResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import suggest_sudo
 from qnx_workbench.transport import copying
-from qnx_workbench.transport.channels import run_to_end
-from qnx_workbench.transport.protocol import Channel, Connection, GroupKiller
+from qnx_workbench.transport.protocol import Channel, Connection, GroupKiller, run_to_end
 
 SUDO_TIMEOUT_S = 30.0
 

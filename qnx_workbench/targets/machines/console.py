@@ -16,7 +16,7 @@ from qnx_workbench.host.streams import Stream
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.target_results import ConsoleText
 from qnx_workbench.platforms.images import plain_text
-from qnx_workbench.targets.machines.folder import SERIAL_SOCKET, MachineFolder
+from qnx_workbench.targets.guests import SERIAL_SOCKET, MachineFolder
 
 KEPT_BYTES = 8 * 1024 * 1024
 SCREEN_BYTES = 64 * 1024

@@ -15,12 +15,10 @@ from qnx_workbench.model.target_results import ConsoleText, Destruction, Stopped
 from qnx_workbench.model.targets import Arch, Os, SnapshotAction, SnapshotResult, TargetInfo
 from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.platforms.systems import SYSTEMS
+from qnx_workbench.targets.guests import machine_state, may_pin_first_key, wait_for_exit
 from qnx_workbench.targets.machines import throwaway
-from qnx_workbench.targets.machines.adoption import may_pin_first_key
 from qnx_workbench.targets.machines.console import ConsoleLog, type_at_console
-from qnx_workbench.targets.machines.first_login import log_in
-from qnx_workbench.targets.machines.identity import machine_state, wait_for_exit
-from qnx_workbench.targets.machines.inventory import Inventory
+from qnx_workbench.targets.machines.inventory import Inventory, log_in
 from qnx_workbench.targets.machines.machine import Machine
 from qnx_workbench.targets.registry import Registry
 

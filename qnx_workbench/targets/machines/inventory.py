@@ -16,10 +16,12 @@ from qnx_workbench.model.target_results import (
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.images import BuildLog, ImageRequest
 from qnx_workbench.platforms.systems import SYSTEMS
-from qnx_workbench.targets.machines import adoption, login_key, qemu
+from qnx_workbench.targets import discovery, guests
+from qnx_workbench.targets.guests import MachineFolder, find_qemu
+from qnx_workbench.targets.machines import login_key, qemu
 from qnx_workbench.targets.machines.console import ConsoleLog
-from qnx_workbench.targets.machines.folder import MachineFolder
 from qnx_workbench.targets.machines.machine import Machine
+from qnx_workbench.targets.machines.readiness import is_refusal
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.targets.registry import Registry
 
@@ -77,7 +79,7 @@ class Inventory:
     async def adopt(
         self, name: str, directory: Path, key: Path | None, bridged_port: int, user: str | None
     ) -> TargetRecord:
-        record = adoption.describe_image(self._host, name, directory, bridged_port=bridged_port)
+        record = discovery.describe_image(self._host, name, directory, bridged_port=bridged_port)
         known = self._registry.find(name)
         # The same image may be adopted again, after a rebuild or to name its user, its key or its port.
         if known and known.directory == str(directory) and known.os == record.os:
@@ -99,7 +101,7 @@ class Inventory:
         if key and not key.is_file():
             raise WorkbenchError("ssh_key_missing", f"{key} does not exist.", "Name the login's private key.")
         if user:
-            record = replace(record, user=user, machine={**record.machine, adoption.PINS_FIRST_KEY: True})
+            record = replace(record, user=user, machine={**record.machine, guests.PINS_FIRST_KEY: True})
         workspace = str(self._host.workspace.root)
         self._registry.save(replace(record, key=str(key) if key else record.key, workspace=workspace))
         return self._registry.record(name)
@@ -183,7 +185,7 @@ class Inventory:
 
     async def _forget(self, name: str) -> None:
         await self._fresh_folder(name)
-        adoption.stop_discovering(self._host, name)
+        discovery.stop_discovering(self._host, name)
         self._registry.forget(name)
 
 
@@ -195,3 +197,43 @@ async def _delete(directory: Path) -> None:
         raise WorkbenchError(
             "config_error", f"Cannot delete {directory}: {error.strerror or error}.", hint
         ) from error
+
+
+async def log_in(
+    host: Host, registry: Registry, machine: Machine, password: str | None, timeout_s: float
+) -> tuple[str, ...]:
+    """Boots the guest if it is stopped. Returns notes. After a refusal it stays up, for another try."""
+    dialer = await registry.dialer()
+    from qnx_workbench.targets.dialer import install_key
+
+    try:
+        await dialer.keyring.public_key(machine.record.key)
+    except WorkbenchError:
+        if machine.record.key:
+            raise
+        key = await asyncio.to_thread(login_key.make_key, machine.folder)
+        registry.save(replace(machine.record, key=str(key)))
+    if password is None:
+        return await machine.start(timeout_s)
+    try:
+        # sshd penalises each refusal, so a guest that is up is asked only once.
+        if find_qemu(machine.record):
+            await _connect_if_up(registry, machine.name)
+        return await machine.start(timeout_s)
+    except WorkbenchError as error:
+        if not is_refusal(error):
+            raise
+    await install_key(host, dialer, (), machine.record.route[-1], machine.name, password)
+    await registry.disconnect(machine.name)
+    # The key must be on the disk even if the guest is then powered off.
+    await (await registry.connect(machine.name)).transport.run(["sync"])
+    return (f"A key was installed for {machine.record.user}.",)
+
+
+async def _connect_if_up(registry: Registry, name: str) -> None:
+    """Raises only a refusal."""
+    try:
+        await registry.connect(name)
+    except WorkbenchError as error:
+        if is_refusal(error):
+            raise

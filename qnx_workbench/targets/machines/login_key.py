@@ -6,7 +6,7 @@ from pathlib import Path
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.targets.machines.folder import MachineFolder
+from qnx_workbench.targets.guests import MachineFolder
 
 
 def users_key(host: Host) -> Path | None:

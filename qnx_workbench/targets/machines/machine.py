@@ -15,11 +15,9 @@ from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.targets import Snapshot
 from qnx_workbench.platforms.qnx.images.directory import CONSOLE_FILE
 from qnx_workbench.platforms.systems import SYSTEMS
+from qnx_workbench.targets.guests import MachineFolder, end_qemu, find_qemu, stopped, with_image_keys
 from qnx_workbench.targets.machines import qemu, qmp
-from qnx_workbench.targets.machines.adoption import stopped, with_image_keys
 from qnx_workbench.targets.machines.console import ConsoleLog
-from qnx_workbench.targets.machines.folder import MachineFolder
-from qnx_workbench.targets.machines.identity import end_qemu, find_qemu
 from qnx_workbench.targets.machines.qemu import Processor, hardware_of
 from qnx_workbench.targets.machines.readiness import BootFailure, Readiness
 from qnx_workbench.targets.machines.snapshots import MAX_SNAPSHOTS, SnapshotFile

@@ -12,7 +12,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.images import Hardware
 from qnx_workbench.platforms.systems import SYSTEMS
-from qnx_workbench.targets.machines.folder import MONITOR_SOCKET, SERIAL_SOCKET, MachineFolder
+from qnx_workbench.targets.guests import MONITOR_SOCKET, SERIAL_SOCKET, MachineFolder
 from qnx_workbench.targets.records import TargetRecord
 
 LOOPBACK = "127.0.0.1"

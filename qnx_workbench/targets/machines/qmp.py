@@ -6,7 +6,7 @@ from typing import Any
 
 from qnx_workbench.host.activity import note_command
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.targets.machines.folder import MONITOR_SOCKET, MachineFolder
+from qnx_workbench.targets.guests import MONITOR_SOCKET, MachineFolder
 
 MAX_REPLY_BYTES = 1024 * 1024
 

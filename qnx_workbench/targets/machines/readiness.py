@@ -11,10 +11,9 @@ from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.platforms.images import find_symptom
 from qnx_workbench.platforms.systems import SYSTEMS
+from qnx_workbench.targets.guests import MachineFolder, find_qemu
 from qnx_workbench.targets.machines import qmp
 from qnx_workbench.targets.machines.console import ConsoleLog
-from qnx_workbench.targets.machines.folder import MachineFolder
-from qnx_workbench.targets.machines.identity import find_qemu
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.targets.registry import Registry
 

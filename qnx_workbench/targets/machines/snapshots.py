@@ -13,8 +13,8 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Snapshot
+from qnx_workbench.targets.guests import MachineFolder
 from qnx_workbench.targets.machines import qmp
-from qnx_workbench.targets.machines.folder import MachineFolder
 from qnx_workbench.targets.machines.qemu import find_tool, hardware_of
 from qnx_workbench.targets.records import TargetRecord
 

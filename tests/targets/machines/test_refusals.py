@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from qnx_workbench.targets import locks
+from qnx_workbench.targets.guests import MachineFolder
 from qnx_workbench.targets.machines import console
 from qnx_workbench.targets.machines.console import ConsoleLog
-from qnx_workbench.targets.machines.folder import MachineFolder
 from qnx_workbench.targets.machines.snapshots import SnapshotFile
 from tests.support.mcp_clients import run_cli
 from tests.support.needs import need
