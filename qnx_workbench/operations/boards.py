@@ -86,11 +86,7 @@ class BoardTools:
     async def register(self, call: Call, resolved: tuple[RegisterArguments, Endpoint]) -> RegisteredTarget:
         """Add a machine over SSH, pinning its host key. It must be in QNX_MCP_SSH_HOSTS."""
         (given, server), registry = resolved, self.targets
-        registry.refuse_taken(given.name)
-        await registry.dialer()
-        from qnx_workbench.targets.dialer import register
-
-        await register(self.host, registry, given.name, [server], arch=given.arch)
+        await registry.register(given.name, [server], given.arch, password=None, added_as=None)
         if not self.gate.may_see(call.actor, given.name):
             # It is a machine that the person has hidden under another name.
             registry.forget(given.name)
@@ -108,9 +104,7 @@ class BoardTools:
     async def fingerprint(self, call: Call, given: AddressArguments) -> HostKeys:
         """Read the host key that an address presents, to confirm it before adding the board."""
         hops = await self._find_hops(given)
-        from qnx_workbench.targets.dialer import read_host_keys
-
-        return await read_host_keys(await self.targets.dialer(), hops)
+        return await (await self.targets.dialer()).read_host_keys(hops)
 
     async def plan_add(self, call: Call, given: AddArguments) -> Planned[AddArguments]:
         self.targets.refuse_taken(given.name)
@@ -121,11 +115,9 @@ class BoardTools:
     async def add(self, call: Call, given: AddArguments) -> RegisteredTarget:
         """Add a board by its SSH address, with the fingerprint that you confirmed."""
         hops, registry = await self._find_hops(given), self.targets
-        from qnx_workbench.targets.dialer import pin_route, register
-
-        route = await pin_route(await registry.dialer(), hops, given.jump_fingerprints, given.fingerprint)
+        route = await (await registry.dialer()).pin_route(hops, given.jump_fingerprints, given.fingerprint)
         password, added_as = given.password or None, given.destination
-        await register(self.host, registry, given.name, route, password=password, added_as=added_as)
+        await registry.register(given.name, route, arch=None, password=password, added_as=added_as)
         return await self._registered(given.name)
 
     async def plan_unlock(self, call: Call, given: UnlockArguments) -> Planned[UnlockArguments]:
@@ -136,9 +128,7 @@ class BoardTools:
         """Give the passphrase of a target's key. The key stays open until the workbench ends."""
         registry = self.targets
         dialer = await registry.dialer()
-        from qnx_workbench.targets.dialer import current_route
-
-        route = await current_route(self.host, registry.record(given.name))
+        route = await dialer.current_route(registry.record(given.name))
         await dialer.keyring.unlock(route, given.passphrase)
         return with_level(self.gate, await registry.status(given.name))
 

@@ -35,7 +35,7 @@ _ALGORITHM_LISTS = ("ciphers", "macs", "kexalgorithms", "hostkeyalgorithms", "pu
 
 
 def check_host(host: str, field: str) -> str:
-    """`host` in its normal form, if it is a DNS name or an ordinary address. Nothing is looked up."""
+    """Returns `host` in its normal form, if it is a DNS name or an ordinary address. Nothing is looked up."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
@@ -46,13 +46,12 @@ def check_host(host: str, field: str) -> str:
             hint = "Give a DNS name or an IP address, with no user, port or scheme."
             raise invalid_argument(field, f"{host[:80]!r} is not a host name", hint) from None
         return name
-    plain = getattr(address, "ipv4_mapped", None) or address
+    plain = (address.ipv4_mapped if isinstance(address, ipaddress.IPv6Address) else None) or address
     special = plain.is_link_local or plain.is_unspecified or plain.is_multicast or plain.is_reserved
     if "%" in host or (special and not plain.is_loopback):
         problem = f"{host} is a link-local, unspecified, multicast or reserved address"
-        raise invalid_argument(
-            field, problem, "Use the board's name, such as qnxpi.local, or its LAN address."
-        )
+        hint = "Use the board's name, such as qnxpi.local, or its LAN address."
+        raise invalid_argument(field, problem, hint)
     return str(plain)
 
 
@@ -67,7 +66,7 @@ class Destination:
 
 @dataclass(frozen=True)
 class SshConfig:
-    """What applies to one alias. Without `ssh` on PATH, nothing does."""
+    """The options of ssh's configuration for one alias. Without `ssh` on PATH there are none."""
 
     host: Host
     alias: str
@@ -133,8 +132,8 @@ class SshConfig:
         return tuple(self._path(self._with_tokens(path, variables=True)) for path in values if path != "none")
 
     def _path(self, value: str) -> str:
-        """ssh finds `~` in the password database, and the workbench in HOME."""
-        home, theirs = self.host.locations.home, f"{_account().pw_dir}/.ssh/"
+        """Moves a path under `~` to HOME, since ssh finds the home in the password database instead."""
+        home, theirs = self.host.locations.home, f"{account().pw_dir}/.ssh/"
         if value.startswith(theirs):
             return str(home / ".ssh" / value.removeprefix(theirs))
         return str(home / (value[2:] if value.startswith("~/") else os.path.expanduser(value)))
@@ -155,7 +154,7 @@ class SshConfig:
             "%n": self.alias,
             "%p": self.get("port"),
             "%r": self.get("user"),
-            "%u": _account().pw_name,
+            "%u": account().pw_name,
         } | {f"${{{name}}}": value for name, value in environment.items()}
 
         def expand(token: re.Match[str]) -> str:
@@ -175,12 +174,12 @@ class Hop:
 
 
 async def resolve_route(host: Host, destination: Destination) -> tuple[Endpoint, ...]:
-    """The jump hosts, then the machine itself, as `ssh` would read `destination`."""
+    """Returns the jump hosts, then the machine itself, as `ssh` would read `destination`."""
     return tuple(hop.endpoint for hop in await resolve_hops(host, destination))
 
 
 def for_storing(endpoint: Endpoint) -> Endpoint:
-    """`endpoint` without the person's configuration, but for its first key."""
+    """Returns `endpoint` without the person's configuration, but for its first key."""
     files = endpoint.settings.identity_files if endpoint.settings else ()
     return replace(endpoint, key=endpoint.key or next(filter(os.path.isfile, files), None), settings=None)
 
@@ -213,10 +212,8 @@ async def _resolve(host: Host, address: str, jump: str | None, jumps_left: int) 
     through = jump or config.jumps
     jumps = [] if through == "none" else through.split(",")
     if len(jumps) > jumps_left:
-        problem = f"leads through more than {MAX_JUMPS} jump hosts"
-        raise invalid_argument(
-            "address", problem, "Look for a ProxyJump in ~/.ssh/config that applies to itself."
-        )
+        hint = "Look for a ProxyJump in ~/.ssh/config that applies to itself."
+        raise invalid_argument("address", f"leads through more than {MAX_JUMPS} jump hosts", hint)
     hops: list[Hop] = []
     for jump_address in jumps:
         # As in ssh, only the first jump host may have jump hosts of its own.
@@ -225,12 +222,12 @@ async def _resolve(host: Host, address: str, jump: str | None, jumps_left: int) 
 
 
 async def read_ssh_config(host: Host, alias: str, user: str | None, port: str | None) -> SshConfig:
-    """The three names reach a shell through `Match exec` and ProxyCommand, so the caller has checked them."""
+    """Asks `ssh -G`. The names reach a shell through `Match exec` and ProxyCommand, so check them first."""
     if not host.which("ssh"):
         return SshConfig(host, alias)
     # ssh expands the tokens of ControlPath, which is how %C is learnt.
     argv = ["ssh", "-G", "-T", "-o", "ControlPath=%C"]
-    if os.path.realpath(home := host.locations.home) != os.path.realpath(_account().pw_dir):
+    if os.path.realpath(home := host.locations.home) != os.path.realpath(account().pw_dir):
         # -F also turns the system's file off, so it is given only where ssh would look in another home.
         argv += ["-F", str(home / ".ssh/config") if (home / ".ssh/config").is_file() else "none"]
     argv += [*(["-l", user] if user else []), *(["-p", port] if port else [])]
@@ -259,14 +256,14 @@ async def _run(host: Host, argv: Sequence[str], **variables: str) -> CommandResu
 
 
 def _is_in_workspace(host: Host, path: Path) -> bool:
-    """A project's hidden files count too, since they come with a clone. Those of a home do not."""
+    """Says whether a file is the workspace's. Hidden files count in a project, as a clone brings them."""
     home = host.locations.home.resolve()
     projects = [root for root in host.workspace.roots if not home.is_relative_to(root)]
     return host.workspace.allows(path) or any(map(path.resolve().is_relative_to, projects))
 
 
-def _account() -> pwd.struct_passwd:
-    """Containers often run with a uid that has no entry."""
+def account() -> pwd.struct_passwd:
+    """Returns this user's account, or an empty one: containers often run with a uid that has no entry."""
     try:
         return pwd.getpwuid(os.getuid())
     except KeyError:

@@ -13,7 +13,7 @@ from typing import Any
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.targets import FINGERPRINT_PATTERN, LOCAL, NAME_PATTERN, USER_PATTERN
+from qnx_workbench.model.targets import FINGERPRINT_PATTERN, USER_PATTERN
 from qnx_workbench.model.wire import from_wire
 from qnx_workbench.platforms.qnx.images import directory as layout
 from qnx_workbench.targets.addresses import check_host
@@ -21,7 +21,6 @@ from qnx_workbench.targets.guests import SSH_PORT, MachineFolder
 from qnx_workbench.targets.records import TargetRecord, refuse_link
 from qnx_workbench.transport.endpoint import fingerprint_of
 
-QNX_MCP_TARGETS = ".qnx-mcp/targets"
 REGISTRATION = "ssh-target.json"
 MAX_FILE_BYTES = 65536
 
@@ -35,7 +34,7 @@ _FIELDS = {
 
 
 def describe_image(host: Host, name: str, directory: Path, *, bridged_port: int = SSH_PORT) -> TargetRecord:
-    """A record for a mkqnximage directory, which is only read."""
+    """Returns a record for a mkqnximage directory, which is only read."""
     settings = layout.read_settings(directory)
     host_keys = layout.read_host_keys(directory)
     folder = MachineFolder.named(host.locations.targets, name)
@@ -54,54 +53,25 @@ def describe_image(host: Host, name: str, directory: Path, *, bridged_port: int 
     )
 
 
-def discovered_names(host: Host) -> list[str]:
-    """The mkqnximage directories in the targets directory, or in qnx-mcp's. They need no adopting."""
-    found = (path for folder in _image_folders(host) for path in folder.glob(f"*/{layout.OPTIONS_FILE}"))
-    names = {path.parent.parent.name for path in found} - {LOCAL}
-    return sorted(name for name in names if re.fullmatch(NAME_PATTERN, name) and _find_image(host, name))
+class DiscoveredTargets:
+    """qnx-mcp's boards, and the mkqnximage directories in the targets directory or in qnx-mcp's."""
 
-
-def discover(host: Host, name: str) -> TargetRecord | None:
-    directory = _find_image(host, name)
-    return describe_image(host, name, directory) if directory else None
-
-
-def stop_discovering(host: Host, name: str) -> None:
-    """For one of qnx-mcp's images, which is never deleted from here and would otherwise come back."""
-    if _find_image(host, name):
-        write_atomically(_forgotten_mark(host, name), b"")
-
-
-def _image_folders(host: Host) -> list[Path]:
-    own = host.locations.targets.resolve()
-    return [own] if host.configuration.targets_dir else [own, host.locations.home / QNX_MCP_TARGETS]
-
-
-def _find_image(host: Host, name: str) -> Path | None:
-    folders = _image_folders(host)
-    for folder in folders[:1] if _forgotten_mark(host, name).exists() else folders:
-        if not (folder / name).is_symlink() and (folder / name / layout.OPTIONS_FILE).is_file():
-            return (folder / name).resolve()
-    return None
-
-
-def _forgotten_mark(host: Host, name: str) -> Path:
-    return MachineFolder.named(host.locations.targets, name).path.with_suffix(".forgotten")
-
-
-class QnxMcpBoards:
     def __init__(self, host: Host) -> None:
         theirs, named = host.locations.home / ".qnx-mcp", host.configuration
+        self._host = host
         self._targets = named.targets_dir or theirs / "targets"
         self._state = named.state_dir or theirs / "state"
 
     def names(self) -> list[str]:
-        return [path.parent.name for path in self._targets.glob(f"*/{REGISTRATION}")]
+        options = (path for root in self._image_roots() for path in root.glob(f"*/{layout.OPTIONS_FILE}"))
+        images = filter(self._find_image, {path.parent.parent.name for path in options})
+        return [*images, *(path.parent.name for path in self._targets.glob(f"*/{REGISTRATION}"))]
 
     def load(self, name: str) -> TargetRecord | None:
         path = self._targets / name / REGISTRATION
         if not path.is_file():
-            return None
+            directory = self._find_image(name)
+            return describe_image(self._host, name, directory) if directory else None
         refuse_link(path.parent)
         refuse_link(path)
         try:
@@ -111,11 +81,30 @@ class QnxMcpBoards:
             message = f"{path} is not a qnx-mcp registration: {' '.join(str(error).split())[:200]}."
             raise WorkbenchError("config_error", message, "Delete it, and add the target again.") from error
 
-    def delete(self, name: str) -> None:
+    def delete_board(self, name: str) -> None:
         if not (self._targets / name).is_symlink():
             with contextlib.suppress(OSError):
                 (self._targets / name / REGISTRATION).unlink()
                 (self._targets / name).rmdir()
+
+    def hide_image(self, name: str) -> None:
+        """Stops finding one of qnx-mcp's images, which is never deleted from here and would come back."""
+        if self._find_image(name):
+            write_atomically(self._forgotten_mark(name), b"")
+
+    def _image_roots(self) -> list[Path]:
+        own = self._host.locations.targets.resolve()
+        return [own] if self._host.configuration.targets_dir else [own, self._targets]
+
+    def _find_image(self, name: str) -> Path | None:
+        roots = self._image_roots()
+        for root in roots[:1] if self._forgotten_mark(name).exists() else roots:
+            if not (root / name).is_symlink() and (root / name / layout.OPTIONS_FILE).is_file():
+                return (root / name).resolve()
+        return None
+
+    def _forgotten_mark(self, name: str) -> Path:
+        return MachineFolder.named(self._host.locations.targets, name).path.with_suffix(".forgotten")
 
     def _convert(self, name: str, fields: dict[str, Any]) -> TargetRecord:
         fingerprint = fields.get("fingerprint")

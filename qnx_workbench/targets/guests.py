@@ -29,9 +29,16 @@ SIGNAL_WAIT_S = 10
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 
 
-@dataclass(frozen=True)
 class MachineFolder:
-    path: Path
+    """The workbench's own files about one virtual target. They stay out of the image's directory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.pid_file = path / "qemu.pid"
+        self.qemu_log = path / "qemu.log"
+        self.console_log = path / "console.log"
+        self.snapshots = path / "snapshots.qcow2"
+        self.login_key = path / "id_ed25519"
 
     @classmethod
     def named(cls, targets_directory: Path, name: str) -> "MachineFolder":
@@ -41,29 +48,9 @@ class MachineFolder:
     def of(cls, record: TargetRecord) -> "MachineFolder":
         return cls(Path(record.machine["folder"]))
 
-    @property
-    def pid_file(self) -> Path:
-        return self.path / "qemu.pid"
-
-    @property
-    def qemu_log(self) -> Path:
-        return self.path / "qemu.log"
-
-    @property
-    def console_log(self) -> Path:
-        return self.path / "console.log"
-
-    @property
-    def snapshots(self) -> Path:
-        return self.path / "snapshots.qcow2"
-
-    @property
-    def login_key(self) -> Path:
-        return self.path / "id_ed25519"
-
     @contextlib.contextmanager
     def socket_address(self, name: str) -> Iterator[str]:
-        """An address for one of QEMU's sockets. The full path may be longer than the 107 bytes allowed."""
+        """Gives an address for one of QEMU's sockets, whose full path may exceed the 107 bytes allowed."""
         descriptor = os.open(self.path, os.O_PATH | os.O_DIRECTORY)
         try:
             yield f"/proc/self/fd/{descriptor}/{name}"
@@ -102,6 +89,7 @@ def machine_state(record: TargetRecord) -> tuple[TargetState, int | None]:
 
 
 def find_qemu(record: TargetRecord) -> Qemu | None:
+    """Returns the target's running QEMU. A pid file alone proves nothing, since pids are reused."""
     pid_file = MachineFolder.of(record).pid_file
     if (pid := _read_pid(pid_file)) and str(pid_file) in _qemu_arguments(pid):
         return Qemu(pid, ours=True)
@@ -112,7 +100,7 @@ def find_qemu(record: TargetRecord) -> Qemu | None:
 
 
 async def end_qemu(record: TargetRecord) -> bool:
-    """Ends the target's QEMU, which flushes its disks on SIGTERM. False if none was running."""
+    """Ends the target's QEMU, which flushes its disks on SIGTERM. Returns False if none was running."""
     with _handle(record) as handle:
         if handle is None:
             return False
@@ -134,7 +122,7 @@ async def wait_for_exit(record: TargetRecord) -> None:
 
 @contextlib.contextmanager
 def _handle(record: TargetRecord) -> Iterator[int | None]:
-    """A pidfd. The process is verified after it is opened, so a signal can reach no other."""
+    """Gives QEMU's pidfd. The process is verified after it is opened, so a signal can reach no other."""
     handle = None
     if qemu := find_qemu(record):
         with contextlib.suppress(ProcessLookupError):
@@ -164,7 +152,7 @@ async def _exited(handle: int) -> None:
 
 
 async def locate(host: Host, record: TargetRecord) -> TargetRecord:
-    """`record` with the address at which its guest is now."""
+    """Returns `record` with the address at which its guest is now."""
     qemu = find_qemu(record)
     if qemu is None:
         raise stopped(record.name)
@@ -185,13 +173,13 @@ async def locate(host: Host, record: TargetRecord) -> TargetRecord:
 
 
 def with_image_keys(record: TargetRecord) -> TargetRecord:
-    """The key files in the image's directory are the truth: its owner may have rebuilt it."""
+    """Pins the host keys that are in the image's directory now, since its owner may have rebuilt it."""
     host_keys = layout.read_host_keys(Path(record.directory or ""))
     return replace(record, host_keys=host_keys, host_key_policy="image") if host_keys else record
 
 
 def may_pin_first_key(record: TargetRecord) -> bool:
-    """Whether the person asked for a login, and only the guest can answer: our own QEMU holds its port."""
+    """Says whether the person asked for a login and only the guest can answer: our QEMU holds its port."""
     qemu = find_qemu(record) if record.machine.get(PINS_FIRST_KEY) else None
     return bool(qemu and qemu.ours)
 
@@ -210,7 +198,7 @@ def _read_pid(path: Path) -> int | None:
 
 
 def _qemu_arguments(pid: int) -> list[str]:
-    """Empty unless `pid` is a live QEMU that this user may look into."""
+    """Returns the command line, or nothing unless `pid` is a live QEMU that this user may look into."""
     try:
         if not Path(f"/proc/{pid}/exe").readlink().name.startswith(("qemu-system-", "qemu-kvm")):
             return []

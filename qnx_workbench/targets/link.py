@@ -9,9 +9,9 @@ from qnx_workbench.host.activity import current_activity
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import NOT_ROOT, suggest_sudo
 from qnx_workbench.platforms.systems import SYSTEMS
-from qnx_workbench.targets.probe import Identity, identify
+from qnx_workbench.targets.probe import identify
 from qnx_workbench.targets.records import TargetRecord
-from qnx_workbench.targets.target import NativeProgram, Target
+from qnx_workbench.targets.target import Identity, NativeProgram, Target
 from qnx_workbench.transport.protocol import Connection, Transport
 from qnx_workbench.transport.sudo import SudoTransport
 
@@ -30,11 +30,12 @@ Opener = Callable[[TargetRecord], Awaitable[tuple[TargetRecord, Connection]]]
 class _Up:
     record: TargetRecord
     connection: Connection
-    identity: Identity
     target: Target
 
 
 class Link:
+    """Holds one target's connection, its sudo password and its last failure."""
+
     def __init__(self, open_connection: Opener, native: Native, on_change: Callable[[], None]) -> None:
         self._open = open_connection
         self._native = native
@@ -48,24 +49,24 @@ class Link:
         self.failure: WorkbenchError | None = None
 
     @property
-    def identity(self) -> Identity | None:
-        """None unless the link is up."""
-        return self._up.identity if self._up and self._up.connection.alive else None
+    def is_up(self) -> bool:
+        return bool(self._up and self._up.connection.alive)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if not (self._up and self.identity):
+        if not (self._up and self.is_up):
             return ()
-        limited = self.identity.uid != 0 and self._up.record.kind != "local" and not self.elevated
-        usual = f"{NOT_ROOT[self.identity.os]} {suggest_sudo(self._up.record.name)}" if limited else None
-        return (*self.identity.notes, *filter(None, [self._sudo_note or usual]))
+        target = self._up.target
+        limited = target.uid != 0 and target.kind != "local" and not target.elevated
+        usual = f"{NOT_ROOT[target.os]} {suggest_sudo(target.name)}" if limited else None
+        return (*target.notes, *filter(None, [self._sudo_note or usual]))
 
     @property
     def elevated(self) -> bool:
         return bool(self._up and self._up.target.elevated)
 
     async def connect(self, record: TargetRecord) -> Target:
-        """A poller is held to the back-off. A call tries at once: somebody may just have mended the cable."""
+        """Connects if need be. A poller waits out the back-off; a call does not: the fault may be mended."""
         if up := self._serving(record):
             return up.target
         asked_at = time.monotonic()
@@ -97,7 +98,7 @@ class Link:
                 raise WorkbenchError("target_down", f"The link to {record.name} was closed.", "Try again.")
             elevated = await _elevate(up.connection, record.name, password) if record.sudo else None
             self._sudo_password, self._sudo_note = password if record.sudo else None, None
-            target = self._make_target(record, up.connection, up.identity, elevated)
+            target = self._make_target(record, up.connection, up.target, elevated)
             self._up = replace(up, record=record, target=target)
             await up.target.platform.aclose()
 
@@ -125,7 +126,7 @@ class Link:
             await connection.aclose()
             raise
         connection.when_lost(lambda error: self._note_failure(error, 0))
-        return _Up(record, connection, identity, target)
+        return _Up(record, connection, target)
 
     def _make_target(
         self, record: TargetRecord, connection: Connection, identity: Identity, elevated: Transport | None
@@ -142,6 +143,7 @@ class Link:
             release=identity.release,
             uid=identity.uid,
             scratch=identity.scratch,
+            notes=identity.notes,
             transport=connection,
             platform=platform,
             native=lambda program: self._native(target, program),

@@ -66,7 +66,7 @@ def _open_locked(folder: Path, mode: int) -> BinaryIO | None:
 
 
 def _has_locked(file: BinaryIO, mode: int) -> bool:
-    """A file that was removed between its opening and its locking keeps nobody out."""
+    """Tries to lock `file`. That fails too if it was removed meanwhile, as it then keeps nobody out."""
     return _try_lock(file.fileno(), mode) and os.fstat(file.fileno()).st_nlink > 0
 
 

@@ -4,7 +4,7 @@ from qnx_workbench.model.runs import gap_mark
 
 
 def both_ends(output: bytes, limit: int) -> bytes:
-    """At most `limit` bytes. The end is kept with the start, since it usually says what went wrong."""
+    """Keeps `limit` bytes at most, from the start and from the end, which usually says what went wrong."""
     if len(output) <= limit:
         return output
     half = limit // 2 - 32

@@ -18,7 +18,7 @@ def is_below(path: str, directory: str) -> bool:
 
 
 def check_target_path(path: str, field: str, *, plain: bool = True, root_allowed: bool = False) -> None:
-    """`plain=False` allows whatever names a directory can hold."""
+    """Refuses a path that is not absolute and normal. `plain=False` allows any character in its names."""
     if path == "/" and root_allowed:
         return
     pattern = rf"/[A-Za-z0-9._+/-]{{1,{MAX_PATH_CHARACTERS}}}" if plain else r"/[^\0]{1,4095}"
@@ -29,10 +29,8 @@ def check_target_path(path: str, field: str, *, plain: bool = True, root_allowed
 
 
 def writable_root(path: str) -> str:
-    """The directory that `path` may be written below. It may be a symlink; nothing under it may."""
-    if any(part.startswith(SCRATCH_PREFIX) for part in path.split("/")) or is_below(
-        f"{path}/", "/tmp/qnx-mcp"
-    ):
+    """Returns the directory that `path` may be written below. It may be a symlink; nothing under it may."""
+    if f"/{SCRATCH_PREFIX}" in f"/{path}" or is_below(f"{path}/", "/tmp/qnx-mcp"):
         raise own_directory(path)
     for root in WRITABLE_ROOTS:
         if is_below(path, root):
@@ -47,7 +45,7 @@ def own_directory(path: str) -> WorkbenchError:
 
 
 def local_writable_root(host: Host, path: str, *, by_agent: bool) -> str:
-    """On `local` the workspace is writable, and for agents nothing else is."""
+    """Returns the writable root on `local`. The workspace is writable there, and for agents nothing else."""
     roots = [root for root in host.workspace.roots if PurePosixPath(path).is_relative_to(root)]
     if roots or by_agent:
         host.workspace.resolve(path, "remote_path")
@@ -58,7 +56,7 @@ def local_writable_root(host: Host, path: str, *, by_agent: bool) -> str:
 
 
 def local_readable(host: Host, path: str, field: str, *, scratch: str, by_agent: bool) -> None:
-    """On `local`, agents read only the workspace and the scratch directory."""
+    """Refuses what may not be read on `local`. Agents read only the workspace and the scratch directory."""
     real = Path(os.path.realpath(path))
     if real.is_relative_to(os.path.realpath(scratch)):
         return

@@ -1,11 +1,11 @@
 """The first command on a new link: what the machine is, and where the workbench may keep its files."""
 
 import re
-from dataclasses import dataclass
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.systems import SYSTEMS
+from qnx_workbench.targets.target import Identity
 from qnx_workbench.transport.protocol import Transport
 
 SCRATCH_PREFIX = "qnx-workbench-scratch-"
@@ -27,18 +27,6 @@ for base in "$TMPDIR" /tmp /data/var/tmp /var/tmp "$HOME" /data; do
   echo "unusable=$base"
 done
 """
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Identity:
-    os: Os
-    arch: Arch
-    release: str | None
-    """Of QNX, such as 8.0.0. It decides the SDP."""
-    uid: int
-    scratch: str
-    notes: tuple[str, ...]
-    """How this machine differs from a stock one, and what the workbench does about it."""
 
 
 async def identify(transport: Transport) -> Identity:
@@ -65,13 +53,13 @@ async def identify(transport: Transport) -> Identity:
 
 
 def read_release(uname: str) -> str | None:
-    """It stands before the kernel's date. The host's name, before it, may be empty or an address."""
+    """Returns the release, which stands before the kernel's date. The host's name may be empty or numeric."""
     found = re.search(r" (\d{1,2}(?:\.\d{1,3}){1,3}) \d{4}/", uname)
     return found[1] if found else None
 
 
 def read_uname(uname: str) -> tuple[Os, Arch]:
-    """From `uname -a`, since `uname -m` names the board on QNX."""
+    """Reads the system and the architecture from `uname -a`, since `uname -m` names the board on QNX."""
     words = uname.split()
     arch = next((_ARCHITECTURES[word] for word in reversed(words[2:]) if word in _ARCHITECTURES), None)
     os = next((name for name, system in SYSTEMS.items() if words[:1] == [system.title]), None)

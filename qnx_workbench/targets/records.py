@@ -21,6 +21,8 @@ OWN_FOLDER = ".workbench"
 
 @dataclass(frozen=True, kw_only=True)
 class TargetRecord:
+    """How to reach a target, and for a virtual one how to run it."""
+
     name: str
     kind: TargetKind
     os: Os
@@ -62,7 +64,7 @@ class TargetRecord:
         return replace(self, host=own.host, port=own.port, user=own.user, key=own.key, jumps=tuple(jumps))
 
     def is_same_login(self, other: "TargetRecord") -> bool:
-        """A route that follows the SSH configuration may change while its connection still serves."""
+        """Says whether one link serves both records. It outlasts changes to the SSH configuration."""
         if self.added_as:
             return (self.added_as, self.host_keys) == (other.added_as, other.host_keys)
         return self.route == other.route
@@ -80,7 +82,7 @@ def name_taken(name: str) -> WorkbenchError:
 
 
 def refuse_link(path: Path) -> None:
-    """A link among the targets could lead to somebody else's."""
+    """Refuses a symbolic link, which could lead to somebody else's target."""
     if os.path.islink(path):
         hint = "Remove the link. `qnx-workbench target adopt` takes an image that lives elsewhere."
         raise WorkbenchError("target_not_allowed", f"{path} is a symbolic link.", hint)

@@ -3,53 +3,52 @@
 import asyncio
 import contextlib
 import os
-import pwd
 import re
 import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import TargetChanged, TargetRemoved
-from qnx_workbench.model.targets import LOCAL, NAME_PATTERN, TargetInfo, TargetState
-from qnx_workbench.targets import discovery, guests, locks
-from qnx_workbench.targets.discovery import QnxMcpBoards
-from qnx_workbench.targets.guests import machine_state
+from qnx_workbench.model.targets import LOCAL, NAME_PATTERN, Arch, TargetInfo, TargetState
+from qnx_workbench.targets import guests, locks
+from qnx_workbench.targets.addresses import Destination, account
+from qnx_workbench.targets.discovery import DiscoveredTargets
 from qnx_workbench.targets.link import Link, Native
 from qnx_workbench.targets.privileges import describe_privileges
 from qnx_workbench.targets.probe import read_uname
 from qnx_workbench.targets.records import RecordStore, TargetRecord, check_name, name_taken
 from qnx_workbench.targets.target import Target
-from qnx_workbench.transport.endpoint import fingerprint_of
+from qnx_workbench.transport.endpoint import Route, fingerprint_of
 from qnx_workbench.transport.local import LocalTransport
 from qnx_workbench.transport.protocol import Connection
 
 if TYPE_CHECKING:
-    from qnx_workbench.transport.ssh_login import Dialer
+    from qnx_workbench.targets.dialer import TargetDialer
 
 
 class Registry:
+    """Finds targets by name, stores their records, locks them and connects to them."""
+
     def __init__(self, host: Host, native: Native) -> None:
         self._host = host
         self._native = native
         self._store = RecordStore(host.locations.targets)
-        self._inherited = QnxMcpBoards(host)
+        self._discovered = DiscoveredTargets(host)
         self._links: dict[str, Link] = {}
+        self._dialer: TargetDialer | None = None
         self._local = _describe_this_machine()
 
     def names(self) -> list[str]:
-        found = {*self._store.names(), *self._inherited.names(), *discovery.discovered_names(self._host)} - {
-            LOCAL
-        }
+        found = {*self._store.names(), *self._discovered.names()} - {LOCAL}
         return [LOCAL, *sorted(name for name in found if re.fullmatch(NAME_PATTERN, name))]
 
     def find(self, name: str) -> TargetRecord | None:
         if name == LOCAL:
             return self._local
-        return self._store.load(name) or self._inherited.load(name) or discovery.discover(self._host, name)
+        return self._store.load(name) or self._discovered.load(name)
 
     def refuse_taken(self, name: str) -> None:
         if self.find(name) or (self._host.locations.targets / name).exists():
@@ -64,17 +63,17 @@ class Registry:
 
     def save(self, record: TargetRecord) -> None:
         self._store.save(record)
-        self._announce(record.name)
+        self.announce(record.name)
 
     def forget(self, name: str) -> None:
         self._store.delete(name)
-        self._inherited.delete(name)
+        self._discovered.delete_board(name)
         if link := self._links.pop(name, None):
             self._host.tasks.start(link.reset())
         self._host.publish(TargetRemoved(name))
 
     def machine_ids(self, name: str) -> tuple[str, ...]:
-        """What stays the same when a machine is added under another name."""
+        """Returns what stays the same when a machine is added under another name."""
         return (LOCAL,) if name == LOCAL else tuple(map(fingerprint_of, self.record(name).host_keys))
 
     def added_here(self, name: str) -> bool:
@@ -87,13 +86,13 @@ class Registry:
         return " via ".join(hop.address for hop in reversed(route))
 
     def info(self, name: str) -> TargetInfo:
-        """What is known without asking the target."""
+        """Returns what is known without asking the target."""
         record, link = self.record(name), self._link(name)
-        state: TargetState = "running" if link.identity or name == LOCAL else "registered"
+        state: TargetState = "running" if link.is_up or name == LOCAL else "registered"
         qemu_pid = None
         if record.kind == "qemu":
-            state, qemu_pid = machine_state(record)
-        if link.failure and not link.identity and state in ("running", "registered"):
+            state, qemu_pid = guests.machine_state(record)
+        if link.failure and not link.is_up and state in ("running", "registered"):
             state = "unreachable"
         remote = record.host is not None
         return TargetInfo(
@@ -120,7 +119,7 @@ class Registry:
         )
 
     async def status(self, name: str) -> TargetInfo:
-        """Asks the target. A failure is in `ssh`, and is not raised."""
+        """Asks the target how it is. A failure is returned in `ssh`, and is not raised."""
         info = self.info(name)
         if info.state != "stopped":
             try:
@@ -142,7 +141,7 @@ class Registry:
         return target
 
     async def disconnect(self, name: str) -> None:
-        """Also forgets the back-off."""
+        """Closes the target's link, and forgets the back-off."""
         if link := self._links.get(name):
             await link.reset()
 
@@ -151,7 +150,7 @@ class Registry:
         await self._link(name).use_sudo(record, password)
         if name == LOCAL:
             self._local = record
-            self._announce(name)
+            self.announce(name)
         else:
             self.save(replace(self.record(name), sudo=enable))
 
@@ -159,7 +158,7 @@ class Registry:
     async def lock(
         self, name: str, *, exclusive: bool = False, holder: str, wait_s: float | None = None
     ) -> AsyncIterator[None]:
-        """Exclusive for a target's lifecycle, shared for its use. `local` has no lifecycle."""
+        """Locks a target: exclusively to create, start, stop or remove it, else shared. `local` has none."""
         if name == LOCAL:
             yield
             return
@@ -177,53 +176,58 @@ class Registry:
 
     @contextlib.asynccontextmanager
     async def using(self, name: str, holder: str) -> AsyncIterator[Target]:
-        """The target, connected, and safe from being stopped or removed meanwhile."""
+        """Gives the target, connected, and safe from being stopped or removed meanwhile."""
         async with self.lock(name, holder=holder):
             yield await self.connect(name)
 
-    async def dialer(self) -> "Dialer":
-        """asyncssh takes a third of a second to import, so that happens on first use and off the loop."""
-        if "_dialer" not in self.__dict__:
-            await asyncio.to_thread(__import__, "qnx_workbench.transport.ssh")
+    async def dialer(self) -> "TargetDialer":
+        """Returns the dialer. It is loaded on first use, in a thread: asyncssh takes a third of a second."""
+        dialer = self._dialer or await asyncio.to_thread(_load_dialer, self._host)
+        self._dialer = self._dialer or dialer  # Another call may have loaded one meanwhile.
         return self._dialer
+
+    async def register(
+        self, name: str, route: Route, arch: Arch | None, password: str | None, added_as: Destination | None
+    ) -> None:
+        """Adds a board. Nothing is stored until its first login has worked."""
+        self.refuse_taken(name)
+        async with self.lock(name, exclusive=True, holder="adding it"):
+            self.refuse_taken(name)
+            record = await (await self.dialer()).first_login(name, route, arch, password, added_as)
+            await self.disconnect(name)
+            self.save(record)
+
+    def announce(self, name: str) -> None:
+        """Tells the screens how a target is, unless another workbench has removed it meanwhile."""
+        with contextlib.suppress(WorkbenchError):
+            self._host.publish(TargetChanged(self.info(name)))
 
     async def aclose(self) -> None:
         await asyncio.gather(*(link.reset() for link in self._links.values()))
 
-    @cached_property
-    def _dialer(self) -> "Dialer":
-        from qnx_workbench.transport.ssh_login import Dialer
-
-        return Dialer.for_host(self._host)
-
     def _link(self, name: str) -> Link:
         if name not in self._links:
-            self._links[name] = Link(self._open, self._native, lambda: self._announce(name))
+            self._links[name] = Link(self._open, self._native, lambda: self.announce(name))
         return self._links[name]
 
     async def _open(self, record: TargetRecord) -> tuple[TargetRecord, Connection]:
         if record.kind == "local":
             return record, LocalTransport(self._host.environment)
-        dialer = await self.dialer()
-        from qnx_workbench.targets.dialer import current_route
-        from qnx_workbench.transport.ssh import SshTransport
-
+        dialer, name = await self.dialer(), record.name
         found = await guests.locate(self._host, record) if record.kind == "qemu" else record
         if not found.route:
-            raise WorkbenchError(
-                "target_down", f"{record.name} has no address.", "Start it with target_start."
-            )
+            raise WorkbenchError("target_down", f"{name} has no address.", "Start it with target_start.")
         trusts_first_use = self._host.configuration.trust_first_use
         if not found.host_keys and (trusts_first_use or guests.may_pin_first_key(found)):
             pin = await dialer.read_host_key(found.route)
             found = replace(found, host_keys=(pin,), host_key_policy="first_use")
         if found != record:
             self.save(found)
-        route = await current_route(self._host, found)
-        connection = await SshTransport.connect(dialer, route, found.name)
+        route = await dialer.current_route(found)
+        connection = await dialer.connect(route, name)
         # A full disk must not cost the connection.
         with contextlib.suppress(WorkbenchError):
-            if (moved := found.with_route(route)) != found and self.find(found.name) == found:
+            if (moved := found.with_route(route)) != found and self.find(name) == found:
                 self.save(moved)
         return moved, connection
 
@@ -251,16 +255,14 @@ class Registry:
             latency_ms=latency_ms,
         )
 
-    def _announce(self, name: str) -> None:
-        # Another workbench may have removed the target meanwhile.
-        with contextlib.suppress(WorkbenchError):
-            self._host.publish(TargetChanged(self.info(name)))
+
+def _load_dialer(host: Host) -> "TargetDialer":
+    from qnx_workbench.targets.dialer import create_dialer
+
+    return create_dialer(host)
 
 
 def _describe_this_machine() -> TargetRecord:
     system, arch = read_uname(" ".join(os.uname()))
-    try:
-        user = pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # Containers often run with a uid that has no name.
-        user = str(os.getuid())
+    user = account().pw_name or str(os.getuid())
     return TargetRecord(name=LOCAL, kind="local", os=system, arch=arch, user=user)

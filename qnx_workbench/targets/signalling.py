@@ -5,7 +5,7 @@ import contextlib
 import os
 import posixpath
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 from qnx_workbench.host.activity import current_activity
 from qnx_workbench.model.errors import WorkbenchError
@@ -44,6 +44,8 @@ fi
 
 @dataclass(frozen=True, kw_only=True)
 class Examined:
+    """A process as it was examined, so that it can be recognised again before a signal."""
+
     identity: ProcessIdentity
     born: str
     exiting: bool
@@ -59,7 +61,7 @@ class Examined:
 
 
 async def examine(target: Target, pid: int, *, precisely: bool = True) -> Examined:
-    """`precisely=False` builds and uploads nothing."""
+    """Finds out what a process runs, and when it began. With `precisely=False` nothing is built or sent."""
     probe, helper = target.system.process_probe, ""
     if probe.uses_helper and precisely:
         # With no SDP and no compiler on the target, stock commands have to do.
@@ -120,7 +122,7 @@ async def _examine(
 
 
 def refuse_protected(process: Examined, *, anywhere: bool) -> None:
-    """With `anywhere`, its executable need not be below /tmp or /data. It may never be the system's."""
+    """Refuses the system's processes and, unless `anywhere`, those that run from outside /tmp and /data."""
     who = process.identity
     paths = [posixpath.normpath(path) for path in (who.executable, who.real_path) if path]
     reason = None
@@ -151,9 +153,9 @@ def refuse_protected(process: Examined, *, anywhere: bool) -> None:
 async def stop_process(
     target: Target, process: Examined, signal: str, *, grace_s: float, kill_after_grace: bool
 ) -> ProcessStopped:
-    started = time.monotonic()
+    started, who = time.monotonic(), process.identity
     warnings = []
-    if process.critical is None and process.identity.start_ns is not None:
+    if process.critical is None and who.start_ns is not None:
         warnings.append(StepWarning("identify", "On QNX 7.1, a process's critical flag is not read."))
     elif process.critical is None:
         unchecked = (
@@ -170,16 +172,22 @@ async def stop_process(
     killed = second == "sent" or (first == "sent" and signal == "KILL")
     next_step = None
     if "changed" in (first, second):
-        warnings.append(
-            StepWarning("kill", "The process now runs another program, so it was sent nothing more.")
-        )
+        changed = "The process now runs another program, so it was sent nothing more."
+        warnings.append(StepWarning("kill", changed))
         next_step = "Look at it with `processes`, then call again."
     elif not exited and killed:
         next_step = "It outlived SIGKILL, so a server or a driver holds it. `diagnose` names which."
     elif not exited:
         next_step = "It still runs. To end it, call again with kill_after_grace."
     return ProcessStopped(
-        **asdict(process.identity),
+        pid=who.pid,
+        name=who.name,
+        args=who.args,
+        ppid=who.ppid,
+        uid=who.uid,
+        start_ns=who.start_ns,
+        executable=who.executable,
+        real_path=who.real_path,
         target=target.name,
         signal=f"SIG{signal}",
         signal_sent=first == "sent",
@@ -222,9 +230,5 @@ async def _ask(target: Target, process: Examined, signal: str) -> str:
 
 
 def _script(target: Target, pid: int, helper: str, body: str, *arguments: str) -> list[str]:
-    return shell(
-        f"pid=$1 helper=$2; shift 2\n{target.system.process_probe.functions}{body}",
-        str(pid),
-        helper,
-        *arguments,
-    )
+    script = f"pid=$1 helper=$2; shift 2\n{target.system.process_probe.functions}{body}"
+    return shell(script, str(pid), helper, *arguments)

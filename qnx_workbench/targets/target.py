@@ -13,18 +13,26 @@ NativeProgram = Literal["runner", "preload", "shim", "birth", "locate"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Target:
-    """A new one is made after each reconnection, so what is cached for it cannot outlast a reboot."""
+class Identity:
+    """What a machine has said about itself."""
 
-    name: str
-    kind: TargetKind
     os: Os
     arch: Arch
     release: str | None = None
-    """Of QNX, such as 8.0.0."""
+    """Of QNX, such as 8.0.0. It decides the SDP."""
     uid: int
     scratch: str
     """A private directory on the target, for what the workbench uploads and spools."""
+    notes: tuple[str, ...] = ()
+    """How this machine differs from a stock one, and what the workbench does about it."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Target(Identity):
+    """A connected target. Each reconnection makes a new one, so nothing cached for it outlasts a reboot."""
+
+    name: str
+    kind: TargetKind
     transport: Transport
     platform: Platform
     native: Callable[[NativeProgram], Awaitable[str]]

@@ -1,6 +1,7 @@
 """file_put and file_get: verified, atomic, and never replacing a file unasked."""
 
 import asyncio
+import contextlib
 import hashlib
 import os
 import posixpath
@@ -84,8 +85,7 @@ class _Digests:
 def refuse_large(path: Path, max_bytes: int) -> None:
     with copying.opened(path) as file:
         if (size := os.fstat(file.fileno()).st_size) > max_bytes:
-            message = f"{path} has {size} bytes; the limit is {max_bytes}."
-            raise WorkbenchError("file_too_large", message, "Raise max_mb, up to 1024.")
+            raise copying.too_large(str(path), size, max_bytes, "Raise max_mb, up to 1024.")
 
 
 def refuse_existing(path: Path, *, overwrite: bool) -> None:
@@ -148,7 +148,9 @@ async def get_file(
         described = (await target.transport.run(argv, timeout_s=_timeout_s(copy.size))).text
         verified_by = await _verify(target, remote, copy, described, max_bytes)
         found = re.match(r"mode ([0-7]{1,4})\n", described)
-        text = _as_text(file.read(MAX_TEXT_BYTES)) if copy.size <= MAX_TEXT_BYTES else None
+        text = None
+        with contextlib.suppress(UnicodeDecodeError):
+            text = file.read(MAX_TEXT_BYTES).decode() if copy.size <= MAX_TEXT_BYTES else None
         # Never setuid, and never writable by others, whatever the target says.
         os.fchmod(file.fileno(), int(found[1], 8) & 0o755 | 0o600 if found else 0o600)
         _rename(file.name, local, overwrite)
@@ -201,13 +203,6 @@ def _rename(draft: str, local: Path, overwrite: bool) -> None:
         except OSError:  # It exists by now, or this file system has no links.
             refuse_existing(local, overwrite=False)
     return os.replace(draft, local)
-
-
-def _as_text(data: bytes) -> str | None:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return None
 
 
 def _timeout_s(size: int) -> float:

@@ -1,4 +1,4 @@
-"""Files through a command's input and output.
+"""Copies files through a command's input and output.
 
 This needs no SFTP, which hand-built images lack, and works through sudo. Above all, the receiving shell
 outlives a cut link and removes what it had written, which an SFTP server does not.
@@ -19,6 +19,7 @@ from qnx_workbench.host.commands import BoundedOutput, CommandResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.transport.protocol import Channel, Transport, together
 
+COPY_TIMEOUT_S = 300
 CHUNK_BYTES = 256 * 1024
 PART_PREFIX = ".qnx-workbench-part-"
 _NOT_FOUND, _NOT_A_FILE, _TOO_LARGE = 3, 4, 5
@@ -55,19 +56,27 @@ exec cat "$1"
 
 
 def shell(script: str, *arguments: str) -> list[str]:
-    """An argv in which `arguments` reach the script as $1, $2 and so on, and are never read as code."""
+    """Returns an argv in which `arguments` reach the script as $1, $2 and so on, and never as code."""
     return ["sh", "-c", script, "sh", *arguments]
 
 
-async def put(transport: Transport, local: Path, remote: str, mode: int, timeout_s: float) -> None:
-    directory, name = posixpath.split(remote)
-    with opened(local) as file:
-        size = os.fstat(file.fileno()).st_size
-        argv = shell(_PUT, directory or ".", name, str(size), f"{mode:o}")
-        result = await send(transport, argv, file, timeout_s)
-    if not result.ok:
-        hint = "Check the path, its permissions and the free space on the target."
-        raise WorkbenchError("copy_failed", f"Cannot write {remote}: {result.complaint}", hint)
+class ShellTransport(Transport):
+    """A transport that copies files with the target's shell."""
+
+    async def put(self, local: Path, remote: str, *, mode: int = 0o644) -> None:
+        directory, name = posixpath.split(remote)
+        with opened(local) as file:
+            size = os.fstat(file.fileno()).st_size
+            argv = shell(_PUT, directory or ".", name, str(size), f"{mode:o}")
+            result = await send(self, argv, file, COPY_TIMEOUT_S)
+        if not result.ok:
+            hint = "Check the path, its permissions and the free space on the target."
+            raise WorkbenchError("copy_failed", f"Cannot write {remote}: {result.complaint}", hint)
+
+    async def get(self, remote: str, local: Path, *, max_bytes: int) -> None:
+        with draft_beside(local) as file:
+            await receive(self, remote, file, max_bytes, COPY_TIMEOUT_S)
+            os.replace(file.name, local)
 
 
 async def send(transport: Transport, argv: Sequence[str], file: IO[bytes], timeout_s: float) -> CommandResult:
@@ -83,7 +92,7 @@ async def send(transport: Transport, argv: Sequence[str], file: IO[bytes], timeo
         await together(out.drain(channel.stdout), err.drain(channel.stderr))
         feeding.cancel()  # A command that refuses early reads no more.
 
-    async with _deadline(timeout_s), transport.open(argv, brief=True) as channel:
+    async with _deadline(timeout_s), transport.open(argv, "brief") as channel:
         feeding = asyncio.ensure_future(feed(channel))
         await together(listen(channel), _unless_cancelled(feeding))
         return CommandResult(await channel.wait(), bytes(out.data), bytes(err.data), 0)
@@ -98,12 +107,6 @@ async def _unless_cancelled(task: asyncio.Future[None]) -> None:
         task.result()
 
 
-async def get(transport: Transport, remote: str, local: Path, max_bytes: int, timeout_s: float) -> None:
-    with draft_beside(local) as file:
-        await receive(transport, remote, file, max_bytes, timeout_s)
-        os.replace(file.name, local)
-
-
 async def receive(
     transport: Transport, remote: str, file: IO[bytes], max_bytes: int, timeout_s: float
 ) -> None:
@@ -114,19 +117,16 @@ async def receive(
         total = 0
         while chunk := await channel.stdout.read(4 * CHUNK_BYTES):
             if (total := total + len(chunk)) > max_bytes:
-                raise _too_large(remote, "more", max_bytes)
+                raise too_large(remote, "more", max_bytes)
             await asyncio.to_thread(file.write, chunk)
         file.flush()
 
-    async with (
-        _deadline(timeout_s),
-        transport.open(shell(_GET, remote, str(max_bytes)), brief=True) as channel,
-    ):
+    async with _deadline(timeout_s), transport.open(shell(_GET, remote, str(max_bytes)), "brief") as channel:
         channel.close_input()
         await together(save(channel), err.drain(channel.stderr))
         result = CommandResult(await channel.wait(), b"", bytes(err.data), 0)
     if result.exit_code == _TOO_LARGE:
-        raise _too_large(remote, result.complaint, max_bytes)
+        raise too_large(remote, result.complaint, max_bytes)
     if result.exit_code == _NOT_A_FILE:
         hint = "Name a file. file_list shows what a directory holds."
         raise WorkbenchError("copy_failed", f"{remote} is not a regular file.", hint)
@@ -153,7 +153,7 @@ def opened(local: Path) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def draft_beside(local: Path) -> Iterator[IO[bytes]]:
-    """A private file to rename onto `local`. It is removed if it is still there at the end."""
+    """Gives a private file to rename onto `local`. It is removed if it is still there at the end."""
     try:
         local.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned_drafts(local.parent)
@@ -173,7 +173,7 @@ def draft_beside(local: Path) -> Iterator[IO[bytes]]:
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """Those of a workbench that was killed. A name of digits alone is RECEIVE's, which holds no lock."""
+    """Removes a killed workbench's drafts. A name of digits alone is RECEIVE's, which holds no lock."""
     for draft in folder.glob(f"{PART_PREFIX}*[!0-9]*"):
         with contextlib.suppress(OSError):
             status = draft.lstat()
@@ -189,12 +189,9 @@ async def _deadline(timeout_s: float) -> AsyncIterator[None]:
         async with asyncio.timeout(timeout_s):
             yield
     except TimeoutError:
-        message = f"The transfer took over {timeout_s:g} s."
-        raise WorkbenchError(
-            "timeout", message, "Nothing was replaced. Check the link and try again."
-        ) from None
+        hint = "Nothing was replaced. Check the link and try again."
+        raise WorkbenchError("timeout", f"The transfer took over {timeout_s:g} s.", hint) from None
 
 
-def _too_large(remote: str, size: str, max_bytes: int) -> WorkbenchError:
-    message = f"{remote} has {size} bytes; the limit is {max_bytes}."
-    return WorkbenchError("file_too_large", message, "Raise the limit.")
+def too_large(path: str, size: int | str, limit: int, hint: str = "Raise the limit.") -> WorkbenchError:
+    return WorkbenchError("file_too_large", f"{path} has {size} bytes; the limit is {limit}.", hint)

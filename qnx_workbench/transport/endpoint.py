@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 DEFAULT_KEY_NAMES = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk", "id_dsa")
@@ -47,8 +47,12 @@ class Endpoint:
         return f"{self.user}@{host}:{self.port}"
 
 
+Route = Sequence[Endpoint]
+"""The jump hosts, then the server itself."""
+
+
 def fingerprint_of(pin: str) -> str:
-    """What `ssh-keygen -l` prints for a pin. Raises ValueError for text that is no pin."""
+    """Returns what `ssh-keygen -l` prints for a pin. Raises ValueError for text that is no pin."""
     if pin.startswith("SHA256:"):
         return pin
     _algorithm, blob, *_comment = pin.split()

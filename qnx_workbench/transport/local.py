@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
 from qnx_workbench.host.commands import (
@@ -19,7 +19,8 @@ from qnx_workbench.host.commands import (
 )
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
-from qnx_workbench.transport.protocol import CLOSE_GRACE_S, Channel, GroupKiller
+from qnx_workbench.transport.copying import too_large
+from qnx_workbench.transport.protocol import CLOSE_GRACE_S, Channel, Connection, Killer, Purpose
 
 
 class _LocalChannel:
@@ -43,8 +44,8 @@ class _LocalChannel:
         return await self._process.wait()
 
 
-class LocalTransport:
-    alive = True
+class LocalTransport(Connection):
+    """Runs commands as child processes. It has no connection to lose or to close."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
@@ -70,12 +71,7 @@ class LocalTransport:
 
     @contextlib.asynccontextmanager
     async def open(
-        self,
-        argv: Sequence[str],
-        *,
-        brief: bool = False,
-        urgent: bool = False,
-        kill: GroupKiller | None = None,
+        self, argv: Sequence[str], purpose: Purpose = "lasting", kill: Killer | None = None
     ) -> AsyncIterator[Channel]:
         process = await start_command(argv, env=self._environment)
         channel = _LocalChannel(process)
@@ -91,17 +87,11 @@ class LocalTransport:
             finally:
                 await end_command(process)
 
-    async def put(self, local: Path, remote: str, *, mode: int = 0o644, timeout_s: float = 300) -> None:
+    async def put(self, local: Path, remote: str, *, mode: int = 0o644) -> None:
         await asyncio.to_thread(_copy, local, Path(remote), mode, None)
 
-    async def get(self, remote: str, local: Path, *, max_bytes: int, timeout_s: float = 300) -> None:
+    async def get(self, remote: str, local: Path, *, max_bytes: int) -> None:
         await asyncio.to_thread(_copy, Path(remote), local, 0o600, max_bytes)
-
-    def when_lost(self, callback: Callable[[WorkbenchError], None]) -> None:
-        """There is no connection to lose."""
-
-    async def aclose(self) -> None:
-        """There is no connection to close."""
 
 
 def _copy(source: Path, destination: Path, mode: int, max_bytes: int | None) -> None:
@@ -110,8 +100,7 @@ def _copy(source: Path, destination: Path, mode: int, max_bytes: int | None) -> 
         if not stat.S_ISREG(status.st_mode):
             raise WorkbenchError("copy_failed", f"{source} is not a regular file.", "Name a file.")
         if max_bytes is not None and status.st_size > max_bytes:
-            message = f"{source} has {status.st_size} bytes; the limit is {max_bytes}."
-            raise WorkbenchError("file_too_large", message, "Raise the limit.")
+            raise too_large(str(source), status.st_size, max_bytes)
         destination.parent.mkdir(parents=True, exist_ok=True)
         with source.open("rb") as reading, tempfile.NamedTemporaryFile(dir=destination.parent) as writing:
             _copy_keeping_holes(reading.fileno(), writing.fileno(), status.st_size)
@@ -126,7 +115,7 @@ def _copy(source: Path, destination: Path, mode: int, max_bytes: int | None) -> 
 
 
 def _copy_keeping_holes(source: int, destination: int, size: int) -> None:
-    """A core is nearly all holes."""
+    """Copies only the parts of a file that hold data, since a core is nearly all holes."""
     position = 0
     while position < size:
         try:

@@ -19,7 +19,7 @@ FAILED_LOGIN_S = 5.0
 BLOCKED_AT_S = 15.0
 # One more failed login must still fit, with a margin for a server whose clock ticks in whole seconds.
 SAFE_DEBT_S = BLOCKED_AT_S - FAILED_LOGIN_S - 2
-# An attempt in flight that succeeds takes its charge back, usually within these few looks.
+# An attempt under way that succeeds takes its charge back, usually within these few looks.
 _RECHECK_S = 0.05
 _RECHECKS_BEFORE_TELLING = 10
 

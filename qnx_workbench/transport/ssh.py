@@ -7,18 +7,15 @@ import secrets
 import shlex
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from pathlib import Path
 
 from qnx_workbench.host.activity import note_command
-from qnx_workbench.host.commands import MAX_OUTPUT_BYTES, CommandResult, Reader
+from qnx_workbench.host.commands import MAX_OUTPUT_BYTES, BoundedOutput, Reader
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.transport import copying
-from qnx_workbench.transport.endpoint import Endpoint
-from qnx_workbench.transport.protocol import CLOSE_GRACE_S, Channel, GroupKiller, run_to_end
+from qnx_workbench.transport.copying import ShellTransport
+from qnx_workbench.transport.protocol import CLOSE_GRACE_S, Channel, Connection, Killer, Opening, Purpose
 from qnx_workbench.transport.qnx_path import EXTEND_PATH
 from qnx_workbench.transport.ssh_library import asyncssh
-from qnx_workbench.transport.ssh_login import Dialer
-from qnx_workbench.transport.ssh_pool import ChannelPool, Purpose, SshProcess
+from qnx_workbench.transport.ssh_pool import ChannelPool, SshProcess
 
 CHANNEL_WAIT_S = 60.0
 KILL_TIMEOUT_S = 5.0
@@ -30,7 +27,7 @@ _QNX_PATH = f"[ -d /proc/boot ] && {EXTEND_PATH}"
 
 
 class _Output:
-    """A stream whose end, when it is the link's end, is an error and never a short answer."""
+    """One of a command's output streams. If the link is lost, it raises and never gives a short answer."""
 
     def __init__(self, channel: "_SshChannel", reader: asyncssh.SSHReader[bytes]) -> None:
         self._channel = channel
@@ -101,38 +98,28 @@ class _SshChannel:
             return -signal.SIGKILL
         return self.process.returncode
 
-    async def skip_greeting(self, marker: str) -> None:
+    async def skip_greeting(self, marker: bytes) -> None:
         """Reads past whatever the login's profile printed, and learns the command's pid."""
         said = b""
-        while (
-            not (line := await self.stdout.readline()).rstrip().rpartition(b" ")[0].endswith(marker.encode())
-        ):
+        while not (line := await self.stdout.readline()).rstrip().rpartition(b" ")[0].endswith(marker):
             said = (said + line)[-300:]
             if not line:
-                said += await self.stderr.read(300)
-                message = (
-                    f"The login's shell did not start the command: {said.decode(errors='replace').strip()}"
-                )
-                raise WorkbenchError(
-                    "remote_failed", message, "The account needs sh, ksh or bash as its shell."
-                )
+                complaint = (said + await self.stderr.read(300)).decode(errors="replace").strip()
+                message = f"The login's shell did not start the command: {complaint}"
+                hint = "The account needs sh, ksh or bash as its shell."
+                raise WorkbenchError("remote_failed", message, hint)
         self.pid = killable_group(line)
-        while (line := await self.stderr.readline()) and not line.rstrip().endswith(marker.encode()):
+        while (line := await self.stderr.readline()) and not line.rstrip().endswith(marker):
             pass
 
 
-class SshTransport:
+class SshTransport(ShellTransport, Connection):
+    """The link to one target. Each command gets an SSH channel of its own from the pool."""
+
     def __init__(self, pool: ChannelPool, name: str) -> None:
         self._pool = pool
         self._name = name
         self._marker = secrets.token_hex(6)
-
-    @classmethod
-    async def connect(
-        cls, dialer: Dialer, route: Sequence[Endpoint], name: str, *, password: str | None = None
-    ) -> "SshTransport":
-        first = await dialer.dial(route, password)
-        return cls(ChannelPool(first, lambda: dialer.dial(route), name), name)
 
     @property
     def alive(self) -> bool:
@@ -141,42 +128,18 @@ class SshTransport:
     def when_lost(self, callback: Callable[[WorkbenchError], None]) -> None:
         self._pool.on_lost = lambda: callback(self._pool.lost())
 
-    async def run(
-        self,
-        argv: Sequence[str],
-        *,
-        timeout_s: float = 30,
-        stdin: bytes = b"",
-        max_output: int = MAX_OUTPUT_BYTES,
-        urgent: bool = False,
-    ) -> CommandResult:
-        opening = self._channel(argv, "urgent" if urgent else "brief", grace_s=0)
-        return await run_to_end(opening, f"{argv[0]} on {self._name}", timeout_s, stdin, max_output)
+    def open(self, argv: Sequence[str], purpose: Purpose = "lasting", kill: Killer | None = None) -> Opening:
+        return self._channel(argv, purpose, CLOSE_GRACE_S, kill or self._kill_group)
 
-    def open(
-        self,
-        argv: Sequence[str],
-        *,
-        brief: bool = False,
-        urgent: bool = False,
-        kill: GroupKiller | None = None,
-    ) -> contextlib.AbstractAsyncContextManager[Channel]:
-        return self._channel(
-            argv, "urgent" if urgent else "brief" if brief else "lasting", grace_s=CLOSE_GRACE_S, kill=kill
-        )
-
-    async def put(self, local: Path, remote: str, *, mode: int = 0o644, timeout_s: float = 300) -> None:
-        await copying.put(self, local, remote, mode, timeout_s)
-
-    async def get(self, remote: str, local: Path, *, max_bytes: int, timeout_s: float = 300) -> None:
-        await copying.get(self, remote, local, max_bytes, timeout_s)
+    def _prepare_run(self, argv: Sequence[str], purpose: Purpose) -> tuple[str, Opening]:
+        return f"{argv[0]} on {self._name}", self._channel(argv, purpose, 0, self._kill_group)
 
     async def aclose(self) -> None:
         await self._pool.aclose()
 
     @contextlib.asynccontextmanager
     async def _channel(
-        self, argv: Sequence[str], purpose: Purpose, *, grace_s: float, kill: GroupKiller | None = None
+        self, argv: Sequence[str], purpose: Purpose, grace_s: float, kill: Killer
     ) -> AsyncIterator[Channel]:
         note_command(self._name, argv)
         command, script = self._command(argv)
@@ -185,20 +148,19 @@ class SshTransport:
             try:
                 async with asyncio.timeout(CHANNEL_WAIT_S):
                     channel = _SshChannel(await self._pool.start(command, purpose), self._pool.lost)
-                    await channel.skip_greeting(self._marker)
+                    await channel.skip_greeting(self._marker.encode())
                     await channel.write(script)
             except TimeoutError:
                 message = f"{self._name} started no command in {CHANNEL_WAIT_S:g} s."
-                raise WorkbenchError(
-                    "target_busy", message, "Stop some of its runs, and try again."
-                ) from None
+                hint = "Stop some of its runs, and try again."
+                raise WorkbenchError("target_busy", message, hint) from None
             yield channel
         finally:
             if channel:
-                await self._end(channel, grace_s, kill or self._kill_group)
+                await self._end(channel, grace_s, kill)
 
     def _command(self, argv: Sequence[str]) -> tuple[bytes, bytes]:
-        """What sshd runs, and what to send first on its input when `argv` is too long for that."""
+        """Returns what sshd runs, and what to send first on its input if `argv` is too long for that."""
         if any("\0" in word for word in argv):
             raise invalid_argument("args", "contains a NUL character", "Remove it.")
         greeting = f"echo {self._marker} >&2; echo {self._marker} $$; {_QNX_PATH}; "
@@ -212,23 +174,22 @@ class SshTransport:
         )
         return (greeting + fetch).encode(), script + f"\n{end}\n".encode()
 
-    async def _end(self, channel: _SshChannel, grace_s: float, kill: GroupKiller) -> None:
+    async def _end(self, channel: _SshChannel, grace_s: float, kill: Killer) -> None:
         channel.close_input()
         try:
             if grace_s and channel.running:
                 with contextlib.suppress(TimeoutError, WorkbenchError):
                     async with asyncio.timeout(grace_s):
-                        await asyncio.gather(
-                            _discard(channel.stdout), _discard(channel.stderr), channel.wait()
-                        )
+                        discard = BoundedOutput(0).drain
+                        await asyncio.gather(discard(channel.stdout), discard(channel.stderr), channel.wait())
         finally:
             if channel.running and channel.pid and self.alive:
-                self._pool.in_background(self._kill(channel, channel.pid, kill))
+                self._pool.tasks.start(self._kill(channel, channel.pid, kill))
             else:
                 channel.process.channel.abort()
 
-    async def _kill(self, channel: _SshChannel, group: int, kill: GroupKiller) -> None:
-        """Closing a channel ends nothing, and sshd signals nothing for root. A session leads a group."""
+    async def _kill(self, channel: _SshChannel, group: int, kill: Killer) -> None:
+        """Kills the session's group. Closing a channel ends nothing, and sshd signals nothing for root."""
         try:
             with contextlib.suppress(TimeoutError, WorkbenchError):
                 async with asyncio.timeout(KILL_TIMEOUT_S):
@@ -242,11 +203,6 @@ class SshTransport:
 
 
 def killable_group(greeting: bytes) -> int | None:
-    """A login in a container can be pid 1, and to `kill`, group 1 means every process."""
+    """Returns the greeting's pid, unless it is 1, as in a container: to `kill`, group 1 is every process."""
     pid = greeting.split()[-1]
     return int(pid) if pid.isdigit() and int(pid) > 1 else None
-
-
-async def _discard(reader: Reader) -> None:
-    while await reader.read(65536):
-        pass

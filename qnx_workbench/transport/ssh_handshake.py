@@ -8,14 +8,7 @@ from typing import Any
 from qnx_workbench.transport.endpoint import Endpoint, fingerprint_of
 from qnx_workbench.transport.ssh_keys import public_line
 from qnx_workbench.transport.ssh_known_hosts import KnownHost
-from qnx_workbench.transport.ssh_library import (
-    asyncssh,
-    get_certificate_algs,
-    get_encryption_algs,
-    get_kex_algs,
-    get_mac_algs,
-    get_public_key_algs,
-)
+from qnx_workbench.transport.ssh_library import asyncssh
 
 # One family for each key that a server may have, in the order in which OpenSSH's client prefers them.
 _KEY_FAMILIES = (
@@ -57,7 +50,7 @@ class Handshake(asyncssh.SSHClient):
         return self._judge(key)
 
     def validate_host_ca_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
-        """asyncssh shows the certified key only after the exchange, so `begin_auth` judges it."""
+        """Notes the signer. asyncssh shows the certified key only later, so `begin_auth` judges it."""
         self.authority = public_line(key.public_data)
         return True
 
@@ -73,18 +66,16 @@ class Handshake(asyncssh.SSHClient):
         return self._keys[self.offered - 1]
 
     def _judge(self, key: asyncssh.SSHKey) -> bool:
-        self.host_key = public_line(key.public_data)
-        pinned = (
-            fingerprint_of(self.host_key) in self._fingerprints and self.host_key not in self._known.revoked
-        )
-        self.trusted = pinned or self._known.judge(self.host_key, self.authority) == "matches"
+        self.host_key = line = public_line(key.public_data)
+        pinned = fingerprint_of(line) in self._fingerprints and line not in self._known.revoked
+        self.trusted = pinned or self._known.judge(line, self.authority) == "matches"
         return self.trusted
 
 
 def key_families(server: Endpoint) -> list[Family]:
-    """Those of which a key is pinned come first."""
+    """Returns the families of host key to ask for, those of a pinned key first."""
     families: list[Family] = list(_KEY_FAMILIES)
-    if "ssh-dss" in _enabled(server, "hostkeyalgorithms", get_public_key_algs()):
+    if "ssh-dss" in _enabled(server, "hostkeyalgorithms", asyncssh.public_key.get_public_key_algs()):
         families.append(("ssh-dss",))
     return sorted(families, key={pin.split()[0] for pin in server.host_keys}.isdisjoint)
 
@@ -92,21 +83,18 @@ def key_families(server: Endpoint) -> list[Family]:
 def host_key_algorithms(families: Sequence[Family], *, certificates_first: bool) -> list[str]:
     plain = [algorithm for family in families for algorithm in family]
     certified = [f"{algorithm}-cert-v01@openssh.com" for algorithm in plain]
-    certified = [name for name in certified if name.encode() in get_certificate_algs()]
+    certified = [name for name in certified if name.encode() in asyncssh.public_key.get_certificate_algs()]
     return certified + plain if certificates_first else plain + certified
 
 
 def algorithm_options(server: Endpoint) -> dict[str, Any]:
-    """Arguments for `asyncssh.connect`, where `^` puts names before its defaults."""
-    ciphers = [_FASTEST_CIPHER, *_enabled(server, "ciphers", get_encryption_algs())]
-    options: dict[str, Any] = {
-        "encryption_algs": f"^{','.join(ciphers)}",
-        "compression_algs": ["none"],
-    }
+    """Returns options that offer the person's configured algorithms before (`^`) asyncssh's defaults."""
+    ciphers = [_FASTEST_CIPHER, *_enabled(server, "ciphers", asyncssh.encryption.get_encryption_algs())]
+    options: dict[str, Any] = {"encryption_algs": f"^{','.join(ciphers)}", "compression_algs": ["none"]}
     for argument, option, supported in (
-        ("kex_algs", "kexalgorithms", get_kex_algs()),
-        ("mac_algs", "macs", get_mac_algs()),
-        ("signature_algs", "pubkeyacceptedalgorithms", get_public_key_algs()),
+        ("kex_algs", "kexalgorithms", asyncssh.kex.get_kex_algs()),
+        ("mac_algs", "macs", asyncssh.mac.get_mac_algs()),
+        ("signature_algs", "pubkeyacceptedalgorithms", asyncssh.public_key.get_public_key_algs()),
     ):
         if enabled := _enabled(server, option, supported):
             options[argument] = f"^{','.join(enabled)}"

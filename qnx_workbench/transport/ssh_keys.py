@@ -28,7 +28,7 @@ class PassphraseNeeded(asyncssh.DisconnectError):
 
 
 class _LockedKey(KeyPair):
-    """The public half alone. A server says if it would take it, so no passphrase is asked in vain."""
+    """A locked key's public half. A server says if it would take it, so no passphrase is asked in vain."""
 
     def __init__(self, public: asyncssh.SSHKey, path: Path, agent_note: str) -> None:
         algorithms = public.sig_algorithms
@@ -49,6 +49,8 @@ class _KeyFile:
 
 @dataclass(frozen=True)
 class Offer:
+    """The keys for one login."""
+
     keys: list[KeyPair]
     """In the order to try them."""
     usable: list[KeyPair]
@@ -60,12 +62,14 @@ class Offer:
 
 
 class Keyring:
+    """Finds the keys to log in with, and keeps those that a passphrase has opened."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         self._unlocked: dict[Path, asyncssh.SSHKey] = {}
 
     def usual_files(self) -> list[Path]:
-        """The keys that exist among QNX_MCP_SSH_KEY and OpenSSH's default names."""
+        """Returns the keys that exist among QNX_MCP_SSH_KEY and OpenSSH's default names."""
         named, folder = self._host.configuration.ssh_key, self._host.locations.home / ".ssh"
         paths = [named] if named else [folder / name for name in DEFAULT_KEY_NAMES]
         return [path for path in paths if path.is_file()]
@@ -77,14 +81,13 @@ class Keyring:
         opened = {p: k for p in locked if (k := await asyncio.to_thread(_read_private, p, passphrase))}
         if locked and not opened:
             message = f"That passphrase does not open {', '.join(map(str, locked))}."
-            raise WorkbenchError(
-                "ssh_key_missing", message, "Type it again.", details={"needs": "passphrase"}
-            )
+            hint = "Type it again."
+            raise WorkbenchError("ssh_key_missing", message, hint, details={"needs": "passphrase"})
         self._unlocked |= opened
 
     @contextlib.asynccontextmanager
     async def offer(self, key: str | None, settings: SshSettings | None = None) -> AsyncIterator[Offer]:
-        """`key` alone, or for None the configured or usual keys and the agents'."""
+        """Gives `key` alone or, for None, the configured or usual keys and those of the ssh-agents."""
         files = await self._read_files(key, settings, self._unlocked)
         certificates = await asyncio.to_thread(_read_certificates, files, settings)
         named = {public.public_data for public in (*certificates, *(file.public for file in files)) if public}
@@ -114,11 +117,32 @@ class Keyring:
             )
 
     async def public_key(self, key: str | None, settings: SshSettings | None = None) -> str:
-        """The line for authorized_keys of the first usable key."""
+        """Returns the line for authorized_keys of the first usable key."""
         async with self.offer(key, settings) as offer:
             if not offer.usable:
                 raise offer.lack
             return public_line(offer.usable[0].key_public_data)
+
+    def key_for_image(self) -> Path | None:
+        """Returns QNX_MCP_SSH_KEY, else ~/.ssh/id_ed25519 if it needs no passphrase. Each needs its .pub."""
+        if key := self._host.configuration.ssh_key:
+            for path in (key, Path(f"{key}.pub")):
+                if not path.is_file():
+                    hint = f"Make the pair with `ssh-keygen -t ed25519 -f {key}`, or unset QNX_MCP_SSH_KEY."
+                    raise WorkbenchError("ssh_key_missing", f"{path} does not exist.", hint)
+            return key
+        usual = self._host.locations.home / ".ssh/id_ed25519"
+        with contextlib.suppress(OSError, ValueError):
+            private, public = asyncssh.read_private_key(usual), asyncssh.read_public_key(f"{usual}.pub")
+            if private.public_data == public.public_data:
+                return usual
+        return None
+
+    def create_key(self, path: Path) -> Path:
+        key = asyncssh.generate_private_key("ssh-ed25519", comment="qnx-workbench")
+        write_atomically(Path(f"{path}.pub"), key.export_public_key())
+        write_atomically(path, key.export_private_key())
+        return path
 
     async def _read_files(
         self, key: str | None, settings: SshSettings | None, unlocked: dict[Path, asyncssh.SSHKey]
@@ -166,19 +190,13 @@ class Keyring:
         return WorkbenchError("ssh_key_missing", message, hint, details={"needs": "password"})
 
 
-def create_key(path: Path) -> None:
-    key = asyncssh.generate_private_key("ssh-ed25519", comment="qnx-workbench")
-    write_atomically(path.with_name(f"{path.name}.pub"), key.export_public_key())
-    write_atomically(path, key.export_private_key())
-
-
 def public_line(public_data: bytes) -> str:
     algorithm = public_data[4 : 4 + int.from_bytes(public_data[:4])].decode()
     return f"{algorithm} {base64.b64encode(public_data).decode()}"
 
 
 def _read_private(path: Path, passphrase: str | None) -> asyncssh.SSHKey | None:
-    """None for a key that only a passphrase, or the agent, can give."""
+    """Reads a private key. Returns None for one that only a passphrase, or the agent, can give."""
     if not path.is_file():
         hint = "Make it with `ssh-keygen -t ed25519`, or name another private key."
         raise WorkbenchError("ssh_key_missing", f"The key {path} does not exist.", hint)
@@ -224,7 +242,7 @@ def _read_certificates(
 
 
 def _certify(certificate: asyncssh.SSHCertificate, signers: dict[bytes, KeyPair]) -> KeyPair | None:
-    """None if nothing can sign for the certificate, or if an agent offers it already."""
+    """Pairs a certificate with its key. Returns None if nothing can sign for it, or an agent offers it."""
     if certificate.public_data in signers or certificate.key.public_data not in signers:
         return None
     pair = copy.copy(signers[certificate.key.public_data])

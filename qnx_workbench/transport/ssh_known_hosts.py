@@ -12,7 +12,7 @@ from qnx_workbench.transport.ssh_library import asyncssh
 
 @dataclass(frozen=True)
 class KnownHost:
-    """Public key lines."""
+    """The public key lines that known_hosts has for one server."""
 
     keys: tuple[str, ...] = ()
     authorities: tuple[str, ...] = ()
@@ -25,7 +25,7 @@ class KnownHost:
         return tuple(key for key in self.keys or self.keys_of_any_port if key not in self.revoked)
 
     def judge(self, key: str, authority: str | None) -> Literal["matches", "differs", "absent"]:
-        """`authority` has signed a valid certificate for `key`."""
+        """Compares `key` with what is known. An `authority` has signed a valid certificate for it."""
         if key in self.revoked or authority in self.revoked:
             return "differs"
         if key in self.trusted_keys or authority in self.authorities:
@@ -34,7 +34,7 @@ class KnownHost:
 
 
 def read_known_host(server: Endpoint) -> KnownHost:
-    """Blocks. Nothing is known of a server that the person's configuration does not apply to."""
+    """Reads the known_hosts files, which blocks. A server outside the person's configuration has none."""
     if not (settings := server.settings):
         return KnownHost()
     lines: list[str] = []

@@ -13,8 +13,9 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.transport import ssh_failures
-from qnx_workbench.transport.endpoint import Endpoint, SshSettings, fingerprint_of
+from qnx_workbench.transport.endpoint import Endpoint, Route, SshSettings, fingerprint_of
 from qnx_workbench.transport.penalties import FAILED_LOGIN_S, NO_LOGIN_S, Penalties
+from qnx_workbench.transport.ssh import SshTransport
 from qnx_workbench.transport.ssh_handshake import (
     Handshake,
     algorithm_options,
@@ -24,6 +25,7 @@ from qnx_workbench.transport.ssh_handshake import (
 from qnx_workbench.transport.ssh_keys import Keyring, Offer, public_line
 from qnx_workbench.transport.ssh_known_hosts import KnownHost, read_known_host
 from qnx_workbench.transport.ssh_library import asyncssh
+from qnx_workbench.transport.ssh_pool import ChannelPool, SshClient
 from qnx_workbench.transport.ssh_proxy import Proxy
 
 CONNECT_TIMEOUT_S = 10.0
@@ -36,29 +38,22 @@ MAX_CONNECTIONS_FOR_KEYS = 3
 _NOBODY = KnownHost()
 _ADDRESS_FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 
-SshClient = asyncssh.SSHClientConnection
-
-
-@dataclass(frozen=True)
-class Presented:
-    key: str
-    authority: str | None
-    """Who has certified it."""
-
 
 @dataclass(frozen=True)
 class Dialer:
+    """Logs in to SSH servers, and reads their host keys."""
+
     host: Host
     keyring: Keyring
     penalties: Penalties
     on_host_keys: Callable[[list[str]], None] | None = None
     """Gets the other host keys that a server proves it has, once we have logged in to it."""
 
-    @classmethod
-    def for_host(cls, host: Host) -> "Dialer":
-        return cls(host, Keyring(host), Penalties(host.locations.state / "ssh-debts"))
+    async def connect(self, route: Route, name: str, password: str | None = None) -> SshTransport:
+        first = await self._dial(route, password)
+        return SshTransport(ChannelPool(first, lambda: self._dial(route), name), name)
 
-    async def dial(self, route: Sequence[Endpoint], password: str | None = None) -> SshClient:
+    async def _dial(self, route: Route, password: str | None = None) -> SshClient:
         """Logs in to the last of `route` through the others. Closing it closes them too."""
         server = route[-1]
         if not server.host_keys:
@@ -70,8 +65,8 @@ class Dialer:
         algorithms = host_key_algorithms(key_families(server), certificates_first=False)
         return await self._attempt(route, attempt, algorithms, password)
 
-    async def read_host_key(self, route: Sequence[Endpoint], wanted: Sequence[str] = ()) -> str:
-        """The key that the last of `route` presents, without logging in.
+    async def read_host_key(self, route: Route, wanted: Sequence[str] = ()) -> str:
+        """Returns the key that the last of `route` presents, without logging in.
 
         A server has one key of each family, so this looks among them for one of the `wanted` pins.
         """
@@ -80,7 +75,7 @@ class Dialer:
         seen: list[str] = []
         while families:
             try:
-                key = (await self._look(route, host_key_algorithms(families, certificates_first=False))).key
+                key, _ = await self._look(route, host_key_algorithms(families, certificates_first=False))
             except WorkbenchError:
                 if not seen:
                     raise
@@ -91,13 +86,13 @@ class Dialer:
             families = families[1 + next(i for i, names in enumerate(families) if key.split()[0] in names) :]
         raise ssh_failures.mismatch(route[-1], wanted, seen[0])
 
-    async def read_known_key(self, route: Sequence[Endpoint], known: KnownHost) -> Presented:
-        """Asks the last of `route` for the certificate or the kind of key that `known` could vouch for."""
+    async def read_known_key(self, route: Route, known: KnownHost) -> tuple[str, str | None]:
+        """Returns a host key and its signer, asking for the kind that `known` could vouch for."""
         families = key_families(replace(route[-1], host_keys=known.trusted_keys))
         if known.authorities:
             try:
                 seen = await self._look(route, host_key_algorithms(families, certificates_first=True))
-                if not known.trusted_keys or known.judge(seen.key, seen.authority) == "matches":
+                if not known.trusted_keys or known.judge(*seen) == "matches":
                     return seen
             except WorkbenchError as error:
                 # As ssh does, try the plain key after a certificate that is not valid.
@@ -105,7 +100,8 @@ class Dialer:
                     raise
         return await self._look(route, host_key_algorithms(families, certificates_first=False))
 
-    async def _look(self, route: Sequence[Endpoint], algorithms: list[str]) -> Presented:
+    async def _look(self, route: Route, algorithms: list[str]) -> tuple[str, str | None]:
+        """Returns the server's host key and the authority that has certified it, without logging in."""
         attempt = Handshake((), _NOBODY, (), LOGIN_TIMEOUT_S)
         try:
             (await self._attempt(route, attempt, algorithms)).abort()
@@ -113,9 +109,9 @@ class Dialer:
             if attempt.host_key is None:
                 raise
         assert attempt.host_key
-        return Presented(attempt.host_key, attempt.authority)
+        return attempt.host_key, attempt.authority
 
-    async def _log_in(self, route: Sequence[Endpoint], known: KnownHost) -> SshClient:
+    async def _log_in(self, route: Route, known: KnownHost) -> SshClient:
         server = route[-1]
         families = key_families(replace(server, host_keys=(*server.host_keys, *known.trusted_keys)))
         certificates_first = bool(known.authorities)
@@ -140,29 +136,28 @@ class Dialer:
                     if attempt.offered and keys and cut_short and connections < MAX_CONNECTIONS_FOR_KEYS:
                         continue
                     if attempt.trusted and cause and ssh_failures.is_refusal(cause):
-                        raise _keys_refused(server, offer) from cause
+                        offered = f"the key {server.key}" if server.key else "every key"
+                        refusal = ssh_failures.refused(server, offered, offer.agent_note)
+                        raise (refusal if offer.usable else offer.lack) from cause
                     raise
-                if connections:
-                    self._note_accepted(server, keys[attempt.offered - 1 : attempt.offered])
+                if connections and attempt.offered:
+                    with contextlib.suppress(OSError):
+                        write_atomically(self._accepted_path(server), keys[attempt.offered - 1].public_data)
                 return connection
 
     def _last_accepted_first(self, server: Endpoint, offer: Offer) -> list[asyncssh.SSHKeyPair]:
-        """A key that lies beyond MaxAuthTries costs a failed login only once."""
+        """Orders the keys so that one that lies beyond MaxAuthTries costs a failed login only once."""
         accepted = b""
         with contextlib.suppress(OSError):
             accepted = self._accepted_path(server).read_bytes()
         return sorted(offer.keys, key=lambda key: key.public_data != accepted)
 
-    def _note_accepted(self, server: Endpoint, keys: Sequence[asyncssh.SSHKeyPair]) -> None:
-        with contextlib.suppress(OSError, IndexError):
-            write_atomically(self._accepted_path(server), keys[0].public_data)
-
     def _accepted_path(self, server: Endpoint) -> Path:
         name = hashlib.sha256(server.address.encode(errors="replace")).hexdigest()[:16]
         return self.host.locations.cache / "accepted-keys" / name
 
-    async def _dial_jumps(self, jumps: Sequence[Endpoint]) -> SshClient:
-        """A jump host is trusted by its pins, and also wherever ssh would trust it."""
+    async def _dial_jumps(self, jumps: Route) -> SshClient:
+        """Logs in to the last jump host, which is trusted by its pins and wherever ssh would trust it."""
         address, known = jumps[-1].address, await asyncio.to_thread(read_known_host, jumps[-1])
         if not (jumps[-1].host_keys or known.trusted_keys or known.authorities):
             message = f"The jump host {address} is not in ~/.ssh/known_hosts."
@@ -171,7 +166,7 @@ class Dialer:
         try:
             return await replace(self, on_host_keys=None)._log_in(jumps, known)
         except WorkbenchError as error:
-            if error.details != {"needs": "password"}:
+            if error.problem.needs != "password":
                 raise
             # A password would go to the board, so nobody must be asked for one.
             message = f"Cannot log in to the jump host {address}: {error.message}"
@@ -179,11 +174,7 @@ class Dialer:
             raise WorkbenchError(error.code, message, hint) from error
 
     async def _attempt(
-        self,
-        route: Sequence[Endpoint],
-        attempt: Handshake,
-        algorithms: list[str],
-        password: str | None = None,
+        self, route: Route, attempt: Handshake, algorithms: list[str], password: str | None = None
     ) -> SshClient:
         *jumps, server = route
         options: dict[str, Any] = {"password": password, "server_host_key_algs": algorithms}
@@ -256,11 +247,3 @@ async def _connect(
         connection.abort()
         raise asyncssh.ProtocolError("The server skipped a step of the login")
     return connection
-
-
-def _keys_refused(server: Endpoint, offer: Offer) -> WorkbenchError:
-    if not offer.usable:
-        return offer.lack
-    return ssh_failures.refused(
-        server, f"the key {server.key}" if server.key else "every key", offer.agent_note
-    )

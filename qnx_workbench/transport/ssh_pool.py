@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-import contextvars
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
 
+from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.transport.protocol import Purpose
 from qnx_workbench.transport.ssh_library import asyncssh
 
 # sshd allows 10 sessions on a connection, and frees them a little late.
@@ -19,14 +19,13 @@ MAX_CONNECTIONS = 8
 GROW_AFTER_S = 2.0
 REFUSED_FOR_S = 1.0
 
-Purpose = Literal["brief", "lasting", "urgent"]
+SshClient = asyncssh.SSHClientConnection
 SshProcess = asyncssh.SSHClientProcess[bytes]
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
 class _Connection:
-    ssh: asyncssh.SSHClientConnection
+    ssh: SshClient
     capacity: int = CHANNELS
     in_use: Counter[Purpose] = field(default_factory=Counter)
 
@@ -35,7 +34,7 @@ class _Connection:
         return self.in_use["lasting"] < self.capacity - (CHANNELS - LASTING_CHANNELS)
 
     def has_room(self, purpose: Purpose) -> bool:
-        """The last channel is kept for stopping things, and runs leave some for inspection."""
+        """Says whether a channel is free. The last is for stopping things; runs leave some to inspect."""
         used = self.in_use.total()
         if purpose == "urgent" or used == 0:
             return used < self.capacity
@@ -43,18 +42,15 @@ class _Connection:
 
 
 class ChannelPool:
-    def __init__(
-        self,
-        first: asyncssh.SSHClientConnection,
-        dial: Callable[[], Awaitable[asyncssh.SSHClientConnection]],
-        name: str,
-    ) -> None:
+    """Shares out the channels of the SSH connections to one target, and dials another when they are full."""
+
+    def __init__(self, first: SshClient, dial: Callable[[], Awaitable[SshClient]], name: str) -> None:
         self._dial = dial
         self._name = name
         self._connections: list[_Connection] = []
         self._changed = asyncio.Event()
         self._growing: asyncio.Task[WorkbenchError | None] | None = None
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self.tasks = BackgroundTasks()
         self.on_lost: Callable[[], None] | None = None
         self._adopt(first)
 
@@ -69,11 +65,11 @@ class ChannelPool:
         return WorkbenchError("target_down", f"The link to {self._name} was lost.", hint)
 
     async def start(self, command: bytes, purpose: Purpose) -> SshProcess:
-        """Waits for a channel, so the caller sets a deadline."""
+        """Starts `command` once a channel is free. The caller bounds that wait."""
         while True:
             connection = await self._reserve(purpose)
             # asyncssh leaks the channel of an opening that is cancelled, so ours always finishes.
-            opening = self.in_background(self._open(connection, command, purpose))
+            opening = self.tasks.start(self._open(connection, command, purpose))
             try:
                 outcome = await asyncio.shield(opening)
             except asyncio.CancelledError:
@@ -87,24 +83,14 @@ class ChannelPool:
             if outcome:
                 return outcome
 
-    def in_background(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.get_running_loop().create_task(work, context=contextvars.Context())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
     async def aclose(self) -> None:
         self.on_lost = None
         connections, self._connections = self._connections, []
         for conn in connections:
             conn.ssh.close()
         self._announce()
-        tasks = list(self._tasks)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(
-            *tasks, *(conn.ssh.wait_closed() for conn in connections), return_exceptions=True
-        )
+        await self.tasks.aclose()
+        await asyncio.gather(*(conn.ssh.wait_closed() for conn in connections), return_exceptions=True)
 
     async def _reserve(self, purpose: Purpose) -> _Connection:
         grow_at = time.monotonic() + GROW_AFTER_S
@@ -122,7 +108,7 @@ class ChannelPool:
             pressing = purpose == "urgent" or full_of_runs or time.monotonic() >= grow_at
             if pressing and len(self._connections) < MAX_CONNECTIONS:
                 if not self._growing or self._growing.done():
-                    self._growing = self.in_background(self._grow())
+                    self._growing = self.tasks.start(self._grow())
                 growing = self._growing
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(GROW_AFTER_S):
@@ -144,7 +130,7 @@ class ChannelPool:
     async def _open(
         self, connection: _Connection, command: bytes, purpose: Purpose
     ) -> SshProcess | WorkbenchError | None:
-        """None when the server has fewer channels than we thought, so another connection may serve."""
+        """Opens a channel. Returns None if the server allows fewer than we thought, so another may serve."""
         give_up_at = time.monotonic() + REFUSED_FOR_S
         while True:
             try:
@@ -156,7 +142,8 @@ class ChannelPool:
                     continue
                 self._release(connection, purpose)
                 return self._refused(connection, error)
-            self.in_background(self._release_when_closed(process, connection, purpose))
+            closing = self.tasks.start(process.channel.wait_closed())
+            closing.add_done_callback(lambda _: self._release(connection, purpose))
             return process
 
     def _refused(self, connection: _Connection, error: Exception) -> WorkbenchError | None:
@@ -168,19 +155,13 @@ class ChannelPool:
         hint = "Check MaxSessions in its sshd_config, and that the account may run commands."
         return WorkbenchError("ssh_failed", f"{self._name} refuses to run a command: {error}.", hint)
 
-    async def _release_when_closed(
-        self, process: SshProcess, connection: _Connection, purpose: Purpose
-    ) -> None:
-        await process.channel.wait_closed()
-        self._release(connection, purpose)
-
     def _release(self, connection: _Connection, purpose: Purpose) -> None:
         connection.in_use[purpose] -= 1
         self._announce()
 
-    def _adopt(self, ssh: asyncssh.SSHClientConnection) -> None:
+    def _adopt(self, ssh: SshClient) -> None:
         self._connections.append(connection := _Connection(ssh))
-        self.in_background(self._drop_when_closed(connection))
+        self.tasks.start(self._drop_when_closed(connection))
 
     async def _drop_when_closed(self, connection: _Connection) -> None:
         await connection.ssh.wait_closed()

@@ -27,11 +27,11 @@ kill -s KILL 0
 
 
 class Proxy:
-    """asyncssh closes it with the connection that it was given to as a tunnel."""
+    """A running ProxyCommand. asyncssh closes it with the connection whose tunnel it is."""
 
-    def __init__(self, host: Host, process: asyncio.subprocess.Process, link: socket.socket) -> None:
+    def __init__(self, host: Host, process: asyncio.subprocess.Process, ours: socket.socket) -> None:
         assert process.stderr
-        self.socket = link
+        self.socket = ours
         self._process = process
         self._said = BoundedOutput(MAX_COMPLAINT_BYTES)
         self._listening = host.tasks.start(self._said.drain(process.stderr))
@@ -68,7 +68,7 @@ class Proxy:
         self.socket.set_inheritable(False)
 
     async def complaint(self) -> str:
-        """What the command wrote to its standard error."""
+        """Returns what the command wrote to its standard error."""
         with contextlib.suppress(TimeoutError):
             await within(asyncio.shield(self._listening), COMPLAINT_WAIT_S)
         return " ".join(self._said.data.decode(errors="replace").split())
@@ -77,7 +77,7 @@ class Proxy:
         self._closed.set()
 
     def abort(self) -> None:
-        """For a login that failed, when asyncssh may not have taken the socket."""
+        """Ends the command after a failed login, when asyncssh may not have taken the socket."""
         self.socket.close()
         self.close()
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import sys
 import time
 
 import pytest
@@ -50,7 +51,7 @@ async def test_a_channel_is_kept_for_stopping_and_only_many_runs_add_a_connectio
     transport = (await capabilities.targets.connect(ssh_target)).transport
     async with contextlib.AsyncExitStack() as stack:
         for brief in [False] * 5 + [True] * 2:
-            await stack.enter_async_context(transport.open(["cat"], brief=brief))
+            await stack.enter_async_context(transport.open(["cat"], "brief" if brief else "lasting"))
         waiting = asyncio.create_task(transport.run(["true"]))
 
         assert (await transport.run(["true"], urgent=True)).ok
@@ -224,3 +225,15 @@ def test_another_system_is_refused_by_name():
     for other in ("QNX old 7.0.0 2017/02/14 i.MX6 armle", "Darwin mac 23 x86_64", "Linux x86_64 6.1 armv7l"):
         with pytest.raises(WorkbenchError, match=other.split()[-1]):
             read_uname(other)
+
+
+def test_a_workbench_that_uses_only_local_never_loads_asyncssh(tmp_path):
+    program = (
+        "import atexit, sys; from qnx_workbench.cli.main import main;"
+        "atexit.register(lambda: print('loaded:', *sorted(sys.modules))); main()"
+    )
+    argv = [sys.executable, "-c", program, "target", "status", "local"]
+    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=True)
+    loaded = done.stdout.rpartition("loaded:")[2].split()
+    assert "qnx_workbench.targets.registry" in loaded
+    assert "asyncssh" not in loaded

@@ -86,7 +86,7 @@ async def test_a_command_that_times_out_under_sudo_is_killed_with_its_children(
     with pytest.raises(TimeoutError):
         async with (
             asyncio.timeout(None) as deadline,
-            elevated.open(["sh", "-c", "sleep 100 & echo $$ $!; wait"], brief=True) as channel,
+            elevated.open(["sh", "-c", "sleep 100 & echo $$ $!; wait"], "brief") as channel,
         ):
             pids = [int(word) for word in (await channel.stdout.readline()).split()]
             deadline.reschedule(0)

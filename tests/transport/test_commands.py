@@ -7,7 +7,6 @@ import os
 import pytest
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.transport.ssh import SshTransport
 from tests.support.needs import need
 from tests.support.waiting import is_alive, until
 
@@ -96,7 +95,7 @@ async def test_qnx_tools_are_found_where_7_1_images_keep_them(capabilities, sshd
     # /proc/boot is what marks QNX, and only this server sees it.
     server = sshd_factory(prelude="mount -t tmpfs tmpfs /proc\nmkdir /proc/boot")
     route = capabilities.targets.record(register_sshd(server)).route
-    link = await SshTransport.connect(await capabilities.targets.dialer(), route, "board")
+    link = await (await capabilities.targets.dialer()).connect(route, "board")
     async with contextlib.aclosing(link):
         path = (await link.run(["printenv", "PATH"])).text.strip()
     assert path.endswith(":/proc/boot:/system/bin:/system/xbin")

@@ -27,7 +27,7 @@ _PUNCH_HOLE_KEEPING_SIZE = 0x03
 
 
 class ConsoleLog:
-    """A cursor is an offset in the file, and stays good across boots."""
+    """Reads a console's log. A cursor is an offset in the file, and stays good across boots."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -50,7 +50,7 @@ class ConsoleLog:
         return plain_text(self.read(max(since, self.end - limit), limit))
 
     async def page(self, name: str, cursor: int | None, *, limit: int, wait_s: float) -> ConsoleText:
-        """From `cursor`, or else the latest."""
+        """Returns the text from `cursor`, or with no cursor the latest."""
         deadline = time.monotonic() + wait_s
         while self.end == (cursor or 0) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_S)
@@ -70,7 +70,7 @@ class ConsoleLog:
         )
 
     async def feed(self, stream: Callable[[], Stream[str]]) -> None:
-        """Until cancelled. Screens get the text as it is, and apply its backspaces and erasures."""
+        """Appends new text to `stream` until cancelled. The screens apply its backspaces and erasures."""
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         cursor = 0
         while True:

@@ -1,31 +1,32 @@
-"""The virtual targets of one workbench: it locks each for a change, and tells the screens of it."""
+"""The virtual targets of one workbench."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.events import TargetChanged
 from qnx_workbench.model.streams import CONSOLE
 from qnx_workbench.model.target_results import ConsoleText, Destruction, StoppedTarget, ThrowawayBoot
 from qnx_workbench.model.targets import Arch, Os, SnapshotAction, SnapshotResult, TargetInfo
 from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.platforms.systems import SYSTEMS
-from qnx_workbench.targets.guests import machine_state, may_pin_first_key, wait_for_exit
-from qnx_workbench.targets.machines import throwaway
+from qnx_workbench.targets.guests import MachineFolder, machine_state, may_pin_first_key, wait_for_exit
 from qnx_workbench.targets.machines.console import ConsoleLog, type_at_console
-from qnx_workbench.targets.machines.inventory import Inventory, log_in
+from qnx_workbench.targets.machines.inventory import Inventory
 from qnx_workbench.targets.machines.machine import Machine
+from qnx_workbench.targets.machines.throwaway import Throwaway
 from qnx_workbench.targets.registry import Registry
 
 TRIM_PERIOD_S = 10
 
 
 class Fleet:
+    """Locks a virtual target for each change to it, and tells the screens of the change."""
+
     def __init__(self, host: Host, registry: Registry) -> None:
         self._host = host
         self._registry = registry
@@ -53,14 +54,12 @@ class Fleet:
         password: str | None,
         boot_timeout_s: float,
     ) -> TargetInfo:
-        """With a `user` or a `password` it also logs in, and boots the guest for that."""
+        """Makes a mkqnximage directory a target. With a `user` or a `password` it also boots and logs in."""
         async with self._registry.lock(name, exclusive=True, holder="target adopt"):
             record = await self.inventory.adopt(name, directory, key, bridged_port, user)
             if user or password:
                 try:
-                    notes = await log_in(
-                        self._host, self._registry, self.machine(name), password, boot_timeout_s
-                    )
+                    notes = await self.inventory.log_in(self.machine(name), password, boot_timeout_s)
                 finally:
                     self._watch(name)
                 return await self._describe(name, notes)
@@ -81,8 +80,7 @@ class Fleet:
     async def stop(self, name: str) -> StoppedTarget:
         async with self._changing(name, "target_stop") as machine:
             was_running = await machine.stop()
-        info = self._registry.info(name)
-        return StoppedTarget(**{f.name: getattr(info, f.name) for f in fields(info)}, was_running=was_running)
+        return StoppedTarget(**vars(self._registry.info(name)), was_running=was_running)
 
     async def destroy(self, name: str) -> Destruction:
         async with self._changing(name, "target_destroy") as machine:
@@ -131,16 +129,9 @@ class Fleet:
         sha256: str | None = None,
         timeout_s: float = 60,
     ) -> ThrowawayBoot:
-        """`sha256` is what the program must still be. An error's `partial` is the boot as far as it got."""
-        return await throwaway.boot_once(
-            self._host,
-            SYSTEMS[os].images,
-            program,
-            arch=arch,
-            template=template,
-            sha256=sha256,
-            timeout_s=timeout_s,
-        )
+        """Runs `program`, which must still have `sha256`, in a throwaway guest."""
+        boot = Throwaway(self._host, SYSTEMS[os].images, arch, template)
+        return await boot.run(program, sha256, timeout_s)
 
     async def aclose(self) -> None:
         for task in (*self._watchers.values(), *(feeder for _, feeder in self._feeders.values())):
@@ -155,24 +146,22 @@ class Fleet:
             try:
                 yield self.machine(name)
             finally:
+                self._registry.announce(name)
                 with contextlib.suppress(WorkbenchError):
-                    self._host.publish(TargetChanged(self._registry.info(name)))
                     self._watch(name)
 
     def _watch(self, name: str) -> None:
         """Tells the screens when the target's QEMU ends, and meanwhile keeps its console's log small."""
-        machine = self.machine(name)
+        record = self.machine(name).record
 
         async def watch() -> None:
             while True:
-                ConsoleLog(machine.folder.console_log).trim()
+                ConsoleLog(MachineFolder.of(record).console_log).trim()
                 with contextlib.suppress(TimeoutError):
                     await within(wait_for_exit(record), TRIM_PERIOD_S)
                     break
-            with contextlib.suppress(WorkbenchError):
-                self._host.publish(TargetChanged(self._registry.info(name)))
+            self._registry.announce(name)
 
-        record = machine.record
         if machine_state(record)[1] and (name not in self._watchers or self._watchers[name].done()):
             self._watchers[name] = self._host.tasks.start(watch())
 

@@ -1,4 +1,4 @@
-"""Which virtual targets there are: creating, adopting and destroying them. The caller holds the lock."""
+"""Which virtual targets there are."""
 
 import asyncio
 import contextlib
@@ -10,15 +10,13 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory, remove_tree, write_atomically
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.target_results import (
-    Destruction,
-)
+from qnx_workbench.model.target_results import Destruction
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.images import BuildLog, ImageRequest
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets import discovery, guests
-from qnx_workbench.targets.guests import MachineFolder, find_qemu
-from qnx_workbench.targets.machines import login_key, qemu
+from qnx_workbench.targets.guests import MachineFolder
+from qnx_workbench.targets.machines import qemu
 from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.machines.machine import Machine
 from qnx_workbench.targets.machines.readiness import is_refusal
@@ -30,6 +28,8 @@ MAX_FAILURE_LOGS = 20
 
 
 class Inventory:
+    """Creates, adopts and destroys virtual targets. The caller holds the target's lock."""
+
     def __init__(self, host: Host, registry: Registry) -> None:
         self._host = host
         self._registry = registry
@@ -38,7 +38,7 @@ class Inventory:
         return self._host.locations.targets.resolve() / name
 
     def deletable_directory(self, record: TargetRecord) -> Path | None:
-        """The image's directory, if it lies directly inside the targets directory."""
+        """Returns the image's directory, if it lies directly inside the targets directory."""
         directory = Path(record.directory or "")
         inside = directory.parent == self._host.locations.targets.resolve() and directory.name[0] != "."
         return directory if inside and not directory.is_symlink() else None
@@ -54,10 +54,10 @@ class Inventory:
         for tool in (qemu.EMULATORS[request.arch], "qemu-img"):
             qemu.find_tool(self._host, tool)
         qemu.accelerators(self._host, request.arch)
-        await asyncio.to_thread(login_key.users_key, self._host)
+        await asyncio.to_thread((await self._registry.dialer()).keyring.key_for_image)
 
     async def create(self, os: Os, request: ImageRequest, boot_timeout_s: float) -> tuple[str, ...]:
-        """Returns notes."""
+        """Builds an image and boots it. Returns notes for the person."""
         name = request.name
         await self.check_request(os, request)
         folder, log = await self._fresh_folder(name), BuildLog()
@@ -106,6 +106,35 @@ class Inventory:
         self._registry.save(replace(record, key=str(key) if key else record.key, workspace=workspace))
         return self._registry.record(name)
 
+    async def log_in(self, machine: Machine, password: str | None, timeout_s: float) -> tuple[str, ...]:
+        """Boots an adopted image if it is stopped, and logs in, installing a key if need be. Returns notes.
+
+        After a refusal the guest stays up, for another try.
+        """
+        registry, dialer = self._registry, await self._registry.dialer()
+        try:
+            await dialer.keyring.public_key(machine.record.key)
+        except WorkbenchError:
+            if machine.record.key:
+                raise
+            key = await asyncio.to_thread(dialer.keyring.create_key, machine.folder.login_key)
+            registry.save(replace(machine.record, key=str(key)))
+        if password is None:
+            return await machine.start(timeout_s)
+        try:
+            # sshd penalises each refusal, so a guest that is up is asked only once.
+            if guests.find_qemu(machine.record):
+                await self._raise_if_refused(machine.name)
+            return await machine.start(timeout_s)
+        except WorkbenchError as error:
+            if not is_refusal(error):
+                raise
+        await dialer.install_key((), machine.record.route[-1], machine.name, password)
+        await registry.disconnect(machine.name)
+        # The key must be on the disk even if the guest is then powered off.
+        await (await registry.connect(machine.name)).transport.run(["sync"])
+        return (f"A key was installed for {machine.record.user}.",)
+
     async def destroy(self, machine: Machine) -> Destruction:
         name, record = machine.name, machine.record
         if directory := self.deletable_directory(record):
@@ -121,6 +150,13 @@ class Inventory:
             detail = f"Forgot {name}. {record.directory} stays: it is outside the targets directory."
         await self._forget(name)
         return Destruction(name=name, destroyed=True, was_running=was_running, detail=detail)
+
+    async def _raise_if_refused(self, name: str) -> None:
+        try:
+            await self._registry.connect(name)
+        except WorkbenchError as error:
+            if is_refusal(error):
+                raise
 
     def _require_free(self, name: str) -> None:
         if self._registry.find(name):
@@ -143,7 +179,8 @@ class Inventory:
         self, os: Os, request: ImageRequest, folder: MachineFolder, log: BuildLog
     ) -> tuple[str, ...]:
         directory = self.image_directory(request.name)
-        key = await asyncio.to_thread(lambda: login_key.users_key(self._host) or login_key.make_key(folder))
+        keyring = (await self._registry.dialer()).keyring
+        key = await asyncio.to_thread(lambda: keyring.key_for_image() or keyring.create_key(folder.login_key))
         record = TargetRecord(
             name=request.name,
             kind="qemu",
@@ -161,17 +198,13 @@ class Inventory:
         self._registry.save(record)
         report_progress(f"Building the image of {request.name}")
         make_private_directory(directory)
-        image = await SYSTEMS[os].images.build(
-            self._host, directory, request, login_key.public_half(key), log
-        )
+        image = await SYSTEMS[os].images.build(self._host, directory, request, Path(f"{key}.pub"), log)
         self._registry.save(replace(record, host_keys=image.host_keys, mac=image.mac, release=image.release))
         return (*image.notes, *([f"Its login key is {key}."] if key == folder.login_key else []))
 
     async def _abandon(self, name: str, folder: MachineFolder, log: BuildLog) -> dict[str, str]:
         """Removes all of a failed creation but its log. Returns details for the error."""
-        was_running = (
-            bool(self._registry.find(name)) and await Machine(self._host, self._registry, name).power_off()
-        )
+        running = self._registry.find(name) and await Machine(self._host, self._registry, name).power_off()
         text = log.text + "".join(ConsoleLog(file).tail() for file in (folder.qemu_log, folder.console_log))
         await _delete(directory := self.image_directory(name))
         await self._forget(name)
@@ -180,12 +213,12 @@ class Inventory:
             write_atomically(path, text.encode())
             for old in sorted(path.parent.glob("*.log"), key=os.path.getmtime)[:-MAX_FAILURE_LOGS]:
                 old.unlink()
-        cleanup = f"{'Stopped QEMU and deleted' if was_running else 'Deleted'} {directory}."
+        cleanup = f"{'Stopped QEMU and deleted' if running else 'Deleted'} {directory}."
         return {"cleanup": cleanup, "log": log.text[-LOG_IN_ERRORS:], "log_path": str(path)}
 
     async def _forget(self, name: str) -> None:
         await self._fresh_folder(name)
-        discovery.stop_discovering(self._host, name)
+        discovery.DiscoveredTargets(self._host).hide_image(name)
         self._registry.forget(name)
 
 
@@ -194,46 +227,5 @@ async def _delete(directory: Path) -> None:
         await asyncio.to_thread(remove_tree, directory)
     except OSError as error:
         hint = "Unmount what is in it, correct its permissions, or delete it yourself. Then try again."
-        raise WorkbenchError(
-            "config_error", f"Cannot delete {directory}: {error.strerror or error}.", hint
-        ) from error
-
-
-async def log_in(
-    host: Host, registry: Registry, machine: Machine, password: str | None, timeout_s: float
-) -> tuple[str, ...]:
-    """Boots the guest if it is stopped. Returns notes. After a refusal it stays up, for another try."""
-    dialer = await registry.dialer()
-    from qnx_workbench.targets.dialer import install_key
-
-    try:
-        await dialer.keyring.public_key(machine.record.key)
-    except WorkbenchError:
-        if machine.record.key:
-            raise
-        key = await asyncio.to_thread(login_key.make_key, machine.folder)
-        registry.save(replace(machine.record, key=str(key)))
-    if password is None:
-        return await machine.start(timeout_s)
-    try:
-        # sshd penalises each refusal, so a guest that is up is asked only once.
-        if find_qemu(machine.record):
-            await _connect_if_up(registry, machine.name)
-        return await machine.start(timeout_s)
-    except WorkbenchError as error:
-        if not is_refusal(error):
-            raise
-    await install_key(host, dialer, (), machine.record.route[-1], machine.name, password)
-    await registry.disconnect(machine.name)
-    # The key must be on the disk even if the guest is then powered off.
-    await (await registry.connect(machine.name)).transport.run(["sync"])
-    return (f"A key was installed for {machine.record.user}.",)
-
-
-async def _connect_if_up(registry: Registry, name: str) -> None:
-    """Raises only a refusal."""
-    try:
-        await registry.connect(name)
-    except WorkbenchError as error:
-        if is_refusal(error):
-            raise
+        message = f"Cannot delete {directory}: {error.strerror or error}."
+        raise WorkbenchError("config_error", message, hint) from error

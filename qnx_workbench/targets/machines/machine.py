@@ -1,11 +1,10 @@
-"""One virtual target's QEMU: starting it, stopping it, and its snapshots. The caller holds its lock."""
+"""One virtual target's QEMU."""
 
 import asyncio
 import contextlib
 import time
 from dataclasses import astuple, replace
 from pathlib import Path
-from typing import Any
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import run_command
@@ -30,6 +29,8 @@ CLOCK_TOLERANCE_S = 2
 
 
 class Machine:
+    """Starts and stops a virtual target, and saves and restores it. The caller holds its lock."""
+
     def __init__(self, host: Host, registry: Registry, name: str) -> None:
         self._host = host
         self._registry = registry
@@ -51,7 +52,7 @@ class Machine:
         return ConsoleLog(Path(record.directory or "") / CONSOLE_FILE if foreign else self.folder.console_log)
 
     async def start(self, timeout_s: float) -> tuple[str, ...]:
-        """Returns notes. A guest that fails to boot is left running, so that its console can be used."""
+        """Boots the guest, and returns notes. One that fails is left running, so its console can be used."""
         if find_qemu(self.record):
             await Readiness(self._registry, self.record, self.console, since=None, kvm=False).wait(timeout_s)
             return ()
@@ -73,11 +74,11 @@ class Machine:
                     notes += (f"KVM with -cpu {processor.cpu} was given up: {failure.message}",)
                     await end_qemu(self.record)
         # Emulation counts as a finding only when KVM was tried, and not when it was merely unavailable.
-        self._remember(processor=astuple(processor) if len(processors) > 1 else known)
+        self._remember("processor", astuple(processor) if len(processors) > 1 else known)
         return notes
 
     async def stop(self) -> bool:
-        """False if it was not running."""
+        """Flushes the guest's disk and powers it off. Returns False if it was not running."""
         record = self.record
         if find_qemu(record) and hardware_of(record).disk:
             with contextlib.suppress(WorkbenchError, TimeoutError):
@@ -112,25 +113,22 @@ class Machine:
         # A board such as `pc` means another machine in each release of QEMU, so the exact one is kept.
         board = await qmp.execute(self.folder, "qom-get", path="/machine", property="type")
         _, accelerator, cpu = self.record.machine["running_on"]
-        saved_on = {
-            **self.record.machine.get("saved_on", {}),
-            tag: (board.removesuffix("-machine"), accelerator, cpu),
-        }
-        self._remember(saved_on={kept: saved_on[kept] for kept in (*taken, tag) if kept in saved_on})
+        earlier = self.record.machine.get("saved_on", {})
+        saved_on = {kept: earlier[kept] for kept in taken if kept in earlier}
+        self._remember("saved_on", saved_on | {tag: (board.removesuffix("-machine"), accelerator, cpu)})
         await self._registry.disconnect(self.name)
         report_progress(f"Saving {tag}")
         await self.snapshots.save(tag)
         return tag
 
     async def find_snapshot(self, tag: str | None) -> Snapshot:
-        """With no tag, the newest."""
+        """Returns the snapshot with `tag`, or with no tag the newest."""
         saved = await self.snapshots.list()
         if matching := [snapshot for snapshot in saved if tag in (None, snapshot.tag)]:
             return matching[-1]
         hint = f"It has {', '.join(snapshot.tag for snapshot in saved)}." if saved else "Save one first."
-        raise WorkbenchError(
-            "file_not_found", f"{self.name} has no snapshot{f' {tag}' if tag else ''}.", hint
-        )
+        message = f"{self.name} has no snapshot{f' {tag}' if tag else ''}."
+        raise WorkbenchError("file_not_found", message, hint)
 
     async def delete(self, tag: str | None) -> str:
         tag = (await self.find_snapshot(tag)).tag
@@ -140,7 +138,7 @@ class Machine:
         return tag
 
     async def restore(self, tag: str | None) -> str:
-        """Starts a new QEMU. Loading in place would leave other workbenches with connections that hang."""
+        """Restores a snapshot in a new QEMU. Loading it in place would hang other workbenches' links."""
         tag = (await self.find_snapshot(tag)).tag
         if find_qemu(self.record):
             self.require_own_qemu()
@@ -158,16 +156,13 @@ class Machine:
         return tag
 
     async def set_clock(self) -> str | None:
-        """A note, if the guest's clock could not be made to agree with the host's."""
+        """Sets the guest's clock to the host's. Returns a note if it cannot."""
         target = await self._registry.connect(self.name)
 
         async def is_right() -> bool:
-            before = time.time()
+            earliest = time.time() - CLOCK_TOLERANCE_S
             said = (await target.transport.run(["date", "+%s"])).text.strip()
-            return (
-                said.isdecimal()
-                and before - CLOCK_TOLERANCE_S <= int(said) <= time.time() + CLOCK_TOLERANCE_S
-            )
+            return said.isdecimal() and earliest <= int(said) <= time.time() + CLOCK_TOLERANCE_S
 
         if target.uid != 0 and not target.elevated:
             note = f"Only root can set the guest's clock. See `qnx-workbench target sudo {self.name}`."
@@ -178,6 +173,10 @@ class Machine:
                 return None
             await (target.elevated or target.transport).run(commands(time.time())[attempt])
         return None if await is_right() else "The guest's clock could not be set: use `date` on its console."
+
+    def _remember(self, key: str, value: object) -> None:
+        record = self.record
+        self._registry.save(replace(record, machine={**record.machine, key: value}))
 
     def _bootable(self) -> TargetRecord:
         record = self.record
@@ -193,8 +192,8 @@ class Machine:
     async def _boot(
         self, processor: Processor, overlay: Path | None, timeout_s: float, tag: str | None = None
     ) -> None:
-        since = self.console.end
-        report_progress(f"Booting {self.name} ({'KVM' if processor.accelerator == 'kvm' else 'emulated'})")
+        since, kvm = None if tag else self.console.end, processor.accelerator == "kvm"
+        report_progress(f"Booting {self.name} ({'KVM' if kvm else 'emulated'})")
         try:
             await self._launch(processor, overlay, tag)
         except BootFailure as failure:
@@ -202,26 +201,17 @@ class Machine:
             if "host forwarding rule" not in failure.message:
                 raise
             await self._launch(processor, overlay, tag)
-        kvm = processor.accelerator == "kvm"
-        readiness = Readiness(
-            self._registry, self.record, self.console, since=None if tag else since, kvm=kvm
-        )
-        await readiness.wait(timeout_s)
+        await Readiness(self._registry, self.record, self.console, since=since, kvm=kvm).wait(timeout_s)
 
     async def _launch(self, processor: Processor, overlay: Path | None, tag: str | None) -> None:
         record = self.record
         assert record.arch and record.ram and record.cpus
         port = qemu.choose_port(record.machine.get("forwarded_port"))
+        hardware, ram, cpus = hardware_of(record), record.ram, record.cpus
         argv = [
             qemu.find_tool(self._host, qemu.EMULATORS[record.arch]),
             *qemu.machine_arguments(
-                hardware_of(record),
-                processor,
-                ram=record.ram,
-                cpus=record.cpus,
-                ssh_port=port,
-                mac=record.mac,
-                overlay=overlay,
+                hardware, processor, ram=ram, cpus=cpus, ssh_port=port, mac=record.mac, overlay=overlay
             ),
             *(["-loadvm", tag] if tag else []),
             *qemu.daemon_arguments(self.folder),
@@ -242,7 +232,3 @@ class Machine:
             failure = BootFailure("target_down", f"QEMU did not start {self.name}: {said}", hint)
             failure.blames_cpu = not locked
             raise failure
-
-    def _remember(self, **facts: Any) -> None:
-        record = self.record
-        self._registry.save(replace(record, machine={**record.machine, **facts}))

@@ -48,7 +48,7 @@ def find_tool(host: Host, name: str) -> str:
 
 
 def accelerators(host: Host, arch: Arch) -> tuple[str, ...]:
-    """Those worth trying, the fastest first."""
+    """Returns the accelerators that are worth trying, the fastest first."""
     chosen = host.configuration.accelerator
     if isinstance(chosen, BadSetting):
         raise chosen.error()
@@ -59,7 +59,7 @@ def accelerators(host: Host, arch: Arch) -> tuple[str, ...]:
 
 
 async def choose_processors(host: Host, arch: Arch, hardware: Hardware) -> list[Processor]:
-    """What to try, in order."""
+    """Returns the ways to run the guest, in the order to try them."""
     board = hardware.boards[0]
     if len(hardware.boards) > 1:
         argv = [find_tool(host, EMULATORS[arch]), "-machine", "help"]
@@ -70,7 +70,7 @@ async def choose_processors(host: Host, arch: Arch, hardware: Hardware) -> list[
 
 
 def choose_port(preferred: int | None) -> int:
-    """A free port on loopback: the one that the target had, where possible."""
+    """Returns a free port on loopback: the one that the target had, where possible."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
@@ -91,7 +91,7 @@ def machine_arguments(
     mac: str | None = None,
     overlay: Path | None = None,
 ) -> list[str]:
-    """The guest's hardware. With no `ssh_port` it has no network. An `overlay` takes the disk's writes."""
+    """Describes the guest's hardware. With no `ssh_port` it has no network. An `overlay` takes its writes."""
     arguments = [
         "-machine", processor.board, "-accel", processor.accelerator, "-cpu", processor.cpu,
         "-smp", str(cpus), "-m", ram, "-display", "none", "-monitor", "none",
@@ -118,7 +118,7 @@ def machine_arguments(
 
 
 def daemon_arguments(folder: MachineFolder) -> list[str]:
-    """For a QEMU that outlives the workbench. Start it in `folder`, as its sockets' paths must be short."""
+    """Makes a QEMU outlive the workbench. Start it in `folder`, as its sockets' paths must be short."""
     serial = f"socket,id=serial,path={SERIAL_SOCKET},server=on,wait=off"
     return [
         "-chardev", f"{serial},logfile={_escape(folder.console_log)},logappend=on",

@@ -12,7 +12,7 @@ MAX_REPLY_BYTES = 1024 * 1024
 
 
 async def execute(folder: MachineFolder, command: str, *, timeout_s: float = 10, **arguments: str) -> Any:
-    """QEMU serves one client at a time, so each command has a connection of its own."""
+    """Runs a command on a connection of its own, since QEMU serves one client at a time."""
     name = folder.path.name
     try:
         async with asyncio.timeout(timeout_s):
@@ -35,7 +35,7 @@ async def execute(folder: MachineFolder, command: str, *, timeout_s: float = 10,
 
 
 async def execute_on_snapshot(folder: MachineFolder, command: str, tag: str, *, timeout_s: float) -> None:
-    """`savevm` or `delvm`. They exist only in the human monitor, where any answer is a complaint."""
+    """Runs `savevm` or `delvm`. They exist only in the human monitor, where any answer is a complaint."""
     note_command("qemu", [command, tag])
     line = {"command-line": f"{command} {tag}"}
     if complaint := await execute(folder, "human-monitor-command", timeout_s=timeout_s, **line):

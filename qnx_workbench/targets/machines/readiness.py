@@ -32,15 +32,16 @@ class BootFailure(WorkbenchError):
 
 
 def is_refusal(error: WorkbenchError) -> bool:
-    """Whether sshd answered, and took none of the keys."""
-    return error.code == "ssh_failed" and (error.details or {}).get("needs") == "password"
+    """Says whether sshd answered, and took none of the keys."""
+    return error.code == "ssh_failed" and error.problem.needs == "password"
 
 
 class Readiness:
+    """Waits for one boot, which begins at `since` on the console. For a booted guest that is None."""
+
     def __init__(
         self, registry: Registry, record: TargetRecord, console: ConsoleLog, *, since: int | None, kvm: bool
     ) -> None:
-        """`since` is where this boot begins on the console. None for a guest that has booted already."""
         self._registry = registry
         self._record = record
         self._kind = SYSTEMS[record.os].images
@@ -88,7 +89,7 @@ class Readiness:
             await asyncio.sleep(RETRY_S)
 
     async def _watch(self) -> None:
-        """Raises once waiting is of no use."""
+        """Follows QEMU and its console, and raises once waiting is of no use."""
         folder = MachineFolder.of(self._record)
         reported, reported_at = "", 0.0
         while qemu := find_qemu(self._record):
@@ -113,7 +114,7 @@ class Readiness:
         raise self._failure("target_down", what, "See the console, and start it again.")
 
     async def _check_kvm(self, folder: MachineFolder, *, silent: bool) -> None:
-        """KVM can open and still not run a guest, above all inside another virtual machine."""
+        """Raises if KVM has opened but runs no guest, as happens above all inside a virtual machine."""
         status = "running"
         with contextlib.suppress(WorkbenchError):
             status = (await qmp.execute(folder, "query-status"))["status"]

@@ -40,7 +40,7 @@ class SnapshotFile:
         )
 
     async def prepare_for_boot(self) -> tuple[Path | None, tuple[str, ...]]:
-        """The file for QEMU to open, if any, and notes."""
+        """Returns the file for QEMU to open, if any, and notes."""
         if self._disk is None:
             if not self._path.exists():
                 await self._qemu_img("create", "-f", "qcow2", str(self._path), "1M")
@@ -53,13 +53,13 @@ class SnapshotFile:
         return (self._path if self._path.exists() else None), ()
 
     def is_outdated(self) -> bool:
-        """Whether the disk under the overlay was rebuilt, or written by another QEMU."""
+        """Says whether the disk under the overlay was rebuilt, or written by another QEMU."""
         if self._disk is None or not self._path.exists():
             return False
         return not self._disk_stamp.exists() or self._disk_stamp.read_text() != self._stamp()
 
     async def merge_if_empty(self) -> None:
-        """For a stopped guest: gives the disk back what was written since the first snapshot."""
+        """Writes a stopped guest's overlay back to its disk, once the overlay holds no snapshot."""
         if self._disk and self._path.exists() and not self.is_outdated() and not await self.list():
             try:
                 await self._qemu_img("commit", "-d", str(self._path))

@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,57 +29,15 @@ QUIT_TIMEOUT_S = 5
 ABANDONED_AFTER_S = 24 * 3600
 
 
-async def boot_once(
-    host: Host,
-    kind: ImageKind,
-    source: Path,
-    *,
-    arch: Arch,
-    template: Path | None,
-    sha256: str | None,
-    timeout_s: float,
-) -> ThrowawayBoot:
-    emulator = qemu.find_tool(host, qemu.EMULATORS[arch])
-    nonce = secrets.token_hex(16)
-    folder = host.locations.state / "throwaway" / nonce
-    program = OneProgram(path=folder / "program", arch=arch, marker=f"QNX_RUN_{nonce}", template=template)
-    boot = _Boot(host, kind, program, folder / "image")
-    try:
-        try:
-            with boot.timing("preparation"):
-                await asyncio.to_thread(boot.take_program, source, sha256)
-                await kind.prepare_once(host, boot.image, program)
-            with boot.timing("build"):
-                report_progress("Building the image")
-                await kind.build_once(host, boot.image, program, boot.log)
-            with boot.timing("guest"):
-                await boot.run(emulator, timeout_s)
-        except OSError as error:
-            hint = "Check that it can be read, and that the disk has room."
-            raise WorkbenchError(
-                "copy_failed", f"Cannot make the image: {error.strerror or error}.", hint
-            ) from error
-        finally:
-            with boot.timing("cleanup"):
-                await asyncio.to_thread(_clean_up, folder)
-    except WorkbenchError as error:
-        error.partial = boot.result()
-        raise
-    return boot.result()
+class Throwaway:
+    """One boot of a guest that is built for one program, and deleted afterwards."""
 
-
-def _clean_up(folder: Path) -> None:
-    """Also what a killed workbench left."""
-    for path in folder.parent.glob("*"):
-        with contextlib.suppress(OSError):
-            if path == folder or time.time() - path.stat().st_mtime > ABANDONED_AFTER_S:
-                remove_tree(path)
-
-
-class _Boot:
-    def __init__(self, host: Host, kind: ImageKind, program: OneProgram, image: Path) -> None:
-        self.image = image
-        self.log = BuildLog()
+    def __init__(self, host: Host, kind: ImageKind, arch: Arch, template: Path | None) -> None:
+        nonce = secrets.token_hex(16)
+        self._folder = folder = host.locations.state / "throwaway" / nonce
+        program = OneProgram(path=folder / "program", arch=arch, marker=f"QNX_RUN_{nonce}", template=template)
+        self._image = folder / "image"
+        self._log = BuildLog()
         self._host = host
         self._kind = kind
         self._program = program
@@ -86,29 +45,61 @@ class _Boot:
         self._console = bytearray()
         self._qemu_errors = BoundedOutput(KEPT_BYTES)
         self._qemu_status: int | None = None
-        self._spent_ms: dict[str, int] = {}
+        self._spent_ms: Counter[str] = Counter()
         self._begin = re.compile(program.marker.encode() + rb"_BEGIN\r*\n")
         self._exit = re.compile(rb"(?:\r*\n)?" + program.marker.encode() + rb"_EXIT=(\d{1,3})\r*\n")
 
+    async def run(self, source: Path, sha256: str | None, timeout_s: float) -> ThrowawayBoot:
+        """Builds the image and boots it. An error's `partial` is the boot as far as it got."""
+        emulator = qemu.find_tool(self._host, qemu.EMULATORS[self._program.arch])
+        try:
+            try:
+                with self._timing("preparation"):
+                    await asyncio.to_thread(self._take_program, source, sha256)
+                    await self._kind.prepare_once(self._host, self._image, self._program)
+                with self._timing("build"):
+                    report_progress("Building the image")
+                    await self._kind.build_once(self._host, self._image, self._program, self._log)
+                with self._timing("guest"):
+                    await self._boot(emulator, timeout_s)
+            except OSError as error:
+                message = f"Cannot make the image: {error.strerror or error}."
+                hint = "Check that it can be read, and that the disk has room."
+                raise WorkbenchError("copy_failed", message, hint) from error
+            finally:
+                with self._timing("cleanup"):
+                    await asyncio.to_thread(self._clean_up)
+        except WorkbenchError as error:
+            error.partial = self._result()
+            raise
+        return self._result()
+
+    def _clean_up(self) -> None:
+        """Deletes this boot's folder, and those that a killed workbench left."""
+        for path in self._folder.parent.glob("*"):
+            with contextlib.suppress(OSError):
+                if path == self._folder or time.time() - path.stat().st_mtime > ABANDONED_AFTER_S:
+                    remove_tree(path)
+
     @contextlib.contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
+    def _timing(self, stage: str) -> Iterator[None]:
         began = time.monotonic()
         try:
             yield
         finally:
             self._spent_ms[stage] = round((time.monotonic() - began) * 1000)
 
-    def take_program(self, source: Path, sha256: str | None) -> None:
+    def _take_program(self, source: Path, sha256: str | None) -> None:
         if source.stat().st_size > MAX_PROGRAM_BYTES:
             raise WorkbenchError("file_too_large", f"{source} is over 256 MiB.", "Strip it.")
-        make_private_directory(self.image)
+        make_private_directory(self._image)
         shutil.copyfile(source, self._program.path)
         self._sha256 = sha256_of(self._program.path)
         if sha256 not in (None, self._sha256):
             raise WorkbenchError("deploy_failed", f"{source} has changed since it was named.", "Try again.")
 
-    async def run(self, emulator: str, timeout_s: float) -> None:
-        hardware = self._kind.hardware(self.image, self._program.arch)
+    async def _boot(self, emulator: str, timeout_s: float) -> None:
+        hardware = self._kind.hardware(self._image, self._program.arch)
         # Always emulated: one boot is too short a time to find out whether KVM works on this host.
         board = (await qemu.choose_processors(self._host, self._program.arch, hardware))[0].board
         processor = qemu.Processor(board, "tcg", hardware.emulated_cpu)
@@ -117,7 +108,7 @@ class _Boot:
         guard = ["timeout", f"--kill-after={QUIT_TIMEOUT_S}", f"{timeout_s + QUIT_TIMEOUT_S:g}"]
         argv = [*guard, emulator, *arguments, "-no-reboot", "-serial", "stdio"]
         report_progress("Booting")
-        process = await start_command(argv, cwd=self.image, env=self._host.environment)
+        process = await start_command(argv, cwd=self._image, env=self._host.environment)
         assert process.stdout and process.stderr
         draining = asyncio.create_task(self._qemu_errors.drain(process.stderr))
         try:
@@ -161,13 +152,13 @@ class _Boot:
             message += f" {found[0].cause}: the console says `{found[1]}`."
         return WorkbenchError(code, message, hint)
 
-    def result(self) -> ThrowawayBoot:
+    def _result(self) -> ThrowawayBoot:
         console = bytes(self._console)
         begin, end = self._begin.search(console), self._exit.search(console)
         output = console[begin.end() : end.start() if end else None] if begin else b""
-        steps = [result for _, result in self.log.steps]
-        stages = ("preparation", "build", "guest", "cleanup")
-        spent = {f"{stage}_ms": self._spent_ms.get(stage, 0) for stage in stages}
+        steps = [result for _, result in self._log.steps]
+        errors = b"".join([*(step.stderr for step in steps), self._qemu_errors.data])
+        spent = self._spent_ms
         return ThrowawayBoot(
             exit_code=int(end[1]) if end else None,
             output=plain_text(both_ends(output, KEPT_BYTES)),
@@ -176,11 +167,15 @@ class _Boot:
             console_truncated=len(console) > KEPT_BYTES,
             console_bytes_observed=len(console),
             stdout=plain_text(b"".join(step.stdout for step in steps)[-KEPT_BYTES:]),
-            stderr=plain_text(
-                b"".join([*(step.stderr for step in steps), self._qemu_errors.data])[-KEPT_BYTES:]
-            ),
+            stderr=plain_text(errors[-KEPT_BYTES:]),
             build_exit_code=steps[-1].exit_code if steps else None,
             qemu_exit_code=self._qemu_status,
             program_sha256=self._sha256,
-            timings=BootTimings(**spent, total_ms=sum(spent.values())),
+            timings=BootTimings(
+                preparation_ms=spent["preparation"],
+                build_ms=spent["build"],
+                guest_ms=spent["guest"],
+                cleanup_ms=spent["cleanup"],
+                total_ms=spent.total(),
+            ),
         )

@@ -25,7 +25,7 @@ CHUNK_BYTES = 256 * 1024
 
 
 class Pipe:
-    """One command behind the link. What it can send is bounded by the limits that it was given."""
+    """One of the runner's commands on the channel. The limits that it was given bound what it sends."""
 
     def __init__(self, channel: Channel, number: int) -> None:
         self._channel = channel
@@ -37,9 +37,8 @@ class Pipe:
 
     def why_ended(self) -> WorkbenchError:
         complaint = self._complaint.decode(errors="replace")
-        return runner_failed(
-            complaint, RunnerVanished if complaint.startswith("cannot start") else WorkbenchError
-        )
+        kind = RunnerVanished if complaint.startswith("cannot start") else WorkbenchError
+        return runner_failed(complaint, kind)
 
     def receive(self, frame: RunnerFrame) -> None:
         if frame.name == "data":
@@ -55,7 +54,7 @@ class Pipe:
             self._output.feed_eof()
 
     async def read(self) -> RunnerFrame | None:
-        """None once the command has ended. A lost link raises, after all that had arrived."""
+        """Returns the next frame, or None at the end. A lost channel raises, after all that had arrived."""
         frame = await read_frame(self._output)
         if frame is None and self._failure:
             raise self._failure
@@ -96,7 +95,7 @@ def silence() -> WorkbenchError:
 
 
 class RunnerChannel:
-    """Opens on first use and closes when idle. When it closes, the target ends every attached run."""
+    """The channel to a runner, opened on first use and closed when idle. Closing ends every attached run."""
 
     def __init__(self, target: Target, tasks: BackgroundTasks, owner: str) -> None:
         self.target = target
@@ -122,10 +121,9 @@ class RunnerChannel:
         number = next(self._numbers)
         pipe = self._pipes[number] = Pipe(channel, number)
         opening = RunnerFrame.of("open", (("arg", word) for word in (*launcher, runner, *words)), number)
+        data = RunnerFrame("data", number, first).encode() if first else b""
         try:
-            await channel.write(
-                opening.encode() + (RunnerFrame("data", number, first).encode() if first else b"")
-            )
+            await channel.write(opening.encode() + data)
         except BaseException:
             self.close(pipe)
             raise
@@ -161,10 +159,8 @@ class RunnerChannel:
         try:
             async with self.target.transport.open([runner, "serve"]) as channel:
                 if not await skip_to_greeting(channel.stdout, RunnerFrame("hello", PROTOCOL_VERSION)):
-                    said = await channel.stderr.read(MAX_COMPLAINT_BYTES)
-                    raise runner_failed(
-                        f"{runner} did not start: {said.decode(errors='replace')}", RunnerVanished
-                    )
+                    said = (await channel.stderr.read(MAX_COMPLAINT_BYTES)).decode(errors="replace")
+                    raise runner_failed(f"{runner} did not start: {said}", RunnerVanished)
                 self._channel = channel
                 greeted.set_result(channel)
                 try:

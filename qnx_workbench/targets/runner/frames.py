@@ -23,7 +23,7 @@ class RunnerFrame:
 
     @classmethod
     def of(cls, name: str, fields: Iterable[FrameField], number: int = 0) -> "RunnerFrame":
-        """Fields that are None are left out."""
+        """Returns a frame that holds `fields`, without those that are None."""
         given = ((key, int(v) if isinstance(v, bool) else v) for key, v in fields if v is not None)
         text = "".join(f"{key}={value}\0" for key, value in given)
         return cls(name, number, text.encode(errors="surrogateescape"))
@@ -50,7 +50,7 @@ class RunnerFrame:
 
 
 async def read_frame(reader: Reader) -> RunnerFrame | None:
-    """None at the end of the stream, even in the middle of a frame."""
+    """Returns the next frame, or None at the end of the stream, even in the middle of a frame."""
     try:
         line = await reader.readline()
         if line == b"\n":  # It sets a greeting apart from what a login script printed.
