@@ -11,8 +11,8 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch, HostKey, HostKeyPolicy, HostKeys
 from qnx_workbench.targets.addresses import Destination, resolve_hops
-from qnx_workbench.targets.probe import identify
 from qnx_workbench.targets.records import TargetRecord
+from qnx_workbench.targets.target import identify
 from qnx_workbench.transport.copying import shell
 from qnx_workbench.transport.endpoint import Endpoint, Route, fingerprint_of
 from qnx_workbench.transport.penalties import Penalties

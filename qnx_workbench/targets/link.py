@@ -9,9 +9,8 @@ from qnx_workbench.host.activity import current_activity
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import NOT_ROOT, suggest_sudo
 from qnx_workbench.platforms.systems import SYSTEMS
-from qnx_workbench.targets.probe import identify
 from qnx_workbench.targets.records import TargetRecord
-from qnx_workbench.targets.target import Identity, NativeProgram, Target
+from qnx_workbench.targets.target import Identity, NativeProgram, Target, identify
 from qnx_workbench.transport.protocol import Connection, Transport
 from qnx_workbench.transport.sudo import SudoTransport
 

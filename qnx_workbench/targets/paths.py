@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.targets.probe import SCRATCH_PREFIX
+from qnx_workbench.targets.target import SCRATCH_PREFIX
 
 WRITABLE_ROOTS = ("/tmp", "/data")
 SYSTEM_DIRECTORIES = ("/proc/boot", "/bin", "/sbin", "/usr", "/system")

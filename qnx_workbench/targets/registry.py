@@ -18,9 +18,8 @@ from qnx_workbench.targets.addresses import Destination, account
 from qnx_workbench.targets.discovery import DiscoveredTargets
 from qnx_workbench.targets.link import Link, Native
 from qnx_workbench.targets.privileges import describe_privileges
-from qnx_workbench.targets.probe import read_uname
 from qnx_workbench.targets.records import RecordStore, TargetRecord, check_name, name_taken
-from qnx_workbench.targets.target import Target
+from qnx_workbench.targets.target import Target, read_uname
 from qnx_workbench.transport.endpoint import Route, fingerprint_of
 from qnx_workbench.transport.local import LocalTransport
 from qnx_workbench.transport.protocol import Connection

@@ -12,16 +12,11 @@ from typing import Any
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.transport import ssh_failures
+from qnx_workbench.transport import ssh_handshake
 from qnx_workbench.transport.endpoint import Endpoint, Route, SshSettings, fingerprint_of
 from qnx_workbench.transport.penalties import FAILED_LOGIN_S, NO_LOGIN_S, Penalties
 from qnx_workbench.transport.ssh import SshTransport
-from qnx_workbench.transport.ssh_handshake import (
-    Handshake,
-    algorithm_options,
-    host_key_algorithms,
-    key_families,
-)
+from qnx_workbench.transport.ssh_handshake import Handshake, host_key_algorithms, key_families
 from qnx_workbench.transport.ssh_keys import Keyring, Offer, public_line
 from qnx_workbench.transport.ssh_known_hosts import KnownHost, read_known_host
 from qnx_workbench.transport.ssh_library import asyncssh
@@ -84,7 +79,7 @@ class Dialer:
                 return key
             seen.append(key)
             families = families[1 + next(i for i, names in enumerate(families) if key.split()[0] in names) :]
-        raise ssh_failures.mismatch(route[-1], wanted, seen[0])
+        raise ssh_handshake.mismatch(route[-1], wanted, seen[0])
 
     async def read_known_key(self, route: Route, known: KnownHost) -> tuple[str, str | None]:
         """Returns a host key and its signer, asking for the kind that `known` could vouch for."""
@@ -135,9 +130,9 @@ class Dialer:
                     cut_short = isinstance(cause, (asyncssh.ProtocolError, asyncssh.ConnectionLost))
                     if attempt.offered and keys and cut_short and connections < MAX_CONNECTIONS_FOR_KEYS:
                         continue
-                    if attempt.trusted and cause and ssh_failures.is_refusal(cause):
+                    if attempt.trusted and cause and ssh_handshake.is_refusal(cause):
                         offered = f"the key {server.key}" if server.key else "every key"
-                        refusal = ssh_failures.refused(server, offered, offer.agent_note)
+                        refusal = ssh_handshake.refused(server, offered, offer.agent_note)
                         raise (refusal if offer.usable else offer.lack) from cause
                     raise
                 if connections and attempt.offered:
@@ -198,9 +193,9 @@ class Dialer:
                 self.penalties.settle(server, cost_s)
                 lost = isinstance(error, (OSError, asyncssh.ConnectionLost))
                 if isinstance(way, Proxy) and isinstance(error, Exception) and lost and not attempt.host_key:
-                    raise ssh_failures.proxy_failed(server, error, await way.complaint()) from error
+                    raise ssh_handshake.proxy_failed(server, error, await way.complaint()) from error
                 if isinstance(error, (OSError, ValueError, asyncssh.Error)):
-                    raise ssh_failures.explain(error, server, attempt, CONNECT_TIMEOUT_S) from error
+                    raise ssh_handshake.explain(error, server, attempt, CONNECT_TIMEOUT_S) from error
                 raise
             self.penalties.settle(server, 0)
             unless_connected.pop_all()
@@ -239,7 +234,7 @@ async def _connect(
             utf8_decode_errors="replace",
             keepalive_interval=KEEPALIVE_S,
             keepalive_count_max=KEEPALIVES_MISSED,
-            **algorithm_options(server),
+            **ssh_handshake.algorithm_options(server),
             **options,
         )
     if not attempt.trusted:

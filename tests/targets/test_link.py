@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import subprocess
 import sys
 import time
 
@@ -12,7 +13,7 @@ import pytest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import TargetChanged
 from qnx_workbench.targets import link
-from qnx_workbench.targets.probe import read_uname
+from qnx_workbench.targets.target import read_uname
 from qnx_workbench.transport import penalties, ssh_login
 from qnx_workbench.transport.endpoint import Endpoint
 from tests.support.needs import need, recorded
@@ -227,13 +228,13 @@ def test_another_system_is_refused_by_name():
             read_uname(other)
 
 
-def test_a_workbench_that_uses_only_local_never_loads_asyncssh(tmp_path):
+def test_a_workbench_that_uses_only_local_never_loads_asyncssh(environment, workspace):
     program = (
-        "import atexit, sys; from qnx_workbench.cli.main import main;"
+        "import atexit, sys; from qnx_workbench.cli.entry import main;"
         "atexit.register(lambda: print('loaded:', *sorted(sys.modules))); main()"
     )
     argv = [sys.executable, "-c", program, "target", "status", "local"]
-    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=True)
+    done = subprocess.run(argv, cwd=workspace, capture_output=True, text=True, timeout=120, check=True)
     loaded = done.stdout.rpartition("loaded:")[2].split()
     assert "qnx_workbench.targets.registry" in loaded
     assert "asyncssh" not in loaded

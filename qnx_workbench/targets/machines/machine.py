@@ -15,7 +15,7 @@ from qnx_workbench.model.targets import Snapshot
 from qnx_workbench.platforms.qnx.images.directory import CONSOLE_FILE
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.guests import MachineFolder, end_qemu, find_qemu, stopped, with_image_keys
-from qnx_workbench.targets.machines import qemu, qmp
+from qnx_workbench.targets.machines import qemu
 from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.machines.qemu import Processor, hardware_of
 from qnx_workbench.targets.machines.readiness import BootFailure, Readiness
@@ -111,7 +111,7 @@ class Machine:
         if len(taken) >= MAX_SNAPSHOTS:
             raise invalid_argument("tag", f"{self.name} has {MAX_SNAPSHOTS} snapshots", "Delete one first.")
         # A board such as `pc` means another machine in each release of QEMU, so the exact one is kept.
-        board = await qmp.execute(self.folder, "qom-get", path="/machine", property="type")
+        board = await qemu.execute(self.folder, "qom-get", path="/machine", property="type")
         _, accelerator, cpu = self.record.machine["running_on"]
         earlier = self.record.machine.get("saved_on", {})
         saved_on = {kept: earlier[kept] for kept in taken if kept in earlier}

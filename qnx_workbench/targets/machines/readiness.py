@@ -12,7 +12,7 @@ from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.platforms.images import find_symptom
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.guests import MachineFolder, find_qemu
-from qnx_workbench.targets.machines import qmp
+from qnx_workbench.targets.machines import qemu
 from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.targets.registry import Registry
@@ -92,7 +92,7 @@ class Readiness:
         """Follows QEMU and its console, and raises once waiting is of no use."""
         folder = MachineFolder.of(self._record)
         reported, reported_at = "", 0.0
-        while qemu := find_qemu(self._record):
+        while running := find_qemu(self._record):
             text = self._text()
             if (found := find_symptom(text, self._kind.symptoms)) and found[0].fatal:
                 # The lines that follow often say more.
@@ -106,7 +106,7 @@ class Readiness:
                 line, reported_at = text.strip().rpartition("\n")[2][:200], time.monotonic()
                 if line != reported:
                     report_progress(f"console: {(reported := line)}")
-                if qemu.ours and self._kvm:
+                if running.ours and self._kvm:
                     await self._check_kvm(folder, silent=not text)
             await asyncio.sleep(_POLL_S)
         said = ConsoleLog(folder.qemu_log).tail(limit=500).strip()
@@ -117,7 +117,7 @@ class Readiness:
         """Raises if KVM has opened but runs no guest, as happens above all inside a virtual machine."""
         status = "running"
         with contextlib.suppress(WorkbenchError):
-            status = (await qmp.execute(folder, "query-status"))["status"]
+            status = (await qemu.execute(folder, "query-status"))["status"]
         silent = silent and self._since is not None and time.monotonic() - self._began > SILENT_KVM_S
         if silent or status == "internal-error":
             hint = "Use software emulation: set QNX_WORKBENCH_ACCEL=tcg."

@@ -14,8 +14,7 @@ from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Snapshot
 from qnx_workbench.targets.guests import MachineFolder
-from qnx_workbench.targets.machines import qmp
-from qnx_workbench.targets.machines.qemu import find_tool, hardware_of
+from qnx_workbench.targets.machines import qemu
 from qnx_workbench.targets.records import TargetRecord
 
 MAX_SNAPSHOTS = 16
@@ -27,7 +26,7 @@ class SnapshotFile:
         self._host = host
         self._folder = MachineFolder.of(record)
         self._path = self._folder.snapshots
-        self._disk = hardware_of(record).disk
+        self._disk = qemu.hardware_of(record).disk
         self._disk_stamp = self._path.with_suffix(".disk")
 
     async def list(self) -> tuple[Snapshot, ...]:
@@ -71,13 +70,15 @@ class SnapshotFile:
     async def save(self, tag: str) -> None:
         if self._disk and not self._path.exists():
             overlay = {"device": "drv0", "snapshot-file": str(self._path), "format": "qcow2"}
-            await qmp.execute(self._folder, "blockdev-snapshot-sync", timeout_s=SNAPSHOT_TIMEOUT_S, **overlay)
+            await qemu.execute(
+                self._folder, "blockdev-snapshot-sync", timeout_s=SNAPSHOT_TIMEOUT_S, **overlay
+            )
             write_atomically(self._disk_stamp, self._stamp().encode())
-        await qmp.execute_on_snapshot(self._folder, "savevm", tag, timeout_s=SNAPSHOT_TIMEOUT_S)
+        await qemu.execute_on_snapshot(self._folder, "savevm", tag, timeout_s=SNAPSHOT_TIMEOUT_S)
 
     async def delete(self, tag: str, *, running: bool) -> None:
         if running:
-            await qmp.execute_on_snapshot(self._folder, "delvm", tag, timeout_s=SNAPSHOT_TIMEOUT_S)
+            await qemu.execute_on_snapshot(self._folder, "delvm", tag, timeout_s=SNAPSHOT_TIMEOUT_S)
         else:
             await self._qemu_img("snapshot", "-d", tag, str(self._path))
             await self.merge_if_empty()
@@ -89,7 +90,7 @@ class SnapshotFile:
         return f"{status.st_size} {status.st_mtime_ns}"
 
     async def _qemu_img(self, *arguments: str) -> str:
-        argv = [find_tool(self._host, "qemu-img"), *arguments]
+        argv = [qemu.find_tool(self._host, "qemu-img"), *arguments]
         result = await run_command(argv, timeout_s=SNAPSHOT_TIMEOUT_S, env=self._host.environment)
         if not result.ok:
             message = f"`qemu-img {arguments[0]}` failed on {self._path}: {result.complaint or 'no answer'}"

@@ -5,7 +5,7 @@ import pytest
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.qnx.sdp import Sdp, find_sdp, require_sdp
-from qnx_workbench.targets.probe import read_release
+from qnx_workbench.targets.target import read_release
 from tests.builds.projects import write
 
 
