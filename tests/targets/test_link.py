@@ -229,12 +229,20 @@ def test_another_system_is_refused_by_name():
 
 
 def test_a_workbench_that_uses_only_local_never_loads_asyncssh(environment, workspace):
-    program = (
-        "import atexit, sys; from qnx_workbench.cli.entry import main;"
-        "atexit.register(lambda: print('loaded:', *sorted(sys.modules))); main()"
-    )
-    argv = [sys.executable, "-c", program, "target", "status", "local"]
-    done = subprocess.run(argv, cwd=workspace, capture_output=True, text=True, timeout=120, check=True)
-    loaded = done.stdout.rpartition("loaded:")[2].split()
-    assert "qnx_workbench.targets.registry" in loaded
-    assert "asyncssh" not in loaded
+    program = """
+import asyncio, pathlib, sys
+import qnx_workbench.operations.boards, qnx_workbench.session.workbench
+from qnx_workbench.host.context import Host
+from qnx_workbench.workflows.capabilities import Capabilities
+
+async def main():
+    capabilities = Capabilities(Host.load(pathlib.Path.cwd()))
+    print((await capabilities.targets.status("local")).state, "asyncssh" in sys.modules)
+    await capabilities.targets.dialer()
+    print("asyncssh" in sys.modules)
+    await capabilities.aclose()
+
+asyncio.run(main())
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], cwd=workspace, text=True, timeout=120)
+    assert said.split() == ["running", "False", "True"]
