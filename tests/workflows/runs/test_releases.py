@@ -8,10 +8,10 @@ import pytest
 from qnx_workbench.elf.binaries import describe_dynamic
 from qnx_workbench.platforms.qnx.releases import release_by_libc
 from tests.builds.projects import write
+from tests.runs.test_libraries import MAIN
 from tests.support.fixtures.ssh import ARCH
 from tests.support.needs import need
 from tests.support.programs import MAIN_LINE, write_program
-from tests.workflows.runs.test_libraries import MAIN
 
 CPU = ARCH.removesuffix("le")
 SOURCE = {"app.c": "int main(void) { return 0; }\n"}

@@ -6,9 +6,9 @@ import pytest
 
 from qnx_workbench.workflows.runs.quotes import quote_failure
 from tests.builds.projects import write
+from tests.runs.test_libraries import MAIN, gcc, library
 from tests.support.fixtures.ssh import ARCH
 from tests.support.needs import recorded
-from tests.workflows.runs.test_libraries import MAIN, gcc, library
 
 LINK = {"ldflags": ["-l:libmsg.so.1"]}
 
