@@ -52,7 +52,7 @@ _NOISE = re.compile(
 class _Subject:
     """A core whose claims hold, with the files that may be used to read it."""
 
-    case: KeptCore
+    kept: KeptCore
     facts: CoreFacts
     provenance: Provenance
     toolbox: Toolbox
@@ -78,19 +78,19 @@ class CrashAnalyser:
 
         self._host.tasks.start(prepare())
 
-    async def report(self, case: KeptCore, query: CrashQuery, target: Target | None = None) -> CrashReport:
+    async def report(self, kept: KeptCore, query: CrashQuery, target: Target | None = None) -> CrashReport:
         """`target` is where missing libraries are fetched from.
 
         When gdb is missing or fails, the error's `partial` is what the core says by itself.
         """
-        subject = await self._prepare(case, target, library_symbols=query.library_symbols)
+        subject = await self._prepare(kept, target, library_symbols=query.library_symbols)
 
         async def examine(reader: StackReader, memory: CoreMemory) -> Findings:
-            found = await examination.examine(reader, memory, subject.facts, query, case.stderr)
-            from_gdb = (each for each in reader.gdb.warnings if not _NOISE.search(each))
-            if case.handled:
+            found = await examination.examine(reader, memory, subject.facts, query, kept.stderr)
+            from_gdb = (text for text in reader.gdb.warnings if not _NOISE.search(text))
+            if kept.handled:
                 # Such a core has one thread, and gdb looks for the main one.
-                from_gdb = (each for each in from_gdb if "general-purpose registers" not in each)
+                from_gdb = (text for text in from_gdb if "general-purpose registers" not in text)
             return replace(found, warnings=(*found.warnings, *from_gdb))
 
         try:
@@ -111,7 +111,7 @@ class CrashAnalyser:
         first: Sequence[int] = (),
     ) -> tuple[ThreadStack, ...]:
         """The threads in a dump of a live process. When there are too many, the tids `first` are kept."""
-        case = KeptCore(
+        kept = KeptCore(
             folder=str(core.parent),
             core=str(core),
             at=0,
@@ -119,7 +119,7 @@ class CrashAnalyser:
             binary=str(binary) if binary else None,
             libraries=tuple(map(str, libraries)),
         )
-        subject = await self._prepare(case, target, library_symbols=False)
+        subject = await self._prepare(kept, target, library_symbols=False)
         return await self._with_gdb(
             subject, lambda reader, memory: examination.read_live_stacks(reader, memory, subject.facts, first)
         )
@@ -127,23 +127,23 @@ class CrashAnalyser:
     async def aclose(self) -> None:
         await self._pool.aclose()
 
-    async def _prepare(self, case: KeptCore, target: Target | None, *, library_symbols: bool) -> _Subject:
-        core = Path(case.core)
+    async def _prepare(self, kept: KeptCore, target: Target | None, *, library_symbols: bool) -> _Subject:
+        core = Path(kept.core)
         try:
             facts = await asyncio.to_thread(read_core, core)
-            provenance, given = await asyncio.to_thread(check_claims, case, facts)
+            provenance, given = await asyncio.to_thread(check_claims, kept, facts)
         except OSError as error:
             hint = "Check the path and its permissions, or run the program again."
             raise WorkbenchError("core_not_found", f"Cannot read {core}: {error.strerror}.", hint) from error
-        release = release_by_libc(each.name for each in facts.libraries) or (
+        release = release_by_libc(library.name for library in facts.libraries) or (
             target.release if target else None
         )
         toolbox = await SYSTEMS[facts.os].tools.find_toolbox(self._host, facts.arch, release)
         finder = ModuleFinder(self._host, core, facts, toolbox.library_folders)
-        known = [Path(each) for each in (*case.libraries, case.last_binary) if each]
+        known = [Path(path) for path in (*kept.libraries, kept.last_binary) if path]
         modules = await asyncio.to_thread(finder.find_on_host, given, known, library_symbols=library_symbols)
         warnings = await finder.fetch_missing(modules, target.transport) if target else []
-        program = next((each for each in modules if each.loaded is facts.program), None)
+        program = next((module for module in modules if module.loaded is facts.program), None)
         binary = given or ((program.code or program.debug) if program else None)
         if binary and program and not program.debug:
             warnings.append(
@@ -158,7 +158,7 @@ class CrashAnalyser:
             ):
                 await asyncio.to_thread(self._sources.keep, module.debug.path)
         return _Subject(
-            case=case,
+            kept=kept,
             facts=facts,
             provenance=await asyncio.to_thread(with_binary, provenance, binary),
             toolbox=toolbox,
@@ -193,7 +193,7 @@ class CrashAnalyser:
         work: CoreTask[T],
         library_symbols: bool,
     ) -> T:
-        core, facts, modules = Path(subject.case.core), subject.facts, subject.modules
+        core, facts, modules = Path(subject.kept.core), subject.facts, subject.modules
         debug_folders = subject.toolbox.debug_folders if library_symbols else ()
         try:
             async with self._pool.borrow(debugger) as gdb, asyncio.timeout(GDB_TIMEOUT_S):
@@ -220,15 +220,15 @@ class CrashAnalyser:
 
 
 def _as_report(subject: _Subject, findings: Findings, query: CrashQuery) -> CrashReport:
-    case, facts, explained = subject.case, subject.facts, findings.explained
+    kept, facts, explained = subject.kept, subject.facts, findings.explained
     signal, verified = facts.signal, subject.provenance.verified
     innermost = next(iter(findings.frames), None)
     binary = str(subject.binary) if subject.binary else None
-    is_complete = verified and all(each.code for each in subject.modules)
+    is_complete = verified and all(module.code for module in subject.modules)
     return CrashReport(
         summary=("" if verified else "Unverified: ") + explained.summary,
-        target=case.target,
-        run_id=case.run_id,
+        target=kept.target,
+        run_id=kept.run_id,
         signal=signal.number if signal else None,
         signal_name=signal.name if signal else None,
         signal_description=DESCRIPTIONS.get(signal.name) if signal else None,
@@ -243,10 +243,10 @@ def _as_report(subject: _Subject, findings: Findings, query: CrashQuery) -> Cras
         frames=tuple(findings.frames[: query.max_frames]),
         threads=findings.threads,
         provenance=subject.provenance,
-        core_path_target=case.core_path_target,
-        core_path_local=case.core,
+        core_path_target=kept.core_path_target,
+        core_path_local=kept.core,
         binary=binary,
-        binary_original=case.binary or case.snapshot_of or binary,
+        binary_original=kept.binary or kept.snapshot_of or binary,
         gdb_warnings=tuple(dict.fromkeys((*subject.warnings, *findings.warnings)))[:MAX_WARNINGS],
         signature=explained.signature,
         phase=explained.phase,

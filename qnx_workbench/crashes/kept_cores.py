@@ -9,7 +9,7 @@ from typing import Literal
 from qnx_workbench.host.stored import StoredFormat
 from qnx_workbench.model.wire import from_wire
 
-CASE_VERSION = 1
+VERSION = 1
 MAX_STDERR_CHARACTERS = 16_384
 _NAME = "case.json"
 
@@ -18,7 +18,7 @@ _NAME = "case.json"
 class KeptCore:
     """A core on the host, and the claims that it must bear out."""
 
-    version: int = CASE_VERSION
+    version: int = VERSION
     folder: str
     core: str
     at: float
@@ -48,7 +48,7 @@ class KeptCore:
     signature: str | None = None
 
 
-_FORMAT = StoredFormat(CASE_VERSION, lambda fields: from_wire(KeptCore, fields))
+_FORMAT = StoredFormat(VERSION, lambda fields: from_wire(KeptCore, fields))
 
 
 class KeptCores:
@@ -63,8 +63,8 @@ class KeptCores:
     def load(self, folder: Path) -> KeptCore | None:
         return _FORMAT.load(folder / _NAME)
 
-    def save(self, case: KeptCore) -> None:
-        _FORMAT.save(Path(case.folder, _NAME), asdict(case))
+    def save(self, kept: KeptCore) -> None:
+        _FORMAT.save(Path(kept.folder, _NAME), asdict(kept))
 
     def all(self) -> list[KeptCore]:
         """Newest first."""
@@ -73,7 +73,7 @@ class KeptCores:
             glob.glob(pattern, root_dir=self._session) for pattern in ("runs/*/crash*", "crashes/core-*")
         )
         folders = [self._session / name for found in names for name in found]
-        return sorted(filter(None, map(self.load, folders)), key=lambda case: -case.at)
+        return sorted(filter(None, map(self.load, folders)), key=lambda kept: -kept.at)
 
     def of_core(self, core: str) -> KeptCore | None:
-        return next((case for case in self.all() if case.core == core), None)
+        return next((kept for kept in self.all() if kept.core == core), None)

@@ -61,7 +61,7 @@ async def _copy_packed(
 ) -> None:
     last = None
     if shared:
-        last = await _through_link(shared, remote_path, local, min(max_bytes, MAX_SHARED_BYTES))
+        last = await _through_channel(shared, remote_path, local, min(max_bytes, MAX_SHARED_BYTES))
     if last is None or last.name in ("too_large", "error"):
         argv = [runner, "pack", remote_path, str(max_bytes)]
         async with (target.elevated or target.transport).open(argv) as channel:
@@ -76,8 +76,10 @@ async def _copy_packed(
         raise WorkbenchError("copy_failed", f"Cannot fetch the core: {last.text}.", _TRY_AGAIN)
 
 
-async def _through_link(link: RunnerChannel, remote_path: str, local: Path, max_bytes: int) -> RunnerFrame:
-    async with link.command("pack", remote_path, str(max_bytes)) as pipe:
+async def _through_channel(
+    channel: RunnerChannel, remote_path: str, local: Path, max_bytes: int
+) -> RunnerFrame:
+    async with channel.command("pack", remote_path, str(max_bytes)) as pipe:
         await pipe.answer()
         return await _unpack(pipe.read, local, max_bytes)
 

@@ -45,7 +45,7 @@ def read_ending(end: RunnerFrame, pid: int | None, kept: dict[OutputName, int]) 
         dumper_core_path=said.get("dumper_core_path"),
         core_move_error=said.get("core_move_error"),
         core_exposed=bool(number("core_exposed")),
-        warnings=(*(StepWarning("dumper", each) for each in end.every("warning")), *_warnings(said)),
+        warnings=(*(StepWarning("dumper", text) for text in end.every("warning")), *_warnings(said)),
         left_running=_left_running(said) or None,
         out_of_memory=bool(number("out_of_memory")) or None,
     )

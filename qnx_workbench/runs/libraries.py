@@ -109,7 +109,9 @@ class LibraryFinder:
 
     def loader_choice(self, name: str, user: Binary) -> Path | None:
         """The file that the run paths and the call's LD_LIBRARY_PATH lead to on the host."""
-        first = (path for each in user.rpath_owners for path in self._along(each.dynamic.rpath, name, each))
+        first = (
+            path for owner in user.rpath_owners for path in self._along(owner.dynamic.rpath, name, owner)
+        )
         last = self._along(user.dynamic.runpath, name, user)
         return self._first_suitable(first) or self._asked_for(name) or self._first_suitable(last)
 
@@ -131,13 +133,13 @@ class LibraryFinder:
 
     def _bases(self, user: Binary) -> list[Path]:
         """The folders from which somebody would run it by hand."""
-        linked_in = [Path(each.linking.directory) for each in user.chain if each.linking.directory]
+        linked_in = [Path(owner.linking.directory) for owner in user.chain if owner.linking.directory]
         above = [folder for folder in self.program.path.parents if self._workspace.allows(folder)]
         return list(dict.fromkeys([*linked_in, *above, self._workspace.root]))
 
     def _linked(self, name: str, user: Binary) -> Path | None:
-        links = [user.linking] if user.linking.is_complete else [each.linking for each in user.chain]
-        return self._first_suitable(Path(each.taken[name]) for each in links if name in each.taken)
+        links = [user.linking] if user.linking.is_complete else [owner.linking for owner in user.chain]
+        return self._first_suitable(Path(made.taken[name]) for made in links if name in made.taken)
 
     def _unproven(self, name: str, user: Binary, outside: Path | None) -> Path | None:
         """Decides when no run path or link leads into the workspace. `outside` is where one leads instead."""
@@ -148,7 +150,7 @@ class LibraryFinder:
         if outside or user.linking.is_complete or (system and not _lacks_symbols(system, copies, user)):
             self._warn_of_leaving_out(name, user, copies, outside)
             return None
-        likely = [Path(folder) for each in user.chain for folder in each.linking.searched_folders]
+        likely = [Path(folder) for owner in user.chain for folder in owner.linking.searched_folders]
         likely += [user.path.resolve().parent] if user.needed_by else []
         nearby = [path for path in copies if any(path.parent == folder.resolve() for folder in likely)]
         builds = distinct_builds(nearby or copies)
@@ -196,7 +198,7 @@ class LibraryFinder:
             map(os.walk, (self.program.path.parent, *self._workspace.roots))
         )
         for folder, folders, files in itertools.islice(walks, MAX_SEARCHED_FOLDERS):
-            folders[:] = [each for each in folders if not each.startswith(".")]
+            folders[:] = [name for name in folders if not name.startswith(".")]
             found.update(Path(folder, file) for file in files if ".so" in file)
         return sorted(found)
 
@@ -228,7 +230,7 @@ def distinct_builds(libraries: Iterable[Path]) -> list[Path]:
 
 
 def _run_paths(user: Binary) -> list[str]:
-    entries = [*user.dynamic.runpath, *(entry for each in user.chain for entry in each.dynamic.rpath)]
+    entries = [*user.dynamic.runpath, *(entry for owner in user.chain for entry in owner.dynamic.rpath)]
     return [os.path.realpath(entry) for entry in entries if os.path.isabs(entry)]
 
 

@@ -133,7 +133,7 @@ class Run:
 
     async def adopt(self, parents: Mapping[int, int]) -> None:
         """Tells the runner of descendants, each with its parent. Parents must come first."""
-        fields = (each for pid, parent in parents.items() for each in (("pid", pid), ("parent", parent)))
+        fields = (pair for pid, parent in parents.items() for pair in (("pid", pid), ("parent", parent)))
         await self._order(RunnerFrame.of("adopt", fields))
 
     async def order_stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> None:

@@ -107,7 +107,7 @@ class ProgramFiles:
         if not built:
             return
         said = b"\0".join([self.program.copy.read_bytes(), *map(os.fsencode, arguments), b""])
-        loaders = [path for path, each in self._taken.items() if each.can_load]
+        loaders = [path for path, kept in self._taken.items() if kept.can_load]
         likely = plugins.likely_plugins(program, built, said, can_load=self.program.can_load or bool(loaders))
         bare = plugins.by_bare_name(self.finder, built, likely)
         for path in (*bare.values(), *likely):
@@ -126,8 +126,10 @@ class ProgramFiles:
     @property
     def _run_path(self) -> list[str]:
         """The folders on the target that the program and its libraries name."""
-        tables = (each.dynamic for each in (self.program, *self._taken.values()))
-        return list(dict.fromkeys(e for each in tables for e in (*each.rpath, *each.runpath) if "$" not in e))
+        tables = (kept.dynamic for kept in (self.program, *self._taken.values()))
+        return list(
+            dict.fromkeys(e for table in tables for e in (*table.rpath, *table.runpath) if "$" not in e)
+        )
 
     def _needs_in_sdp(self) -> dict[str, Path]:
         """The SDP's files for the libraries that have been left to the target."""
@@ -158,9 +160,9 @@ class ProgramFiles:
             for path in (*self._in_working_directory.values(), *self._needed_by_path.values())
         }
         deployed = {}
-        for real, snapshot in self._taken.items():
+        for real, kept in self._taken.items():
             if place := places.get(real, real.name if real in others else None):
-                file = _deployed(linked(snapshot), os.path.basename(place), f"{folder}/{place}")
+                file = _deployed(linked(kept), os.path.basename(place), f"{folder}/{place}")
                 deployed[real] = replace(file, from_sdp=True) if real in self._from_sdp else file
 
         def as_deployed(paths: dict[str, Path]) -> dict[str, DeployedFile]:
@@ -174,7 +176,7 @@ class ProgramFiles:
             working_files=as_deployed(self._in_working_directory),
             needed_by_path=as_deployed(self._needed_by_path),
             searched_first=as_deployed(self._searched_first),
-            can_log=any(each.can_log for each in (program, *self._taken.values())),
+            can_log=any(kept.can_log for kept in (program, *self._taken.values())),
             warnings=tuple(dict.fromkeys(self.finder.warnings))[:MAX_WARNINGS],
         )
 
@@ -182,7 +184,7 @@ class ProgramFiles:
         """False if the call's own `cwd` or `files` decide what is loaded."""
         if "/" not in name:
             self._in_folder[name] = path
-            for folder in (entry for each in user.rpath_owners for entry in each.dynamic.rpath):
+            for folder in (entry for owner in user.rpath_owners for entry in owner.dynamic.rpath):
                 if os.path.isabs(folder) and not self._around.workspace.allows(Path(folder)):
                     self._searched_first[f"{folder}/{name}"] = path
         elif os.path.isabs(name):
@@ -201,20 +203,20 @@ class ProgramFiles:
     def _take(self, path: Path, needed_as: str | None = None) -> KeptBinary:
         real = self._real(path)
         if real not in self._taken:
-            # A crash report holds a loaded file to the snapshot of its name. A plugin may have namesakes.
+            # A crash report holds a loaded file to the kept copy of its name. A plugin may have namesakes.
             number = str(len(self._taken))
             copy = self._into / "lib" / number / (needed_as or f"{number}-{path.name}")
             self._taken[real] = self._binaries.take(real, copy)
         return self._taken[real]
 
 
-def _deployed(snapshot: KeptBinary, name: str, remote_path: str) -> DeployedFile:
+def _deployed(kept: KeptBinary, name: str, remote_path: str) -> DeployedFile:
     return DeployedFile(
         name=name,
-        original=str(snapshot.original),
-        snapshot=str(snapshot.copy),
-        sha256=snapshot.sha256,
-        build_id=snapshot.artifact.build_id,
+        original=str(kept.original),
+        snapshot=str(kept.copy),
+        sha256=kept.sha256,
+        build_id=kept.artifact.build_id,
         remote_path=remote_path,
     )
 

@@ -38,8 +38,8 @@ def load_records(folder: Path) -> list[RunRecord]:
 
 def choose_outdated(finished: list[RunRecord]) -> list[RunRecord]:
     """Crashes and background runs are counted apart, so that many quick runs do not push them out."""
-    notable = [each for each in finished if each.left_a_core or each.detached]
-    ordinary = [each for each in finished if not (each.left_a_core or each.detached)]
+    notable = [run for run in finished if run.left_a_core or run.detached]
+    ordinary = [run for run in finished if not (run.left_a_core or run.detached)]
     return notable[:-KEPT_FINISHED] + ordinary[:-KEPT_FINISHED]
 
 

@@ -30,11 +30,11 @@ async def keep_stored(run: Run, reach: Callable[[], Awaitable[RunnerChannel]]) -
         run.notify()
 
 
-async def _copy_again(run: Run, link: RunnerChannel, offset: int) -> tuple[int, bool]:
+async def _copy_again(run: Run, channel: RunnerChannel, offset: int) -> tuple[int, bool]:
     """Reads the spool until nothing lacks or the disk refuses. Returns its offset, and if it has ended."""
     if not all(copy.store_tail() for copy in run.output.values()) or run.is_stored:
         return offset, False
-    async with link.command("follow", run.record.remote_directory, str(offset)) as pipe:
+    async with channel.command("follow", run.record.remote_directory, str(offset)) as pipe:
         while not run.is_stored:
             frame = await pipe.answer()
             if frame.name in ("gone", "end"):

@@ -12,12 +12,12 @@ TIMEOUT_S = 8
 MAX_NAMED = 16
 
 
-async def settle_remains(link: RunnerChannel, record: RunRecord) -> str | None:
+async def settle_remains(channel: RunnerChannel, record: RunRecord) -> str | None:
     """Says what became of them, or None if the target cannot tell."""
     with contextlib.suppress(WorkbenchError, TimeoutError):
         async with (
             asyncio.timeout(TIMEOUT_S),
-            link.command("remains", record.remote_directory, str(record.pid or 0)) as pipe,
+            channel.command("remains", record.remote_directory, str(record.pid or 0)) as pipe,
         ):
             return _describe(await pipe.answer())
     return None

@@ -24,29 +24,29 @@ _MACHINES = {"x86_64": 62, "aarch64le": 183}
 
 
 async def upload(
-    link: RunnerChannel, remote_path: str, sha256: str, content: bytes | Path, mode: int
+    channel: RunnerChannel, remote_path: str, sha256: str, content: bytes | Path, mode: int
 ) -> None:
     """The runner checks the digest before the file gets its name, and asks for no file that it has."""
     if isinstance(content, Path) and content.stat().st_size <= MAX_UNASKED_BYTES:
         content = content.read_bytes()
-    answer = await _put(link, remote_path, sha256, content, mode)
+    answer = await _put(channel, remote_path, sha256, content, mode)
     if answer.name != "stored":
         # Only the end of a run prunes, and on a full disk none can begin.
-        async with link.command("prune", link.target.scratch, link.owner) as pipe:
+        async with channel.command("prune", channel.target.scratch, channel.owner) as pipe:
             await pipe.answer()
-        answer = await _put(link, remote_path, sha256, content, mode)
+        answer = await _put(channel, remote_path, sha256, content, mode)
     if answer.name != "stored":
         hint = (
-            f"Check the free space in {link.target.scratch} on {link.target.name}, then try again. "
+            f"Check the free space in {channel.target.scratch} on {channel.target.name}, then try again. "
             "Other workspaces' runs stay in its folder `runs` until you remove them."
         )
         raise WorkbenchError("deploy_failed", f"Cannot upload {answer.text}.", hint)
 
 
 async def _put(
-    link: RunnerChannel, remote_path: str, sha256: str, content: bytes | Path, mode: int
+    channel: RunnerChannel, remote_path: str, sha256: str, content: bytes | Path, mode: int
 ) -> RunnerFrame:
-    async with link.command("put", remote_path, f"{mode:o}", sha256) as pipe:
+    async with channel.command("put", remote_path, f"{mode:o}", sha256) as pipe:
         if isinstance(content, Path):
             if (answer := await pipe.answer()).name == "send":
                 await _send(pipe, await asyncio.to_thread(content.read_bytes))
@@ -85,24 +85,24 @@ def check_remote_binary(path: str, roots: list[str]) -> None:
     raise WorkbenchError("path_not_allowed", f"remote_binary: {path} {reason}.", hint)
 
 
-async def examine_remote_binary(link: RunnerChannel, path: str, roots: list[str]) -> tuple[str, str]:
+async def examine_remote_binary(channel: RunnerChannel, path: str, roots: list[str]) -> tuple[str, str]:
     """Its real path and its SHA-256, if it may be run."""
     check_remote_binary(path, roots)
-    async with link.command("describe", path) as pipe:
+    async with channel.command("describe", path) as pipe:
         answer = await pipe.answer()
         if answer.name != "file":
             raise WorkbenchError("file_not_found", f"{answer.text}.", "Find the program with file_list.")
         facts, header = answer.fields(), (await pipe.answer()).data
     # A root may itself be a link, as /tmp is on a stock QNX image.
     script = 'for root; do (cd "$root" 2>/dev/null && pwd -P); done'
-    real_roots = await link.target.transport.run(["sh", "-c", script, "sh", *roots])
+    real_roots = await channel.target.transport.run(["sh", "-c", script, "sh", *roots])
     check_remote_binary(facts["real_path"], [*roots, *real_roots.text.splitlines()])
     if len(header) < 20 or not header.startswith(b"\x7fELF"):
         raise WorkbenchError("not_a_qnx_binary", f"{path} is not an ELF program.", "Scripts cannot be run.")
-    if struct.unpack_from("<H", header, 18)[0] != _MACHINES[link.target.arch]:
-        raise WorkbenchError("arch_mismatch", f"{path} is not for {link.target.arch}.", "Rebuild it.")
+    if struct.unpack_from("<H", header, 18)[0] != _MACHINES[channel.target.arch]:
+        raise WorkbenchError("arch_mismatch", f"{path} is not for {channel.target.arch}.", "Rebuild it.")
     return facts["real_path"], facts["sha256"]
 
 
 def _is_under(path: str, folders: list[str] | tuple[str, ...]) -> bool:
-    return any(PurePosixPath(path).is_relative_to(each) for each in folders)
+    return any(PurePosixPath(path).is_relative_to(folder) for folder in folders)

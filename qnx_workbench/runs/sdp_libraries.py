@@ -65,6 +65,6 @@ async def find_lacking(
             answer = (await target.transport.run(argv, timeout_s=ASK_TIMEOUT_S)).text
     lines = set(answer.splitlines())
     if not (run_path or library_path):
-        in_image = (name for name in asked for each in _READ_ONLY_FOLDERS if f"has {name} {each}" in lines)
+        in_image = (name for name in asked for path in _READ_ONLY_FOLDERS if f"has {name} {path}" in lines)
         known.update((name, inherits) for name in in_image)
     return [name for name in asked if f"lacks {name}" in lines]

@@ -32,7 +32,7 @@ SERVICE_MARGIN_S = 30
 class Staged:
     """A program that is ready to start."""
 
-    site: RunnerFacts
+    facts: RunnerFacts
     record: RunRecord
     package: Package | None
     start: RunnerFrame
@@ -47,7 +47,7 @@ class Stager:
 
     async def stage(
         self,
-        site: RunnerFacts,
+        facts: RunnerFacts,
         prepared: PreparedRun,
         program: ProgramRequest,
         name: str,
@@ -59,7 +59,7 @@ class Stager:
         run_id = f"r-{secrets.token_hex(6)}"
         directory = self._host.locations.session / "runs" / run_id
         try:
-            return await self._stage(site, prepared, program, name, main, detached, directory)
+            return await self._stage(facts, prepared, program, name, main, detached, directory)
         except BaseException as error:
             delete_directories([str(directory)])
             if isinstance(error, OSError):
@@ -67,18 +67,18 @@ class Stager:
                 raise WorkbenchError("deploy_failed", message, "Free some space there.") from error
             raise
 
-    async def upload(self, site: RunnerFacts, package: Package, *, again: bool = False) -> None:
+    async def upload(self, facts: RunnerFacts, package: Package, *, again: bool = False) -> None:
         # The program goes last, since the runner takes it as a sign that all of the package is there.
         for files in (package.uploads, {package.binary.remote_path: package.binary}):
-            lacking = {path: file for path, file in files.items() if again or path not in site.uploaded}
-            await upload_files(site.link, lacking)
-            site.uploaded |= dict.fromkeys(lacking)
-        if len(site.uploaded) > MAX_REMEMBERED_UPLOADS:
-            site.uploaded.clear()
+            lacking = {path: file for path, file in files.items() if again or path not in facts.uploaded}
+            await upload_files(facts.channel, lacking)
+            facts.uploaded |= dict.fromkeys(lacking)
+        if len(facts.uploaded) > MAX_REMEMBERED_UPLOADS:
+            facts.uploaded.clear()
 
     async def _stage(
         self,
-        site: RunnerFacts,
+        facts: RunnerFacts,
         prepared: PreparedRun,
         program: ProgramRequest,
         name: str,
@@ -86,24 +86,24 @@ class Stager:
         detached: bool,
         directory: Path,
     ) -> Staged:
-        target, activity, request = site.link.target, current_activity.get(), prepared.request
+        target, activity, request = facts.channel.target, current_activity.get(), prepared.request
         options = request.options
         identity = run_as(self._host.configuration, root_login=target.uid == 0)
         package = remote_sha256 = None
         if files := prepared.programs.get(program):
             package = await files.package(target, name, directory / "bin", options.cwd)
-            await check_loader_paths(site.link, package)
-            await self.upload(site, package)
+            await check_loader_paths(facts.channel, package)
+            await self.upload(facts, package)
             remote_path = package.binary.remote_path
         else:
-            remote_path, remote_sha256 = await self._examine(site, request, program.remote_binary or "")
+            remote_path, remote_sha256 = await self._examine(facts, request, program.remote_binary or "")
             if prepared.approved and target.kind == "local":
                 prepared.approved.check(Path(remote_path), remote_sha256)
             make_private_directory(directory)
         if request.confined and options.cwd:
             remote_files.check_confined(self._host, target, options.cwd, "cwd")
         remote_directory = f"{target.scratch}/runs/{directory.name}"
-        waits_s = sum(each.ready_timeout_s for each in request.services)
+        waits_s = sum(service.ready_timeout_s for service in request.services)
         record = RunRecord(
             run_id=directory.name,
             target=target.name,
@@ -131,21 +131,21 @@ class Stager:
             wait_for_children=options.wait_for_children or main is not None,
             env=tuple(f"{name}={value}" for name, value in program.env.items()),
         )
-        input_path = None if main else await self._upload_inputs(site, prepared, record)
+        input_path = None if main else await self._upload_inputs(facts, prepared, record)
         if package:
-            package = await self._upload_working_files(site, prepared, record, package)
-        start = await start_frame(site, options, program, record, package, input_path)
-        return Staged(site=site, record=record, package=package, start=start)
+            package = await self._upload_working_files(facts, prepared, record, package)
+        start = await start_frame(facts, options, program, record, package, input_path)
+        return Staged(facts=facts, record=record, package=package, start=start)
 
-    async def _examine(self, site: RunnerFacts, request: RunRequest, path: str) -> tuple[str, str]:
+    async def _examine(self, facts: RunnerFacts, request: RunRequest, path: str) -> tuple[str, str]:
         if request.confined:
-            remote_files.check_confined(self._host, site.link.target, path, "remote_binary")
+            remote_files.check_confined(self._host, facts.channel.target, path, "remote_binary")
         return await remote_files.examine_remote_binary(
-            site.link, path, remote_files.remote_roots(self._host)
+            facts.channel, path, remote_files.remote_roots(self._host)
         )
 
     async def _upload_working_files(
-        self, site: RunnerFacts, prepared: PreparedRun, record: RunRecord, package: Package
+        self, facts: RunnerFacts, prepared: PreparedRun, record: RunRecord, package: Package
     ) -> Package:
         """The call's `files` win, and then the first to come of the programs that share the directory."""
         directory = record.working_directory
@@ -156,7 +156,7 @@ class Stager:
         placed = self._working_files.setdefault(directory, {})
         if len(self._working_files) > MAX_REMEMBERED_DIRECTORIES:
             del self._working_files[next(iter(self._working_files))]
-        await upload_files(site.link, {path: file for path, file in wanted.items() if path not in placed})
+        await upload_files(facts.channel, {path: file for path, file in wanted.items() if path not in placed})
         clashes = (
             f"{posixpath.relpath(path, directory)} in the working directory is {placed[path].original}, "
             f"and not {file.original}."
@@ -165,16 +165,18 @@ class Stager:
         )
         return replace(package, warnings=(*package.warnings, *clashes)[:MAX_WARNINGS])
 
-    async def _upload_inputs(self, site: RunnerFacts, prepared: PreparedRun, record: RunRecord) -> str | None:
+    async def _upload_inputs(
+        self, facts: RunnerFacts, prepared: PreparedRun, record: RunRecord
+    ) -> str | None:
         """Uploads the call's `files` and its standard input, and returns the latter's path."""
         for name, file in prepared.files.items():
             report_progress(f"Uploading {name} to {record.target}")
             mode = 0o755 if file.copy.stat().st_mode & 0o100 else 0o644
             remote_path = posixpath.join(record.working_directory, name)
-            await remote_files.upload(site.link, remote_path, file.sha256, file.copy, mode)
+            await remote_files.upload(facts.channel, remote_path, file.sha256, file.copy, mode)
         stdin = prepared.request.options.stdin
         if stdin is None:
             return None
         data, path = stdin.encode(), f"{record.remote_directory}/stdin"
-        await remote_files.upload(site.link, path, hashlib.sha256(data).hexdigest(), data, 0o600)
+        await remote_files.upload(facts.channel, path, hashlib.sha256(data).hexdigest(), data, 0o600)
         return path

@@ -14,13 +14,13 @@ from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, FrameField, Ru
 class RunnerFacts:
     """What is known of one connection to a target."""
 
-    link: RunnerChannel
+    channel: RunnerChannel
     uploaded: dict[str, None] = field(default_factory=dict)
     core_directories: tuple[str, ...] | None = None
 
 
 async def start_frame(
-    site: RunnerFacts,
+    facts: RunnerFacts,
     options: RunOptions,
     program: ProgramRequest,
     record: RunRecord,
@@ -28,14 +28,14 @@ async def start_frame(
     input_path: str | None,
 ) -> RunnerFrame:
     """Returns the frame that starts a program or a service."""
-    target = site.link.target
+    target = facts.channel.target
     fields: list[FrameField] = [
         ("directory", record.remote_directory),
         ("path", record.remote_path),
         ("app", package.folder if package else None),
         ("library_path", package.folder if package and package.libraries else None),
-        *(("arg", each) for each in (program.remote_binary or record.remote_path, *program.args)),
-        *(("env", each) for each in record.env),
+        *(("arg", word) for word in (program.remote_binary or record.remote_path, *program.args)),
+        *(("env", setting) for setting in record.env),
         ("cwd", record.working_directory),
         ("own_cwd", options.cwd is None),
         ("stdin", input_path),
@@ -50,17 +50,17 @@ async def start_frame(
         ("uid", record.run_as.uid if record.run_as else None),
         ("gid", record.run_as.gid if record.run_as else None),
         ("scratch", target.scratch),
-        ("owner", site.link.owner),
+        ("owner", facts.channel.owner),
         ("env", f"QNX_WORKBENCH_SLOG2_DIR={target.scratch}/slog2"),
-        *(("core_directory", each) for each in await _core_directories(site)),
+        *(("core_directory", folder) for folder in await _core_directories(facts)),
     ]
     return RunnerFrame.of("start", fields, PROTOCOL_VERSION)
 
 
-async def _core_directories(site: RunnerFacts) -> tuple[str, ...]:
-    if site.core_directories is None:
-        platform, dumper = site.link.target.platform, site.link.target.system.dumper
-        site.core_directories = (
+async def _core_directories(facts: RunnerFacts) -> tuple[str, ...]:
+    if facts.core_directories is None:
+        platform, dumper = facts.channel.target.platform, facts.channel.target.system.dumper
+        facts.core_directories = (
             dumper.core_directories((await platform.describe()).dumper_args) if dumper else ()
         )
-    return site.core_directories
+    return facts.core_directories

@@ -48,7 +48,7 @@ class Supervisor:
         self._stager = Stager(host)
         # Not the host's tasks: those end first, and still have runs to stop.
         self._tasks = BackgroundTasks()
-        self._sites: dict[str, RunnerFacts] = {}
+        self._facts: dict[str, RunnerFacts] = {}
         self._live: dict[str, Run] = {}
         self._finished: dict[str, RunRecord] = {}
         self._unsaved: dict[str, Explanation] = {}
@@ -57,8 +57,8 @@ class Supervisor:
 
     def records(self) -> list[RunRecord]:
         """Oldest first. The quota may have taken some."""
-        kept = [each for each in self._finished.values() if Path(each.directory).is_dir()]
-        return sorted((*kept, *(run.record for run in self._live.values())), key=lambda each: each.started_at)
+        kept = [record for record in self._finished.values() if Path(record.directory).is_dir()]
+        return sorted((*kept, *(run.record for run in self._live.values())), key=lambda run: run.started_at)
 
     def record(self, run_id: str) -> RunRecord:
         if run := self._live.get(run_id):
@@ -92,13 +92,13 @@ class Supervisor:
     def started_pids(self, target: str) -> set[int]:
         return {run.record.pid for run in self.running_on(target) if run.record.pid}
 
-    def link(self, target: Target) -> RunnerChannel:
-        return self._site(target).link
+    def channel(self, target: Target) -> RunnerChannel:
+        return self._facts_of(target).channel
 
     def open_channel(self, target: Target) -> RunnerChannel | None:
         """Returns the runs' channel to `target` if it is open. Sharing it saves two round trips."""
-        site = self._sites.get(target.name)
-        return site.link if site and site.link.target is target and site.link.is_open else None
+        facts = self._facts.get(target.name)
+        return facts.channel if facts and facts.channel.target is target and facts.channel.is_open else None
 
     async def stage(
         self,
@@ -116,8 +116,8 @@ class Supervisor:
         name, staging = self._choose_name(target, prepared, program), object()
         self._names_in_use[staging] = (target.name, name)
         try:
-            site = self._site(target)
-            staged = await self._stager.stage(site, prepared, program, name, main=main, detached=detached)
+            facts = self._facts_of(target)
+            staged = await self._stager.stage(facts, prepared, program, name, main=main, detached=detached)
             self._names_in_use[staged.record.run_id] = (target.name, name)
             return staged
         finally:
@@ -132,17 +132,17 @@ class Supervisor:
 
     async def start(self, staged: Staged, launcher: Sequence[str] = ()) -> Run:
         """Returns once the program has begun, or has failed to."""
-        record, package, link = staged.record, staged.package, staged.site.link
+        record, package, channel = staged.record, staged.package, staged.facts.channel
         if not record.service_of:
             report_progress(f"Running {record.program} on {record.target} as {record.run_id}", record.run_id)
         note_command(record.target, [record.remote_path, *record.args])
-        pipe = await link.open("run", launcher=launcher, first=staged.start.encode())
+        pipe = await channel.open("run", launcher=launcher, first=staged.start.encode())
         run = Run(self._host, replace(record, started_at=time.time()), can_log=not package or package.can_log)
         try:
             first = await pipe.answer()
             if first.name == "absent" and package:
                 # It was pruned since we uploaded it. The runner waits for it.
-                await self._stager.upload(staged.site, package, again=True)
+                await self._stager.upload(staged.facts, package, again=True)
                 await pipe.write(first.encode())
                 first = await pipe.answer()
             if first.name == "gone":
@@ -153,9 +153,9 @@ class Supervisor:
             self._tasks.start(_call_off(pipe))
             self._stop_when_reachable(run.record)
             raise
-        run.pipe, run.target, run.spool_offset = pipe, link.target, len(first.header)
+        run.pipe, run.target, run.spool_offset = pipe, channel.target, len(first.header)
         self._register(run)
-        self._tasks.start(self._follow(run, link) if record.detached else self._attend(run, link))
+        self._tasks.start(self._follow(run, channel) if record.detached else self._attend(run, channel))
         try:
             if not await run.wait_until(lambda: run.record.pid or run.ended, ANSWER_TIMEOUT_S):
                 raise silence()
@@ -201,8 +201,8 @@ class Supervisor:
         stored = await asyncio.to_thread(records.load_records, self._host.locations.session / "runs")
         for record in stored:
             on_found(record)
-        self._finished |= {each.run_id: each for each in stored if each.state != "running"}
-        found = [Run(self._host, each) for each in stored if each.state == "running"]
+        self._finished |= {record.run_id: record for record in stored if record.state != "running"}
+        found = [Run(self._host, record) for record in stored if record.state == "running"]
         for run in found:
             self._register(run)
             self._names_in_use[run.id] = (run.record.target, run.record.program)
@@ -237,20 +237,20 @@ class Supervisor:
 
     def _register(self, run: Run) -> None:
         async def reach() -> RunnerChannel:
-            return self.link(await self._reach(run.record.target))
+            return self.channel(await self._reach(run.record.target))
 
         self._live[run.id] = run
         storing = self._tasks.start(keep_stored(run, reach))
         self._storing[run.id] = run, storing
         storing.add_done_callback(lambda _: self._storing.pop(run.id, None))
 
-    def _site(self, target: Target) -> RunnerFacts:
-        site = self._sites.get(target.name)
-        if not site or site.link.target is not target:
+    def _facts_of(self, target: Target) -> RunnerFacts:
+        facts = self._facts.get(target.name)
+        if not facts or facts.channel.target is not target:
             place = os.fsencode(f"{socket.gethostname()}:{self._host.locations.session}")
-            link = RunnerChannel(target, self._tasks, hashlib.sha256(place).hexdigest()[:16])
-            site = self._sites[target.name] = RunnerFacts(link)
-        return site
+            channel = RunnerChannel(target, self._tasks, hashlib.sha256(place).hexdigest()[:16])
+            facts = self._facts[target.name] = RunnerFacts(channel)
+        return facts
 
     def _choose_name(self, target: Target, prepared: PreparedRun, program: ProgramRequest) -> str:
         """Where cores are named after their programs, programs that run at once get different names."""
@@ -259,30 +259,30 @@ class Supervisor:
         if not files or not target.system.dumper:
             return name
         candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        return next(each for each in candidates if (target.name, each) not in self._names_in_use.values())
+        return next(free for free in candidates if (target.name, free) not in self._names_in_use.values())
 
-    async def _attend(self, run: Run, link: RunnerChannel) -> None:
+    async def _attend(self, run: Run, channel: RunnerChannel) -> None:
         assert run.pipe
         remains = None
         try:
             await run.listen(run.pipe)
             reason = run.pipe.why_ended().message
             if not run.ended:
-                remains = await settle_remains(link, run.record)
+                remains = await settle_remains(channel, run.record)
         except WorkbenchError as error:
             run.link_problem, reason = error, error.message
         if not run.ended:
             run.end_unseen(reason, remains)
 
-    async def _follow(self, run: Run, link: RunnerChannel | None) -> None:
+    async def _follow(self, run: Run, channel: RunnerChannel | None) -> None:
         """Reads a background run's spool to its end, through any number of lost links."""
         pipe, pause_s = run.pipe, 0.1
         while True:
             try:
                 if not pipe:
                     run.target = await self._reach(run.record.target)
-                    link = self.link(run.target)
-                    pipe = await link.open("follow", run.record.remote_directory, str(run.spool_offset))
+                    channel = self.channel(run.target)
+                    pipe = await channel.open("follow", run.record.remote_directory, str(run.spool_offset))
                 await run.listen(pipe)
                 if run.ended or run.runner_has_gone:
                     break
@@ -293,10 +293,10 @@ class Supervisor:
                 run.pipe, run.link_problem, pipe = None, error, None
                 run.notify()
                 await asyncio.sleep(pause_s := min(2 * pause_s, LONGEST_RETRY_S))
-        if link and pipe:
-            link.close(pipe)
+        if channel and pipe:
+            channel.close(pipe)
         if not run.ended:
-            remains = await settle_remains(link, run.record) if link and run.runner_has_gone else None
+            remains = await settle_remains(channel, run.record) if channel and run.runner_has_gone else None
             run.update(replace(run.record, state="lost", remains=remains))
 
     def _stop_when_reachable(self, record: RunRecord) -> None:
@@ -307,12 +307,12 @@ class Supervisor:
             while time.time() < record.started_at + record.deadline_s:
                 await asyncio.sleep(pause_s := min(2 * pause_s, LONGEST_RETRY_S))
                 try:
-                    link = self.link(await self._reach(record.target))
-                    async with link.command("follow", record.remote_directory, "0") as pipe:
+                    channel = self.channel(await self._reach(record.target))
+                    async with channel.command("follow", record.remote_directory, "0") as pipe:
                         await pipe.write(_CANCEL)
                         while (await pipe.answer()).name != "gone":
                             pass
-                    await link.open("release", record.remote_directory)
+                    await channel.open("release", record.remote_directory)
                 except WorkbenchError as error:
                     if not _is_for_good(error):
                         continue
@@ -333,13 +333,13 @@ class Supervisor:
         if run.pipe:
             await run.pipe.close_input()
         outdated = records.choose_outdated(list(self._finished.values()))
-        for each in outdated:
-            del self._finished[each.run_id]
+        for record in outdated:
+            del self._finished[record.run_id]
         if outdated:
-            await asyncio.to_thread(records.delete_directories, [each.directory for each in outdated])
-        if run.record.detached and (site := self._sites.get(run.record.target)):
+            await asyncio.to_thread(records.delete_directories, [old.directory for old in outdated])
+        if run.record.detached and (facts := self._facts.get(run.record.target)):
             with contextlib.suppress(WorkbenchError):
-                await site.link.open("release", run.record.remote_directory)
+                await facts.channel.open("release", run.record.remote_directory)
 
 
 def _is_for_good(error: WorkbenchError) -> bool:

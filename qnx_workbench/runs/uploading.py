@@ -25,16 +25,16 @@ done
 """
 
 
-async def upload_files(link: RunnerChannel, files: Mapping[str, DeployedFile]) -> None:
+async def upload_files(channel: RunnerChannel, files: Mapping[str, DeployedFile]) -> None:
     """Puts each file at its path. A large one that has several places travels only once."""
     copies = {path: file for path, file in files.items() if path != file.remote_path}
     if sum(map(_size, copies.values())) > MAX_SMALL_BYTES:
-        await _upload_together(link, {path: file for path, file in files.items() if path not in copies})
+        await _upload_together(channel, {path: file for path, file in files.items() if path not in copies})
         pairs = (word for path, file in copies.items() for word in (file.remote_path, path))
         # The target may lack cp, or the file that it would copy.
-        is_copied = (await link.target.transport.run(["sh", "-c", _COPY, "sh", *pairs])).ok
+        is_copied = (await channel.target.transport.run(["sh", "-c", _COPY, "sh", *pairs])).ok
         files = {} if is_copied else copies
-    await _upload_together(link, files)
+    await _upload_together(channel, files)
 
 
 def working_files(package: Package, directory: str, taken: Collection[str]) -> dict[str, DeployedFile]:
@@ -47,14 +47,14 @@ def working_files(package: Package, directory: str, taken: Collection[str]) -> d
     return {path: file for path, file in paths.items() if not clashes(path)}
 
 
-async def check_loader_paths(link: RunnerChannel, package: Package) -> None:
+async def check_loader_paths(channel: RunnerChannel, package: Package) -> None:
     """Raises if the target's loader would take another file than the package's, or find none."""
     expected = package.searched_first | package.needed_by_path
     for path, file in expected.items():
-        digest = await _digest_on_target(link, path)
+        digest = await _digest_on_target(channel, path)
         if digest == file.sha256 or (digest is None and path not in package.needed_by_path):
             continue
-        target, program = link.target.name, package.binary.name
+        target, program = channel.target.name, package.binary.name
         if path in package.needed_by_path:
             message = f"{program} loads {path} by that very path, and {target} does not have that file there."
             raise WorkbenchError("deploy_failed", message, LINK_BY_NAME)
@@ -67,22 +67,22 @@ def _size(file: DeployedFile) -> int:
     return os.path.getsize(file.snapshot)
 
 
-async def _digest_on_target(link: RunnerChannel, path: str) -> str | None:
-    async with link.command("describe", path) as pipe:
+async def _digest_on_target(channel: RunnerChannel, path: str) -> str | None:
+    async with channel.command("describe", path) as pipe:
         answer = await pipe.answer()
         return answer.fields()["sha256"] if answer.name == "file" else None
 
 
-async def _upload_together(link: RunnerChannel, files: Mapping[str, DeployedFile]) -> None:
+async def _upload_together(channel: RunnerChannel, files: Mapping[str, DeployedFile]) -> None:
     waiting = iter(files.items())
     # Large files that shared a slow link would time out together.
     one_large = asyncio.Lock()
 
     async def upload_in_turn() -> None:
         for path, file in waiting:
-            report_progress(f"Uploading {file.name} to {link.target.name}")
+            report_progress(f"Uploading {file.name} to {channel.target.name}")
             async with one_large if _size(file) > MAX_SMALL_BYTES else contextlib.nullcontext():
-                await remote_files.upload(link, path, file.sha256, Path(file.snapshot), 0o755)
+                await remote_files.upload(channel, path, file.sha256, Path(file.snapshot), 0o755)
 
     try:
         async with asyncio.TaskGroup() as group:

@@ -47,8 +47,8 @@ async def check_environment(
     needed = {"qnx": {None, QNX}, "linux": {None, LINUX}}[os]
     if os == "qnx" and (not host.configuration.ssh_hosts or _has_virtual_target(targets)):
         needed.add(QEMU)
-    checks = [each if each.applies_to in needed else replace(each, optional=True) for each in checks]
-    failed = [each.check for each in checks if not each.ok and not each.optional]
+    checks = [check if check.applies_to in needed else replace(check, optional=True) for check in checks]
+    failed = [check.check for check in checks if not check.ok and not check.optional]
     summary = f"Missing: {', '.join(failed)}." if failed else "Everything that is required is here."
     if "qnx_sdp" in failed:
         summary += " Inspecting a QNX board needs no SDP, and nor do Linux targets."
@@ -143,7 +143,7 @@ async def _check_linux_tools(host: Host) -> list[Check]:
         except WorkbenchError as error:
             checks.append(_refused(compiler, error, LINUX, optional=foreign))
         gdb = "gdb-multiarch" if foreign else "gdb"
-        programs = [each.program for each in (await toolchain.find_toolbox(host, arch)).debuggers]
+        programs = [found.program for found in (await toolchain.find_toolbox(host, arch)).debuggers]
         lack = f"Not on PATH. Crash reports for {arch} need it, unless the SDP has a gdb."
         fix = f"Install it: `sudo apt install {gdb}` on Debian and Ubuntu."
         checks.append(_check(f"tool:{gdb}", " ".join(programs), lack, fix, LINUX, optional=foreign))
@@ -225,7 +225,7 @@ def _check_settings(host: Host, allowlist: Sequence[str]) -> Iterator[Check]:
     found = not relative and (":".join(roots) or "empty, so every remote_binary is refused")
     fix = "Write QNX_MCP_REMOTE_BINARY_ROOTS as absolute paths with colons between them."
     yield _check("remote_binary_roots", found, f"{', '.join(relative)} is not absolute.", fix)
-    absent = ", ".join(str(each) for each in host.workspace.roots if not each.is_dir())
+    absent = ", ".join(str(root) for root in host.workspace.roots if not root.is_dir())
     found = not absent and ":".join(map(str, host.workspace.roots))
     yield _check("workspace", found, f"{absent} is not a directory.", "Correct QNX_MCP_WORKSPACE.")
     try:
@@ -237,7 +237,7 @@ def _check_settings(host: Host, allowlist: Sequence[str]) -> Iterator[Check]:
 
 
 def _check_folder(name: str, folder: Path, variable: str) -> Check:
-    existing = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     fix = f"Correct that, or name another directory in {variable}."
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         return _check(name, None, f"{existing} is not a directory that you can write to.", fix)

@@ -89,7 +89,7 @@ async def run_selftest(
                 await within(_take(_CLEANUP, context, proofs), CLEANUP_TIMEOUT_S)
             raise
         proofs[_CLEANUP.name] = await _take(_CLEANUP, context, proofs)
-    counts = Counter(each.status for each in proofs.values())
+    counts = Counter(proof.status for proof in proofs.values())
     return SelftestReport(
         ok=not counts["failed"],
         summary=f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped.",
@@ -129,7 +129,7 @@ async def _take(step: _Step, context: SelftestContext, earlier: dict[str, Proof]
     try:
         if step.on_target and not context.name:
             raise Skipped("It needs a target.")
-        if unmet := [each for each in step.needs if each not in earlier or earlier[each].status != "passed"]:
+        if unmet := [need for need in step.needs if need not in earlier or earlier[need].status != "passed"]:
             raise Skipped(f"It needs {unmet[0]}, which did not pass.")
         report_progress(f"Checking {step.name}")
         async with asyncio.timeout(CHECK_TIMEOUT_S):

@@ -87,10 +87,10 @@ class SelftestContext:
 
     async def check_threads(self) -> str:
         sample = await (await self.target()).platform.sample()
-        processes = {each.pid for each in sample.processes}
-        if not processes & {each.pid for each in sample.threads}:
+        processes = {process.pid for process in sample.processes}
+        if not processes & {thread.pid for thread in sample.threads}:
             raise Wrong("The listing has no process with a thread.")
-        unseen = "".join(f" Unseen: {each}" for each in sample.unseen)
+        unseen = "".join(f" Unseen: {what}" for what in sample.unseen)
         return f"{len(sample.threads)} threads in {len(processes)} processes.{unseen}"
 
     async def check_logs(self) -> str:
@@ -102,7 +102,7 @@ class SelftestContext:
         sent.write_bytes(secrets.token_bytes(FILE_BYTES))
         await put_file(target, sent, f"{folder}/file", root=target.scratch, mode="0640", overwrite=False)
         listing = await list_directory(target, folder, 10)
-        listed = [(each.name, each.size, each.mode) for each in listing.entries]
+        listed = [(entry.name, entry.size, entry.mode) for entry in listing.entries]
         expect("The listing", listed, [("file", FILE_BYTES, "0640")])
         await get_file(target, f"{folder}/file", back, overwrite=False, max_bytes=FILE_BYTES)
         expect("The SHA-256 of the file that came back", sha256_of(back), sha256_of(sent))
@@ -126,8 +126,8 @@ class SelftestContext:
         except WorkbenchError as error:
             if not isinstance(error.partial, BuildResult):
                 raise
-            errors = [each for each in error.partial.diagnostics if each.severity == "error"]
-            places = [(Path(each.file or "").name, each.line) for each in errors]
+            errors = [found for found in error.partial.diagnostics if found.severity == "error"]
+            places = [(Path(found.file or "").name, found.line) for found in errors]
             expect("The place of the error", places, [("broken.c", 3)])
             return "a compiler error was found at its line"
         raise Wrong("A source with an error was built.")
@@ -141,7 +141,7 @@ class SelftestContext:
     async def check_run(self) -> str:
         run = self.deployed = await self._run("echo", *_AWKWARD_ARGUMENTS)
         expect("The outcome", (run.outcome, run.ending.exit_code), ("exited", 7))
-        expect("Standard output", run.stdout, "".join(f"[{each}]" for each in _AWKWARD_ARGUMENTS))
+        expect("Standard output", run.stdout, "".join(f"[{word}]" for word in _AWKWARD_ARGUMENTS))
         expect("Standard error", run.stderr, "to stderr")
         return "awkward arguments, both streams and the exit status arrived unchanged"
 
@@ -157,16 +157,18 @@ class SelftestContext:
             await self._hash(
                 self.deployed.deployment.remote_path, ours, "target", (await self.target()).transport.run
             )
-        if unchecked := [each.file for each in self.digests if each.checked_with is None]:
+        if unchecked := [digest.file for digest in self.digests if digest.checked_with is None]:
             raise Skipped(f"There is neither sha256sum nor openssl to check {unchecked[0]}.")
-        return f"{ours[:16]}… confirmed by {' and '.join(str(each.checked_with) for each in self.digests)}"
+        return (
+            f"{ours[:16]}… confirmed by {' and '.join(str(digest.checked_with) for digest in self.digests)}"
+        )
 
     async def check_slog2(self) -> str:
         message = f"selftest {self.nonce}"
         run = await self._run("log", message)
         expect("The exit status", run.ending.exit_code, 0)
         entries = (await (await self.target()).platform.read_log()).entries
-        found = [(each.pid, each.severity_name) for each in entries if each.message == message]
+        found = [(entry.pid, entry.severity_name) for entry in entries if entry.message == message]
         expect("The pid and severity of the program's entry", found, [(run.ending.pid, "warning")])
         return "the program's entry was found, with its pid and severity"
 
@@ -175,7 +177,7 @@ class SelftestContext:
         expect("The outcome", run.outcome, "timeout")
         expect("Its having named its child", run.stdout.isdecimal(), True)
         sample = await (await self.target()).platform.sample()
-        alive = {each.pid for each in sample.threads if each.state not in ("DEAD", "ZOMBIE")}
+        alive = {thread.pid for thread in sample.threads if thread.state not in ("DEAD", "ZOMBIE")}
         expect("What is left running", sorted(alive & {run.ending.pid, int(run.stdout)}), [])
         return f"a hung program and its child were ended after {DEADLINE_S} s"
 
@@ -198,7 +200,9 @@ class SelftestContext:
         line = source.count("\n", 0, source.index("/* The crash. */")) + 1
         expect("The faulting frame", (frame.function, frame.line), ("follow_null", line))
         expect(
-            "The local `answer`", [each.value for each in frame.locals or () if each.name == "answer"], ["42"]
+            "The local `answer`",
+            [local.value for local in frame.locals or () if local.name == "answer"],
+            ["42"],
         )
         expect("The number of threads", len(run.explanation.crash.threads), 2)
         expect("The core's being tied to the program", run.explanation.crash.provenance.verified, True)
@@ -211,10 +215,10 @@ class SelftestContext:
         run = await self._run("deadlock", stop_on_deadlock=True)
         expect("The outcome", run.outcome, "deadlock")
         findings = run.explanation.diagnosis.findings if run.explanation.diagnosis else ()
-        found = [(each.kind, [thread.pid for thread in each.threads]) for each in findings]
+        found = [(finding.kind, [thread.pid for thread in finding.threads]) for finding in findings]
         expect("What was found", found, [("deadlock", [run.ending.pid] * 2)])
         stacks = (run.explanation.diagnosis and run.explanation.diagnosis.stacks) or ()
-        stuck = [each for each in stacks if any(frame.function == "take_both" for frame in each.frames)]
+        stuck = [stack for stack in stacks if any(frame.function == "take_both" for frame in stack.frames)]
         if findings[0].certainty != "confirmed":
             seen = f"it was found and stopped only as probable, with {len(stuck)} of its 2 stacks"
             await self._skip_unless_root(f"QNX hides who holds each mutex from this login, so {seen}.")
@@ -235,9 +239,9 @@ class SelftestContext:
     async def check_cleanup(self) -> str:
         """The runner and the shim stay: every workbench shares them."""
         target, records = await self.target(), self.scratch.runs.records()
-        programs = {posixpath.dirname(each.binary.remote_path) for each in records if each.binary}
-        logs = [f"{target.scratch}/slog2/{BUFFER_SET}.{each.pid}.log" for each in records]
-        paths = [await self.remote_folder(), *programs, *(each.remote_directory for each in records), *logs]
+        programs = {posixpath.dirname(run.binary.remote_path) for run in records if run.binary}
+        logs = [f"{target.scratch}/slog2/{BUFFER_SET}.{run.pid}.log" for run in records]
+        paths = [await self.remote_folder(), *programs, *(run.remote_directory for run in records), *logs]
         script = 'rm -rf "$@"; for path; do [ ! -e "$path" ] || echo "$path"; done'
         left = await target.transport.run(["sh", "-c", script, "sh", *paths])
         expect("What could not be removed", (left.exit_code, left.text), (0, ""))

@@ -20,7 +20,7 @@ _UNDEFINED = re.compile(r"undefined (?:reference to [`']|symbol: )(\w+)")
 
 async def probe_headers(site: Site, folder: Path) -> str:
     """The values of macros and the layouts of types. A question that does not compile is taken out."""
-    sources = [each.read_text() for each in _qnx_files(*get_args(NativeProgram), "selftest")]
+    sources = [path.read_text() for path in _qnx_files(*get_args(NativeProgram), "selftest")]
     headers, macros = sdp_questions.find_headers(sources), sdp_questions.find_macros(sources)
     questions = sdp_questions.ask(sdp_questions.find_settings(sources), headers, macros)
     left = dict(questions)
@@ -33,9 +33,9 @@ async def probe_headers(site: Site, folder: Path) -> str:
                 raise _no_answer("its assembly has a form that is not known", "")
             return sdp_questions.tabulate({name: f"<{name}>" in left for name in headers}, macros, answers)
         by_line = dict(enumerate((key for key, text in left.items() for _ in text.split("\n")), 1))
-        blamed = {by_line.get(int(each)) for each in _WRONG_LINE.findall(said)}
+        blamed = {by_line.get(int(line)) for line in _WRONG_LINE.findall(said)}
         # With no line of ours to blame, a header itself does not compile.
-        wrong = blamed or {by_line.get(int(each)) for each in _INCLUDING_LINE.findall(said)[:1]}
+        wrong = blamed or {by_line.get(int(line)) for line in _INCLUDING_LINE.findall(said)[:1]}
         if not wrong & left.keys():
             break
         left = {key: text for key, text in left.items() if key not in wrong}
@@ -47,7 +47,7 @@ async def probe_libc(site: Site, folder: Path) -> str:
     imported, lines = set[str](), []
     for program in get_args(NativeProgram):
         files, used, defined = _qnx_files(program), set[str](), set[str]()
-        for source in (each for each in files if each.suffix == ".c"):
+        for source in (path for path in files if path.suffix == ".c"):
             status, said = await _compile(site, folder, "-w", "-c", str(source), "-o", "part.o")
             if status != 0:
                 lines.append(f"NOT ASKED: {program}/{source.name} did not compile: {_first_error(said)}")
@@ -55,8 +55,8 @@ async def probe_libc(site: Site, folder: Path) -> str:
             for name, is_defined in await asyncio.to_thread(_read_symbols, folder / "part.o"):
                 (defined if is_defined else used).add(name)
         # What a file that did not compile would have defined is declared in one of our headers.
-        declared = (re.findall(r"^\w.*", each.read_text(), re.M) for each in files if each.suffix == ".h")
-        defined.update(re.findall(r"(\w+)[(\[;]", "\n".join(line for each in declared for line in each)))
+        declared = (re.findall(r"^\w.*", path.read_text(), re.M) for path in files if path.suffix == ".h")
+        defined.update(re.findall(r"(\w+)[(\[;]", "\n".join(line for found in declared for line in found)))
         imported |= used - defined - {"_GLOBAL_OFFSET_TABLE_"}
     names = sorted(imported)
     uses = (f"void {name}(void); void (*use_{name})(void) = {name};\n" for name in names)

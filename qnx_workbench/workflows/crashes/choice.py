@@ -107,11 +107,11 @@ class CrashChooser:
         return str(real)
 
     async def _of_foreign(self, target: Target, core: RemoteCore, request: CrashRequest) -> CrashReport:
-        case = await self.foreign.keep(target, core, request.max_bytes)
+        kept = await self.foreign.keep(target, core, request.max_bytes)
         if request.binary:
-            case = replace(case, binary=str(request.binary))
+            kept = replace(kept, binary=str(request.binary))
         return await self.foreign.reader.read(
-            case, request.query, target, self.foreign.event_of(target.name, core)
+            kept, request.query, target, self.foreign.event_of(target.name, core)
         )
 
 

@@ -19,11 +19,11 @@ DEFAULT_MAX_BYTES = cores.DEFAULT_MAX_CORE_MB << 20
 
 
 async def fetch_kept(
-    target: Target, shared: RunnerChannel | None, case: KeptCore, max_bytes: int, *, with_runner: bool = True
+    target: Target, shared: RunnerChannel | None, kept: KeptCore, max_bytes: int, *, with_runner: bool = True
 ) -> KeptCore:
     """Fetches a core to its place. Without the runner it travels with its zeros, but nothing is uploaded."""
-    assert case.core_path_target
-    remote, local = case.core_path_target, Path(case.core)
+    assert kept.core_path_target
+    remote, local = kept.core_path_target, Path(kept.core)
     digest: str | None
     report_progress("Fetching the core")
     try:
@@ -44,4 +44,4 @@ async def fetch_kept(
             hint = "A target keeps the cores of its last 20 runs at most. Run the program again."
             raise WorkbenchError("core_not_found", f"{remote} is no longer on the target.", hint) from error
         raise
-    return replace(case, core_sha256=digest)
+    return replace(kept, core_sha256=digest)

@@ -24,7 +24,7 @@ from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.crashes.fetching import fetch_kept
 from qnx_workbench.workflows.crashes.reading import CoreReader
 
-MAX_WATCHED_CORES = 5
+MAX_ANNOUNCED_CORES = 5
 MAX_UNASKED_BYTES = 128 * 1024 * 1024
 MAX_LISTED_CORES = 50
 _PASSING_FAULTS = ("target_down", "ssh_failed", "timeout")
@@ -44,16 +44,16 @@ class ForeignCores:
         """Announces each of a target's newest cores once, with its report or the reason for none."""
         target = await self.targets.connect(name)
         _, found = await self.cores_on(target)
-        for core in reversed(found[:MAX_WATCHED_CORES]):
+        for core in reversed(found[:MAX_ANNOUNCED_CORES]):
             event = self.event_of(name, core)
             if not core.is_settled or event.id in self.reader.announced:
                 continue
             try:
-                case = await self.keep(target, core, MAX_UNASKED_BYTES, with_runner=False)
-                if await self._is_of_our_run(case):
-                    await asyncio.to_thread(discard_tree, case.folder)
+                kept = await self.keep(target, core, MAX_UNASKED_BYTES, with_runner=False)
+                if await self._is_of_our_run(kept):
+                    await asyncio.to_thread(discard_tree, kept.folder)
                 else:
-                    await self.reader.read(case, CrashQuery(), target, event)
+                    await self.reader.read(kept, CrashQuery(), target, event)
             except WorkbenchError as error:
                 if error.code in _PASSING_FAULTS:
                     raise
@@ -76,9 +76,9 @@ class ForeignCores:
 
     async def list_crashes(self, name: str) -> CoreListing:
         """Lists the cores of runs, of the host and on the target, with repeats grouped."""
-        cases = [case for case in await asyncio.to_thread(self.reader.kept.all) if case.target == name]
-        read = {case.core for case in cases} | {case.run_id for case in cases}
-        entries = [_entry_of(case) for case in cases]
+        all_kept = [kept for kept in await asyncio.to_thread(self.reader.kept.all) if kept.target == name]
+        read = {kept.core for kept in all_kept} | {kept.run_id for kept in all_kept}
+        entries = [_entry_of(kept) for kept in all_kept]
         entries += [
             CoreEntry(core_path=run.core_path, program=run.program, at=run.started_at, run_id=run.run_id)
             for run in self.runs.records()
@@ -109,12 +109,12 @@ class ForeignCores:
     ) -> KeptCore:
         """Keeps a core that no run of ours left. It is fetched unless the host has it."""
         folder = self._folder_of(target.name, core)
-        kept = await asyncio.to_thread(self.reader.kept.load, folder)
-        if kept and os.path.isfile(kept.core):
-            return kept
+        stored = await asyncio.to_thread(self.reader.kept.load, folder)
+        if stored and os.path.isfile(stored.core):
+            return stored
         if core.size > max_bytes:
             raise too_large(core.path, max_bytes)
-        case = KeptCore(
+        kept = KeptCore(
             folder=str(folder),
             core=str(folder / "core"),
             at=time.time() - max(core.age_s, 0),
@@ -123,7 +123,7 @@ class ForeignCores:
         )
         # A core belongs to its program's user.
         target = replace(target, transport=target.elevated or target.transport)
-        return await fetch_kept(target, None, case, max_bytes, with_runner=with_runner)
+        return await fetch_kept(target, None, kept, max_bytes, with_runner=with_runner)
 
     def event_of(self, target: str, core: RemoteCore) -> CrashDetected:
         at = time.time() - max(core.age_s, 0)
@@ -135,22 +135,22 @@ class ForeignCores:
         """Returns where a core is kept. dumper reuses names, so the path alone does not identify it."""
         return self.reader.kept.folder_for(target, core.path, core.size, core.modified)
 
-    async def _is_of_our_run(self, case: KeptCore) -> bool:
+    async def _is_of_our_run(self, kept: KeptCore) -> bool:
         """Returns whether one of our runs left it. One that cannot be moved stays in dumper's folder."""
         with contextlib.suppress(WorkbenchError):
-            facts = await asyncio.to_thread(read_core, Path(case.core))
-            runs = (run for run in self.runs.records() if run.target == case.target and run.pid == facts.pid)
+            facts = await asyncio.to_thread(read_core, Path(kept.core))
+            runs = (run for run in self.runs.records() if run.target == kept.target and run.pid == facts.pid)
             return any(Path(run.remote_path).name == facts.program_name for run in runs)
         return False
 
 
-def _entry_of(case: KeptCore) -> CoreEntry:
+def _entry_of(kept: KeptCore) -> CoreEntry:
     return CoreEntry(
-        core_path=case.core_path_target or case.core,
-        core_path_local=case.core,
-        program=case.program,
-        at=case.at,
-        run_id=case.run_id,
-        summary=case.summary,
-        signature=case.signature,
+        core_path=kept.core_path_target or kept.core,
+        core_path_local=kept.core,
+        program=kept.program,
+        at=kept.at,
+        run_id=kept.run_id,
+        summary=kept.summary,
+        signature=kept.signature,
     )

@@ -44,50 +44,50 @@ class RunCores:
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> CrashReport:
         """Reports on the run's crash, or on `failure`. `binary` is the host's copy of a `remote_binary`."""
-        fresh = _case_of(record, failure, stderr)
-        kept = await asyncio.to_thread(self.reader.kept.load, Path(fresh.folder))
-        case = replace(kept or fresh, binary=str(binary)) if binary else kept or fresh
+        fresh = _core_of(record, failure, stderr)
+        stored = await asyncio.to_thread(self.reader.kept.load, Path(fresh.folder))
+        kept = replace(stored or fresh, binary=str(binary)) if binary else stored or fresh
         is_own = failure is None or (record.is_caught(failure) and not record.core_path)
-        name = record.run_id if is_own else f"{record.run_id}/{posixpath.basename(case.folder)}"
-        event = CrashDetected(name, case.at, record.target, program_of(record, failure))
-        wants_more = max_bytes > DEFAULT_MAX_BYTES and case.core_path_target != fresh.core_path_target
-        with self.reader.announcing_failure(event, unless=bool(kept and kept.summary)):
+        name = record.run_id if is_own else f"{record.run_id}/{posixpath.basename(kept.folder)}"
+        event = CrashDetected(name, kept.at, record.target, program_of(record, failure))
+        wants_more = max_bytes > DEFAULT_MAX_BYTES and kept.core_path_target != fresh.core_path_target
+        with self.reader.announcing_failure(event, unless=bool(stored and stored.summary)):
             target = None
-            if wants_more or not (kept and os.path.isfile(kept.core)):
+            if wants_more or not (stored and os.path.isfile(stored.core)):
                 if fresh.core_path_target is None:
                     raise _no_core(record, failure)
                 target = await self.targets.connect(record.target)
-                case = await self._fetch(
-                    target, replace(case, core_path_target=fresh.core_path_target), max_bytes
+                kept = await self._fetch(
+                    target, replace(kept, core_path_target=fresh.core_path_target), max_bytes
                 )
-            elif not case.summary:
+            elif not kept.summary:
                 # A kept core can be read while its target is down.
                 with contextlib.suppress(WorkbenchError):
                     target = await self.targets.connect(record.target)
             try:
-                return await self.reader.read(case, query, target, event)
+                return await self.reader.read(kept, query, target, event)
             except WorkbenchError as error:
-                if not _is_of_another_program(error, case):
+                if not _is_of_another_program(error, kept):
                     raise
-            return await self.reader.read(_as_another_program(case), query, target, event)
+            return await self.reader.read(_as_another_program(kept), query, target, event)
 
-    async def read_again(self, case: KeptCore, query: CrashQuery) -> CrashReport:
+    async def read_again(self, kept: KeptCore, query: CrashQuery) -> CrashReport:
         """Reports again on a kept core. That of a run is fetched again if the quota has taken our copy."""
         target = None
-        if case.run_id and case.target and case.core_path_target and not os.path.isfile(case.core):
-            target = await self.targets.connect(case.target)
-            case = await fetch_kept(target, self.runs.open_channel(target), case, MAX_CORE_MB << 20)
-        return await self.reader.read(case, query, target, None)
+        if kept.run_id and kept.target and kept.core_path_target and not os.path.isfile(kept.core):
+            target = await self.targets.connect(kept.target)
+            kept = await fetch_kept(target, self.runs.open_channel(target), kept, MAX_CORE_MB << 20)
+        return await self.reader.read(kept, query, target, None)
 
-    async def _fetch(self, target: Target, case: KeptCore, max_bytes: int) -> KeptCore:
+    async def _fetch(self, target: Target, kept: KeptCore, max_bytes: int) -> KeptCore:
         """Fetches the core or, if that is too large, the small one that the runner may have put beside it."""
         shared = self.runs.open_channel(target)
         try:
-            return await fetch_kept(target, shared, case, max_bytes)
+            return await fetch_kept(target, shared, kept, max_bytes)
         except WorkbenchError as error:
             if error.code == "core_too_large" and not target.system.dumper:
                 with contextlib.suppress(WorkbenchError):
-                    small = replace(case, core_path_target=f"{case.core_path_target}{SMALL_SUFFIX}")
+                    small = replace(kept, core_path_target=f"{kept.core_path_target}{SMALL_SUFFIX}")
                     return await fetch_kept(target, shared, small, max_bytes)
             raise
 
@@ -96,20 +96,20 @@ def program_of(record: RunRecord, failure: ProcessFailure | None) -> str:
     return (failure and posixpath.basename(failure.executable)) or record.program
 
 
-def _is_of_another_program(error: WorkbenchError, case: KeptCore) -> bool:
+def _is_of_another_program(error: WorkbenchError, kept: KeptCore) -> bool:
     """Whether the core is of the right process, which had become another program through exec."""
     found = error.details or {}
-    if error.code != "core_mismatch" or found.get("core_pid") != case.pid or not case.executable:
+    if error.code != "core_mismatch" or found.get("core_pid") != kept.pid or not kept.executable:
         return False
-    return not is_same_path(case.executable, str(found.get("core_executable") or case.executable))
+    return not is_same_path(kept.executable, str(found.get("core_executable") or kept.executable))
 
 
-def _as_another_program(case: KeptCore) -> KeptCore:
+def _as_another_program(kept: KeptCore) -> KeptCore:
     """Drops what the run claims of a core, whose binary is then looked for by its build ID."""
-    return replace(case, source="manual", executable=None, snapshot=None, snapshot_of=None)
+    return replace(kept, source="manual", executable=None, snapshot=None, snapshot_of=None)
 
 
-def _case_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> KeptCore:
+def _core_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> KeptCore:
     name = (
         "crash"
         if failure is None

@@ -47,13 +47,13 @@ class CoreReader:
             core.absolute(), (*stamp[:2], stamp[3])
         )  # A stored name depends on these.
         named = str(binary.absolute()) if binary else None
-        case = KeptCore(folder=str(folder), core=str(core.absolute()), at=core.stat().st_mtime, binary=named)
+        kept = KeptCore(folder=str(folder), core=str(core.absolute()), at=core.stat().st_mtime, binary=named)
         with as_copy_failure():
             if await asyncio.to_thread(cores.decompress, core, folder / "core", cores.MAX_CORE_MB << 20):
-                case = replace(case, core=str(folder / "core"))
-        event = CrashDetected(str(core), case.at, None, core.name)
+                kept = replace(kept, core=str(folder / "core"))
+        event = CrashDetected(str(core), kept.at, None, core.name)
         try:
-            return await self.read(case, _USUAL, None, event)
+            return await self.read(kept, _USUAL, None, event)
         except WorkbenchError as error:
             if not isinstance(error.partial, CrashReport):
                 raise
@@ -64,51 +64,51 @@ class CoreReader:
 
     async def reopen(self, core_path_local: str, query: CrashQuery) -> CrashReport:
         """Looks again into a core that has been reported on."""
-        case = await asyncio.to_thread(self.kept.of_core, core_path_local)
-        if case is None:
+        kept = await asyncio.to_thread(self.kept.of_core, core_path_local)
+        if kept is None:
             raise WorkbenchError("core_not_found", f"{core_path_local} is no longer kept.", "Open it again.")
-        return await self.read(case, query, None, None)
+        return await self.read(kept, query, None, None)
 
     async def read(
         self,
-        case: KeptCore,
+        kept: KeptCore,
         query: CrashQuery,
         target: Target | None,
         event: CrashDetected | None,
     ) -> CrashReport:
-        """Reports on `case` and keeps it. `event` is published when the report says something new."""
+        """Reports on `kept` and keeps it. `event` is published when the report says something new."""
         report_progress("Reading the core")
         try:
-            report = await self._analyser.report(case, replace(query, handled=case.handled), target)
+            report = await self._analyser.report(kept, replace(query, handled=kept.handled), target)
         except WorkbenchError as error:
             if error.code in ("unrecognised_file", "unsupported"):
-                if Path(case.core).parent == Path(case.folder):
-                    Path(case.core).unlink(missing_ok=True)  # Our copy, which the next call fetches afresh.
-            elif not case.summary:
+                if Path(kept.core).parent == Path(kept.folder):
+                    Path(kept.core).unlink(missing_ok=True)  # Our copy, which the next call fetches afresh.
+            elif not kept.summary:
                 # Saved now, so that its stderr is kept for a later call.
-                await self._save(replace(case, binary=None))
+                await self._save(replace(kept, binary=None))
             raise
         alike = (
-            each for each in await asyncio.to_thread(self.kept.all) if each.signature == report.signature
+            other for other in await asyncio.to_thread(self.kept.all) if other.signature == report.signature
         )
-        repeats = sum(each.target == case.target and each.at < case.at for each in alike)
+        repeats = sum(other.target == kept.target and other.at < kept.at for other in alike)
         report = replace(report, repeats=repeats or None)
-        if (case.core_path_target or "").endswith(SMALL_SUFFIX):
+        if (kept.core_path_target or "").endswith(SMALL_SUFFIX):
             report = replace(report, gdb_warnings=(_SMALL, *report.gdb_warnings))
-        if case.binary or report.summary != case.summary:
+        if kept.binary or report.summary != kept.summary:
             # Only a build ID can tell later whether the file has been rebuilt.
-            kept = (
-                replace(case, binary=None, last_binary=case.binary)
-                if case.binary and report.provenance.verified
-                else case
+            stored = (
+                replace(kept, binary=None, last_binary=kept.binary)
+                if kept.binary and report.provenance.verified
+                else kept
             )
             await self._save(
-                replace(kept, program=report.program, summary=report.summary, signature=report.signature)
+                replace(stored, program=report.program, summary=report.summary, signature=report.signature)
             )
-        if event and (report.summary != case.summary or event.id not in self.announced):
+        if event and (report.summary != kept.summary or event.id not in self.announced):
             self.announced.append(event.id)
             plain = replace(report, values=None, selected_frame=None)
-            program = event.program if case.run_id else report.program or event.program
+            program = event.program if kept.run_id else report.program or event.program
             self._host.publish(replace(event, program=program, report=plain))
         return report
 
@@ -122,10 +122,10 @@ class CoreReader:
                 self._host.publish(replace(event, problem=error.problem))
             raise
 
-    async def _save(self, case: KeptCore) -> None:
+    async def _save(self, kept: KeptCore) -> None:
         # With a full disk, the report in hand is worth more than an error.
         with contextlib.suppress(OSError):
-            await asyncio.to_thread(self.kept.save, case)
+            await asyncio.to_thread(self.kept.save, kept)
 
 
 def start_reading_cores(host: Host, closing: contextlib.AsyncExitStack) -> CoreReader:

@@ -58,7 +58,7 @@ async def sweep(
     for index, scenario in enumerate(scenarios, 1):
         if time.monotonic() > deadline:
             break
-        found = sum(each.verdict in _FAILURES for each in trials)
+        found = sum(trial.verdict in _FAILURES for trial in trials)
         report_progress(f"Trial {index} of {len(scenarios)}, {counted(found, 'failure')} so far: {scenario}")
         faults = FaultRequest(path=path, scenario=scenario)
         run = await _run_quietly(runs, prepared.changed(faults, options))
@@ -93,10 +93,10 @@ async def _run_clean(
         if not (run.explanation.faults and run.explanation.faults.requests):
             hint = "Name the path that the program opens."
             raise invalid_argument("path", f"got no request from the program: {run.summary}", hint)
-    longest_s = max(each.ending.duration_ms for each in clean) / 1000
+    longest_s = max(run.ending.duration_ms for run in clean) / 1000
     hang_after_s = hang_after_s or min(round(3 * longest_s + 2, 1), MAX_HANG_S)
     return _Baseline(
-        clean[0], await asyncio.to_thread(UsualOutput, [_stdout_of(each) for each in clean]), hang_after_s
+        clean[0], await asyncio.to_thread(UsualOutput, [_stdout_of(run) for run in clean]), hang_after_s
     )
 
 
@@ -128,7 +128,9 @@ def _examine(run: RunResult, baseline: _Baseline) -> tuple[Verdict, str, Sequenc
         return "crashed", run.summary, frames
     if run.outcome in ("timeout", "deadlock"):
         stacks = [
-            each for each in (found.diagnosis and found.diagnosis.stacks) or () if each.pid == run.ending.pid
+            stack
+            for stack in (found.diagnosis and found.diagnosis.stacks) or ()
+            if stack.pid == run.ending.pid
         ]
         cause = (
             f" {found.diagnosis.summary}"
@@ -183,8 +185,8 @@ def _describe_frame(frame: Frame) -> str:
 
 
 def _conclude(trials: list[Trial], untried: int, trace: str, baseline: _Baseline) -> SweepResult:
-    failures = [each for verdict in _FAILURES for each in trials if each.verdict == verdict]
-    counts = Counter(each.verdict for each in trials)
+    failures = [trial for verdict in _FAILURES for trial in trials if trial.verdict == verdict]
+    counts = Counter(trial.verdict for trial in trials)
     wording: dict[Verdict, str] = _FAILURES | {"survived": "survived", "not_reached": "never acted"}
     outcomes = ", ".join(
         f"{counts[verdict]} {words}" for verdict, words in wording.items() if counts[verdict]
@@ -200,8 +202,8 @@ def _conclude(trials: list[Trial], untried: int, trace: str, baseline: _Baseline
     return SweepResult(
         summary=summary,
         failures=tuple(failures),
-        survived=tuple(each.scenario for each in trials if each.verdict == "survived"),
-        not_reached=tuple(each.scenario for each in trials if each.verdict == "not_reached"),
+        survived=tuple(trial.scenario for trial in trials if trial.verdict == "survived"),
+        not_reached=tuple(trial.scenario for trial in trials if trial.verdict == "not_reached"),
         untried=untried,
         trace=trace,
         notes=tuple(notes) or None,

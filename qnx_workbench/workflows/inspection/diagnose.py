@@ -51,7 +51,7 @@ class LiveDiagnoser:
             samples, pids = await self._take_samples(target, pid, name, by_agent)
             releasers = Releasers(samples[-1])
             programs = [
-                releasers.with_descendants(each) for each in pids or self.runs.started_pids(target_name)
+                releasers.with_descendants(root) for root in pids or self.runs.started_pids(target_name)
             ]
             findings = await asyncio.to_thread(find, samples, pids=pids, programs=programs)
             concerned = _concerned(findings, pids)
@@ -68,8 +68,8 @@ class LiveDiagnoser:
             unseen.append(f"The log: {error.message}")
         if len(findings) > MAX_FINDINGS:
             unseen.append(f"Findings after the first {MAX_FINDINGS}: ask by name or pid.")
-        latest = {each.pid: each for each in samples[-1].processes}
-        involved = {(each.pid, each.tid) for finding in findings for each in finding.threads}
+        latest = {process.pid: process for process in samples[-1].processes}
+        involved = {(thread.pid, thread.tid) for finding in findings for thread in finding.threads}
         return LiveDiagnosis(
             summary=diagnosis.summary,
             target=target_name,
@@ -97,10 +97,12 @@ class LiveDiagnoser:
         descriptors_of: Pids = "all"
         if pid is not None or name:
             first = await take(())
-            pids = {each.pid for each in select(first, name=name, pid=pid)}
+            pids = {process.pid for process in select(first, name=name, pid=pid)}
             # Any process may hold the other end of a pipe.
             on_pipes = any(
-                each.awaited and each.awaited.kind != "memory" for each in first.threads if each.pid in pids
+                thread.awaited and thread.awaited.kind != "memory"
+                for thread in first.threads
+                if thread.pid in pids
             )
             descriptors_of = "all" if on_pipes or len(pids) > MAX_PROCESSES else pids
             if not pids:
@@ -112,7 +114,7 @@ class LiveDiagnoser:
         earlier = self.monitors.history(target)
         if earlier and time.time() - earlier[-1].taken_at > _HISTORY_FRESH_S:
             earlier = []
-        samples = [confine(self.runs, target.name, each, by_agent=by_agent) for each in earlier]
+        samples = [confine(self.runs, target.name, sample, by_agent=by_agent) for sample in earlier]
         for number in range(SAMPLES):
             report_progress(f"Sampling threads, {number + 1} of {SAMPLES}")
             await asyncio.sleep(SAMPLE_PAUSE_S if number else 0)
@@ -133,13 +135,15 @@ class LiveDiagnoser:
         wanted = LogFilter(least_severe=SEVERITY_NAMES.index("error"))
         page = await search_log(self.targets, self.monitors, name, wanted, limit=5000, since_s=RECENT_S)
         errors = [
-            each for each in page.entries if each.severity is not None and (pids is None or each.pid in pids)
+            entry
+            for entry in page.entries
+            if entry.severity is not None and (pids is None or entry.pid in pids)
         ]
         return tuple(errors[-MAX_ERRORS:])
 
 
 def _concerned(findings: tuple[Finding, ...], pids: Collection[int] | None) -> list[int]:
     """Causes first, then those asked about, then those held up."""
-    causes = [each.pid for finding in findings for each in finding.threads]
-    held_up = [each.pid for finding in findings for each in finding.waiting]
+    causes = [thread.pid for finding in findings for thread in finding.threads]
+    held_up = [thread.pid for finding in findings for thread in finding.waiting]
     return list(dict.fromkeys([*causes, *sorted(pids or ()), *held_up]))[:MAX_PROCESSES]

@@ -19,12 +19,12 @@ from qnx_workbench.workflows.crashes.foreign import ForeignCores
 from qnx_workbench.workflows.inspection.thread_monitor import STALE_AFTER_S, ThreadMonitor
 
 PERIOD_S = 1.0
-UNWATCHED_THREADS_PERIOD_S = 30.0
-UNWATCHED_LOG_PERIOD_S = 5.0
+IDLE_THREADS_PERIOD_S = 30.0
+IDLE_LOG_PERIOD_S = 5.0
 BUSY_LOG_PERIOD_S = 0.1
 BUSY_LOG_ENTRIES = 100
 CORES_PERIOD_S = 15.0
-WATCHED_FOR_S = 3.0
+FOLLOWED_FOR_S = 3.0
 
 _LOG_FAULTS = ("tool_missing", "remote_failed", "config_error")
 
@@ -96,7 +96,7 @@ class Monitors:
                     await poll(name)
                 except Exception:
                     log.exception("Polling %s failed", name)
-                await asyncio.sleep(UNWATCHED_LOG_PERIOD_S)
+                await asyncio.sleep(IDLE_LOG_PERIOD_S)
 
         if (name, poll) not in self._pollers or self._pollers[name, poll].done():
             self._pollers[name, poll] = self._host.tasks.start(while_registered())
@@ -114,12 +114,12 @@ class Monitors:
         monitor = self._threads.setdefault(
             name, ThreadMonitor(self._host.streams.get(THREADS, name), self._runs)
         )
-        watched = True
+        is_followed = True
         while True:
             started = time.monotonic()
             try:
                 await monitor.poll(
-                    await self._reach(name), PERIOD_S if watched else UNWATCHED_THREADS_PERIOD_S
+                    await self._reach(name), PERIOD_S if is_followed else IDLE_THREADS_PERIOD_S
                 )
             except WorkbenchError as error:
                 monitor.fail(error.problem)
@@ -128,8 +128,8 @@ class Monitors:
             # A slow target spends at most half of its time on us.
             took = time.monotonic() - started
             pause = max(PERIOD_S - took, min(took, STALE_AFTER_S))
-            watched = await _rest(
-                pause, UNWATCHED_THREADS_PERIOD_S, lambda: monitor.stream.followed_within(WATCHED_FOR_S)
+            is_followed = await _rest(
+                pause, IDLE_THREADS_PERIOD_S, lambda: monitor.stream.followed_within(FOLLOWED_FOR_S)
             )
 
     async def _poll_log(self, name: str) -> None:
@@ -138,7 +138,7 @@ class Monitors:
 
         def is_wanted() -> bool:
             running = self._runs.started_pids(name)
-            return keeper.stream.followed_within(WATCHED_FOR_S) or keeper.has_marks or bool(running)
+            return keeper.stream.followed_within(FOLLOWED_FOR_S) or keeper.has_marks or bool(running)
 
         while True:
             count = 0
@@ -155,7 +155,7 @@ class Monitors:
             if count >= BUSY_LOG_ENTRIES:
                 await asyncio.sleep(BUSY_LOG_PERIOD_S)
             else:
-                await _rest(PERIOD_S, UNWATCHED_LOG_PERIOD_S, is_wanted)
+                await _rest(PERIOD_S, IDLE_LOG_PERIOD_S, is_wanted)
 
     async def _poll_cores(self, name: str) -> None:
         while True:

@@ -33,7 +33,7 @@ async def list_processes(
     chosen = select(sample, name=name, pid=pid)
     reports = report_processes(chosen, sample, MAX_LISTED_THREADS if include_threads else 0)
     unseen = sample.unseen
-    if include_threads and sum(each.thread_count for each in reports) > MAX_LISTED_THREADS:
+    if include_threads and sum(report.thread_count for report in reports) > MAX_LISTED_THREADS:
         unseen = (*unseen, f"Threads after the first {MAX_LISTED_THREADS}: ask by name or pid.")
     return ProcessList(
         target=target,
@@ -59,8 +59,8 @@ def confine(runs: Supervisor, target: str, sample: SystemSample, *, by_agent: bo
     visible = with_descendants(runs.started_pids(target), sample)
     return replace(
         sample,
-        threads=tuple(each for each in sample.threads if each.pid in visible),
-        processes=tuple(each for each in sample.processes if each.pid in visible),
+        threads=tuple(thread for thread in sample.threads if thread.pid in visible),
+        processes=tuple(process for process in sample.processes if process.pid in visible),
         unseen=(*sample.unseen, _ONLY_STARTED),
     )
 
@@ -78,10 +78,10 @@ def with_descendants(pids: Collection[int], sample: SystemSample) -> set[int]:
 def select(sample: SystemSample, *, name: str | None, pid: int | None) -> list[Process]:
     wanted = (name or "").casefold()
     return [
-        each
-        for each in sample.processes
-        if pid in (None, each.pid)
-        and (wanted in each.name.casefold() or wanted in (each.path or "").casefold())
+        process
+        for process in sample.processes
+        if pid in (None, process.pid)
+        and (wanted in process.name.casefold() or wanted in (process.path or "").casefold())
     ]
 
 
@@ -96,7 +96,7 @@ def report_processes(
     for thread in sample.threads:
         if thread.pid in threads_of:
             threads_of[thread.pid].append(thread)
-    keys = [(each.pid, each.tid) for threads in threads_of.values() for each in threads]
+    keys = [(thread.pid, thread.tid) for threads in threads_of.values() for thread in threads]
     listed = set(sorted(keys, key=lambda key: key not in first)[:most_threads])
     return tuple(
         ProcessReport(
@@ -109,8 +109,8 @@ def report_processes(
             code_bytes=process.code_bytes,
             data_bytes=process.data_bytes,
             thread_count=len(threads),
-            thread_states=Counter(each.state for each in threads),
-            threads=tuple(each for each in threads if (each.pid, each.tid) in listed)
+            thread_states=Counter(thread.state for thread in threads),
+            threads=tuple(thread for thread in threads if (thread.pid, thread.tid) in listed)
             if most_threads
             else None,
             descriptor_count=None if process.descriptors is None else len(process.descriptors),

@@ -50,10 +50,10 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
     report_progress(f"Taking the stacks of {main.record.program}")
     each_run = await asyncio.gather(*(_dump_run(target, run) for run in runs))
     dumps = Dumps(
-        [d for each in each_run for d in each.taken], [m for each in each_run for m in each.missing]
+        [d for part in each_run for d in part.taken], [m for part in each_run for m in part.missing]
     )
     by_signal = target.system.dumper is not None
-    undumped = {run: each.missing for run, each in zip(runs, each_run, strict=True) if not each.taken}
+    undumped = {run: part.missing for run, part in zip(runs, each_run, strict=True) if not part.taken}
     signalled = [run for run in undumped if by_signal and not run.ended]
     # Servers first: a client that is REPLY-blocked takes no signal until its server lets go.
     for run in signalled:
@@ -65,7 +65,7 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
         main.update(replace(main.record, outcome="deadlock"))
     for run in signalled:
         await run.wait_until(lambda run=run: run.ended, 3 * DUMPING_GRACE_S)  # type: ignore[misc]
-        dumps.missing = [each for each in dumps.missing if each not in undumped[run]]
+        dumps.missing = [text for text in dumps.missing if text not in undumped[run]]
         if run.record.core_path and run.record.pid:
             dumps.taken.append(ProcessDump(run.record.pid, run.record.core_path, run.record))
         else:
@@ -89,7 +89,7 @@ class LiveStacks:
         stacks: list[ThreadStack] = []
         for dump in dumps.taken:
             binary = dump.record.binary if dump.record else None
-            libraries = [Path(each.snapshot) for each in dump.record.libraries] if dump.record else []
+            libraries = [Path(file.snapshot) for file in dump.record.libraries] if dump.record else []
             try:
                 with tempfile.TemporaryDirectory(
                     dir=make_private_directory(self.host.locations.session)
@@ -107,7 +107,7 @@ class LiveStacks:
                         Path(binary.snapshot) if binary else None,
                         libraries=libraries,
                         target=target,
-                        first=[each.tid for each in suspects if each.pid == dump.pid],
+                        first=[thread.tid for thread in suspects if thread.pid == dump.pid],
                     )
             except WorkbenchError as error:
                 dumps.missing.append(f"The stacks of pid {dump.pid}: {error.message} {error.hint}")
@@ -128,7 +128,7 @@ class LiveStacks:
                     found = await _dump_run(target, run)
                 else:
                     found = await _dump_stranger(target, pid, f"{folder}/{pid}")
-                dumps.taken += [each for each in found.taken if each.pid == pid]
+                dumps.taken += [dump for dump in found.taken if dump.pid == pid]
                 dumps.missing += found.missing
             stacks = await self.read(target, dumps, suspects)
         finally:
@@ -188,7 +188,7 @@ def _read_dumps(frame: RunnerFrame | None, pid: int | None, record: RunRecord | 
     rows = zip(map(int, frame.every("pid")), frame.every("executable"), frame.every("core"), strict=True)
     return Dumps(
         [ProcessDump(dumped, core, owner(dumped, executable)) for dumped, executable, core in rows],
-        [f"Some stacks: {each}." for each in frame.every("problem")],
+        [f"Some stacks: {problem}." for problem in frame.every("problem")],
     )
 
 

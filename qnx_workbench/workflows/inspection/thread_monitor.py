@@ -40,7 +40,7 @@ class ThreadMonitor:
         """Oldest first. The older ones are sparse, and show a slow leak."""
         if target is not self._target or not self._recent:
             return []
-        older = [each for each in self._with_descriptors if each.taken_at < self._recent[0].taken_at]
+        older = [old for old in self._with_descriptors if old.taken_at < self._recent[0].taken_at]
         return [*older, *self._recent]
 
     async def poll(self, target: Target, period_s: float) -> None:
@@ -78,15 +78,15 @@ class ThreadMonitor:
             findings = find(history, programs=programs)
         # Where time limits cannot be seen, an idle program looks blocked, and is no alarm.
         findings = tuple(
-            each for each in findings if each.kind != "all_blocked" or each.certainty == "confirmed"
+            found for found in findings if found.kind != "all_blocked" or found.certainty == "confirmed"
         )
         living = {process.pid for process in sample.processes}
-        findings = tuple(each for each in findings if all(one.pid in living for one in each.threads))
+        findings = tuple(found for found in findings if all(one.pid in living for one in found.threads))
         if findings and target.kind == "local":
             # A compiler or a browser at work on the host is no alarm.
             ours = with_descendants(started, sample)
             findings = tuple(
-                each for each in findings if each.kind != "busy_loop" or each.threads[0].pid in ours
+                found for found in findings if found.kind != "busy_loop" or found.threads[0].pid in ours
             )
         if time.monotonic() >= self._facts_due:
             await self._describe(target)

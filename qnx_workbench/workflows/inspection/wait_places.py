@@ -15,15 +15,17 @@ _INNERMOST_ARGUMENTS = re.compile(r"<[^<>]*>|(?<!operator)\((?!anonymous )[^()]*
 
 
 def find_places(stacks: Iterable[ThreadStack]) -> dict[Key, Place]:
-    return {(each.pid, each.tid): _place(each.frames) for each in stacks if each.pid and each.tid}
+    return {(stack.pid, stack.tid): _place(stack.frames) for stack in stacks if stack.pid and stack.tid}
 
 
 def _place(stack: Sequence[Frame]) -> Place:
-    frames = [replace(each, function=_shorten(each.function)) if each.function else each for each in stack]
+    frames = [
+        replace(frame, function=_shorten(frame.function)) if frame.function else frame for frame in stack
+    ]
     handler, rest = split_at_handler(frames)
     current = handler or rest
     own = innermost_own(current)
-    calls = [each.function for each in takewhile(lambda each: each is not own, current) if each.function]
+    calls = [call.function for call in takewhile(lambda frame: frame is not own, current) if call.function]
     return Place(
         line=place_of(own) if own and (own.function or own.file) else None,
         phase=describe_phase(frames),

@@ -34,16 +34,16 @@ async def rerun_on_save(
 
     `arguments` gives those of deploy_and_run, and may block. `host` must publish the cycle's builds.
     """
-    watcher = _Watcher(host, arguments, cycle, say)
-    host.listeners.append(watcher.outputs.on_event)
+    rerunner = _Rerunner(host, arguments, cycle, say)
+    host.listeners.append(rerunner.outputs.on_event)
     try:
-        await watcher.watch()
+        await rerunner.run()
     except OSError as error:
         hint = "Raise fs.inotify.max_user_watches, or set WATCHFILES_FORCE_POLLING=1."
         raise WorkbenchError("unsupported", f"Cannot watch the project's files: {error}", hint) from error
     finally:
-        host.listeners.remove(watcher.outputs.on_event)
-        await watcher.stop_cycle()
+        host.listeners.remove(rerunner.outputs.on_event)
+        await rerunner.stop_cycle()
 
 
 @dataclass
@@ -69,19 +69,19 @@ class _OwnOutputs:
             return
         if not (event.result or event.problem):
             self._builds.append(_Build(event.at - _CLOCK_TICK_S))
-        elif running := [each for each in self._builds if each.ended == math.inf]:
+        elif running := [build for build in self._builds if build.ended == math.inf]:
             running[0].ended = event.at
 
     def saved_by_hand(self, scope: Scope, earlier: Scope) -> list[Path]:
         changed = scope.changes_since(earlier)
         for path in changed:
             at = scope.stamps[path][3] / 1e9 if path in scope.stamps else time.time()
-            build = next((each for each in reversed(self._builds) if each.began <= at <= each.ended), None)
+            build = next((past for past in reversed(self._builds) if past.began <= at <= past.ended), None)
             if build is None or not scope.builds_a_project:
                 self.paths.discard(path)
                 continue
             build.written.add(path)
-            rewrites = sum(path in each.written for each in self._builds)
+            rewrites = sum(path in past.written for past in self._builds)
             if (
                 path not in earlier.stamps
                 or path.name in scope.output_names
@@ -91,7 +91,7 @@ class _OwnOutputs:
         return sorted(changed - self.paths)
 
 
-class _Watcher:
+class _Rerunner:
     def __init__(
         self, host: Host, arguments: Callable[[], Mapping[str, Any]], cycle: Cycle, say: Callable[[str], None]
     ) -> None:
@@ -103,7 +103,7 @@ class _Watcher:
         self._task: asyncio.Task[None] | None = None
         self._scope = Scope({}, frozenset())
 
-    async def watch(self) -> None:
+    async def run(self) -> None:
         self._scope = await asyncio.to_thread(lambda: find_scope(self._workspace, self._arguments()))
         self._task = asyncio.create_task(self._run_cycle())
         while True:

@@ -28,7 +28,7 @@ class Scope:
 
     def changes_since(self, earlier: "Scope") -> set[Path]:
         paths = {*self.stamps, *earlier.stamps}
-        return {each for each in paths if self.stamps.get(each) != earlier.stamps.get(each)}
+        return {path for path in paths if self.stamps.get(path) != earlier.stamps.get(path)}
 
 
 def find_scope(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
@@ -42,8 +42,8 @@ def find_scope(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
 
 def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
     programs = [arguments, *(arguments.get("services") or ())]
-    sources = {each["source"] for each in programs if each.get("source")}
-    files = [workspace.root / LAUNCH_FILE, *(workspace.root / each for each in sources)]
+    sources = {program["source"] for program in programs if program.get("source")}
+    files = [workspace.root / LAUNCH_FILE, *(workspace.root / source for source in sources)]
     folders: list[Path] = []
     for source in sources:
         with contextlib.suppress(WorkbenchError):
@@ -59,12 +59,12 @@ def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
     # Beside a project, a named binary is most likely what that project links.
     files += _named_files(workspace, arguments, [] if folders else programs)
     stamps = {path: stamp for path in files if (stamp := stamp_at(path))}
-    listened = (*folders, *files, *(each.parent for each in files))
+    listened = (*folders, *files, *(path.parent for path in files))
     return Scope(stamps, frozenset(filter(os.path.isdir, listened)), outputs, bool(folders))
 
 
 def _request(source: str, arguments: Mapping[str, Any]) -> BuildRequest:
-    known = {each.name for each in fields(BuildRequest)} - {"path"}
+    known = {field.name for field in fields(BuildRequest)} - {"path"}
     if arguments.get("source") not in (None, source):
         known -= {"sources", "output", "build_dir"}
     options = {k: v for k, v in (arguments.get("build") or {}).items() if k in known and v is not None}

@@ -31,7 +31,7 @@ async def gather_logs(
     if cursor is None or (went_well and not any(run.can_log for run in runs)):
         return (), 0
     written = await monitors.logs_since(runs[0].record.target, cursor)
-    entries = [each for each in written if each.pid in pids or is_grave(each)]
+    entries = [entry for entry in written if entry.pid in pids or is_grave(entry)]
     by_worth = sorted(
         range(len(entries)), key=lambda at: (is_grave(entries[at]), entries[at].pid in pids, at)
     )

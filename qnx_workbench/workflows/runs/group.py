@@ -80,7 +80,7 @@ class RunGroups:
             for service, staged_service in zip(request.services, staged_services, strict=True):
                 services.append(run := await self.runs.start(staged_service, launcher))
                 undo.push_async_callback(self.runs.discard, run)
-                if problem := await await_ready(staged.site.link, run, service):
+                if problem := await await_ready(staged.facts.channel, run, service):
                     raise await self._not_ready(run, problem)
             shim, end_of_shim = None, await undo.enter_async_context(contextlib.AsyncExitStack())
             if request.faults:
@@ -152,7 +152,7 @@ class RunGroups:
             self.host.tasks.start(self.failures.follow_children(run))
         try:
             async with asyncio.timeout(bound_s):
-                return await observer.watch()
+                return await observer.observe()
         except TimeoutError:
             group.main.end_unseen(silence().message)
             return "ended"

@@ -48,7 +48,7 @@ def is_the_loaders(line: str) -> bool:
 
 def describe_sdp_libraries(records: Iterable[RunRecord]) -> str:
     """A sentence with a space before it, or "" if nothing came from the SDP."""
-    names = list(dict.fromkeys(each.name for run in records for each in run.libraries if each.from_sdp))
+    names = list(dict.fromkeys(file.name for run in records for file in run.libraries if file.from_sdp))
     if not names:
         return ""
     copies = "copy was" if len(names) == 1 else "copies were"

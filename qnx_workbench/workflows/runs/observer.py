@@ -60,14 +60,14 @@ class Observer:
         """Of the programs and of every child that was seen."""
         return set().union(*self._families.values())
 
-    async def watch(self) -> WaitOutcome:
+    async def observe(self) -> WaitOutcome:
         main, began = self._main, time.monotonic()
         period_s = self._system.shortest_period_s
         while not await main.wait_until(lambda: main.ended or main.at_deadline, period_s):
             self._progress.look()
             await self._sample_unless_ended()
             final = self._final_findings() if main.record.stop_on_deadlock else []
-            if any(each.certainty != "possible" for each in final):
+            if any(finding.certainty != "possible" for finding in final):
                 return "deadlock"
             # Often at first, since most runs are short; a long one is not slowed by it.
             settled_s = max(5 * self._system.shortest_period_s, (time.monotonic() - began) / 20)
@@ -79,7 +79,7 @@ class Observer:
         self._progress.look()
         await self._confirm()
         final = self._final_findings() if main.record.stop_on_deadlock else []
-        return "deadlock" if any(each.certainty != "possible" for each in final) else "timeout"
+        return "deadlock" if any(finding.certainty != "possible" for finding in final) else "timeout"
 
     def suspects(self) -> set[ThreadId]:
         """The threads whose stacks to read first."""
@@ -105,8 +105,8 @@ class Observer:
             unseen = [*unseen, *left_out]
         if self._crowded:
             unseen = [*unseen, f"The processes of a run after the first {MAX_SCANNED_PROCESSES}."]
-        findings = [each for each in diagnosis.findings if hung or _matters_afterwards(each)]
-        if not any(each.kind == "descriptor_leak" for each in findings):
+        findings = [finding for finding in diagnosis.findings if hung or _matters_afterwards(finding)]
+        if not any(finding.kind == "descriptor_leak" for finding in findings):
             findings += self._hoards()
         if not hung and not findings:
             return None
@@ -128,7 +128,7 @@ class Observer:
         """The server that a program which outlived SIGKILL is REPLY-blocked on."""
         if not (sample := await self._take()):
             return None
-        names = {each.pid: each.name for each in sample.threads}
+        names = {thread.pid: thread.name for thread in sample.threads}
         for thread in sample.threads:
             if thread.pid in self.pids and thread.state == "REPLY" and thread.waits_for:
                 return Holder(pid=thread.waits_for.pid, name=names.get(thread.waits_for.pid, "unknown"))
@@ -136,7 +136,7 @@ class Observer:
 
     def _thin_out(self, stacks: Sequence[ThreadStack]) -> tuple[list[ThreadStack], list[str]]:
         """A pool's idle threads would fill the result with one stack. Also says what is missing."""
-        suspects = {thread for each in find(self._samples, pids=self.pids) for thread in each.threads}
+        suspects = {thread for found in find(self._samples, pids=self.pids) for thread in found.threads}
         copies, kept = Counter[object](), []
         for stack in stacks:
             copies[shape := (stack.pid, *(frame.address for frame in stack.frames))] += 1
@@ -144,7 +144,7 @@ class Observer:
                 kept.append(stack)
         listed = self._samples[-1].threads if self._samples else ()
         dumped = {stack.pid for stack in stacks}
-        threads = sum(each.pid in dumped and each.state != "DEAD" for each in listed)
+        threads = sum(thread.pid in dumped and thread.state != "DEAD" for thread in listed)
         notes = []
         if repeats := len(stacks) - len(kept):
             notes.append(f"The stacks of {count_of(repeats, 'thread')}, each the same as one that is shown.")
@@ -156,7 +156,7 @@ class Observer:
 
     def _affordable_period_s(self) -> float:
         pids = self.pids
-        threads = sum(each.pid in pids for each in self._samples[-1].threads) if self._samples else 0
+        threads = sum(thread.pid in pids for thread in self._samples[-1].threads) if self._samples else 0
         return min(threads * PERIOD_PER_THREAD_S, LONGEST_CROWDED_PERIOD_S)
 
     @property
@@ -166,7 +166,7 @@ class Observer:
 
     def _final_findings(self) -> list[Finding]:
         findings = find(self._samples[-2 * CONFIRMING_SAMPLES :], pids=self.pids, programs=self._programs)
-        return [each for each in findings if each.kind in _FINAL]
+        return [finding for finding in findings if finding.kind in _FINAL]
 
     def _stands_still(self) -> bool:
         """Whether more samples like the last would show that all its threads are blocked."""
@@ -184,11 +184,11 @@ class Observer:
             await self._sample_unless_ended()
             findings = find(self._samples, pids=self.pids, programs=self._programs)
             threads = self._samples[-1].threads if self._samples else ()
-            busy = not self.pids.isdisjoint(each.pid for each in threads if each.state in RUNNABLE)
+            busy = not self.pids.isdisjoint(thread.pid for thread in threads if thread.state in RUNNABLE)
             young = bool(threads) and self._samples[-1].taken_at - self._samples[0].taken_at < MAX_OVERTIME_S
             suspicious = findings or self._stands_still() or len(self._samples) < CONFIRMING_SAMPLES
             doubtful = taken < CONFIRMING_SAMPLES and suspicious
-            confirmed = any(each.certainty == "confirmed" for each in findings)
+            confirmed = any(finding.certainty == "confirmed" for finding in findings)
             if confirmed or not (doubtful or (busy and young)) or time.monotonic() > until:
                 return
             if await self._main.wait_until(lambda: self._main.ended, CONFIRMING_PERIOD_S):
@@ -237,7 +237,7 @@ class Observer:
     def _read_scan(self, run: Run, scan: bytes) -> SystemSample:
         """All that a runner lists is its run's, even once the first process has gone."""
         sample = parse_scan(scan)
-        self._families[run.id] |= {each.pid for each in sample.processes}
+        self._families[run.id] |= {process.pid for process in sample.processes}
         self._crowded |= len(sample.processes) >= MAX_SCANNED_PROCESSES
         return sample
 
@@ -250,7 +250,7 @@ class Observer:
         if not self._system.runner_samples:
             for run in self._runs:
                 self._follow_descendants(run, sample)
-        if not self.pids.isdisjoint(each.pid for each in sample.threads):
+        if not self.pids.isdisjoint(thread.pid for thread in sample.threads):
             self._samples.append(sample)
         if len(self._samples) > MAX_SAMPLES:
             # Thinning the older half keeps both the long trend and the last moments.
@@ -258,7 +258,7 @@ class Observer:
 
     def _follow_descendants(self, run: Run, sample: SystemSample) -> None:
         """A pid that one sample lacks is a stranger's when it returns, unless its parent is the run's."""
-        parents = {each.pid: each.ppid or 0 for each in sample.processes}
+        parents = {process.pid: process.ppid or 0 for process in sample.processes}
         living = {pid: parents[pid] for pid in self._living[run.id] if pid in parents}
         program = {run.record.pid} if run.record.pid and not run.ended else set()
         while born := {
@@ -280,12 +280,14 @@ class Observer:
     def _hoards(self) -> Iterator[Finding]:
         """A leak that was over before it could be seen growing."""
         last = self._samples[-1] if self._samples else SystemSample(taken_at=0, threads=())
-        for process in (each for each in last.processes if each.pid in self.pids):
-            paths = Counter(each.path for each in process.descriptors or () if each.path)
+        for process in (process for process in last.processes if process.pid in self.pids):
+            paths = Counter(opened.path for opened in process.descriptors or () if opened.path)
             for path, count in paths.most_common(1):
                 if count >= MANY_ON_ONE_PATH:
                     threads = [
-                        ThreadId(each.pid, each.tid) for each in last.threads if each.pid == process.pid
+                        ThreadId(thread.pid, thread.tid)
+                        for thread in last.threads
+                        if thread.pid == process.pid
                     ]
                     summary = f"Descriptor leak in {process.name}: it had {count} open on {path} at the end."
                     yield Finding(

@@ -31,7 +31,7 @@ class OutputActivity:
             return False
         first, _, last = self._grew_at
         streams = (copy for name, copy in self._run.output.items() if name in self._growing)
-        return self._looked_at - last < last - first and not all(_repeats(each.end_text) for each in streams)
+        return self._looked_at - last < last - first and not all(_repeats(copy.end_text) for copy in streams)
 
 
 def _repeats(text: str) -> bool:

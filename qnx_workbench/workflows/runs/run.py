@@ -87,7 +87,7 @@ class RunWorkflow:
             deadline_s=record.deadline_s,
             next_step=f'Follow it with run_poll(target="{record.target}", run_id="{record.run_id}", '
             "wait_s=30), and end it with run_stop.",
-            services=tuple(describe_service(each, Explanation()) for each in group.services) or None,
+            services=tuple(describe_service(run, Explanation()) for run in group.services) or None,
         )
 
     async def recover(self, on_found: Callable[[RunRecord], None]) -> None:
@@ -145,4 +145,4 @@ async def _warning_on_the_crash(explanation: Explanation, build: BuildResult | N
 
 
 def _about_sdp_libraries(group: RunGroup) -> str:
-    return describe_sdp_libraries(each.record for each in (group.main, *group.services))
+    return describe_sdp_libraries(run.record for run in (group.main, *group.services))

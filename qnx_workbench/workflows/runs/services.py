@@ -17,14 +17,14 @@ MAX_SHOWN_BYTES = 8192
 SHOWN_START_BYTES = 1024
 
 
-async def await_ready(link: RunnerChannel, run: Run, service: ProgramRequest) -> str | None:
+async def await_ready(channel: RunnerChannel, run: Run, service: ProgramRequest) -> str | None:
     """Why it is not ready, or None."""
     report_progress(f"Waiting for {run.record.program}")
 
     def has_spoken() -> bool:
         return run.heard or not service.ready_output
 
-    probe = asyncio.ensure_future(_await_path(link, run, service.ready_path))
+    probe = asyncio.ensure_future(_await_path(channel, run, service.ready_path))
     probe.add_done_callback(lambda _: run.notify())
     try:
         await run.wait_until(lambda: run.ended or (has_spoken() and probe.done()), service.ready_timeout_s)
@@ -80,11 +80,11 @@ def describe_service(run: Run, explanation: Explanation) -> ServiceResult:
     )
 
 
-async def _await_path(link: RunnerChannel, run: Run, path: str | None) -> bool:
+async def _await_path(channel: RunnerChannel, run: Run, path: str | None) -> bool:
     if path is None:
         return True
     try:
-        async with link.command("await", posixpath.join(run.record.working_directory, path)) as pipe:
+        async with channel.command("await", posixpath.join(run.record.working_directory, path)) as pipe:
             return await pipe.read() is not None
     except WorkbenchError:
         return False

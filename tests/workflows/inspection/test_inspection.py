@@ -245,8 +245,8 @@ async def test_polling_keeps_one_login_and_goes_stale_with_the_link(
 
 
 async def test_polling_slows_when_nobody_looks(capabilities, workbench, quick_polls, monkeypatch):
-    monkeypatch.setattr(monitors, "WATCHED_FOR_S", 0.01)
-    monkeypatch.setattr(monitors, "UNWATCHED_THREADS_PERIOD_S", 0.5)
+    monkeypatch.setattr(monitors, "FOLLOWED_FOR_S", 0.01)
+    monkeypatch.setattr(monitors, "IDLE_THREADS_PERIOD_S", 0.5)
     stream = workbench.host.streams.get(THREADS, "local")
     capabilities.monitors.watch("local")
     await until(lambda: stream.end >= 3)

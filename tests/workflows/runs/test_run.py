@@ -357,16 +357,16 @@ async def test_a_run_on_a_frozen_link_can_be_cancelled_and_dies_when_the_link_do
 async def test_an_upload_arrives_whole_and_leaves_a_file_that_is_there(
     capabilities, workspace, ssh_target, size
 ):
-    link = capabilities.runs.link(await capabilities.targets.connect(ssh_target))
-    data, remote = random.Random(size).randbytes(size), Path(link.target.scratch, "data")
+    channel = capabilities.runs.channel(await capabilities.targets.connect(ssh_target))
+    data, remote = random.Random(size).randbytes(size), Path(channel.target.scratch, "data")
     (workspace / "data").write_bytes(data)
-    arguments = (link, str(remote), hashlib.sha256(data).hexdigest(), workspace / "data", 0o644)
+    arguments = (channel, str(remote), hashlib.sha256(data).hexdigest(), workspace / "data", 0o644)
     await upload(*arguments)
     stored = remote.stat().st_ino
     await upload(*arguments)
     assert (remote.read_bytes(), remote.stat().st_ino) == (data, stored)
     with pytest.raises(WorkbenchError, match="not what was announced"):
-        await upload(link, str(remote), "0" * 64, workspace / "data", 0o644)
+        await upload(channel, str(remote), "0" * 64, workspace / "data", 0o644)
     assert remote.read_bytes() == data
 
 
