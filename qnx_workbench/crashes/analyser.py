@@ -1,9 +1,9 @@
-"""From a core on the host to its report."""
+"""Reads a core on the host with gdb, and makes its report."""
 
 import asyncio
 import contextlib
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +13,7 @@ from qnx_workbench.crashes.causes.signals import DESCRIPTIONS
 from qnx_workbench.crashes.cores import read_core
 from qnx_workbench.crashes.examination import Findings
 from qnx_workbench.crashes.kept_cores import KeptCore
-from qnx_workbench.crashes.provenance import check_claims, with_binary
+from qnx_workbench.crashes.provenance import check_binary, check_claims, check_libraries, with_binary
 from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.debugger.gdb import GdbEnded
 from qnx_workbench.debugger.modules import Module, ModuleFinder
@@ -21,6 +21,7 @@ from qnx_workbench.debugger.pool import GdbPool
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.debugger.stacks import StackReader
 from qnx_workbench.debugger.staging import LOAD_CORE, stage
+from qnx_workbench.debugger.symbols import ElfFile
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.host.context import Host
@@ -48,16 +49,16 @@ _NOISE = re.compile(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class _Subject:
     """A core whose claims hold, with the files that may be used to read it."""
 
-    kept: KeptCore
+    core: Path
     facts: CoreFacts
-    provenance: Provenance
     toolbox: Toolbox
     modules: list[Module]
-    binary: Path | None
+    binary: ElfFile | None
+    library_symbols: bool
     warnings: list[str]
 
 
@@ -70,7 +71,7 @@ class CrashAnalyser:
         self._pool = GdbPool(host)
 
     def warm_up(self, os: Os, arch: Arch, release: str | None = None) -> None:
-        """Starts a spare gdb in the background, unless one is waiting."""
+        """Starts a gdb in the background for the next core, unless one is waiting."""
 
         async def prepare() -> None:
             for debugger in (await SYSTEMS[os].tools.find_toolbox(self._host, arch, release)).debuggers[:1]:
@@ -79,14 +80,19 @@ class CrashAnalyser:
         self._host.tasks.start(prepare())
 
     async def report(self, kept: KeptCore, query: CrashQuery, target: Target | None = None) -> CrashReport:
-        """`target` is where missing libraries are fetched from.
+        """Reports on a core. Libraries that the host lacks are fetched from `target`.
 
         When gdb is missing or fails, the error's `partial` is what the core says by itself.
         """
-        subject = await self._prepare(kept, target, library_symbols=query.library_symbols)
+        with _reading(core := Path(kept.core)):
+            facts = await asyncio.to_thread(read_core, core)
+            provenance, given = await asyncio.to_thread(check_claims, kept, facts)
+        known = [Path(path) for path in (*kept.libraries, kept.last_binary) if path]
+        subject = await self._find_files(core, facts, given, known, target, query.library_symbols)
+        provenance = await asyncio.to_thread(with_binary, provenance, subject.binary)
 
         async def examine(reader: StackReader, memory: CoreMemory) -> Findings:
-            found = await examination.examine(reader, memory, subject.facts, query, kept.stderr)
+            found = await examination.examine(reader, memory, facts, query, kept.stderr)
             from_gdb = (text for text in reader.gdb.warnings if not _NOISE.search(text))
             if kept.handled:
                 # Such a core has one thread, and gdb looks for the main one.
@@ -94,81 +100,65 @@ class CrashAnalyser:
             return replace(found, warnings=(*found.warnings, *from_gdb))
 
         try:
-            findings = await self._with_gdb(subject, examine, library_symbols=query.library_symbols)
+            findings = await self._with_gdb(subject, examine)
         except WorkbenchError as error:
             if error.code in ("tool_missing", "gdb_failed"):
-                error.partial = _as_report(subject, examination.without_gdb(subject.facts, query), query)
+                findings = examination.without_gdb(facts, query)
+                error.partial = _as_report(kept, provenance, subject, findings, query)
             raise
-        return _as_report(subject, findings, query)
+        return _as_report(kept, provenance, subject, findings, query)
 
     async def stacks(
         self,
         core: Path,
         binary: Path | None,
-        *,
         libraries: Sequence[Path] = (),
         target: Target | None = None,
         first: Sequence[int] = (),
     ) -> tuple[ThreadStack, ...]:
-        """The threads in a dump of a live process. When there are too many, the tids `first` are kept."""
-        kept = KeptCore(
-            folder=str(core.parent),
-            core=str(core),
-            at=0,
-            core_sha256="not needed",
-            binary=str(binary) if binary else None,
-            libraries=tuple(map(str, libraries)),
-        )
-        subject = await self._prepare(kept, target, library_symbols=False)
+        """Returns the stacks in a live process's dump. If there are too many, the tids `first` are kept."""
+        given = None
+        with _reading(core):
+            facts = await asyncio.to_thread(read_core, core)
+            await asyncio.to_thread(check_libraries, facts, libraries)
+            if binary:
+                given = await asyncio.to_thread(check_binary, core, facts, binary, str(binary))
+        subject = await self._find_files(core, facts, given, libraries, target, library_symbols=False)
         return await self._with_gdb(
-            subject, lambda reader, memory: examination.read_live_stacks(reader, memory, subject.facts, first)
+            subject, lambda reader, memory: examination.read_live_stacks(reader, memory, facts, first)
         )
 
     async def aclose(self) -> None:
         await self._pool.aclose()
 
-    async def _prepare(self, kept: KeptCore, target: Target | None, *, library_symbols: bool) -> _Subject:
-        core = Path(kept.core)
-        try:
-            facts = await asyncio.to_thread(read_core, core)
-            provenance, given = await asyncio.to_thread(check_claims, kept, facts)
-        except OSError as error:
-            hint = "Check the path and its permissions, or run the program again."
-            raise WorkbenchError("core_not_found", f"Cannot read {core}: {error.strerror}.", hint) from error
-        release = release_by_libc(library.name for library in facts.libraries) or (
-            target.release if target else None
-        )
+    async def _find_files(
+        self,
+        core: Path,
+        facts: CoreFacts,
+        given: ElfFile | None,
+        known: Sequence[Path],
+        target: Target | None,
+        library_symbols: bool,
+    ) -> _Subject:
+        release = release_by_libc(library.name for library in facts.libraries)
+        release = release or (target.release if target else None)
         toolbox = await SYSTEMS[facts.os].tools.find_toolbox(self._host, facts.arch, release)
         finder = ModuleFinder(self._host, core, facts, toolbox.library_folders)
-        known = [Path(path) for path in (*kept.libraries, kept.last_binary) if path]
         modules = await asyncio.to_thread(finder.find_on_host, given, known, library_symbols=library_symbols)
         warnings = await finder.fetch_missing(modules, target.transport) if target else []
         program = next((module for module in modules if module.loaded is facts.program), None)
         binary = given or ((program.code or program.debug) if program else None)
         if binary and program and not program.debug:
-            warnings.append(
-                f"{facts.program_name} has no debug information: build with -g for lines and locals."
-            )
-        for module in modules:
-            # The date of a snapshot or a fetched copy says nothing about its sources.
-            if (
-                module.own
-                and module.debug
-                and not module.debug.path.is_relative_to(self._host.locations.state)
-            ):
-                await asyncio.to_thread(self._sources.keep, module.debug.path)
-        return _Subject(
-            kept=kept,
-            facts=facts,
-            provenance=await asyncio.to_thread(with_binary, provenance, binary),
-            toolbox=toolbox,
-            modules=modules,
-            binary=binary.path if binary else None,
-            warnings=warnings,
-        )
+            name = facts.program_name
+            warnings.append(f"{name} has no debug information: build with -g for lines and locals.")
+        for path in (module.debug.path for module in modules if module.own and module.debug):
+            # The date of a kept or a fetched copy says nothing about its sources.
+            if not path.is_relative_to(self._host.locations.state):
+                await asyncio.to_thread(self._sources.keep, path)
+        return _Subject(core, facts, toolbox, modules, binary, library_symbols, warnings)
 
-    async def _with_gdb(self, subject: _Subject, work: CoreTask[T], *, library_symbols: bool = False) -> T:
-        """Tries each gdb in turn, and one that was killed a second time."""
+    async def _with_gdb(self, subject: _Subject, work: CoreTask[T]) -> T:
+        """Does `work` with each gdb in turn until one succeeds. A gdb that was killed is tried twice."""
         hint = (
             "Install gdb, or gdb-multiarch for another architecture (apt install gdb gdb-multiarch), "
             "then call get_crash. The core is kept."
@@ -177,8 +167,8 @@ class CrashAnalyser:
         for debugger in subject.toolbox.debuggers:
             try:
                 with contextlib.suppress(GdbEnded):
-                    return await self._attempt(debugger, subject, work, library_symbols)
-                return await self._attempt(debugger, subject, work, library_symbols)
+                    return await self._attempt(debugger, subject, work)
+                return await self._attempt(debugger, subject, work)
             except WorkbenchError as error:
                 if error.code not in ("gdb_failed", "tool_missing"):
                     raise
@@ -186,15 +176,9 @@ class CrashAnalyser:
                 subject.warnings.append(f"{Path(debugger.program).name} failed: {error.message}")
         raise failure
 
-    async def _attempt(
-        self,
-        debugger: Debugger,
-        subject: _Subject,
-        work: CoreTask[T],
-        library_symbols: bool,
-    ) -> T:
-        core, facts, modules = Path(subject.kept.core), subject.facts, subject.modules
-        debug_folders = subject.toolbox.debug_folders if library_symbols else ()
+    async def _attempt(self, debugger: Debugger, subject: _Subject, work: CoreTask[T]) -> T:
+        core, facts, modules = subject.core, subject.facts, subject.modules
+        debug_folders = subject.toolbox.debug_folders if subject.library_symbols else ()
         try:
             async with self._pool.borrow(debugger) as gdb, asyncio.timeout(GDB_TIMEOUT_S):
                 commands = await in_thread_to_the_end(
@@ -213,17 +197,27 @@ class CrashAnalyser:
             hint = "Ask for less: lower max_frames, and leave library_symbols off."
             raise WorkbenchError("gdb_failed", f"gdb took over {GDB_TIMEOUT_S} s.", hint) from error
         except OSError as error:
+            message = f"Cannot prepare the core for gdb: {error.strerror or error}."
             hint = f"Free some space in {self._host.locations.state}, then call get_crash."
-            raise WorkbenchError(
-                "gdb_failed", f"Cannot prepare the core for gdb: {error.strerror or error}.", hint
-            ) from error
+            raise WorkbenchError("gdb_failed", message, hint) from error
 
 
-def _as_report(subject: _Subject, findings: Findings, query: CrashQuery) -> CrashReport:
-    kept, facts, explained = subject.kept, subject.facts, findings.explained
-    signal, verified = facts.signal, subject.provenance.verified
+@contextlib.contextmanager
+def _reading(core: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        hint = "Check the path and its permissions, or run the program again."
+        raise WorkbenchError("core_not_found", f"Cannot read {core}: {error.strerror}.", hint) from error
+
+
+def _as_report(
+    kept: KeptCore, provenance: Provenance, subject: _Subject, findings: Findings, query: CrashQuery
+) -> CrashReport:
+    facts, explained = subject.facts, findings.explained
+    signal, verified = facts.signal, provenance.verified
     innermost = next(iter(findings.frames), None)
-    binary = str(subject.binary) if subject.binary else None
+    binary = str(subject.binary.path) if subject.binary else None
     is_complete = verified and all(module.code for module in subject.modules)
     return CrashReport(
         summary=("" if verified else "Unverified: ") + explained.summary,
@@ -242,7 +236,7 @@ def _as_report(subject: _Subject, findings: Findings, query: CrashQuery) -> Cras
         fault_in_user_code=bool(innermost and innermost.user_code),
         frames=tuple(findings.frames[: query.max_frames]),
         threads=findings.threads,
-        provenance=subject.provenance,
+        provenance=provenance,
         core_path_target=kept.core_path_target,
         core_path_local=kept.core,
         binary=binary,
@@ -260,14 +254,7 @@ def _as_report(subject: _Subject, findings: Findings, query: CrashQuery) -> Cras
 
 
 def _describe(module: Module) -> MappedObject:
-    return MappedObject(
-        path=module.loaded.path,
-        build_id=module.loaded.build_id,
-        symbols="debug_info"
-        if module.debug
-        else "file"
-        if module.code
-        else "core"
-        if module.in_core
-        else "none",
-    )
+    found = MappedObject(path=module.loaded.path, build_id=module.loaded.build_id, symbols="none")
+    if module.debug or module.code:
+        return replace(found, symbols="debug_info" if module.debug else "file")
+    return replace(found, symbols="core") if module.in_core else found

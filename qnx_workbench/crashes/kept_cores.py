@@ -32,14 +32,14 @@ class KeptCore:
     executable: str | None = None
     """The path on the target that was started."""
     binary: str | None = None
-    """Named by the caller. It must match, and wins over the snapshot."""
+    """Named by the caller. It must match, and wins over `snapshot`, the kept copy of what was deployed."""
     last_binary: str | None = None
     """One that was named earlier. It is used only while it still has the right build ID."""
     snapshot: str | None = None
     snapshot_of: str | None = None
     libraries: tuple[str, ...] = ()
     digests: tuple[tuple[str, str], ...] = ()
-    """Each snapshot, with its SHA-256 when it was deployed."""
+    """Each kept copy, with its SHA-256 when it was deployed."""
     stderr: str = ""
     handled: bool = False
     """The core shows a fault that the process's own handler went on to take."""
@@ -52,7 +52,7 @@ _FORMAT = StoredFormat(VERSION, lambda fields: from_wire(KeptCore, fields))
 
 
 class KeptCores:
-    """A run's case lies in the run's folder and goes with it. Any other has a folder of its own."""
+    """Stores what is known of each core. A run's core is in the run's folder, any other in one of its own."""
 
     def __init__(self, session: Path) -> None:
         self._session = session
@@ -67,12 +67,11 @@ class KeptCores:
         _FORMAT.save(Path(kept.folder, _NAME), asdict(kept))
 
     def all(self) -> list[KeptCore]:
-        """Newest first."""
+        """Lists the kept cores, newest first."""
         # Unlike Path.glob, this passes over a run that is being removed.
-        names = (
-            glob.glob(pattern, root_dir=self._session) for pattern in ("runs/*/crash*", "crashes/core-*")
-        )
-        folders = [self._session / name for found in names for name in found]
+        patterns = ("runs/*/crash*", "crashes/core-*")
+        names = (name for pattern in patterns for name in glob.glob(pattern, root_dir=self._session))
+        folders = [self._session / name for name in names]
         return sorted(filter(None, map(self.load, folders)), key=lambda kept: -kept.at)
 
     def of_core(self, core: str) -> KeptCore | None:

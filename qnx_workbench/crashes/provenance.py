@@ -1,5 +1,6 @@
 """Decides whether a core and a binary belong together. Everything here blocks."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,9 +34,11 @@ def check_claims(kept: KeptCore, facts: CoreFacts) -> tuple[Provenance, ElfFile 
             hint = "If it started that program with exec, call get_crash with core_path and its binary."
             raise _mismatch(facts, message, hint)
         evidence.append("The core names the path that was started.")
-    _check_libraries(kept, facts)
-    named = kept.binary or kept.snapshot
-    binary = _checked_binary(Path(named), kept, facts) if named else None
+    check_libraries(facts, map(Path, kept.libraries))
+    binary = None
+    if named := kept.binary or kept.snapshot:
+        name = kept.binary or kept.snapshot_of
+        binary = check_binary(core, facts, Path(named), name, by_layout=kept.source == "remote_run")
     provenance = Provenance(
         source=kept.source,
         binary_sha256=None,
@@ -80,8 +83,9 @@ def is_same_path(started: str, recorded: str) -> bool:
     return started.split("/")[-2:] == recorded.split("/")[-2:]
 
 
-def _checked_binary(path: Path, kept: KeptCore, facts: CoreFacts) -> ElfFile:
-    name, binary = kept.binary or kept.snapshot_of, identify(path)
+def check_binary(core: Path, facts: CoreFacts, path: Path, name: object, by_layout: bool = False) -> ElfFile:
+    """Returns the binary at `path` if it is the core's. With `by_layout`, it need not have a build ID."""
+    binary = identify(path)
     if stamp_at(path) is None:
         raise WorkbenchError("file_not_found", f"There is no file {name}.", "Name the program that crashed.")
     recorded = facts.program and facts.program.build_id
@@ -92,11 +96,11 @@ def _checked_binary(path: Path, kept: KeptCore, facts: CoreFacts) -> ElfFile:
         if binary.build_id != recorded:
             message = f"{name} has build ID {binary.build_id}, but {facts.program_name} had {recorded}."
             raise _mismatch(facts, message, hint)
-    elif kept.source != "remote_run":
+    elif not by_layout:
         lacking = "The core records" if binary.build_id else f"{name} has"
         message = f"{lacking} no build ID, so nothing ties the core to the binary."
         raise _mismatch(facts, message, "Link with -Wl,--build-id, and run the program again.")
-    elif not _has_same_layout(Path(kept.core), facts, binary):
+    elif not _has_same_layout(core, facts, binary):
         raise _mismatch(facts, f"{name} is laid out otherwise than the program in the core.", hint)
     return binary
 
@@ -107,8 +111,9 @@ def _has_same_layout(core: Path, facts: CoreFacts, binary: ElfFile) -> bool:
     return bool(facts.program) and (headers is None or headers.loads == binary.headers.loads)
 
 
-def _check_libraries(kept: KeptCore, facts: CoreFacts) -> None:
-    deployed = {Path(path).name: identify(Path(path)) for path in kept.libraries}
+def check_libraries(facts: CoreFacts, libraries: Iterable[Path]) -> None:
+    """Raises `core_mismatch` if the program loaded another build of one of the deployed `libraries`."""
+    deployed = {path.name: identify(path) for path in libraries}
     for loaded in facts.libraries:
         file = deployed.get(loaded.name)
         if file and file.build_id and loaded.build_id and file.build_id != loaded.build_id:

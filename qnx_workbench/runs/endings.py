@@ -1,15 +1,21 @@
-"""Reads the runner's frames that say how a process ended."""
+"""Says how a run ended: from its runner's frames, or from what is left of it when the runner has gone."""
 
+import asyncio
+import contextlib
 from typing import cast
 
-from qnx_workbench.model.run_results import DumperState, ExitReport, ProcessFailure
+from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.run_results import DumperState, ExitReport, ProcessFailure, RunRecord
 from qnx_workbench.model.runs import Outcome, OutputName
 from qnx_workbench.model.targets import StepWarning
-from qnx_workbench.targets.runner.frames import RunnerFrame
+from qnx_workbench.targets.runner.channel import RunnerChannel
+from qnx_workbench.targets.runner.frames import FrameField, RunnerFrame
 
 STOP_FOR_DEADLOCK = "deadlock"
 STOP_FOR_SERVICE = "service"
 """The program that the service was started for has ended."""
+REMAINS_TIMEOUT_S = 8
+MAX_NAMED_PIDS = 16
 
 
 def read_ending(end: RunnerFrame, pid: int | None, kept: dict[OutputName, int]) -> tuple[Outcome, ExitReport]:
@@ -69,13 +75,12 @@ def read_failure(frame: RunnerFrame) -> ProcessFailure:
 def ending_unseen(
     reason: str, remains: str | None, duration_ms: int, written: dict[OutputName, int]
 ) -> RunnerFrame:
-    """Stands for the end of an attached run whose runner can no longer be heard."""
+    """Makes up the `end` frame of an attached run whose runner can no longer be heard."""
     unconfirmed = "The runner kills its program when that happens, but this could not be confirmed."
     warning = f"{reason} {remains or unconfirmed}"
     sizes = [(f"{name}_bytes", size) for name, size in written.items()]
-    return RunnerFrame.of(
-        "end", [("disconnected", 1), ("duration_ms", duration_ms), ("unconfirmed", warning), *sizes]
-    )
+    fields: list[FrameField] = [("disconnected", 1), ("duration_ms", duration_ms), ("unconfirmed", warning)]
+    return RunnerFrame.of("end", [*fields, *sizes])
 
 
 def _outcome(fields: ExitReport, stop_reason: str) -> Outcome:
@@ -104,10 +109,9 @@ def _warnings(said: dict[str, str]) -> list[StepWarning]:
 
 
 def _left_running(said: dict[str, str]) -> int:
-    was_killed = (
-        said.get("signal_name") == "SIGKILL" or said.get("stop_reason") or said.get("timed_out") == "1"
-    )
-    return 0 if was_killed else int(said.get("strays", 0))
+    if said.get("signal_name") == "SIGKILL" or said.get("stop_reason") or said.get("timed_out") == "1":
+        return 0
+    return int(said.get("strays", 0))
 
 
 def _about_leftovers(said: dict[str, str]) -> str | None:
@@ -118,3 +122,35 @@ def _about_leftovers(said: dict[str, str]) -> str | None:
     if strays := _left_running(said):
         return f"It left {strays} of its child processes behind, which were killed."
     return None
+
+
+async def settle_remains(channel: RunnerChannel, record: RunRecord) -> str | None:
+    """Ends or lists the processes of a run whose runner has gone. Returns None if the target cannot tell."""
+    command = channel.command("remains", record.remote_directory, str(record.pid or 0))
+    with contextlib.suppress(WorkbenchError, TimeoutError):
+        async with asyncio.timeout(REMAINS_TIMEOUT_S), command as pipe:
+            return _describe_remains(await pipe.answer())
+    return None
+
+
+def _describe_remains(answer: RunnerFrame) -> str | None:
+    said = answer.fields()
+    if "cleared" in said:
+        return "Its processes were killed."
+    if "killed" not in said:
+        return None
+    if left := answer.every("left"):
+        return f"These of its processes outlived SIGKILL: {_name_pids(left)}."
+    if suspects := answer.every("suspect"):
+        return (
+            f"These processes may be left of it: {_name_pids(suspects)}. They were not killed, since a pid "
+            "can pass to another program. Check them with `processes`, and end them with process_stop."
+        )
+    if killed := int(said["killed"]):
+        return f"It left {killed} of its processes behind, which were killed."
+    return "None of its processes was found."
+
+
+def _name_pids(pids: list[str]) -> str:
+    named = ", ".join(f"pid {int(pid)}" for pid in pids[:MAX_NAMED_PIDS])
+    return f"{named} and more" if pids[MAX_NAMED_PIDS:] else named

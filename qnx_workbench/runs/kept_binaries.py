@@ -1,4 +1,4 @@
-"""The host's copies of what a call deploys, so that no later build can change what runs. This blocks."""
+"""Keeps copies of what a call deploys, so that no later build can change what runs. This blocks."""
 
 import contextlib
 import hashlib
@@ -33,7 +33,7 @@ class KeptBinary:
     dynamic: Dynamic
     can_log: bool
     can_load: bool
-    """It has the means to load a plugin."""
+    """Whether it has the means to load a plugin."""
 
 
 def check_readable(path: Path) -> os.stat_result:
@@ -89,9 +89,8 @@ def _copy(original: Path, stamp: Stamp | None, copy: Path) -> KeptBinary:
     try:
         artifact, dynamic = describe_binary(copy), describe_dynamic(copy)
     except WorkbenchError as error:
-        raise WorkbenchError(
-            error.code, error.message.replace(str(copy), str(original)), error.hint
-        ) from None
+        message = error.message.replace(str(copy), str(original))
+        raise WorkbenchError(error.code, message, error.hint) from None
     return KeptBinary(
         original=original,
         stamp=stamp,

@@ -1,16 +1,19 @@
-"""Chooses the file for each shared library that a program needs. This blocks.
+"""Chooses the file for each shared library that a program needs. All but `find_lacking` blocks.
 
 The choice is what the loader would take if the program were run by hand, or else what the linker took.
+A QNX target is asked before the program starts which of the SDP's libraries it lacks. A loader's message
+afterwards could as well be a child's, and running the program again would then repeat its work.
 """
 
 import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from qnx_workbench.elf.binaries import Dynamic, describe_binary, describe_dynamic, read_symbols
 from qnx_workbench.host.files import sha256_of
@@ -20,11 +23,22 @@ from qnx_workbench.model.builds import Artifact, Linking
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.qnx.releases import find_libc
 from qnx_workbench.platforms.toolchain import Conventions
+from qnx_workbench.targets.target import Target
 
 MAX_SEARCHED_FOLDERS = 5000
 MAX_NAMED_COPIES = 5
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
+MAX_SDP_LIBRARIES = 128
+ASK_TIMEOUT_S = 20
+_PLAIN_NAME = re.compile(r"\w[\w.+-]{0,200}")
+_C_LIBRARY_OR_LOADER = re.compile(r"libc\.so.*|ldqnx.*")
+# These belong to the image, and so do not change while a connection lasts.
+_READ_ONLY_FOLDERS = ("/proc/boot", "/system/lib")
+_ASK = 'cd "$1" 2>/dev/null; export LD_LIBRARY_PATH="$2${3:+:$LD_LIBRARY_PATH}"; shift 3; exec "$@"'
+
+# A library's name, and whether the login's LD_LIBRARY_PATH was searched for it.
+_in_image: WeakKeyDictionary[Target, set[tuple[str, bool]]] = WeakKeyDictionary()
 
 
 class AmbiguousLibrary(WorkbenchError):
@@ -43,18 +57,18 @@ class Binary:
 
     @property
     def chain(self) -> "list[Binary]":
-        """Itself, the binary that needs it, and so on up to the program."""
+        """Lists this binary, the one that needs it, and so on up to the program."""
         return [self, *(self.needed_by.chain if self.needed_by else ())]
 
     @property
     def rpath_owners(self) -> "list[Binary]":
-        """Those whose RPATH is searched for its needs. A RUNPATH of its own turns them all off."""
+        """Lists the binaries whose RPATH is searched for its needs. Its own RUNPATH turns them all off."""
         return [] if self.dynamic.runpath else self.chain
 
 
 @dataclass(frozen=True, kw_only=True)
 class Surroundings:
-    """What decides the choice, apart from the binaries themselves."""
+    """What decides which file a library's name stands for, apart from the binaries themselves."""
 
     workspace: Workspace
     records: LinkRecords
@@ -70,22 +84,24 @@ class Surroundings:
 
 
 class LibraryFinder:
+    """Finds the host's file for each library that one program needs, and gathers warnings about them."""
+
     def __init__(self, program: Path, artifact: Artifact, dynamic: Dynamic, around: Surroundings) -> None:
-        self.program = Binary(
-            path=program, dynamic=dynamic, linking=around.records.load(program) or Linking()
-        )
         self.warnings: list[str] = []
         self._arch = artifact.arch
         self._libc = find_libc(dynamic.needed)
         self._around = around
         self._workspace = around.workspace
+        self._short = around.workspace.shorten
+        linking = around.records.load(program) or Linking()
+        self.program = Binary(path=program, dynamic=dynamic, linking=linking)
 
     def binary(self, path: Path, dynamic: Dynamic, needed_by: Binary) -> Binary:
         linking = self._around.records.load(path.resolve()) or Linking()
         return Binary(path=path, dynamic=dynamic, linking=linking, needed_by=needed_by)
 
     def find(self, name: str, user: Binary) -> Path | None:
-        """The workspace's file to deploy for `user`'s need of `name`. None leaves it to the target."""
+        """Returns the workspace's file for `user`'s need of `name`, or None to leave it to the target."""
         conventions = self._around.conventions
         if conventions.is_c_library(name):
             return None
@@ -108,10 +124,9 @@ class LibraryFinder:
         return proven
 
     def loader_choice(self, name: str, user: Binary) -> Path | None:
-        """The file that the run paths and the call's LD_LIBRARY_PATH lead to on the host."""
-        first = (
-            path for owner in user.rpath_owners for path in self._along(owner.dynamic.rpath, name, owner)
-        )
+        """Returns the file that the run paths and the call's LD_LIBRARY_PATH lead to on the host."""
+        owners = user.rpath_owners
+        first = (path for owner in owners for path in self._along(owner.dynamic.rpath, name, owner))
         last = self._along(user.dynamic.runpath, name, user)
         return self._first_suitable(first) or self._asked_for(name) or self._first_suitable(last)
 
@@ -132,7 +147,7 @@ class LibraryFinder:
             yield from (Path(os.path.realpath(base / folder)) / name for base in self._bases(owner))
 
     def _bases(self, user: Binary) -> list[Path]:
-        """The folders from which somebody would run it by hand."""
+        """Lists the folders from which somebody would run the program by hand."""
         linked_in = [Path(owner.linking.directory) for owner in user.chain if owner.linking.directory]
         above = [folder for folder in self.program.path.parents if self._workspace.allows(folder)]
         return list(dict.fromkeys([*linked_in, *above, self._workspace.root]))
@@ -178,14 +193,12 @@ class LibraryFinder:
             f"{user.path.name} needs {name}. The workspace has {len(builds)} that differ, and nothing shows "
             f"which was linked: {listed}{', and more' if len(builds) > MAX_NAMED_COPIES else ''}."
         )
-        hint = (
-            "Name the right folder in `env`, such as "
-            f'{{"LD_LIBRARY_PATH": "{self._short(builds[0].parent)}"}}, or link with -Wl,-rpath.'
-        )
+        example = f'{{"LD_LIBRARY_PATH": "{self._short(builds[0].parent)}"}}'
+        hint = f"Name the right folder in `env`, such as {example}, or link with -Wl,-rpath."
         return AmbiguousLibrary("deploy_failed", message, hint)
 
     def _copies(self, name: str) -> list[Path]:
-        """The workspace's files of that name, or of that soname."""
+        """Lists the workspace's files that have `name` as their name or their soname."""
         stem = name.partition(".so")[0]
         similar = (path for path in self._workspace_libraries if path.name.partition(".so")[0] == stem)
         suitable = (path for path in similar if self._workspace.allows(path) and self._suits(path))
@@ -194,10 +207,8 @@ class LibraryFinder:
     @cached_property
     def _workspace_libraries(self) -> list[Path]:
         found = set(map(Path, self.program.linking.built_libraries))
-        walks = itertools.chain.from_iterable(
-            map(os.walk, (self.program.path.parent, *self._workspace.roots))
-        )
-        for folder, folders, files in itertools.islice(walks, MAX_SEARCHED_FOLDERS):
+        walks = map(os.walk, (self.program.path.parent, *self._workspace.roots))
+        for folder, folders, files in itertools.islice(itertools.chain(*walks), MAX_SEARCHED_FOLDERS):
             folders[:] = [name for name in folders if not name.startswith(".")]
             found.update(Path(folder, file) for file in files if ".so" in file)
         return sorted(found)
@@ -212,17 +223,14 @@ class LibraryFinder:
             return describe_binary(path).arch == self._arch and not is_of_another_release
         return False
 
-    def _short(self, path: Path) -> str:
-        return self._workspace.shorten(path)
-
 
 def identity(library: Path) -> str:
-    """The same for a library and for its stripped or installed copies."""
+    """Returns a key that is the same for a library and for its stripped or installed copies."""
     return describe_binary(library).build_id or sha256_of(library)
 
 
 def distinct_builds(libraries: Iterable[Path]) -> list[Path]:
-    """One file for each build among `libraries`: the first, or the first with debug information."""
+    """Returns one file for each build among `libraries`, preferring one with debug information."""
     found: dict[str, Path] = {}
     for path in sorted(libraries, key=lambda path: not describe_binary(path).debug_info):
         found.setdefault(identity(path), path)
@@ -235,8 +243,46 @@ def _run_paths(user: Binary) -> list[str]:
 
 
 def _lacks_symbols(system: Path, copies: list[Path], user: Binary) -> bool:
-    """Whether a copy has something that `user` needs and the system's lacks. That one was then not linked."""
+    """Returns whether only a copy has a symbol that `user` needs, which shows that the copy was linked."""
     if not copies:
         return False
     unmet = read_symbols(user.path)[1] - read_symbols(system)[0]
     return any(unmet & read_symbols(path)[0] for path in copies)
+
+
+def find_in_sdp(finder: LibraryFinder, names: Iterable[str], provided: Collection[str]) -> dict[str, Path]:
+    """Returns the SDP's files for `names` and for what those need, except the `provided`. This blocks."""
+    found: dict[str, Path] = {}
+    wanted = list(names)
+    for name in wanted:
+        is_deployable = _PLAIN_NAME.fullmatch(name) and not _C_LIBRARY_OR_LOADER.fullmatch(name)
+        is_new = name not in found and name not in provided and len(found) < MAX_SDP_LIBRARIES
+        if is_deployable and is_new and (path := finder.system_copy(name)):
+            found[name] = path
+            wanted += describe_dynamic(path).needed
+    return found
+
+
+async def find_lacking(
+    target: Target, names: Iterable[str], run_path: Sequence[str], library_path: str, cwd: str | None
+) -> list[str]:
+    """Asks the target which of `names` its loader would not find. The list is empty if it cannot say.
+
+    `library_path` is the call's LD_LIBRARY_PATH, which replaces the login's.
+    """
+    inherits = not library_path
+    known = _in_image.setdefault(target, set())
+    asked = [name for name in names if (name, inherits) not in known]
+    answer = ""
+    if asked:
+        folders = ":".join(filter(None, [*run_path, library_path]))
+        settings = [cwd or target.scratch, folders, "inherits" if inherits else ""]
+        # The program may well run without an answer. If it does not, its summary names the library.
+        with contextlib.suppress(WorkbenchError):
+            argv = ["sh", "-c", _ASK, "sh", *settings, await target.native("locate"), *asked]
+            answer = (await target.transport.run(argv, timeout_s=ASK_TIMEOUT_S)).text
+    lines = set(answer.splitlines())
+    if not (run_path or library_path):
+        in_image = (name for name in asked for path in _READ_ONLY_FOLDERS if f"has {name} {path}" in lines)
+        known.update((name, inherits) for name in in_image)
+    return [name for name in asked if f"lacks {name}" in lines]

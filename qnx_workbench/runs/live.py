@@ -1,10 +1,10 @@
-"""A run in flight: what its runner has said, and the orders that it takes."""
+"""A run in progress: what its runner has said, the orders that it takes, and the storing of its output."""
 
 import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from qnx_workbench.model.runs import STREAM_NAMES, OutputName
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure
 from qnx_workbench.runs.output import OutputCopy, Piece
-from qnx_workbench.targets.runner.channel import Pipe
+from qnx_workbench.targets.runner.channel import Pipe, RunnerChannel
 from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, RunnerFrame
 from qnx_workbench.targets.target import Target
 
@@ -26,10 +26,13 @@ KILL_TIMEOUT_S = 10
 MAX_UNASKED_SCANS = 40
 _LATEST: dict[str, OutputName] = {f"latest_{name}": name for name in STREAM_NAMES}
 _ENDS: dict[str, OutputName] = {f"end_{name}": name for name in STREAM_NAMES} | _LATEST
+REFILL_RETRY_S = 1.0
+REFILL_GIVE_UP_S = 3600
+"""How long after a run's end its output may wait for room on the host's disk."""
 
 
-def size_in_spool(frame: RunnerFrame) -> int:
-    """How far the frame moves a reader's offset. A follower sends the latest output beside the spool."""
+def _size_in_spool(frame: RunnerFrame) -> int:
+    """Returns how far the frame moves a reader's offset. The latest output is sent beside the spool."""
     return 0 if frame.name in _LATEST else len(frame.header) + len(frame.data)
 
 
@@ -47,7 +50,7 @@ class Run:
         self.excerpts: list[Piece] = []
         """The parts of stderr around what looks like a sanitizer's report."""
         self.heard = False
-        """It has printed the text that its readiness waits for."""
+        """Whether it has printed its `ready_output`."""
         self.children: list[ChildResult] = []
         """The crashed children that have been reported on so far, which happens under `explaining`."""
         self.explaining = asyncio.Lock()
@@ -57,7 +60,7 @@ class Run:
         self.spool_offset = 0
         self.link_problem: WorkbenchError | None = None
         self.unasked_scans: deque[bytes] = deque(maxlen=MAX_UNASKED_SCANS)
-        """Taken as the program exited, or at a deadline that no workbench saw."""
+        """The listings taken as the program exited, or at a deadline that no workbench saw."""
         self.stacks: RunnerFrame | None = None
         self.at_deadline = False
         self.survived = False
@@ -74,7 +77,7 @@ class Run:
 
     @property
     def is_stored(self) -> bool:
-        """False while the host's disk refuses a part of its output."""
+        """Returns False while the host's disk refuses a part of the output."""
         return all(copy.is_stored for copy in self.output.values())
 
     def update(self, record: RunRecord) -> None:
@@ -95,16 +98,16 @@ class Run:
         return bool(condition())
 
     async def listen(self, pipe: Pipe) -> None:
-        """Until the run ends, its runner has gone or the pipe ends."""
+        """Takes in the runner's frames until the run ends, the runner has gone or the pipe ends."""
         self.pipe, self.link_problem = pipe, None
         self.notify()
         while not (self.ended or self.runner_has_gone) and (frame := await pipe.read()):
-            self.spool_offset += size_in_spool(frame)
+            self.spool_offset += _size_in_spool(frame)
             self._take(frame)
             self.notify()
 
     def may_have_stored(self, assignment: str) -> bool:
-        """Whether the value of NAME=value, or a secret part of it, may be in the stored output or a core."""
+        """Returns whether NAME=value's value, or a secret part of it, may be in stored output or a core."""
         value = assignment.partition("=")[2].encode(errors="replace")
         # A URL's password or a quoted key may be printed alone.
         if self.record.left_a_core or any(mark in value for mark in (b"://", b'"', b"'")):
@@ -117,7 +120,7 @@ class Run:
         self._end(ending_unseen(reason, remains, duration_ms, sizes))
 
     async def scan(self) -> bytes | None:
-        """The runner's listing of the program's threads."""
+        """Asks the runner for a listing of the program's threads. Returns None if none comes in time."""
         awaited = self._awaited_scan = asyncio.get_running_loop().create_future()
         await self._order(RunnerFrame("sample"))
         await self.wait_until(lambda: awaited.done() or self.ended, SAMPLE_TIMEOUT_S)
@@ -137,12 +140,12 @@ class Run:
         await self._order(RunnerFrame.of("adopt", fields))
 
     async def order_stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> None:
-        """`signal` first, and SIGKILL after the grace."""
+        """Tells the runner to send `signal`, and SIGKILL after `grace_s`."""
         fields = [("reason", reason), ("signal", signal), ("grace_ms", str(round(grace_s * 1000)))]
         await self._order(RunnerFrame.of("stop", fields))
 
     async def stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> bool:
-        """True once the runner has confirmed the end."""
+        """Stops the run, and returns whether the runner confirmed the end in time."""
         await self.order_stop(reason, signal, grace_s)
         return await self.wait_until(lambda: self.ended, grace_s + KILL_TIMEOUT_S)
 
@@ -176,15 +179,14 @@ class Run:
                 self._take_output(frame)
 
     def _take_output(self, frame: RunnerFrame) -> None:
-        piece = Piece(frame.number, frame.data)
-        chunks = []
+        piece, chunks = Piece(frame.number, frame.data), []
         match frame.name:
-            case "stdout" | "stderr" as name:
-                chunks = self.output[name].add_to_start(piece)
             case "excerpt":
                 self.excerpts.append(piece)
             case "heard":
                 self.heard = True
+            case "stdout" | "stderr" as name:
+                chunks = self.output[name].add_to_start(piece)
             case end if end in _ENDS:
                 chunks = self.output[_ENDS[end]].add_to_end(piece)
         if chunks:
@@ -195,7 +197,37 @@ class Run:
         self.survived = "survived" in said
         kept = {name: copy.head_size for name, copy in self.output.items()}
         outcome, fields = read_ending(frame, self.record.pid, kept)
-        omitted = int(said.get("fatal_omitted", 0))
-        self.update(
-            replace(self.record, state="finished", outcome=outcome, result=fields, failures_omitted=omitted)
-        )
+        finished = replace(self.record, state="finished", outcome=outcome, result=fields)
+        self.update(replace(finished, failures_omitted=int(said.get("fatal_omitted", 0))))
+
+
+async def keep_stored(run: Run, reach: Callable[[], Awaitable[RunnerChannel]]) -> None:
+    """Fills in from the target's spool what a full disk refused, until all is stored or cannot be had."""
+    offset, tries_left = 0, REFILL_GIVE_UP_S / REFILL_RETRY_S
+    while tries_left > 0:
+        await run.wait_until(lambda: run.ended or not run.is_stored, None)
+        if run.is_stored:
+            return
+        await asyncio.sleep(REFILL_RETRY_S)
+        tries_left -= run.ended
+        with contextlib.suppress(WorkbenchError):
+            offset, is_gone = await _copy_again(run, await reach(), offset)
+            if is_gone:
+                return
+        run.notify()
+
+
+async def _copy_again(run: Run, channel: RunnerChannel, offset: int) -> tuple[int, bool]:
+    """Copies from the spool until all is stored or the disk refuses. Returns the offset, and if it ended."""
+    if not all(copy.store_tail() for copy in run.output.values()) or run.is_stored:
+        return offset, False
+    async with channel.command("follow", run.record.remote_directory, str(offset)) as pipe:
+        while not run.is_stored:
+            frame = await pipe.answer()
+            if frame.name in ("gone", "end"):
+                return offset, True
+            copy = next((copy for name, copy in run.output.items() if name == frame.name), None)
+            if copy and not copy.store(Piece(frame.number, frame.data)):
+                break
+            offset += _size_in_spool(frame)
+    return offset, False

@@ -37,13 +37,13 @@ class Piece:
         return Piece(offset, self.data[offset - self.offset :]) if offset > self.offset else self
 
     def from_a_character(self) -> "Piece":
-        """Without the rest of a character that began before a cut."""
+        """Drops the leading bytes of a character that began before a cut."""
         rest = _REST_OF_A_CHARACTER.match(self.data)
         return self.since(self.offset + rest.end()) if rest and self.offset else self
 
 
 class OutputCopy:
-    """One stream as it arrives. Its start and its end stay in memory, so a full disk costs no result."""
+    """Stores one stream as it arrives. Its start and end stay in memory, so a full disk costs no result."""
 
     def __init__(self, folder: Path, name: OutputName) -> None:
         self._path = folder / name
@@ -64,12 +64,11 @@ class OutputCopy:
 
     @property
     def end_text(self) -> str:
-        """The last words of the stream."""
         return self.tail.since(self.size - END_BYTES).from_a_character().data.decode(errors="replace")
 
     @property
     def outline(self) -> str:
-        """The start and the end of the stream, with the gap marked."""
+        """Returns the start and the end of the stream, with the gap marked."""
         return join_pieces([Piece(0, bytes(self.head[:END_BYTES])), self.tail.since(self.size - END_BYTES)])
 
     @property
@@ -77,7 +76,7 @@ class OutputCopy:
         return self._stored >= self.head_size and self.size in (self.head_size, self._stored_tail_end)
 
     def add_to_start(self, piece: Piece) -> list[OutputChunk]:
-        """Returns what a screen adds. After a restart the same bytes come again, to the same place."""
+        """Adds a piece, and returns what is new for a screen. After a restart the same pieces come again."""
         self.head += piece.data[: MAX_IN_MEMORY_BYTES - len(self.head)]
         self.head_size = piece.end
         self.store(piece)
@@ -94,7 +93,7 @@ class OutputCopy:
         return chunks
 
     def store(self, piece: Piece) -> bool:
-        """Writes a piece of the start, if all before it has been written. False if the disk refuses it."""
+        """Writes a piece of the start, if all before it is written. Returns False if the disk refuses."""
         if not piece.offset <= self._stored < piece.end:
             return True
         try:
@@ -110,17 +109,16 @@ class OutputCopy:
         if self.size in (self.head_size, self._stored_tail_end):
             return True
         tail = self.tail
+        header = b"tail %d %d\n" % (TAIL_VERSION, tail.offset)
         try:
-            write_atomically(
-                _tail_path(self._path), b"tail %d %d\n" % (TAIL_VERSION, tail.offset) + tail.data
-            )
+            write_atomically(self._path.with_suffix(".tail"), header + tail.data)
         except OSError:
             return False
         self._stored_tail_end = tail.end
         return True
 
     def start_and_end(self, start_bytes: int, end_bytes: int) -> tuple[str, str | None]:
-        """The stream as text, in two parts that do not overlap. The second is None if the first is all."""
+        """Returns the stream as two texts that do not overlap. The second is None if the first is all."""
         start = bytes(self.head[:start_bytes])
         if len(start) == self.size:
             return start.decode(errors="replace"), None
@@ -129,11 +127,11 @@ class OutputCopy:
         return start.decode(errors="replace"), end.data.decode(errors="replace")
 
     def has_text_after(self, offset: int) -> bool:
-        """Whether a whole character has arrived after `offset`."""
+        """Returns whether a whole character has arrived after `offset`."""
         return self.size - len(self._decoder.getstate()[0]) > offset
 
     def may_hold(self, text: bytes) -> bool:
-        """Whether the stored output may have `text` in it, or a part of it at a cut."""
+        """Returns whether the stored output may have `text` in it, or a part of it at a cut."""
         return text in self.head or self.size > len(self.head)
 
     def _advance(self, piece: Piece, end: int | None) -> list[OutputChunk]:
@@ -161,7 +159,7 @@ class OutputCopy:
 
 
 def join_pieces(pieces: Iterable[Piece]) -> str:
-    """As one text, with each gap marked."""
+    """Joins the pieces into one text, with each gap marked."""
     parts, end = [], 0
     for piece in sorted(pieces, key=lambda piece: piece.offset):
         if piece.offset > end:
@@ -184,7 +182,7 @@ class OutputPage:
 
 
 def read_page(path: Path, offset: int, limit: int, *, growing: bool, with_tail: bool = True) -> OutputPage:
-    """The stored bytes from `offset`, or from the end of the gap that it lies in. This blocks.
+    """Reads the stored bytes from `offset`, or from the end of the gap that it lies in. This blocks.
 
     A page never spans a gap, and ends before a character whose other bytes are still to come.
     """
@@ -211,25 +209,19 @@ def read_page(path: Path, offset: int, limit: int, *, growing: bool, with_tail: 
 
 
 def read_outline(path: Path) -> str:
-    """The start and the end of a stored stream, with the gap marked. This blocks."""
+    """Reads the start and the end of a stored stream, with the gap marked. This blocks."""
     start = read_page(path, 0, END_BYTES, growing=False)
     end = read_page(path, max(start.size - END_BYTES, _read_tail(path).offset), END_BYTES, growing=False)
     return join_pieces(Piece(page.offset, page.data) for page in (start, end))
 
 
 def _whole_characters(data: bytes) -> bytes:
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    decoder.decode(data[-3:])
-    return data[: len(data) - len(decoder.getstate()[0])]
-
-
-def _tail_path(path: Path) -> Path:
-    return path.with_suffix(".tail")
+    return data[: codecs.utf_8_decode(data, "replace", False)[1]]
 
 
 def _read_tail(path: Path) -> Piece:
     try:
-        stored = _tail_path(path).read_bytes()
+        stored = path.with_suffix(".tail").read_bytes()
     except FileNotFoundError:
         return Piece()
     header = _TAIL_HEADER.match(stored)

@@ -1,4 +1,4 @@
-"""A program with its libraries, snapshotted and checked against a target."""
+"""Copies a program with its libraries, checks them against a target, and decides where each goes there."""
 
 import asyncio
 import hashlib
@@ -15,8 +15,14 @@ from qnx_workbench.platforms.qnx.releases import find_libc, release_by_libc, rel
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs import plugins
 from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
-from qnx_workbench.runs.libraries import AmbiguousLibrary, Binary, LibraryFinder, Surroundings
-from qnx_workbench.runs.sdp_libraries import find_in_sdp, find_lacking
+from qnx_workbench.runs.libraries import (
+    AmbiguousLibrary,
+    Binary,
+    LibraryFinder,
+    Surroundings,
+    find_in_sdp,
+    find_lacking,
+)
 from qnx_workbench.targets.target import Target
 
 MAX_LIBRARIES = 64
@@ -26,8 +32,10 @@ LINK_BY_NAME = "Link with -L and -l in place of the path, or give the library a 
 
 @dataclass(frozen=True, kw_only=True)
 class Package:
+    """A program and its libraries, each with its place on one target."""
+
     folder: str
-    """On the target, named by the contents. It is the program's LD_LIBRARY_PATH."""
+    """The folder on the target, named by its contents. It is the program's LD_LIBRARY_PATH."""
     binary: DeployedFile
     libraries: tuple[DeployedFile, ...]
     """Each file once, however many places it has on the target."""
@@ -78,15 +86,12 @@ class ProgramFiles:
         """Fits the files to a target, and links them into `into`, the folder of one run."""
         _check_fit(self.program, target)
         if target.system.has_sdp and (in_sdp := await asyncio.to_thread(self._needs_in_sdp)):
-            library_path = self._around.library_path or None
-            lacking = await find_lacking(
-                target, in_sdp, run_path=self._run_path, library_path=library_path, cwd=cwd
-            )
+            lacking = await find_lacking(target, in_sdp, self._run_path, self._around.library_path, cwd)
             await in_thread_to_the_end(lambda: self._add_from_sdp({name: in_sdp[name] for name in lacking}))
         return await in_thread_to_the_end(lambda: self._finish(target, name, into))
 
     def _add_needs(self, first: Binary) -> None:
-        """Breadth first, as the loader goes: the first file of a name serves all who need that name."""
+        """Adds what `first` needs, breadth first like the loader, so a name's first file serves all."""
         users = [first]
         for user in users:
             for name in user.dynamic.needed:
@@ -101,7 +106,7 @@ class ProgramFiles:
                 raise WorkbenchError("deploy_failed", message, "Install some on the target with file_put.")
 
     def _add_plugins(self, arguments: list[str]) -> None:
-        """The build's other libraries go too, since the program may dlopen() them."""
+        """Adds the build's other libraries, since the program may dlopen() them."""
         program, workspace = self.finder.program, self._around.workspace
         built = plugins.unlinked_libraries(workspace, program, self._needed_names, self._taken)
         if not built:
@@ -125,14 +130,13 @@ class ProgramFiles:
 
     @property
     def _run_path(self) -> list[str]:
-        """The folders on the target that the program and its libraries name."""
+        """Lists the folders on the target that the program and its libraries name."""
         tables = (kept.dynamic for kept in (self.program, *self._taken.values()))
-        return list(
-            dict.fromkeys(e for table in tables for e in (*table.rpath, *table.runpath) if "$" not in e)
-        )
+        entries = (entry for table in tables for entry in (*table.rpath, *table.runpath))
+        return list(dict.fromkeys(entry for entry in entries if "$" not in entry))
 
     def _needs_in_sdp(self) -> dict[str, Path]:
-        """The SDP's files for the libraries that have been left to the target."""
+        """Returns the SDP's files for the libraries that have been left to the target."""
         entries = filter(None, self._around.library_path.split(":"))
         folders = {os.path.normpath(entry) for entry in entries}
         sent = map(os.path.split, self._around.files)
@@ -155,10 +159,7 @@ class ProgramFiles:
         address = hashlib.sha256(contents.encode()).hexdigest() if digests else program.sha256
         folder = f"{target.scratch}/apps/{address[:16]}"
         places = {self._real(path): place for place, path in reversed(self._in_folder.items())}
-        others = {
-            self._real(path)
-            for path in (*self._in_working_directory.values(), *self._needed_by_path.values())
-        }
+        others = set(map(self._real, (*self._in_working_directory.values(), *self._needed_by_path.values())))
         deployed = {}
         for real, kept in self._taken.items():
             if place := places.get(real, real.name if real in others else None):
@@ -181,7 +182,7 @@ class ProgramFiles:
         )
 
     def _place_needed(self, name: str, path: Path, user: Binary) -> bool:
-        """False if the call's own `cwd` or `files` decide what is loaded."""
+        """Gives a library its place. Returns False if the call's `cwd` or `files` decide what is loaded."""
         if "/" not in name:
             self._in_folder[name] = path
             for folder in (entry for owner in user.rpath_owners for entry in owner.dynamic.rpath):
@@ -242,6 +243,5 @@ def _check_fit(program: KeptBinary, target: Target) -> None:
         )
         raise WorkbenchError("arch_mismatch", message, hint)
     if artifact.interpreter is None and (name.endswith(".so") or ".so." in name):
-        raise WorkbenchError(
-            "not_a_qnx_binary", f"{name} is a shared library.", "Name a program that uses it."
-        )
+        hint = "Name a program that uses it."
+        raise WorkbenchError("not_a_qnx_binary", f"{name} is a shared library.", hint)

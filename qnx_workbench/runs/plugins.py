@@ -6,7 +6,7 @@ A program can ask dlopen() for a bare name, a path from its own folder, or a pat
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from qnx_workbench.elf.binaries import describe_dynamic
@@ -20,7 +20,7 @@ _SUBFOLDER = "project"
 def unlinked_libraries(
     workspace: Workspace, program: Binary, needed_names: Collection[str], needed: Collection[Path]
 ) -> list[Path]:
-    """The build's libraries, but for those that the program needs, and their namesakes."""
+    """Lists the build's libraries, except those that the program needs and others of the same names."""
     names, linked, libraries = set(map(os.path.basename, needed_names)), set(map(identity, needed)), []
     for path in map(Path, program.linking.built_libraries):
         with contextlib.suppress(WorkbenchError):  # It has been cleaned away since.
@@ -30,7 +30,7 @@ def unlinked_libraries(
 
 
 def likely_plugins(program: Binary, libraries: Sequence[Path], said: bytes, *, can_load: bool) -> list[Path]:
-    """Those that `said` names, and, if the program can load any, those that nothing links with.
+    """Lists the libraries that `said` names and, if the program `can_load`, those that nothing links with.
 
     `said` is the program's bytes and its arguments, each of which ends in NUL.
     """
@@ -43,7 +43,7 @@ def likely_plugins(program: Binary, libraries: Sequence[Path], said: bytes, *, c
 
 
 def by_bare_name(finder: LibraryFinder, libraries: Sequence[Path], likely: Sequence[Path]) -> dict[str, Path]:
-    """What dlopen("name") is to find: what the run path leads to, or else the nearest to the program."""
+    """Chooses what dlopen("name") finds: what the run path leads to, or else the nearest to the program."""
     program, namesakes, chosen = finder.program, defaultdict(list), {}
     for path in libraries:
         if path in likely or not path.is_symlink():
@@ -67,7 +67,7 @@ def by_bare_name(finder: LibraryFinder, libraries: Sequence[Path], likely: Seque
 def around_program(
     program: Binary, loaders: Sequence[Path], plugins: Sequence[Path], by_name: Mapping[str, Path]
 ) -> tuple[str, dict[str, Path]]:
-    """The program's folder and the plugins' paths in the package, which keep their places as on the host.
+    """Returns the program's folder and the plugins' paths in the package, laid out as on the host.
 
     `by_name` is what the top of the package holds. Among it are `loaders`, libraries that can load a plugin.
     """
@@ -86,13 +86,14 @@ def around_program(
 def in_working_directory(
     workspace: Workspace, program: Binary, plugins: Sequence[Path], said: bytes
 ) -> dict[str, Path]:
-    """By path from the working directory, as if that were the program's folder or the build's.
+    """Returns the plugins by path from the working directory, taken to be the program's or build's folder.
 
     Any other folder counts only if `said` names the way from it.
     """
     usual = (program.path.parent, *map(Path, program.linking.build_folders[:1]))
+    others = (*map(Path, program.linking.build_folders), *filter(workspace.allows, program.path.parents))
     placed: dict[str, Path] = {}
-    for base in dict.fromkeys((*usual, *_other_bases(workspace, program))):
+    for base in dict.fromkeys((*usual, *others)):
         for path in plugins:
             name = os.path.relpath(path, base)
             way = os.path.dirname(name)
@@ -103,17 +104,12 @@ def in_working_directory(
 
 
 def is_in_run_folder(name: str) -> bool:
-    """Whether a path from a run's private working directory stays in that run's folder, one level up."""
+    """Returns whether a path from a run's working directory stays in that run's folder, one level up."""
     return not os.path.isabs(name) and not os.path.normpath(name).startswith("../../")
 
 
 def _names(library: Path) -> set[str]:
     return {library.name, describe_dynamic(library).soname or library.name}
-
-
-def _other_bases(workspace: Workspace, program: Binary) -> Iterator[Path]:
-    yield from map(Path, program.linking.build_folders)
-    yield from filter(workspace.allows, program.path.parents)
 
 
 def _nearness(path: Path, program: Binary) -> tuple[int, bool]:

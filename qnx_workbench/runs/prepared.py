@@ -10,12 +10,11 @@ from qnx_workbench.host.digests import ApprovedFiles, copy_approved
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest
-from qnx_workbench.runs.input_files import list_input_files
 from qnx_workbench.runs.kept_binaries import KeptBinaries, check_readable
 from qnx_workbench.runs.libraries import Surroundings
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import ProgramFiles
-from qnx_workbench.runs.request import ProgramRequest, RunRequest
+from qnx_workbench.runs.request import ProgramRequest, RunRequest, list_input_files
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class PreparedRun:
     programs: dict[ProgramRequest, ProgramFiles] = field(default_factory=dict)
     files: dict[str, InputFile] = field(default_factory=dict)
     build: BuildResult | None = None
-    """That of the main program, whose warnings go into the result."""
+    """The main program's build, whose warnings go into the result."""
 
     def changed(self, faults: FaultRequest | None, options: RunOptions | None = None) -> "PreparedRun":
         """Returns the same files, to be run with other faults or options."""
@@ -51,9 +50,7 @@ class PreparedRun:
         present = ((name, path) for name, path in self.request.files if path.exists())
         files = list_input_files(self.around.workspace, present)
         named = {
-            program: program.binary
-            for program in self.request.programs
-            if program.binary and made(program.binary)
+            asked: asked.binary for asked in self.request.programs if asked.binary and made(asked.binary)
         }
         for program, binary in {**binaries, **named}.items():
             self._keep_program(program, binary, files, made)
@@ -89,28 +86,29 @@ class PreparedRun:
     ) -> None:
         around = replace(self.around, library_path=program.env.get("LD_LIBRARY_PATH", ""), files=files)
         arguments, into = [*program.args, *program.env.values()], self.folder / secrets.token_hex(4)
-        with self._having_room():
+        with needing_room(self.folder):
             kept = self.programs[program] = ProgramFiles(self.binaries, around, binary, arguments, into)
         if not self.approved:
             return
         for file in (kept.program, *kept.libraries):
             if made(file.original) or (file is kept.program and program.source is not None):
                 # The approval of its sources covers it, also for the call's other programs.
-                self.approved = replace(
-                    self.approved, digests={**self.approved.digests, file.original: file.sha256}
-                )
+                digests = {**self.approved.digests, file.original: file.sha256}
+                self.approved = replace(self.approved, digests=digests)
             self.approved.check(file.original, file.sha256)
 
     def _keep_file(self, name: str, path: Path, approved: ApprovedFiles | None) -> None:
         check_readable(path)
         copy = self.folder / "files" / secrets.token_hex(4)
-        with self._having_room():
+        with needing_room(self.folder):
             self.files[name] = InputFile(copy, copy_approved(path, copy, approved))
 
-    @contextlib.contextmanager
-    def _having_room(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            message = f"Cannot keep the run in {self.folder.parent}: {error.strerror}."
-            raise WorkbenchError("deploy_failed", message, "Free some space there.") from error
+
+@contextlib.contextmanager
+def needing_room(folder: Path) -> Iterator[None]:
+    """Turns a failure to write a run's `folder` into `deploy_failed`."""
+    try:
+        yield
+    except OSError as error:
+        message = f"Cannot keep the run in {folder.parent}: {error.strerror}."
+        raise WorkbenchError("deploy_failed", message, "Free some space there.") from error

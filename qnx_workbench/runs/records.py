@@ -1,4 +1,4 @@
-"""The host's records of runs: one directory each, with `run.json`, the output and the snapshots."""
+"""The host's records of runs: one directory each, with `run.json`, the output and the kept binaries."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +27,7 @@ def load_explanation(record: RunRecord) -> Explanation:
 
 
 def load_records(folder: Path) -> list[RunRecord]:
-    """Oldest first. One that is damaged, or from a newer version, is passed over and left as it is.
+    """Loads the records, oldest first. One that is damaged or from a newer version is skipped and left.
 
     Each gets the directory that it was found in. In a copied folder, the stored one is the original's.
     """
@@ -37,7 +37,7 @@ def load_records(folder: Path) -> list[RunRecord]:
 
 
 def choose_outdated(finished: list[RunRecord]) -> list[RunRecord]:
-    """Crashes and background runs are counted apart, so that many quick runs do not push them out."""
+    """Returns the runs to delete. Crashes and background runs count apart, so others do not evict them."""
     notable = [run for run in finished if run.left_a_core or run.detached]
     ordinary = [run for run in finished if not (run.left_a_core or run.detached)]
     return notable[:-KEPT_FINISHED] + ordinary[:-KEPT_FINISHED]

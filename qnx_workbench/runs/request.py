@@ -1,13 +1,18 @@
-"""What to run, with every argument read and every path checked."""
+"""Says what to run, with every argument read and every path checked."""
 
-from collections.abc import Mapping
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.runs.options import RunOptions
 
 DEFAULT_READY_TIMEOUT_S = 10.0
+MAX_FILES = 500
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,3 +46,40 @@ class RunRequest:
     @property
     def programs(self) -> tuple[ProgramRequest, ...]:
         return self.main, *self.services
+
+
+def list_input_files(workspace: Workspace, named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+    """Returns the host's file for each path in the working directory, with folders expanded. This blocks."""
+    found = list(itertools.islice(_walk(workspace, named), MAX_FILES + 1))
+    if len(found) > MAX_FILES:
+        raise invalid_argument("files", f"names over {MAX_FILES} files", "Upload one archive with file_put.")
+    for name, _ in found:
+        check_relative_path(name, "files")
+    return dict(found)
+
+
+def check_relative_path(path: str, field: str) -> None:
+    if len(encoded(path, field)) > 255 or "\0" in path or {"", ".", ".."} & set(path.split("/")):
+        hint = "Name a file below the run's working directory, such as out/result.csv."
+        raise invalid_argument(field, f"{path!r} is not a relative path", hint)
+
+
+def encoded(text: str, field: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeError as error:
+        raise invalid_argument(field, "is not valid Unicode", "Pass binary data with `files`.") from error
+
+
+def _walk(workspace: Workspace, named: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, Path]]:
+    for name, path in named:
+        if path.is_file():
+            yield name, workspace.resolve(str(path), "files")
+        elif not path.is_dir():
+            message = f"files: there is no file {workspace.shorten(path)}."
+            raise WorkbenchError("file_not_found", message, "Check the path.")
+        for folder, folders, names in os.walk(path):
+            folders[:] = sorted(inner for inner in folders if not inner.startswith("."))
+            for file in (Path(folder, file_name) for file_name in sorted(names)):
+                if workspace.allows(file) and file.is_file():
+                    yield os.path.normpath(f"{name}/{file.relative_to(path)}"), file.resolve()

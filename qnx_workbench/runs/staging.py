@@ -2,7 +2,6 @@
 
 import hashlib
 import posixpath
-import secrets
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,20 +9,23 @@ from pathlib import Path
 from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_results import DeployedFile, RunAs, RunRecord
-from qnx_workbench.runs import remote_files
 from qnx_workbench.runs.packages import MAX_WARNINGS, Package
 from qnx_workbench.runs.prepared import PreparedRun
-from qnx_workbench.runs.records import delete_directories
-from qnx_workbench.runs.request import ProgramRequest, RunRequest
-from qnx_workbench.runs.start import RunnerFacts, start_frame
-from qnx_workbench.runs.uploading import check_loader_paths, upload_files, working_files
+from qnx_workbench.runs.remote_files import (
+    check_confined,
+    check_loader_paths,
+    examine_remote_binary,
+    remote_roots,
+    upload,
+    upload_files,
+)
+from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.targets.privileges import run_as
-from qnx_workbench.targets.runner.frames import RunnerFrame
+from qnx_workbench.targets.runner.channel import RunnerChannel
+from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, FrameField, RunnerFrame
 
 MAX_REMEMBERED_UPLOADS = 2000
-MAX_REMEMBERED_DIRECTORIES = 100
 # How long a service may outlive its program's deadline when no workbench is there to stop it.
 SERVICE_MARGIN_S = 30
 
@@ -32,76 +34,63 @@ SERVICE_MARGIN_S = 30
 class Staged:
     """A program that is ready to start."""
 
-    facts: RunnerFacts
+    stager: "Stager"
     record: RunRecord
     package: Package | None
     start: RunnerFrame
+    placed: dict[str, DeployedFile]
+    """The libraries in the working directory, which a program shares with its services."""
 
 
 class Stager:
-    """Uploads a prepared program and its input, and makes its record and its start frame."""
+    """Uploads prepared programs over one connection, and remembers what that target already has."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, channel: RunnerChannel) -> None:
+        self.channel = channel
         self._host = host
-        self._working_files: dict[str, dict[str, DeployedFile]] = {}
+        self._uploaded: set[str] = set()
+        self._core_directories: tuple[str, ...] | None = None
+
+    async def upload(self, package: Package, *, again: bool = False) -> None:
+        # The program goes last, since the runner takes it as a sign that all of the package is there.
+        for files in (package.uploads, {package.binary.remote_path: package.binary}):
+            lacking = {path: file for path, file in files.items() if again or path not in self._uploaded}
+            await upload_files(self.channel, lacking)
+            self._uploaded.update(lacking)
+        if len(self._uploaded) > MAX_REMEMBERED_UPLOADS:
+            self._uploaded.clear()
 
     async def stage(
         self,
-        facts: RunnerFacts,
         prepared: PreparedRun,
         program: ProgramRequest,
         name: str,
-        *,
-        main: RunRecord | None,
-        detached: bool,
-    ) -> Staged:
-        """Uploads one program: the request's own, or else a service of `main`."""
-        run_id = f"r-{secrets.token_hex(6)}"
-        directory = self._host.locations.session / "runs" / run_id
-        try:
-            return await self._stage(facts, prepared, program, name, main, detached, directory)
-        except BaseException as error:
-            delete_directories([str(directory)])
-            if isinstance(error, OSError):
-                message = f"Cannot keep the run in {directory.parent}: {error.strerror}."
-                raise WorkbenchError("deploy_failed", message, "Free some space there.") from error
-            raise
-
-    async def upload(self, facts: RunnerFacts, package: Package, *, again: bool = False) -> None:
-        # The program goes last, since the runner takes it as a sign that all of the package is there.
-        for files in (package.uploads, {package.binary.remote_path: package.binary}):
-            lacking = {path: file for path, file in files.items() if again or path not in facts.uploaded}
-            await upload_files(facts.channel, lacking)
-            facts.uploaded |= dict.fromkeys(lacking)
-        if len(facts.uploaded) > MAX_REMEMBERED_UPLOADS:
-            facts.uploaded.clear()
-
-    async def _stage(
-        self,
-        facts: RunnerFacts,
-        prepared: PreparedRun,
-        program: ProgramRequest,
-        name: str,
-        main: RunRecord | None,
-        detached: bool,
         directory: Path,
+        *,
+        service_of: Staged | None,
+        detached: bool,
     ) -> Staged:
-        target, activity, request = facts.channel.target, current_activity.get(), prepared.request
+        """Uploads one program, and makes its record and its start frame. `directory` is the host's."""
+        target, activity, request = self.channel.target, current_activity.get(), prepared.request
+        main, placed = (service_of.record, service_of.placed) if service_of else (None, {})
         options = request.options
         identity = run_as(self._host.configuration, root_login=target.uid == 0)
         package = remote_sha256 = None
         if files := prepared.programs.get(program):
             package = await files.package(target, name, directory / "bin", options.cwd)
-            await check_loader_paths(facts.channel, package)
-            await self.upload(facts, package)
+            await check_loader_paths(self.channel, package)
+            await self.upload(package)
             remote_path = package.binary.remote_path
         else:
-            remote_path, remote_sha256 = await self._examine(facts, request, program.remote_binary or "")
+            path, roots = program.remote_binary or "", remote_roots(self._host)
+            if request.confined:
+                check_confined(self._host, target, path, "remote_binary")
+            remote_path, remote_sha256 = await examine_remote_binary(self.channel, path, roots)
             if prepared.approved and target.kind == "local":
                 prepared.approved.check(Path(remote_path), remote_sha256)
             make_private_directory(directory)
         if request.confined and options.cwd:
-            remote_files.check_confined(self._host, target, options.cwd, "cwd")
+            check_confined(self._host, target, options.cwd, "cwd")
         remote_directory = f"{target.scratch}/runs/{directory.name}"
         waits_s = sum(service.ready_timeout_s for service in request.services)
         record = RunRecord(
@@ -131,32 +120,53 @@ class Stager:
             wait_for_children=options.wait_for_children or main is not None,
             env=tuple(f"{name}={value}" for name, value in program.env.items()),
         )
-        input_path = None if main else await self._upload_inputs(facts, prepared, record)
+        input_path = None if main else await self._upload_inputs(prepared, record)
         if package:
-            package = await self._upload_working_files(facts, prepared, record, package)
-        start = await start_frame(facts, options, program, record, package, input_path)
-        return Staged(facts=facts, record=record, package=package, start=start)
+            package = await self._upload_working_files(prepared, record.working_directory, package, placed)
+        fields: list[FrameField] = [
+            ("directory", record.remote_directory),
+            ("path", remote_path),
+            ("app", package.folder if package else None),
+            ("library_path", package.folder if package and package.libraries else None),
+            *(("arg", word) for word in (program.remote_binary or remote_path, *program.args)),
+            *(("env", setting) for setting in record.env),
+            ("cwd", record.working_directory),
+            ("own_cwd", options.cwd is None),
+            ("stdin", input_path),
+            ("deadline_ms", round(record.deadline_s * 1000)),
+            ("core_wait_ms", round(options.core_wait_s * 1000)),
+            ("max_output", options.max_output_kb * 1024),
+            ("detached", detached),
+            ("tty", record.tty),
+            ("wait_for_children", record.wait_for_children),
+            ("await_output", program.ready_output or None),
+            ("uid", record.run_as.uid if record.run_as else None),
+            ("gid", record.run_as.gid if record.run_as else None),
+        ]
+        start = RunnerFrame.of("start", fields + await self._target_fields(), PROTOCOL_VERSION)
+        return Staged(stager=self, record=record, package=package, start=start, placed=placed)
 
-    async def _examine(self, facts: RunnerFacts, request: RunRequest, path: str) -> tuple[str, str]:
-        if request.confined:
-            remote_files.check_confined(self._host, facts.channel.target, path, "remote_binary")
-        return await remote_files.examine_remote_binary(
-            facts.channel, path, remote_files.remote_roots(self._host)
-        )
+    async def _target_fields(self) -> list[FrameField]:
+        """Returns the fields of a start frame that are the same for every run on this target."""
+        target, dumper = self.channel.target, self.channel.target.system.dumper
+        if dumper and self._core_directories is None:
+            self._core_directories = dumper.core_directories((await target.platform.describe()).dumper_args)
+        return [
+            ("preload", await target.native("preload")),
+            ("scratch", target.scratch),
+            ("owner", self.channel.owner),
+            ("env", f"QNX_WORKBENCH_SLOG2_DIR={target.scratch}/slog2"),
+            *(("core_directory", folder) for folder in self._core_directories or ()),
+        ]
 
     async def _upload_working_files(
-        self, facts: RunnerFacts, prepared: PreparedRun, record: RunRecord, package: Package
+        self, prepared: PreparedRun, directory: str, package: Package, placed: dict[str, DeployedFile]
     ) -> Package:
-        """The call's `files` win, and then the first to come of the programs that share the directory."""
-        directory = record.working_directory
+        """Puts libraries in the working directory, unless the call's `files` or `placed` have their paths."""
         given = [posixpath.normpath(f"{directory}/{name}") for name in prepared.files]
-        wanted = working_files(package, directory, given)
-        if not wanted:
-            return package
-        placed = self._working_files.setdefault(directory, {})
-        if len(self._working_files) > MAX_REMEMBERED_DIRECTORIES:
-            del self._working_files[next(iter(self._working_files))]
-        await upload_files(facts.channel, {path: file for path, file in wanted.items() if path not in placed})
+        paths = {posixpath.normpath(f"{directory}/{at}"): file for at, file in package.working_files.items()}
+        wanted = {path: file for path, file in paths.items() if not _clashes(path, given)}
+        await upload_files(self.channel, {path: file for path, file in wanted.items() if path not in placed})
         clashes = (
             f"{posixpath.relpath(path, directory)} in the working directory is {placed[path].original}, "
             f"and not {file.original}."
@@ -165,18 +175,21 @@ class Stager:
         )
         return replace(package, warnings=(*package.warnings, *clashes)[:MAX_WARNINGS])
 
-    async def _upload_inputs(
-        self, facts: RunnerFacts, prepared: PreparedRun, record: RunRecord
-    ) -> str | None:
-        """Uploads the call's `files` and its standard input, and returns the latter's path."""
+    async def _upload_inputs(self, prepared: PreparedRun, record: RunRecord) -> str | None:
+        """Uploads the call's `files` and its standard input, and returns the path of the input."""
         for name, file in prepared.files.items():
             report_progress(f"Uploading {name} to {record.target}")
             mode = 0o755 if file.copy.stat().st_mode & 0o100 else 0o644
             remote_path = posixpath.join(record.working_directory, name)
-            await remote_files.upload(facts.channel, remote_path, file.sha256, file.copy, mode)
+            await upload(self.channel, remote_path, file.sha256, file.copy, mode)
         stdin = prepared.request.options.stdin
         if stdin is None:
             return None
         data, path = stdin.encode(), f"{record.remote_directory}/stdin"
-        await remote_files.upload(facts.channel, path, hashlib.sha256(data).hexdigest(), data, 0o600)
+        await upload(self.channel, path, hashlib.sha256(data).hexdigest(), data, 0o600)
         return path
+
+
+def _clashes(path: str, taken: list[str]) -> bool:
+    """Returns whether `path` is one of `taken`, or lies below or above one."""
+    return any(f"{path}/".startswith(f"{other}/") or other.startswith(f"{path}/") for other in taken)

@@ -7,6 +7,7 @@ import itertools
 import logging
 import os
 import posixpath
+import secrets
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -15,18 +16,17 @@ from pathlib import Path
 
 from qnx_workbench.host.activity import note_command, report_progress
 from qnx_workbench.host.context import Host
+from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import Explanation, RunRecord
 from qnx_workbench.model.runs import Trouble
 from qnx_workbench.runs import records
-from qnx_workbench.runs.live import Run
-from qnx_workbench.runs.prepared import PreparedRun
-from qnx_workbench.runs.refill import keep_stored
-from qnx_workbench.runs.remains import settle_remains
+from qnx_workbench.runs.endings import settle_remains
+from qnx_workbench.runs.live import Run, keep_stored
+from qnx_workbench.runs.prepared import PreparedRun, needing_room
 from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.runs.staging import Staged, Stager
-from qnx_workbench.runs.start import RunnerFacts
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.runner.channel import ANSWER_TIMEOUT_S, Pipe, RunnerChannel, silence
 from qnx_workbench.targets.runner.frames import RunnerFrame, RunnerVanished
@@ -45,18 +45,18 @@ class Supervisor:
     def __init__(self, host: Host, registry: Registry) -> None:
         self._host = host
         self._registry = registry
-        self._stager = Stager(host)
+        self._folder = host.locations.session / "runs"
         # Not the host's tasks: those end first, and still have runs to stop.
         self._tasks = BackgroundTasks()
-        self._facts: dict[str, RunnerFacts] = {}
+        self._stagers: dict[str, Stager] = {}
         self._live: dict[str, Run] = {}
         self._finished: dict[str, RunRecord] = {}
         self._unsaved: dict[str, Explanation] = {}
         self._storing: dict[str, tuple[Run, asyncio.Task[None]]] = {}
-        self._names_in_use: dict[object, tuple[str, str]] = {}
+        self._names_in_use: dict[str, tuple[str, str]] = {}
 
     def records(self) -> list[RunRecord]:
-        """Oldest first. The quota may have taken some."""
+        """Lists the runs, oldest first, without those that the disk quota has removed."""
         kept = [record for record in self._finished.values() if Path(record.directory).is_dir()]
         return sorted((*kept, *(run.record for run in self._live.values())), key=lambda run: run.started_at)
 
@@ -69,15 +69,15 @@ class Supervisor:
         raise invalid_argument("run_id", f"there is no run {run_id}", hint)
 
     def explanation(self, record: RunRecord) -> Explanation:
-        """This blocks."""
+        """Returns the stored explanation of a finished run. This blocks."""
         return self._unsaved.get(record.run_id) or records.load_explanation(record)
 
     def live(self, run_id: str) -> Run | None:
-        """The run, until it has been concluded."""
+        """Returns the run if it has not been concluded yet."""
         return self._live.get(run_id)
 
     def unstored(self, run_id: str) -> Run | None:
-        """The run, while a part of its output waits for room on the host's disk."""
+        """Returns the run if a part of its output is waiting for room on the host's disk."""
         run = self._storing[run_id][0] if run_id in self._storing else None
         return run if run and not run.is_stored else None
 
@@ -93,46 +93,44 @@ class Supervisor:
         return {run.record.pid for run in self.running_on(target) if run.record.pid}
 
     def channel(self, target: Target) -> RunnerChannel:
-        return self._facts_of(target).channel
+        return self._stager_for(target).channel
 
     def open_channel(self, target: Target) -> RunnerChannel | None:
         """Returns the runs' channel to `target` if it is open. Sharing it saves two round trips."""
-        facts = self._facts.get(target.name)
-        return facts.channel if facts and facts.channel.target is target and facts.channel.is_open else None
+        channel = self._stagers[target.name].channel if target.name in self._stagers else None
+        return channel if channel and channel.target is target and channel.is_open else None
 
     async def stage(
         self,
         target: Target,
         prepared: PreparedRun,
         program: ProgramRequest,
-        *,
-        main: RunRecord | None,
+        main: Staged | None,
         detached: bool,
     ) -> Staged:
-        """Follow this with `start` and `conclude`, or with `abandon`."""
+        """Uploads a program, or a service of `main`. Follow with `start` and `conclude`, or `abandon`."""
         if len(self.running_on(target.name)) >= MAX_RUNS_ON_A_TARGET:
             message = f"{target.name} has {MAX_RUNS_ON_A_TARGET} runs in flight."
             raise WorkbenchError("target_busy", message, "End some with run_stop.")
-        name, staging = self._choose_name(target, prepared, program), object()
-        self._names_in_use[staging] = (target.name, name)
+        name, stager = self._choose_name(target, prepared, program), self._stager_for(target)
+        folder = self._folder / f"r-{secrets.token_hex(6)}"
+        self._names_in_use[folder.name] = (target.name, name)
         try:
-            facts = self._facts_of(target)
-            staged = await self._stager.stage(facts, prepared, program, name, main=main, detached=detached)
-            self._names_in_use[staged.record.run_id] = (target.name, name)
-            return staged
-        finally:
-            del self._names_in_use[staging]
+            with needing_room(folder):
+                return await stager.stage(prepared, program, name, folder, service_of=main, detached=detached)
+        except BaseException:
+            self.abandon(folder.name)
+            raise
 
-    def abandon(self, staged: Staged) -> None:
+    def abandon(self, run_id: str) -> None:
         """Forgets what was staged, unless it was started."""
-        run_id = staged.record.run_id
         if run_id not in self._live and run_id not in self._finished:
             self._names_in_use.pop(run_id, None)
-            records.delete_directories([staged.record.directory])
+            discard_tree(self._folder / run_id)
 
     async def start(self, staged: Staged, launcher: Sequence[str] = ()) -> Run:
-        """Returns once the program has begun, or has failed to."""
-        record, package, channel = staged.record, staged.package, staged.facts.channel
+        """Starts a staged program, and returns once it has begun or has failed to."""
+        record, package, channel = staged.record, staged.package, staged.stager.channel
         if not record.service_of:
             report_progress(f"Running {record.program} on {record.target} as {record.run_id}", record.run_id)
         note_command(record.target, [record.remote_path, *record.args])
@@ -142,7 +140,7 @@ class Supervisor:
             first = await pipe.answer()
             if first.name == "absent" and package:
                 # It was pruned since we uploaded it. The runner waits for it.
-                await self._stager.upload(staged.facts, package, again=True)
+                await staged.stager.upload(package, again=True)
                 await pipe.write(first.encode())
                 first = await pipe.answer()
             if first.name == "gone":
@@ -198,7 +196,7 @@ class Supervisor:
 
         The caller concludes those. `on_found` hears of each stored run before anybody else can.
         """
-        stored = await asyncio.to_thread(records.load_records, self._host.locations.session / "runs")
+        stored = await asyncio.to_thread(records.load_records, self._folder)
         for record in stored:
             on_found(record)
         self._finished |= {record.run_id: record for record in stored if record.state != "running"}
@@ -215,12 +213,12 @@ class Supervisor:
         ]
 
     async def aclose(self) -> None:
-        """Background runs go on."""
+        """Stops following the runs and saves their records. Background runs go on."""
         await self._tasks.aclose()
         self._save()
 
     def _save(self) -> None:
-        """What a full disk refuses stays in memory, and is tried again when another run ends."""
+        """Saves the unsaved records. What a full disk refuses is tried again when another run ends."""
         for run_id, explanation in list(self._unsaved.items()):
             record = self._finished.get(run_id)
             if record and record.detached and self.unstored(run_id):
@@ -236,24 +234,21 @@ class Supervisor:
                 del self._unsaved[run_id]
 
     def _register(self, run: Run) -> None:
-        async def reach() -> RunnerChannel:
-            return self.channel(await self._reach(run.record.target))
-
         self._live[run.id] = run
-        storing = self._tasks.start(keep_stored(run, reach))
+        storing = self._tasks.start(keep_stored(run, lambda: self._reach(run.record.target)))
         self._storing[run.id] = run, storing
         storing.add_done_callback(lambda _: self._storing.pop(run.id, None))
 
-    def _facts_of(self, target: Target) -> RunnerFacts:
-        facts = self._facts.get(target.name)
-        if not facts or facts.channel.target is not target:
+    def _stager_for(self, target: Target) -> Stager:
+        stager = self._stagers.get(target.name)
+        if not stager or stager.channel.target is not target:
             place = os.fsencode(f"{socket.gethostname()}:{self._host.locations.session}")
             channel = RunnerChannel(target, self._tasks, hashlib.sha256(place).hexdigest()[:16])
-            facts = self._facts[target.name] = RunnerFacts(channel)
-        return facts
+            stager = self._stagers[target.name] = Stager(self._host, channel)
+        return stager
 
     def _choose_name(self, target: Target, prepared: PreparedRun, program: ProgramRequest) -> str:
-        """Where cores are named after their programs, programs that run at once get different names."""
+        """Names a program. Where cores are named after programs, those that run at once must differ."""
         files = prepared.programs.get(program)
         name = files.program.original.name if files else posixpath.basename(program.remote_binary or "")
         if not files or not target.system.dumper:
@@ -280,8 +275,8 @@ class Supervisor:
         while True:
             try:
                 if not pipe:
-                    run.target = await self._reach(run.record.target)
-                    channel = self.channel(run.target)
+                    channel = await self._reach(run.record.target)
+                    run.target = channel.target
                     pipe = await channel.open("follow", run.record.remote_directory, str(run.spool_offset))
                 await run.listen(pipe)
                 if run.ended or run.runner_has_gone:
@@ -300,14 +295,14 @@ class Supervisor:
             run.update(replace(run.record, state="lost", remains=remains))
 
     def _stop_when_reachable(self, record: RunRecord) -> None:
-        """A background run outlives a lost link, even one whose caller was told that it failed."""
+        """Keeps trying to stop a background run whose start failed, since it outlives a lost link."""
 
         async def keep_trying() -> None:
             pause_s = 0.1
             while time.time() < record.started_at + record.deadline_s:
                 await asyncio.sleep(pause_s := min(2 * pause_s, LONGEST_RETRY_S))
                 try:
-                    channel = self.channel(await self._reach(record.target))
+                    channel = await self._reach(record.target)
                     async with channel.command("follow", record.remote_directory, "0") as pipe:
                         await pipe.write(_CANCEL)
                         while (await pipe.answer()).name != "gone":
@@ -321,10 +316,10 @@ class Supervisor:
         if record.detached:
             self._tasks.start(keep_trying())
 
-    async def _reach(self, name: str) -> Target:
-        """Never during a snapshot or a stop, which need the link closed."""
+    async def _reach(self, name: str) -> RunnerChannel:
+        """Returns a target's channel. It fails during a snapshot or a stop, which need the link closed."""
         async with self._registry.lock(name, holder="following a run", wait_s=0):
-            return await self._registry.connect(name)
+            return self.channel(await self._registry.connect(name))
 
     async def _tidy(self, run: Run) -> None:
         if run.id in self._storing:
@@ -337,13 +332,13 @@ class Supervisor:
             del self._finished[record.run_id]
         if outdated:
             await asyncio.to_thread(records.delete_directories, [old.directory for old in outdated])
-        if run.record.detached and (facts := self._facts.get(run.record.target)):
+        if run.record.detached and (stager := self._stagers.get(run.record.target)):
             with contextlib.suppress(WorkbenchError):
-                await facts.channel.open("release", run.record.remote_directory)
+                await stager.channel.open("release", run.record.remote_directory)
 
 
 def _is_for_good(error: WorkbenchError) -> bool:
-    """Without the runner, the scratch directory has been wiped, and the spool with it."""
+    """Returns whether retrying is useless. A runner that vanished means that the spool was wiped too."""
     return error.code in ("target_not_found", "unsupported") or isinstance(error, RunnerVanished)
 
 

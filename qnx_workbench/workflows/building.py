@@ -42,12 +42,8 @@ class BuildWorkflow:
         planned = await asyncio.to_thread(self.builder.plan, request, for_card=for_card)
         rows, approved = planned.recipe.system.describe(planned.recipe, self.host.workspace), planned.approved
         info = self.targets.info(target) if target else None
-        if (
-            info
-            and info.kind != "local"
-            and info.arch
-            and not await host_can_build(self.host, info.os, info.arch)
-        ):
+        arch = info.arch if info and info.kind != "local" else None
+        if info and arch and not await host_can_build(self.host, info.os, arch):
             sent = f", which is sent {counted(planned.sent_files, 'file')}" if approved else ""
             rows["Built on"] = f"{target}{sent}"
         if approved and approved.covered.elsewhere is not None:
@@ -74,9 +70,8 @@ class BuildWorkflow:
             actual = (target.os, target.arch)
         if (os or actual[0], arch or actual[1]) != actual:
             message = f"{name} is {' '.join(actual)}, not {' '.join(filter(None, (os, arch)))}."
-            raise WorkbenchError(
-                "arch_mismatch", message, "Leave out `arch` and `os`, or leave out `target`."
-            )
+            hint = "Leave out `arch` and `os`, or leave out `target`."
+            raise WorkbenchError("arch_mismatch", message, hint)
         release = None if target else await find_release(self.host, self.targets, name)
         result = await self.builder.build(
             planned, os=actual[0], arch=actual[1], target=target, release=release, while_locked=while_locked
@@ -90,9 +85,8 @@ class BuildWorkflow:
         """Builds for `os`. Without one, that is QNX if there is an SDP or the call speaks of one."""
         expects_qnx = planned.request.system == "qcc" or self.host.configuration.sdp_env
         falls_back = os is None and not expects_qnx and await find_sdp(self.host) is None
-        result = await self.builder.build(
-            planned, os="linux" if falls_back else os or "qnx", arch=arch or "x86_64"
-        )
+        os = "linux" if falls_back else os or "qnx"
+        result = await self.builder.build(planned, os=os, arch=arch or "x86_64")
         if falls_back:
             return replace(result, warning=f"{_BUILT_FOR_LINUX} {result.warning or ''}".strip())
         return result

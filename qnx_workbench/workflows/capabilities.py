@@ -22,14 +22,14 @@ from qnx_workbench.workflows.crashes.reading import CoreReader
 from qnx_workbench.workflows.inspection.diagnose import LiveDiagnoser
 from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.stacks import LiveStacks
-from qnx_workbench.workflows.runs.failures import RunFailures
+from qnx_workbench.workflows.runs.evidence import RunFailures
 from qnx_workbench.workflows.runs.group import RunGroups
 from qnx_workbench.workflows.runs.preparing import RunPreparer
 from qnx_workbench.workflows.runs.run import RunWorkflow
 
 
 class Capabilities:
-    """All that works on the host and on targets. `links` lends it its targets and native programs."""
+    """Holds every part of a workbench. With `links`, it shares that one's targets and native programs."""
 
     def __init__(self, host: Host, links: "Capabilities | None" = None) -> None:
         self.host = host

@@ -11,9 +11,8 @@ from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.operations.builds import BuildOptions
 from qnx_workbench.operations.fault_arguments import DevicePath, FaultArguments
-from qnx_workbench.runs.input_files import check_relative_path, encoded
 from qnx_workbench.runs.options import CommonOptions, RunOptions
-from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S
+from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S, check_relative_path, encoded
 from qnx_workbench.session.calls.operation import TargetName
 from qnx_workbench.workflows.runs.launches import find_launch, launch_refusal
 

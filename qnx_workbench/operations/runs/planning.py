@@ -17,11 +17,10 @@ from qnx_workbench.operations.builds import BuildOptions
 from qnx_workbench.operations.cards import Facts, approve_files, inputs_of, target_row
 from qnx_workbench.operations.fault_arguments import FaultArguments, FaultResolver, describe_faults
 from qnx_workbench.operations.runs.arguments import ProgramArguments, Ready, RunArguments, expand
-from qnx_workbench.runs.input_files import list_input_files
 from qnx_workbench.runs.kept_binaries import check_readable
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.remote_files import check_remote_binary, remote_roots
-from qnx_workbench.runs.request import ProgramRequest, RunRequest
+from qnx_workbench.runs.request import ProgramRequest, RunRequest, list_input_files
 from qnx_workbench.session.calls.operation import Call, Planned
 from qnx_workbench.session.secrets.known import Secrets
 from qnx_workbench.targets.registry import Registry

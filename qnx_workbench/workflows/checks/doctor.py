@@ -34,10 +34,15 @@ FUSE_DEVICE = Path("/dev/fuse")
 async def check_environment(
     host: Host, targets: Registry, allowlist: Sequence[str], *, os: Os = "qnx"
 ) -> EnvironmentReport:
-    """What `os` needs is required. The rest is optional."""
+    """Checks the host. What `os` needs is required, and the rest is optional."""
+    records = []
+    for name in targets.names():
+        with contextlib.suppress(WorkbenchError):
+            records.append(targets.record(name))
+    releases = sorted({record.release for record in records if record.release})
     checks = [
         *await _check_sdp(host),
-        *await _check_releases(host, targets),
+        *[await _check_release(host, release) for release in releases if await find_sdp(host)],
         *await _check_linux_tools(host),
         *_check_qemu(host),
         *await _check_ssh(host, targets),
@@ -45,7 +50,7 @@ async def check_environment(
     ]
     # As in qnx-mcp, a host that is set up for boards alone needs no QEMU.
     needed = {"qnx": {None, QNX}, "linux": {None, LINUX}}[os]
-    if os == "qnx" and (not host.configuration.ssh_hosts or _has_virtual_target(targets)):
+    if os == "qnx" and (not host.configuration.ssh_hosts or any(record.kind == "qemu" for record in records)):
         needed.add(QEMU)
     checks = [check if check.applies_to in needed else replace(check, optional=True) for check in checks]
     failed = [check.check for check in checks if not check.ok and not check.optional]
@@ -63,7 +68,7 @@ async def check_environment(
 def _check(
     name: str, found: object, lack: str, fix: str, applies_to: str | None = None, *, optional: bool = False
 ) -> Check:
-    """`found` is the detail of a check that passes."""
+    """Returns a check that passes with `found` as its detail, or else fails with `lack` and `fix`."""
     return Check(
         check=name,
         ok=bool(found),
@@ -115,21 +120,14 @@ async def _check_sdp(host: Host) -> list[Check]:
     ]
 
 
-async def _check_releases(host: Host, targets: Registry) -> list[Check]:
-    """An SDP for each release that a target last had. No target is named: some are hidden from agents."""
-    releases = set()
-    for name in targets.names():
-        with contextlib.suppress(WorkbenchError):
-            releases.add(targets.record(name).release)
-    checks = []
-    for release in sorted(filter(None, releases)) if await find_sdp(host) else ():
-        name = f"qnx_sdp:{release}"
-        try:
-            compiler = (await qnx_toolchain.find_toolchain(host, "x86_64", release)).cc[0]
-            checks.append(_check(name, f"Targets with QNX {release} are built by {compiler}", "", "", QNX))
-        except WorkbenchError as error:
-            checks.append(_refused(name, error, QNX))
-    return checks
+async def _check_release(host: Host, release: str) -> Check:
+    """Checks for an SDP for a target's release. No target is named, since some are hidden from agents."""
+    name = f"qnx_sdp:{release}"
+    try:
+        compiler = (await qnx_toolchain.find_toolchain(host, "x86_64", release)).cc[0]
+    except WorkbenchError as error:
+        return _refused(name, error, QNX)
+    return _check(name, f"Targets with QNX {release} are built by {compiler}", "", "", QNX)
 
 
 async def _check_linux_tools(host: Host) -> list[Check]:
@@ -162,9 +160,8 @@ async def _check_faults() -> Check:
     else:
         found = f"{FUSE_DEVICE} can be opened, and a private mount namespace can be made"
         return _check("fuse", found, "", "", LINUX, optional=True)
-    return _check(
-        "fuse", None, f"{lack}, so faults cannot be injected on `local`.", fix, LINUX, optional=True
-    )
+    lack += ", so faults cannot be injected on `local`."
+    return _check("fuse", None, lack, fix, LINUX, optional=True)
 
 
 def _check_qemu(host: Host) -> Iterator[Check]:
@@ -200,17 +197,14 @@ async def _check_ssh(host: Host, targets: Registry) -> list[Check]:
     except WorkbenchError as error:
         key = _refused("ssh_key", error, optional=optional)
     own = "The workbench has its own SSH client; this is for you."
-    hosts = (
-        ", ".join(host.configuration.ssh_hosts) or "QNX_MCP_SSH_HOSTS is not set, so only you can add boards"
-    )
+    no_hosts = "QNX_MCP_SSH_HOSTS is not set, so only you can add boards"
+    for_images = "mkqnximage makes host keys with it."
     return [
         _tool(host, "ssh", "openssh-client", own),
         _tool(host, "scp", "openssh-client", own),
-        _tool(
-            host, "ssh-keygen", "openssh-client", "mkqnximage makes host keys with it.", QEMU, optional=False
-        ),
+        _tool(host, "ssh-keygen", "openssh-client", for_images, QEMU, optional=False),
         key,
-        _check("ssh_hosts", hosts, "", ""),
+        _check("ssh_hosts", ", ".join(host.configuration.ssh_hosts) or no_hosts, "", ""),
     ]
 
 
@@ -243,11 +237,3 @@ def _check_folder(name: str, folder: Path, variable: str) -> Check:
         return _check(name, None, f"{existing} is not a directory that you can write to.", fix)
     free = shutil.disk_usage(existing).free
     return _check(name, free >= MIN_FREE_BYTES and folder, f"{folder} has only {free >> 20} MiB free.", fix)
-
-
-def _has_virtual_target(targets: Registry) -> bool:
-    for name in targets.names():
-        with contextlib.suppress(WorkbenchError):
-            if targets.record(name).kind == "qemu":
-                return True
-    return False

@@ -46,8 +46,8 @@ _STEPS = (
     _Step("files", SelftestContext.check_files, ("login",)),
     _Step("build", SelftestContext.check_build, on_target=False),
     _Step("diagnostics", SelftestContext.check_diagnostics, ("build",), on_target=False),
-    _Step("runner", SelftestContext.check_runner, ("build",), on_target=False),
-    _Step("shim", SelftestContext.check_shim, ("build",), on_target=False),
+    _Step("runner", lambda context: context.check_native("runner"), ("build",), on_target=False),
+    _Step("shim", lambda context: context.check_native("shim"), ("build",), on_target=False),
     _Step("run", SelftestContext.check_run, _RUNS),
     _Step("hashes", SelftestContext.check_hashes, ("build",), on_target=False),
     _Step("slog2", SelftestContext.check_slog2, _RUNS),
@@ -69,7 +69,7 @@ async def run_selftest(
     arch: Arch | None,
     raw: bool,
 ) -> SelftestReport:
-    """With `build_only`, a target only says what to build for."""
+    """Makes every check and returns the report. With `build_only`, a target only says what to build for."""
     started_at = datetime.now(UTC).isoformat(timespec="seconds")
     proofs: dict[str, Proof] = {}
     async with _scratch_workspace(make, host) as scratch, contextlib.AsyncExitStack() as stack:
@@ -112,9 +112,8 @@ async def _scratch_workspace(make: Callable[[Host], Capabilities], host: Host) -
     folder = Path(tempfile.mkdtemp(prefix="qnx-workbench-selftest-")).resolve()
     (folder / "project").mkdir()
     locations = replace(host.locations, session=folder / "state")
-    scratch = make(
-        Host(Workspace((folder / "project",), ()), locations, host.configuration, host.environment)
-    )
+    workspace = Workspace((folder / "project",), ())
+    scratch = make(Host(workspace, locations, host.configuration, host.environment))
     try:
         yield scratch
     finally:

@@ -6,7 +6,8 @@ import secrets
 import shlex
 import shutil
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from qnx_workbench.builds.sites.choose import host_can_build
@@ -16,6 +17,7 @@ from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.builds import BuildRequest, BuildResult
 from qnx_workbench.model.checks import Digest
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.model.run_results import RunResult
 from qnx_workbench.model.targets import Arch, Os, suggest_sudo
 from qnx_workbench.runs.options import RunOptions
@@ -25,7 +27,6 @@ from qnx_workbench.targets.target import NativeProgram, Target
 from qnx_workbench.targets.transfers import get_file, put_file
 from qnx_workbench.workflows.building import find_release
 from qnx_workbench.workflows.capabilities import Capabilities
-from qnx_workbench.workflows.checks.selftest_faults import check_faults
 from qnx_workbench.workflows.runs.preparing import PlannedRun
 
 PROGRAM = "selftest-probe"
@@ -35,6 +36,7 @@ RUN_TIMEOUT_S = 60
 FILE_BYTES = 256 * 1024
 _AWKWARD_ARGUMENTS = ("$(touch x)", 'it\'s "quoted"', "*", "two\nlines", "é\u2028", "")
 _CORE_OUT_OF_REACH = ("core_not_found", "copy_failed")
+_NEEDS_ROOT = "A resource manager needs root on QNX. Add the target as root; sshd may need PermitRootLogin."
 _HASHERS = (("sha256sum",), ("openssl", "dgst", "-sha256", "-r"))
 
 
@@ -53,6 +55,12 @@ class Skipped(Exception):
 def expect(what: str, seen: object, wanted: object) -> None:
     if seen != wanted:
         raise Wrong(f"{what} is {str(seen)[:300]!r}, not {wanted!r}.")
+
+
+def _require(holds: bool, problem: str, run: RunResult) -> None:
+    if not holds:
+        message = f"{problem}. {run.summary} {run.stderr.strip()[-200:]}".strip()
+        raise WorkbenchError("remote_failed", message, "Send us the selftest's report.")
 
 
 @dataclass
@@ -132,12 +140,6 @@ class SelftestContext:
             return "a compiler error was found at its line"
         raise Wrong("A source with an error was built.")
 
-    async def check_runner(self) -> str:
-        return await self._compile("runner")
-
-    async def check_shim(self) -> str:
-        return await self._compile("shim")
-
     async def check_run(self) -> str:
         run = self.deployed = await self._run("echo", *_AWKWARD_ARGUMENTS)
         expect("The outcome", (run.outcome, run.ending.exit_code), ("exited", 7))
@@ -149,19 +151,15 @@ class SelftestContext:
         assert self.built
         program, environment = Path(self.built.artifacts[0].path), self.scratch.host.environment
         ours = await asyncio.to_thread(sha256_of, program)
-        await self._hash(
-            str(program), ours, "host", lambda argv: run_command(argv, timeout_s=30, env=environment)
-        )
+        await self._hash(str(program), ours, "host", partial(run_command, timeout_s=30, env=environment))
         if self.deployed:
             expect("The SHA-256 that the run reported", self.deployed.deployment.binary_sha256, ours)
-            await self._hash(
-                self.deployed.deployment.remote_path, ours, "target", (await self.target()).transport.run
-            )
+            remote_path = self.deployed.deployment.remote_path
+            await self._hash(remote_path, ours, "target", (await self.target()).transport.run)
         if unchecked := [digest.file for digest in self.digests if digest.checked_with is None]:
             raise Skipped(f"There is neither sha256sum nor openssl to check {unchecked[0]}.")
-        return (
-            f"{ours[:16]}… confirmed by {' and '.join(str(digest.checked_with) for digest in self.digests)}"
-        )
+        checkers = " and ".join(str(digest.checked_with) for digest in self.digests)
+        return f"{ours[:16]}… confirmed by {checkers}"
 
     async def check_slog2(self) -> str:
         message = f"selftest {self.nonce}"
@@ -184,31 +182,21 @@ class SelftestContext:
     async def check_crash(self) -> str:
         run = await self._run("crash")
         expect("The outcome", (run.outcome, run.ending.signal_name), ("crashed", "SIGSEGV"))
-        if run.explanation.crash is None or run.explanation.crash.user_frame is None:
-            reason = (
-                run.explanation.crash_error.message
-                if run.explanation.crash_error
-                else run.ending.dumper_error or run.summary
-            )
-            if run.explanation.crash_error and run.explanation.crash_error.code in _CORE_OUT_OF_REACH:
-                await self._skip_unless_root(
-                    f"This login, which is not root, could not get the core: {reason}"
-                )
-            raise Wrong(f"There is no backtrace: {reason}")
-        frame = run.explanation.crash.user_frame
+        crash, problem, ending = run.explanation.crash, run.explanation.crash_error, run.ending
+        if crash is None or crash.user_frame is None:
+            why = problem.message if problem else ending.dumper_error or run.summary
+            if problem and problem.code in _CORE_OUT_OF_REACH:
+                await self._skip_unless_root(f"This login, which is not root, could not get the core: {why}")
+            raise Wrong(f"There is no backtrace: {why}")
+        frame = crash.user_frame
         source = (self.workspace / f"{PROGRAM}.c").read_text()
         line = source.count("\n", 0, source.index("/* The crash. */")) + 1
         expect("The faulting frame", (frame.function, frame.line), ("follow_null", line))
-        expect(
-            "The local `answer`",
-            [local.value for local in frame.locals or () if local.name == "answer"],
-            ["42"],
-        )
-        expect("The number of threads", len(run.explanation.crash.threads), 2)
-        expect("The core's being tied to the program", run.explanation.crash.provenance.verified, True)
-        dumper = ", ".join(
-            filter(None, [run.ending.dumper, run.ending.dumper_error, run.ending.dumper_core_path])
-        )
+        answers = [local.value for local in frame.locals or () if local.name == "answer"]
+        expect("The local `answer`", answers, ["42"])
+        expect("The number of threads", len(crash.threads), 2)
+        expect("The core's being tied to the program", crash.provenance.verified, True)
+        dumper = ", ".join(filter(None, [ending.dumper, ending.dumper_error, ending.dumper_core_path]))
         return f"SIGSEGV in follow_null at line {line}, with its locals (dumper: {dumper})"
 
     async def check_deadlock(self) -> str:
@@ -230,14 +218,40 @@ class SelftestContext:
 
     async def check_faults(self) -> str:
         try:
-            return await check_faults(self.workspace, await self.target(), self.build, self.run_request)
+            await self._inject_faults(await self.target())
         except WorkbenchError as error:
+            # The example driver prints this, with the C library's words for EPERM.
+            said = (error.details or {}).get("service", {}).get("stderr", "")
+            if "cannot serve" in said and "not permitted" in said:
+                raise Skipped(f"The example driver may not attach a path. {_NEEDS_ROOT}") from error
             if error.code == "unsupported":
                 raise Skipped(f"{error.message} {error.hint}") from error
             raise
+        return "a short read raised the false alarm, its replay was identical, and a signal ended a delay"
+
+    async def _inject_faults(self, target: Target) -> None:
+        path = f"{target.scratch}/sensor-{secrets.token_hex(4)}"
+
+        async def program(name: str) -> ProgramRequest:
+            return ProgramRequest(binary=await self.build_example(name), args=(path,))
+
+        sensor = replace(await program("sensor"), ready_output="ready", ready_timeout_s=RUN_TIMEOUT_S)
+        options = RunOptions(timeout_s=RUN_TIMEOUT_S)
+        base = RunRequest(target=target.name, main=await program("thermostat"), options=options)
+        short = FaultRequest(path=path, scenario="on read nth=3 do short 6")
+        live = await self._run_request(replace(base, services=(sensor,), faults=short))
+        _require("FROST ALARM at 2.0 C" in live.stdout, "A short read raised no false alarm", live)
+        assert live.explanation.faults
+        replay = FaultRequest(path=path, replay=Path(live.explanation.faults.trace))
+        again = await self._run_request(replace(base, faults=replay))
+        followed = again.explanation.faults is not None and not again.explanation.faults.departures
+        _require(followed and again.stdout == live.stdout, "The replay differs from the recording", again)
+        stall = replace(replay, scenario="on read nth=2 do delay 600000")
+        fixed = await self._run_request(replace(base, main=await program("thermostat_fixed"), faults=stall))
+        _require("Interrupted" in fixed.stderr, "A signal did not end a delayed read", fixed)
 
     async def check_cleanup(self) -> str:
-        """The runner and the shim stay: every workbench shares them."""
+        """Removes the selftest's files. The runner and the shim stay, since every workbench shares them."""
         target, records = await self.target(), self.scratch.runs.records()
         programs = {posixpath.dirname(run.binary.remote_path) for run in records if run.binary}
         logs = [f"{target.scratch}/slog2/{BUFFER_SET}.{run.pid}.log" for run in records]
@@ -260,15 +274,11 @@ class SelftestContext:
         return await self.target() if needed else None
 
     async def build(self, source: str, ldflags: tuple[str, ...] | None = None) -> BuildResult:
-        request = await asyncio.to_thread(
-            self.scratch.builder.plan, BuildRequest(path=source, ldflags=ldflags)
-        )
-        target = await self.compiling_target()
-        result = None
+        builder = self.scratch.builder
+        planned = await asyncio.to_thread(builder.plan, BuildRequest(path=source, ldflags=ldflags))
+        target, release, result = await self.compiling_target(), await self.release(), None
         try:
-            result = await self.scratch.builder.build(
-                request, os=self.os, arch=self.arch, target=target, release=await self.release()
-            )
+            result = await builder.build(planned, os=self.os, arch=self.arch, target=target, release=release)
             return result
         except WorkbenchError as error:
             result = error.partial if isinstance(error.partial, BuildResult) else None
@@ -276,13 +286,17 @@ class SelftestContext:
         finally:
             self.compiler_commands += [shlex.join(step.argv) for step in result.steps] if result else []
 
-    async def _compile(self, name: NativeProgram) -> str:
-        program = await self.scratch.native.compile(
-            name, self.os, self.arch, await self.compiling_target(), await self.release()
-        )
+    async def build_example(self, name: str) -> Path:
+        example = shipped("native") / "examples/thermostat"
+        await asyncio.to_thread(shutil.copytree, example, self.workspace / "thermostat", dirs_exist_ok=True)
+        return Path((await self.build(f"thermostat/{name}.c")).artifacts[0].path)
+
+    async def check_native(self, name: NativeProgram) -> str:
+        target, release = await self.compiling_target(), await self.release()
+        program = await self.scratch.native.compile(name, self.os, self.arch, target, release)
         return f"built: {program.stat().st_size} bytes, SHA-256 {sha256_of(program)[:16]}…"
 
-    async def run_request(self, request: RunRequest) -> RunResult:
+    async def _run_request(self, request: RunRequest) -> RunResult:
         async with self.scratch.preparer.prepare(PlannedRun(request)) as prepared:
             return await self.scratch.running.run_and_explain(prepared)
 
@@ -292,7 +306,7 @@ class SelftestContext:
         assert self.name and self.built
         main = ProgramRequest(binary=Path(self.built.artifacts[0].path), args=args)
         options = RunOptions(timeout_s=timeout_s, stop_on_deadlock=stop_on_deadlock)
-        return await self.run_request(RunRequest(target=self.name, main=main, options=options))
+        return await self._run_request(RunRequest(target=self.name, main=main, options=options))
 
     async def _hash(
         self, path: str, ours: str, where: str, run: Callable[[list[str]], Awaitable[CommandResult]]
@@ -301,9 +315,8 @@ class SelftestContext:
             result = await run(["sh", "-c", '"$@"', "sh", *hasher, path])
             if result.ok:
                 theirs, checker = result.text[:64], f"{hasher[0]} on the {where}"
-                self.digests.append(
-                    Digest(file=path, sha256=ours, checked_with=checker, checked_sha256=theirs)
-                )
+                digest = Digest(file=path, sha256=ours, checked_with=checker, checked_sha256=theirs)
+                self.digests.append(digest)
                 expect(f"The SHA-256 by {checker}", theirs, ours)
                 return
         self.digests.append(Digest(file=path, sha256=ours, checked_with=None, checked_sha256=None))

@@ -1,4 +1,4 @@
-"""Which core a call of get_crash means."""
+"""Decides which core a call of get_crash means."""
 
 import asyncio
 import os
@@ -30,7 +30,7 @@ class CrashRequest:
     max_bytes: int
     by_agent: bool
     pid: int | None = None
-    """A crashed child of the run."""
+    """The pid of a crashed child of the run."""
     lists_all: bool = False
 
 
@@ -55,11 +55,9 @@ class CrashChooser:
             return await self._of_run(record, request)
         crashed = [run for run in self.runs.records() if run.target == request.target and run.left_a_core]
         if request.core_path:
-            record_of_path = next(
-                (run for run in reversed(crashed) if request.core_path in _cores_of(run)), None
-            )
-            if record_of_path and not request.binary:
-                return await self._of_run(record_of_path, request)
+            owners = [run for run in crashed if request.core_path in _cores_of(run)]
+            if owners and not request.binary:
+                return await self._of_run(owners[-1], request)
             return await self._at_path(request.core_path, request)
         if crashed:
             return await self._of_run(crashed[-1], request)
@@ -68,9 +66,8 @@ class CrashChooser:
             if found:
                 return await self._of_foreign(target, found[0], request)
         message = f"No run on {request.target} has left a core, and there is none in {', '.join(searched)}."
-        raise WorkbenchError(
-            "core_not_found", message, "Run the program with deploy_and_run, or give core_path."
-        )
+        hint = "Run the program with deploy_and_run, or give core_path."
+        raise WorkbenchError("core_not_found", message, hint)
 
     async def _of_run(self, record: RunRecord, request: CrashRequest) -> CrashReport:
         return await self.of_runs.report(
@@ -91,28 +88,22 @@ class CrashChooser:
             return await self.of_runs.read_again(kept, request.query)
         async with self.targets.using(request.target, "get_crash") as target:
             if target.name == LOCAL:
-                path = self._on_this_host(target, path, by_agent=request.by_agent)
+                real = Path(os.path.realpath(self.host.workspace.root / path))
+                if request.by_agent and not real.is_relative_to(os.path.realpath(target.scratch)):
+                    self.host.workspace.resolve(path, "core_path")
+                path = str(real)
             elif not path.startswith("/"):
-                raise invalid_argument(
-                    "core_path", "is not absolute", "Give the core's full path on the target."
-                )
-            return await self._of_foreign(
-                target, await find_core(target.elevated or target.transport, path), request
-            )
-
-    def _on_this_host(self, local: Target, path: str, *, by_agent: bool) -> str:
-        real = Path(os.path.realpath(self.host.workspace.root / path))
-        if by_agent and not real.is_relative_to(os.path.realpath(local.scratch)):
-            self.host.workspace.resolve(path, "core_path")
-        return str(real)
+                hint = "Give the core's full path on the target."
+                raise invalid_argument("core_path", "is not absolute", hint)
+            core = await find_core(target.elevated or target.transport, path)
+            return await self._of_foreign(target, core, request)
 
     async def _of_foreign(self, target: Target, core: RemoteCore, request: CrashRequest) -> CrashReport:
         kept = await self.foreign.keep(target, core, request.max_bytes)
         if request.binary:
             kept = replace(kept, binary=str(request.binary))
-        return await self.foreign.reader.read(
-            kept, request.query, target, self.foreign.event_of(target.name, core)
-        )
+        event = self.foreign.event_of(target.name, core)
+        return await self.foreign.reader.read(kept, request.query, target, event)
 
 
 def _choose_failure(record: RunRecord, request: CrashRequest) -> ProcessFailure | None:

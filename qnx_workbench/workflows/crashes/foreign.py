@@ -1,4 +1,4 @@
-"""Cores on a target, whoever started the programs that left them."""
+"""Finds and reads the cores on a target, whoever started the programs that left them."""
 
 import asyncio
 import contextlib
@@ -126,10 +126,8 @@ class ForeignCores:
         return await fetch_kept(target, None, kept, max_bytes, with_runner=with_runner)
 
     def event_of(self, target: str, core: RemoteCore) -> CrashDetected:
-        at = time.time() - max(core.age_s, 0)
-        return CrashDetected(
-            str(self._folder_of(target, core) / "core"), at, target, posixpath.basename(core.path)
-        )
+        kept_at, at = self._folder_of(target, core) / "core", time.time() - max(core.age_s, 0)
+        return CrashDetected(str(kept_at), at, target, posixpath.basename(core.path))
 
     def _folder_of(self, target: str, core: RemoteCore) -> Path:
         """Returns where a core is kept. dumper reuses names, so the path alone does not identify it."""

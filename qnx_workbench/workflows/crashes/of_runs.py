@@ -57,9 +57,8 @@ class RunCores:
                 if fresh.core_path_target is None:
                     raise _no_core(record, failure)
                 target = await self.targets.connect(record.target)
-                kept = await self._fetch(
-                    target, replace(kept, core_path_target=fresh.core_path_target), max_bytes
-                )
+                kept = replace(kept, core_path_target=fresh.core_path_target)
+                kept = await self._fetch(target, kept, max_bytes)
             elif not kept.summary:
                 # A kept core can be read while its target is down.
                 with contextlib.suppress(WorkbenchError):
@@ -69,7 +68,9 @@ class RunCores:
             except WorkbenchError as error:
                 if not _is_of_another_program(error, kept):
                     raise
-            return await self.reader.read(_as_another_program(kept), query, target, event)
+            # Without the run's claims, the binary is looked for by its build ID.
+            kept = replace(kept, source="manual", executable=None, snapshot=None, snapshot_of=None)
+            return await self.reader.read(kept, query, target, event)
 
     async def read_again(self, kept: KeptCore, query: CrashQuery) -> CrashReport:
         """Reports again on a kept core. That of a run is fetched again if the quota has taken our copy."""
@@ -104,19 +105,10 @@ def _is_of_another_program(error: WorkbenchError, kept: KeptCore) -> bool:
     return not is_same_path(kept.executable, str(found.get("core_executable") or kept.executable))
 
 
-def _as_another_program(kept: KeptCore) -> KeptCore:
-    """Drops what the run claims of a core, whose binary is then looked for by its build ID."""
-    return replace(kept, source="manual", executable=None, snapshot=None, snapshot_of=None)
-
-
 def _core_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> KeptCore:
-    name = (
-        "crash"
-        if failure is None
-        else "crash-caught"
-        if record.is_caught(failure)
-        else f"crash-{failure.pid}"
-    )
+    name = "crash"
+    if failure:
+        name = "crash-caught" if record.is_caught(failure) else f"crash-{failure.pid}"
     folder, binary = Path(record.directory, name), record.binary
     deployed = (*filter(None, [binary]), *record.libraries)
     return KeptCore(
@@ -149,15 +141,10 @@ def _no_core(record: RunRecord, failure: ProcessFailure | None) -> WorkbenchErro
     if not result.core_expected:
         message = f"{run} did not crash: its outcome is {record.outcome}."
         return WorkbenchError("core_not_found", message, "Leave run_id out for the newest crash.")
-    why = (
-        result.core_move_error
-        or result.dumper_error
-        or "; ".join(warning.error for warning in result.warnings)
-        or f"dumper: {result.dumper}"
-    )
+    warnings = "; ".join(warning.error for warning in result.warnings)
+    why = result.core_move_error or result.dumper_error or warnings or f"dumper: {result.dumper}"
     hint = "Check the target's free space."
     if SYSTEMS[record.os].dumper:
         hint = f"Check with target_status that dumper runs, and raise core_wait_s. {hint}"
-    return WorkbenchError(
-        "core_not_found", f"{run} died of {result.signal_name} but left no core ({why}).", hint
-    )
+    message = f"{run} died of {result.signal_name} but left no core ({why})."
+    return WorkbenchError("core_not_found", message, hint)

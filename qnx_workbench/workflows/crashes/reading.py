@@ -1,4 +1,4 @@
-"""Has a core on the host read, keeps the report, and tells the screens."""
+"""Reads a core that is on the host, keeps the report, and tells the screens."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,6 @@ SMALL_SUFFIX = ".small"
 _SMALL = (
     "The whole core was too large, so this one lacks the middle of large allocations. Stacks are complete."
 )
-_USUAL = CrashQuery()
 
 
 class CoreReader:
@@ -43,9 +42,8 @@ class CoreReader:
         """Reports on a core that the person has on the host. With no gdb, it gives what the core says."""
         if not (stamp := stamp_at(core)):
             raise WorkbenchError("core_not_found", f"There is no file {core}.", "Check the path.")
-        folder = self.kept.folder_for(
-            core.absolute(), (*stamp[:2], stamp[3])
-        )  # A stored name depends on these.
+        # The names of stored folders depend on these parts of the stamp.
+        folder = self.kept.folder_for(core.absolute(), (*stamp[:2], stamp[3]))
         named = str(binary.absolute()) if binary else None
         kept = KeptCore(folder=str(folder), core=str(core.absolute()), at=core.stat().st_mtime, binary=named)
         with as_copy_failure():
@@ -53,7 +51,7 @@ class CoreReader:
                 kept = replace(kept, core=str(folder / "core"))
         event = CrashDetected(str(core), kept.at, None, core.name)
         try:
-            return await self.read(kept, _USUAL, None, event)
+            return await self.read(kept, CrashQuery(), None, event)
         except WorkbenchError as error:
             if not isinstance(error.partial, CrashReport):
                 raise
@@ -70,11 +68,7 @@ class CoreReader:
         return await self.read(kept, query, None, None)
 
     async def read(
-        self,
-        kept: KeptCore,
-        query: CrashQuery,
-        target: Target | None,
-        event: CrashDetected | None,
+        self, kept: KeptCore, query: CrashQuery, target: Target | None, event: CrashDetected | None
     ) -> CrashReport:
         """Reports on `kept` and keeps it. `event` is published when the report says something new."""
         report_progress("Reading the core")
@@ -88,23 +82,17 @@ class CoreReader:
                 # Saved now, so that its stderr is kept for a later call.
                 await self._save(replace(kept, binary=None))
             raise
-        alike = (
-            other for other in await asyncio.to_thread(self.kept.all) if other.signature == report.signature
-        )
-        repeats = sum(other.target == kept.target and other.at < kept.at for other in alike)
+        others = [other for other in await asyncio.to_thread(self.kept.all) if other.target == kept.target]
+        repeats = sum(other.signature == report.signature and other.at < kept.at for other in others)
         report = replace(report, repeats=repeats or None)
         if (kept.core_path_target or "").endswith(SMALL_SUFFIX):
             report = replace(report, gdb_warnings=(_SMALL, *report.gdb_warnings))
         if kept.binary or report.summary != kept.summary:
+            stored = replace(kept, program=report.program, summary=report.summary, signature=report.signature)
             # Only a build ID can tell later whether the file has been rebuilt.
-            stored = (
-                replace(kept, binary=None, last_binary=kept.binary)
-                if kept.binary and report.provenance.verified
-                else kept
-            )
-            await self._save(
-                replace(stored, program=report.program, summary=report.summary, signature=report.signature)
-            )
+            if kept.binary and report.provenance.verified:
+                stored = replace(stored, binary=None, last_binary=kept.binary)
+            await self._save(stored)
         if event and (report.summary != kept.summary or event.id not in self.announced):
             self.announced.append(event.id)
             plain = replace(report, values=None, selected_frame=None)
@@ -140,7 +128,6 @@ def as_copy_failure() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        message = f"Cannot store the core: {error.strerror or error}."
         hint = "Check its permissions and the host's free space, then try again."
-        raise WorkbenchError(
-            "copy_failed", f"Cannot store the core: {error.strerror or error}.", hint
-        ) from error
+        raise WorkbenchError("copy_failed", message, hint) from error

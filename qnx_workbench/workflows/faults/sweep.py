@@ -44,7 +44,7 @@ class _Baseline:
 async def sweep(
     runs: RunWorkflow, prepared: PreparedRun, path: str, *, budget_s: float, hang_after_s: float | None = None
 ) -> SweepResult:
-    """No trial starts after `budget_s`, which the clean runs count towards."""
+    """Runs the program cleanly, and then under each fault. No trial starts after `budget_s` in all."""
     deadline = time.monotonic() + budget_s
     options = prepared.request.options.model_copy(update={"max_output_kb": COMPARED_KB})
     prepared = prepared.changed(None, options)
@@ -67,7 +67,7 @@ async def sweep(
 
 
 async def _run_quietly(runs: RunWorkflow, prepared: PreparedRun) -> RunResult:
-    """A run's own progress would hide the sweep's."""
+    """Runs the program without its own progress, which would hide the sweep's."""
     activity = current_activity.get()
     token = current_activity.set(activity and replace(activity, on_progress=lambda _: None))
     try:
@@ -95,9 +95,8 @@ async def _run_clean(
             raise invalid_argument("path", f"got no request from the program: {run.summary}", hint)
     longest_s = max(run.ending.duration_ms for run in clean) / 1000
     hang_after_s = hang_after_s or min(round(3 * longest_s + 2, 1), MAX_HANG_S)
-    return _Baseline(
-        clean[0], await asyncio.to_thread(UsualOutput, [_stdout_of(run) for run in clean]), hang_after_s
-    )
+    output = await asyncio.to_thread(UsualOutput, list(map(_stdout_of, clean)))
+    return _Baseline(clean[0], output, hang_after_s)
 
 
 def _judge(scenario: str, run: RunResult, baseline: _Baseline) -> Trial:
@@ -117,31 +116,18 @@ def _examine(run: RunResult, baseline: _Baseline) -> tuple[Verdict, str, Sequenc
     if not (found.faults and found.faults.injected_count):
         return "not_reached", run.summary, ()
     if run.outcome == "crashed" and not (found.caught_signal or found.sanitizer):
-        return (
-            "crashed",
-            found.crash.summary if found.crash else run.summary,
-            found.crash.frames if found.crash else (),
-        )
+        crash = found.crash
+        return ("crashed", crash.summary, crash.frames) if crash else ("crashed", run.summary, ())
     # What the clean run had too is not the fault's doing.
     usual = set(map(_own_places, _crashes_in(baseline.run)))
     for frames in (frames for frames in _crashes_in(run) if _own_places(frames) not in usual):
         return "crashed", run.summary, frames
     if run.outcome in ("timeout", "deadlock"):
-        stacks = [
-            stack
-            for stack in (found.diagnosis and found.diagnosis.stacks) or ()
-            if stack.pid == run.ending.pid
-        ]
-        cause = (
-            f" {found.diagnosis.summary}"
-            if found.diagnosis and (found.diagnosis.findings or not stacks)
-            else ""
-        )
-        return (
-            "hung",
-            f"Still running after {baseline.hang_after_s:g} s.{cause}",
-            stacks[0].frames if stacks else (),
-        )
+        diagnosis, summary = found.diagnosis, f"Still running after {baseline.hang_after_s:g} s."
+        stacks = [stack for stack in (diagnosis and diagnosis.stacks) or () if stack.pid == run.ending.pid]
+        if diagnosis and (diagnosis.findings or not stacks):
+            summary += f" {diagnosis.summary}"
+        return "hung", summary, stacks[0].frames if stacks else ()
     if run.outcome != "exited" or status != usual_status:
         ending = run.ending.signal_name or f"status {status}"
         said = quote_failure(run.stderr + (run.stderr_tail or ""), _stdout_of(run))
@@ -152,7 +138,7 @@ def _examine(run: RunResult, baseline: _Baseline) -> tuple[Verdict, str, Sequenc
 
 
 def _crashes_in(run: RunResult) -> list[Sequence[Frame]]:
-    """The stack of each sanitizer finding, fatal handled fault and crash, in children and services too."""
+    """Lists the stack of each sanitizer finding, fatal handled fault and crash, in any of its processes."""
     stacks: list[Sequence[Frame]] = []
     services = run.explanation.services or ()
     processes: list[tuple[Outcome | None, Explanation | ServiceResult]] = [(run.outcome, run.explanation)]
@@ -171,7 +157,7 @@ def _own_places(frames: Sequence[Frame]) -> tuple[tuple[str | None, int | None],
 
 
 def _stdout_of(run: RunResult) -> str:
-    """The start and the true end of its output, without the lines that a cut broke."""
+    """Returns the start and the true end of the output, without the lines that a cut broke."""
     if run.stdout_tail is None:
         return run.stdout
     if len(run.stdout.encode()) + len(run.stdout_tail.encode()) == run.ending.stdout_bytes:
@@ -188,9 +174,7 @@ def _conclude(trials: list[Trial], untried: int, trace: str, baseline: _Baseline
     failures = [trial for verdict in _FAILURES for trial in trials if trial.verdict == verdict]
     counts = Counter(trial.verdict for trial in trials)
     wording: dict[Verdict, str] = _FAILURES | {"survived": "survived", "not_reached": "never acted"}
-    outcomes = ", ".join(
-        f"{counts[verdict]} {words}" for verdict, words in wording.items() if counts[verdict]
-    )
+    outcomes = ", ".join(f"{counts[kind]} {words}" for kind, words in wording.items() if counts[kind])
     summary = f"{counted(len(trials), 'fault')} tried{': ' if trials else ''}{outcomes}."
     if untried:
         summary += f" The budget ran out with {untried} untried."

@@ -1,4 +1,4 @@
-"""Why a live system, or some of its processes, does not get on."""
+"""Finds out why a live system, or some of its processes, makes no progress."""
 
 import asyncio
 import time
@@ -22,8 +22,7 @@ from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.inspection.log_search import search_log
 from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.processes import confine, report_processes, select
-from qnx_workbench.workflows.inspection.stacks import LiveStacks
-from qnx_workbench.workflows.inspection.wait_places import find_places
+from qnx_workbench.workflows.inspection.stacks import LiveStacks, find_places
 
 SAMPLES = 5
 SAMPLE_PAUSE_S = 0.3
@@ -49,10 +48,8 @@ class LiveDiagnoser:
     ) -> LiveDiagnosis:
         async with self.targets.using(target_name, "diagnose") as target:
             samples, pids = await self._take_samples(target, pid, name, by_agent)
-            releasers = Releasers(samples[-1])
-            programs = [
-                releasers.with_descendants(root) for root in pids or self.runs.started_pids(target_name)
-            ]
+            roots = pids or self.runs.started_pids(target_name)
+            programs = list(map(Releasers(samples[-1]).with_descendants, roots))
             findings = await asyncio.to_thread(find, samples, pids=pids, programs=programs)
             concerned = _concerned(findings, pids)
             suspects = await asyncio.to_thread(pick_suspects, samples, concerned) if stacks else set()
@@ -99,17 +96,13 @@ class LiveDiagnoser:
             first = await take(())
             pids = {process.pid for process in select(first, name=name, pid=pid)}
             # Any process may hold the other end of a pipe.
-            on_pipes = any(
-                thread.awaited and thread.awaited.kind != "memory"
-                for thread in first.threads
-                if thread.pid in pids
-            )
+            waits = (thread.awaited for thread in first.threads if thread.pid in pids)
+            on_pipes = any(awaited and awaited.kind != "memory" for awaited in waits)
             descriptors_of = "all" if on_pipes or len(pids) > MAX_PROCESSES else pids
             if not pids:
-                wanted = (f" named like {name!r}" if name else "") + (
-                    "" if pid is None else f" with pid {pid}"
-                )
-                message = f"No process{wanted} can be seen on {target.name}."
+                named = f" named like {name!r}" if name else ""
+                numbered = "" if pid is None else f" with pid {pid}"
+                message = f"No process{named}{numbered} can be seen on {target.name}."
                 raise WorkbenchError("process_not_found", message, "`processes` lists those that can.")
         earlier = self.monitors.history(target)
         if earlier and time.time() - earlier[-1].taken_at > _HISTORY_FRESH_S:
@@ -134,16 +127,12 @@ class LiveDiagnoser:
     async def _recent_errors(self, name: str, pids: Collection[int] | None) -> tuple[LogEntry, ...]:
         wanted = LogFilter(least_severe=SEVERITY_NAMES.index("error"))
         page = await search_log(self.targets, self.monitors, name, wanted, limit=5000, since_s=RECENT_S)
-        errors = [
-            entry
-            for entry in page.entries
-            if entry.severity is not None and (pids is None or entry.pid in pids)
-        ]
-        return tuple(errors[-MAX_ERRORS:])
+        errors = [entry for entry in page.entries if entry.severity is not None]
+        return tuple(entry for entry in errors if pids is None or entry.pid in pids)[-MAX_ERRORS:]
 
 
 def _concerned(findings: tuple[Finding, ...], pids: Collection[int] | None) -> list[int]:
-    """Causes first, then those asked about, then those held up."""
+    """Lists the pids to report on: causes first, then those asked about, then those held up."""
     causes = [thread.pid for finding in findings for thread in finding.threads]
     held_up = [thread.pid for finding in findings for thread in finding.waiting]
     return list(dict.fromkeys([*causes, *sorted(pids or ()), *held_up]))[:MAX_PROCESSES]

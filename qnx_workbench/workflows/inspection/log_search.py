@@ -29,7 +29,7 @@ async def search_log(
     cursor: int | None = None,
     wait_s: float = 0,
 ) -> LogPage:
-    """The last `limit` matches; after a cursor the first `limit`, so that a follower misses none."""
+    """Returns the last `limit` matches or, after a cursor, the first, so that a follower misses none."""
     deadline = time.monotonic() + wait_s
     targets.record(name)
     keeper = monitors.keep_log(name)
@@ -85,7 +85,7 @@ async def search_log(
 
 
 async def _refresh(targets: Registry, name: str, keeper: LogKeeper) -> WorkbenchError | None:
-    """A dead target's last words are worth having, so a link that is down fails only an empty log."""
+    """Reads new entries. A lost link is returned, and raised only if the host has kept no log to show."""
     await keeper.restore()
     try:
         async with targets.using(name, "logs") as target:

@@ -4,19 +4,26 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from qnx_workbench.host.context import Host
+from qnx_workbench.host.streams import Stream
 from qnx_workbench.logs.keeper import LogKeeper
+from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.logs import LogEntry, LogMark
 from qnx_workbench.model.streams import THREADS
-from qnx_workbench.model.threads import SystemSample
+from qnx_workbench.model.threads import LiveView, SystemSample
+from qnx_workbench.platforms.protocol import Pids
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
+from qnx_workbench.waits.findings import find
+from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.crashes.foreign import ForeignCores
-from qnx_workbench.workflows.inspection.thread_monitor import STALE_AFTER_S, ThreadMonitor
+from qnx_workbench.workflows.inspection.processes import with_descendants
 
 PERIOD_S = 1.0
 IDLE_THREADS_PERIOD_S = 30.0
@@ -29,6 +36,101 @@ FOLLOWED_FOR_S = 3.0
 _LOG_FAULTS = ("tool_missing", "remote_failed", "config_error")
 
 log = logging.getLogger(__name__)
+FACTS_PERIOD_S = 15
+ALL_DESCRIPTORS_PERIOD_S = 20
+STALE_AFTER_S = 3.0
+_RECENT_SAMPLES = 6
+_DESCRIPTOR_SAMPLES = 8
+_IN_THREAD_FROM_WAITS = 500
+_SILENT = Problem("timeout", "The target is not answering.", "Check the link; a busy thread can starve sshd.")
+
+
+class ThreadMonitor:
+    """Turns one target's successive samples into the live view, with its findings."""
+
+    def __init__(self, stream: Stream[LiveView], runs: Supervisor) -> None:
+        self._stream = stream
+        self._runs = runs
+        self._view = LiveView(sample=None)
+        self._target: Target | None = None
+        self._recent: deque[SystemSample] = deque(maxlen=_RECENT_SAMPLES)
+        self._with_descriptors: deque[SystemSample] = deque(maxlen=_DESCRIPTOR_SAMPLES)
+        self._facts_due = self._descriptors_due = 0.0
+
+    def history(self, target: Target) -> list[SystemSample]:
+        """Returns the samples, oldest first. The older ones are sparse, and show a slow leak."""
+        if target is not self._target or not self._recent:
+            return []
+        older = [old for old in self._with_descriptors if old.taken_at < self._recent[0].taken_at]
+        return [*older, *self._recent]
+
+    async def poll(self, target: Target, period_s: float) -> None:
+        """Takes a sample and shows it. Meanwhile a target that is slow to answer is shown as silent."""
+        silence = asyncio.get_running_loop().call_later(STALE_AFTER_S, self.fail, _SILENT)
+        if not self.history(target):
+            silence.cancel()  # The first sample may have to wait for the scanner to be built.
+        try:
+            await self._poll(target, period_s)
+        finally:
+            silence.cancel()
+
+    async def _poll(self, target: Target, period_s: float) -> None:
+        if target is not self._target:
+            # After a reboot the same pids are other processes.
+            self._target, self._facts_due = target, 0.0
+            self._descriptors_due = time.monotonic() + ALL_DESCRIPTORS_PERIOD_S / 4
+            self._recent.clear()
+            self._with_descriptors.clear()
+        started = self._runs.started_pids(target.name)
+        pids: Pids = with_descendants(started, self._recent[-1]) if started and self._recent else started
+        if target.kind != "local" and time.monotonic() >= self._descriptors_due:
+            pids, self._descriptors_due = "all", time.monotonic() + ALL_DESCRIPTORS_PERIOD_S
+        sample = await target.platform.sample(descriptors_of=pids)
+        self._recent.append(sample)
+        if pids == "all":
+            firsts = {thread.pid: thread for thread in reversed(sample.threads)}
+            self._with_descriptors.append(replace(sample, threads=tuple(firsts.values())))
+        history = self.history(target)
+        releasers = Releasers(sample)
+        programs = [releasers.with_descendants(pid) for pid in started]
+        if sum(1 for thread in sample.threads if thread.waits_for) >= _IN_THREAD_FROM_WAITS:
+            findings = await asyncio.to_thread(find, history, programs=programs)
+        else:
+            findings = find(history, programs=programs)
+        living = {process.pid for process in sample.processes}
+        # A compiler or a browser at work on the host is no alarm.
+        ours = with_descendants(started, sample) if target.kind == "local" else living
+        findings = tuple(finding for finding in findings if _is_alarm(finding, living, ours))
+        if time.monotonic() >= self._facts_due:
+            await self._describe(target)
+        self._show(replace(self._view, sample=sample, findings=findings, period_s=period_s, problem=None))
+
+    def fail(self, problem: Problem) -> None:
+        """Shows a problem beside the last good sample, which keeps its time."""
+        if problem != self._view.problem:
+            self._show(replace(self._view, problem=problem, latency_ms=None))
+        self._facts_due = 0.0
+
+    async def _describe(self, target: Target) -> None:
+        facts = await target.platform.describe()
+        started, latency_ms = time.monotonic(), None
+        if target.kind != "local":
+            await target.transport.run(["sh", "-c", ":"])
+            latency_ms = round((time.monotonic() - started) * 1000, 1)
+        self._view = replace(self._view, facts=facts, latency_ms=latency_ms)
+        self._facts_due = time.monotonic() + FACTS_PERIOD_S
+
+    def _show(self, view: LiveView) -> None:
+        self._view = view
+        self._stream.append([view])
+
+
+def _is_alarm(finding: Finding, living: set[int], ours: set[int]) -> bool:
+    # Where time limits cannot be seen, an idle program looks blocked.
+    if finding.kind == "all_blocked" and finding.certainty != "confirmed":
+        return False
+    pids = [thread.pid for thread in finding.threads]
+    return living.issuperset(pids) and (finding.kind != "busy_loop" or pids[0] in ours)
 
 
 class Monitors:
@@ -49,35 +151,22 @@ class Monitors:
         self.keep_log(name)
 
     def keep_log(self, name: str) -> LogKeeper:
-        """From now on, until the workbench ends or the target is removed."""
+        """Returns a target's log, and keeps it current until the workbench ends or the target is removed."""
         if name not in self._keepers:
             self._keepers[name] = LogKeeper(self._host, name)
         self._start(name, self._poll_log)
         return self._keepers[name]
 
-    def mark(self, name: str, mark: LogMark) -> None:
-        self.keep_log(name).mark(mark)
-
-    def log_cursor(self, name: str) -> int:
-        return self.keep_log(name).stream.end
-
-    async def logs_since(
-        self, name: str, cursor: int, *, pids: Collection[int] | None = None
-    ) -> tuple[LogEntry, ...]:
-        """What a run logged. If the target cannot be read once more, what had been read already."""
+    async def logs_since(self, name: str, cursor: int) -> list[LogEntry]:
+        """Returns what was logged during a run. If the target cannot be read now, that may lack the end."""
         keeper = self.keep_log(name)
         with contextlib.suppress(WorkbenchError):
             await keeper.read((await self._targets.connect(name)).platform)
         items = keeper.stream.read(max(cursor, keeper.restored_end)).items
         # What the target held before the run may have been read only since.
-        marks = (
-            at for at, item in enumerate(items) if isinstance(item, LogMark) and item.mark == "run_began"
-        )
-        return tuple(
-            item
-            for item in items[next(marks, 0) :]
-            if isinstance(item, LogEntry) and (pids is None or item.pid in pids)
-        )
+        began = (isinstance(item, LogMark) and item.mark == "run_began" for item in items)
+        start = next((at for at, is_mark in enumerate(began) if is_mark), 0)
+        return [item for item in items[start:] if isinstance(item, LogEntry)]
 
     def history(self, target: Target) -> list[SystemSample]:
         return self._threads[target.name].history(target) if target.name in self._threads else []
@@ -102,7 +191,7 @@ class Monitors:
             self._pollers[name, poll] = self._host.tasks.start(while_registered())
 
     async def _reach(self, name: str) -> Target:
-        """Not while a snapshot or a stop has the target, since those need the link closed.
+        """Connects to a target, unless a snapshot or a stop has it, since those need the link closed.
 
         The lock is not kept for the poll: polls that hang on a frozen target must not delay its stop.
         """
@@ -110,17 +199,14 @@ class Monitors:
             return await self._targets.connect(name)
 
     async def _poll_threads(self, name: str) -> None:
-        """Returns when the target has been removed, as the other pollers do."""
-        monitor = self._threads.setdefault(
-            name, ThreadMonitor(self._host.streams.get(THREADS, name), self._runs)
-        )
-        is_followed = True
+        """Samples the threads until the target is removed."""
+        stream = self._host.streams.get(THREADS, name)
+        monitor = self._threads.setdefault(name, ThreadMonitor(stream, self._runs))
+        period_s = PERIOD_S
         while True:
             started = time.monotonic()
             try:
-                await monitor.poll(
-                    await self._reach(name), PERIOD_S if is_followed else IDLE_THREADS_PERIOD_S
-                )
+                await monitor.poll(await self._reach(name), period_s)
             except WorkbenchError as error:
                 monitor.fail(error.problem)
                 if error.code == "target_not_found":
@@ -128,9 +214,8 @@ class Monitors:
             # A slow target spends at most half of its time on us.
             took = time.monotonic() - started
             pause = max(PERIOD_S - took, min(took, STALE_AFTER_S))
-            is_followed = await _rest(
-                pause, IDLE_THREADS_PERIOD_S, lambda: monitor.stream.followed_within(FOLLOWED_FOR_S)
-            )
+            wanted = await _rest(pause, IDLE_THREADS_PERIOD_S, lambda: stream.followed_within(FOLLOWED_FOR_S))
+            period_s = PERIOD_S if wanted else IDLE_THREADS_PERIOD_S
 
     async def _poll_log(self, name: str) -> None:
         keeper = self._keepers[name]

@@ -1,4 +1,4 @@
-"""The processes of a live target, as far as the caller may see them."""
+"""Lists the processes of a live target, as far as the caller may see them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -53,7 +53,7 @@ async def describe_process(targets: Registry, target: str, pid: int) -> Process:
 
 
 def confine(runs: Supervisor, target: str, sample: SystemSample, *, by_agent: bool) -> SystemSample:
-    """On `local` an agent sees what the workbench started, and their children."""
+    """Cuts a sample down to what an agent may see on `local`: our programs and their children."""
     if not by_agent or target != LOCAL:
         return sample
     visible = with_descendants(runs.started_pids(target), sample)
@@ -91,7 +91,7 @@ def report_processes(
     most_threads: int,
     first: Collection[tuple[int, int]] = (),
 ) -> tuple[ProcessReport, ...]:
-    """At most `most_threads` threads are listed in all, those in `first` before the others."""
+    """Reports on processes. At most `most_threads` threads are listed, those in `first` before others."""
     threads_of: dict[int, list[Thread]] = {process.pid: [] for process in processes}
     for thread in sample.threads:
         if thread.pid in threads_of:

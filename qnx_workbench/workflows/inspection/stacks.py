@@ -1,32 +1,40 @@
-"""The stacks of live processes: dumped on the target, read on the host."""
+"""Dumps live processes on the target, reads their stacks on the host, and finds where each thread waits."""
 
 import asyncio
 import contextlib
+import re
 import secrets
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 from qnx_workbench.crashes.analyser import CrashAnalyser
+from qnx_workbench.crashes.provenance import is_same_path
+from qnx_workbench.debugger.phases import describe_phase, innermost_own, phase_of, place_of, split_at_handler
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.model.crashes import ThreadStack
+from qnx_workbench.model.crashes import Frame, ThreadStack
 from qnx_workbench.model.diagnosis import ThreadId
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_results import RunRecord
-from qnx_workbench.runs.cores import fetch_core
 from qnx_workbench.runs.endings import STOP_FOR_DEADLOCK
 from qnx_workbench.runs.live import STACKS_TIMEOUT_S, Run
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.runner.frames import RunnerFrame, read_frame
 from qnx_workbench.targets.target import Target
+from qnx_workbench.waits.describe import Place
+from qnx_workbench.waits.graph import Key
+from qnx_workbench.workflows.crashes.fetching import fetch_core
 
 MAX_DUMP_BYTES = 512 * 1024 * 1024
 MAX_PROCESSES = 8
 DUMPING_SIGNAL = "SIGABRT"
 DUMPING_GRACE_S = 10
+MAX_NAME_CHARACTERS = 60
+_INNERMOST_ARGUMENTS = re.compile(r"<[^<>]*>|(?<!operator)\((?!anonymous )[^()]*\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,16 +53,11 @@ class Dumps:
 
 
 async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reason: str) -> Dumps:
-    """Every process is dumped before any is ended, since one that ends releases those that wait for it."""
+    """Dumps every process and only then ends the program, since one that ends releases its waiters."""
     runs = [run for run in services if not run.ended] + [main]
     report_progress(f"Taking the stacks of {main.record.program}")
-    each_run = await asyncio.gather(*(_dump_run(target, run) for run in runs))
-    dumps = Dumps(
-        [d for part in each_run for d in part.taken], [m for part in each_run for m in part.missing]
-    )
-    by_signal = target.system.dumper is not None
-    undumped = {run: part.missing for run, part in zip(runs, each_run, strict=True) if not part.taken}
-    signalled = [run for run in undumped if by_signal and not run.ended]
+    by_run = dict(zip(runs, await asyncio.gather(*(_dump_run(target, run) for run in runs)), strict=True))
+    signalled = [run for run in runs if target.system.dumper and not (by_run[run].taken or run.ended)]
     # Servers first: a client that is REPLY-blocked takes no signal until its server lets go.
     for run in signalled:
         await run.order_stop(reason if run is main else "stacks", DUMPING_SIGNAL, DUMPING_GRACE_S)
@@ -65,13 +68,15 @@ async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reas
         main.update(replace(main.record, outcome="deadlock"))
     for run in signalled:
         await run.wait_until(lambda run=run: run.ended, 3 * DUMPING_GRACE_S)  # type: ignore[misc]
-        dumps.missing = [text for text in dumps.missing if text not in undumped[run]]
+        # Taking it out and putting it back lists it after those that needed no signal.
+        said = " ".join(by_run.pop(run).missing)
         if run.record.core_path and run.record.pid:
-            dumps.taken.append(ProcessDump(run.record.pid, run.record.core_path, run.record))
+            by_run[run] = Dumps([ProcessDump(run.record.pid, run.record.core_path, run.record)])
         else:
             why = _why_no_core(run)
-            dumps.missing.append(f"{' '.join(undumped[run])} {DUMPING_SIGNAL} gave no core either: {why}.")
-    return dumps
+            by_run[run] = Dumps(missing=[f"{said} {DUMPING_SIGNAL} gave no core either: {why}."])
+    taken = [dump for dumps in by_run.values() for dump in dumps.taken]
+    return Dumps(taken, [text for dumps in by_run.values() for text in dumps.missing])
 
 
 @dataclass(frozen=True)
@@ -83,32 +88,20 @@ class LiveStacks:
     analyser: CrashAnalyser
 
     async def read(
-        self, target: Target, dumps: Dumps, suspects: Collection[ThreadId] = ()
+        self, target: Target, dumps: Dumps, suspects: Collection[ThreadId]
     ) -> tuple[ThreadStack, ...]:
         """Fetches and reads dumps that were taken, and adds to `dumps.missing` what cannot be read."""
         stacks: list[ThreadStack] = []
         for dump in dumps.taken:
-            binary = dump.record.binary if dump.record else None
+            binary = Path(dump.record.binary.snapshot) if dump.record and dump.record.binary else None
             libraries = [Path(file.snapshot) for file in dump.record.libraries] if dump.record else []
+            first = [thread.tid for thread in suspects if thread.pid == dump.pid]
             try:
-                with tempfile.TemporaryDirectory(
-                    dir=make_private_directory(self.host.locations.session)
-                ) as folder:
-                    core = Path(folder, "core")
-                    await fetch_core(
-                        target,
-                        self.runs.open_channel(target),
-                        dump.remote_path,
-                        core,
-                        max_bytes=MAX_DUMP_BYTES,
-                    )
-                    stacks += await self.analyser.stacks(
-                        core,
-                        Path(binary.snapshot) if binary else None,
-                        libraries=libraries,
-                        target=target,
-                        first=[thread.tid for thread in suspects if thread.pid == dump.pid],
-                    )
+                session = make_private_directory(self.host.locations.session)
+                with tempfile.TemporaryDirectory(dir=session) as folder:
+                    core, shared = Path(folder, "core"), self.runs.open_channel(target)
+                    await fetch_core(target, shared, dump.remote_path, core, max_bytes=MAX_DUMP_BYTES)
+                    stacks += await self.analyser.stacks(core, binary, libraries, target, first)
             except WorkbenchError as error:
                 dumps.missing.append(f"The stacks of pid {dump.pid}: {error.message} {error.hint}")
             except OSError as error:
@@ -116,9 +109,9 @@ class LiveStacks:
         return tuple(stacks)
 
     async def take(
-        self, target: Target, pids: Sequence[int], suspects: Collection[ThreadId] = ()
+        self, target: Target, pids: Sequence[int], suspects: Collection[ThreadId]
     ) -> tuple[tuple[ThreadStack, ...], list[str]]:
-        """The stacks of any processes, which go on afterwards, and what is missing. Raises if all is."""
+        """Returns the stacks of processes that go on afterwards, and what is missing. Raises if all is."""
         ours = {run.record.pid: run for run in self.runs.running_on(target.name)}
         folder = f"{target.scratch}/runs/stacks-{secrets.token_hex(6)}"
         dumps = Dumps()
@@ -137,9 +130,8 @@ class LiveStacks:
                     await (target.elevated or target.transport).run(["rm", "-rf", folder])
         if not stacks:
             hint = "Run the program with deploy_and_run, or use a login that may debug it (root, or sudo)."
-            raise WorkbenchError(
-                "core_not_found", " ".join(dumps.missing) or "There is no such process.", hint
-            )
+            message = " ".join(dumps.missing) or "There is no such process."
+            raise WorkbenchError("core_not_found", message, hint)
         if len(pids) > MAX_PROCESSES:
             dumps.missing.append(f"The stacks of the processes after the first {MAX_PROCESSES}: ask by pid.")
         return stacks, dumps.missing
@@ -181,8 +173,8 @@ def _read_dumps(frame: RunnerFrame | None, pid: int | None, record: RunRecord | 
         return Dumps(missing=[f"The stacks of pid {pid}: it ended, or its runner did not answer in time."])
 
     def owner(dumped: int, executable: str) -> RunRecord | None:
-        """A child may have become another program."""
-        same = record and executable.split("/")[-2:] == record.remote_path.split("/")[-2:]
+        """Returns the run's record, unless the process is a child that has become another program."""
+        same = record and is_same_path(record.remote_path, executable)
         return record if same or (dumped == pid and not executable) else None
 
     rows = zip(map(int, frame.every("pid")), frame.every("executable"), frame.every("core"), strict=True)
@@ -199,3 +191,30 @@ def _why_no_core(run: Run) -> str:
     if not result.core_expected:
         return "the program handles or blocks it"
     return result.dumper_error or "dumper wrote none"
+
+
+def find_places(stacks: Iterable[ThreadStack]) -> dict[Key, Place]:
+    return {(stack.pid, stack.tid): _place(stack.frames) for stack in stacks if stack.pid and stack.tid}
+
+
+def _place(stack: Sequence[Frame]) -> Place:
+    frames = [replace(frame, function=frame.function and _shorten(frame.function)) for frame in stack]
+    handler, rest = split_at_handler(frames)
+    current = handler or rest
+    own = innermost_own(current)
+    inner = takewhile(lambda frame: frame is not own, current)
+    calls = [frame.function for frame in inner if frame.function]
+    return Place(
+        line=place_of(own) if own and (own.function or own.file) else None,
+        phase=describe_phase(frames),
+        # With no frame of the user's, the outermost are only how every thread begins.
+        calls=tuple(reversed(calls if own else calls[:2])),
+        in_handler=phase_of(frames) == "signal_handler",
+    )
+
+
+def _shorten(function: str) -> str:
+    """Leaves out the arguments of templates and functions, which can fill a page."""
+    while not function.startswith("<") and (shorter := _INNERMOST_ARGUMENTS.sub("", function)) != function:
+        function = shorter
+    return function if len(function) <= MAX_NAME_CHARACTERS else f"…{function[-MAX_NAME_CHARACTERS:]}"

@@ -1,21 +1,30 @@
-"""Watch mode: save a file, and the program is built and run again."""
+"""Builds and runs a program again whenever one of its files is saved."""
 
 import asyncio
 import contextlib
 import math
+import os
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from watchfiles import awatch
 
+from qnx_workbench.builds.project.files import CODE_SUFFIXES
+from qnx_workbench.builds.project.tree import walk_files
+from qnx_workbench.builds.systems.table import find_inputs, is_build_file, make_recipe, named_outputs
 from qnx_workbench.host.context import Host
+from qnx_workbench.host.digests import Stamp, stamp_at
+from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import BuildChanged, Event
-from qnx_workbench.workflows.rerun.scope import Scope, find_scope
+from qnx_workbench.model.wire import from_wire
+from qnx_workbench.workflows.runs.launches import LAUNCH_FILE
 
 QUIET_MS = 40
 """An editor's save is several events. They count as one once it has been quiet for this long."""
@@ -27,6 +36,70 @@ _CLOCK_TICK_S = 0.01
 Cycle = Callable[[], Coroutine[Any, Any, object]]
 
 
+@dataclass(frozen=True)
+class Scope:
+    """The files whose saving runs a program again, as they are now."""
+
+    stamps: Mapping[Path, Stamp]
+    folders: frozenset[Path]
+    """The folders in which to listen for changes."""
+    output_names: frozenset[str] = frozenset()
+    """The names of the files that a build rule says it writes."""
+    builds_a_project: bool = False
+
+    def changes_since(self, earlier: "Scope") -> set[Path]:
+        paths = {*self.stamps, *earlier.stamps}
+        return {path for path in paths if self.stamps.get(path) != earlier.stamps.get(path)}
+
+
+def find_scope(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
+    """Finds the files behind deploy_and_run's `arguments`, also of what cannot be built. This blocks."""
+    try:
+        return _scope_of(workspace, arguments)
+    except (TypeError, AttributeError):
+        # A launch with a value of the wrong type. The run reports it, and saving the file may mend it.
+        return _scope_of(workspace, {})
+
+
+def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
+    programs = [arguments, *(arguments.get("services") or ())]
+    sources = {program["source"] for program in programs if program.get("source")}
+    files = [workspace.root / LAUNCH_FILE, *(workspace.root / source for source in sources)]
+    folders: list[Path] = []
+    for source in sources:
+        with contextlib.suppress(WorkbenchError, ValidationError):
+            inputs = find_inputs(workspace, make_recipe(workspace, _request(source, arguments)))
+            folders += inputs.folders
+            # A project's other files are left out, since its programs may write their results among them.
+            code = (path for path in inputs.files if is_build_file(path) or path.suffix in CODE_SUFFIXES)
+            files += code if inputs.folders else inputs.files
+    outputs = named_outputs(files)
+    # Beside a project, a named binary is most likely what that project links.
+    files += _named_files(workspace, arguments, [] if folders else programs)
+    stamps = {path: stamp for path in files if (stamp := stamp_at(path))}
+    listened = (*folders, *files, *(path.parent for path in files))
+    return Scope(stamps, frozenset(filter(os.path.isdir, listened)), outputs, bool(folders))
+
+
+def _request(source: str, arguments: Mapping[str, Any]) -> BuildRequest:
+    is_main = arguments.get("source") in (None, source)
+    options = {key: value for key, value in (arguments.get("build") or {}).items() if value is not None}
+    request = from_wire(BuildRequest, options | {"path": source})
+    return request if is_main else replace(request, sources=None, output=None, build_dir=None)
+
+
+def _named_files(
+    workspace: Workspace, arguments: Mapping[str, Any], programs: list[Mapping[str, Any]]
+) -> Iterator[Path]:
+    uploads = arguments.get("files") or ()
+    names = [*(uploads.values() if isinstance(uploads, dict) else uploads)]
+    names += [program.get("binary") for program in programs]
+    for name in filter(None, (*names, (arguments.get("faults") or {}).get("scenario"))):
+        with contextlib.suppress(WorkbenchError):
+            path = workspace.resolve(name, "files")
+            yield from walk_files(workspace, path) if os.path.isdir(path) else [path]
+
+
 async def rerun_on_save(
     host: Host, arguments: Callable[[], Mapping[str, Any]], cycle: Cycle, say: Callable[[str], None]
 ) -> None:
@@ -34,7 +107,7 @@ async def rerun_on_save(
 
     `arguments` gives those of deploy_and_run, and may block. `host` must publish the cycle's builds.
     """
-    rerunner = _Rerunner(host, arguments, cycle, say)
+    rerunner = _Rerunner(host.workspace, arguments, cycle, say)
     host.listeners.append(rerunner.outputs.on_event)
     try:
         await rerunner.run()
@@ -81,30 +154,24 @@ class _OwnOutputs:
                 self.paths.discard(path)
                 continue
             build.written.add(path)
-            rewrites = sum(path in past.written for past in self._builds)
-            if (
-                path not in earlier.stamps
-                or path.name in scope.output_names
-                or rewrites == REWRITES_TO_IGNORE
-            ):
+            is_rewritten = sum(path in past.written for past in self._builds) == REWRITES_TO_IGNORE
+            if path not in earlier.stamps or path.name in scope.output_names or is_rewritten:
                 self.paths.add(path)
         return sorted(changed - self.paths)
 
 
+@dataclass
 class _Rerunner:
-    def __init__(
-        self, host: Host, arguments: Callable[[], Mapping[str, Any]], cycle: Cycle, say: Callable[[str], None]
-    ) -> None:
-        self.outputs = _OwnOutputs()
-        self._workspace = host.workspace
-        self._arguments = arguments
-        self._cycle = cycle
-        self._say = say
-        self._task: asyncio.Task[None] | None = None
-        self._scope = Scope({}, frozenset())
+    workspace: Workspace
+    arguments: Callable[[], Mapping[str, Any]]
+    cycle: Cycle
+    say: Callable[[str], None]
+    outputs: _OwnOutputs = field(default_factory=_OwnOutputs)
+    _task: asyncio.Task[None] | None = None
+    _scope: Scope = field(init=False)
 
     async def run(self) -> None:
-        self._scope = await asyncio.to_thread(lambda: find_scope(self._workspace, self._arguments()))
+        self._scope = await asyncio.to_thread(lambda: find_scope(self.workspace, self.arguments()))
         self._task = asyncio.create_task(self._run_cycle())
         while True:
             # A folder may go between finding it and listening to it.
@@ -119,7 +186,7 @@ class _Rerunner:
             await asyncio.wait([task])
 
     async def _listen(self, folders: frozenset[Path]) -> None:
-        """Until the folders change. An event only prompts a look at the files, so none can be missed."""
+        """Listens until the set of folders changes. An event only prompts a look, so no save is missed."""
         if not folders:
             raise WorkbenchError("file_not_found", "The workspace has gone.", "Restore it, and watch again.")
         events = awatch(
@@ -146,23 +213,23 @@ class _Rerunner:
     async def _look(self) -> None:
         earlier = self._scope
         try:
-            self._scope = await asyncio.to_thread(lambda: find_scope(self._workspace, self._arguments()))
+            self._scope = await asyncio.to_thread(lambda: find_scope(self.workspace, self.arguments()))
         except WorkbenchError as error:
-            self._say(f"{error.message} {error.hint}")
+            self.say(f"{error.message} {error.hint}")
             return
         ignored = set(self.outputs.paths)
         saved = self.outputs.saved_by_hand(self._scope, earlier)
         for path in sorted((self.outputs.paths - ignored).intersection(earlier.stamps)):
-            self._say(f"Ignoring {self._workspace.shorten(path)}, which the build writes")
+            self.say(f"Ignoring {self.workspace.shorten(path)}, which the build writes")
         if saved:
             others = f" and {len(saved) - 1} more" if len(saved) > 1 else ""
-            self._say(f"{self._workspace.shorten(saved[0])}{others} changed")
+            self.say(f"{self.workspace.shorten(saved[0])}{others} changed")
             await self.stop_cycle()
             self._task = asyncio.create_task(self._run_cycle())
 
     async def _run_cycle(self) -> None:
         try:
-            await self._cycle()
+            await self.cycle()
         except WorkbenchError as error:
-            self._say(f"{error.message} {error.hint}")
-        self._say("Waiting for a save")
+            self.say(f"{error.message} {error.hint}")
+        self.say("Waiting for a save")

@@ -1,11 +1,14 @@
-"""A program with its services and its shim, from the first upload to the explanation."""
+"""Starts a program with its services and its shim, waits for its end, and stops and explains them all."""
 
 import asyncio
 import contextlib
+import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from qnx_workbench.faults.shim import Shim
 from qnx_workbench.faults.shims import Shims
+from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.errors import WorkbenchError
@@ -13,24 +16,31 @@ from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.run_results import Explanation, RunRecord, ServiceResult
 from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.model.wire import to_wire
+from qnx_workbench.runs.endings import STOP_FOR_SERVICE
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.runs.staging import Staged
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.targets.runner.channel import silence
+from qnx_workbench.targets.runner.channel import RunnerChannel, silence
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.stacks import Dumps, LiveStacks, dump_and_stop
-from qnx_workbench.workflows.runs.evidence import fetch_outputs, gather_logs, gather_standing_faults
-from qnx_workbench.workflows.runs.failures import RunFailures
+from qnx_workbench.workflows.runs.evidence import (
+    RunFailures,
+    fetch_outputs,
+    gather_logs,
+    gather_standing_faults,
+)
 from qnx_workbench.workflows.runs.observer import Observer, WaitOutcome
-from qnx_workbench.workflows.runs.services import await_ready, describe_service, stop_services
 from qnx_workbench.workflows.runs.summary import trouble_of, why_service_failed
 
 # Past its deadline and its wait for a core, an attached run that says nothing is taken to be cut off.
 SILENCE_MARGIN_S = 20
 _READY_HINT = "Read its output in details.service. Text with no newline after it counts once it is flushed."
+SERVICE_GRACE_S = 2
+MAX_SHOWN_BYTES = 8192
+SHOWN_START_BYTES = 1024
 
 
 @dataclass
@@ -45,7 +55,7 @@ class RunGroup:
     end_of_shim: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
     injected_before: dict[Shim, int] = field(default_factory=dict)
     warnings: tuple[StepWarning, ...] = ()
-    """From staging, for the program's result."""
+    """The warnings from staging, which go into the program's result."""
 
 
 @dataclass(frozen=True)
@@ -64,23 +74,24 @@ class RunGroups:
         request = prepared.request
         async with contextlib.AsyncExitStack() as undo:
 
-            async def stage(program: ProgramRequest, main: RunRecord | None) -> Staged:
-                staged = await self.runs.stage(target, prepared, program, main=main, detached=detached)
-                undo.callback(self.runs.abandon, staged)
+            async def stage(program: ProgramRequest, main: Staged | None) -> Staged:
+                staged = await self.runs.stage(target, prepared, program, main, detached)
+                undo.callback(self.runs.abandon, staged.record.run_id)
                 return staged
 
             # All is uploaded first, so that a bad file stops the call before anything has run.
             staged = await stage(request.main, None)
-            staged_services = [await stage(service, staged.record) for service in request.services]
-            cursor = self.monitors.log_cursor(target.name)
-            self.monitors.mark(target.name, LogMark(mark="run_began", text=_label(staged.record)))
+            staged_services = [await stage(service, staged) for service in request.services]
+            log = self.monitors.keep_log(target.name)
+            cursor = log.stream.end
+            log.mark(LogMark(mark="run_began", text=_label(staged.record)))
             launcher = self.shims.launcher(target.name)
             injected_before = await self.shims.count_standing(target.name)
             services: list[Run] = []
             for service, staged_service in zip(request.services, staged_services, strict=True):
                 services.append(run := await self.runs.start(staged_service, launcher))
                 undo.push_async_callback(self.runs.discard, run)
-                if problem := await await_ready(staged.facts.channel, run, service):
+                if problem := await _await_ready(staged.stager.channel, run, service):
                     raise await self._not_ready(run, problem)
             shim, end_of_shim = None, await undo.enter_async_context(contextlib.AsyncExitStack())
             if request.faults:
@@ -104,20 +115,21 @@ class RunGroups:
         dumps, stacks = Dumps(), tuple[ThreadStack, ...]()
         if outcome != "ended":
             dumps = await dump_and_stop(target, main, services, outcome) if target else dumps
-            await _await_end(main, KILL_TIMEOUT_S + group.core_wait_s, outcome)
+            await main.order_stop(outcome)
+            bound_s = None if main.record.detached else KILL_TIMEOUT_S + group.core_wait_s
+            if not await main.wait_until(lambda: main.ended, bound_s):
+                main.end_unseen(silence().message)
         held_by = await observer.find_holder() if main.survived else None
         await group.end_of_shim.aclose()
-        await stop_services(services)
+        await _stop_services(services)
         if target and dumps.taken:
             stacks = await self.stacks.read(target, dumps, observer.suspects())
         # A link that was lost would make each of these wait in vain.
         result = main.record.result
         reachable = target if result and not result.disconnected else None
+        cursor = group.log_cursor if reachable else None
         explanation, (logs, omitted) = await asyncio.gather(
-            self.failures.explain(main),
-            gather_logs(
-                self.monitors, [main, *services], group.log_cursor if reachable else None, observer.pids
-            ),
+            self.failures.explain(main), gather_logs(self.monitors, [main, *services], cursor, observer.pids)
         )
         explanation = replace(
             explanation,
@@ -167,22 +179,87 @@ class RunGroups:
         return describe_service(run, explanation)
 
     async def _not_ready(self, run: Run, problem: str) -> WorkbenchError:
-        await stop_services([run])
+        await _stop_services([run])
         service = await self._conclude_service(run)
         cause = why_service_failed(service)
         message = f"The service {service.name} {problem}, so the program was not run. {cause}".rstrip()
         return WorkbenchError("deploy_failed", message, _READY_HINT, details={"service": to_wire(service)})
 
     def _mark_end(self, record: RunRecord) -> None:
-        ending = (record.trouble and record.trouble.label) or record.outcome or record.state
-        self.monitors.mark(record.target, LogMark(mark="run_ended", text=f"{_label(record)}: {ending}"))
-
-
-async def _await_end(run: Run, timeout_s: float, reason: str) -> None:
-    await run.order_stop(reason)
-    if not await run.wait_until(lambda: run.ended, None if run.record.detached else timeout_s):
-        run.end_unseen(silence().message)
+        how = (record.trouble and record.trouble.label) or record.outcome or record.state
+        self.monitors.keep_log(record.target).mark(LogMark(mark="run_ended", text=f"{_label(record)}: {how}"))
 
 
 def _label(record: RunRecord) -> str:
     return f"{record.program} ({record.run_id})"
+
+
+async def _await_ready(channel: RunnerChannel, run: Run, service: ProgramRequest) -> str | None:
+    """Waits for a service's sign of readiness. Returns why it is not ready, or None if it is."""
+    report_progress(f"Waiting for {run.record.program}")
+
+    def has_spoken() -> bool:
+        return run.heard or not service.ready_output
+
+    probe = asyncio.ensure_future(_await_path(channel, run, service.ready_path))
+    probe.add_done_callback(lambda _: run.notify())
+    try:
+        await run.wait_until(lambda: run.ended or (has_spoken() and probe.done()), service.ready_timeout_s)
+        found = probe.done() and probe.result()
+    finally:
+        probe.cancel()
+    # One that only sets things up may have exited, having given its sign.
+    did_well = run.record.result and run.record.result.exit_code == 0 and not run.record.failures
+    if has_spoken() and found and (not run.ended or did_well):
+        return None
+    if run.ended:
+        return "ended before it was ready"
+    sign = f"create {service.ready_path}" if has_spoken() else f"print {service.ready_output!r}"
+    return f"did not {sign} within {service.ready_timeout_s:g} s"
+
+
+async def _stop_services(services: Sequence[Run]) -> None:
+    """Stops the services, the last one first, since it may use the others."""
+    for run in reversed(services):
+        if not run.ended and not await run.stop(STOP_FOR_SERVICE, "SIGTERM", SERVICE_GRACE_S):
+            run.end_unseen("The target did not answer.")
+
+
+def describe_service(run: Run, explanation: Explanation) -> ServiceResult:
+    """Returns a service's result with its output, or the start and end of that. run_poll has the rest."""
+    record, result = run.record, run.record.result
+    (stdout, stdout_tail), (stderr, stderr_tail) = (
+        copy.start_and_end(copy.size if copy.size <= MAX_SHOWN_BYTES else SHOWN_START_BYTES, MAX_SHOWN_BYTES)
+        for copy in run.output.values()
+    )
+    return ServiceResult(
+        name=record.program,
+        run_id=record.run_id,
+        pid=record.pid,
+        outcome=record.outcome,
+        stdout=stdout,
+        stderr=stderr or (result and result.exec_error) or "",
+        exit_code=result.exit_code if result else None,
+        signal_name=result.signal_name if result else None,
+        crash=explanation.crash,
+        crash_error=explanation.crash_error,
+        caught_signal=explanation.caught_signal,
+        children=explanation.children,
+        sanitizer=explanation.sanitizer,
+        stdout_tail=stdout_tail,
+        stderr_tail=stderr_tail,
+        stdout_bytes=None if stdout_tail is None else run.output["stdout"].size,
+        stderr_bytes=None if stderr_tail is None else run.output["stderr"].size,
+        stdout_truncated=stdout_tail is not None or None,
+        stderr_truncated=stderr_tail is not None or None,
+    )
+
+
+async def _await_path(channel: RunnerChannel, run: Run, path: str | None) -> bool:
+    if path is None:
+        return True
+    try:
+        async with channel.command("await", posixpath.join(run.record.working_directory, path)) as pipe:
+            return await pipe.read() is not None
+    except WorkbenchError:
+        return False

@@ -17,7 +17,7 @@ _NOT_IN_A_LAUNCH = ("target", "launch")
 
 
 def load_launches(workspace: Workspace) -> dict[str, dict[str, Any]]:
-    """By name. Empty when there is no file."""
+    """Returns the launches by name, or none if there is no file."""
     if not (workspace.root / LAUNCH_FILE).exists():
         return {}
     path = workspace.resolve(LAUNCH_FILE, "launch")
@@ -55,7 +55,7 @@ def find_launch(workspace: Workspace, name: str) -> dict[str, Any]:
 
 
 def launch_refusal(workspace: Workspace, name: str, key: str, problem: str) -> WorkbenchError:
-    """For a value that deploy_and_run does not take."""
+    """Returns the error, with its line, for a launch's value that deploy_and_run does not take."""
     path = workspace.root / LAUNCH_FILE
     text = read_toml(path)[1]
     table = re.search(rf"^[ \t]*\[launch\.[\"']?{re.escape(name)}[\"']?[\].]", text, re.M)

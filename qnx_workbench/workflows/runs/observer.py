@@ -1,10 +1,10 @@
-"""Samples a run's threads and descriptors while it lasts, and notices when it has to be ended."""
+"""Samples a run's threads, descriptors and output while it lasts, and notices when it has to be ended."""
 
 import asyncio
 import contextlib
 import itertools
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -12,6 +12,7 @@ from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_results import Holder
+from qnx_workbench.model.runs import OutputName
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.linux.scan import parse_scan
 from qnx_workbench.platforms.systems import SYSTEMS
@@ -22,8 +23,7 @@ from qnx_workbench.waits.findings import Overrun, diagnose, find, pick_suspects
 from qnx_workbench.waits.graph import RUNNABLE
 from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory
 from qnx_workbench.waits.loops import MIN_LOOP_S
-from qnx_workbench.workflows.inspection.wait_places import find_places
-from qnx_workbench.workflows.runs.progress import OutputActivity
+from qnx_workbench.workflows.inspection.stacks import find_places
 
 MAX_SAMPLES = 40
 LONGEST_PERIOD_S = 5.0
@@ -40,9 +40,45 @@ MAX_SCANNED_PROCESSES = 256
 _FINAL = ("deadlock", "all_blocked")
 
 WaitOutcome = Literal["ended", "timeout", "deadlock"]
+_RECENT_LINES = 12
+_RECENT_CHARACTERS = 4096
+
+
+class OutputActivity:
+    """Tells whether a program is still printing, the one sign of progress that can be seen from outside."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._sizes = dict.fromkeys(run.output, 0)
+        self._grew_at: deque[float] = deque(maxlen=3)
+        self._looked_at = 0.0
+        self._growing: list[OutputName] = []
+
+    def look(self) -> None:
+        self._looked_at = time.monotonic()
+        sizes = {name: copy.size for name, copy in self._run.output.items()}
+        if growing := [name for name in sizes if sizes[name] > self._sizes[name]]:
+            self._sizes, self._growing = sizes, growing
+            self._grew_at.append(self._looked_at)
+
+    def is_printing(self) -> bool:
+        """Returns whether, at the last look, it had kept up its pace and was not repeating itself."""
+        if len(self._grew_at) < 3:
+            return False
+        first, _, last = self._grew_at
+        streams = (copy for name, copy in self._run.output.items() if name in self._growing)
+        return self._looked_at - last < last - first and not all(_repeats(copy.end_text) for copy in streams)
+
+
+def _repeats(text: str) -> bool:
+    """Returns whether the last lines repeat earlier ones, as "waiting..." does in a loop that polls."""
+    lines = text[-_RECENT_CHARACTERS:].splitlines()[-_RECENT_LINES:]
+    return len(lines) > 2 and all(lines.count(line) > 1 for line in lines[-2:])
 
 
 class Observer:
+    """Samples a program and its services while they run, and afterwards says what the samples show."""
+
     def __init__(self, main: Run, services: Sequence[Run]) -> None:
         self._main = main
         self._runs = [*services, main]
@@ -57,7 +93,7 @@ class Observer:
 
     @property
     def pids(self) -> set[int]:
-        """Of the programs and of every child that was seen."""
+        """Returns the pids of the programs and of every child that was seen."""
         return set().union(*self._families.values())
 
     async def observe(self) -> WaitOutcome:
@@ -66,30 +102,29 @@ class Observer:
         while not await main.wait_until(lambda: main.ended or main.at_deadline, period_s):
             self._progress.look()
             await self._sample_unless_ended()
-            final = self._final_findings() if main.record.stop_on_deadlock else []
-            if any(finding.certainty != "possible" for finding in final):
+            certainties = self._deadlock_certainties()
+            if certainties - {"possible"}:
                 return "deadlock"
             # Often at first, since most runs are short; a long one is not slowed by it.
             settled_s = max(5 * self._system.shortest_period_s, (time.monotonic() - began) / 20)
-            awaits_proof = main.record.stop_on_deadlock and (final or self._stands_still())
+            awaits_proof = main.record.stop_on_deadlock and (certainties or self._stands_still())
             affordable_s = 0 if awaits_proof else self._affordable_period_s()
             period_s = min(2 * period_s, max(min(settled_s, LONGEST_PERIOD_S), affordable_s))
         if not main.at_deadline:
             return "ended"
         self._progress.look()
         await self._confirm()
-        final = self._final_findings() if main.record.stop_on_deadlock else []
-        return "deadlock" if any(finding.certainty != "possible" for finding in final) else "timeout"
+        return "deadlock" if self._deadlock_certainties() - {"possible"} else "timeout"
 
     def suspects(self) -> set[ThreadId]:
-        """The threads whose stacks to read first."""
+        """Returns the threads whose stacks to read first."""
         self._keep_unasked()
         return pick_suspects(self._samples, self.pids)
 
     def explain(
         self, *, hung: bool, stacks: Sequence[ThreadStack], unseen: Sequence[str]
     ) -> Diagnosis | None:
-        """Always for a run that hung. For another only with a finding, and being busy is none."""
+        """Diagnoses a run that hung. Any other run gets a diagnosis only for a leak or a confirmed wait."""
         self._keep_unasked()
         if not hung and not self._samples:
             return None
@@ -107,7 +142,7 @@ class Observer:
             unseen = [*unseen, f"The processes of a run after the first {MAX_SCANNED_PROCESSES}."]
         findings = [finding for finding in diagnosis.findings if hung or _matters_afterwards(finding)]
         if not any(finding.kind == "descriptor_leak" for finding in findings):
-            findings += self._hoards()
+            findings += self._finished_leaks()
         if not hung and not findings:
             return None
         first = findings[0].summary if findings else ""
@@ -125,7 +160,7 @@ class Observer:
         )
 
     async def find_holder(self) -> Holder | None:
-        """The server that a program which outlived SIGKILL is REPLY-blocked on."""
+        """Finds the server that a program which outlived SIGKILL is REPLY-blocked on."""
         if not (sample := await self._take()):
             return None
         names = {thread.pid: thread.name for thread in sample.threads}
@@ -135,55 +170,57 @@ class Observer:
         return None
 
     def _thin_out(self, stacks: Sequence[ThreadStack]) -> tuple[list[ThreadStack], list[str]]:
-        """A pool's idle threads would fill the result with one stack. Also says what is missing."""
+        """Drops repeated stacks, such as a pool's idle threads, and returns notes on what is missing."""
         suspects = {thread for found in find(self._samples, pids=self.pids) for thread in found.threads}
         copies, kept = Counter[object](), []
         for stack in stacks:
             copies[shape := (stack.pid, *(frame.address for frame in stack.frames))] += 1
             if copies[shape] <= MAX_EQUAL_STACKS or ThreadId(stack.pid or 0, stack.tid or 0) in suspects:
                 kept.append(stack)
-        listed = self._samples[-1].threads if self._samples else ()
         dumped = {stack.pid for stack in stacks}
-        threads = sum(thread.pid in dumped and thread.state != "DEAD" for thread in listed)
+        threads = sum(thread.pid in dumped and thread.state != "DEAD" for thread in self._last.threads)
         notes = []
         if repeats := len(stacks) - len(kept):
             notes.append(f"The stacks of {count_of(repeats, 'thread')}, each the same as one that is shown.")
-        if threads > len(stacks):
-            notes.append(
-                f"The stacks of {count_of(threads - len(stacks), 'thread')}, ended or too many to read."
-            )
+        if (unread := threads - len(stacks)) > 0:
+            notes.append(f"The stacks of {count_of(unread, 'thread')}, ended or too many to read.")
         return kept, notes
 
     def _affordable_period_s(self) -> float:
         pids = self.pids
-        threads = sum(thread.pid in pids for thread in self._samples[-1].threads) if self._samples else 0
+        threads = sum(thread.pid in pids for thread in self._last.threads)
         return min(threads * PERIOD_PER_THREAD_S, LONGEST_CROWDED_PERIOD_S)
 
     @property
+    def _last(self) -> SystemSample:
+        return self._samples[-1] if self._samples else SystemSample(taken_at=0, threads=())
+
+    @property
     def _programs(self) -> list[set[int]]:
-        """A service that is idle is no hang, so only the program with its children is tried for one."""
+        """Returns the pids to test for a hang: the program and its children, since a service may idle."""
         return [] if self._crowded else [self._families[self._main.id]]
 
-    def _final_findings(self) -> list[Finding]:
+    def _deadlock_certainties(self) -> set[str]:
+        """Returns how certain the findings are for which stop_on_deadlock would end the run."""
+        if not self._main.record.stop_on_deadlock:
+            return set()
         findings = find(self._samples[-2 * CONFIRMING_SAMPLES :], pids=self.pids, programs=self._programs)
-        return [finding for finding in findings if finding.kind in _FINAL]
+        return {finding.certainty for finding in findings if finding.kind in _FINAL}
 
     def _stands_still(self) -> bool:
-        """Whether more samples like the last would show that all its threads are blocked."""
+        """Returns whether more samples like the last would show that all its threads are blocked."""
         if not self._samples or self._crowded:
             return False
-        standstill = find_standstill(
-            SampleHistory(self._samples[-1:]), self._families[self._main.id], self.pids
-        )
+        standstill = find_standstill(SampleHistory([self._last]), self._families[self._main.id], self.pids)
         return bool(standstill and not standstill.way_out)
 
     async def _confirm(self) -> None:
-        """A short deadline may leave too few samples to tell a wait from a deadlock, or work from a loop."""
+        """Samples a little past the deadline, to tell a wait from a deadlock, and work from a loop."""
         until = time.monotonic() + MAX_OVERTIME_S
         for taken in range(1, 100):
             await self._sample_unless_ended()
             findings = find(self._samples, pids=self.pids, programs=self._programs)
-            threads = self._samples[-1].threads if self._samples else ()
+            threads = self._last.threads
             busy = not self.pids.isdisjoint(thread.pid for thread in threads if thread.state in RUNNABLE)
             young = bool(threads) and self._samples[-1].taken_at - self._samples[0].taken_at < MAX_OVERTIME_S
             suspicious = findings or self._stands_still() or len(self._samples) < CONFIRMING_SAMPLES
@@ -195,7 +232,7 @@ class Observer:
                 return
 
     async def _sample_unless_ended(self) -> None:
-        """The result does not wait for a pidin that the run has outlived."""
+        """Takes a sample, and drops it if the run ends first, so that the result waits for no pidin."""
         self._keep_unasked()
         if self._main.ended:
             return
@@ -235,7 +272,7 @@ class Observer:
         )
 
     def _read_scan(self, run: Run, scan: bytes) -> SystemSample:
-        """All that a runner lists is its run's, even once the first process has gone."""
+        """Parses a runner's listing. All of it belongs to the run, even once the first process has gone."""
         sample = parse_scan(scan)
         self._families[run.id] |= {process.pid for process in sample.processes}
         self._crowded |= len(sample.processes) >= MAX_SCANNED_PROCESSES
@@ -257,7 +294,7 @@ class Observer:
             del self._samples[1 : MAX_SAMPLES // 2 : 2]
 
     def _follow_descendants(self, run: Run, sample: SystemSample) -> None:
-        """A pid that one sample lacks is a stranger's when it returns, unless its parent is the run's."""
+        """Updates a run's descendants. A pid that vanished and returns counts only through its parent."""
         parents = {process.pid: process.ppid or 0 for process in sample.processes}
         living = {pid: parents[pid] for pid in self._living[run.id] if pid in parents}
         program = {run.record.pid} if run.record.pid and not run.ended else set()
@@ -272,33 +309,23 @@ class Observer:
         self._families[run.id] |= living.keys()
 
     async def _share_families(self) -> None:
-        """A runner that does not sample cannot know of children that left its session."""
+        """Tells runners that do not sample of their descendants, since some may have left the session."""
         if not self._system.runner_samples:
             for run in self._runs:
                 await run.adopt(dict(itertools.islice(self._living[run.id].items(), MAX_ADOPTED)))
 
-    def _hoards(self) -> Iterator[Finding]:
-        """A leak that was over before it could be seen growing."""
-        last = self._samples[-1] if self._samples else SystemSample(taken_at=0, threads=())
-        for process in (process for process in last.processes if process.pid in self.pids):
+    def _finished_leaks(self) -> Iterator[Finding]:
+        """Finds descriptor leaks that were over before they could be seen growing."""
+        for process in (process for process in self._last.processes if process.pid in self.pids):
             paths = Counter(opened.path for opened in process.descriptors or () if opened.path)
-            for path, count in paths.most_common(1):
-                if count >= MANY_ON_ONE_PATH:
-                    threads = [
-                        ThreadId(thread.pid, thread.tid)
-                        for thread in last.threads
-                        if thread.pid == process.pid
-                    ]
-                    summary = f"Descriptor leak in {process.name}: it had {count} open on {path} at the end."
-                    yield Finding(
-                        kind="descriptor_leak",
-                        certainty="possible",
-                        summary=summary,
-                        threads=tuple(threads[:1]),
-                    )
+            path, count = next(iter(paths.most_common(1)), (None, 0))
+            if count >= MANY_ON_ONE_PATH:
+                tids = [thread.tid for thread in self._last.threads if thread.pid == process.pid]
+                first = tuple(ThreadId(process.pid, tid) for tid in tids[:1])
+                summary = f"Descriptor leak in {process.name}: it had {count} open on {path} at the end."
+                yield Finding(kind="descriptor_leak", certainty="possible", summary=summary, threads=first)
 
 
 def _matters_afterwards(finding: Finding) -> bool:
-    return finding.kind == "descriptor_leak" or (
-        finding.kind != "busy_loop" and finding.certainty == "confirmed"
-    )
+    is_confirmed_wait = finding.kind != "busy_loop" and finding.certainty == "confirmed"
+    return is_confirmed_wait or finding.kind == "descriptor_leak"

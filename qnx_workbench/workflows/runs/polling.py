@@ -7,18 +7,19 @@ from pathlib import Path
 
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import Explanation, RunPoll, RunRecord, RunStopped
-from qnx_workbench.model.runs import STREAM_NAMES, OutputName
-from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
+from qnx_workbench.model.runs import OutputName
+from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import OutputPage, read_outline, read_page
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.workflows.runs.summary import next_step, summarise
 
-# For a run that has ended to be explained: its services stopped, its core read.
+# How long it may take to explain a run that has ended: to stop its services and read its core.
 CONCLUDING_TIMEOUT_S = 45
 POLL_TIMEOUT_S = 51
 """All of a poll's waiting but the refill, so that its client, which may allow 60 s, gets an answer."""
 REATTACH_TIMEOUT_S = 10
 REFILL_TIMEOUT_S = 3
+_LINK_LOST = "This is what was known when the link was lost; it is being retried."
 _DISK_FULL = (
     "The host's disk has no space. Free some: the rest of the output is then fetched from the target."
 )
@@ -27,19 +28,13 @@ _DISK_FULL = (
 def find_record(runs: Supervisor, target: str, run_id: str) -> RunRecord:
     record = runs.record(run_id)
     if record.target != target:
-        raise invalid_argument(
-            "run_id", f"there is no run {run_id} on {target}", "Name the run's own target."
-        )
+        problem = f"there is no run {run_id} on {target}"
+        raise invalid_argument("run_id", problem, "Name the run's own target.")
     return record
 
 
 async def poll_run(
-    runs: Supervisor,
-    target: str,
-    run_id: str,
-    offsets: dict[OutputName, int],
-    max_bytes: int,
-    wait_s: float,
+    runs: Supervisor, target: str, run_id: str, offsets: dict[OutputName, int], max_bytes: int, wait_s: float
 ) -> RunPoll:
     directory = Path(find_record(runs, target, run_id).directory)
     run = runs.live(run_id)
@@ -69,6 +64,7 @@ async def poll_run(
     stdout, stderr = pages["stdout"], pages["stderr"]
     more_output = is_being_explained or not is_stored or any(page.has_more for page in pages.values())
     poll_again = "Poll again, with stdout_next and stderr_next as the offsets." if more_output else None
+    link_note = f"{_LINK_LOST} {run.link_problem.message}" if alive and run and run.link_problem else None
     return RunPoll(
         stdout=stdout.data.decode(errors="replace"),
         stdout_base64=_unless_text(stdout.data),
@@ -94,14 +90,19 @@ async def poll_run(
         outcome=record.outcome,
         result=record.result,
         next_step=poll_again or next_step(record, explanation),
-        note=_DISK_FULL if not is_stored else (alive and _link_note(run)) or _cut_note(skipped),
+        note=_DISK_FULL if not is_stored else link_note or _cut_note(skipped),
     )
 
 
 async def stop_run(runs: Supervisor, target: str, run_id: str, grace_s: float) -> RunStopped:
     was_running = find_record(runs, target, run_id).state == "running"
     if run := runs.live(run_id):
-        await _stop(run, grace_s)
+        if not await run.wait_until(lambda: run.pipe or run.ended, REATTACH_TIMEOUT_S):
+            problem = run.link_problem or WorkbenchError("target_down", "The target does not answer.", "")
+            hint = f"The run still ends at its deadline. {problem.hint} Then call run_stop again."
+            raise WorkbenchError(problem.code, problem.message, hint)
+        if await run.stop("request", "SIGTERM", grace_s):
+            await run.wait_until(lambda: run.concluded, CONCLUDING_TIMEOUT_S)
     record = runs.record(run_id)
     explanation, summary = await asyncio.to_thread(_explain, runs, record)
     unconfirmed = "The runner has not confirmed the stop. Call run_stop again, or run_poll."
@@ -133,14 +134,12 @@ async def _await_news(run: Run, offsets: dict[OutputName, int], wait_s: float) -
 
 
 def _explain(runs: Supervisor, record: RunRecord) -> tuple[Explanation, str]:
-    """What is known of the run, and its summary. This blocks."""
+    """Returns what is known of the run, and its summary. This blocks."""
     run = runs.live(record.run_id)
     explanation = Explanation(children=tuple(run.children) or None) if run else runs.explanation(record)
     has_failed = (record.result and record.result.exit_code) or explanation.children
-    stdout, stderr = (
-        read_outline(Path(record.directory, name)) if has_failed else "" for name in STREAM_NAMES
-    )
-    return explanation, summarise(record, explanation, stderr, stdout)
+    outlines = (read_outline(Path(record.directory, name)) for name in ("stderr", "stdout") if has_failed)
+    return explanation, summarise(record, explanation, *outlines)
 
 
 def _unless_text(data: bytes) -> str | None:
@@ -152,21 +151,3 @@ def _cut_note(skipped: dict[OutputName, int | None]) -> str | None:
     cuts = [f"{count} bytes of {name}" for name, count in skipped.items() if count]
     kept = "past max_output_kb, only the latest output is kept"
     return f"{' and '.join(cuts)} were passed over: {kept}." if cuts else None
-
-
-async def _stop(run: Run, grace_s: float) -> None:
-    if not await run.wait_until(lambda: run.pipe or run.ended, REATTACH_TIMEOUT_S):
-        problem = run.link_problem or WorkbenchError("target_down", "The target does not answer.", "")
-        hint = f"The run still ends at its deadline. {problem.hint} Then call run_stop again."
-        raise WorkbenchError(problem.code, problem.message, hint)
-    await run.order_stop("request", "SIGTERM", grace_s)
-    if await run.wait_until(lambda: run.ended, grace_s + KILL_TIMEOUT_S):
-        await run.wait_until(lambda: run.concluded, CONCLUDING_TIMEOUT_S)
-
-
-def _link_note(run: Run | None) -> str | None:
-    if run and run.link_problem:
-        return (
-            f"This is what was known when the link was lost; it is being retried. {run.link_problem.message}"
-        )
-    return None

@@ -1,4 +1,4 @@
-"""From a planned run to its own copies of every file: builds what has to be built, and checks approvals."""
+"""Builds what a planned run needs, copies every file for it, and checks the copies against the approval."""
 
 import contextlib
 import secrets
@@ -38,36 +38,33 @@ class PlannedRun:
     """Its binaries, libraries, files and fault trace, if the person was asked."""
 
 
+@dataclass(frozen=True)
 class RunPreparer:
     """Makes sure that the bytes that run are those that were approved, and that this call built."""
 
-    def __init__(
-        self, host: Host, targets: Registry, builds: BuildWorkflow, analyser: CrashAnalyser, sources: Sources
-    ) -> None:
-        self._host = host
-        self._targets = targets
-        self._builds = builds
-        self._analyser = analyser
-        self._sources = sources
-        self._binaries = KeptBinaries()
-        self._folder = host.locations.session / FOLDER
+    host: Host
+    targets: Registry
+    builds: BuildWorkflow
+    analyser: CrashAnalyser
+    sources: Sources
+    _binaries: KeptBinaries = field(default_factory=KeptBinaries)
 
     @contextlib.asynccontextmanager
     async def prepare(self, planned: PlannedRun) -> AsyncIterator[PreparedRun]:
         """Builds and copies all that the run needs. Raises InputsChanged for what was not approved."""
         request = planned.request
-        release = await find_release(self._host, self._targets, request.target)
+        release = await find_release(self.host, self.targets, request.target)
         async with self._unfilled(request, planned.approved, release) as prepared:
             for source, build in planned.builds.items():
                 await self._build(prepared, source, build)
             await in_thread_to_the_end(lambda: self._keep_the_rest(prepared))
-            record = self._targets.record(request.target)
-            self._analyser.warm_up(record.os, record.arch or "x86_64", release)
+            record = self.targets.record(request.target)
+            self.analyser.warm_up(record.os, record.arch or "x86_64", release)
             yield prepared
 
     async def find_libraries(self, request: RunRequest) -> list[Path]:
         """Returns the workspace's libraries that would go with the request's binaries, for its card."""
-        async with self._unfilled(request, None, self._targets.record(request.target).release) as prepared:
+        async with self._unfilled(request, None, self.targets.record(request.target).release) as prepared:
             # A binary that cannot be run is reported by the call, after any build that may mend it.
             with contextlib.suppress(WorkbenchError):
                 await in_thread_to_the_end(prepared.keep_binaries)
@@ -75,7 +72,7 @@ class RunPreparer:
 
     def remove_leftovers(self) -> None:
         """Removes the copies of calls whose workbench was killed. This blocks."""
-        discard_tree(self._folder)
+        discard_tree(self.host.locations.session / FOLDER)
 
     async def _build(self, prepared: PreparedRun, source: str, build: PlannedBuild) -> None:
         request = prepared.request
@@ -84,7 +81,7 @@ class RunPreparer:
             programs = (program for program in request.programs if program.source == source)
             prepared.keep_built({p: Path(pick_program(result, p.program).path) for p in programs}, made)
 
-        result = await self._builds.for_target(build, request.target, while_locked=keep)
+        result = await self.builds.for_target(build, request.target, while_locked=keep)
         if source == request.main.source:
             prepared.build = result
 
@@ -93,20 +90,20 @@ class RunPreparer:
         prepared.keep_inputs()
         for files in prepared.programs.values():
             for binary in (files.program, *files.libraries):
-                self._sources.keep(binary.original)
+                self.sources.keep(binary.original)
 
     @contextlib.asynccontextmanager
     async def _unfilled(
         self, request: RunRequest, approved: ApprovedFiles | None, release: str | None
     ) -> AsyncIterator[PreparedRun]:
         """Gives a PreparedRun with no copies yet, and removes its folder afterwards."""
-        record = self._targets.record(request.target)
-        tools, folder = SYSTEMS[record.os].tools, self._folder / secrets.token_hex(6)
+        record = self.targets.record(request.target)
+        tools, folder = SYSTEMS[record.os].tools, self.host.locations.session / FOLDER / secrets.token_hex(6)
         around = Surroundings(
-            workspace=self._host.workspace,
-            records=LinkRecords(self._host.locations.cache),
+            workspace=self.host.workspace,
+            records=LinkRecords(self.host.locations.cache),
             conventions=tools.CONVENTIONS,
-            system_folders=await tools.find_library_folders(self._host, record.arch or "x86_64", release),
+            system_folders=await tools.find_library_folders(self.host, record.arch or "x86_64", release),
             has_own_directory=request.options.cwd is None,
         )
         try:

@@ -15,9 +15,8 @@ from qnx_workbench.runs.output import END_BYTES
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.runner.frames import RunnerVanished
-from qnx_workbench.workflows.runs.group import RunGroup, RunGroups
-from qnx_workbench.workflows.runs.loader import describe_sdp_libraries
-from qnx_workbench.workflows.runs.services import describe_service
+from qnx_workbench.workflows.runs.group import RunGroup, RunGroups, describe_service
+from qnx_workbench.workflows.runs.quotes import name_libraries
 from qnx_workbench.workflows.runs.summary import next_step, summarise
 
 MAX_BUILD_WARNINGS = 5
@@ -42,7 +41,8 @@ class RunWorkflow:
         output, limit = group.main.output, prepared.request.options.max_output_kb * 1024
         stdout, stdout_tail = output["stdout"].start_and_end(limit, min(limit, END_BYTES))
         stderr, stderr_tail = output["stderr"].start_and_end(limit, min(limit, END_BYTES))
-        last_words = output["stderr"].outline, output["stdout"].outline
+        outlines = output["stderr"].outline, output["stdout"].outline
+        warning = await _warning_on_the_crash(explanation, prepared.build)
         is_inexact = any("\ufffd" in text for text in (stdout, stderr, stdout_tail, stderr_tail) if text)
         return RunResult(
             run_id=record.run_id,
@@ -50,10 +50,7 @@ class RunWorkflow:
             deployment=self._deployment(record, prepared.build),
             ending=record.result,
             explanation=explanation,
-            summary=summarise(
-                record, explanation, *last_words, await _warning_on_the_crash(explanation, prepared.build)
-            )
-            + _about_sdp_libraries(group),
+            summary=summarise(record, explanation, *outlines, warning) + _about_sdp_libraries(group),
             outcome=record.outcome,
             stdout=stdout,
             stderr=stderr,
@@ -145,4 +142,9 @@ async def _warning_on_the_crash(explanation: Explanation, build: BuildResult | N
 
 
 def _about_sdp_libraries(group: RunGroup) -> str:
-    return describe_sdp_libraries(run.record for run in (group.main, *group.services))
+    """Returns a sentence with a space before it, or "" if nothing came from the SDP."""
+    libraries = (file for run in (group.main, *group.services) for file in run.record.libraries)
+    if not (names := list(dict.fromkeys(file.name for file in libraries if file.from_sdp))):
+        return ""
+    copies = "copy was" if len(names) == 1 else "copies were"
+    return f" The target lacks {name_libraries(names)}, so the SDP's {copies} deployed."

@@ -1,4 +1,4 @@
-"""A run in a few sentences, facts first, and what to do next."""
+"""Sums a run up in a few sentences, facts first, and says what to do next."""
 
 from collections.abc import Iterator, Sequence
 
@@ -35,7 +35,7 @@ def summarise(
     stdout: str = "",
     warning: str | None = None,
 ) -> str:
-    """`stderr` and `stdout` are the true ends of the streams. `warning` is the compiler's, on the crash."""
+    """Sums a run up. The streams must include their true ends. `warning` is the compiler's, on the crash."""
     parts = [*_about_the_program(record, explanation, stderr, stdout), warning]
     parts.append(_about_children(explanation.children, explanation.children_omitted, record.pid))
     if any(child.exit_code for child in explanation.children or ()):
@@ -53,7 +53,7 @@ def summarise(
 
 
 def trouble_of(record: RunRecord, explanation: Explanation, stderr: str, stdout: str) -> Trouble | None:
-    """What a screen must say beside the outcome, since that alone would look like success or a plain stop."""
+    """Returns what a screen must add to an outcome that alone would look like success or a plain stop."""
     caught, result = explanation.caught_signal, record.result
     findings = [report for report in explanation.sanitizer or () if report.is_finding]
     failed = [service for service in explanation.services or () if _about_service(service)]
@@ -66,10 +66,8 @@ def trouble_of(record: RunRecord, explanation: Explanation, stderr: str, stdout:
     if result and record.outcome in ("stopped", "timeout", "deadlock") and explanation.crash:
         return Trouble(f"crashed {result.signal_name}", explanation.crash.summary)
     if explanation.children:
-        return Trouble(
-            "child crashed" if explanation.children[0].outcome == "crashed" else "child failed",
-            _about_children(explanation.children, explanation.children_omitted, record.pid),
-        )
+        label = "child crashed" if explanation.children[0].outcome == "crashed" else "child failed"
+        return Trouble(label, _about_children(explanation.children, explanation.children_omitted, record.pid))
     if failed:
         return Trouble("service failed", _about_service(failed[0]))
     if leftovers := _about_leftovers(record):
@@ -80,7 +78,7 @@ def trouble_of(record: RunRecord, explanation: Explanation, stderr: str, stdout:
 
 
 def why_service_failed(service: ServiceResult) -> str:
-    """The cause in its reports or its output, or "" if there is none."""
+    """Returns the cause from the service's reports or its output, or "" if there is none."""
     if service.sanitizer:
         return _about_sanitizers(service.sanitizer)
     if service.caught_signal:
@@ -121,7 +119,7 @@ def next_step(record: RunRecord, explanation: Explanation) -> str | None:
 
 
 def _steps_for_crashes(target: str, run_id: str, failed: Explanation | ServiceResult) -> Iterator[str]:
-    """For the failure that came first: a handled fault, the program's crash, or a child's."""
+    """Yields the steps for the failure that came first: a handled fault, a crash, or a child's crash."""
     child = next(iter(failed.children or ()), None)
     caught = failed.caught_signal
     holders: list[Explanation | ServiceResult | CaughtSignal | ChildResult] = [failed, *filter(None, [child])]
@@ -175,11 +173,9 @@ def _crash_or_ending(record: RunRecord, result: ExitReport, explanation: Explana
         return explanation.crash.summary if explanation.crash else ending
     if explanation.crash:
         return f"{ending} Before it could be ended, it crashed: {explanation.crash.summary}"
-    return (
-        f"{ending} Before it could be ended, it got {result.signal_name}."
-        if explanation.crash_error
-        else ending
-    )
+    if explanation.crash_error:
+        return f"{ending} Before it could be ended, it got {result.signal_name}."
+    return ending
 
 
 def _was_aborted_by_sanitizer(explanation: Explanation) -> bool:
@@ -225,13 +221,11 @@ def _about_caught(name: str, caught: CaughtSignal) -> str:
 
 
 def _about_the_handler(record: RunRecord, result: ExitReport, explanation: Explanation) -> str:
-    """How a run ended whose handler never returned."""
-    if record.outcome == "exited":
-        return (
-            f"Its own handler took the signal and did not return. It exited with status {result.exit_code}."
-        )
+    """Says how a run ended whose signal handler never returned."""
     if record.outcome != "crashed":
-        return f"Its own handler took the signal and did not return. {_ending(record, result)}"
+        exited = f"It exited with status {result.exit_code}."
+        ending = exited if record.outcome == "exited" else _ending(record, result)
+        return f"Its own handler took the signal and did not return. {ending}"
     own = innermost_own(explanation.crash.frames if explanation.crash else ())
     place = f" in {place_of(own)}" if own and own.file else ""
     did = "aborted" if result.signal_name == "SIGABRT" else f"crashed with {result.signal_name}"

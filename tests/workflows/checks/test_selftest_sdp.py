@@ -6,7 +6,7 @@ import pytest
 
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.workflows.checks.selftest_sdp import probe_headers, probe_libc
+from qnx_workbench.workflows.checks.selftest_survey import probe_headers, probe_libc
 from tests.support.fixtures.sdp import write_launcher
 from tests.support.fixtures.ssh import ARCH
 from tests.support.needs import need

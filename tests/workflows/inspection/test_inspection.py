@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+from pathlib import Path
 
 import pytest
 
 from qnx_workbench.model.diagnosis import ThreadId
+from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import LogEntry
 from qnx_workbench.model.streams import LOG, THREADS
 from qnx_workbench.waits.findings import find
@@ -285,3 +287,13 @@ async def test_the_panel_flags_a_run_whose_threads_are_all_blocked(workbench, ag
         assert (finding.kind, finding.certainty, len(finding.threads)) == ("all_blocked", "confirmed", 2)
     finally:
         await agent("run_stop", target="local", run_id=run["run_id"])
+
+
+async def test_stacks_are_not_read_with_another_binary(agent, capabilities, workspace):
+    crash = (await run_program(agent, workspace, "return *(volatile int *)0;"))["crash"]
+    core = Path(crash["core_path_local"])
+    (stack,) = await capabilities.analyser.stacks(core, Path(crash["binary"]))
+    assert stack.frames[0].function == "main"
+    with pytest.raises(WorkbenchError) as raised:
+        await capabilities.analyser.stacks(core, Path("/bin/true"))
+    assert raised.value.code == "core_mismatch"

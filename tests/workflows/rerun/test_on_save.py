@@ -6,8 +6,7 @@ import pytest
 
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.events import CallChanged, RunChanged
-from qnx_workbench.workflows.rerun.on_save import REWRITES_TO_IGNORE, rerun_on_save
-from qnx_workbench.workflows.rerun.scope import find_scope
+from qnx_workbench.workflows.rerun.on_save import REWRITES_TO_IGNORE, find_scope, rerun_on_save
 from tests.builds.projects import write
 from tests.support.needs import need
 from tests.support.waiting import is_alive, until
