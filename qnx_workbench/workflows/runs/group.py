@@ -210,6 +210,10 @@ async def _await_ready(channel: RunnerChannel, run: Run, service: ProgramRequest
         probe.cancel()
     # One that only sets things up may have exited, having given its sign.
     did_well = run.record.result and run.record.result.exit_code == 0 and not run.record.failures
+    if did_well and not found:  # It may have exited before the probe could answer.
+        path = posixpath.join(run.record.working_directory, service.ready_path or "")
+        exists = ["sh", "-c", '[ -e "$1" ]', "sh", path]
+        found = service.ready_path is None or (await channel.target.transport.run(exists)).ok
     if has_spoken() and found and (not run.ended or did_well):
         return None
     if run.ended:
