@@ -47,10 +47,6 @@ class Scope:
     """The names of the files that a build rule says it writes."""
     builds_a_project: bool = False
 
-    def changes_since(self, earlier: "Scope") -> set[Path]:
-        paths = {*self.stamps, *earlier.stamps}
-        return {path for path in paths if self.stamps.get(path) != earlier.stamps.get(path)}
-
 
 def find_scope(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
     """Finds the files behind deploy_and_run's `arguments`, also of what cannot be built. This blocks."""
@@ -146,7 +142,7 @@ class _OwnOutputs:
             running[0].ended = event.at
 
     def saved_by_hand(self, scope: Scope, earlier: Scope) -> list[Path]:
-        changed = scope.changes_since(earlier)
+        changed = {path for path, _ in scope.stamps.items() ^ earlier.stamps.items()}
         for path in changed:
             at = scope.stamps[path][3] / 1e9 if path in scope.stamps else time.time()
             build = next((past for past in reversed(self._builds) if past.began <= at <= past.ended), None)

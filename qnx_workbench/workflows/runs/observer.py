@@ -244,7 +244,9 @@ class Observer:
             taking.cancel()
         if taking.done() and not taking.cancelled() and (sample := taking.result()):
             self._keep(sample)
-            await self._share_families()
+            if not self._system.runner_samples:  # Its runner cannot see children that left its session.
+                for run in self._runs:
+                    await run.adopt(dict(itertools.islice(self._living[run.id].items(), MAX_ADOPTED)))
 
     async def _take(self) -> SystemSample | None:
         try:
@@ -307,12 +309,6 @@ class Observer:
         self._living[run.id] = living
         self._families[run.id] -= parents.keys() - {run.record.pid}
         self._families[run.id] |= living.keys()
-
-    async def _share_families(self) -> None:
-        """Tells runners that do not sample of their descendants, since some may have left the session."""
-        if not self._system.runner_samples:
-            for run in self._runs:
-                await run.adopt(dict(itertools.islice(self._living[run.id].items(), MAX_ADOPTED)))
 
     def _finished_leaks(self) -> Iterator[Finding]:
         """Finds descriptor leaks that were over before they could be seen growing."""
