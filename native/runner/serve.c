@@ -37,7 +37,7 @@ static bool start_command(char **argv, struct channel *channel)
         /* A signal to our group must not end a supervisor before it has ended its program. */
         setsid();
         execvp(argv[0], argv);
-        die("cannot start %s: %s", argv[0], strerror(errno));
+        die(EXEC_FAILED " %s: %s", argv[0], strerror(errno));
     }
     int reason = errno;
     close_descriptor(&input[0]);

@@ -45,10 +45,10 @@ class GdbPool:
             self._host.tasks.start(self._replace(gdb, debugger))
 
     async def aclose(self) -> None:
-        spares, self._waiting = list(self._waiting.values()), {}
-        for spare in spares:
-            spare.cancel()
-        for gdb in (*self._used, *await asyncio.gather(*spares, return_exceptions=True)):
+        waiting, self._waiting = list(self._waiting.values()), {}
+        for starting in waiting:
+            starting.cancel()
+        for gdb in (*self._used, *await asyncio.gather(*waiting, return_exceptions=True)):
             if isinstance(gdb, Gdb):
                 await gdb.aclose()
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from qnx_workbench.model.errors import WorkbenchError, invalid_argument
+from qnx_workbench.model.errors import invalid_argument
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Workspace:
             raise invalid_argument(field, f"is not a path: {error}", "Check its spelling.") from error
         if reason := self._refusal(real):
             hint = f"Use a path under {self.root} that is not hidden, or copy the file there."
-            raise WorkbenchError("path_not_allowed", f"{field}: {path} {reason}.", hint)
+            raise invalid_argument(field, f"{path} {reason}.", hint, "path_not_allowed")
         return real
 
     def allows(self, path: Path) -> bool:

@@ -30,6 +30,11 @@ class Problem:
         """The argument that the person must give for the call to succeed, such as `password`, if any."""
         return str((self.details or {}).get("needs", ""))
 
+    @property
+    def field(self) -> str:
+        """The first argument that is at fault, if any."""
+        return str(next(iter((self.details or {}).get("errors", ())), {"field": ""})["field"])
+
 
 class WorkbenchError(Exception):
     """A failure that the caller can act on. `hint` is the next step.
@@ -58,6 +63,8 @@ class WorkbenchError(Exception):
         return Problem(self.code, self.message, self.hint, self.details)
 
 
-def invalid_argument(field: str, problem: str, hint: str) -> WorkbenchError:
+def invalid_argument(
+    field: str, problem: str, hint: str, code: ErrorCode = "invalid_argument"
+) -> WorkbenchError:
     details = {"errors": [{"field": field, "problem": problem}]}
-    return WorkbenchError("invalid_argument", f"{field}: {problem}", hint, details=details)
+    return WorkbenchError(code, f"{field}: {problem}", hint, details=details)

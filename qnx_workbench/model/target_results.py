@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from qnx_workbench.model.targets import TargetInfo
+from qnx_workbench.model.wire import inline
 
 Wider = TypeVar("Wider", bound=TargetInfo)
 TAG_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
@@ -38,7 +39,8 @@ class UnregisteredTarget:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StoppedTarget(TargetInfo):
+class StoppedTarget:
+    info: TargetInfo = inline()
     was_running: bool
 
 

@@ -139,7 +139,8 @@ class MachineTools:
     @operation("target_stop", "Stop a virtual target", "destructive", plan=plan_stop, idempotent=True)
     async def stop(self, call: Call, given: NamedTarget) -> StoppedTarget:
         """Power off a virtual target. Its disk and snapshots stay."""
-        return replace(await self.machines.stop(given.name), level=self.gate.level(given.name))
+        stopped = await self.machines.stop(given.name)
+        return replace(stopped, info=with_level(self.gate, stopped.info))
 
     async def plan_destroy(self, call: Call, given: Destroy) -> Planned[Destroy]:
         if given.confirm != given.name:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import DeployedFile
 from qnx_workbench.runs.packages import LINK_BY_NAME, Package
 from qnx_workbench.targets.runner.channel import RunnerChannel
@@ -94,7 +94,7 @@ def check_remote_binary(path: str, roots: list[str]) -> None:
     else:
         return
     hint = "Upload your own program with `binary`. QNX_MCP_REMOTE_BINARY_ROOTS says where others may be."
-    raise WorkbenchError("path_not_allowed", f"remote_binary: {path} {reason}.", hint)
+    raise invalid_argument("remote_binary", f"{path} {reason}.", hint, "path_not_allowed")
 
 
 async def examine_remote_binary(channel: RunnerChannel, path: str, roots: list[str]) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.errors import WorkbenchError, invalid_argument
+from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.runs.options import RunOptions
 
@@ -76,8 +76,8 @@ def _walk(workspace: Workspace, named: Iterable[tuple[str, Path]]) -> Iterator[t
         if path.is_file():
             yield name, workspace.resolve(str(path), "files")
         elif not path.is_dir():
-            message = f"files: there is no file {workspace.shorten(path)}."
-            raise WorkbenchError("file_not_found", message, "Check the path.")
+            problem = f"there is no file {workspace.shorten(path)}."
+            raise invalid_argument("files", problem, "Check the path.", "file_not_found")
         for folder, folders, names in os.walk(path):
             folders[:] = sorted(inner for inner in folders if not inner.startswith("."))
             for file in (Path(folder, file_name) for file_name in sorted(names)):

@@ -138,7 +138,7 @@ class Workbench:
     async def read(self, kind: StreamKind[T], key: str, cursor: int, wait_s: float, limit: int) -> Batch[T]:
         target = self.timeline.state.targets.get(key)
         if target and kind.name in (THREADS.name, LOG.name):
-            self._monitors.watch(key)
+            self._monitors.start_polling(key)
         elif target and kind.name == CONSOLE.name and target.kind == "qemu":
             with contextlib.suppress(WorkbenchError):
                 await self._machines.follow_console(key)

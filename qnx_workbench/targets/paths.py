@@ -35,13 +35,13 @@ def writable_root(path: str) -> str:
     for root in WRITABLE_ROOTS:
         if is_below(path, root):
             return root
-    message = f"remote_path: {path} is not below {' or '.join(WRITABLE_ROOTS)}."
-    raise WorkbenchError("path_not_allowed", message, "Put the file below one of those.")
+    problem = f"{path} is not below {' or '.join(WRITABLE_ROOTS)}."
+    raise invalid_argument("remote_path", problem, "Put the file below one of those.", "path_not_allowed")
 
 
 def own_directory(path: str) -> WorkbenchError:
-    message = f"remote_path: {path} is inside the directory where programs and their runs are kept."
-    return WorkbenchError("path_not_allowed", message, "Choose another directory.")
+    problem = f"{path} is inside the directory where programs and their runs are kept."
+    return invalid_argument("remote_path", problem, "Choose another directory.", "path_not_allowed")
 
 
 def local_writable_root(host: Host, path: str, *, by_agent: bool) -> str:
@@ -68,5 +68,5 @@ def local_readable(host: Host, path: str, field: str, *, scratch: str, by_agent:
 def _refuse_protected(host: Host, path: str, field: str) -> None:
     real = Path(os.path.realpath(path))
     if any(real.is_relative_to(folder) for folder in host.workspace.protected):
-        message = f"{field}: {path} belongs to the workbench or to SSH."
-        raise WorkbenchError("path_not_allowed", message, "Use your own shell for that folder.")
+        problem = f"{path} belongs to the workbench or to SSH."
+        raise invalid_argument(field, problem, "Use your own shell for that folder.", "path_not_allowed")

@@ -14,7 +14,7 @@ from typing import IO
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import CommandResult
 from qnx_workbench.host.digests import ApprovedFiles
-from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.files import FileFetched, FileSent, Verification
 from qnx_workbench.targets.paths import own_directory
 from qnx_workbench.targets.target import Target
@@ -90,8 +90,8 @@ def refuse_large(path: Path, max_bytes: int) -> None:
 
 def refuse_existing(path: Path, *, overwrite: bool) -> None:
     if path.exists() and not path.is_file():
-        message = f"local_path: {path} is a directory or a special file."
-        raise WorkbenchError("path_not_allowed", message, "Name the file to write.")
+        problem = f"{path} is a directory or a special file."
+        raise invalid_argument("local_path", problem, "Name the file to write.", "path_not_allowed")
     if path.exists() and not overwrite:
         raise _exists(str(path))
 
@@ -216,15 +216,19 @@ def _exists(path: str) -> WorkbenchError:
 def _refusal(result: CommandResult, remote: str) -> WorkbenchError:
     where = result.text.strip().rpartition("\n")[2]
     if result.exit_code == _SYMLINK:
-        message = f"remote_path: {where or remote} is a symbolic link."
-        return WorkbenchError("path_not_allowed", message, "Give the real path; file_list shows it.")
+        problem = f"{where or remote} is a symbolic link."
+        return invalid_argument(
+            "remote_path", problem, "Give the real path; file_list shows it.", "path_not_allowed"
+        )
     if result.exit_code == _OWN:
         return own_directory(remote)
     if result.exit_code == _EXISTS:
         return _exists(remote)
     if result.exit_code == _NOT_A_FILE:
-        message = f"remote_path: {remote} is a directory or a special file."
-        return WorkbenchError("path_not_allowed", message, "Give the whole path of the file to write.")
+        problem = f"{remote} is a directory or a special file."
+        return invalid_argument(
+            "remote_path", problem, "Give the whole path of the file to write.", "path_not_allowed"
+        )
     hint = "Nothing was replaced. Check the directory's permissions and the free space on the target."
     if where == "/dev/shmem":
         hint = "On this target /tmp is /dev/shmem, which has no directories. Use /tmp/NAME, or /data."

@@ -7,6 +7,8 @@
 #include "portable.h"
 
 #define PROTOCOL_VERSION 1
+/* Begins the stderr of a command whose program could not be executed. The host tests for it. */
+#define EXEC_FAILED "cannot start"
 #define MAX_FRAME_BYTES (8 * 1024 * 1024)
 #define CHUNK_BYTES 65536
 

@@ -25,7 +25,7 @@ RULES: tuple[tuple[tuple[str, ...] | None, Sequence[CauseRule]], ...] = (
 )
 """The rules, with the signals that they are for. None stands for all."""
 
-_SANITIZER_STEP = (
+SANITIZER_STEP = (
     "If memory was misused earlier, AddressSanitizer shows where. Run it again with "
     'build={"cflags": ["-g", "-fsanitize=address"]}, adding your own flags; for make, with '
     'build={"make_args": ["-B", "CFLAGS=-g -fsanitize=address", "CXXFLAGS=-g -fsanitize=address", '
@@ -83,7 +83,7 @@ def next_step(crash: Crash) -> str | None:
     if crash.first.phase == "exit" and not cause.next_step:
         steps.append(_DESTRUCTION_STEP)
     if cause.needs_sanitizer and not any("asan" in library.name for library in facts.libraries):
-        steps.append(_SANITIZER_STEP + (_SANITIZER_ON_QNX if facts.os == "qnx" else ""))
+        steps.append(SANITIZER_STEP + (_SANITIZER_ON_QNX if facts.os == "qnx" else ""))
     return " ".join(filter(None, steps)) or None
 
 

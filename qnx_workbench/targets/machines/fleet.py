@@ -80,7 +80,7 @@ class Fleet:
     async def stop(self, name: str) -> StoppedTarget:
         async with self._changing(name, "target_stop") as machine:
             was_running = await machine.stop()
-        return StoppedTarget(**vars(self._registry.info(name)), was_running=was_running)
+        return StoppedTarget(info=self._registry.info(name), was_running=was_running)
 
     async def destroy(self, name: str) -> Destruction:
         async with self._changing(name, "target_destroy") as machine:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.targets.runner.frames import (
+    EXEC_FAILED,
     PROTOCOL_VERSION,
     RunnerFrame,
     RunnerVanished,
@@ -37,7 +38,7 @@ class Pipe:
 
     def why_ended(self) -> WorkbenchError:
         complaint = self._complaint.decode(errors="replace")
-        kind = RunnerVanished if complaint.startswith("cannot start") else WorkbenchError
+        kind = RunnerVanished if complaint.startswith(EXEC_FAILED) else WorkbenchError
         return runner_failed(complaint, kind)
 
     def receive(self, frame: RunnerFrame) -> None:

@@ -9,6 +9,8 @@ from qnx_workbench.host.commands import Reader
 from qnx_workbench.model.errors import WorkbenchError
 
 PROTOCOL_VERSION = 1
+EXEC_FAILED = "cannot start"
+"""Begins the stderr of a command whose program could not be executed, as in frames.h."""
 MAX_FRAME_BYTES = 8 * 1024 * 1024
 _HEADER = re.compile(rb"([a-z_]{1,15}) (\d{1,18}) (\d{1,8})\n")
 

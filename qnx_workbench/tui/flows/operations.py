@@ -59,7 +59,7 @@ async def fill_and_call(
             if (field := error.problem.needs) in schema.get("properties", {}):
                 problem = f"{error.message} Type the {field}."
             elif error.code in _CORRECTABLE:
-                problem, field = f"{error.message.rstrip('.')}. {error.hint}", error.message.partition(":")[0]
+                problem, field = f"{error.message.rstrip('.')}. {error.hint}", error.problem.field
             else:
                 raise
 

@@ -145,7 +145,7 @@ class Monitors:
         self._threads: dict[str, ThreadMonitor] = {}
         self._pollers: dict[tuple[str, object], asyncio.Task[None]] = {}
 
-    def watch(self, name: str) -> None:
+    def start_polling(self, name: str) -> None:
         self._start(name, self._poll_threads)
         self._start(name, self._poll_cores)
         self.keep_log(name)

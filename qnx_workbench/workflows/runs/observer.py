@@ -147,7 +147,7 @@ class Observer:
             return None
         first = findings[0].summary if findings else ""
         if hung:
-            summary = diagnosis.summary if first in diagnosis.summary else f"{diagnosis.summary} {first}"
+            summary = diagnosis.summary if diagnosis.findings else f"{diagnosis.summary} {first}".rstrip()
         else:
             # Where its threads last waited says nothing about a program that has ended.
             summary = first + (f" {count_of(len(findings) - 1, 'more finding')}." if findings[1:] else "")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from qnx_workbench.crashes.causes.summary import SANITIZER_STEP
 from qnx_workbench.debugger.phases import innermost_own, place_of
 from qnx_workbench.faults.report import summarise_faults
 from qnx_workbench.model.logs import SEVERITY_NAMES
@@ -132,7 +133,7 @@ def _steps_for_crashes(target: str, run_id: str, failed: Explanation | ServiceRe
     elif first and first.crash:
         if first.crash.next_step and not failed.sanitizer:
             yield first.crash.next_step
-            if isinstance(failed, ServiceResult) and "build=" in first.crash.next_step:
+            if isinstance(failed, ServiceResult) and SANITIZER_STEP in first.crash.next_step:
                 yield f"If the service {failed.name} has its own source, give that as its own `build`."
         pid = f", pid={child.pid}" if child and first is child else ""
         call = f'get_crash(target="{target}", run_id="{run_id}"{pid}, expressions=[...])'

@@ -250,7 +250,7 @@ async def test_polling_slows_when_nobody_looks(capabilities, workbench, quick_po
     monkeypatch.setattr(monitors, "FOLLOWED_FOR_S", 0.01)
     monkeypatch.setattr(monitors, "IDLE_THREADS_PERIOD_S", 0.5)
     stream = workbench.host.streams.get(THREADS, "local")
-    capabilities.monitors.watch("local")
+    capabilities.monitors.start_polling("local")
     await until(lambda: stream.end >= 3)
     *_, earlier, later = capabilities.monitors.history(await capabilities.targets.connect("local"))
     assert stream.read().items[0].period_s == 0.5 <= later.taken_at - earlier.taken_at
