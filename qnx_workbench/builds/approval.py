@@ -217,7 +217,11 @@ class ApprovalChecks:
         last, read = self._cards.get(recipe.directory), covered.read
         changed = last.unsettled | last.covered.differences(covered) if last else set(read)
         unsettled = {path for path in changed if path in read and not is_settled(read[path])}
-        marks = last.fingerprints if last and not changed else {p: fingerprint(p, read[p]) for p in read}
+        marks = (
+            last.fingerprints
+            if last and not changed
+            else {path: fingerprint(path, read[path]) for path in read}
+        )
         if last and not any(self._edits(last, covered, changed)):
             digest = last.digest
         else:
@@ -242,7 +246,9 @@ class ApprovalChecks:
     def check_after(self, recipe: Recipe, approved: ApprovedBuild, before: Covered, now: Covered) -> None:
         """Raises InputsChanged for what changed during the build. Changing it back does not help."""
         relevant = (path for path in before.differences(now) if path in now.stamps or _is_code(path))
-        changed = frozenset(path for path in relevant if not self._is_a_builds(path, approved, before, now))
+        changed = frozenset(
+            path for path in relevant if not self._was_written_by_a_build(path, approved, before, now)
+        )
         _, latest = self._unexplained.get(recipe.directory, (frozenset(), frozenset()))
         self._unexplained[recipe.directory] = (latest, changed)
         for path in sorted(changed - approved.rewritten):
@@ -254,14 +260,16 @@ class ApprovalChecks:
             if path in now.read and approved.fingerprints.get(path) == fingerprint(path, now.read[path]):
                 continue
             is_rewritten = path in approved.rewritten and path in now.stamps and self._writers(path, now)
-            if not (is_rewritten or self._is_a_builds(path, approved, approved.covered, now)):
+            if not (is_rewritten or self._was_written_by_a_build(path, approved, approved.covered, now)):
                 yield path
 
     def _writers(self, path: str, now: Covered) -> list[BuildSpan]:
         """Returns the builds that were running when the file last changed."""
         return [span for span in list(self._spans) if span.started_ns <= now.stamps[path][3] <= span.ended_ns]
 
-    def _is_a_builds(self, path: str, approved: ApprovedBuild, before: Covered, now: Covered) -> bool:
+    def _was_written_by_a_build(
+        self, path: str, approved: ApprovedBuild, before: Covered, now: Covered
+    ) -> bool:
         if path not in now.stamps:
             return path in before.inputs.products or is_library(path) or _is_output(path, before.outputs)
         folders, spans = tuple(f"{folder}/" for folder in now.inputs.folders), self._writers(path, now)

@@ -112,6 +112,8 @@ class Refused(Exception):
 
 
 class Bridge:
+    """Carries one MCP client to the workspace's workbench, and to the next one if that ends."""
+
     def __init__(self, workspace: str, allow: list[str], tools: str, results: str) -> None:
         self._workspace = workspace
         self._allow = allow

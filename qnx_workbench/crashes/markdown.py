@@ -31,7 +31,10 @@ def as_markdown(report: CrashReport) -> str:
             lines += [describe_frame(frame), *([f"... {frame.folded} frames folded"] if frame.folded else [])]
         parts += [f"## Thread {thread.id}{name}{' (faulting)' if thread.faulting else ''}", _block(lines)]
     if report.values:
-        parts += ["## Values", _block([f"{v.expression} = {v.value or v.error}" for v in report.values])]
+        parts += [
+            "## Values",
+            _block([f"{value.expression} = {value.value or value.error}" for value in report.values]),
+        ]
     if report.gdb_warnings:
         parts += ["## Warnings", _block(list(report.gdb_warnings))]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -59,7 +59,10 @@ class GdbEnded(WorkbenchError):
 
 def quote(text: str) -> str:
     """Quotes `text` as one argument of an MI command."""
-    safe = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(text))
+    safe = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}"
+        for byte in os.fsencode(text)
+    )
     return f'"{"".join(safe)}"'
 
 

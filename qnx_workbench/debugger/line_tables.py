@@ -56,7 +56,8 @@ def read_units(binary: BinaryIO) -> Iterator[Unit]:
                 continue
             attributes = unit.get_top_DIE().attributes
             name, built_in = (
-                attributes[a].value if a in attributes else b"" for a in ("DW_AT_name", "DW_AT_comp_dir")
+                attributes[attribute].value if attribute in attributes else b""
+                for attribute in ("DW_AT_name", "DW_AT_comp_dir")
             )
             # Before DWARF 5, directory 0 is not listed, and stands for the compiler's own.
             folders = [*([] if table["version"] >= 5 else [b""]), *table["include_directory"]]

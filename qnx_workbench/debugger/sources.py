@@ -82,8 +82,12 @@ class Sources:
         except (OSError, ValueError):
             return None
         numbers = range(max(1, line - CONTEXT_LINES), min(len(lines), line + CONTEXT_LINES) + 1)
-        texts = {n: lines[n - 1].decode(errors="replace")[:MAX_LINE_CHARACTERS] for n in numbers}
-        found = tuple(SourceLine(line=n, text=text, current=n == line) for n, text in texts.items())
+        texts = {
+            number: lines[number - 1].decode(errors="replace")[:MAX_LINE_CHARACTERS] for number in numbers
+        }
+        found = tuple(
+            SourceLine(line=number, text=text, current=number == line) for number, text in texts.items()
+        )
         return found if line in texts else None
 
     def was_left_out(self, build_id: str, path: str) -> bool:

@@ -74,8 +74,17 @@ class ParsedElf:
         self.is_64_bit_little_endian: bool = elf.elfclass == 64 and elf.little_endian
         arch = ARCHITECTURES.get(elf["e_machine"]) if self.is_64_bit_little_endian else None
         loads = (
-            Segment(PT_LOAD, s.p_flags, s.p_offset, s.p_vaddr, s.p_paddr, s.p_filesz, s.p_memsz, s.p_align)
-            for s in self._segments("PT_LOAD")
+            Segment(
+                PT_LOAD,
+                load.p_flags,
+                load.p_offset,
+                load.p_vaddr,
+                load.p_paddr,
+                load.p_filesz,
+                load.p_memsz,
+                load.p_align,
+            )
+            for load in self._segments("PT_LOAD")
         )
         self.headers = ElfHeaders(elf["e_type"], arch, tuple(loads))
 
@@ -132,7 +141,9 @@ class ParsedElf:
         table = self._elf.get_section_by_name(".symtab") or self._elf.get_section_by_name(".dynsym")
         if not (names and table):
             return {}
-        strings, entries = (self._read(s["sh_offset"], s["sh_size"]) for s in (table.stringtable, table))
+        strings, entries = (
+            self._read(part["sh_offset"], part["sh_size"]) for part in (table.stringtable, table)
+        )
         patterns = (re.escape(os.fsencode(name)) + b"\0" for name in names)
         starts = (found.start() for pattern in patterns for found in re.finditer(pattern, strings))
         name_offsets = set(map(self._elf.structs.Elf_word("").build, starts))
@@ -200,6 +211,10 @@ def line_table_of(unit: Any) -> Any:
         if start and field.name in ("directory_entry_format", "file_name_entry_format"):
             head = Struct("", *fields.subcons[: index + 1], unit.structs.Dwarf_uleb128("count"))
             parsed = struct_parse(head, unit.dwarfinfo.debug_line_sec.stream, start.value)
-            if parsed.version >= 5 and parsed.count and not any("str" in f.form for f in parsed[field.name]):
+            if (
+                parsed.version >= 5
+                and parsed.count
+                and not any("str" in entry.form for entry in parsed[field.name])
+            ):
                 raise ValueError("its line table lists entries that have no name")
     return unit.dwarfinfo.line_program_for_CU(unit)

@@ -19,7 +19,9 @@ def as_junit(result: SweepResult, name: str) -> bytes:
     counts = {"failures": len(result.failures), "skipped": len(skipped), "errors": 0}
     counts["tests"] = len(result.failures) + len(result.survived) + len(skipped)
     suites = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(suites, "testsuite", {key: str(n) for key, n in counts.items()}, name=name)
+    suite = ElementTree.SubElement(
+        suites, "testsuite", {key: str(count) for key, count in counts.items()}, name=name
+    )
 
     def add_test(scenario: str) -> ElementTree.Element:
         return ElementTree.SubElement(suite, "testcase", classname=name, name=_text(scenario))

@@ -77,7 +77,9 @@ def report_trace(path: Path, limit: int = MAX_LISTED) -> TraceReport:
         requests=tally.requests,
         injected=tuple(tally.injected),
         injected_count=injected,
-        rules=tuple(RuleHits(line=line, text=text, hits=n) for (line, text), n in sorted(tally.hits.items())),
+        rules=tuple(
+            RuleHits(line=line, text=text, hits=hits) for (line, text), hits in sorted(tally.hits.items())
+        ),
         departures=tuple(tally.departures) or None,
         notes=tuple(tally.notes) or None,
     )

@@ -202,7 +202,9 @@ class Shim:
 
     def _take_reply(self, reply: dict[str, Any]) -> None:
         if reply["ok"]:
-            rules = tuple(RuleHits(line=r["line"], text=r["text"], hits=r["hits"]) for r in reply["rules"])
+            rules = tuple(
+                RuleHits(line=rule["line"], text=rule["text"], hits=rule["hits"]) for rule in reply["rules"]
+            )
             status = replace(self.status, rules=rules, paused=reply["paused"])
             self._set_status(replace(status, requests=reply["requests"], injected=reply["injected"]))
         if self._asked and not (answered := self._asked.popleft()).done():

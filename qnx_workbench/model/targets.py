@@ -40,6 +40,8 @@ class SystemFacts:
 
 @dataclass(frozen=True, kw_only=True)
 class TargetInfo:
+    """All that is known of one target. The fields from `ssh` on come from a probe."""
+
     name: str
     kind: TargetKind
     os: Os

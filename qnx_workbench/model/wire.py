@@ -40,7 +40,9 @@ def to_wire(value: object, *, with_internal: bool = False) -> Any:
             if (item := read(value)) is not None or not optional
         }
     if isinstance(value, Mapping):
-        return {_encodable(str(k)): to_wire(v, with_internal=with_internal) for k, v in value.items()}
+        return {
+            _encodable(str(key)): to_wire(item, with_internal=with_internal) for key, item in value.items()
+        }
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 

@@ -63,6 +63,8 @@ class SudoArguments(NamedTarget):
 
 @dataclass(frozen=True)
 class BoardTools:
+    """Adds boards, and takes the passphrases and passwords that they need."""
+
     host: Host
     targets: Registry
     gate: Gate

@@ -41,6 +41,8 @@ class BuildArguments(BuildOptions):
 
 @dataclass(frozen=True)
 class BuildTools:
+    """Builds a project without running it."""
+
     builds: BuildWorkflow
 
     async def plan(self, call: Call, given: BuildArguments) -> Planned[tuple[BuildArguments, PlannedBuild]]:

@@ -52,6 +52,8 @@ def _privilege(tool: str) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class CheckTools:
+    """Checks the host, and proves a target by using it."""
+
     host: Host
     targets: Registry
     gate: Gate

@@ -40,6 +40,8 @@ class GetCrashArguments(OnTarget):
 
 @dataclass(frozen=True)
 class CrashTools:
+    """Reports on a core, or lists a target's cores."""
+
     workspace: Workspace
     targets: Registry
     crashes: CrashChooser

@@ -62,6 +62,8 @@ class Upload:
 
 @dataclass(frozen=True)
 class FileTools:
+    """Copies files to and from a target, and lists its folders."""
+
     host: Host
     targets: Registry
 

@@ -57,6 +57,8 @@ class LogsArguments(OnTarget):
 
 @dataclass(frozen=True)
 class InspectionTools:
+    """Reads a live target's processes, threads and log, and diagnoses a hang."""
+
     targets: Registry
     runs: Supervisor
     monitors: Monitors

@@ -97,6 +97,8 @@ class BootOnce(Arguments):
 
 @dataclass(frozen=True)
 class MachineTools:
+    """Creates, starts, saves and destroys virtual targets, and reaches their consoles."""
+
     host: Host
     targets: Registry
     machines: Fleet

@@ -67,6 +67,8 @@ class SessionEvents:
 
 @dataclass(frozen=True)
 class PairingTools:
+    """Lets an agent ask the person, hear what they did, and follow its own calls."""
+
     gate: Gate
     presence: Presence
     conversation: Conversation

@@ -37,6 +37,8 @@ class Signalling:
 
 @dataclass(frozen=True)
 class ProcessTools:
+    """Signals a process, after making sure that it is the one that was meant."""
+
     targets: Registry
     runs: Supervisor
 

@@ -30,6 +30,8 @@ class BootArguments(Arguments):
 
 @dataclass(frozen=True)
 class QnxHostTools:
+    """Serves the QNX Host MCP adapter, and no other caller."""
+
     host: Host
     machines: Fleet
 

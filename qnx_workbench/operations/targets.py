@@ -34,6 +34,8 @@ class ActionArguments(NamedTarget):
 
 @dataclass(frozen=True)
 class TargetTools:
+    """Lists, probes and removes targets, and runs their configured actions."""
+
     host: Host
     targets: Registry
     runs: Supervisor

@@ -96,7 +96,7 @@ class BuildLog:
 
 
 class ImageKind(Protocol):
-    """Builds one operating system's images, and knows how they boot. `_once` is for a throwaway boot."""
+    """Builds one operating system's images, and knows how they boot."""
 
     symptoms: tuple[Symptom, ...]
     """The most telling first."""

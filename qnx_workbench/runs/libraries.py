@@ -67,7 +67,7 @@ class Binary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Surroundings:
+class LibrarySearch:
     """What decides which file a library's name stands for, apart from the binaries themselves."""
 
     workspace: Workspace
@@ -86,7 +86,7 @@ class Surroundings:
 class LibraryFinder:
     """Finds the host's file for each library that one program needs, and gathers warnings about them."""
 
-    def __init__(self, program: Path, artifact: Artifact, dynamic: Dynamic, around: Surroundings) -> None:
+    def __init__(self, program: Path, artifact: Artifact, dynamic: Dynamic, around: LibrarySearch) -> None:
         self.warnings: list[str] = []
         self._arch = artifact.arch
         self._libc = find_libc(dynamic.needed)
@@ -139,7 +139,9 @@ class LibraryFinder:
     def _asked_for(self, name: str) -> Path | None:
         entries = filter(None, self._around.library_path.split(":"))
         paths = (os.path.normpath(os.path.join(entry, name)) for entry in entries)
-        return self._first_suitable(self._workspace.root / self._around.files.get(p, p) for p in paths)
+        return self._first_suitable(
+            self._workspace.root / self._around.files.get(path, path) for path in paths
+        )
 
     def _along(self, run_path: Sequence[str], name: str, owner: Binary) -> Iterator[Path]:
         for entry in run_path:

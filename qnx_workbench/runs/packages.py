@@ -19,7 +19,7 @@ from qnx_workbench.runs.libraries import (
     AmbiguousLibrary,
     Binary,
     LibraryFinder,
-    Surroundings,
+    LibrarySearch,
     find_in_sdp,
     find_lacking,
 )
@@ -58,7 +58,7 @@ class ProgramFiles:
     """
 
     def __init__(
-        self, binaries: KeptBinaries, around: Surroundings, binary: Path, arguments: list[str], into: Path
+        self, binaries: KeptBinaries, around: LibrarySearch, binary: Path, arguments: list[str], into: Path
     ) -> None:
         self.program = binaries.take(binary, into / binary.name)
         self.finder = LibraryFinder(binary, self.program.artifact, self.program.dynamic, around)

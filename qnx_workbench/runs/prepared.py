@@ -11,7 +11,7 @@ from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.runs.kept_binaries import KeptBinaries, check_readable
-from qnx_workbench.runs.libraries import Surroundings
+from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import ProgramFiles
 from qnx_workbench.runs.request import ProgramRequest, RunRequest, list_input_files
@@ -31,7 +31,7 @@ class PreparedRun:
     """
 
     request: RunRequest
-    around: Surroundings
+    around: LibrarySearch
     binaries: KeptBinaries
     folder: Path
     approved: ApprovedFiles | None
@@ -86,7 +86,7 @@ class PreparedRun:
     ) -> None:
         around = replace(self.around, library_path=program.env.get("LD_LIBRARY_PATH", ""), files=files)
         arguments, into = [*program.args, *program.env.values()], self.folder / secrets.token_hex(4)
-        with needing_room(self.folder):
+        with as_deploy_failure(self.folder):
             kept = self.programs[program] = ProgramFiles(self.binaries, around, binary, arguments, into)
         if not self.approved:
             return
@@ -100,12 +100,12 @@ class PreparedRun:
     def _keep_file(self, name: str, path: Path, approved: ApprovedFiles | None) -> None:
         check_readable(path)
         copy = self.folder / "files" / secrets.token_hex(4)
-        with needing_room(self.folder):
+        with as_deploy_failure(self.folder):
             self.files[name] = InputFile(copy, copy_approved(path, copy, approved))
 
 
 @contextlib.contextmanager
-def needing_room(folder: Path) -> Iterator[None]:
+def as_deploy_failure(folder: Path) -> Iterator[None]:
     """Turns a failure to write a run's `folder` into `deploy_failed`."""
     try:
         yield

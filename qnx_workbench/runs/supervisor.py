@@ -24,7 +24,7 @@ from qnx_workbench.model.runs import Trouble
 from qnx_workbench.runs import records
 from qnx_workbench.runs.endings import settle_remains
 from qnx_workbench.runs.live import Run, keep_stored
-from qnx_workbench.runs.prepared import PreparedRun, needing_room
+from qnx_workbench.runs.prepared import PreparedRun, as_deploy_failure
 from qnx_workbench.runs.request import ProgramRequest
 from qnx_workbench.runs.staging import Staged, Stager
 from qnx_workbench.targets.registry import Registry
@@ -116,7 +116,7 @@ class Supervisor:
         folder = self._folder / f"r-{secrets.token_hex(6)}"
         self._names_in_use[folder.name] = (target.name, name)
         try:
-            with needing_room(folder):
+            with as_deploy_failure(folder):
                 return await stager.stage(prepared, program, name, folder, service_of=main, detached=detached)
         except BaseException:
             self.abandon(folder.name)

@@ -179,7 +179,7 @@ async def resolve_route(host: Host, destination: Destination) -> tuple[Endpoint,
 
 
 def for_storing(endpoint: Endpoint) -> Endpoint:
-    """Returns `endpoint` without the person's configuration, but for its first key."""
+    """Returns `endpoint` as it is stored. Of the person's SSH settings, only the first key is kept."""
     files = endpoint.settings.identity_files if endpoint.settings else ()
     return replace(endpoint, key=endpoint.key or next(filter(os.path.isfile, files), None), settings=None)
 

@@ -78,7 +78,9 @@ class Keyring:
         """Keeps each key of `route` that the passphrase opens until the workbench ends."""
         files = [file for hop in route for file in await self._read_files(hop.key, hop.settings, {})]
         locked = sorted({file.path for file in files if not file.pair and file.path.is_file()})
-        opened = {p: k for p in locked if (k := await asyncio.to_thread(_read_private, p, passphrase))}
+        opened = {
+            path: k for path in locked if (k := await asyncio.to_thread(_read_private, path, passphrase))
+        }
         if locked and not opened:
             message = f"That passphrase does not open {', '.join(map(str, locked))}."
             hint = "Type it again."
@@ -98,7 +100,9 @@ class Keyring:
             if not (only_named and files and all(file.pair for file in files)):
                 held, note = await self._agent_keys(stack, settings)
             local = [file.pair for file in files if file.pair]
-            locked = [_LockedKey(f.public, f.path, note) for f in files if f.public and not f.pair]
+            locked = [
+                _LockedKey(file.public, file.path, note) for file in files if file.public and not file.pair
+            ]
             # Where several can sign for one key, a file is best and a locked file is worst.
             signers = {pair.public_data: pair for pair in (*locked, *held, *local)}
             certified = [pair for cert in certificates if (pair := _certify(cert, signers))]
@@ -106,7 +110,10 @@ class Keyring:
             held = [pair for pair in held if pair.public_data in named or not only_named]
             # ssh's order where its configuration applies, so that we stay within MaxAuthTries if it does.
             plain = [*held, *local, *locked] if settings else [*local, *held, *locked]
-            keys = [*certified, *(signers[data] for data in dict.fromkeys(p.public_data for p in plain))]
+            keys = [
+                *certified,
+                *(signers[data] for data in dict.fromkeys(path.public_data for path in plain)),
+            ]
             usable = sorted([*local, *held], key=lambda pair: pair.has_cert)
             shut = next((file.path for file in files if not file.pair), None)
             yield Offer(

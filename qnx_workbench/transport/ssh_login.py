@@ -78,7 +78,9 @@ class Dialer:
             if not wanted or fingerprint_of(key) in fingerprints:
                 return key
             seen.append(key)
-            families = families[1 + next(i for i, names in enumerate(families) if key.split()[0] in names) :]
+            families = families[
+                1 + next(index for index, names in enumerate(families) if key.split()[0] in names) :
+            ]
         raise ssh_handshake.mismatch(route[-1], wanted, seen[0])
 
     async def read_known_key(self, route: Route, known: KnownHost) -> tuple[str, str | None]:

@@ -94,7 +94,7 @@ def _not_receiving(server: list[Thread], held: list[Thread], history: SampleHist
 def _not_replying(
     server: list[Thread], held: list[Thread], history: SampleHistory, pids: Collection[int]
 ) -> _Unanswered | None:
-    """Finds requests that were received but not answered, if both sides were asked about."""
+    """Finds requests that a server received and did not answer, when `pids` has both server and client."""
     ours = [client for client in held if client.pid in pids and client.state == "REPLY"]
     receiving = [thread for thread in server if thread.state == "RECEIVE"]
     if ours and receiving and server[0].pid in pids and all(map(history.has_stood_still, server)):

@@ -49,6 +49,8 @@ class SourceRecipe(Recipe):
 
 
 class SourceFiles(BuildSystem[SourceRecipe]):
+    """Builds C and C++ files that have no project, with one run of the compiler."""
+
     title = "source files"
     request_fields = ("sources", "output", "cflags", "ldflags")
 

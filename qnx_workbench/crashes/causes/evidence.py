@@ -99,7 +99,7 @@ class Evidence:
 
     @cached_property
     def access(self) -> Access | None:
-        """The access of the instruction that faulted: the one at the recorded address, or else a bad one."""
+        """The memory access that faulted. With no recorded address, it is the first that cannot succeed."""
         accesses = self.instruction.accesses if self.instruction else ()
         recorded = self.recorded_address
         for access in accesses if recorded is not None else ():

@@ -165,7 +165,8 @@ def _is_short_text(value: object) -> bool:
 def _describe(name: str) -> types.Tool:
     description, patterns = _TOOLS[name]
     properties = {
-        k: {"type": "string", "pattern": v, "maxLength": MAX_ARGUMENT_CHARACTERS} for k, v in patterns.items()
+        key: {"type": "string", "pattern": item, "maxLength": MAX_ARGUMENT_CHARACTERS}
+        for key, item in patterns.items()
     }
     schema = {
         "type": "object",

@@ -113,7 +113,7 @@ def _check(arguments: RunArguments) -> None:
     if arguments.build and not any(sources):
         raise invalid_argument("build", "needs a source to build", "Pass `source`, or leave `build` out.")
     if arguments.cwd not in (None, "/"):
-        check_target_path(arguments.cwd or "", "cwd")
+        check_plain_path(arguments.cwd or "", "cwd")
     if arguments.cwd and arguments.files:
         hint = "Leave `cwd` out to get a private working directory, or place the files with file_put."
         raise invalid_argument("files", "cannot be put in a directory that is not the run's own", hint)
@@ -136,7 +136,7 @@ def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -
         hint = "Programs of one source are built together. Give their options once, or the same for each."
         raise invalid_argument(f"{prefix}build", "needs a source of the service's own", hint)
     if service.ready and service.ready.path is not None:
-        check = check_target_path if service.ready.path.startswith("/") else check_relative_path
+        check = check_plain_path if service.ready.path.startswith("/") else check_relative_path
         check(service.ready.path, f"{prefix}ready.path")
     if service.ready and not (service.ready.path or service.ready.output):
         raise invalid_argument(
@@ -149,12 +149,15 @@ def _check_program(program: ProgramArguments, prefix: str) -> None:
         hint = "Pass the project as `source`, or the executable as `binary`."
         raise invalid_argument(f"{prefix}program", "chooses among what `source` builds", hint)
     if program.remote_binary is not None:
-        check_target_path(program.remote_binary, f"{prefix}remote_binary")
+        check_plain_path(program.remote_binary, f"{prefix}remote_binary")
     env = program.env or {}
     for name in env:
         if not name or "=" in name:
             raise invalid_argument(f"{prefix}env", f"{name!r} is not a variable's name", "Leave out the `=`.")
-    for field, texts in (("args", program.args or []), ("env", [f"{k}={v}" for k, v in env.items()])):
+    for field, texts in (
+        ("args", program.args or []),
+        ("env", [f"{key}={item}" for key, item in env.items()]),
+    ):
         if any("\0" in text for text in texts):
             raise invalid_argument(prefix + field, "holds a NUL", "Pass binary data with `files`.")
         if sum(len(encoded(text, prefix + field)) + 1 for text in texts) > MAX_ARGUMENT_BYTES:
@@ -163,7 +166,7 @@ def _check_program(program: ProgramArguments, prefix: str) -> None:
             )
 
 
-def check_target_path(path: str, field: str) -> None:
+def check_plain_path(path: str, field: str) -> None:
     if len(path) > 256 or not _TARGET_PATH.fullmatch(path) or {".", ".."} & set(path.split("/")):
         hint = "Use an absolute path of letters, digits and ._+- with no //, . or .. and no final slash."
         raise invalid_argument(field, f"{path!r} is not a path on the target", hint)

@@ -34,6 +34,8 @@ _FILE_HEADING = re.compile(r"\n==> (\d+/[\w/]+) <==\n")
 
 
 class PlainShell:
+    """Reads threads and logs with shell commands, where our scanner cannot run."""
+
     def __init__(self, transport: Transport, reason: str) -> None:
         self._transport = transport
         self._unseen = f"What threads wait for, since the scanner cannot run on this target: {reason}"

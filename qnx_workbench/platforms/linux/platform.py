@@ -35,6 +35,8 @@ T = TypeVar("T")
 
 
 class LinuxPlatform:
+    """Reads the threads, log and facts of one Linux target."""
+
     def __init__(self, transport: Transport, scratch: str, runner: Callable[[], Awaitable[str]]) -> None:
         self._transport = transport
         self._log_directory = f"{scratch}/slog2"

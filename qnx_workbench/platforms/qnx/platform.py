@@ -55,6 +55,8 @@ _LOG_FORMS = (("-f -s -t", slog2.LIVE), ("", slog2.Layout("code")))
 
 
 class QnxPlatform:
+    """Reads the threads, log and facts of one QNX target, with nothing installed on it."""
+
     def __init__(self, transport: Transport, name: str, uid: int) -> None:
         self._transport = transport
         self._to_see_more = suggest_sudo(name) if uid else None

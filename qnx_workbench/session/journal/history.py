@@ -39,7 +39,9 @@ def load_history(journal: Path, session_id: int | None, *, workbench_running: bo
             if events and session.ended_at is None and not workbench_running:
                 last = events[-1]
                 ended = journal_file.unfinished_as_ended(database, session.id, last.at)
-                events += [PastEvent(n, last.at, event) for n, event in enumerate(ended, last.number + 1)]
+                events += [
+                    PastEvent(number, last.at, event) for number, event in enumerate(ended, last.number + 1)
+                ]
     except (sqlite3.Error, ValueError) as error:
         raise journal_file.unreadable(journal, error) from error
     return SessionHistory(session, events)

@@ -182,7 +182,7 @@ class Brief:
 
 
 def echoes_in(result: Json, arguments: Mapping[str, Any]) -> set[str]:
-    """Returns the fields that only repeat an argument. `run_id` is needed until the output is cut."""
+    """Returns the fields that only repeat an argument. `run_id` stays, since cutting output needs it."""
     return {
         name for name in arguments.keys() & result.keys() if result[name] == arguments[name]
     } - _NEVER_ECHOES

@@ -32,7 +32,7 @@ class AnsweredCall:
 
 @dataclass(frozen=True, slots=True)
 class Fitted:
-    """A result that fits. `size` leaves out the fields that the call gave a size of their own."""
+    """A result within its budget. `size` does not count a field whose size the call chose itself."""
 
     result: Json
     size: int

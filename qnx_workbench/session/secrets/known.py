@@ -29,7 +29,10 @@ _URL_PARAMETER = re.compile(r"[?&]([\w-]{1,64})=([^&#\s\"']+)")
 
 
 def without_passwords(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {k: MASK if k in _PASSWORD_ARGUMENTS and v is not None else v for k, v in arguments.items()}
+    return {
+        key: MASK if key in _PASSWORD_ARGUMENTS and item is not None else item
+        for key, item in arguments.items()
+    }
 
 
 class Secrets:

@@ -59,9 +59,12 @@ class Masker:
             return self._mask_list(value, field)
         if not isinstance(value, dict):
             return value
-        masked = {k: v if _is_fixed(k, v) else self.mask(v, k) for k, v in value.items()}
+        masked = {key: item if _is_fixed(key, item) else self.mask(item, key) for key, item in value.items()}
         if field in ("env", "cache"):
-            return {k: MASK if SECRET_NAME.search(k.partition(":")[0]) else v for k, v in masked.items()}
+            return {
+                key: MASK if SECRET_NAME.search(key.partition(":")[0]) else item
+                for key, item in masked.items()
+            }
         return masked
 
     def mask_items(self, stream: StreamName, items: list[Any], earlier: Sequence[Any]) -> list[Any]:
@@ -71,7 +74,9 @@ class Masker:
             return self._mask_list(items, "")
         texts = {}
         for name in {item["stream"] for item in items}:
-            now, before = ([c["text"] for c in chunks if c["stream"] == name] for chunks in (items, earlier))
+            now, before = (
+                [chunk["text"] for chunk in chunks if chunk["stream"] == name] for chunks in (items, earlier)
+            )
             texts[name] = iter(self._mask_chunks(now, before))
         return [item | {"text": next(texts[item["stream"]])} for item in items]
 

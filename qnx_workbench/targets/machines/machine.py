@@ -15,7 +15,7 @@ from qnx_workbench.model.targets import Snapshot
 from qnx_workbench.platforms.qnx.images.directory import CONSOLE_FILE
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.guests import MachineFolder, end_qemu, find_qemu, stopped, with_image_keys
-from qnx_workbench.targets.machines import qemu
+from qnx_workbench.targets.machines import qemu, qmp
 from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.machines.qemu import Processor, hardware_of
 from qnx_workbench.targets.machines.readiness import BootFailure, Readiness
@@ -104,14 +104,16 @@ class Machine:
     async def save(self, tag: str | None) -> str:
         self.require_own_qemu()
         taken = [snapshot.tag for snapshot in await self.snapshots.list()]
-        tag = tag or next(free for n in range(len(taken) + 1, 99) if (free := f"snapshot-{n}") not in taken)
+        tag = tag or next(
+            free for number in range(len(taken) + 1, 99) if (free := f"snapshot-{number}") not in taken
+        )
         if tag in taken:
             message = f"{self.name} has a snapshot named {tag} already."
             raise WorkbenchError("file_exists", message, "Delete that one first, or choose another tag.")
         if len(taken) >= MAX_SNAPSHOTS:
             raise invalid_argument("tag", f"{self.name} has {MAX_SNAPSHOTS} snapshots", "Delete one first.")
         # A board such as `pc` means another machine in each release of QEMU, so the exact one is kept.
-        board = await qemu.execute(self.folder, "qom-get", path="/machine", property="type")
+        board = await qmp.execute(self.folder, "qom-get", path="/machine", property="type")
         _, accelerator, cpu = self.record.machine["running_on"]
         earlier = self.record.machine.get("saved_on", {})
         saved_on = {kept: earlier[kept] for kept in taken if kept in earlier}

@@ -12,7 +12,7 @@ from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.platforms.images import find_symptom
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.guests import MachineFolder, find_qemu
-from qnx_workbench.targets.machines import qemu
+from qnx_workbench.targets.machines import qmp
 from qnx_workbench.targets.machines.console import ConsoleLog
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.targets.registry import Registry
@@ -117,7 +117,7 @@ class Readiness:
         """Raises if KVM has opened but runs no guest, as happens above all inside a virtual machine."""
         status = "running"
         with contextlib.suppress(WorkbenchError):
-            status = (await qemu.execute(folder, "query-status"))["status"]
+            status = (await qmp.execute(folder, "query-status"))["status"]
         silent = silent and self._since is not None and time.monotonic() - self._began > SILENT_KVM_S
         if silent or status == "internal-error":
             hint = "Use software emulation: set QNX_WORKBENCH_ACCEL=tcg."

@@ -14,7 +14,7 @@ from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Snapshot
 from qnx_workbench.targets.guests import MachineFolder
-from qnx_workbench.targets.machines import qemu
+from qnx_workbench.targets.machines import qemu, qmp
 from qnx_workbench.targets.records import TargetRecord
 
 MAX_SNAPSHOTS = 16
@@ -22,6 +22,8 @@ SNAPSHOT_TIMEOUT_S = 300
 
 
 class SnapshotFile:
+    """Lists and checks the snapshots that QEMU keeps for one target."""
+
     def __init__(self, host: Host, record: TargetRecord) -> None:
         self._host = host
         self._folder = MachineFolder.of(record)
@@ -70,15 +72,13 @@ class SnapshotFile:
     async def save(self, tag: str) -> None:
         if self._disk and not self._path.exists():
             overlay = {"device": "drv0", "snapshot-file": str(self._path), "format": "qcow2"}
-            await qemu.execute(
-                self._folder, "blockdev-snapshot-sync", timeout_s=SNAPSHOT_TIMEOUT_S, **overlay
-            )
+            await qmp.execute(self._folder, "blockdev-snapshot-sync", timeout_s=SNAPSHOT_TIMEOUT_S, **overlay)
             write_atomically(self._disk_stamp, self._stamp().encode())
-        await qemu.execute_on_snapshot(self._folder, "savevm", tag, timeout_s=SNAPSHOT_TIMEOUT_S)
+        await qmp.execute_on_snapshot(self._folder, "savevm", tag, timeout_s=SNAPSHOT_TIMEOUT_S)
 
     async def delete(self, tag: str, *, running: bool) -> None:
         if running:
-            await qemu.execute_on_snapshot(self._folder, "delvm", tag, timeout_s=SNAPSHOT_TIMEOUT_S)
+            await qmp.execute_on_snapshot(self._folder, "delvm", tag, timeout_s=SNAPSHOT_TIMEOUT_S)
         else:
             await self._qemu_img("snapshot", "-d", tag, str(self._path))
             await self.merge_if_empty()

@@ -26,7 +26,7 @@ CHUNK_BYTES = 256 * 1024
 
 
 class Pipe:
-    """One of the runner's commands on the channel. The limits that it was given bound what it sends."""
+    """One of the runner's commands on the channel. Each command's own limits bound its output."""
 
     def __init__(self, channel: Channel, number: int) -> None:
         self._channel = channel

@@ -26,7 +26,11 @@ class RunnerFrame:
     @classmethod
     def of(cls, name: str, fields: Iterable[FrameField], number: int = 0) -> "RunnerFrame":
         """Returns a frame that holds `fields`, without those that are None."""
-        given = ((key, int(v) if isinstance(v, bool) else v) for key, v in fields if v is not None)
+        given = (
+            (key, int(value) if isinstance(value, bool) else value)
+            for key, value in fields
+            if value is not None
+        )
         text = "".join(f"{key}={value}\0" for key, value in given)
         return cls(name, number, text.encode(errors="surrogateescape"))
 

@@ -42,6 +42,8 @@ def _kind_of(schema: Mapping[str, Any]) -> str:
 
 
 class FormField:
+    """One argument of a form: its editor, and the value that its text stands for."""
+
     def __init__(self, name: str, root: Mapping[str, Any], value: object) -> None:
         declared = root["properties"][name]
         schema = _concrete(declared, root)
@@ -70,7 +72,9 @@ class FormField:
         if value is None or isinstance(value, str):
             return value or ""
         if self.kind in ("words", "pairs"):
-            return shlex.join(value if self.kind == "words" else (f"{k}={v}" for k, v in value.items()))
+            return shlex.join(
+                value if self.kind == "words" else (f"{key}={item}" for key, item in value.items())
+            )
         return json.dumps(value, ensure_ascii=False)
 
     def press(self, key: str) -> None:
@@ -91,7 +95,10 @@ class FormField:
         now = self.editor.text or self._placeholder
         if sum(len(text) + 2 for text in self.choices) > width:
             return [Span(f"« {now or 'choose'} »", "bold")]
-        return [Span(f"[{c}]", "accent bold") if c == now else Span(f" {c} ", "muted") for c in self.choices]
+        return [
+            Span(f"[{choice}]", "accent bold") if choice == now else Span(f" {choice} ", "muted")
+            for choice in self.choices
+        ]
 
     def value(self) -> object:
         """Returns what was typed, or raises ValueError when that is not what the schema asks for."""
@@ -129,7 +136,9 @@ class Form(Dialog[Json]):
         self._fields = [FormField(name, schema, values.get(name)) for name in names]
         self._about = about
         self._problem = problem
-        self._cursor = next((n for n, f in enumerate(self._fields) if f.required and not f.editor.text), 0)
+        self._cursor = next(
+            (index for index, field in enumerate(self._fields) if field.required and not field.editor.text), 0
+        )
         self._top = 0
         self._first_row = 0
 
@@ -139,7 +148,9 @@ class Form(Dialog[Json]):
             field.description = explanations.get(field.name, field.description)
 
     def go_to(self, name: str) -> None:
-        self._cursor = next((n for n, field in enumerate(self._fields) if field.name == name), self._cursor)
+        self._cursor = next(
+            (index for index, field in enumerate(self._fields) if field.name == name), self._cursor
+        )
 
     def draw(self, width: int, height: int) -> list[Line]:
         head = [*paragraph(self._about, width, "muted")[: height // 5], []] if self._about else []
@@ -155,7 +166,10 @@ class Form(Dialog[Json]):
         self._first_row = len(head)
         self._top = min(max(self._top, self._cursor - room + 1), self._cursor)
         column = max(len(field.name) for field in self._fields) + 2
-        rows = [self._row(n, column, width) for n in range(len(self._fields))[self._top : self._top + room]]
+        rows = [
+            self._row(index, column, width)
+            for index in range(len(self._fields))[self._top : self._top + room]
+        ]
         if (below := len(self._fields) - self._top - room) > 0:
             foot[0] = [Span(f"  ↓ {below} more", "muted")]
         return [*head, *rows, *foot]

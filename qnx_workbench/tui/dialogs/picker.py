@@ -23,6 +23,8 @@ class Option(Generic[T]):
 
 
 class Picker(Dialog[T]):
+    """Lets the person choose from a list that narrows as they type."""
+
     width = 88
     hints = (("enter", "Choose"), ("escape", "Cancel"))
 
@@ -67,8 +69,14 @@ class Picker(Dialog[T]):
         room = max(1, min(height - len(head), len(self._shown), _MOST_ROWS))
         self._top = min(max(self._top, self._cursor - room + 1), self._cursor)
         shown = self._shown[self._top : self._top + room]
-        column = min(max((width_of([Span(o.label)]) for o in shown if o.detail), default=0), width * 3 // 5)
-        rows = [self._row(item, self._top + n == self._cursor, column, width) for n, item in enumerate(shown)]
+        column = min(
+            max((width_of([Span(option.label)]) for option in shown if option.detail), default=0),
+            width * 3 // 5,
+        )
+        rows = [
+            self._row(item, self._top + index == self._cursor, column, width)
+            for index, item in enumerate(shown)
+        ]
         rows = rows or [[Span("  Looking…" if self._loading else "  Nothing matches.", "muted")]]
         if len(self._shown) > room:
             place = [Span(f"{self._cursor + 1} of {len(self._shown)}", "muted")]
@@ -99,7 +107,11 @@ class Picker(Dialog[T]):
             label = option.label.lower()
             return (label != typed, not label.startswith(typed), typed not in label)
 
-        found = (o for o in self._options if all(w in f"{o.label} {o.detail}".lower() for w in typed.split()))
+        found = (
+            option
+            for option in self._options
+            if all(word in f"{option.label} {option.detail}".lower() for word in typed.split())
+        )
         self._shown, self._cursor = sorted(found, key=rank), 0
         if typed and self._as_typed:
             self._shown.append(self._as_typed(self._editor.text.strip()))

@@ -16,6 +16,8 @@ from qnx_workbench.tui.kit.themes import Styles
 
 
 class Canvas(Widget, inherit_bindings=False):
+    """Shows the lines that the painter gives it."""
+
     DEFAULT_CSS = "Canvas { position: absolute; display: none; }"
     ALLOW_SELECT = False
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rich.style import Style
 
-from qnx_workbench.host.configuration import line_of, read_toml
 from qnx_workbench.host.locations import shipped
+from qnx_workbench.host.toml_files import line_of, read_toml
 from qnx_workbench.model.errors import WorkbenchError
 
 THEME_VERSION = 1

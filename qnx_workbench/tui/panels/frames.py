@@ -18,6 +18,8 @@ from qnx_workbench.tui.views.sampling import Sampling
 
 
 class Panels:
+    """Creates each panel's view, and draws the one that is open in its border."""
+
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
         self.sampling = Sampling(ui)

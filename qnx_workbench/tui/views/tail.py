@@ -181,7 +181,7 @@ class TailView(PanelView, Generic[S, T]):
                 return
             if self.following and len(matches) > 2 * self.capacity:
                 del matches[: self.bounds().start]
-            matches.extend(first + n for n, item in enumerate(items) if self.passes(item))
+            matches.extend(first + index for index, item in enumerate(items) if self.passes(item))
             self._scanned = first + len(items)
             if self._wanted is not None:
                 self.cursor = self._index_of(self._wanted)

@@ -62,7 +62,7 @@ class KeyedView(PanelView, Generic[R]):
             self._top = max(0, self._top + self.cursor - before) if self._top else 0
 
     def select(self, key: Hashable) -> bool:
-        index = next((n for n, row in enumerate(self.rows) if self.key_of(row) == key), None)
+        index = next((index for index, row in enumerate(self.rows) if self.key_of(row) == key), None)
         if index is not None:
             self.go_to(index)
         return index is not None

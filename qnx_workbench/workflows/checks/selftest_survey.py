@@ -185,7 +185,11 @@ def _read_symbols(path: Path) -> list[tuple[str, bool]]:
     """Returns each global name of an object file, and whether the file defines it."""
     try:
         with catching_damage(), path.open("rb") as file:
-            found = (s for s in ParsedElf(file).symbols("SHT_SYMTAB") if s["st_info"]["bind"] == "STB_GLOBAL")
+            found = (
+                symbol
+                for symbol in ParsedElf(file).symbols("SHT_SYMTAB")
+                if symbol["st_info"]["bind"] == "STB_GLOBAL"
+            )
             return [(symbol.name, symbol["st_shndx"] != "SHN_UNDEF") for symbol in found]
     except DamagedElf as error:
         raise _no_answer("its object file cannot be read", str(error)) from error

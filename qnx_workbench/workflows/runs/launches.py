@@ -4,7 +4,7 @@ import difflib
 import re
 from typing import Any
 
-from qnx_workbench.host.configuration import line_of, name_odd_character, read_toml
+from qnx_workbench.host.toml_files import line_of, name_odd_character, read_toml
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 

@@ -19,7 +19,7 @@ from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.kept_binaries import KeptBinaries
-from qnx_workbench.runs.libraries import Surroundings
+from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.runs.request import RunRequest
 from qnx_workbench.targets.registry import Registry
@@ -54,17 +54,19 @@ class RunPreparer:
         """Builds and copies all that the run needs. Raises InputsChanged for what was not approved."""
         request = planned.request
         release = await find_release(self.host, self.targets, request.target)
-        async with self._unfilled(request, planned.approved, release) as prepared:
+        async with self._without_copies(request, planned.approved, release) as prepared:
             for source, build in planned.builds.items():
                 await self._build(prepared, source, build)
-            await in_thread_to_the_end(lambda: self._keep_the_rest(prepared))
+            await in_thread_to_the_end(lambda: self._keep_unbuilt(prepared))
             record = self.targets.record(request.target)
             self.analyser.warm_up(record.os, record.arch or "x86_64", release)
             yield prepared
 
     async def find_libraries(self, request: RunRequest) -> list[Path]:
         """Returns the workspace's libraries that would go with the request's binaries, for its card."""
-        async with self._unfilled(request, None, self.targets.record(request.target).release) as prepared:
+        async with self._without_copies(
+            request, None, self.targets.record(request.target).release
+        ) as prepared:
             # A binary that cannot be run is reported by the call, after any build that may mend it.
             with contextlib.suppress(WorkbenchError):
                 await in_thread_to_the_end(prepared.keep_binaries)
@@ -79,13 +81,15 @@ class RunPreparer:
 
         def keep(result: BuildResult, made: Callable[[Path], bool]) -> None:
             programs = (program for program in request.programs if program.source == source)
-            prepared.keep_built({p: Path(pick_program(result, p.program).path) for p in programs}, made)
+            prepared.keep_built(
+                {program: Path(pick_program(result, program.program).path) for program in programs}, made
+            )
 
         result = await self.builds.for_target(build, request.target, while_locked=keep)
         if source == request.main.source:
             prepared.build = result
 
-    def _keep_the_rest(self, prepared: PreparedRun) -> None:
+    def _keep_unbuilt(self, prepared: PreparedRun) -> None:
         prepared.keep_binaries()
         prepared.keep_inputs()
         for files in prepared.programs.values():
@@ -93,13 +97,13 @@ class RunPreparer:
                 self.sources.keep(binary.original)
 
     @contextlib.asynccontextmanager
-    async def _unfilled(
+    async def _without_copies(
         self, request: RunRequest, approved: ApprovedFiles | None, release: str | None
     ) -> AsyncIterator[PreparedRun]:
         """Gives a PreparedRun with no copies yet, and removes its folder afterwards."""
         record = self.targets.record(request.target)
         tools, folder = SYSTEMS[record.os].tools, self.host.locations.session / FOLDER / secrets.token_hex(6)
-        around = Surroundings(
+        around = LibrarySearch(
             workspace=self.host.workspace,
             records=LinkRecords(self.host.locations.cache),
             conventions=tools.CONVENTIONS,

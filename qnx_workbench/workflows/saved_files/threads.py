@@ -58,7 +58,7 @@ class ThreadRows:
         self._note_coverage(listing, is_whole)
 
     def samples(self) -> list[SystemSample]:
-        """Returns samples, oldest first. The last has each thread's last row, and so on backwards."""
+        """Returns samples, oldest first. They line up so that the newest has every thread's newest row."""
         keys = sorted(self._rows)
         pids = sorted({pid for pid, _ in keys})
         depth = max(map(len, self._rows.values()), default=1)
@@ -106,7 +106,7 @@ class ThreadRows:
         self._listed_whole -= {pid for pid, _ in self.outdated}
 
     def _has_changed(self, thread: Thread) -> bool:
-        """Whether its row differs from its last. A new thread counts if it could have been listed before."""
+        """Returns whether a thread differs from its previous row, or was not in an earlier full listing."""
         rows = self._rows.get(key_of(thread))
         if rows is None:
             return self.saw_whole_system or thread.pid in self._listed_whole

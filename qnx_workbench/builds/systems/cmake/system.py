@@ -31,6 +31,8 @@ _PROJECT_NAME = re.compile(r"^\s*project\s*\(\s*\"?([\w+.-]+)", re.MULTILINE | r
 
 
 class CMake(BuildSystem[CMakeRecipe]):
+    """Configures and builds a CMake project, in the workbench's own folder or in one that the call names."""
+
     title, name = "CMake", "cmake"
     request_fields = ("cflags", "ldflags", "make_args", "preset", "toolchain_file", "cache", "build_dir")
     project_files = (CMAKE_LISTS, CMAKE_CACHE)

@@ -41,6 +41,8 @@ _SHELL_SEPARATORS = {"&&", "||", ";", "|", "(", ")", "&"}
 
 
 class Make(BuildSystem[MakeRecipe]):
+    """Builds a project with a plain Makefile, or with QNX's recursive make."""
+
     title = name = "make"
     request_fields = ("make_args",)
     instead_of: Mapping[str, str] = {

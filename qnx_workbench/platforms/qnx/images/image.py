@@ -62,6 +62,8 @@ _BUILD_HINTS = (
 
 
 class QnxImages:
+    """Builds and describes QNX images for QEMU."""
+
     symptoms: tuple[images.Symptom, ...] = machine.SYMPTOMS
     booted_pattern = machine.BOOTED_PATTERN
     booting_pattern: str | None = machine.BOOTING_PATTERN

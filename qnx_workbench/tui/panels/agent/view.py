@@ -62,6 +62,8 @@ def _passage(passage: Passage) -> Line:
 
 
 class AgentView(KeyedView[Entry]):
+    """Shows the timeline of calls, notes and visits, and opens the details of each."""
+
     follows = True
     _built_for: object = None
     _brief = False

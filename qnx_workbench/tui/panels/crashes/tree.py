@@ -39,7 +39,8 @@ class CrashTree:
         self._where = {"target": target or LOCAL, "core_path": report.core_path_local}
         threads = sorted(report.threads, key=lambda thread: not thread.faulting)
         self._threads = [
-            replace(t, frames=report.frames) if t.faulting and report.frames else t for t in threads
+            replace(thread, frames=report.frames) if thread.faulting and report.frames else thread
+            for thread in threads
         ]
         self._detailed: dict[NodeKey, Frame] = {}
         self._children: dict[NodeKey, list[Evaluation]] = {}

@@ -33,6 +33,8 @@ def grouped(state: SessionState) -> list[list[CrashDetected]]:
 
 
 class CrashesView(KeyedView[Node]):
+    """Shows one crash's threads, frames and variables, and reads more on request."""
+
     highlights_whole_row = False
 
     def __init__(self, ui: ScreenState) -> None:

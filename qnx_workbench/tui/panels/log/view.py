@@ -27,6 +27,8 @@ _THRESHOLDS = (None, 5, 3, 2)
 
 
 class LogView(TailView[Item, Item]):
+    """Shows and filters the selected target's log."""
+
     kind = LOG
     area = "log"
     wrap_indent = 13

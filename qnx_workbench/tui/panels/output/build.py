@@ -33,6 +33,8 @@ def build_state(build: BuildChanged) -> Span:
 
 
 class BuildView(KeyedView[Diagnostic]):
+    """Shows a build's progress, and then its diagnostics."""
+
     title = "Build"
     highlights_whole_row = False
     _build: BuildChanged | None = None

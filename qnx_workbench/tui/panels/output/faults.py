@@ -26,6 +26,8 @@ _SHIM_HELP = {
 
 
 class FaultsView(TailView[Exchange, Exchange]):
+    """Shows a shim's rules, and the requests that pass through it."""
+
     title = "Faults"
     capacity = TRAFFIC.capacity
     kind = TRAFFIC

@@ -18,6 +18,8 @@ _MOST_ENTRIES = 1000
 
 
 class FileBrowser(KeyedView[FileEntry]):
+    """Browses a target's folders, and copies files."""
+
     title = "Files"
 
     def __init__(self, ui: ScreenState, target: TargetInfo) -> None:

@@ -37,6 +37,8 @@ def _outcome(run: RunSummary) -> Span:
 
 
 class OutputView(TextTail[OutputChunk]):
+    """Shows what the selected run prints, and how it ended."""
+
     title = "Run"
     kind = OUTPUT
 

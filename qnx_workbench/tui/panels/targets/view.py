@@ -27,6 +27,8 @@ def link_state(ui: ScreenState, sampling: Sampling, target: TargetInfo) -> Span:
 
 
 class TargetsView(KeyedView[TargetInfo]):
+    """Lists the targets, with the facts of the one under the cursor."""
+
     def __init__(self, ui: ScreenState, sampling: Sampling) -> None:
         super().__init__(ui)
         self._sampling = sampling

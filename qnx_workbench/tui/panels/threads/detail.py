@@ -35,6 +35,8 @@ def priority_of(thread: Thread) -> str:
 
 
 class ThreadDetail(Document):
+    """Shows one thread in full, with its process."""
+
     def __init__(self, ui: ScreenState, sampling: Sampling, thread: Thread) -> None:
         super().__init__(ui, thread.name, self._page_of)
         self._sampling = sampling

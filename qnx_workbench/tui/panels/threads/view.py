@@ -34,6 +34,8 @@ _NOTHING = SystemSample(taken_at=0, threads=())
 
 
 class ThreadsView(KeyedView[ThreadRow]):
+    """Lists the selected target's threads, and flags those in a finding."""
+
     def __init__(self, ui: ScreenState, sampling: Sampling) -> None:
         super().__init__(ui)
         self._sampling = sampling
@@ -256,7 +258,11 @@ class ThreadsView(KeyedView[ThreadRow]):
         if not (awaited := thread.waits_for):
             self.ui.say("This thread waits for no other thread or process.")
             return
-        found = (t for t in self._sample.threads if t.pid == awaited.pid and awaited.tid in (None, t.tid))
+        found = (
+            thread
+            for thread in self._sample.threads
+            if thread.pid == awaited.pid and awaited.tid in (None, thread.tid)
+        )
         if blocker := next(found, None):
             if not self.select((blocker.pid, blocker.tid)):
                 self.filter_by("")
