@@ -11,6 +11,7 @@ import pytest
 from mcp.client.oauth import BearerAuth
 
 from qnx_workbench.session.clients.remote import RemoteClient
+from tests.contract.promises import ARGUMENTS
 from tests.support.fixtures.processes import end_workbench
 from tests.support.mcp_clients import bridged, http_token, tool
 from tests.support.needs import PROJECT
@@ -89,7 +90,7 @@ async def test_the_default_tools_fit_in_32_kb(project):
         {"name": each.name, "description": each.description, "inputSchema": each.input_schema}
         for each in tools
     ]
-    assert len(tools) == 30
+    assert {each.name for each in tools} == ARGUMENTS.keys()
     assert len(json.dumps(listed).encode()) <= 32_000
 
 
