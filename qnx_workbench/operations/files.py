@@ -93,10 +93,12 @@ class FileTools:
         """Copy a workspace file to below /tmp or /data on a target, verified and atomically."""
         given = upload.arguments
         async with self.targets.using(given.target, "file_put") as target:
+            # While the call waited for the target, the file may have grown or given way to a link.
+            source = self.host.workspace.resolve(str(upload.source), "local_path")
+            transfers.refuse_large(source, given.max_mb * MEGABYTE)
             return await transfers.put_file(
                 target,
-                # A link may have taken the file's place while the call waited for the target.
-                self.host.workspace.resolve(str(upload.source), "local_path"),
+                source,
                 given.remote_path,
                 root=upload.root,
                 mode=given.mode,

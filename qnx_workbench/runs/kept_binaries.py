@@ -71,7 +71,7 @@ class KeptBinaries:
         make_private_directory(copy.parent)
         try:
             os.link(kept.copy, copy)
-        except PermissionError:  # The file system has no hard links.
+        except OSError:  # The file system has no hard links.
             shutil.copyfile(kept.copy, copy)
         return self._remember(replace(kept, copy=copy))
 

@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 import os
+import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -81,6 +83,14 @@ class ProgramFiles:
     @property
     def libraries(self) -> list[KeptBinary]:
         return list(self._taken.values())
+
+    def retake(self, made: Callable[[Path], bool]) -> None:
+        """Copies again the libraries that a later build of the same call has `made`."""
+        for real, old in list(self._taken.items()):
+            if made(real):
+                new = self._binaries.take(real, self._into / "lib" / secrets.token_hex(4) / old.copy.name)
+                self._taken[real] = new
+                self._add_needs(self.finder.binary(real, new.dynamic, self.finder.program))
 
     async def package(self, target: Target, name: str, into: Path, cwd: str | None) -> Package:
         """Fits the files to a target, and links them into `into`, the folder of one run."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from qnx_workbench.host.digests import ApprovedFiles, copy_approved
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest
-from qnx_workbench.runs.kept_binaries import KeptBinaries, check_readable
+from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary, check_readable
 from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import ProgramFiles
@@ -52,6 +52,10 @@ class PreparedRun:
         named = {
             asked: asked.binary for asked in self.request.programs if asked.binary and made(asked.binary)
         }
+        for kept in self.programs.values():
+            with as_deploy_failure(self.folder):
+                kept.retake(made)
+            self._check(kept.libraries, made)
         for program, binary in {**binaries, **named}.items():
             self._keep_program(program, binary, files, made)
         for name, path in files.items():
@@ -88,10 +92,14 @@ class PreparedRun:
         arguments, into = [*program.args, *program.env.values()], self.folder / secrets.token_hex(4)
         with as_deploy_failure(self.folder):
             kept = self.programs[program] = ProgramFiles(self.binaries, around, binary, arguments, into)
+        self._check([kept.program], lambda path: program.source is not None or made(path))
+        self._check(kept.libraries, made)
+
+    def _check(self, files: Iterable[KeptBinary], made: Callable[[Path], bool]) -> None:
         if not self.approved:
             return
-        for file in (kept.program, *kept.libraries):
-            if made(file.original) or (file is kept.program and program.source is not None):
+        for file in files:
+            if made(file.original):
                 # The approval of its sources covers it, also for the call's other programs.
                 digests = {**self.approved.digests, file.original: file.sha256}
                 self.approved = replace(self.approved, digests=digests)

@@ -93,6 +93,7 @@ class RequestCard:
         lines = wrap([who, Span(": "), Span(plan.summary if plan else request.tool, "bold")], width)
         if request.revision:
             lines += paragraph("This changed since you approved it. Look again.", width, "error bold")
+            lines += paragraph(request.decision, width, "error") if request.decision else []
         given = "  ".join(f"{name}={as_text(value)}" for name, value in request.arguments.items())
         return lines + labelled([*(plan.facts if plan else ()), ("As sent", given)], width)
 

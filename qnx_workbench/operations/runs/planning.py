@@ -60,6 +60,8 @@ class RunPlanner:
                 facts += [row for row in rows if row not in facts]
         facts += describe_faults(request.faults) if request.faults else ()
         files = await asyncio.to_thread(list_input_files, self.host.workspace, request.files)
+        for path in files.values():
+            check_readable(path)
         libraries = await self.preparer.find_libraries(request) if call.shows_card else []
         approved = await approve_files(call, [*_named_files(request), *libraries, *files.values()])
         inputs = inputs_of(self.host.workspace, approved)

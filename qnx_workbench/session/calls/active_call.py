@@ -63,7 +63,8 @@ class ActiveCall:
         self.admitted.set()
 
     def wait_for_person(self, plan: Plan, timeout_s: float) -> None:
-        self.update(replace(self.record, state="waiting", plan=plan, expires_at=time.time() + timeout_s))
+        expires_at = time.time() + timeout_s
+        self.update(replace(self.record, state="waiting", plan=plan, expires_at=expires_at, progress=None))
         if self.on_progress:
             self.on_progress(Progress("waiting for the person's approval"))
 

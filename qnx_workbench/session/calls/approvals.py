@@ -48,7 +48,7 @@ class Approvals:
                     return
         finally:
             del self._requests[call.id]
-        hint = "Nothing was done. Tell the person that a request needs them, then call again."
+        hint = f"{_done_so_far(request)} Tell the person that a request needs them, then call again."
         raise WorkbenchError("approval_expired", f"Nobody answered within {self.timeout_s:g} s.", hint)
 
     def answer(self, answer: Approve | Deny) -> None:
@@ -82,7 +82,7 @@ class Approvals:
             request.wake.clear()
             if isinstance(request.answer, Deny):
                 call.decide(f"you: {request.answer.message}" if request.answer.message else "denied by you")
-                raise _denial(request.answer.message)
+                raise _denial(request.answer.message, _done_so_far(request))
             if request.answer:
                 how = "allowed for the session" if request.answer.for_session else "approved"
                 call.decide(f"{how} by you after {time.monotonic() - started:.0f} s")
@@ -98,7 +98,13 @@ class Approvals:
             raise WorkbenchError("denied", "This call needs approval, and no screen is attached.", hint)
 
 
-def _denial(message: str) -> WorkbenchError:
+def _done_so_far(request: _Request) -> str:
+    if request.plan.builds and request.call.record.commands:
+        return "A build ran under the earlier approval, and nothing else was done."
+    return "Nothing was done."
+
+
+def _denial(message: str, done: str) -> WorkbenchError:
     said = f"The person denied this call: {message}" if message else "The person denied this call."
-    hint = "Nothing was done. Do not retry or work around it; follow their message, or use ask_human."
+    hint = f"{done} Do not retry or work around it; follow their message, or use ask_human."
     return WorkbenchError("denied", said, hint, details={"message": message} if message else None)

@@ -230,8 +230,9 @@ class Dispatcher:
                 return resolved
         plan, resolved = await self._plan(job, shows_card=True)
         await self._approvals.ask(active, plan)
-        if plan != (await self._plan(job, shows_card=True))[0]:
-            raise InputsChanged("changed while it waited")
+        if plan != (now := (await self._plan(job, shows_card=True))[0]):
+            names = sorted({name for name, _ in set(plan.inputs.items()) ^ set(now.inputs.items())})
+            raise InputsChanged(f"{names[0] if names else 'the plan'} changed while it waited")
         await self._write_ahead(active)
         self._gate.must_ask(actor, tool, plan)  # It raises if the person has since paused or closed it.
         return resolved

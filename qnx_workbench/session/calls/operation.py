@@ -107,8 +107,8 @@ def operation(
     `plan` is another method. It reads the arguments, whose class its last parameter gives, and has no
     effects. `execute` gets only what `plan` resolved, so what the person approved is what happens. It returns
     the dataclass that its return type gives, which is sent beside `ok: true` (an `ok` field of its own wins).
-    Both raise WorkbenchError. Before it has changed a target, `execute` may raise InputsChanged. A cancelled
-    `execute` sees one CancelledError, and may then await its clean-up.
+    Both raise WorkbenchError. `execute` may raise InputsChanged while it has done no more than build. A
+    cancelled `execute` sees one CancelledError, and may then await its clean-up.
     """
 
     def declare(execute: Callable[[T, Call, R], Awaitable[object]]) -> Operation:

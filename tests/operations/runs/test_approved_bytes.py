@@ -1,6 +1,7 @@
 """The bytes that run are those that the person approved, and that this call built."""
 
 import asyncio
+import errno
 import hashlib
 import subprocess
 from pathlib import Path
@@ -433,3 +434,60 @@ async def test_a_program_is_not_pruned_before_its_call_has_copied_it(
         map(str, range(12))
     )
     assert not list(capabilities.host.locations.session.glob("preparing/*"))
+
+
+@pytest.mark.parametrize("is_asked", [False, True])
+async def test_a_program_gets_the_library_that_its_services_build_has_just_made(
+    person, ask, approve, workspace, is_asked
+):
+    need("make")
+    driver = (
+        "all: libword.so driver\n"
+        "libword.so: word.c\n\t$(CC) -shared -fPIC $(CPPFLAGS) -o $@ word.c\n"
+        "driver: driver.c\n\t$(CC) -o $@ driver.c\n"
+    )
+    word = "#define TEXT(x) #x\n#define OF(x) TEXT(x)\nconst char *word(void) { return OF(W); }\n"
+    write(workspace / "d", {"Makefile": driver, "word.c": word, "driver.c": SERVICE})
+    write(workspace / "p", {"Makefile": RULE.format("-L../d -lword"), "main.c": USES_LIBRARY})
+    assert (await person("build", path="d", target="local"))["ok"]
+    for word in ("one", "two"):
+        service = {"source": "d", "build": {"make_args": [f"CPPFLAGS=-DW={word}"]}}
+        arguments = {"target": "local", "source": "p", "services": [service]}
+        if is_asked:
+            task, request = await ask("deploy_and_run", **arguments)
+            await approve(request)
+        else:
+            task = person("deploy_and_run", **arguments)
+        assert (await asyncio.wait_for(task, 60))["stdout"] == f"{word}\n"
+
+
+async def test_a_denial_says_that_a_build_has_run(ask, approve, gate, workspace, screen_client):
+    say = make_project(workspace, gate, "its own source")
+    gate.close()
+    task, request = await ask("deploy_and_run", target="local", source="p")
+    await approve(request)
+    await gate.reached()
+    say(workspace, "edited")
+    gate.open()
+    await screen_client.control(Deny((await approve.asked_again(task, request)).id, ""))
+    assert (await task)["error"]["hint"].startswith("A build ran under the earlier approval")
+
+
+async def test_a_file_that_is_too_large_is_refused_before_its_card(asker, screen_client, workspace):
+    program(workspace, "word")
+    with (workspace / "large").open("wb") as file:
+        file.truncate(300 << 20)
+    refused = await asyncio.wait_for(
+        asker("deploy_and_run", target="local", binary="prog", files=["large"]), 30
+    )
+    assert refused["error"]["code"] == "file_too_large"
+
+
+async def test_a_state_folder_without_hard_links_gets_copies(person, workspace, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+
+    program(workspace, "word")
+    assert (await person("deploy_and_run", target="local", binary="prog"))["ok"]
+    monkeypatch.setattr("os.link", refuse)
+    assert (await person("deploy_and_run", target="local", binary="prog"))["stdout"] == "word\n"

@@ -26,6 +26,7 @@ _FLAGS = {
     "deadlock": "CYCLE",
     "all_blocked": "STUCK",
     "priority_inversion": "INVERSION",
+    "unanswered_request": "UNANSWERED",
     "busy_loop": "SPIN",
     "descriptor_leak": "LEAK",
 }
@@ -97,7 +98,7 @@ class ThreadsView(KeyedView[ThreadRow]):
         self._flags = {}
         for finding in reversed(findings):
             sure = finding.certainty == "confirmed"
-            word = _FLAGS.get(finding.kind, "UNANSWERED") + ("" if sure else "?")
+            word = _FLAGS[finding.kind] + ("" if sure else "?")
             flag = Span(f"{word} ", "error bold" if sure else "warning bold")
             self._flags |= {(cause.pid, cause.tid): flag for cause in finding.threads}
         pid_digits = len(str(max((thread.pid for thread in threads), default=0)))
