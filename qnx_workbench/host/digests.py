@@ -6,7 +6,6 @@ import stat
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -42,8 +41,19 @@ def is_settled(stamp: Stamp) -> bool:
 
 def once_per_version(read: Callable[[str], T]) -> Callable[[str, Stamp], T]:
     """Wraps a function that reads a file, so that it reads each version of each file only once."""
-    remembered = lru_cache(MAX_REMEMBERED)(lambda path, _stamp: read(path))
-    return lambda path, stamp: remembered(path, stamp) if is_settled(stamp) else read(path)
+    remembered: dict[str, tuple[Stamp, T]] = {}
+
+    def read_once(path: str, stamp: Stamp) -> T:
+        if (known := remembered.get(path)) and known[0] == stamp:
+            return known[1]
+        may_keep, value = is_settled(stamp), read(path)
+        if len(remembered) >= MAX_REMEMBERED:
+            remembered.clear()
+        if may_keep:
+            remembered[path] = stamp, value
+        return value
+
+    return read_once
 
 
 digest_at = once_per_version(lambda path: sha256_of(Path(path)))

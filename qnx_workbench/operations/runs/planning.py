@@ -59,12 +59,13 @@ class RunPlanner:
                 builds[source], rows = await self.builds.plan(asked, request.target, for_card=call.shows_card)
                 facts += [row for row in rows if row not in facts]
         facts += describe_faults(request.faults) if request.faults else ()
-        files = await asyncio.to_thread(list_input_files, self.host.workspace, request.files)
+        named, workspace = request.files, self.host.workspace
+        files = await asyncio.to_thread(list_input_files, workspace, named) if named else {}
         for path in files.values():
             check_readable(path)
         libraries = await self.preparer.find_libraries(request) if call.shows_card else []
         approved = await approve_files(call, [*_named_files(request), *libraries, *files.values()])
-        inputs = inputs_of(self.host.workspace, approved)
+        inputs = inputs_of(workspace, approved)
         for build in builds.values():
             inputs |= build.inputs
         name = arguments.program or arguments.source or arguments.binary or arguments.remote_binary
