@@ -2,9 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_TESTS := tests/mcp_server/typescript
 # `make quick` runs the tests under these paths, except those with a marker such as `slow` or `sshd`.
-QUICK := test_structure.py model host elf debugger waits logs platforms/qnx platforms/slog2 formats docs \
-	contract/test_catalogue.py builds/diagnostics/test_parsing.py \
-	workflows/saved_files session/policy
+QUICK := test_structure.py model waits logs platforms/qnx platforms/slog2 formats docs \
+	contract/test_catalogue.py builds/diagnostics/test_parsing.py session/policy
 # The whole job comes first, as it is the longest: an agent builds and crashes a program, and a person approves.
 QUICK_MAIN_JOB := end_to_end/test_main_job.py::test_with_the_screen_started_first
 
