@@ -10,7 +10,7 @@ from qnx_workbench.host.digests import ApprovedFiles, copy_approved
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest
-from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary, check_readable
+from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
 from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import ProgramFiles
@@ -62,18 +62,17 @@ class PreparedRun:
             if made(path):
                 self._keep_file(name, path, None)
 
-    def keep_binaries(self) -> None:
+    def keep_binaries(self, files: Mapping[str, Path]) -> None:
         """Copies the programs that no build of this call has made."""
         workspace = self.around.workspace
-        files = list_input_files(workspace, self.request.files)
         for program in self.request.programs:
             if program.binary and program not in self.programs:
                 self._keep_program(program, workspace.resolve(str(program.binary), "binary"), files)
 
-    def keep_inputs(self) -> None:
+    def keep_inputs(self, files: Mapping[str, Path]) -> None:
         """Copies the fault trace, and the files that no build of this call has made."""
         faults = self.request.faults
-        for name, path in list_input_files(self.around.workspace, self.request.files).items():
+        for name, path in files.items():
             if name not in self.files:
                 self._keep_file(name, path, self.approved)
         if faults and faults.replay:
@@ -106,7 +105,6 @@ class PreparedRun:
             self.approved.check(file.original, file.sha256)
 
     def _keep_file(self, name: str, path: Path, approved: ApprovedFiles | None) -> None:
-        check_readable(path)
         copy = self.folder / "files" / secrets.token_hex(4)
         with as_deploy_failure(self.folder):
             self.files[name] = InputFile(copy, copy_approved(path, copy, approved))

@@ -9,6 +9,7 @@ from pathlib import Path
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest
+from qnx_workbench.runs.kept_binaries import check_readable
 from qnx_workbench.runs.options import RunOptions
 
 DEFAULT_READY_TIMEOUT_S = 10.0
@@ -53,8 +54,9 @@ def list_input_files(workspace: Workspace, named: Iterable[tuple[str, Path]]) ->
     found = list(itertools.islice(_walk(workspace, named), MAX_FILES + 1))
     if len(found) > MAX_FILES:
         raise invalid_argument("files", f"names over {MAX_FILES} files", "Upload one archive with file_put.")
-    for name, _ in found:
+    for name, path in found:
         check_relative_path(name, "files")
+        check_readable(path)
     return dict(found)
 
 

@@ -61,9 +61,7 @@ class RunPlanner:
         facts += describe_faults(request.faults) if request.faults else ()
         named, workspace = request.files, self.host.workspace
         files = await asyncio.to_thread(list_input_files, workspace, named) if named else {}
-        for path in files.values():
-            check_readable(path)
-        libraries = await self.preparer.find_libraries(request) if call.shows_card else []
+        libraries = await self.preparer.find_libraries(request, files) if call.shows_card else []
         approved = await approve_files(call, [*_named_files(request), *libraries, *files.values()])
         inputs = inputs_of(workspace, approved)
         for build in builds.values():

@@ -21,7 +21,7 @@ from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.kept_binaries import KeptBinaries
 from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.prepared import PreparedRun
-from qnx_workbench.runs.request import RunRequest
+from qnx_workbench.runs.request import RunRequest, list_input_files
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.building import BuildWorkflow, find_release
 
@@ -62,15 +62,15 @@ class RunPreparer:
             self.analyser.warm_up(record.os, record.arch or "x86_64", release)
             yield prepared
 
-    async def find_libraries(self, request: RunRequest) -> list[Path]:
+    async def find_libraries(self, request: RunRequest, files: Mapping[str, Path]) -> list[Path]:
         """Returns the workspace's libraries that would go with the request's binaries, for its card."""
         async with self._without_copies(
             request, None, self.targets.record(request.target).release
         ) as prepared:
             # A binary that cannot be run is reported by the call, after any build that may mend it.
             with contextlib.suppress(WorkbenchError):
-                await in_thread_to_the_end(prepared.keep_binaries)
-            return [library.original for files in prepared.programs.values() for library in files.libraries]
+                await in_thread_to_the_end(lambda: prepared.keep_binaries(files))
+            return [library.original for kept in prepared.programs.values() for library in kept.libraries]
 
     def remove_leftovers(self) -> None:
         """Removes the copies of calls whose workbench was killed. This blocks."""
@@ -90,10 +90,11 @@ class RunPreparer:
             prepared.build = result
 
     def _keep_unbuilt(self, prepared: PreparedRun) -> None:
-        prepared.keep_binaries()
-        prepared.keep_inputs()
-        for files in prepared.programs.values():
-            for binary in (files.program, *files.libraries):
+        files = list_input_files(self.host.workspace, prepared.request.files)
+        prepared.keep_binaries(files)
+        prepared.keep_inputs(files)
+        for kept in prepared.programs.values():
+            for binary in (kept.program, *kept.libraries):
                 self.sources.keep(binary.original)
 
     @contextlib.asynccontextmanager
