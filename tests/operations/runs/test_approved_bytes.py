@@ -1,7 +1,6 @@
-"""The bytes that run are those that the person approved, and that this call built."""
+"""The bytes that run are those that the person approved."""
 
 import asyncio
-import errno
 import hashlib
 import subprocess
 from pathlib import Path
@@ -10,26 +9,11 @@ import pytest
 
 from qnx_workbench.builds.locks import exclusively
 from qnx_workbench.host import digests
-from qnx_workbench.model.controls import Approve, Deny
+from qnx_workbench.model.controls import Deny
 from tests.builds.projects import write
-from tests.support.fixtures.session import caller
+from tests.operations.runs.words import DEFINE, FLAG, LIBRARY, RULE, SAYS, SERVICE, USES_LIBRARY, gcc, program
 from tests.support.needs import need
 from tests.support.waiting import until
-
-SAYS = "#include <stdio.h>\n{}\nint main(void) {{ puts(WORD); return 0; }}\n"
-SERVICE = "#include <unistd.h>\nint main(void) { pause(); }\n"
-DEFINE = '#define WORD "{}"\n'
-FLAG = "WORD_FLAG = -DWORD='\"{}\"'\n"
-LIBRARY = 'const char *word(void) {{ return "{}"; }}\n'
-USES_LIBRARY = SAYS.format("const char *word(void);\n#define WORD word()")
-# Every object depends on every edit, as it would with complete rules.
-RULE = "app: main.c FORCE\n\t@$(GATE)\n\t$(CC) -o $@ main.c $(WORD_FLAG) {}\nFORCE:\n"
-
-
-def gcc(folder, *words, source):
-    subprocess.run(
-        ["gcc", "-x", "c", "-", "-x", "none", *words], input=source.encode(), cwd=folder, check=True
-    )
 
 
 def text_file(name, template):
@@ -51,10 +35,6 @@ def archive(workspace, word):
 
 def object_file(workspace, word):
     gcc(workspace, "-c", "-o", "p/vendor.o", source=LIBRARY.format(word))
-
-
-def program(workspace, word):
-    gcc(workspace, "-o", "prog", source=SAYS.format(DEFINE.format(word)))
 
 
 # For each way into a make project: its main.c, its Makefile, and what writes the word that it prints.
@@ -123,25 +103,6 @@ def gate(tmp_path, workspace):
     gate = Gate(tmp_path)
     write(workspace, {"slow/Makefile": gate.rule + RULE.format(""), "slow/main.c": SERVICE})
     return gate
-
-
-@pytest.fixture
-def approve(workbench, screen_client):
-    """Approves a request, and can wait for the one that follows it."""
-
-    async def approve(request):
-        await screen_client.control(Approve(request.id, request.revision))
-
-    async def asked_again(task, request):
-        def later():
-            return [call for call in workbench.timeline.state.waiting if call.revision > request.revision]
-
-        await until(lambda: task.done() or later())
-        assert not task.done(), f"It ran without asking again: {task.result()}"
-        return later()[0]
-
-    approve.asked_again = asked_again
-    return approve
 
 
 def make_project(workspace, gate, way):
@@ -382,85 +343,6 @@ async def test_nothing_is_hashed_for_a_card_that_nobody_sees(agent, workbench, g
     assert [call.plan.inputs for call in workbench.timeline.state.calls.values()] == [{}]
 
 
-FLAGGED = {
-    "make": lambda value: {"source": "p", "build": {"make_args": [f"CFLAGS=-DV={value}"]}},
-    "cmake": lambda value: {"source": "p", "build": {"system": "cmake", "cflags": [f"-DV={value}"]}},
-    "one output": lambda value: {"source": "p/one.c", "build": {"cflags": [f"-DV={value}"], "output": "one"}},
-}
-
-
-@pytest.mark.parametrize("system", FLAGGED)
-async def test_sixteen_agents_that_build_one_project_with_different_flags_each_run_their_own(
-    workbench, workspace, system
-):
-    need("cmake" if system == "cmake" else "make")
-    prints = '#include <stdio.h>\n{} int main(void) {{ printf("%d %d", V, part()); return 0; }}\n'
-    part = "int part(void) { return V; }\n"
-    makefile = (
-        "app: main.c libpart.so\n\t$(CC) $(CFLAGS) -o $@ main.c -L. -lpart\n"
-        "libpart.so: part.c\n\t$(CC) $(CFLAGS) -shared -fPIC -o $@ part.c\n"
-    )
-    lists = (
-        "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_library(part SHARED part.c)\n"
-        "add_executable(app main.c)\ntarget_link_libraries(app part)\n"
-    )
-    files = {"main.c": prints.format("int part(void);"), "part.c": part, "one.c": prints.format(part)}
-    write(
-        workspace / "p", files | ({"CMakeLists.txt": lists} if system == "cmake" else {"Makefile": makefile})
-    )
-    write(workspace, {"service.c": SERVICE})
-    workbench.gate.allow(["*"])
-    agents = [caller(workbench, workbench.presence.join(f"agent {n}", "agent")) for n in range(16)]
-    service = {"source": "service.c", "build": {"cflags": []}}
-    results = await asyncio.gather(
-        *(
-            agent("deploy_and_run", target="local", services=[service], **FLAGGED[system](n))
-            for n, agent in enumerate(agents)
-        )
-    )
-    assert [result.get("stdout", result) for result in results] == [f"{n} {n}" for n in range(16)]
-
-
-async def test_a_program_is_not_pruned_before_its_call_has_copied_it(
-    capabilities, agent, workspace, monkeypatch
-):
-    monkeypatch.setattr("qnx_workbench.builds.systems.sources.KEPT_OUTPUTS", 1)
-    write(workspace, {"a.c": '#include <stdio.h>\nint main(void) { printf("%d", V); return 0; }\n'})
-    runs = (
-        agent("deploy_and_run", target="local", source="a.c", build={"cflags": [f"-DV={n}"]})
-        for n in range(12)
-    )
-    assert [result.get("stdout", result) for result in await asyncio.gather(*runs)] == list(
-        map(str, range(12))
-    )
-    assert not list(capabilities.host.locations.session.glob("preparing/*"))
-
-
-@pytest.mark.parametrize("is_asked", [False, True])
-async def test_a_program_gets_the_library_that_its_services_build_has_just_made(
-    person, ask, approve, workspace, is_asked
-):
-    need("make")
-    driver = (
-        "all: libword.so driver\n"
-        "libword.so: word.c\n\t$(CC) -shared -fPIC $(CPPFLAGS) -o $@ word.c\n"
-        "driver: driver.c\n\t$(CC) -o $@ driver.c\n"
-    )
-    word = "#define TEXT(x) #x\n#define OF(x) TEXT(x)\nconst char *word(void) { return OF(W); }\n"
-    write(workspace / "d", {"Makefile": driver, "word.c": word, "driver.c": SERVICE})
-    write(workspace / "p", {"Makefile": RULE.format("-L../d -lword"), "main.c": USES_LIBRARY})
-    assert (await person("build", path="d", target="local"))["ok"]
-    for word in ("one", "two"):
-        service = {"source": "d", "build": {"make_args": [f"CPPFLAGS=-DW={word}"]}}
-        arguments = {"target": "local", "source": "p", "services": [service]}
-        if is_asked:
-            task, request = await ask("deploy_and_run", **arguments)
-            await approve(request)
-        else:
-            task = person("deploy_and_run", **arguments)
-        assert (await asyncio.wait_for(task, 60))["stdout"] == f"{word}\n"
-
-
 async def test_a_denial_says_that_a_build_has_run(ask, approve, gate, workspace, screen_client):
     say = make_project(workspace, gate, "its own source")
     gate.close()
@@ -481,13 +363,3 @@ async def test_a_file_that_is_too_large_is_refused_before_its_card(asker, screen
         asker("deploy_and_run", target="local", binary="prog", files=["large"]), 30
     )
     assert refused["error"]["code"] == "file_too_large"
-
-
-async def test_a_state_folder_without_hard_links_gets_copies(person, workspace, monkeypatch):
-    def refuse(*_):
-        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
-
-    program(workspace, "word")
-    assert (await person("deploy_and_run", target="local", binary="prog"))["ok"]
-    monkeypatch.setattr("os.link", refuse)
-    assert (await person("deploy_and_run", target="local", binary="prog"))["stdout"] == "word\n"
