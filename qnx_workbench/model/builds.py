@@ -167,3 +167,19 @@ class Program:
 class Programs:
     programs: tuple[Program, ...]
     warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LastRun:
+    arguments: Mapping[str, Any] | None
+    """As the person gave them, with `target`. None if they have run nothing in this workspace."""
+    withheld: tuple[str, ...] = ()
+    """What `arguments` lacks because it held a secret, such as `env API_TOKEN`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchSaved:
+    name: str
+    path: str
+    withheld: tuple[str, ...] = ()
+    """What the launch lacks because it held a secret, such as `env API_TOKEN`."""

@@ -51,6 +51,8 @@ class CrashDetected:
     program: str
     report: CrashReport | None = None
     problem: Problem | None = None
+    earlier: bool | None = None
+    """True if it happened before this session. Only screens get it, and it is no news."""
 
     @property
     def run_id(self) -> str:

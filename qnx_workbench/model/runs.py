@@ -62,3 +62,5 @@ class RunSummary:
     disconnected: bool | None = None
     """The link to its runner was lost, so nobody saw it end."""
     trouble: Trouble | None = None
+    earlier: bool | None = None
+    """True if it ended before this session. It then has no `call_id`, and only screens get it."""
