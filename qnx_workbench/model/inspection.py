@@ -39,3 +39,11 @@ class LiveDiagnosis:
     free_bytes: int | None = None
     total_bytes: int | None = None
     stacks: tuple[ThreadStack, ...] | None = None
+
+
+@dataclass(frozen=True)
+class ProcessStacks:
+    """The stacks of one live process. `unseen` says what is missing, and what to do about it."""
+
+    stacks: tuple[ThreadStack, ...]
+    unseen: tuple[str, ...]

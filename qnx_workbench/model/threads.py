@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.targets import SystemFacts
@@ -105,3 +106,8 @@ class LiveView:
     latency_ms: float | None = None
     period_s: float | None = None
     problem: Problem | None = None
+    stacks: tuple[ThreadStack, ...] = ()
+    """Those of the threads in a confirmed deadlock of one of our runs. They have source, but no locals."""
+    cpu_percent: float | None = None
+    """The whole target's load since the sample before, from 0 to 100 over all of its CPUs."""
+    free_bytes: int | None = None

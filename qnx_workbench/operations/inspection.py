@@ -7,7 +7,7 @@ from pydantic import Field
 
 from qnx_workbench.logs.query import LogFilter
 from qnx_workbench.model.calls import Plan
-from qnx_workbench.model.inspection import LiveDiagnosis, ProcessList
+from qnx_workbench.model.inspection import LiveDiagnosis, ProcessList, ProcessStacks
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogPage
 from qnx_workbench.model.threads import Process
 from qnx_workbench.operations.cards import target_row
@@ -42,6 +42,10 @@ class DiagnoseArguments(_Selection):
 
 class DetailArguments(OnTarget):
     pid: Annotated[int, Field(ge=1)]
+
+
+class StacksArguments(DetailArguments):
+    tid: Annotated[int, Field(ge=1)] | None = Field(None, description="A thread that must be among them")
 
 
 class LogsArguments(OnTarget):
@@ -144,3 +148,18 @@ class InspectionTools:
     async def detail(self, call: Call, given: DetailArguments) -> Process:
         """One process's arguments, memory and descriptors."""
         return await describe_process(self.targets, given.target, given.pid)
+
+    async def plan_stacks(self, call: Call, given: StacksArguments) -> Planned[StacksArguments]:
+        return Plan(summary=f"Take the stacks of pid {given.pid}", risk="change"), given
+
+    @operation(
+        "thread_stacks",
+        "Show a process's stacks",
+        "additive",
+        plan=plan_stacks,
+        for_agents=False,
+        in_timeline=False,
+    )
+    async def thread_stacks(self, call: Call, given: StacksArguments) -> ProcessStacks:
+        """The stacks of one process's threads, with source and locals. It pauses the process briefly."""
+        return await self.diagnoser.read_stacks(given.target, given.pid, given.tid)

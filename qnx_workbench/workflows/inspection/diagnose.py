@@ -10,7 +10,7 @@ from qnx_workbench.logs.query import LogFilter
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.diagnosis import Finding, ThreadId
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.inspection import LiveDiagnosis
+from qnx_workbench.model.inspection import LiveDiagnosis, ProcessStacks
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.protocol import Pids
@@ -80,6 +80,11 @@ class LiveDiagnoser:
             total_bytes=facts.total_bytes,
             stacks=taken,
         )
+
+    async def read_stacks(self, target_name: str, pid: int, tid: int | None) -> ProcessStacks:
+        async with self.targets.using(target_name, "thread_stacks") as target:
+            stacks, unseen = await self._take_stacks(target, [pid], [ThreadId(pid, tid)] if tid else [])
+        return ProcessStacks(stacks or (), tuple(unseen))
 
     async def _take_samples(
         self, target: Target, pid: int | None, name: str | None, by_agent: bool
