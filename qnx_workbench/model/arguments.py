@@ -1,6 +1,9 @@
 """The base of every tool's arguments. Importing this loads pydantic, which the first paint does without."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+NOT_FOR_AGENTS: dict[str, JsonValue] = {"for_agents": False}
+"""As a field's `json_schema_extra`, it leaves the field out of agents' schemas. The plan must refuse it."""
 
 
 class Arguments(BaseModel):

@@ -119,6 +119,12 @@ class RunRecord:
     fetch: tuple[str, ...] = ()
     stop_on_deadlock: bool = False
     tty: bool = False
+    interactive: bool = False
+    """True once the runner has given it a terminal to read, which a target may not have."""
+    interrupted: bool = False
+    """Whether the person's Ctrl+C has sent it SIGINT."""
+    label: str | None = None
+    """Its name in the output that a program shares with its services. None if there are no services."""
     wait_for_children: bool = False
     """Always true for a service, which is still needed when it detaches."""
     env: tuple[str, ...] = ()
@@ -175,6 +181,7 @@ class RunRecord:
             diagnosis=self.diagnosis,
             disconnected=(result and result.disconnected) or None,
             trouble=self.trouble,
+            interactive=self.interactive or None,
         )
 
 
@@ -351,3 +358,9 @@ class RunStopped(_Heading):
     outcome: Outcome | None
     result: ExitReport | None
     note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunTyped:
+    run_id: str
+    bytes: int

@@ -23,6 +23,13 @@ class OutputChunk:
     """Set when `text` is not the program's, but the mark for this many bytes that were not kept."""
     end: int | None = None
     """For text past the start that a run keeps: the offset in its stream at which it ends."""
+    program: str | None = None
+    """Under a key from `with_services`: who printed it. A second program of one name is NAME-2."""
+
+
+def with_services(run_id: str) -> str:
+    """Returns the key of the `output` stream that interleaves a run and its services."""
+    return f"{run_id}+services"
 
 
 def gap_mark(skipped: int) -> str:
@@ -62,5 +69,7 @@ class RunSummary:
     disconnected: bool | None = None
     """The link to its runner was lost, so nobody saw it end."""
     trouble: Trouble | None = None
+    interactive: bool | None = None
+    """Its standard input is a terminal, at which `run_type` types."""
     earlier: bool | None = None
     """True if it ended before this session. It then has no `call_id`, and only screens get it."""

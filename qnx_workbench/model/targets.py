@@ -154,6 +154,14 @@ class ActionResult:
 
 
 @dataclass(frozen=True, slots=True)
+class ShellCommand:
+    """The command that gives a shell on a target, for a screen to run on its own terminal."""
+
+    argv: tuple[str, ...]
+    cwd: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class StepWarning:
     """Something that went wrong on a target without failing the call, in the shape that qnx-mcp gives it."""
 

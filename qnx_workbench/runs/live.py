@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
@@ -12,7 +13,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import RunChanged
 from qnx_workbench.model.run_results import ChildResult, RunRecord
-from qnx_workbench.model.runs import STREAM_NAMES, OutputName
+from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, OutputName, with_services
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure
 from qnx_workbench.runs.output import OutputCopy, Piece
@@ -23,6 +24,7 @@ from qnx_workbench.targets.target import Target
 SAMPLE_TIMEOUT_S = 3
 STACKS_TIMEOUT_S = 8
 KILL_TIMEOUT_S = 10
+KEYS_TIMEOUT_S = 10
 MAX_UNASKED_SCANS = 40
 _LATEST: dict[str, OutputName] = {f"latest_{name}": name for name in STREAM_NAMES}
 _ENDS: dict[str, OutputName] = {f"end_{name}": name for name in STREAM_NAMES} | _LATEST
@@ -43,6 +45,7 @@ class Run:
         self._host = host
         self._changed = asyncio.Event()
         self._awaited_scan: asyncio.Future[bytes] | None = None
+        self._awaited_keys: dict[int, str | None] = {}
         # A background run that is found again has its spool read from the start.
         self.record = replace(record, failures=())
         self.can_log = can_log
@@ -134,6 +137,18 @@ class Run:
         await self.wait_until(lambda: self.stacks is not earlier or self.ended, STACKS_TIMEOUT_S)
         return None if self.stacks is earlier and not self.ended else self.stacks
 
+    async def send_keys(self, keys: bytes) -> str | None:
+        """Returns the runner's answer, `taken`, `full` or `closed`, or None if none comes in time."""
+        # Not a count, since a background run's spool also holds the answers to an earlier workbench.
+        number = secrets.randbits(48)
+        self._awaited_keys[number] = None
+        try:
+            await self._order(RunnerFrame("keys", number, keys))
+            await self.wait_until(lambda: self._awaited_keys[number] or self.ended, KEYS_TIMEOUT_S)
+            return self._awaited_keys[number]
+        finally:
+            del self._awaited_keys[number]
+
     async def adopt(self, parents: Mapping[int, int]) -> None:
         """Tells the runner of descendants, each with its parent. Parents must come first."""
         fields = (pair for pid, parent in parents.items() for pair in (("pid", pid), ("parent", parent)))
@@ -160,7 +175,10 @@ class Run:
                 raise WorkbenchError("unsupported", message, "Upgrade to follow it.")
             case "started":
                 said = frame.fields()
-                self.update(replace(self.record, pid=int(said["pid"]), runner_pid=int(said["runner_pid"])))
+                started = replace(self.record, pid=int(said["pid"]), runner_pid=int(said["runner_pid"]))
+                self.update(replace(started, interactive=said.get("interactive") == "1"))
+            case "typed" if frame.number in self._awaited_keys:
+                self._awaited_keys[frame.number] = frame.data.decode(errors="replace")
             case "fatal":
                 self.update(replace(self.record, failures=(*self.record.failures, read_failure(frame))))
             case "sample" if self._awaited_scan and not self._awaited_scan.done():
@@ -190,7 +208,13 @@ class Run:
             case end if end in _ENDS:
                 chunks = self.output[_ENDS[end]].add_to_end(piece)
         if chunks:
-            self._host.streams.get(OUTPUT, self.id).append(chunks)
+            self._show(chunks)
+
+    def _show(self, chunks: list[OutputChunk]) -> None:
+        self._host.streams.get(OUTPUT, self.id).append(chunks)
+        if label := self.record.label:
+            shared = self._host.streams.get(OUTPUT, with_services(self.record.service_of or self.id))
+            shared.append([replace(chunk, program=label) for chunk in chunks])
 
     def _end(self, frame: RunnerFrame) -> None:
         said = frame.fields()
@@ -198,7 +222,8 @@ class Run:
         kept = {name: copy.head_size for name, copy in self.output.items()}
         outcome, fields = read_ending(frame, self.record.pid, kept)
         finished = replace(self.record, state="finished", outcome=outcome, result=fields)
-        self.update(replace(finished, failures_omitted=int(said.get("fatal_omitted", 0))))
+        omitted, interrupted = int(said.get("fatal_omitted", 0)), said.get("interrupted") == "1"
+        self.update(replace(finished, failures_omitted=omitted, interrupted=interrupted))
 
 
 async def keep_stored(run: Run, reach: Callable[[], Awaitable[RunnerChannel]]) -> None:

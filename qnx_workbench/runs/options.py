@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from qnx_workbench.model.arguments import Arguments
+from qnx_workbench.model.arguments import NOT_FOR_AGENTS, Arguments
 
 MAX_FETCHED = 32
 
@@ -27,4 +27,7 @@ class RunOptions(CommonOptions):
     fetch: Annotated[list[str], Field(max_length=MAX_FETCHED)] | None = None
     stop_on_deadlock: bool = False
     tty: bool = Field(default=False, description="stdout is a terminal")
+    interactive: bool = Field(
+        default=False, description="stdin is a terminal that you type at", json_schema_extra=NOT_FOR_AGENTS
+    )
     wait_for_children: bool = Field(default=False, description="Follow a daemon or children to their end")

@@ -1,8 +1,10 @@
 """Puts a program on a target, with its libraries and its input."""
 
 import hashlib
+import itertools
 import posixpath
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,6 +42,8 @@ class Staged:
     start: RunnerFrame
     placed: dict[str, DeployedFile]
     """The libraries in the working directory, which a program shares with its services."""
+    labels: list[str]
+    """The labels of the program and of its services so far, in a list that they share."""
 
 
 class Stager:
@@ -73,7 +77,8 @@ class Stager:
         """Uploads one program, and makes its record and its start frame. `directory` is the host's."""
         target, activity, request = self.channel.target, current_activity.get(), prepared.request
         main, placed = (service_of.record, service_of.placed) if service_of else (None, {})
-        options = request.options
+        options, labels = request.options, service_of.labels if service_of else []
+        labels.append(next(free for free in numbered(name) if free not in labels))
         identity = run_as(self._host.configuration, root_login=target.uid == 0)
         package = remote_sha256 = None
         if files := prepared.programs.get(program):
@@ -116,7 +121,8 @@ class Stager:
             service_of=main.run_id if main else None,
             fetch=() if main else tuple(dict.fromkeys(options.fetch or ())),
             stop_on_deadlock=options.stop_on_deadlock,
-            tty=options.tty,
+            tty=options.tty or options.interactive,
+            label=labels[-1] if request.services else None,
             wait_for_children=options.wait_for_children or main is not None,
             env=tuple(f"{name}={value}" for name, value in program.env.items()),
         )
@@ -138,13 +144,14 @@ class Stager:
             ("max_output", options.max_output_kb * 1024),
             ("detached", detached),
             ("tty", record.tty),
+            ("interactive", options.interactive and not main),
             ("wait_for_children", record.wait_for_children),
             ("await_output", program.ready_output or None),
             ("uid", record.run_as.uid if record.run_as else None),
             ("gid", record.run_as.gid if record.run_as else None),
         ]
         start = RunnerFrame.of("start", fields + await self._target_fields(), PROTOCOL_VERSION)
-        return Staged(stager=self, record=record, package=package, start=start, placed=placed)
+        return Staged(stager=self, record=record, package=package, start=start, placed=placed, labels=labels)
 
     async def _target_fields(self) -> list[FrameField]:
         """Returns the fields of a start frame that are the same for every run on this target."""
@@ -188,6 +195,11 @@ class Stager:
         data, path = stdin.encode(), f"{record.remote_directory}/stdin"
         await upload(self.channel, path, hashlib.sha256(data).hexdigest(), data, 0o600)
         return path
+
+
+def numbered(name: str) -> Iterator[str]:
+    """Yields NAME, NAME-2, NAME-3 and so on."""
+    return itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
 
 
 def _clashes(path: str, taken: list[str]) -> bool:

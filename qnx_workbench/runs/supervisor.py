@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import hashlib
-import itertools
 import logging
 import os
 import posixpath
@@ -26,7 +25,7 @@ from qnx_workbench.runs.endings import settle_remains
 from qnx_workbench.runs.live import Run, keep_stored
 from qnx_workbench.runs.prepared import PreparedRun, as_deploy_failure
 from qnx_workbench.runs.request import ProgramRequest
-from qnx_workbench.runs.staging import Staged, Stager
+from qnx_workbench.runs.staging import Staged, Stager, numbered
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.runner.channel import ANSWER_TIMEOUT_S, Pipe, RunnerChannel, silence
 from qnx_workbench.targets.runner.frames import RunnerFrame, RunnerVanished
@@ -253,8 +252,7 @@ class Supervisor:
         name = files.program.original.name if files else posixpath.basename(program.remote_binary or "")
         if not files or not target.system.dumper:
             return name
-        candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-        return next(free for free in candidates if (target.name, free) not in self._names_in_use.values())
+        return next(free for free in numbered(name) if (target.name, free) not in self._names_in_use.values())
 
     async def _attend(self, run: Run, channel: RunnerChannel) -> None:
         assert run.pipe

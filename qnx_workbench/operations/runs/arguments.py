@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -58,6 +58,10 @@ class WhatToRun(ProgramArguments):
 class RunArguments(RunOptions, WhatToRun):
     faults: FaultArguments | None = None
 
+    def unattended(self) -> Self:
+        """Returns these arguments for a run at which nobody types, even if its launch is interactive."""
+        return self.model_copy(update={"interactive": False})
+
 
 class StartArguments(RunArguments):
     timeout_s: Annotated[float, Field(gt=0, le=86400)] = 600
@@ -71,7 +75,7 @@ class SweepArguments(CommonOptions, WhatToRun):
 
     def as_run(self) -> RunArguments:
         given = self.model_dump_json(exclude_unset=True, exclude={"path", "budget_s", "hang_after_s"})
-        return RunArguments.model_validate_json(given)
+        return RunArguments.model_validate_json(given).unattended()
 
 
 A = TypeVar("A", bound=RunArguments)
@@ -92,12 +96,18 @@ def _with_launch(workspace: Workspace, arguments: A, name: str) -> A:
         raise invalid_argument("launch", "names the program itself", "Give a launch or a program, not both.")
     if isinstance(launch.get("env"), dict):
         given["env"] = launch["env"] | given.get("env", {})
+    if "stdin" in launch | given and not _has_two_inputs(launch, given):
+        given["interactive"] = False  # The input that one of them gives takes the place of the keyboard.
     try:
         return type(arguments).model_validate_json(json.dumps(launch | given | {"launch": None}, default=str))
     except ValidationError as error:
         first = error.errors()[0]
         problem = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
         raise launch_refusal(workspace, name, ".".join(map(str, first["loc"])), problem) from error
+
+
+def _has_two_inputs(*tables: dict[str, Any]) -> bool:
+    return any("stdin" in table and table.get("interactive") for table in tables)
 
 
 def _check(arguments: RunArguments) -> None:
@@ -119,6 +129,9 @@ def _check(arguments: RunArguments) -> None:
         raise invalid_argument("files", "cannot be put in a directory that is not the run's own", hint)
     for name in arguments.fetch or ():
         check_relative_path(name, "fetch")
+    if arguments.interactive and arguments.stdin is not None:
+        hint = "Leave `stdin` out to type at the program, or `interactive` to give it that text."
+        raise invalid_argument("interactive", "cannot be used with stdin", hint)
     if len(encoded(arguments.stdin or "", "stdin")) > MAX_STDIN_BYTES:
         raise invalid_argument("stdin", "is over 1 MiB", "Pass large input with `files`.")
 

@@ -12,6 +12,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.calls import Plan
+from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.operations.builds import BuildOptions
 from qnx_workbench.operations.cards import Facts, approve_files, inputs_of, target_row
@@ -45,7 +46,10 @@ class RunPlanner:
         self, call: Call, given: RunArguments, verb: str, *, with_faults: bool = True
     ) -> Planned[PlannedRun]:
         """Returns the card, and the request that is run if the card is approved."""
-        arguments = expand(self.host.workspace, given)
+        if call.by_agent and given.interactive:
+            hint = "Leave it out, and give the program's input as `stdin`."
+            raise invalid_argument("interactive", "only the person can type at a program", hint)
+        arguments = expand(self.host.workspace, given.unattended() if call.by_agent else given)
         if given.launch is not None:
             # The session saw only the launch's name, and the card is about to show its environment.
             self.secrets.learn(arguments.model_dump(mode="json"))

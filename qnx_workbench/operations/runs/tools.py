@@ -7,11 +7,12 @@ from pydantic import Field
 
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.faults import SweepResult
-from qnx_workbench.model.run_results import RunPoll, RunResult, RunStarted, RunStopped
+from qnx_workbench.model.run_results import RunPoll, RunResult, RunStarted, RunStopped, RunTyped
 from qnx_workbench.model.runs import RUN_ID_PATTERN, OutputName
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments, SweepArguments
 from qnx_workbench.operations.runs.planning import RunPlanner
+from qnx_workbench.runs.keyboard import MAX_TYPED_CHARACTERS, type_at
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, WaitSeconds, operation
 from qnx_workbench.targets.registry import Registry
@@ -34,6 +35,10 @@ class PollArguments(_OneRun):
 
 class StopArguments(_OneRun):
     grace_s: Annotated[float, Field(ge=0, le=60)] = 5
+
+
+class TypeArguments(_OneRun):
+    text: Annotated[str, Field(min_length=1, max_length=MAX_TYPED_CHARACTERS)]
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,19 @@ class RunTools:
     async def stop(self, call: Call, given: StopArguments) -> RunStopped:
         """End a run and its services: SIGTERM, then SIGKILL after grace_s."""
         return await stop_run(self.runs, given.target, given.run_id, given.grace_s)
+
+    async def plan_type(self, call: Call, given: TypeArguments) -> Planned[TypeArguments]:
+        record = find_record(self.runs, given.target, given.run_id)
+        return Plan(summary=f"Type at {record.program} on {record.target}", risk="change"), given
+
+    @operation(
+        "run_type", "Type at a program", "destructive", plan=plan_type, for_agents=False, in_timeline=False
+    )
+    async def type_keys(self, call: Call, given: TypeArguments) -> RunTyped:
+        """Send keys to the terminal of an interactive run. A carriage return is Enter."""
+        keys = given.text.encode(errors="replace")
+        await type_at(self.runs, given.run_id, keys)
+        return RunTyped(run_id=given.run_id, bytes=len(keys))
 
     async def plan_sweep(
         self, call: Call, given: SweepArguments

@@ -45,8 +45,9 @@ def validate_arguments(operation: Operation, arguments: Mapping[str, Any]) -> Ar
     given = dict(arguments)
     if operation.slow and not isinstance(given.pop(BACKGROUND, None), bool | None):
         raise invalid_argument(BACKGROUND, "must be true or false", "Leave it out to wait for the result.")
+    meant = _as_meant(given, input_schema(operation, for_person=True))
     try:
-        return operation.arguments.model_validate_json(json.dumps(_as_meant(given, input_schema(operation))))
+        return operation.arguments.model_validate_json(json.dumps(meant))
     except ValidationError as error:
         raise _explain(operation, error) from error
 
@@ -79,8 +80,11 @@ def _explain(operation: Operation, error: ValidationError) -> WorkbenchError:
     return WorkbenchError("invalid_argument", message, hint, details={"errors": errors})
 
 
-def input_schema(operation: Operation) -> Json:
+def input_schema(operation: Operation, *, for_person: bool = False) -> Json:
     schema = _arguments_schema(operation.arguments)
+    if not for_person:
+        offered = {name: node for name, node in schema["properties"].items() if node.get("for_agents", True)}
+        schema = schema | {"properties": offered}
     if not operation.slow:
         return schema
     background = {"type": "boolean", "description": "Return an id for operation"}

@@ -14,7 +14,7 @@ from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session.clients.local import welcome
 from qnx_workbench.session.delivery import Recipient
 from qnx_workbench.session.journal import codec
-from qnx_workbench.session.secrets.masking import ITEMS_OF_CONTEXT
+from qnx_workbench.session.secrets.masking import STREAMS_OF_CHUNKS, context_in
 from qnx_workbench.session.workbench import Workbench
 
 MAX_OPEN_REQUESTS = 128
@@ -106,11 +106,10 @@ class ClientConnection:
             await asyncio.sleep(0)
         if items and self._actor.role == "watcher":
             # A secret may have begun in the items that an earlier read took.
-            first = batch.cursor - len(items)
             stream = self._workbench.host.streams.get(kind, request["key"])
-            start = min(max(first - ITEMS_OF_CONTEXT, stream.start), first)
-            earlier = codec.encode_items(stream.read(start, first - start).items)
-            items = await asyncio.to_thread(self._workbench.secrets.mask_items, kind.name, items, earlier)
+            held = batch.cursor - len(items) - stream.start if kind.name in STREAMS_OF_CHUNKS else 0
+            earlier, mask = stream.read(stream.start, max(held, 0)).items, self._workbench.secrets.mask_items
+            items = await asyncio.to_thread(lambda: mask(kind.name, items, context_in(earlier)))
         return {**to_wire(replace(batch, items=())), "items": items}
 
     def _progress(self, number: int, progress: Progress) -> None:

@@ -61,7 +61,7 @@ def welcome(workbench: Workbench, actor: Actor, mode: Literal["own", "joined", "
             title=tool.title,
             description=tool.description,
             read_only=tool.annotation == "read_only",
-            input_schema=input_schema(tool),
+            input_schema=input_schema(tool, for_person=True),
             target_field=tool.target_field,
         )
         for tool in workbench.dispatcher.operations_for(actor.role).values()

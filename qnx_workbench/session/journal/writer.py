@@ -16,7 +16,7 @@ from qnx_workbench.model.streams import StreamName
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal import file as journal_file
 from qnx_workbench.session.secrets.known import Secrets
-from qnx_workbench.session.secrets.masking import ITEMS_OF_CONTEXT
+from qnx_workbench.session.secrets.masking import STREAMS_OF_CHUNKS, context_in
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -145,12 +145,12 @@ class Journal:
         return session, number, at, message["type"], key, _as_text(self._secrets.mask(message["data"]))
 
     def _masked_items(self, stream: StreamName, key: str, items: Sequence[Any]) -> list[Any]:
-        encoded, earlier = codec.encode_items(items), self._last_items.pop((stream, key), [])
-        if stream in ("output", "console"):
-            self._last_items[stream, key] = [*earlier, *encoded][-ITEMS_OF_CONTEXT:]
+        earlier = self._last_items.pop((stream, key), [])
+        if stream in STREAMS_OF_CHUNKS:
+            self._last_items[stream, key] = context_in([*earlier, *items])
             if len(self._last_items) > MAX_STREAMS_WITH_CONTEXT:
                 del self._last_items[next(iter(self._last_items))]
-        return self._secrets.mask_items(stream, encoded, earlier)
+        return self._secrets.mask_items(stream, codec.encode_items(items), earlier)
 
     def _begin(self, workspace: Path) -> None:
         self._database = database = journal_file.open_journal(self.path)

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from qnx_workbench.model.streams import StreamName
+from qnx_workbench.model.wire import to_wire
 from qnx_workbench.session.secrets.masking import MASK, SECRET_NAME, Masker, Secret, flag_before_each
 
 MIN_TRACKED_LENGTH = 6
@@ -63,7 +64,7 @@ class Secrets:
 
     def mask_items(self, stream: StreamName, items: list[Any], earlier: Sequence[Any]) -> list[Any]:
         """Masks a stream's items, where a secret may have begun in the `earlier` ones."""
-        return self._masker.mask_items(stream, items, earlier) if self._tracked else items
+        return self._masker.mask_items(stream, items, to_wire(list(earlier))) if self._tracked else items
 
     def _publish(self) -> None:
         if self._has_news:

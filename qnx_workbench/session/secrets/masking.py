@@ -2,17 +2,22 @@
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.streams import StreamName
+from qnx_workbench.model.wire import Json
 from qnx_workbench.session.secrets.forms import forms_of
 from qnx_workbench.session.secrets.search import MIN_PIECE, SecretSearch, StartSearch, TextRange
 
+T = TypeVar("T")
 MASK = "<redacted>"
+STREAMS_OF_CHUNKS = ("output", "console")
+"""In these, a secret may begin in one item and end in another."""
 ITEMS_OF_CONTEXT = 16
-"""How many earlier items `mask_items` can use."""
 CHARACTERS_OF_CONTEXT = 64
 SHORTEST_CUT_TEXT = 80
 """No limit cuts a text to less, and a name must not be taken for the piece of a secret."""
@@ -41,6 +46,23 @@ def flag_before_each(words: Sequence[Any]) -> Iterator[tuple[str, Any]]:
     for before, word in zip(("", *words), words, strict=False):
         is_flag = isinstance(before, str) and before.startswith("--") and "=" not in before
         yield before if is_flag else "", word
+
+
+def context_in(earlier: Sequence[T]) -> list[T]:
+    """Returns those of a stream's items that `mask_items` needs to mask the next ones.
+
+    Each program's stdout and stderr count apart, so a busy one cannot push out the start of another's secret.
+    """
+    counts, kept = Counter[object](), []
+    for item in reversed(earlier):
+        counts[source := (item.program, item.stream) if isinstance(item, OutputChunk) else None] += 1
+        if counts[source] <= ITEMS_OF_CONTEXT:
+            kept.append(item)
+    return kept[::-1]
+
+
+def _source_of(chunk: Json) -> tuple[str | None, str]:
+    return chunk.get("program"), chunk["stream"]
 
 
 class Masker:
@@ -73,12 +95,16 @@ class Masker:
         if stream != "output":
             return self._mask_list(items, "")
         texts = {}
-        for name in {item["stream"] for item in items}:
+        for source in set(map(_source_of, items)):
             now, before = (
-                [chunk["text"] for chunk in chunks if chunk["stream"] == name] for chunks in (items, earlier)
+                [chunk["text"] for chunk in chunks if _source_of(chunk) == source]
+                for chunks in (items, earlier)
             )
-            texts[name] = iter(self._mask_chunks(now, before))
-        return [item | {"text": next(texts[item["stream"]])} for item in items]
+            texts[source] = iter(self._mask_chunks(now, before))
+        masked = [item | {"text": next(texts[_source_of(item)])} for item in items]
+        return [
+            item | {"program": self.mask(item["program"])} if "program" in item else item for item in masked
+        ]
 
     def _mask_text(self, text: str, field: str) -> str:
         if len(text) < MIN_PIECE:
