@@ -8,7 +8,7 @@ from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.target_results import ProbedTarget, UnregisteredTarget, widened
-from qnx_workbench.model.targets import ActionResult, TargetInfo, TargetList
+from qnx_workbench.model.targets import ActionResult, ShellCommand, TargetInfo, TargetList
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.session.calls.operation import Call, NamedTarget, Planned, operation
@@ -16,6 +16,7 @@ from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets import actions
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.targets.registry import Registry
+from qnx_workbench.targets.shells import shell_command
 
 
 def with_level(gate: Gate, info: TargetInfo) -> TargetInfo:
@@ -34,7 +35,7 @@ class ActionArguments(NamedTarget):
 
 @dataclass(frozen=True)
 class TargetTools:
-    """Lists, probes and removes targets, and runs their configured actions."""
+    """Lists, probes and removes targets, runs their configured actions, and gives the person a shell."""
 
     host: Host
     targets: Registry
@@ -123,3 +124,12 @@ class TargetTools:
         given, argv = resolved
         async with self.targets.using(given.name, f"the action {given.action}") as target:
             return await actions.run_action(target, given.action, argv)
+
+    async def plan_shell(self, call: Call, given: NamedTarget) -> Planned[NamedTarget]:
+        facts = (target_row(self.targets, given.name),)
+        return Plan(summary=f"Open a shell on {given.name}", risk="change", facts=facts), given
+
+    @operation("target_shell", "Open a shell", "destructive", plan=plan_shell, for_agents=False)
+    async def shell(self, call: Call, given: NamedTarget) -> ShellCommand:
+        """The command that gives a shell on a target. The screen runs it on its own terminal."""
+        return await shell_command(self.host, self.targets, given.name)

@@ -5,6 +5,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
@@ -16,9 +17,10 @@ from qnx_workbench.targets.target import identify
 from qnx_workbench.transport.copying import shell
 from qnx_workbench.transport.endpoint import Endpoint, Route, fingerprint_of
 from qnx_workbench.transport.penalties import Penalties
+from qnx_workbench.transport.ssh_client_config import TrustedHop, write_ssh_config
 from qnx_workbench.transport.ssh_keys import Keyring
 from qnx_workbench.transport.ssh_known_hosts import KnownHost, read_known_host
-from qnx_workbench.transport.ssh_login import Dialer
+from qnx_workbench.transport.ssh_login import Dialer, read_known_jump, refuse_unpinned
 
 _INSTALL_KEY = """
 umask 077
@@ -156,6 +158,24 @@ class TargetDialer(Dialer):
             pins = pins or (await asyncio.to_thread(read_known_host, jump)).trusted_keys
             jumps[index] = replace(jump, host_keys=pins)
         return (*jumps, replace(server, host_keys=record.host_keys))
+
+    async def ssh_command(self, route: Route, ssh: str, folder: Path) -> tuple[str, ...]:
+        """Returns the command with which the system's `ssh` opens a shell at the end of `route`."""
+        refuse_unpinned(route[-1])
+        hops = []
+        for count, hop in enumerate(route, 1):
+            known = await read_known_jump(hop) if count < len(route) else KnownHost()
+            keys = tuple(pin for pin in hop.host_keys if pin != fingerprint_of(pin))
+            at_hand = set(map(fingerprint_of, (*keys, *known.trusted_keys)))
+            if not at_hand.issuperset(map(fingerprint_of, hop.host_keys)):
+                # Only the server can give the key for a fingerprint.
+                try:
+                    keys += (await self.read_host_key(route[:count], hop.host_keys),)
+                except WorkbenchError as error:
+                    if error.code != "host_key_mismatch" or not (known.trusted_keys or known.authorities):
+                        raise
+            hops.append(TrustedHop(replace(hop, host_keys=keys), known))
+        return await asyncio.to_thread(write_ssh_config, folder, ssh, hops, self.keyring.usual_files())
 
 
 def create_dialer(host: Host) -> TargetDialer:

@@ -185,6 +185,20 @@ class Registry:
         self._dialer = self._dialer or dialer  # Another call may have loaded one meanwhile.
         return self._dialer
 
+    async def find_route(self, record: TargetRecord) -> tuple[TargetRecord, Route]:
+        """Returns the record of a board or a guest as it is now, and the route to log in by."""
+        dialer, name = await self.dialer(), record.name
+        found = await guests.locate(self._host, record) if record.kind == "qemu" else record
+        if not found.route:
+            raise WorkbenchError("target_down", f"{name} has no address.", "Start it with target_start.")
+        trusts_first_use = self._host.configuration.trust_first_use
+        if not found.host_keys and (trusts_first_use or guests.may_pin_first_key(found)):
+            pin = await dialer.read_host_key(found.route)
+            found = replace(found, host_keys=(pin,), host_key_policy="first_use")
+        if found != record:
+            self.save(found)
+        return found, await dialer.current_route(found)
+
     async def register(
         self, name: str, route: Route, arch: Arch | None, password: str | None, added_as: Destination | None
     ) -> None:
@@ -212,18 +226,8 @@ class Registry:
     async def _open(self, record: TargetRecord) -> tuple[TargetRecord, Connection]:
         if record.kind == "local":
             return record, LocalTransport(self._host.environment)
-        dialer, name = await self.dialer(), record.name
-        found = await guests.locate(self._host, record) if record.kind == "qemu" else record
-        if not found.route:
-            raise WorkbenchError("target_down", f"{name} has no address.", "Start it with target_start.")
-        trusts_first_use = self._host.configuration.trust_first_use
-        if not found.host_keys and (trusts_first_use or guests.may_pin_first_key(found)):
-            pin = await dialer.read_host_key(found.route)
-            found = replace(found, host_keys=(pin,), host_key_policy="first_use")
-        if found != record:
-            self.save(found)
-        route = await dialer.current_route(found)
-        connection = await dialer.connect(route, name)
+        name, (found, route) = record.name, await self.find_route(record)
+        connection = await (await self.dialer()).connect(route, name)
         # A full disk must not cost the connection.
         with contextlib.suppress(WorkbenchError):
             if (moved := found.with_route(route)) != found and self.find(name) == found:

@@ -51,9 +51,7 @@ class Dialer:
     async def _dial(self, route: Route, password: str | None = None) -> SshClient:
         """Logs in to the last of `route` through the others. Closing it closes them too."""
         server = route[-1]
-        if not server.host_keys:
-            hint = "Add the target again, or set QNX_MCP_TRUST_FIRST_USE=1 to pin the first key seen."
-            raise WorkbenchError("host_key_missing", f"No host key is pinned for {server.address}.", hint)
+        refuse_unpinned(server)
         if password is None:
             return await self._log_in(route, _NOBODY)
         attempt = Handshake(server.host_keys, _NOBODY, (), LOGIN_TIMEOUT_S)
@@ -155,11 +153,7 @@ class Dialer:
 
     async def _dial_jumps(self, jumps: Route) -> SshClient:
         """Logs in to the last jump host, which is trusted by its pins and wherever ssh would trust it."""
-        address, known = jumps[-1].address, await asyncio.to_thread(read_known_host, jumps[-1])
-        if not (jumps[-1].host_keys or known.trusted_keys or known.authorities):
-            message = f"The jump host {address} is not in ~/.ssh/known_hosts."
-            hint = "Log in to it once with ssh, or use `qnx-workbench target add`, which asks about each key."
-            raise WorkbenchError("host_key_missing", message, hint)
+        address, known = jumps[-1].address, await read_known_jump(jumps[-1])
         try:
             return await replace(self, on_host_keys=None)._log_in(jumps, known)
         except WorkbenchError as error:
@@ -206,6 +200,22 @@ class Dialer:
             if connection.is_closed():
                 way.abort()
         return connection
+
+
+def refuse_unpinned(server: Endpoint) -> None:
+    if not server.host_keys:
+        hint = "Add the target again, or set QNX_MCP_TRUST_FIRST_USE=1 to pin the first key seen."
+        raise WorkbenchError("host_key_missing", f"No host key is pinned for {server.address}.", hint)
+
+
+async def read_known_jump(jump: Endpoint) -> KnownHost:
+    """Returns what known_hosts says of a jump host, and refuses one that nothing vouches for."""
+    known = await asyncio.to_thread(read_known_host, jump)
+    if not (jump.host_keys or known.trusted_keys or known.authorities):
+        message = f"The jump host {jump.address} is not in ~/.ssh/known_hosts."
+        hint = "Log in to it once with ssh, or use `qnx-workbench target add`, which asks about each key."
+        raise WorkbenchError("host_key_missing", message, hint)
+    return known
 
 
 async def _connect(

@@ -175,7 +175,8 @@ size_t platform_signal_family(int signal)
     }
     if (childless)
         return 0;
-    if (signal)
+    /* Ctrl+C may be survived, and a daemon that fails later must still be reported. */
+    if (signal && signal != SIGINT)
         crashes_expect_kills();
     sent_kill |= signal == SIGKILL && !program.ended;
     size_t alive = family_signal(signal);

@@ -41,17 +41,27 @@ static void set_environment(const struct request *request)
     put_first_in_variable("UBSAN_OPTIONS", "print_stacktrace=1");
 }
 
-/* The runner has one thread, so the child may use all of libc. */
-static _Noreturn void become_program(const struct request *request, int gate, int verdict)
+/* A terminal is opened anew, so that a program which makes its input non-blocking loses no output. */
+static void open_input(const struct request *request, const char *terminal, int verdict)
+{
+    const char *path = terminal ? terminal : request->input_path ? request->input_path : "/dev/null";
+    int input = open(path, (terminal ? O_RDWR : O_RDONLY) | O_NOCTTY | O_CLOEXEC);
+    if (input == -1 || dup2(input, STDIN_FILENO) == -1)
+        give_up(verdict, "read", path);
+}
+
+/* The runner has one thread, so the child may use all of libc. `terminal` names its input, or is NULL. */
+static _Noreturn void become_program(const struct request *request, const char *terminal, int gate,
+                                     int verdict)
 {
     char watched = 0;
     setsid();
     if (read_some(gate, &watched, 1) != 1)
         _exit(127);
-    const char *input_path = request->input_path ? request->input_path : "/dev/null";
-    int input = open(input_path, O_RDONLY | O_CLOEXEC);
-    if (input == -1 || dup2(input, STDIN_FILENO) == -1)
-        give_up(verdict, "read", input_path);
+    open_input(request, terminal, verdict);
+    /* Otherwise that user could not open /dev/stdin. The descriptor works all the same. */
+    if (request->run_as && terminal && fchown(STDIN_FILENO, request->uid, (gid_t)-1) == -1)
+        errno = 0;
     if (request->run_as && !become_user(request))
         give_up(verdict, "become", "the user of QNX_MCP_RUN_AS");
     if (chdir(request->working_directory) == -1)
@@ -65,8 +75,23 @@ static _Noreturn void become_program(const struct request *request, int gate, in
     give_up(verdict, lacks_loader ? "find the loader of" : "execute", request->path);
 }
 
-/* Like a pipe, it changes no byte. It is nobody's controlling terminal, so it sends no signal. */
-static bool open_terminal(int ends[2])
+/* Line editing and echo, whatever the system's defaults. No key may hold up the program or its output. */
+static void set_up_typing(struct termios *settings)
+{
+    settings->c_iflag = (settings->c_iflag | ICRNL) & ~(tcflag_t)(IXON | IXOFF | ISTRIP);
+#ifdef IUTF8
+    settings->c_iflag |= IUTF8;
+#endif
+    settings->c_lflag |= ICANON | ISIG | ECHO | ECHOE | ECHOK;
+    settings->c_cc[VINTR] = 'C' ^ 0x40;
+    settings->c_cc[VEOF] = 'D' ^ 0x40;
+    settings->c_cc[VKILL] = 'U' ^ 0x40;
+    settings->c_cc[VERASE] = 0x7f;
+    settings->c_cc[VSUSP] = _POSIX_VDISABLE;
+}
+
+/* Like a pipe, it changes no byte of output. It is nobody's controlling terminal, so it sends no signal. */
+static bool open_terminal(int ends[2], bool interactive)
 {
     struct termios settings;
     const char *name;
@@ -76,6 +101,8 @@ static bool open_terminal(int ends[2])
         unlockpt(ends[0]) == 0 && (name = ptsname(ends[0])) &&
         (ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC)) != -1 && tcgetattr(ends[1], &settings) == 0) {
         settings.c_oflag &= ~(tcflag_t)OPOST;
+        if (interactive)
+            set_up_typing(&settings);
         if (tcsetattr(ends[1], TCSANOW, &settings) == 0)
             return true;
     }
@@ -89,8 +116,9 @@ static bool open_terminal(int ends[2])
 bool launch(const struct request *request, struct launched *launched)
 {
     int out[2], err[2], gate[2], verdict[2];
-    bool has_terminal = request->tty && open_terminal(out);
+    bool has_terminal = request->tty && open_terminal(out, request->interactive);
     int tty_errno = request->tty && !has_terminal ? errno : 0;
+    const char *typed_at = has_terminal && request->interactive ? ptsname(out[0]) : NULL;
     if (!(has_terminal || open_pipe(out)) || !open_pipe(err) || !open_pipe(gate) || !open_pipe(verdict))
         return false;
     pid_t pid = fork();
@@ -100,10 +128,13 @@ bool launch(const struct request *request, struct launched *launched)
         close(gate[1]);
         dup2(out[1], STDOUT_FILENO);
         dup2(err[1], STDERR_FILENO);
-        become_program(request, gate[0], verdict[1]);
+        become_program(request, typed_at, gate[0], verdict[1]);
     }
-    *launched = (struct launched){
-        .pid = pid, .output = {out[0], err[0]}, .verdict = verdict[0], .tty_errno = tty_errno};
+    *launched = (struct launched){.pid = pid,
+                                  .output = {out[0], err[0]},
+                                  .verdict = verdict[0],
+                                  .tty_errno = tty_errno,
+                                  .interactive = typed_at != NULL};
     fstat(out[1], &launched->output_files[0]);
     fstat(err[1], &launched->output_files[1]);
     char watched = platform_watch(request, pid);

@@ -13,6 +13,8 @@ struct launched {
     int verdict;
     /* Why its output is a pipe though a terminal was asked for, or 0. */
     int tty_errno;
+    /* Whether it reads what is written to `output[0]`. */
+    bool interactive;
 };
 
 bool launch(const struct request *request, struct launched *launched);

@@ -44,6 +44,7 @@ void request_init(struct request *request, struct buffer *rest)
     request->max_output = strtoll(required(&frame, "max_output"), NULL, 10);
     request->detached = field_number(&frame, "detached", 0);
     request->tty = field_number(&frame, "tty", 0);
+    request->interactive = field_number(&frame, "interactive", 0);
     request->run_as = field_text(&frame, "uid") != NULL;
     request->uid = (uid_t)field_number(&frame, "uid", getuid());
     request->gid = (gid_t)field_number(&frame, "gid", getgid());

@@ -30,6 +30,8 @@ struct request {
     bool wait_for_children;
     /* Whether standard output is a terminal. */
     bool tty;
+    /* Whether standard input is that terminal too. */
+    bool interactive;
     bool run_as;
     uid_t uid;
     gid_t gid;

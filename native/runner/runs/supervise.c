@@ -1,7 +1,8 @@
 /* One run, from its start frame to its end frame.
  *
- * Events: spool, started, sample, last_sample, stacks, deadline, end, and those of output.h and fatal.h.
- * Orders: sample, stacks, adopt, stop. They come on stdin, or for a detached run through its FIFO. */
+ * Events: spool, started, sample, last_sample, stacks, deadline, end, and those of output.h, fatal.h and
+ * keyboard.h.
+ * Orders: sample, stacks, adopt, keys, stop. They come on stdin, or for a detached run through its FIFO. */
 #include "../base/portable.h"
 
 #include "../base/signals.h"
@@ -9,6 +10,7 @@
 #include "../platform/platform.h"
 #include "fatal.h"
 #include "keeper.h"
+#include "keyboard.h"
 #include "output.h"
 
 /* At the deadline the host looks at the program and its services, and then orders the stop. */
@@ -29,7 +31,7 @@ struct run {
     int64_t began_at, ended_at, deadline_at, kill_at, abandon_at;
     struct ending ending;
     /* `ended` is of the run, which may outlast its program. */
-    bool ended, timed_out, disconnected, killed;
+    bool ended, timed_out, disconnected, killed, interrupted;
     char stop_reason[32], exec_error[PATH_MAX + 128];
 };
 
@@ -107,6 +109,22 @@ static void stop(struct run *run, const struct frame *order)
     kill_within(run, signal ? field_number(order, "grace_ms", 0) : 0);
 }
 
+static int terminal_of(const struct run *run)
+{
+    return run->program.interactive ? output_descriptor(0) : -1;
+}
+
+/* A terminal signals the program's group. Once the program has gone, its pid may be another's. */
+static void type_keys(struct run *run, const struct frame *order)
+{
+    int signal = keyboard_take(order, terminal_of(run), &run->spool);
+    if (signal && run->ended_at)
+        platform_signal_family(signal);
+    else if (signal)
+        kill(-run->program.pid, signal);
+    run->interrupted |= signal == SIGINT;
+}
+
 static void obey_orders(struct run *run)
 {
     for (struct frame order; frame_take(&run->orders, &order);) {
@@ -118,6 +136,8 @@ static void obey_orders(struct run *run)
             take_stacks(run);
         else if (frame_is(&order, "adopt"))
             platform_adopt(&order);
+        else if (frame_is(&order, "keys"))
+            type_keys(run, &order);
         else if (frame_is(&order, "stop"))
             stop(run, &order);
     }
@@ -144,6 +164,7 @@ static void read_verdict(struct run *run)
         struct buffer fields = {0};
         field_add(&fields, "pid", "%ld", (long)run->program.pid);
         field_add(&fields, "runner_pid", "%ld", (long)getpid());
+        field_add(&fields, "interactive", "%d", run->program.interactive);
         spool_add_fields(&run->spool, "started", &fields);
     }
     close_descriptor(&run->program.verdict);
@@ -151,7 +172,7 @@ static void read_verdict(struct run *run)
 
 static void wait_for_events(struct run *run, int64_t until)
 {
-    enum { WAKE_UP, VERDICT, OUTPUT, ERRORS, CONTROL, CLIENT, KEEPER };
+    enum { WAKE_UP, VERDICT, OUTPUT, ERRORS, CONTROL, CLIENT, KEEPER, TERMINAL };
     until = earlier(until, output_show_latest());
     send_unsent(run);
     struct pollfd watched[] = {
@@ -162,6 +183,7 @@ static void wait_for_events(struct run *run, int64_t until)
         [CONTROL] = {.fd = run->control, .events = POLLIN},
         [CLIENT] = {.fd = buffer_size(&run->spool.unsent) ? STDOUT_FILENO : -1, .events = POLLOUT},
         [KEEPER] = {.fd = run->keeper, .events = POLLIN},
+        [TERMINAL] = {.fd = keyboard_has_unwritten() ? terminal_of(run) : -1, .events = POLLOUT},
     };
     int64_t wait_ms =
         earlier(earlier(until, run->ended ? NEVER : run->kill_at) - now_ms(), platform_period_ms());
@@ -172,6 +194,8 @@ static void wait_for_events(struct run *run, int64_t until)
         read_some(wake_up[0], wake_ups, sizeof wake_ups);
     if (watched[VERDICT].revents)
         read_verdict(run);
+    if (watched[TERMINAL].revents)
+        keyboard_write(terminal_of(run));
     for (int i = 0; i < 2; i++)
         if (watched[OUTPUT + i].revents)
             output_read(i);
@@ -224,7 +248,7 @@ static void supervise(struct run *run)
     if (!run->ending.signal && run->request.wait_for_children) {
         await_children(run, NEVER);
         run->ended_at = now_ms();
-    } else if (!run->ending.signal) {
+    } else if (!run->ending.signal || (run->ending.signal == SIGINT && run->interrupted)) {
         run->deadline_at = NEVER;
         await_children(run, now_ms() + CHILDREN_GRACE_MS);
     }
@@ -268,6 +292,7 @@ static void report_end(struct run *run)
     if (run->program.tty_errno)
         field_add(&fields, "tty_error", "%s", strerror(run->program.tty_errno));
     field_add(&fields, "duration_ms", "%lld", (long long)(run->ended_at - run->began_at));
+    field_add(&fields, "interrupted", "%d", run->interrupted);
     field_add(&fields, "timed_out", "%d", run->timed_out);
     field_add(&fields, "disconnected", "%d", run->disconnected);
     field_add(&fields, "stop_reason", "%s", run->stop_reason);

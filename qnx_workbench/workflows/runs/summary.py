@@ -38,6 +38,7 @@ def summarise(
 ) -> str:
     """Sums a run up. The streams must include their true ends. `warning` is the compiler's, on the crash."""
     parts = [*_about_the_program(record, explanation, stderr, stdout), warning]
+    parts.append("Ctrl+C at its terminal had sent it SIGINT." if record.interrupted else None)
     parts.append(_about_children(explanation.children, explanation.children_omitted, record.pid))
     if any(child.exit_code for child in explanation.children or ()):
         parts.append(quote_failure(stderr, stdout))
