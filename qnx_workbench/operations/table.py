@@ -17,11 +17,13 @@ from qnx_workbench.operations.machines import MachineTools
 from qnx_workbench.operations.pairing import PairingTools
 from qnx_workbench.operations.processes import ProcessTools
 from qnx_workbench.operations.qnx_host import QnxHostTools
+from qnx_workbench.operations.runs.launches import LaunchTools
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.operations.runs.rerun import RerunTools
 from qnx_workbench.operations.runs.tools import RunTools
 from qnx_workbench.operations.targets import TargetTools
 from qnx_workbench.session.calls.operation import DECLARED, Operation
+from qnx_workbench.session.last_run import LastRunKeeper
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
 
@@ -54,6 +56,7 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
     resolver = FaultResolver(host, targets, gate, workbench.timeline.state)
     preparer = capabilities.preparer
     planner = RunPlanner(host, targets, capabilities.builds, preparer, resolver, workbench.secrets)
+    last_run = LastRunKeeper(host.locations.session, workbench.secrets)
     return [
         BoardTools(host, targets, gate),
         BuildTools(capabilities.builds),
@@ -66,7 +69,8 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
         MachineTools(host, targets, capabilities.machines, runs, gate),
         PairingTools(gate, workbench.presence, workbench.conversation, workbench.background),
         QnxHostTools(host, capabilities.machines),
-        RunTools(targets, runs, planner, preparer, capabilities.running),
+        RunTools(targets, runs, planner, preparer, capabilities.running, last_run),
         TargetTools(host, targets, runs, gate),
         RerunTools(host, planner, workbench.dispatcher),
+        LaunchTools(host.workspace, workbench.secrets, last_run),
     ]

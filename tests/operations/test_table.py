@@ -24,7 +24,8 @@ async def test_every_declared_operation_is_offered_and_described(workbench):
 def test_the_gate_knows_the_target_of_every_operation_that_names_one():
     for name, declared in load_operations().items():
         fields = declared.arguments.model_fields
-        expected = "target" if "target" in fields else "name" if "name" in fields else None
+        is_named = "name" in fields and name != "launch_save"  # That one names a launch.
+        expected = "target" if "target" in fields else "name" if is_named else None
         assert declared.target_field == expected, f"Give the target of {name} the type TargetName."
 
 

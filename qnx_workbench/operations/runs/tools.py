@@ -15,11 +15,14 @@ from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.runs.keyboard import MAX_TYPED_CHARACTERS, type_at
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, WaitSeconds, operation
+from qnx_workbench.session.last_run import LastRunKeeper
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.faults.sweep import sweep
 from qnx_workbench.workflows.runs.polling import find_record, poll_run, stop_run
 from qnx_workbench.workflows.runs.preparing import PlannedRun, RunPreparer
 from qnx_workbench.workflows.runs.run import RunWorkflow
+
+_GivenAndPlanned = tuple[RunArguments, PlannedRun]
 
 
 class _OneRun(OnTarget):
@@ -50,27 +53,34 @@ class RunTools:
     planner: RunPlanner
     preparer: RunPreparer
     running: RunWorkflow
+    last: LastRunKeeper
 
-    async def plan_run(self, call: Call, given: RunArguments) -> Planned[PlannedRun]:
-        return await self.planner.plan(call, given, "Run")
+    async def plan_run(self, call: Call, given: RunArguments) -> Planned[_GivenAndPlanned]:
+        plan, planned = await self.planner.plan(call, given, "Run")
+        return plan, (given, planned)
 
     @operation("deploy_and_run", "Run", "destructive", plan=plan_run, slow=True)
-    async def run(self, call: Call, planned: PlannedRun) -> RunResult:
+    async def run(self, call: Call, resolved: _GivenAndPlanned) -> RunResult:
         """Build, upload, run and explain in one call. Give one of: source (file or project; program picks an
         executable), binary (on the host), remote_binary (on the target), launch. Returns outcome, output,
         logs, `crash` (stacks, locals), `sanitizer`, `diagnosis` (deadlock, loop, leak). services start first,
         are awaited until their ready path exists or output is printed, and stop after. files (workspace
         paths, or {name there: path}) go into a private working directory; fetch comes from it.
         """
+        given, planned = resolved
+        await self.last.remember(call, given)
         async with self.preparer.prepare(planned) as prepared:
             return await self.running.run_and_explain(prepared)
 
-    async def plan_start(self, call: Call, given: StartArguments) -> Planned[PlannedRun]:
-        return await self.planner.plan(call, given, "Start")
+    async def plan_start(self, call: Call, given: StartArguments) -> Planned[_GivenAndPlanned]:
+        plan, planned = await self.planner.plan(call, given, "Start")
+        return plan, (given, planned)
 
     @operation("run_start", "Start in the background", "destructive", plan=plan_start, slow=True)
-    async def start(self, call: Call, planned: PlannedRun) -> RunStarted:
+    async def start(self, call: Call, resolved: _GivenAndPlanned) -> RunStarted:
         """Like deploy_and_run, but returns at once and survives a lost link. Then run_poll."""
+        given, planned = resolved
+        await self.last.remember(call, given)
         async with self.preparer.prepare(planned) as prepared:
             return await self.running.start_in_background(prepared)
 

@@ -1,0 +1,48 @@
+"""Remembers the arguments of the person's latest run, also for a later workbench."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from qnx_workbench.host.stored import StoredFormat
+from qnx_workbench.host.tasks import in_thread_to_the_end
+from qnx_workbench.model.arguments import Arguments
+from qnx_workbench.model.builds import LastRun
+from qnx_workbench.model.wire import Json, from_wire, to_wire
+from qnx_workbench.session.calls.operation import Call
+from qnx_workbench.session.secrets.known import Secrets
+from qnx_workbench.session.secrets.withholding import without_secrets
+
+log = logging.getLogger(__name__)
+
+LAST_RUN_NAME = "last-run.json"
+_FORMAT = StoredFormat(1, lambda fields: from_wire(LastRun, fields))
+
+
+class LastRunKeeper:
+    """Holds the arguments whole in memory, and without their secrets on disk."""
+
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
+        self._path = folder / LAST_RUN_NAME
+        self._secrets = secrets
+        self._arguments: Json | None = None
+        self._saving = asyncio.Lock()
+
+    async def remember(self, call: Call, given: Arguments) -> None:
+        """Keeps the arguments of a call, unless an agent made it."""
+        if call.actor.role == "person":
+            arguments = self._arguments = given.model_dump(mode="json", exclude_unset=True)
+            async with self._saving:
+                await in_thread_to_the_end(lambda: self._save(arguments))
+
+    async def recall(self) -> LastRun:
+        stored = None if self._arguments else await asyncio.to_thread(_FORMAT.load, self._path)
+        return stored or LastRun(arguments=self._arguments)
+
+    def _save(self, arguments: Json) -> None:
+        kept, withheld = without_secrets(arguments, self._secrets)
+        try:
+            _FORMAT.save(self._path, to_wire(LastRun(arguments=kept, withheld=withheld)))
+        except OSError as error:
+            # A full disk must not stop the run.
+            log.warning("Cannot write %s: %s", self._path, error.strerror)
