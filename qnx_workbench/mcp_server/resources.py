@@ -63,7 +63,7 @@ async def read_resource(
 def _visible(workbench: Workbench) -> dict[str, str]:
     state = workbench.timeline.state
     targets = [name for name in state.targets if workbench.gate.level(name) != "none"]
-    runs = {key: run for key, run in state.runs.items() if run.target in targets}
+    runs = {key: run for key, run in state.runs.items() if run.target in targets and not run.earlier}
     reports = {key: crash.report for key, crash in state.crashes.items() if key in runs and crash.report}
     listed = {f"logs/{name}": f"The log of {name}" for name in targets}
     for key, run in runs.items():

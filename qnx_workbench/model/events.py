@@ -106,6 +106,13 @@ Event = (
 )
 
 
+def is_earlier(event: Event) -> bool:
+    """Returns whether an event tells of a run or a crash from before this session."""
+    if isinstance(event, RunChanged):
+        return bool(event.run.earlier)
+    return isinstance(event, CrashDetected) and bool(event.earlier)
+
+
 @dataclass(frozen=True, slots=True)
 class Update:
     """Events for a screen, up to number `cursor`. A `snapshot` replaces all that it knew."""

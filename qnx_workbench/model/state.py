@@ -1,5 +1,6 @@
 """The state that events build. The workbench and every screen keep one each."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -15,11 +16,15 @@ MAX_OF_EACH_OTHER_KIND = 100
 
 K = TypeVar("K")
 V = TypeVar("V")
+E = TypeVar("E", RunSummary, events.CrashDetected)
 
 
 @dataclass
 class SessionState:
-    """The latest state of each thing, in order of first appearance. What does not fit is in the journal."""
+    """The latest state of each thing, in order of first appearance. What does not fit is in the journal.
+
+    Earlier runs and crashes stand first, the oldest leading, however late they arrive.
+    """
 
     targets: dict[str, TargetInfo] = field(default_factory=dict)
     calls: dict[int, CallRecord] = field(default_factory=dict)
@@ -46,6 +51,8 @@ class SessionState:
         match event:
             case events.CallChanged(call):
                 _keep(self.calls, call.id, call, MAX_CALLS, lambda kept: kept.state not in OPEN_STATES)
+            case events.RunChanged(run) if run.earlier:
+                _keep_first(self.runs, run.run_id, run, lambda kept: kept.started_at)
             case events.RunChanged(run):
                 _keep(self.runs, run.run_id, run, may_go=lambda kept: kept.state != "running")
             case events.TargetChanged(target):
@@ -54,6 +61,8 @@ class SessionState:
                 self.targets.pop(name, None)
             case events.BuildChanged():
                 self.build = event
+            case events.CrashDetected(earlier=True):
+                _keep_first(self.crashes, event.id, event, lambda kept: kept.at)
             case events.CrashDetected():
                 _keep(self.crashes, event.id, event)
             case events.ShimChanged(shim):
@@ -92,3 +101,14 @@ def _keep(
     kept[key] = value
     if len(kept) > most and (oldest := next((old for old in kept if may_go(kept[old])), None)) is not None:
         del kept[oldest]
+
+
+def _keep_first(kept: dict[str, E], key: str, earlier: E, time_of: Callable[[E], float]) -> None:
+    """Puts an earlier thing before those of this session. It never takes the place of one of them."""
+    if kept.get(key, earlier).earlier:
+        kept[key] = earlier
+        ordered = sorted(kept.items(), key=lambda item: time_of(item[1]) if item[1].earlier else math.inf)
+        kept.clear()
+        for index, (name, value) in enumerate(ordered):
+            if not value.earlier or len(ordered) - index <= MAX_OF_EACH_OTHER_KIND:
+                kept[name] = value

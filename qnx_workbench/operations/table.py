@@ -37,7 +37,11 @@ def load_operations() -> dict[str, Operation]:
 async def open_workbench(capabilities: Capabilities) -> AsyncIterator[Workbench]:
     """Gives a workbench that takes calls. On leaving, the calls end first and the journal last."""
     workbench = Workbench(
-        capabilities.host, capabilities.targets, capabilities.machines, capabilities.monitors
+        capabilities.host,
+        capabilities.targets,
+        capabilities.machines,
+        capabilities.monitors,
+        capabilities.earlier,
     )
     for tools in _make_tools(workbench, capabilities):
         workbench.dispatcher.offer(tools)

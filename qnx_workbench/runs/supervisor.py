@@ -44,7 +44,7 @@ class Supervisor:
     def __init__(self, host: Host, registry: Registry) -> None:
         self._host = host
         self._registry = registry
-        self._folder = host.locations.session / "runs"
+        self.folder = host.locations.session / "runs"
         # Not the host's tasks: those end first, and still have runs to stop.
         self._tasks = BackgroundTasks()
         self._stagers: dict[str, Stager] = {}
@@ -112,7 +112,7 @@ class Supervisor:
             message = f"{target.name} has {MAX_RUNS_ON_A_TARGET} runs in flight."
             raise WorkbenchError("target_busy", message, "End some with run_stop.")
         name, stager = self._choose_name(target, prepared, program), self._stager_for(target)
-        folder = self._folder / f"r-{secrets.token_hex(6)}"
+        folder = self.folder / f"r-{secrets.token_hex(6)}"
         self._names_in_use[folder.name] = (target.name, name)
         try:
             with as_deploy_failure(folder):
@@ -125,7 +125,7 @@ class Supervisor:
         """Forgets what was staged, unless it was started."""
         if run_id not in self._live and run_id not in self._finished:
             self._names_in_use.pop(run_id, None)
-            discard_tree(self._folder / run_id)
+            discard_tree(self.folder / run_id)
 
     async def start(self, staged: Staged, launcher: Sequence[str] = ()) -> Run:
         """Starts a staged program, and returns once it has begun or has failed to."""
@@ -195,7 +195,7 @@ class Supervisor:
 
         The caller concludes those. `on_found` hears of each stored run before anybody else can.
         """
-        stored = await asyncio.to_thread(records.load_records, self._folder)
+        stored = await asyncio.to_thread(records.load_records, self.folder)
         for record in stored:
             on_found(record)
         self._finished |= {record.run_id: record for record in stored if record.state != "running"}

@@ -8,12 +8,13 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
 from qnx_workbench.host.context import Host
+from qnx_workbench.host.streams import Stream
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model import events
 from qnx_workbench.model.calls import Actor, CallRecord, PersonAct, Progress
 from qnx_workbench.model.controls import Control
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.streams import CONSOLE, LOG, THREADS, Batch, StreamKind
+from qnx_workbench.model.streams import CONSOLE, LOG, OUTPUT, THREADS, Batch, StreamKind
 from qnx_workbench.model.wire import Json, to_wire
 from qnx_workbench.session.calls.approvals import Approvals
 from qnx_workbench.session.calls.background import BackgroundCalls, progress_of
@@ -21,6 +22,7 @@ from qnx_workbench.session.calls.dispatcher import Dispatcher, only_watching
 from qnx_workbench.session.calls.schemas import BACKGROUND
 from qnx_workbench.session.delivery import UNCUT, Delivery, Recipient
 from qnx_workbench.session.journal.file import JOURNAL_NAME
+from qnx_workbench.session.journal.history import lost_runs
 from qnx_workbench.session.journal.quota import keep_within_quota
 from qnx_workbench.session.journal.timeline import Timeline
 from qnx_workbench.session.journal.writer import Journal
@@ -32,6 +34,7 @@ from qnx_workbench.session.steering import steer
 from qnx_workbench.targets.machines.fleet import Fleet
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.inspection.monitors import Monitors
+from qnx_workbench.workflows.runs.earlier import EarlierWork
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -44,7 +47,9 @@ TARGETS_PERIOD_S = 3
 class Workbench:
     """What every front end talks to. It owns the gate, the journal and the calls of one workspace."""
 
-    def __init__(self, host: Host, targets: Registry, machines: Fleet, monitors: Monitors) -> None:
+    def __init__(
+        self, host: Host, targets: Registry, machines: Fleet, monitors: Monitors, earlier: EarlierWork
+    ) -> None:
         self.host = host
         self.tasks = BackgroundTasks()
         self.secrets = Secrets()
@@ -61,6 +66,8 @@ class Workbench:
         self._targets = targets
         self._machines = machines
         self._monitors = monitors
+        self._earlier = earlier
+        self._recalling: asyncio.Task[None] | None = None
 
     @contextlib.asynccontextmanager
     async def recording(self) -> AsyncIterator[None]:
@@ -135,14 +142,29 @@ class Workbench:
         act = steer(control, self.gate, self.approvals, self.dispatcher, self.conversation)
         self.conversation.acts.append([act])
 
-    async def read(self, kind: StreamKind[T], key: str, cursor: int, wait_s: float, limit: int) -> Batch[T]:
+    def updates(self, actor: Actor) -> AsyncIterator[events.Update]:
+        """Yields the session's events. Only a screen with control gets earlier runs and crashes too.
+
+        A watcher does not, since masking cannot know every secret of an earlier session.
+        """
+        is_screen = self.presence.is_screen(actor)
+        if is_screen and not self._recalling:
+            self._recalling = self.tasks.start(self._recall())
+        return self.timeline.updates(with_earlier=is_screen)
+
+    async def read(
+        self, kind: StreamKind[T], key: str, cursor: int, wait_s: float, limit: int, by: Actor | None = None
+    ) -> Batch[T]:
         target = self.timeline.state.targets.get(key)
         if target and kind.name in (THREADS.name, LOG.name):
             self._monitors.start_polling(key)
         elif target and kind.name == CONSOLE.name and target.kind == "qemu":
             with contextlib.suppress(WorkbenchError):
                 await self._machines.follow_console(key)
-        stream = self.host.streams.get(kind, key)
+        stream: Stream[Any] | None = None
+        if kind.name == OUTPUT.name and by and self.presence.is_screen(by):
+            stream = self._earlier.output.get(key)
+        stream = stream or self.host.streams.get(kind, key)
         return await stream.follow(cursor, min(wait_s, MAX_READ_WAIT_S), min(limit, MAX_READ_ITEMS))
 
     def leave(self, actor: Actor) -> None:
@@ -150,6 +172,11 @@ class Workbench:
         self.dispatcher.cancel_where(lambda call: call.actor.id == actor.id, "The client went away.")
         self.presence.leave(actor)
         self.gate.revoke(lambda grant: grant.agent.id == actor.id)
+
+    async def _recall(self) -> None:
+        await asyncio.wait([self._recovering])
+        lost = await asyncio.to_thread(lost_runs, self.journal.path, self.journal.session_id)
+        await self._earlier.publish(lost, known=self.timeline.state.runs)
 
     def _on_event(self, event: events.Event) -> None:
         self.timeline.publish(event)

@@ -22,6 +22,7 @@ from qnx_workbench.workflows.crashes.reading import CoreReader
 from qnx_workbench.workflows.inspection.diagnose import LiveDiagnoser
 from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.stacks import LiveStacks
+from qnx_workbench.workflows.runs.earlier import EarlierWork
 from qnx_workbench.workflows.runs.evidence import RunFailures
 from qnx_workbench.workflows.runs.group import RunGroups
 from qnx_workbench.workflows.runs.preparing import RunPreparer
@@ -53,6 +54,7 @@ class Capabilities:
         self.preparer = RunPreparer(host, self.targets, self.builds, self.analyser, sources)
         groups = RunGroups(host, self.runs, self.shims, self.monitors, RunFailures(host, run_cores), stacks)
         self.running = RunWorkflow(host, self.targets, self.native, groups)
+        self.earlier = EarlierWork(host, self.runs, self.core_reader)
         self._owns_links = links is None
 
     async def aclose(self) -> None:

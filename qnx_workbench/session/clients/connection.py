@@ -89,7 +89,7 @@ class ClientConnection:
             case "read" if actor.role != "agent":
                 return await self._read(request)
             case "updates" if actor.role != "agent":
-                async for update in workbench.timeline.updates():
+                async for update in workbench.updates(actor):
                     events = [codec.encode(event) for event in update.events]
                     body = {"events": events, "cursor": update.cursor, "snapshot": update.snapshot}
                     await self._send({"id": number, "interim": body})
@@ -98,7 +98,7 @@ class ClientConnection:
     async def _read(self, request: Json) -> Json:
         kind = STREAM_KINDS[request["stream"]]
         batch = await self._workbench.read(
-            kind, request["key"], request["cursor"], request["wait_s"], request["limit"]
+            kind, request["key"], request["cursor"], request["wait_s"], request["limit"], self._actor
         )
         items: list[Any] = []
         for start in range(0, len(batch.items), ITEMS_A_TURN):

@@ -35,7 +35,7 @@ class LocalClient(Client):
         return replace(welcome(self.workbench, self._actor, self.mode), notices=self.notices)
 
     def updates(self) -> AsyncIterator[Update]:
-        return self.workbench.timeline.updates()
+        return self.workbench.updates(self.actor)
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
         return await self.workbench.call(self.actor, tool, arguments)
@@ -46,7 +46,7 @@ class LocalClient(Client):
     async def read(
         self, kind: StreamKind[T], key: str, cursor: int, *, wait_s: float = 10, limit: int = 5000
     ) -> Batch[T]:
-        return await self.workbench.read(kind, key, cursor, wait_s, limit)
+        return await self.workbench.read(kind, key, cursor, wait_s, limit, self._actor)
 
     async def aclose(self) -> None:
         if self._actor:

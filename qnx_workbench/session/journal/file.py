@@ -10,6 +10,7 @@ from typing import Any
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.events import CallChanged, Event, RunChanged
+from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.session.journal.codec import decode_event
 
 JOURNAL_VERSION = 1
@@ -130,6 +131,18 @@ def unfinished_as_ended(connection: sqlite3.Connection, session: int, at: float)
             case RunChanged(run) if not run.detached:
                 ended.append(RunChanged(replace(run, state="lost")))
     return ended
+
+
+def read_lost_runs(connection: sqlite3.Connection, before: int) -> list[RunSummary]:
+    """Returns the runs that were lost in the latest session, before that one, in which anything ran."""
+    query = """SELECT data FROM (
+            SELECT data, max(number) FROM events WHERE type = 'RunChanged' AND session = (
+                SELECT session FROM events WHERE type = 'RunChanged' AND session < ?
+                ORDER BY session DESC LIMIT 1)
+            GROUP BY key)
+        WHERE json_extract(data, '$.run.state') = 'lost'"""
+    found = (_decode("RunChanged", data) for (data,) in connection.execute(query, (before,)))
+    return [event.run for event in found if isinstance(event, RunChanged)]
 
 
 def _decode(kind: str, data: str) -> Event:

@@ -5,7 +5,8 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from qnx_workbench.model.errors import invalid_argument
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
+from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.session.journal import file as journal_file
 from qnx_workbench.session.journal.file import PastEvent, PastSession
 
@@ -19,6 +20,15 @@ class SessionHistory:
 def past_sessions(journal: Path) -> list[PastSession]:
     with contextlib.closing(journal_file.read_journal(journal)) as database:
         return journal_file.list_sessions(database)
+
+
+def lost_runs(journal: Path, before: int) -> list[RunSummary]:
+    """Returns the runs that were in flight when the last workbench to run any was killed, if readable."""
+    try:
+        with contextlib.closing(journal_file.read_journal(journal)) as database:
+            return journal_file.read_lost_runs(database, before)
+    except (WorkbenchError, sqlite3.Error, ValueError):
+        return []
 
 
 def load_history(journal: Path, session_id: int | None, *, workbench_running: bool = False) -> SessionHistory:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from qnx_workbench.host.streams import Stream
-from qnx_workbench.model.events import Event, Update
+from qnx_workbench.model.events import Event, Update, is_earlier
 from qnx_workbench.model.faults import Exchange
 from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk
@@ -44,17 +44,22 @@ class Timeline:
     def publish(self, event: Event) -> None:
         self.state.apply(event)
         self._events.append([event])
-        self._journal.add_event(self._events.end, event)
+        if not is_earlier(event):
+            self._journal.add_event(self._events.end, event)
 
-    async def updates(self) -> AsyncIterator[Update]:
+    async def updates(self, *, with_earlier: bool = False) -> AsyncIterator[Update]:
         """Yields a snapshot and then each change. A screen pulls at its own pace, and delays nobody."""
+
+        def wanted(events: Sequence[Event]) -> tuple[Event, ...]:
+            return tuple(event for event in events if with_earlier or not is_earlier(event))
+
         while True:
             cursor = self._events.end
-            yield Update(self.state.as_events(), cursor, snapshot=True)
+            yield Update(wanted(self.state.as_events()), cursor, snapshot=True)
             while not (batch := await self._events.follow(cursor, 3600)).dropped:
                 cursor = batch.cursor
-                if batch.items:
-                    yield Update(tuple(batch.items), cursor)
+                if events := wanted(batch.items):
+                    yield Update(events, cursor)
 
     def record_items(self, kind: StreamKind[Any], key: str, items: Sequence[Any]) -> None:
         """Keeps as much of a stream as a replay needs, at a bounded cost."""

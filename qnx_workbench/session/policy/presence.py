@@ -34,6 +34,10 @@ class Presence:
         """Whether a screen with control is attached, so that somebody can answer."""
         return bool(self._screens)
 
+    def is_screen(self, actor: Actor) -> bool:
+        """Returns whether the actor is a screen with control."""
+        return actor.id in self._screens
+
     def join(
         self,
         name: str,

@@ -23,6 +23,7 @@ from qnx_workbench.workflows.crashes.fetching import DEFAULT_MAX_BYTES, fetch_ke
 from qnx_workbench.workflows.crashes.reading import SMALL_SUFFIX, CoreReader
 
 _USUAL = CrashQuery()
+_OWN, _CAUGHT = "crash", "crash-caught"
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,7 @@ class RunCores:
         fresh = _core_of(record, failure, stderr)
         stored = await asyncio.to_thread(self.reader.kept.load, Path(fresh.folder))
         kept = replace(stored or fresh, binary=str(binary)) if binary else stored or fresh
-        is_own = failure is None or (record.is_caught(failure) and not record.core_path)
-        name = record.run_id if is_own else f"{record.run_id}/{posixpath.basename(kept.folder)}"
-        event = CrashDetected(name, kept.at, record.target, program_of(record, failure))
+        event = CrashDetected(crash_id(kept, record), kept.at, record.target, program_of(record, failure))
         wants_more = max_bytes > DEFAULT_MAX_BYTES and kept.core_path_target != fresh.core_path_target
         with self.reader.announcing_failure(event, unless=bool(stored and stored.summary)):
             target = None
@@ -93,6 +92,13 @@ class RunCores:
             raise
 
 
+def crash_id(kept: KeptCore, record: RunRecord | None) -> str:
+    """Returns the id of a run's crash: the run's own for the program's, and one below that for any other."""
+    name = posixpath.basename(kept.folder)
+    is_own = name == _OWN or (name == _CAUGHT and not (record and record.core_path))
+    return str(kept.run_id) if is_own else f"{kept.run_id}/{name}"
+
+
 def program_of(record: RunRecord, failure: ProcessFailure | None) -> str:
     return (failure and posixpath.basename(failure.executable)) or record.program
 
@@ -106,9 +112,9 @@ def _is_of_another_program(error: WorkbenchError, kept: KeptCore) -> bool:
 
 
 def _core_of(record: RunRecord, failure: ProcessFailure | None, stderr: str) -> KeptCore:
-    name = "crash"
+    name = _OWN
     if failure:
-        name = "crash-caught" if record.is_caught(failure) else f"crash-{failure.pid}"
+        name = _CAUGHT if record.is_caught(failure) else f"crash-{failure.pid}"
     folder, binary = Path(record.directory, name), record.binary
     deployed = (*filter(None, [binary]), *record.libraries)
     return KeptCore(

@@ -35,6 +35,8 @@ class CoreReader:
         self.kept = KeptCores(host.locations.session)
         self.announced: deque[str] = deque(maxlen=MAX_REMEMBERED_EVENTS)
         """The ids of the crashes that the screens have been told of."""
+        self._earlier: set[str] = set()
+        """The ids of those that an earlier workbench had already reported on."""
         self._host = host
         self._analyser = analyser
 
@@ -93,12 +95,20 @@ class CoreReader:
             if kept.binary and report.provenance.verified:
                 stored = replace(stored, binary=None, last_binary=kept.binary)
             await self._save(stored)
-        if event and (report.summary != kept.summary or event.id not in self.announced):
+        if event:
+            self.announce(kept, event, report)
+        return report
+
+    def announce(self, kept: KeptCore, event: CrashDetected, report: CrashReport) -> None:
+        """Publishes a crash, unless the screens know all that `report` says."""
+        if event.id not in self.announced and kept.summary:
+            self._earlier.add(event.id)
+        if event.id not in self.announced or report.summary != kept.summary:
             self.announced.append(event.id)
             plain = replace(report, values=None, selected_frame=None)
             program = event.program if kept.run_id else report.program or event.program
-            self._host.publish(replace(event, program=program, report=plain))
-        return report
+            earlier = event.id in self._earlier or None
+            self._host.publish(replace(event, program=program, report=plain, earlier=earlier))
 
     @contextlib.contextmanager
     def announcing_failure(self, event: CrashDetected, *, unless: bool = False) -> Iterator[None]:
