@@ -5,6 +5,7 @@ the check of host keys. Arguments would not do: they are journaled, and a ProxyC
 """
 
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -74,7 +75,10 @@ def _known_hosts_lines(hop: TrustedHop) -> Iterator[str]:
 
 def _address_lines(hop: TrustedHop, settings: SshSettings) -> Iterator[str]:
     server = hop.server
-    yield f"HostName {_quoted(_literal(server.host))}"
+    # ssh puts the name into a jump host's command, which a shell reads.
+    if not re.fullmatch(r"[\w:][\w.:+@/=,-]*", server.host):
+        raise _unwritable(f"The host name {server.host[:80]!r}", "a special character")
+    yield f"HostName {server.host}"
     yield f"Port {server.port}"
     yield f"User {_quoted(server.user)}"
     yield f"AddressFamily {_quoted(settings.address_family)}"

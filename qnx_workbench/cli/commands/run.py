@@ -63,6 +63,8 @@ def command(source: str, watch: bool, tty: bool | None, **options: Any) -> None:
         arguments["tty"] = tty
     elif sys.stdout.isatty() and not wants_json() and "launch" not in arguments:
         arguments["tty"] = True
+    if "launch" in arguments:
+        arguments["interactive"] = False  # This command passes no keys on.
     if "stdin" not in arguments and _has_piped_input():
         echo("warning: The program does not get this command's input. Pass it on with --stdin -.", err=True)
     try:
