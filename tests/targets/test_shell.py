@@ -1,10 +1,7 @@
 """The command from target_shell, run on a real terminal against real servers."""
 
-import asyncio
-import contextlib
 import json
 import os
-import pty
 import shutil
 from dataclasses import replace
 
@@ -12,41 +9,10 @@ import pytest
 
 from qnx_workbench.targets.records import TargetRecord
 from qnx_workbench.transport.endpoint import Endpoint
+from tests.support.shells import run_on_a_terminal
 from tests.support.sshd import make_key
-from tests.support.waiting import until
 
-ASK = b'test -t 0 && echo "at=$HOME:$PWD."; exit 7\n'
 REFUSED = "Host key verification failed"
-
-
-async def run_on_a_terminal(command):
-    """Returns the command's status and all that it showed, after typing ASK at the first prompt."""
-    assert command["ok"], command
-    ours, theirs = pty.openpty()
-    os.set_blocking(ours, False)
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    process = await asyncio.create_subprocess_exec(
-        *command["argv"], cwd=command["cwd"], start_new_session=True, **streams
-    )
-    shown = bytearray()
-
-    def read():
-        with contextlib.suppress(BlockingIOError):
-            shown.extend(os.read(ours, 65536))
-        return process.returncode is not None
-
-    try:
-        await until(lambda: read() or shown.endswith((b"$ ", b"# ")), describe=shown.decode)
-        os.write(ours, ASK)
-        await until(read, describe=shown.decode)
-        read()
-        return process.returncode, shown.decode()
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
-        os.close(ours)
-        os.close(theirs)
 
 
 @pytest.fixture

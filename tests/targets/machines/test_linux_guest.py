@@ -21,6 +21,7 @@ from tests.support.fixtures.guests import BOOT_TIMEOUT_S, end_guests, qemu_pids
 from tests.support.live_folders import paths_below
 from tests.support.needs import need
 from tests.support.programs import poll_to_the_end
+from tests.support.shells import run_on_a_terminal
 from tests.support.waiting import is_alive, until
 
 pytestmark = pytest.mark.timeout(900)
@@ -149,6 +150,8 @@ async def test_the_console_works_with_no_network_and_a_guest_outlives_its_workbe
     assert await shell(capabilities, "hostname") == "capabilities"
     ordinary = "su user -c 'id -u; test -w /dev/fuse && unshare -Urm id -u'"
     assert (await shell(capabilities, ordinary)).split() == ["1000", "0"]
+    status, shown = await run_on_a_terminal(await person("target_shell", name="vm"))
+    assert status == 7 and "at=/" in shown, shown
 
     await capabilities.machines.follow_console("vm")
     page = await agent("target_console", name="vm")

@@ -24,7 +24,7 @@ class Typist:
 
     def __init__(self, workbench, person, summary, call):
         self._output = workbench.host.streams.get(OUTPUT, summary.run_id)
-        self._person, self._call, self.summary = person, call, summary
+        self._person, self.call, self.summary = person, call, summary
         self.run = {"target": summary.target, "run_id": summary.run_id}
 
     @property
@@ -40,7 +40,7 @@ class Typist:
         assert typed == {"ok": True, "run_id": self.summary.run_id, "bytes": len(text.encode())}
 
     async def result(self):
-        result = await self._call
+        result = await self.call
         return await poll_to_the_end(self._person, result) if "outcome" not in result else result
 
 
@@ -166,6 +166,13 @@ async def test_a_child_outlives_the_program_and_can_be_typed_at_and_interrupted(
 async def test_non_blocking_input_leaves_the_output_blocking(person, workspace):
     body = "fcntl(0, F_SETFL, O_NONBLOCK); return !isatty(0) || fcntl(1, F_GETFL) & O_NONBLOCK;"
     assert (await run_program(person, workspace, body, interactive=True))["exit_code"] == 0
+
+
+async def test_a_watch_starts_interactive_runs(begin):
+    typist = await begin(PROMPT, tool="watch")
+    await typist.answer("how many? ", "9\r")
+    await until(lambda: typist.shown.endswith("got 9\n"))
+    typist.call.cancel()
 
 
 async def test_a_service_reads_no_terminal_and_a_stop_ends_both(begin, person, workbench, workspace):
