@@ -73,3 +73,18 @@ class RunSummary:
     """Its standard input is a terminal, at which `run_type` types."""
     earlier: bool | None = None
     """True if it ended before this session. It then has no `call_id`, and only screens get it."""
+
+    @property
+    def ending(self) -> str:
+        """How it stands or ended, in a few words, such as `exited 3` or `crashed SIGSEGV`."""
+        label = self.trouble and self.trouble.label
+        if self.disconnected or not self.outcome:
+            return "link lost" if self.disconnected else self.state
+        words = {
+            "exited": f"exited {self.exit_code}",
+            "crashed": f"crashed {self.signal_name}",
+            "killed": f"killed {self.signal_name}",
+            "timeout": "timed out",
+            "exec_failed": "could not start",
+        }.get(self.outcome, self.outcome)
+        return f"{label}, {words}" if label else words

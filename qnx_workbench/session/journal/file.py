@@ -1,5 +1,6 @@
 """The journal's SQLite format. Everything here blocks."""
 
+import contextlib
 import json
 import os
 import sqlite3
@@ -35,6 +36,8 @@ CREATE INDEX batches_by_stream ON batches (session, stream, key, after);
 PRAGMA user_version = {JOURNAL_VERSION};
 COMMIT;
 """
+# Journals of the first release lack it, and every query is right without it.
+_INDEX = "CREATE INDEX IF NOT EXISTS events_by_type ON events (type, session, key, number)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +72,8 @@ def open_journal(path: Path) -> sqlite3.Connection:
         connection.execute("PRAGMA journal_size_limit = 1000000")
     except sqlite3.Error as error:
         raise unreadable(path, error) from error
+    with contextlib.suppress(sqlite3.OperationalError):  # The disk may have no room for it.
+        connection.execute(_INDEX)
     return connection
 
 
@@ -96,10 +101,16 @@ def list_sessions(connection: sqlite3.Connection) -> list[PastSession]:
     return [PastSession(*row) for row in connection.execute(query)]
 
 
+def had_screen(connection: sqlite3.Connection, session: int) -> bool:
+    """Returns whether a screen looked at a session. Threads are sampled for nothing else."""
+    query = "SELECT 1 FROM batches WHERE session = ? AND stream = 'threads' LIMIT 1"
+    return connection.execute(query, (session,)).fetchone() is not None
+
+
 def read_events(connection: sqlite3.Connection, session: int) -> list[PastEvent]:
     query = "SELECT number, at, type, data FROM events WHERE session = ? ORDER BY number"
     rows = connection.execute(query, (session,))
-    return [PastEvent(number, at, _decode(kind, data)) for number, at, kind, data in rows]
+    return [PastEvent(number, at, decode_row(kind, data)) for number, at, kind, data in rows]
 
 
 def read_batches(
@@ -125,7 +136,7 @@ def unfinished_as_ended(connection: sqlite3.Connection, session: int, at: float)
             IN ('waiting', 'running', 'cancelling') ORDER BY last"""
     ended: list[Event] = []
     for kind, data in connection.execute(query, (session,)).fetchall():
-        match _decode(kind, data):
+        match decode_row(kind, data):
             case CallChanged(call):
                 ended.append(CallChanged(replace(call, state="interrupted", ended_at=at, error=_INTERRUPTED)))
             case RunChanged(run) if not run.detached:
@@ -141,11 +152,11 @@ def read_lost_runs(connection: sqlite3.Connection, before: int) -> list[RunSumma
                 ORDER BY session DESC LIMIT 1)
             GROUP BY key)
         WHERE json_extract(data, '$.run.state') = 'lost'"""
-    found = (_decode("RunChanged", data) for (data,) in connection.execute(query, (before,)))
+    found = (decode_row("RunChanged", data) for (data,) in connection.execute(query, (before,)))
     return [event.run for event in found if isinstance(event, RunChanged)]
 
 
-def _decode(kind: str, data: str) -> Event:
+def decode_row(kind: str, data: str) -> Event:
     return decode_event({"type": kind, "data": json.loads(data)})
 
 

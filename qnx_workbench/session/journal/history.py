@@ -22,6 +22,15 @@ def past_sessions(journal: Path) -> list[PastSession]:
         return journal_file.list_sessions(database)
 
 
+def latest_sitting(journal: Path) -> int | None:
+    """Returns the latest session that was more than one command: it had several calls, or a screen."""
+    with contextlib.closing(journal_file.read_journal(journal)) as database:
+        for past in reversed(journal_file.list_sessions(database)):
+            if past.calls > 1 or (past.calls and journal_file.had_screen(database, past.id)):
+                return past.id
+    return None
+
+
 def lost_runs(journal: Path, before: int) -> list[RunSummary]:
     """Returns the runs that were in flight when the last workbench to run any was killed, if readable."""
     try:
