@@ -146,3 +146,8 @@ def test_version_1_settings_open(host, workspace):
     shutil.copy(STORED / "qnx-workbench.toml", workspace)
     assert load_launches(host.workspace) == {"pump": {"source": "pump.c", "args": ["--rate", "3"]}}
     assert read_theme(STORED / "theme.toml").colours
+
+
+async def test_a_version_1_last_run_opens(person, host):
+    stored = Path(shutil.copy(STORED / "last-run.json", host.locations.session))
+    assert holds({"version": 1, **await person("last_run")}, json.loads(stored.read_text()))
