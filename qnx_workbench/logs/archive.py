@@ -7,7 +7,7 @@ it says how far the target has been read, and how much of the last segment that 
 import errno
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
@@ -38,7 +38,10 @@ class Restored:
 
 def encode(items: Sequence[Item], first: int) -> bytes:
     rows = [_as_row(item) if isinstance(item, LogEntry) else (item.mark, item.text) for item in items]
-    return json.dumps({"version": ARCHIVE_VERSION, "first": first, "items": rows}).encode() + b"\n"
+    batch = {"version": ARCHIVE_VERSION, "first": first, "items": rows}
+    # A mark's row has exactly two members, so the id of its run stands beside the rows.
+    run_ids = {at: item.run_id for at, item in enumerate(items) if isinstance(item, LogMark) and item.run_id}
+    return json.dumps(batch | {"run_ids": run_ids} if run_ids else batch).encode() + b"\n"
 
 
 class Archive:
@@ -70,7 +73,7 @@ class Archive:
                     count += len(batch["items"])
             if accounted < len(data):
                 os.truncate(self._path(number), accounted)
-        items = [_decode_row(row) for batch in reversed(batches) for row in batch["items"]]
+        items = [item for batch in reversed(batches) for item in _decode_batch(batch)]
         end = batches[0]["first"] + len(batches[0]["items"]) if batches else 0
         return Restored(items, max(0, end - len(items)), state.get("position"))
 
@@ -111,9 +114,16 @@ class Archive:
         return value
 
 
-def _decode_row(row: list[Any]) -> Item:
-    if len(row) == 2:
-        return LogMark(mark=row[0], text=row[1])
+def _decode_batch(batch: dict[str, Any]) -> Iterator[Item]:
+    run_ids = batch.get("run_ids", {})
+    for at, row in enumerate(batch["items"]):
+        is_mark = len(row) == 2
+        yield (
+            LogMark(mark=row[0], text=row[1], run_id=run_ids.get(str(at))) if is_mark else _decode_entry(row)
+        )
+
+
+def _decode_entry(row: list[Any]) -> LogEntry:
     time, time_iso, process, pid, buffer_set, buffer, thread, code, severity, severity_name, message = row
     return LogEntry(
         time=time,

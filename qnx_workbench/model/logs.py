@@ -27,6 +27,7 @@ class LogMark:
 
     mark: Literal["gap", "restart", "run_began", "run_ended"]
     text: str
+    run_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -29,7 +29,7 @@ class OperatingSystem:
     tools: HostTools
     images: ImageKind
     create_platform: Callable[[Transport, str, int, str, Callable[[], Awaitable[str]]], Platform]
-    """Takes a connection, and its target's name, uid and scratch directory, and a way to get the runner."""
+    """Takes a connection, and its target's name, uid and log directory, and a way to get the runner."""
     process_probe: ProcessProbe
     has_sdp: bool = False
     """Programs are built with the SDP of the target's release, which also has the system's libraries."""
@@ -68,7 +68,7 @@ class OperatingSystem:
 QNX = OperatingSystem(
     tools=qnx_tools,
     images=QnxImages(),
-    create_platform=lambda transport, name, uid, _scratch, _runner: qnx.QnxPlatform(transport, name, uid),
+    create_platform=lambda transport, name, uid, _logs, _runner: qnx.QnxPlatform(transport, name, uid),
     process_probe=qnx.PROBE,
     has_sdp=True,
     hides_own_processes=True,
@@ -85,9 +85,7 @@ QNX = OperatingSystem(
 LINUX = OperatingSystem(
     tools=linux_tools,
     images=LinuxGuests(),
-    create_platform=lambda transport, _name, _uid, scratch, runner: linux.LinuxPlatform(
-        transport, scratch, runner
-    ),
+    create_platform=lambda transport, _name, _uid, logs, runner: linux.LinuxPlatform(transport, logs, runner),
     process_probe=linux.PROBE,
     runner_samples=True,
     shortest_period_s=0.05,

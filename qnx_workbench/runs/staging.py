@@ -162,7 +162,8 @@ class Stager:
             ("preload", await target.native("preload")),
             ("scratch", target.scratch),
             ("owner", self.channel.owner),
-            ("env", f"QNX_WORKBENCH_SLOG2_DIR={target.scratch}/slog2"),
+            ("logs", target.log_directory),
+            ("env", f"QNX_WORKBENCH_SLOG2_DIR={target.log_directory}"),
             *(("core_directory", folder) for folder in self._core_directories or ()),
         ]
 

@@ -35,7 +35,10 @@ class _Up:
 class Link:
     """Holds one target's connection, its sudo password and its last failure."""
 
-    def __init__(self, open_connection: Opener, native: Native, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, open_connection: Opener, native: Native, on_change: Callable[[], None], workspace_key: str
+    ) -> None:
+        self._workspace_key = workspace_key
         self._open = open_connection
         self._native = native
         self._on_change = on_change
@@ -131,8 +134,10 @@ class Link:
         self, record: TargetRecord, connection: Connection, identity: Identity, elevated: Transport | None
     ) -> Target:
         transport, uid = (elevated, 0) if elevated else (connection, identity.uid)
+        # A board has one log for all its users, but on the host only a workspace's own programs matter.
+        logs = f"{identity.scratch}/slog2" + (f"-{self._workspace_key}" if record.kind == "local" else "")
         platform = SYSTEMS[identity.os].create_platform(
-            transport, record.name, uid, identity.scratch, lambda: target.native("runner")
+            transport, record.name, uid, logs, lambda: target.native("runner")
         )
         target: Target = Target(
             name=record.name,
@@ -142,6 +147,7 @@ class Link:
             release=identity.release,
             uid=identity.uid,
             scratch=identity.scratch,
+            log_directory=logs,
             notes=identity.notes,
             transport=connection,
             platform=platform,

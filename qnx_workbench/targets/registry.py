@@ -220,7 +220,8 @@ class Registry:
 
     def _link(self, name: str) -> Link:
         if name not in self._links:
-            self._links[name] = Link(self._open, self._native, lambda: self.announce(name))
+            key = self._host.locations.session.name
+            self._links[name] = Link(self._open, self._native, lambda: self.announce(name), key)
         return self._links[name]
 
     async def _open(self, record: TargetRecord) -> tuple[TargetRecord, Connection]:

@@ -56,6 +56,8 @@ class Target(Identity):
     kind: TargetKind
     transport: Transport
     platform: Platform
+    log_directory: str
+    """Where programs that are built with native/slog2 write, inside `scratch`."""
     native: Callable[[NativeProgram], Awaitable[str]]
     """The path on the target of one of our own programs, built and uploaded on first use."""
     elevated: Transport | None = None

@@ -85,6 +85,17 @@ def test_pruning_leaves_what_it_did_not_make(runner, workspace):
 
 
 @on_linux
+def test_each_folder_of_logs_keeps_its_newest_hundred(runner, workspace):
+    folders = [workspace / name for name in ("slog2", "slog2-0123", "slog2x")]
+    for folder in folders:
+        folder.mkdir()
+        for number in range(105):
+            (folder / f"pump.{2**30 + number}.log").touch()  # No process has such a pid.
+    push_out_old_runs(runner, workspace)
+    assert [len(os.listdir(folder)) for folder in folders] == [100, 100, 105]
+
+
+@on_linux
 def test_a_run_with_no_owner_is_kept_for_a_week_and_one_of_another_for_good(runner, workspace):
     runs = {
         "r-lately": stored_run(workspace, "r-lately", owner=None, age_s=6 * DAY_S),

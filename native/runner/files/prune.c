@@ -148,6 +148,16 @@ static void prune(const char *folder, bool (*counts)(const struct entry *), size
     buffer_deinit(&found);
 }
 
+/* Logs are in slog2 or, on the host, in a slog2-KEY for each workspace. */
+static void prune_logs(char *path, void *unused)
+{
+    (void)unused;
+    const char *name = base_name(path);
+    if (strcmp(name, "slog2") == 0 || strncmp(name, "slog2-", 6) == 0)
+        prune(name, is_log, KEPT_LOGS, log_is_needed);
+    free(path);
+}
+
 /* A board's whole data partition may be smaller than twenty programs with their cores. */
 static bool is_short_of_space(void)
 {
@@ -165,7 +175,7 @@ void prune_scratch(const char *scratch, const char *workspace)
     prune("runs", is_own_run, is_short ? 1 : KEPT_RUNS, run_is_needed);
     prune("runs", is_short ? is_ownerless_run : is_old_ownerless_run, 0, run_is_needed);
     prune("apps", is_program, is_short ? 1 : KEPT_PROGRAMS, program_is_needed);
-    prune("slog2", is_log, KEPT_LOGS, log_is_needed);
+    for_each_entry(".", prune_logs, NULL);
 }
 
 int prune_command(char **words)

@@ -28,6 +28,7 @@ void request_init(struct request *request, struct buffer *rest)
     request->path = required(&frame, "path");
     const char *owner = field_text(&frame, "owner");
     request->owner = owner ? owner : "";
+    request->logs = field_text(&frame, "logs");
     request->app = field_text(&frame, "app");
     request->working_directory = required(&frame, "cwd");
     request->owns_working_directory = field_number(&frame, "own_cwd", 0);
@@ -82,14 +83,14 @@ static int hand_over(const char *path, const struct stat *status, int kind, stru
 }
 
 /* Lets the other user pass through the scratch directory, but not list it or read other runs' spools. */
-static void admit_other_user(const struct request *request, const char *logs)
+static void admit_other_user(const struct request *request)
 {
     struct stat status;
     new_owner = request;
     /* Once a service has it, the other user may be changing it, and root must keep out. */
     bool still_ours = request->owns_working_directory && lstat(request->working_directory, &status) == 0 &&
                       status.st_uid == geteuid();
-    if (chmod(request->scratch, 0711) == -1 || chmod(logs, 01733) == -1 ||
+    if (chmod(request->scratch, 0711) == -1 || (request->logs && chmod(request->logs, 01733) == -1) ||
         (still_ours && nftw(request->working_directory, hand_over, 16, FTW_PHYS | FTW_DEPTH) != 0))
         die("cannot give user %ld a working directory: %s", (long)request->uid, strerror(errno));
 }
@@ -105,19 +106,18 @@ static void record_owner(const struct request *request)
 
 void request_prepare(const struct request *request)
 {
-    char *logs = format_text("%s/slog2", request->scratch);
     mode_t inherited = umask(022);
     make_directory(request->directory, 0711);
     record_owner(request);
-    make_directory(logs, 0700);
+    if (request->logs)
+        make_directory(request->logs, 0700);
     if (request->owns_working_directory) {
         make_directory(request->working_directory, 0700);
         chmod(request->working_directory, 0700);
     }
     umask(inherited);
     if (request->run_as)
-        admit_other_user(request, logs);
-    free(logs);
+        admit_other_user(request);
     int claim = request->app ? spool_open(request->app, O_RDWR | O_CREAT) : -1;
     if (claim != -1) {
         spool_claim(claim, SPOOL_SUPERVISOR);

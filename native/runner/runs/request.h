@@ -8,6 +8,7 @@
 struct request {
     struct buffer received;
     const char *scratch, *directory, *path;
+    const char *logs; /* The folder for slog2 files, or NULL. */
     /* The workspace that starts the run, and alone may prune it. May be empty. */
     const char *owner;
     /* The uploaded folder that holds `path`, or NULL for a program that was on the target already. */

@@ -37,9 +37,11 @@ T = TypeVar("T")
 class LinuxPlatform:
     """Reads the threads, log and facts of one Linux target."""
 
-    def __init__(self, transport: Transport, scratch: str, runner: Callable[[], Awaitable[str]]) -> None:
+    def __init__(
+        self, transport: Transport, log_directory: str, runner: Callable[[], Awaitable[str]]
+    ) -> None:
         self._transport = transport
-        self._log_directory = f"{scratch}/slog2"
+        self._log_directory = log_directory
         self._runner = runner
         self._choosing = asyncio.Lock()
         self._reader: Scanner | PlainShell | None = None

@@ -254,7 +254,7 @@ class SelftestContext:
         """Removes the selftest's files. The runner and the shim stay, since every workbench shares them."""
         target, records = await self.target(), self.scratch.runs.records()
         programs = {posixpath.dirname(run.binary.remote_path) for run in records if run.binary}
-        logs = [f"{target.scratch}/slog2/{BUFFER_SET}.{run.pid}.log" for run in records]
+        logs = [f"{target.log_directory}/{BUFFER_SET}.{run.pid}.log" for run in records]
         paths = [await self.remote_folder(), *programs, *(run.remote_directory for run in records), *logs]
         script = 'rm -rf "$@"; for path; do [ ! -e "$path" ] || echo "$path"; done'
         left = await target.transport.run(["sh", "-c", script, "sh", *paths])

@@ -65,7 +65,7 @@ async def search_log(
     # A mark just before the first entry still belongs to it.
     start = matches.entries[-limit - 1][0] if truncated and cursor is None else 0
     marks = [
-        PlacedMark(mark=mark.mark, text=mark.text, before=bisect_left(cursors, at))
+        PlacedMark(mark=mark.mark, text=mark.text, run_id=mark.run_id, before=bisect_left(cursors, at))
         for at, mark in matches.marks
         if start <= at < position and (mark.mark in ("gap", "restart") or wanted.is_empty)
     ]

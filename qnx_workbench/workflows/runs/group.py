@@ -84,7 +84,7 @@ class RunGroups:
             staged_services = [await stage(service, staged) for service in request.services]
             log = self.monitors.keep_log(target.name)
             cursor = log.stream.end
-            log.mark(LogMark(mark="run_began", text=_label(staged.record)))
+            log.mark(LogMark(mark="run_began", text=staged.record.program, run_id=staged.record.run_id))
             launcher = self.shims.launcher(target.name)
             injected_before = await self.shims.count_standing(target.name)
             services: list[Run] = []
@@ -186,12 +186,8 @@ class RunGroups:
         return WorkbenchError("deploy_failed", message, _READY_HINT, details={"service": to_wire(service)})
 
     def _mark_end(self, record: RunRecord) -> None:
-        how = (record.trouble and record.trouble.label) or record.outcome or record.state
-        self.monitors.keep_log(record.target).mark(LogMark(mark="run_ended", text=f"{_label(record)}: {how}"))
-
-
-def _label(record: RunRecord) -> str:
-    return f"{record.program} ({record.run_id})"
+        text = f"{record.program}: {record.summary.ending}"
+        self.monitors.keep_log(record.target).mark(LogMark(mark="run_ended", text=text, run_id=record.run_id))
 
 
 async def _await_ready(channel: RunnerChannel, run: Run, service: ProgramRequest) -> str | None:

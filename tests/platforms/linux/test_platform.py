@@ -41,7 +41,7 @@ async def system(request, scanner_program, tmp_path):
             raise WorkbenchError("tool_missing", "There is no compiler.", "Install gcc.")
         return scanner_program if reader == "scanner" else "/bin/false"
 
-    system = LinuxPlatform(LocalTransport(os.environ), scratch=str(tmp_path), runner=runner)
+    system = LinuxPlatform(LocalTransport(os.environ), str(tmp_path / "slog2"), runner)
     yield system
     await system.aclose()
 
