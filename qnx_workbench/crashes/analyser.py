@@ -11,7 +11,7 @@ from typing import TypeVar
 from qnx_workbench.crashes import examination
 from qnx_workbench.crashes.causes.signals import DESCRIPTIONS
 from qnx_workbench.crashes.cores import read_core
-from qnx_workbench.crashes.examination import Findings
+from qnx_workbench.crashes.examination import Detail, Findings
 from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.provenance import check_binary, check_claims, check_libraries, with_binary
 from qnx_workbench.crashes.query import CrashQuery
@@ -26,8 +26,9 @@ from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import in_thread_to_the_end
-from qnx_workbench.model.crashes import CrashReport, MappedObject, Provenance, ThreadStack
+from qnx_workbench.model.crashes import CrashReport, MappedObject, Provenance
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.inspection import ProcessStacks
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.qnx.releases import release_by_libc
 from qnx_workbench.platforms.systems import SYSTEMS
@@ -115,7 +116,8 @@ class CrashAnalyser:
         libraries: Sequence[Path] = (),
         target: Target | None = None,
         first: Sequence[int] = (),
-    ) -> tuple[ThreadStack, ...]:
+        detail: Detail = "line",
+    ) -> ProcessStacks:
         """Returns the stacks in a live process's dump. If there are too many, the tids `first` are kept."""
         given = None
         with _reading(core):
@@ -124,9 +126,13 @@ class CrashAnalyser:
             if binary:
                 given = await asyncio.to_thread(check_binary, core, facts, binary, str(binary))
         subject = await self._find_files(core, facts, given, libraries, target, library_symbols=False)
-        return await self._with_gdb(
-            subject, lambda reader, memory: examination.read_live_stacks(reader, memory, facts, first)
-        )
+
+        async def read(reader: StackReader, memory: CoreMemory) -> ProcessStacks:
+            stacks = await examination.read_live_stacks(reader, memory, facts, first, detail)
+            warnings = tuple(dict.fromkeys((*subject.warnings, *reader.warnings)))
+            return ProcessStacks(stacks, warnings[:MAX_WARNINGS])
+
+        return await self._with_gdb(subject, read)
 
     async def aclose(self) -> None:
         await self._pool.aclose()

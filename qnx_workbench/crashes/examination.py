@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Literal
 
 from qnx_workbench.crashes.causes import summary
 from qnx_workbench.crashes.causes.evidence import Evidence
@@ -13,6 +14,7 @@ from qnx_workbench.crashes.gathering import EvidenceCollector
 from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.debugger.expressions import evaluate
 from qnx_workbench.debugger.phases import innermost_own, phase_of
+from qnx_workbench.debugger.sources import CONTEXT_LINES
 from qnx_workbench.debugger.stacks import StackReader
 from qnx_workbench.elf.core_facts import CoreFacts, CoreThread
 from qnx_workbench.elf.core_memory import EXECUTABLE, PAGE, CoreMemory
@@ -23,6 +25,12 @@ MAX_THREADS = 64
 FRAMES_OF_OTHER_THREADS = 16
 _STACK_BYTES_SCANNED = 4096
 _SCANNED_FRAMES = 96
+WIDE_CONTEXT_LINES = 5
+FEW_THREADS = 8
+FRAMES_WITH_LOCALS = 16
+
+Detail = Literal["line", "source", "locals"]
+"""What a live stack has: source at the user's innermost frame, at each of the user's, or locals as well."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,17 +72,27 @@ def without_gdb(facts: CoreFacts, query: CrashQuery) -> Findings:
 
 
 async def read_live_stacks(
-    reader: StackReader, memory: CoreMemory, facts: CoreFacts, first: Collection[int] = ()
+    reader: StackReader, memory: CoreMemory, facts: CoreFacts, first: Collection[int], detail: Detail
 ) -> tuple[ThreadStack, ...]:
-    """Returns the stacks in a dump of a live process, with source lines at the user's innermost frame."""
+    """Returns the stacks in a dump of a live process. If there are too many, the tids `first` are kept."""
     names = await reader.list_threads()
+    threads = await asyncio.to_thread(_choose_threads, memory, facts, first)
+    sources: dict[tuple[str | None, int | None], Frame] = {}
     stacks = []
-    for thread in await asyncio.to_thread(_choose_threads, memory, facts, first):
-        if thread.tid in names:
-            frames = await reader.frames(thread.tid, scanned=_SCANNED_FRAMES)
-            if own := innermost_own(frames):
-                frames[frames.index(own)] = await reader.with_source(own)
-            stacks.append(replace(_stack(facts, thread, names[thread.tid], frames), faulting=False))
+    for thread in (thread for thread in threads if thread.tid in names):
+        frames = await reader.frames(thread.tid, scanned=_SCANNED_FRAMES)
+        own = [index for index, frame in enumerate(frames) if frame.user_code]
+        for index in own[:1] if detail == "line" else own:
+            if (place := (frames[index].fullname, frames[index].line)) not in sources:
+                context = CONTEXT_LINES if detail == "line" else WIDE_CONTEXT_LINES
+                sources[place] = await reader.with_source(frames[index], context)
+            frames[index] = replace(frames[index], source=sources[place].source)
+        if detail == "locals":
+            in_depth = thread.tid in first or len(threads) <= FEW_THREADS
+            for index in own[: FRAMES_WITH_LOCALS if in_depth else 1]:
+                frames[index] = await reader.with_locals(thread.tid, frames[index])
+        count = _SCANNED_FRAMES - 1 if detail == "locals" else None
+        stacks.append(replace(_stack(facts, thread, names[thread.tid], frames, count), faulting=False))
     return tuple(sorted(stacks, key=lambda stack: stack.tid or 0))
 
 

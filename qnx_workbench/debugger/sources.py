@@ -76,12 +76,14 @@ class Sources:
             index.version = SOURCES_VERSION
             _FORMAT.save(folder / _INDEX, asdict(index))
 
-    def around(self, build_id: str, path: str, line: int) -> tuple[SourceLine, ...] | None:
+    def around(
+        self, build_id: str, path: str, line: int, context: int = CONTEXT_LINES
+    ) -> tuple[SourceLine, ...] | None:
         try:
             lines = split_lines((self._folder(build_id) / _copy_name(os.path.realpath(path))).read_bytes())
         except (OSError, ValueError):
             return None
-        numbers = range(max(1, line - CONTEXT_LINES), min(len(lines), line + CONTEXT_LINES) + 1)
+        numbers = range(max(1, line - context), min(len(lines), line + context) + 1)
         texts = {
             number: lines[number - 1].decode(errors="replace")[:MAX_LINE_CHARACTERS] for number in numbers
         }

@@ -12,7 +12,7 @@ from qnx_workbench.debugger.folding import fold
 from qnx_workbench.debugger.gdb import Gdb
 from qnx_workbench.debugger.modules import Module
 from qnx_workbench.debugger.phases import QNX_SIGNAL_STUB, address_of
-from qnx_workbench.debugger.sources import Sources
+from qnx_workbench.debugger.sources import CONTEXT_LINES, Sources
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.model.crashes import Frame, Variable
 from qnx_workbench.model.errors import WorkbenchError
@@ -97,12 +97,12 @@ class StackReader:
             )
         return replace(frame, locals=variables[:MAX_LOCALS])
 
-    async def with_source(self, frame: Frame) -> Frame:
+    async def with_source(self, frame: Frame, context: int = CONTEXT_LINES) -> Frame:
         module = self._module_of(address_of(frame), frame.level)
         build_id = module and module.loaded.build_id
         if not (build_id and frame.fullname and frame.line):
             return frame
-        lines = await asyncio.to_thread(self._sources.around, build_id, frame.fullname, frame.line)
+        lines = await asyncio.to_thread(self._sources.around, build_id, frame.fullname, frame.line, context)
         if lines is None and self._sources.was_left_out(build_id, frame.fullname):
             self.warnings.append(f"No lines of {frame.file} are shown: it has changed since the build.")
         elif lines and not self._sources.is_proven(build_id, frame.fullname):

@@ -28,6 +28,11 @@ class Finding:
     threads: tuple[ThreadId, ...]
     waiting: tuple[ThreadId, ...] = ()
 
+    @property
+    def is_stuck_for_good(self) -> bool:
+        """Whether its threads are known never to go on."""
+        return self.kind in ("deadlock", "all_blocked") and self.certainty == "confirmed"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnosis:

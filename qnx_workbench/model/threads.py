@@ -94,6 +94,9 @@ class SystemSample:
     """Rows may have been cut from it, as by grep, so a thread's absence proves nothing."""
     to_see_more: str | None = internal(None)
     """A sentence on how to get root's view, where this is another user's."""
+    cpu_ticks: tuple[int, int] | None = internal(None)
+    """How long all CPUs together have been busy, and how long idle, since the boot. Only Linux tells."""
+    free_bytes: int | None = internal(None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

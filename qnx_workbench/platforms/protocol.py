@@ -33,6 +33,9 @@ class Platform(Protocol):
     async def sample(self, *, descriptors_of: Pids = ()) -> SystemSample:
         """Returns every thread that can be seen, in order of pid and tid."""
 
+    def cpu_load(self, samples: Sequence[SystemSample]) -> float | None:
+        """Returns the percentage of all CPUs' time that was used before the last sample, if they show it."""
+
     async def read_log(self, after: LogPosition | None = None) -> LogReading:
         """Returns the entries after a position or, with none, all that the target still holds."""
 
@@ -44,6 +47,9 @@ class Dumper(Protocol):
 
     def core_directories(self, dumper_args: str | None) -> tuple[str, ...]:
         """Returns where the runner looks for a core. A relative folder is in the program's user's home."""
+
+    def depends_on(self, program: str) -> bool:
+        """Returns whether writing a core needs this program, which a dump of it would hold up for good."""
 
     async def dump_live(self, transport: Transport, pid: int, directory: str) -> str:
         """Has the core of a running process written in the empty `directory`, and returns its path."""

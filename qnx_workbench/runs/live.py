@@ -5,7 +5,7 @@ import contextlib
 import secrets
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from qnx_workbench.targets.target import Target
 
 SAMPLE_TIMEOUT_S = 3
 STACKS_TIMEOUT_S = 8
+LAST_LOOK_TIMEOUT_S = 10
 KILL_TIMEOUT_S = 10
 KEYS_TIMEOUT_S = 10
 MAX_UNASKED_SCANS = 40
@@ -65,6 +66,11 @@ class Run:
         self.unasked_scans: deque[bytes] = deque(maxlen=MAX_UNASKED_SCANS)
         """The listings taken as the program exited, or at a deadline that no workbench saw."""
         self.stacks: RunnerFrame | None = None
+        self.dumping = asyncio.Lock()
+        """Held for each dump, since an answer does not say which order it is for."""
+        self.is_observed = False
+        self.awaits_last_look = False
+        """A person is about to stop it, and waits for its observer to look for a deadlock first."""
         self.at_deadline = False
         self.survived = False
         self.runner_has_gone = False
@@ -130,10 +136,10 @@ class Run:
         self._awaited_scan = None
         return awaited.result() if awaited.done() else None
 
-    async def dump(self) -> RunnerFrame | None:
-        """Has the runner write cores of the live processes."""
+    async def dump(self, pids: Collection[int] = (), *, goes_on: bool = False) -> RunnerFrame | None:
+        """Has the runner write cores of `pids`, or of every live process. `goes_on` disturbs none of them."""
         earlier = self.stacks
-        await self._order(RunnerFrame("stacks"))
+        await self._order(RunnerFrame.of("stacks", [("goes_on", goes_on), *(("pid", pid) for pid in pids)]))
         await self.wait_until(lambda: self.stacks is not earlier or self.ended, STACKS_TIMEOUT_S)
         return None if self.stacks is earlier and not self.ended else self.stacks
 
@@ -148,6 +154,17 @@ class Run:
             return self._awaited_keys[number]
         finally:
             del self._awaited_keys[number]
+
+    async def allow_last_look(self) -> None:
+        """Gives the run's observer time to find a deadlock, and to take its stacks, before a stop."""
+        self.awaits_last_look = True
+        self.notify()
+        try:
+            await self.wait_until(
+                lambda: self.ended or not (self.is_observed and self.awaits_last_look), LAST_LOOK_TIMEOUT_S
+            )
+        finally:
+            self.awaits_last_look = False
 
     async def adopt(self, parents: Mapping[int, int]) -> None:
         """Tells the runner of descendants, each with its parent. Parents must come first."""

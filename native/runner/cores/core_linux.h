@@ -1,4 +1,4 @@
-/* Writes an ELF core of a process whose threads this one has stopped with ptrace. */
+/* Writes an ELF core of a process whose threads this one has stopped with ptrace, or that sleep in a call. */
 #ifndef RUNNER_CORE_LINUX_H
 #define RUNNER_CORE_LINUX_H
 

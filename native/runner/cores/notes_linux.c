@@ -4,7 +4,7 @@
 #include <elf.h>
 #include <sys/procfs.h>
 
-#include "../crashes/registers_linux.h"
+#include "../crashes/calls_linux.h"
 
 #define NOTE_ARM_TLS 0x401
 #define NOTE_ARM_POINTER_MASKS 0x406
@@ -42,8 +42,12 @@ static bool add_status(struct buffer *notes, pid_t tid, const siginfo_t *signal)
         status.pr_cursig = (short)signal->si_signo;
         status.pr_info.si_signo = signal->si_signo;
     }
-    if (registers_read_set(tid, NT_PRSTATUS, &status.pr_reg, sizeof status.pr_reg) == 0)
-        return false;
+    if (registers_read_set(tid, NT_PRSTATUS, &status.pr_reg, sizeof status.pr_reg) == 0) {
+        struct registers unpaused;
+        if (!call_read_registers(tid, &unpaused))
+            return false;
+        memcpy(&status.pr_reg, &unpaused.all, sizeof status.pr_reg);
+    }
     add_note(notes, "CORE", NT_PRSTATUS, &status, sizeof status);
     return true;
 }

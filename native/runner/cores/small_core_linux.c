@@ -1,7 +1,7 @@
 /* Chooses the memory of a core that has to be small. */
 #include "core_linux.h"
 
-#include "../crashes/registers_linux.h"
+#include "../crashes/calls_linux.h"
 
 #define MAX_STACK_BYTES (8ULL << 20)
 
@@ -46,7 +46,7 @@ struct buffer core_small_parts(const struct buffer *list, const struct pid_list 
     struct buffer stack_pointers = {0}, parts = {0};
     struct registers registers;
     for (size_t i = 0; i < threads->count; i++)
-        if (registers_read(threads->pids[i], &registers))
+        if (call_read_registers(threads->pids[i], &registers))
             buffer_append(&stack_pointers, &registers.sp, sizeof registers.sp);
     for (size_t i = 0; i < buffer_size(list) / sizeof *mappings; i++)
         add_small_parts(&parts, &mappings[i], edge, &stack_pointers);

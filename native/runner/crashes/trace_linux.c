@@ -5,6 +5,7 @@
 
 #include "../base/signals.h"
 #include "../cores/core_linux.h"
+#include "calls_linux.h"
 #include "release_linux.h"
 
 #define EVENT_STOP 128
@@ -20,6 +21,9 @@ struct halt {
     int *statuses;
     /* The process is not traced otherwise. */
     bool attaches;
+    /* Only for a snapshot, with an array of the calls that its threads were in. */
+    struct snapshot *snapshot;
+    struct buffer calls;
 };
 
 static void halt_add(struct halt *halt, pid_t tid, int status)
@@ -33,6 +37,7 @@ static void halt_deinit(struct halt *halt)
 {
     pid_list_deinit(&halt->threads);
     free(halt->statuses);
+    buffer_deinit(&halt->calls);
 }
 
 void trace_begin(struct tracee *program, const struct trace_observer *given)
@@ -107,6 +112,22 @@ static void await_stop(struct tracee *program, struct halt *halt, pid_t tid, int
     }
 }
 
+/* Notes the call that a thread is in. Returns false if the thread has to be left asleep. */
+static bool may_pause(struct halt *halt, pid_t tid)
+{
+    struct call call;
+    if (halt->snapshot && pid_list_has(&halt->snapshot->unpaused, tid))
+        return false;
+    if (!halt->snapshot || !call_read(tid, &call))
+        return true;
+    if (halt->snapshot->goes_on && call_would_be_cut_short(&call)) {
+        pid_list_add(&halt->snapshot->unpaused, tid);
+        return false;
+    }
+    buffer_append(&halt->calls, &call, sizeof call);
+    return true;
+}
+
 /* Threads may be starting others, so this goes on until a listing shows no new one. */
 static void halt_threads(struct tracee *program, pid_t pid, struct halt *halt)
 {
@@ -119,7 +140,7 @@ static void halt_threads(struct tracee *program, pid_t pid, struct halt *halt)
         struct pid_list listed = proc_list(pid, "task");
         for (size_t i = 0; i < listed.count; i++) {
             pid_t tid = listed.pids[i];
-            if (pid_list_has(&asked, tid) || pid_list_has(&halt->threads, tid))
+            if (pid_list_has(&asked, tid) || pid_list_has(&halt->threads, tid) || !may_pause(halt, tid))
                 continue;
             if ((!halt->attaches || ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) &&
                 ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0)
@@ -260,6 +281,38 @@ void trace_handle(struct tracee *program, pid_t tid, int status)
     ptrace(watched ? PTRACE_SYSCALL : PTRACE_CONT, tid, NULL, (void *)passed_on);
 }
 
+static void write_snapshot(struct snapshot *snapshot, const struct halt *halt)
+{
+    struct pid_list threads = {0};
+    for (size_t i = 0; i < halt->threads.count; i++)
+        pid_list_add(&threads, halt->threads.pids[i]);
+    for (size_t i = 0; i < snapshot->unpaused.count; i++)
+        pid_list_add(&threads, snapshot->unpaused.pids[i]);
+    if (threads.count > 0) {
+        snapshot->written = write_core(snapshot->path, snapshot->pid, &threads, NULL);
+        snapshot->error = errno;
+    }
+    pid_list_deinit(&threads);
+}
+
+static void resume(struct tracee *program, const struct halt *halt)
+{
+    const struct call *calls = (const struct call *)(void *)halt->calls.memory;
+    for (size_t i = 0; i < halt->threads.count; i++) {
+        pid_t tid = halt->threads.pids[i];
+        int status = halt->statuses[i];
+        /* Any other stop is a signal's, which would have interrupted the call anyway. */
+        bool is_our_stop = WSTOPSIG(status) == (status >> 16 == EVENT_STOP ? SIGTRAP : SYSTEM_CALL_STOP);
+        for (size_t at = 0; is_our_stop && at < buffer_size(&halt->calls) / sizeof *calls; at++)
+            if (calls[at].tid == tid)
+                call_repeat_if_interrupted(&calls[at]);
+        if (halt->attaches)
+            detach(tid, status);
+        else
+            trace_handle(program, tid, status);
+    }
+}
+
 void trace_snapshots(struct tracee *program, struct snapshot *snapshots, size_t count)
 {
     struct halt *halts = resize(NULL, count * sizeof *halts);
@@ -269,22 +322,16 @@ void trace_snapshots(struct tracee *program, struct snapshot *snapshots, size_t 
         halts[i] =
             (struct halt){.attaches = process ? process->untraced_because != NULL
                                               : proc_status(pid, "TracerPid", 10) != (unsigned)getpid()};
+        halts[i].snapshot = &snapshots[i];
         errno = ESRCH;
         if (!(process && process->crash_signal))
             halt_threads(program, pid, &halts[i]);
         snapshots[i].error = errno;
     }
     for (size_t i = 0; i < count; i++)
-        if (halts[i].threads.count > 0) {
-            snapshots[i].written = write_core(snapshots[i].path, snapshots[i].pid, &halts[i].threads, NULL);
-            snapshots[i].error = errno;
-        }
+        write_snapshot(&snapshots[i], &halts[i]);
     for (struct halt *halt = halts; halt < halts + count; halt++) {
-        for (size_t i = 0; i < halt->threads.count; i++)
-            if (halt->attaches)
-                detach(halt->threads.pids[i], halt->statuses[i]);
-            else
-                trace_handle(program, halt->threads.pids[i], halt->statuses[i]);
+        resume(program, halt);
         halt_deinit(halt);
     }
     free(halts);

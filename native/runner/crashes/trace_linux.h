@@ -50,13 +50,17 @@ void trace_handle(struct tracee *program, pid_t tid, int status);
 struct snapshot {
     pid_t pid;
     const char *path;
+    /* The process is to go on, so a thread whose transfer a pause would cut short is left asleep. */
+    bool goes_on;
+    /* Those threads. The caller frees the list. */
+    struct pid_list unpaused;
     /* What write_core returned, and else its errno. */
     char *written;
     int error;
 };
 
 /* Writes cores of live processes and lets them go on. One that is not traced is attached to meanwhile.
- * All are halted first: a halt cuts a blocked write short, and what follows could release the others. */
+ * All are halted first: a halt can cut a blocked write short, and what follows could release the others. */
 void trace_snapshots(struct tracee *program, struct snapshot *snapshots, size_t count);
 
 #endif

@@ -48,8 +48,10 @@ void platform_adopt(const struct frame *order);
 
 /* Spools a `sample` frame. False where the host samples by other means. */
 bool platform_sample(void);
-/* Adds the fields `pid`, `executable` and `core` for each live process dumped, and `problem` for the rest. */
-void platform_take_stacks(struct buffer *fields);
+/* Adds the fields `pid`, `executable` and `core` for each live process dumped, and `problem` for the rest.
+ * The order may name the processes with `pid`. With `goes_on`, threads that a pause would disturb are left
+ * asleep, and are named as `unpaused`. */
+void platform_take_stacks(const struct frame *order, struct buffer *fields);
 
 /* Waits for the core if there should be one, and adds the fields that describe it. */
 void platform_report_core(bool expected, struct buffer *fields);

@@ -38,11 +38,14 @@ static void add_snapshots(struct snapshot *snapshots, size_t count, struct buffe
             field_add(fields, "pid", "%ld", pid);
             field_add(fields, "executable", "%s", executables[i]);
             field_add(fields, "core", "%s", snapshots[i].written);
+            for (size_t at = 0; at < snapshots[i].unpaused.count; at++)
+                field_add(fields, "unpaused", "%ld", (long)snapshots[i].unpaused.pids[at]);
         } else {
             field_add(fields, "problem", "pid %ld could not be dumped: %s", pid,
                       strerror(snapshots[i].error));
         }
         free(snapshots[i].written);
+        pid_list_deinit(&snapshots[i].unpaused);
     }
 }
 
@@ -51,7 +54,8 @@ static int dump_command(char **words)
 {
     struct buffer fields = {0};
     make_parents(words[1], 0755);
-    add_snapshots(&(struct snapshot){.pid = (pid_t)atol(words[0]), .path = words[1]}, 1, &fields);
+    struct snapshot snapshot = {.pid = (pid_t)atol(words[0]), .path = words[1], .goes_on = true};
+    add_snapshots(&snapshot, 1, &fields);
     frame_write(STDOUT_FILENO, "stacks", 0, buffer_data(&fields), buffer_size(&fields));
     buffer_deinit(&fields);
     return 0;
@@ -219,22 +223,36 @@ bool platform_sample(void)
     return spool_sample("sample");
 }
 
-void platform_take_stacks(struct buffer *fields)
+static bool is_ordered(const struct frame *order, pid_t pid)
 {
+    const char *named = field_text(order, "pid");
+    if (!named)
+        return true;
+    while (named && atol(named) != pid)
+        named = field_next(order, "pid", named);
+    return named != NULL;
+}
+
+void platform_take_stacks(const struct frame *order, struct buffer *fields)
+{
+    /* Each dump has its own files, since the host may still be fetching the last one's. */
+    static unsigned dumps;
+    dumps++;
+    bool goes_on = field_number(order, "goes_on", 0);
     struct pid_list family = proc_descendants(getpid());
     struct snapshot snapshots[MAX_DUMPED_PROCESSES];
     char paths[MAX_DUMPED_PROCESSES][PATH_MAX];
     size_t count = 0;
     for (size_t i = 0; i < family.count; i++) {
         pid_t pid = family.pids[i];
-        if (pid != program.pid && proc_is_zombie(pid))
+        if (!is_ordered(order, pid) || (pid != program.pid && proc_is_zombie(pid)))
             continue;
         if (count == MAX_DUMPED_PROCESSES) {
             field_add(fields, "problem", "only the first %d processes were dumped", MAX_DUMPED_PROCESSES);
             break;
         }
-        snprintf(paths[count], PATH_MAX, "%s/stacks.%ld", directory, (long)pid);
-        snapshots[count] = (struct snapshot){.pid = pid, .path = paths[count]};
+        snprintf(paths[count], PATH_MAX, "%s/stacks.%ld.%u", directory, (long)pid, dumps);
+        snapshots[count] = (struct snapshot){.pid = pid, .path = paths[count], .goes_on = goes_on};
         count++;
     }
     add_snapshots(snapshots, count, fields);

@@ -165,8 +165,9 @@ bool platform_sample(void)
     return false;
 }
 
-void platform_take_stacks(struct buffer *fields)
+void platform_take_stacks(const struct frame *order, struct buffer *fields)
 {
+    (void)order;
     field_add(fields, "problem", "on QNX, stacks are taken only while a workbench follows the run");
 }
 

@@ -88,10 +88,10 @@ static void send_unsent(struct run *run)
         lose_client(run);
 }
 
-static void take_stacks(struct run *run)
+static void take_stacks(struct run *run, const struct frame *order)
 {
     struct buffer fields = {0};
-    platform_take_stacks(&fields);
+    platform_take_stacks(order, &fields);
     spool_add_fields(&run->spool, "stacks", &fields);
 }
 
@@ -133,7 +133,7 @@ static void obey_orders(struct run *run)
         if (frame_is(&order, "sample"))
             platform_sample();
         else if (frame_is(&order, "stacks"))
-            take_stacks(run);
+            take_stacks(run, &order);
         else if (frame_is(&order, "adopt"))
             platform_adopt(&order);
         else if (frame_is(&order, "keys"))
@@ -152,7 +152,7 @@ static void reach_deadline(struct run *run)
         /* Leave the evidence for a host that comes back later. */
         for (int i = 0; i < 4 && platform_sample(); i++)
             sleep_us(100000);
-        take_stacks(run);
+        take_stacks(run, &(struct frame){.data = ""});
     }
     spool_add(&run->spool, "deadline", 0, NULL, 0);
     kill_within(run, observed ? DEADLINE_HOLD_MS : 0);

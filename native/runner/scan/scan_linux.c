@@ -4,6 +4,7 @@
 #endif
 #include "scan_linux.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -256,11 +257,29 @@ int scan_processes(FILE *out, const pid_t *pids, size_t count) {
     return fflush(out) || ferror(out) ? -1 : 0;
 }
 
+static void put_start_of(FILE *out, const char *path) {
+    char text[200];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
+    if (fd >= 0)
+        close(fd);
+    text[length < 0 ? 0 : length] = '\0';
+    scan_put_field(out, text);
+}
+
+static void put_load(FILE *out) {
+    fputc('S', out);
+    put_start_of(out, "/proc/stat");
+    put_start_of(out, "/proc/meminfo");
+    fputc('\n', out);
+}
+
 static void scan_system(const struct scan *scan, struct task *system, char *descriptors_of) {
     size_t foreign = 0;
     pid_t self = getpid();
     bool all_descriptors = strstr(descriptors_of, "all");
     put_heading(scan->out);
+    put_load(scan->out);
     list_members(scan->out, system, "/proc");
     for (size_t i = 0; i < system->member_count; i++) {
         struct task *process = &system->members[i];

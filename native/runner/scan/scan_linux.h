@@ -3,6 +3,7 @@
  * A listing is lines of tab-separated fields. In text, a backslash, tab or newline is \\, \t or \n.
  *
  *   scan  VERSION  EPOCH_SECONDS
+ *   S  stat  meminfo          how those files of /proc begin; only in a listing of the whole system
  *   P  pid  ppid  uid  code_bytes  data_bytes  name  path  arguments
  *   T  pid  tid  state  priority  policy  cpu_ns  times_blocked  owner_pid  owner_tid  timed  blocked  name
  *      awaits  seconds_left

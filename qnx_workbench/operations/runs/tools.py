@@ -112,7 +112,9 @@ class RunTools:
     @operation("run_stop", "Stop a run", "destructive", plan=plan_stop, idempotent=True)
     async def stop(self, call: Call, given: StopArguments) -> RunStopped:
         """End a run and its services: SIGTERM, then SIGKILL after grace_s."""
-        return await stop_run(self.runs, given.target, given.run_id, given.grace_s)
+        return await stop_run(
+            self.runs, given.target, given.run_id, given.grace_s, with_stacks=not call.by_agent
+        )
 
     async def plan_type(self, call: Call, given: TypeArguments) -> Planned[TypeArguments]:
         record = find_record(self.runs, given.target, given.run_id)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.threads import Descriptor, Process, SystemSample, Thread
 from qnx_workbench.platforms.linux.log_files import FileList, FilePart, split_file_part
-from qnx_workbench.platforms.linux.scan import describe_foreign
+from qnx_workbench.platforms.linux.scan import describe_foreign, read_cpu_ticks, read_free_bytes
 from qnx_workbench.platforms.protocol import Pids
 from qnx_workbench.transport.protocol import Transport
 
@@ -26,11 +26,11 @@ _POLICIES = {"1": "FIFO", "2": "RR"}
 _LIST_THREADS = (
     'echo "$$ $(id -u)"; cd /proc || exit; '
     'for pid in $1; do echo "==> $pid/fd <=="; ls -l $pid/fd; echo; done; '
-    "exec head -c 2048 [0-9]*/task/*/stat [0-9]*/task/*/wchan [0-9]*/status [0-9]*/cmdline"
+    "exec head -c 2048 stat meminfo [0-9]*/task/*/stat [0-9]*/task/*/wchan [0-9]*/status [0-9]*/cmdline"
 )
 _LIST_FILES = 'date +%s; cd "$1" && stat -c "%s %Y %i/%n" *'
 _READ_FILE = 'head -c 80 "$1" | head -n 1; printf "\\0"; tail -c "+$2" "$1" | head -c "$3"'
-_FILE_HEADING = re.compile(r"\n==> (\d+/[\w/]+) <==\n")
+_FILE_HEADING = re.compile(r"\n==> (\d+/[\w/]+|stat|meminfo) <==\n")
 
 
 class PlainShell:
@@ -64,6 +64,8 @@ class PlainShell:
             threads=self._add_cpu_shares(threads),
             processes=tuple(processes.values()),
             unseen=(self._unseen, *([describe_foreign(len(foreign))] if foreign else [])),
+            cpu_ticks=read_cpu_ticks(files.get("stat", "")),
+            free_bytes=read_free_bytes(files.get("meminfo", "")),
         )
 
     async def list_files(self, directory: str) -> FileList:

@@ -12,6 +12,7 @@ from qnx_workbench.model.targets import SystemFacts
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.linux.log_files import read_log_files
 from qnx_workbench.platforms.linux.plain import PlainShell
+from qnx_workbench.platforms.linux.scan import read_free_bytes
 from qnx_workbench.platforms.linux.scanner import Scanner
 from qnx_workbench.platforms.protocol import (
     LogPosition,
@@ -51,7 +52,7 @@ class LinuxPlatform:
     async def describe(self) -> SystemFacts:
         text = (await self._transport.run(["sh", "-c", _DESCRIBE])).text
         uname, machine, release, date, cpus, *_, board = [*text.split("\n"), *[""] * 9][:9]
-        memory = {name: int(size) * 1024 for name, size in re.findall(r"^Mem(\w+): +(\d+)", text, re.M)}
+        total = re.search(r"^MemTotal: +(\d+)", text, re.M)
         return SystemFacts(
             uname=uname,
             machine=machine,
@@ -59,12 +60,19 @@ class LinuxPlatform:
             release=release,
             board=board.strip("\0 ") or None,
             cpu_count=int(cpus) if cpus.isdecimal() else None,
-            free_bytes=memory.get("Available", memory.get("Free")),
-            total_bytes=memory.get("Total"),
+            free_bytes=read_free_bytes(text),
+            total_bytes=int(total[1]) * 1024 if total else None,
         )
 
     async def sample(self, *, descriptors_of: Pids = ()) -> SystemSample:
         return await self._read(lambda reader: reader.sample(descriptors_of))
+
+    def cpu_load(self, samples: Sequence[SystemSample]) -> float | None:
+        if len(samples) < 2 or not (before := samples[-2].cpu_ticks) or not (now := samples[-1].cpu_ticks):
+            return None
+        # The kernel's count of waiting for I/O may go back a little.
+        busy, idle = max(0, now[0] - before[0]), max(0, now[1] - before[1])
+        return round(100 * busy / (busy + idle), 1) if busy + idle else None
 
     async def read_log(self, after: LogPosition | None = None) -> LogReading:
         if self._boot is None:

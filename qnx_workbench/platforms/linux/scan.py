@@ -16,6 +16,8 @@ _OWN_SIGNALS = {
 }
 _TIMED = {"1": True, "0": False}
 _ESCAPE = re.compile(r"\\(.)")
+_CPU_LINE = re.compile(r"cpu((?: +\d+){8})", re.A)
+_MEMORY_LINE = re.compile(r"^Mem(\w+): +(\d+) kB", re.M | re.A)
 _ESCAPED = {"t": "\t", "n": "\n"}
 
 
@@ -34,6 +36,7 @@ class ThreadTable:
         self._scanned_at = 0.0
         self._taken_at: float | None = None
         self._busy: set[tuple[int, int]] = set()
+        self._system = ("", "")
 
     def apply(self, output: bytes, taken_at: float | None = None) -> SystemSample:
         """Returns the sample after a listing. Its times are the target's, unless `taken_at` is given."""
@@ -82,6 +85,8 @@ class ThreadTable:
                 names = (signal_name(bit + 1) for bit in range(64) if mask >> bit & 1)
                 outside = tuple(name for name in names if name not in _OWN_SIGNALS)
                 self._interruptions[int(pid)] = outside, timer == "1"
+            case ["S", stat, meminfo]:
+                self._system = stat, meminfo
             case ["t", pid, tid]:
                 self._threads[int(pid)].pop(int(tid), None)
             case ["p", pid]:
@@ -160,7 +165,12 @@ class ThreadTable:
                 )
         unseen = (describe_foreign(foreign),) if foreign else ()
         return SystemSample(
-            taken_at=self._now, threads=tuple(threads), processes=tuple(processes), unseen=unseen
+            taken_at=self._now,
+            threads=tuple(threads),
+            processes=tuple(processes),
+            unseen=unseen,
+            cpu_ticks=read_cpu_ticks(self._system[0]),
+            free_bytes=read_free_bytes(self._system[1]),
         )
 
 
@@ -174,6 +184,21 @@ def _read_awaited(text: str) -> Awaited:
         case ["ends", *ends]:
             return Awaited("ends", ends=tuple(ends))
     raise ValueError(text)
+
+
+def read_cpu_ticks(stat: str) -> tuple[int, int] | None:
+    """Returns the busy and the idle ticks in /proc/stat. Those of guests are already among the user's."""
+    if not (found := _CPU_LINE.match(stat)):
+        return None
+    user, nice, system, idle, iowait, irq, softirq, steal = map(int, found[1].split())
+    return user + nice + system + irq + softirq + steal, idle + iowait
+
+
+def read_free_bytes(meminfo: str) -> int | None:
+    """Returns the memory that programs can still have, by /proc/meminfo. That includes most of the cache."""
+    sizes = dict(_MEMORY_LINE.findall(meminfo))
+    free = sizes.get("Available", sizes.get("Free"))
+    return int(free) * 1024 if free else None
 
 
 def describe_foreign(count: int) -> str:

@@ -12,12 +12,18 @@ DUMP_TIMEOUT_S = 4
 _USUAL_DIRECTORIES = ("/data/var/dumper", "cores", "/var/dumps", ".", "/tmp")
 _USUAL_CORE_FOLDERS = ("/data/var/dumper", "/var/dumps", "~/cores", "~")
 _DUMP = f'{EXTEND_PATH}; dumper -p "$1" -d "$2" </dev/null >&2; ls "$2"'
+# The kernel, the file systems, and the drivers and servers that those and dumper's own output go through.
+_NEEDED = re.compile(r"(procnto|dev[bcf]-|fs-|io-(sock|pkt|usb)).*|dumper|pipe|slogger2|pci-server")
 _CORE_NAME = re.compile(r".+\.core(\.gz)?")
 
 
 def core_directories(dumper_args: str | None) -> tuple[str, ...]:
     named = re.findall(r"(?:^|\s)-[dD]\s*(\S+)", dumper_args or "")
     return tuple(dict.fromkeys((*named, *_USUAL_DIRECTORIES)))
+
+
+def depends_on(program: str) -> bool:
+    return bool(_NEEDED.fullmatch(program))
 
 
 async def dump_live(transport: Transport, pid: int, directory: str) -> str:

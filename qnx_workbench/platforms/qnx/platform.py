@@ -17,6 +17,7 @@ from qnx_workbench.model.threads import Descriptor, Process, SystemSample, Threa
 from qnx_workbench.platforms.protocol import LogPosition, LogReading, Pids, ProcessFacts, ProcessProbe
 from qnx_workbench.platforms.qnx.pidin.columns import Columns, Row
 from qnx_workbench.platforms.qnx.pidin.listings import read_listings
+from qnx_workbench.platforms.qnx.pidin.load import cpu_load
 from qnx_workbench.platforms.qnx.pidin.rows import read_duration, read_facts, read_process, read_thread
 from qnx_workbench.platforms.slog2 import parsing as slog2
 from qnx_workbench.platforms.slog2.rings import LogDump, find_news
@@ -27,6 +28,7 @@ MAX_OUTPUT_BYTES = 32 << 20
 COMMAND_TIMEOUT_S = 20
 DESCRIPTORS_TIMEOUT_S = 5
 DESCRIPTORS_RETRY_S = 300
+MEMORY_PERIOD_S = 2.5
 _CPU_WINDOW = 5
 
 
@@ -68,6 +70,8 @@ class QnxPlatform:
         self._known_rows: dict[str, Thread] = {}
         self._cpu_history: deque[tuple[float, dict[tuple[int, int], float]]] = deque(maxlen=_CPU_WINDOW)
         self._descriptors_after = 0.0
+        self._memory_due = 0.0
+        self._free_bytes: int | None = None
 
     async def describe(self) -> SystemFacts:
         dumper_check = "test -e /proc/dumper && echo yes"
@@ -96,9 +100,15 @@ class QnxPlatform:
             if self._formats is None:
                 self._formats = await self._choose(THREAD_FORMATS), await self._choose(PROCESS_FORMATS)
             formats = (*self._formats, *([CPU_FORMAT] if self._has_cpu_times else []))
-            result = await self._run(*(f"pidin -F '{form.text}'" for form in formats))
+            asks_memory = time.monotonic() >= self._memory_due
+            listings = (f"pidin -F '{form.text}'" for form in formats)
+            result = await self._run("pidin info" if asks_memory else ":", *listings)
             taken_at = time.time()
-            thread_text, process_text, cpu_text = self._sections(result, 3)
+            info, thread_text, process_text, cpu_text = self._sections(result, 4)
+            if asks_memory:
+                facts = read_facts(info)
+                self._free_bytes = facts.free_bytes if facts else None
+                self._memory_due = time.monotonic() + MEMORY_PERIOD_S
             # Arguments may hold a newline and then anything; the real row comes first, in order of pid.
             rows = reversed(self._formats[1].rows(process_text))
             processes = {int(row["pid"]): read_process(row, int(row["pid"])) for row in rows}
@@ -123,7 +133,11 @@ class QnxPlatform:
             processes=listed,
             unseen=tuple(unseen),
             to_see_more=self._to_see_more,
+            free_bytes=self._free_bytes,
         )
+
+    def cpu_load(self, samples: Sequence[SystemSample]) -> float | None:
+        return cpu_load(samples)
 
     async def read_log(self, after: LogPosition | None = None) -> LogReading:
         for form in range(self._log_form, len(_LOG_FORMS)):

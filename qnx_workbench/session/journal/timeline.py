@@ -74,12 +74,15 @@ class Timeline:
         verdict = (
             [(found.kind, found.certainty, found.threads) for found in view.findings],
             view.problem is None,
+            [(stack.pid, stack.tid) for stack in view.stacks],
         )
         number, last_verdict, due = self._samples.get(target, (-1, None, 0))
         now = time.monotonic()
         if verdict == last_verdict and (number == self._events.end or now < due):
             return []
         size = len(view.sample.threads) if view.sample else 0
+        # A frame, or a line of source, takes no more room than a thread.
+        size += sum(1 + len(frame.source or ()) for stack in view.stacks for frame in stack.frames)
         self._samples[target] = (self._events.end, verdict, now + size / MAX_JOURNALED_THREADS_A_SECOND)
         return [view]
 

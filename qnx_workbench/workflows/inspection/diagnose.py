@@ -17,6 +17,7 @@ from qnx_workbench.platforms.protocol import Pids
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
+from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.findings import diagnose, find, pick_suspects
 from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.inspection.log_search import search_log
@@ -53,7 +54,9 @@ class LiveDiagnoser:
             findings = await asyncio.to_thread(find, samples, pids=pids, programs=programs)
             concerned = _concerned(findings, pids)
             suspects = await asyncio.to_thread(pick_suspects, samples, concerned) if stacks else set()
-            taken, unseen = await self._take_stacks(target, concerned, suspects) if stacks else (None, [])
+            taken, unseen = (
+                await self._take_stacks(target, samples[-1], concerned, suspects) if stacks else (None, [])
+            )
             facts = await target.platform.describe()
         diagnosis = await asyncio.to_thread(
             diagnose, samples, pids=pids, programs=programs, places=find_places(taken or ())
@@ -82,9 +85,30 @@ class LiveDiagnoser:
         )
 
     async def read_stacks(self, target_name: str, pid: int, tid: int | None) -> ProcessStacks:
+        """Returns one process's stacks for a person to read, with that of `tid` among them."""
         async with self.targets.using(target_name, "thread_stacks") as target:
-            stacks, unseen = await self._take_stacks(target, [pid], [ThreadId(pid, tid)] if tid else [])
-        return ProcessStacks(stacks or (), tuple(unseen))
+            sample = await target.platform.sample()
+            tids = {thread.tid for thread in sample.threads if thread.pid == pid and thread.state != "DEAD"}
+            if not tids:
+                return ProcessStacks((), (f"Process {pid} has ended, or cannot be seen. Choose another.",))
+            first = [ThreadId(pid, tid)] if tid else await asyncio.to_thread(pick_suspects, [sample], [pid])
+            try:
+                stacks, unseen = await self.stacks.take(target, sample, [pid], first, "locals")
+            except WorkbenchError as error:
+                return ProcessStacks((), (f"{error.message} {error.hint}".rstrip(),))
+        frames = (frame for stack in stacks for frame in stack.frames if frame.user_code)
+        if not unseen and (
+            bare := next((frame for frame in frames if frame.file and not frame.source), None)
+        ):
+            unseen.append(f"The lines of {bare.file}: open the workspace in which the program was built.")
+        unread = tids - {stack.tid for stack in stacks}
+        if tid and all(stack.tid != tid for stack in stacks):
+            unseen.append(f"The stack of thread {tid}: it has ended, or could not be paused. Try again.")
+        if others := len(unread - {tid}):
+            unseen.append(
+                f"The stacks of {count_of(others, 'other thread')}. Choose a thread to get its own."
+            )
+        return ProcessStacks(stacks, tuple(unseen))
 
     async def _take_samples(
         self, target: Target, pid: int | None, name: str | None, by_agent: bool
@@ -120,14 +144,14 @@ class LiveDiagnoser:
         return samples, pids
 
     async def _take_stacks(
-        self, target: Target, pids: list[int], suspects: Collection[ThreadId]
+        self, target: Target, sample: SystemSample, pids: list[int], suspects: Collection[ThreadId]
     ) -> tuple[tuple[ThreadStack, ...] | None, list[str]]:
         if not pids:
             return None, ["Stacks: there is no finding, so name a process with pid or name."]
         try:
-            return await self.stacks.take(target, pids, suspects)
+            return await self.stacks.take(target, sample, pids, suspects)
         except WorkbenchError as error:
-            return None, [f"Stacks: {error.message} {error.hint}"]
+            return None, [f"Stacks: {error.message} {error.hint}".rstrip()]
 
     async def _recent_errors(self, name: str, pids: Collection[int] | None) -> tuple[LogEntry, ...]:
         wanted = LogFilter(least_severe=SEVERITY_NAMES.index("error"))

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.streams import Stream
+from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.logs.keeper import LogKeeper
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.errors import Problem, WorkbenchError
@@ -21,9 +22,12 @@ from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
 from qnx_workbench.waits.findings import find
+from qnx_workbench.waits.history import CONFIRMING_SAMPLES
 from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.crashes.foreign import ForeignCores
+from qnx_workbench.workflows.inspection.deadlock_stacks import DeadlockStacks
 from qnx_workbench.workflows.inspection.processes import with_descendants
+from qnx_workbench.workflows.inspection.stacks import LiveStacks
 
 PERIOD_S = 1.0
 IDLE_THREADS_PERIOD_S = 30.0
@@ -48,9 +52,13 @@ _SILENT = Problem("timeout", "The target is not answering.", "Check the link; a 
 class ThreadMonitor:
     """Turns one target's successive samples into the live view, with its findings."""
 
-    def __init__(self, stream: Stream[LiveView], runs: Supervisor) -> None:
+    def __init__(
+        self, stream: Stream[LiveView], runs: Supervisor, stacks: LiveStacks, tasks: BackgroundTasks
+    ) -> None:
         self._stream = stream
         self._runs = runs
+        self._stacks = stacks
+        self._deadlocks = DeadlockStacks(stacks, tasks, self._show_stacks)
         self._view = LiveView(sample=None)
         self._target: Target | None = None
         self._recent: deque[SystemSample] = deque(maxlen=_RECENT_SAMPLES)
@@ -101,14 +109,30 @@ class ThreadMonitor:
         # A compiler or a browser at work on the host is no alarm.
         ours = with_descendants(started, sample) if target.kind == "local" else living
         findings = tuple(finding for finding in findings if _is_alarm(finding, living, ours))
+        # A pause for stacks shows in the samples, as if the threads had moved.
+        paused = self._stacks.paused_since(target, history[-CONFIRMING_SAMPLES:][0].taken_at - PERIOD_S)
+        findings = _keep_through_pause(self._view.findings, findings, paused, living)
+        self._deadlocks.update(target, sample, findings, paused)
         if time.monotonic() >= self._facts_due:
             await self._describe(target)
-        self._show(replace(self._view, sample=sample, findings=findings, period_s=period_s, problem=None))
+        view = replace(
+            self._view,
+            sample=sample,
+            findings=findings,
+            stacks=self._deadlocks.stacks_of(findings),
+            cpu_percent=target.platform.cpu_load(self._recent),
+            free_bytes=sample.free_bytes,
+            period_s=period_s,
+            problem=None,
+        )
+        self._show(view)
 
     def fail(self, problem: Problem) -> None:
         """Shows a problem beside the last good sample, which keeps its time."""
         if problem != self._view.problem:
-            self._show(replace(self._view, problem=problem, latency_ms=None))
+            self._show(
+                replace(self._view, problem=problem, latency_ms=None, cpu_percent=None, free_bytes=None)
+            )
         self._facts_due = 0.0
 
     async def _describe(self, target: Target) -> None:
@@ -120,9 +144,23 @@ class ThreadMonitor:
         self._view = replace(self._view, facts=facts, latency_ms=latency_ms)
         self._facts_due = time.monotonic() + FACTS_PERIOD_S
 
+    def _show_stacks(self) -> None:
+        if (stacks := self._deadlocks.stacks_of(self._view.findings)) != self._view.stacks:
+            self._show(replace(self._view, stacks=stacks))
+
     def _show(self, view: LiveView) -> None:
         self._view = view
         self._stream.append([view])
+
+
+def _keep_through_pause(
+    before: tuple[Finding, ...], now: tuple[Finding, ...], paused: set[int], living: set[int]
+) -> tuple[Finding, ...]:
+    """Returns the findings of `now`, but with the paused processes' deadlocks as they were before."""
+    stuck = ((old, {thread.pid for thread in old.threads}) for old in before if old.is_stuck_for_good)
+    kept = [old for old, pids in stuck if pids & paused and pids <= living]
+    held = {thread for finding in kept for thread in finding.threads}
+    return (*kept, *(finding for finding in now if held.isdisjoint(finding.threads)))
 
 
 def _is_alarm(finding: Finding, living: set[int], ours: set[int]) -> bool:
@@ -136,11 +174,14 @@ def _is_alarm(finding: Finding, living: set[int], ours: set[int]) -> bool:
 class Monitors:
     """Keeps each target's threads, log and cores current, for the screens and for runs."""
 
-    def __init__(self, host: Host, targets: Registry, runs: Supervisor, cores: ForeignCores) -> None:
+    def __init__(
+        self, host: Host, targets: Registry, runs: Supervisor, cores: ForeignCores, stacks: LiveStacks
+    ) -> None:
         self._host = host
         self._targets = targets
         self._runs = runs
         self._cores = cores
+        self._stacks = stacks
         self._keepers: dict[str, LogKeeper] = {}
         self._threads: dict[str, ThreadMonitor] = {}
         self._pollers: dict[tuple[str, object], asyncio.Task[None]] = {}
@@ -201,7 +242,9 @@ class Monitors:
     async def _poll_threads(self, name: str) -> None:
         """Samples the threads until the target is removed."""
         stream = self._host.streams.get(THREADS, name)
-        monitor = self._threads.setdefault(name, ThreadMonitor(stream, self._runs))
+        monitor = self._threads.setdefault(
+            name, ThreadMonitor(stream, self._runs, self._stacks, self._host.tasks)
+        )
         period_s = PERIOD_S
         while True:
             started = time.monotonic()

@@ -25,7 +25,7 @@ from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.runner.channel import RunnerChannel, silence
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.inspection.monitors import Monitors
-from qnx_workbench.workflows.inspection.stacks import Dumps, LiveStacks, dump_and_stop
+from qnx_workbench.workflows.inspection.stacks import Dumps, LiveStacks, dump_and_stop, dump_runs
 from qnx_workbench.workflows.runs.evidence import (
     RunFailures,
     fetch_outputs,
@@ -110,13 +110,22 @@ class RunGroups:
         # A background run that was found again has first to be reached.
         await main.wait_until(lambda: main.spool_offset or main.ended, None)
         observer = Observer(main, services)
+        main.is_observed = True
         outcome = await self._observe(group, observer)
         target = main.target
         dumps, stacks = Dumps(), tuple[ThreadStack, ...]()
-        if outcome != "ended":
+        hung = outcome in ("timeout", "deadlock")
+        if hung:
             dumps = await dump_and_stop(target, main, services, outcome) if target else dumps
             await main.order_stop(outcome)
-            bound_s = None if main.record.detached else KILL_TIMEOUT_S + group.core_wait_s
+        elif outcome == "stopping" and target:
+            dumps = await dump_runs(target, [*services, main])
+        main.is_observed = False
+        main.notify()
+        if outcome != "ended":
+            # A person's stop brings its own grace, but the run's deadline still holds.
+            longest_s = 0 if hung else main.record.deadline_s + SILENCE_MARGIN_S
+            bound_s = None if main.record.detached else longest_s + KILL_TIMEOUT_S + group.core_wait_s
             if not await main.wait_until(lambda: main.ended, bound_s):
                 main.end_unseen(silence().message)
         held_by = await observer.find_holder() if main.survived else None
@@ -133,7 +142,7 @@ class RunGroups:
         )
         explanation = replace(
             explanation,
-            diagnosis=observer.explain(hung=outcome != "ended", stacks=stacks, unseen=dumps.missing),
+            diagnosis=observer.explain(hung=hung, stacks=stacks, unseen=dumps.missing),
             held_by=held_by,
             faults=group.shim.result if group.shim else None,
             standing_faults=await gather_standing_faults(group.injected_before if reachable else {}) or None,

@@ -39,7 +39,8 @@ MAX_EQUAL_STACKS = 2
 MAX_SCANNED_PROCESSES = 256
 _FINAL = ("deadlock", "all_blocked")
 
-WaitOutcome = Literal["ended", "timeout", "deadlock"]
+WaitOutcome = Literal["ended", "timeout", "deadlock", "stopping"]
+"""`stopping`: a person is about to stop it, and it is deadlocked."""
 _RECENT_LINES = 12
 _RECENT_CHARACTERS = 4096
 
@@ -99,7 +100,16 @@ class Observer:
     async def observe(self) -> WaitOutcome:
         main, began = self._main, time.monotonic()
         period_s = self._system.shortest_period_s
-        while not await main.wait_until(lambda: main.ended or main.at_deadline, period_s):
+        while True:
+            await main.wait_until(lambda: main.ended or main.at_deadline or main.awaits_last_look, period_s)
+            if main.ended or main.at_deadline:
+                break
+            if main.awaits_last_look:
+                if await self._confirms_deadlock():
+                    return "stopping"
+                main.awaits_last_look = False
+                main.notify()
+                continue
             self._progress.look()
             await self._sample_unless_ended()
             certainties = self._deadlock_certainties()
@@ -230,6 +240,19 @@ class Observer:
                 return
             if await self._main.wait_until(lambda: self._main.ended, CONFIRMING_PERIOD_S):
                 return
+
+    async def _confirms_deadlock(self) -> bool:
+        """Takes one sample, and the few more that confirm a deadlock if that one suggests it."""
+        async with self._main.dumping:  # A paused thread does not look stuck.
+            for taken in range(CONFIRMING_SAMPLES):
+                await asyncio.sleep(CONFIRMING_PERIOD_S if taken else 0)
+                await self._sample_unless_ended()
+                findings = find(self._samples, pids=self.pids, programs=self._programs)
+                if any(finding.is_stuck_for_good for finding in findings):
+                    return not self._main.ended
+                if not (any(finding.kind == "deadlock" for finding in findings) or self._stands_still()):
+                    break
+        return False
 
     async def _sample_unless_ended(self) -> None:
         """Takes a sample, and drops it if the run ends first, so that the result waits for no pidin."""

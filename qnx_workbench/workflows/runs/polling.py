@@ -94,13 +94,18 @@ async def poll_run(
     )
 
 
-async def stop_run(runs: Supervisor, target: str, run_id: str, grace_s: float) -> RunStopped:
+async def stop_run(
+    runs: Supervisor, target: str, run_id: str, grace_s: float, *, with_stacks: bool = False
+) -> RunStopped:
+    """Stops a run. `with_stacks` first takes its stacks, if it is deadlocked."""
     was_running = find_record(runs, target, run_id).state == "running"
     if run := runs.live(run_id):
         if not await run.wait_until(lambda: run.pipe or run.ended, REATTACH_TIMEOUT_S):
             problem = run.link_problem or WorkbenchError("target_down", "The target does not answer.", "")
             hint = f"The run still ends at its deadline. {problem.hint} Then call run_stop again."
             raise WorkbenchError(problem.code, problem.message, hint)
+        if with_stacks:
+            await run.allow_last_look()
         if await run.stop("request", "SIGTERM", grace_s):
             await run.wait_until(lambda: run.concluded, CONCLUDING_TIMEOUT_S)
     record = runs.record(run_id)

@@ -240,3 +240,30 @@ def test_a_sample_in_the_spool_of_an_older_run_is_read():
     sample = parse_scan("".join(f"{line}\n" for line in lines).replace(" ", "\t").encode())
     assert [(each.state, each.timed) for each in sample.threads] == [("CONDVAR", None)]
     assert sample.processes[0].descriptors[0].path == "pipe:[9]"
+
+
+@either_way
+async def test_the_load_and_the_free_memory_are_the_kernels(system, start_waits):
+    for _ in range(os.cpu_count()):
+        start_waits("spin")
+    samples = [await system.sample()]
+    assert system.cpu_load(samples) is None
+
+    async def has_ticked():
+        samples[1:] = [await system.sample()]
+        return sum(samples[1].cpu_ticks) - sum(samples[0].cpu_ticks) >= 50
+
+    await until(has_ticked)
+    assert 100 * len(os.sched_getaffinity(0)) / os.cpu_count() / 2 <= system.cpu_load(samples) <= 100
+    facts = await system.describe()
+    assert samples[1].free_bytes == pytest.approx(facts.free_bytes, abs=facts.total_bytes / 10)
+
+
+async def test_waiting_for_a_disk_is_no_load_and_a_guests_time_counts_once(system):
+    def sampled(ticks):
+        memory = "MemTotal: 900 kB\\nMemFree: 100 kB\\nMemAvailable: 700 kB\\n"
+        return parse_scan(f"scan\t2\t1.0\nS\tcpu  {ticks}\\ncpu0 1\t{memory}\nend\t0\n".encode())
+
+    before, after = sampled("10 0 10 500 10 0 0 0 0 0"), sampled("30 1 12 560 25 1 1 0 20 0")
+    assert (system.cpu_load([before, after]), after.free_bytes) == (25, 700 << 10)
+    assert system.cpu_load([after, after]) is system.cpu_load([after, sampled("")]) is None

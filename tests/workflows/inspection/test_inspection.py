@@ -15,6 +15,7 @@ from qnx_workbench.workflows.inspection import monitors
 from tests.support.fixtures.userland import log_line
 from tests.support.fixtures.waits import WAITS_SOURCE
 from tests.support.listings import CROSSED_LOCKS, SYSTEM, listing
+from tests.support.live_views import first, views
 from tests.support.needs import recorded
 from tests.support.programs import run_program
 from tests.support.waiting import until
@@ -31,25 +32,6 @@ STORY = (
 @pytest.fixture
 def quick_polls(monkeypatch):
     monkeypatch.setattr(monitors, "PERIOD_S", 0.1)
-
-
-async def views(workbench, target):
-    """Each new view, as a screen reads them."""
-    cursor = 0
-    while True:
-        # Briefly: a read starts the polling only once the workbench has noticed a newly saved target.
-        batch = await workbench.read(THREADS, target, cursor, 0.2, 1)
-        cursor = batch.cursor
-        for view in batch.items:
-            yield view
-
-
-async def first(items, wanted):
-    async with asyncio.timeout(90):
-        async for item in items:
-            if wanted(item):
-                return item
-    raise AssertionError("the stream ended")
 
 
 def messages(result):
@@ -292,8 +274,24 @@ async def test_the_panel_flags_a_run_whose_threads_are_all_blocked(workbench, ag
 async def test_stacks_are_not_read_with_another_binary(agent, capabilities, workspace):
     crash = (await run_program(agent, workspace, "return *(volatile int *)0;"))["crash"]
     core = Path(crash["core_path_local"])
-    (stack,) = await capabilities.analyser.stacks(core, Path(crash["binary"]))
+    (stack,) = (await capabilities.analyser.stacks(core, Path(crash["binary"]))).stacks
     assert stack.frames[0].function == "main"
     with pytest.raises(WorkbenchError) as raised:
         await capabilities.analyser.stacks(core, Path("/bin/true"))
     assert raised.value.code == "core_mismatch"
+
+
+async def test_the_view_has_the_load_and_the_free_memory(workbench, start_waits, quick_polls):
+    start_waits("spin")
+    view = await first(views(workbench, "local"), lambda view: view.cpu_percent)
+    assert view.cpu_percent <= 100 and 0 < view.free_bytes < view.facts.total_bytes
+
+
+async def test_free_memory_on_qnx_follows_pidin_info(workbench, stock_qnx, qnx_userland, quick_polls):
+    qnx_userland.serve("pidin.txt", listing(*SYSTEM))
+    screen = views(workbench, stock_qnx)
+    await first(screen, lambda view: view.free_bytes == 611 << 20)
+    qnx_userland.serve("info.txt", recorded("pidin-info/qnx70-mixed-units.txt").read_text())
+    view = await first(screen, lambda view: view.free_bytes == 976 << 20)
+    # This pidin gives no threads' times.
+    assert view.cpu_percent is None
