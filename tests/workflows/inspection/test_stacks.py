@@ -231,6 +231,22 @@ async def test_no_call_fails_or_is_cut_short(person, start, workspace, ours):
     assert said.splitlines() == ["events 1", "signal 1", f"wrote {1 << 20}"]
 
 
+async def test_no_call_fails_on_aarch64_either(guests, capabilities, person, start, workspace):
+    need("aarch64-linux-gnu-gcc")
+    await guests("aarch64le")
+    assert (await person("target_create", name="arm", os="linux", arch="aarch64le", boot_timeout_s=400))["ok"]
+    transport = (await capabilities.targets.connect("arm")).transport
+    await transport.run(["mkfifo", "/tmp/go"])
+    (workspace / "sensitive.c").write_text(SENSITIVE)
+    run = await start("sensitive.c", "arm", args=["/tmp/go"])
+    await settled(person, run["pid"], 3, "arm")
+    found = await stacks_of(person, run["pid"], "arm")
+    assert [own(stack)[0].function for stack in found.stacks] == ["main", "send_all", "await_signal"]
+    await transport.run(["sh", "-c", "echo > /tmp/go"])
+    said = (await poll_to_the_end(person, run))["everything"]
+    assert said.splitlines() == ["events 1", "signal 1", f"wrote {1 << 20}"]
+
+
 @pytest.mark.slow
 async def test_the_chosen_one_of_5000_threads_is_read(person, start, workspace):
     before = "void *idle(void *number) { for (;;) pause(); }"
