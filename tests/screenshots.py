@@ -73,7 +73,7 @@ class Studio:
 
     async def shoot(self, screen, name, *expected):
         await screen.shows(*expected)
-        await screen.pilot.pause()
+        await screen.pause()
         self.pictures[name] = screen.app.export_screenshot(title="qnx-workbench, on the Linux target local")
 
     async def approved(self, screen, tool, **arguments):
@@ -132,7 +132,7 @@ async def faults_and_builds(studio):
         await studio.call("faults", action="stop", target="local", path=str(device))
 
 
-async def take_pictures(home):
+async def take_pictures(home, scenes=(crash_and_deadlock, faults_and_builds)):
     project = home / "examples"
     shutil.copytree(shipped("native") / "examples", project)
     shutil.copy(shutil.which("dd"), project)
@@ -145,8 +145,8 @@ async def take_pictures(home):
         open_workbench(capabilities) as workbench,
     ):
         studio = Studio(workbench)
-        await crash_and_deadlock(studio)
-        await faults_and_builds(studio)
+        for scene in scenes:
+            await scene(studio)
         return studio.pictures
 
 

@@ -11,7 +11,7 @@ def main() -> None:
     options = _bridge_options(arguments[1:]) if arguments[:1] == ["mcp"] else None
     if options is None:
         # Collecting during the imports would cost a tenth of the time to the first screen.
-        gc.set_threshold(100_000)
+        gc.set_threshold(500_000)
         from qnx_workbench.cli.main import command
 
         command(prog_name="qnx-workbench")

@@ -32,9 +32,11 @@ class BackgroundTasks:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        # A fresh context, so that a poller's commands are not charged to the call that woke it.
-        task = asyncio.get_running_loop().create_task(work, context=contextvars.Context())
+    def start(
+        self, work: Coroutine[Any, Any, T], context: contextvars.Context | None = None
+    ) -> asyncio.Task[T]:
+        # By default a fresh context, so that a poller's commands are not charged to the call that woke it.
+        task = asyncio.get_running_loop().create_task(work, context=context or contextvars.Context())
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         return task

@@ -2,16 +2,21 @@
 
 import asyncio
 import contextlib
+import contextvars
+import gc
 import os
 import signal
-from collections.abc import Callable
-from functools import partial
+import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from rich.console import RenderableType
 from textual import events
-from textual.app import App, ComposeResult
+from textual.actions import ActionParseResult
+from textual.app import App
+from textual.dom import DOMNode
 from textual.driver import Driver
+from textual.filter import LineFilter
 from textual.screen import Screen
 
 from qnx_workbench.host.configuration import Configuration, load_configuration
@@ -20,104 +25,76 @@ from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.session.clients.client import Client
 from qnx_workbench.tui.appearance import Appearance
-from qnx_workbench.tui.card import RequestCard
-from qnx_workbench.tui.commands import Commands
+from qnx_workbench.tui.driver import TerminalDriver
 from qnx_workbench.tui.following import take_update
-from qnx_workbench.tui.keys import Keymap
-from qnx_workbench.tui.kit.canvas import Canvas
-from qnx_workbench.tui.kit.driver import TerminalDriver
-from qnx_workbench.tui.kit.layout import AREAS
-from qnx_workbench.tui.kit.themes import Styles, default_theme
-from qnx_workbench.tui.painter import Painter
-from qnx_workbench.tui.panels.frames import Panels
+from qnx_workbench.tui.keys import MOVING, Keymap, actions_of
+from qnx_workbench.tui.sanitising import Sanitising
+from qnx_workbench.tui.screen.key_order import KeyOrder, Typed
+from qnx_workbench.tui.screen.main_screen import MainScreen, every_action
 from qnx_workbench.tui.screen_state import ScreenState
 
 _EDITOR_GRACE_S = 2
+_WAIT_FOR_ENTER = ["sh", "-c", "printf 'Press Enter to go back. '; read -r line"]
 
 
 class WorkbenchApp(App[None], inherit_bindings=False):
-    """Gives the terminal's keys to `Commands`, and its canvases to `Painter`."""
+    """Shows a client's session on the main screen, and keeps a failure of the screen from ending it."""
 
     TITLE = "qnx-workbench"
-    CSS = "Screen { overflow: hidden; }"
-    # Textual's own palette offers screenshots, which write files, and parses its entries as markup.
+    CSS_PATH = "workbench.tcss"
+    # The main screen opens the palette, with the workbench's commands in place of Textual's.
     ENABLE_COMMAND_PALETTE = False
-    ALLOW_SELECT = False
 
     def __init__(
         self, client: Client, configuration: Configuration, themes: Path, banner: str | None = None
     ) -> None:
-        super().__init__(ansi_color=True)
-        self.ui = ui = ScreenState(client, Keymap(configuration.keys), self)
-        colours = Styles(default_theme(), colour=not os.environ.get("NO_COLOR"))
-        self.panels, card = Panels(ui), RequestCard(ui)
-        self._theme_name = configuration.theme
-        self._appearance = Appearance(ui, colours, themes, self._repaint)
-        self.commands = commands = Commands(ui, self.panels, card, self._appearance)
-        clicked, wheeled = partial(self._handle, commands.click), partial(self._handle, commands.wheel)
-        self.canvases = {area: Canvas(area, colours, clicked, wheeled) for area in AREAS}
-        self.painter = Painter(ui, self.panels, card, self.canvases, commands.available, banner)
-        ui.on_changed = self.painter.changed
-        self._card = card
-        self._missed_a_frame = False
+        # With its ANSI colours, Textual obeys NO_COLOR by using the terminal's own, and not greys.
+        super().__init__(ansi_color="NO_COLOR" in os.environ)
+        self.animation_level = "none"
+        self.ui = ui = ScreenState(self, self, client, Keymap(every_action(), configuration.keys))
+        self.appearance = Appearance(ui, themes, configuration.theme)
+        self.key_order = KeyOrder(ui, self._deliver, lambda: self.main.frames.draw_if_due())
         self.failure: WorkbenchError | None = None
+        self.after_first_paint: Callable[[], None] = lambda: None
+        self._banner = banner
+        self._sanitising = Sanitising()
+        self._is_lent = False
+        self._missed_a_frame = False
 
     def get_driver_class(self) -> type[Driver]:
         usual = super().get_driver_class()
         return TerminalDriver if issubclass(TerminalDriver, usual) else usual
 
-    def compose(self) -> ComposeResult:
-        yield from self.canvases.values()
+    def get_default_screen(self) -> MainScreen:
+        self.ui.context = contextvars.copy_context()
+        self.main = MainScreen(self.ui, self.appearance, self._banner)
+        return self.main
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [self._sanitising, *super().get_line_filters()]
 
     def on_mount(self) -> None:
-        if self._theme_name:
-            self._appearance.use(self._theme_name)
-        if isinstance(driver := self._driver, TerminalDriver):
-            self.painter.must_wait = lambda: driver.is_behind
-            driver.on_caught_up = self._catch_up
+        self.set_keymap(self.ui.keymap.moved)
+        if isinstance(self._driver, TerminalDriver):
+            self._driver.on_caught_up = self._catch_up
         self.announce(0, ring=False)
-        self.painter.resize(*self.size)
-        if self.ui.client.may_start_workbench:
-            self.call_after_refresh(self._begin)
-        else:
-            self._begin()
+        if not self.ui.client.may_start_workbench:
+            self.ui.start(self._attend())
+        self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
-        self.ui.start(self._attend())
-
-    def on_resize(self, event: events.Resize) -> None:
-        self.painter.resize(*event.size)
+        self.after_first_paint()
+        if self.ui.client.may_start_workbench:
+            self.ui.start(self._attend())
+        self.main.fill()
+        self.ui.start(self.key_order.run())
 
     async def on_unmount(self) -> None:
-        self.painter.stopped = True
         await self.ui.tasks.aclose()
-
-    async def on_event(self, event: events.Event) -> None:
-        # Keys are taken here, before any queue, so that each meets the screen that the one before left.
-        if isinstance(event, events.Key):
-            printable = event.is_printable and event.key != "space"
-            self._handle(self.commands.press, event.character if printable else event.key)
-            await self._let_flows_start()
-        elif isinstance(event, events.Paste):
-            self._handle(self.commands.paste, event.text)
-        else:
-            await super().on_event(event)
-
-    async def _let_flows_start(self) -> None:
-        await asyncio.sleep(0)
-        if self.ui.dialogs and self.ui.dialogs[-1].answer.done():
-            await asyncio.sleep(0)
-        self.painter.paint()
-
-    def _handle(self, command: Callable[..., None], *arguments: object) -> None:
-        try:
-            command(*arguments)
-        except Exception as error:
-            self.ui.complain(error)
 
     async def _attend(self) -> None:
         ui = self.ui
-        ui.start(self._appearance.reload_on_save())
+        ui.start(self.appearance.reload_on_save())
         try:
             ui.client = await ui.client.reach()
             ui.welcome = await ui.client.connect()
@@ -133,73 +110,140 @@ class WorkbenchApp(App[None], inherit_bindings=False):
                 take_update(ui, update)
         except WorkbenchError as error:
             ui.lost = error.problem
+            ui.changed(None)
             raise
 
-    def _repaint(self) -> None:
-        for canvas in self.canvases.values():
-            canvas.refresh()
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            # A message does not bubble past its sender, which for a click on a hint is in the key's way.
+            self.key_order.add(event.set_sender(self))
+        else:
+            await super().on_event(event)
+
+    async def _deliver(self, event: Typed) -> None:
+        if self.screen is self.main and self.focused is not self.main.focus_target:
+            self.main.frames.draw_now()
+        await super().on_event(event)
+
+    async def run_action(
+        self,
+        action: "str | ActionParseResult",
+        default_namespace: DOMNode | None = None,
+        namespaces: Mapping[str, DOMNode] | None = None,
+    ) -> bool:
+        """Refuses what this screen may not do, and draws what an action changed. Its failure ends nothing."""
+        ui, node = self.ui, default_namespace or self
+        declared = next((one for one in actions_of(type(node)).values() if one.action == action), None)
+        try:
+            if declared and (reason := ui.why_not(declared.needs)) and node.check_action(declared.name, ()):
+                ui.say(reason, "warning")
+            elif not await super().run_action(action, default_namespace, namespaces):
+                return False
+        except Exception as error:
+            ui.complain(error)
+        if self.main in node.ancestors_with_self and ui.bar is None:
+            if self.main.panels[ui.focus] in node.ancestors_with_self:
+                ui.touched_at, ui.in_use = time.monotonic(), ui.focus
+            self.main.clear_selection()
+            ui.changed(ui.focus if declared and declared.section == MOVING and not declared.fixed else None)
+        return True
+
+    async def action_perform(self, name: str) -> None:
+        await self.main.perform(name)
+
+    def _handle_exception(self, error: Exception) -> None:
+        # Textual would end the application, and the agents' server with it. It has no public way to go on.
+        if self.ui.welcome is None:
+            super()._handle_exception(error)
+        else:
+            self.ui.complain(error)
+
+    @property
+    def _is_behind(self) -> bool:
+        return isinstance(self._driver, TerminalDriver) and self._driver.is_behind
+
+    @property
+    def is_showing(self) -> bool:
+        return not (self._is_lent or self._is_behind)
 
     def _display(self, screen: Screen[object], renderable: RenderableType | None) -> None:
-        # Textual also paints of its own accord, as after a resize, and has no public way to hold that back.
-        if renderable is not None and self.painter.must_wait():
+        # Textual has no public way to hold back its frames while the terminal is not reading.
+        if renderable is not None and not self.is_showing:
             self._missed_a_frame, renderable = True, None
         super()._display(screen, renderable)
 
     def _catch_up(self) -> None:
-        if self._missed_a_frame and not self.painter.stopped:
+        if self._missed_a_frame and self.is_running:
             self._missed_a_frame = False
             self.refresh()
-        self.painter.paint()
-
-    def _write(self, sequence: str) -> None:
-        # Textual has no public way to set the window's title.
-        if self._driver and not self.painter.stopped:
-            self._driver.write(sequence)
+        self.ui.changed(None)
 
     def announce(self, waiting: int, *, ring: bool) -> None:
-        count = f"({waiting}) " if waiting else ""
-        self._write(f"\x1b]2;{count}{self.TITLE}\x1b\\" + ("\a" if ring else ""))
+        # Textual has no public way to set the window's title.
+        if self._driver and not self._is_lent:
+            count = f"({waiting}) " if waiting else ""
+            self._driver.write(f"\x1b]2;{count}{self.TITLE}\x1b\\" + ("\a" if ring else ""))
 
-    async def lend_to(self, argv: list[str]) -> None:
+    async def lend_to(
+        self, argv: list[str], cwd: str | None = None, *, wait_after: int | None = None
+    ) -> None:
         if isinstance(self._driver, TerminalDriver) and not await self._driver.is_reading():
             raise WorkbenchError("timeout", "The terminal is behind with its output.", "Try again.")
+        if not (self._driver and self._driver.can_suspend):
+            raise WorkbenchError("unsupported", "This screen has no terminal to lend.", "Run it in one.")
+        if self._is_lent:
+            return
         failure: OSError | None = None
         loop = asyncio.get_running_loop()
         # Ctrl+C is for the program that has the terminal.
         loop.add_signal_handler(signal.SIGINT, lambda: None)
-        self.painter.stopped = True
         # The loop runs on meanwhile, for the agents, so nothing may be painted.
-        with self.batch_update(), self.suspend():
+        self._is_lent = True
+        with self.suspend():
             try:
-                await _run_on_terminal(argv)
+                if await _run_on_terminal(argv, cwd) == wait_after:
+                    await _run_on_terminal(_WAIT_FOR_ENTER, None)
             except OSError as error:
                 # Textual takes the terminal back only if this block ends without one.
                 failure = error
+            if self.return_code is not None:
+                # It is ending, and would hang if Textual began to read the terminal again.
+                raise asyncio.CancelledError
         loop.add_signal_handler(signal.SIGINT, self.exit)
-        self.painter.stopped = False
-        self.announce(self._card.count, ring=False)
-        self.ui.changed(None)
+        self._is_lent = False
+        self.announce(self.main.card.count, ring=False)
+        self._catch_up()
         if failure:
             raise failure
 
 
-async def _run_on_terminal(argv: list[str]) -> None:
-    process = await asyncio.create_subprocess_exec(*argv)
+async def _run_on_terminal(argv: list[str], cwd: str | None) -> int:
+    process = await asyncio.create_subprocess_exec(*argv, cwd=cwd)
     try:
-        await process.wait()
+        return await process.wait()
     except asyncio.CancelledError:
-        # Left behind, it would fight the shell for the terminal.
+        # Left behind, it would fight the shell for the terminal. A shell ignores SIGTERM, but not SIGHUP.
         with contextlib.suppress(ProcessLookupError, TimeoutError):
-            process.terminate()
+            process.send_signal(signal.SIGHUP)
             await within(process.wait(), _EDITOR_GRACE_S)
         raise
+
+
+def _collect_in_short_pauses() -> None:
+    """Ends the start, which hardly collected garbage. What the imports made is never walked again."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 async def run_screen(client: Client, *, mouse: bool = True, banner: str | None = None) -> None:
     """Paints, connects the client, and returns when the person quits. The client stays open."""
     folder = Locations.find(Path.cwd(), os.environ).config
     configuration = load_configuration(folder / "config.toml")
+    if os.environ.get("NO_COLOR") == "":
+        # By its convention an empty one does not count, but Textual counts it.
+        del os.environ["NO_COLOR"]
     app = WorkbenchApp(client, configuration, folder / "themes", banner)
+    app.after_first_paint = _collect_in_short_pauses
     loop = asyncio.get_running_loop()
     endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
     for ending in endings:

@@ -1,35 +1,46 @@
 """The theme in force: chosen by the person, and read again whenever its file is saved."""
 
 import asyncio
-from collections.abc import Callable
 from pathlib import Path
+
+from textual.app import App
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.kit.themes import Styles, load_theme, theme_files
 from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.themes import DEFAULT_THEME, default_theme, load_theme, theme_files
 
 _CHECK_S = 1
 
 
 class Appearance:
-    def __init__(self, ui: ScreenState, styles: Styles, folder: Path, repaint: Callable[[], None]) -> None:
+    def __init__(self, ui: ScreenState, folder: Path, name: str | None) -> None:
+        """Sets the first theme before the stylesheet is read, since a change of theme reads it again."""
         self._ui = ui
-        self._styles = styles
         self._folder = folder
-        self._repaint = repaint
-        self._name = styles.theme.name
+        self._name = name or DEFAULT_THEME
         self._saved = self._stamp()
+        try:
+            theme = load_theme(self._name, folder).for_textual()
+        except WorkbenchError:
+            # It is read again, and explained, once there is a screen.
+            theme, self._saved = default_theme().for_textual(), (-1, -1)
+        ui.app.register_theme(theme)
+        ui.app.set_reactive(App.theme, theme.name)
+        ui.app.stylesheet.set_variables(ui.app.get_css_variables())
 
     def use(self, name: str) -> None:
         """Switches to a theme. A bad file is explained, and the colours stay as they are."""
         self._name = name
         self._saved = self._stamp()
         try:
-            self._styles.use(load_theme(name, self._folder))
+            self._ui.app.register_theme(load_theme(name, self._folder).for_textual())
         except WorkbenchError as error:
             self._ui.complain(error)
-        self._repaint()
+        else:
+            # Setting a theme that is in force would not load its new colours.
+            self._ui.app.set_reactive(App.theme, name)
+            self._ui.app.mutate_reactive(App.theme)
 
     async def choose(self) -> None:
         names = list(theme_files(self._folder))
@@ -42,9 +53,9 @@ class Appearance:
     async def reload_on_save(self) -> None:
         # One stat a second costs less than a watcher's thread, and sees a folder that is made later.
         while True:
-            await asyncio.sleep(_CHECK_S)
             if self._stamp() != self._saved:
                 self.use(self._name)
+            await asyncio.sleep(_CHECK_S)
 
     def _stamp(self) -> tuple[int, int] | None:
         try:

@@ -8,13 +8,12 @@ from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import FileKind, OpenedFile
-from qnx_workbench.tui.kit.layout import Panel, Tab
-from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.screen_state import ScreenState, Tab
 
 # A panel that the person is working in is not taken from under their keys.
 _QUIET_S = 3
-_PANELS_OF_TOOLS: dict[str, Panel] = {"processes": "threads", "diagnose": "threads", "logs": "log"}
-_PANELS_OF_FILES: dict[FileKind, Panel] = {
+_PANELS_OF_TOOLS: dict[str, str] = {"processes": "threads", "diagnose": "threads", "logs": "log"}
+_PANELS_OF_FILES: dict[FileKind, str] = {
     "pidin": "threads",
     "slog2": "log",
     "core": "crashes",
@@ -54,11 +53,12 @@ def _start_afresh(ui: ScreenState, update: events.Update) -> None:
     stepped = not ui.live
     ui.epoch += stepped
     if stepped or ui.run_id not in state.runs:
-        ui.run_id = next((run.run_id for run in reversed(state.runs.values()) if not run.service_of), None)
+        runs = (run for run in reversed(state.runs.values()) if not run.service_of)
+        ui.run_id = next((run.run_id for run in sorted(runs, key=lambda run: bool(run.earlier))), None)
         if ui.run_id and state.runs[ui.run_id].target in state.targets:
             ui.select_target(state.runs[ui.run_id].target)
     if stepped or ui.crash_id not in state.crashes:
-        ui.crash_id = next(reversed(state.crashes), None)
+        ui.crash_id = max(reversed(state.crashes), key=lambda crash: state.crashes[crash].at, default=None)
     if stepped or ui.shim_id not in state.shims:
         ui.shim_id = next(reversed(state.shims), None)
     if ui.replay and ui.follows_agent:
@@ -81,16 +81,21 @@ def _react(ui: ScreenState, event: events.Event) -> None:
     """Follows an event before the state takes it, while what is new can still be told."""
     state = ui.state
     match event:
-        case events.RunChanged(run) if run.run_id not in state.runs and not run.service_of:
+        case events.RunChanged(run) if run.run_id not in state.runs and not (run.service_of or run.earlier):
             _run_began(ui, run)
+        case events.RunChanged(run) if run.earlier and not run.service_of:
+            ui.run_id = ui.run_id or run.run_id
+        case events.CrashDetected(earlier=True):
+            if (shown := state.crashes.get(ui.crash_id or "")) is None or shown.at < event.at:
+                ui.crash_id = event.id
         case events.CrashDetected():
-            if event.run_id == ui.run_id or ui.crash_id not in state.crashes or _may_move(ui):
+            if event.run_id == ui.run_id or _shows_no_new_crash(ui) or _may_move(ui):
                 ui.crash_id = event.id
                 _bring(ui, "crashes", wanted=_is_mine(ui, state.runs.get(event.run_id)))
         case events.BuildChanged(problem=problem) if problem and problem.code != "cancelled":
-            _bring(ui, "output", "build", wanted=ui.launching > 0)
+            _bring(ui, "output", "build", wanted=bool(ui.launches))
         case events.BuildChanged(result=None, problem=None):
-            _bring(ui, "output", "build", wanted=ui.launching > 0, focus=False)
+            _bring(ui, "output", "build", wanted=bool(ui.launches), focus=False)
         case events.ShimChanged(shim) if shim.id not in state.shims:
             ui.shim_id = shim.id
             _bring(ui, "output", "faults", focus=False)
@@ -100,9 +105,14 @@ def _react(ui: ScreenState, event: events.Event) -> None:
                 _agent_began(ui, call)
 
 
+def _shows_no_new_crash(ui: ScreenState) -> bool:
+    shown = ui.state.crashes.get(ui.crash_id or "")
+    return shown is None or bool(shown.earlier)
+
+
 def _is_mine(ui: ScreenState, run: RunSummary | None) -> bool:
     call = ui.state.calls.get(run.call_id or 0) if run else None
-    return ui.launching > 0 and call is not None and call.actor.role == "person"
+    return bool(ui.launches) and call is not None and call.actor.role == "person"
 
 
 def _may_move(ui: ScreenState) -> bool:
@@ -110,31 +120,33 @@ def _may_move(ui: ScreenState) -> bool:
 
 
 def _bring(
-    ui: ScreenState, panel: Panel, tab: Tab | None = None, *, wanted: bool = False, focus: bool = True
+    ui: ScreenState, panel: str, tab: Tab | None = None, *, wanted: bool = False, focus: bool = True
 ) -> None:
     """Brings a panel into view, which with tabs takes the focus. What the person started is `wanted`."""
-    if ui.dialogs or not (wanted or _may_move(ui)):
+    if ui.is_asking or not (wanted or _may_move(ui)):
         return
     if tab and not (ui.opened.get("output") or ui.output_tab == "console"):
         ui.turn_output(tab)
     if (focus or not ui.in_grid) and not ui.reviewing:
         ui.focus = panel
+    ui.in_use = panel
 
 
 def _run_began(ui: ScreenState, run: RunSummary) -> None:
     mine = _is_mine(ui, run)
-    if mine or ui.run_id not in ui.state.runs or _may_move(ui):
+    if mine or ui.run is None or ui.run.earlier or _may_move(ui):
         ui.run_id = run.run_id
     if mine or _may_move(ui):
         if pages := ui.opened.get("output"):
-            pages[:] = [page for page in pages if not page.is_about_one_run]
+            pages[:] = [page for page in pages if page not in ui.run_pages]
+        ui.run_pages.clear()
         shimmed = any(shim.running and shim.target == run.target for shim in ui.state.shims.values())
         tab: Tab = "faults" if shimmed and ui.output_tab == "faults" else "run"
-        _bring(ui, "output", tab, wanted=mine, focus=False)
+        _bring(ui, "output", tab, wanted=mine, focus=mine and not ui.watching)
 
 
 def _agent_began(ui: ScreenState, call: CallRecord) -> None:
-    if (target := _target_of(ui, call)) and _may_move(ui) and not ui.dialogs:
+    if (target := _target_of(ui, call)) and _may_move(ui) and not ui.is_asking:
         ui.select_target(target)
         if panel := _PANELS_OF_TOOLS.get(call.tool):
             _bring(ui, panel, focus=False)

@@ -1,73 +1,91 @@
 """What every view and flow shares: the session's state, what is selected, and the way to act."""
 
 import asyncio
+import contextvars
 import logging
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
+
+from textual.app import App
+from textual.notifications import SeverityLevel
+from textual.widget import Widget
 
 from qnx_workbench.host.tasks import BackgroundTasks
-from qnx_workbench.model.calls import OPEN_STATES
+from qnx_workbench.model.calls import OPEN_STATES, CallRecord
 from qnx_workbench.model.controls import Control, Select
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import TargetInfo
+from qnx_workbench.model.text import sanitise
 from qnx_workbench.model.wire import Json, checked
 from qnx_workbench.session.clients.client import Client, SteppingClient, Welcome
 from qnx_workbench.tui.dialogs.dialog import Dialog
 from qnx_workbench.tui.keys import Keymap, Need
-from qnx_workbench.tui.kit.layout import Area, Panel, Tab
-from qnx_workbench.tui.kit.view import View
+from qnx_workbench.tui.widgets.bars import Bar
 
 T = TypeVar("T")
+Tab = Literal["run", "build", "faults", "console"]
 log = logging.getLogger(__name__)
-_TOAST_SECONDS = {"info": 4, "ok": 4, "warning": 8, "error": 15}
-_MOST_TOASTS = 3
+_TOAST_SECONDS = {"information": 4, "warning": 8, "error": 15}
+_MOST_MESSAGES = 200
 _LAUNCHING_TOOLS = ("build", "deploy_and_run", "watch")
 
 
 class Terminal(Protocol):
-    def copy_to_clipboard(self, text: str) -> None: ...
-
     def announce(self, waiting: int, *, ring: bool) -> None:
         """Puts the count of requests in the window's title."""
 
-    async def lend_to(self, argv: list[str]) -> None:
-        """Runs a program, such as an editor, on this terminal."""
+    async def lend_to(
+        self, argv: list[str], cwd: str | None = None, *, wait_after: int | None = None
+    ) -> None:
+        """Runs a program on this terminal. If it exits with `wait_after`, its words stay until Enter."""
 
-    def exit(self) -> None: ...
+    @property
+    def is_showing(self) -> bool:
+        """False while it is lent, or has stopped reading."""
 
 
 @dataclass(frozen=True)
-class Toast:
+class Message:
+    """What a toast said. It is kept, since the toast goes."""
+
+    at: float
     text: str
-    style: str
+    severity: SeverityLevel
     hint: str | None
-    until: float
 
 
 class ScreenState:
-    """One screen's copy of the session, with its focus, selections, dialogs and toasts."""
+    """One screen's copy of the session, with its focus and selections."""
 
-    def __init__(self, client: Client, keymap: Keymap, terminal: Terminal) -> None:
+    def __init__(self, app: App[None], terminal: Terminal, client: Client, keymap: Keymap) -> None:
+        self.app = app
+        self.terminal = terminal
         self.client = client
         self.keymap = keymap
-        self.terminal = terminal
         self.state = SessionState()
         self.welcome: Welcome | None = None
         self.lost: Problem | None = None
         self.tasks = BackgroundTasks()
+        self.context = contextvars.copy_context()
+        """What tasks run in. Once the app runs it is the app's own, by which widgets find it."""
         self.revision = 0
         """Rises whenever `state` changes."""
         self.epoch = 0
         """Rises when a replay goes back, so that streams are read afresh."""
 
-        self.focus: Panel = "threads"
+        self.focus = "threads"
+        """The panel that has the keys, unless a card, bar or dialog has them."""
+        self.in_use = "threads"
+        """The panel that gets the most room."""
         self.zoomed = False
         self.reviewing = False
         """Whether the request card has the keys."""
+        self.bar: Bar | None = None
         self.in_grid = True
         self.follows_agent = True
         self.touched_at = float("-inf")
@@ -80,28 +98,32 @@ class ScreenState:
         self.run_id: str | None = None
         self.crash_id: str | None = None
         self.shim_id: str | None = None
-        self.opened: dict[Panel, list[View]] = {}
+        self.opened: dict[str, list[Widget]] = {}
         """For each panel, the views that were entered from it."""
-        self.dialogs: list[Dialog[Any]] = []
-        self.toasts: list[Toast] = []
-        self.on_changed: Callable[[Area | None], None] = lambda area: None
+        self.run_pages: list[Widget] = []
+        """Those that close when Output moves to another run."""
+        self.mounting: list[Awaitable[object]] = []
+        """The widgets on their way to the screen. The next key waits for them."""
+        self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
+        self.on_changed: Callable[[str | None], None] = lambda panel: None
         self._changed = asyncio.Event()
+        self._toast_until = 0.0
 
-    def changed(self, area: Area | None) -> None:
-        """Asks for an area to be painted soon; None stands for all of them."""
+    def changed(self, panel: str | None) -> None:
+        """Asks for a panel to be drawn soon; None stands for all of them."""
         self._changed.set()
-        self.on_changed(area)
+        self.on_changed(panel)
 
     @property
     def replay(self) -> SteppingClient | None:
         return self.client if self.welcome and isinstance(self.client, SteppingClient) else None
 
     @property
-    def launching(self) -> int:
-        """How many builds and runs that began on this screen are open, by the events so far."""
+    def launches(self) -> list[CallRecord]:
+        """The open builds and runs that began on this screen, by the events so far."""
         me = self.welcome.actor_id if self.welcome else None
         mine = (call for call in self.state.calls.values() if call.actor.id == me)
-        return sum(call.tool in _LAUNCHING_TOOLS and call.state in OPEN_STATES for call in mine)
+        return [call for call in mine if call.tool in _LAUNCHING_TOOLS and call.state in OPEN_STATES]
 
     @property
     def run(self) -> RunSummary | None:
@@ -112,8 +134,17 @@ class ScreenState:
         return self.welcome is not None and self.welcome.mode != "replay"
 
     @property
+    def workspace(self) -> str:
+        return self.welcome.workspace if self.welcome else "."
+
+    @property
     def target_info(self) -> TargetInfo | None:
         return self.state.targets.get(self.target or "")
+
+    @property
+    def is_asking(self) -> bool:
+        """Whether a dialog or a bar has the keys."""
+        return self.bar is not None or len(self.app.screen_stack) > 1
 
     def why_not(self, need: Need) -> str | None:
         """Returns the reason why this screen lacks `need`, if it does."""
@@ -130,8 +161,8 @@ class ScreenState:
     def key(self, action: str) -> str:
         return self.keymap.first(action)
 
-    def show(self, panel: Panel, tab: Tab | None = None) -> None:
-        self.focus, self.reviewing = panel, False
+    def show(self, panel: str, tab: Tab | None = None) -> None:
+        self.focus, self.in_use, self.reviewing = panel, panel, False
         if tab:
             self.turn_output(tab)
         self.changed(None)
@@ -151,14 +182,22 @@ class ScreenState:
         self.output_tab = tab
         self.opened.pop("output", None)
 
-    def enter(self, panel: Panel, view: View) -> None:
+    def enter(self, panel: str, view: Widget) -> None:
         self.opened.setdefault(panel, []).append(view)
         self.show(panel)
 
-    def say(self, text: str, style: str = "info", hint: str | None = None) -> None:
-        toast = Toast(text, style, hint, time.monotonic() + _TOAST_SECONDS[style])
-        self.toasts = [*(old for old in self.toasts if old.text != text), toast][-_MOST_TOASTS:]
-        self.changed(None)
+    def say(self, text: str, severity: SeverityLevel = "information", hint: str | None = None) -> None:
+        """Shows a toast, and keeps its text."""
+        last, seconds = self.messages[-1] if self.messages else None, _TOAST_SECONDS[severity]
+        if last is None or last.text != text or time.monotonic() > self._toast_until:
+            self.messages.append(Message(time.time(), text, severity, hint))
+            self._toast_until = time.monotonic() + seconds
+            said = " ".join(f"{text}  {hint or ''}".strip().splitlines())
+            self.app.notify(sanitise(said), severity=severity, timeout=seconds, markup=False)
+
+    def clear_toasts(self) -> None:
+        self._toast_until = 0
+        self.app.clear_notifications()
 
     def complain(self, error: Exception) -> None:
         if isinstance(error, WorkbenchError):
@@ -177,27 +216,40 @@ class ScreenState:
             except Exception as error:
                 self.complain(error)
 
-        task = self.tasks.start(guarded())
+        task = self.tasks.start(guarded(), self.context.copy())
         # A task that is cancelled before it starts never awaits `work`.
         task.add_done_callback(lambda _: work.close())
         return task
 
     async def ask(self, dialog: Dialog[T]) -> T | None:
         """Shows a dialog and returns its answer, or None when the person leaves it."""
-        self.dialogs.append(dialog)
-        self.changed(None)
+        self.mounting.append(self.app.push_screen(dialog))
         try:
             return await dialog.answer
         finally:
-            self.dialogs.remove(dialog)
+            if self.app.is_running:
+                dialog.finish(None)
+                self.changed(None)
+
+    async def ask_in_footer(self, bar: Bar) -> str | None:
+        self.bar = bar
+        self.changed(None)
+        try:
+            return await bar.answer
+        finally:
+            self.bar = None
             self.changed(None)
 
     async def ask_when_free(self, dialog: Dialog[T]) -> T | None:
         """Asks once no dialog or card has the keys, which a question after a slow call must not take."""
-        while self.dialogs or self.reviewing:
+        await self.until(lambda: not (self.is_asking or self.reviewing))
+        return await self.ask(dialog)
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        """Waits until something about this state is true."""
+        while not condition():
             self._changed.clear()
             await self._changed.wait()
-        return await self.ask(dialog)
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
         """Makes a call, and raises its error if it fails. `client.call_for` gives a typed result."""

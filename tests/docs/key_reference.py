@@ -1,8 +1,9 @@
-"""docs/keys.md, made from the table of keys: `python -m tests.docs.key_reference > docs/keys.md`."""
+"""docs/keys.md, made from the widgets' bindings: `python -m tests.docs.key_reference > docs/keys.md`."""
 
 from itertools import groupby
 
-from qnx_workbench.tui.keys import ACTIONS, Keymap
+from qnx_workbench.tui.keys import Keymap
+from qnx_workbench.tui.screen.main_screen import every_action
 
 _INTRODUCTION = """\
 # Keys
@@ -22,18 +23,18 @@ save = "ctrl+w"
 A key is one character, or a name such as `f5`, `ctrl+r`, `enter` or `space`. Keys marked *fixed* cannot
 be moved. A line that names no action, or takes a key that is in use, is explained at start and left out.
 The keys under Log and output also work in the Faults and Console tabs. In a dialog, letters are text,
-`Enter` accepts and `Esc` leaves.
+`Enter` accepts, `Ctrl+J` starts a new line where there may be several, and `Esc` leaves.
 """
 
 
 def key_reference() -> str:
-    keymap, lines = Keymap(), [_INTRODUCTION]
-    for group, actions in groupby(ACTIONS.values(), key=lambda action: action.group):
+    keymap, lines = Keymap(every_action()), [_INTRODUCTION]
+    for group, actions in groupby(keymap.actions.values(), key=lambda action: action.section.title):
         lines += [f"## {group}", "", "| Key | Does | Action |", "|---|---|---|"]
         for action in actions:
-            keys = " ".join(f"`{key}`" for key in keymap.all(action.id))
+            keys = " ".join(f"`{key}`" for key in keymap.all(action.name))
             lines.append(
-                f"| {keys} | {action.description} | {'*fixed*' if action.fixed else f'`{action.id}`'} |"
+                f"| {keys} | {action.tooltip} | {'*fixed*' if action.fixed else f'`{action.name}`'} |"
             )
         lines.append("")
     return "\n".join(lines)

@@ -22,7 +22,7 @@ from qnx_workbench.session.clients.replay import ReplayClient
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal.history import load_history
 from qnx_workbench.targets.records import RecordStore
-from qnx_workbench.tui.kit.themes import read_theme
+from qnx_workbench.tui.themes import read_theme
 from qnx_workbench.workflows.runs.launches import load_launches
 from tests.support.waiting import until
 

@@ -5,13 +5,14 @@ from dataclasses import MISSING, fields
 from types import NoneType
 from typing import get_args
 
+from qnx_workbench.model import streams
 from qnx_workbench.model.calls import Actor, CallRecord, Plan
 from qnx_workbench.model.crashes import CrashReport, Frame, Provenance, SourceLine, ThreadStack, Variable
-from qnx_workbench.model.events import CrashDetected
+from qnx_workbench.model.events import CallChanged, CrashDetected, RunChanged
 from qnx_workbench.model.logs import LogEntry
-from qnx_workbench.model.runs import RunSummary
+from qnx_workbench.model.runs import OutputChunk, RunSummary
 from qnx_workbench.model.targets import TargetInfo
-from qnx_workbench.model.threads import LiveView, Process, SystemSample, Thread
+from qnx_workbench.model.threads import LiveView, Process, SystemSample, Thread, WaitsFor
 
 NOON = 1_700_000_000.0
 
@@ -99,3 +100,33 @@ def crash(crash_id="r-000000000001", text="length", signature="same", verified=T
         signature=signature,
     )
     return CrashDetected(crash_id, NOON, "rig", "pump", report)
+
+
+def fill(host):
+    """Gives `rig` threads, a log, a run that crashed, and a request."""
+    threads = (
+        thread(20489, 1, "i2c-drv", "RUNNING", cpu_percent=38.0, priority=21),
+        thread(20489, 2, "i2c-drv", blocked_on="1"),
+        thread(741402, 1, "pump", "MUTEX", waits_for=WaitsFor(741402, 2)),
+        thread(741402, 2, "pump", "REPLY", thread_name="imu", waits_for=WaitsFor(20489)),
+    )
+    view = live_view(*threads, parents={741402: 20489}, cpu_percent=41.0, free_bytes=3 << 30)
+    host.streams.get(streams.THREADS, "rig").append([view])
+    host.streams.get(streams.LOG, "rig").append([entry("opened"), entry("short read", 2)])
+    crashed = run(state="finished", outcome="crashed", signal_name="SIGSEGV", duration_ms=3100, call_id=1)
+    host.streams.get(streams.OUTPUT, crashed.run_id).append(
+        [OutputChunk(stream="stdout", text="sample 1 ok\n")]
+    )
+    request = {
+        "risk": "destroy",
+        "state": "waiting",
+        "facts": (("Target", "rig"),),
+        "arguments": {"pid": 741402},
+    }
+    for event in (
+        CallChanged(call(1, "deploy_and_run", "Run pump", decision="approved by you")),
+        RunChanged(crashed),
+        crash(),
+        CallChanged(call(2, "process_stop", "Signal pump", **request)),
+    ):
+        host.publish(event)

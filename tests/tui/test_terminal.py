@@ -50,7 +50,7 @@ async def test_the_editor_gets_the_terminal_and_gives_it_back(terminal, project,
     screen.type("quiet words\n")
     await until(lambda: not screen.restored)
     screen.type("1")
-    await screen.shows("╔ 1 Targets", "undeclared")
+    await screen.shows("╔═ 1 Targets", "undeclared")
     assert (project / "typo.c.typed").read_text() == "quiet words\n"
 
     screen.type("4o")

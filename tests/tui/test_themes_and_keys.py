@@ -4,13 +4,14 @@ from rich.color import Color
 from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.tui.keys import Keymap
-from qnx_workbench.tui.kit.themes import ROLES, read_theme
+from qnx_workbench.tui.screen.main_screen import every_action
+from qnx_workbench.tui.themes import ROLES, read_theme
 from tests.docs.key_reference import key_reference
 from tests.support.needs import PROJECT
 
 
 def styles(screen):
-    return [segment.style for strip in screen.app.screen._compositor.render_strips() for segment in strip]
+    return [segment.style for strip in screen.strips for segment in strip]
 
 
 def backgrounds(screen):
@@ -90,9 +91,11 @@ async def test_a_moved_key_works_and_is_shown(open_screen):
     screen = await open_screen(keys={"zoom": "f5", "quit": "Q"})
     await screen.shows("quit is fixed")
     await screen.press("z", "?")
+    await screen.shows("Help: keys")
+    await screen.press("pagedown")
     await screen.shows("F5 ", "1 Targets ─")
     await screen.press("escape", "f5")
-    await screen.shows("[2 Threads]")
+    await screen.hides("1 Targets ─")
 
 
 @pytest.mark.parametrize(
@@ -104,13 +107,41 @@ async def test_a_moved_key_works_and_is_shown(open_screen):
     ],
 )
 def test_a_bad_key_is_explained_and_left_out(overrides, problem):
-    keymap = Keymap(overrides)
+    keymap = Keymap(every_action(), overrides)
     assert problem in keymap.problems[0] and keymap.first("run") == "r"
 
 
-def test_two_keys_can_be_swapped():
-    keymap = Keymap({"run": "b", "build": "r"})
-    assert not keymap.problems and keymap.find("b", ["build", "run"]) == "run"
+async def test_two_keys_can_be_swapped(open_screen, workspace):
+    (workspace / "tiny.c").write_text("int main(void) {}")
+    screen = await open_screen(keys={"run": "b", "build": "r"})
+    await screen.shows("b Run", "r Build")
+    await screen.press("b")
+    await screen.shows("Build and run on local")
+    await screen.press("escape", "r")
+    await screen.shows("Build for local")
+    assert not screen.ui.messages
+
+
+async def test_a_users_key_wins_over_one_that_a_later_version_added(open_screen):
+    screen = await open_screen(keys={"zoom": "$"})
+    await screen.shows("$ Zoom")
+    await screen.press("$")
+    await screen.hides("1 Targets ─")
+    assert not screen.ui.messages and "Shell" not in screen.text
+
+
+def test_every_action_that_a_release_let_users_move_still_can_be():
+    released = """
+        next_panel previous_panel run run_again deploy build watch stop show_run show_build show_faults
+        show_console zoom theme palette note level take grants follow_agent clients up down page_up page_down
+        top bottom filter hold copy save select_target target_menu add_board new_machine browse inspect
+        blocker wait_graph sort reverse whole_host tree signal search next_match previous_match next_error
+        previous_error wrap mark severity only_process read_entry previous_run next_run explain type edit
+        add_rule pause_faults clear_faults start_shim stop_shim expand previous_thread next_thread evaluate
+        choose_crash open_call related cancel open_file parent go_to download upload step_back step_on
+        step_first step_last
+    """
+    assert [name for name in released.split() if Keymap(every_action(), {name: "f9"}).problems] == []
 
 
 def test_the_key_reference_is_current():

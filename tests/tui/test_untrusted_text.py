@@ -18,9 +18,9 @@ from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.session.clients.client import OperationInfo
-from qnx_workbench.tui.kit.lines import Span, fit, plain, wrap
-from qnx_workbench.tui.kit.query import parse_query
-from qnx_workbench.tui.kit.terminal_text import LineSplitter, as_typed, coloured
+from qnx_workbench.tui.text.content import concat, fit, styled, wrap
+from qnx_workbench.tui.text.program_output import LineSplitter, as_typed, coloured
+from qnx_workbench.tui.text.query import parse_query
 from tests.support import scenes
 from tests.support.screens import NARROW, WIDE
 
@@ -95,7 +95,7 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
         await screen.press(*keys)
         await screen.shows(showing, area=area)
         assert not CONTROLS.search(screen.text), (area, keys)
-        assert {strip.cell_length for strip in screen.app.screen._compositor.render_strips()} == {size[0]}
+        assert {strip.cell_length for strip in screen.strips} == {size[0]}
 
     await check("targets", "1")
     await check("threads", "2")
@@ -105,7 +105,7 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
     await check("dialog", "enter")
     await check("output", "escape", "O")
     await check("output", "enter", showing="Diagnosis")
-    for tab, title in zip("BFC", ("[Build]", "[Faults]", "[Console]"), strict=True):
+    for tab, title in zip("BFC", ("build failed", "ACTIVE", "serial line"), strict=True):
         await check("output", tab, showing=title)
         await check("output")
     await check("crashes", "5")
@@ -125,7 +125,7 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
     host.publish(
         events.CallChanged(scenes.call(90, AWKWARD, AWKWARD, facts=((AWKWARD, AWKWARD),), state="waiting"))
     )
-    await check("card", showing=f"#90 {MARK}")
+    await check("card", showing=f"#90 {MARK[:8]}")
     assert not [record for record in caplog.records if record.name.startswith("qnx_workbench.tui")]
 
 
@@ -134,20 +134,20 @@ TEXTS = st.text(st.sampled_from("ab  漢\x1b\n\t[\u202e\u0301"), max_size=80)
 
 @given(st.lists(TEXTS, max_size=4), st.integers(4, 40), st.integers(0, 10))
 def test_wrapping_loses_nothing_and_fits(texts, width, indent):
-    lines = [plain(line) for line in wrap([Span(text) for text in texts], width, indent)]
+    lines = [line.plain for line in wrap(concat(*map(styled, texts)), width, indent)]
     assert all(cell_len(line) <= width for line in lines)
     assert "".join(lines).replace(" ", "") == "".join(map(sanitise, texts)).replace(" ", "")
 
 
 @given(st.lists(TEXTS, max_size=4), st.integers(0, 40))
 def test_a_fitted_line_has_exactly_its_width(texts, width):
-    assert cell_len(plain(fit([Span(text) for text in texts], width))) == width
+    assert cell_len(fit(concat(*map(styled, texts)), width).plain) == width
 
 
 def test_output_keeps_colour_and_nothing_else():
     first, second = LineSplitter().split("a\x1b[1;31mb\x1b[8m\nc\x1b[0m\x1b[2Jd\x1b[38;5;31me\n", "stdout")
-    assert coloured(first) == [Span("a"), Span("b", "error bold")]
-    assert coloured(second) == [Span("c", "error bold"), Span("\x1b[2Jd"), Span("e")]
+    assert coloured(first).is_same(styled("a") + styled("b", "$error bold"))
+    assert coloured(second).is_same(styled("c", "$error bold") + styled("␛[2Jde"))
 
 
 def test_a_console_line_is_what_a_terminal_would_leave():

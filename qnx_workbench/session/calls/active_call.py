@@ -15,7 +15,8 @@ MAX_COMMANDS = 100
 MAX_COMMAND_CHARACTERS = 4000
 MAX_KEPT_TEXT = 2000
 MAX_KEPT_ITEMS = 20
-MAX_KEPT_DEPTH = 6
+MAX_KEPT_DEPTH = 7
+"""Deep enough for the source lines of a diagnosis's stacks."""
 PROGRESS_PERIOD_S = 0.1
 
 _OUTPUT_FIELDS = ("stdout", "stderr", "stdout_tail", "stderr_tail")

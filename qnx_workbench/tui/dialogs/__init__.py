@@ -1,1 +1,1 @@
-"""What opens over the panels and waits for an answer."""
+"""The modal screens that ask the person something."""

@@ -1,210 +1,252 @@
 """A form made from an operation's input schema."""
 
-import json
-import math
-import shlex
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Checkbox, Collapsible, Input, Label, Select, Static, TextArea
 
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.dialog import Dialog
-from qnx_workbench.tui.dialogs.editor import LineEditor
-from qnx_workbench.tui.kit.lines import Line, Span, cell, fit, paragraph, restyle
+from qnx_workbench.tui.dialogs.fields import Field, FieldPath, Schema, Unreadable, arguments_of, fields_of
+from qnx_workbench.tui.dialogs.simple import as_remark, remarks
+from qnx_workbench.tui.text.content import joined, styled
+from qnx_workbench.tui.widgets.entries import Editor, Entry
 
-_SECRETS = ("password", "passphrase")
-_HOW_TO_WRITE = {
-    "integer": "a whole number",
-    "number": "a number",
-    "words": "words, quoted as in a shell",
-    "pairs": "NAME=value words, quoted as in a shell",
-    "json": "JSON",
-}
+_MORE: FieldPath = ("more options",)
 
 
-def _concrete(schema: Mapping[str, Any], root: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Returns a schema without the references and the null that surround an optional argument."""
-    if "$ref" in schema:
-        return _concrete(root.get("$defs", {}).get(schema["$ref"].rpartition("/")[2], {}), root)
-    kinds = [kind for kind in schema.get("anyOf", ()) if kind.get("type") != "null"]
-    if isinstance(schema.get("type"), list):
-        kinds = [{**schema, "type": name} for name in schema["type"] if name != "null"]
-    return _concrete(kinds[0], root) if kinds else schema
+class Choice(Select[str], inherit_bindings=False):
+    """One of a few words, which the arrows or its first letter choose. Space opens the list."""
+
+    BINDINGS: ClassVar = [Binding("space", "show_overlay", show=False)]
+
+    def __init__(self, field: Field) -> None:
+        options = [(styled(choice), choice) for choice in field.choices]
+        chosen = field.text if field.text in field.choices else Select.NULL
+        super().__init__(options, prompt=field.default or "none", value=chosen, compact=True)
+        self._field = field
+
+    def on_key(self, event: events.Key) -> None:
+        choices, now = self._field.choices, self._field.text or self._field.default
+        if self.expanded or event.key == "space":
+            return
+        if event.key in ("left", "right"):
+            at = choices.index(now) if now in choices else -1
+            self.value = choices[(at + (1 if event.key == "right" else -1)) % len(choices)]
+        elif event.key in ("backspace", "delete"):
+            self.clear()
+        elif event.is_printable:
+            self.value = next((word for word in choices if word.lower().startswith(event.key)), self.value)
 
 
-def _kind_of(schema: Mapping[str, Any]) -> str:
-    kind = schema.get("type", "string")
-    if kind == "array":
-        return "words" if schema.get("items", {}).get("type") == "string" else "json"
-    if kind == "object":
-        values = schema.get("additionalProperties")
-        return "pairs" if isinstance(values, Mapping) and values.get("type") == "string" else "json"
-    return str(kind)
+class FieldRow(Horizontal):
+    """A field's label and its control, which writes what is typed into the field."""
+
+    def __init__(self, field: Field) -> None:
+        super().__init__()
+        self.field = field
+        self.control = _control_for(field)
+
+    def compose(self) -> ComposeResult:
+        return [Label(styled(self.field.label + "*" * self.field.required)), self.control]
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self.field.text = event.value
+
+    def on_text_area_changed(self, event: TextArea.Changed) -> None:
+        self.field.text = event.text_area.text
+
+    def on_checkbox_changed(self, event: Checkbox.Changed) -> None:
+        self.field.text = "true" if event.value else "false"
+
+    def on_select_changed(self, event: Select.Changed) -> None:
+        self.field.text = event.value if isinstance(event.value, str) else ""
+
+    def on_click(self) -> None:
+        if not self.has_focus_within:
+            self.screen.set_focus(self.control)
 
 
-class FormField:
-    """One argument of a form: its editor, and the value that its text stands for."""
+class Switch(Checkbox):
+    """A checkbox that says its state in a word, since its mark differs only by colour."""
 
-    def __init__(self, name: str, root: Mapping[str, Any], value: object) -> None:
-        declared = root["properties"][name]
-        schema = _concrete(declared, root)
-        self.name = name
-        self.required = name in root.get("required", ())
-        self.kind = _kind_of(schema)
-        choices = [True, False] if self.kind == "boolean" else schema.get("enum", ())
-        self.choices = [self._write(choice) for choice in choices if choice is not None]
-        how = _HOW_TO_WRITE.get(self.kind, "")
-        members = _concrete(schema.get("items", schema), root).get("properties")
-        if self.kind == "json" and members:
-            how += f" {'list of objects' if 'items' in schema else 'object'} with {', '.join(members)}"
-        self.description: str = declared.get("description") or schema.get("description") or ""
-        self._how = "← and → choose." if self.choices else how and f"Write {how}."
-        self._placeholder = self._write(declared.get("default"))
-        self._set(self._write(value))
+    BUTTON_INNER = "●"
 
-    @property
-    def help(self) -> str:
-        return " ".join(filter(None, (self.description, self._how)))
+    def watch_value(self) -> None:
+        super().watch_value()
+        self.label = Content("on" if self.value else "off")
 
-    def _set(self, text: str) -> None:
-        self.editor = LineEditor(text, secret=self.name in _SECRETS, placeholder=self._placeholder)
 
-    def _write(self, value: Any) -> str:
-        if value is None or isinstance(value, str):
-            return value or ""
-        if self.kind in ("words", "pairs"):
-            return shlex.join(
-                value if self.kind == "words" else (f"{key}={item}" for key, item in value.items())
-            )
-        return json.dumps(value, ensure_ascii=False)
+def _control_for(field: Field) -> Widget:
+    if field.kind == "boolean":
+        is_on = (field.text or field.default) == "true"
+        return Switch("on" if is_on else "off", is_on, compact=True)
+    if field.kind == "choice":
+        return Choice(field)
+    if field.kind == "lines":
+        return Editor(field.text)
+    return Entry(field.text, placeholder=field.default, secret=field.is_secret)
 
-    def press(self, key: str) -> None:
-        if not self.choices:
-            self.editor.press(key)
-        elif key in ("left", "right", "space"):
-            now = self.editor.text or self._placeholder
-            at = self.choices.index(now) if now in self.choices else -1
-            self._set(self.choices[(at + (-1 if key == "left" else 1)) % len(self.choices)])
-        elif key in ("backspace", "delete"):
-            self._set("")
-        elif chosen := next((text for text in self.choices if text.lower().startswith(key)), None):
-            self._set(chosen)
 
-    def draw(self, width: int, focused: bool) -> Line:
-        if not (self.choices and focused):
-            return self.editor.draw(width, focused=focused)
-        now = self.editor.text or self._placeholder
-        if sum(len(text) + 2 for text in self.choices) > width:
-            return [Span(f"« {now or 'choose'} »", "bold")]
-        return [
-            Span(f"[{choice}]", "accent bold") if choice == now else Span(f" {choice} ", "muted")
-            for choice in self.choices
-        ]
+class Fold(Collapsible):
+    """Fields that are seldom needed. Their widgets are made when it first opens, which keeps a form quick."""
 
-    def value(self) -> object:
-        """Returns what was typed, or raises ValueError when that is not what the schema asks for."""
-        text = self.editor.text
-        if self.kind == "string":
-            return text
-        if self.kind == "words":
-            return shlex.split(text)
-        if self.kind == "pairs":
-            return dict(word.split("=", 1) for word in shlex.split(text))
-        value = json.loads(text)
-        if self.kind in ("integer", "number") and not (type(value) in (int, float) and math.isfinite(value)):
-            raise ValueError(text)
-        return value
+    def __init__(self, path: FieldPath, fields: Sequence[Field]) -> None:
+        super().__init__(title="", collapsed_symbol="▸", expanded_symbol="▾")
+        self.path = path
+        self.fields = fields
+        self._is_filled = False
+        self._describe()
+
+    def _describe(self) -> None:
+        name = " ".join(str(step + 1) if isinstance(step, int) else step for step in self.path)
+        given = (f"{field.label}={field.text}" for field in self.fields if field.text and not field.is_secret)
+        summary = styled("  ".join(given) if self.collapsed else "", "$muted not bold")
+        self.title = joined([styled(name), summary])  # type: ignore[assignment]
+
+    async def on_collapsible_expanded(self) -> None:
+        await self.fill()
+
+    def on_collapsible_collapsed(self) -> None:
+        self._describe()
+
+    async def fill(self) -> None:
+        self._describe()
+        if not self._is_filled:
+            self._is_filled = True
+            await self.query_one(Collapsible.Contents).mount_all(map(FieldRow, self.fields))
 
 
 class Form(Dialog[Json]):
-    """Asks for an operation's arguments. Fields left empty are left out, so that the defaults hold."""
+    """Asks for an operation's arguments. Plain fields that `first` leaves out are folded."""
 
-    width = 88
-    hints = (("enter", "Go"), ("tab", "Next field"), ("escape", "Cancel"))
+    BINDINGS: ClassVar = [
+        Binding("enter", "accept", show=False, priority=True),
+        Binding("ctrl+s", "save", show=False, priority=True),
+        Binding("down", "app.focus_next", show=False),
+        Binding("up", "app.focus_previous", show=False),
+        Binding("space", "fold", show=False),
+    ]
 
     def __init__(
         self,
         title: str,
-        schema: Mapping[str, Any],
+        schema: Schema,
         values: Mapping[str, object],
         *,
         about: str = "",
         problem: str = "",
         hidden: Collection[str] = (),
+        first: Sequence[str] = (),
+        explanations: Mapping[str, str] | None = None,
+        start_at: str = "",
+        saves_as: str = "",
     ) -> None:
+        """With `saves_as`, Ctrl+S also ends it, and `is_saving` then says so."""
         super().__init__(title)
-        names = (name for name in schema.get("properties", {}) if name not in hidden)
-        self._fields = [FormField(name, schema, values.get(name)) for name in names]
-        self._about = about
+        self.fields = [field for field in fields_of(schema, values) if field.path[0] not in hidden]
+        for field in self.fields:
+            unnumbered = ".".join(step for step in field.path[-2:] if isinstance(step, str))
+            field.description = (explanations or {}).get(unnumbered, field.description)
+        self.is_saving = False
+        self._saves_as = saves_as
+        saving = [("ctrl+s", f"Save as {saves_as}")] if saves_as else []
+        self.hints = (("enter", "Go"), ("tab", "Next field"), *saving, ("escape", "Cancel"))
+        self._remarks = remarks(about)
         self._problem = problem
-        self._cursor = next(
-            (index for index, field in enumerate(self._fields) if field.required and not field.editor.text), 0
+        self._problem_at: Widget | None = None
+        self._start_at = start_at
+        self._foot = Static(classes="foot")
+        plain = {field.name: field for field in self.fields if len(field.path) == 1}
+        shown = [plain.pop(name) for name in first or list(plain) if name in plain]
+        self._rows = [FieldRow(field) for field in shown]
+        nested = groupby((field for field in self.fields if len(field.path) > 1), key=_fold_of)
+        self._folds = [Fold(path, list(fields)) for path, fields in nested]
+        self._folds += [Fold(_MORE, list(plain.values()))] if plain else []
+
+    def body(self) -> Iterable[Widget]:
+        self._offer_one_empty_item()
+        return [*self._remarks, Fields(*self._rows, *self._folds), self._foot]
+
+    async def begin(self) -> None:
+        missing = (field.name for field in self.fields if field.required and not field.text)
+        await self._go_to(self._start_at or next(missing, ""))
+        self._explain()
+
+    def _offer_one_empty_item(self) -> None:
+        """Of a list such as the services, shows the items that are in use and one more."""
+        is_offered = True
+        for fold in self._folds:
+            is_used = not fold.collapsed or any(field.text for field in fold.fields)
+            fold.display = is_used or is_offered or len(fold.path) == 1 or fold.path[1] == 0
+            is_offered = is_used
+
+    def on_collapsible_expanded(self) -> None:
+        self._offer_one_empty_item()
+
+    async def _go_to(self, name: str) -> None:
+        """Focuses the field of that name, or else the first one under it."""
+        found = (field for field in self.fields if name and f"{field.name}.".startswith(f"{name}."))
+        if field := next(found, None):
+            if fold := next((fold for fold in self._folds if field in fold.fields), None):
+                fold.collapsed = False
+                await fold.fill()
+            self.set_focus(next(row.control for row in self.query(FieldRow) if row.field is field))
+        await super().begin()
+        self._problem_at = self.focused
+
+    def _explain(self) -> None:
+        row = next((row for row in self.query(FieldRow) if row.control is self.focused), None)
+        usual = (
+            row.field.help
+            if row
+            else "Space opens and closes it."
+            if self.fields
+            else "It takes no arguments."
         )
-        self._top = 0
-        self._first_row = 0
+        self._foot.update(as_remark(self._problem or usual))
+        self._foot.set_class(bool(self._problem), "problem")
 
-    def explain(self, explanations: Mapping[str, str]) -> None:
-        """Adds help for people, where a schema that is kept short for agents has none."""
-        for field in self._fields:
-            field.description = explanations.get(field.name, field.description)
-
-    def go_to(self, name: str) -> None:
-        self._cursor = next(
-            (index for index, field in enumerate(self._fields) if field.name == name), self._cursor
-        )
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        head = [*paragraph(self._about, width, "muted")[: height // 5], []] if self._about else []
-        if not self._fields:
-            return [*head, *paragraph(self._problem or "It takes no arguments.", width)]
-        if self._problem:
-            # A problem ends with the next step, so it takes room from the fields before it is cut.
-            note = paragraph(self._problem, width, "error")[: max(3, height // 2)]
-        else:
-            note = paragraph(self._fields[self._cursor].help, width, "info")[:3]
-        foot: list[Line] = [[], *note, *([] for _ in range(3 - len(note)))]
-        room = max(1, height - len(head) - len(foot))
-        self._first_row = len(head)
-        self._top = min(max(self._top, self._cursor - room + 1), self._cursor)
-        column = max(len(field.name) for field in self._fields) + 2
-        rows = [
-            self._row(index, column, width)
-            for index in range(len(self._fields))[self._top : self._top + room]
-        ]
-        if (below := len(self._fields) - self._top - room) > 0:
-            foot[0] = [Span(f"  ↓ {below} more", "muted")]
-        return [*head, *rows, *foot]
-
-    def _row(self, index: int, column: int, width: int) -> Line:
-        field, current = self._fields[index], index == self._cursor
-        label = cell(field.name + ("*" if field.required else ""), column, "bold" if current else "muted")
-        room = width - column - 3
-        entry = restyle(fit(field.draw(room, current), room), "selection" if current else "bar")
-        return [Span("> " if current else "  ", "accent"), label, *entry]
-
-    def press(self, key: str) -> None:
-        steps = {"down": 1, "tab": 1, "up": -1, "shift+tab": -1}
-        if key == "enter":
-            self._submit()
-        elif self._fields and key in steps:
-            self._cursor, self._problem = (self._cursor + steps[key]) % len(self._fields), ""
-        elif self._fields:
+    def on_descendant_focus(self) -> None:
+        # A problem stays for as long as the focus does, since it is about that field.
+        if self.focused is not self._problem_at:
             self._problem = ""
-            self._fields[self._cursor].press(key)
+        self._explain()
 
-    def _submit(self) -> None:
-        arguments: Json = {}
-        for index, field in enumerate(self._fields):
-            if field.required and not field.editor.text:
-                self._cursor, self._problem = index, f"{field.name} is needed. {field.help}"
-                return
-            try:
-                if field.editor.text:
-                    arguments[field.name] = field.value()
-            except (ValueError, OverflowError, RecursionError):
-                self._cursor, self._problem = index, f"{field.name} cannot be read. {field.help}"
-                return
-        self.finish(arguments)
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "accept":
+            # Enter belongs to an open list, and to the title of a fold.
+            is_choosing = any(choice.expanded for choice in self.query(Choice))
+            return not is_choosing and not isinstance(self.focused and self.focused.parent, Fold)
+        return action != "save" or bool(self._saves_as)
 
-    def click(self, row: int) -> None:
-        if row >= self._first_row and (index := self._top + row - self._first_row) < len(self._fields):
-            self._cursor = index
+    def action_fold(self) -> None:
+        if self.focused and isinstance(fold := self.focused.parent, Fold):
+            fold.collapsed = not fold.collapsed
+
+    async def action_accept(self) -> None:
+        try:
+            self.finish(arguments_of(self.fields))
+        except Unreadable as error:
+            self.is_saving, self._problem = False, str(error)
+            await self._go_to(error.field.name)
+            self._explain()
+
+    async def action_save(self) -> None:
+        self.is_saving = True
+        await self.action_accept()
+
+
+class Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
+    """The rows of a form. It scrolls to the focus, and leaves the arrows to the form."""
+
+
+def _fold_of(field: Field) -> FieldPath:
+    return field.path[:2] if isinstance(field.path[1], int) else field.path[:1]

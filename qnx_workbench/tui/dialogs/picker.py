@@ -1,16 +1,28 @@
 """A list to narrow by typing, and choose from."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
+from textual.binding import Binding
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Input, OptionList
+from textual.widgets.option_list import Option as Row
+
+from qnx_workbench.host.tasks import within
 from qnx_workbench.tui.dialogs.dialog import Dialog
-from qnx_workbench.tui.dialogs.editor import LineEditor
-from qnx_workbench.tui.kit.layout import Area
-from qnx_workbench.tui.kit.lines import Line, Span, cell, paragraph, restyle, spread, width_of
+from qnx_workbench.tui.dialogs.simple import remarks
+from qnx_workbench.tui.text.content import cell, styled
+from qnx_workbench.tui.text.names import shorten
+from qnx_workbench.tui.widgets.entries import Entry
 
 T = TypeVar("T")
-_MOST_ROWS = 16
+_MOST_LABEL_CHARACTERS = 52
+_MOST_ROWS = 500
+_MOST_WAIT_S = 3
 
 
 @dataclass(frozen=True)
@@ -18,14 +30,35 @@ class Option(Generic[T]):
     value: T
     label: str
     detail: str = ""
-    key: str = ""
-    disabled: bool = False
+
+
+def matching(options: Iterable[Option[T]], typed: str) -> list[Option[T]]:
+    """Returns the options that hold every typed word, those whose label is or starts with it first."""
+    typed = typed.lower().strip()
+
+    def rank(option: Option[T]) -> tuple[bool, ...]:
+        label = option.label.lower()
+        return (label != typed, not label.startswith(typed), typed not in label)
+
+    words = typed.split()
+    found = (
+        option
+        for option in options
+        if all(word in f"{option.label} {option.detail}".lower() for word in words)
+    )
+    return sorted(found, key=rank) if typed else list(found)
 
 
 class Picker(Dialog[T]):
     """Lets the person choose from a list that narrows as they type."""
 
-    width = 88
+    BINDINGS: ClassVar = [
+        Binding("enter", "choose", show=False, priority=True),
+        Binding("down,tab,ctrl+n", "step(1)", show=False),
+        Binding("up,shift+tab", "step(-1)", show=False),
+        Binding("pagedown", "step(10)", show=False, priority=True),
+        Binding("pageup", "step(-10)", show=False, priority=True),
+    ]
     hints = (("enter", "Choose"), ("escape", "Cancel"))
 
     def __init__(
@@ -39,83 +72,74 @@ class Picker(Dialog[T]):
     ) -> None:
         """With no `options`, it takes keys while `fill` fetches them. `as_typed` offers what is typed."""
         super().__init__(title)
-        self._options = options or ()
-        self._loading = options is None
+        self._options = options
         self._entered = False
-        self._about = about
+        self._filled = asyncio.Event()
+        self._remarks = remarks(about)
         self._as_typed = as_typed
-        self._shown = list(self._options)
-        self._editor = LineEditor(placeholder="type to narrow, or your own" if as_typed else "type to narrow")
-        self._cursor = start
-        self._top = 0
-        self._first_row = 0
+        self._start = start
+        self._shown: list[Option[T]] = []
+        self._entry = Entry(placeholder="type to narrow, or your own" if as_typed else "type to narrow")
+        self._list = OptionList(compact=True)
+        self._list.can_focus = False
 
-    async def fill(self, options: Awaitable[Sequence[Option[T]]], changed: Callable[[Area], None]) -> None:
+    def body(self) -> Iterable[Widget]:
+        return [*self._remarks, self._entry, self._list]
+
+    async def begin(self) -> None:
+        await super().begin()
+        self._narrow()
+
+    async def fill(self, options: Awaitable[Sequence[Option[T]]]) -> None:
         try:
             self._options = await options
         except BaseException:
             self.finish(None)
             raise
-        self._loading = False
-        self._narrow(self._editor.text.lower().strip())
-        if self._entered:
-            self.press("enter")
-        changed("dialog")
+        finally:
+            self._filled.set()
+        if self._list.is_mounted and not self.answer.done():
+            self._narrow()
+            if self._entered:
+                self.action_choose()
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        head = paragraph(self._about, width, "muted")[: height // 2] if self._about else []
-        head += [[Span("» ", "accent bold"), *self._editor.draw(width - 2)], [Span("─" * width, "border")]]
-        self._first_row = len(head)
-        room = max(1, min(height - len(head), len(self._shown), _MOST_ROWS))
-        self._top = min(max(self._top, self._cursor - room + 1), self._cursor)
-        shown = self._shown[self._top : self._top + room]
-        column = min(
-            max((width_of([Span(option.label)]) for option in shown if option.detail), default=0),
-            width * 3 // 5,
-        )
+    async def searched(self) -> None:
+        """Waits a little for the options, so that what is typed after Enter goes where the choice leads."""
+        if self._options is None:
+            with contextlib.suppress(TimeoutError):
+                await within(self._filled.wait(), _MOST_WAIT_S)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._narrow()
+
+    def _narrow(self) -> None:
+        typed = self._entry.value.strip()
+        found = matching(self._options or (), typed)
+        self._shown = found[:_MOST_ROWS] + ([self._as_typed(typed)] if typed and self._as_typed else [])
+        short = shorten((option.label for option in self._shown if option.detail), _MOST_LABEL_CHARACTERS)
+        column = max((Content(label).cell_length for label in short.values()), default=0) + 1
         rows = [
-            self._row(item, self._top + index == self._cursor, column, width)
-            for index, item in enumerate(shown)
+            Row(
+                cell(short[option.label], column) + styled(option.detail, "$muted")
+                if option.detail
+                else styled(option.label)
+            )
+            for option in self._shown
         ]
-        rows = rows or [[Span("  Looking…" if self._loading else "  Nothing matches.", "muted")]]
-        if len(self._shown) > room:
-            place = [Span(f"{self._cursor + 1} of {len(self._shown)}", "muted")]
-            head[-1] = spread([Span("─" * (width - 12), "border")], place, width)
-        return [*head, *rows]
+        if len(found) > _MOST_ROWS:
+            rows.append(Row(Content(f"and {len(found) - _MOST_ROWS:,} more: type to narrow"), disabled=True))
+        nothing = Row(Content("Looking…" if self._options is None else "Nothing matches."), disabled=True)
+        self._list.set_options(rows or [nothing])
+        self._list.highlighted = (0 if typed else self._start) if self._shown else None
 
-    def _row(self, option: Option[T], current: bool, column: int, width: int) -> Line:
-        style = "muted" if option.disabled else "bold" if current else ""
-        label = cell(option.label, column + 1, style) if option.detail else Span(option.label, style)
-        left = [Span("> " if current else "  ", "accent"), label, Span(option.detail, "muted")]
-        line = spread(left, [Span(f" {option.key}", "accent")], width)
-        return restyle(line, "selection") if current else line
+    def action_step(self, rows: int) -> None:
+        if self._shown:
+            self._list.highlighted = max(0, min((self._list.highlighted or 0) + rows, len(self._shown) - 1))
 
-    def press(self, key: str) -> None:
-        steps = {"down": 1, "tab": 1, "ctrl+n": 1, "up": -1, "shift+tab": -1, "pagedown": 10, "pageup": -10}
-        if key in steps:
-            self._cursor = max(0, min(self._cursor + steps[key], len(self._shown) - 1))
-        elif key == "enter":
-            self._entered = self._loading
-            if self._shown:
-                self.finish(self._shown[self._cursor].value)
-        else:
-            self._editor.press(key)
-            self._narrow(self._editor.text.lower().strip())
+    def action_choose(self) -> None:
+        self._entered = self._options is None
+        if self._shown:
+            self.finish(self._shown[self._list.highlighted or 0].value)
 
-    def _narrow(self, typed: str) -> None:
-        def rank(option: Option[T]) -> tuple[bool, ...]:
-            label = option.label.lower()
-            return (label != typed, not label.startswith(typed), typed not in label)
-
-        found = (
-            option
-            for option in self._options
-            if all(word in f"{option.label} {option.detail}".lower() for word in typed.split())
-        )
-        self._shown, self._cursor = sorted(found, key=rank), 0
-        if typed and self._as_typed:
-            self._shown.append(self._as_typed(self._editor.text.strip()))
-
-    def click(self, row: int) -> None:
-        if row >= self._first_row and (index := self._top + row - self._first_row) < len(self._shown):
-            self.finish(self._shown[index].value)
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.finish(self._shown[event.option_index].value)

@@ -1,112 +1,100 @@
 """Dialogs that ask one thing, or show one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
-from qnx_workbench.tui.dialogs.dialog import Dialog, hint_line
-from qnx_workbench.tui.dialogs.editor import LineEditor
-from qnx_workbench.tui.kit.lines import Line, Span, labelled, paragraph, spread, width_of
+from textual.binding import Binding
+from textual.content import Content
+from textual.widget import Widget
+from textual.widgets import Static
 
-PageLines = Callable[[int], list[Line]]
-"""Makes a page's lines for a width."""
+from qnx_workbench.model.text import sanitise
+from qnx_workbench.tui.dialogs.dialog import Dialog
+from qnx_workbench.tui.text.content import BLANK, Lines, PageLines, labelled, paragraph
+from qnx_workbench.tui.widgets.entries import Editor, Entry
+from qnx_workbench.tui.widgets.page import Page
+
+_MOST_REMARK_CHARACTERS = 4000
+
+
+def as_remark(text: str) -> Content:
+    return Content(sanitise(text, limit=_MOST_REMARK_CHARACTERS, multiline=True))
+
+
+def remarks(about: str, problem: str = "") -> list[Widget]:
+    """Returns what a dialog says over its entry: what was wrong the last time, and what it asks for."""
+    texts = (("problem", problem), ("about", about))
+    return [Static(as_remark(text), classes=kind) for kind, text in texts if text]
 
 
 class TextDialog(Dialog[bool]):
     """Text to scroll through."""
 
-    width = 100
+    BINDINGS: ClassVar = [
+        Binding("q,?", "leave", show=False),
+        Binding("space", "focused.page_down", show=False),
+    ]
     hints: Sequence[tuple[str, str]] = (("escape", "Close"),)
 
     def __init__(self, title: str, page: PageLines) -> None:
         super().__init__(title)
-        self._page = page
-        self._drawn: tuple[int, list[Line]] | None = None
-        self._top = 0
-        self._height = 1
+        self._page = Page(page)
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        if self._drawn is None or self._drawn[0] != width:
-            self._drawn = (width, self._page(width))
-        lines = self._drawn[1]
-        if len(lines) <= height:
-            return lines
-        self._height = height - 1
-        self._top = max(0, min(self._top, len(lines) - self._height))
-        below = len(lines) - self._top - self._height
-        more = f"↓ {below} more" if below else "↑ the end"
-        return [*lines[self._top : self._top + self._height], [Span(more, "warning")]]
-
-    def press(self, key: str) -> None:
-        page, far = self._height, 10**9
-        steps = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": page, "space": page, "pageup": -page}
-        steps |= {"g": -far, "home": -far, "G": far, "end": far}
-        self._top = max(0, self._top + steps.get(key, 0))
-        if key in ("q", "?"):
-            self.finish(None)
-
-    def paste(self, text: str) -> None:
-        """Ignores the text, since a paste is no answer."""
+    def body(self) -> Iterable[Widget]:
+        return [self._page]
 
 
 class Confirmation(TextDialog):
     """A question to which only `y` says yes, so that a stray Enter does no harm."""
 
-    width = 76
+    BINDINGS: ClassVar = [Binding("y", "say(True)", show=False), Binding("n", "say(False)", show=False)]
 
     def __init__(self, title: str, text: str, facts: Sequence[tuple[str, object]] = (), *, yes: str) -> None:
-        def page(width: int) -> list[Line]:
-            return [*labelled(facts, width), *([[]] if facts else []), *paragraph(text, width)]
+        def page(width: int) -> Lines:
+            return [*labelled(facts, width), *([BLANK] if facts else []), *paragraph(text, width)]
 
         super().__init__(title, page)
-        self.style = "warning"
         self.hints = (("y", yes), ("n", "No"))
 
-    def press(self, key: str) -> None:
-        if key in ("y", "n"):
-            self.finish(key == "y")
-        else:
-            super().press(key)
+    def action_say(self, yes: bool) -> None:
+        self.finish(yes)
 
 
 class Prompt(Dialog[str]):
-    hints: Sequence[tuple[str, str]] = (("enter", "OK"), ("escape", "Cancel"))
+    """Asks for one line."""
+
+    BINDINGS: ClassVar = [Binding("enter", "accept", show=False, priority=True)]
+    hints = (("enter", "OK"), ("escape", "Cancel"))
 
     def __init__(
         self, title: str, about: str = "", text: str = "", *, secret: bool = False, problem: str = ""
     ) -> None:
         super().__init__(title)
-        self._about = about
-        self._problem = problem
-        self.editor = LineEditor(text, secret=secret)
+        self._remarks = remarks(about, problem)
+        self._entry = Entry(text, secret=secret)
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        problem = [*paragraph(self._problem, width, "error"), []] if self._problem else []
-        about = paragraph(self._about, width, "muted") if self._about else []
-        head = [*[*problem, *about][: height - 2], []] if problem or about else []
-        return [*head, [Span("» ", "accent bold"), *self.editor.draw(width - 2)]]
+    def body(self) -> Iterable[Widget]:
+        return [*self._remarks, self._entry]
 
-    def press(self, key: str) -> None:
-        if key == "enter":
-            self.finish(self.editor.text)
-        else:
-            self.editor.press(key)
+    def action_accept(self) -> None:
+        self.finish(self._entry.value)
 
 
-class InlinePrompt(Prompt):
-    """A prompt in the footer that reports each change, for filtering as one types."""
+class LinesPrompt(Dialog[str]):
+    """Asks for text of several lines. With `numbered`, they have the numbers that an error names."""
 
-    inline = True
+    BINDINGS: ClassVar = [Binding("enter", "accept", show=False, priority=True)]
+    hints: Sequence[tuple[str, str]] = (("enter", "OK"), (Editor.NEW_LINE, "New line"), ("escape", "Cancel"))
 
-    def __init__(self, title: str, text: str, on_change: Callable[[str], None]) -> None:
-        super().__init__(title, text=text)
-        self._on_change = on_change
+    def __init__(
+        self, title: str, about: str = "", text: str = "", *, problem: str = "", numbered: bool = False
+    ) -> None:
+        super().__init__(title)
+        self._remarks = remarks(about, problem)
+        self._editor = Editor(text, numbered=numbered)
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        label = [Span(f" {self.title} ", "accent badge"), Span(" ")]
-        hints = [*hint_line(self.hints), Span(" ")]
-        return [spread([*label, *self.editor.draw(width - width_of(label + hints))], hints, width)]
+    def body(self) -> Iterable[Widget]:
+        return [*self._remarks, self._editor]
 
-    def press(self, key: str) -> None:
-        before = self.editor.text
-        super().press(key)
-        if self.editor.text != before:
-            self._on_change(self.editor.text)
+    def action_accept(self) -> None:
+        self.finish(self._editor.text.rstrip())

@@ -1,23 +1,32 @@
 """Building, running and stopping a program from the keyboard."""
 
 import asyncio
-from collections.abc import Awaitable
+import shlex
+from collections.abc import Coroutine, Mapping
 from functools import partial
+from pathlib import PurePath
+from typing import Any
 
-from qnx_workbench.model.builds import Program, Programs
-from qnx_workbench.model.calls import OPEN_STATES
+from qnx_workbench.model.builds import LastRun, LaunchSaved, Programs
+from qnx_workbench.model.calls import OPEN_STATES, CallRecord
 from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.flows.operations import FormText, fill_and_call
-from qnx_workbench.tui.kit.view import Handler
+from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
+from qnx_workbench.tui.flows.operations import FormText, fill_and_call, show_outcome
 from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.text.words import program_name
 
-# A person can stop a run, so it gets the longest deadline, and sees its output as in a terminal.
-_FOR_A_PERSON = {"timeout_s": 3600, "tty": True}
+# A person can stop a run, so it gets the longest deadline, and they read it and type at it as in a terminal.
+_FOR_A_PERSON = {"timeout_s": 3600, "tty": True, "interactive": True}
+_NAMING = ("launch", "source", "program", "binary", "remote_binary")
+_UNFOLDED = ("args", "env", "files", "timeout_s")
 
 _RUN_HELP = {
+    "target": "Where it runs.",
+    "launch": "A launch in qnx-workbench.toml, whose settings the other fields override.",
     "source": "A C or C++ file, or a project's folder, to build first.",
     "program": "Which of a project's executables.",
     "binary": "An executable on this host, in place of source.",
@@ -25,112 +34,220 @@ _RUN_HELP = {
     "args": "Its arguments.",
     "env": "Its environment.",
     "timeout_s": "The deadline, in seconds. When it passes, you get every stack.",
+    "stdin": "Text for it to read, in place of what you type.",
+    "cwd": "Its working folder on the target.",
     "max_output_kb": "How much of the start of each stream to keep. Its end is kept too.",
     "core_wait_s": "How many seconds to wait for a core after a crash.",
-    "services": "Programs to start first and stop afterwards.",
-    "files": "Files or folders to upload beside it.",
+    "files": "Files or folders to upload beside it, or NAME=path words to rename them.",
     "fetch": "Files that it writes, to bring back.",
-    "faults": "A device to make fail.",
     "stop_on_deadlock": "End it as soon as it is deadlocked, or all its threads are blocked.",
     "tty": "Its stdout is a terminal, and not a pipe.",
+    "interactive": "You can type at it.",
     "wait_for_children": "Follow a daemon or other children to their end.",
+    "ready.path": "The service is ready once this path exists on the target.",
+    "ready.output": "The service is ready once it has printed this.",
+    "ready.timeout_s": "How many seconds the service may take to get ready.",
+    "build.system": "The build system, if not the one that the project's files name.",
+    "build.sources": "The source files, for a build with no project.",
+    "build.cflags": "The compiler's flags, in place of the usual ones.",
+    "build.ldflags": "The linker's flags.",
+    "build.make_args": "Targets and variables for make.",
+    "build.preset": "A CMake preset.",
+    "build.cache": "CMake's cache variables.",
+    "faults.path": "A device to make fail, such as /dev/ser1.",
+    "faults.scenario": "Rules, such as `on read nth=3 do errno EIO`, or a file of rules.",
 }
 
 
-async def _quietly(call: Awaitable[object]) -> None:
-    """Awaits a call, and keeps quiet about the endings that the panels show anyway."""
-    try:
-        await call
-    except WorkbenchError as error:
-        if error.code not in ("build_failed", "cancelled"):
-            raise
+def _program_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: arguments[name] for name in _NAMING if arguments.get(name)}
+
+
+def _describe(arguments: Mapping[str, Any]) -> str:
+    return shlex.join([*_program_of(arguments).values(), *(arguments.get("args") or ())])
 
 
 class Launcher:
-    """Offers the keys that build and run, and remembers the last program."""
+    """Builds and runs. The workbench remembers the last run, so every screen, and tomorrow's, has it."""
 
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
-        self._last: Json = {}
-        self._last_label: str | None = None
+        self._restarting = asyncio.Lock()
 
-    def actions(self) -> dict[str, Handler]:
-        if self._ui.welcome and not self._ui.live:
-            return {}
-        return self._stopping() | {
-            "run": self._run,
-            "run_again": self._run_again,
-            "deploy": self._deploy,
-            "build": self._build,
-            "watch": self._watch,
-        }
-
-    def _stopping(self) -> dict[str, Handler]:
-        """Returns the action that stops the run, or else the person's latest call, if there is either."""
+    def stopping(self) -> Coroutine[Any, Any, object] | None:
+        """Returns the work of stopping the run, or else the person's latest call, if there is either."""
         ui = self._ui
         if (run := ui.run) and run.state == "running":
-            return {"stop": partial(ui.call, "run_stop", {"target": run.target, "run_id": run.run_id})}
-        for call in reversed(ui.state.calls.values()):
-            if call.state in OPEN_STATES and call.actor.role == "person":
-                return {"stop": partial(ui.control, Cancel(call.id))}
-        return {}
+            return ui.call("run_stop", {"target": run.target, "run_id": run.run_id})
+        return ui.client.control(Cancel(call.id)) if (call := self._open_call()) else None
 
-    async def _programs(self) -> list[Option[Program]]:
-        found = await self._ui.client.call_for(Programs, "programs", {})
+    @property
+    def can_stop(self) -> bool:
+        run = self._ui.run
+        return self._ui.live and (
+            (run is not None and run.state == "running") or self._open_call() is not None
+        )
+
+    def _open_call(self) -> CallRecord | None:
+        calls = reversed(self._ui.state.calls.values())
+        return next(
+            (call for call in calls if call.state in OPEN_STATES and call.actor.role == "person"), None
+        )
+
+    async def _last(self) -> LastRun:
+        return await self._ui.client.call_for(LastRun, "last_run", {})
+
+    def _as_before(self, last: LastRun) -> Json:
+        if last.withheld:
+            hint = f"Secrets are not stored. {self._ui.key('deploy')} lets you give it again."
+            self._ui.say(f"The last run is without its {', '.join(last.withheld)}.", "warning", hint)
+        return dict(last.arguments or {})
+
+    async def _options(self, keeps_options: bool) -> list[Option[Json | LastRun]]:
+        """Returns the programs, the last one first. With `keeps_options`, that one is as it last ran."""
+        found, last = await asyncio.gather(self._ui.client.call_for(Programs, "programs", {}), self._last())
         if found.warning:
             self._ui.say(found.warning, "warning")
-        if not found.programs:
+        before = _program_of(last.arguments or {})
+        options: list[Option[Json | LastRun]] = []
+        for program in sorted(found.programs, key=lambda program: _program_of(program.arguments) != before):
+            usual = {"interactive": True} if program.kind == "launch" else _FOR_A_PERSON
+            if not (keeps_options and _program_of(program.arguments) == before):
+                options.append(Option({**usual, **program.arguments}, program.label, program.kind))
+        is_listed = any(_program_of(program.arguments) == before for program in found.programs)
+        if last.arguments and (keeps_options or not is_listed):
+            options.insert(0, Option(last, _describe(last.arguments), "as it last ran"))
+        if not options:
             hint = "Add a .c or .cpp file with main(), a Makefile or a CMakeLists.txt."
             raise WorkbenchError("file_not_found", "This workspace has no program to build.", hint)
-        programs = sorted(found.programs, key=lambda program: program.label != self._last_label)
-        return [Option(program, program.label, program.kind) for program in programs]
+        return options
 
-    async def _pick(self, title: str) -> Json | None:
-        picker: Picker[Program] = Picker(f"{title} {self._ui.target}", None)
-        self._ui.start(picker.fill(self._programs(), self._ui.changed))
+    async def _pick(self, title: str, *, keeps_options: bool = False) -> Json | None:
+        picker: Picker[Json | LastRun] = Picker(f"{title} {self._ui.target}", None)
+        self._ui.start(picker.fill(self._options(keeps_options)))
         if not (chosen := await self._ui.ask(picker)):
             return None
-        self._last_label = chosen.label
-        defaults = {} if chosen.kind == "launch" else _FOR_A_PERSON
-        return {**defaults, **chosen.arguments, "target": self._ui.target}
+        return {
+            **(self._as_before(chosen) if isinstance(chosen, LastRun) else chosen),
+            "target": self._ui.target,
+        }
 
-    def _remember(self, arguments: Json) -> None:
-        self._last = arguments
+    async def _send(self, tool: str, arguments: Json) -> Json:
+        if "stdin" in arguments:
+            arguments = {name: value for name, value in arguments.items() if name != "interactive"}
+        # A run in the background may have a longer deadline than deploy_and_run allows.
+        is_long = arguments.get("timeout_s", 0) > _FOR_A_PERSON["timeout_s"] and tool == "deploy_and_run"
+        return await self._ui.call("run_start" if is_long else tool, arguments)
 
     async def _launch(self, tool: str, arguments: Json) -> None:
-        self._remember(arguments)
-        await _quietly(self._ui.call(tool, arguments))
+        await show_outcome(self._ui, "The run", "deploy_and_run", self._send(tool, arguments))
 
-    async def _run(self) -> None:
+    async def run(self) -> None:
         if arguments := await self._pick("Build and run on"):
             await self._launch("deploy_and_run", arguments)
 
-    async def _run_again(self) -> None:
-        await (self._launch("deploy_and_run", self._last) if self._last else self._run())
+    async def restart(self) -> None:
+        """Stops the last program if it still runs, then builds and runs it again with the same options."""
+        if self._restarting.locked():
+            return
+        async with self._restarting:
+            arguments, was_watching = self._as_before(await self._last()), self._ui.watching is not None
+            if arguments:
+                await self._stop_copies_of(arguments)
+        if not arguments:
+            await self.run()
+        else:
+            await (self._watch(arguments) if was_watching else self._launch("deploy_and_run", arguments))
 
-    async def _deploy(self) -> None:
-        if arguments := await self._pick("Deploy with options to"):
-            chosen = arguments.keys() - _FOR_A_PERSON.keys()
-            is_same = all(self._last.get(name) == arguments[name] for name in chosen)
-            values = self._last if is_same else arguments
-            text = FormText("Deploy and run", _RUN_HELP, "args")
-            await _quietly(fill_and_call(self._ui, "deploy_and_run", values, text, self._remember))
+    async def _stop_copies_of(self, arguments: Json) -> None:
+        """Ends the person's watch and their last run of this program, and waits until it is gone."""
+        ui = self._ui
+        if watching := ui.watching:
+            watching.cancel()
+            await asyncio.wait([watching])
+        program, target = _program_of(arguments), arguments["target"]
+        own = (call for call in reversed(ui.state.calls.values()) if call.actor.role == "person")
+        same = (
+            call
+            for call in own
+            if call.tool in ("deploy_and_run", "run_start") and call.arguments.get("target") == target
+        )
+        call = next((call for call in same if _program_of(call.arguments) == program), None)
+        runs = ui.state.runs_of(call) if call else self._left_from_before(arguments)
+        for run in runs:
+            if run.state == "running":
+                await ui.call("run_stop", {"target": run.target, "run_id": run.run_id})
+        if call and call.state in OPEN_STATES and not runs:
+            await ui.client.control(Cancel(call.id))
+        if call:
+            # Its services and its shim go after the program does, and may hold what the next run needs.
+            await ui.until(
+                lambda: call.id not in ui.state.calls or ui.state.calls[call.id].state not in OPEN_STATES
+            )
 
-    async def _build(self) -> None:
+    def _left_from_before(self, arguments: Json) -> list[RunSummary]:
+        """Returns the person's background run of this program that an earlier workbench started, if any."""
+        names = {PurePath(name).stem for name in _program_of(arguments).values()}
+        people = {client.name for client in self._ui.state.clients if client.role == "person"}
+        runs = (
+            run for run in self._ui.state.runs.values() if run.started_by in people and not run.service_of
+        )
+        return [
+            run for run in runs if run.target == arguments["target"] and program_name(run.program) in names
+        ][-1:]
+
+    async def deploy(self) -> None:
+        if values := await self._pick("Deploy with options to", keeps_options=True):
+            naming = [
+                name for name in _NAMING if name in values or (name == "program" and "source" in values)
+            ]
+            text = FormText(f"Run on {self._ui.target}", _RUN_HELP, "args", unfolded=(*naming, *_UNFOLDED))
+            send = partial(self._send, "deploy_and_run")
+            work = fill_and_call(self._ui, "deploy_and_run", values, text, send=send, save_launch=self._save)
+            await show_outcome(self._ui, "The run", "deploy_and_run", work)
+
+    async def _save(self, arguments: Json) -> None:
+        ui = self._ui
+        suggested = arguments.get("launch") or PurePath([*_program_of(arguments).values(), ""][-2:][0]).stem
+        if not (
+            name := await ui.ask(Prompt("Save as a launch", "Its name in qnx-workbench.toml.", suggested))
+        ):
+            return
+        saving = {"name": name.strip(), "arguments": arguments}
+        try:
+            saved = await ui.client.call_for(LaunchSaved, "launch_save", saving)
+        except WorkbenchError as error:
+            if error.code != "file_exists":
+                raise
+            if not await ui.ask_when_free(Confirmation("Replace it?", error.message, yes="Replace")):
+                return
+            saved = await ui.client.call_for(LaunchSaved, "launch_save", saving | {"overwrite": True})
+        without = (
+            f"It is without {', '.join(saved.withheld)}, since secrets are not saved."
+            if saved.withheld
+            else None
+        )
+        ui.say(f"Saved the launch {saved.name}.", "warning" if without else "information", without)
+
+    async def build(self) -> None:
         if not (arguments := await self._pick("Build for")):
             return
         if "source" not in arguments:
-            hint = "Run it, or pick its source."
-            raise WorkbenchError("unsupported", "A launch is built when it runs.", hint)
+            raise WorkbenchError("unsupported", "That is built when it runs.", "Run it, or pick its source.")
         self._ui.show("output", "build")
-        await _quietly(self._ui.call("build", {"path": arguments["source"], "target": arguments["target"]}))
+        asked = {**(arguments.get("build") or {}), "path": arguments["source"], "target": arguments["target"]}
+        await show_outcome(self._ui, "The build", "build", self._ui.call("build", asked))
 
-    async def _watch(self) -> None:
+    async def toggle_watch(self) -> None:
+        if self._ui.watching:
+            self._ui.watching.cancel()
+        elif arguments := await self._pick("Rerun on every save, on", keeps_options=True):
+            await self._stop_copies_of(arguments)
+            await self._watch(arguments)
+
+    async def _watch(self, arguments: Json) -> None:
         ui = self._ui
-        if ui.watching:
-            ui.watching.cancel()
-        elif arguments := await self._pick("Rerun on every save, on"):
-            ui.watching = ui.start(self._launch("watch", arguments))
-            await asyncio.wait([ui.watching])
-            ui.watching = None
-            ui.changed(None)
+        ui.watching = watching = ui.start(self._launch("watch", arguments))
+        await asyncio.wait([watching])
+        ui.watching = None if ui.watching is watching else ui.watching
+        ui.changed(None)

@@ -1,13 +1,13 @@
 """Stepping in: pause, levels, grants and notes."""
 
-from qnx_workbench.model.calls import BUILDS, OPEN_STATES
+from qnx_workbench.model.calls import BUILDS
 from qnx_workbench.model.controls import LeaveNote, Revoke, SetLevel, SetPaused, StopAll, TakeTarget
 from qnx_workbench.model.targets import Level
-from qnx_workbench.model.text import counted
+from qnx_workbench.tui.dialogs.note import NotePrompt
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt, TextDialog
-from qnx_workbench.tui.kit.lines import Line, labelled, paragraph
+from qnx_workbench.tui.dialogs.simple import TextDialog
 from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.text.content import labelled
 
 _LEVELS: dict[Level | None, str] = {
     "none": "Nothing: it is hidden from agents",
@@ -17,17 +17,15 @@ _LEVELS: dict[Level | None, str] = {
     None: "Back to what the flags and the configuration give",
 }
 _ROLES = {"person": "in control", "agent": "agent", "watcher": "watching"}
-_PREVIEW_LINES = 4
 
 
-async def toggle_pause(ui: ScreenState) -> None:
-    pausing = not ui.state.policy.paused
-    await ui.client.control(SetPaused(pausing))
-    if pausing:
+async def set_paused(ui: ScreenState, paused: bool) -> None:
+    await ui.client.control(SetPaused(paused))
+    if paused:
         ui.say("Agents are paused.", "warning", "Running calls finish; new ones are refused. P resumes.")
     else:
-        ui.toasts = []
-        ui.say("Agents may go on.", "ok")
+        ui.clear_toasts()
+        ui.say("Agents may go on.")
 
 
 async def stop_all(ui: ScreenState) -> None:
@@ -40,32 +38,7 @@ async def leave_note(ui: ScreenState, attachment: str | None, target: str | None
     if text := await ui.ask(prompt):
         attached = attachment if prompt.attaches else None
         await ui.client.control(LeaveNote(text, attached, target if attached else None))
-        ui.say("The agent gets your note with its next result.", "ok")
-
-
-class NotePrompt(Prompt):
-    def __init__(self, attachment: str | None) -> None:
-        super().__init__("Note for the agent")
-        self._attachment = attachment
-        self._attach(True)
-
-    def draw(self, width: int, height: int) -> list[Line]:
-        text = f"Attached: {self._attachment}" if self.attaches else "Nothing is attached."
-        shown = paragraph(text, width, "muted")
-        if (more := len(shown) - _PREVIEW_LINES) > 0:
-            shown[_PREVIEW_LINES:] = paragraph(f"and {more} more lines", width, "muted")
-        return [*super().draw(width, 1), [], *shown]
-
-    def press(self, key: str) -> None:
-        if key == "tab":
-            self._attach(not self.attaches)
-        else:
-            super().press(key)
-
-    def _attach(self, wanted: bool) -> None:
-        self.attaches = wanted and bool(self._attachment)
-        toggle = [("tab", "Detach" if self.attaches else "Attach")] if self._attachment else []
-        self.hints = [("enter", "Send"), *toggle, ("escape", "Cancel")]
+        ui.say("The agent gets your note with its next result.")
 
 
 async def set_level(ui: ScreenState, target: str | None) -> None:
@@ -87,7 +60,7 @@ async def toggle_taken(ui: ScreenState, target: str | None) -> None:
         taking = target not in ui.state.policy.taken
         await ui.client.control(TakeTarget(target, taking))
         said = f"{target} is yours: agents may only read it." if taking else f"Agents have {target} back."
-        ui.say(said, "ok")
+        ui.say(said)
 
 
 async def review_grants(ui: ScreenState) -> None:
@@ -98,7 +71,7 @@ async def review_grants(ui: ScreenState) -> None:
     options = [Option(held, f"{held.tool} on {', '.join(held.subjects)}", held.agent.name) for held in grants]
     if grant := await ui.ask(Picker("Grants", options, about="Choose one to revoke it.")):
         await ui.client.control(Revoke(grant))
-        ui.say(f"{grant.tool} will be asked about again.", "ok")
+        ui.say(f"{grant.tool} will be asked about again.")
 
 
 def toggle_following(ui: ScreenState) -> None:
@@ -109,14 +82,3 @@ def toggle_following(ui: ScreenState) -> None:
 async def show_clients(ui: ScreenState) -> None:
     rows = [(_ROLES[client.role], f"{client.name} ({client.id})") for client in ui.state.clients]
     await ui.ask(TextDialog("Connected", lambda width: labelled(rows, width)))
-
-
-async def quit_screen(ui: ScreenState) -> None:
-    own = ui.welcome is not None and ui.welcome.mode == "own"
-    busy = sum(call.state in OPEN_STATES for call in ui.state.calls.values()) if own else ui.launching
-    if busy and not ui.lost:
-        calls = counted(busy, "call")
-        text = f"Quitting cancels {calls} in flight. Background runs and virtual targets go on."
-        if not await ui.ask(Confirmation("Quit?", text, yes="Quit")):
-            return
-    ui.terminal.exit()

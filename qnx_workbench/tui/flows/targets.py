@@ -1,24 +1,21 @@
 """What the person does with a target: adding it, its menu of actions and pages, and signals."""
 
 import asyncio
-import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from itertools import product
 from typing import TypeVar
 
-from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.targets import ActionResult, HostKeys, ProcessStopped, SnapshotResult, TargetInfo
+from qnx_workbench.model.targets import HostKeys, ProcessStopped, SnapshotResult, TargetInfo
 from qnx_workbench.model.wire import Json, from_wire
 from qnx_workbench.tui.dialogs.form import Form
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
-from qnx_workbench.tui.flows.operations import FormText, fill_and_call, show_result
-from qnx_workbench.tui.kit.lines import Line, labelled, paragraph
-from qnx_workbench.tui.kit.words import clock, duration, size
+from qnx_workbench.tui.flows.operations import FormText, call_and_show, fill_and_call
+from qnx_workbench.tui.outside import open_shell
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.findings import diagnosis_lines
+from qnx_workbench.tui.text.words import clock, size
 
 T = TypeVar("T")
 Flow = Callable[[], Awaitable[object]]
@@ -88,7 +85,7 @@ async def _add(ui: ScreenState, values: Json) -> None:
     try:
         shown = await _call_asking_secrets(ui, HostKeys, "target_fingerprint", where)
     finally:
-        ui.toasts = []
+        ui.clear_toasts()
     if shown is None:
         return
     facts = []
@@ -106,18 +103,19 @@ async def _add(ui: ScreenState, values: Json) -> None:
     trusted = {"fingerprint": shown.fingerprint, "jump_fingerprints": jumps}
     if await _call_asking_secrets(ui, TargetInfo, "target_add", values | where | trusted):
         ui.want_target(values["name"])
-        ui.say(f"Added {values['name']}.", "ok")
+        ui.say(f"Added {values['name']}.")
 
 
 async def new_machine(ui: ScreenState) -> None:
-    def show_its_boot(arguments: Json) -> None:
+    async def create(arguments: Json) -> Json:
         ui.want_target(arguments["name"])
         ui.show("output", "console")
+        return await ui.call("target_create", arguments)
 
     text = FormText("Create a virtual target", _MACHINE_HELP)
-    if result := await fill_and_call(ui, "target_create", {}, text, show_its_boot):
+    if result := await fill_and_call(ui, "target_create", {}, text, send=create):
         made = await asyncio.to_thread(from_wire, TargetInfo, result)
-        ui.say(f"{made.name} is up.", "ok", made.note)
+        ui.say(f"{made.name} is up.", hint=made.note)
 
 
 async def target_menu(ui: ScreenState, target: TargetInfo) -> None:
@@ -135,6 +133,7 @@ async def target_menu(ui: ScreenState, target: TargetInfo) -> None:
         else:
             offer("Stop", "Power it off", _stop)
         offer("Snapshots", "Save, restore or delete", _snapshots)
+    offer("Shell", "Leave the screen for a shell on it", open_shell)
     offer("Status", "Probe it now", _show_status)
     offer("Diagnose", "Look for hangs and leaks", _show_diagnosis)
     if target.kind != "local":
@@ -154,25 +153,25 @@ async def _start(ui: ScreenState, name: str) -> None:
     ui.select_target(name)
     ui.show("output", "console")
     await ui.call("target_start", {"name": name})
-    ui.say(f"{name} is up.", "ok")
+    ui.say(f"{name} is up.")
 
 
 async def _stop(ui: ScreenState, name: str) -> None:
     if await ui.ask(Confirmation(f"Stop {name}?", "Whatever runs on it ends.", yes="Stop")):
         await ui.call("target_stop", {"name": name})
-        ui.say(f"{name} is stopped.", "ok")
+        ui.say(f"{name} is stopped.")
 
 
 async def _sudo(ui: ScreenState, name: str, enable: bool) -> None:
     arguments = {"name": name, "enable": enable}
     if await _call_asking_secrets(ui, TargetInfo, "target_sudo", arguments, _SUDO_SECRETS):
-        ui.say(f"sudo is {'on' if enable else 'off'} for {name}.", "ok")
+        ui.say(f"sudo is {'on' if enable else 'off'} for {name}.")
 
 
 async def _unlock(ui: ScreenState, name: str) -> None:
     if passphrase := await ui.ask(Prompt("Passphrase", _SECRETS["passphrase"], secret=True)):
         await ui.call("target_unlock", {"name": name, "passphrase": passphrase})
-        ui.say(f"The key of {name} is unlocked.", "ok")
+        ui.say(f"The key of {name} is unlocked.")
 
 
 async def _remove(ui: ScreenState, name: str, is_virtual: bool) -> None:
@@ -183,7 +182,7 @@ async def _remove(ui: ScreenState, name: str, is_virtual: bool) -> None:
     typed = await ui.ask(Prompt(f"{verb} {name}?", f"{loss} Type its name to confirm."))
     if typed == name:
         await ui.call(tool, {"name": name, "confirm": typed})
-        ui.say(f"{name} is gone.", "ok")
+        ui.say(f"{name} is gone.")
     elif typed:
         ui.say(f"That is not its name, so {name} is kept.", "warning")
 
@@ -205,7 +204,7 @@ async def _snapshots(ui: ScreenState, name: str) -> None:
     elif not await ui.ask(Confirmation(f"{action.title()} {tag}?", loss, yes=action.title())):
         return
     if tag:
-        ui.say(f"{action.title()}d {tag}.", "ok", (await perform({"action": action, "tag": tag})).note)
+        ui.say(f"{action.title()}d {tag}.", hint=(await perform({"action": action, "tag": tag})).note)
 
 
 async def send_signal(ui: ScreenState, pid: int, program: str) -> None:
@@ -217,45 +216,17 @@ async def send_signal(ui: ScreenState, pid: int, program: str) -> None:
     if await ui.ask(Confirmation("Send this signal?", "It goes to the whole process.", facts, yes="Send")):
         arguments = {"target": target, "pid": pid, "signal": signal}
         exited = (await ui.client.call_for(ProcessStopped, "process_stop", arguments)).exited
-        outcome, style = ("has ended", "ok") if exited else ("is still running", "warning")
-        ui.say(f"{program} ({pid}) {outcome}.", style)
+        outcome = "has ended" if exited else "is still running"
+        ui.say(f"{program} ({pid}) {outcome}.", "information" if exited else "warning")
 
 
 async def _show_status(ui: ScreenState, name: str) -> None:
-    info = await ui.client.call_for(TargetInfo, "target_status", {"name": name})
-    free, total = size(info.free_bytes), size(info.total_bytes)
-    facts = [
-        ("state", info.state),
-        ("problem", info.problem and info.problem.message),
-        ("next step", info.problem and info.problem.hint),
-        ("address", info.address),
-        ("system", info.uname),
-        ("board", info.board),
-        ("memory", free and total and f"{free} free of {total}"),
-        ("link", info.latency_ms and f"{info.latency_ms} ms for a command"),
-        ("dumper", info.dumper_state),
-        ("sudo", "on" if info.sudo else None),
-        ("note", info.note),
-    ]
-    await show_result(ui, f"Status of {name}", partial(labelled, facts))
+    await call_and_show(ui, f"Status of {name}", "target_status", {"name": name})
 
 
 async def _show_diagnosis(ui: ScreenState, name: str) -> None:
-    diagnosis = await ui.client.call_for(Diagnosis, "diagnose", {"target": name})
-    await show_result(ui, f"Diagnosis of {name}", partial(diagnosis_lines, diagnosis))
+    await call_and_show(ui, f"Diagnosis of {name}", "diagnose", {"target": name})
 
 
 async def _run_action(ui: ScreenState, name: str, action: str) -> None:
-    done = await ui.client.call_for(ActionResult, "target_action", {"name": name, "action": action})
-
-    def page(width: int) -> list[Line]:
-        cut = ", and its output was cut short" if done.truncated else ""
-        parts = (
-            (f"{name} $ {shlex.join(done.argv)}", "bold"),
-            (done.stdout.rstrip("\n"), ""),
-            (done.stderr.rstrip("\n"), "warning"),
-            (f"exited {done.exit_code} after {duration(done.duration_s)}{cut}", "ok"),
-        )
-        return [line for text, style in parts if text for line in paragraph(text, width, style)]
-
-    await show_result(ui, action, page)
+    await call_and_show(ui, action, "target_action", {"name": name, "action": action})

@@ -1,1 +1,1 @@
-"""The six panels, each in a folder of its own."""
+"""The panels, each in a folder of its own. `registry.py` lists them."""

@@ -1,1 +1,1 @@
-"""What several panels show things with: lists, streams of lines, findings and outlines."""
+"""The widgets that panels are made of: rows, streams of lines, pages, stacks and results."""

@@ -6,7 +6,6 @@ from typing import Generic, TypeVar
 
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.streams import Batch, StreamKind
-from qnx_workbench.tui.kit.layout import Area
 from qnx_workbench.tui.screen_state import ScreenState
 
 T = TypeVar("T")
@@ -19,11 +18,11 @@ class Feed(Generic[T]):
     """Hands each batch to `take`, which may return the cursor to go on from."""
 
     def __init__(
-        self, ui: ScreenState, kind: StreamKind[T], area: Area, take: Callable[[Batch[T]], int | None]
+        self, ui: ScreenState, kind: StreamKind[T], panel: str, take: Callable[[Batch[T]], int | None]
     ) -> None:
         self._ui = ui
         self._kind = kind
-        self._area = area
+        self._panel = panel
         self._take = take
         self._task: asyncio.Task[None] | None = None
         self._epoch = 0
@@ -54,13 +53,13 @@ class Feed(Generic[T]):
                 batch = await self._ui.client.read(self._kind, key, cursor, wait_s=wait_s, limit=limit)
             except WorkbenchError as error:
                 self.problem = error.problem
-                self._ui.changed(self._area)
+                self._ui.changed(self._panel)
                 await asyncio.sleep(_RETRY_S)
                 continue
             self.problem, self.answered = None, True
             skip_to = self._take(batch)
             cursor = batch.cursor if skip_to is None else skip_to
             if news or batch.items or batch.dropped:
-                self._ui.changed(self._area)
+                self._ui.changed(self._panel)
             # A pause lets a busy stream arrive in a few large batches. A full one means that more waits.
             await asyncio.sleep(0 if len(batch.items) == limit and skip_to is None else _GATHER_S)

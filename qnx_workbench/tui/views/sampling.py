@@ -1,15 +1,22 @@
 """The selected target's latest sample, and what changed since the ones before."""
 
+from collections import deque
+
+from textual.content import Content
+
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.streams import THREADS, Batch
+from qnx_workbench.model.targets import TargetInfo
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
 from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.text.content import styled
 from qnx_workbench.tui.views.feed import Feed
 
 ThreadKey = tuple[int, int]
 _HISTORY_STATES = 8
 _MARK_SAMPLES = 2
 _MOST_DEPARTED = 200
+_MOST_LOADS = 160
 
 
 class Sampling:
@@ -27,8 +34,10 @@ class Sampling:
         self._marks: dict[ThreadKey, tuple[str, int]] = {}
         self.departed: tuple[Thread, ...] = ()
         self._count = 0
+        self.cpu_percents: deque[float | None] = deque(maxlen=_MOST_LOADS)
+        self.free_bytes: deque[float | None] = deque(maxlen=_MOST_LOADS)
 
-    def update(self) -> None:
+    def catch_up(self) -> None:
         if self.feed.point_at(self._ui.target):
             self._reset()
 
@@ -39,6 +48,18 @@ class Sampling:
     @property
     def problem(self) -> Problem | None:
         return self.feed.problem or (self.view.problem if self.view else None)
+
+    def link_state(self, target: TargetInfo) -> Content:
+        ui = self._ui
+        view = self.view if target.name == ui.target else None
+        if ui.lost or not ui.live:
+            return styled("unknown" if ui.lost else "saved", "$muted")
+        if target.state in ("stopped", "booting"):
+            return styled(target.state, "$muted" if target.state == "stopped" else "$warning")
+        if self.problem if view else (target.state == "unreachable" or target.problem):
+            return styled("down", "$error bold")
+        is_up = view or target.state == "running" or target.ssh == "ok"
+        return styled("up", "$success") if is_up else styled("idle", "$muted")
 
     def marks(self) -> dict[ThreadKey, str]:
         """Returns + for a new thread, - for one that has left, ~ for a new state."""
@@ -54,6 +75,8 @@ class Sampling:
         before, self.view = self.sample, batch.items[-1]
         if self.sample and (before is None or self.sample.taken_at != before.taken_at or not before.taken_at):
             self._compare(self.sample, before)
+            self.cpu_percents.append(self.view.cpu_percent)
+            self.free_bytes.append(self.view.free_bytes)
         self._ui.changed("targets")
 
     def _compare(self, sample: SystemSample, before: SystemSample | None) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from qnx_workbench.model.streams import StreamKind
-from qnx_workbench.tui.kit.layout import Area
 from qnx_workbench.tui.screen_state import ScreenState
 
 T = TypeVar("T")
@@ -54,12 +53,12 @@ class PagedLines(Generic[T]):
     """A saved log of any length, of which a few pages are in memory."""
 
     def __init__(
-        self, ui: ScreenState, kind: StreamKind[T], key: str, area: Area, first: Sequence[T]
+        self, ui: ScreenState, kind: StreamKind[T], key: str, panel: str, first: Sequence[T]
     ) -> None:
         self._ui = ui
         self._kind = kind
         self._key = key
-        self._area = area
+        self._panel = panel
         self._pages: OrderedDict[int, Sequence[T]] = OrderedDict({0: first[:_PAGE_ITEMS]})
         self._fetching: set[int] = set()
         self.start = 0
@@ -87,4 +86,4 @@ class PagedLines(Generic[T]):
             self._fetching.discard(number)
         while len(self._pages) > _MOST_PAGES:
             self._pages.popitem(last=False)
-        self._ui.changed(self._area)
+        self._ui.changed(self._panel)

@@ -4,22 +4,24 @@ import asyncio
 from abc import abstractmethod
 from array import array
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import ClassVar, Generic, TypeVar
+
+from textual.content import Content
 
 from qnx_workbench.model.streams import Batch, StreamKind
-from qnx_workbench.model.text import sanitise
-from qnx_workbench.tui.dialogs.simple import InlinePrompt
-from qnx_workbench.tui.kit.layout import Panel
-from qnx_workbench.tui.kit.lines import Line, Span, highlight, joined, wrap
-from qnx_workbench.tui.kit.query import Query, parse_query
-from qnx_workbench.tui.kit.view import Handler
-from qnx_workbench.tui.kit.words import explained
+from qnx_workbench.model.text import MAX_LINE_CHARACTERS, sanitise
+from qnx_workbench.tui.keys import HOLD, Section
 from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.text.content import BLANK, Lines, joined, styled, wrap
+from qnx_workbench.tui.text.query import Query, parse_query
+from qnx_workbench.tui.text.words import explained
 from qnx_workbench.tui.views.feed import Feed
+from qnx_workbench.tui.views.rows import RowsView, empty_state
 from qnx_workbench.tui.views.scrollback import PagedLines, RecentLines
-from qnx_workbench.tui.views.view import PanelView
+from qnx_workbench.tui.widgets.bars import PromptBar
 
+LINES = Section("Log and output", shares_with=("Log", "Output", "Faults"))
 S = TypeVar("S")
 T = TypeVar("T")
 # Between two chunks, keys and agents get their turn.
@@ -28,24 +30,34 @@ _MOST_SELECTED = 2000
 _MOST_WRAPPED_LINES = 40
 
 
-class TailView(PanelView, Generic[S, T]):
+class TailView(RowsView, Generic[S, T]):
     """Shows a stream of `S` as lines of `T`."""
 
+    BINDINGS: ClassVar = [
+        HOLD,
+        LINES.key("search", "ctrl+f", "Search", "Search, keeping the lines around"),
+        LINES.key("next_match", "n", "", "Next match"),
+        LINES.key("previous_match", "N", "", "Previous match"),
+        LINES.key("next_error", "e", "Error", "Next error"),
+        LINES.key("previous_error", "E", "", "Previous error"),
+        LINES.key("wrap", "w", "", "Wrap long lines, or cut them"),
+        LINES.key("mark", "V", "", "Start or drop a range of lines, to copy or to attach"),
+    ]
+    can_filter = True
     follows = True
     capacity = 100_000
     wraps = False
     wrap_indent = 2
-    area: Panel = "output"
     kind: StreamKind[S]
 
-    def __init__(self, ui: ScreenState) -> None:
+    def __init__(self, ui: ScreenState, panel: str = "output") -> None:
         super().__init__(ui)
-        self.feed = Feed(ui, self.kind, self.area, self.take)
+        self.feed = Feed(ui, self.kind, panel, self.take)
         self._search: Query | None = None
         self._scan: asyncio.Task[None] | None = None
         self._seek: asyncio.Task[None] | None = None
         self._scanned = 0
-        self._anchor: int | None = None
+        self._range_start: int | None = None
         self._wanted: int | None = None
         """The position that the cursor goes back to, once a new filter has got that far."""
         self.reset()
@@ -64,17 +76,17 @@ class TailView(PanelView, Generic[S, T]):
     def text_of(self, item: T) -> str: ...
 
     @abstractmethod
-    def line_of(self, item: T, width: int) -> Line: ...
+    def line_of(self, item: T, width: int) -> Content: ...
 
     @abstractmethod
     def is_error(self, item: T) -> bool: ...
 
     def filters(self) -> list[str]:
         """Returns the filters in force, in words."""
-        return [f"/{self.query.text}"] if self.query else []
+        return [f"/{self.filter.text}"] if self.filter else []
 
     def passes(self, item: T) -> bool:
-        return self.query is None or self.query.matches(self.text_of(item))
+        return self.filter is None or self.filter.matches(self.text_of(item))
 
     def reset(self) -> None:
         self.recent: RecentLines[T] = RecentLines(self.capacity)
@@ -85,7 +97,7 @@ class TailView(PanelView, Generic[S, T]):
         self._matches: array[int] | None = None
         self.refilter()
 
-    def update(self) -> None:
+    def catch_up(self) -> None:
         if self.feed.point_at(self.stream_key()):
             self.reset()
         if self.following and self._missed:
@@ -104,7 +116,7 @@ class TailView(PanelView, Generic[S, T]):
             self.recent.append([self.gap(f"{lost:,} dropped")])
             self._missed = 0
         self.keep(batch.items)
-        self.recent.trim(self.recent.end if self.following else self.position - _SCAN_ITEMS)
+        self.recent.trim(self.recent.end if self.following else self.at - _SCAN_ITEMS)
         return None
 
     def take_back_last(self) -> None:
@@ -127,26 +139,27 @@ class TailView(PanelView, Generic[S, T]):
         return position if self._matches is None else bisect_left(self._matches, position)
 
     @property
-    def position(self) -> int:
+    def at(self) -> int:
+        """The position in the stream of the line under the cursor."""
         return self._position_of(self.bounds().stop - 1 if self.following else self.cursor)
 
     @property
     def current(self) -> T | None:
-        return self.lines.get(self.position)
+        return self.lines.get(self.at)
 
-    def row(self, index: int, width: int) -> list[Line]:
+    def row(self, index: int, width: int) -> Lines:
         item = self.lines.get(self._position_of(index))
         if item is None:
-            return [[Span("…", "muted")]]
-        line = self.line_of(item, width)
-        if (query := self._search or self.query) and not query.inverted:
-            line = highlight(line, query.pattern)
-        return wrap(line, width, self.wrap_indent)[:_MOST_WRAPPED_LINES] if self.wraps else [line]
+            return [styled("…", "$muted")]
+        line = self.line_of(item, width)[: 2 * MAX_LINE_CHARACTERS]
+        if (query := self._search or self.filter) and not query.inverted:
+            line = line.highlight_regex(query.pattern, style="$warning bold reverse")
+        return wrap(line, width, self.wrap_indent, most=_MOST_WRAPPED_LINES) if self.wraps else [line]
 
-    def draw(self, width: int, height: int, focused: bool) -> list[Line]:
+    def draw(self, width: int, height: int) -> Lines:
         if self.following:
             self.seen_end = self.lines.end
-        return super().draw(width, height, focused)
+        return super().draw(width, height)
 
     def go_to(self, index: int) -> None:
         self._wanted = None
@@ -162,12 +175,12 @@ class TailView(PanelView, Generic[S, T]):
         self.refilter()
 
     def refilter(self) -> None:
-        position = self.position
+        position = self.at
         for task in (self._scan, self._seek):
             if task:
                 task.cancel()
         self._scan = None
-        self._anchor = None
+        self._range_start = None
         self._scanned = self.lines.start
         self._matches = array("q") if self.filters() else None
         self._wanted = position
@@ -185,7 +198,7 @@ class TailView(PanelView, Generic[S, T]):
             self._scanned = first + len(items)
             if self._wanted is not None:
                 self.cursor = self._index_of(self._wanted)
-            self.ui.changed(self.area)
+            self.changed()
             await asyncio.sleep(0)
 
     async def _walk(self, after: int, step: int) -> AsyncIterator[list[tuple[int, T]]]:
@@ -207,14 +220,13 @@ class TailView(PanelView, Generic[S, T]):
                 found = next((at for at, item in chunk if wanted(item) and self.passes(item)), None)
                 if found is not None:
                     self.go_to(self._index_of(found))
-                    self.ui.changed(self.area)
                     return
             self.ui.say(f"No {what} {'below' if step > 0 else 'above'} this line.")
 
         if self._seek:
             self._seek.cancel()
         # From the end there is only one way to look.
-        start = (self.lines.end, -1) if self.following else (self.position, step)
+        start = (self.lines.end, -1) if self.following else (self.at, step)
         self._seek = self.ui.start(seek(*start))
 
     def _find_match(self, step: int) -> None:
@@ -224,32 +236,33 @@ class TailView(PanelView, Generic[S, T]):
     async def _ask_search(self) -> None:
         def preview(text: str) -> None:
             self._search = parse_query(text)
+            self.changed()
 
-        if await self.ui.ask(InlinePrompt("Search", "", preview)) is None:
+        if await self.ui.ask_in_footer(PromptBar("Search", "", preview)) is None:
             self._search = None
         self._find_match(1)
 
-    def _hold(self) -> None:
+    def action_hold(self) -> None:
         if self.following:
             self.go_to(self.bounds().stop)
         else:
-            self.go_to_end()
+            self.action_bottom()
 
-    def _mark(self) -> None:
+    def action_mark(self) -> None:
         if self.following:
-            self._hold()
-        self._anchor = self.cursor if self._anchor is None else None
+            self.action_hold()
+        self._range_start = self.cursor if self._range_start is None else None
 
-    def go_to_end(self) -> None:
-        super().go_to_end()
-        self.following = self._anchor is None
+    def action_bottom(self) -> None:
+        super().action_bottom()
+        self.following = self._range_start is None
 
-    def _toggle_wrap(self) -> None:
+    def action_wrap(self) -> None:
         self.wraps = not self.wraps
 
-    def _back(self) -> None:
-        if self._anchor is not None:
-            self._anchor = None
+    def undo(self) -> None:
+        if self._range_start is not None:
+            self._range_start = None
         elif self._search:
             self._search = None
         else:
@@ -260,7 +273,7 @@ class TailView(PanelView, Generic[S, T]):
 
     def _marked(self) -> range:
         cursor = self.bounds().stop - 1 if self.following else self.cursor
-        anchor = cursor if self._anchor is None else self._anchor
+        anchor = cursor if self._range_start is None else self._range_start
         return range(min(anchor, cursor), max(anchor, cursor) + 1)
 
     def is_marked(self, index: int) -> bool:
@@ -279,58 +292,65 @@ class TailView(PanelView, Generic[S, T]):
             kept = (self.text_of(item) for _, item in chunk if self.passes(item))
             yield "".join(sanitise(text, limit=None, multiline=True) + "\n" for text in kept)
 
-    def actions(self) -> dict[str, Handler]:
-        actions: dict[str, Handler] = {"filter": self.ask_filter}
-        if self.bounds() and self.lines is self.recent:
-            actions["hold"] = self._hold
-        if self.bounds():
-            actions |= {
-                "search": self._ask_search,
-                "next_error": lambda: self._find("error", self.is_error, 1),
-                "previous_error": lambda: self._find("error", self.is_error, -1),
-                "wrap": self._toggle_wrap,
-                "mark": self._mark,
-            }
-        if self._search:
-            actions["next_match"] = lambda: self._find_match(1)
-            actions["previous_match"] = lambda: self._find_match(-1)
-        if self._search or self.filters() or self._anchor is not None:
-            actions["back"] = self._back
-        return actions | super().actions()
+    def action_search(self) -> None:
+        self.ui.start(self._ask_search())
 
-    def status(self) -> Line:
+    def action_next_match(self) -> None:
+        self._find_match(1)
+
+    def action_previous_match(self) -> None:
+        self._find_match(-1)
+
+    def action_next_error(self) -> None:
+        self._find("error", self.is_error, 1)
+
+    def action_previous_error(self) -> None:
+        self._find("error", self.is_error, -1)
+
+    def can_undo(self) -> bool:
+        return bool(self._search or self.filters()) or self._range_start is not None
+
+    def conditions(self) -> Mapping[str, object]:
+        has_lines = self.has_contents()
+        return {
+            **dict.fromkeys(("search", "next_error", "previous_error", "wrap", "mark"), has_lines),
+            **dict.fromkeys(("next_match", "previous_match"), self._search is not None),
+            "hold": has_lines and self.lines is self.recent,
+        }
+
+    def status(self) -> Content:
         if not self.lines.end or self.lines is not self.recent:
-            return []
-        return [Span("FOLLOW", "ok")] if self.following else [Span("HELD", "warning bold")]
+            return BLANK
+        return styled("FOLLOW", "$success") if self.following else styled("HELD", "$warning bold")
 
-    def note(self) -> Line:
-        parts: list[Line] = []
+    def note(self) -> Content:
+        parts: list[Content] = []
         total = self.lines.end - self.lines.start
-        if self._anchor is not None:
-            parts.append([Span(f"{len(self._marked()):,} marked", "accent")])
+        if self._range_start is not None:
+            parts.append(styled(f"{len(self._marked()):,} marked", "$accent"))
         if self._search:
             keys = f"{self.ui.key('next_match')}/{self.ui.key('previous_match')}"
-            parts.append([Span(f"search {self._search.text}: {keys}", "accent")])
+            parts.append(styled(f"search {self._search.text}: {keys}", "$accent"))
         if filters := self.filters():
             so_far = " so far" if self.lines.end - self._scanned > 10 * _SCAN_ITEMS else ""
             count = f"  {len(self.bounds()):,} of {total:,}{so_far}"
-            parts.append([Span(" ".join(filters), "accent"), Span(count)])
+            parts.append(styled(" ".join(filters), "$accent") + styled(count))
         if self.lines is not self.recent:
-            parts.append([Span(f"line {min(self.position + 1, total):,} of {total:,}", "muted")])
+            parts.append(styled(f"line {min(self.at + 1, total):,} of {total:,}", "$muted"))
         elif not self.following and (new := self.lines.end - self.seen_end + self._missed):
-            parts.append([Span(f"+{new:,} new, {self.ui.key('bottom')} to follow", "warning")])
+            parts.append(styled(f"+{new:,} new, {self.ui.key('bottom')} to follow", "$warning"))
         return joined(parts)
 
-    def badge(self) -> Line:
+    def badge(self) -> Content:
         new = self.lines.end - self.seen_end
-        return [Span(f"+{min(new, 999)}", "info")] if new > 0 and self.lines is self.recent else []
+        return styled(f"+{min(new, 999)}", "$info") if new > 0 and self.lines is self.recent else BLANK
 
-    def empty(self, width: int) -> list[Line]:
+    def empty(self, width: int) -> Lines:
         if self.feed.problem:
             return explained(self.feed.problem, width)
         if not self.lines.end:
             return self.before_any_line(width)
-        return self.say_empty(width, f"No line matches {' '.join(self.filters())}.", "Esc clears the filter.")
+        return empty_state(width, f"No line matches {' '.join(self.filters())}.", "Esc clears the filter.")
 
     @abstractmethod
-    def before_any_line(self, width: int) -> list[Line]: ...
+    def before_any_line(self, width: int) -> Lines: ...

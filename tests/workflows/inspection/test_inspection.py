@@ -241,7 +241,10 @@ async def test_polling_slows_when_nobody_looks(capabilities, workbench, quick_po
 
 async def test_the_screen_flags_a_real_deadlock(terminal, start_waits):
     start_waits("ring", 3)
-    await terminal().shows("DEADLOCK", "confirmed", "known-waits")
+    screen = terminal()
+    await screen.shows("H for all")
+    screen.type("H")
+    await screen.shows("DEADLOCK", "confirmed", "known-waits")
 
 
 async def test_the_screen_shows_a_recorded_system_and_then_its_age(

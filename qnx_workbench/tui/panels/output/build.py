@@ -2,47 +2,37 @@
 
 import shlex
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
+from typing import ClassVar
+
+from textual.content import Content
 
 from qnx_workbench.model.builds import BuildResult, Diagnostic
 from qnx_workbench.model.calls import OPEN_STATES
 from qnx_workbench.model.events import BuildChanged
 from qnx_workbench.model.text import counted
-from qnx_workbench.tui.flows.host import edit
-from qnx_workbench.tui.kit.lines import Line, Span, heading, labelled, paragraph, wrap
-from qnx_workbench.tui.kit.view import Handler
-from qnx_workbench.tui.kit.words import duration, explained, size, stopwatch
-from qnx_workbench.tui.views.view import KeyedView
+from qnx_workbench.tui.keys import EDIT
+from qnx_workbench.tui.outside import edit
+from qnx_workbench.tui.text.content import BLANK, Lines, heading, joined, labelled, paragraph, styled, wrap
+from qnx_workbench.tui.text.diagnostics import diagnostic_lines, own_place
+from qnx_workbench.tui.text.endings import build_state, in_progress
+from qnx_workbench.tui.text.words import duration, explained, size, stopwatch
+from qnx_workbench.tui.views.rows import KeyedView, empty_state
 
-_STYLES = {"error": "error bold", "warning": "warning bold", "note": "muted"}
 _OUTPUT_LINES = 30
 
 
-def in_progress(build: BuildChanged) -> bool:
-    return build.result is None and build.problem is None
-
-
-def build_state(build: BuildChanged) -> Span:
-    if in_progress(build):
-        return Span("building", "warning")
-    if build.problem:
-        cancelled = build.problem.code == "cancelled"
-        return Span("build cancelled", "muted") if cancelled else Span("build failed", "error bold")
-    return Span("build ok", "ok")
-
-
 class BuildView(KeyedView[Diagnostic]):
-    """Shows a build's progress, and then its diagnostics."""
-
+    BINDINGS: ClassVar = [EDIT]
     title = "Build"
     highlights_whole_row = False
     _build: BuildChanged | None = None
 
-    def key_of(self, row: Diagnostic) -> Hashable:
+    def identity(self, row: Diagnostic) -> Hashable:
         return row
 
-    def update(self) -> None:
+    def catch_up(self) -> None:
         if self.ui.state.build is not self._build:
             self._build = build = self.ui.state.build
             found = build.result.diagnostics if build and build.result else ()
@@ -55,66 +45,58 @@ class BuildView(KeyedView[Diagnostic]):
         return None
 
     def _short(self, path: str) -> str:
-        return path.removeprefix(f"{self.ui.welcome.workspace}/") if self.ui.welcome else path
+        return path.removeprefix(f"{self.ui.workspace}/")
 
-    def _place(self, file: str | None, line: int | None, column: int | None) -> str:
-        return ":".join(str(part) for part in (file and self._short(file), line, column) if part)
-
-    def above(self, width: int, height: int) -> list[Line]:
+    def above(self, width: int, height: int) -> Lines:
         if not (build := self._build):
             return []
-        line = [build_state(build), Span(f"  {self._short(build.path)}", "bold")]
+        figures = stopwatch(time.time() - build.at) if self.ticks() else ""
         if result := build.result:
             counts = f"{counted(result.error_count, 'error')}, {counted(result.warning_count, 'warning')}"
-            line.append(Span(f"  {counts}, {duration(result.duration_s)}", "muted"))
-        elif self.ticks():
-            line.append(Span(f"  {stopwatch(time.time() - build.at)}", "muted"))
-        return wrap(line, width, 2)[:2]
+            figures = f"{counts}, {duration(result.duration_s)}"
+        return wrap(
+            joined([build_state(build), styled(self._short(build.path), "bold"), styled(figures, "$muted")]),
+            width,
+            2,
+            most=2,
+        )
 
-    def row(self, index: int, width: int) -> list[Line]:
-        found = self.rows[index]
-        head = [
-            Span(f"{found.severity} ", _STYLES[found.severity]),
-            Span(self._place(found.file, found.line, found.column) or found.source, "info"),
-            Span(f"  {found.option}" if found.option else "", "muted"),
-        ]
-        rest = [Span(found.message)]
-        for note in found.notes or ():
-            rest.append(Span(f"{self._place(note.file, note.line, note.column)} {note.message}", "muted"))
-        for fix in found.fixits or ():
-            rest.append(Span(f"fix at {fix.line}:{fix.column}: {fix.replace_with}", "ok"))
-        rest += [Span(found.hint, "ok")] if found.hint else []
-        return [head, *(line for span in rest for line in wrap([Span("  "), span], width, 2))]
+    def row(self, index: int, width: int) -> Lines:
+        return diagnostic_lines(self.rows[index], self.ui.workspace, width)
 
-    def empty(self, width: int) -> list[Line]:
+    def empty(self, width: int) -> Lines:
         build = self._build
         if build is None:
             step = self.if_in_control(f"Press {self.ui.key('build')} to build a program.")
-            return self.say_empty(width, "Nothing has been built yet.", step)
+            return empty_state(width, "Nothing has been built yet.", step)
         if in_progress(build):
             calls = (call for call in self.ui.state.calls.values() if call.plan and call.plan.builds)
             doing = (call.progress for call in calls if call.state in OPEN_STATES)
-            return [line for text in doing if text for line in paragraph(text, width, "muted")]
+            return [line for text in doing if text for line in paragraph(text, width, "$muted")]
         lines = explained(build.problem, width) if build.problem else []
         return lines + (self._outcome(build.result, width, bool(build.problem)) if build.result else [])
 
-    def _outcome(self, result: BuildResult, width: int, failed: bool) -> list[Line]:
-        lines = paragraph(result.warning, width, "warning") if result.warning else []
+    def _outcome(self, result: BuildResult, width: int, failed: bool) -> Lines:
+        lines = paragraph(result.warning, width, "$warning") if result.warning else []
         if failed and result.steps:
             return lines + paragraph("\n".join(result.steps[-1].output.splitlines()[-_OUTPUT_LINES:]), width)
         for made in result.artifacts:
             facts = [("size", size(made.size)), ("for", made.arch), ("build ID", made.build_id)]
             lines += [*heading(self._short(made.path)), *labelled(facts, width)]
         for step in result.steps:
-            lines += [[], *paragraph(f"$ {shlex.join(step.argv)}", width, "muted")]
+            lines += [BLANK, *paragraph(f"$ {shlex.join(step.argv)}", width, "$muted")]
         return lines
 
-    def actions(self) -> dict[str, Handler]:
+    def _place(self) -> tuple[Path, int | None] | None:
         found, result = self.current, self._build and self._build.result
-        if not (found and found.file and result):
-            return super().actions()
-        path = Path(result.directory, found.file)
-        return {"edit": lambda: edit(self.ui, path, found.line)} | super().actions()
+        return own_place(found, result.directory, self.ui.workspace) if found and result else None
 
-    def badge(self) -> Line:
-        return [Span("!", "error bold")] if self._build and self._build.problem else []
+    def conditions(self) -> Mapping[str, object]:
+        return {"edit": self._place() is not None}
+
+    def action_edit(self) -> None:
+        if place := self._place():
+            self.ui.start(edit(self.ui, *place))
+
+    def badge(self) -> Content:
+        return styled("!", "$error bold") if self._build and self._build.problem else BLANK

@@ -60,7 +60,7 @@ def as_tree(
 def workspace_pids(
     sample: SystemSample, findings: Iterable[Finding], workspace: str, started: Iterable[int]
 ) -> set[int]:
-    """Returns our runs and the workspace's executables with their descendants, and any deadlock."""
+    """Returns our runs, the workspace's executables, their descendants and their partners in a deadlock."""
     children: dict[int | None, list[int]] = defaultdict(list)
     for process in sample.processes:
         children[process.ppid].append(process.pid)
@@ -71,8 +71,12 @@ def workspace_pids(
         if (pid := pending.pop()) not in pids:
             pids.add(pid)
             pending += children.get(pid, ())
-    deadlocks = (finding for finding in findings if finding.kind == "deadlock")
-    return pids | {thread.pid for found in deadlocks for thread in (*found.threads, *found.waiting)}
+    deadlocks = (
+        {one.pid for one in (*found.threads, *found.waiting)}
+        for found in findings
+        if found.kind == "deadlock"
+    )
+    return pids.union(*(members for members in deadlocks if members & pids))
 
 
 def _is_built_in(folder: str, path: str | None) -> bool:

@@ -1,27 +1,33 @@
-"""The Threads panel: every thread of the selected target, and what it waits for."""
+"""The list of the selected target's threads, and what each waits for."""
 
 import time
-from collections.abc import Hashable, Sequence
-from functools import partial
+from collections.abc import Hashable, Mapping, Sequence
+from typing import ClassVar
 
+from textual.content import Content
+
+from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
 from qnx_workbench.tui.flows.targets import send_signal
-from qnx_workbench.tui.kit.lines import Line, Span, cell, joined, restyle, wrap
-from qnx_workbench.tui.kit.view import Handler, neighbour
-from qnx_workbench.tui.kit.words import age, explained
-from qnx_workbench.tui.panels.threads.detail import STATE_STYLES, ThreadDetail, priority_of, wait_graph
+from qnx_workbench.tui.keys import HOLD
+from qnx_workbench.tui.panels.threads.detail import DETAILS, SIGNAL, THREADS, ThreadDetail, ThreadStacks
+from qnx_workbench.tui.panels.threads.first_steps import first_steps
 from qnx_workbench.tui.panels.threads.rows import SORT_KEYS, ThreadRow, as_tree, workspace_pids
+from qnx_workbench.tui.panels.threads.table import ThreadTable
+from qnx_workbench.tui.panels.threads.waits import wait_graph
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.views.findings import finding_line
+from qnx_workbench.tui.text.content import BLANK, Lines, joined, on_click, styled, wrap
+from qnx_workbench.tui.text.findings import code_line, finding_line, user_frame
+from qnx_workbench.tui.text.words import age, explained, priority_of
+from qnx_workbench.tui.views.rows import KeyedView, empty_state
 from qnx_workbench.tui.views.sampling import Sampling, ThreadKey
-from qnx_workbench.tui.views.view import Document, KeyedView
+from qnx_workbench.tui.views.view import Document, neighbour
 from qnx_workbench.waits.describe import Names, describe_wait
 from qnx_workbench.waits.phrases import tell_wait
 
-_MARK_STYLES = {"+": "ok bold", "-": "error", "~": "muted"}
 _FLAGS = {
     "deadlock": "CYCLE",
     "all_blocked": "STUCK",
@@ -35,12 +41,27 @@ _NOTHING = SystemSample(taken_at=0, threads=())
 
 
 class ThreadsView(KeyedView[ThreadRow]):
-    """Lists the selected target's threads, and flags those in a finding."""
+    BINDINGS: ClassVar = [
+        THREADS.key(
+            "inspect", "enter", "Stack", "Show the thread's stack with its source, or else its details"
+        ),
+        DETAILS,
+        THREADS.key("blocker", "o", "Blocker", "Go to what this thread waits for"),
+        THREADS.key("wait_graph", "w", "Waits", "Draw who waits for whom"),
+        THREADS.key("whole_host", "H", "Host", "On local, show every process, or only the workspace's"),
+        THREADS.key("sort", "s", "Sort", "Sort by the next column"),
+        THREADS.key("reverse", "S", "", "Reverse the order"),
+        THREADS.key("tree", "t", "", "Show a tree of processes, or a flat list"),
+        SIGNAL,
+        HOLD,
+    ]
+    can_filter = True
+    highlights_whole_row = False
 
     def __init__(self, ui: ScreenState, sampling: Sampling) -> None:
         super().__init__(ui)
         self._sampling = sampling
-        self._column, self._reverse, self._tree = "pid", False, True
+        self._column, self._reverse, self._as_tree = "pid", False, True
         self._held = False
         self._whole_host = False
         self._own_pids: set[int] = set()
@@ -52,15 +73,16 @@ class ThreadsView(KeyedView[ThreadRow]):
         self._names = Names(_NOTHING)
         self._marks: dict[ThreadKey, str] = {}
         self._departed: tuple[Thread, ...] = ()
-        self._flags: dict[ThreadKey, Span] = {}
-        self._digits = 3, 3
+        self._flags: dict[ThreadKey, Content] = {}
+        self._places: dict[tuple[int | None, int | None], Frame | None] = {}
+        self._columns = ThreadTable((), self._names, 0)
         self._ordered_for: object = None
 
-    def key_of(self, row: ThreadRow) -> Hashable:
+    def identity(self, row: ThreadRow) -> Hashable:
         return row[0].pid, row[0].tid
 
-    def update(self) -> None:
-        self._sampling.update()
+    def catch_up(self) -> None:
+        self._sampling.catch_up()
         view = self._sampling.view
         if view is None:
             self._held = self._steered = False
@@ -69,7 +91,10 @@ class ThreadsView(KeyedView[ThreadRow]):
             self._sample = self._sampling.sample or _NOTHING
             self._names = Names(self._sample)
             self._marks, self._departed = self._sampling.marks(), self._sampling.departed
-        wanted = (self._column, self._reverse, self._tree, self._narrowed, self.query)
+            self._places = {
+                (stack.pid, stack.tid): user_frame(stack) for stack in (view.stacks if view else ())
+            }
+        wanted = (self._column, self._reverse, self._as_tree, self._narrowed, self.filter)
         if wanted != self._ordered_for:
             self._ordered_for = wanted
             self._order()
@@ -77,14 +102,14 @@ class ThreadsView(KeyedView[ThreadRow]):
     @property
     def _narrowed(self) -> bool:
         """Whether only the workspace's processes are shown, as on `local` until the person asks for more."""
-        return self.ui.target == LOCAL and not (self._whole_host or self.query)
+        return self.ui.target == LOCAL and not (self._whole_host or self.filter)
 
     def _in_scope(self, started: list[int]) -> tuple[list[Thread], Sequence[Finding]]:
         threads = [*self._sample.threads, *self._departed]
         findings = self._shown.findings if self._shown else ()
-        if not (self._narrowed and self.ui.welcome):
+        if not self._narrowed:
             return threads, findings
-        own = workspace_pids(self._sample, findings, self.ui.welcome.workspace, started)
+        own = workspace_pids(self._sample, findings, self.ui.workspace, started)
         # A program whose run has just ended is still to be shown as leaving.
         pids, self._own_pids = own | self._own_pids, own
         own_findings = [found for found in findings if any(cause.pid in pids for cause in found.threads)]
@@ -98,15 +123,13 @@ class ThreadsView(KeyedView[ThreadRow]):
         self._flags = {}
         for finding in reversed(findings):
             sure = finding.certainty == "confirmed"
-            word = _FLAGS[finding.kind] + ("" if sure else "?")
-            flag = Span(f"{word} ", "error bold" if sure else "warning bold")
+            flag = styled(
+                f"{_FLAGS[finding.kind]}{'' if sure else '?'} ", "$error bold" if sure else "$warning bold"
+            )
             self._flags |= {(cause.pid, cause.tid): flag for cause in finding.threads}
-        pid_digits = len(str(max((thread.pid for thread in threads), default=0)))
-        tid_digits = len(str(max((thread.tid for thread in threads), default=0)))
-        self._digits = max(4, pid_digits), max(3, tid_digits)
-        if query := self.query:
+        if query := self.filter:
             threads = [thread for thread in threads if query.matches(self._text_of(thread))]
-        if self._tree:
+        if self._as_tree:
             first = [named.pid for finding in findings for named in (*finding.threads, *finding.waiting)]
             parents = {process.pid: process.ppid for process in self._sample.processes}
             self.set_rows(as_tree(threads, parents, first + started, self._column, self._reverse))
@@ -132,187 +155,168 @@ class ThreadsView(KeyedView[ThreadRow]):
         wait = describe_wait(thread, self._names)
         return f"{thread.pid} {thread.name} {thread.thread_name or ''} {thread.tid} {thread.state} {wait}"
 
-    def _columns(self, width: int) -> tuple[int, int, int, int, int]:
-        """Returns the widths of PID, NAME, TID, PRIO and CPU. PRIO gives way on a narrow screen."""
-        pid, tid = self._digits
-        return pid, max(14, min(32, (width - pid - tid - 29) * 2 // 5)), tid, 4 if width > 62 else 0, 5
+    def _table(self, width: int) -> ThreadTable:
+        if self._columns.rows is not self.rows or self._columns.width != width:
+            self._columns = ThreadTable(self.rows, self._names, width)
+        return self._columns
 
-    def above(self, width: int, height: int) -> list[Line]:
+    def above(self, width: int, height: int) -> Lines:
         if self._sample is _NOTHING:
             return []
-        lines: list[Line] = []
+        lines: Lines = []
         if problem := self._sampling.problem:
-            said = [Span(problem.message, "error"), Span(f" {problem.hint or ''}", "muted")]
-            lines += wrap(said, width)[:2]
+            lines += wrap(
+                styled(problem.message, "$error") + styled(f" {problem.hint or ''}", "$muted"), width, most=2
+            )
         if self._narrowed and not self.rows:
             return lines
         if (findings := self._findings[:2]) and height > 5:
-            room = max(1, min(_MOST_FINDING_LINES, height // 4 // len(findings)))
+            room = max(1, min(_MOST_FINDING_LINES, height // 5 // len(findings)))
             for finding in findings:
-                line = [span._replace(action="wait_graph") for span in finding_line(finding)]
-                lines += wrap(line, width, 1, most=room) if room > 1 else [line]
-        pid, name, tid, priority, cpu = self._columns(width - 2)
+                lines += wrap(on_click(finding_line(finding), "wait_graph"), width, 1, most=room)
+        return [*lines, self._table(width - 2).titles(self._column, self._reverse)]
 
-        def title(text: str, column: str, size: int, right: bool = False) -> Span:
-            current = column == self._column
-            text += ("▴" if self._reverse else "▾") if current else ""
-            style = "accent bold" if current else "muted bold"
-            return cell(text, size, style, right=right)._replace(action=f"sort_{column}")
-
-        titles = [title("PID", "pid", pid, True), title("NAME", "name", name)]
-        titles += [cell("TID", tid, "muted bold", right=True)]
-        titles += [title("PRI", "priority", priority, True)] if priority else []
-        titles += [title("STATE", "state", 11), title("CPU%", "cpu", cpu, True)]
-        last = title("BLOCKED ON", "blocked", 11)
-        return [*lines, [Span("   "), *titles, last._replace(text=last.text.rstrip())]]
-
-    def row(self, index: int, width: int) -> list[Line]:
-        thread, branch = self.rows[index]
+    def row(self, index: int, width: int) -> Lines:
+        thread = self.rows[index][0]
         key = thread.pid, thread.tid
-        pid, name, tid, priority, cpu = self._columns(width)
-        mark, flag = self._marks.get(key, " "), self._flags.get(key)
-        own_name = thread.thread_name if thread.thread_name != thread.name else None
-        if branch is None:
-            label = cell(f"  · {own_name or ''}", name, "muted")
-        else:
-            label = cell(f"{branch}{thread.name}" + (f":{own_name}" if own_name else ""), name, "bold")
-        load = None if thread.cpu_percent is None else f"{thread.cpu_percent:.1f}"
-        line = [
-            Span(mark, _MARK_STYLES.get(mark, "")),
-            cell(thread.pid, pid, "muted", right=True),
-            label,
-            cell(thread.tid, tid, "muted", right=True),
-            *([cell(priority_of(thread), priority, right=True)] if priority else []),
-            cell("ended" if mark == "-" else thread.state, 11, STATE_STYLES.get(thread.state, "muted")),
-            cell(load, cpu, "warning" if (thread.cpu_percent or 0) >= 1 else "muted", right=True),
-            *([flag] if flag else []),
-            Span(describe_wait(thread, self._names), "" if thread.waits_for else "muted"),
-        ]
-        return [restyle(line, "muted") if mark == "-" or self._sampling.problem else line]
+        line = self._table(width).line(
+            self.rows[index], mark := self._marks.get(key, " "), self._flags.get(key, BLANK)
+        )
+        if mark == "-" or self._sampling.problem:
+            return [line.stylize("$muted")]
+        frame = self._places.get(key)
+        return [line, styled("      ↳ ", "$muted") + code_line(frame)] if frame else [line]
 
     def selection(self) -> str | None:
         if not (row := self.current):
             return None
         thread = row[0]
-        who = self._names.thread(thread.pid, thread.tid)
-        return f"{who}, priority {priority_of(thread)}, {thread.state}: {tell_wait(thread, self._names)}"
+        who, frame = self._names.thread(thread.pid, thread.tid), self._places.get((thread.pid, thread.tid))
+        place = f", at {code_line(frame).plain}" if frame else ""
+        return (
+            f"{who}, priority {priority_of(thread)}, {thread.state}: {tell_wait(thread, self._names)}{place}"
+        )
 
     def ticks(self) -> bool:
         return self._sampling.problem is not None
 
-    def status(self) -> Line:
+    def status(self) -> Content:
         if self._sample is _NOTHING or not self._shown:
-            return []
+            return BLANK
         if self._sampling.problem:
             latest = self._sampling.sample or self._sample
-            return [Span(f"STALE {age(time.time() - latest.taken_at)} old", "error bold")]
+            return styled(f"STALE {age(time.time() - latest.taken_at)} old", "$error bold")
         if self._held:
-            return [Span("HELD", "warning bold")]
+            return styled("HELD", "$warning bold")
         if not self.ui.live or self._shown.period_s is None:
-            return [Span("SAVED", "muted")]
-        return [Span(f"LIVE {self._shown.period_s:.2g} s", "ok")]
+            return styled("SAVED", "$muted")
+        return styled(f"LIVE {self._shown.period_s:.2g} s", "$success")
 
-    def note(self) -> Line:
+    def note(self) -> Content:
         if self._sample is _NOTHING:
-            return []
+            return BLANK
         total = len(self._sample.threads)
-        count = [Span(counted(total, "thread"), "muted")]
-        if self.query:
-            count = [Span(f"/{self.query.text}", "accent"), Span(f"  {len(self.rows):,} of {total:,}")]
+        count = styled(counted(total, "thread"), "$muted")
+        if self.filter:
+            count = styled(f"/{self.filter.text}", "$accent") + styled(
+                f"  {len(self.rows):,} of {total:,}", "$muted"
+            )
         elif self._narrowed:
-            text = f"{len(self.rows):,} of {counted(total, 'thread')}, {self.ui.key('whole_host')} for all"
-            count = [Span(text, "muted", "whole_host")]
-        unseen = Span(f"not all seen ({self.ui.key('wait_graph')})", "warning", "wait_graph")
-        return joined([[unseen] if self._sample.unseen else [], count])
+            # Without the host's total, which changes with every sample.
+            own = f"{counted(len(self.rows), 'thread')} of this workspace, " if self.rows else ""
+            count = styled(f"{own}{self.ui.key('whole_host')} for all", "$muted", "whole_host")
+        unseen = f"not all seen ({self.ui.key('wait_graph')})" if self._sample.unseen else ""
+        return joined([styled(unseen, "$warning", "wait_graph"), count])
 
-    def badge(self) -> Line:
-        return [Span(f"!{len(self._findings)}", "error bold")] if self._findings else []
+    def badge(self) -> Content:
+        return styled(f"!{len(self._findings)}", "$error bold") if self._findings else BLANK
 
-    def empty(self, width: int) -> list[Line]:
-        if self.query and self._sample.threads:
-            return self.say_empty(width, f"No thread matches /{self.query.text}.", "Esc clears the filter.")
+    def empty(self, width: int) -> Lines:
+        if self.filter and self._sample.threads:
+            return empty_state(width, f"No thread matches /{self.filter.text}.", "Esc clears the filter.")
         if problem := self._sampling.problem:
             return [] if self._sample.threads else explained(problem, width)
         if self._narrowed and (self._sample.threads or self.ui.live):
             return self._nothing_runs(width)
         if self._sampling.feed.answered and not self.ui.live:
-            return self.say_empty(width, f"No threads were recorded for {self.ui.target}.")
-        state = f"Reading the threads of {self.ui.target}…" if self.ui.target else "Loading…"
-        return self.say_empty(width, state)
+            return empty_state(width, f"No threads were recorded for {self.ui.target}.")
+        return empty_state(
+            width, f"Reading the threads of {self.ui.target}…" if self.ui.target else "Loading…"
+        )
 
-    def _nothing_runs(self, width: int) -> list[Line]:
+    def _nothing_runs(self, width: int) -> Lines:
         if not self.ui.live:
-            return self.say_empty(width, "None of the workspace's programs was running.")
-        key = self.ui.key
-        steps = [
-            (key("run"), "Build and run one, and watch its threads here"),
-            (f"1 {key('add_board')}", "Add a QNX board, and see all of its threads"),
-            (f"1 {key('new_machine')}", "Boot a virtual target"),
-        ]
-        steps = [] if self.ui.why_not("control") else steps
-        steps.append((key("whole_host"), "Show every process of this Linux host"))
-        lines = [[Span("  "), cell(keys, 4, "accent bold"), Span(text, "muted")] for keys, text in steps]
+            return empty_state(width, "None of the workspace's programs was running.")
         state = "None of this workspace's programs is running." if self._sample.threads else "Looking…"
-        return [*self.say_empty(width, state), [], *lines]
+        return first_steps(self.ui, state, width, self.size.height)
 
-    def _go_to_blocker(self, thread: Thread) -> None:
-        if not (awaited := thread.waits_for):
+    def conditions(self) -> Mapping[str, object]:
+        has_sample = self._sample is not _NOTHING
+        return {
+            **dict.fromkeys(
+                ("inspect", "details", "blocker", "signal", "sort", "reverse", "tree", "hold"),
+                bool(self.rows),
+            ),
+            "wait_graph": has_sample,
+            "whole_host": has_sample and self.ui.target == LOCAL,
+        }
+
+    def _open(self, kind: type[ThreadStacks | ThreadDetail]) -> None:
+        if row := self.current:
+            self._steered = True
+            self.ui.tell_selection(self.selection() or "", self.ui.target)
+            self.ui.enter("threads", kind(self.ui, self._sampling, row[0]))
+
+    def action_inspect(self) -> None:
+        has_stack = self.current and self.identity(self.current) in self._places
+        self._open(ThreadStacks if has_stack or not self.ui.why_not("control") else ThreadDetail)
+
+    def action_details(self) -> None:
+        self._open(ThreadDetail)
+
+    def action_signal(self) -> None:
+        if row := self.current:
+            self.ui.start(send_signal(self.ui, row[0].pid, row[0].name))
+
+    def action_blocker(self) -> None:
+        if not (awaited := self.current and self.current[0].waits_for):
             self.ui.say("This thread waits for no other thread or process.")
             return
         found = (
-            thread
-            for thread in self._sample.threads
-            if thread.pid == awaited.pid and awaited.tid in (None, thread.tid)
+            one for one in self._sample.threads if one.pid == awaited.pid and awaited.tid in (None, one.tid)
         )
-        if blocker := next(found, None):
-            if not self.select((blocker.pid, blocker.tid)):
-                self.filter_by("")
-                self._whole_host |= self.ui.target == LOCAL and blocker.pid not in self._own_pids
-                self.update()
-                self.select((blocker.pid, blocker.tid))
-        else:
+        if not (blocker := next(found, None)):
             self.ui.say(f"{self._names.process(awaited.pid)} is not in this listing.", "warning")
+        elif not self.select((blocker.pid, blocker.tid)):
+            self.filter_by("")
+            self._whole_host |= self.ui.target == LOCAL and blocker.pid not in self._own_pids
+            self.catch_up()
+            self.select((blocker.pid, blocker.tid))
 
-    def _inspect(self, thread: Thread) -> None:
-        self._steered = True
-        self.ui.tell_selection(self.selection() or "", self.ui.target)
-        self.ui.enter("threads", ThreadDetail(self.ui, self._sampling, thread))
+    def action_wait_graph(self) -> None:
+        def page(width: int) -> Lines:
+            return wait_graph(
+                self._sampling, list(self._findings), self._own_pids if self._narrowed else None, width
+            )
 
-    def _draw_waits(self) -> None:
-        def page(width: int) -> list[Line]:
-            return wait_graph(self._sampling, self._own_pids if self._narrowed else None, width)
-
+        self._held = False
         self.ui.enter("threads", Document(self.ui, "Waits", page))
 
-    def _sort_by(self, column: str) -> None:
+    def action_sort_by(self, column: str) -> None:
         self._reverse = column == self._column and not self._reverse
         self._column, self._steered = column, False
 
-    def _next_column(self) -> None:
-        self._sort_by(neighbour(list(SORT_KEYS), self._column, 1))
+    def action_sort(self) -> None:
+        self.action_sort_by(neighbour(list(SORT_KEYS), self._column, 1))
 
-    def _toggle_hold(self) -> None:
+    def action_reverse(self) -> None:
+        self.action_sort_by(self._column)
+
+    def action_hold(self) -> None:
         self._held = not self._held
 
-    def _toggle_whole_host(self) -> None:
+    def action_whole_host(self) -> None:
         self._whole_host = not self._whole_host
 
-    def _toggle_tree(self) -> None:
-        self._tree = not self._tree
-
-    def actions(self) -> dict[str, Handler]:
-        if self._sample is _NOTHING:
-            return self.filter_actions()
-        actions: dict[str, Handler] = {}
-        if row := self.current:
-            actions = {
-                "inspect": lambda: self._inspect(row[0]),
-                "blocker": lambda: self._go_to_blocker(row[0]),
-                "signal": lambda: send_signal(self.ui, row[0].pid, row[0].name),
-            }
-        if self.ui.target == LOCAL:
-            actions["whole_host"] = self._toggle_whole_host
-        actions |= {"wait_graph": self._draw_waits, **self.filter_actions(), "hold": self._toggle_hold}
-        actions |= {"sort": self._next_column, "reverse": lambda: self._sort_by(self._column)}
-        actions |= {f"sort_{column}": partial(self._sort_by, column) for column in SORT_KEYS}
-        return actions | {"tree": self._toggle_tree} | super().actions()
+    def action_tree(self) -> None:
+        self._as_tree = not self._as_tree

@@ -16,7 +16,7 @@ async def test_a_call_shows_its_client_commands_and_result(screen, agent, ran):
     await screen.press("6", "z", "enter")
     await screen.shows("Arguments", "path: .", "Commands", "$ make", "Result")
     await screen.press("enter")
-    await screen.shows("[Build]", "build ok")
+    await screen.shows("╔═ 4 Output", "build ok  .")
 
 
 async def test_repeated_reads_fold(screen, agent):
@@ -37,7 +37,7 @@ async def test_the_saved_calls_hold_no_secret(screen, agent, workspace):
 async def test_x_cancels_the_selected_call(screen, agent, ran, workspace):
     (workspace / "hold").touch()
     call = asyncio.create_task(agent("build", path="."))
-    await screen.shows("running build", area="agent")
+    await screen.shows("running    build", area="agent")
     await screen.press("6", "x")
     assert (await call)["error"]["code"] == "cancelled" and not ran.exists()
 
@@ -70,14 +70,14 @@ async def test_follow_mode_moves_to_the_agents_work_only_while_it_is_on(open_rig
     screen = await open_rig(NARROW)
     screen.ui.select_target("local")
     host.publish(CallChanged(scenes.call(90, "logs", "Read the log", state="running")))
-    await screen.shows("[3 Log]", "rig Linux")
+    await screen.shows("╔═ 3 Log", "rig Linux")
     host.publish(RunChanged(scenes.run(call_id=90)))
-    await screen.shows("[4 Output]", "$ pump")
+    await screen.shows("╔═ 4 Output", "$ pump")
     await screen.press("f")
     host.publish(scenes.crash())
-    await screen.shows("Crashes !1", "[4 Output]")
+    await screen.shows("Crashes !1", "╔═ 4 Output")
     await screen.press("6", "o")
-    await screen.shows("[5 Crashes]", "header->length")
+    await screen.shows("╔═ 5 Crashes", "header->length")
 
 
 async def test_a_watcher_sees_all_and_reaches_no_file_editor_or_control(
@@ -94,12 +94,13 @@ async def test_a_watcher_sees_all_and_reaches_no_file_editor_or_control(
     await watcher.shows("header->length")
     before = set(workspace.iterdir())
     for key in ("a", "o", "ctrl+s", "=", "r", "d", "W", "P", "X", "M", "L", "T"):
-        watcher.ui.toasts = []
+        watcher.ui.clear_toasts()
+        watcher.ui.messages.clear()
         await watcher.press(key)
-        assert "only watches" in watcher.ui.toasts[0].text, key
-        assert not watcher.ui.dialogs and not watcher.ui.reviewing
+        assert "only watches" in watcher.ui.messages[0].text, key
+        assert not watcher.ui.is_asking and not watcher.ui.reviewing
     await watcher.press(":", *"file_get")
-    await watcher.shows("Nothing matches")
+    await watcher.shows("No matches found")
     assert set(workspace.iterdir()) == before and not call.done()
     call.cancel()
 
@@ -107,7 +108,7 @@ async def test_a_watcher_sees_all_and_reaches_no_file_editor_or_control(
 async def test_quitting_asks_while_a_call_runs(screen, agent, ran, workspace):
     (workspace / "hold").touch()
     call = asyncio.create_task(agent("build", path="."))
-    await screen.shows("running build")
+    await screen.shows("running    build")
     await screen.press("q")
     await screen.shows("Quitting cancels 1 call")
     await screen.press("enter", "n")
@@ -123,7 +124,8 @@ async def test_who_joins_and_leaves_is_in_the_timeline_of_a_late_screen(open_scr
     workbench.presence.leave(workbench.presence.join("call", "agent", identity="call"))
     workbench.leave(actor)
     screen = await open_screen()
-    await screen.shows("joined  codex", "joined  lab (watcher)", "left    codex", area="agent")
+    await screen.press("6")
+    await screen.shows("joined     codex", "joined     lab (watcher)", "left       codex", area="agent")
     assert (screen.text.count("joined"), screen.text.count("left  ")) == (2, 1)
 
 

@@ -3,7 +3,7 @@ import pytest
 from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.streams import LOG
 from qnx_workbench.session.clients.saved_files import CaptureClient
-from qnx_workbench.tui.panels.log.view import LogView
+from qnx_workbench.tui.panels.log.panel import LogView
 from qnx_workbench.workflows.saved_files.opening import open_capture
 from tests.support.fixtures.userland import log_line
 from tests.support.scenes import entry
@@ -50,7 +50,7 @@ async def test_search_and_next_error_move_through_a_long_log(rig, write):
         entry("first needle"), *numbered(0, 2500), entry("bad", 2), entry("second needle"), *numbered(0, 2500)
     )
     await rig.shows("line 2499.")
-    await rig.until(lambda: rig.app.panels.view("log").lines.end == 5003)
+    await rig.until(lambda: rig.view("log").lines.end == 5003)
     await rig.press("3", "ctrl+f", *"needle", "enter")
     await rig.points_at("second needle", "log")
     await rig.press("N")
@@ -108,12 +108,12 @@ async def test_a_saved_log_is_paged_and_never_held_whole(open_screen, capabiliti
     screen = await open_screen(
         NARROW, client=CaptureClient(capabilities.host, capabilities.core_reader.reopen, [saved])
     )
-    await screen.shows("[3 Log]", "line 0.", "of 20,000")
+    await screen.shows("╔═ 3 Log", "line 0.", "of 20,000")
     await screen.press("G")
     await screen.shows("line 19999.")
     await screen.press("E")
     await screen.points_at("line 7000.", "log")
     await screen.press("/", *r"line 1234\.", "enter")
     await screen.shows("line 1234.", "1 of 20,000")
-    view = screen.app.panels.view("log")
+    view = screen.view("log")
     assert view.recent.end == 0 and sum(map(len, view.lines._pages.values())) < 3000

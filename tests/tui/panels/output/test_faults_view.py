@@ -12,9 +12,9 @@ async def test_a_shim_is_started_given_a_rule_watched_paused_and_stopped(screen,
     await screen.press("F", "z", "s")
     await screen.click("path")
     await screen.type(str(device))
-    await screen.until(lambda: screen.ui.state.shims or screen.ui.toasts)
-    if screen.ui.toasts and "FUSE" in screen.ui.toasts[0].text:
-        lacking(screen.ui.toasts[0].text)
+    await screen.until(lambda: screen.ui.state.shims or screen.ui.messages)
+    if screen.ui.messages and "FUSE" in screen.ui.messages[0].text:
+        lacking(screen.ui.messages[0].text)
     await screen.shows("No rules", "ACTIVE")
     await screen.press("+", *"nth=2 do erno EIO", "enter")
     await screen.shows("errno", "erno", "line 1", area="dialog")

@@ -14,7 +14,7 @@ async def test_a_guest_is_created_typed_at_saved_stopped_and_destroyed(guests, s
     await guests()
     await screen.press("1", "n", *"vm", "tab", "l", "tab", "tab", *"256M", "tab", "1", "enter")
     await after_a_while("vm is up")
-    await screen.shows("[Console]", "vm Linux up")
+    await screen.shows("serial line of vm", "vm Linux up")
     await screen.press("C", "enter", *"echo $((6 * 7))answer", "enter")
     await screen.shows("42answer", area="output")
     await screen.press("ctrl+right_square_bracket", "1", "o", *"snap", "enter")

@@ -12,9 +12,8 @@ from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.streams import THREADS
 from qnx_workbench.model.threads import Process, SystemSample, WaitsFor
-from qnx_workbench.tui.kit.lines import plain
 from qnx_workbench.tui.panels.threads.rows import SORT_KEYS, as_tree, workspace_pids
-from qnx_workbench.tui.views.findings import finding_line
+from qnx_workbench.tui.text.findings import finding_line
 from tests.support import listings
 from tests.support.scenes import live_view, thread
 
@@ -34,7 +33,7 @@ async def test_a_real_deadlock_is_flagged_drawn_and_walked(screen, start_waits):
     await screen.shows("DEADLOCK  confirmed", "CYCLE held by")
     await screen.press("G", "o")
     await screen.points_at("MUTEX", "threads")
-    await screen.press("enter")
+    await screen.press("i")
     await screen.shows("waits for a mutex held by", "ring 3", "descriptors", "memory")
     await screen.press("escape", "w")
     await screen.shows("DEADLOCK (confirmed)", "┌─▶")
@@ -71,7 +70,7 @@ async def test_the_cursor_keeps_its_thread_and_changes_are_marked(rig, feed):
     await rig.shows("+   2 fresh", "-   1 init", "ended")
     await rig.points_at("~  30 fusion", "threads")
     await rig.press("enter")
-    await rig.shows("REPLY (", "→ READY (")
+    await rig.shows("No stack: ", "REPLY (", "→ READY (")
 
 
 async def test_hold_keeps_the_rows_while_sampling_goes_on(rig, feed):
@@ -79,7 +78,7 @@ async def test_hold_keeps_the_rows_while_sampling_goes_on(rig, feed):
     await rig.shows("driver")
     await rig.press("space")
     feed(SERVER, CLIENT)
-    await rig.until(lambda: len(rig.app.panels.sampling.threads) == 2)
+    await rig.until(lambda: len(rig.app.main.sampling.threads) == 2)
     await rig.press("down")
     await rig.shows("HELD", "1 thread ")
     await rig.press("space")
@@ -118,18 +117,20 @@ def test_the_tree_has_every_thread_once_whatever_the_parents(parents, first, col
     assert sorted((row.pid, row.tid) for row, _ in rows) == sorted((each.pid, each.tid) for each in threads)
 
 
-async def test_local_shows_the_workspaces_programs_and_any_deadlock(screen, start_waits, workspace):
+async def test_local_shows_the_workspaces_programs_and_not_a_strangers_deadlock(
+    screen, start_waits, workspace
+):
     await screen.shows("None of this workspace's programs is running", "H for all", area="threads")
     ours = subprocess.Popen([shutil.copy(shutil.which("sleep"), workspace / "dozer"), "600"])
     try:
         start_waits("ring", 2)
         await screen.press("z")
-        await screen.shows("dozer", "CYCLE", area="threads")
-        assert f" {os.getpid()} " not in screen.area("threads")
+        await screen.until(lambda: screen.app.main.sampling.view.findings)
+        await screen.shows("dozer", "1 thread of this workspace", area="threads")
+        assert f" {os.getpid()} " not in screen.area("threads") and "DEADLOCK" not in screen.text
         await screen.press("H")
-        await screen.until(
-            lambda: os.getpid() in {row.pid for row, _ in screen.app.panels.root("threads").rows}
-        )
+        await screen.shows("CYCLE", area="threads")
+        await screen.until(lambda: os.getpid() in {row.pid for row, _ in screen.view("threads").rows})
     finally:
         ours.kill()
         ours.wait()
@@ -168,4 +169,4 @@ def test_a_branch_goes_on_past_its_siblings_children():
     ],
 )
 def test_a_findings_kind_is_dropped_from_its_text_only_where_the_rest_reads_on(kind, summary, shown):
-    assert plain(finding_line(Finding(kind=kind, certainty="possible", summary=summary, threads=()))) == shown
+    assert finding_line(Finding(kind=kind, certainty="possible", summary=summary, threads=())).plain == shown

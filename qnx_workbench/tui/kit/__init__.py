@@ -1,1 +1,0 @@
-"""What the screen is drawn with. Nothing here knows the session."""

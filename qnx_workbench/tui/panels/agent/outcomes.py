@@ -1,0 +1,90 @@
+"""What became of a call: in one word for the timeline's column, and in a line under it."""
+
+from textual.content import Content
+
+from qnx_workbench.model.calls import OPEN_STATES, CallRecord
+from qnx_workbench.model.runs import RunSummary
+from qnx_workbench.model.state import SessionState
+from qnx_workbench.tui.text.content import BLANK, joined, styled
+from qnx_workbench.tui.text.endings import ending, outcome_word
+from qnx_workbench.tui.text.findings import finding_name
+from qnx_workbench.tui.text.words import program_name
+
+_BAD = "$error bold"
+_STATE_STYLES = {
+    "waiting": "$warning bold reverse", "running": "$info bold", "cancelling": "$warning", "ok": "$success",
+    "failed": _BAD, "denied": "$error", "expired": "$warning", "cancelled": "$muted",
+    "interrupted": "$warning",
+}  # fmt: skip
+_FINDING_WORDS = {
+    "all_blocked": "stuck", "priority_inversion": "inversion", "unanswered_request": "unanswered",
+    "busy_loop": "spinning", "descriptor_leak": "leaking",
+}  # fmt: skip
+
+
+def _run_of(state: SessionState, call: CallRecord) -> RunSummary | None:
+    """Returns the one run that a call started, or that it saw end."""
+    if runs := state.runs_of(call):
+        return runs[0] if len(runs) == 1 else None
+    result = call.result or {}
+    return state.runs.get(str(result.get("run_id"))) if result.get("outcome") else None
+
+
+def _failed_services(state: SessionState, run: RunSummary) -> list[RunSummary]:
+    services = (other for other in state.runs.values() if other.service_of == run.run_id)
+    return [other for other in services if other.outcome not in (None, "stopped") and other.exit_code != 0]
+
+
+def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
+    """Returns what happened, and its style. A call that is `ok` may still tell of a crash or a failure."""
+    if call.state != "ok":
+        return "WAITING" if call.state == "waiting" else call.state, _STATE_STYLES[call.state]
+    result = call.result or {}
+    if failures := result.get("failures"):
+        return f"{len(failures)} failed", _BAD
+    if call.tool != "fault_sweep" and (run := _run_of(state, call)):
+        if any(service.outcome == "crashed" for service in _failed_services(state, run)):
+            return "crashed", _BAD
+        is_troubled = run.trouble is not None and run.trouble.label is not None
+        looks_well = run.exit_code == 0 or run.outcome == "stopped"
+        return (
+            ("failed", _BAD)
+            if looks_well and (is_troubled or _failed_services(state, run))
+            else outcome_word(run)
+        )
+    if findings := result.get("findings"):
+        kind, is_sure = findings[0]["kind"], findings[0]["certainty"] == "confirmed"
+        return _FINDING_WORDS.get(kind, kind) + ("" if is_sure else "?"), _BAD if is_sure else "$warning"
+    if code := result.get("exit_code"):
+        return f"exited {code}", _BAD
+    if result.get("outcome") not in (None, "exited"):
+        return str(result["outcome"]), _BAD
+    return (
+        ("failed", _BAD)
+        if result.get("ok") is False or result.get("still_running")
+        else ("ok", _STATE_STYLES["ok"])
+    )
+
+
+def outcome_line(state: SessionState, call: CallRecord) -> Content:
+    """Returns what the word leaves out, if anything."""
+    if call.state in OPEN_STATES:
+        return (
+            BLANK
+            if state.runs_of(call) and call.tool != "fault_sweep"
+            else styled(call.progress or "", "$info")
+        )
+    if call.error:
+        is_said = call.error.code == "cancelled" or (call.decision and call.state == "denied")
+        return BLANK if is_said else styled(call.error.message, "$error")
+    if question := state.questions.get(call.id):
+        return styled(f"you: {question.answer}" if question.answer else "not answered", "$special")
+    if not (run := _run_of(state, call)) or run.state == "running":
+        return BLANK
+    parts = [
+        styled(f"{program_name(other.program)} ", "$error") + ending(other)
+        for other in _failed_services(state, run)
+    ]
+    parts += [ending(run)] if ending(run).plain != state_word(state, call)[0] else []
+    findings = run.diagnosis.findings[:1] if run.diagnosis else ()
+    return joined([*parts, *(styled(finding_name(found), "$warning") for found in findings)], ", ")

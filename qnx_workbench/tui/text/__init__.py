@@ -1,0 +1,1 @@
+"""Values as styled text. Nothing here knows the session or a widget."""

@@ -1,0 +1,1 @@
+"""Small widgets that panels and dialogs share. Nothing here knows the session."""
