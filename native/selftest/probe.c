@@ -16,6 +16,14 @@ static int echo(char **arguments)
     return 7;
 }
 
+static int greet(void)
+{
+    char name[40];
+    while (fgets(name, sizeof name, stdin))
+        printf("hello %s", name);
+    return 0;
+}
+
 static int write_log(const char *message)
 {
     slog2_buffer_set_config_t config = {
@@ -62,6 +70,8 @@ int main(int argc, char **argv)
     pthread_t workers[2];
     if (strcmp(mode, "echo") == 0)
         return echo(argv + 2);
+    if (strcmp(mode, "greet") == 0)
+        return greet();
     if (strcmp(mode, "log") == 0 && argc > 2)
         return write_log(argv[2]);
     if (strcmp(mode, "hang") == 0)
@@ -76,6 +86,6 @@ int main(int argc, char **argv)
             pthread_create(&workers[i], NULL, take_both, &locks[i]);
         return pthread_join(workers[0], NULL);
     }
-    fputs("usage: probe echo ARGUMENT... | log MESSAGE | hang | crash | deadlock\n", stderr);
+    fputs("usage: probe echo ARGUMENT... | greet | log MESSAGE | hang | crash | deadlock\n", stderr);
     return 2;
 }

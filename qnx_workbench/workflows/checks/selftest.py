@@ -52,6 +52,7 @@ _STEPS = (
     _Step("hashes", SelftestContext.check_hashes, ("build",), on_target=False),
     _Step("slog2", SelftestContext.check_slog2, _RUNS),
     _Step("deadline", SelftestContext.check_deadline, _RUNS),
+    _Step("typing", SelftestContext.check_typing, _RUNS),
     _Step("crash", SelftestContext.check_crash, _RUNS),
     _Step("deadlock", SelftestContext.check_deadlock, _RUNS),
     _Step("faults", SelftestContext.check_faults, (*_RUNS, "shim")),

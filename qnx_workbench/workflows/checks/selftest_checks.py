@@ -20,6 +20,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.model.run_results import RunResult
 from qnx_workbench.model.targets import Arch, Os, suggest_sudo
+from qnx_workbench.runs.keyboard import type_at
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.request import ProgramRequest, RunRequest
 from qnx_workbench.targets.listing import list_directory
@@ -33,6 +34,7 @@ PROGRAM = "selftest-probe"
 BUFFER_SET = "selftest"
 DEADLINE_S = 2
 RUN_TIMEOUT_S = 60
+TYPING_S = 15
 FILE_BYTES = 256 * 1024
 _AWKWARD_ARGUMENTS = ("$(touch x)", 'it\'s "quoted"', "*", "two\nlines", "é\u2028", "")
 _CORE_OUT_OF_REACH = ("core_not_found", "copy_failed")
@@ -178,6 +180,30 @@ class SelftestContext:
         alive = {thread.pid for thread in sample.threads if thread.state not in ("DEAD", "ZOMBIE")}
         expect("What is left running", sorted(alive & {run.ending.pid, int(run.stdout)}), [])
         return f"a hung program and its child were ended after {DEADLINE_S} s"
+
+    async def check_typing(self) -> str:
+        assert self.name and self.built
+        main = ProgramRequest(binary=Path(self.built.artifacts[0].path), args=("greet",))
+        options = RunOptions(timeout_s=TYPING_S, interactive=True)
+        request, runs = RunRequest(target=self.name, main=main, options=options), self.scratch.runs
+        running = asyncio.ensure_future(self._run_request(request))
+        try:
+            while not running.done():
+                if typed_at := next((run for run in runs.records() if run.interactive), None):
+                    await type_at(runs, typed_at.run_id, b"woe\x7frld\r\x04")
+                    break
+                await asyncio.wait([running], timeout=0.05)
+            run = await running
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        if not runs.record(run.run_id).interactive:
+            raise Skipped(
+                "The target had no free terminal.", "On QNX, start devc-pty, or give it more with -n."
+            )
+        expect("The outcome after Ctrl+D", (run.outcome, run.ending.exit_code), ("exited", 0))
+        expect("Its having read the edited line", "hello world" in run.stdout, True)
+        return "a line was typed with a correction, and Ctrl+D ended the input"
 
     async def check_crash(self) -> str:
         run = await self._run("crash")

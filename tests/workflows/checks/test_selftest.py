@@ -34,7 +34,9 @@ async def test_local_passes_saves_a_report_and_leaves_nothing(environment, works
     report = json.loads((tmp_path / "report.json").read_text())
     # Only a host without FUSE may skip faults. The guests show that check passing.
     assert set(having("skipped", report)) <= {"faults"}
-    assert {"threads", "files", "run", "deadline", "crash", "deadlock"} <= set(having("passed", report))
+    assert {"threads", "files", "run", "deadline", "typing", "crash", "deadlock"} <= set(
+        having("passed", report)
+    )
     assert [line.split()[1] for line in shown.split("\n\n")[0].split("\n")] == [
         each["check"] for each in report["checks"]
     ]
@@ -54,7 +56,7 @@ async def test_the_qnx_path_is_exercised_and_its_unsure_commands_recorded(qnx_ta
     result = await person("selftest", target=qnx_target, raw=True)
     assert result["os"] == "qnx"
     # This target lets nobody attach a path, as QNX treats a login that is not root.
-    assert result["summary"] == "15 passed, 0 failed, 1 skipped.", str(unproved(result))
+    assert result["summary"] == "16 passed, 0 failed, 1 skipped.", str(unproved(result))
     assert "needs root" in unproved(result)["faults"]
     assert "-Vgcc_ntox86_64" in result["compiler_commands"][0]
     recorded = {each["command"]: each for each in result["raw"] if each["where"] == "target"}
@@ -108,7 +110,7 @@ async def test_qnxuser_skips_what_it_cannot_see_until_sudo_is_on(
 async def test_build_only_needs_no_target_and_calls_the_rest_skipped(sdp, person):
     result = await person("selftest", build_only=True)
     assert result["ok"] and having("passed", result) == BUILD_CHECKS, str(unproved(result))
-    assert result["summary"] == "5 passed, 0 failed, 11 skipped."
+    assert result["summary"] == "5 passed, 0 failed, 12 skipped."
     assert (await person("selftest"))["error"]["code"] == "invalid_argument"
 
 
