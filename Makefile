@@ -37,7 +37,7 @@ reference: .venv/installed-dev
 	$(BIN)/python -m tests.docs.tool_reference
 	$(BIN)/python -m tests.docs.key_reference > docs/keys.md
 
-# In a PID namespace, so that Threads shows none of the host's other processes.
+# In a PID namespace, so that the pictures have short pids.
 screenshots: test-packages
 	@.ci/system-packages screenshots
 	unshare -rpf --mount-proc $(BIN)/python -m tests.screenshots

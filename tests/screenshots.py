@@ -1,7 +1,8 @@
 """Fills screenshots/ by driving the real application: `python -m tests.screenshots [FOLDER]`.
 
-Everything shown really runs, on the Linux target `local`; the agent is a script, and is named so.
-It needs chromium and the Fira Code font. Under `unshare -rpf --mount-proc`, no stranger's deadlock shows.
+Two pictures show a listing that was recorded on QNX. Everything else really runs, on the Linux target
+`local`; the agent is a script, and is named so. It needs chromium, the Fira Code font and the recorded
+output.
 """
 
 import asyncio
@@ -20,8 +21,10 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.locations import shipped
 from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.clients.local import LocalClient
+from qnx_workbench.session.clients.saved_files import CaptureClient
 from qnx_workbench.workflows.capabilities import Capabilities
-from tests.support.needs import PROJECT
+from qnx_workbench.workflows.saved_files.opening import open_capture
+from tests.support.needs import PROJECT, recorded
 from tests.support.screens import NARROW, WIDE, running_screen
 
 TYPO = '#include <stdio.h>\n\nint main(void)\n{\n    int unused;\n    printf("%d\\n", celsius);\n}\n'
@@ -62,8 +65,11 @@ def crop(path, height):
 class Studio:
     def __init__(self, workbench):
         self.workbench = workbench
-        self.actor = workbench.presence.join("scripted agent", "agent")
+        self.actor = None
         self.pictures = {}
+
+    def connect_agent(self):
+        self.actor = self.workbench.presence.join("scripted agent", "agent")
 
     def call(self, tool, **arguments):
         return asyncio.create_task(self.workbench.call(self.actor, tool, arguments))
@@ -71,10 +77,10 @@ class Studio:
     def screen(self, size=WIDE, **settings):
         return running_screen(LocalClient(self.workbench), Path("no-themes"), size, **settings)
 
-    async def shoot(self, screen, name, *expected):
+    async def shoot(self, screen, name, *expected, title="qnx-workbench, on the Linux target local"):
         await screen.shows(*expected)
-        await screen.pause()
-        self.pictures[name] = screen.app.export_screenshot(title="qnx-workbench, on the Linux target local")
+        await screen.pause(0.3)
+        self.pictures[name] = screen.app.export_screenshot(title=title)
 
     async def approved(self, screen, tool, **arguments):
         call = self.call(tool, **arguments)
@@ -85,31 +91,45 @@ class Studio:
 
 async def crash_and_deadlock(studio):
     async with studio.screen() as screen:
-        await studio.shoot(screen, "start", "LIVE", "No crashes")
+        await screen.until(lambda: len(screen.app.main.sampling.cpu_percents) > 8)
+        await studio.shoot(screen, "start", "LIVE", "none connected")
+        studio.connect_agent()
         await studio.call("target_list")
         await (await studio.approved(screen, "deploy_and_run", target="local", source="crash.c"))
-        await screen.shows("SIGSEGV", area="crashes")
+        await studio.shoot(screen, "crash", "return sensor->millidegrees", "── crash: crashed")
+        async with studio.screen(NARROW, theme="high-contrast") as small:
+            await small.press("5")
+            await studio.shoot(small, "crash-80x24", "return sensor->millidegrees")
         stuck = await (await studio.approved(screen, "run_start", target="local", source="deadlock.c"))
-        await screen.shows("DEADLOCK  confirmed")
+        await screen.press("2")
+        await screen.shows("DEADLOCK  confirmed", "↳")
         await studio.call("diagnose", target="local", name="deadlock")
-        await screen.press("M", "tab", *"Fix the crash first, then the lock order.", "enter", "5", "escape")
+        await screen.press("M", "tab", *"Fix the crash first, then the lock order.", "enter", "j", "escape")
         asking = studio.call("run_stop", target="local", run_id=stuck["run_id"])
         await screen.review()
         await studio.shoot(screen, "workbench", "Approve once", "CYCLE")
         async with studio.screen(NARROW, theme="light") as small:
             await small.review()
             await studio.shoot(small, "request-80x24", "Approve once", "CYCLE")
-        async with studio.screen((100, 24), theme="neutrino") as graph:
-            await screen.press("n")
-            await asking
-            await graph.shows("CYCLE")
-            await graph.press("w")
-            await studio.shoot(graph, "wait-graph", "DEADLOCK (confirmed)")
-        async with studio.screen(NARROW, theme="high-contrast") as small:
-            await small.press("5")
-            await studio.shoot(small, "crash-80x24", "read_sensor")
+        await screen.press("n")
+        await asking
+        async with studio.screen((140, 30), theme="neutrino") as other:
+            await other.shows("CYCLE")
+            await other.press("j", "enter")
+            await studio.shoot(other, "stack", "as at", "▶")
         await screen.press("x")
         await screen.shows("stopped", area="output")
+
+
+async def recorded_on_qnx(studio):
+    host = studio.workbench.host
+    saved = await open_capture(host, None, recorded("pidin/qnx8-qemu-send-reply-cycle.txt"), None)
+    client = CaptureClient(host, None, [saved])
+    async with running_screen(client, Path("no-themes"), (120, 30), theme="neutrino") as screen:
+        title = "qnx-workbench, on a pidin listing that was recorded on QNX 8.0"
+        await studio.shoot(screen, "qnx-deadlock", "DEADLOCK", "SEND", "REPLY", title=title)
+        await screen.press("w")
+        await studio.shoot(screen, "wait-graph", "DEADLOCK (possible)", title=title)
 
 
 async def faults_and_builds(studio):
@@ -119,6 +139,9 @@ async def faults_and_builds(studio):
         await screen.press(":", *"run")
         await studio.shoot(screen, "palette", "run_start")
         await screen.press("escape")
+        async with studio.screen((100, 26)) as small:
+            await small.press("d", *"crash", "enter", *"--rate 200", "tab", *"SENSOR_BUS=/dev/i2c1")
+            await studio.shoot(small, "form", "SENSOR_BUS")
         studio.workbench.gate.allow(["local"])
         device = studio.workbench.host.workspace.root / "sensor"
         device.write_text("".join(f"{21 + n / 10:+06.1f} C intake\n" for n in range(40)))
@@ -132,7 +155,7 @@ async def faults_and_builds(studio):
         await studio.call("faults", action="stop", target="local", path=str(device))
 
 
-async def take_pictures(home, scenes=(crash_and_deadlock, faults_and_builds)):
+async def take_pictures(home, scenes=(crash_and_deadlock, faults_and_builds, recorded_on_qnx)):
     project = home / "examples"
     shutil.copytree(shipped("native") / "examples", project)
     shutil.copy(shutil.which("dd"), project)

@@ -203,6 +203,8 @@ class Form(Dialog[Json]):
         self._problem_at = self.focused
 
     def _explain(self) -> None:
+        for other in self.query(FieldRow):
+            other.set_class(other.control is self.focused, "-current")
         row = next((row for row in self.query(FieldRow) if row.control is self.focused), None)
         usual = (
             row.field.help

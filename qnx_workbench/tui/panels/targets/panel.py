@@ -25,8 +25,8 @@ from qnx_workbench.tui.widgets.caption import Caption
 
 TARGETS = Section("Targets")
 _FIGURE_WIDTH = 10
-_MEMORY_HEIGHT = 5 / 7
-"""How high the most free memory is drawn, which leaves a gap under the line above."""
+_MEMORY_HEIGHT = 3 / 7
+"""How high the most free memory is drawn, so that a steady level is no solid block."""
 _LEAST_MEMORY_SCALE = 0.05
 """The share of free memory that its sparkline spans at least, so that noise looks flat."""
 

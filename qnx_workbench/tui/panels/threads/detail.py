@@ -52,6 +52,8 @@ class ThreadStacks(StackView):
         self._does = _what_it_does(sampling, thread)
         self._taken_at = sampling.sample.taken_at if sampling.sample else 0
         self._known = sampling.view.stacks if sampling.view else ()
+        findings = sampling.view.findings if sampling.view else ()
+        self._causes = {(cause.pid, cause.tid) for finding in findings for cause in finding.threads}
         self._is_reading = ui.why_not("control") is None
         self._present([stack for stack in self._known if stack.pid == thread.pid], ())
         if self._is_reading:
@@ -65,7 +67,9 @@ class ThreadStacks(StackView):
             ]
 
         others = [stack for stack in self._known if own and stack.pid != self._thread.pid]
-        threads = [*sorted(own, key=lambda stack: stack.tid != self._thread.tid), *others]
+        ranked = sorted([*own, *others], key=lambda stack: (stack.pid, stack.tid) not in self._causes)
+        chosen = self._thread.pid, self._thread.tid
+        threads = sorted(ranked, key=lambda stack: (stack.pid, stack.tid) != chosen)
         self.stacks = Stacks(head=head, threads=threads, target=self.ui.target)
 
     async def _read_stacks(self) -> None:
