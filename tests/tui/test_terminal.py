@@ -13,7 +13,7 @@ from tests.support.waiting import is_alive, until
 def test_the_screen_imports_nothing_heavy_before_its_first_paint():
     script = "import sys, qnx_workbench.tui.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
-    assert not {"pydantic", "mcp", "asyncssh", "elftools", "watchfiles"} & set(loaded.split())
+    assert not {"pydantic", "mcp", "asyncssh", "elftools", "watchfiles", "tomlkit"} & set(loaded.split())
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT])

@@ -10,7 +10,6 @@ from textual.widget import Widget
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.clients.client import OperationInfo
-from qnx_workbench.tui.dialogs.form import Form
 from qnx_workbench.tui.dialogs.simple import Confirmation
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.words import explained
@@ -45,6 +44,8 @@ async def fill_and_call(
     save_launch: Callable[[Json], Awaitable[None]] | None = None,
 ) -> Json | None:
     """Asks for a call's arguments and makes it, or has `send` do so. None means that they left."""
+    from qnx_workbench.tui.dialogs.form import Form  # The first paint does without its widgets.
+
     offered = ui.welcome.operations if ui.welcome else ()
     if not (operation := next((found for found in offered if found.name == tool), None)):
         raise WorkbenchError("unsupported", f"This session does not offer {tool}.", "Use a live workbench.")

@@ -9,7 +9,6 @@ from typing import TypeVar
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import HostKeys, ProcessStopped, SnapshotResult, TargetInfo
 from qnx_workbench.model.wire import Json, from_wire
-from qnx_workbench.tui.dialogs.form import Form
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
 from qnx_workbench.tui.flows.operations import FormText, call_and_show, fill_and_call
@@ -69,6 +68,8 @@ async def _call_asking_secrets(
 
 
 async def add_board(ui: ScreenState) -> None:
+    from qnx_workbench.tui.dialogs.form import Form  # The first paint does without its widgets.
+
     values: Json | None = {}
     problem = ""
     while values := await ui.ask_when_free(Form("Add a board", _BOARD_FORM, values or {}, problem=problem)):

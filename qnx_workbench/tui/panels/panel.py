@@ -72,7 +72,7 @@ class Panel(Framed, can_focus=True):
         return self.roots
 
     def fill(self) -> None:
-        """Mounts its widgets if it has not yet, so that the first paint waits only for those in view."""
+        """Mounts its widgets if it has not yet. The first paint does not wait for them, as they are empty."""
         if not self.children:
             self.ui.mounting.append(self.mount_all(self.parts()))
 
@@ -100,15 +100,14 @@ class Panel(Framed, can_focus=True):
         title = joined([styled(self.label, "bold"), *(styled(page.title) for page in self._pages)], " ▸ ")
         status, note = styled(self.why_empty() or "", "$muted"), BLANK
         if not collapsed:
-            self.fill()
             view.attempt(view.redraw)
             status, note = view.attempt(lambda: (view.status(), view.note())) or (BLANK, BLANK)
         self.label_border(joined([title, status]).pad_left(collapsed).pad_right(collapsed), note)
 
     def render(self) -> Content:
-        """Returns what shows in place of a view that has failed."""
+        """Returns what shows in place of a view that is not there yet, or has failed."""
         if not self.failure:
-            return BLANK
+            return BLANK if self.children else styled("Starting…", "$muted")
         advice = "The workbench goes on, and Esc tries again. Please report this, with its log."
         return joined(
             [styled(f"This panel failed: {self.failure}", "$error"), styled(advice, "$muted")], "\n"

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from textual.content import Content
 
-from qnx_workbench.model.crashes import Frame, ThreadStack
+from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack
 from qnx_workbench.model.diagnosis import NOT_CONFIRMED, Diagnosis, Finding
 from qnx_workbench.tui.text.content import (
     BLANK,
@@ -14,6 +14,7 @@ from qnx_workbench.tui.text.content import (
     concat,
     heading,
     joined,
+    labelled,
     paragraph,
     styled,
     wrap,
@@ -105,3 +106,8 @@ def diagnosis_lines(diagnosis: Diagnosis, width: int) -> Lines:
 
 def unseen_lines(unseen: str, width: int) -> Lines:
     return wrap(styled("Not seen: ", "$warning") + styled(unseen, "$muted"), width, 2)
+
+
+def crash_page(report: CrashReport, width: int) -> Lines:
+    values = [(value.expression, value.error or value.value) for value in report.values or ()]
+    return [*paragraph(report.summary, width), *labelled(values, width)]

@@ -1,14 +1,15 @@
 """The page of each tool's result."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from textual.content import Content
 
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.checks import EnvironmentReport, SelftestReport
-from qnx_workbench.model.crashes import CoreListing
+from qnx_workbench.model.crashes import CoreListing, CrashReport
+from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.faults import SweepResult
 from qnx_workbench.model.files import FileFetched, FileListing
 from qnx_workbench.model.inspection import ProcessList
@@ -18,7 +19,7 @@ from qnx_workbench.model.text import counted, without_colours
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.tui.text.content import BLANK, Lines, heading, labelled, paragraph, styled, table, wrap
 from qnx_workbench.tui.text.diagnostics import diagnostic_lines
-from qnx_workbench.tui.text.findings import unseen_lines
+from qnx_workbench.tui.text.findings import crash_page, diagnosis_lines, unseen_lines
 from qnx_workbench.tui.text.log_entries import entry_line
 from qnx_workbench.tui.text.source import highlighted
 from qnx_workbench.tui.text.values import MOST_LINES, bounded, outline
@@ -257,3 +258,31 @@ def run_page(result: Mapping[str, Any], width: int) -> Lines:
             width,
         )
     return bounded(iter(lines))
+
+
+RUN_TOOLS = ("deploy_and_run", "run_start", "run_poll", "run_stop")
+_OF_A_TARGET = (
+    "target_status",
+    "target_create",
+    "target_start",
+    "target_register",
+    "target_add",
+    "target_sudo",
+)
+PAGES: dict[str, tuple[type[Any], Callable[[Any, int], Lines]]] = {
+    **dict.fromkeys(_OF_A_TARGET, (TargetInfo, target_page)),
+    "target_list": (TargetList, targets_page),
+    "target_action": (ActionResult, action_page),
+    "processes": (ProcessList, processes_page),
+    "diagnose": (Diagnosis, diagnosis_lines),
+    "logs": (LogPage, log_page),
+    "get_crash": (CrashReport, crash_page),
+    "cores": (CoreListing, cores_page),
+    "build": (BuildResult, build_page),
+    "fault_sweep": (SweepResult, sweep_page),
+    "environment_check": (EnvironmentReport, environment_page),
+    "selftest": (SelftestReport, selftest_page),
+    "file_list": (FileListing, folder_page),
+    "file_get": (FileFetched, file_page),
+}
+"""For a tool, the class of its result and the function that makes its page."""

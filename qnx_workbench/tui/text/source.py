@@ -2,11 +2,8 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import ClassVar
 
-from pygments.token import Token
 from textual.content import Content
-from textual.highlight import HighlightTheme, highlight
 
 from qnx_workbench.model.crashes import Frame, SourceLine
 from qnx_workbench.model.text import sanitise
@@ -15,28 +12,14 @@ from qnx_workbench.tui.text.content import BLANK, Lines, concat, fit, styled, wr
 _MOST_CURRENT_ROWS = 3
 
 
-class _Colours(HighlightTheme):
-    STYLES: ClassVar = {  # type: ignore[misc]
-        Token.Comment: "$muted italic",
-        Token.Comment.Preproc: "$special",
-        Token.Keyword: "$special",
-        Token.Keyword.Type: "$info",
-        Token.Literal.Number: "$warning",
-        Token.Literal.String: "$success",
-        Token.Name.Builtin: "$warning",
-        Token.Name.Function: "$accent",
-        Token.Name.Tag: "$accent",
-        Token.Operator: "$accent",
-    }
-
-
 @lru_cache(maxsize=256)
 def highlighted(lines: tuple[str, ...], path: str | None = None) -> Lines:
-    """Highlights lines in the language of the file's name, or else as C++, which suits C too."""
+    from qnx_workbench.tui.text.colours import coloured_code  # The first paint does without Pygments.
+
     code = "\n".join(map(sanitise, lines))
     # An excerpt may begin inside a comment.
     opening = "/*" if "*/" in code.partition("/*")[0] and not path else ""
-    content = highlight(f"{opening}\n{code}\n", language=None if path else "cpp", path=path, theme=_Colours)
+    content = coloured_code(f"{opening}\n{code}\n", path)
     return [*content.split("\n", allow_blank=True)[1:], *[BLANK] * len(lines)][: len(lines)]
 
 

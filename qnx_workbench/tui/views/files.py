@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Hashable, Mapping
-from functools import lru_cache, partial
 from typing import ClassVar
 
 from textual.content import Content
@@ -15,10 +14,9 @@ from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
 from qnx_workbench.tui.keys import Section
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, Lines, cell, spread, styled
-from qnx_workbench.tui.text.results import file_page
 from qnx_workbench.tui.text.words import explained, size
+from qnx_workbench.tui.views.results import result_view
 from qnx_workbench.tui.views.rows import KeyedView, empty_state
-from qnx_workbench.tui.views.view import Document
 
 FILES = Section("Files")
 _MOST_ENTRIES = 1000
@@ -109,9 +107,9 @@ class FileBrowser(KeyedView[FileEntry]):
             await self._list(path)
             return
         arguments = {"target": self._target, "remote_path": path}
-        fetched = await self.ui.client.call_for(FileFetched, "file_get", arguments)
+        view = await result_view(self.ui, entry.name, "file_get", await self.ui.call("file_get", arguments))
         if (pages := self.ui.opened.get("output")) and pages[-1] is self:
-            pages.append(Document(self.ui, entry.name, lru_cache(maxsize=1)(partial(file_page, fetched))))
+            pages.append(view)
             self.changed()
 
     async def _go_to_path(self) -> None:
