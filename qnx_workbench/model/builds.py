@@ -175,6 +175,8 @@ class LastRun:
     """As the person gave them, with `target`. None if they have run nothing in this workspace."""
     withheld: tuple[str, ...] = ()
     """What `arguments` lacks because it held a secret, such as `env API_TOKEN`."""
+    background: bool | None = None
+    """True if `run_start` started it."""
 
 
 @dataclass(frozen=True, kw_only=True)

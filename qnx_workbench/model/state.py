@@ -47,6 +47,13 @@ class SessionState:
         """Returns the runs that a call started, without their services."""
         return [run for run in self.runs.values() if run.call_id == call.id and not run.service_of]
 
+    def failed_services(self, run: RunSummary) -> list[RunSummary]:
+        """Returns the services of a run that ended badly, and not because they were stopped."""
+        services = (other for other in self.runs.values() if other.service_of == run.run_id)
+        return [
+            other for other in services if other.outcome not in (None, "stopped") and other.exit_code != 0
+        ]
+
     def apply(self, event: events.Event) -> None:  # noqa: C901 - one arm for each event
         match event:
             case events.CallChanged(call):

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.host.stored import StoredFormat
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.builds import LastRun
-from qnx_workbench.model.wire import Json, from_wire, to_wire
+from qnx_workbench.model.wire import from_wire, to_wire
 from qnx_workbench.session.calls.operation import Call
 from qnx_workbench.session.secrets.known import Secrets
 from qnx_workbench.session.secrets.withholding import without_secrets
@@ -25,24 +26,24 @@ class LastRunKeeper:
     def __init__(self, folder: Path, secrets: Secrets) -> None:
         self._path = folder / LAST_RUN_NAME
         self._secrets = secrets
-        self._arguments: Json | None = None
+        self._last: LastRun | None = None
         self._saving = asyncio.Lock()
 
-    async def remember(self, call: Call, given: Arguments) -> None:
+    async def remember(self, call: Call, given: Arguments, *, background: bool = False) -> None:
         """Keeps the arguments of a call, unless an agent made it."""
         if call.actor.role == "person":
-            arguments = self._arguments = given.model_dump(mode="json", exclude_unset=True)
+            arguments = given.model_dump(mode="json", exclude_unset=True)
+            last = self._last = LastRun(arguments=arguments, background=background or None)
             async with self._saving:
-                await in_thread_to_the_end(lambda: self._save(arguments))
+                await in_thread_to_the_end(lambda: self._save(last))
 
     async def recall(self) -> LastRun:
-        stored = None if self._arguments else await asyncio.to_thread(_FORMAT.load, self._path)
-        return stored or LastRun(arguments=self._arguments)
+        return self._last or await asyncio.to_thread(_FORMAT.load, self._path) or LastRun(arguments=None)
 
-    def _save(self, arguments: Json) -> None:
-        kept, withheld = without_secrets(arguments, self._secrets)
+    def _save(self, last: LastRun) -> None:
+        kept, withheld = without_secrets(dict(last.arguments or {}), self._secrets)
         try:
-            _FORMAT.save(self._path, to_wire(LastRun(arguments=kept, withheld=withheld)))
+            _FORMAT.save(self._path, to_wire(replace(last, arguments=kept, withheld=withheld)))
         except OSError as error:
             # A full disk must not stop the run.
             log.warning("Cannot write %s: %s", self._path, error.strerror)

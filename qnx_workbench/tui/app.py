@@ -31,6 +31,7 @@ from qnx_workbench.tui.keys import MOVING, Keymap, actions_of
 from qnx_workbench.tui.sanitising import Sanitising
 from qnx_workbench.tui.screen.key_order import KeyOrder, Typed
 from qnx_workbench.tui.screen.main_screen import MainScreen, every_action
+from qnx_workbench.tui.screen.palette import Palette
 from qnx_workbench.tui.screen_state import ScreenState
 
 _EDITOR_GRACE_S = 2
@@ -58,6 +59,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         self.after_first_paint: Callable[[], None] = lambda: None
         self._banner = banner
         self._sanitising = Sanitising()
+        self._clicked_at = 0.0
         self._is_lent = False
         self._missed_a_frame = False
 
@@ -88,6 +90,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
             self.ui.start(self._attend())
         self.main.fill()
         self.ui.start(self.key_order.run())
+        self.ui.changed(None)
 
     async def on_unmount(self) -> None:
         await self.ui.tasks.aclose()
@@ -117,8 +120,15 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
             # A message does not bubble past its sender, which for a click on a hint is in the key's way.
             self.key_order.add(event.set_sender(self))
-        else:
+        elif not self._is_second_click(event):
             await super().on_event(event)
+
+    def _is_second_click(self, event: events.Event) -> bool:
+        """Whether it ends a double click, on which Textual's palette fails, having emptied its list."""
+        if not (isinstance(event, events.MouseUp) and isinstance(self.screen, Palette)):
+            return False
+        before, self._clicked_at = self._clicked_at, event.time
+        return event.time - before < self.CLICK_CHAIN_TIME_THRESHOLD
 
     async def _deliver(self, event: Typed) -> None:
         if self.screen is self.main and self.focused is not self.main.focus_target:
@@ -199,6 +209,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         loop.add_signal_handler(signal.SIGINT, lambda: None)
         # The loop runs on meanwhile, for the agents, so nothing may be painted.
         self._is_lent = True
+        self.main.card.note_whether_seen(False)
         with self.suspend():
             try:
                 if await _run_on_terminal(argv, cwd) == wait_after:

@@ -116,7 +116,7 @@ def _is_mine(ui: ScreenState, run: RunSummary | None) -> bool:
 
 
 def _may_move(ui: ScreenState) -> bool:
-    return ui.follows_agent and time.monotonic() - ui.touched_at > _QUIET_S
+    return ui.follows_agent and ui.bar is None and time.monotonic() - ui.touched_at > _QUIET_S
 
 
 def _bring(

@@ -102,8 +102,8 @@ class ScreenState:
         """For each panel, the views that were entered from it."""
         self.run_pages: list[Widget] = []
         """Those that close when Output moves to another run."""
-        self.mounting: list[Awaitable[object]] = []
-        """The widgets on their way to the screen. The next key waits for them."""
+        self.pending: list[Awaitable[object]] = []
+        """What the next key waits for, such as widgets on their way to the screen."""
         self.messages: deque[Message] = deque(maxlen=_MOST_MESSAGES)
         self.on_changed: Callable[[str | None], None] = lambda panel: None
         self._changed = asyncio.Event()
@@ -223,7 +223,7 @@ class ScreenState:
 
     async def ask(self, dialog: Dialog[T]) -> T | None:
         """Shows a dialog and returns its answer, or None when the person leaves it."""
-        self.mounting.append(self.app.push_screen(dialog))
+        self.pending.append(self.app.push_screen(dialog))
         try:
             return await dialog.answer
         finally:

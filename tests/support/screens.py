@@ -11,7 +11,6 @@ from textual.widgets._toast import Toast
 
 from qnx_workbench.host.configuration import Configuration
 from qnx_workbench.tui.app import WorkbenchApp
-from qnx_workbench.tui.screen.card import SETTLE_S
 from tests.support.waiting import until
 
 WIDE, NARROW = (160, 48), (80, 24)
@@ -130,8 +129,10 @@ class Screen:
         await self.shows("to review", area="card")
         await self.press("a")
         await self.shows("╔", area="card")
-        # The card's own rule is about time: it takes no approval sooner.
-        await asyncio.sleep(SETTLE_S)
+        await self.card_settles()
+
+    async def card_settles(self):
+        await self.until(lambda: self.app.main.card.is_settled, "a card that takes an approval")
 
 
 @contextlib.asynccontextmanager

@@ -80,7 +80,7 @@ class RunTools:
     async def start(self, call: Call, resolved: _GivenAndPlanned) -> RunStarted:
         """Like deploy_and_run, but returns at once and survives a lost link. Then run_poll."""
         given, planned = resolved
-        await self.last.remember(call, given)
+        await self.last.remember(call, given, background=True)
         async with self.preparer.prepare(planned) as prepared:
             return await self.running.start_in_background(prepared)
 

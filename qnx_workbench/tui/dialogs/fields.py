@@ -51,6 +51,7 @@ class Field:
         self.description: str = declared.get("description") or schema.get("description") or ""
         self.default = _write(declared.get("default"))
         self.text = _write(value)
+        self._given = value, self.text
 
     @property
     def label(self) -> str:
@@ -63,8 +64,15 @@ class Field:
         description = f"{self.description.rstrip('.')}." if self.description else ""
         return " ".join(filter(None, (description, _HOW_TO_WRITE.get(self.kind))))
 
+    @property
+    def is_given(self) -> bool:
+        return bool(self.text) or self._given in (("", ""), ([], ""), ({}, ""))
+
     def value(self) -> object:
         """Returns what was typed, or raises ValueError when that is not what the schema asks for."""
+        if self.text == self._given[1]:
+            # As text, the file rate=5.cfg could not be told from a name and a value.
+            return self._given[0]
         if self.kind in ("words", "pairs"):
             words = shlex.split(self.text)
             are_pairs = self.kind == "pairs" or (self._takes_pairs and all("=" in word for word in words))
@@ -119,7 +127,7 @@ def arguments_of(fields: Iterable[Field]) -> Json:
     for field in fields:
         if field.required and not field.text:
             raise Unreadable(field, "is needed")
-        if field.text:
+        if field.is_given:
             branch = tree
             for step in field.path[:-1]:
                 branch = branch.setdefault(step, {})

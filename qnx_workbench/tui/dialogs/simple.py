@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from textual.binding import Binding
+from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
@@ -21,10 +22,14 @@ def as_remark(text: str) -> Content:
     return Content(sanitise(text, limit=_MOST_REMARK_CHARACTERS, multiline=True))
 
 
+class Remark(VerticalScroll, can_focus=False):
+    """Text over an entry, which scrolls if it is long."""
+
+
 def remarks(about: str, problem: str = "") -> list[Widget]:
     """Returns what a dialog says over its entry: what was wrong the last time, and what it asks for."""
     texts = (("problem", problem), ("about", about))
-    return [Static(as_remark(text), classes=kind) for kind, text in texts if text]
+    return [Remark(Static(as_remark(text)), classes=kind) for kind, text in texts if text]
 
 
 class TextDialog(Dialog[bool]):
@@ -83,7 +88,11 @@ class Prompt(Dialog[str]):
 class LinesPrompt(Dialog[str]):
     """Asks for text of several lines. With `numbered`, they have the numbers that an error names."""
 
-    BINDINGS: ClassVar = [Binding("enter", "accept", show=False, priority=True)]
+    BINDINGS: ClassVar = [
+        Binding("enter", "accept", show=False, priority=True),
+        Binding("pagedown", "read_on(1)", show=False, priority=True),
+        Binding("pageup", "read_on(-1)", show=False, priority=True),
+    ]
     hints: Sequence[tuple[str, str]] = (("enter", "OK"), (Editor.NEW_LINE, "New line"), ("escape", "Cancel"))
 
     def __init__(
@@ -98,3 +107,7 @@ class LinesPrompt(Dialog[str]):
 
     def action_accept(self) -> None:
         self.finish(self._editor.text.rstrip())
+
+    def action_read_on(self, pages: int) -> None:
+        for remark in self._remarks:
+            remark.scroll_relative(y=pages * remark.size.height, animate=False)

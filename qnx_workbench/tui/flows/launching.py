@@ -11,17 +11,16 @@ from qnx_workbench.model.builds import LastRun, LaunchSaved, Programs
 from qnx_workbench.model.calls import OPEN_STATES, CallRecord
 from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
 from qnx_workbench.tui.flows.operations import FormText, fill_and_call, show_outcome
+from qnx_workbench.tui.flows.restarting import NAMING, end_last_run, is_same_program, last_call_of, program_of
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.text.words import program_name
 
+_LONGEST_S = 3600
 # A person can stop a run, so it gets the longest deadline, and they read it and type at it as in a terminal.
-_FOR_A_PERSON = {"timeout_s": 3600, "tty": True, "interactive": True}
-_NAMING = ("launch", "source", "program", "binary", "remote_binary")
+_FOR_A_PERSON = {"timeout_s": _LONGEST_S, "tty": True, "interactive": True}
 _UNFOLDED = ("args", "env", "files", "timeout_s")
 
 _RUN_HELP = {
@@ -59,12 +58,8 @@ _RUN_HELP = {
 }
 
 
-def _program_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: arguments[name] for name in _NAMING if arguments.get(name)}
-
-
 def _describe(arguments: Mapping[str, Any]) -> str:
-    return shlex.join([*_program_of(arguments).values(), *(arguments.get("args") or ())])
+    return shlex.join([*program_of(arguments).values(), *(arguments.get("args") or ())])
 
 
 class Launcher:
@@ -73,6 +68,7 @@ class Launcher:
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
         self._restarting = asyncio.Lock()
+        self._watched: Json = {}
 
     def stopping(self) -> Coroutine[Any, Any, object] | None:
         """Returns the work of stopping the run, or else the person's latest call, if there is either."""
@@ -108,13 +104,13 @@ class Launcher:
         found, last = await asyncio.gather(self._ui.client.call_for(Programs, "programs", {}), self._last())
         if found.warning:
             self._ui.say(found.warning, "warning")
-        before = _program_of(last.arguments or {})
+        before = program_of(last.arguments or {})
         options: list[Option[Json | LastRun]] = []
-        for program in sorted(found.programs, key=lambda program: _program_of(program.arguments) != before):
+        for program in sorted(found.programs, key=lambda program: program_of(program.arguments) != before):
             usual = {"interactive": True} if program.kind == "launch" else _FOR_A_PERSON
-            if not (keeps_options and _program_of(program.arguments) == before):
+            if not (keeps_options and program_of(program.arguments) == before):
                 options.append(Option({**usual, **program.arguments}, program.label, program.kind))
-        is_listed = any(_program_of(program.arguments) == before for program in found.programs)
+        is_listed = any(program_of(program.arguments) == before for program in found.programs)
         if last.arguments and (keeps_options or not is_listed):
             options.insert(0, Option(last, _describe(last.arguments), "as it last ran"))
         if not options:
@@ -127,17 +123,16 @@ class Launcher:
         self._ui.start(picker.fill(self._options(keeps_options)))
         if not (chosen := await self._ui.ask(picker)):
             return None
-        return {
-            **(self._as_before(chosen) if isinstance(chosen, LastRun) else chosen),
-            "target": self._ui.target,
-        }
+        arguments = self._as_before(chosen) if isinstance(chosen, LastRun) else chosen
+        if isinstance(chosen, LastRun) and chosen.background:
+            # It now runs in the foreground, where the usual deadline is 30 s and the longest an hour.
+            arguments["timeout_s"] = min(arguments.get("timeout_s", _LONGEST_S), _LONGEST_S)
+        return {**arguments, "target": self._ui.target}
 
     async def _send(self, tool: str, arguments: Json) -> Json:
         if "stdin" in arguments:
             arguments = {name: value for name, value in arguments.items() if name != "interactive"}
-        # A run in the background may have a longer deadline than deploy_and_run allows.
-        is_long = arguments.get("timeout_s", 0) > _FOR_A_PERSON["timeout_s"] and tool == "deploy_and_run"
-        return await self._ui.call("run_start" if is_long else tool, arguments)
+        return await self._ui.call(tool, arguments)
 
     async def _launch(self, tool: str, arguments: Json) -> None:
         await show_outcome(self._ui, "The run", "deploy_and_run", self._send(tool, arguments))
@@ -148,59 +143,42 @@ class Launcher:
 
     async def restart(self) -> None:
         """Stops the last program if it still runs, then builds and runs it again with the same options."""
+        ui = self._ui
         if self._restarting.locked():
             return
+        # With no last run this opens the picker, for which the keys that follow are meant.
+        ui.pending.append(looked_up := asyncio.get_running_loop().create_future())
         async with self._restarting:
-            arguments, was_watching = self._as_before(await self._last()), self._ui.watching is not None
-            if arguments:
-                await self._stop_copies_of(arguments)
-        if not arguments:
-            await self.run()
-        else:
-            await (self._watch(arguments) if was_watching else self._launch("deploy_and_run", arguments))
+            try:
+                last = await self._last()
+            finally:
+                looked_up.set_result(None)
+            if arguments := self._as_before(last):
+                await self._start_again(arguments, "run_start" if last.background else "deploy_and_run")
+                return
+        await self.run()
 
-    async def _stop_copies_of(self, arguments: Json) -> None:
-        """Ends the person's watch and their last run of this program, and waits until it is gone."""
+    async def _start_again(self, arguments: Json, tool: str) -> None:
+        """Returns once the new call is in the timeline, where the next restart finds it."""
         ui = self._ui
-        if watching := ui.watching:
+        is_watched = ui.watching is not None and is_same_program(self._watched, arguments)
+        if is_watched and (watching := ui.watching):
             watching.cancel()
             await asyncio.wait([watching])
-        program, target = _program_of(arguments), arguments["target"]
-        own = (call for call in reversed(ui.state.calls.values()) if call.actor.role == "person")
-        same = (
-            call
-            for call in own
-            if call.tool in ("deploy_and_run", "run_start") and call.arguments.get("target") == target
-        )
-        call = next((call for call in same if _program_of(call.arguments) == program), None)
-        runs = ui.state.runs_of(call) if call else self._left_from_before(arguments)
-        for run in runs:
-            if run.state == "running":
-                await ui.call("run_stop", {"target": run.target, "run_id": run.run_id})
-        if call and call.state in OPEN_STATES and not runs:
-            await ui.client.control(Cancel(call.id))
-        if call:
-            # Its services and its shim go after the program does, and may hold what the next run needs.
-            await ui.until(
-                lambda: call.id not in ui.state.calls or ui.state.calls[call.id].state not in OPEN_STATES
+        await end_last_run(ui, arguments)
+        before = last_call_of(ui, arguments)
+        running = ui.start(self._watch(arguments) if is_watched else self._launch(tool, arguments))
+        running.add_done_callback(lambda _: ui.changed(None))
+        await ui.until(
+            lambda: (
+                running.done()
+                or bool((call := last_call_of(ui, arguments)) and (not before or call.id > before.id))
             )
-
-    def _left_from_before(self, arguments: Json) -> list[RunSummary]:
-        """Returns the person's background run of this program that an earlier workbench started, if any."""
-        names = {PurePath(name).stem for name in _program_of(arguments).values()}
-        people = {client.name for client in self._ui.state.clients if client.role == "person"}
-        runs = (
-            run for run in self._ui.state.runs.values() if run.started_by in people and not run.service_of
         )
-        return [
-            run for run in runs if run.target == arguments["target"] and program_name(run.program) in names
-        ][-1:]
 
     async def deploy(self) -> None:
         if values := await self._pick("Deploy with options to", keeps_options=True):
-            naming = [
-                name for name in _NAMING if name in values or (name == "program" and "source" in values)
-            ]
+            naming = [name for name in NAMING if name in values or (name == "program" and "source" in values)]
             text = FormText(f"Run on {self._ui.target}", _RUN_HELP, "args", unfolded=(*naming, *_UNFOLDED))
             send = partial(self._send, "deploy_and_run")
             work = fill_and_call(self._ui, "deploy_and_run", values, text, send=send, save_launch=self._save)
@@ -208,7 +186,7 @@ class Launcher:
 
     async def _save(self, arguments: Json) -> None:
         ui = self._ui
-        suggested = arguments.get("launch") or PurePath([*_program_of(arguments).values(), ""][-2:][0]).stem
+        suggested = arguments.get("launch") or PurePath([*program_of(arguments).values(), ""][-2:][0]).stem
         if not (
             name := await ui.ask(Prompt("Save as a launch", "Its name in qnx-workbench.toml.", suggested))
         ):
@@ -242,11 +220,12 @@ class Launcher:
         if self._ui.watching:
             self._ui.watching.cancel()
         elif arguments := await self._pick("Rerun on every save, on", keeps_options=True):
-            await self._stop_copies_of(arguments)
+            await end_last_run(self._ui, arguments)
             await self._watch(arguments)
 
     async def _watch(self, arguments: Json) -> None:
         ui = self._ui
+        self._watched = arguments
         ui.watching = watching = ui.start(self._launch("watch", arguments))
         await asyncio.wait([watching])
         ui.watching = None if ui.watching is watching else ui.watching

@@ -74,7 +74,7 @@ class Panel(Framed, can_focus=True):
     def fill(self) -> None:
         """Mounts its widgets if it has not yet. The first paint does not wait for them, as they are empty."""
         if not self.children:
-            self.ui.mounting.append(self.mount_all(self.parts()))
+            self.ui.pending.append(self.mount_all(self.parts()))
 
     def _views(self) -> Iterator[View]:
         yield from (*self.roots, *self._pages)
@@ -88,10 +88,12 @@ class Panel(Framed, can_focus=True):
             for page in wanted:
                 if page not in self._pages:
                     page.panel = self.NAME
-                    self.ui.mounting.append(self.mount(page))
+                    self.ui.pending.append(self.mount(page))
             self._pages = wanted
         for view in self._views():
-            view.attempt(view.catch_up)
+            # Its keys must mean the rows that are shown, and those stand still under a selection.
+            if not view.is_selected_in:
+                view.attempt(view.catch_up)
             view.display = view is self.view and not view.failure
         self.set_class(bool(self._pages), "-entered")
 
@@ -102,6 +104,7 @@ class Panel(Framed, can_focus=True):
         if not collapsed:
             view.attempt(view.redraw)
             status, note = view.attempt(lambda: (view.status(), view.note())) or (BLANK, BLANK)
+            status = styled("HELD while text is selected", "$warning bold") if view.is_selected_in else status
         self.label_border(joined([title, status]).pad_left(collapsed).pad_right(collapsed), note)
 
     def render(self) -> Content:

@@ -84,10 +84,11 @@ def _describe(request: CardSubject, width: int) -> Lines:
 
 class Choices(Caption):
     ALLOW_SELECT = False
+    live_from = 0.0
+    """Until then it takes no click: the second half of a double click would land on a button that is new."""
 
     def on_click(self, event: events.Click) -> None:
-        # The second half of a double click would land on a button that the first has just put there.
-        if event.chain > 1:
+        if time.monotonic() < self.live_from:
             event.prevent_default()
             event.stop()
 
@@ -118,7 +119,8 @@ class RequestCard(Framed):
         self.page = Page(lambda width: [])
         self._choices = Choices()
         self._index = 0
-        self._shown_at = 0.0
+        self._shown_at: float | None = None
+        """Since when this request has been on the screen with nothing over it. inf until it is painted."""
         self.display = False
 
     def compose(self) -> ComposeResult:
@@ -153,7 +155,7 @@ class RequestCard(Framed):
         self.request, self.count = request, len(requests)
 
     def _begin_showing(self, request: CardSubject | None) -> None:
-        self.request, self._shown_at = request, time.monotonic()
+        self.request, self._shown_at = request, None
         self.page.make = lru_cache(maxsize=2)(partial(_describe, request)) if request else lambda width: []
         self.screen.clear_selection()
         self.page.scroll_home(animate=False, immediate=True)
@@ -162,6 +164,8 @@ class RequestCard(Framed):
         self.display = (request := self.request) is not None
         if request is None:
             return
+        if self._ui.reviewing and not self.has_class("-active"):
+            self._choices.live_from = time.monotonic() + SETTLE_S
         width = (self.outer_size.width or width) - _FRAME
         body, choices = self.page.make(width), self._choice_lines(width)
         room = max(1, most_height - 3 - len(choices))
@@ -183,6 +187,22 @@ class RequestCard(Framed):
         )
         self.label_border(joined(title), note)
         self.set_class(self._ui.reviewing, "-active")
+
+    def note_whether_seen(self, in_view: bool) -> None:
+        """Starts the time after which it takes an approval, or takes that back while it is out of view."""
+        if not in_view:
+            self._shown_at = None
+        elif self._shown_at is None and self.request:
+            self._shown_at = math.inf
+            self.call_after_refresh(self._note_painted, _identity(self.request))
+
+    def _note_painted(self, identity: object) -> None:
+        if self._shown_at == math.inf and identity == _identity(self.request):
+            self._shown_at = time.monotonic()
+
+    @property
+    def is_settled(self) -> bool:
+        return self._shown_at is not None and time.monotonic() - self._shown_at >= SETTLE_S
 
     def _more(self, lines: int, room: int) -> Content:
         above = self.page.scroll_offset.y
@@ -225,7 +245,7 @@ class RequestCard(Framed):
         self.action_later()
 
     def _settled(self) -> bool:
-        if time.monotonic() - self._shown_at >= SETTLE_S:
+        if self.is_settled:
             return True
         self._ui.say("This request has only just appeared.", "warning", "Read it, then press the key again.")
         return False

@@ -36,7 +36,6 @@ class KeyOrder:
             self.waiting.put_nowait(event)
 
     async def run(self) -> None:
-        await self._let_widgets_mount()
         while True:
             event = await self.waiting.get()
             try:
@@ -49,7 +48,7 @@ class KeyOrder:
 
     async def _take(self, event: Typed) -> None:
         app = self._ui.app
-        await self._let_widgets_mount()
+        await self._await_pending()
         if (
             isinstance(app.screen, Palette | Picker)
             and isinstance(event, events.Key)
@@ -68,11 +67,11 @@ class KeyOrder:
         ):
             await _pass_through(path)
         self._draw()
-        await self._let_widgets_mount()
+        await self._await_pending()
 
-    async def _let_widgets_mount(self) -> None:
-        while mounting := self._ui.mounting:
-            await mounting.pop(0)
+    async def _await_pending(self) -> None:
+        while pending := self._ui.pending:
+            await asyncio.shield(pending.pop(0))
             await _pass_through([self._ui.app.screen])
             self._ui.changed(None)
             self._draw()

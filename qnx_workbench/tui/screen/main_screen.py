@@ -152,7 +152,8 @@ class MainScreen(PanelScreen):
         actions = {action.name: action for start in starts for _, action in self.applying(start)}
         options: list[Option[Command]] = []
         for name, action in actions.items():
-            if action.section != MOVING and name != "palette":
+            # Enter chooses here, and must never approve.
+            if action.section != MOVING and name not in ("palette", "approve", "grant"):
                 label = ("" if action.section.is_general else f"{action.section.title}: ") + action.tooltip
                 detail = "not on this screen" if ui.why_not(action.needs) else ""
                 options.append(Option((ui.key(name), partial(self.perform, name)), label, detail))
@@ -258,7 +259,7 @@ class MainScreen(PanelScreen):
         self.ui.start(self._appearance.choose())
 
     def action_palette(self) -> None:
-        self.ui.mounting.append(self.app.push_screen(Palette(self._commands())))
+        self.ui.pending.append(self.app.push_screen(Palette(self._commands())))
 
     def action_help(self) -> None:
         ui, panel = self.ui, self.panels[self.ui.focus]

@@ -55,7 +55,7 @@ class PanelScreen(Screen[None], inherit_bindings=False):
         for panel in self.panels.values():
             panel.fill()
         if not self._tabs.is_attached:
-            self.ui.mounting.append(self.mount(self._tabs, after=self._header))
+            self.ui.pending.append(self.mount(self._tabs, after=self._header))
 
     def on_unmount(self) -> None:
         self.frames.stop()
@@ -63,6 +63,15 @@ class PanelScreen(Screen[None], inherit_bindings=False):
     def on_resize(self) -> None:
         self.ui.changed(None)
         self.frames.draw_now()
+
+    def on_screen_suspend(self) -> None:
+        self.card.note_whether_seen(False)
+
+    def on_text_selected(self) -> None:
+        self.ui.changed(None)
+
+    def on_screen_resume(self) -> None:
+        self.ui.changed(None)
 
     def on_descendant_blur(self) -> None:
         # Textual moves the focus by itself, as on a click or when a widget is hidden.
@@ -90,6 +99,7 @@ class PanelScreen(Screen[None], inherit_bindings=False):
                     panel.redraw(collapsed=look[0])
                 self._were_collapsed[name] = look
             self._draw_bars()
+            self.card.note_whether_seen(self._body.display and self.is_active and ui.terminal.is_showing)
             self._give_keys()
         except Exception as error:
             ui.complain(error)
@@ -126,7 +136,7 @@ class PanelScreen(Screen[None], inherit_bindings=False):
             if self._bar:
                 self._bar.remove()
             if ui.bar:
-                ui.mounting.append(self.mount(ui.bar))
+                ui.pending.append(self.mount(ui.bar))
             self._bar = ui.bar
 
     @property

@@ -139,6 +139,10 @@ class StackTree(Tree[Node], inherit_bindings=False):
         text.stylize_before(base_style + style)
         return text
 
+    def get_label_width(self, node: TreeNode[Node]) -> int:
+        # Nothing scrolls sideways, and Tree would style every label to measure it.
+        return 1
+
     def on_resize(self) -> None:
         self.call_after_refresh(self._show_cursor)
 

@@ -111,6 +111,11 @@ class View(Widget):
         """Whether its panel has the keys."""
         return self.ui.focus == self.panel and not self.ui.reviewing
 
+    @property
+    def is_selected_in(self) -> bool:
+        """Whether the person has selected some of its text with the mouse."""
+        return self.is_mounted and self.focus_target in self.screen.selections
+
     def changed(self) -> None:
         self.ui.changed(self.panel)
 

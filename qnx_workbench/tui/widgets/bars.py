@@ -70,19 +70,35 @@ class TypingBar(Bar, can_focus=True):
     def __init__(self, receiver: str, send: Callable[[str], None]) -> None:
         super().__init__()
         self._receiver = receiver
-        self._send = send
+        self._send: Callable[[str], None] | None = send
+        self._label = Label()
+        self._label.auto_links = False
 
     def compose(self) -> ComposeResult:
-        leave = on_click(styled("Ctrl+] stops typing", "$accent bold"), f"app.simulate_key({_LEAVE!r})")
-        label = Label(concat(badge("TYPING", "$warning"), styled(f" Keys go to {self._receiver}.  "), leave))
-        label.auto_links = False
-        yield label
+        self._describe()
+        yield self._label
+
+    def _describe(self) -> None:
+        state = (
+            f" Keys go to {self._receiver}.  " if self._send else f" {self._receiver} takes no more keys.  "
+        )
+        leave = styled("Ctrl+] stops typing" if self._send else "Esc stops typing", "$accent bold")
+        leave = on_click(leave, f"app.simulate_key({_LEAVE!r})")
+        self._label.update(concat(badge("TYPING", "$warning"), styled(state), leave))
+
+    def disconnect(self) -> None:
+        """Drops the keys from now on. If the bar closed, those still being typed would be commands."""
+        if self._send:
+            self._send = None
+            self._describe()
 
     def on_key(self, event: events.Key) -> None:
         event.stop()
         event.prevent_default()
-        if event.key == _LEAVE:
+        if event.key == _LEAVE or (event.key == "escape" and not self._send):
             self.finish(None)
+        elif not self._send:
+            return
         elif len(event.key) == len("ctrl+c") and event.key.startswith("ctrl+"):
             self._send(chr(ord(event.key[-1]) & 0x1F))
         else:
@@ -90,4 +106,5 @@ class TypingBar(Bar, can_focus=True):
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()
-        self._send(event.text)
+        if self._send:
+            self._send(event.text)

@@ -31,10 +31,6 @@ class Page(LineWidget, ScrollView, can_focus=True, inherit_bindings=False):
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self.make(width - _SCROLLBAR))
 
-    @property
-    def lines_below(self) -> int:
-        return max(0, len(self.shown) - self.size.height - self.scroll_offset.y)
-
     def action_up(self) -> None:
         self.scroll_relative(y=-1, animate=False)
 

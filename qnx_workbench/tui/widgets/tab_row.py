@@ -16,7 +16,8 @@ class TabRow(Tabs, can_focus=False):
         self._wanted = ""
 
     def on_mount(self) -> None:
-        self.active = self._wanted
+        if self.app.is_running:
+            self.active = self._wanted
 
     def on_tab_clicked(self, event: Tab.Clicked) -> None:
         event.prevent_default()

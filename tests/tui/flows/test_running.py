@@ -190,3 +190,52 @@ async def test_crashes_are_grouped_and_an_unverified_one_says_so(rig, host):
     await rig.points_at("Thread 2 main", "crashes")
     await rig.press("l", "down", "enter")
     await rig.shows("pump x2", "header->length", "build ID matches")
+
+
+def running(screen):
+    return [run for run in screen.ui.state.runs.values() if run.state == "running"]
+
+
+async def test_restarting_again_and_again_leaves_one_copy(screen, workspace):
+    write_program(workspace, 'puts("up"); pause();')
+    await screen.press("r", "enter")
+    await screen.shows("running 0:")
+
+    async def pressed_enough():
+        await screen.press("R", "R")
+        calls = screen.ui.state.calls.values()
+        return sum(call.tool == "deploy_and_run" for call in calls) > 5
+
+    await screen.until(pressed_enough)
+    await screen.until(lambda: len(screen.ui.launches) == len(running(screen)) == 1, "one copy")
+
+
+async def test_a_background_run_restarts_in_the_background(screen, workspace, person):
+    first = await person("run_start", target="local", source=write_program(workspace, "pause();"))
+    await screen.shows("running 0:")
+    await screen.press("R")
+    await screen.until(
+        lambda: [run.run_id != first["run_id"] and run.detached for run in running(screen)] == [True]
+    )
+    await screen.press("x")
+    await screen.until(lambda: not running(screen))
+
+
+async def test_restarting_one_program_leaves_the_watch_of_another(screen, workspace):
+    one = workspace / write_program(workspace, 'puts("FIRST");', "one")
+    write_program(workspace, 'puts("two");', "two")
+    await screen.press("W", *"one", "enter")
+    await screen.shows("FIRST", "exited 0")
+    await screen.press("r", *"two", "enter")
+    await screen.shows("$ two", "exited 0")
+    await screen.press("R")
+    await screen.shows("run 3 of 3", "exited 0")
+    one.write_text(one.read_text().replace("FIRST", "SAVED"))
+    await screen.shows("SAVED", area="output")
+
+
+async def test_keys_after_a_first_restart_go_to_its_picker(screen, workspace):
+    write_program(workspace, 'puts("pumping");', "Pump")
+    await screen.press(*"RPump", "enter")
+    await screen.shows("pumping")
+    assert not screen.ui.state.policy.paused

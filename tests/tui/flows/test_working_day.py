@@ -145,8 +145,11 @@ async def test_a_running_program_is_typed_at(live, project):
     live.type("iquiz\x7ft X\r")
     await live.shows("TYPING", "name? quit X", "hello quit X")
     live.type("\x04")
-    await live.shows("exited 4")
+    await live.shows("exited 4", "takes no more keys")
+    live.type("Pq\x1d")
     await live.hides("TYPING")
+    live.type("f")
+    await live.shows("The panels stay")
     assert "PAUSED" not in live.text
 
 

@@ -22,7 +22,7 @@ async def test_a_request_takes_no_focus_and_runs_only_after_review(open_screen, 
     call = build()
     await screen.shows("APPROVAL 1 of 1", "1 WAITING (a)", "helper", "denied in")
     assert "╔═ 2 Threads" in screen.text
-    await asyncio.sleep(card.SETTLE_S)
+    await screen.card_settles()
     await screen.press("y", "A")
     await screen.review()
     await screen.press("enter")
@@ -104,7 +104,10 @@ async def test_a_long_destructive_request_can_be_read_to_its_end(open_screen, ho
 async def test_the_mouse_reviews_and_approves(screen, build):
     call = build()
     await screen.click("to review")
+    await screen.shows("Approve once")
+    # The buttons' own rule is about time.
     await asyncio.sleep(card.SETTLE_S)
+    await screen.card_settles()
     await screen.click("Approve once")
     assert (await call)["ok"]
 
@@ -149,3 +152,63 @@ async def test_no_grant_is_offered_for_a_name_that_clients_share(screen, workben
     assert "Allow for session" not in screen.text
     await screen.press("A", "y")
     assert (await call)["ok"] and not screen.ui.state.policy.grants
+
+
+async def is_still_waiting(screen, call):
+    """Denies the request, which shows that nothing approved it before."""
+    await screen.press("escape", "a", "n")
+    return (await call).get("error", {}).get("code") == "denied"
+
+
+async def test_a_card_under_a_dialog_must_first_be_seen(open_screen, build, monkeypatch):
+    screen = await open_screen(NARROW)
+    call = build()
+    await screen.card_settles()
+    await screen.press("?")
+    monkeypatch.setattr(card, "SETTLE_S", 0)
+    assert not screen.app.main.card.is_settled
+    monkeypatch.setattr(card, "SETTLE_S", 1000)
+    await screen.press("escape", "a", "y")
+    assert await is_still_waiting(screen, call)
+
+
+async def test_a_card_that_a_tiny_terminal_hides_cannot_be_approved(screen, build, monkeypatch):
+    monkeypatch.setattr(card, "SETTLE_S", 0)
+    call = build()
+    await screen.card_settles()
+    await screen.pilot.resize_terminal(59, 20)
+    await screen.shows("60x16")
+    await screen.press("a", "y")
+    assert await is_still_waiting(screen, call)
+
+
+async def test_a_double_click_that_slips_approves_nothing(open_screen, build, monkeypatch):
+    screen = await open_screen(NARROW)
+    call = build()
+    await screen.card_settles()
+    monkeypatch.setattr(card, "SETTLE_S", 1000)
+    monkeypatch.setattr(card.RequestCard, "is_settled", True)
+    await screen.click("Press")
+    await screen.click("Approve once")
+    assert await is_still_waiting(screen, call)
+
+
+async def test_the_palette_approves_nothing(screen, build):
+    call = build()
+    await screen.review()
+    await screen.press(":", *"approve this call", "enter")
+    await screen.shows("No matches found")
+    await screen.press("escape")
+    assert await is_still_waiting(screen, call)
+
+
+async def test_a_long_question_can_be_read_to_its_end_while_it_is_answered(open_screen, asker):
+    screen = await open_screen(NARROW)
+    asking = asyncio.create_task(asker("ask_human", question="A fact.\n" * 15 + "So which?"))
+    await screen.shows("QUESTION")
+    await screen.press("a", "enter")
+    await screen.shows("A fact.", area="dialog")
+    await screen.press("pagedown")
+    await screen.shows("So which?", area="dialog")
+    await screen.type("this")
+    assert (await asking)["answer"] == "this"

@@ -1,5 +1,7 @@
 """The help, the palette, and forms made from schemas."""
 
+from textual import events
+
 from qnx_workbench.tui.dialogs.form import Form
 from tests.builds.projects import write
 from tests.support.screens import NARROW
@@ -69,7 +71,9 @@ async def test_folded_values_come_back_as_they_were_given(screen):
     given = {
         "target": "local",
         "args": ["", "two\nlines", "\x1b[2J"],
-        "files": {"there": "here"},
+        "files": ["rate=5.cfg"],
+        "fetch": [],
+        "cwd": "",
         "stdin": "one\ntwo\n",
         "build": {"cache": {"A": "b c"}, "cflags": ["-O2"]},
         "services": [
@@ -137,3 +141,11 @@ async def test_the_mouse_changes_tabs_and_uses_the_footer(open_screen):
     await screen.click("Help")
     await screen.click("Close")
     await screen.hides("Help: keys")
+
+
+async def test_a_double_click_in_the_palette_chooses_once(screen):
+    await screen.press(":", *"whole screen")
+    place = await screen.place_of("Give the panel")
+    for kind in (events.MouseDown, events.MouseUp) * 2:
+        await screen.mouse(kind, *place)
+    await screen.until(lambda: screen.ui.zoomed)

@@ -44,6 +44,7 @@ class CallDetail(Document):
     def __init__(self, ui: ScreenState, call: CallRecord) -> None:
         super().__init__(ui, f"#{call.id} {call.tool}", self._page_of)
         self._call = call
+        self._made: tuple[object, Lines] = None, []
         self._value: object = None
         self._result_page: PageLines | None = None
 
@@ -61,7 +62,9 @@ class CallDetail(Document):
         return self._call.state in OPEN_STATES
 
     def status(self) -> Content:
-        return styled(*state_word(self.ui.state, self._call))
+        return styled(*state_word(self.ui.state, self._call)) + styled(
+            f"  {took(self.ui, self._call)}", "$muted"
+        )
 
     def _next(self) -> str | None:
         return "stacks" if has_stacks(self._value) else related(self.ui, self._call)
@@ -89,11 +92,16 @@ class CallDetail(Document):
         self.ui.control(Cancel(self._call.id))
 
     def _page_of(self, width: int) -> Lines:
+        """Returns the page, which is made again only when it would differ, since arguments can be huge."""
+        if (made_for := (self._call, self._result_page, width)) != self._made[0]:
+            self._made = made_for, self._describe(width)
+        return self._made[1]
+
+    def _describe(self, width: int) -> Lines:
         call = self._call
         facts = [
             ("client", f"{call.actor.name} ({call.actor.role} {call.actor.id})"),
             ("began", clock(call.started_at)),
-            ("took", took(self.ui, call)),
             ("decision", call.decision),
             ("progress", call.progress),
             *(call.plan.facts if call.plan else ()),

@@ -1,5 +1,8 @@
 """What became of a call: in one word for the timeline's column, and in a line under it."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from textual.content import Content
 
 from qnx_workbench.model.calls import OPEN_STATES, CallRecord
@@ -30,9 +33,12 @@ def _run_of(state: SessionState, call: CallRecord) -> RunSummary | None:
     return state.runs.get(str(result.get("run_id"))) if result.get("outcome") else None
 
 
-def _failed_services(state: SessionState, run: RunSummary) -> list[RunSummary]:
-    services = (other for other in state.runs.values() if other.service_of == run.run_id)
-    return [other for other in services if other.outcome not in (None, "stopped") and other.exit_code != 0]
+def _sweep_word(result: Mapping[str, Any]) -> tuple[str, str]:
+    if failures := result.get("failures"):
+        # The timeline ends a long list with a mark in words.
+        kept = sum(isinstance(failure, Mapping) for failure in failures)
+        return f"{kept}{'+' * (kept < len(failures))} failed", _BAD
+    return ("partial", "$warning") if result.get("untried") else ("ok", _STATE_STYLES["ok"])
 
 
 def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
@@ -40,16 +46,16 @@ def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
     if call.state != "ok":
         return "WAITING" if call.state == "waiting" else call.state, _STATE_STYLES[call.state]
     result = call.result or {}
-    if failures := result.get("failures"):
-        return f"{len(failures)} failed", _BAD
-    if call.tool != "fault_sweep" and (run := _run_of(state, call)):
-        if any(service.outcome == "crashed" for service in _failed_services(state, run)):
+    if call.tool == "fault_sweep":
+        return _sweep_word(result)
+    if run := _run_of(state, call):
+        if any(service.outcome == "crashed" for service in state.failed_services(run)):
             return "crashed", _BAD
         is_troubled = run.trouble is not None and run.trouble.label is not None
         looks_well = run.exit_code == 0 or run.outcome == "stopped"
         return (
             ("failed", _BAD)
-            if looks_well and (is_troubled or _failed_services(state, run))
+            if looks_well and (is_troubled or state.failed_services(run))
             else outcome_word(run)
         )
     if findings := result.get("findings"):
@@ -83,7 +89,7 @@ def outcome_line(state: SessionState, call: CallRecord) -> Content:
         return BLANK
     parts = [
         styled(f"{program_name(other.program)} ", "$error") + ending(other)
-        for other in _failed_services(state, run)
+        for other in state.failed_services(run)
     ]
     parts += [ending(run)] if ending(run).plain != state_word(state, call)[0] else []
     findings = run.diagnosis.findings[:1] if run.diagnosis else ()

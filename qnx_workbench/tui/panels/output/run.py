@@ -109,10 +109,7 @@ class RunView(TextTail[OutputChunk]):
         if not (run := self.ui.run):
             return []
         took = "" if run.duration_ms is None else f" after {duration(run.duration_ms / 1000)}"
-        services = (other for other in self._family() if other.service_of and other is not run)
-        failed = [
-            other for other in services if other.outcome not in (None, "stopped") and other.exit_code != 0
-        ]
+        failed = self.ui.state.failed_services(run)
         parts = [ending(run) + styled(took, "$muted")] if self.ui.live or run.state != "running" else []
         parts += [styled(f"{program_name(other.program)}: ") + ending(other) for other in failed]
         hints = (

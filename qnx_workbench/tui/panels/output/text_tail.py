@@ -65,4 +65,4 @@ class TextTail(TailView[S, TextLine]):
 
     def stop_typing(self) -> None:
         if self.keyboard:
-            self.keyboard.bar.finish(None)
+            self.keyboard.bar.disconnect()

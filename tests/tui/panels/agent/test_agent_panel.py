@@ -3,9 +3,14 @@
 import asyncio
 from dataclasses import replace
 
+import pytest
+
 from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.events import CallChanged, CrashDetected, RunChanged
+from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import LOG
+from qnx_workbench.session.calls.active_call import abridge
+from qnx_workbench.tui.panels.agent.outcomes import state_word
 from tests.support import scenes
 from tests.support.screens import NARROW
 
@@ -138,3 +143,16 @@ async def test_a_diagnosis_closes_when_output_follows_another_run(screen, host):
     screen.ui.touched_at = float("-inf")
     host.publish(RunChanged(scenes.run("r-000000000002", "successor")))
     await screen.shows("$ successor", area="output")
+
+
+@pytest.mark.parametrize(
+    ("result", "word"),
+    [
+        ({"failures": [{}] * 50}, "20+ failed"),
+        ({"failures": [{}] * 3}, "3 failed"),
+        ({"untried": 40}, "partial"),
+    ],
+)
+def test_a_sweeps_state_claims_no_more_than_it_knows(result, word):
+    call = scenes.call(1, "fault_sweep", "Sweep", result=abridge(result))
+    assert state_word(SessionState(), call)[0] == word

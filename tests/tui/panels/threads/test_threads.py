@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from textual import events
 
 from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.errors import Problem
@@ -170,3 +171,15 @@ def test_a_branch_goes_on_past_its_siblings_children():
 )
 def test_a_findings_kind_is_dropped_from_its_text_only_where_the_rest_reads_on(kind, summary, shown):
     assert finding_line(Finding(kind=kind, certainty="possible", summary=summary, threads=())).plain == shown
+
+
+async def test_under_a_selection_keys_mean_the_rows_that_are_shown(rig, feed):
+    feed(thread(11, 1, "oldproc"))
+    x, y = await rig.place_of("oldproc")
+    for kind, column in ((events.MouseDown, x), (events.MouseMove, x + 4), (events.MouseUp, x + 4)):
+        await rig.mouse(kind, column, y)
+    await rig.shows("HELD while text is selected")
+    feed(thread(12, 1, "newproc"))
+    await rig.until(lambda: (12, 1) in rig.app.main.sampling.threads)
+    await rig.press("K")
+    await rig.shows("Signal oldproc (11)")
