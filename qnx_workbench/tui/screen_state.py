@@ -91,6 +91,8 @@ class ScreenState:
         self.touched_at = float("-inf")
         """When the person last worked in a panel."""
         self.watching: asyncio.Task[None] | None = None
+        self.watched = ""
+        """The program that `watching` runs again on every save."""
         """The call that reruns a program on every save."""
         self.output_tab: Tab = "run"
         self.target: str | None = None

@@ -134,7 +134,8 @@ def arguments_of(fields: Iterable[Field]) -> Json:
             try:
                 branch[field.path[-1]] = field.value()
             except ValueError as error:
-                raise Unreadable(field, "cannot be read") from error
+                problem = "has a quote that is not closed" if "quotation" in str(error) else "cannot be read"
+                raise Unreadable(field, problem) from error
     return {name: _with_lists(value) for name, value in tree.items()}
 
 

@@ -106,7 +106,8 @@ class Fold(Collapsible):
         self._describe()
 
     def _describe(self) -> None:
-        name = " ".join(str(step + 1) if isinstance(step, int) else step for step in self.path)
+        name, *place = map(str, self.path)
+        name = f"{name.removesuffix('s')} {int(place[0]) + 1}" if place else name
         given = (f"{field.label}={field.text}" for field in self.fields if field.text and not field.is_secret)
         summary = styled("  ".join(given) if self.collapsed else "", "$muted not bold")
         self.title = joined([styled(name), summary])  # type: ignore[assignment]
@@ -156,6 +157,8 @@ class Form(Dialog[Json]):
             unnumbered = ".".join(step for step in field.path[-2:] if isinstance(step, str))
             field.description = (explanations or {}).get(unnumbered, field.description)
         self.is_saving = False
+        self.left_at = start_at
+        """The name of the field that last had the focus."""
         self._saves_as = saves_as
         saving = [("ctrl+s", f"Save as {saves_as}")] if saves_as else []
         self.hints = (("enter", "Go"), ("tab", "Next field"), *saving, ("escape", "Cancel"))
@@ -206,13 +209,9 @@ class Form(Dialog[Json]):
         for other in self.query(FieldRow):
             other.set_class(other.control is self.focused, "-current")
         row = next((row for row in self.query(FieldRow) if row.control is self.focused), None)
-        usual = (
-            row.field.help
-            if row
-            else "Space opens and closes it."
-            if self.fields
-            else "It takes no arguments."
-        )
+        usual = "Space opens and closes it." if self.fields else "It takes no arguments."
+        if row:
+            usual, self.left_at = row.field.help, row.field.name
         self._foot.update(as_remark(self._problem or usual))
         self._foot.set_class(bool(self._problem), "problem")
 

@@ -72,11 +72,20 @@ class Prompt(Dialog[str]):
     hints = (("enter", "OK"), ("escape", "Cancel"))
 
     def __init__(
-        self, title: str, about: str = "", text: str = "", *, secret: bool = False, problem: str = ""
+        self,
+        title: str,
+        about: str = "",
+        text: str = "",
+        *,
+        secret: bool = False,
+        problem: str = "",
+        selected: bool = False,
     ) -> None:
+        """With `selected`, typing replaces the text."""
         super().__init__(title)
         self._remarks = remarks(about, problem)
         self._entry = Entry(text, secret=secret)
+        self._entry.select_on_focus = selected
 
     def body(self) -> Iterable[Widget]:
         return [*self._remarks, self._entry]

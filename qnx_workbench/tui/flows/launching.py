@@ -48,7 +48,7 @@ _RUN_HELP = {
     "ready.timeout_s": "How many seconds the service may take to get ready.",
     "build.system": "The build system, if not the one that the project's files name.",
     "build.sources": "The source files, for a build with no project.",
-    "build.cflags": "The compiler's flags, in place of the usual ones.",
+    "build.cflags": "The compiler's flags, in place of -g -O0 -Wall. Keep -g, for source lines.",
     "build.ldflags": "The linker's flags.",
     "build.make_args": "Targets and variables for make.",
     "build.preset": "A CMake preset.",
@@ -187,9 +187,8 @@ class Launcher:
     async def _save(self, arguments: Json) -> None:
         ui = self._ui
         suggested = arguments.get("launch") or PurePath([*program_of(arguments).values(), ""][-2:][0]).stem
-        if not (
-            name := await ui.ask(Prompt("Save as a launch", "Its name in qnx-workbench.toml.", suggested))
-        ):
+        prompt = Prompt("Save as a launch", "Its name in qnx-workbench.toml.", suggested, selected=True)
+        if not (name := await ui.ask(prompt)):
             return
         saving = {"name": name.strip(), "arguments": arguments}
         try:
@@ -225,7 +224,7 @@ class Launcher:
 
     async def _watch(self, arguments: Json) -> None:
         ui = self._ui
-        self._watched = arguments
+        self._watched, ui.watched = arguments, _describe(program_of(arguments))
         ui.watching = watching = ui.start(self._launch("watch", arguments))
         await asyncio.wait([watching])
         ui.watching = None if ui.watching is watching else ui.watching

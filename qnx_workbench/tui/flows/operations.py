@@ -77,7 +77,10 @@ async def fill_and_call(
             if (field := error.problem.needs) in schema.get("properties", {}):
                 problem = f"{error.message} Type the {field}."
             elif error.code in _CORRECTABLE or form.is_saving:
-                problem, field = f"{error.message.rstrip('.')}. {error.hint}", error.problem.field
+                problem = f"{error.message.rstrip('.')}. {error.hint}"
+                scenarios = (one.name for one in form.fields if one.path[-1] == "scenario")
+                field = error.problem.field or form.left_at
+                field = next(scenarios, field) if error.code == "invalid_scenario" else field
             else:
                 raise
 

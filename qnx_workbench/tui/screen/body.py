@@ -74,6 +74,8 @@ class Body(Group):
         for panel in self._panels:
             panel.display = panel.PLACE != "top" or alone in (None, panel.NAME) or ui.focus == panel.NAME
             panel.set_class(panel.PLACE != "top" and panel.is_empty and ui.focus != panel.NAME, "-collapsed")
+            if panel.has_class("-collapsed") and panel.styles.inline.has_rule("height"):
+                forget_sizes(panel)
             panel.set_class(ui.in_use == panel.NAME, "-in-use")
             panel.remove_class("-strip")
         self._top.display = self._main.display = self._side.display = True
@@ -120,4 +122,4 @@ class Body(Group):
 
     def on_click(self, event: events.Click) -> None:
         if event.chain == 2 and (edge := find_edge(self._groups(), event.screen_offset)):
-            forget_sizes(edge)
+            forget_sizes(*edge.parent.children)

@@ -59,7 +59,7 @@ def find_edge(groups: Iterable[tuple[Widget, bool]], mouse: Offset) -> Edge | No
     return None
 
 
-def forget_sizes(edge: Edge) -> None:
+def forget_sizes(*widgets: Widget) -> None:
     """Gives the sizes back to the stylesheet."""
-    for child in edge.parent.children:
-        child.styles.width = child.styles.height = child.styles.min_height = None
+    for widget in widgets:
+        widget.styles.width = widget.styles.height = widget.styles.min_height = None

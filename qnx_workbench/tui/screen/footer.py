@@ -9,7 +9,7 @@ from textual.widgets._footer import FooterKey
 
 from qnx_workbench.tui.screen_state import ScreenState
 
-_FIRST = ("review", "step_back", "step_on", "stop", "run")
+_FIRST = ("review", "step_back", "step_on", "stop", "run", "read_summary")
 _ALWAYS = ("palette", "help", "quit")
 _WIDTH_FOR_ALL_OF_THOSE = 100
 

@@ -12,6 +12,7 @@ from qnx_workbench.tui.text.endings import build_state
 from qnx_workbench.tui.text.words import LEVEL_STYLES, OS_NAMES
 from qnx_workbench.tui.views.sampling import Sampling
 
+_MOST_NAME_CHARACTERS = 24
 Ranked = tuple[int, Content]
 """Parts of a higher rank give way first on a narrow screen."""
 
@@ -53,7 +54,7 @@ def _work(ui: ScreenState, sampling: Sampling) -> list[Ranked]:
     if build := ui.state.build:
         parts.append((3, build_state(build, "show_build")))
     if ui.watching:
-        parts.append((2, badge("RERUN ON SAVE", "$success", "watch")))
+        parts.append((2, badge(f"RERUN ON SAVE {ui.watched[-_MOST_NAME_CHARACTERS:]}", "$success", "watch")))
     if any(shim.running and not shim.paused and shim.rules for shim in ui.state.shims.values()):
         parts.append((2, badge("FAULTS ON", "$error", "show_faults")))
     return parts
@@ -64,7 +65,13 @@ def _agents(ui: ScreenState, waiting: int) -> list[Ranked]:
     parts: list[Ranked] = []
     if ui.live:
         agents = [client.name for client in ui.state.clients if client.role == "agent"]
-        who = agents[0][:24] if len(agents) == 1 else f"{len(agents)} connected" if agents else "none"
+        who = (
+            agents[0][:_MOST_NAME_CHARACTERS]
+            if len(agents) == 1
+            else f"{len(agents)} connected"
+            if agents
+            else "none"
+        )
         parts.append(
             (
                 3,

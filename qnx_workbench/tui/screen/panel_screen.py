@@ -13,7 +13,7 @@ from qnx_workbench.tui.screen.footer import KeyFooter
 from qnx_workbench.tui.screen.frames import Changed, Frames
 from qnx_workbench.tui.screen.header import header_line
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.text.content import joined, paragraph, styled
+from qnx_workbench.tui.text.content import BLANK, joined, paragraph, styled
 from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.widgets.bars import Bar
 from qnx_workbench.tui.widgets.caption import Caption
@@ -124,14 +124,12 @@ class PanelScreen(Screen[None], inherit_bindings=False):
         if self._tabs.display:
             letters = None if width >= _WIDTH_FOR_WHOLE_TABS else len("1 Tar")
             labels = {
-                name: styled(panel.label)
-                if name == ui.focus
-                else joined(
-                    [styled(panel.label[:letters]), panel.root.attempt(panel.root.badge) or styled("")], " "
+                name: joined(
+                    [styled(panel.label[:letters]), panel.root.attempt(panel.root.badge) or BLANK], " "
                 )
                 for name, panel in self.panels.items()
             }
-            self._tabs.present(ui.focus, labels)
+            self._tabs.present(ui.focus, labels | {ui.focus: styled(self.panels[ui.focus].label)})
         if ui.bar is not self._bar:
             if self._bar:
                 self._bar.remove()
@@ -141,14 +139,9 @@ class PanelScreen(Screen[None], inherit_bindings=False):
 
     @property
     def focus_target(self) -> Widget:
-        ui = self.ui
-        return (
-            ui.bar.focus_target
-            if ui.bar
-            else self.card.page
-            if ui.reviewing
-            else self.panels[ui.focus].focus_target
-        )
+        if bar := self.ui.bar:
+            return bar.focus_target
+        return self.card.page if self.ui.reviewing else self.panels[self.ui.focus].focus_target
 
     def _give_keys(self) -> None:
         ui, panel, target = self.ui, self.panels[self.ui.focus], self.focus_target

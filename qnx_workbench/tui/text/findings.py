@@ -89,12 +89,13 @@ def thread_title(stack: ThreadStack) -> str:
 def diagnosis_lines(diagnosis: Diagnosis, width: int) -> Lines:
     """Returns the findings, the line that each thread is at, the next step and what was not seen."""
     parts = [wrap(finding_line(finding), width, 2) for finding in diagnosis.findings]
-    # The summary repeats the first finding, and may add to it.
+    # The summary repeats the first finding and counts the others, and may add to that.
     first = diagnosis.findings[0].summary if diagnosis.findings else ""
-    if rest := diagnosis.summary.removeprefix(NOT_CONFIRMED).replace(first, "").strip():
+    said = diagnosis.summary.removeprefix(NOT_CONFIRMED).replace(first, "")
+    if rest := re.sub(r" ?[\d,]+ more findings?\.", "", said).strip():
         parts.append(paragraph(rest, width, "" if first else "bold"))
     if diagnosis.next_step:
-        parts.append(wrap(styled("Next: ", "$accent") + styled(diagnosis.next_step), width, 2))
+        parts.append(next_step_lines(diagnosis.next_step, width))
     parts += [unseen_lines(unseen, width) for unseen in diagnosis.unseen]
     lines = [line for part in parts for line in (BLANK, *part)][1:]
     for stack in diagnosis.stacks or ():
@@ -104,10 +105,18 @@ def diagnosis_lines(diagnosis: Diagnosis, width: int) -> Lines:
     return lines
 
 
+def next_step_lines(step: str | None, width: int) -> Lines:
+    return wrap(styled("Next: ", "$accent") + styled(step), width, 2) if step else []
+
+
 def unseen_lines(unseen: str, width: int) -> Lines:
     return wrap(styled("Not seen: ", "$warning") + styled(unseen, "$muted"), width, 2)
 
 
 def crash_page(report: CrashReport, width: int) -> Lines:
     values = [(value.expression, value.error or value.value) for value in report.values or ()]
-    return [*paragraph(report.summary, width), *labelled(values, width)]
+    return [
+        *paragraph(report.summary, width),
+        *labelled(values, width),
+        *next_step_lines(report.next_step, width),
+    ]

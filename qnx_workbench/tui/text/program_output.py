@@ -92,6 +92,10 @@ class LineSplitter:
         return lines + tail
 
     def _lines(self, text: str, source: str, program: str | None) -> list[TextLine]:
+        if len(text) > MAX_LINE_CHARACTERS and "\r" in text:
+            # A progress line, which is written over again and again, stays one line.
+            before, _, last = text.rpartition("\r")
+            text = f"{as_typed(before)}\r{last}"
         lines = []
         for start in range(0, len(text) or 1, MAX_LINE_CHARACTERS):
             piece = text[start : start + MAX_LINE_CHARACTERS]

@@ -72,3 +72,7 @@ def program_name(path: str) -> str:
 def explained(problem: Problem, width: int) -> Lines:
     hint = paragraph(problem.hint, width, "$muted") if problem.hint else []
     return [*paragraph(problem.message, width, "$error"), *hint]
+
+
+def on_one_line(text: str) -> str:
+    return text.strip("\n").replace("\n", " / ")

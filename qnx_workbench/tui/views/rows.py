@@ -125,12 +125,10 @@ class RowsView(View, Caption, can_focus=True):
         super().selection_updated(selection)
         self.changed()
 
-    def selectable(self) -> list[str]:
-        texts = super().selectable()
-        return [
-            " " * _GUTTER + text[_GUTTER:].removesuffix("┃") if y in self._row_at else text
-            for y, text in enumerate(texts)
-        ]
+    def text_between(self, y: int, start: int, end: int | None) -> str:
+        if y not in self._row_at:
+            return super().text_between(y, start, end)
+        return super().text_between(y, max(start, _GUTTER), end).removesuffix("┃")
 
     def redraw(self) -> None:
         # What the person is selecting must not move away under the mouse.

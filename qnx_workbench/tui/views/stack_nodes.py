@@ -70,8 +70,8 @@ def values_of(frame: Frame, can_read: bool) -> list[Evaluation]:
 
 def _runs_of(frames: Sequence[Frame]) -> Iterator[tuple[bool, list[Frame]]]:
     """Yields the frames in runs, and whether each is to be folded. With none of ours, nothing is."""
-    has_ours = any(map(is_ours, frames))
-    for ours, members in groupby(frames, key=is_ours):
+    has_ours = any(frame.user_code for frame in frames)
+    for ours, members in groupby(frames, key=lambda frame: frame.user_code):
         run = list(members)
         yield has_ours and not ours and len(run) >= _LEAST_FOLDED, run
 
@@ -133,6 +133,11 @@ class StackTree(Tree[Node], inherit_bindings=False):
             (self.ICON_NODE_EXPANDED if node.is_expanded else self.ICON_NODE) if node.allow_expand else "  "
         )
         label = styled(icon, "$muted") + (node.data.label[:_MOST_LABEL_CHARACTERS] if node.data else BLANK)
+        depth, above = 0, node.parent
+        while above and not above.is_root:
+            depth, above = depth + 1, above.parent
+        if (room := self.scrollable_content_region.width - depth * self.guide_depth) > 0:
+            label = label.truncate(room, ellipsis=True)
         text = Text.assemble(
             *((part.text, part.style or "") for part in segments_of(self, label, ContentStyle()))
         )

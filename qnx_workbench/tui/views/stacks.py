@@ -76,6 +76,7 @@ class StackView(View):
         STACKS.key("previous_thread", "[", "", "Previous thread"),
         STACKS.key("next_thread", "]", "Thread", "Next thread"),
         STACKS.key("evaluate", "=", "Evaluate", "Evaluate an expression in this frame of a core", "host"),
+        STACKS.key("read_summary", "i", "Summary", "Read the whole summary, where it is cut", gives_way=True),
         EDIT,
     ]
 
@@ -87,6 +88,7 @@ class StackView(View):
         self._head, self._source = Caption("head"), Caption("source")
         self._presented: Stacks | None = None
         self._place = ""
+        self._is_head_cut = False
 
     def compose(self) -> ComposeResult:
         return [self._head, Container(self.nodes, self._source)]
@@ -112,7 +114,7 @@ class StackView(View):
                     self._start_on(frames)
 
     def _start_on(self, frames: Sequence[TreeNode[Node]]) -> None:
-        own = (node for node in frames if node.data and node.data.frame and is_ours(node.data.frame))
+        own = (node for node in frames if node.data and node.data.frame and node.data.frame.user_code)
         first = next(own, frames[0] if frames else self.nodes.root.children[0])
         first.expand()
         self.nodes.go_to(first)
@@ -123,7 +125,9 @@ class StackView(View):
             head = self.stacks.head(width - 1)
             if more := len(self.stacks.threads[_MOST_THREADS:]):
                 head.insert(1, styled(f"{more:,} more threads are not listed.", "$warning"))
-            self._head.show(at_most(head, max(3, height // 4) if self.stacks.threads else height, width - 1))
+            room = max(3, height // 4) if self.stacks.threads else height
+            self._is_head_cut = len(head) > room
+            self._head.show(at_most(head, room, width - 1))
             self._draw_source()
 
     def _frame_node(self) -> TreeNode[Node] | None:
@@ -136,7 +140,7 @@ class StackView(View):
                 top for top in self.nodes.root.children if top.data and top.data.thread is node.data.thread
             )
             return next(
-                (one for one in thread.children if one.data and one.data.frame and is_ours(one.data.frame)),
+                (one for one in thread.children if one.data and one.data.frame and one.data.frame.user_code),
                 None,
             )
         return node
@@ -152,7 +156,11 @@ class StackView(View):
         lines = excerpt(frame.source, width, height - len(value)) if frame and frame.source else []
         if node and frame and not frame.source:
             self._read_soon(node)
-            lines = [*wrap(frame_line(frame), width, 2), styled("No source to show.", "$muted")]
+            advice = " Build with -g for lines and locals." if frame.user_code and not frame.file else ""
+            lines = [
+                *wrap(frame_line(frame), width, 2),
+                *paragraph(f"No source to show.{advice}", width, "$muted"),
+            ]
         self._source.show([*lines, *[BLANK] * height][: height - len(value)] + value)
 
     def _whole_value(self, width: int) -> Lines:
@@ -236,6 +244,10 @@ class StackView(View):
     def action_next_thread(self) -> None:
         self._step_thread(1)
 
+    def action_read_summary(self) -> None:
+        if self.panel:
+            self.ui.enter(self.panel, Document(self.ui, "Summary", self.stacks.head))
+
     def action_evaluate(self) -> None:
         async def evaluate(node: TreeNode[Node], frame: Frame) -> None:
             about = f"In {frame_line(frame).plain}. It is read from the core: no function is called."
@@ -273,6 +285,7 @@ class StackView(View):
             "previous_thread": several,
             "next_thread": several,
             "evaluate": self.stacks.report is not None and self._frame_node() is not None,
+            "read_summary": self._is_head_cut,
             "edit": self._own_frame() is not None,
         }
 

@@ -28,6 +28,7 @@ T = TypeVar("T")
 _SCAN_ITEMS = 1000
 _MOST_SELECTED = 2000
 _MOST_WRAPPED_LINES = 40
+_MOST_IN_BADGE = 999
 
 
 class TailView(RowsView, Generic[S, T]):
@@ -341,9 +342,14 @@ class TailView(RowsView, Generic[S, T]):
             parts.append(styled(f"+{new:,} new, {self.ui.key('bottom')} to follow", "$warning"))
         return joined(parts)
 
+    def is_news(self, item: T) -> bool:
+        """Whether the line counts in the mark on its tab."""
+        return True
+
     def badge(self) -> Content:
-        new = self.lines.end - self.seen_end
-        return styled(f"+{min(new, 999)}", "$info") if new > 0 and self.lines is self.recent else BLANK
+        unseen = range(self.seen_end, self.lines.end)[-_MOST_IN_BADGE:] if self.lines is self.recent else ()
+        new = sum(item is None or self.is_news(item) for item in map(self.recent.get, unseen))
+        return styled(f"+{new}" if new else "", "$info")
 
     def empty(self, width: int) -> Lines:
         if self.feed.problem:

@@ -59,13 +59,13 @@ class LineWidget(Widget):
         # Textual needs the offsets only to find the character under the mouse, and they are slow to paint.
         return strip if self._is_painting else strip.apply_offsets(0, y)
 
-    def selectable(self) -> list[str]:
-        """Returns the text of the lines, without what is only drawn around it."""
-        return [line.plain for line in self.shown]
+    def text_between(self, y: int, start: int, end: int | None) -> str:
+        """Returns a part of a line, without what is only drawn around its text."""
+        return self.shown[y].plain[start:end]
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
-        spans = ((text, selection.get_span(y)) for y, text in enumerate(self.selectable()))
-        parts = (text[span[0] : None if span[1] < 0 else span[1]] for text, span in spans if span)
+        spans = ((y, selection.get_span(y)) for y in range(len(self.shown)))
+        parts = (self.text_between(y, span[0], None if span[1] < 0 else span[1]) for y, span in spans if span)
         return "\n".join(part.rstrip() for part in parts), "\n"
 
     def selection_updated(self, selection: Selection | None) -> None:

@@ -68,7 +68,7 @@ async def test_w_keeps_the_last_runs_options_also_for_a_program_named_only_in_th
     live.type("W")
     await live.shows("unlisted.c a b c  as it last ran")
     live.type("\r")
-    await live.shows("RERUN ON SAVE", "run 2 of 2", "exited 0")
+    await live.shows("RERUN ON SAVE unlisted.c", "run 2 of 2", "exited 0")
     source.write_text(source.read_text().replace("ARGS", "AGAIN"))
     await live.shows("AGAIN 4 c ENV fast")
 
@@ -99,9 +99,9 @@ async def test_o_on_a_template_error_opens_the_users_line_and_not_a_header(edito
 async def test_the_run_form_is_short_takes_no_json_and_saves_as_a_launch(live, project):
     write_program(project, 'printf("%s %s\\n", WORD, argv[1]);')
     live.type("d\r")
-    await live.shows("args", "▸ build", "▸ services 1", "▸ faults", "▸ more options")
+    await live.shows("args", "▸ build", "▸ service 1", "▸ faults", "▸ more options")
     assert "core_wait_s" not in live.text
-    live.type("there\t\t\t\t\r\t\t\t\t'-DWORD=\"hello\"'\x13\x15greet\r")
+    live.type("there\t\t\t\t\r\t\t\t\t'-DWORD=\"hello\"'\x13greet\r")
     await live.shows("Saved the launch greet.")
     saved = tomllib.loads((project / "qnx-workbench.toml").read_text())["launch"]["greet"]
     assert (saved["source"], saved["args"], saved["build"]) == (
@@ -238,3 +238,14 @@ async def test_quitting_names_what_is_left_running(live, terminal, project):
     await again.shows("$ daemon", "x Stop")
     again.type("x")
     await until(lambda: not is_alive(run["pid"]))
+
+
+async def test_quitting_names_the_program_that_it_stops(live, project):
+    write_program(project, 'printf("up as %d.\\n", getpid()); pause();', "pump")
+    live.type("r\r")
+    await live.shows("up as")
+    pid = pid_served(live)
+    live.type("q")
+    await live.shows("Quit?", f"stops  pump on local, pid {pid}")
+    live.type("y")
+    assert await live.ended() == 0 and not is_alive(pid)

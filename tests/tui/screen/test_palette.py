@@ -3,6 +3,7 @@
 from textual import events
 
 from qnx_workbench.tui.dialogs.form import Form
+from qnx_workbench.tui.flows.operations import fill_and_call
 from tests.builds.projects import write
 from tests.support.screens import NARROW
 from tests.support.sshd import make_key
@@ -64,6 +65,27 @@ async def test_a_form_names_the_field_that_it_cannot_read(screen):
     await screen.press("ctrl+u", "enter")
     await asking
     assert answers == [{"name": "x", "env": {"A": "b c"}}]
+
+
+async def test_a_form_says_that_a_quote_is_open(screen):
+    asking, _ = await opened(screen, {"name": "x"})
+    await screen.press("tab", "tab", *"'open", "enter")
+    await screen.shows("args has a quote that is not closed.")
+    await screen.press("escape")
+    await asking
+
+
+async def test_a_form_comes_back_at_a_scenario_that_is_wrong(screen, workspace):
+    write(workspace, {"pump.c": "int main(void) { return 0; }", "sensor": ""})
+    faults = {"path": str(workspace / "sensor"), "scenario": "on reed do errno EIO"}
+    values = {"target": "local", "source": "pump.c", "faults": faults}
+    screen.ui.start(fill_and_call(screen.ui, "deploy_and_run", values, None))
+    await screen.shows("Next field")
+    await screen.press("enter")
+    await screen.shows("line 1, column", area="dialog")
+    await screen.press("§")
+    await screen.shows("errno EIO§")
+    await screen.press("escape")
 
 
 async def test_folded_values_come_back_as_they_were_given(screen):

@@ -124,7 +124,7 @@ async def test_text_is_selected_with_the_mouse_and_copied_while_output_goes_on(l
     (column, row), end = live.place_of("first"), live.place_of("second line")
     live.drag((column + 2, row), (end[0] + 5, end[1]))
     await live.press_until("\x03", lambda: live.clipboard)
-    assert [line.strip() for line in live.clipboard.splitlines()] == ["rst 漢 line", "second"]
+    assert live.clipboard.splitlines() == ["rst 漢 line", "second"]
     assert live.process.poll() is None
 
 
@@ -148,3 +148,15 @@ async def test_a_paste_on_a_focused_card_approves_nothing(terminal, project, ran
         await tool(client, "session_events", wait_s=0.5)
         screen.type("\x1b[200~y\x1b[201~mnot\nnow\r")
         assert "not\nnow" in (await call)["error"]["message"] and not ran.exists()
+
+
+async def test_the_panels_fill_the_screen_exactly_whichever_is_in_use(live, project):
+    write_program(project, 'puts("up"); pause();')
+    live.type("r\r")
+    await live.shows("1 thread of this workspace")
+    for number, title in enumerate(("Targets", "Threads", "Log", "Output", "Crashes"), 1):
+        live.type(str(number))
+        await live.shows(f"╔═ {number} {title}")
+        rows = ("2 Threads", "3 Log", "4 Output", "5 Crashes", "6 Agent")
+        await live.shows(*rows)
+        await settled(live, lambda rows=rows: sum(len(live.panel(row)) for row in rows) == 46)

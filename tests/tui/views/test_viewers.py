@@ -91,3 +91,28 @@ async def test_a_run_that_cannot_start_keeps_its_reason_on_the_screen(live, proj
     (project / "Makefile").write_text("all:\n\tcc program.c -o one\n\tcc program.c -o two\n")
     live.type("rproject\r")
     await live.shows("Output ▸ The run failed", "one", "two")
+
+
+async def test_a_crash_without_debug_information_opens_on_the_users_function_and_says_why(live, project):
+    source = write_program(project, "give_up();", before="void give_up(void) { abort(); }")
+    async with bridged(project) as client:
+        await tool(client, "deploy_and_run", target="local", source=source, build={"cflags": ["-O0"]})
+        await live.shows("library frames in", "#3 give_up", "Build with -g")
+
+
+async def test_a_summary_is_fitted_to_a_new_size_and_can_be_read_whole(live, project):
+    copy_example(project, "crash")
+    live.type("r\r")
+    await live.shows("╔═ 5 Crashes", "return sensor->millidegrees;")
+    live.resize(60, 16)
+    await live.shows("i Summary", " …")
+    live.type("i")
+    await live.shows("Crashes ▸ Summary", "crash.c")
+    assert " …" not in live.text
+
+
+async def test_a_progress_line_is_shown_as_a_terminal_leaves_it(live, project):
+    write_program(project, 'for (int n = 0; n <= 2000; n++) printf("\\rcopied %d blocks", n); puts("");')
+    live.type("r\r")
+    await live.shows("copied 2000 blocks", "exited 0")
+    assert live.text.count("copied") == 1 and "␍" not in live.text

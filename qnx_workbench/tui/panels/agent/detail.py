@@ -100,7 +100,7 @@ class CallDetail(Document):
     def _describe(self, width: int) -> Lines:
         call = self._call
         facts = [
-            ("client", f"{call.actor.name} ({call.actor.role} {call.actor.id})"),
+            ("client", f"{call.actor.name} ({call.actor.id})"),
             ("began", clock(call.started_at)),
             ("decision", call.decision),
             ("progress", call.progress),

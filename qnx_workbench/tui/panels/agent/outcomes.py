@@ -11,7 +11,7 @@ from qnx_workbench.model.state import SessionState
 from qnx_workbench.tui.text.content import BLANK, joined, styled
 from qnx_workbench.tui.text.endings import ending, outcome_word
 from qnx_workbench.tui.text.findings import finding_name
-from qnx_workbench.tui.text.words import program_name
+from qnx_workbench.tui.text.words import on_one_line, program_name
 
 _BAD = "$error bold"
 _STATE_STYLES = {
@@ -82,9 +82,11 @@ def outcome_line(state: SessionState, call: CallRecord) -> Content:
         )
     if call.error:
         is_said = call.error.code == "cancelled" or (call.decision and call.state == "denied")
-        return BLANK if is_said else styled(call.error.message, "$error")
+        return BLANK if is_said else styled(on_one_line(call.error.message), "$error")
     if question := state.questions.get(call.id):
-        return styled(f"you: {question.answer}" if question.answer else "not answered", "$special")
+        return styled(
+            f"you: {on_one_line(question.answer)}" if question.answer else "not answered", "$special"
+        )
     if not (run := _run_of(state, call)) or run.state == "running":
         return BLANK
     parts = [

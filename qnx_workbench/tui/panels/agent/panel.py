@@ -17,7 +17,7 @@ from qnx_workbench.tui.panels.agent.detail import CALL_KEYS, CallDetail, summary
 from qnx_workbench.tui.panels.agent.outcomes import outcome_line, state_word
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.text.content import BLANK, Lines, cell, concat, joined, paragraph, spread, styled, wrap
-from qnx_workbench.tui.text.words import clock
+from qnx_workbench.tui.text.words import clock, on_one_line
 from qnx_workbench.tui.views.rows import KeyedView, empty_state
 from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.view import Document, View
@@ -74,6 +74,10 @@ class TimelineView(KeyedView[Entry]):
                 last.append(item)
             else:
                 entries.append([item])
+        # A cursor that was left behind must not hide what the agent does next.
+        has_news = entries and self.rows and self.identity(entries[-1]) != self.identity(self.rows[-1])
+        if has_news and self.ui.focus != "agent":
+            self.following = True
         self.set_rows(entries)
 
     def _repeats(self, call: CallRecord, earlier: CallRecord) -> bool:
@@ -124,7 +128,7 @@ class TimelineView(KeyedView[Entry]):
             styled("read by the agent", "$success") if note.delivered_to else styled("not read yet", "$muted")
         )
         attached = styled(", with the selection" if note.attachment else "", "$muted")
-        text = styled(f"you: {' / '.join(note.text.splitlines())}", "$special")
+        text = styled(f"you: {on_one_line(note.text)}", "$special")
         return [head + text] if self._brief else [concat(head, read, attached), text]
 
     def _call(self, calls: list[CallRecord], width: int) -> Lines:
@@ -135,20 +139,22 @@ class TimelineView(KeyedView[Entry]):
         )
         who = styled(call.actor.name, "$accent" if call.actor.role == "agent" else "$special")
         about, outcome = (
-            who + styled(f": {summary_of(call)}" if call.plan else "", "$muted"),
+            who + styled(f": {on_one_line(summary_of(call))}" if call.plan else "", "$muted"),
             outcome_line(state, call),
         )
         head = joined([head, outcome or about]) if self._brief else head
         head = spread(head, styled(f" {took(self.ui, call)}", "$muted"), width)
-        return [head, about, styled(call.decision or "", "$muted italic"), outcome]
+        return [head, about, styled(on_one_line(call.decision or ""), "$muted italic"), outcome]
 
     def ticks(self) -> bool:
         return self.ui.live and any(call.state in OPEN_STATES for call in self.ui.state.calls.values())
 
     def status(self) -> Content:
         paused = styled("PAUSED" if self.ui.state.policy.paused else "", "$warning bold", "resume")
-        text, style = ("FOLLOW", "$success") if self.ui.follows_agent else ("follow off", "$muted")
-        return joined([paused, styled(text, style, "follow_agent")])
+        text, style = ("follow on", "$success") if self.ui.follows_agent else ("follow off", "$muted")
+        later = 0 if self.following else len(self.rows) - 1 - self.cursor
+        held = styled(f"{later} later, {self.ui.key('bottom')} goes there" if later > 0 else "", "$warning")
+        return joined([paused, styled(text, style, "follow_agent"), held])
 
     def note(self) -> Content:
         if self.filter:

@@ -12,6 +12,7 @@ from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, Lines, badge, concat, joined, paragraph, styled
+from qnx_workbench.tui.text.findings import next_step_lines
 from qnx_workbench.tui.text.words import day_and_clock, explained, program_name
 from qnx_workbench.tui.views.rows import empty_state
 from qnx_workbench.tui.views.sampling import Sampling
@@ -70,6 +71,8 @@ class CrashView(StackView):
                 head,
                 *paragraph(report.summary, width),
                 *([] if report.threads else [styled("The core holds no threads.")]),
+                *next_step_lines(report.next_step, width),
+                *(line for said in report.gdb_warnings for line in paragraph(said, width, "$warning")),
             ]
         return [head, *(explained(crash.problem, width) if crash.problem else [])]
 

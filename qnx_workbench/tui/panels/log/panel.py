@@ -52,8 +52,7 @@ class LogView(TailView[Item, Item]):
 
     def take(self, batch: Batch[Item]) -> int | None:
         end = batch.end
-        news = (item for item in batch.items if isinstance(item, LogEntry) or item.mark in ("gap", "restart"))
-        self.has_entries = self.has_entries or bool(end) or any(news)
+        self.has_entries = self.has_entries or bool(end) or any(map(self.is_news, batch.items))
         if end is None or self.feed.key is None:
             return super().take(batch)
         if self.lines is self.recent:
@@ -82,6 +81,9 @@ class LogView(TailView[Item, Item]):
             # The rows above may have been cut where this name differs from theirs.
             self.changed()
         return entry_line(item, width, shorten({*self._long_names, item.process}, room)[item.process])
+
+    def is_news(self, item: Item) -> bool:
+        return isinstance(item, LogEntry) or item.mark in ("gap", "restart")
 
     def is_error(self, item: Item) -> bool:
         return isinstance(item, LogEntry) and item.severity is not None and item.severity <= _ERROR

@@ -34,7 +34,7 @@ class TextTail(TailView[S, TextLine]):
 
     def is_edited(self, item: TextLine) -> bool:
         """Whether the line is to be shown as a terminal would leave it, after its erasures."""
-        return "\b" in item.text
+        return "\b" in item.text or "\r" in item.text
 
     def text_of(self, item: TextLine) -> str:
         return as_typed(item.text) if self.is_edited(item) else uncoloured(item)

@@ -30,6 +30,17 @@ async def test_repeated_reads_fold(screen, agent):
     await screen.shows("target_list x3", area="agent")
 
 
+async def test_the_list_is_held_while_it_is_read_and_follows_again_once_it_is_left(open_screen, agent):
+    screen = await open_screen(NARROW)
+    for tool in ("target_list", "programs", "target_list"):
+        await agent(tool)
+    await screen.press("6", "g")
+    await screen.shows("later, G goes there")
+    await screen.press("2")
+    await agent("processes", target="local")
+    await screen.shows("processes", area="agent")
+
+
 async def test_the_saved_calls_hold_no_secret(screen, agent, workspace):
     await agent("deploy_and_run", target="local", binary="absent", env={"API_TOKEN": "Zq7Kx2Wv9J"})
     await screen.shows("deploy_and_run", area="agent")

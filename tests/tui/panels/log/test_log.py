@@ -117,3 +117,9 @@ async def test_a_saved_log_is_paged_and_never_held_whole(open_screen, capabiliti
     await screen.shows("line 1234.", "1 of 20,000")
     view = screen.view("log")
     assert view.recent.end == 0 and sum(map(len, view.lines._pages.values())) < 3000
+
+
+async def test_the_tab_counts_entries_and_not_the_marks_of_runs(open_rig, write):
+    rig = await open_rig(NARROW)
+    write(LogMark(mark="run_began", text="pump"), *numbered(0, 2), LogMark(mark="run_ended", text="pump"))
+    await rig.shows("3 Log +2")
