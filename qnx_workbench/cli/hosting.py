@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import importlib
 import logging
 import logging.handlers
@@ -17,6 +16,7 @@ from pathlib import Path
 from qnx_workbench.host.claims import AlreadyRunning, sole_workbench
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
+from qnx_workbench.host.garbage import collect_in_short_pauses
 from qnx_workbench.host.sockets import socket_path
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.operations.table import open_workbench
@@ -44,8 +44,7 @@ async def host_workbench(
     host = Host.load(Path(workspace))
     # The journal and the parsers work in threads; by default each hand-over of the GIL waits 5 ms.
     sys.setswitchinterval(0.001)
-    # A full collection walks every kept log entry, which stalls the loop; this makes them rare.
-    gc.set_threshold(50_000, 20, 100)
+    collect_in_short_pauses()
     async with contextlib.AsyncExitStack() as stack:
         claim = stack.enter_context(sole_workbench(host.workspace.root))
         _log_to(host.locations.session / "workbench.log")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import gc
 import os
 import signal
 import time
@@ -20,6 +19,7 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 
 from qnx_workbench.host.configuration import Configuration, load_configuration
+from qnx_workbench.host.garbage import collect_in_short_pauses
 from qnx_workbench.host.locations import Locations
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
@@ -240,12 +240,6 @@ async def _run_on_terminal(argv: list[str], cwd: str | None) -> int:
         raise
 
 
-def _collect_in_short_pauses() -> None:
-    """Ends the start, which hardly collected garbage. What the imports made is never walked again."""
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
-
-
 async def run_screen(client: Client, *, mouse: bool = True, banner: str | None = None) -> None:
     """Paints, connects the client, and returns when the person quits. The client stays open."""
     folder = Locations.find(Path.cwd(), os.environ).config
@@ -254,7 +248,7 @@ async def run_screen(client: Client, *, mouse: bool = True, banner: str | None =
         # By its convention an empty one does not count, but Textual counts it.
         del os.environ["NO_COLOR"]
     app = WorkbenchApp(client, configuration, folder / "themes", banner)
-    app.after_first_paint = _collect_in_short_pauses
+    app.after_first_paint = collect_in_short_pauses
     loop = asyncio.get_running_loop()
     endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
     for ending in endings:

@@ -124,6 +124,9 @@ async def test_answers_under_load(screen, project, report):
         await tool(client, "target_list")
         await screen.shows("target_list")
         screen.type("6/")
+        await screen.shows("Filter")
+        # What the start leaves to do would make the idle figure worse, and so the ratio better.
+        await asyncio.sleep(5)
         idle = await key_to_paint(screen), await read_only_call(client)
         async with load(client, screen, 5000, LINES_A_SECOND):
             await until(lambda: b"at stroke" in screen.raw)
@@ -131,7 +134,7 @@ async def test_answers_under_load(screen, project, report):
     lines, gaps = check_log(project)
     assert lines > LINES_A_SECOND * 10
     works = (
-        ("key to paint", 5, f"; {gaps} gaps in the last {lines:,} lines"),
+        ("key to paint", 4, f"; {gaps} gaps in the last {lines:,} lines"),
         ("a read-only MCP call", 10, ""),
     )
     for (work, reach, more), before, after in zip(works, idle, loaded, strict=True):

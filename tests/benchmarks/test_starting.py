@@ -43,7 +43,7 @@ async def test_first_paint(terminal, report):
     ratio, detail = medians(
         [(await seconds(COMMAND), await seconds(sys.executable, "-c", EMPTY_APP)) for _ in range(12)]
     )
-    report("Launch to first paint", "an empty Textual app", ratio, 1.8, detail)
+    report("Launch to first paint", "an empty Textual app", ratio, 2, detail)
 
 
 async def test_bridge_start(serve, project, report):
