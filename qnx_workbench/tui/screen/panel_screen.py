@@ -94,6 +94,9 @@ class PanelScreen(Screen[None], inherit_bindings=False):
                 panel.catch_up()
             self._body.rearrange()
             for name, panel in self.panels.items():
+                if panel.display and ui.welcome:
+                    # A saved file is there before the first paint, and need not wait for the hidden panels.
+                    panel.fill()
                 look = panel.has_class("-collapsed"), panel.display
                 if panel.display and (changed & {None, name} or look != self._were_collapsed.get(name)):
                     panel.redraw(collapsed=look[0])
