@@ -4,6 +4,7 @@ After a deliberate change, UPDATE_SNAPSHOTS=1 rewrites the snapshots. Each holds
 letter for the style of each cell, then what the letters stand for.
 """
 
+import difflib
 import os
 import re
 import string
@@ -14,6 +15,7 @@ from rich.style import Style
 
 from tests.support import scenes
 from tests.support.screens import NARROW, WIDE
+from tests.support.waiting import until
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 
@@ -40,7 +42,11 @@ async def matches_snapshot(screen, name):
     if os.environ.get("UPDATE_SNAPSHOTS"):
         await screen.pause(1)
         path.write_text(snapshot_of(screen))
-    await screen.until(lambda: snapshot_of(screen) == path.read_text(), path.read_text())
+    kept = path.read_text().splitlines()
+    await until(
+        lambda: snapshot_of(screen).splitlines() == kept,
+        describe=lambda: "\n".join(difflib.unified_diff(kept, snapshot_of(screen).splitlines(), name, n=0)),
+    )
 
 
 @pytest.mark.parametrize("theme", ["dark", "light"])

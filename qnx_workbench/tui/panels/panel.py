@@ -140,7 +140,6 @@ class Panel(Framed, can_focus=True):
             self.ui.opened[self.NAME].pop()
         elif self.failure:
             self.view.failure = None
-            self.call_after_refresh(self.view.changed)
         else:
             self.ui.zoomed = False
 

@@ -131,8 +131,12 @@ class RowsView(View, Caption, can_focus=True):
         return super().text_between(y, max(start, _GUTTER), end).removesuffix("┃")
 
     def redraw(self) -> None:
+        if not self.size or self.size != self._drawn_size:
+            # It is about to be shown again or at a new size, and is drawn when it is painted.
+            self._drawn_size = Size()
+            self.refresh()
         # What the person is selecting must not move away under the mouse.
-        if self.size and self.size == self._drawn_size and self.text_selection is None:
+        elif self.text_selection is None:
             self.show(self.draw(*self.size))
 
     def render_lines(self, crop: Region) -> list[Strip]:

@@ -153,9 +153,11 @@ class StackTree(Tree[Node], inherit_bindings=False):
 
     def _show_cursor(self) -> None:
         """Scrolls as little from the top as shows the cursor and the first rows under it."""
-        self.scroll_to(
-            y=max(0, min(self.cursor_line, self.cursor_line + _ROWS_UNDER - self.size.height)), animate=False
-        )
+        top = max(0, min(self.cursor_line, self.cursor_line + _ROWS_UNDER - self.size.height))
+        self.scroll_to(y=top, animate=False, immediate=True)
+        if self.show_vertical_scrollbar:
+            # Textual leaves it where it was when it was last hidden.
+            self.vertical_scrollbar.position = self.scroll_y
 
     def action_up(self) -> None:
         self.action_cursor_up()

@@ -135,6 +135,11 @@ class View(Widget):
     def on_mount(self) -> None:
         self.changed()
 
+    def on_show(self) -> None:
+        # It had no size to draw at until now, and Textual reports none if that is the same as before.
+        self.attempt(self.redraw)
+        self.changed()
+
 
 class Document(View):
     """Lines to read and scroll, made afresh whenever its panel is drawn."""

@@ -16,9 +16,18 @@ class Page(LineWidget, ScrollView, can_focus=True, inherit_bindings=False):
     def __init__(self, make: PageLines) -> None:
         super().__init__()
         self.make = make
+        self._is_at_end = False
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._is_at_end = 0 < new_value >= self.max_scroll_y
 
     def on_resize(self) -> None:
+        # A toast takes a row, which must not be the last line that was just scrolled to.
+        was_at_end = self._is_at_end
         self.redraw()
+        if was_at_end:
+            self.action_bottom()
 
     def redraw(self) -> None:
         if self.size.width > _SCROLLBAR and self.text_selection is None:

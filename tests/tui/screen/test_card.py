@@ -97,7 +97,7 @@ async def test_a_long_destructive_request_can_be_read_to_its_end(open_screen, ho
     await screen.shows("first␊second", "THE-END", "never allowed for the session")
     assert "Allow for session" not in screen.text
     await screen.press("A", "P")
-    await screen.shows("Agents are paused", "APPROVAL", "THE-END")
+    await screen.shows("Agents are paused", "APPROVAL", "THE-END", "↑ 30 lines above")
     assert not screen.ui.is_asking
 
 

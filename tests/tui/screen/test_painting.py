@@ -8,6 +8,7 @@ from qnx_workbench.model import streams
 from qnx_workbench.tui.panels.log.panel import LogView
 from qnx_workbench.tui.widgets.strips import LineWidget
 from tests.support import scenes
+from tests.support.screens import NARROW
 
 
 async def test_a_tiny_terminal_is_told_the_size_needed_and_recovers(screen):
@@ -79,3 +80,15 @@ async def test_a_failed_panel_is_tried_again_with_escape(screen, monkeypatch):
     monkeypatch.undo()
     await screen.press("escape")
     await screen.shows("No log entries from local yet.", area="log")
+
+
+async def test_a_panel_that_comes_back_shows_what_arrived_while_it_was_hidden(open_rig, host):
+    rig = await open_rig(NARROW)
+    await rig.press("3")
+    await rig.shows("No log entries from rig yet.")
+    await rig.press("5")
+    await rig.shows("No crashes.")
+    host.streams.get(streams.LOG, "rig").append([scenes.entry("came meanwhile")])
+    await rig.shows("3 Log +1")
+    rig.ui.show("log")
+    await rig.shows("came meanwhile")

@@ -1,5 +1,7 @@
 """Names, source, places and the pages of results."""
 
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -62,7 +64,7 @@ async def test_each_tools_real_result_is_read_into_its_own_page(person, workspac
         ("target_status", {"name": "local"}, " free of "),
         ("build", {"path": source}, "0 errors, 0 warnings"),
         ("processes", local, "processes on local"),
-        ("diagnose", local, "deadlock"),
+        ("diagnose", {"pid": os.getpid(), **local}, "the main thread"),
         ("logs", local, "WARN  sensors"),
         ("get_crash", {"run_id": crashed["run_id"], "expressions": ["name[0]"], **local}, "name[0]  101"),
         ("get_crash", {"list": True, **local}, "TIMES"),

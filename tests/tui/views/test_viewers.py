@@ -62,7 +62,7 @@ async def test_a_tools_result_opens_in_its_viewer_where_it_was_asked_for(live, p
     live.type("4:diagnose\r\tdeadlock")
     await live.shows("stacks")
     live.click(live.place_of("off"))
-    await live.shows(" on ")
+    await live.shows("▌ on")
     live.type("\r")
     await live.shows("4 Output ▸ ", "DEADLOCK", "▾ Thread", "▶ ")
     assert "summary:" not in live.text

@@ -71,6 +71,7 @@ class TargetsView(View):
 
     def on_resize(self) -> None:
         self.attempt(self.redraw)
+        self.changed()
 
     @property
     def current(self) -> TargetInfo | None:
