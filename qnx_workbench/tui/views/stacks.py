@@ -70,6 +70,13 @@ def of_crash(report: CrashReport, target: str | None, head: PageLines) -> Stacks
     return Stacks(head=head, threads=threads, target=target, report=report)
 
 
+class SourcePane(Caption):
+    """Tells of its new size, which it gets later than the view around it does."""
+
+    def on_resize(self) -> None:
+        self.query_ancestor(StackView).changed()
+
+
 class StackView(View):
     BINDINGS: ClassVar = [
         STACKS.key("expand", "enter", "Expand", "Open or close a frame or a variable"),
@@ -85,7 +92,7 @@ class StackView(View):
         self.title = title
         self.stacks = stacks or Stacks(head=lambda width: [])
         self.focus_target = self.nodes = StackTree()
-        self._head, self._source = Caption("head"), Caption("source")
+        self._head, self._source = Caption("head"), SourcePane("source")
         self._presented: Stacks | None = None
         self._place = ""
         self._is_head_cut = False
@@ -96,7 +103,7 @@ class StackView(View):
     def on_resize(self) -> None:
         self.set_class(self.size.width >= _SIDE_BY_SIDE_WIDTH, "-wide")
         self.attempt(self.redraw)
-        self.call_after_refresh(self.changed)
+        self.changed()
 
     @property
     def current(self) -> Node | None:

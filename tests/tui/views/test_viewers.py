@@ -5,6 +5,7 @@ import pytest
 from tests.support.mcp_clients import bridged, tool
 from tests.support.needs import need
 from tests.support.programs import copy_example, line_with, write_program
+from tests.support.waiting import until
 
 CPP_THREAD = """\
 #include <chrono>
@@ -77,7 +78,7 @@ async def test_an_agents_result_is_two_keys_away(live, project):
         live.type("6\r")
         await live.shows("Agent ▸ #")
         await live.shows("Enter goes to the stacks")
-        assert "pthread_mutex_lock(&map_lock);" in "\n".join(live.panel("6 Agent"))
+        await until(lambda: "pthread_mutex_lock(&map_lock);" in "\n".join(live.panel("6 Agent")))
         live.type("\r")
         await live.shows("▸ Stacks", "▾ Thread")
 
