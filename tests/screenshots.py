@@ -80,7 +80,8 @@ class Studio:
     async def shoot(self, screen, name, *expected, title="qnx-workbench, on the Linux target local"):
         await screen.shows(*expected)
         await screen.pause(0.3)
-        self.pictures[name] = screen.app.export_screenshot(title=title)
+        with screen.app._context():
+            self.pictures[name] = screen.app.export_screenshot(title=title)
 
     async def approved(self, screen, tool, **arguments):
         call = self.call(tool, **arguments)
