@@ -24,6 +24,7 @@ from qnx_workbench.model.text import sanitise
 from qnx_workbench.model.wire import Json, checked
 from qnx_workbench.session.clients.client import Client, SteppingClient, Welcome
 from qnx_workbench.tui.dialogs.dialog import Dialog
+from qnx_workbench.tui.dialogs.simple import Confirmation
 from qnx_workbench.tui.keys import Keymap, Need
 from qnx_workbench.tui.widgets.bars import Bar
 
@@ -91,9 +92,9 @@ class ScreenState:
         self.touched_at = float("-inf")
         """When the person last worked in a panel."""
         self.watching: asyncio.Task[None] | None = None
-        self.watched = ""
-        """The program that `watching` runs again on every save."""
         """The call that reruns a program on every save."""
+        self.watched: Json = {}
+        """Its arguments."""
         self.output_tab: Tab = "run"
         self.target: str | None = None
         self.wanted_target: str | None = None
@@ -256,6 +257,20 @@ class ScreenState:
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
         """Makes a call, and raises its error if it fails. `client.call_for` gives a typed result."""
         return checked(await self.client.call(tool, arguments))
+
+    async def call_asking_to_replace(
+        self, kind: type[T], tool: str, arguments: Json, exists: str = ""
+    ) -> T | None:
+        """Makes a call, and again with `overwrite` if the person agrees. `exists` words the question."""
+        try:
+            return await self.client.call_for(kind, tool, arguments)
+        except WorkbenchError as error:
+            if error.code != "file_exists":
+                raise
+            question = Confirmation("Replace it?", exists or error.message, yes="Replace")
+        if not await self.ask_when_free(question):
+            return None
+        return await self.client.call_for(kind, tool, arguments | {"overwrite": True})
 
     def control(self, control: Control) -> None:
         self.start(self.client.control(control))

@@ -13,7 +13,7 @@ from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
+from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.operations import FormText, fill_and_call, show_outcome
 from qnx_workbench.tui.flows.restarting import NAMING, end_last_run, is_same_program, last_call_of, program_of
 from qnx_workbench.tui.screen_state import ScreenState
@@ -68,7 +68,6 @@ class Launcher:
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
         self._restarting = asyncio.Lock()
-        self._watched: Json = {}
 
     def stopping(self) -> Coroutine[Any, Any, object] | None:
         """Returns the work of stopping the run, or else the person's latest call, if there is either."""
@@ -161,7 +160,7 @@ class Launcher:
     async def _start_again(self, arguments: Json, tool: str) -> None:
         """Returns once the new call is in the timeline, where the next restart finds it."""
         ui = self._ui
-        is_watched = ui.watching is not None and is_same_program(self._watched, arguments)
+        is_watched = ui.watching is not None and is_same_program(ui.watched, arguments)
         if is_watched and (watching := ui.watching):
             watching.cancel()
             await asyncio.wait([watching])
@@ -191,14 +190,8 @@ class Launcher:
         if not (name := await ui.ask(prompt)):
             return
         saving = {"name": name.strip(), "arguments": arguments}
-        try:
-            saved = await ui.client.call_for(LaunchSaved, "launch_save", saving)
-        except WorkbenchError as error:
-            if error.code != "file_exists":
-                raise
-            if not await ui.ask_when_free(Confirmation("Replace it?", error.message, yes="Replace")):
-                return
-            saved = await ui.client.call_for(LaunchSaved, "launch_save", saving | {"overwrite": True})
+        if not (saved := await ui.call_asking_to_replace(LaunchSaved, "launch_save", saving)):
+            return
         without = (
             f"It is without {', '.join(saved.withheld)}, since secrets are not saved."
             if saved.withheld
@@ -224,7 +217,7 @@ class Launcher:
 
     async def _watch(self, arguments: Json) -> None:
         ui = self._ui
-        self._watched, ui.watched = arguments, _describe(program_of(arguments))
+        ui.watched = arguments
         ui.watching = watching = ui.start(self._launch("watch", arguments))
         await asyncio.wait([watching])
         ui.watching = None if ui.watching is watching else ui.watching

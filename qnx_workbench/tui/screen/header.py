@@ -1,11 +1,13 @@
 """The line over the panels: the mode, the work in hand, and the agents."""
 
+import shlex
 from pathlib import PurePath
 
 from textual.content import Content
 
 from qnx_workbench.model.calls import BUILDS
 from qnx_workbench.model.text import counted
+from qnx_workbench.tui.flows.restarting import program_of
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import badge, concat, joined, spread, styled
 from qnx_workbench.tui.text.endings import build_state
@@ -54,7 +56,8 @@ def _work(ui: ScreenState, sampling: Sampling) -> list[Ranked]:
     if build := ui.state.build:
         parts.append((3, build_state(build, "show_build")))
     if ui.watching:
-        parts.append((2, badge(f"RERUN ON SAVE {ui.watched[-_MOST_NAME_CHARACTERS:]}", "$success", "watch")))
+        program = shlex.join(program_of(ui.watched).values())[-_MOST_NAME_CHARACTERS:]
+        parts.append((2, badge(f"RERUN ON SAVE {program}", "$success", "watch")))
     if any(shim.running and not shim.paused and shim.rules for shim in ui.state.shims.values()):
         parts.append((2, badge("FAULTS ON", "$error", "show_faults")))
     return parts

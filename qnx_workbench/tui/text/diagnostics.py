@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from qnx_workbench.model.builds import Diagnostic, Remark
+from qnx_workbench.model.builds import BuildResult, Diagnostic, Remark
+from qnx_workbench.model.text import counted
 from qnx_workbench.tui.text.content import Lines, joined, styled, wrap
 
 _STYLES = {"error": "$error bold", "warning": "$warning bold", "note": "$muted"}
@@ -11,6 +12,10 @@ _STYLES = {"error": "$error bold", "warning": "$warning bold", "note": "$muted"}
 def _place(remark: Diagnostic | Remark, folder: str) -> str:
     file = remark.file and remark.file.removeprefix(f"{folder}/")
     return ":".join(str(part) for part in (file, remark.line, remark.column) if part)
+
+
+def diagnostic_counts(result: BuildResult) -> str:
+    return f"{counted(result.error_count, 'error')}, {counted(result.warning_count, 'warning')}"
 
 
 def diagnostic_lines(found: Diagnostic, folder: str, width: int) -> Lines:

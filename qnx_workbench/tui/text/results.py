@@ -18,7 +18,7 @@ from qnx_workbench.model.targets import ActionResult, TargetInfo, TargetList
 from qnx_workbench.model.text import counted, without_colours
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.tui.text.content import BLANK, Lines, heading, labelled, paragraph, styled, table, wrap
-from qnx_workbench.tui.text.diagnostics import diagnostic_lines
+from qnx_workbench.tui.text.diagnostics import diagnostic_counts, diagnostic_lines
 from qnx_workbench.tui.text.findings import crash_page, diagnosis_lines, unseen_lines
 from qnx_workbench.tui.text.log_entries import entry_line
 from qnx_workbench.tui.text.source import highlighted
@@ -90,9 +90,7 @@ def processes_page(listing: ProcessList, width: int) -> Lines:
     total = counted(listing.total_processes, "process", "processes")
     lines = [styled(f"{listing.returned:,} of {total} on {listing.target}", "bold")]
     lines += table(("PID", "NAME", "PRI", "STATE", ""), rows[:MOST_LINES], width)
-    return bounded(
-        iter(lines + [line for unseen in listing.unseen or () for line in unseen_lines(unseen, width)])
-    )
+    return bounded(lines + [line for unseen in listing.unseen or () for line in unseen_lines(unseen, width)])
 
 
 def log_page(page: LogPage, width: int) -> Lines:
@@ -121,7 +119,7 @@ def cores_page(listing: CoreListing, width: int) -> Lines:
 
 
 def build_page(result: BuildResult, width: int) -> Lines:
-    counts = f"{counted(result.error_count, 'error')}, {counted(result.warning_count, 'warning')}"
+    counts = diagnostic_counts(result)
     lines = [styled(f"Built with {result.system} in {duration(result.duration_s)}: {counts}", "bold")]
     lines += [
         line for found in result.diagnostics for line in diagnostic_lines(found, result.directory, width)
@@ -130,13 +128,8 @@ def build_page(result: BuildResult, width: int) -> Lines:
         (size(made.size), made.arch, made.path.removeprefix(f"{result.directory}/"))
         for made in result.artifacts
     ]
-    return bounded(
-        iter(
-            lines
-            + (table(("SIZE", "FOR", "MADE"), rows, width) if rows else [])
-            + _remark(result.warning, width)
-        )
-    )
+    lines += table(("SIZE", "FOR", "MADE"), rows, width) if rows else []
+    return bounded(lines + _remark(result.warning, width))
 
 
 def sweep_page(sweep: SweepResult, width: int) -> Lines:
@@ -155,7 +148,7 @@ def sweep_page(sweep: SweepResult, width: int) -> Lines:
         lines += (
             [*heading(title), *(styled(scenario, "$muted") for scenario in scenarios)] if scenarios else []
         )
-    return bounded(iter(lines + [line for note in sweep.notes or () for line in _remark(note, width)]))
+    return bounded(lines + [line for note in sweep.notes or () for line in _remark(note, width)])
 
 
 def environment_page(report: EnvironmentReport, width: int) -> Lines:
@@ -236,7 +229,7 @@ def general_page(result: Mapping[str, Any], width: int) -> Lines:
         if not isinstance(rest[name], (Mapping, list, tuple))
     ]
     lines += [*[BLANK] * bool(lines), *labelled(facts, width)]
-    return bounded(iter(lines + (outline(rest, width) if rest else [])))
+    return bounded(lines + (outline(rest, width) if rest else []))
 
 
 def run_page(result: Mapping[str, Any], width: int) -> Lines:
@@ -257,7 +250,7 @@ def run_page(result: Mapping[str, Any], width: int) -> Lines:
             {name: service.get(name) for name in ("outcome", "exit_code", "signal_name", *dict(_STREAMS))},
             width,
         )
-    return bounded(iter(lines))
+    return bounded(lines)
 
 
 RUN_TOOLS = ("deploy_and_run", "run_start", "run_poll", "run_stop")

@@ -1,6 +1,6 @@
 """Arguments and other values of no known shape, as an indented outline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 from textual.content import Content
@@ -11,7 +11,7 @@ from qnx_workbench.tui.text.words import as_text
 MOST_LINES = 2000
 
 
-def bounded(lines: Iterator[Content]) -> Lines:
+def bounded(lines: Iterable[Content]) -> Lines:
     """Returns the first lines of a page, and says so if there were more."""
     kept = list(islice(lines, MOST_LINES + 1))
     if len(kept) > MOST_LINES:

@@ -10,7 +10,7 @@ from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.files import FileEntry, FileFetched, FileListing, FileSent
 from qnx_workbench.model.targets import TargetInfo
 from qnx_workbench.model.text import counted
-from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
+from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.keys import Section
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, Lines, cell, spread, styled
@@ -119,16 +119,8 @@ class FileBrowser(KeyedView[FileEntry]):
     async def _transfer(self, tool: str, local: str, remote: str, destination: str) -> None:
         arguments = {"target": self._target, "local_path": local, "remote_path": remote, "max_mb": 1024}
         kind: type[FileSent | FileFetched] = FileSent if tool == "file_put" else FileFetched
-        try:
-            copied = await self.ui.client.call_for(kind, tool, arguments)
-        except WorkbenchError as error:
-            if error.code != "file_exists":
-                raise
-            question = Confirmation("Replace it?", f"{destination} exists.", yes="Replace")
-            if not await self.ui.ask_when_free(question):
-                return
-            copied = await self.ui.client.call_for(kind, tool, arguments | {"overwrite": True})
-        self.ui.say(f"Copied {size(copied.size)} to {destination}")
+        if copied := await self.ui.call_asking_to_replace(kind, tool, arguments, f"{destination} exists."):
+            self.ui.say(f"Copied {size(copied.size)} to {destination}")
 
     async def _download(self, name: str) -> None:
         if local := await self.ui.ask(Prompt("Download to", "A path in the workspace.", name)):

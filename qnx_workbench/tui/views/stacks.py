@@ -70,6 +70,10 @@ def of_crash(report: CrashReport, target: str | None, head: PageLines) -> Stacks
     return Stacks(head=head, threads=threads, target=target, report=report)
 
 
+def _first_of_ours(nodes: Sequence[TreeNode[Node]]) -> TreeNode[Node] | None:
+    return next((node for node in nodes if node.data and node.data.frame and node.data.frame.user_code), None)
+
+
 class SourcePane(Caption):
     """Tells of its new size, which it gets later than the view around it does."""
 
@@ -102,8 +106,7 @@ class StackView(View):
 
     def on_resize(self) -> None:
         self.set_class(self.size.width >= _SIDE_BY_SIDE_WIDTH, "-wide")
-        self.attempt(self.redraw)
-        self.changed()
+        self.draw_at_new_size()
 
     @property
     def current(self) -> Node | None:
@@ -121,8 +124,7 @@ class StackView(View):
                     self._start_on(frames)
 
     def _start_on(self, frames: Sequence[TreeNode[Node]]) -> None:
-        own = (node for node in frames if node.data and node.data.frame and node.data.frame.user_code)
-        first = next(own, frames[0] if frames else self.nodes.root.children[0])
+        first = _first_of_ours(frames) or (frames[0] if frames else self.nodes.root.children[0])
         first.expand()
         self.nodes.go_to(first)
 
@@ -137,19 +139,16 @@ class StackView(View):
             self._head.show(at_most(head, room, width - 1))
             self._draw_source()
 
+    def _top_of(self, thread: ThreadStack) -> TreeNode[Node]:
+        return next(top for top in self.nodes.root.children if top.data and top.data.thread is thread)
+
     def _frame_node(self) -> TreeNode[Node] | None:
         """Returns the frame whose source is shown: the cursor's, or else its thread's own innermost."""
         node = self.nodes.cursor_node if self.current else None
         while node and node.data and node.data.value:
             node = node.parent
         if node and node.data and not node.data.frame:
-            thread = next(
-                top for top in self.nodes.root.children if top.data and top.data.thread is node.data.thread
-            )
-            return next(
-                (one for one in thread.children if one.data and one.data.frame and one.data.frame.user_code),
-                None,
-            )
+            return _first_of_ours(list(self._top_of(node.data.thread).children))
         return node
 
     def _draw_source(self) -> None:
@@ -238,12 +237,8 @@ class StackView(View):
         self.changed()
 
     def _step_thread(self, by: int) -> None:
-        threads = list(self.nodes.root.children)
-        here = next(
-            (top for top in threads if top.data and self.current and top.data.thread is self.current.thread),
-            None,
-        )
-        self.nodes.go_to(neighbour(threads, here, by))
+        here = self._top_of(self.current.thread) if self.current else None
+        self.nodes.go_to(neighbour(list(self.nodes.root.children), here, by))
 
     def action_previous_thread(self) -> None:
         self._step_thread(-1)

@@ -137,6 +137,10 @@ class View(Widget):
 
     def on_show(self) -> None:
         # It had no size to draw at until now, and Textual reports none if that is the same as before.
+        self.draw_at_new_size()
+
+    def draw_at_new_size(self) -> None:
+        """Draws what it can at once, and asks for a frame for the rest."""
         self.attempt(self.redraw)
         self.changed()
 

@@ -110,6 +110,11 @@ async def test_the_run_form_is_short_takes_no_json_and_saves_as_a_launch(live, p
         {"cflags": ['-DWORD="hello"']},
     )
     await live.shows("Next field")
+    live.type("\x13greet\r")
+    await live.shows("Replace it?", "already has a launch greet")
+    live.type("y")
+    await live.hides("Replace it?")
+    await live.shows("Next field")
     live.type("\x1b")
     await live.hides("Next field")
     live.type("rgreet\r")

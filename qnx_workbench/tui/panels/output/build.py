@@ -11,11 +11,10 @@ from textual.content import Content
 from qnx_workbench.model.builds import BuildResult, Diagnostic
 from qnx_workbench.model.calls import OPEN_STATES
 from qnx_workbench.model.events import BuildChanged
-from qnx_workbench.model.text import counted
 from qnx_workbench.tui.keys import EDIT
 from qnx_workbench.tui.outside import edit
 from qnx_workbench.tui.text.content import BLANK, Lines, heading, joined, labelled, paragraph, styled, wrap
-from qnx_workbench.tui.text.diagnostics import diagnostic_lines, own_place
+from qnx_workbench.tui.text.diagnostics import diagnostic_counts, diagnostic_lines, own_place
 from qnx_workbench.tui.text.endings import build_state, in_progress
 from qnx_workbench.tui.text.words import duration, explained, size, stopwatch
 from qnx_workbench.tui.views.rows import KeyedView, empty_state
@@ -52,8 +51,7 @@ class BuildView(KeyedView[Diagnostic]):
             return []
         figures = stopwatch(time.time() - build.at) if self.ticks() else ""
         if result := build.result:
-            counts = f"{counted(result.error_count, 'error')}, {counted(result.warning_count, 'warning')}"
-            figures = f"{counts}, {duration(result.duration_s)}"
+            figures = f"{diagnostic_counts(result)}, {duration(result.duration_s)}"
         return wrap(
             joined([build_state(build), styled(self._short(build.path), "bold"), styled(figures, "$muted")]),
             width,

@@ -70,8 +70,7 @@ class TargetsView(View):
         return [self._list, self._facts]
 
     def on_resize(self) -> None:
-        self.attempt(self.redraw)
-        self.changed()
+        self.draw_at_new_size()
 
     @property
     def current(self) -> TargetInfo | None:
