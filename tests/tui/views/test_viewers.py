@@ -1,5 +1,7 @@
 """Stacks and results within two keys, through the real command in a pseudo-terminal."""
 
+import re
+
 import pytest
 
 from tests.support.mcp_clients import bridged, tool
@@ -54,6 +56,17 @@ async def test_a_cpp_threads_library_frames_are_folded_and_open_on_enter(live, p
     await live.shows("__invoke_impl")
 
 
+async def test_a_threads_details_say_what_its_stack_could_not_see(live, project):
+    async with bridged(project) as client:
+        source = write_program(project, "pause();")
+        await tool(client, "run_start", target="local", source=source, build={"cflags": ["-O0"]})
+        await live.shows("1 thread of this workspace")
+        live.type("2G\r")
+        await live.shows("as at", "Not seen: program has no debug information")
+        live.type("i")
+        await live.shows("priority", "Not seen: program has no debug information")
+
+
 async def test_a_tools_result_opens_in_its_viewer_where_it_was_asked_for(live, project):
     copy_example(project, "deadlock")
     live.type("r\r")
@@ -61,7 +74,7 @@ async def test_a_tools_result_opens_in_its_viewer_where_it_was_asked_for(live, p
     live.type("3:processes\r\r")
     await live.shows("3 Log ▸ ", "PID", "NAME", "processes on local")
     live.type("4:diagnose\r\tdeadlock")
-    await live.shows("stacks")
+    await until(lambda: re.search("name +deadlock", live.text), describe=lambda: live.text)
     live.click(live.place_of("off"))
     await live.shows("▌ on")
     live.type("\r")
@@ -86,7 +99,7 @@ async def test_an_agents_result_is_two_keys_away(live, project):
 async def test_a_run_that_cannot_start_keeps_its_reason_on_the_screen(live, project):
     write_program(project, "")
     live.type("d\r\t\t/no/such/input\r")
-    await live.shows("/no/such/input", "Next field")
+    await live.shows("/no/such/input is outside the workspace", "Next field")
     live.type("\x1b")
     await live.hides("Next field")
     (project / "Makefile").write_text("all:\n\tcc program.c -o one\n\tcc program.c -o two\n")

@@ -60,6 +60,8 @@ class ThreadStacks(StackView):
             ui.start(self._read_stacks())
 
     def _present(self, own: Sequence[ThreadStack], unseen: Sequence[str]) -> None:
+        self._unseen = unseen
+
         def head(width: int) -> Lines:
             return [
                 *wrap(self._does, width, most=2),
@@ -93,22 +95,33 @@ class ThreadStacks(StackView):
         return styled(f"as at {clock(self._taken_at)}", "$muted")
 
     def action_details(self) -> None:
-        self.ui.enter("threads", ThreadDetail(self.ui, self._sampling, self._thread))
+        self.ui.enter("threads", ThreadDetail(self.ui, self._sampling, self._thread, unseen=self._unseen))
 
     def action_signal(self) -> None:
         self.ui.start(send_signal(self.ui, self._thread.pid, self._thread.name))
 
 
 class ThreadDetail(Document):
-    """Shows one thread in full, with its process. `remark` says why this stands in for its stack."""
+    """Shows one thread in full, with its process.
+
+    `remark` says why this stands in for its stack, and `unseen` what its stack could not see.
+    """
 
     BINDINGS: ClassVar = [SIGNAL]
 
-    def __init__(self, ui: ScreenState, sampling: Sampling, thread: Thread, remark: str = "") -> None:
+    def __init__(
+        self,
+        ui: ScreenState,
+        sampling: Sampling,
+        thread: Thread,
+        remark: str = "",
+        unseen: Sequence[str] = (),
+    ) -> None:
         super().__init__(ui, thread.name, self._page_of)
         self._sampling = sampling
         self._thread = thread
         self._remark = remark
+        self._unseen = unseen
         processes = sampling.sample.processes if sampling.sample else ()
         self._process = next((process for process in processes if process.pid == thread.pid), None)
         self._problem: Problem | None = None
@@ -134,6 +147,7 @@ class ThreadDetail(Document):
         names = _names(self._sampling, thread)
         lines = wrap(_what_it_does(self._sampling, thread), width)
         lines += paragraph(self._remark, width, "$warning") if self._remark else []
+        lines += [line for text in self._unseen for line in unseen_lines(text, width)]
         history = " → ".join(f"{state} ({clock(at)})" for at, state in self._sampling.history(key))
         load = None if thread.cpu_percent is None else f"{thread.cpu_percent:.1f}%"
         facts: list[tuple[str, object]] = [("priority", priority_of(thread)), ("cpu", load)]
