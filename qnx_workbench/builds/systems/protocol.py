@@ -13,6 +13,8 @@ from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest, System
 
 MAX_NESTED_VARIABLES = 5
+UNKNOWN = "%"
+"""Stands for a part of a name that only a build can tell."""
 PLAIN_WORDS = r"(?:[\w./+%\" \t-]|\$[({]\w+[)}])+"
 """Names that may hold variables, but no call of a function, whose arguments need not be among its results."""
 
@@ -63,7 +65,7 @@ class BuildSystem(Protocol[R]):
         """The rows of the approval card, by their labels. An empty one is not shown."""
 
     def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
-        """The names of the executables, as far as the text tells. `files` are the workspace's."""
+        """The names of the executables, which may hold UNKNOWN. `files` are the workspace's."""
 
     async def folder(self, job: Job, recipe: R) -> Path | None:
         """The folder that the build needs to itself, and that is locked for it. None if it needs none."""
@@ -74,7 +76,9 @@ class BuildSystem(Protocol[R]):
 
 
 def expand(words: str, variables: Mapping[str, str]) -> str:
-    """Replaces each variable by its value, or by % if that is not known."""
+    """Replaces each variable by its value, or by UNKNOWN if that is not known."""
     for _ in range(MAX_NESTED_VARIABLES):
-        words = re.sub(r"\$[({](\w+)[)}]", lambda found: variables.get(found[1], "%").strip(), words[:10_000])
+        words = re.sub(
+            r"\$[({](\w+)[)}]", lambda found: variables.get(found[1], UNKNOWN).strip(), words[:10_000]
+        )
     return words

@@ -32,7 +32,7 @@ KEPT_OUTPUTS = 40
 DEFAULT_CFLAGS = ("-g", "-O0", "-Wall")
 
 _GNU_DRIVER = re.compile(r"(.*[/-])?[gq](cc|\+\+)(-[\d.]+)?")
-_MAIN = re.compile(r"^[ \t]*(?:(?:int|void|auto)[ \t]+)?main[ \t]*\(", re.MULTILINE)
+_MAIN = re.compile(r'^[ \t]*(?:(?!return\b|else\b)[\w"]+[ \t]+){0,3}main[ \t]*\(', re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)

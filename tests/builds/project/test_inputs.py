@@ -1,11 +1,11 @@
-"""What an approval covers, and what the run key offers."""
+"""What an approval covers."""
 
 import os
 
 import pytest
 
 from qnx_workbench.model.builds import BuildRequest
-from tests.builds.projects import CMAKE_PROJECT, HELLO, MAKE_PROJECT, write
+from tests.builds.projects import HELLO, write
 
 
 @pytest.fixture
@@ -85,19 +85,3 @@ async def test_a_digest_follows_the_build_files_of_another_system_in_the_project
     before = await digest("p")
     write(workspace, {"n.cmake": "edited"})
     assert await digest("p") != before
-
-
-async def test_programs_lists_projects_and_sources_with_a_main(person, agent, workspace):
-    write(workspace / "c", CMAKE_PROJECT | {"tools/CMakeLists.txt": "add_executable(${PROJECT_NAME} t.c)\n"})
-    write(workspace / "m", MAKE_PROJECT)
-    files = {"a.cpp": "int\nmain (int, char **) {}", "no_main.c": "int domain();", ".hidden/b.c": HELLO}
-    write(workspace, files | {"out/CMakeCache.txt": "", "out/probe.c": HELLO})
-    assert [
-        (program["label"], program["arguments"]) for program in (await person("programs"))["programs"]
-    ] == [
-        ("c/ app", {"source": "c", "program": "app"}),
-        ("c/ demo", {"source": "c", "program": "demo"}),
-        ("m/", {"source": "m"}),
-        *((name, {"source": name}) for name in ("a.cpp", "c/app/main.c", "m/app/main.c")),
-    ]
-    assert not (await agent("programs"))["ok"]

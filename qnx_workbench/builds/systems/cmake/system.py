@@ -13,21 +13,17 @@ from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
 from qnx_workbench.builds.systems.cmake.build import TOOLCHAIN_FILE, build_with_cmake, choose_build_dir
 from qnx_workbench.builds.systems.cmake.presets import PRESET_FILES, choose_preset, read_preset_files
+from qnx_workbench.builds.systems.cmake.programs import executable_names
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMAKE_LISTS, CMakeRecipe, check_arguments
 from qnx_workbench.builds.systems.protocol import PLAIN_WORDS, BuildSystem, expand
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import invalid_argument
 
-_EXECUTABLE = re.compile(
-    r"^\s*add_executable\s*\(\s*\"?([\w+.-]+|\$\{PROJECT_NAME\})\"?(?:\s+(?!ALIAS|IMPORTED)\S|\s*\))",
-    re.MULTILINE | re.IGNORECASE,
-)
 _OUTPUTS = re.compile(
     r"\b(?:OUTPUT|BYPRODUCTS)((?:\s+(?![A-Z_]+\s)[^\s()]+)+)"
     r"|(?i:configure_(?:package_config_)?file\s*\(\s*\S+|file\s*\(\s*WRITE|version_file\s*\()\s*([^\s()]+)"
 )
-_PROJECT_NAME = re.compile(r"^\s*project\s*\(\s*\"?([\w+.-]+)", re.MULTILINE | re.IGNORECASE)
 
 
 class CMake(BuildSystem[CMakeRecipe]):
@@ -104,11 +100,8 @@ class CMake(BuildSystem[CMakeRecipe]):
         }
 
     def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
-        names, project = [], ""
-        for text in (read_start(file) for file in files if file.name == CMAKE_LISTS and path in file.parents):
-            project = next(iter(_PROJECT_NAME.findall(text)), project)
-            names += [name.replace("${PROJECT_NAME}", project) for name in _EXECUTABLE.findall(text)]
-        return names
+        lists = (file for file in files if file.name == CMAKE_LISTS and path in file.parents)
+        return list(executable_names(lists))
 
     async def folder(self, job: Job, recipe: CMakeRecipe) -> Path:
         return await choose_build_dir(job, recipe)

@@ -5,6 +5,7 @@ import itertools
 import os
 import platform
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +30,11 @@ _INCLUDE = re.compile(r" *[-s]?include[ \t]+(.*)")
 _REFERENCE = re.compile(r"\$[({][^(){}]*[)}]")
 _RULE = re.compile(r"^([\w+./-]+)[ \t]*:(?![:=])([^\n;=]*)((?:;.*)?\n(?:\t.*\n)*)", re.MULTILINE)
 _RULE_WITH_RECIPE = re.compile(rf"^(?!\t)({PLAIN_WORDS}):(?!:?=)(.*)(?:; *\S|\n(?:#.*\n|\n)*\t)", re.M)
+_PLAIN_ASSIGNMENT = re.compile(rf"^(\w+)[ \t]*[:?]*=({PLAIN_WORDS})$", re.MULTILINE)
 _LINKING_RULE = re.compile(
-    r"^([\w+./-]+)[ \t]*:[^=\n]*\n(?:\t.*\n)*?\t(?!.*\s-(?:c|shared)\b).*-o ?(?:\$@|\1(?!\S))", re.M
+    r"^((?:[\w+./-]|\$[({]\w+[)}])+)[ \t]*:[^=\n]*\n"
+    r"(?:\t.*\n)*?\t(?!.*\s-(?:c|shared)\b).*-o ?(?:\$@|\1(?!\S))",
+    re.M,
 )
 _QNX_RULES = re.compile(
     r"^\s*-?include\b.*\b(recurse|qconfig|qtargets)\.mk|^\s*QRECURSE\b|^\s*include\s+\$\(QCONFIG\)", re.M
@@ -66,7 +70,7 @@ def usual_goals(makefile: Path) -> tuple[str, ...]:
 def outputs(rules: str, files: Collection[str]) -> Iterator[str]:
     """The targets of the rules that have a recipe. %.h: %.txt gives one for each such file."""
     rules = rules.replace("\\\n", " ")
-    variables = dict(re.findall(rf"^(\w+)[ \t]*[:?]*=({PLAIN_WORDS})$", rules, re.MULTILINE))
+    variables = dict(_PLAIN_ASSIGNMENT.findall(rules))
     for targets, prerequisites in _RULE_WITH_RECIPE.findall(rules):
         source = re.search(r"%(\.\w+)", prerequisites)
         suffixes = (source[1],) if source and source[1] not in SOURCE_SUFFIXES else ()
@@ -75,8 +79,11 @@ def outputs(rules: str, files: Collection[str]) -> Iterator[str]:
 
 
 def linked_programs(makefile: Path) -> list[str]:
-    """The programs that rules link under a plain name. For the rest, only a build tells what there is."""
-    names = _LINKING_RULE.findall(read_start(makefile) + "\n")
+    """The programs that rules link. A variable counts only if it is given one plain value."""
+    text = re.sub(r"#.*", "", read_start(makefile).replace("\\\n", " ")) + "\n"
+    assigned = Counter(found[1] for found in map(_ASSIGNED.match, text.split("\n")) if found)
+    variables = {name: value for name, value in _PLAIN_ASSIGNMENT.findall(text) if assigned[name] == 1}
+    names = (name for targets in _LINKING_RULE.findall(text) for name in expand(targets, variables).split())
     return [Path(name).name for name in names if not Path(name).suffix]
 
 
