@@ -85,6 +85,8 @@ class WorkbenchApp(App[None], inherit_bindings=False):
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
+        if not self.main.is_attached:  # The application is already closing.
+            return
         self.after_first_paint()
         if self.ui.client.may_start_workbench:
             self.ui.start(self._attend())

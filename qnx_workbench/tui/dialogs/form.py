@@ -201,7 +201,8 @@ class Form(Dialog[Json]):
             if fold := next((fold for fold in self._folds if field in fold.fields), None):
                 fold.collapsed = False
                 await fold.fill()
-            self.set_focus(next(row.control for row in self.query(FieldRow) if row.field is field))
+            # There are no rows if the application closed while the form was opening.
+            self.set_focus(next((row.control for row in self.query(FieldRow) if row.field is field), None))
         await super().begin()
         self._problem_at = self.focused
 

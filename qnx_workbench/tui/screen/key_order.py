@@ -17,7 +17,7 @@ from qnx_workbench.tui.screen_state import ScreenState
 Typed = events.Key | events.Paste
 _CHOOSING = ("enter", "up", "down")
 _MOST_WAITING = 10_000
-_MOST_SETTLING_S = 5
+_MOST_SETTLING_S = 15
 
 
 class KeyOrder:
@@ -41,10 +41,21 @@ class KeyOrder:
             try:
                 async with asyncio.timeout(_MOST_SETTLING_S):
                     await self._take(event)
+            except TimeoutError:
+                self._drop_waiting()
             except Exception as error:
                 self._ui.complain(error)
             finally:
                 self.waiting.task_done()
+
+    def _drop_waiting(self) -> None:
+        """Forgets the keys that wait, since text for a dialog that has not come would act as commands."""
+        while not self.waiting.empty():
+            self.waiting.get_nowait()
+            self.waiting.task_done()
+        self._ui.say(
+            "The screen was busy, so it dropped what you typed meanwhile.", "warning", "Type it again."
+        )
 
     async def _take(self, event: Typed) -> None:
         app = self._ui.app
