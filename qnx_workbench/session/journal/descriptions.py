@@ -17,10 +17,10 @@ MAX_RUNS_READ = 200
 """Of a session with more, the runs before these are only counted."""
 
 _LAST_EVENT = "SELECT at FROM events WHERE session = ? ORDER BY number DESC LIMIT 1"
-_NAMES = """SELECT json_extract(client.value, '$.name') AS name
+_NAMES = """SELECT json_extract(client.value, '$.id') AS who, json_extract(client.value, '$.name') AS name
     FROM events, json_each(data, '$.clients') AS client
     WHERE events.type = 'ClientsChanged' AND session = ?
-    GROUP BY name ORDER BY min(number)"""
+    GROUP BY who, name ORDER BY min(number)"""
 _RUNS = """SELECT max(number) AS last FROM events WHERE type = 'RunChanged' AND session = ?
     GROUP BY key ORDER BY last DESC"""
 _EVENT = "SELECT data FROM events WHERE session = ? AND number = ?"
@@ -51,7 +51,9 @@ def _describe(database: sqlite3.Connection, session: PastSession, workbench_runn
     is_live = session.ended_at is None and workbench_running
     (last_at,) = database.execute(_LAST_EVENT, [session.id]).fetchone() or [session.started_at]
     length = _length((session.ended_at or last_at) - session.started_at) + " so far" * is_live
-    names = [_short(name) for (name,) in database.execute(_NAMES, [session.id]) if name]
+    # An MCP client gives its name only after it has joined, so each client's last name counts.
+    last_names = dict(database.execute(_NAMES, [session.id]).fetchall())
+    names = [_short(name) for name in dict.fromkeys(last_names.values()) if name]
     (crashes,) = database.execute(_CRASHES, [session.id]).fetchone()
     parts = (
         f"{length}, {list_some(names, MAX_NAMED) or 'nobody'}",

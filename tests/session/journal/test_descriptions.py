@@ -9,8 +9,9 @@ from qnx_workbench.model.streams import THREADS
 from qnx_workbench.session.journal import descriptions
 from qnx_workbench.session.journal.history import latest_sitting
 from tests.support.fixtures.session import caller, restarted
-from tests.support.mcp_clients import run_cli
+from tests.support.mcp_clients import bridged, run_cli, tool
 from tests.support.programs import run_program, write_program
+from tests.support.waiting import until
 
 
 async def test_each_session_is_described_in_one_line(host, project, monkeypatch):
@@ -44,6 +45,15 @@ async def test_each_session_is_described_in_one_line(host, project, monkeypatch)
     monkeypatch.setattr(descriptions, "MAX_RUNS_READ", 1)
     first, *_ = descriptions.describe_sessions(workbench.journal.path, workbench_running=False)
     assert "; pump (exited 3), after 3 other runs;" in first.description
+
+
+async def test_an_mcp_client_is_listed_once_by_the_name_that_it_gave(project):
+    async def listed():
+        return re.search(r"so far, (.*editor.*)", (await run_cli(project, "replay", "--list"))[1])
+
+    async with bridged(project, name="editor") as client:
+        await tool(client, "target_list")
+        assert (await until(listed))[1] == "editor"
 
 
 async def test_a_single_command_does_not_hide_the_session_before_it(host, project, terminal):
