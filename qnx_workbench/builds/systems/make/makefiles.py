@@ -78,9 +78,14 @@ def outputs(rules: str, files: Collection[str]) -> Iterator[str]:
         yield from (expand(targets, variables).replace("%", stem) for stem in ("%", *stems))
 
 
+def _read_without_comments(makefile: Path) -> str:
+    """The text, with continued lines joined and comments removed."""
+    return re.sub(r"(?<!\\)#.*", "", read_start(makefile).replace("\\\n", " "))
+
+
 def linked_programs(makefile: Path) -> list[str]:
     """The programs that rules link. A variable counts only if it is given one plain value."""
-    text = re.sub(r"#.*", "", read_start(makefile).replace("\\\n", " ")) + "\n"
+    text = _read_without_comments(makefile) + "\n"
     assigned = Counter(found[1] for found in map(_ASSIGNED.match, text.split("\n")) if found)
     variables = {name: value for name, value in _PLAIN_ASSIGNMENT.findall(text) if assigned[name] == 1}
     names = (name for targets in _LINKING_RULE.findall(text) for name in expand(targets, variables).split())
@@ -97,7 +102,7 @@ def read_rules(makefile: Path, inputs: Inputs) -> tuple[str, str]:
         if path in read or len(read) >= MAX_READ_MAKEFILES:
             return ""
         read.add(path)
-        text, lines = re.sub(r"(?<!\\)#.*", "", read_start(path).replace("\\\n", " ")), []
+        text, lines = _read_without_comments(path), []
         for line, is_conditional in lines_of(text):
             if not (is_certain and is_conditional and path != makefile):
                 lines.append(line)
