@@ -1,6 +1,7 @@
 """Findings, diagnoses and frames, as lines."""
 
 import re
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from textual.content import Content
@@ -96,7 +97,7 @@ def diagnosis_lines(diagnosis: Diagnosis, width: int) -> Lines:
         parts.append(paragraph(rest, width, "" if first else "bold"))
     if diagnosis.next_step:
         parts.append(next_step_lines(diagnosis.next_step, width))
-    parts += [unseen_lines(unseen, width) for unseen in diagnosis.unseen]
+    parts += [unseen_lines([unseen], width) for unseen in diagnosis.unseen]
     lines = [line for part in parts for line in (BLANK, *part)][1:]
     for stack in diagnosis.stacks or ():
         lines += heading(thread_title(stack) + (f" of pid {stack.pid}" if stack.pid else ""))
@@ -109,8 +110,9 @@ def next_step_lines(step: str | None, width: int) -> Lines:
     return wrap(styled("Next: ", "$accent") + styled(step), width, 2) if step else []
 
 
-def unseen_lines(unseen: str, width: int) -> Lines:
-    return wrap(styled("Not seen: ", "$warning") + styled(unseen, "$muted"), width, 2)
+def unseen_lines(unseen: Iterable[str], width: int) -> Lines:
+    label = styled("Not seen: ", "$warning")
+    return [line for text in unseen for line in wrap(label + styled(text, "$muted"), width, 2)]
 
 
 def crash_page(report: CrashReport, width: int) -> Lines:

@@ -90,7 +90,7 @@ def processes_page(listing: ProcessList, width: int) -> Lines:
     total = counted(listing.total_processes, "process", "processes")
     lines = [styled(f"{listing.returned:,} of {total} on {listing.target}", "bold")]
     lines += table(("PID", "NAME", "PRI", "STATE", ""), rows[:MOST_LINES], width)
-    return bounded(lines + [line for unseen in listing.unseen or () for line in unseen_lines(unseen, width)])
+    return bounded(lines + unseen_lines(listing.unseen or (), width))
 
 
 def log_page(page: LogPage, width: int) -> Lines:

@@ -63,10 +63,7 @@ class ThreadStacks(StackView):
         self._unseen = unseen
 
         def head(width: int) -> Lines:
-            return [
-                *wrap(self._does, width, most=2),
-                *(line for text in unseen for line in unseen_lines(text, width)),
-            ]
+            return [*wrap(self._does, width, most=2), *unseen_lines(unseen, width)]
 
         others = [stack for stack in self._known if own and stack.pid != self._thread.pid]
         ranked = sorted([*own, *others], key=lambda stack: (stack.pid, stack.tid) not in self._causes)
@@ -147,7 +144,7 @@ class ThreadDetail(Document):
         names = _names(self._sampling, thread)
         lines = wrap(_what_it_does(self._sampling, thread), width)
         lines += paragraph(self._remark, width, "$warning") if self._remark else []
-        lines += [line for text in self._unseen for line in unseen_lines(text, width)]
+        lines += unseen_lines(self._unseen, width)
         history = " → ".join(f"{state} ({clock(at)})" for at, state in self._sampling.history(key))
         load = None if thread.cpu_percent is None else f"{thread.cpu_percent:.1f}%"
         facts: list[tuple[str, object]] = [("priority", priority_of(thread)), ("cpu", load)]

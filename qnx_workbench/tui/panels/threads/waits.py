@@ -38,7 +38,7 @@ def wait_graph(
         where = "among the threads that could be seen" if sample.unseen else "in the latest samples"
         whose = "" if pids is None else " in this workspace's programs,"
         lines = paragraph(f"No deadlock, inversion, busy loop or leak{whose} {where}.", width, "$success")
-    lines += [line for unseen in sample.unseen for line in unseen_lines(unseen, width)]
+    lines += unseen_lines(sample.unseen, width)
     placed = [(stack, frame) for stack in sampling.view.stacks if (frame := user_frame(stack))]
     lines += heading("Where each thread is") if placed else []
     for stack, frame in placed:
