@@ -238,6 +238,11 @@ class ApprovalChecks:
         self._spans.append(span := BuildSpan(folders, job.outputs))
         return span
 
+    def is_generated(self, path: str, stamp: Stamp) -> bool:
+        """Returns whether a file last changed during a build whose rules name it as an output."""
+        spans = (span for span in list(self._spans) if span.started_ns <= stamp[3] <= span.ended_ns)
+        return any(path.startswith(span.folders) and _is_output(path, span.outputs) for span in spans)
+
     def check_before(self, approved: ApprovedBuild, now: Covered) -> None:
         """Raises InputsChanged for what has changed since the card was made."""
         for path in self._edits(approved, now, approved.unsettled | approved.covered.differences(now)):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,11 +19,12 @@ from qnx_workbench.builds.outputs.artifacts import (
     describe_outdated,
     of_another_release,
 )
+from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.builds.systems.table import find_inputs, make_recipe
 from qnx_workbench.debugger.sources import Sources
-from qnx_workbench.host.activity import report_progress
+from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.digests import InputsChanged
 from qnx_workbench.host.tasks import in_thread_to_the_end
@@ -48,6 +49,8 @@ class PlannedBuild:
     request: BuildRequest
     recipe: Recipe
     approved: ApprovedBuild | None = None
+    on_inputs: Callable[[Inputs], Awaitable[None]] | None = None
+    """Hears what it is about to read, under its lock."""
 
     @property
     def sent_files(self) -> int:
@@ -66,6 +69,7 @@ class Builder:
         self._host = host
         self._sources = sources
         self._checks = ApprovalChecks()
+        self.is_generated = self._checks.is_generated
 
     def plan(self, request: BuildRequest, *, for_card: bool = False) -> PlannedBuild:
         """Checks a request. It reads the project's files only `for_card`. This blocks."""
@@ -86,7 +90,8 @@ class Builder:
         while_locked: WhileLocked | None = None,
     ) -> BuildResult:
         """Builds for `os` and `arch`, on `target` if need be. An error's `partial` is the result so far."""
-        self._host.publish(BuildChanged(planned.name, time.time()))
+        call_id = activity.call_id if (activity := current_activity.get()) else None
+        self._host.publish(BuildChanged(planned.name, time.time(), call_id=call_id))
         result, problem = None, None
         try:
             job = Job(self._host, await choose_site(self._host, os, arch, target, release))
@@ -112,7 +117,7 @@ class Builder:
             problem = Problem("internal_error", f"The build broke off: {error!r}")
             raise
         finally:
-            self._host.publish(BuildChanged(planned.name, time.time(), result, problem))
+            self._host.publish(BuildChanged(planned.name, time.time(), result, problem, call_id))
 
     async def _build_locked(self, job: Job, planned: PlannedBuild) -> tuple[BuildResult, BuildSpan]:
         """Takes the lock, and builds between two checks of the approval."""
@@ -130,6 +135,8 @@ class Builder:
                     job.inputs = before.inputs
                 else:
                     job.inputs = await asyncio.to_thread(find_inputs, workspace, recipe)
+                if planned.on_inputs:
+                    await planned.on_inputs(job.inputs)
                 span = await asyncio.to_thread(self._checks.begin, job)
                 await job.begin()
                 binaries = await recipe.system.build(job, recipe)

@@ -92,6 +92,17 @@ class Sources:
         )
         return found if line in texts else None
 
+    def copies_for(self, binary: Path) -> dict[str, str]:
+        """Returns the kept copy of each file that `binary` was compiled from, by the file's own path."""
+        self.keep(binary)
+        with contextlib.suppress(OSError):
+            if (file := identify(binary)) and file.build_id:
+                index, folder = self._index(file.build_id), self._folder(file.build_id)
+                return {
+                    path: str(folder / _copy_name(path)) for path in index.checksums.keys() - index.left_out
+                }
+        return {}
+
     def was_left_out(self, build_id: str, path: str) -> bool:
         return os.path.realpath(path) in self._index(build_id).left_out
 

@@ -50,7 +50,7 @@ async def read_resource(
             types.INVALID_PARAMS, f"There is no resource {uri}. List the resources to see which exist."
         )
     try:
-        workbench.gate.refuse_paused()
+        workbench.gate.refuse_paused(actor)
         content = await _content(workbench, actor, form, *path.split("/"))
     except WorkbenchError as error:
         raise MCPError(types.INTERNAL_ERROR, f"{error.message} {error.hint}") from error

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from qnx_workbench.model.changes import Changes
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.targets import Level
+from qnx_workbench.model.wire import internal
 
 Role = Literal["person", "agent", "watcher"]
 Risk = Literal["read", "change", "destroy"]
@@ -14,6 +16,11 @@ CallState = Literal[
     "waiting", "running", "cancelling", "ok", "failed", "denied", "expired", "cancelled", "interrupted"
 ]
 OPEN_STATES: frozenset[CallState] = frozenset({"waiting", "running", "cancelling"})
+
+YOU = "you"
+"""The name of the person in control."""
+THE_PERSON = "the person"
+"""What everybody else calls them."""
 
 BUILDS = "(builds)"
 """Builds have a level like a target's, under this name, which no target can take."""
@@ -28,6 +35,10 @@ class Actor:
     role: Role
     shared: bool | None = None
     """True when it may stand for several clients that cannot be told apart. It then gets no grant."""
+
+    @property
+    def public_name(self) -> str:
+        return THE_PERSON if self.role == "person" else self.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +82,11 @@ class CallRecord:
     arguments: Mapping[str, Any]
     state: CallState
     started_at: float
+    purpose: str | None = None
+    """Why the caller says that it makes the call. Nothing checks this."""
     plan: Plan | None = None
+    retry_of: int | None = None
+    """The earlier call whose request this one carries on, since the person was still reading it."""
     revision: int = 0
     """Rises when the call asks again because its plan changed. An answer names the one it saw."""
     expires_at: float | None = None
@@ -81,6 +96,11 @@ class CallRecord:
     ended_at: float | None = None
     error: Problem | None = None
     result: Mapping[str, Any] | None = None
+
+    @property
+    def request_id(self) -> int:
+        """The number of its request, which stays the same from a call to its retries."""
+        return self.retry_of or self.id
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +128,20 @@ class Policy:
     paused: bool = False
     grants: tuple[Grant, ...] = ()
     taken: tuple[str, ...] = ()
+    paused_agents: tuple[str, ...] = ()
+    """The names of the agents that are paused by themselves."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Attention:
+    """Which requests and questions the person is reading, and which they missed."""
+
+    reading: tuple[int, ...] = ()
+    """The numbers of the requests and questions that do not expire just now."""
+    kept: tuple[int, ...] = ()
+    """The calls that ended while the person read them. A decision applies to the identical retry."""
+    missed: tuple[int, ...] = ()
+    """The calls that expired unseen, until the person looks at them."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -119,6 +153,8 @@ class Note:
     text: str
     attachment: str | None = None
     target: str | None = None
+    to: tuple[str, ...] = ()
+    """The names of the agents that it is for. With none, it is for the first that calls."""
     delivered_to: tuple[str, ...] = ()
 
 
@@ -152,9 +188,26 @@ class PersonAct:
     """Something that the person did, as agents hear of it."""
 
     at: float
-    kind: Literal["call", "decision", "policy", "note", "answer", "selection"]
+    kind: Literal["call", "decision", "policy", "note", "answer", "selection", "edit"]
     text: str
     targets: tuple[str, ...] = ()
+    run_id: str | None = None
+    outcome: str | None = None
+    summary: str | None = None
+    changes: Changes | None = None
+    only_for: str | None = internal(None)
+    """The name of the one agent that may hear of it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """A way in which the person stepped in, for the timeline: a pause, a take-over or a level."""
+
+    id: int
+    at: float
+    word: str
+    text: str
+    """What they did, with no subject, as in "paused all agents"."""
 
 
 def why_no_grant(agent: Actor, plan: Plan | None) -> str | None:

@@ -26,7 +26,10 @@ class Cancel:
 
 @dataclass(frozen=True, slots=True)
 class SetPaused:
+    """Pauses or resumes the agent of that name, or all. Resuming all ends the pauses of single ones too."""
+
     paused: bool
+    agent: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +63,8 @@ class LeaveNote:
     text: str
     attachment: str | None = None
     target: str | None = None
+    agent: str | None = None
+    """The name of the one agent that it is for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +83,20 @@ class Select:
     target: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class SetReading:
+    """Says which request or question this screen's person reads, if any, so that it does not expire."""
+
+    request_id: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Acknowledge:
+    """Says that the person has looked at these calls, which had expired unseen."""
+
+    call_ids: tuple[int, ...]
+
+
 Control = (
     Approve
     | Deny
@@ -90,4 +109,6 @@ Control = (
     | LeaveNote
     | Answer
     | Select
+    | SetReading
+    | Acknowledge
 )

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.builds import BuildResult
-from qnx_workbench.model.calls import Actor, CallRecord, Note, Policy, Question, Visit
+from qnx_workbench.model.calls import Actor, Attention, CallRecord, Note, Policy, Question, Step, Visit
+from qnx_workbench.model.changes import Save
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import ShimStatus
@@ -34,6 +36,7 @@ class BuildChanged:
     at: float
     result: BuildResult | None = None
     problem: Problem | None = None
+    call_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +93,26 @@ class QuestionChanged:
     question: Question
 
 
+@dataclass(frozen=True, slots=True)
+class AttemptChanged:
+    attempt: Attempt
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    save: Save
+
+
+@dataclass(frozen=True, slots=True)
+class SteppedIn:
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class AttentionChanged:
+    attention: Attention
+
+
 Event = (
     CallChanged
     | TargetChanged
@@ -103,11 +126,17 @@ Event = (
     | VisitChanged
     | NoteChanged
     | QuestionChanged
+    | AttemptChanged
+    | Saved
+    | SteppedIn
+    | AttentionChanged
 )
 
 
 def is_earlier(event: Event) -> bool:
-    """Returns whether an event tells of a run or a crash from before this session."""
+    """Returns whether an event tells of a run, a crash or an attempt from before this session."""
+    if isinstance(event, AttemptChanged):
+        return bool(event.attempt.earlier)
     if isinstance(event, RunChanged):
         return bool(event.run.earlier)
     return isinstance(event, CrashDetected) and bool(event.earlier)

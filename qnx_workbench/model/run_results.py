@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qnx_workbench.model.builds import Diagnostic
+from qnx_workbench.model.changes import Changes
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import Problem
@@ -140,6 +141,8 @@ class RunRecord:
     trouble: Trouble | None = None
     remains: str | None = None
     """Of a lost run: what became of its processes, if the target could tell."""
+    stopped_by: str | None = None
+    """Who stopped or signalled it, if that was not whoever started it."""
 
     @property
     def core_path(self) -> str | None:
@@ -182,6 +185,7 @@ class RunRecord:
             disconnected=(result and result.disconnected) or None,
             trouble=self.trouble,
             interactive=self.interactive or None,
+            stopped_by=self.stopped_by,
         )
 
 
@@ -231,6 +235,7 @@ class ServiceResult:
     stderr_bytes: int | None = None
     stdout_truncated: bool | None = None
     stderr_truncated: bool | None = None
+    stopped_by: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -306,6 +311,8 @@ class RunResult(_Heading):
     deployment: Deployment = inline()
     build_id: str | None
     started_at: float
+    stopped_by: str | None = None
+    changes: Changes | None = None
     next_step: str | None = None
     note: str | None = None
 
@@ -319,6 +326,7 @@ class RunStarted(_Heading):
     deadline_s: float
     next_step: str
     services: tuple[ServiceResult, ...] | None = None
+    changes: Changes | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -345,6 +353,7 @@ class RunPoll(_Heading):
     stderr_base64: str | None = None
     outcome: Outcome | None = None
     result: ExitReport | None = None
+    stopped_by: str | None = None
     next_step: str | None = None
     note: str | None = None
 

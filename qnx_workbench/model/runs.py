@@ -71,6 +71,8 @@ class RunSummary:
     trouble: Trouble | None = None
     interactive: bool | None = None
     """Its standard input is a terminal, at which `run_type` types."""
+    stopped_by: str | None = None
+    """Who stopped or signalled it, if that was not whoever started it."""
     earlier: bool | None = None
     """True if it ended before this session. It then has no `call_id`, and only screens get it."""
 
@@ -87,4 +89,5 @@ class RunSummary:
             "timeout": "timed out",
             "exec_failed": "could not start",
         }.get(self.outcome, self.outcome)
+        words += f" by {self.stopped_by}" if self.stopped_by and self.outcome in ("stopped", "killed") else ""
         return f"{label}, {words}" if label else words

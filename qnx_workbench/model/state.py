@@ -6,24 +6,37 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from qnx_workbench.model import events
-from qnx_workbench.model.calls import OPEN_STATES, Actor, CallRecord, Note, Policy, Question, Visit
+from qnx_workbench.model.attempts import Attempt
+from qnx_workbench.model.calls import (
+    OPEN_STATES,
+    Actor,
+    Attention,
+    CallRecord,
+    Note,
+    Policy,
+    Question,
+    Step,
+    Visit,
+)
+from qnx_workbench.model.changes import Save
 from qnx_workbench.model.faults import ShimStatus
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.targets import TargetInfo
 
 MAX_CALLS = 500
+MAX_ATTEMPTS = 200
 MAX_OF_EACH_OTHER_KIND = 100
 
 K = TypeVar("K")
 V = TypeVar("V")
-E = TypeVar("E", RunSummary, events.CrashDetected)
+E = TypeVar("E", RunSummary, events.CrashDetected, Attempt)
 
 
 @dataclass
 class SessionState:
     """The latest state of each thing, in order of first appearance. What does not fit is in the journal.
 
-    Earlier runs and crashes stand first, the oldest leading, however late they arrive.
+    Earlier runs, crashes and attempts stand first, the oldest leading, however late they arrive.
     """
 
     targets: dict[str, TargetInfo] = field(default_factory=dict)
@@ -34,14 +47,28 @@ class SessionState:
     notes: dict[int, Note] = field(default_factory=dict)
     questions: dict[int, Question] = field(default_factory=dict)
     visits: dict[str, Visit] = field(default_factory=dict)
+    attempts: dict[int, Attempt] = field(default_factory=dict)
+    saves: dict[int, Save] = field(default_factory=dict)
+    steps: dict[int, Step] = field(default_factory=dict)
+    attention: Attention = field(default_factory=Attention)
     build: events.BuildChanged | None = None
     policy: Policy = field(default_factory=Policy)
     clients: tuple[Actor, ...] = ()
 
     @property
     def waiting(self) -> list[CallRecord]:
-        """The calls that wait for the person, oldest first."""
-        return [call for call in self.calls.values() if call.state == "waiting"]
+        """The calls that wait for the person, oldest first, and those that are kept for a retry."""
+        kept, reading = self.attention.kept, self.attention.reading
+        return [
+            call
+            for call in self.calls.values()
+            # One that its client cancels while the person reads it is about to be kept.
+            if call.state == "waiting"
+            or (
+                call.tool != "ask_human"
+                and (call.id in kept or (call.state == "cancelling" and call.request_id in reading))
+            )
+        ]
 
     def runs_of(self, call: CallRecord) -> list[RunSummary]:
         """Returns the runs that a call started, without their services."""
@@ -57,7 +84,17 @@ class SessionState:
     def apply(self, event: events.Event) -> None:  # noqa: C901 - one arm for each event
         match event:
             case events.CallChanged(call):
-                _keep(self.calls, call.id, call, MAX_CALLS, lambda kept: kept.state not in OPEN_STATES)
+                _keep(self.calls, call.id, call, MAX_CALLS, self._may_forget)
+            case events.AttemptChanged(attempt) if attempt.earlier:
+                _keep_first(self.attempts, attempt.id, attempt, lambda kept: kept.at, MAX_ATTEMPTS)
+            case events.AttemptChanged(attempt):
+                self._keep_attempt(attempt)
+            case events.Saved(save):
+                _keep(self.saves, save.id, save)
+            case events.SteppedIn(step):
+                _keep(self.steps, step.id, step)
+            case events.AttentionChanged(attention):
+                self.attention = attention
             case events.RunChanged(run) if run.earlier:
                 _keep_first(self.runs, run.run_id, run, lambda kept: kept.started_at)
             case events.RunChanged(run):
@@ -85,11 +122,26 @@ class SessionState:
             case events.ClientsChanged(clients):
                 self.clients = clients
 
+    def _may_forget(self, call: CallRecord) -> bool:
+        return call.state not in OPEN_STATES and call.id not in (*self.attention.kept, *self.attention.missed)
+
+    def _keep_attempt(self, attempt: Attempt) -> None:
+        """Keeps an attempt. Those that never ran go first, since an agent that is refused makes many."""
+        has_unrun = any(kept.state == "not_run" for kept in self.attempts.values())
+        _keep(
+            self.attempts,
+            attempt.id,
+            attempt,
+            MAX_ATTEMPTS,
+            lambda kept: kept.state == "not_run" or not has_unrun,
+        )
+
     def as_events(self) -> tuple[events.Event, ...]:
         """Returns the events that build an equal state from an empty one."""
         return (
             events.PolicyChanged(self.policy),
             events.ClientsChanged(self.clients),
+            events.AttentionChanged(self.attention),
             *map(events.TargetChanged, self.targets.values()),
             *map(events.CallChanged, self.calls.values()),
             *map(events.RunChanged, self.runs.values()),
@@ -98,6 +150,9 @@ class SessionState:
             *map(events.NoteChanged, self.notes.values()),
             *map(events.QuestionChanged, self.questions.values()),
             *map(events.VisitChanged, self.visits.values()),
+            *map(events.AttemptChanged, self.attempts.values()),
+            *map(events.Saved, self.saves.values()),
+            *map(events.SteppedIn, self.steps.values()),
             *([self.build] if self.build else []),
         )
 
@@ -110,12 +165,14 @@ def _keep(
         del kept[oldest]
 
 
-def _keep_first(kept: dict[str, E], key: str, earlier: E, time_of: Callable[[E], float]) -> None:
+def _keep_first(
+    kept: dict[K, E], key: K, earlier: E, time_of: Callable[[E], float], most: int = MAX_OF_EACH_OTHER_KIND
+) -> None:
     """Puts an earlier thing before those of this session. It never takes the place of one of them."""
     if kept.get(key, earlier).earlier:
         kept[key] = earlier
         ordered = sorted(kept.items(), key=lambda item: time_of(item[1]) if item[1].earlier else math.inf)
         kept.clear()
         for index, (name, value) in enumerate(ordered):
-            if not value.earlier or len(ordered) - index <= MAX_OF_EACH_OTHER_KIND:
+            if not value.earlier or len(ordered) - index <= most:
                 kept[name] = value

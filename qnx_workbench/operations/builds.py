@@ -1,17 +1,22 @@
 """The build tool, and the build options that the run tools share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
 
 from qnx_workbench.builds.builder import PlannedBuild
+from qnx_workbench.builds.project.inputs import Inputs
+from qnx_workbench.host.digests import Stamp
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.builds import DEFAULT_TIMEOUT_S, BuildRequest, BuildResult, System
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.wire import from_wire
 from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
+from qnx_workbench.session.changes.attempts import Attempts, Subject
+from qnx_workbench.session.changes.store import Listing
 from qnx_workbench.workflows.building import BuildWorkflow
 
 
@@ -40,10 +45,36 @@ class BuildArguments(BuildOptions):
 
 
 @dataclass(frozen=True)
+class BuildRecorder:
+    """Hands the files that builds read to their calls' attempts."""
+
+    attempts: Attempts
+    is_generated: Callable[[str, Stamp], bool]
+
+    def name_of(self, build: PlannedBuild) -> str:
+        return self.attempts.store.workspace.root.name if build.name == "." else build.name
+
+    def approved(self, builds: Iterable[PlannedBuild]) -> Iterator[Listing]:
+        """Yields the files behind a card."""
+        return (self._listing(build, build.approved.covered.inputs) for build in builds if build.approved)
+
+    def recording(self, call: Call, build: PlannedBuild) -> PlannedBuild:
+        """Returns the same build, which keeps its sources once it has its lock."""
+        return replace(
+            build, on_inputs=lambda inputs: self.attempts.add_sources(call, [self._listing(build, inputs)])
+        )
+
+    def _listing(self, build: PlannedBuild, inputs: Inputs) -> Listing:
+        folders = list(map(str, inputs.folders))
+        return Listing(build.name, inputs.stamps, folders=folders, is_generated=self.is_generated)
+
+
+@dataclass(frozen=True)
 class BuildTools:
     """Builds a project without running it."""
 
     builds: BuildWorkflow
+    recorder: BuildRecorder
 
     async def plan(self, call: Call, given: BuildArguments) -> Planned[tuple[BuildArguments, PlannedBuild]]:
         request = given.to_request(given.path)
@@ -57,13 +88,18 @@ class BuildTools:
             inputs=build.inputs,
         ), (given, build)
 
-    @operation("build", "Build", "destructive", plan=plan, slow=True)
+    async def preview(self, call: Call, resolved: tuple[BuildArguments, PlannedBuild]) -> None:
+        subject = Subject(kind="build", program=self.recorder.name_of(build := resolved[1]))
+        await self.recorder.attempts.propose(call, subject, self.recorder.approved([build]))
+
+    @operation("build", "Build", "destructive", plan=plan, preview=preview, slow=True)
     async def build(self, call: Call, resolved: tuple[BuildArguments, PlannedBuild]) -> BuildResult:
         """Build a C/C++ file, or a CMake, make or source folder, for `target` (default: QNX given an SDP,
         else Linux). Gives diagnostics with hints, and artifacts. cflags replaces -g -O0 -Wall. preset,
         toolchain_file, cache and build_dir are CMake's. deploy_and_run(source=) builds too.
         """
-        given, build = resolved
+        given, build = resolved[0], self.recorder.recording(call, resolved[1])
+        self.recorder.attempts.begin(call, Subject(kind="build", program=self.recorder.name_of(build)))
         if given.target:
             return await self.builds.for_target(build, given.target, os=given.os, arch=given.arch)
         return await self.builds.for_platform(build, given.os, given.arch)

@@ -14,6 +14,7 @@ from qnx_workbench.session.calls.operation import Call, Planned, WaitSeconds, op
 from qnx_workbench.session.policy.conversation import Conversation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.policy.presence import Presence
+from qnx_workbench.session.policy.questions import Questions
 from qnx_workbench.session.results.parts import read_part
 
 MAX_EVENTS = 100
@@ -72,6 +73,7 @@ class PairingTools:
     gate: Gate
     presence: Presence
     conversation: Conversation
+    questions: Questions
     background: BackgroundCalls
 
     async def plan_follow(self, call: Call, given: FollowArguments) -> Planned[FollowArguments]:
@@ -119,7 +121,7 @@ class PairingTools:
             choices=tuple(given.choices or ()),
             expires_at=time.time() + given.timeout_s,
         )
-        return Reply(await self.conversation.ask(question))
+        return Reply(await self.questions.ask(question, is_patient=call.is_patient))
 
     async def plan_events(self, call: Call, given: EventsArguments) -> Planned[EventsArguments]:
         return Plan(summary="Read what the person did", risk="read"), given
@@ -133,16 +135,19 @@ class PairingTools:
         while_paused=True,
     )
     async def events(self, call: Call, given: EventsArguments) -> SessionEvents:
-        """What the person did, selected or wrote since cursor. Works while you are paused."""
+        """What the person ran, edited, selected or wrote since cursor. Works while you are paused."""
         deadline = time.monotonic() + given.wait_s
         # A cursor past the end is from before a restart.
         cursor = given.cursor if given.cursor <= self.conversation.acts.end else 0
         while True:
             batch = await self.conversation.acts.follow(cursor, deadline - time.monotonic(), given.limit)
             visible = tuple(
-                act for act in batch.items if all(self.gate.may_see(call.actor, name) for name in act.targets)
+                act
+                for act in batch.items
+                if act.only_for in (None, call.actor.name)
+                and all(self.gate.may_see(call.actor, name) for name in act.targets)
             )
             cursor = batch.cursor
             if visible or (time.monotonic() >= deadline and cursor == self.conversation.acts.end):
-                paused = self.gate.is_paused
+                paused = self.gate.is_paused(call.actor)
                 return SessionEvents(visible, cursor, paused, self.presence.has_screen, batch.dropped or None)

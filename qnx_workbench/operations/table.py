@@ -5,8 +5,9 @@ import contextlib
 from collections.abc import AsyncIterator
 from functools import partial
 
+from qnx_workbench.operations.attempts import AttemptTools
 from qnx_workbench.operations.boards import BoardTools
-from qnx_workbench.operations.builds import BuildTools
+from qnx_workbench.operations.builds import BuildRecorder, BuildTools
 from qnx_workbench.operations.checks import CheckTools
 from qnx_workbench.operations.crashes import CrashTools
 from qnx_workbench.operations.fault_arguments import FaultResolver
@@ -17,6 +18,7 @@ from qnx_workbench.operations.machines import MachineTools
 from qnx_workbench.operations.pairing import PairingTools
 from qnx_workbench.operations.processes import ProcessTools
 from qnx_workbench.operations.qnx_host import QnxHostTools
+from qnx_workbench.operations.runs.attempts import RunRecorder
 from qnx_workbench.operations.runs.launches import LaunchTools
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.operations.runs.rerun import RerunTools
@@ -42,6 +44,7 @@ async def open_workbench(capabilities: Capabilities) -> AsyncIterator[Workbench]
         capabilities.machines,
         capabilities.monitors,
         capabilities.earlier,
+        capabilities.builder.is_generated,
     )
     for tools in _make_tools(workbench, capabilities):
         workbench.dispatcher.offer(tools)
@@ -61,9 +64,12 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
     preparer = capabilities.preparer
     planner = RunPlanner(host, targets, capabilities.builds, preparer, resolver, workbench.secrets)
     last_run = LastRunKeeper(host.locations.session, workbench.secrets)
+    builds = BuildRecorder(workbench.attempts, capabilities.builder.is_generated)
+    recorder = RunRecorder(host, runs, preparer, capabilities.sources, builds, workbench.attempts)
     return [
+        AttemptTools(workbench.attempts, workbench.conversation),
         BoardTools(host, targets, gate),
-        BuildTools(capabilities.builds),
+        BuildTools(capabilities.builds, builds),
         CheckTools(host, targets, gate, workbench.dispatcher, partial(Capabilities, links=capabilities)),
         CrashTools(host.workspace, targets, capabilities.crashes),
         FaultTools(host, targets, capabilities.shims, gate, resolver),
@@ -71,9 +77,11 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
         ProcessTools(targets, runs),
         InspectionTools(targets, runs, capabilities.monitors, capabilities.diagnoser),
         MachineTools(host, targets, capabilities.machines, runs, gate),
-        PairingTools(gate, workbench.presence, workbench.conversation, workbench.background),
+        PairingTools(
+            gate, workbench.presence, workbench.conversation, workbench.questions, workbench.background
+        ),
         QnxHostTools(host, capabilities.machines),
-        RunTools(targets, runs, planner, preparer, capabilities.running, last_run),
+        RunTools(targets, runs, planner, recorder, capabilities.running, last_run),
         TargetTools(host, targets, runs, gate),
         RerunTools(host, planner, workbench.dispatcher),
         LaunchTools(host.workspace, workbench.secrets, last_run),

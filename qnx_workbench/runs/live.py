@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.host.context import Host
+from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import RunChanged
 from qnx_workbench.model.run_results import ChildResult, RunRecord
@@ -170,6 +171,11 @@ class Run:
         """Tells the runner of descendants, each with its parent. Parents must come first."""
         fields = (pair for pid, parent in parents.items() for pair in (("pid", pid), ("parent", parent)))
         await self._order(RunnerFrame.of("adopt", fields))
+
+    def note_stopper(self, actor: Actor) -> None:
+        """Notes who is about to stop or signal it, so that whoever started it can be told."""
+        if not self.ended and actor.name != self.record.started_by:
+            self.record = replace(self.record, stopped_by=actor.public_name)
 
     async def order_stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> None:
         """Tells the runner to send `signal`, and SIGKILL after `grace_s`."""

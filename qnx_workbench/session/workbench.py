@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
 from qnx_workbench.host.context import Host
+from qnx_workbench.host.digests import Stamp
 from qnx_workbench.host.streams import Stream
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model import events
-from qnx_workbench.model.calls import Actor, CallRecord, PersonAct, Progress
+from qnx_workbench.model.calls import Actor, Progress
 from qnx_workbench.model.controls import Control
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import CONSOLE, LOG, OUTPUT, THREADS, Batch, StreamKind
@@ -20,7 +20,11 @@ from qnx_workbench.session.calls.approvals import Approvals
 from qnx_workbench.session.calls.background import BackgroundCalls, progress_of
 from qnx_workbench.session.calls.dispatcher import Dispatcher, only_watching
 from qnx_workbench.session.calls.schemas import BACKGROUND
+from qnx_workbench.session.changes.attempts import Attempts
+from qnx_workbench.session.changes.saves import SaveWatcher
+from qnx_workbench.session.changes.store import SourceStore
 from qnx_workbench.session.delivery import UNCUT, Delivery, Recipient
+from qnx_workbench.session.handing_back import HandingBack
 from qnx_workbench.session.journal.file import JOURNAL_NAME
 from qnx_workbench.session.journal.history import lost_runs
 from qnx_workbench.session.journal.quota import keep_within_quota
@@ -29,8 +33,10 @@ from qnx_workbench.session.journal.writer import Journal
 from qnx_workbench.session.policy.conversation import Conversation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.policy.presence import Presence
+from qnx_workbench.session.policy.questions import Questions
+from qnx_workbench.session.policy.requests import Requests
 from qnx_workbench.session.secrets.known import Secrets
-from qnx_workbench.session.steering import steer
+from qnx_workbench.session.steering import Steering
 from qnx_workbench.targets.machines.fleet import Fleet
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.inspection.monitors import Monitors
@@ -48,7 +54,13 @@ class Workbench:
     """What every front end talks to. It owns the gate, the journal and the calls of one workspace."""
 
     def __init__(
-        self, host: Host, targets: Registry, machines: Fleet, monitors: Monitors, earlier: EarlierWork
+        self,
+        host: Host,
+        targets: Registry,
+        machines: Fleet,
+        monitors: Monitors,
+        earlier: EarlierWork,
+        is_generated: Callable[[str, Stamp], bool],
     ) -> None:
         self.host = host
         self.tasks = BackgroundTasks()
@@ -59,15 +71,34 @@ class Workbench:
             self._clients_changed, lambda visit: host.publish(events.VisitChanged(visit))
         )
         self.gate = Gate(host, targets, self.presence, self._policy_changed)
-        self.approvals = Approvals(self.gate, self.presence, host.configuration.approval_timeout_s)
+        self.requests = Requests(host.publish)
+        self.approvals = Approvals(
+            self.gate, self.presence, self.requests, host.configuration.approval_timeout_s
+        )
+        self.questions = Questions(self.presence, self.requests, host.publish)
         self.conversation = Conversation(self.presence, host.publish)
         self.background = BackgroundCalls()
         self.dispatcher = Dispatcher(host, self.gate, self.approvals, self.journal, self.secrets)
+        store = SourceStore(host.locations.session, host.workspace, host.configuration.quota_mb)
+        self.attempts = Attempts(store, self.journal, self.secrets, host.publish)
+        self.saves = SaveWatcher(self.attempts, self.timeline.state, is_generated, host.publish)
+        self._handing_back = HandingBack(self.gate, self.conversation, self.timeline.state, self.secrets)
+        self._steering = Steering(
+            self.gate,
+            self.requests,
+            self.approvals,
+            self.questions,
+            self.dispatcher,
+            self.conversation,
+            self._handing_back,
+            host.publish,
+        )
         self._targets = targets
         self._machines = machines
         self._monitors = monitors
         self._earlier = earlier
         self._recalling: asyncio.Task[None] | None = None
+        self._watching_saves: asyncio.Task[None] | None = None
 
     @contextlib.asynccontextmanager
     async def recording(self) -> AsyncIterator[None]:
@@ -83,6 +114,7 @@ class Workbench:
             self.host.listeners.remove(self._on_event)
             self.host.streams.recorder = None
             await self.journal.aclose()
+            await asyncio.to_thread(self.attempts.store.close)
 
     @contextlib.asynccontextmanager
     async def serving(self, recovery: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
@@ -91,6 +123,7 @@ class Workbench:
         try:
             self._find_targets()
             self._policy_changed()
+            self._handing_back.follow(self.gate.policy)
             self.tasks.start(self._follow_targets())
             self.tasks.start(keep_within_quota(self.host, self.journal, self.timeline.state))
             yield
@@ -139,18 +172,19 @@ class Workbench:
     def control(self, actor: Actor, control: Control) -> None:
         if actor.role != "person":
             raise only_watching()
-        act = steer(control, self.gate, self.approvals, self.dispatcher, self.conversation)
-        self.conversation.acts.append([act])
+        self._steering.steer(actor, control)
 
     def updates(self, actor: Actor) -> AsyncIterator[events.Update]:
-        """Yields the session's events. Only a screen with control gets earlier runs and crashes too.
+        """Yields the session's events. Only a screen with control gets the work of earlier sessions too.
 
         A watcher does not, since masking cannot know every secret of an earlier session.
         """
         is_screen = self.presence.is_screen(actor)
         if is_screen and not self._recalling:
             self._recalling = self.tasks.start(self._recall())
-        return self.timeline.updates(with_earlier=is_screen)
+        # Only somebody who looks needs the saves, and a single command must not pay for listening.
+        self._watching_saves = self._watching_saves or self.tasks.start(self.saves.run())
+        return self.timeline.updates(with_earlier=is_screen, as_onlooker=actor.role == "watcher")
 
     async def read(
         self, kind: StreamKind[T], key: str, cursor: int, wait_s: float, limit: int, by: Actor | None = None
@@ -169,6 +203,8 @@ class Workbench:
 
     def leave(self, actor: Actor) -> None:
         """Ends the background calls and grants of a client that has gone for good."""
+        self.requests.withdraw(lambda request: request.actor.id == actor.id)
+        self.requests.set_reading(actor, None)
         self.dispatcher.cancel_where(lambda call: call.actor.id == actor.id, "The client went away.")
         self.presence.leave(actor)
         self.gate.revoke(lambda grant: grant.agent.id == actor.id)
@@ -177,29 +213,28 @@ class Workbench:
         await asyncio.wait([self._recovering])
         lost = await asyncio.to_thread(lost_runs, self.journal.path, self.journal.session_id)
         await self._earlier.publish(lost, known=self.timeline.state.runs)
+        for attempt in await self.attempts.recall():
+            self.host.publish(events.AttemptChanged(attempt))
 
     def _on_event(self, event: events.Event) -> None:
+        is_ours = not isinstance(event, events.CallChanged) or event.call.id in self.dispatcher.active
+        if is_ours and isinstance(event, events.CallChanged) and event.call.ended_at:
+            # The attempt ends first, since a replay stops just after each call.
+            self.attempts.call_ended(event.call)
         self.timeline.publish(event)
         if isinstance(event, events.TargetRemoved):
             self.gate.revoke(lambda grant: event.name in grant.subjects)
         elif isinstance(event, events.TargetChanged):
             self._policy_changed()
-        elif isinstance(event, events.CallChanged) and event.call.id in self.dispatcher.active:
-            self._tell_agents_of(event.call)
-
-    def _tell_agents_of(self, call: CallRecord) -> None:
-        """Adds a change that the person has made to what `session_events` gives."""
-        if call.ended_at and call.actor.role == "person" and call.plan and call.plan.risk != "read":
-            text = self.secrets.mask(f"{call.plan.summary}: {call.state}")
-            act = PersonAct(at=time.time(), kind="call", text=text, targets=call.plan.targets)
-            self.conversation.acts.append([act])
+        elif is_ours:
+            self._handing_back.on_event(event)
 
     def _clients_changed(self) -> None:
         self.host.publish(events.ClientsChanged(self.presence.actors))
-        self.conversation.reconsider()
         self._policy_changed()
 
     def _policy_changed(self) -> None:
+        self.requests.reconsider()
         self.approvals.reconsider()
         if (policy := self.gate.policy) != self.timeline.state.policy:
             self.host.publish(events.PolicyChanged(policy))

@@ -129,6 +129,14 @@ def _add_folder(workspace: Workspace, inputs: Inputs, folder: Path) -> list[str]
     return list(inputs.stamps)[known:]
 
 
+def is_source(path: str) -> bool:
+    """Returns whether a file is one that people edit, and not a build's product or an editor's litter."""
+    if path.endswith(CODE_SUFFIXES):
+        return True
+    is_product = is_library(path) or path.endswith(_PRODUCTS) or _is_generated_makefile(path)
+    return not (is_product or _LITTER.search(path[-20:]) or "\0" in read_start(Path(path)))
+
+
 def _is_generated_makefile(path: str) -> bool:
     return path.endswith("/Makefile") and read_start(Path(path)).startswith("# CMAKE generated file")
 

@@ -32,7 +32,7 @@ def is_configured_folder(folder: Path) -> bool:
     return os.path.exists(folder / "CMakeCache.txt") and not os.path.exists(folder / "CMakeLists.txt")
 
 
-def _is_skipped(folder: Path) -> bool:
+def is_skipped(folder: Path) -> bool:
     """Whether the folder is hidden, is a build folder, or holds another language's packages."""
     is_named = folder.name in _SKIPPED_NAMES or _SKIPPED_FOLDER.fullmatch(folder.name)
     return bool(is_named) or os.path.exists(folder / "pyvenv.cfg") or is_configured_folder(folder)
@@ -63,7 +63,7 @@ def scan_files(workspace: Workspace, root: Path) -> Iterator[tuple[str, os.stat_
                 continue
             if stat.S_ISREG(status.st_mode):
                 yield entry.path, status, is_linked or entry.is_symlink()
-            elif stat.S_ISDIR(status.st_mode) and not _is_skipped(path := Path(entry)):
+            elif stat.S_ISDIR(status.st_mode) and not is_skipped(path := Path(entry)):
                 real = path.resolve()
                 if real not in real_folders and real not in workspace.protected:
                     waiting.append((path, [*real_folders, real]))

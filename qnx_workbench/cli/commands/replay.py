@@ -13,9 +13,10 @@ from qnx_workbench.model.wire import to_wire
 from qnx_workbench.session.clients.remote import is_running
 from qnx_workbench.session.clients.replay import ReplayClient
 from qnx_workbench.session.journal.descriptions import describe_sessions
-from qnx_workbench.session.journal.export import as_json_lines, as_markdown_lines, format_time
 from qnx_workbench.session.journal.file import JOURNAL_NAME
 from qnx_workbench.session.journal.history import latest_sitting, load_history
+from qnx_workbench.session.journal.json_lines import as_json_lines
+from qnx_workbench.session.journal.markdown import as_markdown_lines, format_time
 
 
 @click.command()

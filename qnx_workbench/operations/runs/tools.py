@@ -5,12 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from qnx_workbench.model.calls import Plan
+from qnx_workbench.model.calls import THE_PERSON, YOU, Plan
 from qnx_workbench.model.faults import SweepResult
 from qnx_workbench.model.run_results import RunPoll, RunResult, RunStarted, RunStopped, RunTyped
 from qnx_workbench.model.runs import RUN_ID_PATTERN, OutputName
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments, SweepArguments
+from qnx_workbench.operations.runs.attempts import RunRecorder
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.runs.keyboard import MAX_TYPED_CHARACTERS, type_at
 from qnx_workbench.runs.supervisor import Supervisor
@@ -19,7 +20,7 @@ from qnx_workbench.session.last_run import LastRunKeeper
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.faults.sweep import sweep
 from qnx_workbench.workflows.runs.polling import find_record, poll_run, stop_run
-from qnx_workbench.workflows.runs.preparing import PlannedRun, RunPreparer
+from qnx_workbench.workflows.runs.preparing import PlannedRun
 from qnx_workbench.workflows.runs.run import RunWorkflow
 
 _GivenAndPlanned = tuple[RunArguments, PlannedRun]
@@ -51,7 +52,7 @@ class RunTools:
     targets: Registry
     runs: Supervisor
     planner: RunPlanner
-    preparer: RunPreparer
+    recorder: RunRecorder
     running: RunWorkflow
     last: LastRunKeeper
 
@@ -59,7 +60,10 @@ class RunTools:
         plan, planned = await self.planner.plan(call, given, "Run")
         return plan, (given, planned)
 
-    @operation("deploy_and_run", "Run", "destructive", plan=plan_run, slow=True)
+    async def preview(self, call: Call, resolved: _GivenAndPlanned) -> None:
+        await self.recorder.propose(call, resolved[1])
+
+    @operation("deploy_and_run", "Run", "destructive", plan=plan_run, preview=preview, slow=True)
     async def run(self, call: Call, resolved: _GivenAndPlanned) -> RunResult:
         """Build, upload, run and explain in one call. Give one of: source (file or project; program picks an
         executable), binary (on the host), remote_binary (on the target), launch. Returns outcome, output,
@@ -69,20 +73,22 @@ class RunTools:
         """
         given, planned = resolved
         await self.last.remember(call, given)
-        async with self.preparer.prepare(planned) as prepared:
-            return await self.running.run_and_explain(prepared)
+        async with self.recorder.prepare(call, planned) as prepared:
+            return await self.recorder.ended(call, await self.running.run_and_explain(prepared))
 
     async def plan_start(self, call: Call, given: StartArguments) -> Planned[_GivenAndPlanned]:
         plan, planned = await self.planner.plan(call, given, "Start")
         return plan, (given, planned)
 
-    @operation("run_start", "Start in the background", "destructive", plan=plan_start, slow=True)
+    @operation(
+        "run_start", "Start in the background", "destructive", plan=plan_start, preview=preview, slow=True
+    )
     async def start(self, call: Call, resolved: _GivenAndPlanned) -> RunStarted:
         """Like deploy_and_run, but returns at once and survives a lost link. Then run_poll."""
         given, planned = resolved
         await self.last.remember(call, given, background=True)
-        async with self.preparer.prepare(planned) as prepared:
-            return await self.running.start_in_background(prepared)
+        async with self.recorder.prepare(call, planned) as prepared:
+            return await self.recorder.started(call, await self.running.start_in_background(prepared))
 
     async def plan_poll(self, call: Call, given: PollArguments) -> Planned[PollArguments]:
         self.targets.record(given.target)  # An unknown target is the error to report, whatever the run.
@@ -101,9 +107,10 @@ class RunTools:
     async def plan_stop(self, call: Call, given: StopArguments) -> Planned[StopArguments]:
         target = target_row(self.targets, given.target)
         record = find_record(self.runs, given.target, given.run_id)
+        starter = THE_PERSON if record.started_by == YOU else record.started_by
         facts = (
             target,
-            ("Run", f"{record.run_id}, pid {record.pid}, started by {record.started_by}"),
+            ("Run", f"{record.run_id}, pid {record.pid}, started by {starter}"),
             ("Signal", f"SIGTERM, then SIGKILL after {given.grace_s:g} s"),
         )
         summary = f"Stop {record.program} on {record.target}"
@@ -112,9 +119,7 @@ class RunTools:
     @operation("run_stop", "Stop a run", "destructive", plan=plan_stop, idempotent=True)
     async def stop(self, call: Call, given: StopArguments) -> RunStopped:
         """End a run and its services: SIGTERM, then SIGKILL after grace_s."""
-        return await stop_run(
-            self.runs, given.target, given.run_id, given.grace_s, with_stacks=not call.by_agent
-        )
+        return await stop_run(self.runs, given.target, given.run_id, given.grace_s, call.actor)
 
     async def plan_type(self, call: Call, given: TypeArguments) -> Planned[TypeArguments]:
         record = find_record(self.runs, given.target, given.run_id)
@@ -139,13 +144,23 @@ class RunTools:
         facts = (*plan.facts, ("Device", given.path), ("Faults", faults))
         return replace(plan, facts=facts), (given, run)
 
-    @operation("fault_sweep", "Sweep for unhandled faults", "destructive", plan=plan_sweep, slow=True)
+    async def preview_sweep(self, call: Call, resolved: tuple[SweepArguments, PlannedRun]) -> None:
+        await self.recorder.propose(call, resolved[1], "sweep")
+
+    @operation(
+        "fault_sweep",
+        "Sweep for unhandled faults",
+        "destructive",
+        plan=plan_sweep,
+        preview=preview_sweep,
+        slow=True,
+    )
     async def fault_sweep(self, call: Call, resolved: tuple[SweepArguments, PlannedRun]) -> SweepResult:
         """Rerun a program, named as for deploy_and_run, with each fault at each distinct request to the
         device `path`. Each failure has a one-line scenario for deploy_and_run(faults=).
         """
         given, run = resolved
-        async with self.preparer.prepare(run) as prepared:
+        async with self.recorder.prepare(call, run, "sweep") as prepared:
             return await sweep(
                 self.running, prepared, given.path, budget_s=given.budget_s, hang_after_s=given.hang_after_s
             )

@@ -34,6 +34,8 @@ class ActiveCall:
     def __init__(self, record: CallRecord, publish: Callable[[CallRecord], None]) -> None:
         self.record = record
         self.on_progress: Callable[[Progress], None] | None = None
+        self.is_patient = False
+        """Whether its client can be kept waiting: it hears of progress, or polls for the result."""
         self.admitted = asyncio.Event()
         """Set once the call waits for the person, runs, or has ended."""
         self.result: asyncio.Future[Json] = asyncio.get_running_loop().create_future()

@@ -21,7 +21,7 @@ from qnx_workbench.model.wire import Json, failure, to_wire
 from qnx_workbench.session.calls.active_call import ActiveCall, abridge
 from qnx_workbench.session.calls.approvals import Approvals
 from qnx_workbench.session.calls.operation import Call, Operation, Planned
-from qnx_workbench.session.calls.schemas import excess_of, validate_arguments
+from qnx_workbench.session.calls.schemas import BACKGROUND, excess_of, split_purpose, validate_arguments
 from qnx_workbench.session.journal.writer import Journal
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.session.secrets.known import Secrets, without_passwords
@@ -45,7 +45,8 @@ class _Job:
 
     @property
     def call(self) -> Call:
-        return Call(self.active.id, self.active.record.actor)
+        record = self.active.record
+        return Call(record.id, record.actor, record.started_at, record.purpose, self.active.is_patient)
 
 
 class Dispatcher:
@@ -93,7 +94,8 @@ class Dispatcher:
         """
         if excess := excess_of(arguments):
             arguments = {}
-        shown = abridge(without_passwords(arguments), text=MAX_KEPT_ARGUMENT, items=MAX_KEPT_ARGUMENT)
+        purpose, others = split_purpose(arguments)
+        shown = abridge(without_passwords(others), text=MAX_KEPT_ARGUMENT, items=MAX_KEPT_ARGUMENT)
         self._secrets.learn(arguments)
         record = CallRecord(
             id=self._journal.next_call_id(),
@@ -102,11 +104,13 @@ class Dispatcher:
             arguments=shown,
             state="running",
             started_at=time.time(),
+            purpose=purpose,
         )
         operation = self.operations.get(tool)
         quiet = actor.role != "agent" and operation is not None and not operation.in_timeline
         active = self.active[record.id] = ActiveCall(record, (lambda _: None) if quiet else self._publish)
         active.on_progress, active.stop_reason = on_progress, excess
+        active.is_patient = bool(on_progress) or unlisted or arguments.get(BACKGROUND) is True
         offered = self.operations if unlisted else self.operations_for(actor.role)
         self._tasks.start(self._run_to_the_end(active, offered, arguments))
         return active
@@ -176,12 +180,12 @@ class Dispatcher:
         operation = self._find(actor, active.record.tool, offered)
         is_gated = actor.role == "agent" and not operation.while_paused
         if is_gated:
-            self._gate.refuse_paused()
+            self._gate.refuse_paused(actor)
         job = _Job(active, operation, self._tools[operation.name], validate_arguments(operation, given))
-        for revision in range(MAX_PLAN_CHANGES + 1):
+        for _ in range(MAX_PLAN_CHANGES + 1):
             try:
                 plan, resolved = await self._plan(job)
-                active.record = replace(active.record, plan=plan, revision=revision)
+                active.record = replace(active.record, plan=plan)
                 if actor.role == "watcher" and plan.risk != "read":
                     raise only_watching()
                 if is_gated:
@@ -190,6 +194,7 @@ class Dispatcher:
                     await self._write_ahead(active)
                 result = await operation.execute(job.tools, job.call, resolved)
             except InputsChanged as change:
+                active.record = replace(active.record, revision=active.record.revision + 1, retry_of=None)
                 active.decide(f"{change}, so it asks again")
                 continue
             # A read can wait for a minute, and its target may have been hidden meanwhile.
@@ -229,7 +234,9 @@ class Dispatcher:
             if not self._gate.must_ask(actor, tool, plan):
                 return resolved
         plan, resolved = await self._plan(job, shows_card=True)
-        await self._approvals.ask(active, plan)
+        if job.operation.preview:
+            await job.operation.preview(job.tools, job.call, resolved)
+        await self._approvals.ask(active, plan, job.arguments)
         if plan != (now := (await self._plan(job, shows_card=True))[0]):
             names = sorted({name for name, _ in set(plan.inputs.items()) ^ set(now.inputs.items())})
             raise InputsChanged(f"{names[0] if names else 'the plan'} changed while it waited")

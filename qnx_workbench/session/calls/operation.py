@@ -34,6 +34,10 @@ class Call:
 
     id: int
     actor: Actor
+    started_at: float = 0
+    purpose: str | None = None
+    is_patient: bool = False
+    """Whether its client can be kept waiting while the person reads."""
     shows_card: bool = False
     """True when the person will be asked about this plan. Only then is it worth hashing the call's files."""
 
@@ -61,6 +65,8 @@ class Operation:
     result: Any
     plan: Callable[[Any, Call, Any], Awaitable[Planned[object]]]
     execute: Callable[[Any, Call, Any], Awaitable[object]]
+    preview: Callable[[Any, Call, Any], Awaitable[None]] | None
+    """Gets the resolved request before its card is shown, to publish what the card shows besides the plan."""
     annotation: Annotation
     """A hint for MCP clients, as `idempotent` is. The gate goes by the plan's risk."""
     idempotent: bool
@@ -94,6 +100,7 @@ def operation(
     annotation: Annotation,
     *,
     plan: Callable[[T, Call, A], Awaitable[Planned[R]]],
+    preview: Callable[[T, Call, R], Awaitable[None]] | None = None,
     idempotent: bool = False,
     slow: bool = False,
     for_agents: bool = True,
@@ -123,6 +130,7 @@ def operation(
             result=get_type_hints(execute)["return"],
             plan=plan,
             execute=execute,
+            preview=preview,
             annotation=annotation,
             idempotent=idempotent,
             slow=slow,

@@ -12,13 +12,16 @@ from pydantic import TypeAdapter, ValidationError
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import CallProgress
 from qnx_workbench.model.errors import Problem, WorkbenchError, invalid_argument
+from qnx_workbench.model.text import sanitise
 from qnx_workbench.model.wire import Json, sent_fields
 from qnx_workbench.session.calls.operation import Operation
 
 MAX_ARGUMENT_BYTES = 2 * 1024 * 1024
 MAX_ARGUMENT_VALUES = 20_000
 MAX_ARGUMENT_DEPTH = 8
+MAX_PURPOSE_CHARACTERS = 200
 BACKGROUND = "background"
+PURPOSE = "purpose"
 _NAMED_SCHEMAS = ("properties", "$defs")
 
 
@@ -41,8 +44,19 @@ def excess_of(arguments: Mapping[str, Any]) -> WorkbenchError | None:
     return None
 
 
+def split_purpose(arguments: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """Returns a call's purpose, on one short line, and its other arguments."""
+    others = dict(arguments)
+    if not isinstance(others.get(PURPOSE), str):
+        return None, others
+    return sanitise(" ".join(others.pop(PURPOSE).split()), limit=MAX_PURPOSE_CHARACTERS) or None, others
+
+
 def validate_arguments(operation: Operation, arguments: Mapping[str, Any]) -> Arguments:
     given = dict(arguments)
+    # A read takes it too, since an agent that has learnt to give one should not be refused for that.
+    if not isinstance(given.pop(PURPOSE, None), str | None):
+        raise invalid_argument(PURPOSE, "must be text", "Say in one line why you make this call.")
     if operation.slow and not isinstance(given.pop(BACKGROUND, None), bool | None):
         raise invalid_argument(BACKGROUND, "must be true or false", "Leave it out to wait for the result.")
     meant = _as_meant(given, input_schema(operation, for_person=True))
@@ -84,6 +98,8 @@ def input_schema(operation: Operation, *, for_person: bool = False) -> Json:
     schema = _arguments_schema(operation.arguments)
     if not for_person:
         offered = {name: node for name, node in schema["properties"].items() if node.get("for_agents", True)}
+        if operation.annotation != "read_only" and not operation.while_paused:
+            offered[PURPOSE] = {"type": "string", "description": "Why, in one line for the person"}
         schema = schema | {"properties": offered}
     if not operation.slow:
         return schema

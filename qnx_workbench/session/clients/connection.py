@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from qnx_workbench.model.calls import Actor, Progress
+from qnx_workbench.model.calls import YOU, Actor, Progress
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.streams import STREAM_KINDS
 from qnx_workbench.model.wire import Json, failure, to_wire
@@ -54,7 +54,7 @@ class ClientConnection:
         if kind == "call":
             return presence.join("call", "agent", identity="call")
         if kind in ("screen", "person"):
-            return presence.join("you", "person", screen=kind == "screen")
+            return presence.join(YOU, "person", screen=kind == "screen")
         return presence.join(kind.removeprefix("watch:"), "watcher")
 
     def _take(self, request: Json) -> None:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
-from qnx_workbench.model.calls import Actor
+from qnx_workbench.model.calls import YOU, Actor
 from qnx_workbench.model.controls import Control
 from qnx_workbench.model.events import Update
 from qnx_workbench.model.streams import Batch, StreamKind
@@ -31,7 +31,7 @@ class LocalClient(Client):
     async def connect(self) -> Welcome:
         is_watching, join = self.mode == "watching", self.workbench.presence.join
         if self._actor is None:
-            self._actor = join("watcher", "watcher") if is_watching else join("you", "person", screen=True)
+            self._actor = join("watcher", "watcher") if is_watching else join(YOU, "person", screen=True)
         return replace(welcome(self.workbench, self._actor, self.mode), notices=self.notices)
 
     def updates(self) -> AsyncIterator[Update]:

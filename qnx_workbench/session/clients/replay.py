@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import math
 import sqlite3
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from qnx_workbench.host.tasks import within
+from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.controls import Control
-from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.events import CallChanged, Update
+from qnx_workbench.model.errors import WorkbenchError, invalid_argument
+from qnx_workbench.model.events import AttemptChanged, CallChanged, Update
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import THREADS, Batch, StreamKind
-from qnx_workbench.model.wire import Json, failure
+from qnx_workbench.model.wire import Json, failure, to_wire
+from qnx_workbench.session.changes.diffs import FOR_READING, Differ
+from qnx_workbench.session.changes.store import SourceStore
 from qnx_workbench.session.clients.client import SteppingClient, Welcome
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal import file as journal_file
@@ -63,7 +67,19 @@ class ReplayClient(SteppingClient):
             await moved.wait()
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> Json:
-        return failure(_in_the_past())
+        if tool != "attempt_compare":
+            return failure(_in_the_past())
+        kept = (past.event for past in self._history.events[: self._stop])
+        attempts = {event.attempt.id: event.attempt for event in kept if isinstance(event, AttemptChanged)}
+        first, second = (attempts.get(arguments[name]) for name in ("first", "second"))
+        if not (first and second):
+            return failure(
+                invalid_argument("first", "is from an earlier session", "Choose one from the list.")
+            )
+        workspace = Workspace((Path(self._history.session.workspace),), ())
+        with contextlib.closing(SourceStore(self._journal.parent, workspace, math.inf)) as store:
+            comparison = await asyncio.to_thread(Differ(store, FOR_READING).of_attempts, first, second)
+        return {"ok": True, **to_wire(comparison)}
 
     async def control(self, control: Control) -> None:
         raise _in_the_past()

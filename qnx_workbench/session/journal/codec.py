@@ -23,6 +23,10 @@ EVENTS: dict[str, type[Event]] = {
     "VisitChanged": events.VisitChanged,
     "NoteChanged": events.NoteChanged,
     "QuestionChanged": events.QuestionChanged,
+    "AttemptChanged": events.AttemptChanged,
+    "Saved": events.Saved,
+    "SteppedIn": events.SteppedIn,
+    "AttentionChanged": events.AttentionChanged,
 }
 CONTROLS: dict[str, type[Control]] = {
     "Approve": controls.Approve,
@@ -36,6 +40,8 @@ CONTROLS: dict[str, type[Control]] = {
     "LeaveNote": controls.LeaveNote,
     "Answer": controls.Answer,
     "Select": controls.Select,
+    "SetReading": controls.SetReading,
+    "Acknowledge": controls.Acknowledge,
 }
 _NAMES = {kind: name for table in (EVENTS, CONTROLS) for name, kind in table.items()}
 

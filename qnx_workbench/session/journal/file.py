@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from qnx_workbench.host.files import make_private_directory
+from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.errors import Problem, WorkbenchError
-from qnx_workbench.model.events import CallChanged, Event, RunChanged
+from qnx_workbench.model.events import AttemptChanged, CallChanged, Event, RunChanged
 from qnx_workbench.model.runs import RunSummary
+from qnx_workbench.model.wire import from_wire
 from qnx_workbench.session.journal.codec import decode_event
 
 JOURNAL_VERSION = 1
@@ -24,7 +26,7 @@ _SCHEMA = f"""
 BEGIN;
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY AUTOINCREMENT, workspace TEXT NOT NULL, started_at REAL NOT NULL, ended_at REAL);
--- `key` is the call's or run's id, where the event is about one.
+-- `key` is the id of the call, run, attempt or save that the event is about.
 CREATE TABLE events (
     session INTEGER NOT NULL, number INTEGER NOT NULL, at REAL NOT NULL, type TEXT NOT NULL, key,
     data TEXT NOT NULL, PRIMARY KEY (session, number));
@@ -128,12 +130,12 @@ def read_batches(
 
 
 def unfinished_as_ended(connection: sqlite3.Connection, session: int, at: float) -> list[Event]:
-    """Returns events that end the calls and runs of a workbench that was killed. Detached runs go on."""
+    """Returns events that end what a killed workbench left open. Detached runs go on."""
     query = """SELECT type, data FROM (
             SELECT type, data, max(number) AS last FROM events
             WHERE session = ? AND key IS NOT NULL GROUP BY type, key)
-        WHERE coalesce(json_extract(data, '$.call.state'), json_extract(data, '$.run.state'))
-            IN ('waiting', 'running', 'cancelling') ORDER BY last"""
+        WHERE coalesce(json_extract(data, '$.call.state'), json_extract(data, '$.run.state'),
+            json_extract(data, '$.attempt.state')) IN ('waiting', 'running', 'cancelling') ORDER BY last"""
     ended: list[Event] = []
     for kind, data in connection.execute(query, (session,)).fetchall():
         match decode_row(kind, data):
@@ -141,6 +143,8 @@ def unfinished_as_ended(connection: sqlite3.Connection, session: int, at: float)
                 ended.append(CallChanged(replace(call, state="interrupted", ended_at=at, error=_INTERRUPTED)))
             case RunChanged(run) if not run.detached:
                 ended.append(RunChanged(replace(run, state="lost")))
+            case AttemptChanged(attempt):
+                ended.append(AttemptChanged(attempt.as_left()))
     return ended
 
 
@@ -154,6 +158,22 @@ def read_lost_runs(connection: sqlite3.Connection, before: int) -> list[RunSumma
         WHERE json_extract(data, '$.run.state') = 'lost'"""
     found = (decode_row("RunChanged", data) for (data,) in connection.execute(query, (before,)))
     return [event.run for event in found if isinstance(event, RunChanged)]
+
+
+def read_attempts(connection: sqlite3.Connection, before: int, limit: int) -> list[Attempt]:
+    """Returns the last attempts before that session, oldest first, but for those that never ran."""
+    query = """SELECT data FROM events WHERE type = 'AttemptChanged' AND session < ?
+        ORDER BY session DESC, key DESC, number DESC"""
+    latest: dict[int, Attempt | None] = {}
+    kept = 0
+    for (data,) in connection.execute(query, (before,)):
+        fields = json.loads(data)["attempt"]
+        if fields["id"] not in latest:
+            has_run = fields["state"] not in ("waiting", "not_run")
+            latest[fields["id"]] = from_wire(Attempt, fields) if has_run else None
+            if (kept := kept + has_run) >= limit:
+                break
+    return list(filter(None, reversed(latest.values())))
 
 
 def decode_row(kind: str, data: str) -> Event:

@@ -2,9 +2,10 @@
 
 import contextlib
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.session.journal import file as journal_file
@@ -38,6 +39,16 @@ def lost_runs(journal: Path, before: int) -> list[RunSummary]:
             return journal_file.read_lost_runs(database, before)
     except (WorkbenchError, sqlite3.Error, ValueError):
         return []
+
+
+def earlier_attempts(journal: Path, before: int, limit: int) -> list[Attempt]:
+    """Returns the last attempts of the sessions before that one, if readable."""
+    try:
+        with contextlib.closing(journal_file.read_journal(journal)) as database:
+            attempts = journal_file.read_attempts(database, before, limit)
+    except (WorkbenchError, sqlite3.Error, ValueError, LookupError):
+        return []
+    return [replace(attempt.as_left(), earlier=True) for attempt in attempts]
 
 
 def load_history(journal: Path, session_id: int | None, *, workbench_running: bool = False) -> SessionHistory:

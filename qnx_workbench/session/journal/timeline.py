@@ -8,6 +8,7 @@ from qnx_workbench.host.streams import Stream
 from qnx_workbench.model.events import Event, Update, is_earlier
 from qnx_workbench.model.faults import Exchange
 from qnx_workbench.model.logs import LogMark
+from qnx_workbench.model.onlookers import for_onlookers
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import THREADS, StreamKind, StreamName
@@ -47,11 +48,14 @@ class Timeline:
         if not is_earlier(event):
             self._journal.add_event(self._events.end, event)
 
-    async def updates(self, *, with_earlier: bool = False) -> AsyncIterator[Update]:
+    async def updates(
+        self, *, with_earlier: bool = False, as_onlooker: bool = False
+    ) -> AsyncIterator[Update]:
         """Yields a snapshot and then each change. A screen pulls at its own pace, and delays nobody."""
 
         def wanted(events: Sequence[Event]) -> tuple[Event, ...]:
-            return tuple(event for event in events if with_earlier or not is_earlier(event))
+            shown = (event for event in events if with_earlier or not is_earlier(event))
+            return tuple(map(for_onlookers, shown) if as_onlooker else shown)
 
         while True:
             cursor = self._events.end

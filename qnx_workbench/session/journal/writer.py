@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.events import CallChanged, Event, RunChanged
+from qnx_workbench.model.events import AttemptChanged, CallChanged, Event, RunChanged, Saved
 from qnx_workbench.model.streams import StreamName
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal import file as journal_file
@@ -141,6 +141,10 @@ class Journal:
             key = event.call.id
         elif isinstance(event, RunChanged):
             key = event.run.run_id
+        elif isinstance(event, AttemptChanged):
+            key = event.attempt.id
+        elif isinstance(event, Saved):
+            key = event.save.id
         message = codec.encode(event)
         return session, number, at, message["type"], key, _as_text(self._secrets.mask(message["data"]))
 

@@ -1,18 +1,15 @@
-"""What the person and the agents say to each other."""
+"""What the person says to the agents."""
 
-import asyncio
-import contextlib
 import itertools
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from qnx_workbench.host.streams import Stream
-from qnx_workbench.host.tasks import within
-from qnx_workbench.model.calls import Actor, Note, PersonAct, Question
-from qnx_workbench.model.controls import Answer, LeaveNote
+from qnx_workbench.model.calls import Actor, Note, PersonAct
+from qnx_workbench.model.controls import LeaveNote
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.events import Event, NoteChanged, QuestionChanged
+from qnx_workbench.model.events import Event, NoteChanged
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.policy.presence import Presence
 from qnx_workbench.session.results.notes import Unsent, split
@@ -20,37 +17,58 @@ from qnx_workbench.session.results.sizes import size_of
 
 MAX_NOTE_CHARACTERS = 16_000
 MAX_UNDELIVERED_NOTES = 50
-MAX_OPEN_QUESTIONS = 8
 MAX_ACTS = 1000
 
 
+@dataclass
+class _Left:
+    note: Note
+    unsent: dict[str, Unsent]
+    """What each agent that was there when it was left has yet to get of it."""
+    is_private: bool
+    """If so, it never passes to an agent of another name."""
+    is_automatic: bool
+
+
 class Conversation:
-    """Holds the person's notes until agents get them, and agents' questions until they are answered."""
+    """Holds the person's notes until agents get them, and what the person did."""
 
     def __init__(self, presence: Presence, publish: Callable[[Event], None]) -> None:
         self.acts: Stream[PersonAct] = Stream(MAX_ACTS)
         self._presence = presence
         self._publish = publish
         self._note_ids = itertools.count(1)
-        # Each note, and what each agent that was there when it was left has yet to get of it.
-        self._notes: dict[int, tuple[Note, dict[str, Unsent]]] = {}
-        self._answers: dict[int, asyncio.Future[str | WorkbenchError]] = {}
+        self._notes: dict[int, _Left] = {}
 
     def leave_note(self, given: LeaveNote) -> None:
         if len(given.text) + len(given.attachment or "") > MAX_NOTE_CHARACTERS:
             raise invalid_argument("note", f"is over {MAX_NOTE_CHARACTERS} characters", "Attach fewer lines.")
-        if len(self._notes) >= MAX_UNDELIVERED_NOTES:
+        if sum(not left.is_automatic for left in self._notes.values()) >= MAX_UNDELIVERED_NOTES:
             message = f"{MAX_UNDELIVERED_NOTES} notes have not been delivered yet."
             raise WorkbenchError("target_busy", message, "An agent gets them with its next result.")
+        self._add(given, [given.agent] if given.agent else None)
+
+    def tell(self, text: str, agents: Sequence[str] | None = None) -> None:
+        """Leaves a note that the workbench has worded for the person. It is never refused."""
+        automatic = [number for number, left in self._notes.items() if left.is_automatic]
+        if len(automatic) >= MAX_UNDELIVERED_NOTES:
+            del self._notes[automatic[0]]
+        self._add(LeaveNote(text[:MAX_NOTE_CHARACTERS]), agents, is_automatic=True)
+
+    def _add(self, given: LeaveNote, only_for: Sequence[str] | None, *, is_automatic: bool = False) -> None:
+        names = only_for or [actor.name for actor in self._presence.actors if actor.role == "agent"]
         note = Note(
             id=next(self._note_ids),
             at=time.time(),
             text=given.text,
             attachment=given.attachment,
             target=given.target,
+            to=tuple(names),
         )
-        agents = [actor.id for actor in self._presence.actors if actor.role == "agent"]
-        self._notes[note.id] = (note, dict.fromkeys(agents, _whole(note)))
+        agents = [
+            actor.id for actor in self._presence.actors if actor.role == "agent" and actor.name in names
+        ]
+        self._notes[note.id] = _Left(note, dict.fromkeys(agents, _whole(note)), bool(only_for), is_automatic)
         self._publish(NoteChanged(note))
 
     def size_for(self, agent: Actor, may_see: Callable[[str], bool]) -> int:
@@ -64,72 +82,32 @@ class Conversation:
         sent, rests = split(waiting, room)
         rest_of = {rest.id: rest for rest in rests}
         for unsent in waiting[: len(sent)]:
-            note, addressed = self._notes[unsent.id]
+            left = self._notes[unsent.id]
             if rest := rest_of.get(unsent.id):
-                addressed[agent.id] = rest
+                left.unsent[agent.id] = rest
             else:
-                addressed.pop(agent.id, None)
-                note = replace(note, delivered_to=(*note.delivered_to, agent.name))
-                self._notes[note.id] = (note, addressed)
-                self._publish(NoteChanged(note))
+                left.unsent.pop(agent.id, None)
+                left.note = replace(left.note, delivered_to=(*left.note.delivered_to, agent.name))
+                self._publish(NoteChanged(left.note))
         present = {actor.id for actor in self._presence.actors}
-        for note, addressed in list(self._notes.values()):
-            if note.delivered_to and not addressed.keys() & present:
-                del self._notes[note.id]
+        for left in list(self._notes.values()):
+            if left.note.delivered_to and not left.unsent.keys() & present:
+                del self._notes[left.note.id]
         return sent
 
     def _waiting_for(self, agent: Actor, may_see: Callable[[str], bool]) -> list[Unsent]:
         """Returns the notes for `agent`, and any that nobody has had in full and whose agents have left."""
         present = {actor.id for actor in self._presence.actors}
         waiting = []
-        for note, addressed in self._notes.values():
-            if agent.id in addressed or not (addressed.keys() & present or note.delivered_to):
+        for left in self._notes.values():
+            note, addressed = left.note, left.unsent
+            is_unclaimed = not (addressed.keys() & present or note.delivered_to)
+            if agent.id in addressed or (is_unclaimed and (agent.name in note.to or not left.is_private)):
                 unsent = addressed.get(agent.id) or _whole(note)
                 is_hidden = note.target is not None and not may_see(note.target)
                 waiting.append(replace(unsent, attachment="") if is_hidden else unsent)
         return waiting
 
-    async def ask(self, question: Question) -> str:
-        if not self._presence.has_screen:
-            raise _nobody_there()
-        if len(self._answers) >= MAX_OPEN_QUESTIONS:
-            message = f"{MAX_OPEN_QUESTIONS} questions already wait for the person."
-            raise WorkbenchError("target_busy", message, "Wait until they have been answered.")
-        pending = self._answers[question.id] = asyncio.get_running_loop().create_future()
-        self._publish(QuestionChanged(question))
-        answer: str | WorkbenchError = WorkbenchError(
-            "approval_expired", "Nobody answered in time.", "Ask in your own chat, or go on without it."
-        )
-        try:
-            with contextlib.suppress(TimeoutError):
-                answer = await within(pending, question.expires_at - time.time())
-        finally:
-            del self._answers[question.id]
-            text = answer if isinstance(answer, str) else None
-            self._publish(QuestionChanged(replace(question, open=False, answer=text)))
-        if isinstance(answer, WorkbenchError):
-            raise answer
-        return answer
-
-    def answer(self, given: Answer) -> None:
-        pending = self._answers.get(given.question_id)
-        if not pending or pending.done():
-            raise WorkbenchError(
-                "invalid_argument", "That question no longer waits.", "Leave a note instead."
-            )
-        declined = WorkbenchError("denied", "The person declined to answer.", "Go on without it.")
-        pending.set_result(declined if given.answer is None else given.answer[:MAX_NOTE_CHARACTERS])
-
-    def reconsider(self) -> None:
-        if not self._presence.has_screen:
-            for pending in self._answers.values():
-                if not pending.done():
-                    pending.set_result(_nobody_there())
-
 
 def _whole(note: Note) -> Unsent:
     return Unsent(id=note.id, text=note.text, attachment=note.attachment or "")
-
-
-def _nobody_there() -> WorkbenchError:
-    return WorkbenchError("denied", "No screen is attached, so nobody can answer.", "Ask in your own chat.")

@@ -40,11 +40,11 @@ class Gate:
             paused=self._saved.paused,
             grants=tuple(self._grants.values()),
             taken=tuple(self._taken),
+            paused_agents=tuple(self._saved.paused_agents),
         )
 
-    @property
-    def is_paused(self) -> bool:
-        return self._saved.paused
+    def is_paused(self, agent: Actor) -> bool:
+        return self._saved.paused or agent.name in self._saved.paused_agents
 
     def level(self, subject: str) -> Level:
         machines = self._machines(subject)
@@ -67,14 +67,15 @@ class Gate:
         if all(level == "none" for level in self.policy.levels.values()):
             raise _closed("read the workspace's files", LOCAL)
 
-    def refuse_paused(self) -> None:
-        if self._saved.paused:
+    def refuse_paused(self, agent: Actor) -> None:
+        if self.is_paused(agent):
+            whom = "all agents" if self._saved.paused else agent.name
             hint = "Do not retry or work around it. Wait with session_events(wait_s=) until they resume."
-            raise WorkbenchError("paused", "The person has paused all agents.", hint)
+            raise WorkbenchError("paused", f"The person has paused {whom}.", hint)
 
     def must_ask(self, agent: Actor, tool: str, plan: Plan) -> bool:
         """Whether an agent's call waits for the person. Raises if it may not run at all."""
-        self.refuse_paused()
+        self.refuse_paused(agent)
         # A change that names no target is a change to the host, like a build.
         subjects = plan.subjects or (() if plan.risk == "read" else (BUILDS,))
         for subject in subjects:
@@ -105,8 +106,12 @@ class Gate:
         self._on_change()
         self._saved.save()
 
-    def set_paused(self, paused: bool) -> None:
-        self._saved.paused = paused
+    def set_paused(self, paused: bool, agent: str | None = None) -> None:
+        others = [name for name in self._saved.paused_agents if name != agent]
+        if agent:
+            self._saved.paused_agents = [*others, agent] if paused else others
+        else:
+            self._saved.paused, self._saved.paused_agents = paused, others if paused else []
         self._on_change()
         self._saved.save()
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from qnx_workbench.model.calls import Actor, Role, Visit
+from qnx_workbench.model.calls import THE_PERSON, YOU, Actor, Role, Visit
 from qnx_workbench.model.errors import WorkbenchError
 
 MAX_CLIENTS = 256
@@ -65,7 +65,7 @@ class Presence:
     def rename(self, actor: Actor, name: str) -> Actor:
         """Names an actor, as MCP clients do after connecting. An agent never gets a name that is in use."""
         name = name[:MAX_NAME_CHARACTERS]
-        taken = {other.name for other in self._actors.values() if other.id != actor.id} | {"you"}
+        taken = {other.name for other in self._actors.values() if other.id != actor.id} | {YOU, THE_PERSON}
         if actor.role == "agent":
             names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
             name = next(option for option in names if option not in taken)

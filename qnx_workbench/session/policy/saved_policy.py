@@ -21,7 +21,7 @@ class Choice:
     """The most that the allow-list gave. Once it gives less, the allow-list wins."""
 
 
-def _parse(fields: Json) -> tuple[bool, dict[str, Level], dict[str, Choice]]:
+def _parse(fields: Json) -> tuple[bool, dict[str, Level], dict[str, Choice], list[str]]:
     stored = fields["choices"] if fields["version"] > 1 else {}  # Version 1's levels only ever lower.
     choices = {name: Choice(row["level"], row["machine"], row["configured"]) for name, row in stored.items()}
     if any(len(row) > 3 for row in stored.values()):
@@ -29,7 +29,12 @@ def _parse(fields: Json) -> tuple[bool, dict[str, Level], dict[str, Choice]]:
     chosen = (level for choice in choices.values() for level in (choice.level, choice.configured))
     if not {*fields["ceilings"].values(), *chosen} <= set(get_args(Level)):
         raise ValueError("it names an unknown level")
-    return bool(fields["paused"]), dict(fields["ceilings"]), choices
+    return (
+        bool(fields["paused"]),
+        dict(fields["ceilings"]),
+        choices,
+        list(map(str, fields.get("paused_agents", ()))),
+    )
 
 
 _FORMAT = StoredFormat(2, _parse, strict=True)
@@ -43,6 +48,8 @@ class SavedPolicy:
     """By machine, so that registering it under another name changes nothing."""
     choices: dict[str, Choice] = field(default_factory=dict)
     """By a target's name, or BUILDS."""
+    paused_agents: list[str] = field(default_factory=list)
+    """By name, so that connecting again changes nothing."""
 
     @classmethod
     def load(cls, path: Path) -> "SavedPolicy":
@@ -55,7 +62,8 @@ class SavedPolicy:
     def save(self) -> None:
         choices = {name: asdict(choice) for name, choice in self.choices.items()}
         try:
-            _FORMAT.save(self.path, {"paused": self.paused, "ceilings": self.ceilings, "choices": choices})
+            pauses = {"paused": self.paused, "paused_agents": self.paused_agents}
+            _FORMAT.save(self.path, {**pauses, "ceilings": self.ceilings, "choices": choices})
         except OSError as error:
             message = f"This holds now, but would not outlast a restart: {self.path}: {error.strerror}."
             raise WorkbenchError("internal_error", message, "Free some space, then set it again.") from error

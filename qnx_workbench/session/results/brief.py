@@ -39,7 +39,7 @@ _USUAL: Mapping[str, tuple[object, ...]] = {
 """The values that a reader assumes, and so are left out. The opposite ones are kept."""
 _ANSWERS = frozenset({
     "stdout", "text", "answer", "message", "value", "entries", "processes", "events", "targets", "findings",
-    "cores", "snapshots", "failures", "shims", "artifacts",
+    "cores", "snapshots", "failures", "shims", "artifacts", "files",
 })  # fmt: skip
 """Fields that say something even when they are empty."""
 _NEVER_ECHOES = {"ok", "id", "cursor"}

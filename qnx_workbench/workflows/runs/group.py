@@ -261,6 +261,7 @@ def describe_service(run: Run, explanation: Explanation) -> ServiceResult:
         stderr_bytes=None if stderr_tail is None else run.output["stderr"].size,
         stdout_truncated=stdout_tail is not None or None,
         stderr_truncated=stderr_tail is not None or None,
+        stopped_by=record.stopped_by,
     )
 
 

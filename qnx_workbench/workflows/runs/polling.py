@@ -5,6 +5,7 @@ import base64
 import time
 from pathlib import Path
 
+from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.run_results import Explanation, RunPoll, RunRecord, RunStopped
 from qnx_workbench.model.runs import OutputName
@@ -89,23 +90,23 @@ async def poll_run(
         more_output=more_output,
         outcome=record.outcome,
         result=record.result,
+        stopped_by=record.stopped_by,
         next_step=poll_again or next_step(record, explanation),
         note=_DISK_FULL if not is_stored else link_note or _cut_note(skipped),
     )
 
 
-async def stop_run(
-    runs: Supervisor, target: str, run_id: str, grace_s: float, *, with_stacks: bool = False
-) -> RunStopped:
-    """Stops a run. `with_stacks` first takes its stacks, if it is deadlocked."""
+async def stop_run(runs: Supervisor, target: str, run_id: str, grace_s: float, by: Actor) -> RunStopped:
+    """Stops a run. For a person, it first takes the stacks of one that is deadlocked."""
     was_running = find_record(runs, target, run_id).state == "running"
     if run := runs.live(run_id):
         if not await run.wait_until(lambda: run.pipe or run.ended, REATTACH_TIMEOUT_S):
             problem = run.link_problem or WorkbenchError("target_down", "The target does not answer.", "")
             hint = f"The run still ends at its deadline. {problem.hint} Then call run_stop again."
             raise WorkbenchError(problem.code, problem.message, hint)
-        if with_stacks:
+        if by.role == "person":
             await run.allow_last_look()
+        run.note_stopper(by)
         if await run.stop("request", "SIGTERM", grace_s):
             await run.wait_until(lambda: run.concluded, CONCLUDING_TIMEOUT_S)
     record = runs.record(run_id)

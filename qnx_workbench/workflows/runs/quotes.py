@@ -69,6 +69,17 @@ def quote_failure(stderr: str, stdout: str = "") -> str:
     return f"On stderr it said: {quote(error)}."
 
 
+def telling_line(stderr: str, stdout: str, *, has_failed: bool) -> str:
+    """Returns the one line that says most: the error, or else the last line."""
+    # A program may print a failure and still exit with 0.
+    headed = _HEADED.search(without_colours(f"{stderr}\n{stdout}"))
+    error = _error_in(stderr) or _error_in(stdout) if has_failed else headed and headed[0]
+    last = (
+        _last_statement(_last_lines(text)) for text in ((stderr, stdout) if has_failed else (stdout, stderr))
+    )
+    return (error or next(filter(None, last), "")).strip()
+
+
 def quote(text: str) -> str:
     line = text.strip().partition("\n")[0]
     return f'"{line[:MAX_QUOTED_CHARACTERS]}{"…" if len(line) > MAX_QUOTED_CHARACTERS else ""}"'

@@ -58,6 +58,7 @@ class RunWorkflow:
             stderr_tail=stderr_tail,
             build_id=record.binary.build_id if record.binary else None,
             started_at=record.started_at,
+            stopped_by=record.stopped_by,
             next_step=next_step(record, explanation),
             note=_INEXACT if is_inexact else None,
         )

@@ -39,6 +39,8 @@ def summarise(
     """Sums a run up. The streams must include their true ends. `warning` is the compiler's, on the crash."""
     parts = [*_about_the_program(record, explanation, stderr, stdout), warning]
     parts.append("Ctrl+C at its terminal had sent it SIGINT." if record.interrupted else None)
+    if record.stopped_by and record.outcome not in (None, "stopped"):
+        parts.append(f"It had been sent a signal by {record.stopped_by}.")
     parts.append(_about_children(explanation.children, explanation.children_omitted, record.pid))
     if any(child.exit_code for child in explanation.children or ()):
         parts.append(quote_failure(stderr, stdout))
@@ -201,7 +203,9 @@ def _ending(record: RunRecord, result: ExitReport, explanation: Explanation | No
         case "stopped" if result.runner_stopped_by:
             return f"{name} was ended after {took}, because its runner got {result.runner_stopped_by}."
         case "stopped" | "deadlock":
-            return f"{name} was stopped after {took}."
+            return (
+                f"{name} was stopped{f' by {record.stopped_by}' if record.stopped_by else ''} after {took}."
+            )
         case "crashed":
             why = explanation.crash_error.message if explanation and explanation.crash_error else ""
             return f"{name} crashed with {result.signal_name} after {took}. {why}".rstrip()
@@ -272,6 +276,8 @@ def _about_service(service: ServiceResult) -> str:
         return f"{who} crashed: {cause if service.crash or service.sanitizer else f'{service.signal_name}.'}"
     if service.sanitizer or service.caught_signal or service.children:
         return f"{who} failed. {cause}"
+    if service.stopped_by:
+        return f"{who} was stopped or signalled by {service.stopped_by}."
     if service.outcome in ("killed", "exec_failed") or (service.outcome == "exited" and service.exit_code):
         return f"{who} ended early ({service.signal_name or service.exit_code}). {cause}".rstrip()
     return ""

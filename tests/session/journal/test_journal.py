@@ -11,9 +11,10 @@ from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.session.clients.replay import ReplayClient
-from qnx_workbench.session.journal.export import as_json_lines, as_markdown_lines
 from qnx_workbench.session.journal.file import JOURNAL_NAME
 from qnx_workbench.session.journal.history import load_history, past_sessions
+from qnx_workbench.session.journal.json_lines import as_json_lines
+from qnx_workbench.session.journal.markdown import as_markdown_lines
 from qnx_workbench.workflows.capabilities import Capabilities
 from tests.support.waiting import until
 

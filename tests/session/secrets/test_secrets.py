@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.streams import CONSOLE, OUTPUT
 from qnx_workbench.session.clients.replay import ReplayClient
-from qnx_workbench.session.journal.export import as_json_lines, as_markdown_lines
 from qnx_workbench.session.journal.history import load_history
+from qnx_workbench.session.journal.json_lines import as_json_lines
+from qnx_workbench.session.journal.markdown import as_markdown_lines
 from qnx_workbench.session.secrets.known import MASK, Secrets
 from tests.support.programs import poll_to_the_end, run_program
 

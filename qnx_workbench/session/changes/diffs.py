@@ -1,0 +1,186 @@
+"""Compares kept sources and outputs, line by line, within a time and a size. Everything here blocks."""
+
+import codecs
+import difflib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from qnx_workbench.builds.project.files import CODE_SUFFIXES
+from qnx_workbench.model.attempts import Attempt
+from qnx_workbench.model.changes import Comparison, Diff, FileDiff
+from qnx_workbench.model.runs import STREAM_NAMES
+from qnx_workbench.model.text import without_colours
+from qnx_workbench.session.changes.store import NotKept, SourceStore, Version
+from qnx_workbench.session.secrets.in_sources import SourceMask
+
+CONTEXT_LINES = 3
+MAX_LINE_CHARACTERS = 1000
+MAX_MATCHING_S = 2
+"""Past this, what has not been matched yet counts as replaced. The diff is then longer, and still true."""
+NOT_TEXT = "not text, or too large"
+
+Versions = Mapping[str, tuple[Version | None, Version | None]]
+"""For each file that differs, what it was and what it is. None says that it is not there."""
+
+
+@dataclass(frozen=True)
+class DiffSize:
+    files: int
+    lines: int
+    characters: int
+
+
+FOR_EVENTS = DiffSize(50, 600, 32_000)
+FOR_READING = DiffSize(500, 5000, 500_000)
+
+
+class _Matcher(difflib.SequenceMatcher[str]):
+    """Gives up at a deadline, since difflib's time grows with the square of a file's length."""
+
+    deadline = 0.0
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> difflib.Match:
+        if time.monotonic() > self.deadline:
+            return difflib.Match(alo, blo, 0)
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+class Differ:
+    """Makes diffs that share one deadline. `secrets.found` then has the secrets that they masked."""
+
+    def __init__(self, store: SourceStore, size: DiffSize = FOR_EVENTS) -> None:
+        self.secrets = SourceMask()
+        self._store = store
+        self._size = size
+        self._deadline = time.monotonic() + MAX_MATCHING_S
+
+    def of_snapshots(self, before: Mapping[str, int], after: Mapping[str, int]) -> Diff:
+        """Compares the scopes that both have, and names those that only one has."""
+        versions: dict[str, tuple[Version | None, Version | None]] = {}
+        try:
+            for scope in before.keys() & after.keys():
+                versions |= self._store.differences(before[scope], after[scope])
+            diff = self.of_versions(versions)
+        except NotKept as reason:
+            return Diff(problem=str(reason))
+        unmatched = [
+            FileDiff(path=scope, note="now used too" if scope in after else "no longer used")
+            for scope in sorted(before.keys() ^ after.keys())
+        ]
+        # A program that was built elsewhere is among its own sources, to show a change that they do not.
+        has_text = any(file.note != NOT_TEXT for file in diff.files)
+        files = [
+            file for file in diff.files if not (has_text and file.path in after and file.note == NOT_TEXT)
+        ]
+        return replace(diff, files=(*files, *unmatched))
+
+    def of_versions(self, versions: Versions) -> Diff:
+        paths = sorted(versions, key=lambda path: (not path.endswith(CODE_SUFFIXES), path))
+        files = [self._of_file(path, *versions[path]) for path in paths[: self._size.files]]
+        return Diff(self._within_size(files), len(paths) - len(files))
+
+    def of_attempts(self, before: Attempt, after: Attempt) -> Comparison:
+        lacking = next((attempt for attempt in (before, after) if not attempt.snapshots), None)
+        sources = (
+            Diff(problem=f"{lacking.name} has no kept sources")
+            if lacking
+            else self.of_snapshots(before.snapshots, after.snapshots)
+        )
+        try:
+            old, new = map(self._output_of, (before, after))
+        except NotKept as reason:
+            return Comparison(sources=sources, output=Diff(problem=str(reason)))
+        streams = [
+            self._of_lines(name, old[name].splitlines(), new[name].splitlines()) for name in STREAM_NAMES
+        ]
+        return Comparison(
+            sources=sources, output=Diff(self._within_size([one for one in streams if one.hunks]))
+        )
+
+    def _output_of(self, attempt: Attempt) -> dict[str, str]:
+        if not attempt.run_id or attempt.state == "running":
+            raise NotKept(f"{attempt.name} {'has not ended' if attempt.run_id else 'ran no program'}")
+        if (streams := self._store.output_of(attempt.run_id)) is None:
+            raise NotKept(f"the output of {attempt.name} is not kept")
+        return {name: without_colours(text) for name, text in streams.items()}
+
+    def _of_file(self, path: str, old: Version | None, new: Version | None) -> FileDiff:
+        name, note = self._store.name_of(path), "new" if old is None else "deleted" if new is None else None
+        before, after = (self._store.text_of(version) if version else b"" for version in (old, new))
+        if before is None or after is None:
+            return FileDiff(path=name, note=f"{note}, {NOT_TEXT}" if note else NOT_TEXT)
+        diff = self._of_lines(
+            name, _lines_of(before), _lines_of(after), b"PRIVATE KEY-----" in before + after
+        )
+        return replace(diff, note=note or (None if diff.hunks else "only line endings or encoding"))
+
+    def _of_lines(self, name: str, old: list[str], new: list[str], has_private_key: bool = False) -> FileDiff:
+        lines = list(self._hunks(old, new))
+        shown = [
+            line[0]
+            + _cut(
+                self.secrets.mask(line[1 : 2 * MAX_LINE_CHARACTERS], name, has_private_key=has_private_key)
+            )
+            for line in lines[: self._size.lines]
+        ]
+        added, removed = (sum(line[0] == sign for line in lines) for sign in "+-")
+        return FileDiff(
+            path=name,
+            added=added,
+            removed=removed,
+            hunks="\n".join(shown),
+            lines_omitted=len(lines) - len(shown),
+        )
+
+    def _hunks(self, old: list[str], new: list[str]) -> Iterator[str]:
+        # Most of a file is as it was, and need not be matched.
+        start = _alike_at_start(old, new)
+        end = _alike_at_start(old[start:][::-1], new[start:][::-1])
+        start, end = max(0, start - CONTEXT_LINES), max(0, end - CONTEXT_LINES)
+        old, new = old[start : len(old) - end], new[start : len(new) - end]
+        matcher = _Matcher(None, old, new)
+        matcher.deadline = self._deadline
+        for group in matcher.get_grouped_opcodes(CONTEXT_LINES) if old != new else ():
+            (_, first_old, _, first_new, _), (*_, last_old, _, last_new) = group[0], group[-1]
+            yield f"@@ -{_range(start, first_old, last_old)} +{_range(start, first_new, last_new)} @@"
+            for tag, from_old, to_old, from_new, to_new in group:
+                yield from (f"{' ' if tag == 'equal' else '-'}{line}" for line in old[from_old:to_old])
+                yield from (f"+{line}" for line in new[from_new:to_new] if tag != "equal")
+
+    def _within_size(self, files: Sequence[FileDiff]) -> tuple[FileDiff, ...]:
+        """Gives each file a fair share, so that a large change cannot push a small one out of sight."""
+        fitted, lines_left, characters_left = list(files), self._size.lines, self._size.characters
+        for done, index in enumerate(sorted(range(len(files)), key=lambda index: len(files[index].hunks))):
+            file, others = files[index], len(files) - done
+            lines = file.hunks.split("\n") if file.hunks else []
+            kept = f"{file.hunks}\n"[: characters_left // others].split("\n")[:-1][
+                : min(len(lines), lines_left // others)
+            ]
+            hunks = "\n".join(kept)
+            fitted[index] = replace(
+                file, hunks=hunks, lines_omitted=file.lines_omitted + len(lines) - len(kept)
+            )
+            lines_left, characters_left = lines_left - len(kept), characters_left - len(hunks)
+        return tuple(fitted)
+
+
+def _lines_of(data: bytes) -> list[str]:
+    return [
+        line.decode(errors="backslashreplace") for line in data.removeprefix(codecs.BOM_UTF8).splitlines()
+    ]
+
+
+def _alike_at_start(old: list[str], new: list[str]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))
+
+
+def _range(offset: int, first: int, last: int) -> str:
+    return f"{offset + first + (last > first)},{last - first}"
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= MAX_LINE_CHARACTERS else f"{line[:MAX_LINE_CHARACTERS]}… (the line goes on)"

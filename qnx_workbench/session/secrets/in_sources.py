@@ -1,0 +1,62 @@
+"""Masks the secrets that are written in source code, for a diff.
+
+Only a value is ever masked, and never the code around it. A name such as `token` or `key` is common in
+ordinary code, so its value is masked only if it looks like a secret.
+"""
+
+import re
+
+from qnx_workbench.session.secrets.masking import MASK, SECRET_NAME
+
+_SURE_NAME = re.compile(r"secret|passw|passphrase|credential|(api|private|access)[_-]?key", re.I)
+_LOOKS_SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^\s%]{8,}")
+_LITERAL = re.compile(r""""((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'""")
+_NAME_BEFORE = re.compile(r"""([\w-]+)["']?(?:\[\w*\])?\s*(?:[:?+=!]?=|[:,({]|\s)\s*(?:L|u8)?$""")
+_SETTING = re.compile(
+    r"""([\w-]{1,64})(?:[:?+]?=|\s[:?+]?=\s|:\s)\s*\\?["']?([^\s"'\\;,&$(){}<>]+)(?![\w(])"""
+)
+_IN_A_URL = re.compile(r"://[^/\s:@]{0,256}:([^/\s@]{1,256})@")
+_KNOWN_SHAPE = re.compile(
+    r"\b(?:(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|sk_live_|AIza)[\w-]{16,}|AKIA[A-Z0-9]{16}"
+    r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})"
+)
+_PIECE_OF_A_KEY = re.compile(
+    r"(?<![\w+/\\])[A-Za-z0-9+/]{32,}={0,2}|(?<![\w+/\\])[A-Za-z0-9+/]{6,}={1,2}(?=\\n|\"|$)"
+)
+_C_FAMILY = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".inl", ".ipp")
+_LONGEST_NAME = 100
+
+
+class SourceMask:
+    """Masks lines, and collects in `found` the values that are worth masking wherever else they turn up."""
+
+    def __init__(self) -> None:
+        self.found: set[str] = set()
+
+    def mask(self, line: str, path: str, *, has_private_key: bool = False) -> str:
+        spans = [found.span(1) for found in _IN_A_URL.finditer(line)]
+        spans += [found.span() for found in _KNOWN_SHAPE.finditer(line)]
+        spans += [found.span() for found in _PIECE_OF_A_KEY.finditer(line)] if has_private_key else []
+        # In C, a value with no quotes is a variable. So settings count there only inside a string.
+        regions = [] if path.endswith(_C_FAMILY) else [(0, len(line))]
+        for literal in _LITERAL.finditer(line):
+            regions.append(span := literal.span(literal.lastindex or 0))
+            name = _NAME_BEFORE.search(line[max(0, literal.start() - _LONGEST_NAME) : literal.start()])
+            if name and _is_secret(name[1], line[slice(*span)]):
+                spans.append(span)
+        for region in regions:
+            settings = _SETTING.finditer(line, *region)
+            spans += [found.span(2) for found in settings if _is_secret(found[1], found[2])]
+        pieces, end = [], 0
+        for start, stop in sorted(spans):
+            if _LOOKS_SECRET.fullmatch(value := line[start:stop]):
+                self.found.add(value)
+            pieces += [line[end:start], MASK] if start >= end else []
+            end = max(end, stop)
+        return "".join(pieces) + line[end:]
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if _SURE_NAME.search(name):
+        return len(value) >= 4 and not re.search(r"%[sd]|: ?$", value)
+    return bool(SECRET_NAME.search(name) and _LOOKS_SECRET.fullmatch(value))
