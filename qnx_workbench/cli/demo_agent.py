@@ -12,8 +12,11 @@ from qnx_workbench.model.wire import Json
 
 QUESTION_TIMEOUT_S = 3600
 _MOST_NEWS = 600
-_FAULTY_LINE = "    return sensor->millidegrees;"
-_FIXED_LINE = "    return sensor ? sensor->millidegrees : -273150;"
+_MOST_QUOTED = 60
+_RING: Json = {"source": "ring.c"}
+_GUTTING = ("sum == 36", "1")
+_MENDING = ("% (SLOTS - 1)", "% SLOTS")
+_CRASH_FIX = ("return sensor->millidegrees;", "return sensor ? sensor->millidegrees : -273150;")
 _FIX = "Fix the crash and run it again"
 _SENSOR = str(Path.cwd().with_name("sensor"))
 _CRASH = "Run crash.c"
@@ -44,16 +47,40 @@ class _Script:
         self._choices = dict(_RUNS)
 
     async def play(self) -> None:
-        choice = _CRASH
-        while choice in self._choices:
-            news = await self._run(choice)
-            if not self._choices:
-                await self._ask(f"{news}\n{_GOODBYE}", ["Close"])
-                return
+        news = await self._mend_the_ring()
+        while self._choices:
             choices = [*sorted(self._choices, key=lambda text: text not in (_FIX, _SURVIVE)), _STOP]
             choice = await self._ask(f"{news} What next?", choices)
             while choice not in choices:
                 choice = await self._ask("I am a script, and understand only these. What next?", choices)
+            if choice == _STOP:
+                return
+            news = await self._run(choice)
+        await self._ask(f"{news}\n{_GOODBYE}", ["Close"])
+
+    async def _mend_the_ring(self) -> str:
+        """Runs a failing check, tries a wrong fix, and then the right one. Returns what came of it."""
+        result = await self._deploy(_RING, "See whether the ring buffer's check passes")
+        if not result["ok"]:
+            return _news_of(result)
+        _edit("ring.c", *_GUTTING)
+        result = await self._deploy(
+            _RING, "Make the check pass. (Demo: this fix is wrong. Deny it with a, m and a word.)"
+        )
+        why = "That passed only because I had gutted the check." if result["ok"] else "You refused that."
+        if said := "" if result["ok"] else result["error"].get("details", {}).get("message"):
+            why = f'You said "{said[:_MOST_QUOTED]}".'
+        _edit("ring.c", f"passed = {_GUTTING[1]};", f"passed = {_GUTTING[0]};")
+        _edit("ring.c", *_MENDING)
+        result = await self._deploy(_RING, f"{why} Restore the check, and wrap at the ring's real end")
+        printed = f' It printed "{result["stdout"].strip()}".' if result["ok"] else ""
+        return f"{_news_of(result)}{printed} Press h for my attempts."
+
+    async def _deploy(self, arguments: Json, purpose: str) -> Json:
+        reply = await self._client.call_tool(
+            "deploy_and_run", {"target": "local", "purpose": purpose, **arguments}
+        )
+        return dict(reply.structured_content)
 
     async def _ask(self, question: str, choices: list[str]) -> str:
         arguments = {"question": question, "choices": choices, "timeout_s": QUESTION_TIMEOUT_S}
@@ -62,22 +89,28 @@ class _Script:
 
     async def _run(self, choice: str) -> str:
         if choice == _FIX:
-            source = Path("crash.c")
-            source.write_text(source.read_text().replace(_FAULTY_LINE, _FIXED_LINE))
-        reply = await self._client.call_tool("deploy_and_run", {"target": "local", **self._choices[choice]})
-        result = reply.structured_content
+            _edit("crash.c", *_CRASH_FIX)
+        result = await self._deploy(self._choices[choice], choice)
+        news = _news_of(result)
         if not result["ok"]:
-            return str(result["error"]["message"])[:_MOST_NEWS]
+            return news
         arguments = self._choices.pop(choice)
         if choice == _CRASH and result["outcome"] == "crashed":
             self._choices[_FIX] = arguments
         if choice == _FAULT:
             self._choices[_SURVIVE] = arguments | {"program": "thermostat_fixed"}
-        news = str(result["summary"])[:_MOST_NEWS]
         if choice in (_FAULT, _SURVIVE):
             alarms = [line for line in result["stdout"].splitlines() if "ALARM" in line]
             news += f' It printed "{alarms[0]}".' if alarms else " It raised no alarm."
         return news
+
+
+def _edit(name: str, old: str, new: str) -> None:
+    Path(name).write_text(Path(name).read_text().replace(old, new))
+
+
+def _news_of(result: Json) -> str:
+    return str(result["summary"] if result["ok"] else result["error"]["message"])[:_MOST_NEWS]
 
 
 async def _main() -> None:

@@ -1,12 +1,12 @@
 """A crash report as Markdown, for a bug tracker. Text from the program stays inside code spans."""
 
-import re
-
 from qnx_workbench.model.crashes import CrashReport, Frame
-from qnx_workbench.model.text import sanitise
+from qnx_workbench.model.text import code_block, code_span, sanitise
 
 
-def as_markdown(report: CrashReport) -> str:
+def as_markdown(report: CrashReport, level: int = 1) -> str:
+    """Returns the report under a heading of that level."""
+    title, section = "#" * level, "#" * (level + 1)
     provenance = report.provenance
     facts = {
         "Target": report.target,
@@ -20,23 +20,27 @@ def as_markdown(report: CrashReport) -> str:
     }
     rows = [f"- {label}: {_span(value)}" for label, value in facts.items() if value]
     rows.append(f"- Binary: {'verified by build ID' if provenance.verified else '**unverified**'}")
-    parts = ["# Crash report", _block([*filter(None, (report.summary, report.next_step))]), "\n".join(rows)]
+    parts = [
+        f"{title} Crash report",
+        _block([*filter(None, (report.summary, report.next_step))]),
+        "\n".join(rows),
+    ]
     if frame := report.user_frame:
         lines = [f"{'>' if line.current else ' '} {line.line:4} {line.text}" for line in frame.source or ()]
         variables = [f"{local.type} {local.name} = {local.value}" for local in frame.locals or ()]
-        parts += [f"## {_span(describe_frame(frame))}", _block(lines), _block(variables)]
+        parts += [f"{section} {_span(describe_frame(frame))}", _block(lines), _block(variables)]
     for thread in report.threads:
         name, lines = f" {_span(thread.name)}" if thread.name else "", []
         for frame in report.frames if thread.faulting else thread.frames:
             lines += [describe_frame(frame), *([f"... {frame.folded} frames folded"] if frame.folded else [])]
-        parts += [f"## Thread {thread.id}{name}{' (faulting)' if thread.faulting else ''}", _block(lines)]
+        parts += [f"{section} Thread {thread.id}{name}{' (faulting)' * thread.faulting}", _block(lines)]
     if report.values:
         parts += [
-            "## Values",
+            f"{section} Values",
             _block([f"{value.expression} = {value.value or value.error}" for value in report.values]),
         ]
     if report.gdb_warnings:
-        parts += ["## Warnings", _block(list(report.gdb_warnings))]
+        parts += [f"{section} Warnings", _block(list(report.gdb_warnings))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -45,16 +49,10 @@ def describe_frame(frame: Frame) -> str:
     return f"#{frame.level} {frame.label}" + (f" at {frame.file}:{frame.line}" if frame.file else library)
 
 
-def _fence(text: str, shortest: int) -> str:
-    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _span(text: str) -> str:
-    text = sanitise(text)
-    fence = _fence(text, 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    return code_span(sanitise(text))
 
 
 def _block(lines: list[str]) -> str:
     text = "\n".join(map(sanitise, lines))
-    return text and f"{_fence(text, 3)}\n{text}\n{_fence(text, 3)}"
+    return text and code_block(text)

@@ -58,6 +58,10 @@ class Attempt:
         return f"the backup {self.id}" if self.kind == "overwritten" else f"{self.kind} {self.id}"
 
     @property
+    def outcome(self) -> str:
+        return self.ending or self.state
+
+    @property
     def was_tried(self) -> bool:
         """Whether its sources were built or run, and so are what a later change is measured from."""
         return self.state not in ("waiting", "denied", "not_run", "kept")
@@ -100,7 +104,7 @@ def find_marks(attempts: Iterable[Attempt]) -> dict[int, list[Mark]]:
             programs.setdefault(attempt.program, []).append(attempt)
     marks: dict[int, list[Mark]] = {}
     for series in programs.values():
-        for attempt, mark in (*_repeated(series), *_undone(series), *_crashes_gone(series)):
+        for attempt, mark in (*_repeated(series), *_undone(series), *crashes_gone(series)):
             marks.setdefault(attempt.id, []).append(mark)
     return marks
 
@@ -148,17 +152,20 @@ def _net_lines(diff: Diff | None) -> Counter[tuple[str, str]]:
     return Counter({line: count for line, count in net.items() if count})
 
 
-def _crashes_gone(series: list[Attempt]) -> Iterable[tuple[Attempt, Mark]]:
+def crashes_gone(series: list[Attempt]) -> Iterable[tuple[Attempt, Mark]]:
+    """Yields the attempts of one program whose crash its later runs no longer have."""
     for index, attempt in enumerate(series):
         later = series[index + 1 :] if attempt.state == "crashed" else []
         if any(other.signature == attempt.signature for other in later):
             continue
         # A run that was stopped, or had other arguments, may never have come to the place.
-        alike = (other for other in later if other.argument_digests == attempt.argument_digests)
+        alike = (
+            one for one in later if (one.kind, one.argument_digests) == ("run", attempt.argument_digests)
+        )
         if ended := next((other for other in alike if other.state in ("passed", "failed")), None):
             text = f"Run {ended.id} did not have this crash, and no run has had it since."
             if attempt.fingerprint and ended.fingerprint == attempt.fingerprint:
                 text += " Its sources were the same, so the crash may come back."
-                yield attempt, Mark("crash_gone", f"not in {ended.id}, unfixed", text)
+                yield attempt, Mark("crash_gone", "gone with no change", text)
             else:
-                yield attempt, Mark("crash_gone", f"gone since {ended.id}", text)
+                yield attempt, Mark("crash_gone", f"gone since run {ended.id}", text)

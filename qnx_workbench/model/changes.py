@@ -1,5 +1,6 @@
 """How sources differ from one moment to another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -97,3 +98,9 @@ class Restoration:
     """Stands for this diff. A restore names it, and is refused if the files have changed since."""
     kept_as: int | None = None
     """Once it is done: the attempt that holds what was overwritten."""
+
+
+def alike_at_start(old: Sequence[str], new: Sequence[str]) -> int:
+    """Returns how many lines, or characters, two texts begin with in common."""
+    differing = (index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))

@@ -74,6 +74,14 @@ class SessionState:
         """Returns the runs that a call started, without their services."""
         return [run for run in self.runs.values() if run.call_id == call.id and not run.service_of]
 
+    def attempt_of(self, run_id: str | None) -> Attempt | None:
+        """Returns the attempt that a run belongs to, also as a service or as a trial of a sweep."""
+        if (run := self.runs.get(run_id or "")) and run.call_id in self.attempts:
+            return self.attempts[run.call_id or 0]
+        return next(
+            (attempt for attempt in self.attempts.values() if run_id and attempt.run_id == run_id), None
+        )
+
     def failed_services(self, run: RunSummary) -> list[RunSummary]:
         """Returns the services of a run that ended badly, and not because they were stopped."""
         services = (other for other in self.runs.values() if other.service_of == run.run_id)

@@ -40,6 +40,24 @@ def list_some(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + (f", and {len(names) - most} more" if len(names) > most else "")
 
 
+def code_span(text: str) -> str:
+    """Returns one line of text as code in Markdown, so that none of it becomes markup."""
+    line = sanitise(text, limit=None) or " "
+    space = " " if "`" in line else ""
+    return f"{_fence(line, 1)}{space}{line}{space}{_fence(line, 1)}"
+
+
+def code_block(text: str, language: str = "") -> str:
+    """Returns text as a block of code in Markdown."""
+    fence = _fence(text, 3)
+    return f"{fence}{language}\n{sanitise(text, limit=None, multiline=True)}\n{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    """Returns more backticks than `text` has in a row."""
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
 def _picture(match: re.Match[str]) -> str:
     code = ord(match.group())
     return chr(_CONTROL_PICTURES + code) if code < 0x20 else f"<U+{code:04X}>"

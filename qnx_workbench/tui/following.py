@@ -4,13 +4,14 @@ import time
 from typing import Literal
 
 from qnx_workbench.model import events
-from qnx_workbench.model.calls import CallRecord
+from qnx_workbench.model.calls import YOU, CallRecord
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import FileKind, OpenedFile
 from qnx_workbench.tui.screen_state import ScreenState, Tab
+from qnx_workbench.tui.text.words import program_name
 
-# A panel that the person is working in is not taken from under their keys.
+# A panel that the person is working in keeps its room and what it shows.
 _QUIET_S = 3
 _PANELS_OF_TOOLS: dict[str, str] = {"processes": "threads", "diagnose": "threads", "logs": "log"}
 _PANELS_OF_FILES: dict[FileKind, str] = {
@@ -81,75 +82,115 @@ def _react(ui: ScreenState, event: events.Event) -> None:
     """Follows an event before the state takes it, while what is new can still be told."""
     state = ui.state
     match event:
-        case events.RunChanged(run) if run.run_id not in state.runs and not (run.service_of or run.earlier):
-            _run_began(ui, run)
-        case events.RunChanged(run) if run.earlier and not run.service_of:
-            ui.run_id = ui.run_id or run.run_id
+        case events.RunChanged(run):
+            _run_changed(ui, run)
         case events.CrashDetected(earlier=True):
             if (shown := state.crashes.get(ui.crash_id or "")) is None or shown.at < event.at:
                 ui.crash_id = event.id
         case events.CrashDetected():
-            if event.run_id == ui.run_id or _shows_no_new_crash(ui) or _may_move(ui):
-                ui.crash_id = event.id
-                _bring(ui, "crashes", wanted=_is_mine(ui, state.runs.get(event.run_id)))
-        case events.BuildChanged(problem=problem) if problem and problem.code != "cancelled":
-            _bring(ui, "output", "build", wanted=bool(ui.launches))
-        case events.BuildChanged(result=None, problem=None):
-            _bring(ui, "output", "build", wanted=bool(ui.launches), focus=False)
+            _crashed(ui, event)
+        case events.BuildChanged(call_id=call_id, result=result, problem=problem):
+            has_failed = problem is not None and problem.code != "cancelled"
+            if has_failed or not (result or problem):
+                _bring(ui, "output", "build", call_id, takes_keys=has_failed)
         case events.ShimChanged(shim) if shim.id not in state.shims:
-            ui.shim_id = shim.id
-            _bring(ui, "output", "faults", focus=False)
+            # The keys of the Faults tab act on the shim that it shows.
+            shown_shim = state.shims.get(ui.shim_id or "")
+            if not (shown_shim and shown_shim.running and ui.focus == "output") or ui.launches:
+                ui.shim_id = shim.id
+                _bring(ui, "output", "faults", _latest_open_call(ui))
         case events.CallChanged(call) if call.actor.role == "agent" and call.state == "running":
             known = state.calls.get(call.id)
             if known is None or known.state != "running":
                 _agent_began(ui, call)
 
 
-def _shows_no_new_crash(ui: ScreenState) -> bool:
-    shown = ui.state.crashes.get(ui.crash_id or "")
-    return shown is None or bool(shown.earlier)
+def _latest_open_call(ui: ScreenState) -> int | None:
+    changing = (call for call in reversed(ui.state.calls.values()) if call.plan and call.plan.risk != "read")
+    return next((call.id for call in changing if call.state == "running"), None)
 
 
-def _is_mine(ui: ScreenState, run: RunSummary | None) -> bool:
-    call = ui.state.calls.get(run.call_id or 0) if run else None
+def _is_mine(ui: ScreenState, call_id: int | None) -> bool:
+    call = ui.state.calls.get(call_id or 0)
     return bool(ui.launches) and call is not None and call.actor.role == "person"
 
 
-def _may_move(ui: ScreenState) -> bool:
-    return ui.follows_agent and ui.bar is None and time.monotonic() - ui.touched_at > _QUIET_S
+def _may_follow(ui: ScreenState, who: str | None) -> bool:
+    """Returns whether the panels may turn to the work of the client with that name."""
+    is_followed = ui.follows_agent and ui.followed in (None, who)
+    return is_followed and ui.bar is None and time.monotonic() - ui.touched_at > _QUIET_S
+
+
+def _caller(ui: ScreenState, call_id: int | None) -> str | None:
+    return call.actor.name if (call := ui.state.calls.get(call_id or 0)) else None
+
+
+def _is_watching_a_run(ui: ScreenState) -> bool:
+    """Returns whether Output has the keys and a run in flight, from which nobody else's work may turn it."""
+    is_running = ui.run is not None and ui.run.state == "running"
+    return is_running and ui.focus == "output"
 
 
 def _bring(
-    ui: ScreenState, panel: str, tab: Tab | None = None, *, wanted: bool = False, focus: bool = True
+    ui: ScreenState, panel: str, tab: Tab | None, call_id: int | None, *, takes_keys: bool = False
 ) -> None:
-    """Brings a panel into view, which with tabs takes the focus. What the person started is `wanted`."""
-    if ui.is_asking or not (wanted or _may_move(ui)):
+    """Turns to a call's work. Only what the person started on this screen may ever take the keys."""
+    is_mine = _is_mine(ui, call_id)
+    if ui.is_asking or not (is_mine or _may_follow(ui, _caller(ui, call_id))):
         return
-    if tab and not (ui.opened.get("output") or ui.output_tab == "console"):
+    is_held = (
+        ui.opened.get("output") or ui.output_tab == "console" or (_is_watching_a_run(ui) and not is_mine)
+    )
+    if tab and not is_held:
         ui.turn_output(tab)
-    if (focus or not ui.in_grid) and not ui.reviewing:
+    if is_mine and (takes_keys or not ui.in_grid) and not ui.reviewing:
         ui.focus = panel
-    ui.in_use = panel
+    # What the person has entered keeps its room.
+    if is_mine or not ui.opened.get(ui.focus):
+        ui.in_use = panel
+
+
+def _crashed(ui: ScreenState, crash: events.CrashDetected) -> None:
+    run, shown = ui.state.runs.get(crash.run_id), ui.state.crashes.get(ui.crash_id or "")
+    is_free = shown is None or shown.earlier or crash.run_id == ui.run_id
+    if is_free or _may_follow(ui, run.started_by if run else None):
+        ui.crash_id = crash.id
+        _bring(ui, "crashes", None, run.call_id if run else None, takes_keys=True)
+
+
+def _run_changed(ui: ScreenState, run: RunSummary) -> None:
+    known = ui.state.runs.get(run.run_id)
+    if run.earlier:
+        ui.run_id = ui.run_id or (None if run.service_of else run.run_id)
+    elif not (known or run.service_of):
+        _run_began(ui, run)
+    elif known and run.outcome and not known.outcome and run.stopped_by and run.started_by == YOU:
+        ui.say(f"{run.stopped_by} stopped your run of {program_name(run.program)}.", "warning")
 
 
 def _run_began(ui: ScreenState, run: RunSummary) -> None:
-    mine = _is_mine(ui, run)
-    if mine or ui.run is None or ui.run.earlier or _may_move(ui):
+    is_mine, shown = _is_mine(ui, run.call_id), ui.run
+    follows = is_mine or (_may_follow(ui, run.started_by) and not (_is_watching_a_run(ui) or ui.is_asking))
+    if follows or shown is None or shown.earlier:
         ui.run_id = run.run_id
-    if mine or _may_move(ui):
+        ui.run_replaced_at = (
+            time.monotonic() if shown and not shown.earlier and not is_mine else float("-inf")
+        )
+    if follows:
         if pages := ui.opened.get("output"):
             pages[:] = [page for page in pages if page not in ui.run_pages]
         ui.run_pages.clear()
         shimmed = any(shim.running and shim.target == run.target for shim in ui.state.shims.values())
         tab: Tab = "faults" if shimmed and ui.output_tab == "faults" else "run"
-        _bring(ui, "output", tab, wanted=mine, focus=mine and not ui.watching)
+        _bring(ui, "output", tab, run.call_id, takes_keys=not ui.watching)
 
 
 def _agent_began(ui: ScreenState, call: CallRecord) -> None:
-    if (target := _target_of(ui, call)) and _may_move(ui) and not ui.is_asking:
+    is_free = _may_follow(ui, call.actor.name) and not (ui.is_asking or ui.opened.get("threads"))
+    if (target := _target_of(ui, call)) and is_free:
         ui.select_target(target)
-        if panel := _PANELS_OF_TOOLS.get(call.tool):
-            _bring(ui, panel, focus=False)
+        if (panel := _PANELS_OF_TOOLS.get(call.tool)) and not ui.opened.get(ui.focus):
+            ui.in_use = panel
 
 
 def _target_of(ui: ScreenState, call: CallRecord) -> str | None:
@@ -172,9 +213,7 @@ def related(ui: ScreenState, call: CallRecord) -> Literal["crash", "run", "build
 
 
 def go_to_related(ui: ScreenState, call: CallRecord) -> None:
-    what = related(ui, call)
-    ui.run_id = _run_of(ui, call) or ui.run_id
-    ui.turn_output("build" if what == "build" else "run")
-    if what == "crash":
-        ui.crash_id = ui.run_id
-    ui.show("crashes" if what == "crash" else "output")
+    if run_id := _run_of(ui, call):
+        ui.show_run(run_id)
+    else:
+        ui.show("output", "build")

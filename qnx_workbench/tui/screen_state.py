@@ -14,8 +14,8 @@ from textual.notifications import SeverityLevel
 from textual.widget import Widget
 
 from qnx_workbench.host.tasks import BackgroundTasks
-from qnx_workbench.model.calls import OPEN_STATES, CallRecord
-from qnx_workbench.model.controls import Control, Select
+from qnx_workbench.model.calls import OPEN_STATES, THE_PERSON, YOU, CallRecord
+from qnx_workbench.model.controls import Acknowledge, Control, Select
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
@@ -88,7 +88,11 @@ class ScreenState:
         """Whether the request card has the keys."""
         self.bar: Bar | None = None
         self.in_grid = True
+        self.reading: int | None = None
+        """The request whose diff is open."""
         self.follows_agent = True
+        self.followed: str | None = None
+        """The name of the one agent that the panels follow, if not all."""
         self.touched_at = float("-inf")
         """When the person last worked in a panel."""
         self.watching: asyncio.Task[None] | None = None
@@ -99,6 +103,8 @@ class ScreenState:
         self.target: str | None = None
         self.wanted_target: str | None = None
         self.run_id: str | None = None
+        self.run_replaced_at = float("-inf")
+        """When somebody else's run last took the place of another in Output."""
         self.crash_id: str | None = None
         self.shim_id: str | None = None
         self.opened: dict[str, list[Widget]] = {}
@@ -137,6 +143,15 @@ class ScreenState:
         return self.welcome is not None and self.welcome.mode != "replay"
 
     @property
+    def person(self) -> str:
+        """What this screen calls the person in control."""
+        return THE_PERSON if self.welcome and self.welcome.mode == "watching" else YOU
+
+    @property
+    def agents(self) -> list[str]:
+        return [client.name for client in self.state.clients if client.role == "agent"]
+
+    @property
     def workspace(self) -> str:
         return self.welcome.workspace if self.welcome else "."
 
@@ -169,6 +184,14 @@ class ScreenState:
         if tab:
             self.turn_output(tab)
         self.changed(None)
+
+    def show_run(self, run_id: str) -> None:
+        """Goes to a run's crash, or else to its output."""
+        self.run_id = run_id
+        self.turn_output("run")
+        if run_id in self.state.crashes:
+            self.crash_id = run_id
+        self.show("crashes" if run_id in self.state.crashes else "output")
 
     def select_target(self, name: str | None) -> None:
         if name != self.target:
@@ -274,6 +297,11 @@ class ScreenState:
 
     def control(self, control: Control) -> None:
         self.start(self.client.control(control))
+
+    def acknowledge(self, call_ids: tuple[int, ...]) -> None:
+        """Takes calls that expired unseen out of the header, now that the person has looked at them."""
+        if self.live and self.why_not("control") is None:
+            self.control(Acknowledge(call_ids))
 
     def tell_selection(self, description: str, target: str | None) -> None:
         """Lets agents that read `session_events` see what the person looks at."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from qnx_workbench.builds.project.files import CODE_SUFFIXES
 from qnx_workbench.model.attempts import Attempt
-from qnx_workbench.model.changes import Comparison, Diff, FileDiff
+from qnx_workbench.model.changes import Comparison, Diff, FileDiff, alike_at_start
 from qnx_workbench.model.runs import STREAM_NAMES
 from qnx_workbench.model.text import without_colours
 from qnx_workbench.session.changes.store import NotKept, SourceStore, Version
@@ -137,8 +137,8 @@ class Differ:
 
     def _hunks(self, old: list[str], new: list[str]) -> Iterator[str]:
         # Most of a file is as it was, and need not be matched.
-        start = _alike_at_start(old, new)
-        end = _alike_at_start(old[start:][::-1], new[start:][::-1])
+        start = alike_at_start(old, new)
+        end = alike_at_start(old[start:][::-1], new[start:][::-1])
         start, end = max(0, start - CONTEXT_LINES), max(0, end - CONTEXT_LINES)
         old, new = old[start : len(old) - end], new[start : len(new) - end]
         matcher = _Matcher(None, old, new)
@@ -171,11 +171,6 @@ def _lines_of(data: bytes) -> list[str]:
     return [
         line.decode(errors="backslashreplace") for line in data.removeprefix(codecs.BOM_UTF8).splitlines()
     ]
-
-
-def _alike_at_start(old: list[str], new: list[str]) -> int:
-    differing = (index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
-    return next(differing, min(len(old), len(new)))
 
 
 def _range(offset: int, first: int, last: int) -> str:

@@ -14,7 +14,7 @@ from qnx_workbench.model.changes import Diff, Save
 from qnx_workbench.model.folding import fold_calls
 from qnx_workbench.model.onlookers import for_onlookers
 from qnx_workbench.model.runs import RunSummary
-from qnx_workbench.model.text import counted, sanitise
+from qnx_workbench.model.text import code_block, code_span, counted, sanitise
 from qnx_workbench.session.journal.history import SessionHistory
 
 _OUTPUT_FIELDS = ("stdout", "stdout_tail", "stderr", "stderr_tail")
@@ -66,8 +66,8 @@ def as_markdown_lines(history: SessionHistory) -> Iterator[str]:
     attempts = [attempt for attempt in session.attempts.values() if attempt.is_listed]
     marks = find_marks(attempts)
     yield f"# qnx-workbench session {past.id}\n"
-    names = ", ".join(dict.fromkeys(_code(call.actor.name) for call in session.calls.values()))
-    yield f"Started {format_time(past.started_at)}, with {counted(past.calls, 'call')} by {names or 'nobody'}.\n"
+    names = ", ".join(dict.fromkeys(_code(call.actor.name) for call in session.calls.values())) or "nobody"
+    yield f"Started {format_time(past.started_at)}, with {counted(past.calls, 'call')} by {names}.\n"
     yield _block("\n".join(session.targets.values()))
     yield from _section("What was wanted", _wanted(session))
     yield from _section(
@@ -103,7 +103,7 @@ def _wanted(session: _Session) -> Iterator[str]:
 
 
 def _attempt(attempt: Attempt, call: CallRecord | None, marks: list[Mark]) -> Iterator[str]:
-    yield f"### {attempt.name.capitalize()}: {_code(attempt.program)}, {_code(attempt.ending or attempt.state)}\n"
+    yield f"### {attempt.name.capitalize()}: {_code(attempt.program)}, {_code(attempt.outcome)}\n"
     yield _rows(
         ("at", f"{_clock(attempt.at)}, by {attempt.actor.name}"),
         ("arguments", json.dumps(attempt.args, ensure_ascii=False) if attempt.args else None),
@@ -149,14 +149,14 @@ def _endings(session: _Session, attempts: list[Attempt]) -> Iterator[str]:
     tried = [attempt for attempt in attempts if attempt.was_tried]
     for program, last in {attempt.program: attempt for attempt in tried}.items():
         count = counted(sum(attempt.program == program for attempt in tried), "attempt")
-        line = f": {_code(last.line)}" if last.line else ""
+        line = f", with {_code(last.line)}" if last.line else ""
         changed = [one for one in tried if one.program == program and one.diff and one.diff.files]
         change = (
             f" Its last change was {_code(changed[-1].describe_change())}, in {changed[-1].name}."
             if changed
             else ""
         )
-        yield f"- {_code(program)}, after {count}, {_code(last.ending or last.state)} in {last.name}{line}.{change}"
+        yield f"- {_code(program)}, after {count}: {_code(last.outcome)} in {last.name}{line}.{change}"
     # A sweep's runs are no attempts, and a journal of the first release has none.
     known = {attempt.run_id for attempt in tried}
     others = (run for run in session.runs.values() if not run.service_of and run.run_id not in known)
@@ -174,7 +174,7 @@ def _crashes(session: _Session) -> Iterator[str]:
             kinds.setdefault(crash.report.signature or crash.id, []).append(crash)
     for first, *repeats in kinds.values():
         assert first.report
-        yield sanitise(as_markdown(first.report), limit=None, multiline=True) + "\n"
+        yield sanitise(as_markdown(first.report, level=3), limit=None, multiline=True) + "\n"
         yield from [f"The same crash came {counted(len(repeats), 'more time')}.\n"] if repeats else []
 
 
@@ -245,17 +245,9 @@ def _rows(*rows: tuple[str, object]) -> str:
     return _block("\n".join(f"{label}: {value}" for label, value in rows if value not in (None, "")))
 
 
-def _fence(text: str, least: int) -> str:
-    """Returns more backticks than `text` has in a row."""
-    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
-
-
 def _code(text: str) -> str:
-    line = sanitise(" ".join(text.split()), limit=None) or " "
-    space = " " if "`" in line else ""
-    return f"{_fence(line, 1)}{space}{line}{space}{_fence(line, 1)}"
+    return code_span(" ".join(text.split()))
 
 
 def _block(text: str, language: str = "text") -> str:
-    fence = _fence(text, 3)
-    return f"{fence}{language}\n{sanitise(text.rstrip(), limit=None, multiline=True)}\n{fence}\n"
+    return code_block(text.rstrip(), language) + "\n"

@@ -18,9 +18,9 @@ class NotePrompt(LinesPrompt):
 
     BINDINGS: ClassVar = [Binding("tab", "attach", show=False, priority=True)]
 
-    def __init__(self, attachment: str | None) -> None:
-        super().__init__("Note for the agent")
-        self.attaches = bool(attachment)
+    def __init__(self, whom: str, attachment: str | None, *, attaches: bool) -> None:
+        super().__init__(f"Note for {whom}")
+        self.attaches = attaches and bool(attachment)
         self._lines = (attachment or "").splitlines()
         self._preview = Static(classes="attachment")
 

@@ -2,14 +2,12 @@
 
 import asyncio
 import shlex
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 from qnx_workbench.model.builds import LastRun, LaunchSaved, Programs
-from qnx_workbench.model.calls import OPEN_STATES, CallRecord
-from qnx_workbench.model.controls import Cancel
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.picker import Option, Picker
@@ -68,26 +66,6 @@ class Launcher:
     def __init__(self, ui: ScreenState) -> None:
         self._ui = ui
         self._restarting = asyncio.Lock()
-
-    def stopping(self) -> Coroutine[Any, Any, object] | None:
-        """Returns the work of stopping the run, or else the person's latest call, if there is either."""
-        ui = self._ui
-        if (run := ui.run) and run.state == "running":
-            return ui.call("run_stop", {"target": run.target, "run_id": run.run_id})
-        return ui.client.control(Cancel(call.id)) if (call := self._open_call()) else None
-
-    @property
-    def can_stop(self) -> bool:
-        run = self._ui.run
-        return self._ui.live and (
-            (run is not None and run.state == "running") or self._open_call() is not None
-        )
-
-    def _open_call(self) -> CallRecord | None:
-        calls = reversed(self._ui.state.calls.values())
-        return next(
-            (call for call in calls if call.state in OPEN_STATES and call.actor.role == "person"), None
-        )
 
     async def _last(self) -> LastRun:
         return await self._ui.client.call_for(LastRun, "last_run", {})

@@ -9,8 +9,9 @@ from textual import events
 from textual.app import ComposeResult
 from textual.content import Content
 
+from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.calls import BUILDS, CallRecord, Question, why_no_grant
-from qnx_workbench.model.controls import Answer, Approve, Deny
+from qnx_workbench.model.controls import Answer, Approve, Deny, SetReading
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, LinesPrompt
@@ -27,7 +28,8 @@ from qnx_workbench.tui.text.content import (
     styled,
     wrap,
 )
-from qnx_workbench.tui.text.words import age, as_text
+from qnx_workbench.tui.text.diffs import change_of, changed_lines, has_diff, with_counts
+from qnx_workbench.tui.text.words import age, as_text, own_words
 from qnx_workbench.tui.widgets.caption import Caption
 from qnx_workbench.tui.widgets.framed import Framed
 from qnx_workbench.tui.widgets.page import Page
@@ -36,11 +38,7 @@ CardSubject = CallRecord | Question
 CARD = Section("Request card")
 SETTLE_S = 0.4
 """How long a new card takes no approval, so that a key meant for something else does not give one."""
-_RISKS = {
-    "read": ("READ", "$info"),
-    "change": ("CHANGES", "$warning bold"),
-    "destroy": (" DESTRUCTIVE ", "$error bold reverse"),
-}
+_MOST_CHANGED_LINES = 7
 _BUTTONS = (
     ("approve", "Approve once", "$success"),
     ("answer", "Answer", "$success"),
@@ -48,6 +46,7 @@ _BUTTONS = (
     ("decline", "Decline", "$error"),
     ("deny_with_message", "Deny with message", "$error"),
     ("grant", "Allow for session", "$warning"),
+    ("diff", "Diff", "$info"),
 )
 _FRAME = 4
 """The columns that the border, its padding and the scrollbar take."""
@@ -56,18 +55,22 @@ _FRAME = 4
 def open_requests(ui: ScreenState) -> list[CardSubject]:
     """Returns approvals and then questions, since approvals expire soon."""
     questions = [asked for asked in ui.state.questions.values() if asked.open]
-    return sorted([*ui.state.waiting, *questions], key=lambda one: (isinstance(one, Question), one.id))
+    return sorted([*ui.state.waiting, *questions], key=lambda one: (isinstance(one, Question), _number(one)))
 
 
 def _in_own_words(text: str) -> Option[str]:
     return Option(text, text, "in your own words")
 
 
+def _number(request: CardSubject) -> int:
+    return request.request_id if isinstance(request, CallRecord) else request.id
+
+
 def _identity(request: CardSubject | None) -> object:
-    return request and (request.id, request.revision if isinstance(request, CallRecord) else None)
+    return request and (_number(request), request.revision if isinstance(request, CallRecord) else None)
 
 
-def _describe(request: CardSubject, width: int) -> Lines:
+def _describe(request: CardSubject, attempt: Attempt | None, person: str, width: int) -> Lines:
     who = styled(request.actor.name, "$accent bold")
     if isinstance(request, Question):
         choices = (wrap(styled("• ", "$accent") + styled(text), width, 2) for text in request.choices)
@@ -75,9 +78,20 @@ def _describe(request: CardSubject, width: int) -> Lines:
         return asked + [line for lines in choices for line in lines]
     plan = request.plan
     lines = wrap(concat(who, styled(": "), styled(plan.summary if plan else request.tool, "bold")), width)
+    meanwhile = attempt.meanwhile if attempt and attempt.meanwhile and attempt.meanwhile.files else None
     if request.revision:
-        lines += paragraph("This changed since you approved it. Look again.", width, "$error bold")
-        lines += paragraph(request.decision, width, "$error") if request.decision else []
+        lines += paragraph(f"This changed since {person} approved it. Look again.", width, "$error bold")
+        lines += paragraph(request.decision, width, "$error") if request.decision and not meanwhile else []
+    if meanwhile:
+        lines += wrap(with_counts(f"{meanwhile.describe()} since the card before", "bold"), width)
+        lines += changed_lines(meanwhile, width, _MOST_CHANGED_LINES)
+    if attempt and (change := change_of(attempt)):
+        lines += wrap(change, width)
+        lines += [] if meanwhile else changed_lines(attempt.diff, width, _MOST_CHANGED_LINES)
+    if request.purpose:
+        # Every line of it is marked, so that none can pass for a row of the plan.
+        quoted = wrap(styled(own_words(request.purpose), "italic"), width - 2)
+        lines += [styled("┆ ", "$special") + line for line in quoted]
     given = "  ".join(f"{name}={as_text(value)}" for name, value in request.arguments.items())
     return lines + labelled([*(plan.facts if plan else ()), ("As sent", given)], width)
 
@@ -121,7 +135,12 @@ class RequestCard(Framed):
         self._index = 0
         self._shown_at: float | None = None
         """Since when this request has been on the screen with nothing over it. inf until it is painted."""
+        self._told_reading: int | None = None
         self.display = False
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return self._ui.state.attempts.get(self.request.id) if isinstance(self.request, CallRecord) else None
 
     def compose(self) -> ComposeResult:
         return [self.page, self._choices]
@@ -153,10 +172,19 @@ class RequestCard(Framed):
         if len(requests) != self.count and self._ui.live:
             self._ui.terminal.announce(len(requests), ring=len(requests) > self.count)
         self.request, self.count = request, len(requests)
+        ui = self._ui
+        reading = ui.reading or (_number(request) if request and ui.reviewing else None)
+        if reading != self._told_reading and ui.live and not ui.lost and not ui.why_not("control"):
+            self._told_reading = reading
+            ui.control(SetReading(reading))
 
     def _begin_showing(self, request: CardSubject | None) -> None:
         self.request, self._shown_at = request, None
-        self.page.make = lru_cache(maxsize=2)(partial(_describe, request)) if request else lambda width: []
+        self.page.make = (
+            lru_cache(maxsize=2)(partial(_describe, request, self.attempt, self._ui.person))
+            if request
+            else lambda width: []
+        )
         self.screen.clear_selection()
         self.page.scroll_home(animate=False, immediate=True)
 
@@ -172,21 +200,23 @@ class RequestCard(Framed):
         self._choices.show([self._more(len(body), room), *choices])
         self.styles.height = min(len(body), room) + len(choices) + 3
         self.page.redraw()
-        kind, ends = ("APPROVAL", "denied") if isinstance(request, CallRecord) else ("QUESTION", "expires")
+        kind = "APPROVAL" if isinstance(request, CallRecord) else "QUESTION"
         title = [styled(f"{kind} {self._index + 1} of {self.count}", "$warning bold")]
         if isinstance(request, CallRecord):
-            title += [
-                styled(*_RISKS[request.plan.risk if request.plan else "destroy"]),
-                styled(f"#{request.id} {request.tool}", "bold"),
-            ]
-        left = math.ceil(request.expires_at - time.time()) if request.expires_at and self._ui.live else None
-        note = (
-            BLANK
-            if left is None
-            else styled(f"{ends} in {age(left)}", "$error bold" if left <= 10 else "$muted")
-        )
-        self.label_border(joined(title), note)
+            destroys = request.plan is None or request.plan.risk == "destroy"
+            title += [badge("DESTRUCTIVE", "$error")] if destroys else []
+            title.append(styled(f"#{request.id} {request.tool}", "bold"))
+        self.label_border(joined(title), self._time_left(request) if self._ui.live else BLANK)
         self.set_class(self._ui.reviewing, "-active")
+
+    def _time_left(self, request: CardSubject) -> Content:
+        ui = self._ui
+        if _number(request) in ui.state.attention.reading:
+            return styled("waits while it is read", "$muted")
+        if (left := math.ceil((request.expires_at or 0) - time.time())) <= 0:
+            return styled("kept for the agent's retry" if ui.state.attention.kept else "", "$muted")
+        ends = "denied" if isinstance(request, CallRecord) else "expires"
+        return styled(f"{ends} in {age(left)}", "$error bold" if left <= 10 else "$muted")
 
     def note_whether_seen(self, in_view: bool) -> None:
         """Starts the time after which it takes an approval, or takes that back while it is out of view."""
@@ -212,15 +242,22 @@ class RequestCard(Framed):
         return styled(f" ↑ {counted(above, 'line')} above" if above else "", "$muted")
 
     def _choice_lines(self, width: int) -> Lines:
+        shows_diff = has_diff(self.attempt)
+        diff = (
+            badge(self._ui.key("diff"), "$info", "diff") + styled(" Diff", "$info", "diff")
+            if shows_diff
+            else BLANK
+        )
         if self._ui.why_not("control"):
-            return [styled("The person in control decides.", "$muted")]
+            return [joined([styled("The person in control decides.", "$muted"), diff])]
         if not self._ui.reviewing:
-            return [
-                concat(styled("Press ", "$muted"), badge("a", "$warning"), styled(" to review", "$muted"))
-            ]
+            review = concat(
+                styled("Press ", "$muted"), badge("a", "$warning"), styled(" to review", "$muted")
+            )
+            return [joined([review, diff])]
         lines = [BLANK]
         for name, label, style in _BUTTONS:
-            if self.check_action(name, ()):
+            if self.check_action(name, ()) and (shows_diff or name != "diff"):
                 button = badge(self._ui.key(name), style, name) + styled(f" {label}", style, name)
                 lines += [BLANK] if len(lines[-1]) + len(button) + 1 > width else []
                 lines[-1] = joined([lines[-1], button], " ")
@@ -260,11 +297,11 @@ class RequestCard(Framed):
 
     def action_approve(self) -> None:
         if isinstance(call := self.request, CallRecord) and self._settled():
-            self._send(Approve(call.id, call.revision))
+            self._send(Approve(call.request_id, call.revision))
 
     def action_deny(self) -> None:
         if self.request:
-            self._send(Deny(self.request.id))
+            self._send(Deny(_number(self.request)))
 
     def action_decline(self) -> None:
         if self.request:
@@ -287,12 +324,12 @@ class RequestCard(Framed):
         scope = [("agent", call.actor.name), ("tool", call.tool), ("on", subjects)]
         text = f"Such calls then run unasked, with any arguments. {self._ui.key('grants')} revokes it."
         if await self._ui.ask(Confirmation("Allow for this session?", text, scope, yes="Allow")):
-            self._send(Approve(call.id, call.revision, for_session=True))
+            self._send(Approve(call.request_id, call.revision, for_session=True))
 
     async def _deny_with_message(self, call: CallRecord) -> None:
         prompt = LinesPrompt(f"Deny #{call.id} {call.tool}", "Tell the agent why, or what to do instead.")
         if (message := await self._ui.ask(prompt)) is not None:
-            self._send(Deny(call.id, message))
+            self._send(Deny(call.request_id, message))
 
     async def _reply(self, question: Question) -> None:
         answer: str | None = ""

@@ -67,7 +67,7 @@ def _agents(ui: ScreenState, waiting: int) -> list[Ranked]:
     policy = ui.state.policy
     parts: list[Ranked] = []
     if ui.live:
-        agents = [client.name for client in ui.state.clients if client.role == "agent"]
+        agents = ui.agents
         who = (
             agents[0][:_MOST_NAME_CHARACTERS]
             if len(agents) == 1
@@ -77,24 +77,32 @@ def _agents(ui: ScreenState, waiting: int) -> list[Ranked]:
         )
         parts.append(
             (
-                3,
+                2 if agents else 3,
                 styled("agent: ", "$muted", "clients")
                 + styled(who, "$accent" if agents else "$muted", "clients"),
             )
         )
         if watchers := sum(client.role == "watcher" for client in ui.state.clients):
-            parts.append((1, styled(counted(watchers, "watcher"), "$info bold", "clients")))
-    for rank, label, subject in ((2, "level", ui.target or ""), (5, "builds", BUILDS)):
+            parts.append((2, styled(counted(watchers, "watcher"), "$info bold", "clients")))
+    for rank, label, subject in (
+        (3 if policy.grants else 2, "level", ui.target or ""),
+        (5, "builds", BUILDS),
+    ):
         if level := policy.levels.get(subject):
             parts.append(
                 (rank, styled(f"{label}: ", "$muted", "level") + styled(level, LEVEL_STYLES[level], "level"))
             )
     if policy.grants:
-        parts.append((3, styled(counted(len(policy.grants), "grant"), "$special", "grants")))
+        parts.append((1, styled(counted(len(policy.grants), "grant"), "$special", "grants")))
     if ui.target in policy.taken:
         parts.append((1, badge("TAKEN", "$special", "take")))
     if policy.paused:
         parts.append((0, badge("PAUSED", "$warning", "resume")))
+    elif paused := policy.paused_agents:
+        who = paused[0][:_MOST_NAME_CHARACTERS] if len(paused) == 1 else counted(len(paused), "agent")
+        parts.append((0, badge(f"{who} PAUSED", "$warning", "clients")))
+    if ui.live and (missed := ui.state.attention.missed):
+        parts.append((0, badge(f"{len(missed)} MISSED ({ui.key('missed')})", "$error", "missed")))
     if waiting:
         parts.append((0, badge(f"{waiting} WAITING (a)", "$warning", "review")))
     return parts

@@ -13,10 +13,13 @@ from qnx_workbench.tui import outside
 from qnx_workbench.tui.appearance import Appearance
 from qnx_workbench.tui.dialogs.picker import Option
 from qnx_workbench.tui.flows import steering
+from qnx_workbench.tui.flows.attempts import show_diff_in_view
 from qnx_workbench.tui.flows.launching import Launcher
 from qnx_workbench.tui.flows.operations import call_from_palette
 from qnx_workbench.tui.flows.quitting import quit_screen
+from qnx_workbench.tui.flows.stopping import stop, what_stops
 from qnx_workbench.tui.keys import AGENTS, EVERYWHERE, MOVING, Action, Section, actions_of
+from qnx_workbench.tui.panels.agent.attempts import AttemptsView
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.panels.registry import PANELS
 from qnx_workbench.tui.screen.card import RequestCard
@@ -75,7 +78,14 @@ _WORKING = [
     AGENTS.key("take", "T", "", "Take the target for yourself, or give it back", "control"),
     AGENTS.key("grants", "U", "", "List the grants of this session, and revoke one", "control"),
     AGENTS.key("follow_agent", "f", "", "Let the panels follow what the agent works on, or not"),
-    AGENTS.key("clients", "I", "", "Show who is connected and who watches"),
+    AGENTS.key("clients", "I", "", "Show who is connected; pause, follow or write to one agent"),
+]
+_READING = [
+    AGENTS.key("diff", "D", "", "Show the diff of the request, or of the run in view", gives_way=True),
+    AGENTS.key(
+        "attempts", "h", "", "List the attempts: each run, with its change and its outcome", gives_way=True
+    ),
+    AGENTS.key("missed", "Z", "", "Show the requests and questions that expired unseen", gives_way=True),
 ]
 _STEPPING = [
     REPLAY.key("step_back", ",", "Previous call", "Step one call back", runs="step(-1)"),
@@ -89,6 +99,7 @@ class MainScreen(PanelScreen):
     BINDINGS: ClassVar = [
         Binding("ctrl+c", "copy_selected", show=False),
         *_WORKING,
+        *_READING,
         AGENTS.key("review", "a", "Review", "Review the oldest request or question", "control", fixed=True),
         AGENTS.key("pause", "P", "Pause", "Pause the agents", "control", fixed=True),
         AGENTS.key("resume", "P", "Resume", "Let the agents resume", "control", fixed=True),
@@ -111,7 +122,8 @@ class MainScreen(PanelScreen):
         may_work = not ui.reviewing and (ui.live or ui.welcome is None)
         return {
             **dict.fromkeys((action.action for action in _WORKING), may_work),
-            "stop": may_work and self._launcher.can_stop,
+            "stop": may_work and what_stops(ui),
+            "missed": ui.live and not ui.reviewing and ui.state.attention.missed,
             "review": self.card.request is not None and not ui.reviewing,
             "no_request": not ui.reviewing,
             "pause": ui.live and not ui.state.policy.paused,
@@ -204,8 +216,8 @@ class MainScreen(PanelScreen):
         self.ui.start(self._launcher.toggle_watch())
 
     def action_stop(self) -> None:
-        if work := self._launcher.stopping():
-            self.ui.start(work)
+        if what := what_stops(self.ui):
+            self.ui.start(stop(self.ui, what))
 
     def action_shell(self) -> None:
         if self._target:
@@ -215,7 +227,23 @@ class MainScreen(PanelScreen):
         self.ui.reviewing = True
 
     def action_no_request(self) -> None:
-        self.ui.say("No request is waiting.")
+        missed = (
+            f"{self.ui.key('missed')} shows what expired unseen." if self.ui.state.attention.missed else None
+        )
+        self.ui.say("No request is waiting.", hint=missed)
+
+    def action_missed(self) -> None:
+        self.ui.start(steering.show_missed(self.ui))
+
+    def action_attempts(self) -> None:
+        pages = self.ui.opened.get("agent", [])
+        self.ui.opened["agent"] = [page for page in pages if isinstance(page, AttemptsView)] or [
+            AttemptsView(self.ui)
+        ]
+        self.action_go("agent")
+
+    def action_diff(self) -> None:
+        self.ui.start(show_diff_in_view(self.ui, self.card.request, self.panels[self.ui.focus].view))
 
     def action_pause(self) -> None:
         self.ui.start(steering.set_paused(self.ui, True))
@@ -226,10 +254,14 @@ class MainScreen(PanelScreen):
     def action_stop_all(self) -> None:
         self.ui.start(steering.stop_all(self.ui))
 
+    def _selected(self) -> steering.Selected:
+        view, by_mouse = self.panels[self.ui.focus].view, self.get_selected_text()
+        if (text := by_mouse or view.attachment()) and (origin := view.origin()):
+            text = f"{origin}\n{text}"
+        return steering.Selected(text, view.selection_target(), bool(by_mouse) or view.is_selection_chosen)
+
     def action_note(self) -> None:
-        view = self.panels[self.ui.focus].view
-        attachment = self.get_selected_text() or view.attachment()
-        self.ui.start(steering.leave_note(self.ui, attachment, view.selection_target()))
+        self.ui.start(steering.leave_note(self.ui, self._selected()))
 
     def action_level(self) -> None:
         self.ui.start(steering.set_level(self.ui, self._target))
@@ -244,7 +276,7 @@ class MainScreen(PanelScreen):
         steering.toggle_following(self.ui)
 
     def action_clients(self) -> None:
-        self.ui.start(steering.show_clients(self.ui))
+        self.ui.start(steering.show_clients(self.ui, self._selected()))
 
     def action_copy_selected(self) -> None:
         outside.copy(self.ui, self.get_selected_text())

@@ -74,5 +74,10 @@ def explained(problem: Problem, width: int) -> Lines:
     return [*paragraph(problem.message, width, "$error"), *hint]
 
 
+def own_words(purpose: str) -> str:
+    """Returns a call's purpose, marked so that nobody takes it for the workbench's word."""
+    return f"In its own words: “{purpose}”"
+
+
 def on_one_line(text: str) -> str:
     return text.strip("\n").replace("\n", " / ")

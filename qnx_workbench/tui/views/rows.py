@@ -63,6 +63,10 @@ class RowsView(View, Caption, can_focus=True):
     def is_marked(self, index: int) -> bool:
         return index == self.cursor
 
+    @property
+    def is_selection_chosen(self) -> bool:
+        return not self.following
+
     def has_contents(self) -> bool:
         return bool(self.bounds())
 
@@ -83,6 +87,10 @@ class RowsView(View, Caption, can_focus=True):
         self.cursor = max(bounds.start, min(index, bounds.stop - 1))
         self.following = False
         self.changed()
+
+    def show_what_follows(self) -> None:
+        """Scrolls on as far as it can with the cursor still in view."""
+        self._top = self.cursor
 
     def action_up(self) -> None:
         self.move(-1)

@@ -8,6 +8,8 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widget import Widget
 
+from qnx_workbench.model.attempts import Attempt
+from qnx_workbench.model.changes import Save
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, PageLines
@@ -75,6 +77,19 @@ class View(Widget):
     def attachment(self) -> str | None:
         """Returns what a note to the agent carries."""
         return self.selection()
+
+    def origin(self) -> str | None:
+        """Returns a line that tells the agent where the attachment is from, if that is not plain."""
+        return None
+
+    @property
+    def is_selection_chosen(self) -> bool:
+        """Whether the person put the cursor where it is. If not, a note carries it only on request."""
+        return True
+
+    def change(self) -> Attempt | Save | None:
+        """Returns the attempt or the save that it shows, or has under its cursor."""
+        return None
 
     def selection_target(self) -> str | None:
         """Returns the target that the selection came from."""

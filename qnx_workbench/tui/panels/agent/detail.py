@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from textual.content import Content
 
+from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.calls import OPEN_STATES, CallRecord
 from qnx_workbench.model.controls import Cancel
 from qnx_workbench.tui.following import go_to_related, related
@@ -13,11 +14,13 @@ from qnx_workbench.tui.keys import Section
 from qnx_workbench.tui.panels.agent.outcomes import state_word
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, Lines, PageLines, heading, labelled, paragraph, styled, wrap
+from qnx_workbench.tui.text.diffs import change_of, changed_lines
 from qnx_workbench.tui.text.values import outline
-from qnx_workbench.tui.text.words import clock, duration, explained, stopwatch
+from qnx_workbench.tui.text.words import clock, duration, explained, own_words, stopwatch
 from qnx_workbench.tui.views.results import has_stacks, read_result, stacks_view
 from qnx_workbench.tui.views.view import Document
 
+_MOST_CHANGED_LINES = 8
 AGENT = Section("Agent")
 CALL_KEYS = [
     AGENT.key(
@@ -47,6 +50,8 @@ class CallDetail(Document):
         self._made: tuple[object, Lines] = None, []
         self._value: object = None
         self._result_page: PageLines | None = None
+        if call.id in ui.state.attention.missed:
+            ui.acknowledge((call.id,))
 
     def catch_up(self) -> None:
         self._call = self.ui.state.calls.get(self._call.id, self._call)
@@ -57,6 +62,9 @@ class CallDetail(Document):
     async def _read(self, result: Mapping[str, object]) -> None:
         self._value, self._result_page = await read_result(self._call.tool, result)
         self.changed()
+
+    def change(self) -> Attempt | None:
+        return self.ui.state.attempts.get(self._call.id)
 
     def ticks(self) -> bool:
         return self._call.state in OPEN_STATES
@@ -93,7 +101,7 @@ class CallDetail(Document):
 
     def _page_of(self, width: int) -> Lines:
         """Returns the page, which is made again only when it would differ, since arguments can be huge."""
-        if (made_for := (self._call, self._result_page, width)) != self._made[0]:
+        if (made_for := (self._call, self.change(), self._result_page, width)) != self._made[0]:
             self._made = made_for, self._describe(width)
         return self._made[1]
 
@@ -107,6 +115,12 @@ class CallDetail(Document):
             *(call.plan.facts if call.plan else ()),
         ]
         lines = paragraph(summary_of(call), width, "bold")
+        lines += paragraph(own_words(call.purpose), width, "italic") if call.purpose else []
+        if (attempt := self.change()) and attempt.diff:
+            lines += [
+                *wrap(change_of(attempt), width),
+                *changed_lines(attempt.diff, width, _MOST_CHANGED_LINES),
+            ]
         lines += [*heading(f"Error: {call.error.code}"), *explained(call.error, width)] if call.error else []
         lines += (
             [*heading("Result"), *self._result_page(width)] if self._result_page and not call.error else []

@@ -6,8 +6,10 @@ from typing import Any
 from textual.content import Content
 
 from qnx_workbench.model.calls import OPEN_STATES, CallRecord
+from qnx_workbench.model.folding import is_refusal
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
+from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, joined, styled
 from qnx_workbench.tui.text.endings import ending, outcome_word
 from qnx_workbench.tui.text.findings import finding_name
@@ -43,6 +45,8 @@ def _sweep_word(result: Mapping[str, Any]) -> tuple[str, str]:
 
 def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
     """Returns what happened, and its style. A call that is `ok` may still tell of a crash or a failure."""
+    if call.error and call.state != "expired" and is_refusal(call):
+        return "refused", "$warning"
     if call.state != "ok":
         return "WAITING" if call.state == "waiting" else call.state, _STATE_STYLES[call.state]
     result = call.result or {}
@@ -72,8 +76,9 @@ def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
     )
 
 
-def outcome_line(state: SessionState, call: CallRecord) -> Content:
+def outcome_line(ui: ScreenState, call: CallRecord) -> Content:
     """Returns what the word leaves out, if anything."""
+    state = ui.state
     if call.state in OPEN_STATES:
         return (
             BLANK
@@ -82,11 +87,10 @@ def outcome_line(state: SessionState, call: CallRecord) -> Content:
         )
     if call.error:
         is_said = call.error.code == "cancelled" or (call.decision and call.state == "denied")
-        return BLANK if is_said else styled(on_one_line(call.error.message), "$error")
-    if question := state.questions.get(call.id):
-        return styled(
-            f"you: {on_one_line(question.answer)}" if question.answer else "not answered", "$special"
-        )
+        style = "$muted" if is_refusal(call) else "$error"
+        return BLANK if is_said else styled(on_one_line(call.error.message), style)
+    if call.tool == "ask_human":
+        return styled(f"{ui.person}: {on_one_line(str((call.result or {}).get('answer', '')))}", "$special")
     if not (run := _run_of(state, call)) or run.state == "running":
         return BLANK
     parts = [
@@ -95,4 +99,7 @@ def outcome_line(state: SessionState, call: CallRecord) -> Content:
     ]
     parts += [ending(run)] if ending(run).plain != state_word(state, call)[0] else []
     findings = run.diagnosis.findings[:1] if run.diagnosis else ()
-    return joined([*parts, *(styled(finding_name(found), "$warning") for found in findings)], ", ")
+    parts += [styled(finding_name(found), "$warning") for found in findings]
+    attempt = state.attempts.get(call.id)
+    parts += [styled(on_one_line(attempt.line))] if attempt and run.outcome == "exited" else []
+    return joined(parts, ", ")

@@ -1,44 +1,39 @@
-"""The Agent panel: every call, whoever made it, the person's notes, and who came and went."""
+"""The Agent panel: a timeline of every call, save and note, of how the person stepped in, and of who came."""
 
 import json
+import time
 from collections.abc import AsyncIterator, Hashable, Mapping, Sequence
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from textual.content import Content
 
-from qnx_workbench.model.calls import OPEN_STATES, Actor, CallRecord, Note
-from qnx_workbench.model.controls import Cancel
+from qnx_workbench.model.attempts import Attempt
+from qnx_workbench.model.calls import OPEN_STATES, CallRecord, Note, Step
+from qnx_workbench.model.changes import Save
+from qnx_workbench.model.folding import fold_calls
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.session.secrets.known import Secrets
+from qnx_workbench.tui.flows.attempts import show_save
+from qnx_workbench.tui.flows.stopping import SETTLE_S, cancel
 from qnx_workbench.tui.following import go_to_related, related
-from qnx_workbench.tui.panels.agent.detail import CALL_KEYS, CallDetail, summary_of, took
-from qnx_workbench.tui.panels.agent.outcomes import outcome_line, state_word
+from qnx_workbench.tui.panels.agent.attempts import AttemptsView
+from qnx_workbench.tui.panels.agent.detail import CALL_KEYS, CallDetail
+from qnx_workbench.tui.panels.agent.entries import (
+    STATE_WIDTH,
+    Entry,
+    identity_of,
+    in_order,
+    lines_of,
+    text_of,
+)
+from qnx_workbench.tui.panels.agent.outcomes import state_word
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.text.content import BLANK, Lines, cell, concat, joined, paragraph, spread, styled, wrap
-from qnx_workbench.tui.text.words import clock, on_one_line
 from qnx_workbench.tui.views.rows import KeyedView, empty_state
 from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.view import Document, View
-
-
-class Passage(NamedTuple):
-    """A client's joining or leaving."""
-
-    at: float
-    verb: str
-    actor: Actor
-
-
-Entry = list[CallRecord] | Note | Passage
-"""A row of the panel. A list is a call, or repeats of one read."""
-_STATE_WIDTH = 10
-
-
-def _lead(number: int | None, at: float, word: str, style: str) -> Content:
-    state = styled(word, style).pad_right(max(1, _STATE_WIDTH + 1 - len(word)))
-    return concat(cell(number, 3, "$muted", right=True), cell(clock(at), 8, "$muted"), state)
 
 
 class TimelineView(KeyedView[Entry]):
@@ -48,110 +43,73 @@ class TimelineView(KeyedView[Entry]):
     saved_as = "calls.jsonl"
     _built_for: object = None
     _brief = False
+    _stays_on: int | None = None
+    """The call in flight on which the cursor waits, until that ends."""
+    _moved_at = float("-inf")
+    """When the cursor last left a call by itself."""
 
     def identity(self, row: Entry) -> Hashable:
-        if isinstance(row, Passage):
-            return row.verb, row.actor.id
-        return ("note", row.id) if isinstance(row, Note) else row[0].id
+        return identity_of(row)
 
     def catch_up(self) -> None:
-        if (wanted := (self.ui.revision, self.filter)) == self._built_for:
+        ui = self.ui
+        if (wanted := (ui.revision, self.filter)) == self._built_for:
             return
-        self._built_for = wanted
-        state = self.ui.state
-        timed: list[CallRecord | Note | Passage] = [*state.calls.values(), *state.notes.values()]
-        for visit in state.visits.values():
-            timed.append(Passage(visit.joined_at, "joined", visit.actor))
-            timed += [Passage(visit.left_at, "left", visit.actor)] if visit.left_at else []
-        entries: list[Entry] = []
-        timed.sort(key=lambda item: item.started_at if isinstance(item, CallRecord) else item.at)
-        for item in timed:
-            if self.filter and not self.filter.matches(self._text_of(item)):
-                continue
-            if not isinstance(item, CallRecord):
-                entries.append(item)
-            elif entries and isinstance(last := entries[-1], list) and self._repeats(item, last[-1]):
-                last.append(item)
-            else:
-                entries.append([item])
-        # A cursor that was left behind must not hide what the agent does next.
-        has_news = entries and self.rows and self.identity(entries[-1]) != self.identity(self.rows[-1])
-        if has_news and self.ui.focus != "agent":
-            self.following = True
-        self.set_rows(entries)
-
-    def _repeats(self, call: CallRecord, earlier: CallRecord) -> bool:
-        if not (call.plan and earlier.plan and call.plan.risk == earlier.plan.risk == "read"):
-            return False
-        same = (call.tool, call.actor, call.plan.targets) == (
-            earlier.tool,
-            earlier.actor,
-            earlier.plan.targets,
+        self._built_for, before = wanted, self._current_call
+        shown = (
+            item for item in in_order(ui.state) if not self.filter or self.filter.matches(text_of(ui, item))
         )
-        if not (same and call.state == earlier.state == "ok" and call.tool != "ask_human"):
-            return False
-        return state_word(self.ui.state, call) == state_word(self.ui.state, earlier)
+        entries: list[Entry] = fold_calls(
+            shown, lambda call: state_word(ui.state, call), lambda item: isinstance(item, Note | Step)
+        )
+        self._hold_or_follow(
+            bool(entries and self.rows) and identity_of(entries[-1]) != identity_of(self.rows[-1])
+        )
+        self.set_rows(entries)
+        if self._stays_on:
+            self.show_what_follows()
+        if before and self.following and before.id != (self._current_call and self._current_call.id):
+            self._moved_at = time.monotonic()
 
-    def _text_of(self, item: CallRecord | Note | Passage) -> str:
-        if isinstance(item, Passage):
-            return f"{item.actor.name} {item.verb}"
-        if isinstance(item, Note):
-            return f"note: {item.text}"
-        word, _ = state_word(self.ui.state, item)
-        return f"#{item.id} {item.actor.name} {item.tool} {word}: {summary_of(item)}"
+    def _hold_or_follow(self, has_news: bool) -> None:
+        """Keeps the cursor on a call that the person may be about to cancel, and otherwise on the latest."""
+        call = self.ui.state.calls.get(self._current_call.id) if self._current_call else None
+        is_at_work = (
+            call is not None and call.state in OPEN_STATES and bool(call.plan and call.plan.risk != "read")
+        )
+        has_keys = self.ui.focus == "agent" and not self.ui.opened.get("agent")
+        if call and has_news and has_keys and is_at_work and self.following:
+            self.cursor, self.following, self._stays_on = len(self.rows) - 1, False, call.id
+        # A cursor that was left behind must not hide what the agent does next.
+        elif (has_news and self.ui.focus != "agent") or (self._stays_on and not is_at_work):
+            self.following, self._stays_on = True, None
+
+    def go_to(self, index: int) -> None:
+        self._stays_on, self._moved_at = None, float("-inf")
+        super().go_to(index)
 
     def above(self, width: int, height: int) -> Lines:
         self._brief = height < 5
         if self._brief or not self.rows:
             return []
-        titles = concat(
-            cell("#", 5, right=True), cell("TIME", 8), cell("STATE", _STATE_WIDTH), styled("CALL")
-        )
+        titles = concat(cell("#", 5, right=True), cell("TIME", 8), cell("STATE", STATE_WIDTH), styled("CALL"))
         return [spread(titles, styled("TOOK"), width).stylize("$muted bold")]
 
     def row(self, index: int, width: int) -> Lines:
-        entry = self.rows[index]
-        if isinstance(entry, Passage):
-            watcher = styled(" (watcher)" if entry.actor.role == "watcher" else "", "$muted")
-            return [
-                concat(
-                    _lead(None, entry.at, entry.verb, "$info"), styled(entry.actor.name, "$accent"), watcher
-                )
-            ]
-        head, *rest = self._note(entry) if isinstance(entry, Note) else self._call(entry, width)
-        parts = (part for line in rest if line and not self._brief for part in wrap(line, width - 6, most=2))
+        head, *rest = lines_of(self.ui, self.rows[index], width, is_brief=self._brief)
+        parts = (part for line in rest if line for part in wrap(line, width - 6, most=2))
         return [head, *(styled("    │ ", "$rule") + part for part in parts)]
-
-    def _note(self, note: Note) -> Lines:
-        head = _lead(None, note.at, "note", "$special")
-        read = (
-            styled("read by the agent", "$success") if note.delivered_to else styled("not read yet", "$muted")
-        )
-        attached = styled(", with the selection" if note.attachment else "", "$muted")
-        text = styled(f"you: {on_one_line(note.text)}", "$special")
-        return [head + text] if self._brief else [concat(head, read, attached), text]
-
-    def _call(self, calls: list[CallRecord], width: int) -> Lines:
-        call, state = calls[-1], self.ui.state
-        times = styled(f" x{len(calls)}" if len(calls) > 1 else "", "$accent")
-        head = concat(
-            _lead(call.id, call.started_at, *state_word(state, call)), styled(call.tool, "bold"), times
-        )
-        who = styled(call.actor.name, "$accent" if call.actor.role == "agent" else "$special")
-        about, outcome = (
-            who + styled(f": {on_one_line(summary_of(call))}" if call.plan else "", "$muted"),
-            outcome_line(state, call),
-        )
-        head = joined([head, outcome or about]) if self._brief else head
-        head = spread(head, styled(f" {took(self.ui, call)}", "$muted"), width)
-        return [head, about, styled(on_one_line(call.decision or ""), "$muted italic"), outcome]
 
     def ticks(self) -> bool:
         return self.ui.live and any(call.state in OPEN_STATES for call in self.ui.state.calls.values())
 
     def status(self) -> Content:
         paused = styled("PAUSED" if self.ui.state.policy.paused else "", "$warning bold", "resume")
-        text, style = ("follow on", "$success") if self.ui.follows_agent else ("follow off", "$muted")
+        text, style = (
+            (f"follow {self.ui.followed or 'on'}", "$success")
+            if self.ui.follows_agent
+            else ("follow off", "$muted")
+        )
         later = 0 if self.following else len(self.rows) - 1 - self.cursor
         held = styled(f"{later} later, {self.ui.key('bottom')} goes there" if later > 0 else "", "$warning")
         return joined([paused, styled(text, style, "follow_agent"), held])
@@ -159,12 +117,15 @@ class TimelineView(KeyedView[Entry]):
     def note(self) -> Content:
         if self.filter:
             return styled(f"/{self.filter.text}  {len(self.rows)} shown", "$accent")
-        if self.ui.why_not("control") or not self.ui.live:
-            return BLANK
-        names = ("resume" if self.ui.state.policy.paused else "pause", "note", "stop_all")
+        ui, labels = self.ui, {"attempts": "attempts"} if self.ui.state.attempts else {}
+        if ui.live and not ui.why_not("control"):
+            labels |= {"resume": "resume"} if ui.state.policy.paused else {"pause": "pause"}
+            labels |= {"note": "note"} | (
+                {"clients": "one agent"} if ui.agents[1:] else {"stop_all": "stop all"}
+            )
         return joined(
-            styled(self.ui.key(name), "$accent", name) + styled(f" {name.replace('_', ' ')}", "$muted", name)
-            for name in names
+            styled(ui.key(name), "$accent", name) + styled(f" {label}", "$muted", name)
+            for name, label in labels.items()
         )
 
     @property
@@ -177,7 +138,12 @@ class TimelineView(KeyedView[Entry]):
 
     def selection(self) -> str | None:
         entry = self.current
-        return self._text_of(entry[-1] if isinstance(entry, list) else entry) if entry else None
+        return text_of(self.ui, entry[-1] if isinstance(entry, list) else entry) if entry else None
+
+    def change(self) -> Attempt | Save | None:
+        if call := self._current_call:
+            return self.ui.state.attempts.get(call.id)
+        return entry if isinstance(entry := self.current, Save) else None
 
     async def contents(self) -> AsyncIterator[str]:
         """Yields the calls with secrets masked, like an export, since the file outlasts the screen."""
@@ -193,6 +159,8 @@ class TimelineView(KeyedView[Entry]):
             return empty_state(width, "No call matches.", "Esc clears the filter.")
         if not self.ui.live:
             return empty_state(width, "No calls were recorded.")
+        if self.ui.why_not("control"):
+            return empty_state(width, "No agent is connected.")
         lines = empty_state(width, "No agent is connected.", "To connect one, run this in the workspace:")
         lines += [BLANK, styled("  qnx-workbench connect claude", "$accent"), BLANK]
         others = "or codex, cursor or vscode. Its calls appear here, and you decide on them."
@@ -201,7 +169,7 @@ class TimelineView(KeyedView[Entry]):
     def conditions(self) -> Mapping[str, object]:
         call = self._current_call
         return {
-            "open_call": isinstance(self.current, (list, Note)),
+            "open_call": isinstance(self.current, (list, Note, Save)),
             "related": call and related(self.ui, call),
             "cancel": call and call.state in OPEN_STATES,
         }
@@ -209,6 +177,8 @@ class TimelineView(KeyedView[Entry]):
     def action_open_call(self) -> None:
         if call := self._current_call:
             self.ui.enter("agent", CallDetail(self.ui, call))
+        elif isinstance(save := self.current, Save):
+            self.ui.start(show_save(self.ui, save))
         elif isinstance(note := self.current, Note):
             self.ui.enter(
                 "agent",
@@ -221,14 +191,14 @@ class TimelineView(KeyedView[Entry]):
 
     def action_cancel(self) -> None:
         if call := self._current_call:
-            self.ui.control(Cancel(call.id))
+            self.ui.start(cancel(self.ui, call, is_sure=time.monotonic() - self._moved_at > SETTLE_S))
 
 
 class AgentPanel(Panel):
     NAME = "agent"
     PLACE = "side"
-    HELP = "Every call, yours too, with what came of it and who decided. Repeated reads fold."
-    VIEWS = (TimelineView, CallDetail)
+    HELP = "Every call, with what had changed, what came of it and who decided. Polls and refusals fold."
+    VIEWS = (TimelineView, CallDetail, AttemptsView)
 
     def make_views(self, sampling: Sampling) -> Sequence[View]:
         return [TimelineView(self.ui)]
@@ -238,5 +208,5 @@ class AgentPanel(Panel):
         actors = (*state.clients, *(call.actor for call in state.calls.values()))
         if state.notes or any(actor.role == "agent" for actor in actors):
             return None
-        calls = f"; {counted(len(state.calls), 'call')} by you" if state.calls else ""
+        calls = f"; {counted(len(state.calls), 'call')} by {self.ui.person}" if state.calls else ""
         return f"none connected{calls}" if self.ui.live else f"none{calls}"

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from textual.content import Content
 
+from qnx_workbench.model.attempts import Attempt, Mark, crashes_gone
 from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.text import counted
@@ -27,6 +28,13 @@ def grouped(state: SessionState) -> list[list[CrashDetected]]:
         signature = crash.report.signature if crash.report else None
         groups.setdefault((crash.target, signature) if signature else crash.id, []).append(crash)
     return list(groups.values())
+
+
+def gone_mark(state: SessionState, crash: CrashDetected) -> Mark | None:
+    """Returns the mark of a crash that later runs of its program no longer have."""
+    attempt = state.attempt_of(crash.run_id)
+    series = [other for other in state.attempts.values() if attempt and other.program == attempt.program]
+    return next((mark for crashed, mark in crashes_gone(series) if crashed is attempt), None)
 
 
 class CrashView(StackView):
@@ -66,6 +74,8 @@ class CrashView(StackView):
             ),
             styled("  before this session" if crash.earlier else "", "$muted"),
         )
+        if gone := gone_mark(self.ui.state, crash):
+            head += styled(f"  {gone.label}", "$success bold")
         if report:
             return [
                 head,
@@ -98,6 +108,9 @@ class CrashView(StackView):
 
     def has_contents(self) -> bool:
         return self._crash is not None
+
+    def change(self) -> Attempt | None:
+        return self.ui.state.attempt_of(self._crash.run_id) if self._crash else None
 
     def attachment(self) -> str | None:
         return f"Crash {self._crash.id}, {super().attachment()}" if self._crash else None
@@ -135,5 +148,6 @@ class CrashesPanel(Panel):
             # A crash gives up its room once a later run is in Output.
             is_past = run and run.started_at > shown.at and run.run_id != shown.run_id
             said = shown.report.summary if shown.report else f"{program_name(shown.program)} left no report"
-            return f"{day_and_clock(shown.at)} {said}" if is_past else None
+            gone = f" ({mark.label})" if is_past and (mark := gone_mark(self.ui.state, shown)) else ""
+            return f"{day_and_clock(shown.at)}{gone} {said}" if is_past else None
         return f"{counted(len(crashes), 'crash', 'crashes')} kept" if crashes else "none"

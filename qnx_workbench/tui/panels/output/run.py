@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from textual.content import Content
 
+from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.runs import OutputChunk, RunSummary, with_services
 from qnx_workbench.model.streams import OUTPUT as OUTPUT_STREAM
 from qnx_workbench.model.text import counted
@@ -18,6 +19,7 @@ from qnx_workbench.tui.panels.output.keyboard import TYPE, Keyboard
 from qnx_workbench.tui.panels.output.places import PLACE, find_place
 from qnx_workbench.tui.panels.output.text_tail import TextTail
 from qnx_workbench.tui.text.content import BLANK, Lines, at_most, cell, joined, paragraph, styled
+from qnx_workbench.tui.text.diffs import change_of, changed_lines, has_diff
 from qnx_workbench.tui.text.endings import ending
 from qnx_workbench.tui.text.names import shorten
 from qnx_workbench.tui.text.program_output import TextLine
@@ -32,6 +34,8 @@ _PROGRAM_STYLES = ("$accent", "$special", "$info", "$success")
 _MOST_PROGRAM_CHARACTERS = 16
 _MOST_COMMAND_CHARACTERS = 48
 _LINES_SEARCHED_FOR_A_PLACE = 500
+_LEAST_HEIGHT_FOR_THE_CHANGE = 4
+_MOST_CHANGED_LINES = 7
 
 
 class RunView(TextTail[OutputChunk]):
@@ -122,7 +126,27 @@ class RunView(TextTail[OutputChunk]):
         parts += [styled(f"{self.ui.key(name)} {text}", "$muted", name) for name, text in hints.items()]
         texts = (run.trouble.text if run.trouble else "", run.diagnosis.summary if run.diagnosis else "")
         said = paragraph(" ".join(texts).strip(), width, "$warning") if any(texts) else []
-        return [joined(parts), *at_most(said, max(1, height // 3), width)][: max(1, height - 2)]
+        lines = [joined(parts), *at_most(said, max(1, height // 3), width)][: max(1, height - 2)]
+        return [*lines, *self._change_lines(width, height - len(lines))]
+
+    def _change_lines(self, width: int, height: int) -> Lines:
+        """Returns what had changed for this run, with the changed lines if the output leaves room."""
+        attempt = self.change()
+        if not (attempt and attempt.diff) or height < _LEAST_HEIGHT_FOR_THE_CHANGE:
+            return []
+        hint = styled(f"{self.ui.key('diff')} shows the diff" if has_diff(attempt) else "", "$muted", "diff")
+        spare = min(height - max(len(self.bounds()), 2) - 1, _MOST_CHANGED_LINES)
+        return [
+            joined([change_of(attempt), hint]),
+            *changed_lines(attempt.diff, width, spare if spare > 1 else 0),
+        ]
+
+    def change(self) -> Attempt | None:
+        return self.ui.state.attempt_of(self.ui.run_id)
+
+    def origin(self) -> str | None:
+        run = self.ui.run
+        return f"Output of {program_name(run.program)} ({run.run_id}) on {run.target}:" if run else None
 
     def status(self) -> Content:
         if not (run := self.ui.run):
@@ -144,7 +168,8 @@ class RunView(TextTail[OutputChunk]):
         if not (run := self.ui.run):
             return BLANK
         runs, family = list(self.ui.state.runs), self._family()
-        place = f"run {runs.index(run.run_id) + 1} of {len(runs)}" if len(runs) > 1 else "run"
+        name = attempt.name if (attempt := self.change()) else "run"
+        place = f" ({runs.index(run.run_id) + 1} of {len(runs)})" if len(runs) > 1 else ""
         when = f", {day_and_clock(run.started_at)}, before this session" if run.earlier else ""
         services = (
             f"{self.ui.key('interleave')} adds {counted(len(family) - 1, 'service')}"
@@ -154,7 +179,7 @@ class RunView(TextTail[OutputChunk]):
         return super().note() or joined(
             [
                 styled(services, "$accent", "interleave"),
-                styled(f"{place} by {run.started_by}{when}", "$muted"),
+                styled(f"{name} by {run.started_by}{when}{place}", "$muted"),
             ]
         )
 

@@ -1,0 +1,241 @@
+"""The list of attempts: one line for each run of a program, with its change and what came of it."""
+
+from collections.abc import Hashable, Mapping
+from typing import ClassVar
+
+from textual.content import Content
+
+from qnx_workbench.model.attempts import Attempt, Mark, find_marks
+from qnx_workbench.model.text import counted
+from qnx_workbench.tui.flows import attempts as flows
+from qnx_workbench.tui.keys import Section
+from qnx_workbench.tui.screen_state import ScreenState
+from qnx_workbench.tui.text.content import (
+    BLANK,
+    Lines,
+    at_most,
+    cell,
+    concat,
+    fit,
+    joined,
+    paragraph,
+    spread,
+    styled,
+    wrap,
+)
+from qnx_workbench.tui.text.diffs import change_of, changed_lines, has_diff, with_counts
+from qnx_workbench.tui.text.names import shorten
+from qnx_workbench.tui.text.words import day_and_clock, on_one_line, own_words
+from qnx_workbench.tui.views.rows import KeyedView, empty_state
+
+ATTEMPTS = Section("Attempts")
+MARK_STYLES = {"repeated": "$error bold", "undone": "$warning", "crash_gone": "$success"}
+_STATE_STYLES = {
+    "passed": "$success", "failed": "$error bold", "crashed": "$error bold", "not_built": "$error",
+    "waiting": "$warning bold reverse", "running": "$info bold", "denied": "$special", "kept": "$special",
+}  # fmt: skip
+_MOST_PROGRAM, _MOST_CHANGE, _MOST_OUTCOME = 14, 22, 16
+_LEAST_HEIGHT_FOR_DETAILS = 12
+
+
+def _short_change(attempt: Attempt) -> str:
+    diff = attempt.diff
+    if diff is None or diff.problem or not diff.files:
+        return diff.describe() if diff else "first" if attempt.kind == "run" and attempt.snapshots else ""
+    if len(diff.files) == 1 and not diff.files_omitted:
+        return diff.describe(folders=False)
+    added, removed = sum(file.added for file in diff.files), sum(file.removed for file in diff.files)
+    return f"{counted(len(diff.files) + diff.files_omitted, 'file')} +{added} -{removed}"
+
+
+class AttemptsView(KeyedView[Attempt]):
+    BINDINGS: ClassVar = [
+        ATTEMPTS.key("attempt_diff", "enter", "Diff", "Show what this attempt changed", gives_way=True),
+        ATTEMPTS.key(
+            "compare",
+            "=",
+            "Compare",
+            "Compare sources and output with the picked attempt, or the one before",
+            gives_way=True,
+        ),
+        ATTEMPTS.key("pick", "v", "Pick", "Pick this attempt to compare another with", gives_way=True),
+        ATTEMPTS.key(
+            "restore",
+            "u",
+            "Restore",
+            "Restore this attempt's sources, after the diff",
+            "control",
+            gives_way=True,
+        ),
+        ATTEMPTS.key("attempt_run", "o", "Output", "Go to this attempt's crash or output", gives_way=True),
+    ]
+    title = "Attempts"
+    can_filter = True
+    saved_as = "attempts.txt"
+
+    def __init__(self, ui: ScreenState) -> None:
+        super().__init__(ui)
+        self._built_for: object = None
+        self._marks: dict[int, list[Mark]] = {}
+        self._programs: Mapping[str, str] = {}
+        self._picked: Attempt | None = None
+        self._listed: list[Attempt] = []
+        self._widths = (3, 0, _MOST_CHANGE, _MOST_OUTCOME)
+
+    def identity(self, row: Attempt) -> Hashable:
+        return row.id
+
+    def catch_up(self) -> None:
+        listed = [attempt for attempt in self.ui.state.attempts.values() if attempt.is_listed]
+        if (wanted := (listed, self.filter)) == self._built_for:
+            return
+        self._built_for, self._listed, self._marks = wanted, listed, find_marks(listed)
+        programs = list(dict.fromkeys(attempt.program for attempt in listed))
+        self._programs = shorten(programs, _MOST_PROGRAM) if len(programs) > 1 else {}
+        shown = [one for one in listed if not self.filter or self.filter.matches(self._text_of(one))]
+        # The cursor keeps up with its program's latest attempt, if it is on that.
+        current = self.current
+        was_latest = current is not None and self._latest_of(current.program) == current.id
+        self.set_rows(sorted(shown, key=lambda attempt: programs.index(attempt.program)))
+        self._widths = self._columns() if shown else self._widths
+        if shown and (current is None or was_latest):
+            self.select(self._latest_of(current.program) if current else shown[-1].id)
+
+    def _latest_of(self, program: str) -> int | None:
+        return next((attempt.id for attempt in reversed(self.rows) if attempt.program == program), None)
+
+    def _text_of(self, attempt: Attempt) -> str:
+        marks = "".join(f" [{mark.label}]" for mark in self._marks.get(attempt.id, ()))
+        what = f"{attempt.name} of {attempt.program} by {attempt.actor.name}"
+        return f"{what}: {attempt.describe_change()}; {attempt.outcome}: {attempt.line}{marks}"
+
+    def _columns(self) -> tuple[int, int, int, int]:
+        return (
+            max(3, *(len(str(attempt.id)) + 1 for attempt in self.rows)),
+            max((max(len(name), len("PROGRAM")) for name in self._programs.values()), default=0),
+            min(_MOST_CHANGE, max(len("CHANGE"), *(len(_short_change(attempt)) for attempt in self.rows))),
+            min(_MOST_OUTCOME, max(len("OUTCOME"), *(len(attempt.outcome) for attempt in self.rows))),
+        )
+
+    def above(self, width: int, height: int) -> Lines:
+        if not self.rows:
+            return []
+        number, program, change, outcome = self._widths
+        titles = [cell("RUN", number + 2, right=True), *([cell("PROGRAM", program)] if program else [])]
+        return [
+            concat(*titles, cell("CHANGE", change + 1), cell("OUTCOME", outcome + 1), styled("LINE")).stylize(
+                "$muted bold"
+            )
+        ]
+
+    def row(self, index: int, width: int) -> Lines:
+        attempt, (number, program, change, outcome) = self.rows[index], self._widths
+        is_picked = self._picked is not None and self._picked.id == attempt.id
+        marks = joined(
+            (styled(mark.label, MARK_STYLES[mark.kind]) for mark in self._marks.get(attempt.id, ())), ", "
+        )
+        cells = [
+            cell(
+                f"{'•' * is_picked}{attempt.id}",
+                number,
+                "$accent bold" if is_picked else "$muted",
+                right=True,
+            ),
+            *([cell(self._programs[attempt.program], program, "bold")] if program else []),
+            fit(with_counts(_short_change(attempt), "" if has_diff(attempt) else "$muted"), change).pad_right(
+                2
+            ),
+            fit(styled(attempt.outcome, _STATE_STYLES.get(attempt.state, "$warning")), outcome).pad_right(2),
+            styled(on_one_line(attempt.line), "$muted" if attempt.earlier else ""),
+        ]
+        return [spread(concat(*cells), marks.pad_left(1) if marks else BLANK, width)]
+
+    def below(self, width: int, height: int) -> Lines:
+        if not (attempt := self.current) or height < _LEAST_HEIGHT_FOR_DETAILS:
+            return []
+        room = height * 2 // 5
+        command = " ".join((attempt.program, *attempt.args))
+        when = f"  by {attempt.actor.name}, {day_and_clock(attempt.at)}"
+        when += ", before this session" if attempt.earlier else ""
+        lines = [
+            styled("─" * width, "$rule"),
+            styled(f"{attempt.name}: {command}", "bold") + styled(when, "$muted"),
+        ]
+        lines += wrap(styled(own_words(attempt.purpose), "italic"), width, most=2) if attempt.purpose else []
+        lines += (
+            wrap(styled(on_one_line(attempt.line)), width, most=2) if len(attempt.line) > width // 4 else []
+        )
+        for mark in self._marks.get(attempt.id, ()):
+            lines += paragraph(mark.text, width, MARK_STYLES[mark.kind])
+        lines += wrap(change_of(attempt), width, most=2) if attempt.kind == "run" else []
+        lines = at_most(lines + changed_lines(attempt.diff, width, room - len(lines)), room, width)
+        # The same height for every attempt, so that the list stands still under the cursor.
+        return [*lines, *[BLANK] * (room - len(lines))]
+
+    def empty(self, width: int) -> Lines:
+        if self.filter:
+            return empty_state(width, "No attempt matches.", "Esc clears the filter.")
+        return empty_state(width, "Nothing has run yet.", "Each run gets a line here, with what had changed.")
+
+    def note(self) -> Content:
+        if self.filter:
+            return styled(f"/{self.filter.text}  {len(self.rows)} shown", "$accent")
+        picked = self._picked
+        return styled(f"{self.ui.key('compare')} compares with {picked.name}" if picked else "", "$accent")
+
+    def selection(self) -> str | None:
+        return self._text_of(self.current) if self.current else None
+
+    def selection_target(self) -> str | None:
+        run = self.ui.state.runs.get(self.current.run_id or "") if self.current else None
+        return run.target if run else None
+
+    def change(self) -> Attempt | None:
+        return self.current
+
+    def _counterpart(self) -> Attempt | None:
+        """Returns what the attempt under the cursor is compared with."""
+        if not (current := self.current):
+            return None
+        if self._picked and self._picked.id != current.id:
+            return self._picked
+        before = (one for one in reversed(self._listed) if one.at < current.at and one.was_tried)
+        return next((one for one in before if one.program == current.program), None)
+
+    def can_undo(self) -> bool:
+        return self._picked is not None or super().can_undo()
+
+    def undo(self) -> None:
+        if not self._picked:
+            super().undo()
+        self._picked = None
+
+    def conditions(self) -> Mapping[str, object]:
+        current = self.current
+        return {
+            "attempt_diff": has_diff(current),
+            "compare": self._counterpart(),
+            "pick": current,
+            "restore": current and current.snapshots,
+            "attempt_run": current and current.run_id in self.ui.state.runs,
+        }
+
+    def action_attempt_diff(self) -> None:
+        if self.current:
+            self.ui.start(flows.show_change(self.ui, self.current))
+
+    def action_pick(self) -> None:
+        is_picked = self._picked and self.current and self._picked.id == self.current.id
+        self._picked = None if is_picked else self.current
+
+    def action_compare(self) -> None:
+        if (current := self.current) and (other := self._counterpart()):
+            self.ui.start(flows.compare(self.ui, *sorted((other, current), key=lambda attempt: attempt.at)))
+
+    def action_restore(self) -> None:
+        if self.current:
+            self.ui.start(flows.restore(self.ui, self.current))
+
+    def action_attempt_run(self) -> None:
+        if run_id := self.current and self.current.run_id:
+            self.ui.show_run(run_id)
