@@ -29,9 +29,7 @@ _PAGE = """<!DOCTYPE html>
 <html><head><meta charset="utf-8"><title>qnx-workbench (watching)</title>
 <link rel="stylesheet" href="static/css/xterm.css"><script src="static/js/textual.js"></script>
 <style>
-html, body { margin: 0; overflow: hidden }
-/* The terminal measures this box, which must follow the window and not its own rows. */
-#terminal { position: fixed; inset: 0; overflow: hidden }
+html, body, #terminal { margin: 0; width: 100%; height: 100%; overflow: hidden }
 body { background: #111; color: #ddd }
 @font-face { font-family: "Roboto Mono"; src: url("static/fonts/RobotoMono-VariableFont_wght.ttf") }
 .closed { display: none; position: absolute; inset: 40% 0 auto; padding: 1em; z-index: 9;
@@ -45,7 +43,12 @@ document.getElementById("terminal").dataset.sessionWebsocketUrl =
   location.origin.replace(/^http/, "ws") + location.pathname + "ws";
 const takeKeys = () => document.querySelector(".xterm-helper-textarea")?.focus();
 addEventListener("focus", takeKeys);
-new MutationObserver(takeKeys).observe(document.body, {attributeFilter: ["class"]});
+// Before its font has loaded, the terminal would measure too small a cell, and make too many rows.
+const openTerminal = window.onload;
+window.onload = event => document.fonts.load('15px "Roboto Mono"').finally(() => {
+  openTerminal(event);
+  takeKeys();
+});
 </script></body></html>"""
 MAX_COLUMNS_OR_ROWS = 1000
 MAX_MESSAGE_BYTES = 1024 * 1024

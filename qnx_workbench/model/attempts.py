@@ -55,7 +55,7 @@ class Attempt:
 
     @property
     def name(self) -> str:
-        return f"the backup {self.id}" if self.kind == "overwritten" else f"{self.kind} {self.id}"
+        return f"backup {self.id}" if self.kind == "overwritten" else f"{self.kind} {self.id}"
 
     @property
     def outcome(self) -> str:
@@ -80,7 +80,11 @@ class Attempt:
     def describe_change(self, most: int = 3) -> str:
         """Returns "ring.c +1 -1 since run 9", "unchanged since run 9", or why there is neither."""
         if self.diff is None:
-            return f"first {self.kind}, nothing to compare with" if self.snapshots else ""
+            return (
+                f"first {self.kind}, nothing to compare with"
+                if self.snapshots and self.state != "kept"
+                else ""
+            )
         if self.diff.problem:
             return f"not compared: {self.diff.problem}"
         others = f", with other {', '.join(self.other_arguments)}" if self.other_arguments else ""
@@ -89,9 +93,10 @@ class Attempt:
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """What an attempt's neighbours show about it, in a few words and in a sentence."""
+    """What an attempt's neighbours show about it, in a word or two, in a few, and in a sentence."""
 
     kind: Literal["repeated", "undone", "crash_gone"]
+    word: str
     label: str
     text: str
 
@@ -119,7 +124,7 @@ def _repeated(series: list[Attempt]) -> Iterable[tuple[Attempt, Mark]]:
             counts[attempt.signature] += 1
             if (count := counts[attempt.signature]) >= REPEATS_TO_MARK:
                 text = f"It has failed in this way {count} times, with no pass in between."
-                yield attempt, Mark("repeated", f"same failure x{count}", text)
+                yield attempt, Mark("repeated", f"x{count}", f"same failure x{count}", text)
 
 
 def _undone(series: list[Attempt]) -> Iterable[tuple[Attempt, Mark]]:
@@ -134,10 +139,15 @@ def _undone(series: list[Attempt]) -> Iterable[tuple[Attempt, Mark]]:
                 reversal[line] * count <= -count * count for line, count in lines[index].items()
             )
             if later.fingerprint == before or (lines[index] and is_reversed):
-                yield attempt, Mark("undone", f"undone in {later.id}", f"Run {later.id} undid this change.")
+                yield (
+                    attempt,
+                    Mark("undone", "undone", f"undone in {later.id}", f"Run {later.id} undid this change."),
+                )
                 yield (
                     later,
-                    Mark("undone", f"undoes {attempt.id}", f"It undid the change of run {attempt.id}."),
+                    Mark(
+                        "undone", "undo", f"undoes {attempt.id}", f"It undid the change of run {attempt.id}."
+                    ),
                 )
                 break
 
@@ -166,6 +176,6 @@ def crashes_gone(series: list[Attempt]) -> Iterable[tuple[Attempt, Mark]]:
             text = f"Run {ended.id} did not have this crash, and no run has had it since."
             if attempt.fingerprint and ended.fingerprint == attempt.fingerprint:
                 text += " Its sources were the same, so the crash may come back."
-                yield attempt, Mark("crash_gone", "gone with no change", text)
+                yield attempt, Mark("crash_gone", "gone?", "gone with no change", text)
             else:
-                yield attempt, Mark("crash_gone", f"gone since run {ended.id}", text)
+                yield attempt, Mark("crash_gone", "gone", f"gone since run {ended.id}", text)

@@ -173,9 +173,7 @@ def _run_began(ui: ScreenState, run: RunSummary) -> None:
     follows = is_mine or (_may_follow(ui, run.started_by) and not (_is_watching_a_run(ui) or ui.is_asking))
     if follows or shown is None or shown.earlier:
         ui.run_id = run.run_id
-        ui.run_replaced_at = (
-            time.monotonic() if shown and not shown.earlier and not is_mine else float("-inf")
-        )
+        ui.run_replaced_at = _running_until(shown) if shown and run.started_by != YOU else float("-inf")
     if follows:
         if pages := ui.opened.get("output"):
             pages[:] = [page for page in pages if page not in ui.run_pages]
@@ -183,6 +181,10 @@ def _run_began(ui: ScreenState, run: RunSummary) -> None:
         shimmed = any(shim.running and shim.target == run.target for shim in ui.state.shims.values())
         tab: Tab = "faults" if shimmed and ui.output_tab == "faults" else "run"
         _bring(ui, "output", tab, run.call_id, takes_keys=not ui.watching)
+
+
+def _running_until(run: RunSummary) -> float:
+    return time.time() if run.state == "running" else run.started_at + (run.duration_ms or 0) / 1000
 
 
 def _agent_began(ui: ScreenState, call: CallRecord) -> None:

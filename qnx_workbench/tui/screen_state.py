@@ -104,7 +104,7 @@ class ScreenState:
         self.wanted_target: str | None = None
         self.run_id: str | None = None
         self.run_replaced_at = float("-inf")
-        """When somebody else's run last took the place of another in Output."""
+        """Until when the run that somebody else's has replaced in Output was running."""
         self.crash_id: str | None = None
         self.shim_id: str | None = None
         self.opened: dict[str, list[Widget]] = {}

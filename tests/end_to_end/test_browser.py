@@ -93,7 +93,6 @@ async def test_a_colleague_sees_a_request_and_cannot_approve_it(address, project
 
         call = asyncio.create_task(tool(client, "build", path="."))
         await until(lambda: b"WAITING" in drawn)
-        await page.click("#terminal")
         await page.keyboard.type("ayyyy", delay=200)
         await until(lambda: b"watches." in drawn)
         assert await page.screenshot() != before
@@ -104,6 +103,28 @@ async def test_a_colleague_sees_a_request_and_cannot_approve_it(address, project
         await browser.close()
     assert not ran.exists()
     assert all(each.startswith((address, "data:", "blob:")) for each in requested)
+
+
+@pytest.mark.browser
+async def test_the_page_takes_keys_unclicked_and_follows_the_windows_size(address):
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=need("chromium"), args=QUIET)
+        page = await browser.new_page(viewport={"width": 1600, "height": 950})
+        frames = []
+        page.on("websocket", lambda link: link.on("framereceived", lambda data: frames.append(data)))
+        await page.goto(address)
+        await until(lambda: "WATCHING" in str(frames))
+        await page.keyboard.press("?")
+        await until(lambda: "Everywhere" in str(frames))
+        for width, height in ((1600, 500), (900, 500), (1200, 1100)):
+            await page.set_viewport_size({"width": width, "height": height})
+
+            async def fills_the_window(width=width, height=height):
+                box = await page.locator(".xterm-screen").bounding_box()
+                return 0 <= height - box["y"] - box["height"] < 30 and 0 <= width - box["width"] < 40
+
+            await until(fills_the_window, timeout_s=20)
+        await browser.close()
 
 
 async def test_a_foreign_host_or_origin_is_refused_even_with_the_token(address, visitor):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from qnx_workbench.session.clients.remote import RemoteClient
 from tests.end_to_end.inquest import PYTHON_WORDS, Inquest, assert_clear, mark, problems_in, with_variables
 from tests.support.mcp_clients import COMMAND
+from tests.support.needs import need
 from tests.support.programs import run_program, write_program
 from tests.support.small_disks import SmallDisk, after_mounting
 from tests.support.sshd import descendants
@@ -115,3 +117,49 @@ async def test_a_command_that_cannot_start_says_so_at_once(project, tmp_path, sp
     said = (await process.communicate())[0].decode()
     assert process.returncode == 1
     assert "config_error" in said and "space" in said and not PYTHON_WORDS.search(said), said
+
+
+@pytest.mark.parametrize("full", ["workspace", "state"])
+async def test_a_restore_on_a_full_disk_changes_nothing_and_works_once_there_is_room(
+    project, serve, tmp_path, full
+):
+    need("gcc")
+    disks = {"workspace": SmallDisk(project / "src", 8), "state": SmallDisk(tmp_path / "state", 16)}
+    mounts = after_mounting("\n".join(disk.script for disk in disks.values()))
+    server = await serve(launcher=[*mounts, *with_variables(XDG_STATE_HOME=disks["state"].path)])
+    for disk in disks.values():
+        disk.pid = server.pid
+    folder = disks["workspace"].inside
+
+    def write(word):
+        for name in ("a", "b"):
+            (folder / f"{name}.h").write_text(
+                f"/* {word} {random.Random(word + name).randbytes(30_000).hex()} */\n"
+            )
+        (folder / "main.c").write_text('#include "a.h"\n#include "b.h"\nint main(void) {}\n')
+
+    def files():
+        return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != "filler"}
+
+    async with contextlib.aclosing(RemoteClient(str(project), "person")) as person:
+
+        async def restore(number):
+            seen = (await person.call("attempt_preview", {"attempt": number})).get("seen", "")
+            return await person.call("attempt_restore", {"attempt": number, "seen": seen})
+
+        await person.connect()
+        write("first")
+        first = files()
+        assert (await person.call("deploy_and_run", {"target": "local", "source": "src/main.c"}))["ok"]
+        write("never run")
+        mine = files()
+        # In the workspace there is room for one of the two files.
+        disks[full].fill(80_000 if full == "workspace" else 0)
+        error = (await restore(1))["error"]
+        assert "othing changed" in error["message"] and "space" in error["hint"], error
+        assert files() == mine
+        disks[full].free()
+        done = await restore(1)
+        assert files() == first
+        await restore(done["kept_as"])
+        assert files() == mine

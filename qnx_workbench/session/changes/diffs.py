@@ -36,14 +36,34 @@ FOR_READING = DiffSize(500, 5000, 500_000)
 
 
 class _Matcher(difflib.SequenceMatcher[str]):
-    """Gives up at a deadline, since difflib's time grows with the square of a file's length."""
+    """Matches only between the first and the last difference, and gives up at a deadline.
 
-    deadline = 0.0
+    difflib's time grows with the square of the length.
+    """
+
+    def __init__(self, old: list[str], new: list[str], deadline: float) -> None:
+        self._start = start = alike_at_start(old, new)
+        self._end = end = alike_at_start(old[start:][::-1], new[start:][::-1])
+        self._deadline = deadline
+        super().__init__(None, old[start : len(old) - end], new[start : len(new) - end])
+
+    def get_matching_blocks(self) -> list[difflib.Match]:
+        """Returns the blocks by their places in the whole texts."""
+        start, end = self._start, self._end
+        *inner, last = (
+            difflib.Match(a + start, b + start, size) for a, b, size in super().get_matching_blocks()
+        )
+        return [
+            difflib.Match(0, 0, start),
+            *inner,
+            last._replace(size=end),
+            difflib.Match(last.a + end, last.b + end, 0),
+        ]
 
     def find_longest_match(
         self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
     ) -> difflib.Match:
-        if time.monotonic() > self.deadline:
+        if time.monotonic() > self._deadline:
             return difflib.Match(alo, blo, 0)
         return super().find_longest_match(alo, ahi, blo, bhi)
 
@@ -136,16 +156,9 @@ class Differ:
         )
 
     def _hunks(self, old: list[str], new: list[str]) -> Iterator[str]:
-        # Most of a file is as it was, and need not be matched.
-        start = alike_at_start(old, new)
-        end = alike_at_start(old[start:][::-1], new[start:][::-1])
-        start, end = max(0, start - CONTEXT_LINES), max(0, end - CONTEXT_LINES)
-        old, new = old[start : len(old) - end], new[start : len(new) - end]
-        matcher = _Matcher(None, old, new)
-        matcher.deadline = self._deadline
-        for group in matcher.get_grouped_opcodes(CONTEXT_LINES) if old != new else ():
+        for group in _Matcher(old, new, self._deadline).get_grouped_opcodes(CONTEXT_LINES):
             (_, first_old, _, first_new, _), (*_, last_old, _, last_new) = group[0], group[-1]
-            yield f"@@ -{_range(start, first_old, last_old)} +{_range(start, first_new, last_new)} @@"
+            yield f"@@ -{_range(first_old, last_old)} +{_range(first_new, last_new)} @@"
             for tag, from_old, to_old, from_new, to_new in group:
                 yield from (f"{' ' if tag == 'equal' else '-'}{line}" for line in old[from_old:to_old])
                 yield from (f"+{line}" for line in new[from_new:to_new] if tag != "equal")
@@ -173,8 +186,8 @@ def _lines_of(data: bytes) -> list[str]:
     ]
 
 
-def _range(offset: int, first: int, last: int) -> str:
-    return f"{offset + first + (last > first)},{last - first}"
+def _range(first: int, last: int) -> str:
+    return f"{first + (last > first)},{last - first}"
 
 
 def _cut(line: str) -> str:

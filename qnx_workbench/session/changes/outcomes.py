@@ -3,11 +3,14 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import NamedTuple
 
 from qnx_workbench.model.attempts import AttemptState
 from qnx_workbench.model.calls import CallRecord
+from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.run_results import Explanation, RunRecord
+from qnx_workbench.session.secrets.in_sources import SourceMask
 from qnx_workbench.workflows.runs.quotes import telling_line
 
 MAX_LINE_CHARACTERS = 300
@@ -31,16 +34,7 @@ def outcome_of_run(record: RunRecord, explanation: Explanation, output: Mapping[
     others = (explanation.caught_signal, *(explanation.children or ()), *(explanation.services or ()))
     crashes = (explanation.crash, *(other.crash for other in others if other))
     if crash := next(filter(None, crashes), None):
-        cause = explanation.sanitizer[0].summary if explanation.sanitizer else crash.summary
-        # A report's own signature has the line's number, which an edit above that line would change.
-        frame = crash.user_frame or crash.faulting_frame
-        code = (
-            next((line.text.strip() for line in frame.source or () if line.current), frame.line)
-            if frame
-            else ""
-        )
-        place = f"{crash.signal_name} {frame and frame.function} {code}"
-        return Outcome("crashed", run.ending, cause[:MAX_LINE_CHARACTERS], _signature(place))
+        return Outcome("crashed", run.ending, *_about_crash(crash))
     if run.disconnected or run.outcome is None:
         return Outcome("unknown", run.ending)
     is_troubled = run.trouble is not None and run.trouble.label is not None
@@ -60,6 +54,16 @@ def outcome_of_run(record: RunRecord, explanation: Explanation, output: Mapping[
     return Outcome(
         "crashed" if run.outcome == "crashed" else "failed", run.ending, line, _signature(run.ending, line)
     )
+
+
+def _about_crash(crash: CrashReport) -> tuple[str, str]:
+    """Returns the line at which it crashed, and a signature that outlasts an edit above that line."""
+    frame = crash.user_frame or crash.faulting_frame
+    code = next((line.text.strip() for line in frame.source or () if line.current), "") if frame else ""
+    if not (frame and frame.file and code):
+        return crash.summary[:MAX_LINE_CHARACTERS], _signature(crash.signature or crash.summary)
+    line = f"{PurePath(frame.file).name}:{frame.line}: {SourceMask().mask(code, frame.file)}"
+    return line[:MAX_LINE_CHARACTERS], _signature(f"{crash.signal_name} {frame.function} {code}")
 
 
 def outcome_of_error(call: CallRecord, *, has_begun: bool) -> Outcome:

@@ -114,16 +114,15 @@ def _attempt(attempt: Attempt, call: CallRecord | None, marks: list[Mark]) -> It
         ("run_id", attempt.run_id),
         *(("note", mark.text) for mark in marks),
     )
-    if attempt.diff and any(file.hunks for file in attempt.diff.files):
-        yield _block(_unified(attempt.diff), "diff")
+    yield from _diff_block(attempt.diff)
 
 
-def _unified(diff: Diff) -> str:
+def _diff_block(diff: Diff | None) -> list[str]:
     lines = []
-    for file in (file for file in diff.files if file.hunks):
+    for file in (file for file in diff.files if file.hunks) if diff else ():
         lines += [f"--- a/{sanitise(file.path)}", f"+++ b/{sanitise(file.path)}", file.hunks]
         lines += [f"… and {counted(file.lines_omitted, 'more line')}"] if file.lines_omitted else []
-    return "\n".join(lines)
+    return [_block("\n".join(lines), "diff")] if lines else []
 
 
 def _decisions(session: _Session) -> Iterator[str]:
@@ -156,15 +155,16 @@ def _endings(session: _Session, attempts: list[Attempt]) -> Iterator[str]:
             if changed
             else ""
         )
-        yield f"- {_code(program)}, after {count}: {_code(last.outcome)} in {last.name}{line}.{change}"
+        yield f"{_code(program)}, after {count}: {_code(last.outcome)} in {last.name}{line}.{change}\n"
+        yield from _diff_block(changed[-1].diff) if changed else ()
     # A sweep's runs are no attempts, and a journal of the first release has none.
     known = {attempt.run_id for attempt in tried}
     others = (run for run in session.runs.values() if not run.service_of and run.run_id not in known)
     for run in {run.program: run for run in others if not tried}.values():
-        yield f"- The last run of {_code(run.program)} {_code(run.ending)}."
+        yield f"The last run of {_code(run.program)}: {_code(run.ending)}.\n"
     saves = (save for save in session.others if isinstance(save, Save) and tried and save.at > tried[-1].at)
     if paths := dict.fromkeys(file.path for save in saves for file in save.diff.files):
-        yield f"- Saved after the last attempt began: {', '.join(map(_code, paths))}."
+        yield f"Saved after the last attempt began: {', '.join(map(_code, paths))}.\n"
 
 
 def _crashes(session: _Session) -> Iterator[str]:
@@ -250,4 +250,4 @@ def _code(text: str) -> str:
 
 
 def _block(text: str, language: str = "text") -> str:
-    return code_block(text.rstrip(), language) + "\n"
+    return code_block(text.rstrip("\n"), language) + "\n"

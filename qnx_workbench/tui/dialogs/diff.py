@@ -26,7 +26,7 @@ class DiffDialog(Dialog[bool]):
         super().__init__(title)
         self.hints = (("escape", "Close"),)
         self._yes = yes
-        self._may_agree = False
+        self.takes_agreement = False
         self._page = Page(lambda width: [styled("Comparing…", "$muted")])
 
     def body(self) -> Iterable[Widget]:
@@ -44,8 +44,8 @@ class DiffDialog(Dialog[bool]):
     def offer_agreement(self) -> None:
         self.hints = (("y", self._yes), ("n", "No"))
         self.show_hints()
-        self.call_after_refresh(setattr, self, "_may_agree", True)
+        self.call_after_refresh(setattr, self, "takes_agreement", True)
 
     def action_agree(self) -> None:
-        if self._may_agree:
+        if self.takes_agreement:
             self.finish(True)

@@ -122,7 +122,7 @@ async def restore(ui: ScreenState, attempt: Attempt) -> None:
             warning = f"{error.message} This is the diff now.\n"
             await ui.until(lambda: not (ui.is_asking or ui.reviewing))
             continue
-        hint = f"What it replaced is the backup {done.kept_as} in this list. The agents are told."
+        hint = f"What it replaced is backup {done.kept_as} in this list. The agents are told."
         ui.say(f"Restored {attempt.name}: {done.diff.describe()}.", hint=hint)
         return
 

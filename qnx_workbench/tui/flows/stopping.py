@@ -29,7 +29,7 @@ async def stop(ui: ScreenState, what: RunSummary | CallRecord) -> None:
         return
     is_in_view = ui.focus == "output" and not ui.opened.get("output")
     is_own = what.started_by == YOU and ui.focus != "agent"
-    is_settled = time.monotonic() - ui.run_replaced_at > SETTLE_S
+    is_settled = time.time() - ui.run_replaced_at > SETTLE_S
     facts = [("program", program_name(what.program)), ("on", what.target), ("started by", what.started_by)]
     question = Confirmation("Stop this run?", "It is the run that Output has now.", facts, yes="Stop it")
     if ((is_in_view or is_own) and is_settled) or await ui.ask(question):

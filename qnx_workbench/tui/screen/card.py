@@ -70,7 +70,9 @@ def _identity(request: CardSubject | None) -> object:
     return request and (_number(request), request.revision if isinstance(request, CallRecord) else None)
 
 
-def _describe(request: CardSubject, attempt: Attempt | None, person: str, width: int) -> Lines:
+def _describe(
+    request: CardSubject, attempt: Attempt | None, before: Attempt | None, person: str, width: int
+) -> Lines:
     who = styled(request.actor.name, "$accent bold")
     if isinstance(request, Question):
         choices = (wrap(styled("• ", "$accent") + styled(text), width, 2) for text in request.choices)
@@ -86,7 +88,10 @@ def _describe(request: CardSubject, attempt: Attempt | None, person: str, width:
         lines += wrap(with_counts(f"{meanwhile.describe()} since the card before", "bold"), width)
         lines += changed_lines(meanwhile, width, _MOST_CHANGED_LINES)
     if attempt and (change := change_of(attempt)):
-        lines += wrap(change, width)
+        lines += wrap(
+            change + styled(f" ({before.outcome})" if before and before.kind == "run" else "", "$muted"),
+            width,
+        )
         lines += [] if meanwhile else changed_lines(attempt.diff, width, _MOST_CHANGED_LINES)
     if request.purpose:
         # Every line of it is marked, so that none can pass for a row of the plan.
@@ -180,8 +185,9 @@ class RequestCard(Framed):
 
     def _begin_showing(self, request: CardSubject | None) -> None:
         self.request, self._shown_at = request, None
+        before = self._ui.state.attempts.get(attempt.since_id or 0) if (attempt := self.attempt) else None
         self.page.make = (
-            lru_cache(maxsize=2)(partial(_describe, request, self.attempt, self._ui.person))
+            lru_cache(maxsize=2)(partial(_describe, request, attempt, before, self._ui.person))
             if request
             else lambda width: []
         )

@@ -61,7 +61,7 @@ def changed_lines(diff: Diff | None, width: int, most: int) -> Lines:
     rows: Lines = []
     total = sum(file.lines_omitted for file in files)
     for file in files:
-        lines = [line for line in _parse(file) if line.sign in _COLOURS and line.text.strip()]
+        lines = [line for line in _parse(file, in_pairs=True) if line.sign in _COLOURS and line.text.strip()]
         total += len(lines)
         if len(rows) <= most:
             rows += [styled(f"{file.path}:", "$muted")] if len(files) > 1 else []
@@ -154,7 +154,8 @@ def _emphasised(code: Content, line: _Line) -> Content:
     )
 
 
-def _parse(file: FileDiff) -> Iterator[_Line]:
+def _parse(file: FileDiff, *, in_pairs: bool = False) -> Iterator[_Line]:
+    """Yields the lines. `in_pairs` puts each added one straight after the one that it replaces."""
     old = new = 0
     lines: list[_Line] = []
     for text in file.hunks.split("\n") if file.hunks else ():
@@ -166,10 +167,10 @@ def _parse(file: FileDiff) -> Iterator[_Line]:
             old, new = old + (text[0] != "+"), new + (text[0] != "-")
     for is_changed, group in itertools.groupby(lines, lambda line: line.sign in _COLOURS):
         block = list(group)
-        yield from _paired(block) if is_changed else block
+        yield from _paired(block, in_pairs) if is_changed else block
 
 
-def _paired(block: list[_Line]) -> list[_Line]:
+def _paired(block: list[_Line], in_pairs: bool) -> list[_Line]:
     """Marks what differs within each line, where as many lines are added as are removed."""
     removed, added = ([line for line in block if line.sign == sign] for sign in "-+")
     if len(removed) != len(added):
@@ -180,4 +181,6 @@ def _paired(block: list[_Line]) -> list[_Line]:
         if old.text[:start].strip() or end:
             removed[index] = old._replace(changed=(start, len(old.text) - end))
             added[index] = new._replace(changed=(start, len(new.text) - end))
-    return removed + added
+    return (
+        [line for pair in zip(removed, added, strict=True) for line in pair] if in_pairs else removed + added
+    )

@@ -186,7 +186,7 @@ async def test_crashes_are_grouped_and_an_unverified_one_says_so(rig, host):
     host.publish(scenes.crash("two"))
     host.publish(scenes.crash("three", "width", signature="other", verified=False))
     await rig.shows("header->width", "UNVERIFIED", "900 frames of recursion folded")
-    await rig.press("]")
+    await rig.press("5", "]")
     await rig.points_at("Thread 2 main", "crashes")
     await rig.press("l", "down", "enter")
     await rig.shows("pump x2", "header->length", "build ID matches")
@@ -229,7 +229,7 @@ async def test_restarting_one_program_leaves_the_watch_of_another(screen, worksp
     await screen.press("r", *"two", "enter")
     await screen.shows("$ two", "exited 0")
     await screen.press("R")
-    await screen.shows("run 3 of 3", "exited 0")
+    await screen.shows("(3 of 3)", "exited 0")
     one.write_text(one.read_text().replace("FIRST", "SAVED"))
     await screen.shows("SAVED", area="output")
 

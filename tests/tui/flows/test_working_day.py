@@ -68,7 +68,7 @@ async def test_w_keeps_the_last_runs_options_also_for_a_program_named_only_in_th
     live.type("W")
     await live.shows("unlisted.c a b c  as it last ran")
     live.type("\r")
-    await live.shows("RERUN ON SAVE unlisted.c", "run 2 of 2", "exited 0")
+    await live.shows("RERUN ON SAVE unlisted.c", "(2 of 2)", "exited 0")
     source.write_text(source.read_text().replace("ARGS", "AGAIN"))
     await live.shows("AGAIN 4 c ENV fast")
 
@@ -241,7 +241,7 @@ async def test_quitting_names_what_is_left_running(live, terminal, project):
     assert await live.ended() == 0 and is_alive(run["pid"])
     again = terminal()
     await again.shows("$ daemon", "x Stop")
-    again.type("x")
+    again.type("4x")
     await until(lambda: not is_alive(run["pid"]))
 
 

@@ -28,7 +28,7 @@ async def test_after_a_crash_the_output_and_the_highlighted_stack_are_wide(live,
     need("gdb")
     async with bridged(project) as client:
         await tool(client, "deploy_and_run", target="local", source=copy_example(project, "crash"))
-        await live.shows("╔═ 5 Crashes", "return sensor->millidegrees;", "── crash: crashed SIGSEGV ──")
+        await live.shows("╔═ 2 Threads", "return sensor->millidegrees;", "── crash: crashed SIGSEGV ──")
         output, crash = live.panel("4 Output"), live.panel("5 Crashes")
         assert len(output[0]) == len(crash[0]) > 100 and len(crash) > 2 * len(output)
         assert live.colour_of("return sensor") != live.colour_of("sensor->milli") != live.colour_of("->milli")

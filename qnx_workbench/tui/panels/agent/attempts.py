@@ -35,6 +35,7 @@ _STATE_STYLES = {
     "waiting": "$warning bold reverse", "running": "$info bold", "denied": "$special", "kept": "$special",
 }  # fmt: skip
 _MOST_PROGRAM, _MOST_CHANGE, _MOST_OUTCOME = 14, 22, 16
+_LEAST_LINE = 20
 _LEAST_HEIGHT_FOR_DETAILS = 12
 
 
@@ -131,9 +132,6 @@ class AttemptsView(KeyedView[Attempt]):
     def row(self, index: int, width: int) -> Lines:
         attempt, (number, program, change, outcome) = self.rows[index], self._widths
         is_picked = self._picked is not None and self._picked.id == attempt.id
-        marks = joined(
-            (styled(mark.label, MARK_STYLES[mark.kind]) for mark in self._marks.get(attempt.id, ())), ", "
-        )
         cells = [
             cell(
                 f"{'•' * is_picked}{attempt.id}",
@@ -146,9 +144,17 @@ class AttemptsView(KeyedView[Attempt]):
                 2
             ),
             fit(styled(attempt.outcome, _STATE_STYLES.get(attempt.state, "$warning")), outcome).pad_right(2),
-            styled(on_one_line(attempt.line), "$muted" if attempt.earlier else ""),
         ]
-        return [spread(concat(*cells), marks.pad_left(1) if marks else BLANK, width)]
+        line, marks = (
+            styled(on_one_line(attempt.line), "$muted" if attempt.earlier else ""),
+            self._marks.get(attempt.id, []),
+        )
+        room = width - concat(*cells).cell_length - min(line.cell_length, _LEAST_LINE)
+        is_tight = sum(len(mark.label) + 2 for mark in marks) > room
+        said = joined(
+            (styled(mark.word if is_tight else mark.label, MARK_STYLES[mark.kind]) for mark in marks), ", "
+        )
+        return [spread(concat(*cells, line), said.pad_left(1) if said else BLANK, width)]
 
     def below(self, width: int, height: int) -> Lines:
         if not (attempt := self.current) or height < _LEAST_HEIGHT_FOR_DETAILS:

@@ -46,7 +46,7 @@ class TimelineView(KeyedView[Entry]):
     _stays_on: int | None = None
     """The call in flight on which the cursor waits, until that ends."""
     _moved_at = float("-inf")
-    """When the cursor last left a call by itself."""
+    """Until when a call that the cursor has left by itself could have been cancelled."""
 
     def identity(self, row: Entry) -> Hashable:
         return identity_of(row)
@@ -68,8 +68,9 @@ class TimelineView(KeyedView[Entry]):
         self.set_rows(entries)
         if self._stays_on:
             self.show_what_follows()
-        if before and self.following and before.id != (self._current_call and self._current_call.id):
-            self._moved_at = time.monotonic()
+        has_left = before and self.following and before.id != (self._current_call and self._current_call.id)
+        if before and has_left and not (before.ended_at and before.plan and before.plan.risk == "read"):
+            self._moved_at = max(self._moved_at, before.ended_at or time.time())
 
     def _hold_or_follow(self, has_news: bool) -> None:
         """Keeps the cursor on a call that the person may be about to cancel, and otherwise on the latest."""
@@ -191,7 +192,7 @@ class TimelineView(KeyedView[Entry]):
 
     def action_cancel(self) -> None:
         if call := self._current_call:
-            self.ui.start(cancel(self.ui, call, is_sure=time.monotonic() - self._moved_at > SETTLE_S))
+            self.ui.start(cancel(self.ui, call, is_sure=time.time() - self._moved_at > SETTLE_S))
 
 
 class AgentPanel(Panel):

@@ -23,7 +23,8 @@ def first_steps(ui: ScreenState, state: str, width: int, height: int) -> Lines:
     groups: dict[str, Lines] = {}
     for title, steps in _STEPS.items():
         for names, text in steps:
-            if not ui.why_not(ui.keymap.actions[names[-1]].needs):
+            # Anybody may go to the Agent panel, but this step is about deciding there.
+            if not ui.why_not("control" if "show_agent" in names else ui.keymap.actions[names[-1]].needs):
                 keys = cell(" ".join(map(ui.key, names)), 6, "$accent bold")
                 groups.setdefault(title, []).append(keys.pad_left(2) + styled(text, "$muted", names[-1]))
     lines = paragraph(state, width)

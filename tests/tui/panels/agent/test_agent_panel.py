@@ -79,21 +79,22 @@ async def test_a_note_carries_the_marked_log_lines(rig, host, agent):
     await rig.shows("not read yet")
     note = str((await agent("target_list"))["from_human"])
     assert "look here" in note and "line 2" in note and "line 3" in note and "line 4" not in note
-    await rig.shows("read by the agent")
+    await rig.shows("read by agent")
 
 
-async def test_follow_mode_moves_to_the_agents_work_only_while_it_is_on(open_rig, host):
-    screen = await open_rig(NARROW)
-    screen.ui.select_target("local")
+async def test_follow_mode_turns_to_the_agents_work_only_while_it_is_on_and_leaves_the_keys(rig, host):
+    rig.ui.select_target("local")
     host.publish(CallChanged(scenes.call(90, "logs", "Read the log", state="running")))
-    await screen.shows("╔═ 3 Log", "rig Linux")
+    await rig.until(lambda: (rig.ui.target, rig.ui.in_use) == ("rig", "log"))
     host.publish(RunChanged(scenes.run(call_id=90)))
-    await screen.shows("╔═ 4 Output", "$ pump")
-    await screen.press("f")
+    await rig.shows("$ pump")
+    assert (rig.ui.in_use, rig.ui.focus) == ("output", "threads")
+    await rig.press("f")
     host.publish(scenes.crash())
-    await screen.shows("Crashes !1", "╔═ 4 Output")
-    await screen.press("6", "o")
-    await screen.shows("╔═ 5 Crashes", "header->length")
+    await rig.shows("header->length")
+    assert (rig.ui.in_use, rig.ui.focus) == ("output", "threads")
+    await rig.press("6", "o")
+    await rig.shows("╔═ 5 Crashes", "header->length")
 
 
 async def test_a_watcher_sees_all_and_reaches_no_file_editor_or_control(
