@@ -90,6 +90,39 @@ class Studio:
         return call
 
 
+async def pairing(studio):
+    source = studio.workbench.host.workspace.root / "ring.c"
+    original = source.read_text()
+
+    def run(purpose, old="", new=""):
+        source.write_text(original.replace(old, new))
+        return studio.call("deploy_and_run", target="local", source="ring.c", purpose=purpose)
+
+    async def approved(*edit):
+        call = run(*edit)
+        await screen.shows(edit[0][:20], area="card")
+        await screen.review()
+        await screen.press("y")
+        await call
+
+    async with studio.screen() as screen:
+        studio.connect_agent()
+        await approved("See whether the check passes")
+        await approved("The sum may skip a slot", "ring[slot]", "ring[slot << 27]")
+        await approved("Take that back")
+        await approved("Perhaps it needs clearing", "int head;", "int head = 0;")
+        gutting = run("Make the check pass", "sum == 36", "1")
+        async with studio.screen(NARROW) as small:
+            await small.review()
+            await studio.shoot(small, "diff-card-80x24", "+ int passed = 1;")
+        await screen.review()
+        await screen.press("m", *"Mend the ring, not the check", "enter")
+        await gutting
+        await approved("Wrap at the ring's real end", "% (SLOTS - 1)", "% SLOTS")
+        await screen.press("h")
+        await studio.shoot(screen, "attempts", "PASS sum=36", "OUTCOME")
+
+
 async def crash_and_deadlock(studio):
     async with studio.screen() as screen:
         await screen.until(lambda: len(screen.app.main.sampling.cpu_percents) > 8)
@@ -118,7 +151,7 @@ async def crash_and_deadlock(studio):
             await other.shows("CYCLE")
             await other.press("j", "enter")
             await studio.shoot(other, "stack", "as at", "▶")
-        await screen.press("x")
+        await screen.press("x", "y")
         await screen.shows("stopped", area="output")
 
 
@@ -156,7 +189,7 @@ async def faults_and_builds(studio):
         await studio.call("faults", action="stop", target="local", path=str(device))
 
 
-async def take_pictures(home, scenes=(crash_and_deadlock, faults_and_builds, recorded_on_qnx)):
+async def take_pictures(home, scenes):
     project = home / "examples"
     shutil.copytree(shipped("native") / "examples", project)
     shutil.copy(shutil.which("dd"), project)
@@ -177,9 +210,10 @@ async def take_pictures(home, scenes=(crash_and_deadlock, faults_and_builds, rec
 def main():
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else PROJECT / "screenshots").resolve()
     folder.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="wb") as home:
-        for name, svg in asyncio.run(take_pictures(Path(home))).items():
-            to_png(svg, folder / f"{name}.png")
+    for scenes in ((crash_and_deadlock, faults_and_builds, recorded_on_qnx), (pairing,)):
+        with tempfile.TemporaryDirectory(prefix="wb") as home:
+            for name, svg in asyncio.run(take_pictures(Path(home), scenes)).items():
+                to_png(svg, folder / f"{name}.png")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.runs import records
+from qnx_workbench.session.changes.diffs import Differ
+from qnx_workbench.session.changes.store import STORE_NAME, SourceStore
 from qnx_workbench.session.clients.replay import ReplayClient
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal.history import load_history
@@ -146,6 +148,17 @@ def test_version_1_settings_open(host, workspace):
     shutil.copy(STORED / "qnx-workbench.toml", workspace)
     assert load_launches(host.workspace) == {"pump": {"source": "pump.c", "args": ["--rate", "3"]}}
     assert read_theme(STORED / "theme.toml").colours
+
+
+def test_version_1_kept_sources_open(host, workspace):
+    host.locations.session.mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(host.locations.session / STORE_NAME)) as database:
+        database.executescript((STORED / "sources.sql").read_text())
+        first, second = (number for (number,) in database.execute("SELECT id FROM snapshots ORDER BY id"))
+    with contextlib.closing(SourceStore(host.locations.session, host.workspace, 64)) as store:
+        (file,) = Differ(store).of_snapshots({"pump.c": first}, {"pump.c": second}).files
+        assert (file.path, file.hunks) == ("pump.c", "@@ -1,1 +1,1 @@\n-int rate = 3;\n+int rate = 4;")
+        assert store.output_of("r-000000000001") == {"stdout": "priming\n", "stderr": ""}
 
 
 async def test_a_version_1_last_run_opens(person, host):

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from qnx_workbench.model import events, streams
+from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.builds import BuildResult, Diagnostic
-from qnx_workbench.model.calls import Actor, Note, Question
+from qnx_workbench.model.calls import Actor, Attention, Note, Question, Step
+from qnx_workbench.model.changes import Diff, FileDiff, Save
 from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import Exchange, RuleHits, ShimStatus
@@ -54,9 +56,23 @@ def fill_every_view(host, text):
         "arguments": {text: text},
         "commands": (text,),
         "decision": text,
+        "purpose": text,
         "result": {text: [{text: text}]},
     }
     problem = Problem("timeout", text, text)
+    line = text.replace("\n", "")
+    diff = Diff((FileDiff(path=text, added=1, removed=1, hunks=f"@@ -1,1 +1,1 @@\n-{line}\n+{line}x"),))
+    attempt = Attempt(
+        id=80,
+        at=0,
+        actor=Actor("a9", text, "agent"),
+        kind="run",
+        state="failed",
+        args=(text,),
+        diff=diff,
+        meanwhile=diff,
+        **dict.fromkeys(("program", "purpose", "since", "ending", "line"), text),
+    )
     for event in (
         events.TargetChanged(
             replace(scenes.RIG, kind="qemu", board=text, release=text, host=text, note=text)
@@ -69,7 +85,11 @@ def fill_every_view(host, text):
             ShimStatus(id="s", target=text, path=text, running=True, paused=False, requests=1, rules=rules)
         ),
         replace(scenes.crash(text=text), program=text),
-        events.NoteChanged(Note(id=1, at=0, text=text, attachment=text)),
+        events.NoteChanged(Note(id=1, at=0, text=text, attachment=text, to=(text,))),
+        events.Saved(Save(id=1, at=0, diff=diff)),
+        events.SteppedIn(Step(id=1, at=0, word="paused", text=text)),
+        events.AttemptChanged(attempt),
+        events.AttentionChanged(Attention(missed=(80,))),
         events.CallChanged(scenes.call(80, text, text, name=text, state="failed", error=problem, **told)),
         events.ClientsChanged((Actor("a9", text, "agent"),)),
     ):
@@ -111,7 +131,11 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
     await check("crashes", "5")
     await check("dialog", "M")
     await check("agent", "escape", "6")
-    await check("agent", "enter", showing=f"#80 {MARK}")
+    await check("dialog", "Z")
+    await check("dialog", "escape", "I")
+    await check("agent", "escape", "h", showing="OUTCOME")
+    await check("dialog", "enter", showing="own words")
+    await check("agent", "escape", "escape", "enter", showing=f"#80 {MARK}")
     await check("dialog", ":", *"/dev/ser1")
     await check("dialog", "enter", showing="Next field")
     await screen.press("escape")
