@@ -77,7 +77,7 @@ class ProcessTools:
                 raise InputsChanged(f"pid {pid} passed to another process after your approval")
             signalling.refuse_protected(process, anywhere=not call.by_agent)
             for run in self.runs.running_on(given.target):
-                if run.record.pid == pid:
+                if run.record.pid == pid and not given.signal.startswith("USR"):
                     run.note_stopper(call.actor)
             return await signalling.stop_process(
                 target,

@@ -174,8 +174,9 @@ class Run:
 
     def note_stopper(self, actor: Actor) -> None:
         """Notes who is about to stop or signal it, so that whoever started it can be told."""
-        if not self.ended and actor.name != self.record.started_by:
-            self.record = replace(self.record, stopped_by=actor.public_name)
+        if not self.ended:
+            is_own = actor.name == self.record.started_by
+            self.record = replace(self.record, stopped_by=None if is_own else actor.public_name)
 
     async def order_stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> None:
         """Tells the runner to send `signal`, and SIGKILL after `grace_s`."""

@@ -105,7 +105,7 @@ class Attempts:
         )
         # Until its build has its lock, it has the sources of its card.
         if (shown := self._open.get(call.id)) and state == "running":
-            shown.attempt = replace(shown.attempt, state=state, meanwhile=None)
+            self._update(replace(shown.attempt, state=state, meanwhile=None))
         else:
             self._open[call.id] = _Open(attempt)
 

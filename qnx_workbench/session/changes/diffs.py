@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +13,15 @@ from qnx_workbench.model.changes import Comparison, Diff, FileDiff, alike_at_sta
 from qnx_workbench.model.runs import STREAM_NAMES
 from qnx_workbench.model.text import without_colours
 from qnx_workbench.session.changes.store import NotKept, SourceStore, Version
-from qnx_workbench.session.secrets.in_sources import SourceMask
+from qnx_workbench.session.secrets.in_sources import SourceMask, is_a_secret_file
 
 CONTEXT_LINES = 3
 MAX_LINE_CHARACTERS = 1000
 MAX_MATCHING_S = 2
 """Past this, what has not been matched yet counts as replaced. The diff is then longer, and still true."""
 NOT_TEXT = "not text, or too large"
+_WITHHELD = "not shown, as it may hold secrets"
+_PRIVATE_KEY = b"PRIVATE KEY-----"
 
 Versions = Mapping[str, tuple[Version | None, Version | None]]
 """For each file that differs, what it was and what it is. None says that it is not there."""
@@ -75,6 +78,7 @@ class Differ:
         self.secrets = SourceMask()
         self._store = store
         self._size = size
+        self._with_private_keys: set[str] = set()
         self._deadline = time.monotonic() + MAX_MATCHING_S
 
     def of_snapshots(self, before: Mapping[str, int], after: Mapping[str, int]) -> Diff:
@@ -100,7 +104,7 @@ class Differ:
     def of_versions(self, versions: Versions) -> Diff:
         paths = sorted(versions, key=lambda path: (not path.endswith(CODE_SUFFIXES), path))
         files = [self._of_file(path, *versions[path]) for path in paths[: self._size.files]]
-        return Diff(self._within_size(files), len(paths) - len(files))
+        return Diff(self._fitted_and_masked(files), len(paths) - len(files))
 
     def of_attempts(self, before: Attempt, after: Attempt) -> Comparison:
         lacking = next((attempt for attempt in (before, after) if not attempt.snapshots), None)
@@ -117,7 +121,7 @@ class Differ:
             self._of_lines(name, old[name].splitlines(), new[name].splitlines()) for name in STREAM_NAMES
         ]
         return Comparison(
-            sources=sources, output=Diff(self._within_size([one for one in streams if one.hunks]))
+            sources=sources, output=Diff(self._fitted_and_masked([one for one in streams if one.hunks]))
         )
 
     def _output_of(self, attempt: Attempt) -> dict[str, str]:
@@ -132,27 +136,23 @@ class Differ:
         before, after = (self._store.text_of(version) if version else b"" for version in (old, new))
         if before is None or after is None:
             return FileDiff(path=name, note=f"{note}, {NOT_TEXT}" if note else NOT_TEXT)
-        diff = self._of_lines(
-            name, _lines_of(before), _lines_of(after), b"PRIVATE KEY-----" in before + after
-        )
+        diff = self._of_lines(name, _lines_of(before), _lines_of(after))
+        if is_a_secret_file(name):
+            return replace(
+                diff, hunks="", lines_omitted=0, note=f"{note}, {_WITHHELD}" if note else _WITHHELD
+            )
+        if _PRIVATE_KEY in before or _PRIVATE_KEY in after:
+            self._with_private_keys.add(name)
         return replace(diff, note=note or (None if diff.hunks else "only line endings or encoding"))
 
-    def _of_lines(self, name: str, old: list[str], new: list[str], has_private_key: bool = False) -> FileDiff:
+    def _of_lines(self, name: str, old: list[str], new: list[str]) -> FileDiff:
+        """Returns a file's diff, which is not masked yet."""
         lines = list(self._hunks(old, new))
-        shown = [
-            line[0]
-            + _cut(
-                self.secrets.mask(line[1 : 2 * MAX_LINE_CHARACTERS], name, has_private_key=has_private_key)
-            )
-            for line in lines[: self._size.lines]
-        ]
+        shown = [line[: 2 * MAX_LINE_CHARACTERS] for line in lines[: self._size.lines]]
         added, removed = (sum(line[0] == sign for line in lines) for sign in "+-")
+        left_out = len(lines) - len(shown)
         return FileDiff(
-            path=name,
-            added=added,
-            removed=removed,
-            hunks="\n".join(shown),
-            lines_omitted=len(lines) - len(shown),
+            path=name, added=added, removed=removed, hunks="\n".join(shown), lines_omitted=left_out
         )
 
     def _hunks(self, old: list[str], new: list[str]) -> Iterator[str]:
@@ -163,20 +163,22 @@ class Differ:
                 yield from (f"{' ' if tag == 'equal' else '-'}{line}" for line in old[from_old:to_old])
                 yield from (f"+{line}" for line in new[from_new:to_new] if tag != "equal")
 
-    def _within_size(self, files: Sequence[FileDiff]) -> tuple[FileDiff, ...]:
+    def _fitted_and_masked(self, files: Sequence[FileDiff]) -> tuple[FileDiff, ...]:
         """Gives each file a fair share, so that a large change cannot push a small one out of sight."""
         fitted, lines_left, characters_left = list(files), self._size.lines, self._size.characters
         for done, index in enumerate(sorted(range(len(files)), key=lambda index: len(files[index].hunks))):
-            file, others = files[index], len(files) - done
+            file, sharers = files[index], len(files) - done
             lines = file.hunks.split("\n") if file.hunks else []
-            kept = f"{file.hunks}\n"[: characters_left // others].split("\n")[:-1][
-                : min(len(lines), lines_left // others)
-            ]
-            hunks = "\n".join(kept)
-            fitted[index] = replace(
-                file, hunks=hunks, lines_omitted=file.lines_omitted + len(lines) - len(kept)
+            ends = itertools.accumulate(len(line) + 1 for line in lines[: lines_left // sharers])
+            count = sum(end <= characters_left // sharers for end in ends)
+            has_key = file.path in self._with_private_keys
+            masked = (
+                line[0] + self.secrets.mask(line[1:], file.path, has_private_key=has_key)
+                for line in lines[:count]
             )
-            lines_left, characters_left = lines_left - len(kept), characters_left - len(hunks)
+            hunks = "\n".join(map(_cut, masked))
+            fitted[index] = replace(file, hunks=hunks, lines_omitted=file.lines_omitted + len(lines) - count)
+            lines_left, characters_left = lines_left - count, characters_left - len(hunks)
         return tuple(fitted)
 
 

@@ -4,8 +4,10 @@ Only a value is ever masked, and never the code around it. A name such as `token
 ordinary code, so its value is masked only if it looks like a secret.
 """
 
+import os
 import re
 
+from qnx_workbench.builds.project.files import CODE_SUFFIXES
 from qnx_workbench.session.secrets.masking import MASK, SECRET_NAME
 
 _SURE_NAME = re.compile(r"secret|passw|passphrase|credential|(api|private|access)[_-]?key", re.I)
@@ -22,6 +24,9 @@ _KNOWN_SHAPE = re.compile(
 )
 _PIECE_OF_A_KEY = re.compile(
     r"(?<![\w+/\\])[A-Za-z0-9+/]{32,}={0,2}|(?<![\w+/\\])[A-Za-z0-9+/]{6,}={1,2}(?=\\n|\"|$)"
+)
+_SECRET_FILE = re.compile(
+    r"secret|passw|credential|api[_-]?key|^id_(rsa|dsa|ec|ed)|(^|[_.-])token(\.txt)?$|\.(env|key|pem)$", re.I
 )
 _C_FAMILY = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".inl", ".ipp")
 _LONGEST_NAME = 100
@@ -54,6 +59,11 @@ class SourceMask:
             pieces += [line[end:start], MASK] if start >= end else []
             end = max(end, stop)
         return "".join(pieces) + line[end:]
+
+
+def is_a_secret_file(path: str) -> bool:
+    """Returns whether a file that is not code has the name of one that holds nothing but secrets."""
+    return not path.endswith(CODE_SUFFIXES) and bool(_SECRET_FILE.search(os.path.basename(path)))
 
 
 def _is_secret(name: str, value: str) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from typing import Any
 
 from qnx_workbench.model.attempts import Attempt
@@ -24,10 +24,6 @@ async def _show(ui: ScreenState, dialog: DiffDialog, page: Coroutine[Any, Any, l
         return bool(await ui.ask(dialog))
     finally:
         filling.cancel()
-
-
-async def _off_the_loop(make: Callable[[], list[CodeLine]]) -> list[CodeLine]:
-    return await asyncio.to_thread(make)
 
 
 async def _compared(ui: ScreenState, first: int, second: int) -> Comparison:
@@ -67,7 +63,7 @@ async def show_change(ui: ScreenState, attempt: Attempt) -> None:
             with contextlib.suppress(WorkbenchError):
                 whole = (await _compared(ui, attempt.since_id, attempt.id)).sources
                 diff = diff if whole.problem else whole
-        return await _off_the_loop(lambda: _change_page(attempt, diff))
+        return await asyncio.to_thread(lambda: _change_page(attempt, diff))
 
     title = f"#{attempt.id} {attempt.program}" + (f", since {attempt.since}" if attempt.since else "")
     ui.reading = next((call.request_id for call in ui.state.waiting if call.id == attempt.id), None)
@@ -87,13 +83,15 @@ def _change_page(attempt: Attempt, diff: Diff | None) -> list[CodeLine]:
 
 
 async def show_save(ui: ScreenState, save: Save) -> None:
-    await _show(ui, DiffDialog(f"Saved at {clock(save.at)}"), _off_the_loop(lambda: code_lines(save.diff)))
+    await _show(
+        ui, DiffDialog(f"Saved at {clock(save.at)}"), asyncio.to_thread(lambda: code_lines(save.diff))
+    )
 
 
 async def compare(ui: ScreenState, first: Attempt, second: Attempt) -> None:
     async def page() -> list[CodeLine]:
         found = await _compared(ui, first.id, second.id)
-        return await _off_the_loop(
+        return await asyncio.to_thread(
             lambda: [
                 *remark(f"- {first.name}: {first.outcome}", "$error"),
                 *remark(f"+ {second.name}: {second.outcome}\n", "$success"),
@@ -137,7 +135,7 @@ async def _agreed_restore(ui: ScreenState, attempt: Attempt, warning: str) -> st
         if not planned.diff.files:
             return [*lines, *remark("There is nothing to restore.")]
         lines += remark("Your files change like this. What they hold now is kept first.\n")
-        lines += await _off_the_loop(lambda: code_lines(planned.diff))
+        lines += await asyncio.to_thread(lambda: code_lines(planned.diff))
         seen.append(planned.seen)
         dialog.offer_agreement()
         return lines

@@ -107,13 +107,12 @@ async def show_clients(ui: ScreenState, selected: Selected) -> None:
     rows = [(_ROLES[client.role], f"{client.name} ({client.id})") for client in ui.state.clients]
     options: list[Option[Callable[[], Awaitable[None]]]] = []
     for name in dict.fromkeys([*ui.agents, *paused]):
+        # What does no harm comes first, for whoever presses Enter to close the list.
+        options += [Option(partial(leave_note, ui, selected, name), f"Note to {name}")] if in_control else []
+        options += [Option(partial(_follow, ui, name), f"Follow only {name}")] if name != ui.followed else []
         if in_control:
-            is_paused = name in paused
-            pause = partial(set_paused, ui, not is_paused, name)
-            options.append(Option(pause, f"{'Resume' if is_paused else 'Pause'} {name}"))
-            options.append(Option(partial(leave_note, ui, selected, name), f"Note to {name}"))
-        if name != ui.followed:
-            options.append(Option(partial(_follow, ui, name), f"Follow only {name}"))
+            pause = partial(set_paused, ui, name not in paused, name)
+            options.append(Option(pause, f"{'Resume' if name in paused else 'Pause'} {name}"))
     options += [Option(partial(_follow, ui, None), "Follow every agent")] if ui.followed else []
     if not options:
         await ui.ask(TextDialog("Connected", lambda width: labelled(rows, width)))

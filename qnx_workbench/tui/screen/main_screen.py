@@ -176,6 +176,8 @@ class MainScreen(PanelScreen):
     def _call(self, tool: OperationInfo) -> None:
         if tool.name == "target_shell":
             self.action_shell()
+        elif tool.name == "attempt_restore":
+            self.action_attempts()
         else:
             self.ui.start(call_from_palette(self.ui, tool))
 

@@ -149,9 +149,7 @@ def _coloured(lines: Sequence[_Line], path: str, is_code: bool) -> Lines:
 
 
 def _emphasised(code: Content, line: _Line) -> Content:
-    return (
-        code.stylize(f"bold underline on {_COLOURS[line.sign]} 30%", *line.changed) if line.changed else code
-    )
+    return code.stylize(f"bold on {_COLOURS[line.sign]} 30%", *line.changed) if line.changed else code
 
 
 def _parse(file: FileDiff, *, in_pairs: bool = False) -> Iterator[_Line]:

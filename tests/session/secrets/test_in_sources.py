@@ -53,6 +53,15 @@ def test_a_private_key_and_a_token_of_a_known_shape_need_no_name():
     assert mask(f'use("ghp_{"a1" * 18}");', "a.c") == 'use("<redacted>");'
 
 
+async def test_a_file_of_secrets_is_counted_and_not_shown(person, workbench, workspace):
+    need("gcc")
+    for word in ("correct horse", "battery staple"):
+        (workspace / "token.txt").write_text(word)
+        await try_versions(person, workspace, RIGHT, files=["token.txt"])
+    (file,) = attempts_of(workbench)[1].diff.files
+    assert (file.added, file.removed, file.hunks) == (1, 1, "") and "secrets" in file.note
+
+
 async def test_a_secret_in_an_edit_is_in_no_diff_journal_or_export_even_when_printed(
     person, workbench, workspace
 ):

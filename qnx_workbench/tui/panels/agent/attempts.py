@@ -6,6 +6,7 @@ from typing import ClassVar
 from textual.content import Content
 
 from qnx_workbench.model.attempts import Attempt, Mark, find_marks
+from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.flows import attempts as flows
 from qnx_workbench.tui.keys import Section
@@ -193,8 +194,14 @@ class AttemptsView(KeyedView[Attempt]):
         return self._text_of(self.current) if self.current else None
 
     def selection_target(self) -> str | None:
-        run = self.ui.state.runs.get(self.current.run_id or "") if self.current else None
-        return run.target if run else None
+        return run.target if (run := self._run()) else None
+
+    def _run(self) -> RunSummary | None:
+        """Returns the run of the attempt under the cursor, which an attempt in flight does not name yet."""
+        if not (attempt := self.current):
+            return None
+        runs = (run for run in self.ui.state.runs.values() if not run.service_of)
+        return next((run for run in runs if run.call_id == attempt.id or run.run_id == attempt.run_id), None)
 
     def change(self) -> Attempt | None:
         return self.current
@@ -223,7 +230,7 @@ class AttemptsView(KeyedView[Attempt]):
             "compare": self._counterpart(),
             "pick": current,
             "restore": current and current.snapshots,
-            "attempt_run": current and current.run_id in self.ui.state.runs,
+            "attempt_run": self._run(),
         }
 
     def action_attempt_diff(self) -> None:
@@ -243,5 +250,5 @@ class AttemptsView(KeyedView[Attempt]):
             self.ui.start(flows.restore(self.ui, self.current))
 
     def action_attempt_run(self) -> None:
-        if run_id := self.current and self.current.run_id:
-            self.ui.show_run(run_id)
+        if run := self._run():
+            self.ui.show_run(run.run_id)
