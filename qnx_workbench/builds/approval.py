@@ -22,7 +22,6 @@ from pathlib import Path
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.files import (
     BY_MACRO,
-    CODE_SUFFIXES,
     digest_together,
     fingerprint,
     is_library,
@@ -32,7 +31,13 @@ from qnx_workbench.builds.project.files import (
 from qnx_workbench.builds.project.inputs import FOLDER_ABOVE, MAX_FOLDERS, PATH_UPWARDS, Inputs
 from qnx_workbench.builds.project.tree import scan_files
 from qnx_workbench.builds.systems.protocol import Recipe
-from qnx_workbench.builds.systems.table import find_inputs, is_build_file, named_outputs, shell_outputs
+from qnx_workbench.builds.systems.table import (
+    find_inputs,
+    is_build_file,
+    is_code,
+    named_outputs,
+    shell_outputs,
+)
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.digests import CLOCK_TICK_NS, InputsChanged, Stamp, is_settled, stamp_of
 from qnx_workbench.host.workspace import Workspace
@@ -78,10 +83,6 @@ class Covered:
         return paths - dropped
 
 
-def _is_code(path: str) -> bool:
-    return path.endswith(CODE_SUFFIXES) or is_build_file(path)
-
-
 def find_covered(workspace: Workspace, recipe: Recipe) -> Covered:
     inputs = find_inputs(workspace, recipe)
     rules = {str(path): read_start(path) for path in inputs.build_files}
@@ -90,6 +91,13 @@ def find_covered(workspace: Workspace, recipe: Recipe) -> Covered:
     is_open = any(_leads_elsewhere(workspace, inputs, Path(path), text) for path, text in rules.items())
     elsewhere = _code_under(workspace, workspace.roots) if is_open or _has_unknown_include(inputs) else None
     return Covered(read, elsewhere, inputs, named_outputs(inputs.stamps))
+
+
+def named_by_rules(workspace: Workspace, recipe: Recipe, inputs: Inputs) -> dict[str, Stamp]:
+    """Returns the hidden files, makefiles and scripts that a build reads besides its `inputs`."""
+    rules = {str(path): read_start(path) for path in inputs.build_files}
+    found = _follow_rules(workspace, recipe, inputs, rules)
+    return {path: stamp for path, stamp in found.items() if path not in inputs.stamps}
 
 
 def _leads_elsewhere(workspace: Workspace, inputs: Inputs, path: Path, text: str) -> bool:
@@ -118,7 +126,7 @@ def _code_under(workspace: Workspace, folders: Iterable[Path]) -> dict[str, Stam
     for folder in folders:
         with contextlib.suppress(WorkbenchError):
             for path, status, _ in scan_files(workspace, folder):
-                if _is_code(path) or is_library(path):
+                if is_code(path) or is_library(path):
                     found[path] = stamp_of(status)
     return found
 
@@ -250,7 +258,7 @@ class ApprovalChecks:
 
     def check_after(self, recipe: Recipe, approved: ApprovedBuild, before: Covered, now: Covered) -> None:
         """Raises InputsChanged for what changed during the build. Changing it back does not help."""
-        relevant = (path for path in before.differences(now) if path in now.stamps or _is_code(path))
+        relevant = (path for path in before.differences(now) if path in now.stamps or is_code(path))
         changed = frozenset(
             path for path in relevant if not self._was_written_by_a_build(path, approved, before, now)
         )
@@ -282,7 +290,7 @@ class ApprovalChecks:
         near = [span for span in spans if any(name.startswith(span.folders) for name in (path, *folders[:1]))]
         if any(_is_output(path, span.outputs) for span in (near if path.startswith(folders) else spans)):
             return True
-        is_by_product = path in now.inputs.products or not (path in before.stamps or _is_code(path))
+        is_by_product = path in now.inputs.products or not (path in before.stamps or is_code(path))
         return bool(near) and (is_by_product or approved.has_original_of(path))
 
 
@@ -292,5 +300,5 @@ def _is_output(path: str, outputs: Collection[str]) -> bool:
     if is_library(name):
         # A shared library's links, such as libz.so.1, change with it.
         return library_name(name) in map(library_name, filter(is_library, list(outputs)))
-    is_of_a_pattern = "." in name and f"%{Path(name).suffix}" in outputs and not _is_code(path)
+    is_of_a_pattern = "." in name and f"%{Path(name).suffix}" in outputs and not is_code(path)
     return name in outputs or is_of_a_pattern or bool(_OF_A_GENERATOR.fullmatch(name))

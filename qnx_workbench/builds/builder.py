@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -49,8 +50,8 @@ class PlannedBuild:
     request: BuildRequest
     recipe: Recipe
     approved: ApprovedBuild | None = None
-    on_inputs: Callable[[Inputs], Awaitable[None]] | None = None
-    """Hears what it is about to read, under its lock."""
+    recording: Callable[[Inputs], AbstractAsyncContextManager[None]] | None = None
+    """Gets what it is about to read. It is entered before the build and left after it, under its lock."""
 
     @property
     def sent_files(self) -> int:
@@ -135,8 +136,8 @@ class Builder:
                     job.inputs = before.inputs
                 else:
                     job.inputs = await asyncio.to_thread(find_inputs, workspace, recipe)
-                if planned.on_inputs:
-                    await planned.on_inputs(job.inputs)
+                if planned.recording:
+                    await job.held.enter_async_context(planned.recording(job.inputs))
                 span = await asyncio.to_thread(self._checks.begin, job)
                 await job.begin()
                 binaries = await recipe.system.build(job, recipe)

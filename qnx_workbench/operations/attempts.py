@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from pydantic import Field
 
+from qnx_workbench.host.digests import Stamp
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.attempts import Attempt
@@ -37,6 +39,7 @@ class RestoreArguments(PreviewArguments):
 class AttemptTools:
     attempts: Attempts
     conversation: Conversation
+    is_generated: Callable[[str, Stamp], bool]
     _restoring: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def plan_compare(self, call: Call, given: CompareArguments) -> Planned[tuple[Attempt, Attempt]]:
@@ -76,7 +79,9 @@ class AttemptTools:
     async def preview(self, call: Call, attempt: Attempt) -> Restoration:
         """What attempt_restore would change in the workspace."""
         store = self.attempts.store
-        return await asyncio.to_thread(Restore(store, attempt).plan, Differ(store, FOR_READING))
+        return await asyncio.to_thread(
+            Restore(store, attempt, self.is_generated).plan, Differ(store, FOR_READING)
+        )
 
     async def plan_restore(self, call: Call, given: RestoreArguments) -> Planned[tuple[Attempt, str]]:
         attempt = await self.attempts.find(given.attempt, "attempt")
@@ -86,7 +91,10 @@ class AttemptTools:
     async def restore(self, call: Call, resolved: tuple[Attempt, str]) -> Restoration:
         """Put an attempt's sources back. What they replace is kept first, and the agents are told."""
         attempt, seen = resolved
-        restore, differ = Restore(self.attempts.store, attempt), Differ(self.attempts.store)
+        restore, differ = (
+            Restore(self.attempts.store, attempt, self.is_generated),
+            Differ(self.attempts.store),
+        )
         async with self._restoring:
             planned = await asyncio.to_thread(restore.plan, differ)
             self.attempts.learn_secrets(differ)

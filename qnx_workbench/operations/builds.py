@@ -1,22 +1,19 @@
 """The build tool, and the build options that the run tools share."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
 from qnx_workbench.builds.builder import PlannedBuild
-from qnx_workbench.builds.project.inputs import Inputs
-from qnx_workbench.host.digests import Stamp
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.builds import DEFAULT_TIMEOUT_S, BuildRequest, BuildResult, System
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.wire import from_wire
 from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation
-from qnx_workbench.session.changes.attempts import Attempts, Subject
-from qnx_workbench.session.changes.store import Listing
+from qnx_workbench.session.changes.attempts import Subject
+from qnx_workbench.session.changes.building import BuildRecorder
 from qnx_workbench.workflows.building import BuildWorkflow
 
 
@@ -42,31 +39,6 @@ class BuildArguments(BuildOptions):
     target: TargetName | None = None
     arch: Arch | None = None
     os: Os | None = None
-
-
-@dataclass(frozen=True)
-class BuildRecorder:
-    """Hands the files that builds read to their calls' attempts."""
-
-    attempts: Attempts
-    is_generated: Callable[[str, Stamp], bool]
-
-    def name_of(self, build: PlannedBuild) -> str:
-        return self.attempts.store.workspace.root.name if build.name == "." else build.name
-
-    def approved(self, builds: Iterable[PlannedBuild]) -> Iterator[Listing]:
-        """Yields the files behind a card."""
-        return (self._listing(build, build.approved.covered.inputs) for build in builds if build.approved)
-
-    def recording(self, call: Call, build: PlannedBuild) -> PlannedBuild:
-        """Returns the same build, which keeps its sources once it has its lock."""
-        return replace(
-            build, on_inputs=lambda inputs: self.attempts.add_sources(call, [self._listing(build, inputs)])
-        )
-
-    def _listing(self, build: PlannedBuild, inputs: Inputs) -> Listing:
-        folders = list(map(str, inputs.folders))
-        return Listing(build.name, inputs.stamps, folders=folders, is_generated=self.is_generated)
 
 
 @dataclass(frozen=True)

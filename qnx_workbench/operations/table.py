@@ -7,7 +7,7 @@ from functools import partial
 
 from qnx_workbench.operations.attempts import AttemptTools
 from qnx_workbench.operations.boards import BoardTools
-from qnx_workbench.operations.builds import BuildRecorder, BuildTools
+from qnx_workbench.operations.builds import BuildTools
 from qnx_workbench.operations.checks import CheckTools
 from qnx_workbench.operations.crashes import CrashTools
 from qnx_workbench.operations.fault_arguments import FaultResolver
@@ -25,6 +25,7 @@ from qnx_workbench.operations.runs.rerun import RerunTools
 from qnx_workbench.operations.runs.tools import RunTools
 from qnx_workbench.operations.targets import TargetTools
 from qnx_workbench.session.calls.operation import DECLARED, Operation
+from qnx_workbench.session.changes.building import BuildRecorder
 from qnx_workbench.session.last_run import LastRunKeeper
 from qnx_workbench.session.workbench import Workbench
 from qnx_workbench.workflows.capabilities import Capabilities
@@ -67,7 +68,7 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
     builds = BuildRecorder(workbench.attempts, capabilities.builder.is_generated)
     recorder = RunRecorder(host, runs, preparer, capabilities.sources, builds, workbench.attempts)
     return [
-        AttemptTools(workbench.attempts, workbench.conversation),
+        AttemptTools(workbench.attempts, workbench.conversation, capabilities.builder.is_generated),
         BoardTools(host, targets, gate),
         BuildTools(capabilities.builds, builds),
         CheckTools(host, targets, gate, workbench.dispatcher, partial(Capabilities, links=capabilities)),

@@ -6,6 +6,7 @@ A *hold* lasts from a pause until the person resumes, or from taking a target un
 import time
 from dataclasses import dataclass, field, replace
 
+from qnx_workbench.host.digests import CLOCK_TICK_NS
 from qnx_workbench.model import events
 from qnx_workbench.model.calls import YOU, CallRecord, PersonAct, Policy
 from qnx_workbench.model.changes import Changes, Save
@@ -27,7 +28,8 @@ class _Hold:
     """What the person says on ending it."""
     agent: str | None
     target: str | None
-    began_at: float = field(default_factory=time.time)
+    began_at: float = field(default_factory=lambda: time.time() - CLOCK_TICK_NS / 1e9)
+    """A little early, since files get their times from a coarse clock."""
     ended_at: float = 0
     cursor: int = 0
     """The first of the person's acts that agents have not been told of."""
@@ -104,11 +106,15 @@ class HandingBack:
         """Tells of a save that fell within a hold. Any other may as well be an agent's own."""
         # A save is noticed a moment after it happens, by when the person may have handed back.
         missed_by = [hold for hold in self._last_ended if hold.began_at <= save.at <= hold.ended_at]
-        if missed_by or any(hold.began_at <= save.at for hold in self._holds.values()):
-            text = f"saved {save.diff.describe(MAX_NAMED)}"
-            self._add(PersonAct(at=save.at, kind="edit", text=text, changes=save.diff.as_changes()))
+        holds = [*missed_by, *(hold for hold in self._holds.values() if hold.began_at <= save.at)]
+        files, agents = save.diff.describe(MAX_NAMED), {hold.agent for hold in holds}
+        text = f"saved while the person had stepped in, by them or by anybody else: {files}"
+        for agent in [None] if None in agents else agents:
+            self._add(
+                PersonAct(at=save.at, kind="edit", text=text, changes=save.diff.as_changes(), only_for=agent)
+            )
         for hold in missed_by:
-            self._conversation.tell(f"Just before I handed back, this was {text}.", _agents_of(hold))
+            self._conversation.tell(f"Saved just before I handed back: {files}.", _agents_of(hold))
 
     def _add(self, act: PersonAct) -> None:
         mask = self._secrets.mask
@@ -117,7 +123,8 @@ class HandingBack:
     def _hand_back(self, hold: _Hold) -> None:
         """Leaves a note of what happened during a hold, if anything did. It quotes no program's output."""
         batch = self._conversation.acts.read(hold.cursor)
-        acts = [act for act in batch.items if all(self._gate.level(name) != "none" for name in act.targets)]
+        heard = (act for act in batch.items if act.only_for in (None, hold.agent))
+        acts = [act for act in heard if all(self._gate.level(name) != "none" for name in act.targets)]
         saves: dict[str, list[str]] = {}
         for act in acts:
             for file in act.changes.files if act.changes and act.kind == "edit" else ():

@@ -25,8 +25,7 @@ from qnx_workbench.session.changes.saves import SaveWatcher
 from qnx_workbench.session.changes.store import SourceStore
 from qnx_workbench.session.delivery import UNCUT, Delivery, Recipient
 from qnx_workbench.session.handing_back import HandingBack
-from qnx_workbench.session.journal.file import JOURNAL_NAME
-from qnx_workbench.session.journal.history import lost_runs
+from qnx_workbench.session.journal.file import JOURNAL_NAME, read_lost_runs
 from qnx_workbench.session.journal.quota import keep_within_quota
 from qnx_workbench.session.journal.timeline import Timeline
 from qnx_workbench.session.journal.writer import Journal
@@ -211,7 +210,7 @@ class Workbench:
 
     async def _recall(self) -> None:
         await asyncio.wait([self._recovering])
-        lost = await asyncio.to_thread(lost_runs, self.journal.path, self.journal.session_id)
+        lost = await self.journal.read_earlier(read_lost_runs)
         await self._earlier.publish(lost, known=self.timeline.state.runs)
         for attempt in await self.attempts.recall():
             self.host.publish(events.AttemptChanged(attempt))
@@ -221,6 +220,8 @@ class Workbench:
         if is_ours and isinstance(event, events.CallChanged) and event.call.ended_at:
             # The attempt ends first, since a replay stops just after each call.
             self.attempts.call_ended(event.call)
+        elif isinstance(event, events.RunChanged):
+            self.attempts.note_run(event.run)
         self.timeline.publish(event)
         if isinstance(event, events.TargetRemoved):
             self.gate.revoke(lambda grant: event.name in grant.subjects)

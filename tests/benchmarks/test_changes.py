@@ -4,7 +4,7 @@ import itertools
 import statistics
 import time
 
-from qnx_workbench.session.changes.store import STORE_NAME
+from qnx_workbench.session.changes.store_file import STORE_NAME
 from tests.builds.projects import HELLO, write
 from tests.support.needs import need
 

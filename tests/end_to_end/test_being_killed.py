@@ -128,3 +128,19 @@ def is_ours(pid, project):
     """A pid may have been given to another process since."""
     with contextlib.suppress(OSError):
         return str(project).encode() in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+async def test_an_export_of_the_live_session_does_not_cut_the_journal_off(serve, project):
+    workbench = await serve()
+    async with contextlib.aclosing(RemoteClient(str(project), "screen")) as screen:
+        await screen.connect()
+        async with contextlib.aclosing(screen.updates()) as updates:
+            await anext(updates)
+            # A screen's workbench reads the earlier sessions, and so does this call.
+            await screen.call("attempt_compare", {"first": 1, "second": 2})
+            await screen.call("target_list", {})
+            assert "target_list" in (await run_cli(project, "replay", "--export", "markdown"))[1]
+            await screen.call("environment_check", {})
+            workbench.kill()
+            await workbench.wait()
+    assert "environment_check" in (await run_cli(project, "replay", "--export", "markdown"))[1]

@@ -19,7 +19,8 @@ from qnx_workbench.model.wire import to_wire
 from qnx_workbench.operations.table import open_workbench
 from qnx_workbench.runs import records
 from qnx_workbench.session.changes.diffs import Differ
-from qnx_workbench.session.changes.store import STORE_NAME, SourceStore
+from qnx_workbench.session.changes.store import SourceStore
+from qnx_workbench.session.changes.store_file import STORE_NAME
 from qnx_workbench.session.clients.replay import ReplayClient
 from qnx_workbench.session.journal import codec
 from qnx_workbench.session.journal.history import load_history

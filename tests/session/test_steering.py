@@ -96,6 +96,11 @@ async def test_handing_back_tells_of_edits_and_runs(
     await screen_client.control(end)
     told = ["\n".join(await notes_of(agent)) for agent in agents]
     assert [bool(text) for text in told] == hears
+    edits = [
+        [one for one in (await agent("session_events"))["events"] if one["kind"] == "edit"]
+        for agent in agents
+    ]
+    assert [any("anybody else" in edit["text"] for edit in heard) for heard in edits] == hears
     assert "ring.c +1 -1" in told[0] and f"exited 1 (run_id {mine['run_id']})" in told[0]
     assert "FAIL sum" not in told[0], "A program's output must not arrive as the person's words."
 

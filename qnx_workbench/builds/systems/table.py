@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from qnx_workbench.builds.project.files import read_start
+from qnx_workbench.builds.project.files import CODE_SUFFIXES, read_start
 from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.systems.cmake.system import CMake
 from qnx_workbench.builds.systems.make.system import Make
@@ -88,6 +88,10 @@ def detect_system(path: Path) -> BuildSystem[Any] | None:
 
 def is_build_file(path: Path | str) -> bool:
     return str(path).endswith(_BUILD_FILES)
+
+
+def is_code(path: str) -> bool:
+    return path.endswith(CODE_SUFFIXES) or is_build_file(path)
 
 
 def named_outputs(files: Iterable[Path | str]) -> frozenset[str]:

@@ -13,7 +13,6 @@ from qnx_workbench.model.attempts import AttemptKind
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.run_results import Explanation, RunRecord, RunResult, RunStarted
 from qnx_workbench.model.runs import STREAM_NAMES
-from qnx_workbench.operations.builds import BuildRecorder
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import read_outline
 from qnx_workbench.runs.prepared import PreparedRun
@@ -21,6 +20,7 @@ from qnx_workbench.runs.request import RunRequest, list_input_files
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.session.calls.operation import Call
 from qnx_workbench.session.changes.attempts import Attempts, Subject
+from qnx_workbench.session.changes.building import BuildRecorder
 from qnx_workbench.session.changes.outcomes import outcome_of_run
 from qnx_workbench.session.changes.store import Listing
 from qnx_workbench.workflows.runs.preparing import PlannedRun, RunPreparer
@@ -66,7 +66,7 @@ class RunRecorder:
     async def started(self, call: Call, result: RunStarted) -> RunStarted:
         """Follows a background run to its end, and returns the result with its `changes`."""
         changes = await self.attempts.changes_for(call)
-        self.attempts.note_run(call, result.run_id)
+        self.attempts.go_on_after_call(call)
         self.host.tasks.start(self._follow(call, result.run_id, self.runs.live(result.run_id)))
         return replace(result, changes=changes)
 

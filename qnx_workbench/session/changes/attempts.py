@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from qnx_workbench.model.attempts import Attempt, AttemptKind, AttemptState
@@ -13,13 +14,15 @@ from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.changes import Changes, Diff
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.events import AttemptChanged, Event
+from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import MAX_ATTEMPTS
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.session.calls.operation import Call
-from qnx_workbench.session.changes.diffs import Differ
+from qnx_workbench.session.changes.diffs import EXACT, Differ
 from qnx_workbench.session.changes.outcomes import Outcome, outcome_of_error
-from qnx_workbench.session.changes.store import Listing, NotKept, Snapshot, SourceStore
-from qnx_workbench.session.journal.history import earlier_attempts
+from qnx_workbench.session.changes.store import Listing, Snapshot, SourceStore
+from qnx_workbench.session.changes.store_file import NotKept
+from qnx_workbench.session.journal.file import read_attempts
 from qnx_workbench.session.journal.writer import Journal
 from qnx_workbench.session.secrets.known import Secrets
 
@@ -62,15 +65,15 @@ class Attempts:
         self._publish = publish
         self._open: dict[int, _Open] = {}
         self._known: dict[int, Attempt] = {}
+        self._being_read: Attempt | None = None
+        """The latest attempt whose call ended while the person read its card. Its retry may differ."""
         self._has_recalled = False
 
     async def recall(self) -> list[Attempt]:
         """Returns the attempts of earlier sessions, which are read from the journal on first use."""
         if not self._has_recalled:
-            journal = self._journal
-            earlier = await asyncio.to_thread(
-                earlier_attempts, journal.path, journal.session_id, MAX_ATTEMPTS
-            )
+            found = await self._journal.read_earlier(partial(read_attempts, limit=MAX_ATTEMPTS))
+            earlier = [replace(attempt.as_left(), earlier=True) for attempt in found]
             self._known = {attempt.id: attempt for attempt in earlier} | self._known
             self._has_recalled = True
         return [attempt for attempt in self._known.values() if attempt.earlier]
@@ -86,6 +89,11 @@ class Attempts:
     async def propose(self, call: Call, subject: Subject, listings: Iterable[Listing]) -> None:
         """Publishes what a call would run, for its card."""
         shown = self._open[call.id].attempt if call.id in self._open else None
+        if self._being_read and (self._being_read.actor.id, self._being_read.program) == (
+            call.actor.id,
+            subject.program,
+        ):
+            shown, self._being_read = self._being_read, None
         self.begin(call, subject, "waiting")
         await self.add_sources(call, listings, shown_before=shown.snapshots if shown else None)
 
@@ -141,11 +149,15 @@ class Attempts:
             diff = await asyncio.to_thread(Differ(self.store).of_snapshots, last.snapshots, attempt.snapshots)
         return None if diff.problem else diff.as_changes(last.run_id)
 
-    def note_run(self, call: Call, run_id: str) -> None:
-        """Notes the run of an attempt that goes on after its call."""
-        current = self._open[call.id]
-        current.outlasts_call = True
-        self._update(replace(current.attempt, run_id=run_id, ending="running"))
+    def note_run(self, run: RunSummary) -> None:
+        """Notes which run an attempt has become. That is published with its next state."""
+        current = self._open.get(run.call_id or 0)
+        if current and current.attempt.kind == "run" and not run.service_of:
+            current.attempt = replace(current.attempt, run_id=run.run_id)
+
+    def go_on_after_call(self, call: Call) -> None:
+        self._open[call.id].outlasts_call = True
+        self._update(self._open[call.id].attempt)
 
     async def conclude(
         self, call: Call, run_id: str, read: Callable[[], Output], judge: Callable[[Output], Outcome]
@@ -155,15 +167,16 @@ class Attempts:
         def keep() -> Outcome:
             output = read()
             with contextlib.suppress(NotKept):
-                self.store.keep_output(run_id, self._secrets.mask(output))
+                self.store.keep_output(run_id, self._secrets.mask(output) | {EXACT: _digest_of(output)})
             return judge(output)
 
-        self._open[call.id].attempt = replace(self._open[call.id].attempt, run_id=run_id)
         self._end(call.id, await asyncio.to_thread(keep))
 
     def call_ended(self, call: CallRecord) -> None:
         """Ends the attempt of a call that ran no program to its end."""
         if (current := self._open.get(call.id)) and not current.outlasts_call:
+            if call.error and (call.error.details or {}).get("still_reading"):
+                self._being_read = current.attempt
             self._end(call.id, outcome_of_error(call, has_begun=current.attempt.state == "running"))
 
     async def keep_backup(self, call: Call, of: Attempt, snapshots: Mapping[str, int]) -> None:
@@ -212,8 +225,11 @@ def _with_diff(current: _Open, known: list[Attempt], differ: Differ) -> Attempt:
         return replace(attempt, snapshots={}, fingerprint=None, diff=Diff(problem=current.problem))
     snapshots = {scope: snapshot.id for scope, snapshot in current.snapshots.items()}
     fingerprint = _digest_of({scope: snapshot.fingerprint for scope, snapshot in current.snapshots.items()})
+    is_as_on_its_card = attempt.snapshots == snapshots
     attempt = replace(attempt, snapshots=snapshots, fingerprint=fingerprint if snapshots else None)
-    if not (before := _attempt_before(attempt, known)):
+    if not (before := _attempt_before(attempt, known)) or (
+        is_as_on_its_card and before.id == attempt.since_id
+    ):
         return attempt
     ours, theirs = attempt.argument_digests, before.argument_digests
     is_alike = (before.kind, before.program) == (attempt.kind, attempt.program)

@@ -3,24 +3,29 @@
 import codecs
 import difflib
 import itertools
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from qnx_workbench.builds.project.files import CODE_SUFFIXES
+from qnx_workbench.builds.project.files import CODE_SUFFIXES, is_library
 from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.changes import Comparison, Diff, FileDiff, alike_at_start
 from qnx_workbench.model.runs import STREAM_NAMES
 from qnx_workbench.model.text import without_colours
-from qnx_workbench.session.changes.store import NotKept, SourceStore, Version
+from qnx_workbench.session.changes.store import UNSHOWN, SourceStore, Version
+from qnx_workbench.session.changes.store_file import NotKept
 from qnx_workbench.session.secrets.in_sources import SourceMask, is_a_secret_file
 
 CONTEXT_LINES = 3
 MAX_LINE_CHARACTERS = 1000
-MAX_MATCHING_S = 2
+MAX_MATCHING_S = 1
 """Past this, what has not been matched yet counts as replaced. The diff is then longer, and still true."""
 NOT_TEXT = "not text, or too large"
 _WITHHELD = "not shown, as it may hold secrets"
+EXACT = "digest"
+"""Beside a kept output's masked streams: the digest of the streams as they were."""
 _PRIVATE_KEY = b"PRIVATE KEY-----"
 
 Versions = Mapping[str, tuple[Version | None, Version | None]]
@@ -38,6 +43,17 @@ FOR_EVENTS = DiffSize(50, 600, 32_000)
 FOR_READING = DiffSize(500, 5000, 500_000)
 
 
+class _PlacesUntil(dict[str, list[int]]):
+    """Where each line is in the new text. Past the deadline it finds none, which ends a search at once."""
+
+    def __init__(self, deadline: float, places: Mapping[str, list[int]]) -> None:
+        super().__init__(places)
+        self._deadline = deadline
+
+    def get(self, line: str, default: Any = None) -> Any:
+        return default if time.monotonic() > self._deadline else super().get(line, default)
+
+
 class _Matcher(difflib.SequenceMatcher[str]):
     """Matches only between the first and the last difference, and gives up at a deadline.
 
@@ -47,8 +63,8 @@ class _Matcher(difflib.SequenceMatcher[str]):
     def __init__(self, old: list[str], new: list[str], deadline: float) -> None:
         self._start = start = alike_at_start(old, new)
         self._end = end = alike_at_start(old[start:][::-1], new[start:][::-1])
-        self._deadline = deadline
         super().__init__(None, old[start : len(old) - end], new[start : len(new) - end])
+        self.b2j = _PlacesUntil(deadline, self.b2j)  # type: ignore[has-type]
 
     def get_matching_blocks(self) -> list[difflib.Match]:
         """Returns the blocks by their places in the whole texts."""
@@ -62,13 +78,6 @@ class _Matcher(difflib.SequenceMatcher[str]):
             last._replace(size=end),
             difflib.Match(last.a + end, last.b + end, 0),
         ]
-
-    def find_longest_match(
-        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
-    ) -> difflib.Match:
-        if time.monotonic() > self._deadline:
-            return difflib.Match(alo, blo, 0)
-        return super().find_longest_match(alo, ahi, blo, bhi)
 
 
 class Differ:
@@ -84,15 +93,29 @@ class Differ:
     def of_snapshots(self, before: Mapping[str, int], after: Mapping[str, int]) -> Diff:
         """Compares the scopes that both have, and names those that only one has."""
         versions: dict[str, tuple[Version | None, Version | None]] = {}
+        unshown: dict[str, tuple[Version | None, Version | None]] = {}
         try:
             for scope in before.keys() & after.keys():
-                versions |= self._store.differences(before[scope], after[scope])
-            diff = self.of_versions(versions)
+                differences = self._store.differences(before[scope], after[scope])
+                (unshown if scope.startswith(UNSHOWN) else versions).update(differences)
+            diff = self.of_versions(without_twins(versions))
         except NotKept as reason:
             return Diff(problem=str(reason))
+        # A library that comes or goes is nearly always a build's doing.
+        unshown = {
+            path: pair for path, pair in without_twins(unshown).items() if all(pair) or not is_library(path)
+        }
         unmatched = [
+            FileDiff(
+                path=self._store.name_of(path),
+                note=f"{'changed' if old and new else 'new' if new else 'deleted'}, not shown",
+            )
+            for path, (old, new) in sorted(unshown.items())[: self._size.files]
+        ]
+        unmatched += [
             FileDiff(path=scope, note="now used too" if scope in after else "no longer used")
             for scope in sorted(before.keys() ^ after.keys())
+            if not scope.startswith(UNSHOWN)
         ]
         # A program that was built elsewhere is among its own sources, to show a change that they do not.
         has_text = any(file.note != NOT_TEXT for file in diff.files)
@@ -120,9 +143,12 @@ class Differ:
         streams = [
             self._of_lines(name, old[name].splitlines(), new[name].splitlines()) for name in STREAM_NAMES
         ]
-        return Comparison(
-            sources=sources, output=Diff(self._fitted_and_masked([one for one in streams if one.hunks]))
-        )
+        output = self._fitted_and_masked([stream for stream in streams if stream.hunks])
+        if not output and old.get(EXACT) != new.get(EXACT):
+            output = (
+                FileDiff(path="output", note="differs only in masked secrets, colours or line endings"),
+            )
+        return Comparison(sources=sources, output=Diff(output))
 
     def _output_of(self, attempt: Attempt) -> dict[str, str]:
         if not attempt.run_id or attempt.state == "running":
@@ -180,6 +206,15 @@ class Differ:
             fitted[index] = replace(file, hunks=hunks, lines_omitted=file.lines_omitted + len(lines) - count)
             lines_left, characters_left = lines_left - count, characters_left - len(hunks)
         return tuple(fitted)
+
+
+def without_twins(versions: Versions) -> Versions:
+    """Leaves out each path through a link whose real file has the same change."""
+    return {
+        path: pair
+        for path, pair in versions.items()
+        if (real := os.path.realpath(path)) == path or versions.get(real) != pair
+    }
 
 
 def _lines_of(data: bytes) -> list[str]:

@@ -11,13 +11,13 @@ from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.run_results import Explanation, RunRecord
 from qnx_workbench.session.secrets.in_sources import SourceMask
-from qnx_workbench.workflows.runs.quotes import telling_line
+from qnx_workbench.workflows.runs.quotes import error_lines, telling_line
 
 MAX_LINE_CHARACTERS = 300
 # What differs between two runs that fail in the same way: addresses, times, pids and a source's line numbers.
 _INCIDENTAL = re.compile(
     r"0x[0-9a-f]{6,}|\d+:\d\d:\d\d(\.\d+)?|\b[\d.]+ ?[mun]?s\b"
-    r"|\b(pid|tid|thread|process)\W{1,2}\d+|(?<=\w):\d+",
+    r"|\b(pid|tid|thread|process)\W{1,2}\d+|\.(c|cc|cpp|cxx|h|hpp)(:\d+)+",
     re.IGNORECASE,
 )
 
@@ -52,7 +52,10 @@ def outcome_of_run(record: RunRecord, explanation: Explanation, output: Mapping[
     if has_passed or (run.outcome == "stopped" and not is_troubled):
         return Outcome("passed" if has_passed else "stopped", run.ending, line)
     return Outcome(
-        "crashed" if run.outcome == "crashed" else "failed", run.ending, line, _signature(run.ending, line)
+        "crashed" if run.outcome == "crashed" else "failed",
+        run.ending,
+        line,
+        _signature(run.ending, line, *error_lines(output["stderr"]), *error_lines(output["stdout"])),
     )
 
 

@@ -5,18 +5,21 @@ import hashlib
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from qnx_workbench.builds.project.files import CODE_SUFFIXES
-from qnx_workbench.builds.systems.table import is_build_file
+from qnx_workbench.builds.project.inputs import is_source
+from qnx_workbench.builds.project.tree import scan_files
+from qnx_workbench.builds.systems.table import is_code
+from qnx_workbench.host.digests import Stamp, stamp_at
 from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.changes import Restoration
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.text import list_some
-from qnx_workbench.session.changes.diffs import Differ
-from qnx_workbench.session.changes.store import Listing, NotKept, SourceStore, Version, digest_of
+from qnx_workbench.session.changes.diffs import Differ, without_twins
+from qnx_workbench.session.changes.store import UNSHOWN, Listing, SourceStore, Version, digest_of
+from qnx_workbench.session.changes.store_file import NotKept
 
 MAX_NAMED = 50
 
@@ -27,6 +30,7 @@ class Restore:
 
     store: SourceStore
     attempt: Attempt
+    is_generated: Callable[[str, Stamp], bool]
     backup: dict[str, int] = field(default_factory=dict)
     """The snapshots of the workspace as it is now."""
     has_changed: bool = False
@@ -62,7 +66,7 @@ class Restore:
                     raise changed_meanwhile(self.store.name_of(path))
             for path in self._steps:
                 if path in written:
-                    os.replace(written[path], os.path.realpath(path))
+                    os.replace(written[path], path)
                 else:
                     os.unlink(path)
                 done.append(self.store.name_of(path))
@@ -80,10 +84,18 @@ class Restore:
                 Path(temporary).unlink(missing_ok=True)
 
     def _plan_scope(self, scope: str, snapshot: int) -> None:
-        paths, folders = self.store.files_of(snapshot)
-        stamps = {path: self.store.stamp_of(path) for path in paths}
-        self.backup[scope] = self.store.take(Listing(scope, stamps, folders=folders, rereads=True)).id
-        for path, (now, wanted) in self.store.differences(self.backup[scope], snapshot).items():
+        store = self.store
+        paths, folders = store.files_of(snapshot)
+        if scope.startswith(UNSHOWN):
+            latest = store.take(Listing(scope, {path: stamp_at(path) for path in paths})).id
+            changed = (path for path, pair in store.differences(latest, snapshot).items() if all(pair))
+            self._left_alone |= dict.fromkeys(changed, "libraries and hidden files are not kept")
+            return
+        found = (path for folder in folders for path, _, _ in scan_files(store.workspace, Path(folder)))
+        stamps = {path: store.stamp_of(path) for path in {*paths, *filter(_is_code, found)}}
+        listing = Listing(scope, stamps, folders=folders, is_generated=self.is_generated, rereads=True)
+        self.backup[scope] = store.take(listing).id
+        for path, (now, wanted) in without_twins(store.differences(self.backup[scope], snapshot)).items():
             if why := self._why_not(path, now, wanted, tuple(os.path.join(folder, "") for folder in folders)):
                 self._left_alone[path] = why
             else:
@@ -92,25 +104,28 @@ class Restore:
     def _why_not(
         self, path: str, now: Version | None, wanted: Version | None, folders: tuple[str, ...]
     ) -> str:
+        if os.path.realpath(path) != path:
+            return "it is reached through a link"
         if not self.store.workspace.allows(Path(path)) or (now is None and os.path.lexists(path)):
             return "something else is in its place"
         if wanted and self.store.text_of(wanted) is None:
             return "it was not text, or too large to keep"
         if now and self.store.text_of(now) is None:
             return "it is not text, or too large to keep a backup of"
-        is_code = path.endswith(CODE_SUFFIXES) or is_build_file(path)
         # Outside the folders that were listed whole, it may have been there all along.
-        return "" if wanted or (is_code and path.startswith(folders)) else "that attempt did not use it"
+        return (
+            "" if wanted or (_is_code(path) and path.startswith(folders)) else "that attempt did not use it"
+        )
 
     def _write_beside(self, path: str, wanted: Version, written: dict[str, str]) -> None:
         with self._as_refusal():
             if (text := self.store.text_of(wanted)) is None:
                 raise NotKept("those sources are no longer kept")
-        real = Path(os.path.realpath(path))
-        real.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, written[path] = tempfile.mkstemp(dir=real.parent, prefix=".restoring-")
+        place = Path(path)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, written[path] = tempfile.mkstemp(dir=place.parent, prefix=".restoring-")
         with os.fdopen(descriptor, "wb") as file:
-            os.fchmod(descriptor, stat.S_IMODE(real.stat().st_mode) if real.exists() else wanted.mode)
+            os.fchmod(descriptor, stat.S_IMODE(place.stat().st_mode) if place.exists() else wanted.mode)
             file.write(text)
             file.flush()
             os.fsync(descriptor)
@@ -127,6 +142,10 @@ class Restore:
 def changed_meanwhile(what: str) -> WorkbenchError:
     message = f"{what} changed after the diff was made, so nothing was restored."
     return WorkbenchError("file_exists", message, "Look at the diff again.")
+
+
+def _is_code(path: str) -> bool:
+    return is_code(path) and is_source(path)
 
 
 def _digest_at(path: str) -> bytes | None:

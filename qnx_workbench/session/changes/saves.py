@@ -14,10 +14,9 @@ from pathlib import Path
 
 from watchfiles import Change, awatch
 
-from qnx_workbench.builds.project.files import CODE_SUFFIXES
 from qnx_workbench.builds.project.inputs import is_source
 from qnx_workbench.builds.project.tree import is_skipped
-from qnx_workbench.builds.systems.table import is_build_file
+from qnx_workbench.builds.systems.table import is_code
 from qnx_workbench.host.digests import Stamp
 from qnx_workbench.model.changes import Diff, FileDiff, Save
 from qnx_workbench.model.events import Event, Saved
@@ -25,7 +24,8 @@ from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.session.changes.attempts import Attempts
 from qnx_workbench.session.changes.diffs import Differ, DiffSize
-from qnx_workbench.session.changes.store import SAVES, Listing, NotKept, Version
+from qnx_workbench.session.changes.store import Listing, Version
+from qnx_workbench.session.changes.store_file import SAVES, NotKept
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +124,7 @@ class SaveWatcher:
         """Returns what was saved, and when. This blocks."""
         stamps = {path: self._store.stamp_of(path) for path in paths}
         saved = {path: stamp for path, stamp in stamps.items() if self._counts(path, stamp, is_running)}
-        told = dict(sorted(saved.items(), key=lambda item: (not _is_code(item[0]), item[0]))[: _SIZE.files])
+        told = dict(sorted(saved.items(), key=lambda item: (not is_code(item[0]), item[0]))[: _SIZE.files])
         try:
             diff = self._diff_of(told, differ)
         except NotKept:
@@ -142,15 +142,15 @@ class SaveWatcher:
     def _counts(self, path: str, stamp: Stamp | None, is_running: bool) -> bool:
         """Returns whether a change is a save, and not the work of a build or of a program that is running."""
         if stamp is None:
-            return path in self._seen and _is_code(path)
+            return path in self._seen and is_code(path)
         if stamp == self._seen.get(path):
             return False
-        return (_is_code(path) or not is_running) and is_source(path) and not self._is_generated(path, stamp)
+        return (is_code(path) or not is_running) and is_source(path) and not self._is_generated(path, stamp)
 
     def _diff_of(self, stamps: dict[str, Stamp | None], differ: Differ) -> Diff:
         before = {path: self._store.version_before(path, stamp) for path, stamp in stamps.items()}
         # Other files are kept only once a run has used them, since they may be anybody's private data.
-        kept = {path: stamp for path, stamp in stamps.items() if before[path] or _is_code(path)}
+        kept = {path: stamp for path, stamp in stamps.items() if before[path] or is_code(path)}
         if kept:
             self._store.take(Listing(SAVES, kept, is_whole=False))
         versions: dict[str, tuple[Version | None, Version | None]] = {}
@@ -185,7 +185,3 @@ def _list(folder: str) -> tuple[list[str], list[str]]:
     """Returns the folders and the files in a folder."""
     _, folders, files = next(os.walk(folder), (folder, [], []))
     return [os.path.join(folder, name) for name in folders], [os.path.join(folder, name) for name in files]
-
-
-def _is_code(path: str) -> bool:
-    return path.endswith(CODE_SUFFIXES) or is_build_file(path)

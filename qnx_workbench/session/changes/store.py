@@ -1,9 +1,4 @@
-"""Keeps sources by their content in one SQLite file, within a size. Everything here blocks.
-
-A *scope* is a set of files, such as one project's. A *snapshot* is a scope at one moment, and its id is that
-moment in microseconds. A row of `versions` holds for the snapshots from `since` to just before `until`, so a
-snapshot costs only what has changed.
-"""
+"""Keeps sources by their content, as snapshots of scopes, and reads them back. Everything here blocks."""
 
 import contextlib
 import hashlib
@@ -21,50 +16,14 @@ from typing import NamedTuple
 
 from qnx_workbench.builds.project.files import CODE_SUFFIXES
 from qnx_workbench.host.digests import Stamp, is_settled, stamp_at
-from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.session.changes.store_file import HOLDS_AT, STORE_NAME, NotKept, open_store, shrink
 
-STORE_NAME = "sources.sqlite"
-STORE_VERSION = 1
 SHARE_OF_QUOTA = 1 / 8
 MAX_FILE_BYTES = 4 * 1024 * 1024
-MAX_SCOPES_IN_MEMORY = 8
-SAVES = "(saves)"
-"""The scope of the files that were saved between runs. Its snapshots are the first to go."""
-
-_SCHEMA = f"""
-PRAGMA auto_vacuum = INCREMENTAL;
-BEGIN;
--- `folders` are those in which every file was listed. `is_backup` marks what a restore overwrote.
-CREATE TABLE snapshots (
-    id INTEGER PRIMARY KEY, scope TEXT NOT NULL, folders TEXT NOT NULL, is_backup INTEGER NOT NULL DEFAULT 0);
-CREATE TABLE versions (
-    path BLOB NOT NULL, scope TEXT NOT NULL, since INTEGER NOT NULL, until INTEGER, digest BLOB NOT NULL,
-    mode INTEGER NOT NULL, stamp TEXT NOT NULL, PRIMARY KEY (path, scope, since)) WITHOUT ROWID;
-CREATE INDEX versions_by_start ON versions (since);
-CREATE INDEX versions_by_end ON versions (until) WHERE until IS NOT NULL;
-CREATE TABLE texts (digest BLOB PRIMARY KEY, data BLOB NOT NULL);
-CREATE TABLE outputs (run_id TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
-PRAGMA user_version = {STORE_VERSION};
-COMMIT;
-"""
-_HOLDS_AT = "since <= {0} AND (until IS NULL OR until > {0})"
-_DROP_OLDEST = f"""
-BEGIN;
-DELETE FROM snapshots WHERE id IN (
-    SELECT id FROM snapshots AS one
-    ORDER BY id = (SELECT max(id) FROM snapshots WHERE scope = one.scope), is_backup, scope != '{SAVES}', id
-    LIMIT 1 + (SELECT count(*) / 8 FROM snapshots));
-DELETE FROM versions WHERE NOT EXISTS (
-    SELECT 1 FROM snapshots WHERE snapshots.scope = versions.scope AND {_HOLDS_AT.format("id")});
-DELETE FROM texts WHERE digest NOT IN (SELECT digest FROM versions);
-COMMIT;
-"""
-_OUTPUTS_SHARE = 1 / 4
-
-
-class NotKept(Exception):
-    """Sources cannot be kept or read. Its text says why."""
+MAX_SCOPES_IN_MEMORY = 16
+UNSHOWN = "(unshown) "
+"""Begins the name of a scope whose files are only told apart, and never kept: libraries and hidden files."""
 
 
 class Version(NamedTuple):
@@ -129,8 +88,9 @@ class SourceStore:
             latest = self._latest.pop(listing.scope, None) or self._load(database, listing.scope)
             known = dict.fromkeys(latest.stamps) if listing.rereads else latest.stamps
             changed = {path: now for path, now in listing.stamps.items() if not now or known.get(path) != now}
+            look_up = stamp_at if listing.scope.startswith(UNSHOWN) else self.stamp_of
             for path in known.keys() - listing.stamps.keys() if listing.is_whole else ():
-                if path in latest.digests and (not (now := self.stamp_of(path)) or now != known[path]):
+                if path in latest.digests and (not (now := look_up(path)) or now != known[path]):
                     changed[path] = now
             if changed or not latest.id:
                 with database:
@@ -140,6 +100,16 @@ class SourceStore:
             if changed and self._shrink(database) and not self._exists(database, latest.id):
                 raise NotKept("the sources do not fit in an eighth of quota_mb")
             return Snapshot(latest.id, latest.fingerprint)
+
+    def excuse(self, scope: str, was_built: Callable[[str, Stamp], bool]) -> None:
+        """Has the files that a build has just written count as unchanged, also for a later workbench."""
+        update = "UPDATE versions SET stamp = ? WHERE path = ? AND scope = ? AND until IS NULL"
+        with self._database() as database, database:
+            latest = self._latest.get(scope) or self._load(database, scope)
+            for path, known in latest.stamps.items():
+                if (now := stamp_at(path)) and now != known and was_built(path, now):
+                    database.execute(update, (_as_text(now), self._key(path), _plain(scope)))
+                    latest.stamps[path] = now
 
     def stamp_of(self, path: str) -> Stamp | None:
         """Returns the stamp of a file that no scan has vouched for. A link may have taken its place."""
@@ -228,6 +198,7 @@ class SourceStore:
         (newest,) = database.execute("SELECT coalesce(max(id), 0) FROM snapshots").fetchone()
         now, room, is_new = max(time.time_ns() // 1000, newest + 1), self._max_bytes / 2, not latest.id
         current = "WHERE path = ? AND scope = ? AND until IS NULL"
+        keeps_text = not listing.scope.startswith(UNSHOWN)
         # Code goes first, so that data takes only the room that is left.
         for path in sorted(changed, key=lambda path: not path.endswith(CODE_SUFFIXES)):
             stamp, old, row = (
@@ -243,7 +214,7 @@ class SourceStore:
                 # Another write within the clock's tick could leave the stamp as it is.
                 is_sure = is_settled(stamp)
                 latest.stamps[path], noted = stamp if is_sure else None, _as_text(stamp) + "?" * (not is_sure)
-                version, used = _keep_file(database, listing.copies.get(path, path), stamp, room)
+                version, used = _keep_file(database, listing.copies.get(path, path), stamp, room, keeps_text)
                 room -= used
                 if version.digest == old:
                     database.execute(
@@ -277,7 +248,7 @@ class SourceStore:
         return latest
 
     def _versions(self, database: sqlite3.Connection, snapshot: int, also: str = "1") -> dict[str, Version]:
-        query = f"""SELECT path, digest, mode FROM versions WHERE {also} AND {_HOLDS_AT.format(snapshot)}
+        query = f"""SELECT path, digest, mode FROM versions WHERE {also} AND {HOLDS_AT.format(snapshot)}
             AND scope = (SELECT scope FROM snapshots WHERE id = {snapshot})"""
         return {self._path_of(key): Version(digest, mode) for key, digest, mode in database.execute(query)}
 
@@ -285,30 +256,8 @@ class SourceStore:
         return database.execute("SELECT 1 FROM snapshots WHERE id = ?", (snapshot,)).fetchone() is not None
 
     def _shrink(self, database: sqlite3.Connection) -> bool:
-        """Drops the oldest outputs and snapshots until the file fits. Returns whether it dropped any."""
-
-        def one(query: str) -> int:
-            return int(database.execute(query).fetchone()[0] or 0)
-
-        def is_too_large() -> bool:
-            return one("PRAGMA page_count") * one("PRAGMA page_size") > self._max_bytes
-
-        has_dropped = False
-        while is_too_large():
-            has_snapshots, outputs = (
-                one("SELECT count(*) FROM snapshots"),
-                one("SELECT sum(length(data)) FROM outputs"),
-            )
-            if outputs > (self._max_bytes * _OUTPUTS_SHARE if has_snapshots else 0):
-                quarter = "SELECT (3 * min(rowid) + max(rowid)) / 4 FROM outputs"
-                database.executescript(f"DELETE FROM outputs WHERE rowid <= ({quarter})")
-            elif has_snapshots:
-                database.executescript(_DROP_OLDEST)
-                has_dropped = True
-                self._latest.clear()
-            else:
-                break
-            database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+        if has_dropped := shrink(database, self._max_bytes):
+            self._latest.clear()
         return has_dropped
 
     def _key(self, path: str) -> bytes:
@@ -321,7 +270,7 @@ class SourceStore:
     def _database(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
             try:
-                self._connection = self._connection or self._open()
+                self._connection = self._connection or open_store(self._path)
                 yield self._connection
             except (OSError, sqlite3.Error, zlib.error) as error:
                 if self._connection:
@@ -329,25 +278,10 @@ class SourceStore:
                 reason = error.strerror if isinstance(error, OSError) else error
                 raise NotKept(f"{STORE_NAME} in the state folder: {reason}") from error
 
-    def _open(self) -> sqlite3.Connection:
-        make_private_directory(self._path.parent)
-        os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
-        with contextlib.ExitStack() as on_failure:
-            database = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
-            on_failure.callback(database.close)
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > STORE_VERSION:
-                raise NotKept(f"{STORE_NAME} in the state folder is from a newer qnx-workbench")
-            database.executescript("" if version else _SCHEMA)
-            database.executescript(
-                """PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-                PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 65536;"""
-            )
-            on_failure.pop_all()
-        return database
 
-
-def _keep_file(database: sqlite3.Connection, path: str, stamp: Stamp, room: float) -> tuple[Version, int]:
+def _keep_file(
+    database: sqlite3.Connection, path: str, stamp: Stamp, room: float, keeps_text: bool
+) -> tuple[Version, int]:
     """Keeps a file if it is text and fits in `room`. Returns its version, and how much room it used.
 
     A file that is not read is known by its size and date. Code is always read, so that it is never
@@ -361,7 +295,8 @@ def _keep_file(database: sqlite3.Connection, path: str, stamp: Stamp, room: floa
     if data is None:
         return Version(digest_of(f"unread {stamp[1:3]}".encode()), mode), 0
     version = Version(digest_of(data), mode)
-    if b"\0" in data or database.execute("SELECT 1 FROM texts WHERE digest = ?", version[:1]).fetchone():
+    is_known = database.execute("SELECT 1 FROM texts WHERE digest = ?", version[:1]).fetchone()
+    if is_known or b"\0" in data or not keeps_text:
         return version, 0
     if len(packed := zlib.compress(data, 1)) <= room:
         database.execute("INSERT INTO texts VALUES (?, ?)", (version.digest, packed))

@@ -2,12 +2,10 @@
 
 import contextlib
 import sqlite3
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from qnx_workbench.model.attempts import Attempt
-from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.runs import RunSummary
+from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.session.journal import file as journal_file
 from qnx_workbench.session.journal.file import PastEvent, PastSession
 
@@ -30,25 +28,6 @@ def latest_sitting(journal: Path) -> int | None:
             if past.calls > 1 or (past.calls and journal_file.had_screen(database, past.id)):
                 return past.id
     return None
-
-
-def lost_runs(journal: Path, before: int) -> list[RunSummary]:
-    """Returns the runs that were in flight when the last workbench to run any was killed, if readable."""
-    try:
-        with contextlib.closing(journal_file.read_journal(journal)) as database:
-            return journal_file.read_lost_runs(database, before)
-    except (WorkbenchError, sqlite3.Error, ValueError):
-        return []
-
-
-def earlier_attempts(journal: Path, before: int, limit: int) -> list[Attempt]:
-    """Returns the last attempts of the sessions before that one, if readable."""
-    try:
-        with contextlib.closing(journal_file.read_journal(journal)) as database:
-            attempts = journal_file.read_attempts(database, before, limit)
-    except (WorkbenchError, sqlite3.Error, ValueError, LookupError):
-        return []
-    return [replace(attempt.as_left(), earlier=True) for attempt in attempts]
 
 
 def load_history(journal: Path, session_id: int | None, *, workbench_running: bool = False) -> SessionHistory:

@@ -80,6 +80,17 @@ class Journal:
             hint = f"Free some space for {self.path.parent}, then call again."
             raise WorkbenchError("internal_error", f"Cannot write the journal: {error}.", hint) from error
 
+    async def read_earlier(self, read: Callable[[sqlite3.Connection, int], list[T]]) -> list[T]:
+        """Returns what `read` finds before this session, or nothing if that part is damaged.
+
+        It uses this connection. Closing the file anywhere else in the process would drop SQLite's locks,
+        and a reader in another process would then delete the log that is still being written.
+        """
+        try:
+            return await self._in_thread(lambda: read(self._database, self.session_id))
+        except (sqlite3.Error, ValueError, LookupError):
+            return []
+
     async def drop_oldest(self) -> bool:
         return await self._in_thread(lambda: journal_file.drop_oldest(self._database, self.session_id))
 

@@ -42,19 +42,19 @@ async def show_diff_in_view(ui: ScreenState, request: CallRecord | Question | No
         shown = in_panel or ui.state.attempt_of(ui.run_id) or next(tried, None)
     if isinstance(shown, Save):
         await show_save(ui, shown)
-    elif shown and has_diff(shown):
+    elif shown:
         await show_change(ui, shown)
     else:
-        why = (
-            f"#{shown.id} {shown.program}: {shown.describe_change() or 'it has no sources here'}."
-            if shown
-            else None
-        )
-        ui.say("There is no diff to show.", hint=why)
+        ui.say("There is no diff to show.")
 
 
 async def show_change(ui: ScreenState, attempt: Attempt) -> None:
     """Shows how an attempt's sources differ from those of the one before."""
+
+    if not has_diff(attempt):
+        why = attempt.describe_change() or "nothing to compare with"
+        ui.say("There is no diff to show.", hint=f"#{attempt.id} {attempt.program}: {why}.")
+        return
 
     async def page() -> list[CodeLine]:
         diff = attempt.diff

@@ -25,10 +25,12 @@ _DETAIL = re.compile(
 )
 # How test runners and loggers head a failure. Such a line counts wherever it lies.
 _HEADED = re.compile(
-    r"^[^\w\n]{0,8}(fail(ed|ure)?|not ok|fatal)\b(?![^\w\n]*\d+\W*$).*|^\S{1,200}:\d+: (Failure|FAILED:?)$",
+    r"^[^\w\n]{0,8}(fail(ed|ure)?|not ok|fatal)\b(?![^\w\n]*\d+\W*$).*|^\S{1,200}:\d+: (Failure|FAILED:?)$"
+    r"|^\S{1,200}:\d+:\w+:FAIL\b.*",
     re.IGNORECASE | re.MULTILINE,
 )
 _TALLY = re.compile(r"\b\d+ (\w+ )?(fail\w*|errors?)\b|\bfail\w*\W{1,3}\d+\W*$", re.IGNORECASE)
+_BARE = re.compile(r"\W*fail\w*\W*", re.IGNORECASE)
 MAX_NAMED_LIBRARIES = 5
 MAX_LOADER_CHARACTERS = 16_384
 # The output is the target's, so only what looks like a file's name or a symbol is repeated.
@@ -80,6 +82,11 @@ def telling_line(stderr: str, stdout: str, *, has_failed: bool) -> str:
     return (error or next(filter(None, last), "")).strip()
 
 
+def error_lines(text: str) -> list[str]:
+    """Returns the lines near the end that speak of an error."""
+    return [line for line in _last_lines(text) if _ERROR.search(_NO_ERROR.sub("", line))]
+
+
 def quote(text: str) -> str:
     line = text.strip().partition("\n")[0]
     return f'"{line[:MAX_QUOTED_CHARACTERS]}{"…" if len(line) > MAX_QUOTED_CHARACTERS else ""}"'
@@ -96,9 +103,9 @@ def _last_statement(lines: list[str]) -> str | None:
 
 
 def _error_in(text: str) -> str | None:
-    """Returns the error near the end or, if that is absent or only a count, the first headed failure."""
+    """Returns the error near the end or, if that says too little, the first headed failure."""
     error = _last_error(_last_lines(text))
-    if error is None or _TALLY.search(error):
+    if error is None or _TALLY.search(error) or _BARE.fullmatch(error):
         headed = _HEADED.search(without_colours(text))
         return headed[0][:MAX_SEARCHED_CHARACTERS] if headed else error
     return error

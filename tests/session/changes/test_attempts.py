@@ -1,5 +1,6 @@
 """Each run knows what had changed, and what came of it."""
 
+import asyncio
 import subprocess
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from qnx_workbench.model.attempts import find_marks
 from qnx_workbench.model.controls import Deny
 from qnx_workbench.session.calls.schemas import input_schema
-from qnx_workbench.session.changes.store import STORE_NAME
+from qnx_workbench.session.changes.store_file import STORE_NAME
 from tests.support.fixtures.session import restarted
 from tests.support.needs import need
 from tests.support.ring import (
@@ -105,6 +106,80 @@ async def test_a_project_counts_its_own_files_but_no_hidden_or_generated_one(age
         {"path": "old.txt", "added": 0, "removed": 2, "note": "deleted"},
     ]
     assert not (workspace / ".git").exists()
+
+
+async def test_a_hidden_file_or_a_library_that_the_build_reads_is_named_and_not_shown(
+    agent, workbench, workspace
+):
+    need("make")
+    (workspace / "main.c").write_text("int value(void);\nint main(void) { return value() + LIMIT; }\n")
+    (workspace / "Makefile").write_text(
+        "include .config\napp: main.c libv.a\n\t$(CC) -DLIMIT=$(LIMIT) -o app main.c libv.a\n"
+    )
+
+    async def run(value, limit):
+        (workspace / ".config").write_text(f"LIMIT = {limit} # private\n")
+        script = f"echo 'int value(void) {{ return {value}; }}' | gcc -xc -c - -o v.o && ar rcsD libv.a v.o"
+        subprocess.run(script, shell=True, cwd=workspace, check=True)
+        changes = (await agent("deploy_and_run", target="local", source=".")).get("changes", {"files": []})
+        return [(file["path"], file["note"]) for file in changes["files"]]
+
+    await run(1, 0)
+    assert await run(1, 0) == []
+    assert await run(0, 0) == [("libv.a", "changed, not shown")]
+    assert await run(0, 1) == [(".config", "changed, not shown")]
+    assert "private" not in str(attempts_of(workbench))
+
+
+async def test_a_library_that_the_project_builds_is_no_change_even_after_a_restart(host, workspace):
+    need("make")
+    (workspace / "main.c").write_text("int value(void);\nint main(void) { return value(); }\n")
+    (workspace / "Makefile").write_text(
+        "L = libv.a\napp: main.c $(L)\n\t$(CC) -o app main.c $(L)\n$(L): v.o\n\t@ar rcs $@ v.o\n"
+    )
+    changed = []
+    for value in (0, 0, 1, 1):
+        (workspace / "v.c").write_text(f"int value(void) {{ return {value}; }}\n")
+        async with restarted(host) as (_, person):
+            result = await person("deploy_and_run", target="local", source=".")
+        changed.append([file["path"] for file in result.get("changes", {}).get("files", ())])
+    assert changed == [[], [], ["v.c"], []]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["t.c:56:test_N:FAIL: Expected 0 Was 1\\n3 Tests 1 Failures 0 Ignored\\nFAIL", "FAIL sum:N"],
+)
+async def test_failures_that_differ_are_not_the_same(agent, workbench, workspace, text):
+    for number in "123":
+        said = text.replace("N", number)
+        (workspace / "a.c").write_text(
+            f'#include <stdio.h>\nint main(void) {{ puts("{said}"); return 1; }}\n'
+        )
+        await agent("deploy_and_run", target="local", source="a.c")
+    assert labels(workbench) == [[], [], []]
+    assert attempts_of(workbench)[-1].line == said.partition("\\n")[0]
+
+
+async def test_outputs_that_differ_only_in_a_secret_are_not_the_same(person, workbench, workspace):
+    (workspace / "a.c").write_text(
+        '#include <stdio.h>\n#include <stdlib.h>\nint main(void) { puts(getenv("API_KEY")); }\n'
+    )
+    for key in ("Zq7Kx2Wv9J", "Pm4Rt8Yb3C"):
+        await person("deploy_and_run", target="local", source="a.c", env={"API_KEY": key})
+    first, second = attempts_of(workbench)
+    (file,) = (await person("attempt_compare", first=first.id, second=second.id))["output"]["files"]
+    assert "masked secrets" in file["note"]
+
+
+async def test_a_run_that_was_cancelled_is_still_the_last_run(agent, workbench, workspace):
+    (workspace / "ring.c").write_text("#include <unistd.h>\nint main(void) { pause(); }\n")
+    task = asyncio.create_task(agent("deploy_and_run", **RUN))
+    (run,) = await until(lambda: [run for run in workbench.timeline.state.runs.values() if run.pid])
+    task.cancel()
+    await until(lambda: attempts_of(workbench)[0].state == "stopped")
+    (result,) = await try_versions(agent, workspace, RIGHT)
+    assert result["changes"]["since_run"] == run.run_id
 
 
 async def test_a_header_that_is_no_longer_included_is_not_called_deleted(agent, workspace):

@@ -94,8 +94,35 @@ async def test_a_link_that_now_leads_out_of_the_workspace_is_neither_read_nor_wr
     (workspace / "ring.c").unlink()
     (workspace / "ring.c").symlink_to(outside)
     done = await restore(person, attempts_of(workbench)[0].id)
-    assert done["left_alone"] == ["ring.c: something else is in its place"] and "not for" not in str(done)
+    assert done["left_alone"] == ["ring.c: it is reached through a link"] and "not for" not in str(done)
     assert outside.read_text() == "not for the workbench\n"
+
+
+async def test_a_link_that_was_turned_elsewhere_is_not_written_through(person, workbench, workspace):
+    (workspace / "main.c").write_text('#include "board.h"\nint main(void) { return BOARD; }\n')
+    for number, name in enumerate(("a.h", "b.h")):
+        (workspace / name).write_text(f"#define BOARD {number}\n")
+        (workspace / "board.h").unlink(missing_ok=True)
+        (workspace / "board.h").symlink_to(name)
+        await person("deploy_and_run", target="local", source="main.c")
+    done = await restore(person, attempts_of(workbench)[0].id)
+    assert (workspace / "b.h").read_text() == "#define BOARD 1\n"
+    assert "board.h: it is reached through a link" in done["left_alone"]
+
+
+async def test_new_code_that_never_ran_goes_once_even_through_a_linked_folder(person, workbench, workspace):
+    need("make")
+    (workspace / "common").mkdir()
+    (workspace / "common/old.h").write_text("int old;\n")
+    (workspace / "inc").symlink_to("common")
+    (workspace / "Makefile").write_text("ring: $(wildcard *.c)\n\t$(CC) -g -o $@ $^\n")
+    await try_versions(person, workspace, WRONG, source=".")
+    for name in ("common/old.h", "common/new.h", "extra.c"):
+        (workspace / name).write_text("not C\n")
+    done = await restore(person, attempts_of(workbench)[0].id)
+    assert [file["path"] for file in done["diff"]["files"]] == ["common/new.h", "common/old.h", "extra.c"]
+    assert not done["left_alone"] and (workspace / "inc/old.h").read_text() == "int old;\n"
+    assert (await person("deploy_and_run", target="local", source="."))["stdout"] == "FAIL sum=16\n"
 
 
 async def test_an_agent_cannot_restore(agent):

@@ -1,10 +1,12 @@
 """Kept sources, and their diffs."""
 
 import contextlib
+import itertools
 import os
 import random
 import sqlite3
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -14,7 +16,8 @@ from qnx_workbench.host.digests import stamp_at
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.session.changes import diffs
 from qnx_workbench.session.changes.diffs import FOR_READING, Differ
-from qnx_workbench.session.changes.store import STORE_NAME, Listing, NotKept, SourceStore
+from qnx_workbench.session.changes.store import Listing, SourceStore
+from qnx_workbench.session.changes.store_file import STORE_NAME, NotKept
 from tests.support.needs import need
 
 
@@ -122,6 +125,17 @@ def test_a_large_change_does_not_push_a_small_one_out(open_store):
         True,
         True,
     )
+
+
+def test_one_search_for_a_match_does_not_outlast_the_deadline(open_store, monkeypatch):
+    """A clock that moves on each time it is read shows that the search itself reads it."""
+    store, chance, ticks = open_store(), random.Random(15), itertools.count()
+    texts = ["".join(f"{chance.randrange(150)}\n" for _ in range(3000)) for _ in range(2)]
+    first, second = (take(store, {"a.csv": text}) for text in texts)
+    monkeypatch.setattr(
+        diffs, "time", SimpleNamespace(monotonic=lambda: next(ticks) * diffs.MAX_MATCHING_S / 100)
+    )
+    assert diff_of(store, first, second).files[0].added > 2980
 
 
 _LINES = st.lists(st.sampled_from(["", "a", "b", "--c", "++d", "@@ e", "\tf", "g\x0ch"]), max_size=25)

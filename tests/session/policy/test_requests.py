@@ -140,6 +140,13 @@ async def test_a_request_that_its_client_gives_up_is_kept_but_not_one_that_the_p
     assert not ran.exists() and (await asker("build", **BUILD))["ok"]
 
 
+async def test_a_retry_with_an_edit_shows_what_changed_since_the_card_that_was_read(kept, asker, ran, state):
+    (ran.parent / "Makefile").write_text("all:\n\ttouch ran\n")
+    await asker("build", **BUILD)
+    (request,) = state.waiting
+    assert state.attempts[request.id].meanwhile.describe() == "Makefile +1 -1"
+
+
 async def test_a_kept_request_goes_with_its_agent(kept, workbench, asker, state):
     workbench.leave(asker.actor)
     assert not state.waiting

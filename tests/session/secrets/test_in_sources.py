@@ -25,6 +25,12 @@ from tests.support.ring import RIGHT, attempts_of, try_versions
         ("CMakeLists.txt", 'set(ACCESS_KEY "§")'),
         ("a.yaml", "  password: §"),
         ("a.json", '{"secret": "§", "port": 80}'),
+        ("a.c", 'static char password[MAX + 1] = "§";'),
+        ("a.h", '#define WIFI_PSK "§"'),
+        ("a.c", 'header("Authorization: Bearer §");'),
+        ("Makefile", "API_TOKEN  = §"),
+        ("Makefile", "PASSWORD   := § # the lab's"),
+        ("CMakeLists.txt", "set(API_TOKEN §)"),
         ("a.py", "PASSPHRASE = '§'"),
     ],
 )
@@ -40,11 +46,24 @@ def test_only_the_value_is_masked(path, line):
         'puts("bad password "); system("reboot");',
         'fprintf(password_file, "%s\\n", name);',
         "password = read_password(stdin);",
-        'const char *key = "name";',
+        'const char *key = "sensor_01", *token = "x86_64_linux";',
+        '#define TEST_PASS "all passed"',
     ],
 )
 def test_ordinary_code_stays_as_it_is(line):
     assert SourceMask().mask(line, "a.c") == line
+
+
+@pytest.mark.parametrize("value", ["correcthorse", "$ecret123", "Tr0ub4dor&3xyz"])
+def test_a_password_is_masked_whole_whatever_it_looks_like(value):
+    mask = SourceMask().mask
+    assert mask(f"password = {value}", "lab.conf") == "password = <redacted>"
+    assert mask(f'#define WIFI_PASS "{value}"', "a.h") == '#define WIFI_PASS "<redacted>"'
+
+
+@pytest.mark.parametrize("line", ["PASSWORD = $(LAB_PASSWORD)", "password=$LAB", "password = ask_for(it)"])
+def test_a_setting_that_names_a_variable_stays(line):
+    assert SourceMask().mask(line, "Makefile") == line
 
 
 def test_a_private_key_and_a_token_of_a_known_shape_need_no_name():

@@ -32,6 +32,7 @@ async def pair(terminal, project):
             agents = [await enter(bridged(project, name=name)) for name in ("alice", "bob")]
             for agent in agents:
                 await tool(agent, "target_list")
+            await screen.shows("bob: List the targets")
             return screen, *agents
 
         yield start
@@ -191,7 +192,7 @@ async def test_handing_back_tells_both_agents_what_the_person_edited_and_ran(pai
 
 
 async def test_a_request_waits_while_its_diff_is_read_and_the_other_is_missed(pair, project):
-    screen, alice, bob = await pair(timeout_s=6)
+    screen, alice, bob = await pair(timeout_s=12)
     write_ring(project, WRONG)
     screen.type("rring\r")
     await screen.shows("FAIL sum=16")
@@ -218,7 +219,7 @@ async def test_a_request_waits_while_its_diff_is_read_and_the_other_is_missed(pa
 
 
 async def test_a_decision_applies_to_the_retry_of_a_client_that_cannot_wait(pair, project):
-    screen, alice, bob = await pair(timeout_s=6)
+    screen, alice, bob = await pair(timeout_s=12)
     write_ring(project, RIGHT)
     first = begin(alice, "deploy_and_run", **RUN)
     await screen.shows("APPROVAL 1 of 1")

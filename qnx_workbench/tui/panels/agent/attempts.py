@@ -226,7 +226,7 @@ class AttemptsView(KeyedView[Attempt]):
     def conditions(self) -> Mapping[str, object]:
         current = self.current
         return {
-            "attempt_diff": has_diff(current),
+            "attempt_diff": current,
             "compare": self._counterpart(),
             "pick": current,
             "restore": current and current.snapshots,

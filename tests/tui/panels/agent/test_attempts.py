@@ -35,7 +35,7 @@ async def test_each_run_has_one_line_with_its_change_outcome_and_marks(open_scre
     screen = await open_screen(size)
     await try_versions(agent, workspace, CRASHING, MISTYPED, WRONG, WRONG, WRONG, GUTTED)
     await screen.press("h")
-    await screen.shows("PASS sum=16", area="agent")
+    await screen.shows("OUTCOME", "PASS sum=16", area="agent")
     rows = [" ".join(line.strip("║ >").split()[1:]) for line in screen.area("agent").splitlines()[2:8]]
     assert rows[0].startswith("first crashed SIGSEGV ring.c:6: slot[i <<") and "gone" in rows[0]
     assert rows[1].startswith("ring.c +2 -2 build failed ring.c:5:")
@@ -52,7 +52,7 @@ async def test_each_run_has_one_line_with_its_change_outcome_and_marks(open_scre
 async def test_a_picked_attempt_is_compared_with_any_other(screen, agent, workspace):
     await try_versions(agent, workspace, RIGHT, WRONG, GUTTED)
     await screen.press("h")
-    await screen.shows("PASS sum=16", area="agent")
+    await screen.shows("OUTCOME", "PASS sum=16", area="agent")
     await screen.press("v", "g", "=")
     await screen.shows(
         "From run 1 to run 3", "ring.c  +2 -2", "- PASS sum=28", "+ PASS sum=16", area="dialog"
@@ -62,7 +62,7 @@ async def test_a_picked_attempt_is_compared_with_any_other(screen, agent, worksp
 async def test_a_restore_shows_its_diff_first_and_again_after_an_edit(screen, agent, workspace):
     await try_versions(agent, workspace, WRONG, GUTTED)
     await screen.press("h")
-    await screen.shows("PASS sum=16", area="agent")
+    await screen.shows("OUTCOME", "PASS sum=16", area="agent")
     await screen.press("g", "u")
     await screen.shows("-     int passed = 1;", "y Restore", area="dialog")
     await screen.press("enter", "n")
@@ -85,7 +85,7 @@ async def test_a_watcher_cannot_restore(open_screen, agent, workspace):
     await try_versions(agent, workspace, WRONG, GUTTED)
     watcher = await open_screen(mode="watching")
     await watcher.press("h")
-    await watcher.shows("PASS sum=16", area="agent")
+    await watcher.shows("OUTCOME", "PASS sum=16", area="agent")
     await watcher.press("g", "u")
     await watcher.shows("only watches")
     refused = await watcher.ui.client.call("attempt_restore", {"attempt": 1, "seen": ""})
