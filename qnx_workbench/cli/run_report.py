@@ -6,7 +6,7 @@ from pathlib import PurePath
 from qnx_workbench.model.builds import Diagnostic
 from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack
 from qnx_workbench.model.diagnosis import Diagnosis
-from qnx_workbench.model.run_results import Explanation, RunResult, ServiceResult
+from qnx_workbench.model.results.runs import Explanation, RunResult, ServiceResult
 
 MAX_FRAMES = 12
 MAX_SERVICE_LINES = 10

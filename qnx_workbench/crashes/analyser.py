@@ -28,7 +28,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.crashes import CrashReport, MappedObject, Provenance
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.inspection import ProcessStacks
+from qnx_workbench.model.results.inspection import ProcessStacks
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.qnx.releases import release_by_libc
 from qnx_workbench.platforms.systems import SYSTEMS

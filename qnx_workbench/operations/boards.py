@@ -11,7 +11,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.target_results import RegisteredTarget, widened
+from qnx_workbench.model.results.targets import RegisteredTarget, widened
 from qnx_workbench.model.targets import FINGERPRINT_PATTERN, USER_PATTERN, Arch, HostKeys, TargetInfo
 from qnx_workbench.operations.targets import with_level
 from qnx_workbench.session.calls.operation import Call, NamedTarget, Planned, TargetName, operation

@@ -7,8 +7,8 @@ from typing import Any
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
-from qnx_workbench.model.checks import EnvironmentReport, SelftestReport
 from qnx_workbench.model.errors import invalid_argument
+from qnx_workbench.model.results.checks import EnvironmentReport, SelftestReport
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.session.calls.dispatcher import Dispatcher
 from qnx_workbench.session.calls.operation import Call, Planned, TargetName, operation

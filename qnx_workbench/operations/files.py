@@ -13,7 +13,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.digests import ApprovedFiles
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.model.calls import Plan
-from qnx_workbench.model.files import FileFetched, FileListing, FileSent
+from qnx_workbench.model.results.files import FileFetched, FileListing, FileSent
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.operations.cards import approve_files, inputs_of, target_row
 from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, operation

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from qnx_workbench.logs.query import LogFilter
 from qnx_workbench.model.calls import Plan
-from qnx_workbench.model.inspection import LiveDiagnosis, ProcessList, ProcessStacks
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogPage
+from qnx_workbench.model.results.inspection import LiveDiagnosis, ProcessList, ProcessStacks
 from qnx_workbench.model.threads import Process
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.runs.supervisor import Supervisor

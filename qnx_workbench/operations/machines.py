@@ -13,7 +13,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan, Risk
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.target_results import (
+from qnx_workbench.model.results.targets import (
     TAG_PATTERN,
     ConsoleText,
     Destruction,

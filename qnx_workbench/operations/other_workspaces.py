@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_results import RunRecord
+from qnx_workbench.model.results.runs import RunRecord
 from qnx_workbench.runs.records import load_records
 from qnx_workbench.targets import signalling
 from qnx_workbench.targets.paths import is_below

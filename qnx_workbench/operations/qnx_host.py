@@ -8,7 +8,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.target_results import ThrowawayBoot
+from qnx_workbench.model.results.targets import ThrowawayBoot
 from qnx_workbench.platforms.qnx.sdp import require_sdp
 from qnx_workbench.session.calls.operation import Call, Planned, operation
 from qnx_workbench.targets.machines.fleet import Fleet

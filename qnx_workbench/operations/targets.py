@@ -7,7 +7,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.target_results import ProbedTarget, UnregisteredTarget, widened
+from qnx_workbench.model.results.targets import ProbedTarget, UnregisteredTarget, widened
 from qnx_workbench.model.targets import ActionResult, ShellCommand, TargetInfo, TargetList
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.runs.supervisor import Supervisor

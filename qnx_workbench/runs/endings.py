@@ -5,7 +5,7 @@ import contextlib
 from typing import cast
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_results import DumperState, ExitReport, ProcessFailure, RunRecord
+from qnx_workbench.model.results.runs import DumperState, ExitReport, ProcessFailure, RunRecord
 from qnx_workbench.model.runs import Outcome, OutputName
 from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.targets.runner.channel import RunnerChannel

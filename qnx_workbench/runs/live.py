@@ -13,7 +13,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import RunChanged
-from qnx_workbench.model.run_results import ChildResult, RunRecord
+from qnx_workbench.model.results.runs import ChildResult, RunRecord
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, OutputName, with_services
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure

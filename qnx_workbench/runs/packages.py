@@ -11,7 +11,7 @@ from pathlib import Path
 
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_results import DeployedFile
+from qnx_workbench.model.results.runs import DeployedFile
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.qnx.releases import find_libc, release_by_libc, releases_differ
 from qnx_workbench.platforms.systems import SYSTEMS

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.stored import StoredFormat
-from qnx_workbench.model.run_results import Explanation, RunRecord
+from qnx_workbench.model.results.runs import Explanation, RunRecord
 from qnx_workbench.model.wire import from_wire, to_wire
 
 KEPT_FINISHED = 40

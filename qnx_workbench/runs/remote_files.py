@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_results import DeployedFile
+from qnx_workbench.model.results.runs import DeployedFile
 from qnx_workbench.runs.packages import LINK_BY_NAME, Package
 from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.targets.runner.frames import RunnerFrame

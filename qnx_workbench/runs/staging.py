@@ -11,7 +11,7 @@ from pathlib import Path
 from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
-from qnx_workbench.model.run_results import DeployedFile, RunAs, RunRecord
+from qnx_workbench.model.results.runs import DeployedFile, RunAs, RunRecord
 from qnx_workbench.runs.packages import MAX_WARNINGS, Package
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.runs.remote_files import (

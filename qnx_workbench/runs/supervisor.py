@@ -18,7 +18,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_results import Explanation, RunRecord
+from qnx_workbench.model.results.runs import Explanation, RunRecord
 from qnx_workbench.model.runs import Trouble
 from qnx_workbench.runs import records
 from qnx_workbench.runs.endings import settle_remains

@@ -181,8 +181,6 @@ class Workbench:
         is_screen = self.presence.is_screen(actor)
         if is_screen and not self._recalling:
             self._recalling = self.tasks.start(self._recall())
-        # Only somebody who looks needs the saves, and a single command must not pay for listening.
-        self._watching_saves = self._watching_saves or self.tasks.start(self.saves.run())
         return self.timeline.updates(with_earlier=is_screen, as_onlooker=actor.role == "watcher")
 
     async def read(
@@ -232,7 +230,17 @@ class Workbench:
 
     def _clients_changed(self) -> None:
         self.host.publish(events.ClientsChanged(self.presence.actors))
+        self._watch_saves_while_seen()
         self._policy_changed()
+
+    def _watch_saves_while_seen(self) -> None:
+        """Listens for saves only while somebody looks, so that a single command does not pay for it."""
+        is_seen = self.presence.has_screen or any(actor.role == "watcher" for actor in self.presence.actors)
+        if is_seen and not self._watching_saves:
+            self._watching_saves = self.tasks.start(self.saves.run())
+        elif self._watching_saves and not is_seen:
+            self._watching_saves.cancel()
+            self._watching_saves, self.saves = None, self.saves.afresh()
 
     def _policy_changed(self) -> None:
         self.requests.reconsider()

@@ -7,7 +7,7 @@ import stat
 from datetime import UTC, datetime
 
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.files import EntryType, FileEntry, FileListing
+from qnx_workbench.model.results.files import EntryType, FileEntry, FileListing
 from qnx_workbench.targets.target import Target
 from qnx_workbench.transport.copying import shell
 

@@ -15,7 +15,7 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import CommandResult
 from qnx_workbench.host.digests import ApprovedFiles
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.files import FileFetched, FileSent, Verification
+from qnx_workbench.model.results.files import FileFetched, FileSent, Verification
 from qnx_workbench.targets.paths import own_directory
 from qnx_workbench.targets.target import Target
 from qnx_workbench.transport import copying

@@ -34,5 +34,7 @@ async def play(client, screen, target="local"):
     assert "->" in line
     assert len(result["crash"]["threads"]) > 1
     assert frame["locals"]
+    await screen.shows("crashed")
+    screen.type("5")
     await screen.shows("SIGSEGV", frame["function"], f"crash.c:{frame['line']}", line.strip()[:30])
     return result

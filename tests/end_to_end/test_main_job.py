@@ -133,7 +133,7 @@ async def test_a_past_session_is_replayed_and_a_live_one_watched(terminal, proje
     screen = await opened(terminal)
     async with bridged(project) as client:
         await scene.play(client, screen)
-    await terminal("watch").shows("SIGSEGV", "approved by you")
+    await terminal("watch").shows("SIGSEGV", "approved by the person")
     screen.type("q")
     await screen.ended()
     await terminal("replay").shows("SIGSEGV", "approved by you")

@@ -1,7 +1,6 @@
 """Steering one agent of two, and what agents hear of the person's work."""
 
 import asyncio
-import contextlib
 
 import pytest
 
@@ -87,12 +86,12 @@ async def test_handing_back_tells_of_edits_and_runs(
 ):
     need("gcc")
     agents = join(workbench, "alice"), join(workbench, "bob")
+    await until(lambda: workbench.saves.is_listening)
     await try_versions(agents[0], workspace, GUTTED)
-    async with contextlib.aclosing(screen_client.updates()):
-        await until(lambda: workbench.saves.is_listening)
+    await until(lambda: workbench.timeline.state.saves)
     await screen_client.control(hold)
     (mine,) = await try_versions(person, workspace, WRONG)
-    await until(lambda: workbench.timeline.state.saves)
+    await until(lambda: len(workbench.timeline.state.saves) > 1)
     await screen_client.control(end)
     told = ["\n".join(await notes_of(agent)) for agent in agents]
     assert [bool(text) for text in told] == hears
@@ -108,8 +107,7 @@ async def test_handing_back_tells_of_edits_and_runs(
 async def test_a_save_just_before_handing_back_is_told_and_nothing_else_is(
     workbench, agent, workspace, screen_client
 ):
-    async with contextlib.aclosing(screen_client.updates()):
-        await until(lambda: workbench.saves.is_listening)
+    await until(lambda: workbench.saves.is_listening)
     (workspace / "own.c").write_text("int before;\n")
     await until(lambda: workbench.timeline.state.saves)
     await screen_client.control(TakeTarget("local", True))

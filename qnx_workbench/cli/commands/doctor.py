@@ -9,7 +9,7 @@ import click
 
 from qnx_workbench.cli.common import finish, hanging, workspace_and_json, workspace_root
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.checks import EnvironmentReport
+from qnx_workbench.model.results.checks import EnvironmentReport
 from qnx_workbench.model.targets import Os
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.workflows.capabilities import Capabilities

@@ -22,7 +22,7 @@ from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.calls import Progress
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_results import RunResult
+from qnx_workbench.model.results.runs import RunResult
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, OutputName, gap_mark
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.targets import LOCAL

@@ -11,8 +11,8 @@ import click
 
 from qnx_workbench.cli.calling import call_once
 from qnx_workbench.cli.common import echo, finish, hanging, workspace_and_json
-from qnx_workbench.model.checks import SelftestReport
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.results.checks import SelftestReport
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.model.wire import from_wire

@@ -12,7 +12,7 @@ from qnx_workbench.cli.commands.target_machines import COMMANDS
 from qnx_workbench.cli.common import echo, finish, finish_as, workspace_and_json, workspace_root
 from qnx_workbench.cli.target_text import describe_host_key, describe_target, tabulate_targets
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.target_results import UnregisteredTarget
+from qnx_workbench.model.results.targets import UnregisteredTarget
 from qnx_workbench.model.targets import ActionResult, HostKey, HostKeys, TargetInfo, TargetList
 from qnx_workbench.model.wire import Json, from_wire
 from qnx_workbench.targets.records import check_name, name_taken

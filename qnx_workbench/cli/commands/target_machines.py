@@ -11,8 +11,8 @@ from qnx_workbench.cli.calling import FOR_FIRST_LOGIN, Prompts, call_once, joine
 from qnx_workbench.cli.common import echo, finish, finish_as, wants_json, workspace_and_json, workspace_root
 from qnx_workbench.cli.target_text import describe_machine, describe_snapshots
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.results.targets import ConsoleText, Destruction, StoppedTarget, ThrowawayBoot
 from qnx_workbench.model.streams import CONSOLE
-from qnx_workbench.model.target_results import ConsoleText, Destruction, StoppedTarget, ThrowawayBoot
 from qnx_workbench.model.targets import Arch, Os, SnapshotAction, SnapshotResult, TargetInfo
 from qnx_workbench.model.wire import Json, checked, from_wire, partial_of
 from qnx_workbench.platforms.images import plain_text

@@ -11,7 +11,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.digests import stamp_at
 from qnx_workbench.model.attempts import AttemptKind
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_results import Explanation, RunRecord, RunResult, RunStarted
+from qnx_workbench.model.results.runs import Explanation, RunRecord, RunResult, RunStarted
 from qnx_workbench.model.runs import STREAM_NAMES
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import read_outline
@@ -89,8 +89,10 @@ class RunRecorder:
     def _subject(self, planned: PlannedRun, kind: AttemptKind) -> Subject:
         request, main = planned.request, planned.request.main
         build = planned.builds.get(main.source or "")
-        if build:
-            program = f"{main.program} ({build.name})" if main.program else self.builds.name_of(build)
+        if build and main.program:
+            program = main.program if build.name == "." else f"{main.program} ({build.name})"
+        elif build:
+            program = self.builds.name_of(build)
         else:
             program = self.host.workspace.shorten(main.binary) if main.binary else str(main.remote_binary)
         arguments = {

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from qnx_workbench.model.attempts import AttemptState
 from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.crashes import CrashReport
-from qnx_workbench.model.run_results import Explanation, RunRecord
+from qnx_workbench.model.results.runs import Explanation, RunRecord
 from qnx_workbench.session.secrets.in_sources import SourceMask
 from qnx_workbench.workflows.runs.quotes import error_lines, telling_line
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
 import math
 import os
@@ -59,7 +58,10 @@ class SaveWatcher:
         self._seen: dict[str, Stamp | None] = {}
         """The files that are there, each with its stamp at its last save, if that was seen."""
         self._batches: asyncio.Queue[set[tuple[Change, str]]] = asyncio.Queue(_MAX_WAITING_BATCHES)
-        self._numbers = itertools.count(1)
+
+    def afresh(self) -> "SaveWatcher":
+        """Returns a watcher that has not begun, and shares nothing with this one's last look."""
+        return SaveWatcher(self._attempts, self._state, self._is_generated, self._publish)
 
     async def run(self) -> None:
         roots = list(map(str, self._store.workspace.roots))
@@ -118,7 +120,7 @@ class SaveWatcher:
             diff, at = await asyncio.to_thread(look)
             self._attempts.learn_secrets(differ)
             if diff.files:
-                self._publish(Saved(Save(id=next(self._numbers), at=at, diff=diff)))
+                self._publish(Saved(Save(id=max(self._state.saves, default=0) + 1, at=at, diff=diff)))
 
     def _look_at(self, paths: Collection[str], differ: Differ, is_running: bool) -> tuple[Diff, float]:
         """Returns what was saved, and when. This blocks."""

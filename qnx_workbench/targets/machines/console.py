@@ -14,7 +14,7 @@ from pathlib import Path
 
 from qnx_workbench.host.streams import Stream
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.target_results import ConsoleText
+from qnx_workbench.model.results.targets import ConsoleText
 from qnx_workbench.platforms.images import plain_text
 from qnx_workbench.targets.guests import SERIAL_SOCKET, MachineFolder
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.results.targets import ConsoleText, Destruction, StoppedTarget, ThrowawayBoot
 from qnx_workbench.model.streams import CONSOLE
-from qnx_workbench.model.target_results import ConsoleText, Destruction, StoppedTarget, ThrowawayBoot
 from qnx_workbench.model.targets import Arch, Os, SnapshotAction, SnapshotResult, TargetInfo
 from qnx_workbench.platforms.images import ImageRequest
 from qnx_workbench.platforms.systems import SYSTEMS

@@ -10,7 +10,7 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory, remove_tree, write_atomically
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.target_results import Destruction
+from qnx_workbench.model.results.targets import Destruction
 from qnx_workbench.model.targets import Os
 from qnx_workbench.platforms.images import BuildLog, ImageRequest
 from qnx_workbench.platforms.systems import SYSTEMS

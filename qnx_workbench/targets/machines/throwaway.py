@@ -16,7 +16,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory, remove_tree, sha256_of
 from qnx_workbench.host.tasks import within
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
-from qnx_workbench.model.target_results import BootTimings, ThrowawayBoot
+from qnx_workbench.model.results.targets import BootTimings, ThrowawayBoot
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.images import BuildLog, ImageKind, OneProgram, find_symptom, plain_text
 from qnx_workbench.targets.long_output import both_ends

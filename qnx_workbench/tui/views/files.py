@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual.content import Content
 
 from qnx_workbench.model.errors import Problem, WorkbenchError
-from qnx_workbench.model.files import FileEntry, FileFetched, FileListing, FileSent
+from qnx_workbench.model.results.files import FileEntry, FileFetched, FileListing, FileSent
 from qnx_workbench.model.targets import TargetInfo
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.dialogs.simple import Prompt

@@ -12,8 +12,8 @@ from typing import get_args
 from qnx_workbench.host.commands import run_command
 from qnx_workbench.host.configuration import ACCELERATOR_VARIABLE
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.checks import Check, EnvironmentReport
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.results.checks import Check, EnvironmentReport
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.platforms.linux import namespaces, toolchain
 from qnx_workbench.platforms.linux.guest import packages as guest_packages

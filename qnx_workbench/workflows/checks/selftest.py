@@ -18,8 +18,8 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.tasks import within
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.checks import Proof, ProofStatus, SelftestReport
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.results.checks import Proof, ProofStatus, SelftestReport
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.checks.selftest_checks import SelftestContext, Skipped, Wrong

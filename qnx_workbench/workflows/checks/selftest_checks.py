@@ -15,10 +15,10 @@ from qnx_workbench.host.commands import CommandResult, run_command
 from qnx_workbench.host.files import sha256_of
 from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.builds import BuildRequest, BuildResult
-from qnx_workbench.model.checks import Digest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest
-from qnx_workbench.model.run_results import RunResult
+from qnx_workbench.model.results.checks import Digest
+from qnx_workbench.model.results.runs import RunResult
 from qnx_workbench.model.targets import Arch, Os, suggest_sudo
 from qnx_workbench.runs.keyboard import type_at
 from qnx_workbench.runs.options import RunOptions

@@ -14,8 +14,8 @@ from qnx_workbench.elf.parsing import DamagedElf, ParsedElf, catching_damage
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.commands import CommandResult, run_command
 from qnx_workbench.host.tasks import within
-from qnx_workbench.model.checks import RawOutput, Where
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.results.checks import RawOutput, Where
 from qnx_workbench.platforms.qnx import sdp_questions
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.targets.target import NativeProgram

@@ -10,7 +10,7 @@ from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.crashes import CoreListing, CrashReport
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_results import ProcessFailure, RunRecord
+from qnx_workbench.model.results.runs import ProcessFailure, RunRecord
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.runs.output import read_outline
 from qnx_workbench.runs.supervisor import Supervisor

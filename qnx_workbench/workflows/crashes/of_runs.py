@@ -14,7 +14,7 @@ from qnx_workbench.crashes.query import CrashQuery
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
-from qnx_workbench.model.run_results import ProcessFailure, RunRecord
+from qnx_workbench.model.results.runs import ProcessFailure, RunRecord
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.registry import Registry

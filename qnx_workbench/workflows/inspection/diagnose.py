@@ -10,8 +10,8 @@ from qnx_workbench.logs.query import LogFilter
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.diagnosis import Finding, ThreadId
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.inspection import LiveDiagnosis, ProcessStacks
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
+from qnx_workbench.model.results.inspection import LiveDiagnosis, ProcessStacks
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.protocol import Pids
 from qnx_workbench.runs.supervisor import Supervisor

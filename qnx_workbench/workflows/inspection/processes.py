@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.inspection import ProcessList, ProcessReport
+from qnx_workbench.model.results.inspection import ProcessList, ProcessReport
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.threads import Process, SystemSample, Thread
 from qnx_workbench.runs.supervisor import Supervisor

@@ -24,7 +24,7 @@ from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.model.crashes import Frame, ThreadStack
 from qnx_workbench.model.diagnosis import ThreadId
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_results import RunRecord
+from qnx_workbench.model.results.runs import RunRecord
 from qnx_workbench.model.threads import Process, SystemSample
 from qnx_workbench.runs.endings import STOP_FOR_DEADLOCK
 from qnx_workbench.runs.live import STACKS_TIMEOUT_S, Run

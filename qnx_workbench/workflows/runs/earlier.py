@@ -16,7 +16,7 @@ from qnx_workbench.host.streams import Stream
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected, RunChanged
-from qnx_workbench.model.run_results import RunRecord
+from qnx_workbench.model.results.runs import RunRecord
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, RunSummary, with_services
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.output import read_outline

@@ -20,7 +20,7 @@ from qnx_workbench.host.files import make_private_directory, sha256_of
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
-from qnx_workbench.model.run_results import (
+from qnx_workbench.model.results.runs import (
     CaughtSignal,
     ChildResult,
     DeployedFile,

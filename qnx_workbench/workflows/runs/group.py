@@ -13,7 +13,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import LogMark
-from qnx_workbench.model.run_results import Explanation, RunRecord, ServiceResult
+from qnx_workbench.model.results.runs import Explanation, RunRecord, ServiceResult
 from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.runs.endings import STOP_FOR_SERVICE

@@ -11,7 +11,7 @@ from typing import Literal
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_results import Holder
+from qnx_workbench.model.results.runs import Holder
 from qnx_workbench.model.runs import OutputName
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.linux.scan import parse_scan

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.run_results import Explanation, RunPoll, RunRecord, RunStopped
+from qnx_workbench.model.results.runs import Explanation, RunPoll, RunRecord, RunStopped
 from qnx_workbench.model.runs import OutputName
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import OutputPage, read_outline, read_page

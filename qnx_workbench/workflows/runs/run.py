@@ -10,7 +10,7 @@ from qnx_workbench.crashes.build_warnings import relevant_warning
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.run_results import Deployment, Explanation, RunRecord, RunResult, RunStarted
+from qnx_workbench.model.results.runs import Deployment, Explanation, RunRecord, RunResult, RunStarted
 from qnx_workbench.runs.output import END_BYTES
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.targets.registry import Registry

@@ -6,7 +6,7 @@ from qnx_workbench.crashes.causes.summary import SANITIZER_STEP
 from qnx_workbench.debugger.phases import innermost_own, place_of
 from qnx_workbench.faults.report import summarise_faults
 from qnx_workbench.model.logs import SEVERITY_NAMES
-from qnx_workbench.model.run_results import (
+from qnx_workbench.model.results.runs import (
     CaughtSignal,
     ChildResult,
     ExitReport,

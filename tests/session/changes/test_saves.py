@@ -1,6 +1,5 @@
 """Saves in the workspace reach the timeline."""
 
-import contextlib
 import shutil
 
 import pytest
@@ -11,11 +10,11 @@ from tests.support.waiting import until
 
 
 @pytest.fixture
-async def saved(workbench, workspace, screen_client):
+async def saved(workbench, workspace):
     """`await saved()` makes a save of its own, and returns all those that came before it since the last."""
     (workspace / "old.c").write_text("int old;\n")
-    async with contextlib.aclosing(screen_client.updates()):
-        await until(lambda: workbench.saves.is_listening)
+    workbench.presence.join("lab", "watcher")
+    await until(lambda: workbench.saves.is_listening)
     told = []
 
     def files():

@@ -176,7 +176,7 @@ async def test_handing_back_tells_both_agents_what_the_person_edited_and_ran(pai
     write_ring(project, GUTTED)
     await tool(alice, "deploy_and_run", **RUN)
     screen.type("T")
-    await screen.shows("TAKEN")
+    await screen.shows("TAKEN", "ring.c +12 -0 (new)")
     write_ring(project, WRONG)
     await screen.shows("saved      ring.c +1 -1")
     screen.type("rring\r")

@@ -116,8 +116,8 @@ async def test_every_operation_opens_as_a_form_that_fits_a_small_screen(open_scr
     tools = {name for name, each in workbench.dispatcher.operations_for("person").items() if each.in_timeline}
     tools -= {name for name in tools if workbench.dispatcher.operations[name].while_paused}
     assert tools <= {each.name for each in operations}
-    # The shell is no form: it takes the terminal.
-    for operation in (operation for operation in operations if operation.name != "target_shell"):
+    # These are no forms: the shell takes the terminal, and a restore begins in the list of attempts.
+    for operation in (one for one in operations if one.name not in ("target_shell", "attempt_restore")):
         await screen.press(":", *operation.name, "enter")
         await screen.shows(f"({operation.name})", "Esc Cancel", area="dialog")
         await screen.press("escape")

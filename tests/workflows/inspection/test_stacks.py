@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from qnx_workbench.model.inspection import ProcessStacks
+from qnx_workbench.model.results.inspection import ProcessStacks
 from qnx_workbench.model.streams import THREADS
 from qnx_workbench.model.wire import from_wire
 from qnx_workbench.session.clients.replay import ReplayClient

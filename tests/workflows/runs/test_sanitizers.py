@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from qnx_workbench.model.run_results import DeployedFile, RunRecord
+from qnx_workbench.model.results.runs import DeployedFile, RunRecord
 from qnx_workbench.workflows.runs.evidence import read_sanitizer_reports
 from tests.support.needs import need
 

@@ -101,5 +101,5 @@ def outcome_line(ui: ScreenState, call: CallRecord) -> Content:
     findings = run.diagnosis.findings[:1] if run.diagnosis else ()
     parts += [styled(finding_name(found), "$warning") for found in findings]
     attempt = state.attempts.get(call.id)
-    parts += [styled(on_one_line(attempt.line))] if attempt and run.outcome == "exited" else []
+    parts += [styled(on_one_line(attempt.line))] if attempt and run.outcome in ("exited", "crashed") else []
     return joined(parts, ", ")

@@ -7,7 +7,7 @@ from textual.content import Content
 
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.errors import Problem, WorkbenchError
-from qnx_workbench.model.inspection import ProcessStacks
+from qnx_workbench.model.results.inspection import ProcessStacks
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import Process, SystemSample, Thread
 from qnx_workbench.tui.flows.targets import send_signal

@@ -49,6 +49,22 @@ async def test_each_run_has_one_line_with_its_change_outcome_and_marks(open_scre
     await screen.shows("SIGSEGV", "gone since run", area="crashes")
 
 
+async def test_programs_stand_apart_and_a_flag_is_not_called_unchanged(open_screen, agent, workspace):
+    screen = await open_screen(NARROW)
+    (workspace / "t.c").write_text(
+        '#include <stdio.h>\nint main(void) { return puts("/a/long/way/t.c:3: FAIL here"); }\n'
+    )
+    await try_versions(agent, workspace, WRONG)
+    await agent("deploy_and_run", target="local", source="t.c")
+    await try_versions(agent, workspace, WRONG, build={"cflags": ["-DNDEBUG"]})
+    await screen.press("h")
+    await screen.shows("OUTCOME", "other build  exited 1", area="agent")
+    rows = [line.strip("║ >").split() for line in screen.area("agent").splitlines()[2:7]]
+    assert [row[0] for row in rows] == ["ring.c", "1", "3", "t.c", "2"]
+    assert rows[4][-3:] == ["t.c:3:", "FAIL", "here"]
+    await screen.points_at("other build", "agent")
+
+
 async def test_a_picked_attempt_is_compared_with_any_other(screen, agent, workspace):
     await try_versions(agent, workspace, RIGHT, WRONG, GUTTED)
     await screen.press("h")
