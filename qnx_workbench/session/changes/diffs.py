@@ -81,14 +81,14 @@ class _Matcher(difflib.SequenceMatcher[str]):
 
 
 class Differ:
-    """Makes diffs that share one deadline. `secrets.found` then has the secrets that they masked."""
+    """Makes diffs that share the time for matching. `secrets.found` then has the secrets that they masked."""
 
     def __init__(self, store: SourceStore, size: DiffSize = FOR_EVENTS) -> None:
         self.secrets = SourceMask()
         self._store = store
         self._size = size
         self._with_private_keys: set[str] = set()
-        self._deadline = time.monotonic() + MAX_MATCHING_S
+        self._matching_left_s: float = MAX_MATCHING_S
 
     def of_snapshots(self, before: Mapping[str, int], after: Mapping[str, int]) -> Diff:
         """Compares the scopes that both have, and names those that only one has."""
@@ -182,7 +182,10 @@ class Differ:
         )
 
     def _hunks(self, old: list[str], new: list[str]) -> Iterator[str]:
-        for group in _Matcher(old, new, self._deadline).get_grouped_opcodes(CONTEXT_LINES):
+        deadline = time.monotonic() + self._matching_left_s
+        groups = list(_Matcher(old, new, deadline).get_grouped_opcodes(CONTEXT_LINES))
+        self._matching_left_s = deadline - time.monotonic()
+        for group in groups:
             (_, first_old, _, first_new, _), (*_, last_old, _, last_new) = group[0], group[-1]
             yield f"@@ -{_range(first_old, last_old)} +{_range(first_new, last_new)} @@"
             for tag, from_old, to_old, from_new, to_new in group:

@@ -65,15 +65,13 @@ def test_every_snapshot_reads_back_whatever_came_between(open_store):
         assert (first.fingerprint == second.fingerprint) == (old == new)
 
 
-def test_two_edits_of_one_size_within_a_tick_of_the_clock_are_both_seen(open_store):
+def test_two_edits_of_one_size_within_a_tick_of_the_clock_are_both_seen(open_store, monkeypatch):
+    monkeypatch.setattr("qnx_workbench.session.changes.store.is_settled", lambda stamp: False)
     store = open_store()
     first, path = take(store, {"a.c": "1\n"}), store.workspace.root / "a.c"
-    path.write_text("2\n")
     stamp = stamp_at(path)
-    store.take(Listing(".", {str(path): (*stamp[:3], stamp[3] + 10**7)}))
-    path.write_text("3\n")
-    third = store.take(Listing(".", {str(path): (*stamp[:3], stamp[3] + 10**7)}))
-    assert diff_of(store, first, third).files[0].hunks.endswith("+3")
+    path.write_text("2\n")
+    assert diff_of(store, first, store.take(Listing(".", {str(path): stamp}))).files[0].hunks.endswith("+2")
 
 
 def test_a_name_that_is_not_unicode_is_kept(open_store):
@@ -136,6 +134,15 @@ def test_one_search_for_a_match_does_not_outlast_the_deadline(open_store, monkey
         diffs, "time", SimpleNamespace(monotonic=lambda: next(ticks) * diffs.MAX_MATCHING_S / 100)
     )
     assert diff_of(store, first, second).files[0].added > 2980
+
+
+def test_slow_work_before_a_diff_leaves_its_time_for_matching(open_store, monkeypatch):
+    store, clock = open_store(), SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(diffs, "time", clock)
+    differ = Differ(store)
+    first, second = (take(store, {"a.c": f"{end}\nb\nc\nd\n{end}\n"}) for end in "12")
+    clock.monotonic = lambda: 60
+    assert differ.of_snapshots({".": first.id}, {".": second.id}).files[0].added == 2
 
 
 _LINES = st.lists(st.sampled_from(["", "a", "b", "--c", "++d", "@@ e", "\tf", "g\x0ch"]), max_size=25)
