@@ -31,7 +31,8 @@ async def test_after_a_crash_the_output_and_the_highlighted_stack_are_wide(live,
         await live.shows("╔═ 2 Threads", "return sensor->millidegrees;", "── crash: crashed SIGSEGV ──")
         output, crash = live.panel("4 Output"), live.panel("5 Crashes")
         assert len(output[0]) == len(crash[0]) > 100 and len(crash) > 2 * len(output)
-        assert live.colour_of("return sensor") != live.colour_of("sensor->milli") != live.colour_of("->milli")
+        keyword, name, operator = (live.colour_of(text, after="▶ 29") for text in ("return", "sensor", "->"))
+        assert keyword != name != operator
         assert not re.search(r"r-[0-9a-f]{12}", live.text)
         live.type("4")
         await settled(live, lambda: len(live.panel("4 Output")) > 2 * len(live.panel("5 Crashes")))
