@@ -100,7 +100,12 @@ class Restoration:
     """Once it is done: the attempt that holds what was overwritten."""
 
 
-def alike_at_start(old: Sequence[str], new: Sequence[str]) -> int:
-    """Returns how many lines, or characters, two texts begin with in common."""
+def alike_at_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """Returns how many lines, or characters, two texts share at their start, and then at their end."""
+    start = _alike_at_start(old, new)
+    return start, _alike_at_start(old[start:][::-1], new[start:][::-1])
+
+
+def _alike_at_start(old: Sequence[str], new: Sequence[str]) -> int:
     differing = (index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
     return next(differing, min(len(old), len(new)))

@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from rich.console import RenderableType
 from textual import events
@@ -42,7 +43,7 @@ class WorkbenchApp(App[None], inherit_bindings=False):
     """Shows a client's session on the main screen, and keeps a failure of the screen from ending it."""
 
     TITLE = "qnx-workbench"
-    CSS_PATH = "workbench.tcss"
+    CSS_PATH: ClassVar = ["workbench.tcss", "dialogs/dialogs.tcss"]
     # The main screen opens the palette, with the workbench's commands in place of Textual's.
     ENABLE_COMMAND_PALETTE = False
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from qnx_workbench.builds.project.files import CODE_SUFFIXES, is_library
 from qnx_workbench.model.attempts import Attempt
-from qnx_workbench.model.changes import Comparison, Diff, FileDiff, alike_at_start
+from qnx_workbench.model.changes import Comparison, Diff, FileDiff, alike_at_ends
 from qnx_workbench.model.runs import STREAM_NAMES
 from qnx_workbench.model.text import without_colours
 from qnx_workbench.session.changes.store import UNSHOWN, SourceStore, Version
@@ -61,14 +61,13 @@ class _Matcher(difflib.SequenceMatcher[str]):
     """
 
     def __init__(self, old: list[str], new: list[str], deadline: float) -> None:
-        self._start = start = alike_at_start(old, new)
-        self._end = end = alike_at_start(old[start:][::-1], new[start:][::-1])
+        self._alike = start, end = alike_at_ends(old, new)
         super().__init__(None, old[start : len(old) - end], new[start : len(new) - end])
         self.b2j = _PlacesUntil(deadline, self.b2j)  # type: ignore[has-type]
 
     def get_matching_blocks(self) -> list[difflib.Match]:
         """Returns the blocks by their places in the whole texts."""
-        start, end = self._start, self._end
+        start, end = self._alike
         *inner, last = (
             difflib.Match(a + start, b + start, size) for a, b, size in super().get_matching_blocks()
         )

@@ -158,9 +158,8 @@ def _endings(session: _Session, attempts: list[Attempt]) -> Iterator[str]:
         yield f"{_code(program)}, after {count}: {_code(last.outcome)} in {last.name}{line}.{change}\n"
         yield from _diff_block(changed[-1].diff) if changed else ()
     # A sweep's runs are no attempts, and a journal of the first release has none.
-    known = {attempt.run_id for attempt in tried}
-    others = (run for run in session.runs.values() if not run.service_of and run.run_id not in known)
-    for run in {run.program: run for run in others if not tried}.values():
+    runs = () if tried else session.runs.values()
+    for run in {run.program: run for run in runs if not run.service_of}.values():
         yield f"The last run of {_code(run.program)}: {_code(run.ending)}.\n"
     saves = (save for save in session.others if isinstance(save, Save) and tried and save.at > tried[-1].at)
     if paths := dict.fromkeys(file.path for save in saves for file in save.diff.files):

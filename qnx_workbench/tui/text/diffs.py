@@ -8,7 +8,7 @@ from typing import NamedTuple
 from textual.content import Content
 
 from qnx_workbench.model.attempts import Attempt
-from qnx_workbench.model.changes import Diff, FileDiff, alike_at_start
+from qnx_workbench.model.changes import Diff, FileDiff, alike_at_ends
 from qnx_workbench.model.text import counted, sanitise
 from qnx_workbench.tui.text.content import BLANK, Lines, concat, fit, paragraph, styled, wrap
 from qnx_workbench.tui.text.source import highlighted
@@ -70,7 +70,11 @@ def changed_lines(diff: Diff | None, width: int, most: int) -> Lines:
         return rows
     rows = rows[: most - 1]
     left_out = total - sum(row.plain[:2] in ("+ ", "- ") for row in rows)
-    return [*rows, styled(f"… and {counted(left_out, 'more line')}", "$warning")]
+    return [*rows, _left_out(left_out, "line")]
+
+
+def _left_out(count: int, kind: str) -> Content:
+    return styled(f"… and {counted(count, f'more {kind}')}", "$warning")
 
 
 def _on_one_row(line: _Line, width: int) -> Content:
@@ -111,11 +115,9 @@ def code_lines(diff: Diff, *, is_code: bool = True) -> list[CodeLine]:
             elif index:
                 page.append(CodeLine(BLANK, styled("⋮".rjust(digits), "$muted")))
         if file.lines_omitted:
-            page.append(
-                CodeLine(BLANK, styled(f"… and {counted(file.lines_omitted, 'more line')}", "$warning"))
-            )
+            page.append(CodeLine(BLANK, _left_out(file.lines_omitted, "line")))
     if diff.files_omitted:
-        page.append(CodeLine(BLANK, styled(f"… and {counted(diff.files_omitted, 'more file')}", "$warning")))
+        page.append(CodeLine(BLANK, _left_out(diff.files_omitted, "file")))
     return page
 
 
@@ -174,8 +176,7 @@ def _paired(block: list[_Line], in_pairs: bool) -> list[_Line]:
     if len(removed) != len(added):
         return block
     for index, (old, new) in enumerate(zip(removed, added, strict=True)):
-        start = alike_at_start(old.text, new.text)
-        end = alike_at_start(old.text[start:][::-1], new.text[start:][::-1])
+        start, end = alike_at_ends(old.text, new.text)
         if old.text[:start].strip() or end:
             removed[index] = old._replace(changed=(start, len(old.text) - end))
             added[index] = new._replace(changed=(start, len(new.text) - end))

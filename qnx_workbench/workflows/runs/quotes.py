@@ -73,12 +73,13 @@ def quote_failure(stderr: str, stdout: str = "") -> str:
 
 def telling_line(stderr: str, stdout: str, *, has_failed: bool) -> str:
     """Returns the one line that says most: the error, or else the last line."""
-    # A program may print a failure and still exit with 0.
-    headed = _HEADED.search(without_colours(f"{stderr}\n{stdout}"))
-    error = _error_in(stderr) or _error_in(stdout) if has_failed else headed and headed[0]
-    last = (
-        _last_statement(_last_lines(text)) for text in ((stderr, stdout) if has_failed else (stdout, stderr))
-    )
+    if has_failed:
+        error, streams = _error_in(stderr) or _error_in(stdout), (stderr, stdout)
+    else:
+        # A program may print a failure and still exit with 0.
+        headed = _HEADED.search(without_colours(f"{stderr}\n{stdout}"))
+        error, streams = headed[0] if headed else None, (stdout, stderr)
+    last = (_last_statement(_last_lines(text)) for text in streams)
     return (error or next(filter(None, last), "")).strip()
 
 
