@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import hashlib
 import os
 import secrets
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -14,8 +12,8 @@ from qnx_workbench.builds.diagnostics.hints import LICENCE_HINT
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, describe
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.locks import exclusively
+from qnx_workbench.builds.native_cache import cache_key
 from qnx_workbench.builds.sites.choose import choose_site
-from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory, sha256_of
@@ -64,7 +62,7 @@ class NativePrograms:
         """Returns the program's path in the host's cache. `target` builds it if the host has no compiler."""
         site = await choose_site(self._host, os, arch, target, release)
         files = await asyncio.to_thread(source_files, name, os)
-        key = await asyncio.to_thread(_cache_key, site, files)
+        key = await asyncio.to_thread(cache_key, site, files, _FLAGS)
         program = self._host.locations.cache / "native" / f"{os}-{arch}-{key}" / f"qnx-workbench-{name}"
         if program.is_file():
             return program
@@ -77,16 +75,6 @@ class NativePrograms:
             message = f"Building the {name} took over {COMPILE_TIMEOUT_S} s."
             raise WorkbenchError("timeout", message, "Check that the compiler works, then retry.") from error
         return program
-
-
-def _cache_key(site: Site, files: Sequence[Path]) -> str:
-    """Returns a digest that changes with `files`, which are under native/, the flags and the compiler."""
-    toolchain = site.toolchain
-    compiler = Path(toolchain.cc[0])
-    installed = compiler.stat().st_mtime_ns if site.target_name is None else site.target_name
-    contents = [(str(path.relative_to(shipped("native"))), sha256_of(path)) for path in files]
-    facts = (toolchain.cc, installed, toolchain.release, _FLAGS, toolchain.conventions.native_flags, contents)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 def source_files(program: str, os: Os) -> list[Path]:
@@ -140,39 +128,3 @@ async def _upload(program: Path, target: Target) -> str:
         report_progress(f"Uploading {program.name} to {target.name}")
         await target.transport.put(program, remote, mode=0o755)
     return remote
-
-
-@dataclass(frozen=True)
-class Slog2:
-    """What a build needs to find the workbench's slog2. It is empty where the system has its own."""
-
-    include_flags: tuple[str, ...] = ()
-    library_flags: tuple[str, ...] = ()
-    environment: dict[str, str] = field(default_factory=dict)
-    """The same paths for a project that sets its own flags. Cross linkers ignore it."""
-
-
-async def provide_slog2(job: Job) -> Slog2:
-    """Gives a Linux build <sys/slog2.h> and -lslog2, compiled once, so that QNX programs build unchanged."""
-    site, toolchain = job.site, job.site.toolchain
-    if toolchain.conventions.has_slog2:
-        return Slog2()
-    sources = shipped("native") / "slog2"
-    files = sorted(sources.rglob("*.[ch]"))
-    key = await asyncio.to_thread(_cache_key, site, files)
-    folder = make_private_directory(job.host.locations.cache / "native" / f"slog2-{key}")
-    headers, libraries = site.path(sources), site.path(folder)
-    async with exclusively(job.host, str(folder)):
-        await site.send(files)
-        if not await site.read(folder, "ready"):
-            earlier = len(job.commands)
-            flags = ("-O2", "-fPIC", f"-I{headers}", "-c", site.path(sources / "slog2.c"))
-            await job.run([*toolchain.cc, *flags, "-o", "slog2.o"], cwd=folder)
-            await job.run([toolchain.ar, "rcs", "libslog2.a", "slog2.o"], cwd=folder)
-            await site.write(folder / "ready", "1\n")
-            # They are the caller's business only when they fail.
-            del job.commands[earlier:]
-    search = dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CMAKE_INCLUDE_PATH"), headers)
-    search |= dict.fromkeys(("LIBRARY_PATH", "CMAKE_LIBRARY_PATH"), libraries)
-    environment = {name: f"{site.variable(name)}:{path}".lstrip(":") for name, path in search.items()}
-    return Slog2(("-isystem", headers), (f"-L{libraries}",), environment)

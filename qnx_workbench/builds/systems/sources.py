@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.builds.flags import Flag, FlagChecker, for_language, rendered
+from qnx_workbench.builds.host_libraries.slog2 import Slog2, provide_slog2
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.locks import exclusively
-from qnx_workbench.builds.native import Slog2, provide_slog2
 from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
 from qnx_workbench.builds.project.files import CXX_SUFFIXES, SOURCE_SUFFIXES, is_library, read_start
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, source_inputs

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from qnx_workbench.builds.flags import for_language, rendered
+from qnx_workbench.builds.host_libraries.slog2 import Slog2, provide_slog2
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.native import Slog2, provide_slog2
 from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
 from qnx_workbench.builds.outputs.outdated import Edits, find_outdated, product_stamps
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES, is_library

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from qnx_workbench.builds.host_libraries.slog2 import provide_slog2
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.native import provide_slog2
 from qnx_workbench.builds.project.files import digest_together, fingerprint
 from qnx_workbench.builds.project.tree import STAGE_FOLDER
 from qnx_workbench.builds.systems.make import makefiles

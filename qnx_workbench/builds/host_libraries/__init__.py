@@ -1,0 +1,1 @@
+"""The workbench's own versions of QNX's libraries, which let QNX programs build for Linux."""
