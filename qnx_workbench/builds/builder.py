@@ -12,8 +12,10 @@ from qnx_workbench.builds.approval import ApprovalChecks, ApprovedBuild, BuildSp
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import template_use, with_hint
 from qnx_workbench.builds.diagnostics.parsing import describe
+from qnx_workbench.builds.host_libraries.provided import read_provided
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.locks import exclusively
+from qnx_workbench.builds.neutrino_choice import build_as_needed
 from qnx_workbench.builds.outputs.artifacts import (
     MAX_ARTIFACTS,
     describe_artifacts,
@@ -140,7 +142,7 @@ class Builder:
                     await job.held.enter_async_context(planned.recording(job.inputs))
                 span = await asyncio.to_thread(self._checks.begin, job)
                 await job.begin()
-                binaries = await recipe.system.build(job, recipe)
+                binaries = await build_as_needed(job, recipe)
         except (StepFailed, TimeoutError) as error:
             failure = error
         except OSError as error:
@@ -168,6 +170,7 @@ def _conclude(
     made = describe_artifacts(job.host.workspace, (new for new in binaries if str(new.resolve()) not in old))
     found = [said for command in job.commands for said in command.diagnostics(toolchain.licence_statuses)]
     found.sort(key=_rank)
+    provided = read_provided() if job.neutrino and found else None
     facts = HintFacts(
         conventions=toolchain.conventions,
         workspace=job.host.workspace,
@@ -177,6 +180,8 @@ def _conclude(
         output=job.commands[-1].output if job.commands else "",
         diagnostics=found,
         inputs=job.inputs,
+        host_headers=provided.headers if provided else (),
+        host_names=provided.names if provided else {},
     )
     result = BuildResult(
         system=recipe.system.name or toolchain.conventions.compiler_system,
@@ -191,6 +196,7 @@ def _conclude(
         artifacts=_suitable(made, toolchain),
         steps=tuple(command.as_step() for command in job.commands),
         outdated=tuple(job.outdated[:MAX_ARTIFACTS]) or None,
+        host_neutrino=bool(job.neutrino) or None,
     )
     if isinstance(failure, TimeoutError):
         message = f"The build was stopped after {planned.request.timeout_s:g} s."

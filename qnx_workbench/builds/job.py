@@ -87,6 +87,34 @@ def _telling_lines(output: str) -> str:
     return complaints[-1][:400] if complaints else " / ".join(own[-3:])[-400:]
 
 
+@dataclass(frozen=True, kw_only=True)
+class HostNeutrino:
+    """How a build for Linux uses native/neutrino. Paths are those of the site.
+
+    A build system either passes the flags, or runs its compilers through `wrap` and `search_path`.
+    """
+
+    key: str
+    """It changes with the library and the compiler. Objects made under another key, or none, must go."""
+    folder: str
+    compile_flags: tuple[str, ...]
+    c_flags: tuple[str, ...]
+    """More for C, which C++ does not take."""
+    link_flags: tuple[str, ...]
+    """They go last."""
+
+    def wrap(self, driver: Sequence[str]) -> tuple[str, ...]:
+        """Returns a compiler's command that adds whichever of the flags each of its runs needs."""
+        return f"{self.folder}/with-neutrino", *driver
+
+    def search_path(self, *, replaces_host_compilers: bool) -> str:
+        """Returns the start of a PATH on which the platform's compilers are wrapped.
+
+        With `replaces_host_compilers`, gcc and g++ stand for a cross build's own.
+        """
+        return f"{self.folder}/cross:" * replaces_host_compilers + f"{self.folder}/bin"
+
+
 @dataclass
 class Job:
     """What a build system works with: it runs its commands through this, and notes here what it learns."""
@@ -98,6 +126,8 @@ class Job:
     compilation: Compilation = field(default_factory=Compilation)
     folder: Path | None = None
     """The folder that is locked for this build."""
+    neutrino: HostNeutrino | None = None
+    """The library that every compile and link must use, if the project needs it."""
     outdated: list[Outdated] = field(default_factory=list)
     outputs: set[str] = field(default_factory=set)
     """The names of the files that it is known to write, or whose dates it sets."""

@@ -153,6 +153,8 @@ class BuildResult:
     """The target that compiled, when the host could not."""
     outdated: tuple[Outdated, ...] | None = None
     """Binaries that are older than their sources. They are not among the artifacts."""
+    host_neutrino: bool | None = None
+    """True if a build for Linux used the workbench's own versions of QNX's headers and message passing."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,8 @@ class Conventions:
     thread_flags: tuple[str, ...]
     link_flags: tuple[str, ...]
     has_slog2: bool
+    has_neutrino: bool
+    """The system itself has QNX's headers and kernel calls."""
     native_flags: tuple[str, ...]
     """For the runner and the shim."""
     native_link_choices: tuple[tuple[str, ...], ...]

@@ -5,6 +5,19 @@ from pathlib import Path
 
 HELLO = '#include <stdio.h>\nint main(void) { puts("hello"); return 0; }\n'
 SOCKET = "#include <sys/socket.h>\nint main(void) { return socket(AF_UNIX, SOCK_STREAM, 0) < 0; }\n"
+QNX_PROGRAM = """\
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/neutrino.h>
+int main(int count, char **words) {
+    char name[4];
+    if (count > 1) return MsgSend(ChannelCreate(0), words[1], 1, name, sizeof name);
+    strlcpy(name, "qnx neutrino", sizeof name);
+    printf("%d %s\\n", EOK, name);
+    return 0;
+}
+"""
 
 # A shared library in a subfolder, a generated header, and a program that prints what it was built with.
 SOURCES = {

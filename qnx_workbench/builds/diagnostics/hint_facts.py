@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +53,10 @@ class HintFacts:
     output: str = ""
     diagnostics: Sequence[Diagnostic] = ()
     inputs: Inputs = field(default_factory=Inputs)
+    host_headers: Collection[str] = ()
+    """The headers of native/neutrino, if the build used that."""
+    host_names: Mapping[str, str] = field(default_factory=dict)
+    """The names that those declare, each with its header."""
 
     @property
     def is_direct(self) -> bool:

@@ -7,6 +7,13 @@ from pathlib import Path
 
 from qnx_workbench.builds.diagnostics import symbol_hints
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
+from qnx_workbench.builds.diagnostics.missing import (
+    MISSING_HEADER,
+    MISSING_LIBRARY,
+    UNKNOWN_NAME,
+    find_missing,
+    undefined_symbol,
+)
 from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, TEMPLATE_USES
 from qnx_workbench.builds.project.files import C_SUFFIXES, read_start
 from qnx_workbench.elf.lookalikes import START_BYTES, recognise
@@ -18,15 +25,7 @@ LICENCE_HINT = (
     "QNXLM_LICENSE_FILE. ~/.qnx must be writable, so a sandbox or a changed HOME breaks it."
 )
 
-_MISSING_HEADER = re.compile(r"([^\s\"]+): No such file or directory|'(\S+)' file not found")
-_MISSING_LIBRARY = re.compile(r"(?:cannot find|unable to find library) -l(:?[\w+.-]+)")
 _UNNAMED_LIBRARY = re.compile(r"lib([\w+.-]+?)\.so[.\d]*: error adding symbols: DSO missing")
-_UNKNOWN_NAME = re.compile(
-    r"'(?:::)?(\w+)' (?:undeclared|was not declared|has not been declared|does not name a type)"
-    r"|(?:implicit declaration of function|call to undeclared (?:library )?function|unknown type name"
-    r"|undeclared identifier|(?:undefined|incomplete) type) '(?:struct )?(\w+)'"
-    r"|'struct dirent' has no member named '(d_type)'|no member named '(d_type)' in '(?:struct )?dirent'"
-)
 # What C libraries declare only outside ISO C's strict modes.
 _POSIX_NAMES = any_of(r"""
     (u|nano)?sleep fileno fdopen popen pclose strn?dup strn?casecmp strnlen strtok_r strsep strptime
@@ -86,7 +85,9 @@ def _hint(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     general = (text for pattern, text in _BY_MESSAGE.items() if re.search(pattern, message))
     if hint := facts.conventions.advise("message", message) or next(general, None):
         return hint
-    if symbol := symbol_hints.undefined_symbol(message):
+    if hint := _in_host_library(diagnostic, facts):
+        return hint
+    if symbol := undefined_symbol(message):
         return symbol_hints.explain(symbol, facts)
     for rule in (_missing_header, _missing_library, _unusable_input, _unknown_name, _newer_standard, _no_tab):
         if hint := rule(diagnostic, facts):
@@ -101,9 +102,22 @@ def template_use(diagnostic: Diagnostic, facts: HintFacts) -> Remark | None:
     return next((note for note in notes if note.message.endswith(TEMPLATE_USES)), None)
 
 
+def _in_host_library(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
+    """Explains why the compiler missed a header or a name although native/neutrino has it."""
+    missing = find_missing(diagnostic)
+    if missing and missing.kind == "header" and missing.word in facts.host_headers:
+        return (
+            f"Linux builds get {missing.word} through the workbench's compiler. Run that as $(CC) or $(CXX)."
+        )
+    if missing and missing.word in facts.host_names and UNKNOWN_NAME.search(diagnostic.message):
+        header = facts.host_names[missing.word]
+        return None if "/_" in f"/{header}" else f"Include <{header}>, which declares {missing.word}."
+    return None
+
+
 def _missing_header(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """Says where a missing header is, by the workspace's files and the platform's table."""
-    found = _MISSING_HEADER.search(diagnostic.message)
+    found = MISSING_HEADER.search(diagnostic.message)
     if not (found and diagnostic.source.startswith("gcc")):
         return None
     header = found[1] or found[2]
@@ -124,7 +138,7 @@ def _missing_header(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 def _missing_library(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """Says why a library was not found, by the linker's remarks, the platform's table and the workspace."""
-    if not (found := _MISSING_LIBRARY.search(diagnostic.message)):
+    if not (found := MISSING_LIBRARY.search(diagnostic.message)):
         return None
     name = found[1]
     skipping = rf"skipping incompatible (.+) when searching for (-l)?{re.escape(name)}"
@@ -173,7 +187,7 @@ def _unusable_input(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
 
 def _unknown_name(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
     """Explains an unknown name that is another system's, or that the flags hide."""
-    if not (found := _UNKNOWN_NAME.search(diagnostic.message)):
+    if not (found := UNKNOWN_NAME.search(diagnostic.message)):
         return None
     name, conventions = found[found.lastindex or 0], facts.conventions
     is_c = Path(diagnostic.file or "").suffix in C_SUFFIXES

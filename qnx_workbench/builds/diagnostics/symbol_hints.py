@@ -5,13 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
+from qnx_workbench.builds.diagnostics.missing import undefined_symbol
 from qnx_workbench.builds.project.files import CXX_SUFFIXES, read_start
 
 MAX_COMPARED_ERRORS = 500
-
-_UNDEFINED = re.compile(
-    r"undefined (?:reference to (?:symbol )?[`'](?P<quoted>[^'@]+)|symbol: (?P<plain>[^'@]+))"
-)
 
 _LIBRARIES = {
     r"(a?(sin|cos|tan)h?|atan2|sincos|sqrt|cbrt|pow|exp(2|m1)?|log(2|10|1p)?|floor|ceil|trunc|l?l?round"
@@ -30,11 +27,6 @@ _IN_BOTH_LIBRARIES = re.compile(
     r"(\w+ for )?std::(\w*exception\w*|bad_\w+|\w+_error|out_of_range|invalid_argument|\w*terminate|type_info"
     r"|nothrow)\b(?!.*cxx11)"
 )
-
-
-def undefined_symbol(message: str) -> str | None:
-    found = _UNDEFINED.search(message)
-    return found and (found["quoted"] or found["plain"])
 
 
 def how_to_link(library: str, facts: HintFacts) -> str:

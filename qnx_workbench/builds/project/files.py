@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from qnx_workbench.host.digests import Stamp, digest_at, once_per_version, stamp_of
 
@@ -26,7 +27,20 @@ _INCLUDE = re.compile(
 )
 BY_MACRO = ""
 """Stands among the included names for an #include whose file a macro names."""
+_STRING_OR_COMMENT = re.compile(
+    r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S
+)
+_NULL_THREAD = re.compile(r"pthread_create\s*\(\s*(?:\([\w *]+\)\s*)?(?:NULL|nullptr|0)\s*,")
+_NO_LINES: frozenset[int] = frozenset()
 _LIBRARY = re.compile(r"\.(a|so(\.\d+)*)\Z")
+
+
+class CodeScan(NamedTuple):
+    """What the text of a source or a header shows, whichever way an #if goes."""
+
+    included_names: frozenset[str]
+    null_thread_lines: frozenset[int]
+    """The lines that call pthread_create() with no place for the thread's id."""
 
 
 def fingerprint(path: str, stamp: Stamp | None = None) -> str:
@@ -53,10 +67,23 @@ def read_start(path: Path) -> str:
     return ""
 
 
-@once_per_version
-def included_names(path: str) -> frozenset[str]:
+def without_comments(code: str) -> str:
+    """Returns C or C++ with a space for each comment, and every line where it was."""
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), code)
+
+
+def included_names(path: str, stamp: Stamp) -> frozenset[str]:
     """Returns the name in every #include of a source or a header, whichever way an #if goes."""
-    return frozenset(_INCLUDE.findall(read_start(Path(path))))
+    return scan_code(path, stamp).included_names
+
+
+@once_per_version
+def scan_code(path: str) -> CodeScan:
+    text, lines = read_start(Path(path)), _NO_LINES
+    if "pthread_create" in text:
+        code = _STRING_OR_COMMENT.sub(lambda found: " " + "\n" * found[0].count("\n"), text)
+        lines = frozenset(code.count("\n", 0, call.start()) + 1 for call in _NULL_THREAD.finditer(code))
+    return CodeScan(frozenset(_INCLUDE.findall(text)), lines)
 
 
 def is_library(path: Path | str) -> bool:

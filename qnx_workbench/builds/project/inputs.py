@@ -16,9 +16,9 @@ from qnx_workbench.builds.project.files import (
     CODE_SUFFIXES,
     OBJECT_SUFFIXES,
     SOURCE_SUFFIXES,
-    included_names,
     is_library,
     read_start,
+    scan_code,
 )
 from qnx_workbench.builds.project.tree import is_binary, scan_files
 from qnx_workbench.host.digests import Stamp, stamp_of
@@ -35,7 +35,7 @@ _PRODUCTS = (
     *OBJECT_SUFFIXES, ".d", ".dep", ".dwo", ".gch", ".gcno", ".map", ".pinfo", ".su", ".sym",
     "/CMakeCache.txt", "/cmake_install.cmake", "/CTestTestfile.cmake", "/CPackConfig.cmake", "/build.ninja",
     "/CPackSourceConfig.cmake", "/compile_commands.json", "/install_manifest.txt",
-    "/qnx-workbench-toolchain.cmake", "/qnx-workbench-configuration.json",
+    "/qnx-workbench-toolchain.cmake", "/qnx-workbench-configuration.json", "/qnx-workbench-neutrino.cmake",
 )  # fmt: skip
 _WITH_NEIGHBOURS = (*SOURCE_SUFFIXES, *OBJECT_SUFFIXES, ".a", ".so")
 
@@ -57,6 +57,8 @@ class Inputs:
     folders: list[Path] = field(default_factory=list)
     """The folders in which every file counts."""
     included_names: set[str] = field(default_factory=set)
+    null_threads: dict[str, frozenset[int]] = field(default_factory=dict)
+    """The files and lines that call pthread_create(NULL, ...)."""
     search: list[Path] = field(default_factory=list)
     """The other folders in which an included name was looked for."""
 
@@ -160,7 +162,9 @@ def _follow_includes(workspace: Workspace, inputs: Inputs, waiting: list[str]) -
     downwards: set[str] = set()
     while waiting and len(inputs.stamps) < most:
         including = waiting.pop()
-        names = included_names(including, inputs.stamps[including])
+        names, null_thread_lines = scan_code(including, inputs.stamps[including])
+        if null_thread_lines:
+            inputs.null_threads[including] = null_thread_lines
         for name in names - downwards if including.startswith(scanned) else names:
             beside = map(os.path.dirname, (including, inputs.real_paths.get(including, including)))
             folders = (*(() if name in seen else inputs.search), *beside)

@@ -179,13 +179,21 @@ async def _compile_and_link(job: Job, recipe: SourceRecipe, output: Path) -> Non
     site, toolchain = job.site, job.site.toolchain
     cflags = rendered(recipe.cflags, site.path)
     ldflags = rendered(await asyncio.to_thread(_by_name, recipe.ldflags), site.path)
-    uses_slog2 = "sys/slog2.h" in job.inputs.included_names or "-lslog2" in (*cflags, *ldflags)
+    names_slog2 = "sys/slog2.h" in job.inputs.included_names or "-lslog2" in (*cflags, *ldflags)
+    uses_slog2 = names_slog2 and not job.neutrino  # That has slog2 in it.
     slog2 = await provide_slog2(job) if uses_slog2 else Slog2()
     if uses_slog2 and "-lslog2" not in ldflags:
         ldflags.append("-lslog2")
     # A library named before the code that needs it is dropped.
     ldflags += [flag for flag in cflags if flag.startswith("-l")]
     common = [*toolchain.conventions.thread_flags, *site.path_flags, *slog2.include_flags]
+    old_c: Sequence[str] = ()
+    if library := job.neutrino:
+        cflags, ldflags, old_c = (
+            [*cflags, *library.compile_flags],
+            [*ldflags, *library.link_flags],
+            library.c_flags,
+        )
     driver, inputs = toolchain.cc, [site.path(source) for source in recipe.sources]
     if any(source.suffix in CXX_SUFFIXES for source in recipe.sources):
         if toolchain.cxx is None:
@@ -196,10 +204,10 @@ async def _compile_and_link(job: Job, recipe: SourceRecipe, output: Path) -> Non
         for index, source in enumerate(recipe.sources):
             if source.suffix not in CXX_SUFFIXES:
                 inputs[index] = site.path(output.parent / f"{index}-{source.stem}.o")
-                flags = [*common, *for_language(cflags, cxx=False), "-c", "-o", inputs[index]]
+                flags = [*common, *old_c, *for_language(cflags, cxx=False), "-c", "-o", inputs[index]]
                 await _run_compiler(job, recipe, toolchain.cc, [*flags, site.path(source)])
-        cflags = for_language(cflags, cxx=True)
-    flags = [*common, *toolchain.conventions.link_flags, *cflags, "-o", site.path(output)]
+        cflags, old_c = for_language(cflags, cxx=True), ()
+    flags = [*common, *old_c, *toolchain.conventions.link_flags, *cflags, "-o", site.path(output)]
     await _run_compiler(job, recipe, driver, [*flags, *inputs, *ldflags, *slog2.library_flags])
 
 

@@ -19,6 +19,7 @@ CONVENTIONS = Conventions(
     # A core is tied to its binary by the build ID, which not every distribution adds by default.
     link_flags=("-Wl,--build-id",),
     has_slog2=False,
+    has_neutrino=False,
     native_flags=(),
     # Static, to run in a guest that has no C library, or an older one.
     native_link_choices=(("-static",), ()),

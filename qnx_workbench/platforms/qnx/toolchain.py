@@ -18,6 +18,7 @@ CONVENTIONS = Conventions(
     thread_flags=(),
     link_flags=(),
     has_slog2=True,
+    has_neutrino=True,
     native_flags=("-D_QNX_SOURCE",),
     native_link_choices=((),),
     recursive_make_os="nto",

@@ -14,6 +14,7 @@ from tests.support.needs import need, recorded
 
 CALLS = "int pump(void);\nint main(void) { return pump(); }\n"
 PUMP = "int pump(void)\n{\n    return 0;\n}\n"
+ON_QNX = "run this on a QNX target"
 LD = "/opt/sdp/host/linux/x86_64/usr/bin/aarch64-unknown-nto-qnx7.1.0-ld"
 # Composed after public reports, in the layouts of QNX's compiler and linker.
 STRICT_CXX = """\
@@ -110,9 +111,10 @@ ON_LINUX = [
     case("a header elsewhere", {"a.c": '#include "io/p.h"\n', "inc/io/p.h": ""}, "one in inc: add", "-I"),
     case("a header's capitals", {"a.c": '#include "pump.h"\n', "Pump.h": ""}, "has Pump.h"),
     case("a header of no known place", {"a.c": "#include <pump/pump.h>\n"}, "Check its name"),
-    case("QNX's header", {"a.c": "#include <sys/siginfo.h>\n"}, "That header is QNX's"),
-    case("QNX's constant", {"a.c": "int main(void) { return EOK; }\n"}, "EOK is QNX's"),
-    case("QNX's function", {"a.c": CALLS.replace("pump", "ChannelCreate")}, "QNX has ChannelCreate"),
+    case("QNX's header", {"a.c": "#include <screen/screen.h>\n"}, "<screen/screen.h>", ON_QNX),
+    case("QNX's library", {"a.c": HELLO}, "-lscreen", ON_QNX, ldflags=["-lscreen"]),
+    case("QNX's function", {"a.c": CALLS.replace("pump", "pci_device_find")}, "pci_device_find", ON_QNX),
+    case("EOK without its header", {"a.c": "int main(void) { return EOK; }\n"}, "Include <errno.h>"),
     case("strict C", {"a.c": "#include <math.h>\ndouble turn = M_PI;\n"},
          "-D_DEFAULT_SOURCE", "-std=gnu11", cflags=["-std=c11"]),
     case("a GNU name", {"a.c": "#include <fcntl.h>\nint flags = O_DIRECT;\n"}, "-D_GNU_SOURCE"),
@@ -190,7 +192,7 @@ def test_no_name_that_qnxs_libc_exports_is_called_missing_or_sent_to_a_library()
 
 def test_no_name_that_glibc_exports_is_called_qnxs():
     libc = subprocess.check_output([need("gcc"), "-print-file-name=libc.so.6"], text=True).strip()
-    names = read_symbols(Path(libc))[0] - {"strlcpy", "strlcat"}
+    names = read_symbols(Path(libc))[0]
     assert len(names) > 1000 and [name for name in names if LINUX.advise("name", name)] == []
 
 

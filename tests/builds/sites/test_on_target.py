@@ -8,7 +8,16 @@ import pytest
 
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
-from tests.builds.projects import CMAKE_PROJECT, HELLO, MAKE_PROJECT, names, output_of, programs, write
+from tests.builds.projects import (
+    CMAKE_PROJECT,
+    HELLO,
+    MAKE_PROJECT,
+    QNX_PROGRAM,
+    names,
+    output_of,
+    programs,
+    write,
+)
 from tests.support.fixtures.sdp import write_launcher
 from tests.support.needs import need
 from tests.support.waiting import is_alive, until
@@ -198,3 +207,17 @@ async def test_what_comes_back_from_the_target_is_no_change_after_approval(
         planned, _ = await capabilities.builds.plan(BuildRequest(path="p"), board, for_card=True)
         for _ in range(2):
             assert (await capabilities.builds.for_target(planned, board)).built_on == board
+
+
+async def test_qnx_programs_build_there_with_the_library(agent, workspace, board):
+    need("cmake")
+    rules = {
+        "loose": {},
+        "by make": {"Makefile": "app: app.c\n\tgcc -c app.c && qcc -Vgcc_ntox86_64 -o app app.o -lsecpol\n"},
+        "by cmake": {"CMakeLists.txt": "project(p C)\nadd_executable(app app.c)\n"},
+    }
+    for name, files in rules.items():
+        write(workspace / name, files | {"app.c": QNX_PROGRAM})
+        result = await agent("build", path=name, target=board)
+        assert (output_of(result), result["built_on"], result["host_neutrino"]) == ("0 qnx\n", board, True)
+    assert "is up to date" in (await agent("build", path="by make", target=board))["steps"][0]["output"]

@@ -20,6 +20,7 @@ from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES,
 from qnx_workbench.builds.project.tree import STAGE_FOLDER, find_objects, walk_files
 from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
+from qnx_workbench.builds.systems.cmake import neutrino
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
 from qnx_workbench.host.activity import report_progress
@@ -170,7 +171,8 @@ async def _configure(
     """Configures `build_dir`, unless its last configuration was the same."""
     site, toolchain = job.site, job.site.toolchain
     record = await site.read(build_dir, _RECORD)
-    has_cache = bool(await site.read(build_dir, CMAKE_CACHE))
+    cache = await site.read(build_dir, CMAKE_CACHE)
+    has_cache = bool(cache)
     is_named = build_dir in (recipe.build_dir, preset and preset.binary_dir)
     # What somebody has configured is theirs: it gains the call's variables and loses nothing.
     is_kept = has_cache and (is_named or not record)
@@ -179,8 +181,8 @@ async def _configure(
     environment = dict(slog2.environment)
     if recipe.toolchain_file:
         argv.append(f"-DCMAKE_TOOLCHAIN_FILE={site.path(recipe.toolchain_file)}")
-    quoted = {name: re.sub(r'([\\"$])', r"\\\1", value) for name, value in toolchain.cmake_settings.items()}
-    toolchain_text = "".join(f'set({name} "{value}")\n' for name, value in quoted.items())
+    settings = toolchain.cmake_settings.items()
+    toolchain_text = "".join(f"set({name} {neutrino.quoted(value)})\n" for name, value in settings)
     if not is_kept:
         if build_dir != recipe.directory and not await site.read(build_dir, ".gitignore"):
             await site.write(build_dir / ".gitignore", "*\n")
@@ -192,10 +194,11 @@ async def _configure(
         environment |= _first_environment(site, slog2)
     argv += _flag_arguments(site, recipe, slog2)
     argv += [f"-D{variable.render(site.path)}" for variable in recipe.arguments.variables]
+    argv += await neutrino.prepare_arguments(job, build_dir, cache if is_kept else "")
     wanted = {"version": _RECORD_VERSION, "argv": argv, "environment": environment}
     wanted |= {"preset": preset.digest} if preset else {}
     wanted_record = json.dumps(wanted | {"toolchain": toolchain_text}, indent=1)
-    if has_cache and record == wanted_record:
+    if has_cache and record == wanted_record and neutrino.is_set_in(cache) == bool(job.neutrino):
         return
     if not is_kept:
         # The cache would keep the old compiler, and variables that the call no longer sets.

@@ -17,12 +17,21 @@ class Maker(NamedTuple):
     """A kind of build. Two builds with the same settings can use each other's objects."""
 
     settings: str
-    """The QNX release or `None`, a colon, and a digest of the compiler and the variables."""
+    """The QNX release or `None`, a colon, and a digest of the compiler and the variables.
+
+    If the build uses native/neutrino, a plus sign and that library's key follow.
+    """
     goals: str
 
     @classmethod
-    def of(cls, release: str | None, settings: Iterable[str], goals: Iterable[str]) -> "Maker":
-        return cls(f"{release}:{_digest(*settings)}", " ".join(goals))
+    def of(
+        cls, release: str | None, settings: Iterable[str], goals: Iterable[str], library: str = ""
+    ) -> "Maker":
+        return cls(f"{release}:{_digest(*settings)}{library and '+'}{library}", " ".join(goals))
+
+    @property
+    def library(self) -> str:
+        return self.settings.partition("+")[2]
 
     def is_for_another_release(self, release: str) -> bool:
         return self.settings.partition(":")[0] not in (release, "None")

@@ -22,6 +22,7 @@ from qnx_workbench.platforms.qnx.sdp import require_sdp
 from qnx_workbench.platforms.toolchain import cpu_name
 
 _HOLDS_PATH_OF_QCC = re.compile(r"^(?:export +)?(\w+)[ \t]*[:?]*=[ \t]*\S*/(?:qcc|q\+\+|QCC)(?!\S)", re.M)
+_NAMES_A_DRIVER = re.compile(r"\b(CC|CXX)\b|\$[({](COMPILE|LINK)\.")
 _WRAPPER = Path(__file__).with_name("qcc_wrapper.sh")
 
 
@@ -71,27 +72,49 @@ async def plan_invocation(job: Job, recipe: MakeRecipe) -> Invocation:
     if recipe.is_recursive:
         lists = {"OSLIST": toolchain.conventions.recursive_make_os, "CPULIST": cpu_name(toolchain.arch)}
         given += [f"{name}={value}" for name, value in lists.items() if not recipe.arguments.sets(name)]
-        return Invocation(recipe, given, slog2.environment | await _recursive_environment(job), rules)
+        environment = slog2.environment | await _recursive_environment(job)
+        return Invocation(recipe, given, await _with_wrapped_compilers(job, environment), rules)
     # configure has chosen the compiler, and -B would run configure again.
     if (recipe.directory / "config.status").exists():
-        return Invocation(recipe, given, slog2.environment, rules)
+        return Invocation(recipe, given, await _with_wrapped_compilers(job, slog2.environment), rules)
     platforms = await asyncio.to_thread(read_platforms, recipe, rules, toolchain, job.inputs.stamps)
     flags = ["-g", *site.path_flags, *(slog2.library_flags if toolchain.is_cross else ())]
-    environment = slog2.environment | {"AR": toolchain.ar}
-    drivers = {"CC": [*toolchain.cc, *flags], "CXX": [*toolchain.cxx, *flags] if toolchain.cxx else []}
+    # Beside $(CC) or qcc, a recipe's own gcc makes a tool for the host.
+    is_only_gcc = toolchain.is_cross and not (platforms.uses_qcc or _NAMES_A_DRIVER.search(rules))
+    environment = await _with_wrapped_compilers(job, slog2.environment, replaces_host_compilers=is_only_gcc)
+    environment |= {"AR": toolchain.ar}
+    drivers = {"CC": [*_wrapped(job, toolchain.cc), *flags]}
+    drivers["CXX"] = [*_wrapped(job, toolchain.cxx), *flags] if toolchain.cxx else []
     names = ["CC", "CXX", "LD"]
     if platforms.uses_qcc:
         folder = await _provide_wrapper(job, platforms, flags)
         drivers = {"CC": [f"{folder}/qcc"], "CXX": [f"{folder}/q++"]}
         environment |= {name: shlex.join(driver) for name, driver in drivers.items()}
-        search_path = site.variable("PATH") or await job.ask("sh", "-c", 'echo "$PATH"')
-        environment["PATH"] = f"{folder}:{search_path}"
+        environment["PATH"] = f"{folder}:{await _search_path(job, environment)}"
         names += sorted({*_HOLDS_PATH_OF_QCC.findall(own_rules)} - {*names})
         names = [name for name in names if not _finds_wrapper(rules, name)]
     variables = _compiler_variables(own_rules, names, drivers)
     variables += [f"{name}={value}" for name, value in platforms.variables.items()]
     variables += [word for word in given if word.partition("=")[0] not in platforms.variables]
     return Invocation(recipe, variables, environment, rules, platforms)
+
+
+def _wrapped(job: Job, driver: Sequence[str]) -> Sequence[str]:
+    return job.neutrino.wrap(driver) if job.neutrino else driver
+
+
+async def _with_wrapped_compilers(
+    job: Job, environment: dict[str, str], *, replaces_host_compilers: bool = False
+) -> dict[str, str]:
+    """Returns a copy of `environment` in which a compiler that is run by its name uses the job's library."""
+    if not job.neutrino:
+        return dict(environment)
+    wrappers = job.neutrino.search_path(replaces_host_compilers=replaces_host_compilers)
+    return environment | {"PATH": f"{wrappers}:{await _search_path(job, environment)}"}
+
+
+async def _search_path(job: Job, environment: dict[str, str]) -> str:
+    return environment.get("PATH") or job.site.variable("PATH") or await job.ask("sh", "-c", 'echo "$PATH"')
 
 
 def _finds_wrapper(rules: str, name: str) -> bool:
@@ -146,7 +169,7 @@ async def _provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[s
     lines = [f"{name}={shlex.quote(value)}" for name, value in values.items()]
     for function, driver in (("run_cc", toolchain.cc), ("run_cxx", toolchain.cxx or ("c++",))):
         own = [word for word in driver if not word.startswith("-V")]
-        words = [*own, *flags, *toolchain.conventions.thread_flags]
+        words = [*_wrapped(job, own), *flags, *toolchain.conventions.thread_flags]
         lines.append(f'{function}() {{ exec {shlex.join(words)} "$@"; }}')
     body = "\n".join([*lines, await asyncio.to_thread(_WRAPPER.read_text)])
     folder = job.host.locations.cache / "make" / f"qcc-{hashlib.sha256(os.fsencode(body)).hexdigest()[:12]}"

@@ -33,7 +33,8 @@ class Products:
     def __init__(self, job: Job, make: Invocation) -> None:
         self._job, self._rules, self._directory = job, make.rules, make.recipe.directory
         self._own_folder = make.platforms and make.platforms.folder_name
-        self.maker = Maker.of(job.site.toolchain.release, make.settings(job), make.recipe.arguments.goals)
+        library, goals = job.neutrino.key if job.neutrino else "", make.recipe.arguments.goals
+        self.maker = Maker.of(job.site.toolchain.release, make.settings(job), goals, library)
         self.history = History(job.host.locations.cache, job.site.target_name, self._directory)
         self.edits = Edits(job.inputs)
         self._take_in(filter(is_loadable, map(Path, job.inputs.products | job.inputs.libraries)))
@@ -137,7 +138,11 @@ class Rebuilding:
         products, edits = self._products, self._edits
         if self._site.target_name:
             # The objects there are out of sight, but only the workbench writes them.
-            return bool(self._platforms) and self._history.switch_target_to(products.maker)
+            maker = products.maker
+            # Where the project chooses its own compiler, only the library is the workbench's choice.
+            return self._history.switch_target_to(
+                maker if self._platforms else maker._replace(settings=maker.library)
+            )
         paths = products.relevant()
         foreign = self._maybe_foreign(paths) if self._platforms else self._of_another_release(paths)
         old = [path for path in paths if edits.may_be_older(path, is_ours=bool(products.maker_of(path)))]
@@ -154,7 +159,7 @@ class Rebuilding:
             return True
         # The Makefile may have come to use an object that it left alone before.
         objects = [path for path in foreign if path.suffix in OBJECT_SUFFIXES]
-        dated_back = filter(date_back, (*old, *objects))
+        dated_back = filter(date_back, (*old, *objects, *self._of_another_library(paths)))
         self._to_restore = [path for path in dated_back if path not in overlooked]
         return False
 
@@ -192,7 +197,8 @@ class Rebuilding:
     def _is_in_its_place(self, path: Path) -> bool:
         """Whether the user's own make, if it makes this file at all, makes it for this platform."""
         assert self._platforms
-        if self._site.toolchain.folder_tag:  # The SDP is another release than the usual one.
+        # The user's own make has the usual release of the SDP, and lacks native/neutrino.
+        if self._site.toolchain.folder_tag or self._products.maker.library:
             return False
         name = self._products.platform_in(path)
         return name == self._platforms.folder_name if name else self._platforms.is_own
@@ -221,6 +227,19 @@ class Rebuilding:
         makers = {path: self._products.maker_of(path) for path in filter(self._suits, paths)}
         recorded = {path for path, maker in makers.items() if maker and maker.is_for_another_release(release)}
         return recorded | of_another_release(makers, self._site.toolchain).keys()
+
+    def _of_another_library(self, paths: list[Path]) -> list[Path]:
+        """The files made with native/neutrino if this build is without, or the reverse, or with another."""
+        products = self._products
+        makers = (
+            {path: products.maker_of(path) for path in paths} if self._site.toolchain.os == "linux" else {}
+        )
+        others = (
+            path
+            for path, maker in makers.items()
+            if (maker.library if maker else "") != products.maker.library
+        )
+        return [path for path in others if not products.is_vendors(path)]
 
     def _suits(self, path: Path) -> bool:
         """Whether neither the file's date nor its header shows it to be another platform's."""

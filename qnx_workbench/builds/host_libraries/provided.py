@@ -1,0 +1,63 @@
+"""Reads which headers and names native/neutrino provides, from its headers. It blocks."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from qnx_workbench.builds.project.files import read_start, without_comments
+from qnx_workbench.host.locations import shipped
+
+QNX_LIBRARIES = ("socket", "regex", "secpol", "mq", "catalog", "fsnotify", "c++fs")
+"""Libraries that only a QNX project names, and whose functions are in libc or in the archive."""
+IMPLIED_LIBRARIES = (*QNX_LIBRARIES, "socketS", "regexS", "slog2", "slog2S", "iconv", "intl")
+
+_DIRECTIVE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)", re.MULTILINE)
+_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include(_next)?[ \t]*<(.+?)>", re.MULTILINE)
+_ENUMERATION = re.compile(r"\benum\b[^{};]*\{([^{}]*)\}")
+_TAG = re.compile(r"\b(?:struct|union|enum)\s+(\w+)\s*\{")
+_DECLARATOR = re.compile(r"\b([A-Za-z_]\w*)\s*(?=[;,\[@])")
+
+
+@dataclass(frozen=True)
+class Provided:
+    """What a program can get from the library's headers."""
+
+    headers: frozenset[str]
+    """The headers that Linux lacks."""
+    names: dict[str, str]
+    """A header for each name that they declare. Some are the C library's names, given another meaning."""
+    system_headers: frozenset[str]
+    """The C library's headers that they include."""
+
+
+def include_folders() -> tuple[Path, Path]:
+    return shipped("native") / "neutrino/include", shipped("native") / "slog2"
+
+
+def read_provided() -> Provided:
+    folder = include_folders()[0]
+    paths = sorted(folder.rglob("*.h"))
+    texts = {str(path.relative_to(folder)): without_comments(read_start(path)) for path in paths}
+    included = {found for text in texts.values() for found in _INCLUDE.findall(text)}
+    wrapped = {header for is_next, header in included if is_next}
+    return Provided(
+        headers=frozenset(texts.keys() - wrapped),
+        names={name: header for header, text in texts.items() for name in _declared_names(text)},
+        system_headers=frozenset(wrapped | {header for _, header in included if header not in texts}),
+    )
+
+
+def _declared_names(text: str) -> Iterator[str]:
+    """Yields a header's macros, constants, types, variables and functions, but no member or parameter."""
+    text = text.replace("\\\n", " ")
+    yield from _MACRO.findall(text)
+    text = re.sub(r'extern\s*"[^"]*"\s*\{|"(?:\\.|[^"\\])*"', "", _DIRECTIVE.sub("", text))
+    yield from _TAG.findall(text)
+    for body in _ENUMERATION.findall(text):
+        yield from re.findall(r"(?:^|,)\s*([A-Za-z_]\w*)", body)
+    text, count = re.sub(r"\(\s*\*\s*(\w+)\s*\)", r" \1", text), 1
+    while count:
+        text, count = re.subn(r"\([^()]*\)|\{[^{}]*\}", "@", text)
+    yield from _DECLARATOR.findall(text)
