@@ -9,7 +9,7 @@ import pytest
 
 from qnx_workbench.host.digests import InputsChanged
 from qnx_workbench.model.builds import BuildRequest
-from tests.builds.projects import CMAKE_PROJECT, MAKE_PROJECT, write
+from tests.builds.projects import CMAKE_PROJECT, MAKE_PROJECT, QNX_PROGRAM, write
 from tests.support.needs import need
 from tests.support.waiting import until
 
@@ -264,3 +264,16 @@ async def test_a_leaf_of_recursive_make_follows_a_header_that_its_rules_omit(age
         # Another variant's program, which this build leaves old, is no candidate.
         (workspace / "q/linux-x86_64-o-g").mkdir(exist_ok=True)
         shutil.copy(workspace / "q/linux-x86_64-o/app", workspace / "q/linux-x86_64-o-g/app_g")
+
+
+@pytest.mark.parametrize("system", ["make", "CMake"])
+async def test_a_second_attempt_with_qnxs_headers_needs_no_second_approval(plan, build, workspace, system):
+    makefile = "app: main.c n.h\n\t$(CC) -o $@ main.c\nn.h:\n\techo > n.h\n"
+    rules = {"p/Makefile": makefile} if system == "make" else {"p/CMakeLists.txt": LISTS + APP}
+    set_up(workspace, rules | {"p/main.c": QNX_PROGRAM})
+    planned = await plan(**({} if system == "make" else {"build_dir": "."}))
+    assert (await build(planned)).host_neutrino
+    assert (await plan(**({} if system == "make" else {"build_dir": "."}))).inputs == planned.inputs
+    append(workspace / "p/main.c")
+    with pytest.raises(InputsChanged, match=r"main\.c"):
+        await build(planned)

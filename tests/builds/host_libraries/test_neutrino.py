@@ -234,3 +234,11 @@ def test_the_names_come_from_the_headers_without_members_or_parameters():
     assert declared <= found.names.keys()
     assert not {"code", "coid", "chid", "flags", "int", "void", "size_t", "error"} & found.names.keys()
     assert "sys/neutrino.h" in found.headers and "errno.h" not in found.headers
+
+
+@pytest.mark.parametrize("name", ["sources", "implicit rules", "CMake"])
+async def test_old_c_is_only_warned_of_as_by_qnxs_compilers(build, name):
+    need("cmake")
+    old = "long *as_long(char *text) { long *p = text; int n = p; return n ? p : atoi(text); }\n"
+    result = await build(PROJECTS[name] | {"app.c": NEEDS + old + HELLO})
+    assert output_of(result) == "hello\n" and result["warning_count"] >= 2

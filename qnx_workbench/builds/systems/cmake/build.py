@@ -214,9 +214,14 @@ async def _configure(
 def _first_environment(site: Site, slog2: Slog2) -> dict[str, str]:
     """The variables that CMake reads only in a new folder. A toolchain file or a preset wins over them."""
     added = {"CFLAGS": site.path_flags, "CXXFLAGS": site.path_flags, "LDFLAGS": slog2.library_flags}
-    flags = {name: f"{site.variable(name)} {shlex.join(own)}".strip() for name, own in added.items() if own}
+    flags = {name: f"{site.variable(name)} {_cache_value(own)}".strip() for name, own in added.items() if own}
     drivers = {} if site.toolchain.is_cross else {"CC": site.toolchain.cc, "CXX": site.toolchain.cxx}
     return flags | {name: " ".join(driver) for name, driver in drivers.items() if driver}
+
+
+def _cache_value(flags: Sequence[str]) -> str:
+    """Joins flags for a shell, with no quote in first place: CMake drops a pair that encloses a value."""
+    return re.sub(r"^'([-/])", r"\1'", shlex.join(flags))
 
 
 def _flag_arguments(site: Site, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
@@ -231,7 +236,7 @@ def _flag_arguments(site: Site, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
         values[f"CMAKE_{language}_STANDARD_LIBRARIES"] = libraries
     for kind in ("EXE", "SHARED"):
         values[f"CMAKE_{kind}_LINKER_FLAGS"] = options and [*options, *slog2.library_flags]
-    given = [f"-D{name}={shlex.join(words)}" for name, words in values.items() if words]
+    given = [f"-D{name}={_cache_value(words)}" for name, words in values.items() if words]
     return ["--no-warn-unused-cli", *given] if given else []
 
 

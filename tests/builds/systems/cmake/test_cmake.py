@@ -154,3 +154,9 @@ target_link_libraries(p parts Threads::Threads)
 async def test_a_switch_whose_name_ends_in_flags_is_no_list_of_flags(agent, workspace):
     write(workspace, CMAKE_PROJECT)
     assert programs(await agent("build", path=".", cache={"ENABLE_STRICT_FLAGS": "OFF"}))
+
+
+async def test_a_lone_flag_with_a_space_keeps_its_quotes(agent, workspace):
+    lists = "project(p C)\nadd_executable(app a.c)\n"
+    write(workspace, {"CMakeLists.txt": lists, "a.c": '#include "n.h"\n' + HELLO, "my headers/n.h": ""})
+    assert output_of(await agent("build", path=".", cflags=["-Imy headers"])) == "hello\n"
