@@ -4,10 +4,9 @@ import asyncio
 from dataclasses import replace
 from pathlib import Path
 
-from qnx_workbench.builds.diagnostics.missing import find_missing
 from qnx_workbench.builds.host_libraries.decisions import Decision
 from qnx_workbench.builds.host_libraries.neutrino import provide_neutrino
-from qnx_workbench.builds.host_libraries.signs import errors_of, find_sign
+from qnx_workbench.builds.host_libraries.signs import find_sign, is_still_missing
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.builds.systems.table import find_inputs, shell_outputs
@@ -36,7 +35,7 @@ async def build_as_needed(job: Job, recipe: Recipe) -> list[Path]:
     try:
         return await _build_with_neutrino(job, recipe)
     except StepFailed:
-        if sign.missing and sign.missing in map(find_missing, await asyncio.to_thread(errors_of, job)):
+        if await asyncio.to_thread(is_still_missing, job, sign):
             await asyncio.to_thread(decision.forget)
         raise
 

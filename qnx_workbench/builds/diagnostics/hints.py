@@ -111,7 +111,9 @@ def _in_host_library(diagnostic: Diagnostic, facts: HintFacts) -> str | None:
         )
     if missing and missing.word in facts.host_names and UNKNOWN_NAME.search(diagnostic.message):
         header = facts.host_names[missing.word]
-        return None if "/_" in f"/{header}" else f"Include <{header}>, which declares {missing.word}."
+        # QNX has no such folders, so a program must not name them.
+        is_inner = header.startswith(("neutrino/", "bits/"))
+        return "Include its header." if is_inner else f"Include <{header}>, which declares {missing.word}."
     return None
 
 

@@ -8,13 +8,20 @@ from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.missing import Missing, find_missing
 from qnx_workbench.builds.host_libraries.mentions import guards_by_line
-from qnx_workbench.builds.host_libraries.provided import QNX_LIBRARIES, Provided, read_provided
+from qnx_workbench.builds.host_libraries.provided import (
+    QNX_LIBRARIES,
+    Provided,
+    declared_names,
+    read_provided,
+)
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.outputs.artifacts import suitable_binary
 from qnx_workbench.builds.outputs.outdated import Edits
 from qnx_workbench.builds.project.files import SOURCE_SUFFIXES, read_start
 from qnx_workbench.debugger.line_tables import read_units
 from qnx_workbench.model.builds import Diagnostic
+
+MAX_READ_ERRORS = 500
 
 _OF_QNX_TOOLS = re.compile(r"^[^#\n]*(\bqcc\b|\bq\+\+|gcc_nto|\bqconfig\.mk)", re.MULTILINE)
 
@@ -30,8 +37,8 @@ class Sign:
 
 async def find_sign(job: Job, binaries: Sequence[Path], *, has_failed: bool) -> Sign | None:
     """Returns the firmest sign, if there is one. A build that made its binaries is not asked for errors."""
-    errors = await asyncio.to_thread(errors_of, job) if has_failed or not binaries else []
-    if missing := list(filter(None, map(find_missing, errors))):
+    errors = await asyncio.to_thread(_errors, job) if has_failed or not binaries else []
+    if missing := await asyncio.to_thread(_missing, errors):
         provided = await asyncio.to_thread(read_provided)
         if found := await asyncio.to_thread(_qnx_file, job, missing, provided) or await _qnx_name(
             job, missing, provided
@@ -41,8 +48,16 @@ async def find_sign(job: Job, binaries: Sequence[Path], *, has_failed: bool) -> 
     return Sign("pthread_create") if is_passed else None
 
 
-def errors_of(job: Job) -> list[Diagnostic]:
-    """Returns the errors in the job's commands so far. It blocks."""
+def is_still_missing(job: Job, sign: Sign) -> bool:
+    """Whether the job's commands lacked the sign's word once more. It blocks."""
+    return sign.missing in _missing(_errors(job))
+
+
+def _missing(errors: list[Diagnostic]) -> list[Missing]:
+    return list(filter(None, map(find_missing, errors[:MAX_READ_ERRORS])))
+
+
+def _errors(job: Job) -> list[Diagnostic]:
     found = (said for command in job.commands for said in command.diagnostics(range(0)))
     return [said for said in found if said.severity == "error"]
 
@@ -78,10 +93,12 @@ async def _qnx_name(job: Job, missing: list[Missing], provided: Provided) -> Mis
 
 
 async def _c_library_names(job: Job, provided: Provided) -> set[str]:
-    """Returns every word in those of the C library's headers that the library builds on."""
-    text = "".join(f"#if __has_include(<{h}>)\n#include <{h}>\n#endif\n" for h in provided.system_headers)
+    """Returns the names in those of the C library's headers that the library builds on."""
+    headers = sorted(provided.system_headers)
+    text = "".join(f"#if __has_include(<{h}>)\n#include <{h}>\n#endif\n" for h in headers)
     script = 'text=$1; shift; printf %s "$text" | "$@" -D_GNU_SOURCE -E -dD -P -x c - 2>/dev/null'
-    return set(re.findall(r"\w+", await job.ask("sh", "-c", script, "sh", text, *job.site.toolchain.cc)))
+    preprocessed = await job.ask("sh", "-c", script, "sh", text, *job.site.toolchain.cc)
+    return await asyncio.to_thread(set, declared_names(preprocessed))
 
 
 def _passes_null_thread(job: Job, binaries: Sequence[Path], errors: list[Diagnostic]) -> bool:

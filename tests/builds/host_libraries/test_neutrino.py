@@ -196,16 +196,26 @@ async def test_a_forgotten_include_is_forgiven_only_in_a_project_for_qcc(build):
     assert output_of(await build({"Makefile": "CC = qcc\napp: app.c\n"})) == "hello\n"
 
 
-async def test_a_name_that_the_library_shares_with_libc_is_no_sign(build):
+@pytest.mark.parametrize("name", ["app.c", "app.cpp"])
+async def test_qnxs_names_in_standard_headers_are_a_sign(build, name):
     need("g++")
-    result = await build({"app.cpp": "int main() { return pthread_create(&t, 0, 0, 0) + timer_create(); }\n"})
+    result = await build({name: "#include <unistd.h>\nint main(void) { return delay(1); }\n"})
+    assert output_of(result) == "" and result["host_neutrino"]
+
+
+@pytest.mark.parametrize("slip", ["pthread_create(&t, 0, 0, 0)", "max(1, 2)", "delay + 1"])
+async def test_a_linux_programs_own_slip_is_no_sign(build, slip):
+    need("g++")
+    result = await build({"app.cpp": f"#include <unistd.h>\nint main() {{ return {slip}; }}\n"})
     assert not result["ok"] and "host_neutrino" not in result
 
 
-async def test_what_linux_cannot_do_is_refused_by_name(build):
-    source = NEEDS + "int main(void) { return InterruptAttachEvent(1, 0, 0); }\n"
-    error = (await build({"app.c": source}))["error"]
-    assert "InterruptAttachEvent" in error["message"] and "run this on a QNX target" in error["hint"]
+@pytest.mark.parametrize("use", ["InterruptAttachEvent(1, 0, 0)", "mmap_device_io(4, 0)", "PROT_NOCACHE"])
+async def test_what_linux_cannot_do_is_refused_by_name(build, use):
+    header = NEEDS if use.startswith("Interrupt") else "#include <sys/mman.h>\n"
+    error = (await build({"app.c": f"{header}int main(void) {{ return {use}; }}\n"}))["error"]
+    assert error["message"].startswith("The build failed: app.c:2:")
+    assert use.partition("(")[0] in error["message"] and "run this on a QNX target" in error["hint"]
 
 
 async def test_a_compiler_that_is_run_by_its_path_is_named_as_the_cause(build):
@@ -231,7 +241,7 @@ async def test_an_upgrade_of_the_library_builds_everything_again(build, name, tm
 def test_the_names_come_from_the_headers_without_members_or_parameters():
     found = provided.read_provided()
     declared = {"EOK", "delay", "strlcpy", "MsgSend", "ClockCycles", "name_attach_t", "_pulse", "iov_t"}
-    assert declared <= found.names.keys()
+    assert declared | {"MsgSend_r", "atomic_add", "mmap_device_io", "min"} <= found.names.keys()
     assert not {"code", "coid", "chid", "flags", "int", "void", "size_t", "error"} & found.names.keys()
     assert "sys/neutrino.h" in found.headers and "errno.h" not in found.headers
 
