@@ -266,6 +266,7 @@ async def test_a_leaf_of_recursive_make_follows_a_header_that_its_rules_omit(age
         shutil.copy(workspace / "q/linux-x86_64-o/app", workspace / "q/linux-x86_64-o-g/app_g")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["make", "CMake"])
 async def test_a_second_attempt_with_qnxs_headers_needs_no_second_approval(plan, build, workspace, system):
     makefile = "app: main.c n.h\n\t$(CC) -o $@ main.c\nn.h:\n\techo > n.h\n"

@@ -10,6 +10,8 @@ from qnx_workbench.builds.host_libraries import neutrino, provided
 from tests.builds.projects import HELLO, QNX_PROGRAM, output_of, programs, write
 from tests.support.needs import need
 
+pytestmark = pytest.mark.slow
+
 PLAIN = "#include <errno.h>\n#ifdef EOK\n#error The wrappers are in use\n#endif\n"
 # It is compiled before the source that shows the need, and says which way.
 PART = '#include <errno.h>\n#ifdef EOK\nconst char *way = "qnx";\n#else\nconst char *way = "plain";\n#endif\n'
@@ -78,7 +80,6 @@ async def test_a_qnx_program_builds_unchanged(build, files):
     assert all(step["exit_code"] == 0 for step in result["steps"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sources", "gcc by name", "Momentics", "CMake"])
 async def test_it_builds_for_another_architecture(build, name):
     need("aarch64-linux-gnu-gcc"), need("cmake")
