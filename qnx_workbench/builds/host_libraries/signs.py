@@ -107,8 +107,10 @@ def _passes_null_thread(job: Job, binaries: Sequence[Path], errors: list[Diagnos
     calls = {inputs.real_paths.get(path, path): lines for path, lines in inputs.null_threads.items()}
     if not calls:
         return False
-    if any(error.line in calls.get(error.file or "", ()) and "null" in error.message for error in errors):
-        return True
+    for error in (error for error in errors if error.option and "nonnull" in error.option):
+        # gcc names the line of the call, and clang that of the argument.
+        if any(error.line in (line, line + 1) for line in calls.get(error.file or "", ())):
+            return True
     certain = {path for path in calls if path.endswith(SOURCE_SUFFIXES) and _is_unguarded(path, calls[path])}
     edits = Edits(inputs)
     for binary in (path for path in binaries if suitable_binary(path, job.site.toolchain)):

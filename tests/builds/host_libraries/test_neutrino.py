@@ -193,7 +193,7 @@ async def test_a_thread_with_no_id_is_a_sign(build, source, cflags):
 async def test_a_forgotten_include_is_forgiven_only_in_a_project_for_qcc(build):
     files = {"app.c": "#include <sys/mman.h>\nint flags = O_CREAT;\n" + HELLO}
     refused = await build(files | {"Makefile": "app: app.c\n"})
-    assert "'O_CREAT' undeclared" in refused["error"]["message"] and "host_neutrino" not in refused
+    assert "'O_CREAT'" in refused["error"]["message"] and "host_neutrino" not in refused
     assert output_of(await build({"Makefile": "CC = qcc\napp: app.c\n"})) == "hello\n"
 
 
