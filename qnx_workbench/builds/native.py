@@ -26,6 +26,12 @@ from qnx_workbench.targets.target import NativeProgram, Target
 COMPILE_TIMEOUT_S = 600
 _FLAGS = ("-O2", "-Wall", "-Wextra")
 _OS_SUFFIXES = ("_linux", "_qnx")
+_BROKER_FILES = (
+    "neutrino/broker/*.[ch]",
+    "neutrino/shared/*.[ch]",
+    "neutrino/include/**/*.h",
+    "shim/linux/fuse_abi_linux.h",
+)
 _HAS_SIZE = 'test -x "$1" && wc -c < "$1"'
 
 
@@ -80,7 +86,11 @@ class NativePrograms:
 def source_files(program: str, os: Os) -> list[Path]:
     """Returns a program's sources and headers, without those whose names end in another system's suffix."""
     other_systems = tuple(suffix for suffix in _OS_SUFFIXES if suffix != f"_{os}")
-    files = (shipped("native") / program).rglob("*.[ch]")
+    native = shipped("native")
+    if program == "broker":
+        found = (path for pattern in _BROKER_FILES for path in native.glob(pattern))
+        return sorted(found) if os == "linux" else []
+    files = (native / program).rglob("*.[ch]")
     return sorted(path for path in files if not path.stem.endswith(other_systems))
 
 
@@ -100,6 +110,8 @@ async def _build(job: Job, name: NativeProgram, files: list[Path], program: Path
     staging = make_private_directory(program.parent / f"new-{secrets.token_hex(4)}")
     output = staging / program.name
     flags = (*_FLAGS, *conventions.native_flags, *conventions.thread_flags, "-o", site.path(output))
+    if name == "broker":
+        flags += ("-DNEUTRINO_LIBRARY", "-isystem", site.path(shipped("native") / "neutrino/include"))
     try:
         await site.send(files)
         for inputs in _attempts(name, toolchain, [site.path(path) for path in files if path.suffix == ".c"]):

@@ -29,6 +29,13 @@ _GOODBYE = (
 _RUNS: dict[str, Json] = {
     _CRASH: {"source": "crash.c"},
     "Find a deadlock": {"source": "deadlock.c", "timeout_s": 6},
+    "Find a deadlock of QNX messages": {
+        "source": "messages",
+        "program": "client",
+        "args": ["subscribe"],
+        "services": [{"program": "server", "ready": {"name": "counter"}}],
+        "stop_on_deadlock": True,
+    },
     "Find a descriptor leak": {"source": "leak.c"},
     _FAULT: {
         "source": "thermostat",

@@ -5,7 +5,7 @@ import contextlib
 import json
 import secrets
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from qnx_workbench.faults.scenario import read_scenario, require_valid
@@ -63,9 +63,11 @@ class Shims:
             return await self._start(target, request, standing=True)
 
     @contextlib.asynccontextmanager
-    async def for_run(self, target: Target, request: FaultRequest) -> AsyncIterator[Shim]:
-        """Keeps a shim for one run. Its `launcher` covers standing shims too; `result` is whole after it."""
-        shim = await self._start(target, request, standing=False)
+    async def for_run(
+        self, target: Target, request: FaultRequest, launcher: Sequence[str]
+    ) -> AsyncIterator[Shim]:
+        """Keeps a shim for one run, in front of what `launcher` shows. Its `result` is whole after it."""
+        shim = await self._start(target, request, standing=False, within=launcher)
         try:
             yield shim
         finally:
@@ -77,7 +79,9 @@ class Shims:
     def _joinable(self, target_name: str) -> Shim | None:
         return next((shim for shim in self.running(target_name) if shim.standing and shim.launcher), None)
 
-    async def _start(self, target: Target, request: FaultRequest, *, standing: bool) -> Shim:
+    async def _start(
+        self, target: Target, request: FaultRequest, *, standing: bool, within: Sequence[str] = ()
+    ) -> Shim:
         is_private = target.system.shim_is_private
         program = await target.native("shim")
         identity = f"f-{secrets.token_hex(6)}"
@@ -98,10 +102,10 @@ class Shims:
         transport = target.transport if is_private else target.elevated or target.transport
         async with self._starting.setdefault(target.name, asyncio.Lock()):
             self._require_room(target, request.path, standing=standing)
-            argv = [program, "-a", "-T", "-", *(("-n", identity) if is_private else ())]
-            if beside := self._joinable(target.name):
-                # A run's own shim copies the standing shims' namespace; another standing one shares it.
-                argv = [*argv, "-j", beside.status.id] if standing else [*beside.launcher, *argv]
+            argv = [*within, program, "-a", "-T", "-", *(("-n", identity) if is_private else ())]
+            # A run's own shim copies the namespace that it starts within; a standing one shares the others'.
+            if standing and (beside := self._joinable(target.name)):
+                argv += ["-j", beside.status.id]
             async with _uploaded(target, request.replay, identity) as replay_options:
                 write_atomically(trace, b"")
                 await shim.start(transport, [*argv, *replay_options, request.path], request.scenario)

@@ -125,3 +125,4 @@ class SweepResult:
     untried: int
     trace: str
     notes: tuple[str, ...] | None = None
+    host_neutrino: bool | None = None

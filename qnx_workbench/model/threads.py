@@ -44,6 +44,8 @@ class Thread:
     state: str
     blocked_on: str | None
     waits_for: WaitsFor | None = None
+    message: str | None = None
+    """What it has sent, in SEND or REPLY. Only the workbench's own library tells, on Linux."""
     cpu_percent: float | None = None
     cpu_time_s: float | None = internal(None)
     times_blocked: int | None = internal(None)

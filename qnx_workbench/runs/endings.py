@@ -5,7 +5,13 @@ import contextlib
 from typing import cast
 
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.results.runs import DumperState, ExitReport, ProcessFailure, RunRecord
+from qnx_workbench.model.results.runs import (
+    DumperState,
+    ExitReport,
+    MessageInFlight,
+    ProcessFailure,
+    RunRecord,
+)
 from qnx_workbench.model.runs import Outcome, OutputName
 from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.targets.runner.channel import RunnerChannel
@@ -54,8 +60,17 @@ def read_ending(end: RunnerFrame, pid: int | None, kept: dict[OutputName, int]) 
         warnings=(*(StepWarning("dumper", text) for text in end.every("warning")), *_warnings(said)),
         left_running=_left_running(said) or None,
         out_of_memory=bool(number("out_of_memory")) or None,
+        in_flight=tuple(map(_read_in_flight, end.every("in_flight"))) or None,
+        broker_lost="broker_lost" in said or None,
     )
     return _outcome(fields, said.get("stop_reason", "")), fields
+
+
+def _read_in_flight(line: str) -> MessageInFlight:
+    server, client, tid, state, message = line.split(" ", 4)
+    return MessageInFlight(
+        server_pid=int(server), client_pid=int(client), client_tid=int(tid), state=state, message=message
+    )
 
 
 def read_failure(frame: RunnerFrame) -> ProcessFailure:

@@ -14,6 +14,7 @@ from qnx_workbench.host.digests import Stamp, is_settled, stamp_of
 from qnx_workbench.host.files import make_private_directory, write_atomically
 from qnx_workbench.model.builds import Artifact
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.runs.worlds import NeutrinoUse, read_neutrino_use
 
 MAX_BINARY_BYTES = 256 * 1024 * 1024
 MAX_REMEMBERED = 256
@@ -34,6 +35,7 @@ class KeptBinary:
     can_log: bool
     can_load: bool
     """Whether it has the means to load a plugin."""
+    neutrino: NeutrinoUse
 
 
 def check_readable(path: Path) -> os.stat_result:
@@ -100,4 +102,5 @@ def _copy(original: Path, stamp: Stamp | None, copy: Path) -> KeptBinary:
         dynamic=dynamic,
         can_load=any(symbol in data for symbol in _LOADING_SYMBOLS),
         can_log=any(symbol in data for symbol in _LOGGING_SYMBOLS),
+        neutrino=read_neutrino_use(data),
     )

@@ -25,6 +25,7 @@ from qnx_workbench.runs.libraries import (
     find_in_sdp,
     find_lacking,
 )
+from qnx_workbench.runs.worlds import NeutrinoUse
 from qnx_workbench.targets.target import Target
 
 MAX_LIBRARIES = 64
@@ -50,6 +51,7 @@ class Package:
     searched_first: dict[str, DeployedFile]
     """The libraries by the paths on the target that the loader tries before `folder`."""
     can_log: bool
+    neutrino: NeutrinoUse
     warnings: tuple[str, ...]
 
 
@@ -188,6 +190,7 @@ class ProgramFiles:
             needed_by_path=as_deployed(self._needed_by_path),
             searched_first=as_deployed(self._searched_first),
             can_log=any(kept.can_log for kept in (program, *self._taken.values())),
+            neutrino=max(kept.neutrino for kept in (program, *self._taken.values())),
             warnings=tuple(dict.fromkeys(self.finder.warnings))[:MAX_WARNINGS],
         )
 

@@ -1,6 +1,8 @@
 """Takes copies of all that a call will deploy, and checks each against what the person approved."""
 
 import contextlib
+import os
+import posixpath
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,12 +17,15 @@ from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import ProgramFiles
 from qnx_workbench.runs.request import ProgramRequest, RunRequest, list_input_files
+from qnx_workbench.runs.worlds import NeutrinoUse, read_neutrino_use
 
 
 @dataclass(frozen=True)
 class InputFile:
     copy: Path
     sha256: str
+    neutrino: NeutrinoUse
+    """Of a program among the files, which another may start."""
 
 
 @dataclass(kw_only=True)
@@ -44,6 +49,11 @@ class PreparedRun:
         """Returns the same files, to be run with other faults or options."""
         request = replace(self.request, faults=faults, options=options or self.request.options)
         return replace(self, request=request)
+
+    def name_of(self, program: ProgramRequest) -> str:
+        """Returns the name of a program's file."""
+        files = self.programs.get(program)
+        return files.program.original.name if files else posixpath.basename(program.remote_binary or "")
 
     def keep_built(self, binaries: Mapping[ProgramRequest, Path], made: Callable[[Path], bool]) -> None:
         """Copies the programs and files that a build has `made`. Call this under that build's lock."""
@@ -107,7 +117,9 @@ class PreparedRun:
     def _keep_file(self, name: str, path: Path, approved: ApprovedFiles | None) -> None:
         copy = self.folder / "files" / secrets.token_hex(4)
         with as_deploy_failure(self.folder):
-            self.files[name] = InputFile(copy, copy_approved(path, copy, approved))
+            sha256 = copy_approved(path, copy, approved)
+            use = read_neutrino_use(copy.read_bytes()) if os.access(copy, os.X_OK) else NeutrinoUse.NONE
+            self.files[name] = InputFile(copy, sha256, use)
 
 
 @contextlib.contextmanager

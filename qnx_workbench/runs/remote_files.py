@@ -13,6 +13,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.results.runs import DeployedFile
 from qnx_workbench.runs.packages import LINK_BY_NAME, Package
+from qnx_workbench.runs.worlds import NEUTRINO_MARK, NeutrinoUse
 from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.targets.runner.frames import RunnerFrame
 from qnx_workbench.targets.target import Target
@@ -97,8 +98,10 @@ def check_remote_binary(path: str, roots: list[str]) -> None:
     raise invalid_argument("remote_binary", f"{path} {reason}.", hint, "path_not_allowed")
 
 
-async def examine_remote_binary(channel: RunnerChannel, path: str, roots: list[str]) -> tuple[str, str]:
-    """Checks that a program on the target may be run, and returns its real path and its SHA-256."""
+async def examine_remote_binary(
+    channel: RunnerChannel, path: str, roots: list[str]
+) -> tuple[str, str, NeutrinoUse]:
+    """Checks that a program on the target may be run. Returns its real path, its SHA-256 and its use."""
     check_remote_binary(path, roots)
     async with channel.command("describe", path) as pipe:
         answer = await pipe.answer()
@@ -106,14 +109,16 @@ async def examine_remote_binary(channel: RunnerChannel, path: str, roots: list[s
             raise WorkbenchError("file_not_found", f"{answer.text}.", "Find the program with file_list.")
         facts, header = answer.fields(), (await pipe.answer()).data
     # A root may itself be a link, as /tmp is on a stock QNX image.
-    script = 'for root; do (cd "$root" 2>/dev/null && pwd -P); done'
-    real_roots = await channel.target.transport.run(["sh", "-c", script, "sh", *roots])
-    check_remote_binary(facts["real_path"], [*roots, *real_roots.text.splitlines()])
+    script = 'file=$1; shift; for root; do (cd "$root" 2>/dev/null && pwd -P); done'
+    # On Linux, the status tells whether the program has the workbench's own library of QNX's calls.
+    script += f"; grep -qF '{NEUTRINO_MARK}' \"$file\"" if channel.target.os == "linux" else "; false"
+    said = await channel.target.transport.run(["sh", "-c", script, "sh", facts["real_path"], *roots])
+    check_remote_binary(facts["real_path"], [*roots, *said.text.splitlines()])
     if len(header) < 20 or not header.startswith(b"\x7fELF"):
         raise WorkbenchError("not_a_qnx_binary", f"{path} is not an ELF program.", "Scripts cannot be run.")
     if struct.unpack_from("<H", header, 18)[0] != _MACHINES[channel.target.arch]:
         raise WorkbenchError("arch_mismatch", f"{path} is not for {channel.target.arch}.", "Rebuild it.")
-    return facts["real_path"], facts["sha256"]
+    return facts["real_path"], facts["sha256"], NeutrinoUse.SERVED if said.ok else NeutrinoUse.NONE
 
 
 def _is_under(path: str, folders: list[str] | tuple[str, ...]) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import posixpath
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.model.results.runs import DeployedFile, RunAs, RunRecord
 from qnx_workbench.runs.packages import MAX_WARNINGS, Package
+from qnx_workbench.runs.placeholders import fill_placeholders
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.runs.remote_files import (
     check_confined,
@@ -23,6 +24,7 @@ from qnx_workbench.runs.remote_files import (
     upload_files,
 )
 from qnx_workbench.runs.request import ProgramRequest
+from qnx_workbench.runs.worlds import NeutrinoUse
 from qnx_workbench.targets.privileges import run_as
 from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, FrameField, RunnerFrame
@@ -39,11 +41,28 @@ class Staged:
     stager: "Stager"
     record: RunRecord
     package: Package | None
-    start: RunnerFrame
+    fields: tuple[FrameField, ...]
+    """Those of its start frame, but for its arguments."""
+    neutrino: NeutrinoUse
     placed: dict[str, DeployedFile]
     """The libraries in the working directory, which a program shares with its services."""
     labels: list[str]
     """The labels of the program and of its services so far, in a list that they share."""
+
+    @property
+    def start(self) -> RunnerFrame:
+        arguments = (("arg", word) for word in self.record.args)
+        return RunnerFrame.of("start", (*self.fields, *arguments), PROTOCOL_VERSION)
+
+    def among(self, pids: Mapping[str, int | None], neutrino: NeutrinoUse) -> "Staged":
+        """Returns it with what only its whole run tells: the services' `pids`, and the use of the library."""
+        record = replace(
+            self.record,
+            args=fill_placeholders(self.record.args, pids),
+            host_neutrino=bool(neutrino),
+            has_unenforced_calls=neutrino == NeutrinoUse.UNENFORCED,
+        )
+        return replace(self, record=record)
 
 
 class Stager:
@@ -85,12 +104,12 @@ class Stager:
             package = await files.package(target, name, directory / "bin", options.cwd)
             await check_loader_paths(self.channel, package)
             await self.upload(package)
-            remote_path = package.binary.remote_path
+            remote_path, neutrino = package.binary.remote_path, package.neutrino
         else:
             path, roots = program.remote_binary or "", remote_roots(self._host)
             if request.confined:
                 check_confined(self._host, target, path, "remote_binary")
-            remote_path, remote_sha256 = await examine_remote_binary(self.channel, path, roots)
+            remote_path, remote_sha256, neutrino = await examine_remote_binary(self.channel, path, roots)
             if prepared.approved and target.kind == "local":
                 prepared.approved.check(Path(remote_path), remote_sha256)
             make_private_directory(directory)
@@ -134,7 +153,7 @@ class Stager:
             ("path", remote_path),
             ("app", package.folder if package else None),
             ("library_path", package.folder if package and package.libraries else None),
-            *(("arg", word) for word in (program.remote_binary or remote_path, *program.args)),
+            ("arg", program.remote_binary or remote_path),
             *(("env", setting) for setting in record.env),
             ("cwd", record.working_directory),
             ("own_cwd", options.cwd is None),
@@ -150,8 +169,15 @@ class Stager:
             ("uid", record.run_as.uid if record.run_as else None),
             ("gid", record.run_as.gid if record.run_as else None),
         ]
-        start = RunnerFrame.of("start", fields + await self._target_fields(), PROTOCOL_VERSION)
-        return Staged(stager=self, record=record, package=package, start=start, placed=placed, labels=labels)
+        return Staged(
+            stager=self,
+            record=record,
+            package=package,
+            fields=(*fields, *await self._target_fields()),
+            neutrino=max([neutrino, *(file.neutrino for file in prepared.files.values())]),
+            placed=placed,
+            labels=labels,
+        )
 
     async def _target_fields(self) -> list[FrameField]:
         """Returns the fields of a start frame that are the same for every run on this target."""

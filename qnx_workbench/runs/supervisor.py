@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import logging
 import os
-import posixpath
 import secrets
 import socket
 import time
@@ -248,9 +247,8 @@ class Supervisor:
 
     def _choose_name(self, target: Target, prepared: PreparedRun, program: ProgramRequest) -> str:
         """Names a program. Where cores are named after programs, those that run at once must differ."""
-        files = prepared.programs.get(program)
-        name = files.program.original.name if files else posixpath.basename(program.remote_binary or "")
-        if not files or not target.system.dumper:
+        name = prepared.name_of(program)
+        if program not in prepared.programs or not target.system.dumper:
             return name
         return next(free for free in numbered(name) if (target.name, free) not in self._names_in_use.values())
 

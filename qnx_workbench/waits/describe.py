@@ -82,7 +82,7 @@ def describe_wait(thread: Thread, names: Names) -> str:
         # pidin leaves the last wait's text beside a thread that runs.
         return "" if thread.state in ("RUNNING", "READY") else text
     if awaited.tid is None:
-        return names.process(awaited.pid)
+        return names.process(awaited.pid) + (f": {thread.message}" if thread.message else "")
     other = names.thread(awaited.pid, awaited.tid, within=thread.pid)
     return other if thread.state == "JOIN" else f"held by {other}"
 

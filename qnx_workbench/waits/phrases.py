@@ -96,6 +96,8 @@ def phrase_wait(thread: Thread, names: Names) -> Phrase:
     if owner := thread.waits_for:
         own = (owner.pid, owner.tid) == (thread.pid, thread.tid) and thread.state != "JOIN"
         form = _FOR_ANOTHER.get(thread.state, "wait for a lock {}")
+        if thread.message:
+            return Phrase(f"{form.format(names.process(owner.pid))} ({thread.message})")
         return Phrase(form.format("held by the same thread" if own else what))
     for pattern, phrase in _BY_DETAIL if thread.blocked_on else ():
         if found := re.fullmatch(pattern, f"{thread.state} {thread.blocked_on}", re.S):

@@ -55,6 +55,8 @@ void platform_take_stacks(const struct frame *order, struct buffer *fields);
 
 /* Waits for the core if there should be one, and adds the fields that describe it. */
 void platform_report_core(bool expected, struct buffer *fields);
+/* Once the run's processes have ended: adds the fields of world_linux.h, if there are any. */
+void platform_report_messages(struct buffer *fields);
 /* Once the host has had the cores of a run: removes large ones that take up memory. */
 void platform_free_memory(const char *directory);
 

@@ -9,6 +9,7 @@
 #include "../crashes/release_linux.h"
 #include "../scan/scan_linux.h"
 #include "family_linux.h"
+#include "world_linux.h"
 
 #define UNTRACED_SETTING "QNX_WORKBENCH_UNTRACED=1"
 /* So that a storm of signals cannot hold up the output or the deadline. */
@@ -82,6 +83,7 @@ void platform_prepare(const struct request *request)
 {
     (void)request;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    world_hold();
 }
 
 size_t platform_kill_orphans(void)
@@ -266,6 +268,11 @@ void platform_report_core(bool expected, struct buffer *fields)
     if (killed && !sent_kill && !program.crash_signal && room_count_kills() > earlier_memory_kills)
         field_add(fields, "out_of_memory", "1");
     crashes_report_core(&program, expected, fields);
+}
+
+void platform_report_messages(struct buffer *fields)
+{
+    world_leave(fields);
 }
 
 void platform_free_memory(const char *run_directory)

@@ -241,6 +241,11 @@ void platform_report_core(bool expected, struct buffer *fields)
     waitpid(program, NULL, WNOHANG);
 }
 
+void platform_report_messages(struct buffer *fields)
+{
+    (void)fields;
+}
+
 void platform_free_memory(const char *directory)
 {
     (void)directory;

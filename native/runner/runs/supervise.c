@@ -304,6 +304,7 @@ static void report_end(struct run *run)
     field_add(&fields, "core_expected", "%d", core_expected);
     send_unsent(run);
     platform_report_core(core_expected, &fields);
+    platform_report_messages(&fields);
     field_add(&fields, "fatal_omitted", "%lld", fatal_count_omitted());
     output_finish(&fields);
     close_descriptor(&run->program.verdict);

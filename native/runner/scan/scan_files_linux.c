@@ -53,6 +53,10 @@ void scan_read_link(pid_t pid, const char *name, char *text, size_t size) {
     snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
     ssize_t length = readlink(path, text, size - 1);
     text[length < 0 ? 0 : length] = '\0';
+    /* A resource manager's path is a link to where native/neutrino/ has mounted it. */
+    static const char MOUNTS[] = "/dev/.mounts/";
+    if (!strncmp(text, MOUNTS, strlen(MOUNTS)))
+        memmove(text, text + strlen(MOUNTS) - 1, (size_t)length - strlen(MOUNTS) + 2);
 }
 
 bool scan_shares_our_ids(pid_t tid) {

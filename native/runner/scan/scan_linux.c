@@ -150,8 +150,9 @@ static void scan_thread(const struct scan *scan, pid_t pid, struct task *thread,
     describe_state(pid, thread->id, stat.state == 't' && stat.field[STOP_CODE] ? 'R' : stat.state, &wait);
     bool running = !strcmp(wait.state, "RUNNING");
     thread->unsettled = running || !strcmp(wait.state, "MUTEX") || !strncmp(wait.state, "RWLOCK", 6) ||
-                        !strcmp(wait.state, "BARRIER") || !strncmp(wait.awaits, "file_lock", 9);
-    bool enclosed = wait.timed != 1 && (*wait.awaits || wait.owner_tid);
+                        !strcmp(wait.state, "BARRIER") || !strncmp(wait.awaits, "file_lock", 9) ||
+                        !strcmp(wait.state, "SEND") || (!strcmp(wait.state, "REPLY") && wait.owner_pid);
+    bool enclosed = wait.timed != 1 && (*wait.awaits || wait.owner_pid);
     thread->wait = !strcmp(wait.state, "DEAD") ? ENDED : enclosed ? ENCLOSED : OPEN;
     long long policy = stat.field[POLICY], priority = stat.field[PRIORITY];
     snprintf(text, sizeof text, "T\t%d\t%d\t%s\t%lld\t%s\t%llu\t%ld\t%d\t%d\t%d", (int)pid, (int)thread->id,
@@ -234,6 +235,7 @@ static void scan_process(const struct scan *scan, struct task *process) {
         snprintf(directory, sizeof directory, "/proc/%d/task", (int)process->id);
         list_members(scan->out, process, directory);
     }
+    scan_forget_world();
     for (size_t i = 0; i < process->member_count; i++)
         scan_thread(scan, process->id, &process->members[i], ran);
     describe_interruptions(scan, process, ran);

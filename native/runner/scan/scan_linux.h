@@ -13,6 +13,7 @@
  *   t  pid  tid               the thread has gone
  *   end  PROCESSES_OF_OTHER_USERS
  *
+ * An `owner_pid` with no `owner_tid` is the server of a QNX message, which `blocked` then describes.
  * `timed` and `seconds_left` are -1 where unknown, and `caught_signals` is a mask in hex. `awaits` is empty
  * if anybody might end the wait. Otherwise it is one of:
  *
@@ -63,6 +64,10 @@ void scan_describe_wait(pid_t pid, pid_t tid, struct scan_wait *wait);
 void scan_describe_futex(pid_t pid, pid_t tid, const unsigned long long *argument, struct scan_wait *wait);
 void scan_describe_transfer(pid_t pid, pid_t tid, int fd, bool writes, struct scan_wait *wait);
 void scan_describe_poll(pid_t tid, unsigned long long address, size_t count, struct scan_wait *wait);
+/* Replaces `wait` if the thread is in one of QNX's calls. `path` is what it writes to or opens, or is empty. */
+void scan_describe_message(pid_t pid, pid_t tid, const char *path, struct scan_wait *wait);
+/* Call it before each process, whose pid may have been another's. */
+void scan_forget_world(void);
 void scan_describe_file_lock(pid_t pid, pid_t tid, int fd, struct scan_wait *wait);
 /* The time limit in the thread's timespec at `address`, which is 0 if it has none. */
 void scan_read_limit(pid_t tid, unsigned long long address, clockid_t clock, struct scan_wait *wait);

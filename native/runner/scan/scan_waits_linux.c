@@ -126,6 +126,11 @@ static void describe_call(pid_t pid, pid_t tid, const struct call *call, struct 
         describe_limit(tid, call, form, wait);
         describe_subject(pid, tid, call, form, wait);
     }
+    /* A message is a ppoll with a signal mask, or any call on a file. */
+    const char *path = strchr(wait->blocked_on, '/');
+    bool is_on_a_file = !*wait->awaits && (!strcmp(wait->state, "REPLY") || !strcmp(wait->state, "RECEIVE"));
+    if (is_on_a_file || (call->number == SYS_ppoll && call->argument[3]))
+        scan_describe_message(pid, tid, path && strncmp(wait->blocked_on, "read", 4) ? path : "", wait);
 }
 
 /* A wait that was stopped and continued keeps its arguments but loses its number. */
@@ -163,7 +168,7 @@ void scan_describe_wait(pid_t pid, pid_t tid, struct scan_wait *wait) {
     else
         describe_call(pid, tid, &call, wait);
     /* If the thread woke meanwhile, the owner may be the thread itself, and the time limit anything. */
-    if (!wait->owner_tid && wait->seconds_left < 0)
+    if (!wait->owner_pid && wait->seconds_left < 0)
         return;
     scan_read_task(pid, tid, "syscall", again, sizeof again);
     if (strcmp(text, again))

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
+#include "neutrino_abi_linux.h"
+
 const char BACKEND_OS[] = "linux";
 
 const struct attachment *attached;
@@ -31,9 +33,26 @@ int backend_stat(struct stat *status)
     return attached->replayed ? 0 : fstat(mounted.real, status);
 }
 
+static int forward_carried_devctl(struct request *request)
+{
+    const struct wire_ioctl *wire = request->native;
+    struct carried_devctl carried;
+    memcpy(&carried, wire + 1, wire->in_size);
+    carried.sent = (uint32_t)request->in_length;
+    memcpy(carried.data, request->in, request->in_length);
+    if (syscall(SYS_ioctl, request->handle->fd, (unsigned long)wire->cmd, &carried) < 0)
+        return -1;
+    request->result = carried.result;
+    request->out_length = request->out_capacity;
+    memcpy(request->out, carried.data, request->out_length);
+    return 0;
+}
+
 int backend_devctl(struct request *request)
 {
     const struct wire_ioctl *wire = request->native;
+    if (is_carried_devctl(wire))
+        return forward_carried_devctl(request);
     bool has_data = request->in_length || request->out_capacity;
     memcpy(request->out, request->in, request->in_length);
     /* Not ioctl(), whose command has another type in each libc. */

@@ -47,6 +47,11 @@ void transfer_forget(const struct handle *);
 /* ioctl_linux.c: serves an ioctl as `transfer_serve` serves a read or write. */
 void ioctl_serve(struct request *, pid_t tid, const struct wire_ioctl *);
 
+/* neutrino_linux.c: serves an ioctl that carries one of QNX's calls. Returns false for any other. */
+bool neutrino_serve(struct request *, const struct wire_ioctl *);
+/* The broker reads this name, so that the client keeps its place in the wait graph. */
+void neutrino_name_thread(pid_t client);
+
 /* reply_linux.c: answers the request `unique`. With an error, `head` and `data` are not sent. */
 void fuse_reply(uint64_t unique, int error, const void *head, size_t head_length, const void *data,
                 size_t length);

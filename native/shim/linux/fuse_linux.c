@@ -136,6 +136,7 @@ static void dispatch(const struct wire_request *header, struct bytes *buffer)
     const void *body = header + 1;
     struct request request = {.id = header->unique, .native = (void *)header};
     request.pid = header->tid ? caller_process((pid_t)header->tid) : 0;
+    neutrino_name_thread((pid_t)header->tid);
     switch (header->opcode) {
     case WIRE_INIT:
         on_init(header, body);
@@ -156,7 +157,8 @@ static void dispatch(const struct wire_request *header, struct bytes *buffer)
     case WIRE_IOCTL:
         request.op = OP_DEVCTL;
         request.handle = handle_of(body);
-        ioctl_serve(&request, (pid_t)header->tid, body);
+        if (!neutrino_serve(&request, body))
+            ioctl_serve(&request, (pid_t)header->tid, body);
         break;
     case WIRE_POLL:
         on_poll(request.id, body);

@@ -26,6 +26,17 @@ class RunAs:
     gid: int
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MessageInFlight:
+    """A QNX message whose server ended without answering it. `state` is its client's: SEND or REPLY."""
+
+    server_pid: int
+    client_pid: int
+    client_tid: int
+    state: str
+    message: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExitReport:
     """How a program ended, as the runner saw it."""
@@ -59,6 +70,9 @@ class ExitReport:
     """How many of its processes were still running when it exited, and were ended."""
     out_of_memory: bool | None = None
     """It got SIGKILL from outside the workbench, and the kernel ended a process for lack of memory."""
+    in_flight: tuple[MessageInFlight, ...] | None = None
+    broker_lost: bool | None = None
+    """The workbench's process that serves QNX's calls on Linux ended before the run did."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -130,6 +144,10 @@ class RunRecord:
     """Always true for a service, which is still needed when it detaches."""
     env: tuple[str, ...] = ()
     """NAME=value, for a later workbench to mask. After the run, only those that it may have stored."""
+    host_neutrino: bool = False
+    """Whether the workbench's own library serves QNX's calls, for it or for another program of its run."""
+    has_unenforced_calls: bool = False
+    """Whether one of those programs links a call that the library accepts and does not act on."""
     state: RunState = "running"
     pid: int | None = None
     runner_pid: int | None = None
@@ -296,6 +314,8 @@ class _Heading:
     summary: str
     run_id: str
     target: str
+    host_neutrino: bool | None = None
+    """QNX's calls were served on Linux: a test of logic, and never of timing or priority."""
 
 
 @dataclass(frozen=True, kw_only=True)

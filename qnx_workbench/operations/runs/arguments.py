@@ -20,11 +20,13 @@ MAX_ARGUMENT_BYTES = 64 * 1024
 MAX_STDIN_BYTES = 1024 * 1024
 MAX_SERVICES = 8
 _TARGET_PATH = re.compile(r"(/[A-Za-z0-9._+-]+)+")
+_NAME = re.compile(r"(?!/|.*\.\.)[ -~]{1,200}")
 _PROGRAM_FIELDS = ("source", "binary", "remote_binary")
 
 
 class Ready(Arguments):
     path: str | None = None
+    name: str | None = None
     output: str | None = None
     timeout_s: Annotated[float, Field(gt=0, le=300)] = DEFAULT_READY_TIMEOUT_S
 
@@ -151,10 +153,12 @@ def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -
     if service.ready and service.ready.path is not None:
         check = check_plain_path if service.ready.path.startswith("/") else check_relative_path
         check(service.ready.path, f"{prefix}ready.path")
-    if service.ready and not (service.ready.path or service.ready.output):
-        raise invalid_argument(
-            f"{prefix}ready", "is empty", "Give the `path` it creates or the `output` it prints."
-        )
+    if service.ready and service.ready.name is not None and not _NAME.fullmatch(service.ready.name):
+        hint = "Give it as name_attach gets it. For a resource manager's path, use `path`."
+        raise invalid_argument(f"{prefix}ready.name", f"{service.ready.name[:80]!r} is not a name", hint)
+    if service.ready and not (service.ready.path or service.ready.name or service.ready.output):
+        hint = "Give the `path` it creates, the `name` it attaches or the `output` it prints."
+        raise invalid_argument(f"{prefix}ready", "is empty", hint)
 
 
 def _check_program(program: ProgramArguments, prefix: str) -> None:

@@ -111,6 +111,7 @@ class RunPlanner:
             args=tuple(given.args or ()),
             env=given.env or {},
             ready_path=ready.path,
+            ready_name=ready.name,
             ready_output=ready.output,
             ready_timeout_s=ready.timeout_s,
         )

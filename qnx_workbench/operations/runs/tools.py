@@ -68,8 +68,9 @@ class RunTools:
         """Build, upload, run and explain in one call. Give one of: source (file or project; program picks an
         executable), binary (on the host), remote_binary (on the target), launch. Returns outcome, output,
         logs, `crash` (stacks, locals), `sanitizer`, `diagnosis` (deadlock, loop, leak). services start first,
-        are awaited until their ready path exists or output is printed, and stop after. files (workspace
-        paths, or {name there: path}) go into a private working directory; fetch comes from it.
+        are awaited until ready (path, attached name or output), and stop after; args take ${pid:SERVICE}.
+        files (workspace paths, or {name there: path}) go into a private working directory; fetch comes from
+        it.
         """
         given, planned = resolved
         await self.last.remember(call, given)

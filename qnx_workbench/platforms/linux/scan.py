@@ -128,6 +128,7 @@ class ThreadTable:
             share = min(100.0, max(0.0, round(100 * used / (self._scanned_at - since), 1)))
         if share:
             self._busy.add((pid, tid))
+        has_sent = owner_pid != "0" and owner_tid == "0"
         out_of_order = before is None and bool(threads) and tid < next(reversed(threads))
         threads[tid] = Thread(
             pid=pid,
@@ -138,8 +139,9 @@ class ThreadTable:
             priority=int(priority),
             policy=policy,
             state=state,
-            blocked_on=blocked_on or None,
-            waits_for=WaitsFor(int(owner_pid), int(owner_tid)) if owner_tid != "0" else None,
+            blocked_on=owner_pid if has_sent else blocked_on or None,
+            waits_for=WaitsFor(int(owner_pid), int(owner_tid) or None) if owner_pid != "0" else None,
+            message=blocked_on if has_sent else None,
             cpu_percent=share,
             cpu_time_s=cpu_time_s,
             times_blocked=None if blocks == "-1" else int(blocks),

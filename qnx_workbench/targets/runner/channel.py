@@ -136,8 +136,8 @@ class RunnerChannel:
             self._tasks.start(pipe.close_input())
 
     @contextlib.asynccontextmanager
-    async def command(self, *words: str) -> AsyncIterator[Pipe]:
-        pipe = await self.open(*words)
+    async def command(self, *words: str, launcher: Sequence[str] = ()) -> AsyncIterator[Pipe]:
+        pipe = await self.open(*words, launcher=launcher)
         try:
             yield pipe
         finally:

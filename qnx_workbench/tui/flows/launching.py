@@ -42,6 +42,7 @@ _RUN_HELP = {
     "interactive": "You can type at it.",
     "wait_for_children": "Follow a daemon or other children to their end.",
     "ready.path": "The service is ready once this path exists on the target.",
+    "ready.name": "The service is ready once it has attached this name with name_attach.",
     "ready.output": "The service is ready once it has printed this.",
     "ready.timeout_s": "How many seconds the service may take to get ready.",
     "build.system": "The build system, if not the one that the project's files name.",

@@ -18,6 +18,7 @@ from qnx_workbench.model.results.runs import Explanation, RunResult, ServiceResu
 from qnx_workbench.model.runs import Outcome
 from qnx_workbench.model.text import counted
 from qnx_workbench.runs.prepared import PreparedRun
+from qnx_workbench.workflows.runs.host_neutrino import LOGIC_ONLY
 from qnx_workbench.workflows.runs.quotes import quote_failure
 from qnx_workbench.workflows.runs.run import RunWorkflow
 
@@ -178,6 +179,8 @@ def _conclude(trials: list[Trial], untried: int, trace: str, baseline: _Baseline
     summary = f"{counted(len(trials), 'fault')} tried{': ' if trials else ''}{outcomes}."
     if untried:
         summary += f" The budget ran out with {untried} untried."
+    if baseline.run.host_neutrino:
+        summary += f" {LOGIC_ONLY}"
     notes = [*((baseline.run.explanation.faults and baseline.run.explanation.faults.notes) or ())]
     if baseline.output.varies:
         notes.append("The output differs between clean runs. What differs there was not compared.")
@@ -191,4 +194,5 @@ def _conclude(trials: list[Trial], untried: int, trace: str, baseline: _Baseline
         untried=untried,
         trace=trace,
         notes=tuple(notes) or None,
+        host_neutrino=baseline.run.host_neutrino,
     )

@@ -2,13 +2,11 @@
 
 import asyncio
 import contextlib
-import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from qnx_workbench.faults.shim import Shim
 from qnx_workbench.faults.shims import Shims
-from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.crashes import ThreadStack
 from qnx_workbench.model.errors import WorkbenchError
@@ -18,11 +16,13 @@ from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.runs.endings import STOP_FOR_SERVICE
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
+from qnx_workbench.runs.placeholders import check_placeholders
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.runs.request import ProgramRequest
-from qnx_workbench.runs.staging import Staged
+from qnx_workbench.runs.staging import Staged, numbered
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.targets.runner.channel import RunnerChannel, silence
+from qnx_workbench.runs.worlds import World
+from qnx_workbench.targets.runner.channel import silence
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.stacks import Dumps, LiveStacks, dump_and_stop, dump_runs
@@ -33,6 +33,7 @@ from qnx_workbench.workflows.runs.evidence import (
     gather_standing_faults,
 )
 from qnx_workbench.workflows.runs.observer import Observer, WaitOutcome
+from qnx_workbench.workflows.runs.readiness import await_ready
 from qnx_workbench.workflows.runs.summary import trouble_of, why_service_failed
 
 # Past its deadline and its wait for a core, an attached run that says nothing is taken to be cut off.
@@ -79,24 +80,30 @@ class RunGroups:
                 undo.callback(self.runs.abandon, staged.record.run_id)
                 return staged
 
+            names = _name_services(prepared)
             # All is uploaded first, so that a bad file stops the call before anything has run.
             staged = await stage(request.main, None)
             staged_services = [await stage(service, staged) for service in request.services]
+            neutrino = max(program.neutrino for program in (staged, *staged_services))
+            world = await World.of(target, staged.record.run_id, self.shims.launcher(target.name), neutrino)
             log = self.monitors.keep_log(target.name)
             cursor = log.stream.end
             log.mark(LogMark(mark="run_began", text=staged.record.program, run_id=staged.record.run_id))
-            launcher = self.shims.launcher(target.name)
             injected_before = await self.shims.count_standing(target.name)
             services: list[Run] = []
-            for service, staged_service in zip(request.services, staged_services, strict=True):
-                services.append(run := await self.runs.start(staged_service, launcher))
+            pids: dict[str, int | None] = {}
+            for name, service, waiting in zip(names, request.services, staged_services, strict=True):
+                services.append(run := await self.runs.start(waiting.among(pids, neutrino), world.launcher))
                 undo.push_async_callback(self.runs.discard, run)
-                if problem := await _await_ready(staged.stager.channel, run, service):
+                if problem := await await_ready(staged.stager.channel, world, run, service):
                     raise await self._not_ready(run, problem)
+                pids[name] = run.record.pid
             shim, end_of_shim = None, await undo.enter_async_context(contextlib.AsyncExitStack())
             if request.faults:
-                shim = await end_of_shim.enter_async_context(self.shims.for_run(target, request.faults))
-            main = await self.runs.start(staged, shim.launcher if shim else launcher)
+                own_shim = self.shims.for_run(target, request.faults, world.launcher)
+                shim = await end_of_shim.enter_async_context(own_shim)
+            launcher = (*world.launcher, *(shim.launcher if shim else ()))
+            main = await self.runs.start(staged.among(pids, neutrino), launcher)
             undo.pop_all()
         packages = filter(None, (program.package for program in (staged, *staged_services)))
         texts = dict.fromkeys(text for package in packages for text in package.warnings)
@@ -199,32 +206,14 @@ class RunGroups:
         self.monitors.keep_log(record.target).mark(LogMark(mark="run_ended", text=text, run_id=record.run_id))
 
 
-async def _await_ready(channel: RunnerChannel, run: Run, service: ProgramRequest) -> str | None:
-    """Waits for a service's sign of readiness. Returns why it is not ready, or None if it is."""
-    report_progress(f"Waiting for {run.record.program}")
-
-    def has_spoken() -> bool:
-        return run.heard or not service.ready_output
-
-    probe = asyncio.ensure_future(_await_path(channel, run, service.ready_path))
-    probe.add_done_callback(lambda _: run.notify())
-    try:
-        await run.wait_until(lambda: run.ended or (has_spoken() and probe.done()), service.ready_timeout_s)
-        found = probe.done() and probe.result()
-    finally:
-        probe.cancel()
-    # One that only sets things up may have exited, having given its sign.
-    did_well = run.record.result and run.record.result.exit_code == 0 and not run.record.failures
-    if did_well and not found:  # It may have exited before the probe could answer.
-        path = posixpath.join(run.record.working_directory, service.ready_path or "")
-        exists = ["sh", "-c", '[ -e "$1" ]', "sh", path]
-        found = service.ready_path is None or (await channel.target.transport.run(exists)).ok
-    if has_spoken() and found and (not run.ended or did_well):
-        return None
-    if run.ended:
-        return "ended before it was ready"
-    sign = f"create {service.ready_path}" if has_spoken() else f"print {service.ready_output!r}"
-    return f"did not {sign} within {service.ready_timeout_s:g} s"
+def _name_services(prepared: PreparedRun) -> list[str]:
+    """Returns each service's name in ${pid:SERVICE}, and checks every use of one."""
+    names: list[str] = []
+    for index, service in enumerate(prepared.request.services):
+        check_placeholders(service.args, names, f"services.{index}.args")
+        names.append(next(free for free in numbered(prepared.name_of(service)) if free not in names))
+    check_placeholders(prepared.request.main.args, names, "args")
+    return names
 
 
 async def _stop_services(services: Sequence[Run]) -> None:
@@ -263,13 +252,3 @@ def describe_service(run: Run, explanation: Explanation) -> ServiceResult:
         stderr_truncated=stderr_tail is not None or None,
         stopped_by=record.stopped_by,
     )
-
-
-async def _await_path(channel: RunnerChannel, run: Run, path: str | None) -> bool:
-    if path is None:
-        return True
-    try:
-        async with channel.command("await", posixpath.join(run.record.working_directory, path)) as pipe:
-            return await pipe.read() is not None
-    except WorkbenchError:
-        return False

@@ -16,6 +16,7 @@ from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.runner.frames import RunnerVanished
 from qnx_workbench.workflows.runs.group import RunGroup, RunGroups, describe_service
+from qnx_workbench.workflows.runs.host_neutrino import about_host_neutrino
 from qnx_workbench.workflows.runs.quotes import name_libraries
 from qnx_workbench.workflows.runs.summary import next_step, summarise
 
@@ -47,6 +48,7 @@ class RunWorkflow:
         return RunResult(
             run_id=record.run_id,
             target=record.target,
+            host_neutrino=record.host_neutrino or None,
             deployment=self._deployment(record, prepared.build),
             ending=record.result,
             explanation=explanation,
@@ -76,9 +78,11 @@ class RunWorkflow:
         return RunStarted(
             run_id=record.run_id,
             target=record.target,
+            host_neutrino=record.host_neutrino or None,
             deployment=self._deployment(record, prepared.build),
             summary=f"{record.program} was started as pid {record.pid}, for at most {record.deadline_s:g} s."
-            + _about_sdp_libraries(group),
+            + _about_sdp_libraries(group)
+            + "".join(f" {sentence}" for sentence in about_host_neutrino(record, Explanation())),
             state="running",
             pid=record.pid,
             runner_pid=record.runner_pid,

@@ -17,6 +17,7 @@ from qnx_workbench.model.results.runs import (
 from qnx_workbench.model.runs import Trouble
 from qnx_workbench.model.sanitizers import SanitizerReport
 from qnx_workbench.model.text import counted
+from qnx_workbench.workflows.runs.host_neutrino import BROKER_LOST, about_host_neutrino
 from qnx_workbench.workflows.runs.quotes import quote, quote_failure
 
 _ERROR = SEVERITY_NAMES.index("error")
@@ -53,7 +54,8 @@ def summarise(
     parts.append(_about_logged_errors(record, explanation))
     if explanation.faults:
         parts.append(summarise_faults(explanation.faults))
-    return " ".join(filter(None, [*parts, *(explanation.standing_faults or ())]))
+    parts += (*(explanation.standing_faults or ()), *about_host_neutrino(record, explanation))
+    return " ".join(filter(None, parts))
 
 
 def trouble_of(record: RunRecord, explanation: Explanation, stderr: str, stdout: str) -> Trouble | None:
@@ -63,6 +65,8 @@ def trouble_of(record: RunRecord, explanation: Explanation, stderr: str, stdout:
     failed = [service for service in explanation.services or () if _about_service(service)]
     if result and result.disconnected:
         return Trouble("link lost", _ending(record, result))
+    if result and result.broker_lost:
+        return Trouble("broker lost", BROKER_LOST)
     if findings:
         return Trouble(findings[0].kind, _about_sanitizers(findings))
     if caught:

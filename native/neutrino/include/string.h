@@ -1,0 +1,18 @@
+#include_next <string.h>
+
+#ifndef NEUTRINO_STRING_H
+#define NEUTRINO_STRING_H
+
+#include <neutrino/common.h>
+
+__BEGIN_NEUTRINO
+#if defined(__GLIBC__) && __GLIBC__ == 2 && __GLIBC_MINOR__ < 38
+#define NEUTRINO_LACKS_STRLCPY
+size_t strlcpy(char *to, const char *from, size_t size);
+size_t strlcat(char *to, const char *from, size_t size);
+#endif
+char *strlwr(char *text);
+char *strupr(char *text);
+__END_NEUTRINO
+
+#endif

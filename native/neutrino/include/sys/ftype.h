@@ -1,0 +1,6 @@
+#ifndef NEUTRINO_SYS_FTYPE_H
+#define NEUTRINO_SYS_FTYPE_H
+
+enum _file_type { _FTYPE_ALL = -1, _FTYPE_ANY, _FTYPE_FILE, _FTYPE_MOUNT = 11, _FTYPE_NAME };
+
+#endif

@@ -1,0 +1,2 @@
+#include_next <sys/types.h>
+#include <sys/platform.h>
