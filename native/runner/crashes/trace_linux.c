@@ -120,7 +120,7 @@ static bool may_pause(struct halt *halt, pid_t tid)
         return false;
     if (!halt->snapshot || !call_read(tid, &call))
         return true;
-    if (halt->snapshot->goes_on && call_would_be_cut_short(&call)) {
+    if ((halt->snapshot->goes_on && call_would_be_cut_short(&call)) || call_is_held_by_driver(&call, halt->snapshot->pid)) {
         pid_list_add(&halt->snapshot->unpaused, tid);
         return false;
     }

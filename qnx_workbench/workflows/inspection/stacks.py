@@ -52,8 +52,8 @@ _NEEDED = (
     "The states of its threads show what they wait for."
 )
 _UNPAUSED = (
-    "The locals and outer frames of thread {}, which was not paused, since that would cut its transfer "
-    "short. A run that reaches its deadline has the frames."
+    "The locals, and maybe outer frames, of thread {}, which was not paused: that would cut its transfer "
+    "short, or a resource manager holds it."
 )
 _STEPS = {
     "tool_missing": "Install gdb (apt install gdb gdb-multiarch), and try again.",
