@@ -169,12 +169,13 @@ class Stager:
             ("uid", record.run_as.uid if record.run_as else None),
             ("gid", record.run_as.gid if record.run_as else None),
         ]
+        helpers = prepared.files.values() if target.os == "linux" else ()
         return Staged(
             stager=self,
             record=record,
             package=package,
             fields=(*fields, *await self._target_fields()),
-            neutrino=max([neutrino, *(file.neutrino for file in prepared.files.values())]),
+            neutrino=max([neutrino, *(file.neutrino for file in helpers)]),
             placed=placed,
             labels=labels,
         )

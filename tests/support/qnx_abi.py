@@ -16,6 +16,7 @@ from tests.support.needs import PROJECT, need, recorded
 
 STANDINS = PROJECT / "tests/standins"
 HEADERS = STANDINS / "qnx/include"
+MESSAGE_PROGRAMS = (PROJECT / "native/selftest/conformance", PROJECT / "native/examples/messages")
 RELEASES = {"8.0": 800, "7.1": 710}
 # No recorded program of the release used these, so the other release's rows stand for them.
 FROM_THE_OTHER_RELEASE = {
@@ -39,16 +40,20 @@ GLIBC_SPELLINGS = re.compile(r"^__isoc\d\d_|^__errno_location$|^_GLOBAL_OFFSET_T
 
 
 def flags_for(release, headers=HEADERS):
+    if headers.parent.name == "neutrino":
+        return [f"-isystem{headers}"]
     folders = (STANDINS / "sdp/include", STANDINS / "sdp/mending", headers, PROJECT / "native/slog2")
     macros = (f"-D__QNX__={RELEASES[release]}", "-D__QNXNTO__", "-U__linux__")
     return [*macros, *(f"-isystem{each}" for each in folders)]
 
 
 def qnx_sources():
-    """All the C that is built for QNX. native/slog2 is Linux's replacement for a library that QNX has."""
+    """The C for QNX that the stand-ins cover. Left out are Linux's replacements for what QNX has, and
+    the programs that need all of its message passing, which are held to the headers of native/neutrino."""
     native = PROJECT / "native"
+    left_out = (native / "slog2", native / "neutrino", *MESSAGE_PROGRAMS)
     found = (each for each in native.rglob("*.c") if not each.stem.endswith("_linux"))
-    return sorted(each for each in found if each.parent != native / "slog2")
+    return sorted(each for each in found if not any(map(each.is_relative_to, left_out)))
 
 
 def unconfirmed():
@@ -106,6 +111,7 @@ class Headers:
     def __init__(self, release, folder, headers=HEADERS):
         self.release = release
         files = sorted(headers.rglob("*.h"), key=lambda each: each.name != "iofunc.h")
+        files = [each for each in files if "bits" not in each.parts]  # Only the C library includes those.
         (folder / "all.c").write_text("".join(f"#include <{each.relative_to(headers)}>\n" for each in files))
         debugging = ["-gdwarf-4", "-fno-eliminate-unused-debug-types", "-aux-info", "functions"]
         gcc = [need("gcc"), *flags_for(release, headers), *debugging, "-c", "all.c"]

@@ -317,12 +317,16 @@ static void on_polled(struct request *request, const struct outcome *outcome)
 static void on_outcome(void *sender, const struct outcome *outcome)
 {
     struct request *request = sender;
-    struct stat status = {0};
+    struct stat status = {.st_mode = S_IFCHR | 0666};
     request->message = NULL;
     if (request->step == _IO_CONNECT) {
         on_connected(request, outcome);
     } else if (request->step == _IO_NOTIFY) {
         on_polled(request, outcome);
+    } else if (request->step == _IO_STAT && (!outcome->error || outcome->error == ENOSYS)) {
+        /* Linux's programs ask for a status where QNX's do not, so a driver with no handler gets one. */
+        fuse_reply_attributes(request->mount, request->header.unique, flatten(outcome, &status, sizeof status));
+        end(request, EOK, NULL, 0, NULL, 0);
     } else if (outcome->error) {
         fail(request, outcome->error);
     } else if (request->step == _IO_LSEEK) {
@@ -334,9 +338,6 @@ static void on_outcome(void *sender, const struct outcome *outcome)
         on_controlled(request, outcome);
     } else if (request->step == _IO_SYNC) {
         end(request, EOK, "", 0, NULL, 0);
-    } else if (request->step == _IO_STAT) {
-        fuse_reply_attributes(request->mount, request->header.unique, flatten(outcome, &status, sizeof status));
-        end(request, EOK, NULL, 0, NULL, 0);
     } else {
         change_or_stat(request);
     }

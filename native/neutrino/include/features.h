@@ -5,6 +5,9 @@
 #if !defined(_POSIX_C_SOURCE) && !defined(_XOPEN_SOURCE) && !defined(_GNU_SOURCE)
 #define _XOPEN_SOURCE 700
 #endif
+#ifndef _LARGEFILE64_SOURCE
+#define _LARGEFILE64_SOURCE 1
+#endif
 /* Offsets have 64 bits anyway, and asking for them would rename functions that these headers replace. */
 #undef _FILE_OFFSET_BITS
 #undef _TIME_BITS

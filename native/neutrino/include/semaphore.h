@@ -7,6 +7,8 @@
 #include <time.h>
 
 __BEGIN_NEUTRINO
+NEUTRINO_REPLACES(sem_open);
+NEUTRINO_REPLACES(sem_unlink);
 int sem_timedwait_monotonic(sem_t *semaphore, const struct timespec *deadline);
 __END_NEUTRINO
 

@@ -22,4 +22,6 @@ ssize_t neutrino_pwrite(int fd, const void *data, size_t size, off_t offset);
 NEUTRINO_REFUSED(int, readcond, "QNX's character drivers");
 __END_NEUTRINO
 
+#include <process.h>
+
 #endif

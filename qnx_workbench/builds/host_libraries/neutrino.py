@@ -15,6 +15,8 @@ from qnx_workbench.host.locations import shipped
 
 _FLAGS = ("-O2", "-fPIC", "-DNEUTRINO_LIBRARY")
 _LAUNCHER = Path(__file__).with_name("launcher.sh")
+# QNX 7's gcc lets several files define one variable.
+_COMMON = "-fcommon"
 _OLD_C = "int *number(void) { return undeclared(); }\n"
 _OLD_C_WARNINGS = (
     *("implicit-function-declaration", "implicit-int", "int-conversion"),
@@ -41,7 +43,7 @@ async def provide_neutrino(job: Job) -> HostNeutrino:
     files = await asyncio.to_thread(sorted, (path for folder in folders for path in folder.rglob("*.[ch]")))
     launcher = await asyncio.to_thread(_LAUNCHER.read_text)
     headers = [f"-isystem{site.path(folder)}" for folder in include_folders()]
-    facts = (*_FLAGS, *headers, *IMPLIED_LIBRARIES, *(site.toolchain.cxx or ()), launcher, _INSTALL)
+    facts = (*_FLAGS, *headers, *IMPLIED_LIBRARIES, *(site.toolchain.cxx or ()), launcher, _INSTALL, _COMMON)
     key = await asyncio.to_thread(cache_key, site, files, facts)
     folder = make_private_directory(job.host.locations.cache / "native" / f"neutrino-{key}")
 
@@ -65,7 +67,7 @@ async def provide_neutrino(job: Job) -> HostNeutrino:
         await job.run([*site.toolchain.cc, *_FLAGS, *headers, "-c", *map(site.path, sources)], cwd=folder)
         objects = [f"{source.stem}.o" for source in sources]
         await job.run([site.toolchain.ar, "rcs", "libhost-neutrino.a", *objects], cwd=folder)
-        provided = library(await _find_old_c_flags(job, folder))
+        provided = library((_COMMON, *await _find_old_c_flags(job, folder)))
         await _install_wrappers(job, folder, provided, launcher)
         await site.write(folder / "ready", " ".join(provided.c_flags) + "\n")
         # They are the caller's business only when they fail.

@@ -19,11 +19,18 @@ from qnx_workbench.builds.outputs.artifacts import suitable_binary
 from qnx_workbench.builds.outputs.outdated import Edits
 from qnx_workbench.builds.project.files import SOURCE_SUFFIXES, read_start
 from qnx_workbench.debugger.line_tables import read_units
+from qnx_workbench.elf.binaries import read_symbols
 from qnx_workbench.model.builds import Diagnostic
 
 MAX_READ_ERRORS = 500
 
 _OF_QNX_TOOLS = re.compile(r"^[^#\n]*(\bqcc\b|\bq\+\+|gcc_nto|\bqconfig\.mk)", re.MULTILINE)
+_COMPILER = re.compile(r"^[ \t]*(?:CC|CXX)[ \t]*[:?]?=[ \t]*([^\s$]\S*)", re.MULTILINE)
+# They take a null id, a priority without privilege, or a name with slashes.
+_LENIENT_CALLS = (
+    *("pthread_create", "pthread_setschedparam", "pthread_setschedprio", "sched_setscheduler"),
+    *("sem_open", "mq_open", "shm_open"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ async def find_sign(job: Job, binaries: Sequence[Path], *, has_failed: bool) -> 
         ):
             return Sign(found.word, found)
     is_passed = await asyncio.to_thread(_passes_null_thread, job, binaries, errors)
-    return Sign("pthread_create") if is_passed else None
+    return Sign("pthread_create") if is_passed else await asyncio.to_thread(_lenient_call, job, binaries)
 
 
 def is_still_missing(job: Job, sign: Sign) -> bool:
@@ -99,6 +106,16 @@ async def _c_library_names(job: Job, provided: Provided) -> set[str]:
     script = 'text=$1; shift; printf %s "$text" | "$@" -D_GNU_SOURCE -E -dD -P -x c - 2>/dev/null'
     preprocessed = await job.ask("sh", "-c", script, "sh", text, *job.site.toolchain.cc)
     return await asyncio.to_thread(set, declared_names(preprocessed))
+
+
+def _lenient_call(job: Job, binaries: Sequence[Path]) -> Sign | None:
+    """Returns a call in which QNX allows more than Linux does, if the project has no compiler but QNX's."""
+    compilers = [name for path in job.inputs.build_files for name in _COMPILER.findall(read_start(path))]
+    if not compilers or not all(map(_OF_QNX_TOOLS.search, compilers)):
+        return None
+    suitable = (path for path in binaries if suitable_binary(path, job.site.toolchain))
+    called = {name for path in suitable for name in read_symbols(path)[1]}
+    return next((Sign(name) for name in _LENIENT_CALLS if name in called), None)
 
 
 def _passes_null_thread(job: Job, binaries: Sequence[Path], errors: list[Diagnostic]) -> bool:

@@ -56,6 +56,7 @@ _STEPS = (
     _Step("crash", SelftestContext.check_crash, _RUNS),
     _Step("deadlock", SelftestContext.check_deadlock, _RUNS),
     _Step("faults", SelftestContext.check_faults, (*_RUNS, "shim")),
+    _Step("messages", SelftestContext.check_messages, _RUNS),
 )
 _CLEANUP = _Step("cleanup", SelftestContext.check_cleanup, ("login",))
 

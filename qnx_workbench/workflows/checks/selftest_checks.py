@@ -2,6 +2,7 @@
 
 import asyncio
 import posixpath
+import re
 import secrets
 import shlex
 import shutil
@@ -35,6 +36,8 @@ BUFFER_SET = "selftest"
 DEADLINE_S = 2
 RUN_TIMEOUT_S = 60
 TYPING_S = 15
+CONFORMANCE = shipped("native") / "selftest/conformance"
+CONFORMANCE_TIMEOUT_S = 400
 FILE_BYTES = 256 * 1024
 _AWKWARD_ARGUMENTS = ("$(touch x)", 'it\'s "quoted"', "*", "two\nlines", "é\u2028", "")
 _CORE_OUT_OF_REACH = ("core_not_found", "copy_failed")
@@ -275,6 +278,24 @@ class SelftestContext:
         stall = replace(replay, scenario="on read nth=2 do delay 600000")
         fixed = await self._run_request(replace(base, main=await program("thermostat_fixed"), faults=stall))
         _require("Interrupted" in fixed.stderr, "A signal did not end a delayed read", fixed)
+
+    async def check_messages(self) -> str:
+        """Runs the conformance program. On QNX, what differs is a fault of the workbench's Linux library."""
+        assert self.name
+        folder = self.workspace / "conformance"
+        await asyncio.to_thread(shutil.copytree, CONFORMANCE, folder, dirs_exist_ok=True)
+        main = ProgramRequest(binary=Path((await self.build(folder.name)).artifacts[0].path))
+        options = RunOptions(timeout_s=CONFORMANCE_TIMEOUT_S)
+        run = await self._run_request(RunRequest(target=self.name, main=main, options=options))
+        verdicts = re.findall(r"^(\w+): (ok|skipped|differs):? ?(.*)", run.stdout, re.MULTILINE)
+        if differing := [f"{name}: {how}" for name, verdict, how in verdicts if verdict == "differs"]:
+            told = "; ".join(differing)
+            raise Wrong(f"{len(differing)} of {len(verdicts)} facts differ from what is expected. {told}")
+        _require(bool(verdicts) and run.ending.exit_code == 0, "The conformance program did not finish", run)
+        if reasons := [why for _, verdict, why in verdicts if verdict == "skipped"]:
+            held = f"{len(verdicts) - len(reasons)} facts hold, and {len(reasons)} were not tried"
+            raise Skipped(f"{held}: {reasons[0]}.", run.stderr.strip()[-500:] or _NEEDS_ROOT)
+        return f"all {len(verdicts)} facts of messages, pulses and resource managers hold"
 
     async def check_cleanup(self) -> str:
         """Removes the selftest's files. The runner and the shim stay, since every workbench shares them."""

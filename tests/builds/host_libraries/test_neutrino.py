@@ -97,6 +97,24 @@ async def test_a_shared_library_in_cxx_gets_it_too(build):
     assert (output_of(result), result["host_neutrino"], result["warning_count"]) == ("hello\n", True, 0)
 
 
+BY_POINTER = NULL_THREAD.replace("NULL, NULL, work", "id, NULL, work").replace(
+    "int main", "pthread_t *id;\nint main"
+)
+
+
+async def test_threads_in_a_project_with_no_compiler_but_qcc_are_qnxs(build):
+    rules = "CC = qcc -Vgcc_ntox86_64\napp: app.c\n\t$(CC) -o $@ $<\n"
+    result = await build({"Makefile": rules, "app.c": BY_POINTER})
+    assert (output_of(result), result["host_neutrino"]) == ("ran\n", True)
+    portable = await build({"Makefile": f"{rules}ifdef LINUX\nCC = gcc\nendif\n"})
+    assert portable["ok"] and "host_neutrino" not in portable
+
+
+async def test_two_files_may_define_one_variable_as_on_qnx_7(build):
+    result = await build({"app.c": f"{QNX_PROGRAM}int shared;\n", "other.c": "int shared;\n"})
+    assert output_of(result) == "0 qnx\n"
+
+
 SWITCHED = {
     "make": ({"Makefile": "app: part.o app.o\n\t$(CC) -o $@ $^\n"}, {}),
     "configured make": ({"Makefile": "CC = gcc\napp: part.o app.o\n", "config.status": ""}, {}),

@@ -17,6 +17,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 LIBC_ADDITIONS = HERE.parent / "qnx"
 PROJECT = HERE.parents[2]
+THREAD_POOLS = PROJECT / "native/neutrino/library/resmgr/pools.c"
 QNX_HEADERS = (HERE / "mending", LIBC_ADDITIONS / "include", PROJECT / "native/slog2")
 VARIANTS = [f"gcc_nto{arch}{suffix}" for arch in ("x86_64", "aarch64le") for suffix in ("", "_cxx", "_gpp")]
 MACROS = ["-D__QNX__=800", "-D__QNXNTO__", "-U__linux__", "-U__linux", "-Ulinux", "-U__gnu_linux__"]
@@ -62,7 +63,7 @@ def build_libraries(gcc, prefix, folder):
     """QNX's additions to libc, and libslog2. Made by whichever link comes first."""
     slog2 = PROJECT / "native/slog2"
     archives = {
-        "libc-additions.a": sorted(LIBC_ADDITIONS.glob("lib/*.c")),
+        "libc-additions.a": [*sorted(LIBC_ADDITIONS.glob("lib/*.c")), THREAD_POOLS],
         "libslog2.a": sorted(slog2.glob("*.c")),
         "libsocket.a": [],
         "libregex.a": [],

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from qnx_workbench.platforms.qnx.survey import TARGET_COMMANDS
+from qnx_workbench.workflows.checks import selftest_checks
 from qnx_workbench.workflows.checks.selftest_survey import HEADERS, LIBC
 from tests.support.fixtures.sdp import write_launcher
 from tests.support.fixtures.sudo import PASSWORD
@@ -25,6 +26,21 @@ def unproved(result):
     return {each["check"]: each["detail"] for each in result["checks"] if each["status"] != "passed"}
 
 
+@pytest.fixture
+def qnx_answers(tmp_path, monkeypatch):
+    """Stands in for the conformance program on QNX's kernel: `qnx_answers(*lines)` is what it prints."""
+    monkeypatch.setattr(selftest_checks, "CONFORMANCE", folder := tmp_path / "conformance")
+    folder.mkdir()
+
+    def answer(*lines):
+        status = int(any("differs" in line for line in lines))
+        prints = "".join(f"puts({json.dumps(line)}); " for line in lines)
+        (folder / "main.c").write_text(f"#include <stdio.h>\nint main(void) {{ {prints}return {status}; }}\n")
+
+    answer("constants: ok")
+    return answer
+
+
 @pytest.mark.fuse
 async def test_local_passes_saves_a_report_and_leaves_nothing(environment, workspace, tmp_path):
     need("gcc")
@@ -32,8 +48,8 @@ async def test_local_passes_saves_a_report_and_leaves_nothing(environment, works
     status, shown, _ = await run_cli(workspace, "selftest", "local", "--report", str(tmp_path / "report"))
     assert status == 0, shown
     report = json.loads((tmp_path / "report.json").read_text())
-    # Only a host without FUSE may skip faults. The guests show that check passing.
-    assert set(having("skipped", report)) <= {"faults"}
+    # Only a host without FUSE may skip these. The guests show them passing.
+    assert set(having("skipped", report)) <= {"faults", "messages"}
     assert {"threads", "files", "run", "deadline", "typing", "crash", "deadlock"} <= set(
         having("passed", report)
     )
@@ -52,11 +68,11 @@ async def test_local_passes_saves_a_report_and_leaves_nothing(environment, works
     assert status == 1 and "file_exists" in complaint
 
 
-async def test_the_qnx_path_is_exercised_and_its_unsure_commands_recorded(qnx_target, person):
+async def test_the_qnx_path_is_exercised_and_its_unsure_commands_recorded(qnx_target, qnx_answers, person):
     result = await person("selftest", target=qnx_target, raw=True)
     assert result["os"] == "qnx"
     # This target lets nobody attach a path, as QNX treats a login that is not root.
-    assert result["summary"] == "16 passed, 0 failed, 1 skipped.", str(unproved(result))
+    assert result["summary"] == "17 passed, 0 failed, 1 skipped.", str(unproved(result))
     assert "needs root" in unproved(result)["faults"]
     assert "-Vgcc_ntox86_64" in result["compiler_commands"][0]
     recorded = {each["command"]: each for each in result["raw"] if each["where"] == "target"}
@@ -69,8 +85,18 @@ async def test_the_qnx_path_is_exercised_and_its_unsure_commands_recorded(qnx_ta
     assert any("sshd-pregen: 0\nnoprompt: 0" in each for each in on_host.values())
 
 
+async def test_the_facts_in_which_a_qnx_differs_are_named(qnx_target, qnx_answers, capabilities):
+    context = selftest_checks.SelftestContext(capabilities, qnx_target, "qnx", "x86_64")
+    qnx_answers("constants: ok", "the_first_channel_is_one: differs: ChannelCreate(0) gave 2, not 1")
+    with pytest.raises(selftest_checks.Wrong, match=r"1 of 2 facts.* the_first_channel_is_one: .* gave 2"):
+        await context.check_messages()
+    qnx_answers("constants: ok", "a_pool_grows: skipped: this user may not attach a path")
+    with pytest.raises(selftest_checks.Skipped, match="1 were not tried: this user may not attach a path"):
+        await context.check_messages()
+
+
 async def test_qnxuser_skips_what_it_cannot_see_until_sudo_is_on(
-    qnxuser_target, qnxuser_sshd, qnx_userland, qnx_dumper, person
+    qnxuser_target, qnxuser_sshd, qnx_userland, qnx_dumper, qnx_answers, person
 ):
     qnx_dumper.cores.chmod(0o700)
     qnx_dumper.set("refuses-clients")

@@ -7,9 +7,12 @@
 #ifdef __cplusplus
 #define __BEGIN_NEUTRINO extern "C" {
 #define __END_NEUTRINO }
+#define NEUTRINO_BOOL bool
 #else
 #define __BEGIN_NEUTRINO
 #define __END_NEUTRINO
+/* A program may define `bool` in a way of its own. */
+#define NEUTRINO_BOOL _Bool
 #endif
 
 #if defined(__cplusplus) || __STDC_VERSION__ > 201710L

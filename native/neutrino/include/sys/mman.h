@@ -12,11 +12,14 @@
 #define MAP_PHYS NEUTRINO_REFUSED_VALUE(MAP_PHYS needs device memory)
 #define PROT_NOCACHE NEUTRINO_REFUSED_VALUE(PROT_NOCACHE needs device memory)
 #define SHM_CREATE_HANDLE_OPT_NOFD 1
+#define POSIX_TYPED_MEM_ALLOCATE 1
+#define POSIX_TYPED_MEM_ALLOCATE_CONTIG 2
 
 typedef unsigned long shm_handle_t;
 
 __BEGIN_NEUTRINO
 NEUTRINO_REPLACES(shm_open);
+NEUTRINO_REPLACES(shm_unlink);
 NEUTRINO_REFUSED(void *, mmap_device_memory, "device memory");
 NEUTRINO_REFUSED(int, munmap_device_memory, "device memory");
 NEUTRINO_REFUSED(uintptr_t, mmap_device_io, "device memory");

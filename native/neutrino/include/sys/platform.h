@@ -13,7 +13,7 @@ typedef uint8_t _Uint8t;
 typedef uint16_t _Uint16t;
 typedef uint32_t _Uint32t;
 typedef uint64_t _Uint64t;
-typedef uintptr_t _Uintptrt;
+typedef unsigned long _Uintptrt;
 typedef unsigned long _Sizet;
 typedef long _Ssizet;
 typedef long rcvid_t;

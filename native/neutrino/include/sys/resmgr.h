@@ -80,7 +80,7 @@ typedef struct _resmgr_io_funcs {
     NEUTRINO_HANDLER(shutdown, io_shutdown_t);
     NEUTRINO_HANDLER(mmap, io_mmap_t);
     NEUTRINO_HANDLER(msg, io_msg_t);
-    void *check_msg;
+    int (*check_msg)(const resmgr_context_t *, const resmgr_iomsgs_t *, NEUTRINO_BOOL, const RESMGR_OCB_T *);
     NEUTRINO_HANDLER(dup, io_dup_t);
     NEUTRINO_HANDLER(close_dup, io_close_t);
     NEUTRINO_HANDLER(lock_ocb, void);

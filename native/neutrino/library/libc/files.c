@@ -5,7 +5,6 @@
 #include <libgen.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #define MAX_CARRIED_BYTES ((IOCTL_SIZE_BITS >> 16) - sizeof(struct carried_devctl))
@@ -138,11 +137,6 @@ ssize_t neutrino_pwrite(int fd, const void *data, size_t size, off_t offset)
     struct positioned message = positioned(_IO_WRITE, size, offset);
     iov_t parts[] = {{&message, sizeof message}, {(void *)data, size}};
     return is_for_driver(result, fd) ? MsgSendv(fd, parts, 2, NO_PARTS) : result;
-}
-
-int neutrino_shm_open(const char *name, int flags, mode_t mode)
-{
-    return name == SHM_ANON ? memfd_create("anonymous", MFD_CLOEXEC) : shm_open(name, flags, mode);
 }
 
 int waitfor(const char *path, int limit_ms, int period_ms)

@@ -1,7 +1,18 @@
-/* Thread pools, which keep the number of waiting threads between two marks. */
-#include "../library.h"
+/* Thread pools, which keep the number of waiting threads between two marks.
+ * It is written as a program would be, on the public headers alone, so its threads get their priorities. */
+#undef NEUTRINO_LIBRARY
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <sys/iofunc.h>
 
+#include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
 #include <sys/dispatch.h>
+
+#define AT_LEAST_ONE(count) ((count) > 1 ? (count) : 1)
 
 struct worker {
     thread_pool_t *pool;
@@ -28,7 +39,7 @@ static int add_threads(thread_pool_t *pool, int count)
 {
     for (int i = 0; i < count && pool->threads < pool->attributes.maximum && !pool->is_ending; i++) {
         pthread_t id;
-        int detach_state = PTHREAD_CREATE_JOINABLE, error = neutrino_pthread_create(&id, pool->attributes.attr, work, pool);
+        int detach_state = PTHREAD_CREATE_JOINABLE, error = pthread_create(&id, pool->attributes.attr, work, pool);
         if (error)
             return error;
         if (pool->attributes.attr)
@@ -47,7 +58,7 @@ static void begin_handling(struct worker *worker)
     pthread_mutex_lock(&pool->lock);
     worker->is_waiting = false;
     if (--pool->waiting < pool->attributes.lo_water)
-        add_threads(pool, max(pool->attributes.increment, 1));
+        add_threads(pool, AT_LEAST_ONE(pool->attributes.increment));
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -56,7 +67,7 @@ static bool wait_again(struct worker *worker)
 {
     thread_pool_t *pool = worker->pool;
     pthread_mutex_lock(&pool->lock);
-    worker->is_waiting = !pool->is_ending && pool->waiting < max(pool->attributes.hi_water, 1);
+    worker->is_waiting = !pool->is_ending && pool->waiting < AT_LEAST_ONE(pool->attributes.hi_water);
     pool->waiting += worker->is_waiting;
     pthread_mutex_unlock(&pool->lock);
     return worker->is_waiting;
@@ -97,7 +108,7 @@ static void *work(void *address)
 {
     thread_pool_t *pool = address;
     if (pool->attributes.tid_name)
-        neutrino_pthread_setname_np(0, pool->attributes.tid_name);
+        pthread_setname_np(pthread_self(), pool->attributes.tid_name);
     struct worker worker = {pool, pool->attributes.context_alloc(pool->attributes.handle), true, NULL};
     pthread_mutex_lock(&pool->lock);
     worker.next = pool->workers;
@@ -126,10 +137,10 @@ int thread_pool_start(void *address)
     unsigned flags = pool->flags;
     pthread_mutex_lock(&pool->lock);
     pool->threads = pool->waiting = flags & POOL_FLAG_USE_SELF ? 1 : 0;
-    int error = add_threads(pool, max(pool->attributes.lo_water, 1) - pool->waiting);
+    int error = add_threads(pool, AT_LEAST_ONE(pool->attributes.lo_water) - pool->waiting);
     pthread_mutex_unlock(&pool->lock);
     if (error)
-        return (int)with_errno(-error);
+        return errno = error, -1;
     if (flags & POOL_FLAG_USE_SELF)
         work(pool);
     if (flags & (POOL_FLAG_USE_SELF | POOL_FLAG_EXIT_SELF))
@@ -148,7 +159,7 @@ int thread_pool_limits(thread_pool_t *pool, int low, int high, int maximum, int 
     limits->increment = increment < 0 ? limits->increment : (unsigned short)increment;
     int error = pool->threads ? add_threads(pool, limits->lo_water - pool->waiting) : EOK;
     pthread_mutex_unlock(&pool->lock);
-    return (int)with_errno(-error);
+    return error ? (errno = error, -1) : 0;
 }
 
 /* Any waiting thread may be the one that wakes, so they are woken one at a time. */

@@ -9,7 +9,7 @@
 typedef struct _dispatch dispatch_t;
 typedef union _dispatch_context dispatch_context_t;
 typedef struct _resmgr_context message_context_t;
-typedef struct standin_pool thread_pool_t;
+typedef struct _thread_pool thread_pool_t;
 
 enum _file_type { _FTYPE_ANY };
 #define _RESMGR_FLAG_BEFORE 0x1
@@ -30,8 +30,12 @@ typedef struct _thread_pool_attr {
     int (*handler_func)(THREAD_POOL_PARAM_T *);
     THREAD_POOL_PARAM_T *(*context_alloc)(dispatch_t *);
     void (*context_free)(THREAD_POOL_PARAM_T *);
+    pthread_attr_t *attr;
     unsigned short lo_water, increment, hi_water, maximum;
+    const char *tid_name;
 } thread_pool_attr_t;
+#define POOL_FLAG_EXIT_SELF 0x1
+#define POOL_FLAG_USE_SELF 0x2
 
 dispatch_t *dispatch_create(void);
 dispatch_context_t *dispatch_context_alloc(dispatch_t *);

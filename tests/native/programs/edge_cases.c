@@ -1,0 +1,209 @@
+/* What the library must do beyond the conformance program: Linux's side of it, and the small calls. */
+#include "../../../native/selftest/conformance/checks.h"
+
+#include <atomic.h>
+#include <libgen.h>
+#include <process.h>
+#include <semaphore.h>
+#include <setjmp.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/procmgr.h>
+#include <sys/syscall.h>
+#include <sys/syspage.h>
+
+static struct pair pair;
+
+static void small_calls(void)
+{
+    char text[4];
+    unsigned bits = 6;
+    EXPECT(strlcpy(text, "abcdef", sizeof text), 6);
+    EXPECT(strlcat(strcpy(text, "a"), "bcd", sizeof text), 4);
+    EXPECT_TEXT(strupr(text), "ABC");
+    EXPECT(atomic_clr_value(&bits, 2), 6);
+    atomic_toggle(&bits, 5);
+    EXPECT(atomic_add_value(&bits, 1), 1);
+    uint64_t began = ClockCycles();
+    EXPECT(delay(5), 0);
+    EXPECT((ClockCycles() - began) * 1000 / SYSPAGE_ENTRY(qtime)->cycles_per_sec >= 5, 1);
+    EXPECT_ERROR(ClockTime(CLOCK_REALTIME, &began, NULL), EPERM);
+    EXPECT(ftruncate(shm_open(SHM_ANON, O_RDWR | O_CREAT, 0600), 10), 0);
+    char name[48];
+    snprintf(name, sizeof name, "/dev/sem/edge/%d", (int)getpid());
+    EXPECT(sem_open(name, O_CREAT, 0600, 1) != SEM_FAILED && sem_unlink(name) == 0, 1);
+    EXPECT(WEXITSTATUS(spawnlp(P_WAIT, "sh", "sh", "-c", "exit ${QNX_WORKBENCH_WORLD:+3}", NULL)), 3);
+}
+
+static void *report_priority(void *unused)
+{
+    struct sched_param parameters;
+    int policy;
+    pthread_getschedparam(0, &policy, &parameters);
+    EXPECT(policy, SCHED_FIFO);
+    EXPECT(parameters.sched_curpriority, 200);
+    EXPECT(syscall(SYS_sched_getscheduler, 0), SCHED_OTHER);
+    return unused;
+}
+
+static void priorities_are_recorded_and_never_applied(void)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
+    pthread_attr_setschedpolicy(&attributes, SCHED_FIFO);
+    pthread_attr_setschedparam(&attributes, &(struct sched_param){.sched_priority = 200});
+    EXPECT(pthread_create(&thread, &attributes, report_priority, NULL), EOK);
+    pthread_join(thread, NULL);
+    EXPECT(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 200}), SCHED_RR);
+    report_priority(NULL);
+}
+
+static int is_set;
+
+static void *set_and_wake(void *unused)
+{
+    pthread_sleepon_lock();
+    is_set = 1;
+    pthread_sleepon_signal(&is_set);
+    pthread_sleepon_unlock();
+    return unused;
+}
+
+static void sleepon(void)
+{
+    pthread_t waker;
+    pthread_sleepon_lock();
+    EXPECT(pthread_sleepon_timedwait(&is_set, MILLISECOND), ETIMEDOUT);
+    pthread_create(&waker, NULL, set_and_wake, NULL);
+    while (!is_set)
+        pthread_sleepon_wait(&is_set);
+    pthread_sleepon_unlock();
+    pthread_join(waker, NULL);
+}
+
+static void send_a_pulse(int number)
+{
+    MsgSendPulse(pair.coid, -1, 7, number);
+}
+
+static void a_handler_can_call_during_a_call(void)
+{
+    struct sender sender = {.text = "a"};
+    char text[8];
+    pair = make_pair(0);
+    sender.coid = pair.coid;
+    signal(SIGUSR1, send_a_pulse);
+    start_sending(&sender);
+    MsgReceive(pair.chid, text, sizeof text, NULL);
+    pthread_kill(sender.thread, SIGUSR1);
+    EXPECT(next_pulse(pair.chid).code, 7);
+    await_sender(&sender);
+    EXPECT(sender.error, EINTR);
+}
+
+static sigjmp_buf escape;
+
+static void jump(int number)
+{
+    siglongjmp(escape, number);
+}
+
+static void a_handler_can_jump_out_of_a_call(void)
+{
+    static int round;
+    pair = make_pair(0);
+    signal(SIGALRM, jump);
+    for (round = 0; round < 10; round++)
+        if (!sigsetjmp(escape, 1)) {
+            ualarm(2000, 0);
+            next_pulse(pair.chid);
+        }
+    signal(SIGALRM, SIG_DFL);
+    alarm(30);
+    MsgSendPulse(pair.coid, -1, 8, 0);
+    EXPECT(next_pulse(pair.chid).code, 8);
+}
+
+static void a_daemon_keeps_its_channel(void)
+{
+    pair = make_pair(0);
+    EXPECT(procmgr_daemon(0, PROCMGR_DAEMON_NODEVNULL) != -1, 1);
+    for (int fd = 3; fd < 1024; fd++)
+        close(fd);
+    MsgSendPulse(pair.coid, -1, 9, 0);
+    EXPECT(next_pulse(pair.chid).code, 9);
+}
+
+static void receive_and_exec(void)
+{
+    char text[8];
+    MsgReceive(name_attach(NULL, "replaced", 0)->chid, text, sizeof text, NULL);
+    execlp("sleep", "sleep", "600", NULL);
+}
+
+static void an_exec_ends_a_channel(void)
+{
+    int coid;
+    in_child(receive_and_exec);
+    while ((coid = name_open("replaced", 0)) == -1)
+        delay(1);
+    EXPECT_ERROR(MsgSend(coid, "a", 1, NULL, 0), ESRCH);
+}
+
+static void bounds_and_bad_arguments(void)
+{
+    void *unreadable = mmap(NULL, 65 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    int sent = 0;
+    pair = make_pair(0);
+    EXPECT_ERROR(MsgSend(pair.coid, unreadable, 65 << 20, NULL, 0), EMSGSIZE);
+    EXPECT_ERROR(MsgSend(pair.coid, unreadable, 8, NULL, 0), EFAULT);
+    EXPECT_ERROR(MsgSend(STDOUT_FILENO, "a", 1, NULL, 0), EBADF);
+    EXPECT(name_attach(NULL, "../escape", 0) ? EOK : errno, EINVAL);
+    EXPECT_ERROR(resmgr_attach(dispatch_create(), NULL, "/dev/../etc/x", _FTYPE_ANY, 0, NULL, NULL, NULL), EINVAL);
+    while (MsgSendPulse(pair.coid, -1, 1, sent) == 0)
+        sent++;
+    EXPECT(errno, EAGAIN);
+    EXPECT(sent, 65536);
+}
+
+static int answer_with_type(message_context_t *context, int type, unsigned flags, void *handle)
+{
+    (void)flags, (void)handle;
+    return MsgReply(context->rcvid, type, NULL, 0);
+}
+
+static void a_pool_can_be_destroyed(void)
+{
+    uint16_t type = 0x1234;
+    dispatch_t *dispatch = dispatch_create();
+    message_attach(dispatch, &(message_attr_t){.flags = MSG_FLAG_DEFAULT_FUNC}, 0, 0, answer_with_type, NULL);
+    thread_pool_attr_t attributes = {dispatch,
+                                     dispatch_block,
+                                     dispatch_unblock,
+                                     dispatch_handler,
+                                     dispatch_context_alloc,
+                                     dispatch_context_free,
+                                     .lo_water = 3,
+                                     .hi_water = 4,
+                                     .maximum = 5};
+    thread_pool_t *pool = thread_pool_create(&attributes, 0);
+    EXPECT(thread_pool_start(pool), 0);
+    EXPECT(MsgSend(message_connect(dispatch, MSG_FLAG_SIDE_CHANNEL), &type, sizeof type, NULL, 0), type);
+    EXPECT(thread_pool_destroy(pool), 0);
+    EXPECT(dispatch_destroy(dispatch), 0);
+}
+
+const struct check PULSE_CHECKS[1], FILE_CHECKS[1], MESSAGE_CHECKS[] = {
+    CHECK(small_calls),
+    CHECK(priorities_are_recorded_and_never_applied),
+    CHECK(sleepon),
+    CHECK(a_handler_can_call_during_a_call),
+    CHECK(a_handler_can_jump_out_of_a_call),
+    CHECK(a_daemon_keeps_its_channel),
+    CHECK(an_exec_ends_a_channel),
+    CHECK(bounds_and_bad_arguments),
+    CHECK(a_pool_can_be_destroyed),
+    {NULL, NULL},
+};
