@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qnx_workbench.builds.host_libraries.decisions import Decision
 from qnx_workbench.builds.host_libraries.neutrino import provide_neutrino
-from qnx_workbench.builds.host_libraries.signs import find_sign, is_still_missing
+from qnx_workbench.builds.host_libraries.signs import Sign, find_guarded, find_sign, is_still_missing
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.builds.systems.table import find_inputs, shell_outputs
@@ -20,29 +20,32 @@ async def build_as_needed(job: Job, recipe: Recipe) -> list[Path]:
     if job.site.toolchain.conventions.has_neutrino:
         return await recipe.system.build(job, recipe)
     decision = Decision(job, recipe.system.describe(recipe, job.host.workspace))
-    if await asyncio.to_thread(decision.stands):
-        return await _build_with_neutrino(job, recipe)
+    if not (sign := await asyncio.to_thread(decision.recall)):
+        try:
+            binaries = await recipe.system.build(job, recipe)
+        except StepFailed:
+            if not (sign := await find_sign(job, [], has_failed=True)):
+                raise
+        else:
+            if not (sign := await find_sign(job, binaries, has_failed=False)):
+                return binaries
+        await asyncio.to_thread(decision.remember, sign)
+        await asyncio.to_thread(_discard_attempt, job, recipe)
+    return await _build_with_neutrino(job, recipe, decision, sign)
+
+
+async def _build_with_neutrino(job: Job, recipe: Recipe, decision: Decision, sign: Sign) -> list[Path]:
+    job.neutrino = await provide_neutrino(job, as_qnx=sign.as_qnx)
     try:
-        binaries = await recipe.system.build(job, recipe)
+        return await recipe.system.build(job, recipe)
     except StepFailed:
-        if not (sign := await find_sign(job, [], has_failed=True)):
+        if sign.as_qnx or not (guarded := await asyncio.to_thread(find_guarded, job)):
+            if await asyncio.to_thread(is_still_missing, job, sign):
+                await asyncio.to_thread(decision.forget)
             raise
-    else:
-        if not (sign := await find_sign(job, binaries, has_failed=False)):
-            return binaries
-    await asyncio.to_thread(decision.remember, sign.word)
+    await asyncio.to_thread(decision.remember, guarded)
     await asyncio.to_thread(_discard_attempt, job, recipe)
-    try:
-        return await _build_with_neutrino(job, recipe)
-    except StepFailed:
-        if await asyncio.to_thread(is_still_missing, job, sign):
-            await asyncio.to_thread(decision.forget)
-        raise
-
-
-async def _build_with_neutrino(job: Job, recipe: Recipe) -> list[Path]:
-    job.neutrino = await provide_neutrino(job)
-    return await recipe.system.build(job, recipe)
+    return await _build_with_neutrino(job, recipe, decision, guarded)
 
 
 def _discard_attempt(job: Job, recipe: Recipe) -> None:

@@ -52,11 +52,13 @@ static void on_received(struct receiver *receiver, struct message *message, cons
     if (!(receiver->channel->flags & _NTO_CHF_FIXED_PRIORITY))
         thread->priority = packet.priority = (int16_t)(pulse ? pulse : &message->entry)->priority;
     if (pulse) {
+        thread->taken_chid = receiver->channel->chid;
+        thread->taken_pulse = *pulse;
         answer(thread, packet, &pulse->pulse, sizeof pulse->pulse, -1);
         return;
     }
     message->info.msglen = (int64_t)min((size_t)message->info.srcmsglen, thread->room);
-    packet.value = message->rcvid;
+    packet.value = thread->taken_rcvid = message->rcvid;
     packet.info = message->info;
     answer(thread, packet, message->data, (size_t)message->info.msglen, -1);
 }
@@ -105,6 +107,19 @@ static int64_t interrupt(struct thread *thread)
         receiver_leave(&thread->receiver);
         on_received(&thread->receiver, NULL, NULL, EINTR);
     }
+    return ANSWERED_LATER;
+}
+
+static int64_t give_up(struct thread *thread)
+{
+    struct message *message = message_find(thread->pid, thread->taken_rcvid);
+    struct channel *channel = channel_find(thread->pid, thread->taken_chid);
+    const struct entry *taken = &thread->taken_pulse;
+    receiver_leave(&thread->receiver);
+    if (message)
+        message_fail(message, ERESTART);
+    if (channel)
+        pulse_send(channel, taken->pulse.scoid, taken->priority, taken->pulse.code, taken->pulse.value.sival_long);
     return ANSWERED_LATER;
 }
 
@@ -236,6 +251,8 @@ static int64_t perform(struct call *call)
         return receive(call);
     case INTERRUPT:
         return interrupt(thread);
+    case GIVE_UP:
+        return give_up(thread);
     case REPLY:
     case FAIL:
     case READ:
@@ -292,7 +309,8 @@ static void serve(struct call *call)
 {
     struct thread *thread = call->thread;
     struct packet *packet = &call->packet;
-    if (packet->operation != INTERRUPT) {
+    if (packet->operation < INTERRUPT) {
+        thread->taken_rcvid = thread->taken_chid = 0;
         thread->answer_in_file = packet->answer_in_file;
         thread->room = packet->room;
         thread->priority = packet->operation == SEND_PULSE ? thread->priority : packet->priority;
@@ -315,14 +333,15 @@ static void on_input(struct source *source)
     call.size = call.packet.size;
     bool is_waiting = call.thread->sending || call.thread->receiver.link.next;
     bool is_sound = !error && call.size <= (file < 0 ? MAX_PACKET_BYTES : MAX_MESSAGE_BYTES) &&
-                    (!is_waiting || call.packet.operation == INTERRUPT);
+                    (!is_waiting || call.packet.operation >= INTERRUPT);
     if (is_sound && file >= 0 && (call.data = calloc(1, call.size + 1)))
         pieces_read(file, &(iov_t){call.data, call.size}, 1);
     if (is_sound && call.data)
         call.data[call.size] = '\0';
+    /* A socket that was closed with an answer unread says so first, and then gives its last packets. */
     if (is_sound)
         serve(&call);
-    else if (error != EAGAIN)
+    else if (error != EAGAIN && error != ECONNRESET)
         thread_leave(call.thread);
     if (file >= 0)
         close(file);

@@ -75,8 +75,8 @@ struct open_file *open_file_find(int64_t number);
 
 /* fuse_requests.c */
 void request_begin(struct request *request);
-/* Ends it at once with EINTR. Its server hears of that as of a client that has gone. */
-void request_abandon(struct request *request);
+/* Ends it at once. Its server hears of that as of a client that has gone. */
+void request_abandon(struct request *request, int error);
 void open_file_release(struct open_file *file);
 
 /* fuse_mounts.c. These return 0, or minus an errno value. `path` is made plain in place. */

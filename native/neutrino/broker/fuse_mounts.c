@@ -4,7 +4,7 @@
 #include "namespace.h"
 #include "threads.h"
 
-enum { WIRE_ACCESS = 34, MAX_PAGES = MAX_TRANSFER / 4096 };
+enum { WIRE_FLUSH = 25, WIRE_ACCESS = 34, MAX_PAGES = MAX_TRANSFER / 4096 };
 /* Linux tells of an interruption once, so a request that goes on waiting is looked at this often. */
 #define SIGNAL_CHECK_PERIOD (20 * MILLISECOND)
 #define BIT_OF(signal) (1ull << ((signal)-1))
@@ -98,7 +98,7 @@ static void check_signals(struct alarm *alarm)
         unsigned long long caught = number_after(status, "\nSigCgt:", 16);
         pending &= ~number_after(status, "\nSigBlk:", 16) & ~number_after(status, "\nSigIgn:", 16);
         if (!is_there || pending & ~caught & ~HARMLESS_SIGNALS) {
-            request_abandon(request);
+            request_abandon(request, EINTR);
             return;
         }
         is_signalled = pending & caught;
@@ -108,6 +108,26 @@ static void check_signals(struct alarm *alarm)
         request->was_interrupted = true;
         message_unblock(request->message, EINTR);
     }
+}
+
+static bool waits_on_a_closed_descriptor(const struct request *request)
+{
+    char text[64], path[64];
+    unsigned fd;
+    uint32_t opcode = request->header.opcode;
+    read_proc(request->tid, "syscall", text, sizeof text);
+    if ((opcode != WIRE_READ && opcode != WIRE_WRITE && opcode != WIRE_IOCTL) || sscanf(text, "%*d %x", &fd) != 1)
+        return false;
+    snprintf(path, sizeof path, "/proc/%d/fd/%u", (int)request->tid, fd);
+    return readlink(path, text, sizeof text) < 0 && errno == ENOENT;
+}
+
+/* On QNX a close ends the calls that other threads are making on that descriptor. On Linux they would go on. */
+static void end_calls_after_close(int64_t open_number)
+{
+    EACH(struct request, request, &requests)
+        if (request->file->number == open_number && waits_on_a_closed_descriptor(request))
+            request_abandon(request, EBADF);
 }
 
 static struct request *find_request(const struct mount *mount, uint64_t unique)
@@ -135,6 +155,10 @@ static void serve(struct mount *mount, const struct wire_request *header)
     case WIRE_STATFS:
         fuse_reply(mount, header->unique, EOK, NO_BLOCKS, sizeof NO_BLOCKS, NULL, 0);
         return;
+    case WIRE_FLUSH:
+        end_calls_after_close((int64_t)*first);
+        fuse_reply(mount, header->unique, EOK, NULL, 0, NULL, 0);
+        return;
     case WIRE_RELEASE:
         fuse_reply(mount, header->unique, EOK, NULL, 0, NULL, 0);
         open_file_release(open_file_find((int64_t)*first));
@@ -151,7 +175,7 @@ static void serve(struct mount *mount, const struct wire_request *header)
         fuse_reply_attributes(mount, header->unique, &(struct stat){.st_mode = S_IFREG | 0666, .st_uid = geteuid(), .st_gid = getegid()});
     else if (header->opcode < sizeof CALLS / sizeof *CALLS && CALLS[header->opcode])
         take_request(mount, header);
-    else /* Flush, extended attributes and the like, for which Linux has its own answer. */
+    else /* Extended attributes and the like, for which Linux has its own answer. */
         fuse_reply(mount, header->unique, ENOSYS, NULL, 0, NULL, 0);
 }
 

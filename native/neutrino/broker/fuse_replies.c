@@ -31,12 +31,12 @@ void fuse_reply(const struct mount *mount, uint64_t unique, int error, const voi
     write_to_linux(mount, header, (iov_t){(void *)head, error ? 0 : head_size}, (iov_t){(void *)data, error ? 0 : size});
 }
 
-/* Linux lets two writes wait at once only within the file's length. This raises that length, and also makes
- * Linux keep it, in place of the one in the reply that follows. stat() still shows the reply's. */
+/* Linux lets two writes wait at once only within the length of the file. Storing a byte far out raises it, and makes
+ * Linux keep that length over the one in the reply that follows. stat() still shows the reply's. */
 void fuse_allow_parallel_writes(struct mount *mount)
 {
-    uint64_t stored[3] = {1, BEYOND_ANY_WRITE + ++mount->lengths_told, 0};
-    write_to_linux(mount, (struct wire_reply){.error = NOTICE_OF_DATA}, (iov_t){stored, sizeof stored}, (iov_t){0});
+    uint64_t stored[3] = {1, BEYOND_ANY_WRITE + ++mount->lengths_told, 1};
+    write_to_linux(mount, (struct wire_reply){.error = NOTICE_OF_DATA}, (iov_t){stored, sizeof stored}, (iov_t){"", 1});
 }
 
 void fuse_reply_attributes(struct mount *mount, uint64_t unique, const struct stat *status)

@@ -84,10 +84,10 @@ static void fail(struct request *request, int error)
     end(request, error, NULL, 0, NULL, 0);
 }
 
-void request_abandon(struct request *request)
+void request_abandon(struct request *request, int error)
 {
     message_abandon(request->message);
-    fail(request, EINTR);
+    fail(request, error);
 }
 
 static void send_step(struct request *request, const void *head, size_t head_size, const void *data, size_t size, size_t room)

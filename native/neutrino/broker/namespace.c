@@ -185,7 +185,7 @@ static int link_part(char *part, size_t slash, uid_t user)
     bool for_another = user != geteuid() && strcmp(folder, "/dev") != 0;
     if (for_another)
         setfsuid(user);
-    int result = symlink(target, part) == 0 || is_ours(AT_FDCWD, part) ? 0 : -errno;
+    int result = symlink(target, part) == 0 || (errno == EEXIST && is_ours(AT_FDCWD, part)) ? 0 : -errno;
     if (for_another)
         setfsuid(geteuid());
     if ((result == -EACCES || result == -EROFS) && !for_another && slash && copy_folder(folder, folder))

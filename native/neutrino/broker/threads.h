@@ -17,6 +17,9 @@ struct thread {
     size_t room;
     struct message *sending;
     struct receiver receiver;
+    /* What that call has received: a rcvid, or a pulse on a channel. */
+    int taken_rcvid, taken_chid;
+    struct entry taken_pulse;
 };
 
 extern struct link threads;

@@ -15,14 +15,27 @@
 __BEGIN_NEUTRINO
 /* QNX takes null pointers, and 0 for the calling thread, where the C library's declarations forbid them. */
 int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*start)(void *), void *argument);
+int neutrino_pthread_create_narrow(int *id, const pthread_attr_t *attributes, void *(*start)(void *), void *argument);
 int neutrino_pthread_getschedparam(pthread_t id, int *policy, struct sched_param *parameters);
 int neutrino_pthread_setname_np(pthread_t id, const char *name);
 int neutrino_pthread_getname_np(pthread_t id, char *name, size_t size);
 #ifndef NEUTRINO_LIBRARY
+#ifdef __cplusplus
 #define pthread_create neutrino_pthread_create
+#else
+/* On QNX an id is an int, and C programs keep it in one. */
+#define pthread_create(id, ...)                                                                              \
+    (__extension__ _Generic((id), int *: neutrino_pthread_create_narrow, default: neutrino_pthread_create))(id, __VA_ARGS__)
+#endif
 #define pthread_getschedparam neutrino_pthread_getschedparam
 #define pthread_setname_np neutrino_pthread_setname_np
 #define pthread_getname_np neutrino_pthread_getname_np
+#endif
+NEUTRINO_REPLACES(pthread_join);
+NEUTRINO_REPLACES(pthread_detach);
+NEUTRINO_REPLACES(pthread_cancel);
+#if defined(_POSIX_C_SOURCE) && _POSIX_C_SOURCE >= 199506L
+NEUTRINO_REPLACES(pthread_kill);
 #endif
 NEUTRINO_REPLACES(pthread_setschedparam);
 NEUTRINO_REPLACES(pthread_setschedprio);

@@ -5,7 +5,12 @@
 
 #include <neutrino/common.h>
 
+/* Releases before 8 have these. */
+#define stricmp strcasecmp
+#define strnicmp strncasecmp
+
 __BEGIN_NEUTRINO
+int memicmp(const void *first, const void *second, size_t size);
 #if defined(__GLIBC__) && __GLIBC__ == 2 && __GLIBC_MINOR__ < 38
 #define NEUTRINO_LACKS_STRLCPY
 size_t strlcpy(char *to, const char *from, size_t size);

@@ -63,7 +63,9 @@ enum operation {
     MOUNT_PATH,       /* data: the path -> data: where it is mounted, or why it cannot be */
     ATTACH_PATH,      /* id: chid, value: handle, code: flags, data: the path -> data: why it cannot be */
     DETACH_PATH,      /* value: handle */
-    INTERRUPT,        /* A signal came during the call. This has no answer of its own. */
+    /* These two come during a call, and have no answer of their own. */
+    INTERRUPT,        /* A signal came. */
+    GIVE_UP,          /* The thread will not read its call's answer, so what that received is queued again. */
 };
 
 struct packet {

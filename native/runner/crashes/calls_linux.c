@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 
 #include "../platform/procfs_linux.h"
-#include "../scan/scan_linux.h"
 
 bool call_read(pid_t tid, struct call *call)
 {
@@ -45,17 +44,6 @@ bool call_would_be_cut_short(const struct call *call)
         return call->arguments[2] & MSG_WAITALL;
     }
     return false;
-}
-
-bool call_is_held_by_driver(const struct call *call, pid_t pid)
-{
-    struct scan_wait wait;
-    /* MsgSend waits in ppoll, which a pause does not disturb. */
-    if (call->number == SYS_futex || call->number == SYS_ppoll)
-        return false;
-    scan_forget_world();
-    scan_describe_wait(pid, call->tid, &wait);
-    return wait.owner_pid && !wait.owner_tid;
 }
 
 static bool has_signal_to_handle(pid_t tid)

@@ -14,8 +14,6 @@ struct call {
 bool call_read(pid_t tid, struct call *call);
 /* Whether a pause could make the call return with only a part of its data transferred. */
 bool call_would_be_cut_short(const struct call *call);
-/* Whether it waits for a resource manager of native/neutrino/. It cannot stop until that has answered. */
-bool call_is_held_by_driver(const struct call *call, pid_t pid);
 /* Has the stopped thread make its call again if the pause made that fail with EINTR, as epoll_wait does. */
 void call_repeat_if_interrupted(const struct call *call);
 /* A stopped thread's registers. Of one that sleeps in a call, only `pc` and `sp`; the rest are zero. */

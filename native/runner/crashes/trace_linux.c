@@ -120,7 +120,8 @@ static bool may_pause(struct halt *halt, pid_t tid)
         return false;
     if (!halt->snapshot || !call_read(tid, &call))
         return true;
-    if ((halt->snapshot->goes_on && call_would_be_cut_short(&call)) || call_is_held_by_driver(&call, halt->snapshot->pid)) {
+    bool is_held = halt->snapshot->is_held && halt->snapshot->is_held(halt->snapshot->pid, tid, call.number);
+    if (is_held || (halt->snapshot->goes_on && call_would_be_cut_short(&call))) {
         pid_list_add(&halt->snapshot->unpaused, tid);
         return false;
     }

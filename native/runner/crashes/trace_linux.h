@@ -52,6 +52,8 @@ struct snapshot {
     const char *path;
     /* The process is to go on, so a thread whose transfer a pause would cut short is left asleep. */
     bool goes_on;
+    /* Says that a thread could not stop in the system call that it is in. May be NULL. */
+    bool (*is_held)(pid_t pid, pid_t tid, long call);
     /* Those threads. The caller frees the list. */
     struct pid_list unpaused;
     /* What write_core returned, and else its errno. */

@@ -30,8 +30,10 @@ static int64_t began_at;
 static void add_snapshots(struct snapshot *snapshots, size_t count, struct buffer *fields)
 {
     char executables[MAX_DUMPED_PROCESSES][PATH_MAX];
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         proc_executable(snapshots[i].pid, executables[i]);
+        snapshots[i].is_held = world_holds_thread;
+    }
     trace_snapshots(&program, snapshots, count);
     for (size_t i = 0; i < count; i++) {
         long pid = snapshots[i].pid;

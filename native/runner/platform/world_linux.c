@@ -1,6 +1,9 @@
 #include "world_linux.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "../scan/scan_linux.h"
 
 #define MEMBER_VARIABLE "QNX_WORKBENCH_WORLD_MEMBER"
 #define PATIENCE_MS 5000
@@ -13,6 +16,17 @@ void world_hold(void)
     member = number ? atoi(number) : -1;
     fcntl(member, F_SETFD, FD_CLOEXEC);
     unsetenv(MEMBER_VARIABLE);
+}
+
+bool world_holds_thread(pid_t pid, pid_t tid, long call)
+{
+    struct scan_wait wait;
+    /* MsgSend waits in ppoll, which a pause does not disturb. */
+    if (call == SYS_futex || call == SYS_ppoll)
+        return false;
+    scan_forget_world();
+    scan_describe_wait(pid, tid, &wait);
+    return wait.owner_pid && !wait.owner_tid;
 }
 
 void world_leave(struct buffer *fields)

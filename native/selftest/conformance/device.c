@@ -6,11 +6,18 @@ char device_path[48];
 static iofunc_attr_t device;
 static iofunc_notify_t watchers[3];
 static receipt_t held[MAX_HELD];
+static iofunc_ocb_t *holders[MAX_HELD];
 static struct device_counts counts;
 static pthread_barrier_t meeting;
 static char line[64];
 static size_t line_size;
 static int ready[2], own_coid, own_code;
+
+static void forget_held(int index)
+{
+    held[index] = held[--counts.held];
+    holders[index] = holders[counts.held];
+}
 
 static int on_read(resmgr_context_t *context, io_read_t *message, iofunc_ocb_t *ocb)
 {
@@ -18,6 +25,7 @@ static int on_read(resmgr_context_t *context, io_read_t *message, iofunc_ocb_t *
     if (error != EOK || (!line_size && (nonblocking || counts.held == MAX_HELD)))
         return error != EOK ? error : EAGAIN;
     if (!line_size) {
+        holders[counts.held] = ocb;
         held[counts.held++] = context->rcvid;
         return _RESMGR_NOREPLY;
     }
@@ -49,7 +57,7 @@ static int on_unblock(resmgr_context_t *context, io_pulse_t *message, iofunc_ocb
     for (int i = 0; i < counts.held; i++)
         if (held[i] == RECEIPT_IN(*message)) {
             MsgError(held[i], -1);
-            held[i] = held[--counts.held];
+            forget_held(i);
         }
     return _RESMGR_NOREPLY;
 }
@@ -64,6 +72,11 @@ static int on_close(resmgr_context_t *context, void *reserved, iofunc_ocb_t *ocb
 {
     iofunc_attr_lock(&device);
     iofunc_notify_remove(context, watchers);
+    for (int i = 0; i < counts.held; i++)
+        if (holders[i] == ocb) {
+            MsgError(held[i], EBADF);
+            forget_held(i--);
+        }
     iofunc_attr_unlock(&device);
     return iofunc_close_ocb_default(context, reserved, ocb);
 }

@@ -86,6 +86,18 @@ static void a_signal_or_a_timeout_ends_a_read(void)
     EXPECT(count().held, 0);
 }
 
+static void a_close_ends_a_read_of_another_thread(void)
+{
+    pthread_t reader;
+    int error;
+    open_device();
+    pthread_create(&reader, NULL, read_a_line, &error);
+    AWAIT(count().held == 1);
+    close(fd);
+    pthread_join(reader, NULL);
+    EXPECT(error, EBADF);
+}
+
 static void *write_soon(void *unused)
 {
     delay(20);
@@ -161,6 +173,7 @@ const struct check FILE_CHECKS[] = {
     CHECK(devctl_carries_data_and_a_result),
     CHECK(a_read_waits_for_a_write_on_the_same_descriptor),
     CHECK(a_signal_or_a_timeout_ends_a_read),
+    CHECK(a_close_ends_a_read_of_another_thread),
     CHECK(poll_waits_for_the_driver),
     CHECK(ionotify_sends_a_pulse),
     CHECK(a_descriptor_takes_messages),

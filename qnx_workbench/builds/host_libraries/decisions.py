@@ -9,12 +9,20 @@ import os
 from collections.abc import Iterable, Mapping
 
 from qnx_workbench.builds.host_libraries.mentions import find_definitions, find_uses
+from qnx_workbench.builds.host_libraries.signs import Sign
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.files import fingerprint
 from qnx_workbench.host.stored import StoredFormat
 
 KEPT_DECISIONS = 500
-_FORMAT = StoredFormat(1, lambda fields: (str(fields["word"]), set(fields["uses"]), fields["surroundings"]))
+_FORMAT = StoredFormat(
+    1,
+    lambda fields: (
+        Sign(fields["word"], as_qnx=fields["as_qnx"]),
+        set(fields["uses"]),
+        fields["surroundings"],
+    ),
+)
 
 
 class Decision:
@@ -25,23 +33,23 @@ class Decision:
         name = _digest([str(job.host.workspace.root), dict(request), site.target_name, site.toolchain.cc])
         self._path = job.host.locations.cache / "needs-neutrino" / f"{name}.json"
 
-    def stands(self) -> bool:
-        """Whether an earlier build's sign is still in the project, and still means the same."""
+    def recall(self) -> Sign | None:
+        """Returns an earlier build's sign, if it is still in the project and still means the same."""
         if not (stored := _FORMAT.load(self._path)):
-            return False
-        word, uses, surroundings = stored
+            return None
+        sign, uses, surroundings = stored
+        word = sign.word
         now = {_digest(use): use.guards for use in find_uses(self._inputs, word)}
         if uses <= now.keys() and surroundings == self._surroundings(word, (now[use] for use in uses)):
-            return True
+            return sign
         self.forget()
-        return False
+        return None
 
-    def remember(self, word: str) -> None:
-        uses = find_uses(self._inputs, word)
-        surroundings = self._surroundings(word, (use.guards for use in uses))
-        _FORMAT.save(
-            self._path, {"word": word, "uses": sorted(map(_digest, uses)), "surroundings": surroundings}
-        )
+    def remember(self, sign: Sign) -> None:
+        uses = find_uses(self._inputs, sign.word)
+        surroundings = self._surroundings(sign.word, (use.guards for use in uses))
+        fields = {"uses": sorted(map(_digest, uses)), "surroundings": surroundings}
+        _FORMAT.save(self._path, {"word": sign.word, "as_qnx": sign.as_qnx, **fields})
         with contextlib.suppress(FileNotFoundError):  # Another build may be doing the same.
             for old in sorted(self._path.parent.glob("*.json"), key=os.path.getmtime)[:-KEPT_DECISIONS]:
                 old.unlink()

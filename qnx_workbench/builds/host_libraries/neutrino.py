@@ -14,6 +14,7 @@ from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.locations import shipped
 
 _FLAGS = ("-O2", "-fPIC", "-DNEUTRINO_LIBRARY")
+_MACROS_OF_QNX = ("-D__QNX__=800", "-D__QNXNTO__")
 _LAUNCHER = Path(__file__).with_name("launcher.sh")
 # QNX 7's gcc lets several files define one variable.
 _COMMON = "-fcommon"
@@ -32,9 +33,12 @@ for name in $2; do ! command -v "$name" >/dev/null || ln -sf ../with-neutrino "b
 """
 
 
-async def provide_neutrino(job: Job) -> HostNeutrino:
-    """Puts the headers, the archive and the compilers' wrappers at the job's site."""
-    site = job.site
+async def provide_neutrino(job: Job, *, as_qnx: bool) -> HostNeutrino:
+    """Puts the headers, the archive and the compilers' wrappers at the job's site.
+
+    With `as_qnx`, the project gets the macros by which it recognises QNX.
+    """
+    site, macros = job.site, _MACROS_OF_QNX if as_qnx else ()
     folders = [
         *include_folders(),
         shipped("native") / "neutrino/library",
@@ -43,7 +47,16 @@ async def provide_neutrino(job: Job) -> HostNeutrino:
     files = await asyncio.to_thread(sorted, (path for folder in folders for path in folder.rglob("*.[ch]")))
     launcher = await asyncio.to_thread(_LAUNCHER.read_text)
     headers = [f"-isystem{site.path(folder)}" for folder in include_folders()]
-    facts = (*_FLAGS, *headers, *IMPLIED_LIBRARIES, *(site.toolchain.cxx or ()), launcher, _INSTALL, _COMMON)
+    facts = (
+        *_FLAGS,
+        *headers,
+        *IMPLIED_LIBRARIES,
+        *(site.toolchain.cxx or ()),
+        launcher,
+        _INSTALL,
+        _COMMON,
+        *macros,
+    )
     key = await asyncio.to_thread(cache_key, site, files, facts)
     folder = make_private_directory(job.host.locations.cache / "native" / f"neutrino-{key}")
 
@@ -52,7 +65,7 @@ async def provide_neutrino(job: Job) -> HostNeutrino:
             key=key,
             folder=site.path(folder),
             # The macro has a build tool that compares commands compile again when the headers change.
-            compile_flags=(*headers, f"-D__NEUTRINO_HEADERS=0x{key}"),
+            compile_flags=(*headers, *macros, f"-D__NEUTRINO_HEADERS=0x{key}"),
             c_flags=old_c_flags,
             link_flags=(f"-L{site.path(folder)}", "-lhost-neutrino", "-pthread", "-lrt"),
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.missing import Missing, find_missing
-from qnx_workbench.builds.host_libraries.mentions import guards_by_line
+from qnx_workbench.builds.host_libraries.mentions import find_definitions, guards_by_line
 from qnx_workbench.builds.host_libraries.provided import (
     QNX_LIBRARIES,
     Provided,
@@ -23,8 +23,10 @@ from qnx_workbench.elf.binaries import read_symbols
 from qnx_workbench.model.builds import Diagnostic
 
 MAX_READ_ERRORS = 500
+MAX_SOUGHT_NAMES = 3
 
 _OF_QNX_TOOLS = re.compile(r"^[^#\n]*(\bqcc\b|\bq\+\+|gcc_nto|\bqconfig\.mk)", re.MULTILINE)
+_QNX_MACRO = re.compile(r"\b__QNX(NTO)?__\b")
 _COMPILER = re.compile(r"^[ \t]*(?:CC|CXX)[ \t]*[:?]?=[ \t]*([^\s$]\S*)", re.MULTILINE)
 # They take a null id, a priority without privilege, or a name with slashes.
 _LENIENT_CALLS = (
@@ -40,6 +42,8 @@ class Sign:
     word: str
     missing: Missing | None = None
     """What the plain build said of it. The library has not helped if a build with it says the same."""
+    as_qnx: bool = False
+    """The project builds only where it finds QNX's macros."""
 
 
 async def find_sign(job: Job, binaries: Sequence[Path], *, has_failed: bool) -> Sign | None:
@@ -51,8 +55,29 @@ async def find_sign(job: Job, binaries: Sequence[Path], *, has_failed: bool) -> 
             job, missing, provided
         ):
             return Sign(found.word, found)
+    if refusal := await asyncio.to_thread(_refusal_of_linux, errors):
+        return refusal
     is_passed = await asyncio.to_thread(_passes_null_thread, job, binaries, errors)
     return Sign("pthread_create") if is_passed else await asyncio.to_thread(_lenient_call, job, binaries)
+
+
+def find_guarded(job: Job) -> Sign | None:
+    """Returns what a failed build with the library lacked because it lies under #ifdef __QNX__. It blocks."""
+    errors = _errors(job)
+    for missing in list(dict.fromkeys(_missing(errors)))[:MAX_SOUGHT_NAMES]:
+        places = find_definitions(job.inputs, missing.word, ()) if missing.kind == "name" else ()
+        if any(_QNX_MACRO.search(guard) for place in places for guard in place.guards):
+            return Sign(missing.word, missing, as_qnx=True)
+    return _refusal_of_linux(errors)
+
+
+def _refusal_of_linux(errors: list[Diagnostic]) -> Sign | None:
+    """Returns a sign for an #error that stops every build but QNX's."""
+    for error in (error for error in errors[:MAX_READ_ERRORS] if error.message.startswith("#error")):
+        lines = list(guards_by_line(read_start(Path(error.file or ""))))[(error.line or 1) - 1 :]
+        if lines and any(map(_QNX_MACRO.search, lines[0][1][-1:])):
+            return Sign("#error", as_qnx=True)
+    return None
 
 
 def is_still_missing(job: Job, sign: Sign) -> bool:

@@ -110,6 +110,26 @@ async def test_threads_in_a_project_with_no_compiler_but_qcc_are_qnxs(build):
     assert portable["ok"] and "host_neutrino" not in portable
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        f'{NEEDS}#if defined(__QNXNTO__)\n#define WAY "qnx"\n#endif\n',
+        '#ifndef __QNX__\n#error For QNX only\n#endif\n#define WAY "qnx"\n',
+    ],
+    ids=["a name", "an #error"],
+)
+async def test_a_project_that_builds_only_with_qnxs_macros_gets_them(build, start):
+    rules = "app: app.c\n\t$(CC) -o $@ $<\n"
+    program = f"{start}#include <stdio.h>\nint main(void) {{ return fputs(WAY, stdout) < 0; }}\n"
+    assert output_of(await build({"Makefile": rules, "app.c": program})) == "qnx"
+    assert "app.c" not in compiled(await build({}))
+
+
+async def test_any_other_can_keep_its_hardware_under_them(build):
+    hardware = "#ifdef __QNX__\nint wait_for_it(void) { return InterruptWait(0, 0); }\n#endif\n"
+    assert output_of(await build({"app.c": QNX_PROGRAM + hardware})) == "0 qnx\n"
+
+
 async def test_two_files_may_define_one_variable_as_on_qnx_7(build):
     result = await build({"app.c": f"{QNX_PROGRAM}int shared;\n", "other.c": "int shared;\n"})
     assert output_of(result) == "0 qnx\n"

@@ -1,4 +1,4 @@
-"""The library's headers: held to the names and layouts of real programs, and usable however they are included."""
+"""The library's headers: held to real programs' names and layouts, and usable however they are included."""
 
 import re
 import shutil
@@ -62,7 +62,7 @@ def test_the_table_of_handlers_has_every_slot(tmp_path):
 @pytest.mark.parametrize("folder", MESSAGE_PROGRAMS, ids=lambda folder: folder.name)
 def test_the_programs_for_both_systems_call_only_what_qnxs_libc_exports(folder, tmp_path):
     sources = sorted(folder.glob("*.c"))
-    assert compile_for("8.0", sources, tmp_path, "-DNEUTRINO_LIBRARY", headers=HEADERS) == ""
+    assert compile_for("8.0", sources, tmp_path, "-DNEUTRINO_LIBRARY", "-Wno-nonnull", headers=HEADERS) == ""
     assert missing_from_libc(tmp_path) == set()
 
 

@@ -60,6 +60,20 @@ static void priorities_are_recorded_and_never_applied(void)
     report_priority(NULL);
 }
 
+static void *give_back(void *argument)
+{
+    return argument;
+}
+
+static void an_id_fits_in_an_int(void)
+{
+    int ids[2] = {0, 7};
+    void *result;
+    EXPECT(pthread_create(&ids[0], NULL, give_back, ids), EOK);
+    EXPECT(pthread_join(ids[0], &result), EOK);
+    EXPECT(result == ids && ids[1] == 7, 1);
+}
+
 static int is_set;
 
 static void *set_and_wake(void *unused)
@@ -101,6 +115,28 @@ static void a_handler_can_call_during_a_call(void)
     EXPECT(next_pulse(pair.chid).code, 7);
     await_sender(&sender);
     EXPECT(sender.error, EINTR);
+}
+
+static void *receive_for_ever(void *unused)
+{
+    next_pulse(pair.chid);
+    return unused;
+}
+
+static void a_cancelled_receiver_loses_nothing(void)
+{
+    pair = make_pair(0);
+    for (int round = 0; round < 500; round++) {
+        pthread_t receiver;
+        void *result;
+        pthread_create(&receiver, NULL, receive_for_ever, NULL);
+        nanospin_ns((unsigned long)round * 1000);
+        pthread_cancel(receiver);
+        MsgSendPulse(pair.coid, -1, 1, round);
+        pthread_join(receiver, &result);
+        if (result == PTHREAD_CANCELED)
+            EXPECT(next_pulse(pair.chid).value.sival_int, round);
+    }
 }
 
 static sigjmp_buf escape;
@@ -198,8 +234,10 @@ static void a_pool_can_be_destroyed(void)
 const struct check PULSE_CHECKS[1], FILE_CHECKS[1], MESSAGE_CHECKS[] = {
     CHECK(small_calls),
     CHECK(priorities_are_recorded_and_never_applied),
+    CHECK(an_id_fits_in_an_int),
     CHECK(sleepon),
     CHECK(a_handler_can_call_during_a_call),
+    CHECK(a_cancelled_receiver_loses_nothing),
     CHECK(a_handler_can_jump_out_of_a_call),
     CHECK(a_daemon_keeps_its_channel),
     CHECK(an_exec_ends_a_channel),

@@ -14,6 +14,12 @@ struct own_ocb;
 #define COUNT __DIOF(_DCMD_MISC, 2, int)
 #define RESTART __DION(_DCMD_MISC, 3)
 
+#ifdef __SANITIZE_ADDRESS__
+#define SANITIZED 1
+#else
+#define SANITIZED 0
+#endif
+
 struct own_ocb {
     iofunc_ocb_t base;
     int commands;
@@ -66,7 +72,9 @@ static int hold_write(resmgr_context_t *context, io_write_t *message, struct own
 
 static int on_devctl(resmgr_context_t *context, io_devctl_t *message, struct own_ocb *ocb)
 {
-    static int numbers[16384];
+    /* A short reply is made from this frame after its end, as real drivers do. */
+    static int many[16384];
+    int one, *volatile numbers = message->i.nbytes > sizeof one || SANITIZED ? many : &one;
     size_t size = message->i.nbytes;
     if (message->i.dcmd == RESTART)
         execv("/proc/self/exe", own_arguments);

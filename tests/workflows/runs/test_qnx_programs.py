@@ -121,7 +121,7 @@ async def test_in_a_guest_an_ordinary_user_has_all_of_it_and_leaves_nothing(
     )
     assert result["stdout"] == "one\none\n", result
     target = await capabilities.targets.connect(guest_user_target)
-    left = "grep -l [b]roker /proc/[0-9]*/comm; grep '^world ' /proc/[0-9]*/mounts; ls -d /tmp/file /top /etc/file"
+    left = f"grep -l broker /proc/[0-9]*/comm; grep ^world /proc/[0-9]*/mounts; ls -d {' '.join(paths)} /top"
 
     async def is_clean():
         return not (await target.transport.run(["sh", "-c", left])).stdout
@@ -134,10 +134,9 @@ async def test_threads_shows_each_state_with_its_peer_and_a_killed_server_frees_
     server = started["services"][0]["pid"]
 
     async def rows():
-        found = [
-            (await agent("threads", target="local", pid=pid))["threads"][0]
-            for pid in (server, started["pid"])
-        ]
+        listing = {"target": "local", "include_threads": True}
+        lists = [await agent("processes", **listing, pid=pid) for pid in (server, started["pid"])]
+        found = [listed["processes"][0]["threads"][0] for listed in lists]
         return [row["state"] for row in found] == ["SEND", "REPLY"] and found
 
     sending, replying = await until(rows)
@@ -157,7 +156,8 @@ async def test_threads_shows_each_state_with_its_peer_and_a_killed_server_frees_
 async def test_a_server_that_crashes_names_the_message_in_flight(agent, workspace):
     receive = 'short message[8]; ChannelCreate(0); puts("ready"); MsgReceive(1, message, sizeof message, 0);'
     server = write_qnx(workspace, "server", f"{receive} return *(volatile int *)0;")
-    send = "short type = 0x777; return MsgSend(ConnectAttach(0, atoi(argv[1] + 2), 1, 0, 0), &type, 2, 0, 0) * -errno;"
+    send = "short type = 0x777; MsgSend(ConnectAttach(0, atoi(argv[1] + 2), 1, 0, 0), &type, 2, 0, 0);"
+    send += "return errno;"
     services = [{"source": server, "ready": {"output": "ready"}}]
     client = {"source": write_qnx(workspace, "client", send), "args": ["-p${pid:server}"]}
     result = await agent("deploy_and_run", target="local", **client, services=services)
@@ -178,7 +178,7 @@ async def test_an_unanswered_request_is_found_with_both_lines(agent, workspace):
     assert result["diagnosis"]["findings"][0]["kind"] == "unanswered_request"
     assert '(MsgSend to "deaf", 1 byte), in main at client.c:' in result["summary"]
     lines = {
-        frame.get("file", "")[-8:] for stack in result["diagnosis"]["stacks"] for frame in stack["frames"]
+        (frame["file"] or "")[-8:] for stack in result["diagnosis"]["stacks"] for frame in stack["frames"]
     }
     assert {"server.c", "client.c"} <= lines
 
@@ -197,7 +197,7 @@ async def test_a_world_is_one_runs_own_and_outlasts_the_workbench(host, example,
 
 
 async def test_a_broker_that_dies_is_the_workbenchs_failure(agent, workspace):
-    wait = 'char pulse[32]; ChannelCreate(0); puts("waiting"); return MsgReceive(1, pulse, sizeof pulse, 0) == -1;'
+    wait = 'char pulse[32]; ChannelCreate(0); puts("waiting"); MsgReceive(1, pulse, sizeof pulse, 0);'
     started = await agent("run_start", target="local", source=write_qnx(workspace, "waiter", wait))
     await agent("run_poll", target="local", run_id=started["run_id"], wait_s=30)
     os.kill(*brokers(started["run_id"]), signal.SIGKILL)

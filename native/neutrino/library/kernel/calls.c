@@ -28,6 +28,8 @@ void __asan_handle_no_return(void) __attribute__((weak));
 
 static void close_link(struct link *link)
 {
+    if (link->frame && link->pid == getpid())
+        packet_send(link->socket, &(struct packet){.operation = GIVE_UP}, NO_PARTS);
     /* A child of fork may hold the socket too, so closing it would not tell the broker. */
     if (link->pid == getpid())
         shutdown(link->socket, SHUT_RDWR);

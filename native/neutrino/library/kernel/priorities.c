@@ -3,6 +3,8 @@
 
 #include <sys/syscall.h>
 
+#include "../libc/thread_ids.h"
+
 /* Kept in the last bytes of a pthread_attr_t, which glibc and musl clear and never use. */
 struct wanted {
     bool is_explicit, has_policy;
@@ -62,12 +64,13 @@ static void take_over(struct thread *thread)
 /* With the lock held. An id of 0 is the caller's. NULL if there is no such thread. */
 static struct thread *find(pthread_t id)
 {
-    bool is_own = !id || pthread_equal(id, pthread_self());
+    id = neutrino_whole_id(id);
+    bool is_own = pthread_equal(id, pthread_self());
     struct thread *thread = is_own ? pthread_getspecific(own_entry) : threads;
     while (!is_own && thread && !pthread_equal(thread->id, id))
         thread = thread->next;
     if (!thread && (thread = malloc(sizeof *thread))) {
-        *thread = (struct thread){.id = id ? id : pthread_self(), .policy = SCHED_RR, .priority = DEFAULT_PRIORITY};
+        *thread = (struct thread){.id = id, .policy = SCHED_RR, .priority = DEFAULT_PRIORITY};
         thread->next = threads;
         threads = thread;
     }
@@ -166,6 +169,15 @@ int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, voi
     release();
     if (error)
         free(thread);
+    return error;
+}
+
+int neutrino_pthread_create_narrow(int *id, const pthread_attr_t *attributes, void *(*start)(void *), void *argument)
+{
+    pthread_t whole;
+    int error = neutrino_pthread_create(&whole, attributes, start, argument);
+    if (!error && id)
+        *id = neutrino_narrow_id(whole);
     return error;
 }
 

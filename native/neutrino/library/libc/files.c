@@ -141,8 +141,9 @@ ssize_t neutrino_pwrite(int fd, const void *data, size_t size, off_t offset)
 
 int waitfor(const char *path, int limit_ms, int period_ms)
 {
+    struct stat status;
     period_ms = period_ms > 0 ? period_ms : 100;
-    for (int waited_ms = 0; access(path, F_OK) < 0; waited_ms += period_ms) {
+    for (int waited_ms = 0; stat(path, &status) < 0; waited_ms += period_ms) {
         if (waited_ms >= limit_ms)
             return -1;
         delay((unsigned)period_ms);

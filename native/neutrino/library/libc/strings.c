@@ -1,4 +1,4 @@
-/* Functions on text that QNX's libc has. Each is weak, since a project may bring its own. */
+/* Small functions that QNX's libc has. Each is weak, since a project may bring its own. */
 #include "../library.h"
 
 #include <ctype.h>
@@ -20,6 +20,25 @@ __attribute__((weak)) size_t strlcat(char *to, const char *from, size_t size)
     return used + strlcpy(to + used, from, size - used);
 }
 #endif
+
+__attribute__((weak)) int memicmp(const void *first, const void *second, size_t size)
+{
+    int difference = 0;
+    for (size_t i = 0; i < size && !difference; i++)
+        difference = tolower(((const unsigned char *)first)[i]) - tolower(((const unsigned char *)second)[i]);
+    return difference;
+}
+
+/* For a program that includes no <stdlib.h>. */
+__attribute__((weak)) int(min)(int first, int second)
+{
+    return min(first, second);
+}
+
+__attribute__((weak)) int(max)(int first, int second)
+{
+    return max(first, second);
+}
 
 static char *convert(char *text, int (*change)(int))
 {

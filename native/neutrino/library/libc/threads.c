@@ -1,5 +1,5 @@
 /* QNX's additions to threads, and the calls in which it allows more than Linux does. */
-#include "../library.h"
+#include "thread_ids.h"
 
 #include <semaphore.h>
 
@@ -11,13 +11,13 @@ int neutrino_pthread_setname_np(pthread_t id, const char *name)
 {
     char start[LINUX_NAME_BYTES];
     snprintf(start, sizeof start, "%s", name ? name : "");
-    return pthread_setname_np(id ? id : pthread_self(), start);
+    return pthread_setname_np(neutrino_whole_id(id), start);
 }
 
 int neutrino_pthread_getname_np(pthread_t id, char *name, size_t size)
 {
     char whole[LINUX_NAME_BYTES] = "";
-    int error = pthread_getname_np(id ? id : pthread_self(), whole, sizeof whole);
+    int error = pthread_getname_np(neutrino_whole_id(id), whole, sizeof whole);
     snprintf(name, size, "%s", whole);
     return error;
 }
@@ -37,13 +37,13 @@ static struct timespec as_time_of_day(const struct timespec *deadline)
 
 int pthread_timedjoin(pthread_t id, void **result, const struct timespec *deadline)
 {
-    return pthread_timedjoin_np(id, result, deadline);
+    return pthread_timedjoin_np(neutrino_whole_id(id), result, deadline);
 }
 
 int pthread_timedjoin_monotonic(pthread_t id, void **result, const struct timespec *deadline)
 {
     struct timespec time = as_time_of_day(deadline);
-    return pthread_timedjoin_np(id, result, &time);
+    return pthread_timedjoin_np(neutrino_whole_id(id), result, &time);
 }
 
 int pthread_mutex_timedlock_monotonic(pthread_mutex_t *mutex, const struct timespec *deadline)

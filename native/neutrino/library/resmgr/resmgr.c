@@ -1,6 +1,8 @@
 /* Attached paths and their opens, and the choice of a handler for each message of a client. */
 #include "dispatching.h"
 
+#define STACK_OF_A_REPLY (24 * 1024)
+
 struct attachment {
     int id;
     dispatch_t *dispatch;
@@ -209,6 +211,16 @@ static int call_handler(resmgr_context_t *context, const resmgr_io_funcs_t *call
     return _RESMGR_DEFAULT;
 }
 
+/* Drivers reply from a handler's local array. That works on QNX, where a reply needs almost no stack, so here the
+ * handler runs below all that a reply needs. */
+static __attribute__((noinline)) int call_far_below(resmgr_context_t *context, const resmgr_io_funcs_t *calls, void *ocb)
+{
+    void *gap = __builtin_alloca(STACK_OF_A_REPLY);
+    int result = call_handler(context, calls, ocb);
+    __asm__ volatile("" : : "r"(gap) : "memory");
+    return result;
+}
+
 /* Calls a handler between lock_ocb and unlock_ocb, and answers while the lock still guards the reply's data. */
 static void serve_open_file(resmgr_context_t *context, struct binding *binding, bool unblocks)
 {
@@ -220,7 +232,7 @@ static void serve_open_file(resmgr_context_t *context, struct binding *binding, 
     if (is_locked && unblocks)
         result = calls->unblock ? calls->unblock(context, &context->msg->pulse, binding->ocb) : _RESMGR_DEFAULT;
     else if (is_locked)
-        result = call_handler(context, calls, binding->ocb);
+        result = call_far_below(context, calls, binding->ocb);
     if (!closes)
         answer(context, unblocks && result == _RESMGR_DEFAULT ? EINTR : result);
     if (is_locked && calls->unlock_ocb)

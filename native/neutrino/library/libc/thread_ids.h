@@ -1,0 +1,11 @@
+#ifndef NEUTRINO_THREAD_IDS_H
+#define NEUTRINO_THREAD_IDS_H
+
+#include "../library.h"
+
+/* Returns the part of an id that fits in an int, and remembers the rest. */
+int neutrino_narrow_id(pthread_t id);
+/* Takes an id, such a part of one, or 0 for the calling thread. */
+pthread_t neutrino_whole_id(pthread_t id);
+
+#endif
