@@ -1,4 +1,5 @@
-/* Adds three numbers to the server's total. With the argument "subscribe", it then deadlocks with the server. */
+/* Adds three numbers to the server's total. With the argument "subscribe", it then deadlocks with the
+ * server. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/dispatch.h>

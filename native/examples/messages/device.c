@@ -63,7 +63,8 @@ int main(int argc, char **argv)
     dispatch_t *dispatch = dispatch_create();
     if ((server = name_open(COUNTER_NAME, 0)) != -1 && dispatch &&
         resmgr_attach(dispatch, NULL, COUNTER_PATH, _FTYPE_ANY, 0, &connects, &calls, &device) != -1)
-        for (dispatch_context_t *context = dispatch_context_alloc(dispatch); context && dispatch_block(context);)
+        for (dispatch_context_t *context = dispatch_context_alloc(dispatch);
+             context && dispatch_block(context);)
             dispatch_handler(context);
     perror("device");
     return 1;

@@ -72,7 +72,8 @@ uint64_t now(void)
 
 uint64_t deadline_of(clockid_t clock, bool is_absolute, uint64_t nanoseconds)
 {
-    uint64_t passed = is_absolute ? read_clock(clock) : 0, left = nanoseconds > passed ? nanoseconds - passed : 0;
+    uint64_t passed = is_absolute ? read_clock(clock) : 0,
+             left = nanoseconds > passed ? nanoseconds - passed : 0;
     return now() + min(left, UINT64_MAX / 4);
 }
 
@@ -102,7 +103,8 @@ static void ring_alarms(void)
             continue;
         }
         if (!clock_set_to || first->at < clock_set_to) {
-            struct itimerspec wanted = {.it_value = {(time_t)(first->at / SECOND), (long)(first->at % SECOND)}};
+            struct itimerspec wanted = {
+                .it_value = {(time_t)(first->at / SECOND), (long)(first->at % SECOND)}};
             timerfd_settime(clock_source.fd, TFD_TIMER_ABSTIME, &wanted, NULL);
             clock_set_to = first->at;
         }

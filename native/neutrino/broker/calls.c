@@ -37,11 +37,13 @@ static void on_outcome(void *sender, const struct outcome *outcome)
 {
     struct thread *thread = sender;
     thread->sending = NULL;
-    answer(thread, (struct packet){.error = outcome->error, .value = outcome->status}, outcome->data, outcome->size, outcome->pieces);
+    answer(thread, (struct packet){.error = outcome->error, .value = outcome->status}, outcome->data,
+           outcome->size, outcome->pieces);
 }
 
 /* The answer's priority is the one that the receiver passes on, as a server on QNX runs at its client's. */
-static void on_received(struct receiver *receiver, struct message *message, const struct entry *pulse, int error)
+static void on_received(struct receiver *receiver, struct message *message, const struct entry *pulse,
+                        int error)
 {
     struct thread *thread = HOLDER(receiver, struct thread, receiver);
     struct packet packet = {.error = pulse && thread->room < sizeof pulse->pulse ? EFAULT : error};
@@ -65,7 +67,8 @@ static void on_received(struct receiver *receiver, struct message *message, cons
 
 static struct client *client_behind(const struct call *call, bool is_open_file)
 {
-    struct connection *connection = connection_find(is_open_file ? ANY_PROCESS : call->thread->pid, call->packet.id);
+    struct connection *connection =
+        connection_find(is_open_file ? ANY_PROCESS : call->thread->pid, call->packet.id);
     return connection ? connection->client : NULL;
 }
 
@@ -119,7 +122,8 @@ static int64_t give_up(struct thread *thread)
     if (message)
         message_fail(message, ERESTART);
     if (channel)
-        pulse_send(channel, taken->pulse.scoid, taken->priority, taken->pulse.code, taken->pulse.value.sival_long);
+        pulse_send(channel, taken->pulse.scoid, taken->priority, taken->pulse.code,
+                   taken->pulse.value.sival_long);
     return ANSWERED_LATER;
 }
 
@@ -161,7 +165,9 @@ static int64_t act_on_event(struct call *call)
         return timer_add(thread->pid, thread->tid, packet->priority, (clockid_t)packet->id, event);
     if (packet->operation == REGISTER_EVENT) {
         const struct client *client = client_behind(call, packet->code);
-        return client || packet->id == -1 ? event_register(thread->pid, client ? client->channel->owner : 0, &event) : -EBADF;
+        return client || packet->id == -1
+                   ? event_register(thread->pid, client ? client->channel->owner : 0, &event)
+                   : -EBADF;
     }
     pid_t tid = 0;
     EACH(struct thread, sender, &threads)
@@ -174,7 +180,8 @@ static int64_t set_timer(struct call *call)
 {
     static struct _itimer left;
     call->answer = (iov_t){&left, sizeof left};
-    return timer_set(call->thread->pid, call->packet.id, call->packet.code, call->size == sizeof left ? (void *)call->data : NULL, &left);
+    return timer_set(call->thread->pid, call->packet.id, call->packet.code,
+                     call->size == sizeof left ? (void *)call->data : NULL, &left);
 }
 
 static int64_t detach(pid_t pid, int64_t coid)
@@ -198,7 +205,8 @@ static int64_t describe_server(struct call *call)
     if (!found || !found->client)
         return -EINVAL;
     const struct channel *channel = found->client->channel;
-    packet->info = (struct _msg_info){.pid = channel->owner, .chid = channel->chid, .scoid = found->client->scoid, .coid = found->coid};
+    packet->info = (struct _msg_info){
+        .pid = channel->owner, .chid = channel->chid, .scoid = found->client->scoid, .coid = found->coid};
     return found->coid;
 }
 
@@ -207,7 +215,9 @@ static int64_t describe_client(struct call *call)
     static struct _client_info info;
     const struct client *client = client_find(call->thread->pid, call->packet.id);
     call->answer = (iov_t){&info, sizeof info};
-    return client || call->packet.id == -1 ? process_credentials(client ? client->pid : call->thread->pid, &info) : -EINVAL;
+    return client || call->packet.id == -1
+               ? process_credentials(client ? client->pid : call->thread->pid, &info)
+               : -EINVAL;
 }
 
 static int64_t act_on_path(struct call *call, struct channel *channel)
@@ -217,8 +227,9 @@ static int64_t act_on_path(struct call *call, struct channel *channel)
     if (has_namespace)
         *namespace_problem = '\0';
     int result = packet->operation == MOUNT_PATH ? path_mount(call->data)
-                 : channel ? path_attach(call->data, channel, (int)packet->value, packet->code, call->thread->uid)
-                           : -EINVAL;
+                 : channel
+                     ? path_attach(call->data, channel, (int)packet->value, packet->code, call->thread->uid)
+                     : -EINVAL;
     snprintf(place, sizeof place, MOUNTS "%s", call->data);
     char *said = result < 0 ? namespace_problem : place;
     call->answer = (iov_t){said, strlen(said) + 1};
@@ -231,7 +242,9 @@ static int64_t act_on_name(struct call *call, struct channel *own)
     if (call->packet.operation == ATTACH_NAME)
         return own ? name_add(call->data, own) : -EINVAL;
     bool by_name = call->packet.operation == OPEN_NAME;
-    struct channel *channel = by_name ? name_find(call->data) : channel_find(call->packet.pid ? call->packet.pid : pid, call->packet.id);
+    struct channel *channel = by_name
+                                  ? name_find(call->data)
+                                  : channel_find(call->packet.pid ? call->packet.pid : pid, call->packet.id);
     if (!channel)
         return by_name ? -ENOENT : -ESRCH;
     return connection_attach(pid, pid, by_name ? _NTO_SIDE_CHANNEL : (int)call->packet.value, channel);
@@ -261,7 +274,9 @@ static int64_t perform(struct call *call)
         return act_on_message(call);
     case SEND_PULSE:
         client = client_behind(call, false);
-        return client ? -pulse_send(client->channel, client->scoid, packet->priority, packet->code, packet->value) : -EBADF;
+        return client ? -pulse_send(client->channel, client->scoid, packet->priority, packet->code,
+                                    packet->value)
+                      : -EBADF;
     case CREATE_CHANNEL:
         return channel_create(thread->pid, (unsigned)packet->value);
     case DESTROY_CHANNEL:
@@ -329,7 +344,8 @@ static void on_input(struct source *source)
 {
     static _Alignas(8) char received[MAX_PACKET_BYTES + 1];
     struct call call = {.thread = HOLDER(source, struct thread, source), .data = received};
-    int file, error = packet_receive(source->fd, &call.packet, &(iov_t){received, MAX_PACKET_BYTES}, 1, &file);
+    int file,
+        error = packet_receive(source->fd, &call.packet, &(iov_t){received, MAX_PACKET_BYTES}, 1, &file);
     call.size = call.packet.size;
     bool is_waiting = call.thread->sending || call.thread->receiver.link.next;
     bool is_sound = !error && call.size <= (file < 0 ? MAX_PACKET_BYTES : MAX_MESSAGE_BYTES) &&

@@ -21,8 +21,11 @@ int channel_create(pid_t owner, unsigned flags)
     if (channel_count == MAX_CHANNELS)
         return -EAGAIN;
     struct channel *channel = allocate(sizeof *channel);
-    *channel = (struct channel){
-        .queue = EMPTY_LIST(channel->queue), .receivers = EMPTY_LIST(channel->receivers), .owner = owner, .chid = 1, .flags = flags};
+    *channel = (struct channel){.queue = EMPTY_LIST(channel->queue),
+                                .receivers = EMPTY_LIST(channel->receivers),
+                                .owner = owner,
+                                .chid = 1,
+                                .flags = flags};
     while (channel_find(owner, channel->chid))
         channel->chid++;
     list_append(&channels, &channel->link);
@@ -105,7 +108,8 @@ static struct client *client_for(pid_t pid, struct channel *channel)
 
 struct client *client_find(pid_t server, int64_t scoid)
 {
-    struct client *client = scoid >= FIRST_SCOID && scoid < FIRST_SCOID + SCOIDS ? by_index[scoid - FIRST_SCOID] : NULL;
+    struct client *client =
+        scoid >= FIRST_SCOID && scoid < FIRST_SCOID + SCOIDS ? by_index[scoid - FIRST_SCOID] : NULL;
     return client && client->channel->owner == server ? client : NULL;
 }
 
@@ -146,7 +150,8 @@ int connection_attach(pid_t holder, pid_t client_pid, int coid, struct channel *
             coid += other->holder == holder && other->coid == coid;
             place = &other->link;
         }
-    struct client *client = connection_count < MAX_CONNECTIONS && coid < FIRST_SCOID ? client_for(client_pid, channel) : NULL;
+    struct client *client =
+        connection_count < MAX_CONNECTIONS && coid < FIRST_SCOID ? client_for(client_pid, channel) : NULL;
     if (!client)
         return -EAGAIN;
     struct connection *connection = allocate(sizeof *connection);

@@ -1,4 +1,5 @@
-/* Who owns which channel, and who is connected to it. A function that can fail returns minus an errno value. */
+/* Who owns which channel, and who is connected to it. A function that can fail returns minus an errno
+ * value. */
 #ifndef BROKER_CONNECTIONS_H
 #define BROKER_CONNECTIONS_H
 
@@ -21,7 +22,8 @@ int channel_create(pid_t owner, unsigned flags);
 struct channel *channel_find(pid_t owner, int64_t chid);
 void channel_destroy(struct channel *channel);
 
-/* `coid` is a descriptor, or the lowest side channel to try. For ANY_PROCESS it is chosen here. Returns it. */
+/* `coid` is a descriptor, or the lowest side channel to try. For ANY_PROCESS it is chosen here. Returns
+ * it. */
 int connection_attach(pid_t holder, pid_t client_pid, int coid, struct channel *channel);
 struct connection *connection_find(pid_t holder, int64_t coid);
 /* The holder's connection with the lowest number from `coid` on, or NULL. */

@@ -32,7 +32,8 @@ int64_t event_register(pid_t owner, pid_t server, const struct sigevent *event)
     if (registered_count == MAX_REGISTERED_EVENTS)
         return -EAGAIN;
     struct registered *registered = allocate(sizeof *registered);
-    *registered = (struct registered){.owner = owner, .server = server, .handle = ++last_handle, .event = *event};
+    *registered =
+        (struct registered){.owner = owner, .server = server, .handle = ++last_handle, .event = *event};
     list_append(&registry, &registered->link);
     registered_count++;
     return registered->handle;
@@ -96,10 +97,12 @@ static int check(pid_t owner, const struct sigevent *event)
 static int send_signal(pid_t owner, pid_t tid, const struct sigevent *event)
 {
     int type = SIGEV_GET_TYPE(event), number = event->sigev_signo, code = (int8_t)event->sigev_code;
-    siginfo_t info = {.si_signo = number, .si_code = type != SIGEV_SIGNAL && code <= SI_NOTIFY ? code : SI_QUEUE};
+    siginfo_t info = {.si_signo = number,
+                      .si_code = type != SIGEV_SIGNAL && code <= SI_NOTIFY ? code : SI_QUEUE};
     info.si_value = event->sigev_value;
-    long result = type == SIGEV_SIGNAL_THREAD && tid ? syscall(SYS_rt_tgsigqueueinfo, owner, tid, number, &info)
-                                                     : syscall(SYS_rt_sigqueueinfo, owner, number, &info);
+    long result = type == SIGEV_SIGNAL_THREAD && tid
+                      ? syscall(SYS_rt_tgsigqueueinfo, owner, tid, number, &info)
+                      : syscall(SYS_rt_sigqueueinfo, owner, number, &info);
     return result < 0 ? -errno : 0;
 }
 
@@ -114,13 +117,17 @@ static int fire(pid_t owner, pid_t tid, int inherited_priority, const struct sig
         return send_signal(owner, tid, event);
     const struct client *client = connection_find(owner, event->sigev_coid)->client;
     priority = priority < 0 ? inherited_priority : min(max(priority, 1), MAX_PRIORITY);
-    return -pulse_send(client->channel, client->scoid, priority, event->sigev_code, event->sigev_value.sival_long);
+    return -pulse_send(client->channel, client->scoid, priority, event->sigev_code,
+                       event->sigev_value.sival_long);
 }
 
-int event_deliver(pid_t server, const struct client *client, pid_t tid, struct sigevent event, bool only_verifies)
+int event_deliver(pid_t server, const struct client *client, pid_t tid, struct sigevent event,
+                  bool only_verifies)
 {
     int result = client->connection_count > 0 ? resolve(client->pid, server, &event) : -ESRCH;
-    return result < 0 ? result : only_verifies ? check(client->pid, &event) : fire(client->pid, tid, DEFAULT_PRIORITY, &event);
+    return result < 0      ? result
+           : only_verifies ? check(client->pid, &event)
+                           : fire(client->pid, tid, DEFAULT_PRIORITY, &event);
 }
 
 static struct timer *find_timer(pid_t owner, int64_t id)
@@ -156,7 +163,8 @@ static void expire(struct alarm *alarm)
     uint64_t time = now(), next = alarm->at + timer->period;
     fire(timer->owner, timer->tid, timer->priority, &timer->event);
     if (timer->period)
-        alarm_set(alarm, next < time && (time - next) / timer->period > MAX_MISSED_EXPIRIES ? time : next, expire);
+        alarm_set(alarm, next < time && (time - next) / timer->period > MAX_MISSED_EXPIRIES ? time : next,
+                  expire);
 }
 
 int timer_set(pid_t owner, int64_t id, int flags, const struct _itimer *time, struct _itimer *left)

@@ -16,7 +16,8 @@ extern void (*wake_poll)(int open_number);
 int64_t event_register(pid_t owner, pid_t server, const struct sigevent *event);
 int event_unregister(pid_t owner, int64_t handle);
 /* `tid` is the client's thread that sent the message, or 0. */
-int event_deliver(pid_t server, const struct client *client, pid_t tid, struct sigevent event, bool only_verifies);
+int event_deliver(pid_t server, const struct client *client, pid_t tid, struct sigevent event,
+                  bool only_verifies);
 
 int timer_add(pid_t owner, pid_t tid, int priority, clockid_t clock, struct sigevent event);
 /* With a null `time` it only tells what is `left`. */

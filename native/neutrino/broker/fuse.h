@@ -9,7 +9,8 @@
 
 #define MAX_MOUNTS 256
 
-/* A path's mount lasts as long as the world, so that a fault shim in front of it outlasts a driver's restart. */
+/* A path's mount lasts as long as the world, so that a fault shim in front of it outlasts a driver's
+ * restart. */
 struct mount {
     struct link link;
     struct source source;
@@ -66,8 +67,8 @@ struct request {
 extern struct link requests, open_files;
 
 /* fuse_replies.c */
-void fuse_reply(const struct mount *mount, uint64_t unique, int error, const void *head, size_t head_size, const void *data,
-                size_t size);
+void fuse_reply(const struct mount *mount, uint64_t unique, int error, const void *head, size_t head_size,
+                const void *data, size_t size);
 void fuse_reply_attributes(struct mount *mount, uint64_t unique, const struct stat *status);
 void fuse_allow_parallel_writes(struct mount *mount);
 void fuse_wake_poll(int open_number);

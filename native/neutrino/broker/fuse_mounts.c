@@ -9,8 +9,8 @@ enum { WIRE_FLUSH = 25, WIRE_ACCESS = 34, MAX_PAGES = MAX_TRANSFER / 4096 };
 #define SIGNAL_CHECK_PERIOD (20 * MILLISECOND)
 #define BIT_OF(signal) (1ull << ((signal)-1))
 #define HARMLESS_SIGNALS                                                                                     \
-    (BIT_OF(SIGCHLD) | BIT_OF(SIGCONT) | BIT_OF(SIGURG) | BIT_OF(SIGWINCH) | BIT_OF(SIGSTOP) | BIT_OF(SIGTSTP) |   \
-     BIT_OF(SIGTTIN) | BIT_OF(SIGTTOU))
+    (BIT_OF(SIGCHLD) | BIT_OF(SIGCONT) | BIT_OF(SIGURG) | BIT_OF(SIGWINCH) | BIT_OF(SIGSTOP) |               \
+     BIT_OF(SIGTSTP) | BIT_OF(SIGTTIN) | BIT_OF(SIGTTOU))
 
 static const char *const CALLS[] = {
     [WIRE_GETATTR] = "stat", [WIRE_SETATTR] = "change", [WIRE_OPEN] = "open",    [WIRE_READ] = "read",
@@ -50,7 +50,8 @@ static void find_sender(struct request *request)
     if (file && request->pid == file->pid)
         file->last_tid = tid;
     /* devctl and MsgSend begin by asking what a descriptor is, which must not use up a timeout. */
-    if (thread && !(request->header.opcode == WIRE_IOCTL && ((struct wire_ioctl *)request->body)->cmd == IOCTL_IDENTIFY)) {
+    if (thread && !(request->header.opcode == WIRE_IOCTL &&
+                    ((struct wire_ioctl *)request->body)->cmd == IOCTL_IDENTIFY)) {
         request->timeout = thread->timeout;
         thread->timeout.states = 0;
     }
@@ -62,7 +63,8 @@ static struct open_file *any_open_file(const struct request *request)
     struct open_file *found = NULL;
     EACH(struct open_file, file, &open_files)
         if (file->mount == request->mount && connection_find(ANY_PROCESS, file->number)->client &&
-            (file->pid == request->pid || (!found && connection_find(ANY_PROCESS, file->number)->client->channel->owner != request->pid)))
+            (file->pid == request->pid ||
+             (!found && connection_find(ANY_PROCESS, file->number)->client->channel->owner != request->pid)))
             found = file;
     return found;
 }
@@ -75,8 +77,10 @@ static void take_request(struct mount *mount, const struct wire_request *header)
     memcpy(request->body, header + 1, header->length - sizeof *header);
     snprintf(request->call, sizeof request->call, "%s %s", CALLS[opcode], mount->path);
     const struct wire_setattr *change = (const void *)request->body;
-    if (opcode == WIRE_SETATTR ? change->valid & SET_HAS_HANDLE : opcode != WIRE_OPEN && opcode != WIRE_GETATTR)
-        request->file = open_file_find((int64_t)(opcode == WIRE_SETATTR ? change->handle : *(const uint64_t *)request->body));
+    if (opcode == WIRE_SETATTR ? change->valid & SET_HAS_HANDLE
+                               : opcode != WIRE_OPEN && opcode != WIRE_GETATTR)
+        request->file = open_file_find(
+            (int64_t)(opcode == WIRE_SETATTR ? change->handle : *(const uint64_t *)request->body));
     find_sender(request);
     list_append(&requests, &request->link);
     if (opcode == WIRE_GETATTR)
@@ -94,7 +98,8 @@ static void check_signals(struct alarm *alarm)
     bool is_signalled = false;
     for (pid_t tid = (pid_t)request->header.tid; tid; tid = tid == request->tid ? 0 : request->tid) {
         bool is_there = read_proc(tid, "status", status, sizeof status) > 0;
-        unsigned long long pending = number_after(status, "\nSigPnd:", 16) | number_after(status, "\nShdPnd:", 16);
+        unsigned long long pending =
+            number_after(status, "\nSigPnd:", 16) | number_after(status, "\nShdPnd:", 16);
         unsigned long long caught = number_after(status, "\nSigCgt:", 16);
         pending &= ~number_after(status, "\nSigBlk:", 16) & ~number_after(status, "\nSigIgn:", 16);
         if (!is_there || pending & ~caught & ~HARMLESS_SIGNALS) {
@@ -116,13 +121,15 @@ static bool waits_on_a_closed_descriptor(const struct request *request)
     unsigned fd;
     uint32_t opcode = request->header.opcode;
     read_proc(request->tid, "syscall", text, sizeof text);
-    if ((opcode != WIRE_READ && opcode != WIRE_WRITE && opcode != WIRE_IOCTL) || sscanf(text, "%*d %x", &fd) != 1)
+    if ((opcode != WIRE_READ && opcode != WIRE_WRITE && opcode != WIRE_IOCTL) ||
+        sscanf(text, "%*d %x", &fd) != 1)
         return false;
     snprintf(path, sizeof path, "/proc/%d/fd/%u", (int)request->tid, fd);
     return readlink(path, text, sizeof text) < 0 && errno == ENOENT;
 }
 
-/* On QNX a close ends the calls that other threads are making on that descriptor. On Linux they would go on. */
+/* On QNX a close ends the calls that other threads are making on that descriptor. On Linux they would go
+ * on. */
 static void end_calls_after_close(int64_t open_number)
 {
     EACH(struct request, request, &requests)
@@ -142,15 +149,18 @@ static void serve(struct mount *mount, const struct wire_request *header)
 {
     static const uint64_t NO_BLOCKS[10];
     const uint64_t *first = (const void *)(header + 1);
-    struct wire_init init = {.major = WIRE_MAJOR, .minor = WIRE_MINOR, .max_write = MAX_TRANSFER, .max_pages = MAX_PAGES};
+    struct wire_init init = {
+        .major = WIRE_MAJOR, .minor = WIRE_MINOR, .max_write = MAX_TRANSFER, .max_pages = MAX_PAGES};
     struct request *interrupted;
     switch (header->opcode) {
     case WIRE_INIT:
-        init.flags = ((const struct wire_init *)first)->flags & (INIT_ATOMIC_TRUNCATE | INIT_BIG_WRITES | INIT_MAX_PAGES);
+        init.flags = ((const struct wire_init *)first)->flags &
+                     (INIT_ATOMIC_TRUNCATE | INIT_BIG_WRITES | INIT_MAX_PAGES);
         fuse_reply(mount, header->unique, EOK, &init, sizeof init, NULL, 0);
         return;
     case WIRE_ACCESS:
-        fuse_reply(mount, header->unique, mount->attachments.next == &mount->attachments ? ENOENT : EOK, NULL, 0, NULL, 0);
+        fuse_reply(mount, header->unique, mount->attachments.next == &mount->attachments ? ENOENT : EOK, NULL,
+                   0, NULL, 0);
         return;
     case WIRE_STATFS:
         fuse_reply(mount, header->unique, EOK, NO_BLOCKS, sizeof NO_BLOCKS, NULL, 0);
@@ -172,7 +182,9 @@ static void serve(struct mount *mount, const struct wire_request *header)
         return;
     }
     if (header->opcode == WIRE_GETATTR && !mount->is_published)
-        fuse_reply_attributes(mount, header->unique, &(struct stat){.st_mode = S_IFREG | 0666, .st_uid = geteuid(), .st_gid = getegid()});
+        fuse_reply_attributes(
+            mount, header->unique,
+            &(struct stat){.st_mode = S_IFREG | 0666, .st_uid = geteuid(), .st_gid = getegid()});
     else if (header->opcode < sizeof CALLS / sizeof *CALLS && CALLS[header->opcode])
         take_request(mount, header);
     else /* Extended attributes and the like, for which Linux has its own answer. */
@@ -244,8 +256,11 @@ int path_attach(char *path, struct channel *channel, int handle, int flags, uid_
         return result;
     mount->is_published = true;
     struct attachment *attachment = allocate(sizeof *attachment);
-    *attachment = (struct attachment){.channel = channel, .handle = handle, .flags = flags, .rank = ++attached};
-    attachment->rank = flags & _RESMGR_FLAG_BEFORE ? -attached : flags & _RESMGR_FLAG_AFTER ? INT64_MAX / 2 + attached : attached;
+    *attachment =
+        (struct attachment){.channel = channel, .handle = handle, .flags = flags, .rank = ++attached};
+    attachment->rank = flags & _RESMGR_FLAG_BEFORE  ? -attached
+                       : flags & _RESMGR_FLAG_AFTER ? INT64_MAX / 2 + attached
+                                                    : attached;
     struct link *place = &mount->attachments;
     EACH(struct attachment, other, &mount->attachments)
         place = other->rank < attachment->rank ? &other->link : place;
@@ -257,7 +272,8 @@ static void detach_where(const struct channel *channel, pid_t owner, int64_t han
 {
     EACH(struct mount, mount, &mounts)
         EACH(struct attachment, attachment, &mount->attachments)
-            if (attachment->channel == channel || (attachment->channel->owner == owner && attachment->handle == handle)) {
+            if (attachment->channel == channel ||
+                (attachment->channel->owner == owner && attachment->handle == handle)) {
                 list_remove(&attachment->link);
                 free(attachment);
             }

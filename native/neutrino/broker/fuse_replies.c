@@ -24,19 +24,21 @@ static void write_to_linux(const struct mount *mount, struct wire_reply header, 
         errno = 0;
 }
 
-void fuse_reply(const struct mount *mount, uint64_t unique, int error, const void *head, size_t head_size, const void *data,
-                size_t size)
+void fuse_reply(const struct mount *mount, uint64_t unique, int error, const void *head, size_t head_size,
+                const void *data, size_t size)
 {
     struct wire_reply header = {.error = error < 0 || error > LAST_ERRNO ? -EIO : -error, .unique = unique};
-    write_to_linux(mount, header, (iov_t){(void *)head, error ? 0 : head_size}, (iov_t){(void *)data, error ? 0 : size});
+    write_to_linux(mount, header, (iov_t){(void *)head, error ? 0 : head_size},
+                   (iov_t){(void *)data, error ? 0 : size});
 }
 
-/* Linux lets two writes wait at once only within the length of the file. Storing a byte far out raises it, and makes
- * Linux keep that length over the one in the reply that follows. stat() still shows the reply's. */
+/* Linux lets two writes wait at once only within the length of the file. Storing a byte far out raises it,
+ * and makes Linux keep that length over the one in the reply that follows. stat() still shows the reply's. */
 void fuse_allow_parallel_writes(struct mount *mount)
 {
     uint64_t stored[3] = {1, BEYOND_ANY_WRITE + ++mount->lengths_told, 1};
-    write_to_linux(mount, (struct wire_reply){.error = NOTICE_OF_DATA}, (iov_t){stored, sizeof stored}, (iov_t){"", 1});
+    write_to_linux(mount, (struct wire_reply){.error = NOTICE_OF_DATA}, (iov_t){stored, sizeof stored},
+                   (iov_t){"", 1});
 }
 
 void fuse_reply_attributes(struct mount *mount, uint64_t unique, const struct stat *status)

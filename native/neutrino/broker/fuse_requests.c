@@ -65,11 +65,14 @@ void open_file_release(struct open_file *file)
     message_send(message, client, unused_sender_number());
 }
 
-static void end(struct request *request, int error, const void *head, size_t head_size, const void *data, size_t size)
+static void end(struct request *request, int error, const void *head, size_t head_size, const void *data,
+                size_t size)
 {
     /* After ENOSYS, Linux would never send such a request again. */
     if (error == ENOSYS && request->header.opcode != WIRE_READ && request->header.opcode != WIRE_WRITE)
-        error = request->header.opcode == WIRE_IOCTL ? ENOTTY : request->header.opcode == WIRE_OPEN ? ENXIO : ENOTSUP;
+        error = request->header.opcode == WIRE_IOCTL  ? ENOTTY
+                : request->header.opcode == WIRE_OPEN ? ENXIO
+                                                      : ENOTSUP;
     if (error || head || data)
         fuse_reply(request->mount, request->header.unique, error, head, head_size, data, size);
     if (request->file)
@@ -90,7 +93,8 @@ void request_abandon(struct request *request, int error)
     fail(request, error);
 }
 
-static void send_step(struct request *request, const void *head, size_t head_size, const void *data, size_t size, size_t room)
+static void send_step(struct request *request, const void *head, size_t head_size, const void *data,
+                      size_t size, size_t room)
 {
     struct client *client = client_of(request->file);
     struct message *message = client ? message_create(head_size + size, room) : NULL;
@@ -147,7 +151,8 @@ static void connect_to_next(struct request *request)
     struct _io_connect connect = {.type = _IO_CONNECT,
                                   .subtype = opens ? _IO_CONNECT_OPEN : _IO_CONNECT_COMBINE_CLOSE,
                                   .handle = (uint32_t)server->handle,
-                                  .ioflag = opens ? ((flags & O_ACCMODE) + 1) | (flags & PASSED_OPEN_FLAGS) : 0,
+                                  .ioflag =
+                                      opens ? ((flags & O_ACCMODE) + 1) | (flags & PASSED_OPEN_FLAGS) : 0,
                                   .path_len = 1};
     SEND(request, connect, 0);
 }
@@ -163,7 +168,9 @@ static void transfer(struct request *request)
         SEND(request, seek, sizeof(uint64_t));
         return;
     }
-    uint32_t xtype = is_nonblocking ? _IO_XFLAG_NONBLOCK : file->is_nonblocking ? _IO_XFLAG_BLOCK : _IO_XTYPE_NONE;
+    uint32_t xtype = is_nonblocking         ? _IO_XFLAG_NONBLOCK
+                     : file->is_nonblocking ? _IO_XFLAG_BLOCK
+                                            : _IO_XTYPE_NONE;
     struct _io_read header = {writes ? _IO_WRITE : _IO_READ, sizeof header, wire->size, xtype, 0};
     file->is_nonblocking = is_nonblocking;
     send_step(request, &header, sizeof header, wire + 1, writes ? wire->size : 0, writes ? 0 : wire->size);
@@ -176,12 +183,13 @@ static void control(struct request *request)
     size_t size = wire->in_size - sizeof *carried;
     if (wire->cmd == IOCTL_IDENTIFY) {
         end(request, EOK, (int32_t[4]){0}, 4 * sizeof(int32_t), &request->file->number, sizeof(int));
-    } else if ((wire->cmd & ~IOCTL_SIZE_BITS) != IOCTL_DEVCTL || wire->in_size < sizeof *carried || carried->sent > size ||
-               carried->room > size) {
+    } else if ((wire->cmd & ~IOCTL_SIZE_BITS) != IOCTL_DEVCTL || wire->in_size < sizeof *carried ||
+               carried->sent > size || carried->room > size) {
         fail(request, ENOTTY);
     } else {
         size_t used = strlen(request->call);
-        snprintf(request->call + used, sizeof request->call - used, ", command 0x%08x", (unsigned)carried->command);
+        snprintf(request->call + used, sizeof request->call - used, ", command 0x%08x",
+                 (unsigned)carried->command);
         struct _io_devctl header = {_IO_DEVCTL, sizeof header, carried->command, (uint32_t)size, 0};
         send_step(request, &header, sizeof header, carried + 1, carried->sent, sizeof header + carried->room);
     }
@@ -191,7 +199,11 @@ static void ask_readiness(struct request *request)
 {
     const struct wire_poll *wire = (const void *)request->body;
     bool arms = wire->flags & POLL_WANTS_NOTICE;
-    struct _io_notify notify = {_IO_NOTIFY, sizeof notify, arms ? _NOTIFY_ACTION_POLLARM : _NOTIFY_ACTION_POLL, 0, {.sigev_notify = EVENT_FOR_POLL}};
+    struct _io_notify notify = {_IO_NOTIFY,
+                                sizeof notify,
+                                arms ? _NOTIFY_ACTION_POLLARM : _NOTIFY_ACTION_POLL,
+                                0,
+                                {.sigev_notify = EVENT_FOR_POLL}};
     notify.event.sigev_value.sival_int = request->file->number;
     for (size_t i = 0; i < sizeof CONDITIONS / sizeof *CONDITIONS; i++)
         notify.flags |= wire->events & (uint32_t)CONDITIONS[i].events ? CONDITIONS[i].condition : 0;
@@ -203,7 +215,8 @@ static void ask_readiness(struct request *request)
 /* Makes the next change that is asked for, and asks for the status once none is left. */
 static void change_or_stat(struct request *request)
 {
-    struct wire_change none = {0}, *change = request->header.opcode == WIRE_SETATTR ? (void *)request->body : &none;
+    struct wire_change none = {0},
+                       *change = request->header.opcode == WIRE_SETATTR ? (void *)request->body : &none;
     uint32_t asked = change->start.valid;
     if (asked & SET_MODE) {
         change->start.valid &= ~(uint32_t)SET_MODE;
@@ -211,7 +224,8 @@ static void change_or_stat(struct request *request)
         SEND(request, chmod, 0);
     } else if (asked & (SET_UID | SET_GID)) {
         change->start.valid &= ~(uint32_t)(SET_UID | SET_GID);
-        struct _io_chown chown = {_IO_CHOWN, sizeof chown, asked & SET_GID ? (int)change->gid : -1, asked & SET_UID ? (int)change->uid : -1};
+        struct _io_chown chown = {_IO_CHOWN, sizeof chown, asked & SET_GID ? (int)change->gid : -1,
+                                  asked & SET_UID ? (int)change->uid : -1};
         SEND(request, chown, 0);
     } else if (asked & SET_SIZE) {
         change->start.valid &= ~(uint32_t)SET_SIZE;
@@ -227,7 +241,8 @@ void request_begin(struct request *request)
 {
     struct _io_sync sync = {_IO_SYNC, sizeof sync, O_SYNC};
     uint32_t opcode = request->header.opcode;
-    if (opcode == WIRE_SETATTR && !(((struct wire_setattr *)request->body)->valid & (SET_MODE_OR_OWNER | SET_SIZE)))
+    if (opcode == WIRE_SETATTR &&
+        !(((struct wire_setattr *)request->body)->valid & (SET_MODE_OR_OWNER | SET_SIZE)))
         fail(request, ENOTSUP);
     else if (!request->file)
         connect_to_next(request);
@@ -270,7 +285,9 @@ static void on_connected(struct request *request, const struct outcome *outcome)
         list_append(&open_files, &file->link);
         file->users++;
         /* Only a stream lets one thread write while another waits in read. */
-        struct wire_opened opened = {(uint64_t)file->number, OPENED_DIRECT | OPENED_PARALLEL_WRITES | (file->is_seekable ? 0 : OPENED_STREAM), 0};
+        struct wire_opened opened = {
+            (uint64_t)file->number,
+            OPENED_DIRECT | OPENED_PARALLEL_WRITES | (file->is_seekable ? 0 : OPENED_STREAM), 0};
         if (!file->is_seekable)
             fuse_allow_parallel_writes(request->mount);
         end(request, EOK, &opened, sizeof opened, NULL, 0);
@@ -295,7 +312,8 @@ static void on_controlled(struct request *request, const struct outcome *outcome
 {
     struct wire_ioctl *wire = (void *)request->body;
     struct carried_devctl *carried = (void *)(wire + 1), asked = *carried;
-    struct _io_devctl_reply *reply = flatten(outcome, memset(carried, 0, sizeof *carried), sizeof *reply + asked.room);
+    struct _io_devctl_reply *reply =
+        flatten(outcome, memset(carried, 0, sizeof *carried), sizeof *reply + asked.room);
     asked.result = reply->ret_val;
     memcpy(carried, &asked, sizeof asked);
     end(request, EOK, (int32_t[4]){0}, 4 * sizeof(int32_t), carried, wire->in_size);
@@ -325,7 +343,8 @@ static void on_outcome(void *sender, const struct outcome *outcome)
         on_polled(request, outcome);
     } else if (request->step == _IO_STAT && (!outcome->error || outcome->error == ENOSYS)) {
         /* Linux's programs ask for a status where QNX's do not, so a driver with no handler gets one. */
-        fuse_reply_attributes(request->mount, request->header.unique, flatten(outcome, &status, sizeof status));
+        fuse_reply_attributes(request->mount, request->header.unique,
+                              flatten(outcome, &status, sizeof status));
         end(request, EOK, NULL, 0, NULL, 0);
     } else if (outcome->error) {
         fail(request, outcome->error);

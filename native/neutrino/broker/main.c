@@ -10,8 +10,9 @@
 #define PATIENCE_MS 30000
 #define MAX_ATTEMPTS 20
 
-static const char USAGE[] = "usage: broker WORLD [--after NAME] -- COMMAND...\n"
-                            "With --after, the command starts once NAME is attached, or never if the input ends.\n";
+static const char USAGE[] =
+    "usage: broker WORLD [--after NAME] -- COMMAND...\n"
+    "With --after, the command starts once NAME is attached, or never if the input ends.\n";
 
 static _Noreturn void cannot(const char *doing, const char *what)
 {
@@ -36,8 +37,8 @@ static void keep_only(int kept)
     close(null);
 }
 
-/* The broker is no descendant of the command, which ends all of those. It listens itself, since that makes it the
- * process that a client's socket names. */
+/* The broker is no descendant of the command, which ends all of those. It listens itself, since that makes it
+ * the process that a client's socket names. */
 static void start_broker(const char *world)
 {
     struct sockaddr_un address;
@@ -64,7 +65,9 @@ static void start_broker(const char *world)
 
 static bool hear(int socket, char *text, size_t size)
 {
-    ssize_t length = poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, PATIENCE_MS) > 0 ? recv(socket, text, size - 1, 0) : -1;
+    ssize_t length = poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, PATIENCE_MS) > 0
+                         ? recv(socket, text, size - 1, 0)
+                         : -1;
     text[length > 0 ? length : 0] = '\0';
     return length > 0;
 }
@@ -104,7 +107,8 @@ static void await_name(const char *world, const char *name)
 {
     char text[NAME_MAX + 8];
     snprintf(text, sizeof text, "await %s", name);
-    struct pollfd watched[] = {{.fd = world_connect(world, text), .events = POLLIN}, {.fd = STDIN_FILENO, .events = POLLIN}};
+    struct pollfd watched[] = {{.fd = world_connect(world, text), .events = POLLIN},
+                               {.fd = STDIN_FILENO, .events = POLLIN}};
     while (watched[0].fd >= 0 && poll(watched, 2, -1) < 0 && errno == EINTR)
         continue;
     if (!watched[0].revents || !hear(watched[0].fd, text, sizeof text))
@@ -116,12 +120,13 @@ int main(int argc, char **argv)
     char answer[64], secret[64], setting[160];
     struct ucred broker;
     int has_paths = 0, separator = argc > 3 && strcmp(argv[2], "--after") == 0 ? 4 : 2;
-    if (argc < separator + 2 || strcmp(argv[separator], "--") != 0 || strlen(argv[1]) > 64 || strchr(argv[1], ':'))
+    if (argc < separator + 2 || strcmp(argv[separator], "--") != 0 || strlen(argv[1]) > 64 ||
+        strchr(argv[1], ':'))
         return fputs(USAGE, stderr), 2;
     int member = join(argv[1], answer, sizeof answer);
     errno = EACCES;
-    if (getsockopt(member, SOL_SOCKET, SO_PEERCRED, &broker, &(socklen_t){sizeof broker}) < 0 || broker.uid != geteuid() ||
-        sscanf(answer, "%63s %d", secret, &has_paths) != 2)
+    if (getsockopt(member, SOL_SOCKET, SO_PEERCRED, &broker, &(socklen_t){sizeof broker}) < 0 ||
+        broker.uid != geteuid() || sscanf(answer, "%63s %d", secret, &has_paths) != 2)
         cannot("join another user's world", argv[1]);
     if (has_paths)
         enter_namespace_of(broker.pid);

@@ -131,7 +131,8 @@ int pulse_send(struct channel *channel, int scoid, int priority, int code, long 
     struct link *place = place_for(channel, priority);
     struct entry *last = place == &channel->queue ? NULL : HOLDER(place, struct entry, link);
     if (last && last->pulse_count && last->pulse_count < UINT_MAX && last->priority == priority &&
-        last->pulse.code == pulse.code && last->pulse.value.sival_long == value && last->pulse.scoid == scoid) {
+        last->pulse.code == pulse.code && last->pulse.value.sival_long == value &&
+        last->pulse.scoid == scoid) {
         last->pulse_count++;
         return EOK;
     }
@@ -168,7 +169,8 @@ void receiver_wait(struct receiver *receiver, struct channel *channel, const str
 struct message *message_find(pid_t server, int64_t rcvid)
 {
     EACH(struct message, message, &messages_in_flight)
-        if (message->rcvid == rcvid && message->client->channel->owner == server && !message_is_queued(message))
+        if (message->rcvid == rcvid && message->client->channel->owner == server &&
+            !message_is_queued(message))
             return message;
     return NULL;
 }
@@ -188,7 +190,8 @@ int message_write(struct message *message, size_t offset, const void *data, size
 
 void message_reply(struct message *message, int64_t status, const void *data, size_t size)
 {
-    struct outcome outcome = {.status = status, .data = data, .size = min(size, (size_t)message->info.dstmsglen)};
+    struct outcome outcome = {
+        .status = status, .data = data, .size = min(size, (size_t)message->info.dstmsglen)};
     if (message->pieces >= 0) {
         outcome.error = message_write(message, 0, data, &size);
         outcome.size = 0;
@@ -217,7 +220,8 @@ void message_unblock(struct message *message, int error)
         message->info.flags |= _NTO_MI_UNBLOCK_REQ;
         message->unblock_error = error;
         alarm_cancel(&message->alarm);
-        pulse_send(client->channel, client->scoid, message->info.priority, _PULSE_CODE_UNBLOCK, message->rcvid);
+        pulse_send(client->channel, client->scoid, message->info.priority, _PULSE_CODE_UNBLOCK,
+                   message->rcvid);
     }
 }
 

@@ -36,7 +36,8 @@ struct timeout {
     uint64_t nanoseconds;
 };
 
-/* What the sender of a message gets. `pieces` is a file with what MsgWrite wrote and with the reply, or -1. */
+/* What the sender of a message gets. `pieces` is a file with what MsgWrite wrote and with the reply, or
+ * -1. */
 struct outcome {
     int error;
     int64_t status;

@@ -30,8 +30,8 @@ static size_t folder_count;
 static int cannot(const char *doing, const char *what, const char *cure)
 {
     int error = errno;
-    snprintf(namespace_problem, sizeof namespace_problem, "resmgr_attach cannot %s %.*s: %s. %s", doing, PATH_MAX, what,
-             strerror(error), cure);
+    snprintf(namespace_problem, sizeof namespace_problem, "resmgr_attach cannot %s %.*s: %s. %s", doing,
+             PATH_MAX, what, strerror(error), cure);
     return -error;
 }
 
@@ -51,8 +51,9 @@ static void copy_entry(int from, const char *folder, const char *name)
     snprintf(copy, sizeof copy, "%s/%s", folder, name);
     /* None of this asks for the file's status, which the broker itself may have to supply. */
     int directory = openat(from, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (readlink(source, link, sizeof link - 1) > 0 ? symlink(link, copy) < 0
-                                                    : (directory >= 0 ? mkdir(copy, 0755) : mknod(copy, S_IFREG, 0)) < 0)
+    if (readlink(source, link, sizeof link - 1) > 0
+            ? symlink(link, copy) < 0
+            : (directory >= 0 ? mkdir(copy, 0755) : mknod(copy, S_IFREG, 0)) < 0)
         cannot("copy", copy, "");
     else if (!*link)
         mount(source, copy, NULL, MS_BIND | MS_REC, NULL);
@@ -73,8 +74,8 @@ static bool copy_folder(const char *original, const char *place)
     return mounted;
 }
 
-/* A user who cannot write in the root folder has nothing to lose there. It must happen before a program starts,
- * whose files would otherwise get other names. */
+/* A user who cannot write in the root folder has nothing to lose there. It must happen before a program
+ * starts, whose files would otherwise get other names. */
 static void copy_root(void)
 {
     /* A mount over the root is reached only through "..". */
@@ -92,7 +93,8 @@ static bool copy_devices(void)
     snprintf(original, sizeof original, "/proc/self/fd/%d", machine);
     bool copied = copy_folder("/dev", "/dev");
     /* The copy is mounted on the original, so a bind of that brings the copy along, on top. */
-    if (copied && mkdir(MACHINE_DEVICES, 0755) == 0 && mount(original, MACHINE_DEVICES, NULL, MS_BIND | MS_REC, NULL) == 0 &&
+    if (copied && mkdir(MACHINE_DEVICES, 0755) == 0 &&
+        mount(original, MACHINE_DEVICES, NULL, MS_BIND | MS_REC, NULL) == 0 &&
         umount2(MACHINE_DEVICES, MNT_DETACH) == 0 && umount2("/dev/ptmx", MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
         copied = unlink("/dev/ptmx") == 0 && symlink(MACHINE_DEVICES "/ptmx", "/dev/ptmx") == 0;
     close(machine);
@@ -108,8 +110,10 @@ void namespace_enter(void)
     has_namespace = unshare(CLONE_NEWNS) == 0;
     serves_others = has_namespace;
     if (!has_namespace)
-        has_namespace = unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 && write_own("/proc/self/setgroups", "deny", 0) &&
-                        write_own("/proc/self/uid_map", "%u %u 1", uid) && write_own("/proc/self/gid_map", "%u %u 1", gid);
+        has_namespace = unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+                        write_own("/proc/self/setgroups", "deny", 0) &&
+                        write_own("/proc/self/uid_map", "%u %u 1", uid) &&
+                        write_own("/proc/self/gid_map", "%u %u 1", gid);
     has_namespace = has_namespace && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0;
     if (has_namespace && access("/", W_OK) < 0)
         copy_root();
@@ -134,15 +138,18 @@ int namespace_mount(const char *path)
     int fuse = open("/dev/fuse", O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (fuse < 0)
         return cannot("open", "/dev/fuse",
-                      errno == EACCES ? "Have root run: chmod 666 /dev/fuse."
-                                      : "Have root run: modprobe fuse. A container needs --device /dev/fuse.");
+                      errno == EACCES
+                          ? "Have root run: chmod 666 /dev/fuse."
+                          : "Have root run: modprobe fuse. A container needs --device /dev/fuse.");
     snprintf(place, sizeof place, MOUNTS "%s", path);
-    snprintf(options, sizeof options, "fd=%d,rootmode=100000,user_id=%u,group_id=%u,max_read=%d%s", fuse, geteuid(),
-             getegid(), MAX_TRANSFER, serves_others ? ",allow_other" : "");
+    snprintf(options, sizeof options, "fd=%d,rootmode=100000,user_id=%u,group_id=%u,max_read=%d%s", fuse,
+             geteuid(), getegid(), MAX_TRANSFER, serves_others ? ",allow_other" : "");
     make_folders_for(place);
-    int result = mknod(place, S_IFREG, 0) < 0 ? cannot("create", path, "On Linux, an attached path cannot lie below another.")
-                 : mount("world", place, "fuse", MS_NOSUID | MS_NODEV, options) < 0 ? cannot("mount FUSE for", path, ALLOW_NAMESPACES)
-                                                                                    : fuse;
+    int result = mknod(place, S_IFREG, 0) < 0
+                     ? cannot("create", path, "On Linux, an attached path cannot lie below another.")
+                 : mount("world", place, "fuse", MS_NOSUID | MS_NODEV, options) < 0
+                     ? cannot("mount FUSE for", path, ALLOW_NAMESPACES)
+                     : fuse;
     if (result < 0)
         close(fuse);
     return result;

@@ -1,8 +1,9 @@
 /* The world's mount namespace, in which attached paths appear.
  *
- * /dev is a private copy of the machine's. A path is mounted below MOUNTS, and reached through a symbolic link
- * that is made at its first missing part. Outside the world such a link leads nowhere, so it is harmless in a
- * folder that the machine shares, such as /tmp. The last world that uses a folder removes the links in it. */
+ * /dev is a private copy of the machine's. A path is mounted below MOUNTS, and reached through a symbolic
+ * link that is made at its first missing part. Outside the world such a link leads nowhere, so it is harmless
+ * in a folder that the machine shares, such as /tmp. The last world that uses a folder removes the links in
+ * it. */
 #ifndef BROKER_NAMESPACE_H
 #define BROKER_NAMESPACE_H
 

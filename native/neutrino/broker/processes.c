@@ -77,7 +77,8 @@ static struct process *find_living(pid_t pid)
         if (process->pid != pid)
             continue;
         ssize_t size = read_proc(pid, "auxv", image, sizeof image);
-        bool has_changed = size > 0 && process->image_size > 0 && memcmp(image, process->image, (size_t)size) != 0;
+        bool has_changed =
+            size > 0 && process->image_size > 0 && memcmp(image, process->image, (size_t)size) != 0;
         if (!has_changed && !has_died(process))
             return process;
         end_process(&process->source);
@@ -116,9 +117,11 @@ int process_credentials(pid_t pid, struct _client_info *info)
     char *users = strstr(status, "\nUid:"), *groups = strstr(status, "\nGroups:"), *after;
     *info = (struct _client_info){.pid = pid, .sid = getsid(pid)};
     if (!users || !groups ||
-        sscanf(users, " Uid: %u %u %u %*u Gid: %u %u %u", &who->ruid, &who->euid, &who->suid, &who->rgid, &who->egid, &who->sgid) != 6)
+        sscanf(users, " Uid: %u %u %u %*u Gid: %u %u %u", &who->ruid, &who->euid, &who->suid, &who->rgid,
+               &who->egid, &who->sgid) != 6)
         return -ESRCH;
-    for (groups += strlen("\nGroups:"); who->ngroups < sizeof who->grouplist / sizeof *who->grouplist; groups = after) {
+    for (groups += strlen("\nGroups:"); who->ngroups < sizeof who->grouplist / sizeof *who->grouplist;
+         groups = after) {
         who->grouplist[who->ngroups] = (gid_t)strtoul(groups, &after, 10);
         if (after == groups)
             break;

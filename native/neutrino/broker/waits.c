@@ -57,7 +57,8 @@ void describe_wait(pid_t tid, const char *path, char *text, size_t size)
     const struct thread *thread = thread_find(tid);
     snprintf(text, size, "-");
     if (thread && thread->receiver.link.next) {
-        snprintf(text, size, "RECEIVE 0 %.3f %d", seconds_left(&thread->receiver.alarm), thread->receiver.channel->chid);
+        snprintf(text, size, "RECEIVE 0 %.3f %d", seconds_left(&thread->receiver.alarm),
+                 thread->receiver.channel->chid);
         return;
     }
     /* Linux holds back an append, or an open that truncates, while another write is being served. */
@@ -65,7 +66,8 @@ void describe_wait(pid_t tid, const char *path, char *text, size_t size)
         if (request->header.opcode == WIRE_WRITE && strcmp(request->mount->path, path) == 0) {
             snprintf(what, sizeof what, "%s", request->call);
             make_printable(what);
-            snprintf(text, size, "SEND %d -1 %s, behind another", (int)request->message->client->channel->owner, what);
+            snprintf(text, size, "SEND %d -1 %s, behind another",
+                     (int)request->message->client->channel->owner, what);
         }
     EACH(struct message, message, &messages_in_flight)
         if (message->finish && message->info.tid == tid) {
@@ -79,7 +81,8 @@ void note_lost_messages(pid_t server)
 {
     char what[LINE_BYTES / 2 + 40];
     EACH(struct message, message, &messages_in_flight)
-        if (message->finish && message->info.tid && message->client->channel->owner == server && message->info.pid != server) {
+        if (message->finish && message->info.tid && message->client->channel->owner == server &&
+            message->info.pid != server) {
             describe_message(message, what, sizeof what);
             snprintf(lost[lost_count++ % MAX_LOST_MESSAGES], LINE_BYTES, "%d %d %d %s %s\n", (int)server,
                      (int)message->info.pid, (int)message->info.tid, state_of(message), what);

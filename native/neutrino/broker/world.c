@@ -65,7 +65,8 @@ static void await_name(struct visitor *visitor, const char *name)
 {
     visitor->role = AWAITING;
     for (int global = 0; global < 2; global++) {
-        snprintf(visitor->awaited, sizeof visitor->awaited, "%s/%.*s", global ? "global" : "local", NAME_MAX, name);
+        snprintf(visitor->awaited, sizeof visitor->awaited, "%s/%.*s", global ? "global" : "local", NAME_MAX,
+                 name);
         if (name_find(visitor->awaited))
             say(visitor, "attached");
     }
@@ -77,7 +78,8 @@ static void greet(struct visitor *visitor, const char *line)
     char given[sizeof secret + 1], text[512];
     int version, tid, role = 0, used = 0;
     sscanf(line, "%d %33s %n", &version, given, &role);
-    bool is_admitted = role && version == PROTOCOL_VERSION && (visitor->peer.uid == geteuid() || strcmp(given, secret) == 0);
+    bool is_admitted =
+        role && version == PROTOCOL_VERSION && (visitor->peer.uid == geteuid() || strcmp(given, secret) == 0);
     line = is_admitted ? line + role : "";
     alarm_cancel(&visitor->alarm);
     if (strcmp(line, "member") == 0) {

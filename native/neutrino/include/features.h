@@ -1,5 +1,6 @@
 /* QNX's headers declare POSIX and the usual extensions unless a program asks for less. */
-#if !defined(_DEFAULT_SOURCE) && (defined(_QNX_SOURCE) || (!defined(_POSIX_C_SOURCE) && !defined(_XOPEN_SOURCE)))
+#if !defined(_DEFAULT_SOURCE) &&                                                                             \
+    (defined(_QNX_SOURCE) || (!defined(_POSIX_C_SOURCE) && !defined(_XOPEN_SOURCE)))
 #define _DEFAULT_SOURCE 1
 #endif
 #if !defined(_POSIX_C_SOURCE) && !defined(_XOPEN_SOURCE) && !defined(_GNU_SOURCE)

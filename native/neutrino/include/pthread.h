@@ -14,8 +14,10 @@
 
 __BEGIN_NEUTRINO
 /* QNX takes null pointers, and 0 for the calling thread, where the C library's declarations forbid them. */
-int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*start)(void *), void *argument);
-int neutrino_pthread_create_narrow(int *id, const pthread_attr_t *attributes, void *(*start)(void *), void *argument);
+int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*start)(void *),
+                            void *argument);
+int neutrino_pthread_create_narrow(int *id, const pthread_attr_t *attributes, void *(*start)(void *),
+                                   void *argument);
 int neutrino_pthread_getschedparam(pthread_t id, int *policy, struct sched_param *parameters);
 int neutrino_pthread_setname_np(pthread_t id, const char *name);
 int neutrino_pthread_getname_np(pthread_t id, char *name, size_t size);
@@ -25,7 +27,8 @@ int neutrino_pthread_getname_np(pthread_t id, char *name, size_t size);
 #else
 /* On QNX an id is an int, and C programs keep it in one. */
 #define pthread_create(id, ...)                                                                              \
-    (__extension__ _Generic((id), int *: neutrino_pthread_create_narrow, default: neutrino_pthread_create))(id, __VA_ARGS__)
+    (__extension__ _Generic((id), int *: neutrino_pthread_create_narrow, default: neutrino_pthread_create))( \
+        id, __VA_ARGS__)
 #endif
 #define pthread_getschedparam neutrino_pthread_getschedparam
 #define pthread_setname_np neutrino_pthread_setname_np

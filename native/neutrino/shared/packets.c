@@ -32,7 +32,8 @@ int world_connect(const char *name, const char *role)
     snprintf(line, sizeof line, "%d %s %s", PROTOCOL_VERSION, colon ? colon + 1 : "-", role);
     socklen_t length = world_address(&address, name);
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, (struct sockaddr *)&address, length) == 0 && send(fd, line, strlen(line), MSG_NOSIGNAL) > 0))
+    if (fd < 0 || (connect(fd, (struct sockaddr *)&address, length) == 0 &&
+                   send(fd, line, strlen(line), MSG_NOSIGNAL) > 0))
         return fd;
     int reason = errno;
     close(fd);
@@ -74,7 +75,8 @@ int pieces_read(int file, const iov_t *parts, size_t count)
                 part_start += parts[part++].iov_len;
                 continue;
             }
-            size_t size = parts[part].iov_len - skipped < piece.size ? parts[part].iov_len - skipped : piece.size;
+            size_t size =
+                parts[part].iov_len - skipped < piece.size ? parts[part].iov_len - skipped : piece.size;
             if (pread(file, (char *)parts[part].iov_base + skipped, size, at) != (ssize_t)size)
                 return EFAULT;
             at += (off_t)size;

@@ -8,9 +8,9 @@
  *   member          The world lasts while one of these is open. The answer is "SECRET HAS_PATHS". Each later
  *                   packet is answered with the messages that were in flight when their servers ended.
  *   await NAME      Answered once the name is attached.
- *   state TID PATH  Answered with "STATE PEER_PID SECONDS_LEFT TEXT", or "-" if the thread waits for no message.
- *                   TEXT describes the message, or in RECEIVE is the chid. PATH is the file that the
- *                   thread is writing to or opening, if any.
+ *   state TID PATH  Answered with "STATE PEER_PID SECONDS_LEFT TEXT", or "-" if the thread waits for no
+ * message. TEXT describes the message, or in RECEIVE is the chid. PATH is the file that the thread is writing
+ * to or opening, if any.
  */
 #ifndef NEUTRINO_PROTOCOL_H
 #define NEUTRINO_PROTOCOL_H

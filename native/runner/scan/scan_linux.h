@@ -64,7 +64,8 @@ void scan_describe_wait(pid_t pid, pid_t tid, struct scan_wait *wait);
 void scan_describe_futex(pid_t pid, pid_t tid, const unsigned long long *argument, struct scan_wait *wait);
 void scan_describe_transfer(pid_t pid, pid_t tid, int fd, bool writes, struct scan_wait *wait);
 void scan_describe_poll(pid_t tid, unsigned long long address, size_t count, struct scan_wait *wait);
-/* Replaces `wait` if the thread is in one of QNX's calls. `path` is what it writes to or opens, or is empty. */
+/* Replaces `wait` if the thread is in one of QNX's calls. `path` is what it writes to or opens, or is
+ * empty. */
 void scan_describe_message(pid_t pid, pid_t tid, const char *path, struct scan_wait *wait);
 /* Call it before each process, whose pid may have been another's. */
 void scan_forget_world(void);

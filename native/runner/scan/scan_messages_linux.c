@@ -40,11 +40,13 @@ static bool find_world(pid_t pid, pid_t tid) {
 
 static bool ask(pid_t tid, const char *path, char *answer, size_t size) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "qnx-workbench/world/%s", world.name);
+    int length =
+        snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "qnx-workbench/world/%s", world.name);
     struct pollfd broker = {socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), POLLIN, 0};
     snprintf(answer, size, "1 %s state %d %s", world.secret, (int)tid, path);
     ssize_t heard = -1;
-    if (connect(broker.fd, (struct sockaddr *)&address, (socklen_t)(sizeof address.sun_family + 1 + (size_t)length)) == 0 &&
+    if (connect(broker.fd, (struct sockaddr *)&address,
+                (socklen_t)(sizeof address.sun_family + 1 + (size_t)length)) == 0 &&
         send(broker.fd, answer, strlen(answer), MSG_NOSIGNAL) > 0 && poll(&broker, 1, PATIENCE_MS) > 0)
         heard = recv(broker.fd, answer, size - 1, 0);
     close(broker.fd);
@@ -65,8 +67,10 @@ void scan_describe_message(pid_t pid, pid_t tid, const char *path, struct scan_w
         return;
     for (size_t i = 0; i < sizeof STATES / sizeof *STATES; i++)
         if (strcmp(state, STATES[i]) == 0) {
-            *wait = (struct scan_wait){
-                .state = STATES[i], .owner_pid = peer, .timed = seconds_left >= 0, .seconds_left = seconds_left};
+            *wait = (struct scan_wait){.state = STATES[i],
+                                       .owner_pid = peer,
+                                       .timed = seconds_left >= 0,
+                                       .seconds_left = seconds_left};
             snprintf(wait->blocked_on, sizeof wait->blocked_on, "%s", answer + text);
         }
 }

@@ -81,7 +81,8 @@ static void *send_text(void *address)
         EXPECT(pthread_setschedprio(pthread_self(), sender->priority), EOK);
     if (sender->timeout_states)
         set_timeout(sender->timeout_states, 10 * MILLISECOND);
-    sender->status = MsgSend(sender->coid, sender->text, strlen(sender->text) + 1, sender->reply, sizeof sender->reply - 1);
+    sender->status = MsgSend(sender->coid, sender->text, strlen(sender->text) + 1, sender->reply,
+                             sizeof sender->reply - 1);
     sender->error = sender->status == -1 ? errno : EOK;
     return NULL;
 }

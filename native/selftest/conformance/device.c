@@ -65,7 +65,8 @@ static int on_unblock(resmgr_context_t *context, io_pulse_t *message, iofunc_ocb
 static int on_notify(resmgr_context_t *context, io_notify_t *message, iofunc_ocb_t *ocb)
 {
     (void)ocb;
-    return iofunc_notify(context, message, watchers, _NOTIFY_COND_OUTPUT | (line_size ? _NOTIFY_COND_INPUT : 0), NULL, NULL);
+    return iofunc_notify(context, message, watchers,
+                         _NOTIFY_COND_OUTPUT | (line_size ? _NOTIFY_COND_INPUT : 0), NULL, NULL);
 }
 
 static int on_close(resmgr_context_t *context, void *reserved, iofunc_ocb_t *ocb)
@@ -139,7 +140,9 @@ static void serve(void)
     device.nbytes = 123;
     IOFUNC_NOTIFY_INIT(watchers);
     pthread_barrier_init(&meeting, NULL, 2);
-    int error = resmgr_attach(dispatch, NULL, device_path, _FTYPE_ANY, 0, &connects, &calls, &device) == -1 ? errno : EOK;
+    int error = resmgr_attach(dispatch, NULL, device_path, _FTYPE_ANY, 0, &connects, &calls, &device) == -1
+                    ? errno
+                    : EOK;
     message_attach(dispatch, NULL, DEVICE_PRIVATE, DEVICE_PRIVATE, on_private, NULL);
     own_code = pulse_attach(dispatch, MSG_FLAG_ALLOC_PULSE, 0, on_pulse, NULL);
     own_coid = message_connect(dispatch, MSG_FLAG_SIDE_CHANNEL);

@@ -1,4 +1,5 @@
-/* The resource manager that the checks of files use. It holds one line, and a read waits until there is one. */
+/* The resource manager that the checks of files use. It holds one line, and a read waits until there is
+ * one. */
 #ifndef DEVICE_H
 #define DEVICE_H
 

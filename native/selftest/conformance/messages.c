@@ -52,7 +52,8 @@ static void one_queue_by_priority(void)
     char order[4] = "";
     for (unsigned wait_ms = 5; wait_ms < 3000 && strcmp(order, "hpl") != 0; wait_ms *= 3) {
         struct pair pair = make_pair(0);
-        struct sender low = {.coid = pair.coid, .text = "l", .priority = 8}, high = {.coid = pair.coid, .text = "h", .priority = 12};
+        struct sender low = {.coid = pair.coid, .text = "l", .priority = 8},
+                      high = {.coid = pair.coid, .text = "h", .priority = 12};
         start_sending(&low);
         delay(wait_ms);
         MsgSendPulse(pair.coid, 10, 1, 0);

@@ -40,10 +40,12 @@ static void identify(struct request *request)
     int32_t number = 0;
     bool is_known = syscall(SYS_ioctl, request->handle->fd, (unsigned long)IOCTL_IDENTIFY, &number) == 0;
     if (is_known && !atomic_exchange(&has_noted, true))
-        recorder_note("pid %d used the descriptor as a connection. MsgSend, ionotify, lseek, pread and pwrite on it "
-                      "reach the driver with no rule and no trace.",
-                      request->pid);
-    fuse_reply(request->id, is_known ? 0 : ENOTTY, (int32_t[4]){0}, 4 * sizeof(int32_t), &number, sizeof number);
+        recorder_note(
+            "pid %d used the descriptor as a connection. MsgSend, ionotify, lseek, pread and pwrite on it "
+            "reach the driver with no rule and no trace.",
+            request->pid);
+    fuse_reply(request->id, is_known ? 0 : ENOTTY, (int32_t[4]){0}, 4 * sizeof(int32_t), &number,
+               sizeof number);
 }
 
 bool neutrino_serve(struct request *request, const struct wire_ioctl *wire)

@@ -197,7 +197,8 @@ static void bounds_and_bad_arguments(void)
     EXPECT_ERROR(MsgSend(pair.coid, unreadable, 8, NULL, 0), EFAULT);
     EXPECT_ERROR(MsgSend(STDOUT_FILENO, "a", 1, NULL, 0), EBADF);
     EXPECT(name_attach(NULL, "../escape", 0) ? EOK : errno, EINVAL);
-    EXPECT_ERROR(resmgr_attach(dispatch_create(), NULL, "/dev/../etc/x", _FTYPE_ANY, 0, NULL, NULL, NULL), EINVAL);
+    EXPECT_ERROR(resmgr_attach(dispatch_create(), NULL, "/dev/../etc/x", _FTYPE_ANY, 0, NULL, NULL, NULL),
+                 EINVAL);
     while (MsgSendPulse(pair.coid, -1, 1, sent) == 0)
         sent++;
     EXPECT(errno, EAGAIN);

@@ -1,5 +1,6 @@
-/* With "serve PATH...", a driver whose paths are one file in memory, or with "hold PATH" a device that answers
- * a write only with the next. With "ask PATH STEP...", a client that prints the result of each step. */
+/* With "serve PATH...", a driver whose paths are one file in memory, or with "hold PATH" a device that
+ * answers a write only with the next. With "ask PATH STEP...", a client that prints the result of each
+ * step. */
 struct own_ocb;
 #define IOFUNC_OCB_T struct own_ocb
 #include <sys/iofunc.h>
@@ -103,7 +104,8 @@ static int serve(char **paths, int holds)
     iofunc_attr_init(&file, (holds ? S_IFCHR : S_IFREG) | 0666, NULL, NULL);
     file.mount = &mount;
     for (; *paths; paths++)
-        if (resmgr_attach(dispatch, &(resmgr_attr_t){.nparts_max = 2}, *paths, _FTYPE_ANY, 0, &connects, &calls, &file) < 0)
+        if (resmgr_attach(dispatch, &(resmgr_attr_t){.nparts_max = 2}, *paths, _FTYPE_ANY, 0, &connects,
+                          &calls, &file) < 0)
             return perror(*paths), 1;
     puts("ready");
     fflush(stdout);
@@ -127,7 +129,8 @@ static int ask(const char *path, char **steps)
         } else if (strcmp(*steps, "ioctl") == 0) {
             error = ioctl(fd, COUNT, numbers) == -1 ? errno : EOK;
         } else {
-            error = devctl(fd, strcmp(*steps, "count") == 0 ? COUNT : ADD_ONE, numbers, count * sizeof *numbers, NULL);
+            error = devctl(fd, strcmp(*steps, "count") == 0 ? COUNT : ADD_ONE, numbers,
+                           count * sizeof *numbers, NULL);
         }
         error ? printf("%s\n", strerror(error)) : printf("%d\n", numbers[count - 1]);
     }
@@ -138,5 +141,6 @@ int main(int argc, char **argv)
 {
     (void)argc;
     own_arguments = argv;
-    return strcmp(argv[1], "ask") == 0 ? ask(argv[2], argv + 3) : serve(argv + 2, strcmp(argv[1], "hold") == 0);
+    return strcmp(argv[1], "ask") == 0 ? ask(argv[2], argv + 3)
+                                       : serve(argv + 2, strcmp(argv[1], "hold") == 0);
 }

@@ -136,7 +136,7 @@ async def test_qnxuser_skips_what_it_cannot_see_until_sudo_is_on(
 async def test_build_only_needs_no_target_and_calls_the_rest_skipped(sdp, person):
     result = await person("selftest", build_only=True)
     assert result["ok"] and having("passed", result) == BUILD_CHECKS, str(unproved(result))
-    assert result["summary"] == "5 passed, 0 failed, 12 skipped."
+    assert result["summary"] == "5 passed, 0 failed, 13 skipped."
     assert (await person("selftest"))["error"]["code"] == "invalid_argument"
 
 

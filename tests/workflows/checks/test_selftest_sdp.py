@@ -1,19 +1,26 @@
 """The report's questions to the compiler, against the stand-in SDP."""
 
 import errno
+import re
 
 import pytest
 
+from qnx_workbench.builds.host_libraries.provided import read_provided
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.workflows.checks.selftest_survey import probe_headers, probe_libc
 from tests.support.fixtures.sdp import write_launcher
 from tests.support.fixtures.ssh import ARCH
 from tests.support.needs import need
+from tests.support.qnx_abi import STANDINS
 
 
 def table(text):
     return dict(line.split(" ", 1) for line in text.splitlines())
+
+
+def standin_headers():
+    return "".join(path.read_text() for path in STANDINS.rglob("*.h"))
 
 
 @pytest.fixture
@@ -38,6 +45,8 @@ async def test_macros_and_types_are_answered_with_numbers(compiler, tmp_path, ar
     assert found["procfs_status"] == "ABSENT" and "pid at ABSENT, flags at 0" in found["procfs_info"]
     # None of our own names is taken for a missing one of QNX's.
     absent = {name for name, value in found.items() if value == "ABSENT" and name[0].isupper()}
+    # The conformance program uses some that only the headers for Linux have.
+    absent -= read_provided().names.keys() - set(re.findall(r"\w+", standin_headers()))
     assert absent <= {"SIGEMT"} and "STATUS_CANNOT_ATTACH" not in found and "#" not in text
 
 

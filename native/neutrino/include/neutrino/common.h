@@ -1,4 +1,5 @@
-/* What all of these headers share. They give Linux builds QNX's names; docs/qnx-on-linux.md has the limits. */
+/* What all of these headers share. They give Linux builds QNX's names; docs/qnx-on-linux.md has the
+ * limits. */
 #ifndef NEUTRINO_COMMON_H
 #define NEUTRINO_COMMON_H
 
@@ -29,7 +30,8 @@
 #define NEUTRINO_REFUSED(result, name, need)                                                                 \
     result name(NEUTRINO_ANY_ARGUMENTS) __attribute__((__error__(NEUTRINO_REASON(#name, need))))
 /* The same for a constant. A pragma takes one string, so its parts come as bare words. */
-#define NEUTRINO_REFUSED_VALUE(...) NEUTRINO_PRAGMA(GCC error NEUTRINO_TEXT(__VA_ARGS__: run this on a QNX target)) 0
+#define NEUTRINO_REFUSED_VALUE(...)                                                                          \
+    NEUTRINO_PRAGMA(GCC error NEUTRINO_TEXT(__VA_ARGS__: run this on a QNX target)) 0
 
 /* Sends a program's calls of a C library's function to ours, which the library itself must not do. */
 #ifdef NEUTRINO_LIBRARY

@@ -101,7 +101,8 @@ __BEGIN_NEUTRINO
 void iofunc_func_init(unsigned connect_count, resmgr_connect_funcs_t *connects, unsigned call_count,
                       resmgr_io_funcs_t *calls);
 int iofunc_mount_init(iofunc_mount_t *mount, size_t size);
-void iofunc_attr_init(iofunc_attr_t *attributes, mode_t mode, iofunc_attr_t *parent, struct _client_info *owner);
+void iofunc_attr_init(iofunc_attr_t *attributes, mode_t mode, iofunc_attr_t *parent,
+                      struct _client_info *owner);
 int iofunc_attr_lock(iofunc_attr_t *attributes);
 int iofunc_attr_trylock(iofunc_attr_t *attributes);
 int iofunc_attr_unlock(iofunc_attr_t *attributes);
@@ -115,15 +116,16 @@ int iofunc_check_access(resmgr_context_t *context, const iofunc_attr_t *attribut
 
 IOFUNC_OCB_T *iofunc_ocb_calloc(resmgr_context_t *context, IOFUNC_ATTR_T *attributes);
 void iofunc_ocb_free(IOFUNC_OCB_T *ocb);
-int iofunc_ocb_attach(resmgr_context_t *context, io_open_t *message, iofunc_ocb_t *ocb, iofunc_attr_t *attributes,
-                      const resmgr_io_funcs_t *calls);
+int iofunc_ocb_attach(resmgr_context_t *context, io_open_t *message, iofunc_ocb_t *ocb,
+                      iofunc_attr_t *attributes, const resmgr_io_funcs_t *calls);
 int iofunc_ocb_detach(resmgr_context_t *context, iofunc_ocb_t *ocb);
 #define IOFUNC_OCB_LAST_READER 0x01
 #define IOFUNC_OCB_LAST_WRITER 0x02
 #define IOFUNC_OCB_LAST_INUSE 0x10
-int iofunc_open(resmgr_context_t *context, io_open_t *message, iofunc_attr_t *attributes, iofunc_attr_t *parent,
-                struct _client_info *info);
-int iofunc_open_default(resmgr_context_t *context, io_open_t *message, iofunc_attr_t *attributes, void *extra);
+int iofunc_open(resmgr_context_t *context, io_open_t *message, iofunc_attr_t *attributes,
+                iofunc_attr_t *parent, struct _client_info *info);
+int iofunc_open_default(resmgr_context_t *context, io_open_t *message, iofunc_attr_t *attributes,
+                        void *extra);
 int iofunc_close_ocb(resmgr_context_t *context, iofunc_ocb_t *ocb, iofunc_attr_t *attributes);
 int iofunc_close_ocb_default(resmgr_context_t *context, void *reserved, iofunc_ocb_t *ocb);
 int iofunc_lock_ocb_default(resmgr_context_t *context, void *reserved, iofunc_ocb_t *ocb);
@@ -140,7 +142,8 @@ int iofunc_devctl_verify(resmgr_context_t *context, const io_devctl_t *message, 
 int iofunc_stat(resmgr_context_t *context, iofunc_attr_t *attributes, struct stat *status);
 int iofunc_unblock(resmgr_context_t *context, iofunc_attr_t *attributes);
 
-#define NEUTRINO_DEFAULT(name, message) int iofunc_##name##_default(resmgr_context_t *, message *, iofunc_ocb_t *)
+#define NEUTRINO_DEFAULT(name, message)                                                                      \
+    int iofunc_##name##_default(resmgr_context_t *, message *, iofunc_ocb_t *)
 NEUTRINO_DEFAULT(read, io_read_t);
 NEUTRINO_DEFAULT(write, io_write_t);
 NEUTRINO_DEFAULT(stat, io_stat_t);
@@ -151,8 +154,10 @@ NEUTRINO_DEFAULT(chown, io_chown_t);
 NEUTRINO_DEFAULT(sync, io_sync_t);
 NEUTRINO_DEFAULT(unblock, io_pulse_t);
 NEUTRINO_DEFAULT(close_dup, io_close_t);
-int iofunc_lseek(resmgr_context_t *context, io_lseek_t *message, iofunc_ocb_t *ocb, iofunc_attr_t *attributes);
-int iofunc_close_dup(resmgr_context_t *context, io_close_t *message, iofunc_ocb_t *ocb, iofunc_attr_t *attributes);
+int iofunc_lseek(resmgr_context_t *context, io_lseek_t *message, iofunc_ocb_t *ocb,
+                 iofunc_attr_t *attributes);
+int iofunc_close_dup(resmgr_context_t *context, io_close_t *message, iofunc_ocb_t *ocb,
+                     iofunc_attr_t *attributes);
 
 int iofunc_notify(resmgr_context_t *context, io_notify_t *message, iofunc_notify_t *lists, int ready,
                   const int *counts, int *armed);

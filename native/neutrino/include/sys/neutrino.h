@@ -105,8 +105,10 @@ struct _itimer {
     result name##_r parameters
 /* Each way to send has a second form that is no cancellation point. */
 #define NEUTRINO_SEND(name, send_type, reply_type)                                                           \
-    NEUTRINO_CALL(long, name, (int coid, send_type send, size_t send_size, reply_type reply, size_t reply_size)); \
-    NEUTRINO_CALL(long, name##nc, (int coid, send_type send, size_t send_size, reply_type reply, size_t reply_size))
+    NEUTRINO_CALL(long, name,                                                                                \
+                  (int coid, send_type send, size_t send_size, reply_type reply, size_t reply_size));        \
+    NEUTRINO_CALL(long, name##nc,                                                                            \
+                  (int coid, send_type send, size_t send_size, reply_type reply, size_t reply_size))
 
 __BEGIN_NEUTRINO
 NEUTRINO_CALL(int, ChannelCreate, (unsigned flags));
@@ -142,7 +144,8 @@ NEUTRINO_CALL(int, TimerCreate, (clockid_t clock, const struct sigevent *event))
 NEUTRINO_CALL(int, TimerDestroy, (int id));
 NEUTRINO_CALL(int, TimerSettime, (int id, int flags, const struct _itimer *time, struct _itimer *old));
 NEUTRINO_CALL(int, TimerTimeout,
-              (clockid_t clock, int states, const struct sigevent *event, const uint64_t *limit, uint64_t *left));
+              (clockid_t clock, int states, const struct sigevent *event, const uint64_t *limit,
+               uint64_t *left));
 NEUTRINO_CALL(int, ClockTime, (clockid_t clock, const uint64_t *wanted, uint64_t *old));
 NEUTRINO_CALL(int, ClockPeriod,
               (clockid_t clock, const struct _clockperiod *wanted, struct _clockperiod *old, int reserved));

@@ -72,8 +72,9 @@ static int open_link(struct link *link)
 {
     char role[32];
     if (!*world) {
-        neutrino_explain("On Linux, QNX's calls work only inside a run. Start this program with `qnx-workbench run`, "
-                         "and keep " WORLD_VARIABLE " in its environment.");
+        neutrino_explain(
+            "On Linux, QNX's calls work only inside a run. Start this program with `qnx-workbench run`, "
+            "and keep " WORLD_VARIABLE " in its environment.");
         return ENOSYS;
     }
     snprintf(role, sizeof role, "thread %ld", syscall(SYS_gettid));
@@ -93,7 +94,8 @@ static struct link *take_link(const void *frame)
     stack_t stack;
     for (struct link *link = links; link < links + MAX_NESTED_CALLS; link++) {
         /* A call that is no further out than this one was left by a longjmp from a signal handler. */
-        if (link->frame && frame >= link->frame && sigaltstack(NULL, &stack) == 0 && !(stack.ss_flags & SS_ONSTACK))
+        if (link->frame && frame >= link->frame && sigaltstack(NULL, &stack) == 0 &&
+            !(stack.ss_flags & SS_ONSTACK))
             close_link(link);
         if (link->frame)
             continue;
@@ -159,7 +161,8 @@ int neutrino_call(struct packet *packet, const iov_t *send, size_t send_parts, c
         pthread_sigmask(SIG_BLOCK, &all, &mask);
     }
     if (!packet->priority)
-        packet->priority = (int16_t)(neutrino_client_priority ? neutrino_client_priority : neutrino_own_priority);
+        packet->priority =
+            (int16_t)(neutrino_client_priority ? neutrino_client_priority : neutrino_own_priority);
     packet->room = parts_size(reply, reply_parts);
     packet->answer_in_file = reply_parts > MAX_PACKET_PARTS;
     if (__tsan_release)
@@ -175,7 +178,8 @@ int neutrino_call(struct packet *packet, const iov_t *send, size_t send_parts, c
     if (__tsan_acquire)
         __tsan_acquire(world);
     if (error == ECONNABORTED && packet->error != error)
-        neutrino_explain("The broker of QNX's calls has ended, or is of another version. Build and run again.");
+        neutrino_explain(
+            "The broker of QNX's calls has ended, or is of another version. Build and run again.");
     if (waiting != BRIEFLY)
         pthread_sigmask(SIG_SETMASK, &mask, NULL);
     pthread_setcancelstate(cancellation, NULL);

@@ -3,7 +3,8 @@
 
 CALL_WITH_RESULT(int, ChannelCreate, (unsigned flags),
                  neutrino_ask((struct packet){.operation = CREATE_CHANNEL, .value = flags}, NO_PARTS))
-CALL(ChannelDestroy, (int chid), neutrino_ask((struct packet){.operation = DESTROY_CHANNEL, .id = chid}, NO_PARTS))
+CALL(ChannelDestroy, (int chid),
+     neutrino_ask((struct packet){.operation = DESTROY_CHANNEL, .id = chid}, NO_PARTS))
 
 /* A connection that is no side channel takes a descriptor's number, so it holds one. */
 static long attach(uint32_t node, pid_t pid, int chid, unsigned index)
@@ -21,7 +22,8 @@ static long attach(uint32_t node, pid_t pid, int chid, unsigned index)
             return -EMFILE;
         index = (unsigned)held;
     }
-    long coid = neutrino_ask((struct packet){.operation = ATTACH, .pid = pid, .id = chid, .value = index}, NO_PARTS);
+    long coid =
+        neutrino_ask((struct packet){.operation = ATTACH, .pid = pid, .id = chid, .value = index}, NO_PARTS);
     if (coid < 0 && held >= 0)
         close(held);
     return coid;
@@ -32,7 +34,9 @@ CALL_WITH_RESULT(int, ConnectAttach, (uint32_t node, pid_t pid, int chid, unsign
 
 static long detach(int coid)
 {
-    long result = neutrino_open_number(coid) ? 0 : neutrino_ask((struct packet){.operation = DETACH, .id = coid}, NO_PARTS);
+    long result = neutrino_open_number(coid)
+                      ? 0
+                      : neutrino_ask((struct packet){.operation = DETACH, .id = coid}, NO_PARTS);
     if (result == 0 && coid < _NTO_SIDE_CHANNEL)
         close(coid);
     return result;
@@ -43,7 +47,8 @@ CALL(ConnectDetach, (int coid), detach(coid))
 static long describe_server(pid_t pid, int coid, struct _server_info *info)
 {
     int open = pid && pid != getpid() ? 0 : neutrino_open_number(coid);
-    struct packet packet = {.operation = DESCRIBE_SERVER, .pid = pid, .id = open ? open : coid, .code = open != 0};
+    struct packet packet = {
+        .operation = DESCRIBE_SERVER, .pid = pid, .id = open ? open : coid, .code = open != 0};
     int result = neutrino_call(&packet, NO_PARTS, NO_PARTS, BRIEFLY);
     if (result == 0 && info)
         *info = packet.info;

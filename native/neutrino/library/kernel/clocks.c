@@ -32,7 +32,8 @@ static long read_clock(clockid_t clock, uint64_t *now)
 }
 
 /* A program may not set the clock of the machine that tests it. */
-CALL(ClockTime, (clockid_t clock, const uint64_t *wanted, uint64_t *old), wanted ? -EPERM : read_clock(clock, old))
+CALL(ClockTime, (clockid_t clock, const uint64_t *wanted, uint64_t *old),
+     wanted ? -EPERM : read_clock(clock, old))
 
 uint64_t clock_gettime_mon_ns(void)
 {

@@ -78,8 +78,10 @@ static long reply(rcvid_t rcvid, long status, const iov_t *parts, size_t count)
     return result;
 }
 
-CALL(MsgReply, (rcvid_t rcvid, long status, const void *data, size_t size), reply(rcvid, status, ONE_PART(data, size)))
-CALL(MsgReplyv, (rcvid_t rcvid, long status, const iov_t *data, size_t parts), reply(rcvid, status, data, parts))
+CALL(MsgReply, (rcvid_t rcvid, long status, const void *data, size_t size),
+     reply(rcvid, status, ONE_PART(data, size)))
+CALL(MsgReplyv, (rcvid_t rcvid, long status, const iov_t *data, size_t parts),
+     reply(rcvid, status, data, parts))
 CALL(MsgError, (rcvid_t rcvid, int error), fail(rcvid, error))
 
 static long read_message(rcvid_t rcvid, const iov_t *parts, size_t count, size_t offset)
@@ -122,8 +124,11 @@ static long send_pulse(int coid, int priority, int code, long value)
     /* A packet with no priority gets the thread's. */
     int16_t wanted = (int16_t)(priority == -1 ? 0 : priority == 0 ? 1 : priority);
     return neutrino_ask(
-        (struct packet){.operation = SEND_PULSE, .id = coid, .priority = wanted, .code = code, .value = value}, NO_PARTS);
+        (struct packet){
+            .operation = SEND_PULSE, .id = coid, .priority = wanted, .code = code, .value = value},
+        NO_PARTS);
 }
 
 CALL(MsgSendPulse, (int coid, int priority, int code, int value), send_pulse(coid, priority, code, value))
-CALL(MsgSendPulsePtr, (int coid, int priority, int code, void *value), send_pulse(coid, priority, code, (long)value))
+CALL(MsgSendPulsePtr, (int coid, int priority, int code, void *value),
+     send_pulse(coid, priority, code, (long)value))

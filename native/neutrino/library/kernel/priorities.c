@@ -127,7 +127,8 @@ int neutrino_pthread_getschedparam(pthread_t id, int *policy, struct sched_param
 
 int neutrino_pthread_setschedprio(pthread_t id, int priority)
 {
-    return neutrino_pthread_setschedparam(id, SCHED_NOCHANGE, &(struct sched_param){.sched_priority = priority});
+    return neutrino_pthread_setschedparam(id, SCHED_NOCHANGE,
+                                          &(struct sched_param){.sched_priority = priority});
 }
 
 static struct wanted *wanted_in(const pthread_attr_t *attributes)
@@ -146,7 +147,8 @@ static void *begin(void *entry)
     return thread->start(thread->argument);
 }
 
-int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*start)(void *), void *argument)
+int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, void *(*start)(void *),
+                            void *argument)
 {
     struct wanted wanted = attributes ? *wanted_in(attributes) : (struct wanted){0};
     struct thread *thread = calloc(1, sizeof *thread);
@@ -172,7 +174,8 @@ int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, voi
     return error;
 }
 
-int neutrino_pthread_create_narrow(int *id, const pthread_attr_t *attributes, void *(*start)(void *), void *argument)
+int neutrino_pthread_create_narrow(int *id, const pthread_attr_t *attributes, void *(*start)(void *),
+                                   void *argument)
 {
     pthread_t whole;
     int error = neutrino_pthread_create(&whole, attributes, start, argument);
@@ -220,7 +223,8 @@ int neutrino_pthread_attr_getschedparam(const pthread_attr_t *attributes, struct
     return EOK;
 }
 
-/* Finds a thread by QNX's numbers, in which 0 is the caller. Another process's priorities cannot be reached. */
+/* Finds a thread by QNX's numbers, in which 0 is the caller. Another process's priorities cannot be
+ * reached. */
 static int id_of(pid_t pid, int tid, pthread_t *id)
 {
     *id = 0;
@@ -252,8 +256,10 @@ static long set(pid_t pid, int tid, int policy, const struct sched_param *parame
     return -(error ? error : neutrino_pthread_setschedparam(id, policy, parameters));
 }
 
-CALL_WITH_RESULT(int, SchedGet, (pid_t pid, int tid, struct sched_param *parameters), get(pid, tid, parameters))
-CALL(SchedSet, (pid_t pid, int tid, int policy, const struct sched_param *parameters), set(pid, tid, policy, parameters))
+CALL_WITH_RESULT(int, SchedGet, (pid_t pid, int tid, struct sched_param *parameters),
+                 get(pid, tid, parameters))
+CALL(SchedSet, (pid_t pid, int tid, int policy, const struct sched_param *parameters),
+     set(pid, tid, policy, parameters))
 CALL(SchedYield, (void), sched_yield())
 
 unsigned SchedGetCpuNum(void)
@@ -295,5 +301,6 @@ int neutrino_sched_get_priority_max(int policy)
 /* A ceiling would raise the owner's real priority. */
 int neutrino_pthread_mutexattr_setprotocol(pthread_mutexattr_t *attributes, int protocol)
 {
-    return pthread_mutexattr_setprotocol(attributes, protocol == PTHREAD_PRIO_PROTECT ? PTHREAD_PRIO_NONE : protocol);
+    return pthread_mutexattr_setprotocol(attributes,
+                                         protocol == PTHREAD_PRIO_PROTECT ? PTHREAD_PRIO_NONE : protocol);
 }

@@ -17,12 +17,14 @@ static long create(clockid_t clock, const struct sigevent *event)
 static long set(int id, int flags, const struct _itimer *time, struct _itimer *old)
 {
     struct packet packet = {.operation = SET_TIMER, .id = id, .code = flags};
-    return neutrino_call(&packet, ONE_PART(time, time ? sizeof *time : 0), ONE_PART(old, old ? sizeof *old : 0), BRIEFLY);
+    return neutrino_call(&packet, ONE_PART(time, time ? sizeof *time : 0),
+                         ONE_PART(old, old ? sizeof *old : 0), BRIEFLY);
 }
 
 CALL_WITH_RESULT(int, TimerCreate, (clockid_t clock, const struct sigevent *event), create(clock, event))
 CALL(TimerDestroy, (int id), neutrino_ask((struct packet){.operation = DESTROY_TIMER, .id = id}, NO_PARTS))
-CALL(TimerSettime, (int id, int flags, const struct _itimer *time, struct _itimer *old), set(id, flags, time, old))
+CALL(TimerSettime, (int id, int flags, const struct _itimer *time, struct _itimer *old),
+     set(id, flags, time, old))
 
 /* The broker's number for a timer, or -1 if it is Linux's. */
 static int number_of(timer_t timer)
@@ -89,7 +91,8 @@ static long set_timeout(clockid_t clock, int states, const struct sigevent *even
                         uint64_t *left)
 {
     if ((states & ~(MESSAGE_STATES | TIMER_ABSTIME)) || (event && SIGEV_GET_TYPE(event) != SIGEV_UNBLOCK)) {
-        neutrino_explain("On Linux, TimerTimeout can only unblock a send or a receive: run this on a QNX target.");
+        neutrino_explain(
+            "On Linux, TimerTimeout can only unblock a send or a receive: run this on a QNX target.");
         return -ENOTSUP;
     }
     if (left)
@@ -100,7 +103,8 @@ static long set_timeout(clockid_t clock, int states, const struct sigevent *even
 }
 
 CALL_WITH_RESULT(int, TimerTimeout,
-                 (clockid_t clock, int states, const struct sigevent *event, const uint64_t *limit, uint64_t *left),
+                 (clockid_t clock, int states, const struct sigevent *event, const uint64_t *limit,
+                  uint64_t *left),
                  set_timeout(clock, states, event, limit, left))
 
 int timer_timeout(clockid_t clock, int states, const struct sigevent *event, const struct timespec *limit,

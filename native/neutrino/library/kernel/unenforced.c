@@ -42,7 +42,8 @@ static long exchange_period(const struct _clockperiod *wanted, struct _clockperi
     return 0;
 }
 
-CALL(ClockPeriod, (clockid_t clock, const struct _clockperiod *wanted, struct _clockperiod *old, int reserved),
+CALL(ClockPeriod,
+     (clockid_t clock, const struct _clockperiod *wanted, struct _clockperiod *old, int reserved),
      ((void)clock, (void)reserved, exchange_period(wanted, old)))
 
 static long control_thread(int command, void *data)

@@ -20,7 +20,8 @@ static void copy_parts(char *flat, const iov_t *parts, size_t count, bool gather
 static int carry(int fd, struct carried_devctl *carried, size_t size)
 {
     if (size <= MAX_CARRIED_BYTES)
-        return syscall(SYS_ioctl, fd, IOCTL_DEVCTL | (sizeof *carried + size) << 16, carried) < 0 ? errno : EOK;
+        return syscall(SYS_ioctl, fd, IOCTL_DEVCTL | (sizeof *carried + size) << 16, carried) < 0 ? errno
+                                                                                                  : EOK;
     io_devctl_t header = {.i = {_IO_DEVCTL, sizeof header.i, carried->command, (uint32_t)size, 0}};
     iov_t send[] = {{&header, sizeof header}, {carried + 1, carried->sent}};
     iov_t reply[] = {{&header, sizeof header}, {carried + 1, carried->room}};
@@ -56,7 +57,8 @@ int devctlv(int fd, int command, size_t send_parts, size_t reply_parts, const io
 int devctl(int fd, int command, void *data, size_t size, int *result)
 {
     iov_t part = {data, size};
-    return devctlv(fd, command, data && command & DEVDIR_TO, data && command & DEVDIR_FROM, &part, &part, result);
+    return devctlv(fd, command, data && command & DEVDIR_TO, data && command & DEVDIR_FROM, &part, &part,
+                   result);
 }
 
 /* The command may have been made by QNX's macros or by Linux's, which differ in direction. So the data goes
@@ -84,13 +86,15 @@ int neutrino_ioctl(int fd, int command, ...)
     va_start(rest, command);
     void *data = va_arg(rest, void *);
     va_end(rest);
-    bool is_for_linux = command == FIONBIO || command == FIOCLEX || command == FIONCLEX || !neutrino_open_number(fd);
+    bool is_for_linux =
+        command == FIONBIO || command == FIOCLEX || command == FIONCLEX || !neutrino_open_number(fd);
     return is_for_linux ? ioctl(fd, command, data) : ioctl_as_devctl(fd, (int)command, data);
 }
 
 int ionotify(int fd, int action, int conditions, const struct sigevent *event)
 {
-    io_notify_t message = {.i = {.type = _IO_NOTIFY, .combine_len = sizeof message.i, .action = action, .flags = conditions}};
+    io_notify_t message = {
+        .i = {.type = _IO_NOTIFY, .combine_len = sizeof message.i, .action = action, .flags = conditions}};
     if (event)
         message.i.event = *event;
     else
@@ -111,7 +115,8 @@ off_t neutrino_lseek(int fd, off_t offset, int whence)
     if (!is_for_driver(result, fd))
         return result;
     io_lseek_t message = {.i = {_IO_LSEEK, sizeof message.i, (short)whence, 0, (uint64_t)offset}};
-    return MsgSend(fd, &message.i, sizeof message.i, &message.o, sizeof message.o) == -1 ? -1 : (off_t)message.o;
+    return MsgSend(fd, &message.i, sizeof message.i, &message.o, sizeof message.o) == -1 ? -1
+                                                                                         : (off_t)message.o;
 }
 
 struct positioned {
@@ -121,7 +126,8 @@ struct positioned {
 
 static struct positioned positioned(uint16_t type, size_t size, off_t offset)
 {
-    return (struct positioned){{type, sizeof(struct _io_read), (uint32_t)size, _IO_XTYPE_OFFSET, 0}, {offset}};
+    return (struct positioned){{type, sizeof(struct _io_read), (uint32_t)size, _IO_XTYPE_OFFSET, 0},
+                               {offset}};
 }
 
 ssize_t neutrino_pread(int fd, void *data, size_t size, off_t offset)

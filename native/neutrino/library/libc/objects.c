@@ -21,7 +21,8 @@ static struct name as_one_word(const char *name)
 
 int neutrino_shm_open(const char *name, int flags, mode_t mode)
 {
-    return name == SHM_ANON ? memfd_create("anonymous", MFD_CLOEXEC) : shm_open(as_one_word(name).text, flags, mode);
+    return name == SHM_ANON ? memfd_create("anonymous", MFD_CLOEXEC)
+                            : shm_open(as_one_word(name).text, flags, mode);
 }
 
 sem_t *neutrino_sem_open(const char *name, int flags, ...)

@@ -48,13 +48,15 @@ pid_t spawn(const char *path, int fd_count, const int fd_map[], const struct inh
     map_descriptors(&actions, fd_map ? fd_count : 0, fd_map);
     posix_spawnattr_init(&attributes);
     if (inherit) {
-        posix_spawnattr_setflags(&attributes, (short)(inherit->flags & (SPAWN_SETGROUP | SPAWN_SETSIGMASK | SPAWN_SETSIGDEF)));
+        posix_spawnattr_setflags(
+            &attributes, (short)(inherit->flags & (SPAWN_SETGROUP | SPAWN_SETSIGMASK | SPAWN_SETSIGDEF)));
         posix_spawnattr_setpgroup(&attributes, inherit->pgroup);
         posix_spawnattr_setsigmask(&attributes, &inherit->sigmask);
         posix_spawnattr_setsigdefault(&attributes, &inherit->sigdefault);
     }
     bool searches = inherit && inherit->flags & SPAWN_SEARCH_PATH;
-    int error = (searches ? neutrino_posix_spawnp : neutrino_posix_spawn)(&pid, path, &actions, &attributes, argv, environment);
+    int error = (searches ? neutrino_posix_spawnp : neutrino_posix_spawn)(&pid, path, &actions, &attributes,
+                                                                          argv, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return (pid_t)with_errno(error ? -error : pid);
@@ -75,7 +77,8 @@ static void *collect(void *pid)
     return NULL;
 }
 
-static int spawn_in_mode(int mode, bool searches, const char *path, char *const argv[], char *const environment[])
+static int spawn_in_mode(int mode, bool searches, const char *path, char *const argv[],
+                         char *const environment[])
 {
     int status;
     pthread_t collector;

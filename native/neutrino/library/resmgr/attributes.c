@@ -18,7 +18,8 @@ int iofunc_mount_init(iofunc_mount_t *mount, size_t size)
     return EOK;
 }
 
-void iofunc_attr_init(iofunc_attr_t *attributes, mode_t mode, iofunc_attr_t *parent, struct _client_info *owner)
+void iofunc_attr_init(iofunc_attr_t *attributes, mode_t mode, iofunc_attr_t *parent,
+                      struct _client_info *owner)
 {
     pthread_mutexattr_t recursive;
     *attributes = (iofunc_attr_t){.mount = parent ? parent->mount : NULL,
@@ -101,8 +102,8 @@ int iofunc_check_access(resmgr_context_t *context, const iofunc_attr_t *attribut
     return wanted & S_IRWXU & ~allowed ? EACCES : EOK;
 }
 
-int iofunc_open(resmgr_context_t *context, io_open_t *message, iofunc_attr_t *attributes, iofunc_attr_t *parent,
-                struct _client_info *info)
+int iofunc_open(resmgr_context_t *context, io_open_t *message, iofunc_attr_t *attributes,
+                iofunc_attr_t *parent, struct _client_info *info)
 {
     (void)parent;
     uint32_t ioflag = message->connect.ioflag;
@@ -134,8 +135,8 @@ static void count_open(iofunc_attr_t *attributes, const iofunc_ocb_t *ocb, int s
     attributes->wcount += ocb->ioflag & _IO_FLAG_WR ? step : 0;
 }
 
-int iofunc_ocb_attach(resmgr_context_t *context, io_open_t *message, iofunc_ocb_t *given, iofunc_attr_t *attributes,
-                      const resmgr_io_funcs_t *calls)
+int iofunc_ocb_attach(resmgr_context_t *context, io_open_t *message, iofunc_ocb_t *given,
+                      iofunc_attr_t *attributes, const resmgr_io_funcs_t *calls)
 {
     iofunc_ocb_t *(*own)(resmgr_context_t *, iofunc_attr_t *) = OWN(attributes, ocb_calloc);
     iofunc_ocb_t *ocb = given ? given : (own ? own : iofunc_ocb_calloc)(context, attributes);

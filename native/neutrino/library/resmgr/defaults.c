@@ -41,9 +41,11 @@ int iofunc_write_verify(resmgr_context_t *context, io_write_t *message, iofunc_o
     return verify(ocb, _IO_FLAG_WR, &message->i.xtype, nonblocking);
 }
 
-int iofunc_devctl_verify(resmgr_context_t *context, const io_devctl_t *message, const iofunc_ocb_t *ocb, unsigned checks)
+int iofunc_devctl_verify(resmgr_context_t *context, const io_devctl_t *message, const iofunc_ocb_t *ocb,
+                         unsigned checks)
 {
-    size_t declared = ((unsigned)message->i.dcmd & IOCTL_SIZE_BITS) >> 16, whole = sizeof *message + message->i.nbytes;
+    size_t declared = ((unsigned)message->i.dcmd & IOCTL_SIZE_BITS) >> 16,
+           whole = sizeof *message + message->i.nbytes;
     if (checks & _IO_DEVCTL_VERIFY_OCB_RDWR & ~(unsigned)ocb->ioflag)
         return EBADF;
     if (checks & _IO_DEVCTL_VERIFY_LEN && message->i.nbytes < declared)
@@ -152,7 +154,8 @@ int iofunc_unblock(resmgr_context_t *context, iofunc_attr_t *attributes)
     return _RESMGR_DEFAULT;
 }
 
-int iofunc_close_dup(resmgr_context_t *context, io_close_t *message, iofunc_ocb_t *ocb, iofunc_attr_t *attributes)
+int iofunc_close_dup(resmgr_context_t *context, io_close_t *message, iofunc_ocb_t *ocb,
+                     iofunc_attr_t *attributes)
 {
     (void)context, (void)message, (void)ocb, (void)attributes;
     return EOK;

@@ -70,7 +70,8 @@ dispatch_context_t *dispatch_context_alloc(dispatch_t *dispatch)
     /* Drivers end a message's text with a zero, just past it. */
     resmgr_context_t *context = calloc(1, head + size + 1);
     if (context)
-        *context = (resmgr_context_t){.msg = (void *)((char *)context + head), .dpp = dispatch, .id = -1, .msg_max_size = size};
+        *context = (resmgr_context_t){
+            .msg = (void *)((char *)context + head), .dpp = dispatch, .id = -1, .msg_max_size = size};
     return (dispatch_context_t *)context;
 }
 
@@ -130,7 +131,8 @@ void dispatch_unblock(dispatch_context_t *context)
 static struct route **find_route(dispatch_t *dispatch, struct route wanted)
 {
     struct route **link = &dispatch->routes;
-    while (*link && ((*link)->kind != wanted.kind || (*link)->high < wanted.low || (*link)->low > wanted.high))
+    while (*link &&
+           ((*link)->kind != wanted.kind || (*link)->high < wanted.low || (*link)->low > wanted.high))
         link = &(*link)->next;
     return link;
 }
@@ -168,7 +170,8 @@ static struct route route_of(bool of_pulses, int flags, int low, int high)
     return (struct route){.kind = of_pulses ? PULSES : MESSAGES, .low = low, .high = high};
 }
 
-int message_attach(dispatch_t *dispatch, message_attr_t *sizes, int low, int high, handler_t *handler, void *handle)
+int message_attach(dispatch_t *dispatch, message_attr_t *sizes, int low, int high, handler_t *handler,
+                   void *handle)
 {
     struct route route = route_of(false, sizes ? (int)sizes->flags : 0, low, high);
     route.handler = handler;
@@ -217,7 +220,8 @@ int resmgr_handler(resmgr_context_t *context)
         return -1;
     if (!is_pulse && context->info.msglen < (int64_t)sizeof context->msg->type)
         return MsgError(context->rcvid, EBADMSG), -1;
-    int code = is_pulse ? context->msg->pulse.code : context->msg->type, scoid = context->msg->pulse.scoid, result = 0;
+    int code = is_pulse ? context->msg->pulse.code : context->msg->type, scoid = context->msg->pulse.scoid,
+        result = 0;
     context->offset = context->status = 0;
     context->size = is_pulse ? sizeof(struct _pulse) : (size_t)context->info.msglen;
     bool (*serve_files)(resmgr_context_t *) = __atomic_load_n(&context->dpp->serve_files, __ATOMIC_ACQUIRE);

@@ -6,7 +6,8 @@ static long whole_name(char whole[static NAME_MAX], const char *name, unsigned f
 {
     if (!name || !*name || *name == '/' || strstr(name, ".."))
         return -EINVAL;
-    int length = snprintf(whole, NAME_MAX, "%s/%s", flags & NAME_FLAG_ATTACH_GLOBAL ? "global" : "local", name);
+    int length =
+        snprintf(whole, NAME_MAX, "%s/%s", flags & NAME_FLAG_ATTACH_GLOBAL ? "global" : "local", name);
     return length < NAME_MAX ? length + 1 : -ENAMETOOLONG;
 }
 
@@ -26,7 +27,8 @@ name_attach_t *name_attach(dispatch_t *given, const char *name, unsigned flags)
     name_attach_t *attached = size < 0 ? NULL : calloc(1, sizeof *attached);
     dispatch_t *dispatch = given || !attached ? given : create_dispatch();
     if (attached && dispatch) {
-        long id = neutrino_ask((struct packet){.operation = ATTACH_NAME, .id = dispatch->chid}, ONE_PART(whole, (size_t)size));
+        long id = neutrino_ask((struct packet){.operation = ATTACH_NAME, .id = dispatch->chid},
+                               ONE_PART(whole, (size_t)size));
         *attached = (name_attach_t){.dpp = dispatch, .chid = dispatch->chid, .mntid = (int)id};
         if (id >= 0)
             return attached;
@@ -42,7 +44,8 @@ int name_detach(name_attach_t *attached, unsigned flags)
 {
     if (!attached)
         return (int)with_errno(-EINVAL);
-    if (with_errno(neutrino_ask((struct packet){.operation = DETACH_NAME, .value = attached->mntid}, NO_PARTS)) < 0)
+    if (with_errno(
+            neutrino_ask((struct packet){.operation = DETACH_NAME, .value = attached->mntid}, NO_PARTS)) < 0)
         return -1;
     if (!(flags & NAME_FLAG_DETACH_SAVEDPP))
         dispatch_destroy(attached->dpp);
@@ -54,7 +57,9 @@ int name_open(const char *name, int flags)
 {
     char whole[NAME_MAX];
     long size = whole_name(whole, name, (unsigned)flags);
-    return (int)with_errno(size < 0 ? size : neutrino_ask((struct packet){.operation = OPEN_NAME}, ONE_PART(whole, (size_t)size)));
+    return (int)with_errno(
+        size < 0 ? size
+                 : neutrino_ask((struct packet){.operation = OPEN_NAME}, ONE_PART(whole, (size_t)size)));
 }
 
 int name_close(int coid)

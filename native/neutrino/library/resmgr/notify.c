@@ -1,4 +1,5 @@
-/* The clients that wait for a device to be ready, through poll, select or ionotify. The caller holds the lock. */
+/* The clients that wait for a device to be ready, through poll, select or ionotify. The caller holds the
+ * lock. */
 #include "../library.h"
 
 #include <sys/iofunc.h>
@@ -17,13 +18,14 @@ static int condition_at(int index)
     return _NOTIFY_COND_INPUT << index;
 }
 
-/* Takes out the clients that wait for at most `count`: all of them, or that of `context`. With `condition`, each
- * gets its event. */
+/* Takes out the clients that wait for at most `count`: all of them, or that of `context`. With `condition`,
+ * each gets its event. */
 static void take_out(iofunc_notify_t *list, const resmgr_context_t *context, int count, int condition)
 {
     list->cnt = INT_MAX;
     for (struct neutrino_armed **link = &list->list, *armed; (armed = *link);) {
-        if (armed->count > count || (context && (armed->scoid != context->info.scoid || armed->coid != context->info.coid))) {
+        if (armed->count > count ||
+            (context && (armed->scoid != context->info.scoid || armed->coid != context->info.coid))) {
             list->cnt = min(list->cnt, armed->count);
             link = &armed->next;
             continue;
@@ -37,19 +39,21 @@ static void take_out(iofunc_notify_t *list, const resmgr_context_t *context, int
     }
 }
 
-static int arm(iofunc_notify_t *list, const resmgr_context_t *context, const struct sigevent *event, int count)
+static int arm(iofunc_notify_t *list, const resmgr_context_t *context, const struct sigevent *event,
+               int count)
 {
     struct neutrino_armed *armed = malloc(sizeof *armed);
     if (!armed)
         return ENOMEM;
-    *armed = (struct neutrino_armed){context->rcvid, context->info.scoid, context->info.coid, count, *event, list->list};
+    *armed = (struct neutrino_armed){context->rcvid, context->info.scoid, context->info.coid, count,
+                                     *event,         list->list};
     list->cnt = min(list->cnt, count);
     list->list = armed;
     return EOK;
 }
 
-int iofunc_notify(resmgr_context_t *context, io_notify_t *message, iofunc_notify_t *lists, int ready, const int *counts,
-                  int *armed)
+int iofunc_notify(resmgr_context_t *context, io_notify_t *message, iofunc_notify_t *lists, int ready,
+                  const int *counts, int *armed)
 {
     int action = message->i.action, asked = message->i.flags & _NOTIFY_COND_MASK, wanted = 0;
     ready &= asked;
@@ -64,7 +68,8 @@ int iofunc_notify(resmgr_context_t *context, io_notify_t *message, iofunc_notify
     for (int i = 0; i < CONDITIONS; i++) {
         if (asked & condition_at(i))
             take_out(&lists[i], context, INT_MAX, 0);
-        if (wanted & condition_at(i) && arm(&lists[i], context, &message->i.event, counts ? counts[i] : 1) != EOK)
+        if (wanted & condition_at(i) &&
+            arm(&lists[i], context, &message->i.event, counts ? counts[i] : 1) != EOK)
             return ENOMEM;
     }
     if (armed)

@@ -39,7 +39,8 @@ static int add_threads(thread_pool_t *pool, int count)
 {
     for (int i = 0; i < count && pool->threads < pool->attributes.maximum && !pool->is_ending; i++) {
         pthread_t id;
-        int detach_state = PTHREAD_CREATE_JOINABLE, error = pthread_create(&id, pool->attributes.attr, work, pool);
+        int detach_state = PTHREAD_CREATE_JOINABLE,
+            error = pthread_create(&id, pool->attributes.attr, work, pool);
         if (error)
             return error;
         if (pool->attributes.attr)
@@ -127,7 +128,8 @@ thread_pool_t *thread_pool_create(thread_pool_attr_t *attributes, unsigned flags
         return errno = EINVAL, NULL;
     thread_pool_t *pool = malloc(sizeof *pool);
     if (pool)
-        *pool = (thread_pool_t){*attributes, flags, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0, 0, false, NULL};
+        *pool = (thread_pool_t){*attributes, flags, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0, 0,
+                                false,       NULL};
     return pool;
 }
 

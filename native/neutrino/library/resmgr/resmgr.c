@@ -146,7 +146,8 @@ static void end_bindings(dispatch_t *dispatch, int scoid, int id, bool closes)
     for (;;) {
         pthread_mutex_lock(&lock);
         struct binding *binding = bindings;
-        while (binding && (binding->dispatch != dispatch || (scoid ? binding->scoid != scoid : binding->id != id)))
+        while (binding &&
+               (binding->dispatch != dispatch || (scoid ? binding->scoid != scoid : binding->id != id)))
             binding = binding->next;
         if (binding) {
             binding->users++;
@@ -211,9 +212,10 @@ static int call_handler(resmgr_context_t *context, const resmgr_io_funcs_t *call
     return _RESMGR_DEFAULT;
 }
 
-/* Drivers reply from a handler's local array. That works on QNX, where a reply needs almost no stack, so here the
- * handler runs below all that a reply needs. */
-static __attribute__((noinline)) int call_far_below(resmgr_context_t *context, const resmgr_io_funcs_t *calls, void *ocb)
+/* Drivers reply from a handler's local array. That works on QNX, where a reply needs almost no stack, so here
+ * the handler runs below all that a reply needs. */
+static __attribute__((noinline)) int call_far_below(resmgr_context_t *context, const resmgr_io_funcs_t *calls,
+                                                    void *ocb)
 {
     void *gap = __builtin_alloca(STACK_OF_A_REPLY);
     int result = call_handler(context, calls, ocb);
@@ -221,7 +223,8 @@ static __attribute__((noinline)) int call_far_below(resmgr_context_t *context, c
     return result;
 }
 
-/* Calls a handler between lock_ocb and unlock_ocb, and answers while the lock still guards the reply's data. */
+/* Calls a handler between lock_ocb and unlock_ocb, and answers while the lock still guards the reply's
+ * data. */
 static void serve_open_file(resmgr_context_t *context, struct binding *binding, bool unblocks)
 {
     const resmgr_io_funcs_t *calls = binding->calls;
@@ -230,7 +233,8 @@ static void serve_open_file(resmgr_context_t *context, struct binding *binding, 
     int result = calls->lock_ocb ? calls->lock_ocb(context, NULL, binding->ocb) : EOK;
     bool is_locked = result == EOK;
     if (is_locked && unblocks)
-        result = calls->unblock ? calls->unblock(context, &context->msg->pulse, binding->ocb) : _RESMGR_DEFAULT;
+        result =
+            calls->unblock ? calls->unblock(context, &context->msg->pulse, binding->ocb) : _RESMGR_DEFAULT;
     else if (is_locked)
         result = call_far_below(context, calls, binding->ocb);
     if (!closes)
@@ -255,7 +259,8 @@ static bool serve_pulse(resmgr_context_t *context)
     if (pulse->code != _PULSE_CODE_UNBLOCK)
         return false;
     /* The pulse is stale if the message has been answered meanwhile. */
-    if (MsgInfo_r(pulse->value.sival_long, &context->info) != EOK || !(context->info.flags & _NTO_MI_UNBLOCK_REQ))
+    if (MsgInfo_r(pulse->value.sival_long, &context->info) != EOK ||
+        !(context->info.flags & _NTO_MI_UNBLOCK_REQ))
         return true;
     context->rcvid = pulse->value.sival_long;
     struct binding *binding = use_binding(&context->info);
@@ -313,7 +318,8 @@ static long publish(const struct attachment *attachment, unsigned flags)
         /* Until Linux has asked for the owner once, it refuses an ordinary user's open for writing. */
         stat(said, &status);
         *said = '\0';
-        struct packet packet = {.operation = ATTACH_PATH, .id = attachment->dispatch->chid, .value = attachment->id};
+        struct packet packet = {
+            .operation = ATTACH_PATH, .id = attachment->dispatch->chid, .value = attachment->id};
         packet.code = (int)flags;
         result = neutrino_call(&packet, &path, 1, &answer, 1, BRIEFLY);
     }
@@ -328,8 +334,9 @@ static void forget_files(dispatch_t *dispatch)
         continue;
 }
 
-int resmgr_attach(dispatch_t *dispatch, resmgr_attr_t *sizes, const char *path, enum _file_type type, unsigned flags,
-                  const resmgr_connect_funcs_t *connects, const resmgr_io_funcs_t *calls, void *handle)
+int resmgr_attach(dispatch_t *dispatch, resmgr_attr_t *sizes, const char *path, enum _file_type type,
+                  unsigned flags, const resmgr_connect_funcs_t *connects, const resmgr_io_funcs_t *calls,
+                  void *handle)
 {
     static int next_id;
     char directory[PATH_MAX] = "";
@@ -339,8 +346,10 @@ int resmgr_attach(dispatch_t *dispatch, resmgr_attr_t *sizes, const char *path, 
     struct attachment *attachment = dispatch ? malloc(sizeof *attachment) : NULL;
     if (!attachment)
         return (int)with_errno(dispatch ? -ENOMEM : -EINVAL);
-    *attachment = (struct attachment){.dispatch = dispatch, .connects = connects, .calls = calls, .handle = handle};
-    if (path && snprintf(attachment->path, PATH_MAX, "%s%s%s", directory, *directory ? "/" : "", path) >= PATH_MAX)
+    *attachment =
+        (struct attachment){.dispatch = dispatch, .connects = connects, .calls = calls, .handle = handle};
+    if (path &&
+        snprintf(attachment->path, PATH_MAX, "%s%s%s", directory, *directory ? "/" : "", path) >= PATH_MAX)
         return free(attachment), (int)with_errno(-ENAMETOOLONG);
     if (sizes) {
         attachment->other = sizes->flags & RESMGR_FLAG_ATTACH_OTHERFUNC ? sizes->other_func : NULL;
