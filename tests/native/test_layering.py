@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from qnx_workbench.builds.native import source_files
+from tests.support.fixtures.neutrino import INCLUDES, NEUTRINO
 from tests.support.needs import PROJECT, need
 from tests.support.qnx_abi import flags_for
 
@@ -65,6 +66,14 @@ def test_no_files_call_each_other(program, system, flags, tmp_path):
     sources = [path for path in source_files(program, system) if path.suffix == ".c"]
     calls = calls_between(sources, flags, tmp_path)
     assert calls["main"]
+    assert find_circle(calls) is None
+
+
+@pytest.mark.parametrize("part", ["broker", "library"])
+def test_no_files_of_qnx_on_linux_call_each_other(part, tmp_path):
+    sources = [*NEUTRINO.glob(f"{part}/**/*.c"), *NEUTRINO.glob("shared/*.c")]
+    calls = calls_between(sources, [*INCLUDES, "-DNEUTRINO_LIBRARY"], tmp_path)
+    assert calls["calls"]
     assert find_circle(calls) is None
 
 
