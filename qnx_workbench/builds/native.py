@@ -27,7 +27,7 @@ COMPILE_TIMEOUT_S = 600
 _FLAGS = ("-O2", "-Wall", "-Wextra")
 _OS_SUFFIXES = ("_linux", "_qnx")
 _BROKER_FILES = (
-    "neutrino/broker/*.[ch]",
+    "neutrino/broker/**/*.[ch]",
     "neutrino/shared/*.[ch]",
     "neutrino/include/**/*.h",
     "shim/linux/fuse_abi_linux.h",

@@ -1,9 +1,9 @@
 #include "calls.h"
 
 #include "events.h"
-#include "fuse.h"
+#include "paths/fuse.h"
 #include "names.h"
-#include "namespace.h"
+#include "paths/namespace.h"
 #include "processes.h"
 
 /* What a call that waits returns. Its answer comes from elsewhere. */

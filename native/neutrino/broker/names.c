@@ -1,6 +1,6 @@
 #include "names.h"
 
-#include "namespace.h"
+#include "paths/namespace.h"
 
 struct name {
     struct link link;

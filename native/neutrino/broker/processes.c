@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "events.h"
-#include "fuse.h"
+#include "paths/fuse.h"
 #include "names.h"
 #include "waits.h"
 

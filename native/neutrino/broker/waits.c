@@ -1,6 +1,6 @@
 #include "waits.h"
 
-#include "fuse.h"
+#include "paths/fuse.h"
 #include "threads.h"
 
 #define LINE_BYTES 320

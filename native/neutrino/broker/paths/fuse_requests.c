@@ -3,9 +3,9 @@
 
 #include <poll.h>
 
-#include "events.h"
+#include "../events.h"
 #include "namespace.h"
-#include "threads.h"
+#include "../threads.h"
 
 enum { OPENED_PARALLEL_WRITES = 1 << 6, SET_MODE = 1, SET_UID = 2, SET_GID = 4, FREE_SPACE = 11 };
 #define PASSED_OPEN_FLAGS (O_APPEND | O_NONBLOCK | O_SYNC | O_TRUNC)

@@ -2,8 +2,8 @@
 #ifndef BROKER_FUSE_H
 #define BROKER_FUSE_H
 
-#include "../../shim/linux/fuse_abi_linux.h"
-#include "connections.h"
+#include "../../../shim/linux/fuse_abi_linux.h"
+#include "../connections.h"
 
 #include <sys/resmgr.h>
 

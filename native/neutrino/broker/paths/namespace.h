@@ -7,7 +7,7 @@
 #ifndef BROKER_NAMESPACE_H
 #define BROKER_NAMESPACE_H
 
-#include "base.h"
+#include "../base.h"
 
 /* native/runner/scan/scan_files_linux.c knows it too. */
 #define MOUNTS "/dev/.mounts"

@@ -2,7 +2,7 @@
 #include "fuse.h"
 
 #include "namespace.h"
-#include "threads.h"
+#include "../threads.h"
 
 enum { WIRE_FLUSH = 25, WIRE_ACCESS = 34, MAX_PAGES = MAX_TRANSFER / 4096 };
 /* Linux tells of an interruption once, so a request that goes on waiting is looked at this often. */
