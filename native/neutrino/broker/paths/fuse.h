@@ -58,7 +58,7 @@ struct request {
     struct message *message;
     uint16_t step;
     bool was_interrupted;
-    struct alarm alarm;
+    struct alarm signal_alarm, descriptor_alarm;
     char call[160];
     struct wire_request header;
     char body[];

@@ -93,7 +93,7 @@ static void take_request(struct mount *mount, const struct wire_request *header)
 /* A tracer's stop and an ignored signal interrupt a request too, and on QNX they would not. */
 static void check_signals(struct alarm *alarm)
 {
-    struct request *request = HOLDER(alarm, struct request, alarm);
+    struct request *request = HOLDER(alarm, struct request, signal_alarm);
     char status[4096];
     bool is_signalled = false;
     for (pid_t tid = (pid_t)request->header.tid; tid; tid = tid == request->tid ? 0 : request->tid) {
@@ -115,26 +115,32 @@ static void check_signals(struct alarm *alarm)
     }
 }
 
-static bool waits_on_a_closed_descriptor(const struct request *request)
+/* Ends the request if its thread's descriptor has been closed. Linux names the descriptor only once that
+ * thread has gone to sleep. */
+static void check_descriptor(struct alarm *alarm)
 {
+    struct request *request = HOLDER(alarm, struct request, descriptor_alarm);
     char text[64], path[64];
     unsigned fd;
-    uint32_t opcode = request->header.opcode;
     read_proc(request->tid, "syscall", text, sizeof text);
-    if ((opcode != WIRE_READ && opcode != WIRE_WRITE && opcode != WIRE_IOCTL) ||
-        sscanf(text, "%*d %x", &fd) != 1)
-        return false;
+    if (strncmp(text, "running", 7) == 0)
+        alarm_set(alarm, now() + MILLISECOND, check_descriptor);
+    if (sscanf(text, "%*d %x", &fd) != 1)
+        return;
     snprintf(path, sizeof path, "/proc/%d/fd/%u", (int)request->tid, fd);
-    return readlink(path, text, sizeof text) < 0 && errno == ENOENT;
+    if (readlink(path, text, sizeof text) < 0 && errno == ENOENT)
+        request_abandon(request, EBADF);
 }
 
-/* On QNX a close ends the calls that other threads are making on that descriptor. On Linux they would go
- * on. */
+/* On QNX a close ends the calls that other threads are making on that descriptor. Linux lets them go on. */
 static void end_calls_after_close(int64_t open_number)
 {
-    EACH(struct request, request, &requests)
-        if (request->file->number == open_number && waits_on_a_closed_descriptor(request))
-            request_abandon(request, EBADF);
+    EACH(struct request, request, &requests) {
+        uint32_t opcode = request->header.opcode;
+        if ((opcode == WIRE_READ || opcode == WIRE_WRITE || opcode == WIRE_IOCTL) &&
+            request->file->number == open_number)
+            check_descriptor(&request->descriptor_alarm);
+    }
 }
 
 static struct request *find_request(const struct mount *mount, uint64_t unique)
@@ -175,7 +181,7 @@ static void serve(struct mount *mount, const struct wire_request *header)
         return;
     case WIRE_INTERRUPT:
         if ((interrupted = find_request(mount, *first)))
-            check_signals(&interrupted->alarm);
+            check_signals(&interrupted->signal_alarm);
         return;
     case WIRE_FORGET:
     case WIRE_BATCH_FORGET:

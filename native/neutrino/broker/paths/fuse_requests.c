@@ -78,7 +78,8 @@ static void end(struct request *request, int error, const void *head, size_t hea
     if (request->file)
         open_file_release(request->file);
     list_remove(&request->link);
-    alarm_cancel(&request->alarm);
+    alarm_cancel(&request->signal_alarm);
+    alarm_cancel(&request->descriptor_alarm);
     free(request);
 }
 
