@@ -1,8 +1,8 @@
 #include "calls.h"
 
 #include "events.h"
-#include "paths/fuse.h"
 #include "names.h"
+#include "paths/fuse.h"
 #include "paths/namespace.h"
 #include "processes.h"
 
@@ -65,24 +65,23 @@ static void on_received(struct receiver *receiver, struct message *message, cons
     answer(thread, packet, message->data, (size_t)message->info.msglen, -1);
 }
 
-static struct client *client_behind(const struct call *call, bool is_open_file)
+static struct client *client_behind(const struct call *call)
 {
-    struct connection *connection =
-        connection_find(is_open_file ? ANY_PROCESS : call->thread->pid, call->packet.id);
+    struct connection *connection = connection_named(call->thread->pid, call->packet.id);
     return connection ? connection->client : NULL;
 }
 
 static int64_t send_message(struct call *call)
 {
     struct thread *thread = call->thread;
-    struct client *client = client_behind(call, call->packet.code);
+    struct client *client = client_behind(call);
     struct message *message = client ? message_create(call->size, call->packet.room) : NULL;
     if (!message)
         return client ? -ENOMEM : -EBADF;
     memcpy(message->data, call->data, call->size);
     message->info.pid = thread->pid;
     message->info.tid = thread->tid;
-    message->info.coid = (int32_t)call->packet.id;
+    message->info.coid = connection_named(thread->pid, call->packet.id)->coid;
     message->info.priority = call->packet.priority;
     message->timeout = call->timeout;
     message->finish = on_outcome;
@@ -164,7 +163,7 @@ static int64_t act_on_event(struct call *call)
     if (packet->operation == CREATE_TIMER)
         return timer_add(thread->pid, thread->tid, packet->priority, (clockid_t)packet->id, event);
     if (packet->operation == REGISTER_EVENT) {
-        const struct client *client = client_behind(call, packet->code);
+        const struct client *client = client_behind(call);
         return client || packet->id == -1
                    ? event_register(thread->pid, client ? client->channel->owner : 0, &event)
                    : -EBADF;
@@ -198,9 +197,10 @@ static int64_t detach(pid_t pid, int64_t coid)
 static int64_t describe_server(struct call *call)
 {
     struct packet *packet = &call->packet;
-    pid_t holder = packet->code ? ANY_PROCESS : packet->pid ? packet->pid : call->thread->pid;
-    const struct connection *found = connection_from(holder, packet->id);
-    while (found && !found->client && !packet->code)
+    bool is_open = names_an_open(packet->id);
+    pid_t holder = packet->pid ? packet->pid : call->thread->pid;
+    const struct connection *found = (is_open ? connection_named : connection_from)(holder, packet->id);
+    while (found && !found->client && !is_open)
         found = connection_from(holder, found->coid + 1);
     if (!found || !found->client)
         return -EINVAL;
@@ -273,7 +273,7 @@ static int64_t perform(struct call *call)
     case DESCRIBE_MESSAGE:
         return act_on_message(call);
     case SEND_PULSE:
-        client = client_behind(call, false);
+        client = client_behind(call);
         return client ? -pulse_send(client->channel, client->scoid, packet->priority, packet->code,
                                     packet->value)
                       : -EBADF;
@@ -308,6 +308,8 @@ static int64_t perform(struct call *call)
     case SET_TIMEOUT:
         thread->timeout = (struct timeout){packet->code, (clockid_t)packet->id, (uint64_t)packet->value};
         return call->timeout.states;
+    case TAKE_OVER:
+        return process_take_over(thread->pid, packet->pid);
     case SET_PRIORITY:
         return 0;
     case MOUNT_PATH:

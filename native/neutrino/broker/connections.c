@@ -132,6 +132,16 @@ struct connection *connection_find(pid_t holder, int64_t coid)
     return connection && connection->coid == coid ? connection : NULL;
 }
 
+bool names_an_open(int64_t coid)
+{
+    return coid < OPENS + _NTO_SIDE_CHANNEL;
+}
+
+struct connection *connection_named(pid_t holder, int64_t coid)
+{
+    return names_an_open(coid) ? connection_find(ANY_PROCESS, coid - OPENS) : connection_find(holder, coid);
+}
+
 /* The list is in the order of coids. */
 int connection_attach(pid_t holder, pid_t client_pid, int coid, struct channel *channel)
 {
@@ -180,4 +190,14 @@ void connections_detach_all(pid_t holder)
 {
     for (struct connection *connection; (connection = connection_from(holder, 0));)
         connection_detach(connection);
+}
+
+void connections_hand_over(pid_t from, pid_t to)
+{
+    EACH(struct channel, channel, &channels)
+        channel->owner = channel->owner == from ? to : channel->owner;
+    EACH(struct client, client, &clients)
+        client->pid = client->pid == from ? to : client->pid;
+    EACH(struct connection, connection, &connections)
+        connection->holder = connection->holder == from ? to : connection->holder;
 }

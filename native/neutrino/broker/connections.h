@@ -28,6 +28,10 @@ int connection_attach(pid_t holder, pid_t client_pid, int coid, struct channel *
 struct connection *connection_find(pid_t holder, int64_t coid);
 /* The holder's connection with the lowest number from `coid` on, or NULL. */
 struct connection *connection_from(pid_t holder, int64_t coid);
+/* The same as connection_find, for a program's coid, which may name an open file. */
+struct connection *connection_named(pid_t holder, int64_t coid);
+bool names_an_open(int64_t coid);
+void connections_hand_over(pid_t from, pid_t to);
 void connection_detach(struct connection *connection);
 void connections_detach_all(pid_t holder);
 

@@ -79,7 +79,7 @@ static int check(pid_t owner, const struct sigevent *event)
 {
     switch (SIGEV_GET_TYPE(event)) {
     case SIGEV_PULSE: {
-        const struct connection *connection = connection_find(owner, event->sigev_coid);
+        const struct connection *connection = connection_named(owner, event->sigev_coid);
         return connection && connection->client ? 0 : -EBADF;
     }
     case SIGEV_SIGNAL:
@@ -115,7 +115,7 @@ static int fire(pid_t owner, pid_t tid, int inherited_priority, const struct sig
         return wake_poll(event->sigev_value.sival_int), 0;
     if (type != SIGEV_PULSE)
         return send_signal(owner, tid, event);
-    const struct client *client = connection_find(owner, event->sigev_coid)->client;
+    const struct client *client = connection_named(owner, event->sigev_coid)->client;
     priority = priority < 0 ? inherited_priority : min(max(priority, 1), MAX_PRIORITY);
     return -pulse_send(client->channel, client->scoid, priority, event->sigev_code,
                        event->sigev_value.sival_long);
@@ -193,6 +193,17 @@ int timer_remove(pid_t owner, int64_t id)
     timer_count--;
     free(timer);
     return 0;
+}
+
+void events_hand_over(pid_t from, pid_t to)
+{
+    EACH(struct timer, timer, &timers)
+        if (timer->owner == from)
+            timer->owner = timer->tid = to;
+    EACH(struct registered, registered, &registry) {
+        registered->owner = registered->owner == from ? to : registered->owner;
+        registered->server = registered->server == from ? to : registered->server;
+    }
 }
 
 void events_forget(pid_t owner)

@@ -24,6 +24,7 @@ int timer_add(pid_t owner, pid_t tid, int priority, clockid_t clock, struct sige
 int timer_set(pid_t owner, int64_t id, int flags, const struct _itimer *time, struct _itimer *left);
 int timer_remove(pid_t owner, int64_t id);
 
+void events_hand_over(pid_t from, pid_t to);
 void events_forget(pid_t owner);
 
 #endif

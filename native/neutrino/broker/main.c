@@ -134,6 +134,8 @@ int main(int argc, char **argv)
     setenv(WORLD_VARIABLE, setting, 1);
     if (separator > 2)
         await_name(argv[1], argv[3]);
+    snprintf(setting, sizeof setting, "%d", (int)getpid());
+    setenv(COMMAND_VARIABLE, setting, 1);
     snprintf(setting, sizeof setting, "%d", member);
     setenv(MEMBER_VARIABLE, setting, 1);
     fcntl(member, F_SETFD, 0);

@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 
 #include "events.h"
-#include "paths/fuse.h"
 #include "names.h"
+#include "paths/fuse.h"
 #include "waits.h"
 
 /* Older headers lack it, and it has one number everywhere. */
@@ -107,6 +107,17 @@ void thread_leave(struct thread *thread)
     pid_t pid = thread->pid;
     free_thread(thread);
     find_living(pid);
+}
+
+int process_take_over(pid_t child, pid_t parent)
+{
+    char status[512];
+    read_proc(child, "status", status, sizeof status);
+    if (parent <= 0 || (pid_t)number_after(status, "\nPPid:", 10) != parent)
+        return -EPERM;
+    connections_hand_over(parent, child);
+    events_hand_over(parent, child);
+    return 0;
 }
 
 int process_credentials(pid_t pid, struct _client_info *info)

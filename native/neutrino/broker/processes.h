@@ -6,6 +6,8 @@
 
 /* Watches for the process's end. If it runs another program than before, the earlier one has ended. */
 bool process_admit(pid_t pid);
+/* Gives a new child all that its parent has in the world. Returns 0, or minus an errno value. */
+int process_take_over(pid_t child, pid_t parent);
 /* Frees a thread whose socket has closed, with its process if that was an exec. */
 void thread_leave(struct thread *thread);
 /* Ends a channel with its names and paths. */

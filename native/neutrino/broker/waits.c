@@ -38,6 +38,10 @@ static void describe_message(const struct message *message, char *text, size_t s
         snprintf(text, size, "%s", message->call);
     else
         snprintf(text, size, "MsgSend to %s%s, %lld byte%s", channel, type, length, length == 1 ? "" : "s");
+    if (message->info.flags & _NTO_MI_UNBLOCK_REQ)
+        snprintf(text + strlen(text), size - strlen(text),
+                 "; %s, and the server left its _PULSE_CODE_UNBLOCK unanswered",
+                 message->unblock_error == ETIMEDOUT ? "it timed out" : "a signal came");
     make_printable(text);
 }
 

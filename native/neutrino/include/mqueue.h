@@ -22,6 +22,11 @@ mqd_t neutrino_mq_open(const char *name, int flags, ...);
 #define mq_open neutrino_mq_open
 #endif
 NEUTRINO_REPLACES(mq_unlink);
+NEUTRINO_REPLACES(mq_notify);
+int mq_timedsend_monotonic(mqd_t queue, const char *data, size_t size, unsigned priority,
+                           const struct timespec *deadline);
+ssize_t mq_timedreceive_monotonic(mqd_t queue, char *data, size_t size, unsigned *priority,
+                                  const struct timespec *deadline);
 __END_NEUTRINO
 
 #endif

@@ -11,6 +11,11 @@
 #define PTHREAD_RECURSIVE_ENABLE PTHREAD_MUTEX_RECURSIVE
 #define PTHREAD_RECURSIVE_DISABLE PTHREAD_MUTEX_DEFAULT
 #define pthread_mutexattr_setrecursive pthread_mutexattr_settype
+#ifdef __GLIBC__
+#define PTHREAD_RMUTEX_INITIALIZER {{__PTHREAD_MUTEX_INITIALIZER(PTHREAD_MUTEX_RECURSIVE_NP)}}
+#else
+#define PTHREAD_RMUTEX_INITIALIZER {{{PTHREAD_MUTEX_RECURSIVE}}}
+#endif
 
 __BEGIN_NEUTRINO
 /* QNX takes null pointers, and 0 for the calling thread, where the C library's declarations forbid them. */
@@ -50,6 +55,8 @@ NEUTRINO_REPLACES(pthread_attr_setschedparam);
 NEUTRINO_REPLACES(pthread_attr_getschedparam);
 NEUTRINO_REPLACES(pthread_attr_setstacksize);
 NEUTRINO_REPLACES(pthread_mutexattr_setprotocol);
+NEUTRINO_REPLACES(pthread_mutexattr_setprioceiling);
+NEUTRINO_REPLACES(pthread_mutexattr_getprioceiling);
 
 int pthread_timedjoin(pthread_t id, void **result, const struct timespec *deadline);
 int pthread_timedjoin_monotonic(pthread_t id, void **result, const struct timespec *deadline);

@@ -4,7 +4,7 @@
 #ifndef NEUTRINO_SCHED_H
 #define NEUTRINO_SCHED_H
 
-#include <sys/platform.h>
+#include <sys/types.h>
 
 #define SCHED_NOCHANGE (-1)
 #define SCHED_SPORADIC NEUTRINO_REFUSED_VALUE(SCHED_SPORADIC needs the scheduler of QNX)
@@ -17,6 +17,11 @@ NEUTRINO_REPLACES(sched_setparam);
 NEUTRINO_REPLACES(sched_getparam);
 NEUTRINO_REPLACES(sched_get_priority_min);
 NEUTRINO_REPLACES(sched_get_priority_max);
+/* Releases before 8 had these too. */
+int neutrino_getprio(pid_t pid);
+int neutrino_setprio(pid_t pid, int priority);
+#define getprio neutrino_getprio
+#define setprio neutrino_setprio
 __END_NEUTRINO
 
 #endif

@@ -12,6 +12,7 @@
 
 __BEGIN_NEUTRINO
 const char *getprogname(void);
+extern char *__progname;
 __END_NEUTRINO
 
 #endif

@@ -6,15 +6,24 @@
 #include <sys/platform.h>
 
 #ifdef CLOCK_REALTIME
+#include <sys/types.h>
+
 #define CLOCK_SOFTTIME CLOCK_REALTIME
 
 __BEGIN_NEUTRINO
 struct sigevent;
-NEUTRINO_REPLACES(timer_create);
-NEUTRINO_REPLACES(timer_delete);
-NEUTRINO_REPLACES(timer_settime);
-NEUTRINO_REPLACES(timer_gettime);
-NEUTRINO_REPLACES(timer_getoverrun);
+int neutrino_timer_create(clockid_t clock, struct sigevent *event, int *timer);
+int neutrino_timer_delete(int timer);
+int neutrino_timer_settime(int timer, int flags, const struct itimerspec *time, struct itimerspec *old);
+int neutrino_timer_gettime(int timer, struct itimerspec *left);
+int neutrino_timer_getoverrun(int timer);
+#ifndef NEUTRINO_LIBRARY
+#define timer_create neutrino_timer_create
+#define timer_delete neutrino_timer_delete
+#define timer_settime neutrino_timer_settime
+#define timer_gettime neutrino_timer_gettime
+#define timer_getoverrun neutrino_timer_getoverrun
+#endif
 int timer_timeout(clockid_t clock, int states, const struct sigevent *event, const struct timespec *limit,
                   struct timespec *left);
 uint64_t timespec2nsec(const struct timespec *time);

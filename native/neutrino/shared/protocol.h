@@ -9,8 +9,8 @@
  *                   packet is answered with the messages that were in flight when their servers ended.
  *   await NAME      Answered once the name is attached.
  *   state TID PATH  Answered with "STATE PEER_PID SECONDS_LEFT TEXT", or "-" if the thread waits for no
- * message. TEXT describes the message, or in RECEIVE is the chid. PATH is the file that the thread is writing
- * to or opening, if any.
+ *                   message. TEXT describes the message, or in RECEIVE is the chid. PATH is the file that
+ *                   the thread is writing to or opening, if any.
  */
 #ifndef NEUTRINO_PROTOCOL_H
 #define NEUTRINO_PROTOCOL_H
@@ -24,6 +24,8 @@
 #define PROTOCOL_VERSION 1
 /* Holds "NAME:SECRET". */
 #define WORLD_VARIABLE "QNX_WORKBENCH_WORLD"
+/* Holds the pid of the command that was started in the world. */
+#define COMMAND_VARIABLE "QNX_WORKBENCH_WORLD_COMMAND"
 #define DEFAULT_PRIORITY 10
 #define MAX_PRIORITY 255
 #define MAX_MESSAGE_BYTES ((size_t)64 << 20)
@@ -32,6 +34,8 @@
 #define MAX_PACKET_PARTS 32
 /* A coid from here on is a scoid. */
 #define FIRST_SCOID (_NTO_SIDE_CHANNEL + 0x10000)
+/* A resource manager's descriptor travels as a coid that is this plus the number of its open. */
+#define OPENS INT32_MIN
 
 /* Each names the fields of its packet, and after the arrow those of its answer. */
 enum operation {
@@ -41,7 +45,7 @@ enum operation {
     DETACH,           /* id: coid or scoid */
     DESCRIBE_SERVER,  /* id: coid -> value: that coid or the next, info */
     DESCRIBE_CLIENT,  /* id: scoid -> data: struct _client_info */
-    SEND,             /* id: coid, code: whether that names an open, room, data -> value: status, data */
+    SEND,             /* id: coid, room, data -> value: status, data */
     RECEIVE,          /* id: chid, code: whether pulses only, room -> value: rcvid, info, data */
     REPLY,            /* id: rcvid, value: status, data */
     FAIL,             /* id: rcvid, code: the error */
@@ -50,7 +54,7 @@ enum operation {
     DESCRIBE_MESSAGE, /* id: rcvid -> info */
     SEND_PULSE,       /* id: coid, priority, code, value */
     DELIVER_EVENT,    /* id: rcvid, code: whether only to verify, data: the event */
-    REGISTER_EVENT,   /* id: coid or -1, code: whether that names an open, data: the event -> value: handle */
+    REGISTER_EVENT,   /* id: coid or -1, data: the event -> value: handle */
     UNREGISTER_EVENT, /* id: handle */
     CREATE_TIMER,     /* id: clock, data: the event -> value: timer */
     DESTROY_TIMER,    /* id: timer */
@@ -63,6 +67,7 @@ enum operation {
     MOUNT_PATH,       /* data: the path -> data: where it is mounted, or why it cannot be */
     ATTACH_PATH,      /* id: chid, value: handle, code: flags, data: the path -> data: why it cannot be */
     DETACH_PATH,      /* value: handle */
+    TAKE_OVER,        /* pid: the parent, whose channels, connections and timers the caller gets */
     /* These two come during a call, and have no answer of their own. */
     INTERRUPT,        /* A signal came. */
     GIVE_UP,          /* The thread will not read its call's answer, so what that received is queued again. */
@@ -96,6 +101,16 @@ struct carried_devctl {
     int32_t command, result;
     uint32_t sent, room;
 };
+
+/* These are linked into programs, which may have functions of the same names. */
+#define world_address neutrino_world_address
+#define world_connect neutrino_world_connect
+#define parts_size neutrino_parts_size
+#define pieces_add neutrino_pieces_add
+#define pieces_read neutrino_pieces_read
+#define packet_send neutrino_packet_send
+#define packet_send_file neutrino_packet_send_file
+#define packet_receive neutrino_packet_receive
 
 /* Fills in the address of the world with this name, which may be followed by ":SECRET". */
 socklen_t world_address(struct sockaddr_un *address, const char *name);

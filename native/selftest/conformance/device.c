@@ -144,6 +144,7 @@ static void serve(void)
                     ? errno
                     : EOK;
     message_attach(dispatch, NULL, DEVICE_PRIVATE, DEVICE_PRIVATE, on_private, NULL);
+    pulse_attach(dispatch, 0, DEVICE_PULSE, on_pulse, NULL);
     own_code = pulse_attach(dispatch, MSG_FLAG_ALLOC_PULSE, 0, on_pulse, NULL);
     own_coid = message_connect(dispatch, MSG_FLAG_SIDE_CHANNEL);
     thread_pool_attr_t pool = {.handle = dispatch,

@@ -19,6 +19,8 @@ struct device_counts {
 #define DEVICE_DIE __DION(_DCMD_MISC, 4)
 /* A message of its own, whose reply has the status 99. It also sends the device a pulse. */
 #define DEVICE_PRIVATE (_IO_MAX + 1)
+/* The value of a pulse with this code is added to `pulses`. */
+#define DEVICE_PULSE 20
 
 extern char device_path[];
 

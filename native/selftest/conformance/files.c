@@ -132,6 +132,18 @@ static void ionotify_sends_a_pulse(void)
     EXPECT(ionotify(fd, _NOTIFY_ACTION_POLL, _NOTIFY_COND_INPUT, &event), _NOTIFY_COND_INPUT);
 }
 
+static void a_descriptor_takes_pulses(void)
+{
+    struct sigevent event;
+    timer_t timer;
+    open_device();
+    EXPECT(MsgSendPulse(fd, -1, DEVICE_PULSE, 1), 0);
+    SIGEV_PULSE_INIT(&event, fd, 10, DEVICE_PULSE, 4);
+    EXPECT(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1}}, NULL);
+    AWAIT(count().pulses == 5);
+}
+
 static void a_descriptor_takes_messages(void)
 {
     uint16_t type = DEVICE_PRIVATE;
@@ -176,6 +188,7 @@ const struct check FILE_CHECKS[] = {
     CHECK(a_close_ends_a_read_of_another_thread),
     CHECK(poll_waits_for_the_driver),
     CHECK(ionotify_sends_a_pulse),
+    CHECK(a_descriptor_takes_pulses),
     CHECK(a_descriptor_takes_messages),
     CHECK(a_pool_grows),
     CHECK(a_driver_dies_and_comes_back),

@@ -28,6 +28,8 @@ MAX_SOUGHT_NAMES = 3
 _OF_QNX_TOOLS = re.compile(r"^[^#\n]*(\bqcc\b|\bq\+\+|gcc_nto|\bqconfig\.mk)", re.MULTILINE)
 _QNX_MACRO = re.compile(r"\b__QNX(NTO)?__\b")
 _COMPILER = re.compile(r"^[ \t]*(?:CC|CXX)[ \t]*[:?]?=[ \t]*([^\s$]\S*)", re.MULTILINE)
+# QNX's <stdlib.h> has them, but a program that lacks them has more likely forgotten to define them.
+_EVERYBODYS_NAMES = {"min", "max"}
 # They take a null id, a priority without privilege, or a name with slashes.
 _LENIENT_CALLS = (
     *("pthread_create", "pthread_setschedparam", "pthread_setschedprio", "sched_setscheduler"),
@@ -118,7 +120,7 @@ async def _qnx_name(job: Job, missing: list[Missing], provided: Provided) -> Mis
     is_for_qnx = bool(names) and await asyncio.to_thread(any, map(_OF_QNX_TOOLS.search, rules))
     if not (own or is_for_qnx):
         return None
-    of_libc = await _c_library_names(job, provided)
+    of_libc = await _c_library_names(job, provided) | _EVERYBODYS_NAMES
     found = [one for one in own if one.word not in of_libc]
     found += [one for one in names if is_for_qnx and one.word in of_libc]
     return next(iter(found), None)

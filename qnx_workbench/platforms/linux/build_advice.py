@@ -50,8 +50,14 @@ ADVICE: BuildAdvice = {
             shm_(create|open|delete)_handle posix_typed_mem_open nanospin(_ns)? v?slog[fbi]
             nsec2timespec timespec2nsec pthread_sleepon_\w+ pthread_timedjoin readcond spawn[lv]p?e?
             name_attach_t dispatch_t rcvid_t iov_t SETIOV _NTO_\w+ _PULSE_CODE_\w+ SIGEV_(PULSE|INTR)(_INIT)?
+            MsgQueue\w+ thread_pool_control select_(detach|rearm|query) RMSK_(SET|CLR|ISSET|SIZE)
+            posix_spawnattr_[gs]et(xflags|runmask|cred|stackmax|sigignore) iofdinfo dircntl
+            pthread_attr_[gs]etstack(lazy|prealloc) (read|write)block
+            pthread_cluster_\w+ tc(ischars|inject|dropline|[gs]etsize) spawnlp?e slogb pathfind
             ND_LOCAL_NODE SYSPAGE_ENTRY PROT_NOCACHE MAP_PHYS NOFD _[Uu]?[Ii]nt(8|16|32|64)t
         """): f"{{}} is QNX's, and Linux builds lack it: {_FOR_QNX}",
+        r"(i|u|l|ul|ll|ull)toa": "{} is in neither QNX 8's C library nor Linux's. Use snprintf().",
+        r"flushall": "{} is in neither QNX 8's C library nor Linux's. Use fflush(NULL).",
         r"__get_errno_ptr|_Std(in|out|err)": (
             "{} is QNX's, so the code that uses it was compiled for QNX. Build that again for Linux."
         ),

@@ -249,6 +249,13 @@ async def test_a_linux_programs_own_slip_is_no_sign(build, slip):
     assert not result["ok"] and "host_neutrino" not in result
 
 
+async def test_min_and_max_are_given_only_to_a_project_for_qcc(build):
+    files = {"app.c": "#include <stdlib.h>\nint larger(int a) { return max(a, 2); }\n" + HELLO}
+    refused = await build(files | {"Makefile": "app: app.c\n"})
+    assert "max" in refused["error"]["message"] and "host_neutrino" not in refused
+    assert output_of(await build({"Makefile": "CC = qcc\napp: app.c\n"})) == "hello\n"
+
+
 @pytest.mark.parametrize("use", ["InterruptAttachEvent(1, 0, 0)", "mmap_device_io(4, 0)", "PROT_NOCACHE"])
 async def test_what_linux_cannot_do_is_refused_by_name(build, use):
     header = NEEDS if use.startswith("Interrupt") else "#include <sys/mman.h>\n"

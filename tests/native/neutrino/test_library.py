@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.fixtures.neutrino import CONFORMANCE
+from tests.support.fixtures.neutrino import CONFORMANCE, NEUTRINO
 from tests.support.fixtures.shim import PATIENCE_S, wait_for
 from tests.support.needs import PROJECT, need
 from tests.support.waiting import processes_naming
@@ -76,6 +76,14 @@ def test_signals_daemons_bounds_and_the_small_calls(neutrino):
     source = PROGRAMS / "edge_cases.c"
     run = neutrino.run(neutrino.build("edge-cases", source, CONFORMANCE / "main.c", CONFORMANCE / "checks.c"))
     assert verdicts(run) == dict.fromkeys(declared_checks(source), "ok"), run.stderr
+    assert "messages, and not 60000" in run.stderr
+
+
+@pytest.mark.parametrize("neutrino", ["plain"], indirect=True)
+def test_a_program_may_use_the_names_that_the_library_uses_inside(neutrino, tmp_path):
+    names = re.findall(r"^\w[\w ]* (\w+)\(", (NEUTRINO / "shared/protocol.h").read_text(), re.MULTILINE)
+    (source := tmp_path / "own_names.c").write_text(f"int {', '.join(names)};\nint main(void) {{}}\n")
+    assert "packet_send" in names and neutrino.build("own-names", source).exists()
 
 
 def test_outside_a_world_a_call_fails_and_says_why(conformance):

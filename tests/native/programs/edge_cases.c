@@ -3,6 +3,7 @@
 
 #include <atomic.h>
 #include <libgen.h>
+#include <mqueue.h>
 #include <process.h>
 #include <semaphore.h>
 #include <setjmp.h>
@@ -72,6 +73,104 @@ static void an_id_fits_in_an_int(void)
     EXPECT(pthread_create(&ids[0], NULL, give_back, ids), EOK);
     EXPECT(pthread_join(ids[0], &result), EOK);
     EXPECT(result == ids && ids[1] == 7, 1);
+}
+
+static void *use_own_numbers(void *unused)
+{
+    char name[16];
+    EXPECT(pthread_setname_np(gettid(), "worker"), EOK);
+    EXPECT(pthread_getname_np(pthread_self(), name, sizeof name), EOK);
+    EXPECT_TEXT(name, "worker");
+    EXPECT(pthread_setschedprio(gettid(), 30), EOK);
+    EXPECT(setprio(0, 31), 30);
+    EXPECT(pthread_setschedprio(1, 12), EOK);
+    EXPECT(ClockTime(ClockId(0, (int)pthread_self()), NULL, &(uint64_t){0}), 0);
+    return unused;
+}
+
+static void a_tid_is_a_threads_id(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, use_own_numbers, NULL);
+    pthread_join(thread, NULL);
+    EXPECT(getprio(0), 12);
+}
+
+static void *send_when_told(void *told)
+{
+    sem_wait(told);
+    MsgSend(pair.coid, "a", 1, NULL, 0);
+    return NULL;
+}
+
+/* libstdc++ starts a std::thread with the C library's own function. */
+extern int plain_create(pthread_t *, void *, void *(*)(void *), void *) __asm__("pthread_create");
+
+static void a_thread_of_another_library_takes_its_priority(void)
+{
+    pthread_t thread;
+    sem_t told;
+    struct _msg_info info;
+    pair = make_pair(0);
+    sem_init(&told, 0, 0);
+    plain_create(&thread, NULL, send_when_told, &told);
+    pthread_setschedprio(thread, 22);
+    sem_post(&told);
+    MsgReply(MsgReceive(pair.chid, &(char){0}, 1, &info), 0, NULL, 0);
+    EXPECT(info.priority, 22);
+    pthread_join(thread, NULL);
+}
+
+static void mutexes_take_what_qnxs_do(void)
+{
+    static pthread_mutex_t recursive = PTHREAD_RMUTEX_INITIALIZER, protected;
+    pthread_mutexattr_t attributes;
+    int ceiling;
+    EXPECT(pthread_mutex_lock(&recursive) + pthread_mutex_trylock(&recursive), EOK);
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_PROTECT);
+    EXPECT(pthread_mutexattr_setprioceiling(&attributes, 120), EOK);
+    pthread_mutexattr_getprioceiling(&attributes, &ceiling);
+    EXPECT(ceiling, 120);
+    EXPECT(pthread_mutex_init(&protected, &attributes) + pthread_mutex_lock(&protected), EOK);
+    EXPECT(pthread_mutex_trylock(&protected), EBUSY);
+}
+
+static void a_timers_id_is_an_int(void)
+{
+    int ids[2] = {0, 7};
+    struct itimerspec time = {.it_value = {100, 0}};
+    EXPECT(sizeof(timer_t), sizeof(int));
+    EXPECT(timer_create(CLOCK_MONOTONIC, NULL, &ids[0]), 0);
+    EXPECT(timer_settime(ids[0], 0, &time, NULL) + timer_gettime(ids[0], &time), 0);
+    EXPECT(time.it_value.tv_sec > 0 && ids[1] == 7, 1);
+    EXPECT(timer_delete(ids[0]), 0);
+    EXPECT_ERROR(timer_delete(ids[0]), EINVAL);
+}
+
+static void a_queue_has_qnxs_size_of_message_and_sends_a_pulse(void)
+{
+    char name[48], text[4096];
+    struct sigevent event;
+    pair = make_pair(0);
+    snprintf(name, sizeof name, "/edge/%d", (int)getpid());
+    struct mq_attr sizes = {.mq_maxmsg = 60000, .mq_msgsize = 64};
+    EXPECT(mq_open(name, O_CREAT | O_RDWR, 0600, &sizes) != -1 && mq_unlink(name) == 0, 1);
+    mqd_t queue = mq_open(name, O_CREAT | O_RDWR, 0600, NULL);
+    mq_unlink(name);
+    SIGEV_PULSE_INIT(&event, pair.coid, 10, 4, 44);
+    EXPECT(mq_notify(queue, &event) + mq_send(queue, "abc", 3, 0), 0);
+    EXPECT(next_pulse(pair.chid).value.sival_int, 44);
+    EXPECT(mq_receive(queue, text, sizeof text, NULL), 3);
+    EXPECT_ERROR(mq_timedreceive_monotonic(queue, text, sizeof text, NULL, &(struct timespec){1, 0}),
+                 ETIMEDOUT);
+}
+
+static void a_closed_connection_takes_nothing(void)
+{
+    int coid = ConnectAttach(0, 0, ChannelCreate(0), 0, 0);
+    EXPECT(MsgSendPulse(coid, -1, 1, 0) + close(coid), 0);
+    EXPECT_ERROR(MsgSendPulse(coid, -1, 1, 0), EBADF);
 }
 
 static int is_set;
@@ -162,14 +261,28 @@ static void a_handler_can_jump_out_of_a_call(void)
     EXPECT(next_pulse(pair.chid).code, 8);
 }
 
-static void a_daemon_keeps_its_channel(void)
+static void serve_as_a_daemon(void)
 {
-    pair = make_pair(0);
-    EXPECT(procmgr_daemon(0, PROCMGR_DAEMON_NODEVNULL) != -1, 1);
+    struct sigevent event;
+    timer_t timer;
+    int chid = name_attach(NULL, "daemon", 0)->chid;
+    SIGEV_PULSE_INIT(&event, ConnectAttach(0, 0, chid, _NTO_SIDE_CHANNEL, 0), 10, 9, 0);
+    timer_create(CLOCK_MONOTONIC, &event, &timer);
+    procmgr_daemon(3, 0);
+    alarm(30);
     for (int fd = 3; fd < 1024; fd++)
         close(fd);
-    MsgSendPulse(pair.coid, -1, 9, 0);
-    EXPECT(next_pulse(pair.chid).code, 9);
+    rcvid_t rcvid = MsgReceive(chid, &(char){0}, 1, NULL);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, 1}}, NULL);
+    MsgReply(rcvid, next_pulse(chid).code, NULL, 0);
+}
+
+static void a_daemon_releases_its_parent_and_keeps_its_name_and_timer(void)
+{
+    int status;
+    waitpid(in_child(serve_as_a_daemon), &status, 0);
+    EXPECT(WEXITSTATUS(status), 3);
+    EXPECT(MsgSend(name_open("daemon", 0), "a", 1, NULL, 0), 9);
 }
 
 static void receive_and_exec(void)
@@ -240,7 +353,13 @@ const struct check PULSE_CHECKS[1], FILE_CHECKS[1], MESSAGE_CHECKS[] = {
     CHECK(a_handler_can_call_during_a_call),
     CHECK(a_cancelled_receiver_loses_nothing),
     CHECK(a_handler_can_jump_out_of_a_call),
-    CHECK(a_daemon_keeps_its_channel),
+    CHECK(a_daemon_releases_its_parent_and_keeps_its_name_and_timer),
+    CHECK(a_tid_is_a_threads_id),
+    CHECK(a_thread_of_another_library_takes_its_priority),
+    CHECK(mutexes_take_what_qnxs_do),
+    CHECK(a_timers_id_is_an_int),
+    CHECK(a_queue_has_qnxs_size_of_message_and_sends_a_pulse),
+    CHECK(a_closed_connection_takes_nothing),
     CHECK(an_exec_ends_a_channel),
     CHECK(bounds_and_bad_arguments),
     CHECK(a_pool_can_be_destroyed),

@@ -183,6 +183,19 @@ async def test_an_unanswered_request_is_found_with_both_lines(agent, workspace):
     assert {"server.c", "client.c"} <= lines
 
 
+async def test_a_timeout_that_the_server_ignores_is_named(agent, workspace):
+    ignore = (
+        'int chid = name_attach(0, "deaf", 0)->chid; for (char m[32];;) MsgReceive(chid, m, sizeof m, 0);'
+    )
+    services = [{"source": write_qnx(workspace, "server", ignore), "ready": {"name": "deaf"}}]
+    send = """int coid = name_open("deaf", 0);
+    TimerTimeout(CLOCK_MONOTONIC, _NTO_TIMEOUT_REPLY, 0, &(uint64_t){1000000}, 0);
+    MsgSend(coid, "a", 1, 0, 0);"""
+    client = write_qnx(workspace, "client", send)
+    result = await agent("deploy_and_run", target="local", source=client, services=services, timeout_s=1)
+    assert "it timed out, and the server left its _PULSE_CODE_UNBLOCK unanswered" in result["summary"]
+
+
 async def test_a_world_is_one_runs_own_and_outlasts_the_workbench(host, example, workspace, tmp_path):
     wait = f'while (access("{tmp_path}/go", F_OK)) delay(10); return name_open("counter", 0) == -1;'
     async with restarted(host) as (_, person):

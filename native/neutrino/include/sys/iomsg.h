@@ -70,6 +70,8 @@ enum _io_msg_xtypes {
 #define _IO_WRITE_GET_NBYTES(message) ((size_t)(message)->i.nbytes)
 #define _DEVCTL_DATA(header) ((void *)((char *)&(header) + sizeof(header)))
 #define _IO_DEVCTL_DATA(message) _DEVCTL_DATA((message)->i)
+#define _IO_INPUT_PAYLOAD(message) _DEVCTL_DATA((message)->i)
+#define _IO_OUTPUT_PAYLOAD(message) _DEVCTL_DATA((message)->o)
 
 struct _io_connect {
     uint16_t type, subtype;

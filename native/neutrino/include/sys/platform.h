@@ -19,6 +19,7 @@ typedef long _Ssizet;
 typedef long rcvid_t;
 typedef struct iovec iov_t;
 #define __RCVID_T_SIZE 8
+#define __PAGESIZE 4096
 
 /* Releases before 7 had these too. */
 #define _int8 int8_t

@@ -7,6 +7,8 @@
 #define MAX_NESTED_CALLS 4
 /* Above the numbers that a program expects for its own descriptors. */
 #define LOWEST_SOCKET 300
+/* -1 would mean any connection. */
+#define NO_CONNECTION (-2)
 
 struct link {
     int socket;
@@ -17,6 +19,7 @@ struct link {
 };
 
 __thread int neutrino_own_priority = DEFAULT_PRIORITY, neutrino_client_priority;
+void (*neutrino_update_priority)(void);
 static __thread struct link links[MAX_NESTED_CALLS];
 static pthread_key_t thread_end;
 static char world[160];
@@ -160,6 +163,8 @@ int neutrino_call(struct packet *packet, const iov_t *send, size_t send_parts, c
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, &mask);
     }
+    if (neutrino_update_priority)
+        neutrino_update_priority();
     if (!packet->priority)
         packet->priority =
             (int16_t)(neutrino_client_priority ? neutrino_client_priority : neutrino_own_priority);
@@ -200,4 +205,20 @@ int neutrino_open_number(int fd)
         syscall(SYS_ioctl, fd, IOCTL_IDENTIFY, &number);
     errno = saved;
     return number;
+}
+
+int neutrino_coid(int coid)
+{
+    int number = neutrino_open_number(coid), saved = errno;
+    bool is_closed = !number && coid < _NTO_SIDE_CHANNEL && fcntl(coid, F_GETFD) < 0;
+    errno = saved;
+    return number ? OPENS + number : is_closed ? NO_CONNECTION : coid;
+}
+
+struct sigevent neutrino_event(const struct sigevent *event)
+{
+    struct sigevent copy = *event;
+    if (SIGEV_GET_TYPE(event) == SIGEV_PULSE)
+        copy.sigev_coid = neutrino_coid(event->sigev_coid);
+    return copy;
 }

@@ -17,8 +17,14 @@ void neutrino_explain(const char *text);
 
 /* The calling thread's own priority, and that of the message which it serves, or 0. */
 extern __thread int neutrino_own_priority, neutrino_client_priority;
+/* Runs before a call reads the first of those, and may do so in a signal handler. */
+extern void (*neutrino_update_priority)(void);
 
 /* The number of the open behind a descriptor, or 0 if it leads to no resource manager. */
 int neutrino_open_number(int fd);
+/* A program's coid as the broker knows it. */
+int neutrino_coid(int coid);
+/* A copy of an event, with the same for a pulse's coid. */
+struct sigevent neutrino_event(const struct sigevent *event);
 
 #endif

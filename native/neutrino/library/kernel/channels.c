@@ -47,8 +47,7 @@ CALL(ConnectDetach, (int coid), detach(coid))
 static long describe_server(pid_t pid, int coid, struct _server_info *info)
 {
     int open = pid && pid != getpid() ? 0 : neutrino_open_number(coid);
-    struct packet packet = {
-        .operation = DESCRIBE_SERVER, .pid = pid, .id = open ? open : coid, .code = open != 0};
+    struct packet packet = {.operation = DESCRIBE_SERVER, .pid = pid, .id = open ? OPENS + open : coid};
     int result = neutrino_call(&packet, NO_PARTS, NO_PARTS, BRIEFLY);
     if (result == 0 && info)
         *info = packet.info;

@@ -1,5 +1,5 @@
 /* Clocks and delays. */
-#include "../library.h"
+#include "../libc/thread_ids.h"
 
 #include <sys/syspage.h>
 
@@ -62,6 +62,10 @@ static clockid_t clock_of(pid_t pid, int tid)
 
 int ClockId(pid_t pid, int tid)
 {
+    clockid_t clock;
+    pthread_t given = (pthread_t)(intptr_t)tid, id = neutrino_whole_id(given);
+    if (tid && (!pid || pid == getpid()) && id != given && pthread_getcpuclockid(id, &clock) == 0)
+        return clock;
     return read_clock(clock_of(pid, tid), NULL) ? (int)with_errno(-ESRCH) : clock_of(pid, tid);
 }
 

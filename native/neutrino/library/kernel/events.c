@@ -15,9 +15,9 @@ CALL(MsgVerifyEvent, (rcvid_t rcvid, const struct sigevent *event), deliver(rcvi
 
 static long register_event(struct sigevent *event, int coid)
 {
-    int open = neutrino_open_number(coid);
-    struct packet packet = {.operation = REGISTER_EVENT, .id = open ? open : coid, .code = open != 0};
-    long result = neutrino_ask(packet, ONE_PART(event, sizeof *event));
+    struct packet packet = {.operation = REGISTER_EVENT, .id = coid == -1 ? -1 : neutrino_coid(coid)};
+    struct sigevent sent = neutrino_event(event);
+    long result = neutrino_ask(packet, ONE_PART(&sent, sizeof sent));
     if (result < 0)
         return result;
     memcpy((char *)event + EVENT_HANDLE_OFFSET, &result, sizeof result);

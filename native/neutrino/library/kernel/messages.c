@@ -5,8 +5,7 @@
 static int send_message(long *status, int coid, const iov_t *send, size_t send_parts, const iov_t *reply,
                         size_t reply_parts, enum waiting waiting)
 {
-    int open = neutrino_open_number(coid);
-    struct packet packet = {.operation = SEND, .id = open ? open : coid, .code = open != 0};
+    struct packet packet = {.operation = SEND, .id = neutrino_coid(coid)};
     int result = neutrino_call(&packet, send, send_parts, reply, reply_parts, waiting);
     *status = packet.value;
     return result;
@@ -123,10 +122,9 @@ static long send_pulse(int coid, int priority, int code, long value)
         return -EINVAL;
     /* A packet with no priority gets the thread's. */
     int16_t wanted = (int16_t)(priority == -1 ? 0 : priority == 0 ? 1 : priority);
-    return neutrino_ask(
-        (struct packet){
-            .operation = SEND_PULSE, .id = coid, .priority = wanted, .code = code, .value = value},
-        NO_PARTS);
+    struct packet packet = {
+        .operation = SEND_PULSE, .id = neutrino_coid(coid), .priority = wanted, .code = code, .value = value};
+    return neutrino_ask(packet, NO_PARTS);
 }
 
 CALL(MsgSendPulse, (int coid, int priority, int code, int value), send_pulse(coid, priority, code, value))

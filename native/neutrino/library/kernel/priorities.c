@@ -5,6 +5,8 @@
 
 #include "../libc/thread_ids.h"
 
+#define LARGEST_TID 0x400000
+
 /* Kept in the last bytes of a pthread_attr_t, which glibc and musl clear and never use. */
 struct wanted {
     bool is_explicit, has_policy;
@@ -25,6 +27,7 @@ struct thread {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t own_entry;
 static struct thread *threads;
+static bool has_foreign_threads;
 
 static void forget(void *entry)
 {
@@ -47,12 +50,6 @@ static void release(void)
     pthread_mutex_unlock(&lock);
 }
 
-__attribute__((constructor(101))) static void prepare(void)
-{
-    pthread_key_create(&own_entry, forget);
-    pthread_atfork(hold, release, release);
-}
-
 static void take_over(struct thread *thread)
 {
     thread->tid = (pid_t)syscall(SYS_gettid);
@@ -61,18 +58,54 @@ static void take_over(struct thread *thread)
     pthread_setspecific(own_entry, thread);
 }
 
-/* With the lock held. An id of 0 is the caller's. NULL if there is no such thread. */
+/* Linux makes a thread's CPU clock from its tid. */
+static pid_t tid_of(pthread_t id)
+{
+    clockid_t clock;
+    bool is_address = (intptr_t)id > LARGEST_TID;
+    return is_address && pthread_getcpuclockid(id, &clock) == 0 ? ~(clock >> 3) : 0;
+}
+
+/* With the lock held. Linux uses an id again, so an entry of a std::thread that has ended must not match. */
+static struct thread *find_listed(pthread_t id)
+{
+    struct thread *thread = threads;
+    while (thread && !(pthread_equal(thread->id, id) && (!thread->tid || thread->tid == tid_of(id))))
+        thread = thread->next;
+    return thread;
+}
+
+/* Takes up the priority that another thread gave to this one, which our pthread_create did not start. */
+static void update_priority(void)
+{
+    if (!__atomic_load_n(&has_foreign_threads, __ATOMIC_RELAXED) || pthread_getspecific(own_entry) ||
+        pthread_mutex_trylock(&lock) != 0)
+        return;
+    struct thread *thread = find_listed(pthread_self());
+    if (thread)
+        take_over(thread);
+    release();
+}
+
+__attribute__((constructor(102))) static void prepare(void)
+{
+    pthread_key_create(&own_entry, forget);
+    pthread_atfork(hold, release, release);
+    neutrino_update_priority = update_priority;
+}
+
+/* With the lock held. An id of 0 is the caller's. NULL if there is no memory. */
 static struct thread *find(pthread_t id)
 {
     id = neutrino_whole_id(id);
     bool is_own = pthread_equal(id, pthread_self());
-    struct thread *thread = is_own ? pthread_getspecific(own_entry) : threads;
-    while (!is_own && thread && !pthread_equal(thread->id, id))
-        thread = thread->next;
-    if (!thread && (thread = malloc(sizeof *thread))) {
-        *thread = (struct thread){.id = id, .policy = SCHED_RR, .priority = DEFAULT_PRIORITY};
-        thread->next = threads;
+    struct thread *thread = is_own ? pthread_getspecific(own_entry) : NULL;
+    if (!thread && !(thread = find_listed(id)) && (thread = malloc(sizeof *thread))) {
+        *thread = (struct thread){
+            .id = id, .tid = tid_of(id), .policy = SCHED_RR, .priority = DEFAULT_PRIORITY, .next = threads};
         threads = thread;
+        if (!is_own)
+            __atomic_store_n(&has_foreign_threads, true, __ATOMIC_RELAXED);
     }
     if (thread && is_own && !thread->in_use)
         take_over(thread);
@@ -165,6 +198,7 @@ int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, voi
     if (!error) {
         thread->next = threads;
         threads = thread;
+        neutrino_narrow_id(thread->id);
         if (id)
             *id = thread->id;
     }
@@ -180,7 +214,7 @@ int neutrino_pthread_create_narrow(int *id, const pthread_attr_t *attributes, vo
     pthread_t whole;
     int error = neutrino_pthread_create(&whole, attributes, start, argument);
     if (!error && id)
-        *id = neutrino_narrow_id(whole);
+        *id = (int)(uintptr_t)whole;
     return error;
 }
 
@@ -223,8 +257,7 @@ int neutrino_pthread_attr_getschedparam(const pthread_attr_t *attributes, struct
     return EOK;
 }
 
-/* Finds a thread by QNX's numbers, in which 0 is the caller. Another process's priorities cannot be
- * reached. */
+/* Finds a thread by QNX's numbers, in which 0 is the caller. */
 static int id_of(pid_t pid, int tid, pthread_t *id)
 {
     *id = 0;
@@ -232,14 +265,16 @@ static int id_of(pid_t pid, int tid, pthread_t *id)
         neutrino_explain("On Linux, a process can reach only its own priorities: run this on a QNX target.");
         return ENOTSUP;
     }
-    if (!tid || tid == syscall(SYS_gettid))
+    pthread_t given = (pthread_t)(intptr_t)tid;
+    *id = neutrino_whole_id(given);
+    if (*id != given)
         return EOK;
     hold();
     for (struct thread *thread = threads; thread; thread = thread->next)
-        if (thread->tid == tid || (int)(uintptr_t)thread->id == tid)
+        if (thread->tid == tid)
             *id = thread->id;
     release();
-    return *id ? EOK : ESRCH;
+    return *id != given ? EOK : ESRCH;
 }
 
 static long get(pid_t pid, int tid, struct sched_param *parameters)
@@ -296,6 +331,42 @@ int neutrino_sched_get_priority_min(int policy)
 int neutrino_sched_get_priority_max(int policy)
 {
     return (int)with_errno(is_policy(policy) ? MAX_PRIORITY : -EINVAL);
+}
+
+int neutrino_getprio(pid_t pid)
+{
+    struct sched_param parameters = {0};
+    return SchedGet(pid, 0, &parameters) < 0 ? -1 : parameters.sched_priority;
+}
+
+int neutrino_setprio(pid_t pid, int priority)
+{
+    struct sched_param parameters = {.sched_priority = priority};
+    int former = neutrino_getprio(pid);
+    return former < 0 || SchedSet(pid, 0, SCHED_NOCHANGE, &parameters) < 0 ? -1 : former;
+}
+
+/* glibc keeps a ceiling in these bits and takes none over 99. musl leaves them unused. */
+#define CEILING_SHIFT 12
+#define CEILING_BITS (0xffu << CEILING_SHIFT)
+
+int neutrino_pthread_mutexattr_setprioceiling(pthread_mutexattr_t *attributes, int ceiling)
+{
+    unsigned bits;
+    if (ceiling < 1 || ceiling > MAX_PRIORITY)
+        return EINVAL;
+    memcpy(&bits, attributes, sizeof bits);
+    bits = (bits & ~CEILING_BITS) | (unsigned)ceiling << CEILING_SHIFT;
+    memcpy(attributes, &bits, sizeof bits);
+    return EOK;
+}
+
+int neutrino_pthread_mutexattr_getprioceiling(const pthread_mutexattr_t *attributes, int *ceiling)
+{
+    unsigned bits;
+    memcpy(&bits, attributes, sizeof bits);
+    *ceiling = (int)max((bits & CEILING_BITS) >> CEILING_SHIFT, 1u);
+    return EOK;
 }
 
 /* A ceiling would raise the owner's real priority. */

@@ -1,17 +1,23 @@
 /* Timers that send pulses, and timeouts. The broker keeps them, so they add no thread and no signal. */
 #include "calls.h"
 
-/* Neither Linux nor its C libraries give a timer an id in this range. */
-#define FIRST_TIMER_ID 0x70000000L
-#define TIMER_IDS 0x10000
+/* Linux keeps the timers of timer_create that send a signal or start a thread. Their ids begin here. */
+#define FIRST_LINUX_TIMER 0x10000
+#define MAX_LINUX_TIMERS 4096
 
 #define MESSAGE_STATES (_NTO_TIMEOUT_SEND | _NTO_TIMEOUT_RECEIVE | _NTO_TIMEOUT_REPLY)
 
 static long create(clockid_t clock, const struct sigevent *event)
 {
-    struct sigevent alarm = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM};
-    return neutrino_ask((struct packet){.operation = CREATE_TIMER, .id = clock},
-                        ONE_PART(event ? event : &alarm, sizeof alarm));
+    struct sigevent sent = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM};
+    if (event)
+        sent = neutrino_event(event);
+    long result =
+        neutrino_ask((struct packet){.operation = CREATE_TIMER, .id = clock}, ONE_PART(&sent, sizeof sent));
+    if (result == -ENOTSUP)
+        neutrino_explain(
+            "On Linux, only a timer of timer_create can start a thread: run this on a QNX target.");
+    return result;
 }
 
 static long set(int id, int flags, const struct _itimer *time, struct _itimer *old)
@@ -26,27 +32,52 @@ CALL(TimerDestroy, (int id), neutrino_ask((struct packet){.operation = DESTROY_T
 CALL(TimerSettime, (int id, int flags, const struct _itimer *time, struct _itimer *old),
      set(id, flags, time, old))
 
-/* The broker's number for a timer, or -1 if it is Linux's. */
-static int number_of(timer_t timer)
+static struct linux_timer {
+    bool is_used;
+    timer_t id;
+} linux_timers[MAX_LINUX_TIMERS];
+
+/* NULL if the timer is the broker's. */
+static struct linux_timer *of_linux(int timer)
 {
-    unsigned long number = (unsigned long)timer - FIRST_TIMER_ID;
-    return number < TIMER_IDS ? (int)number : -1;
+    unsigned index = (unsigned)timer - FIRST_LINUX_TIMER;
+    return index < MAX_LINUX_TIMERS && __atomic_load_n(&linux_timers[index].is_used, __ATOMIC_ACQUIRE)
+               ? &linux_timers[index]
+               : NULL;
 }
 
-int neutrino_timer_create(clockid_t clock, struct sigevent *event, timer_t *timer)
+static int create_on_linux(clockid_t clock, struct sigevent *event)
+{
+    for (int index = 0; index < MAX_LINUX_TIMERS; index++) {
+        struct linux_timer *timer = &linux_timers[index];
+        if (__atomic_exchange_n(&timer->is_used, true, __ATOMIC_ACQUIRE))
+            continue;
+        if (timer_create(clock, event, &timer->id) == 0)
+            return FIRST_LINUX_TIMER + index;
+        __atomic_store_n(&timer->is_used, false, __ATOMIC_RELEASE);
+        return -1;
+    }
+    return (int)with_errno(-EAGAIN);
+}
+
+int neutrino_timer_create(clockid_t clock, struct sigevent *event, int *timer)
 {
     int type = event ? event->sigev_notify : SIGEV_SIGNAL;
-    if (type == SIGEV_SIGNAL || type == SIGEV_NONE || type == SIGEV_THREAD)
-        return timer_create(clock, event, timer);
-    int number = TimerCreate(clock, event);
+    bool is_for_linux = type == SIGEV_SIGNAL || type == SIGEV_NONE || type == SIGEV_THREAD;
+    int number = is_for_linux ? create_on_linux(clock, event) : TimerCreate(clock, event);
     if (number >= 0)
-        *timer = (timer_t)(FIRST_TIMER_ID + number);
+        *timer = number;
     return number < 0 ? -1 : 0;
 }
 
-int neutrino_timer_delete(timer_t timer)
+int neutrino_timer_delete(int timer)
 {
-    return number_of(timer) < 0 ? timer_delete(timer) : TimerDestroy(number_of(timer));
+    struct linux_timer *own = of_linux(timer);
+    if (!own)
+        return TimerDestroy(timer);
+    int result = timer_delete(own->id);
+    __atomic_store_n(&own->is_used, false, __ATOMIC_RELEASE);
+    return result;
 }
 
 static bool is_valid(const struct timespec *time)
@@ -66,25 +97,25 @@ static int exchange(int number, int flags, const struct _itimer *time, struct it
     return 0;
 }
 
-int neutrino_timer_settime(timer_t timer, int flags, const struct itimerspec *time, struct itimerspec *old)
+int neutrino_timer_settime(int timer, int flags, const struct itimerspec *time, struct itimerspec *old)
 {
-    if (number_of(timer) < 0)
-        return timer_settime(timer, flags, time, old);
+    if (of_linux(timer))
+        return timer_settime(of_linux(timer)->id, flags, time, old);
     if (!is_valid(&time->it_value) || !is_valid(&time->it_interval))
         return (int)with_errno(-EINVAL);
     struct _itimer wanted = {timespec2nsec(&time->it_value), timespec2nsec(&time->it_interval)};
-    return exchange(number_of(timer), flags, &wanted, old);
+    return exchange(timer, flags, &wanted, old);
 }
 
-int neutrino_timer_gettime(timer_t timer, struct itimerspec *left)
+int neutrino_timer_gettime(int timer, struct itimerspec *left)
 {
-    return number_of(timer) < 0 ? timer_gettime(timer, left) : exchange(number_of(timer), 0, NULL, left);
+    return of_linux(timer) ? timer_gettime(of_linux(timer)->id, left) : exchange(timer, 0, NULL, left);
 }
 
 /* Every expiry queues a pulse, so none is an overrun. */
-int neutrino_timer_getoverrun(timer_t timer)
+int neutrino_timer_getoverrun(int timer)
 {
-    return number_of(timer) < 0 ? timer_getoverrun(timer) : exchange(number_of(timer), 0, NULL, NULL);
+    return of_linux(timer) ? timer_getoverrun(of_linux(timer)->id) : exchange(timer, 0, NULL, NULL);
 }
 
 static long set_timeout(clockid_t clock, int states, const struct sigevent *event, const uint64_t *limit,

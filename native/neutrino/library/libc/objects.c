@@ -1,10 +1,12 @@
 /* Named semaphores, queues and shared memory. On QNX such a name is a path, and on Linux a single word. */
-#include "../library.h"
+#include "../kernel/calls.h"
 
 #include <mqueue.h>
 #include <semaphore.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+
+#define LINUX_QUEUE_LENGTH 10
 
 struct name {
     char text[PATH_MAX];
@@ -35,14 +37,68 @@ sem_t *neutrino_sem_open(const char *name, int flags, ...)
     return sem_open(as_one_word(name).text, flags, mode, value);
 }
 
+/* Linux allows an ordinary user only short queues. */
+static long longest_queue(void)
+{
+    char text[16] = "";
+    int fd = open("/proc/sys/fs/mqueue/msg_max", O_RDONLY | O_CLOEXEC);
+    bool is_read = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
+    if (fd >= 0)
+        close(fd);
+    return is_read ? atol(text) : LINUX_QUEUE_LENGTH;
+}
+
 mqd_t neutrino_mq_open(const char *name, int flags, ...)
 {
     va_list rest;
     va_start(rest, flags);
     mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
-    struct mq_attr *sizes = flags & O_CREAT ? va_arg(rest, struct mq_attr *) : NULL;
+    const struct mq_attr *given = flags & O_CREAT ? va_arg(rest, struct mq_attr *) : NULL;
     va_end(rest);
-    return mq_open(as_one_word(name).text, flags, mode, sizes);
+    struct mq_attr sizes = given ? *given : (struct mq_attr){.mq_maxmsg = 1024, .mq_msgsize = 4096};
+    long wanted = sizes.mq_maxmsg;
+    int saved = errno;
+    mqd_t queue = mq_open(as_one_word(name).text, flags, mode, &sizes);
+    if (queue != -1 || !(flags & O_CREAT) || (errno != EINVAL && errno != EMFILE) ||
+        wanted <= LINUX_QUEUE_LENGTH)
+        return queue;
+    sizes.mq_maxmsg = errno == EINVAL && given ? min(wanted, longest_queue()) : LINUX_QUEUE_LENGTH;
+    if ((queue = mq_open(as_one_word(name).text, flags, mode, &sizes)) != -1) {
+        char text[160];
+        snprintf(text, sizeof text,
+                 "On this Linux the queue holds %ld messages, and not %ld, so it is full sooner than on QNX.",
+                 (long)sizes.mq_maxmsg, wanted);
+        neutrino_explain(text);
+        errno = saved;
+    }
+    return queue;
+}
+
+static void send_pulse(union sigval kept)
+{
+    struct sigevent *event = kept.sival_ptr;
+    MsgSendPulsePtr(event->sigev_coid, event->sigev_priority, event->sigev_code,
+                    event->sigev_value.sival_ptr);
+    free(event);
+}
+
+/* Linux starts a thread for the notice, which sends the pulse. */
+int neutrino_mq_notify(mqd_t queue, const struct sigevent *event)
+{
+    if (!event)
+        return mq_notify(queue, NULL);
+    struct sigevent plain = *event, *kept = NULL;
+    plain.sigev_notify = SIGEV_GET_TYPE(event) == SIGEV_SIGNAL_CODE ? SIGEV_SIGNAL : SIGEV_GET_TYPE(event);
+    if (plain.sigev_notify == SIGEV_PULSE) {
+        if (!(kept = malloc(sizeof *kept)))
+            return -1;
+        *kept = *event;
+        SIGEV_THREAD_INIT(&plain, send_pulse, kept, NULL);
+    }
+    int result = mq_notify(queue, &plain);
+    if (result < 0)
+        free(kept);
+    return result;
 }
 
 int neutrino_shm_unlink(const char *name)

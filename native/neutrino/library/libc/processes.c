@@ -1,10 +1,9 @@
-/* Starting processes, and becoming a daemon. */
+/* Starting processes. */
 #include "../library.h"
 
 #include <process.h>
 #include <spawn.h>
 #include <stdarg.h>
-#include <sys/procmgr.h>
 
 #define MAX_LISTED_ARGUMENTS 256
 #define MAX_MAPPED_DESCRIPTORS 64
@@ -134,24 +133,3 @@ static int spawn_listed(int mode, bool searches, const char *path, const char *f
     }
 LISTED_FORM(spawnl, false)
 LISTED_FORM(spawnlp, true)
-
-/* As on QNX, the process keeps its pid and its channels. Unlike there, its parent goes on waiting for it. */
-int procmgr_daemon(int status, unsigned flags)
-{
-    (void)status;
-    if (!(flags & PROCMGR_DAEMON_NOCHDIR) && chdir("/") < 0)
-        return -1;
-    if (!(flags & PROCMGR_DAEMON_KEEPUMASK))
-        umask(0);
-    for (int fd = STDERR_FILENO + 1; !(flags & PROCMGR_DAEMON_NOCLOSE) && fd < SPARE_DESCRIPTORS; fd++)
-        close(fd);
-    if (!(flags & PROCMGR_DAEMON_NODEVNULL)) {
-        int null = open("/dev/null", O_RDWR);
-        for (int fd = 0; fd <= STDERR_FILENO; fd++)
-            dup2(null, fd);
-        if (null > STDERR_FILENO)
-            close(null);
-    }
-    setsid();
-    return getsid(0);
-}

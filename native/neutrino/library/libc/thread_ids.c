@@ -1,48 +1,102 @@
 /* Thread ids in an int. That is their type on QNX, and on Linux they are twice as long. */
 #include "thread_ids.h"
 
-struct narrowed {
+#include <sys/syscall.h>
+
+/* The number of the main thread on QNX. */
+#define FIRST_THREAD 1
+
+struct known {
     pthread_t id;
-    struct narrowed *next;
+    /* What gettid gave it, if it has asked. On QNX that is its id. */
+    pid_t tid;
+    struct known *next;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Linux uses an ended thread's id again, which bounds this list. */
-static struct narrowed *all;
+static struct known *all;
+static pthread_t main_thread;
 
-static struct narrowed *find(pthread_t id)
+static void hold(void)
 {
-    struct narrowed *found = all;
-    while (found && (uint32_t)(uintptr_t)found->id != (uint32_t)(uintptr_t)id)
+    pthread_mutex_lock(&lock);
+}
+
+static void release(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void begin_child(void)
+{
+    main_thread = pthread_self();
+    release();
+}
+
+__attribute__((constructor(101))) static void prepare(void)
+{
+    main_thread = pthread_self();
+    pthread_atfork(hold, release, begin_child);
+}
+
+static struct known *find(uint32_t number)
+{
+    struct known *found = all;
+    while (found && (uint32_t)(uintptr_t)found->id != number && (uint32_t)found->tid != number)
         found = found->next;
     return found;
 }
 
-int neutrino_narrow_id(pthread_t id)
+static void remember(pthread_t id, pid_t tid)
 {
-    pthread_mutex_lock(&lock);
-    struct narrowed *entry = find(id);
-    if (!entry && (entry = malloc(sizeof *entry))) {
+    hold();
+    struct known *entry = NULL;
+    for (struct known *each = all; each; each = each->next) {
+        each->tid = each->tid == tid ? 0 : each->tid;
+        entry = (uint32_t)(uintptr_t)each->id == (uint32_t)(uintptr_t)id ? each : entry;
+    }
+    if (!entry && (entry = calloc(1, sizeof *entry))) {
         entry->next = all;
         all = entry;
     }
-    if (entry)
+    if (entry) {
         entry->id = id;
-    pthread_mutex_unlock(&lock);
+        entry->tid = tid ? tid : entry->tid;
+    }
+    release();
+}
+
+int neutrino_narrow_id(pthread_t id)
+{
+    remember(id, 0);
     return (int)(uintptr_t)id;
+}
+
+__attribute__((weak)) pid_t neutrino_gettid(void)
+{
+    static __thread pid_t remembered;
+    pid_t tid = (pid_t)syscall(SYS_gettid);
+    /* The main thread's number is the pid, and needs no entry. */
+    if (tid != remembered && (remembered = tid) != getpid())
+        remember(pthread_self(), tid);
+    return tid;
 }
 
 pthread_t neutrino_whole_id(pthread_t id)
 {
-    uintptr_t number = (uintptr_t)id;
-    if (!id || (number != (uint32_t)number && number != (uintptr_t)(int32_t)number))
-        return id ? id : pthread_self();
-    if ((uint32_t)number == (uint32_t)(uintptr_t)pthread_self())
+    uintptr_t whole = (uintptr_t)id;
+    uint32_t number = (uint32_t)whole;
+    if (whole != number && whole != (uintptr_t)(int32_t)number)
+        return id;
+    if (!number || number == (uint32_t)(uintptr_t)pthread_self())
         return pthread_self();
-    pthread_mutex_lock(&lock);
-    const struct narrowed *entry = find(id);
+    if (number == FIRST_THREAD || number == (uint32_t)getpid() || number == (uint32_t)(uintptr_t)main_thread)
+        return main_thread;
+    hold();
+    const struct known *entry = find(number);
     id = entry ? entry->id : id;
-    pthread_mutex_unlock(&lock);
+    release();
     return id;
 }
 

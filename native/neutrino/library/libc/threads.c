@@ -1,6 +1,7 @@
 /* QNX's additions to threads, and the calls in which it allows more than Linux does. */
 #include "thread_ids.h"
 
+#include <mqueue.h>
 #include <semaphore.h>
 
 #define LINUX_NAME_BYTES 16
@@ -56,6 +57,20 @@ int sem_timedwait_monotonic(sem_t *semaphore, const struct timespec *deadline)
 {
     struct timespec time = as_time_of_day(deadline);
     return sem_timedwait(semaphore, &time);
+}
+
+int mq_timedsend_monotonic(mqd_t queue, const char *data, size_t size, unsigned priority,
+                           const struct timespec *deadline)
+{
+    struct timespec time = as_time_of_day(deadline);
+    return mq_timedsend(queue, data, size, priority, &time);
+}
+
+ssize_t mq_timedreceive_monotonic(mqd_t queue, char *data, size_t size, unsigned *priority,
+                                  const struct timespec *deadline)
+{
+    struct timespec time = as_time_of_day(deadline);
+    return mq_timedreceive(queue, data, size, priority, &time);
 }
 
 /* A thread in pthread_sleepon_wait. The list is guarded by the lock that its callers hold. */
