@@ -95,8 +95,11 @@ static void enter_namespace_of(pid_t broker)
     int users = open(path, O_RDONLY | O_CLOEXEC);
     snprintf(path, sizeof path, "/proc/%d/ns/mnt", (int)broker);
     int mounts = open(path, O_RDONLY | O_CLOEXEC);
+    snprintf(path, sizeof path, "/proc/%d/ns/ipc", (int)broker);
+    int queues = open(path, O_RDONLY | O_CLOEXEC);
     /* This fails where the broker needed no user namespace of its own. */
     setns(users, CLONE_NEWUSER);
+    setns(queues, CLONE_NEWIPC);
     if (setns(mounts, CLONE_NEWNS) < 0)
         cannot("enter", "the world's namespace");
     if (has_directory && chdir(directory) < 0)

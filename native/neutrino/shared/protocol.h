@@ -28,6 +28,9 @@
 #define COMMAND_VARIABLE "QNX_WORKBENCH_WORLD_COMMAND"
 #define DEFAULT_PRIORITY 10
 #define MAX_PRIORITY 255
+/* The sizes of a message queue on QNX, unless a program gives its own. */
+#define QUEUE_LENGTH 1024
+#define QUEUE_MESSAGE_BYTES 4096
 #define MAX_MESSAGE_BYTES ((size_t)64 << 20)
 /* More bytes or parts than these travel in a file. */
 #define MAX_PACKET_BYTES ((size_t)96 << 10)

@@ -134,6 +134,21 @@ def test_a_path_is_for_the_world_alone_and_goes_with_it(neutrino, serve, tmp_pat
     assert sorted(path.name for path in tmp_path.iterdir()) == ["covered", "own", "reports"]
 
 
+def test_shared_memory_and_queues_go_with_their_world(neutrino, fuse, tmp_path):
+    name = f"/{neutrino.world}"
+    (source := tmp_path / "objects.c").write_text(f"""#include <mqueue.h>
+    #include <sys/mman.h>
+    int main(void) {{
+        int flags = O_CREAT | O_EXCL | O_RDWR;
+        return (shm_open("{name}", flags, 0600) < 0) + 2 * (mq_open("{name}", flags, 0600, 0) < 0);
+    }}""")
+    twice = "{0} 2>/dev/null; echo $?; {0}; echo $?".format(neutrino.build("objects", source))
+    for world in (neutrino.world, f"other-{neutrino.world}"):
+        neutrino.world = world
+        assert shell(neutrino, twice) == ["0", "3"]
+    assert not Path(f"/dev/shm{name}").exists()
+
+
 def test_two_worlds_can_have_one_path_and_one_can_end(neutrino, serve, tmp_path):
     path, other = tmp_path / "device", copy.copy(neutrino)
     other.world = f"other-{secrets.token_hex(4)}"

@@ -8,6 +8,7 @@
 
 #define LINKS "/dev/.links"
 #define MACHINE_DEVICES "/dev/.machine"
+#define SHARED_MEMORY "/dev/shm"
 #define MAX_SHARED_FOLDERS 64
 #define PLACE_BYTES (PATH_MAX + 32)
 
@@ -61,13 +62,18 @@ static void copy_entry(int from, const char *folder, const char *name)
         close(directory);
 }
 
+static bool is_dot(const char *name)
+{
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
 /* Mounts a folder at `place` that has the same entries as `original`, and to which we can add. */
 static bool copy_folder(const char *original, const char *place)
 {
     DIR *entries = opendir(original);
     bool mounted = entries && mount("world", original, "tmpfs", 0, "mode=755,size=16m") == 0;
     for (struct dirent *entry; mounted && (entry = readdir(entries));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+        if (!is_dot(entry->d_name))
             copy_entry(dirfd(entries), place, entry->d_name);
     if (entries)
         closedir(entries);
@@ -85,6 +91,18 @@ static void copy_root(void)
         cannot("enter", "/", "");
 }
 
+/* Gives the world shared memory and named semaphores of its own. Folders and programs that are there stay. */
+static void cover_shared_memory(void)
+{
+    DIR *entries = opendir(SHARED_MEMORY);
+    bool mounted = entries && mount("world", SHARED_MEMORY, "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777") == 0;
+    for (struct dirent *entry; mounted && (entry = readdir(entries));)
+        if (!is_dot(entry->d_name) && faccessat(dirfd(entries), entry->d_name, X_OK, 0) == 0)
+            copy_entry(dirfd(entries), SHARED_MEMORY, entry->d_name);
+    if (entries)
+        closedir(entries);
+}
+
 /* The kernel looks for a terminal's folder beside the /dev/ptmx that is opened, so a bound one is no use. */
 static bool copy_devices(void)
 {
@@ -98,6 +116,8 @@ static bool copy_devices(void)
         umount2(MACHINE_DEVICES, MNT_DETACH) == 0 && umount2("/dev/ptmx", MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
         copied = unlink("/dev/ptmx") == 0 && symlink(MACHINE_DEVICES "/ptmx", "/dev/ptmx") == 0;
     close(machine);
+    if (copied)
+        cover_shared_memory();
     if (copied && symlink("shm", "/dev/shmem") < 0 && errno != EEXIST)
         return false;
     /* Shared, so that the fault shim's namespace gets what is attached later. */
@@ -118,6 +138,9 @@ void namespace_enter(void)
     if (has_namespace && access("/", W_OK) < 0)
         copy_root();
     has_own_devices = has_namespace = has_namespace && copy_devices();
+    /* Message queues are then the world's own, and so is their limit, which only root may raise. */
+    if (has_namespace && unshare(CLONE_NEWIPC) == 0)
+        write_own("/proc/sys/fs/mqueue/msg_max", "%u", QUEUE_LENGTH);
     if (!has_namespace)
         cannot("make", "a private mount namespace", ALLOW_NAMESPACES);
 }

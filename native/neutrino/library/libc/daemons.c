@@ -52,8 +52,9 @@ int procmgr_daemon(int status, unsigned flags)
 {
     if (!is_started_by_workbench()) {
         if (!can_move())
-            neutrino_explain("On Linux, procmgr_daemon cannot release the parent of a process that has threads "
-                             "or signal timers. Start this program as a service of the run.");
+            neutrino_explain(
+                "On Linux, procmgr_daemon cannot release the parent of a process that has threads "
+                "or signal timers. Start this program as a service of the run.");
         else if (move_to_child(status) < 0)
             return -1;
     }

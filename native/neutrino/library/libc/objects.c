@@ -37,17 +37,7 @@ sem_t *neutrino_sem_open(const char *name, int flags, ...)
     return sem_open(as_one_word(name).text, flags, mode, value);
 }
 
-/* Linux allows an ordinary user only short queues. */
-static long longest_queue(void)
-{
-    char text[16] = "";
-    int fd = open("/proc/sys/fs/mqueue/msg_max", O_RDONLY | O_CLOEXEC);
-    bool is_read = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
-    if (fd >= 0)
-        close(fd);
-    return is_read ? atol(text) : LINUX_QUEUE_LENGTH;
-}
-
+/* Linux bounds a queue's length, and the bytes of all of a user's queues. */
 mqd_t neutrino_mq_open(const char *name, int flags, ...)
 {
     va_list rest;
@@ -55,19 +45,18 @@ mqd_t neutrino_mq_open(const char *name, int flags, ...)
     mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
     const struct mq_attr *given = flags & O_CREAT ? va_arg(rest, struct mq_attr *) : NULL;
     va_end(rest);
-    struct mq_attr sizes = given ? *given : (struct mq_attr){.mq_maxmsg = 1024, .mq_msgsize = 4096};
+    struct mq_attr sizes = {.mq_maxmsg = QUEUE_LENGTH, .mq_msgsize = QUEUE_MESSAGE_BYTES};
+    sizes = given ? *given : sizes;
     long wanted = sizes.mq_maxmsg;
     int saved = errno;
     mqd_t queue = mq_open(as_one_word(name).text, flags, mode, &sizes);
-    if (queue != -1 || !(flags & O_CREAT) || (errno != EINVAL && errno != EMFILE) ||
-        wanted <= LINUX_QUEUE_LENGTH)
-        return queue;
-    sizes.mq_maxmsg = errno == EINVAL && given ? min(wanted, longest_queue()) : LINUX_QUEUE_LENGTH;
-    if ((queue = mq_open(as_one_word(name).text, flags, mode, &sizes)) != -1) {
+    bool is_too_long = queue == -1 && flags & O_CREAT && (errno == EINVAL || errno == EMFILE);
+    sizes.mq_maxmsg = min(wanted, LINUX_QUEUE_LENGTH);
+    if (is_too_long && (queue = mq_open(as_one_word(name).text, flags, mode, &sizes)) != -1) {
         char text[160];
         snprintf(text, sizeof text,
-                 "On this Linux the queue holds %ld messages, and not %ld, so it is full sooner than on QNX.",
-                 (long)sizes.mq_maxmsg, wanted);
+                 "On this Linux the queue holds %d messages, and not %ld, so it is full sooner than on QNX.",
+                 LINUX_QUEUE_LENGTH, wanted);
         neutrino_explain(text);
         errno = saved;
     }
