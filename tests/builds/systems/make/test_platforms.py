@@ -155,7 +155,7 @@ async def test_another_platforms_build_in_place_compiles_only_what_changed(agent
 
 
 async def test_a_failed_build_leaves_no_object_for_the_users_make(agent, own_make, workspace):
-    part = "#ifndef __QNX__\n#error\n#endif\n"
+    part = "#ifndef __QNX__\nint part = ;\n#endif\n"
     write(workspace, {"Makefile": IN_PLACE + "app: part.o\n", "app.c": MARKED, "part.c": part})
     assert not (await agent("build", path=".", target="local"))["ok"]
     own_make()
