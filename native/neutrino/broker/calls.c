@@ -74,14 +74,15 @@ static struct client *client_behind(const struct call *call)
 static int64_t send_message(struct call *call)
 {
     struct thread *thread = call->thread;
-    struct client *client = client_behind(call);
+    const struct connection *connection = connection_named(thread->pid, call->packet.id);
+    struct client *client = connection ? connection->client : NULL;
     struct message *message = client ? message_create(call->size, call->packet.room) : NULL;
     if (!message)
         return client ? -ENOMEM : -EBADF;
     memcpy(message->data, call->data, call->size);
     message->info.pid = thread->pid;
     message->info.tid = thread->tid;
-    message->info.coid = connection_named(thread->pid, call->packet.id)->coid;
+    message->info.coid = connection->coid;
     message->info.priority = call->packet.priority;
     message->timeout = call->timeout;
     message->finish = on_outcome;

@@ -11,9 +11,10 @@
 void neutrino_name_thread(pid_t client)
 {
     char name[16];
+    if (!getenv("QNX_WORKBENCH_WORLD"))
+        return;
     snprintf(name, sizeof name, "for %d", (int)client);
-    if (getenv("QNX_WORKBENCH_WORLD"))
-        prctl(PR_SET_NAME, name);
+    prctl(PR_SET_NAME, name);
 }
 
 /* Rules and traces get the program's own command and data, as they do on QNX. */

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from qnx_workbench.builds.project.files import read_start, without_comments
@@ -42,6 +43,7 @@ def include_folders() -> tuple[Path, Path]:
     return shipped("native") / "neutrino/include", shipped("native") / "slog2"
 
 
+@cache
 def read_provided() -> Provided:
     folder = include_folders()[0]
     paths = sorted(folder.rglob("*.h"))

@@ -198,7 +198,7 @@ int neutrino_pthread_create(pthread_t *id, const pthread_attr_t *attributes, voi
     if (!error) {
         thread->next = threads;
         threads = thread;
-        neutrino_narrow_id(thread->id);
+        neutrino_remember_id(thread->id);
         if (id)
             *id = thread->id;
     }

@@ -67,10 +67,9 @@ static void remember(pthread_t id, pid_t tid)
     release();
 }
 
-int neutrino_narrow_id(pthread_t id)
+void neutrino_remember_id(pthread_t id)
 {
     remember(id, 0);
-    return (int)(uintptr_t)id;
 }
 
 __attribute__((weak)) pid_t neutrino_gettid(void)

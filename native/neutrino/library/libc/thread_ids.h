@@ -3,8 +3,8 @@
 
 #include "../library.h"
 
-/* Returns the part of an id that fits in an int, and remembers the rest. */
-int neutrino_narrow_id(pthread_t id);
+/* Lets the part of this id that fits in an int stand for all of it. */
+void neutrino_remember_id(pthread_t id);
 /* Takes an id, such a part of one, what gettid gave, 1 for the main thread, or 0 for the calling thread. */
 pthread_t neutrino_whole_id(pthread_t id);
 
