@@ -32,6 +32,7 @@ _BROKER_FILES = (
     "neutrino/include/**/*.h",
     "shim/linux/fuse_abi_linux.h",
 )
+_RELAY_FILES = ("relay/*.[ch]", "runner/base/*.[ch]")
 _HAS_SIZE = 'test -x "$1" && wc -c < "$1"'
 
 
@@ -90,7 +91,8 @@ def source_files(program: str, os: Os) -> list[Path]:
     if program == "broker":
         found = (path for pattern in _BROKER_FILES for path in native.glob(pattern))
         return sorted(found) if os == "linux" else []
-    files = (native / program).rglob("*.[ch]")
+    patterns = _RELAY_FILES if program == "relay" else (f"{program}/**/*.[ch]",)
+    files = (path for pattern in patterns for path in native.glob(pattern))
     return sorted(path for path in files if not path.stem.endswith(other_systems))
 
 
@@ -99,7 +101,7 @@ def _attempts(name: NativeProgram, toolchain: Toolchain, sources: list[str]) -> 
     # On Linux the preloaded library names no C library, so that it serves glibc's and musl's programs alike.
     shared = ("-shared", "-fPIC", *(["-nostdlib"] if toolchain.os == "linux" else []))
     for link_flags in [shared] if name == "preload" else toolchain.conventions.native_link_choices:
-        yield [*sources, *link_flags]
+        yield [*sources, *link_flags, *(["-lsocket"] if (name, toolchain.os) == ("relay", "qnx") else [])]
         # The source for dumper was written from QNX's documents, so a real SDP may refuse it.
         if (rest := [source for source in sources if not source.endswith("/dumper_qnx.c")]) != sources:
             yield ["-DWITHOUT_DUMPER", *rest, *link_flags]

@@ -15,9 +15,10 @@ from qnx_workbench.crashes.examination import Detail, Findings
 from qnx_workbench.crashes.kept_cores import KeptCore
 from qnx_workbench.crashes.provenance import check_binary, check_claims, check_libraries, with_binary
 from qnx_workbench.crashes.query import CrashQuery
-from qnx_workbench.debugger.gdb import GdbEnded
+from qnx_workbench.debugger.mi import GdbEnded, console
 from qnx_workbench.debugger.modules import Module, ModuleFinder
 from qnx_workbench.debugger.pool import GdbPool
+from qnx_workbench.debugger.printers.loading import WITHOUT_PRINTERS
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.debugger.stacks import StackReader
 from qnx_workbench.debugger.staging import LOAD_CORE, stage
@@ -134,6 +135,20 @@ class CrashAnalyser:
 
         return await self._with_gdb(subject, read)
 
+    async def lay_out(self, kept: KeptCore, folder: Path) -> tuple[Debugger, list[str]]:
+        """Links a core and its files into `folder`, and returns a gdb with the commands that load them."""
+        with _reading(core := Path(kept.core)):
+            facts = await asyncio.to_thread(read_core, core)
+            _, given = await asyncio.to_thread(check_claims, kept, facts)
+        known = [Path(path) for path in (*kept.libraries, kept.last_binary) if path]
+        subject = await self._find_files(core, facts, given, known, None, library_symbols=True)
+        if not (debugger := next(iter(subject.toolbox.debuggers), None)):
+            raise _no_gdb(facts)
+        debug_folders = subject.toolbox.debug_folders
+        return debugger, await in_thread_to_the_end(
+            lambda: stage(folder, debugger, core, facts, subject.modules, debug_folders)
+        )
+
     async def aclose(self) -> None:
         await self._pool.aclose()
 
@@ -164,17 +179,16 @@ class CrashAnalyser:
         return _Subject(core, facts, toolbox, modules, binary, library_symbols, warnings)
 
     async def _with_gdb(self, subject: _Subject, work: CoreTask[T]) -> T:
-        """Does `work` with each gdb in turn until one succeeds. A gdb that was killed is tried twice."""
-        hint = (
-            "Install gdb, or gdb-multiarch for another architecture (apt install gdb gdb-multiarch), "
-            "then call get_crash. The core is kept."
-        )
-        failure = WorkbenchError("tool_missing", f"No gdb for {subject.facts.arch} cores is on PATH.", hint)
+        """Does `work` with each gdb in turn until one succeeds.
+
+        A gdb that died is tried again without printers, since a damaged value can make one crash it.
+        """
+        failure = _no_gdb(subject.facts)
         for debugger in subject.toolbox.debuggers:
             try:
                 with contextlib.suppress(GdbEnded):
                     return await self._attempt(debugger, subject, work)
-                return await self._attempt(debugger, subject, work)
+                return await self._attempt(debugger, subject, work, has_printers=False)
             except WorkbenchError as error:
                 if error.code not in ("gdb_failed", "tool_missing"):
                     raise
@@ -182,7 +196,9 @@ class CrashAnalyser:
                 subject.warnings.append(f"{Path(debugger.program).name} failed: {error.message}")
         raise failure
 
-    async def _attempt(self, debugger: Debugger, subject: _Subject, work: CoreTask[T]) -> T:
+    async def _attempt(
+        self, debugger: Debugger, subject: _Subject, work: CoreTask[T], *, has_printers: bool = True
+    ) -> T:
         core, facts, modules = subject.core, subject.facts, subject.modules
         debug_folders = subject.toolbox.debug_folders if subject.library_symbols else ()
         try:
@@ -196,6 +212,8 @@ class CrashAnalyser:
                         hint = "Check that this gdb supports the core's architecture: `qnx-workbench doctor`."
                         raise WorkbenchError("gdb_failed", f"gdb cannot load the core: {reply.error}", hint)
                     gdb.warnings += filter(None, [reply.error])
+                if not has_printers:
+                    await gdb.ask(console(WITHOUT_PRINTERS))
                 with core.open("rb") as file:
                     memory = await in_thread_to_the_end(lambda: CoreMemory(file))
                     return await work(StackReader(gdb, facts, modules, self._sources), memory)
@@ -206,6 +224,14 @@ class CrashAnalyser:
             message = f"Cannot prepare the core for gdb: {error.strerror or error}."
             hint = f"Free some space in {self._host.locations.state}, then call get_crash."
             raise WorkbenchError("gdb_failed", message, hint) from error
+
+
+def _no_gdb(facts: CoreFacts) -> WorkbenchError:
+    hint = (
+        "Install gdb, or gdb-multiarch for another architecture (apt install gdb gdb-multiarch), "
+        "then call get_crash. The core is kept."
+    )
+    return WorkbenchError("tool_missing", f"No gdb for {facts.arch} cores is on PATH.", hint)
 
 
 @contextlib.contextmanager

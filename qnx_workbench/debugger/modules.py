@@ -1,9 +1,10 @@
 """Pairs each object of a process with the very file that was loaded. The same name is never enough."""
 
 import asyncio
+import posixpath
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -103,7 +104,7 @@ class ModuleFinder:
 
     def _is_the_systems(self, memory: CoreMemory, loaded: LoadedObject) -> bool:
         """Whether it is a system library, also one of the SDP's that was deployed with the program."""
-        if loaded.path.startswith(_SYSTEM_FOLDERS) or _RUNTIME.match(loaded.name):
+        if is_system_library(loaded.path, loaded.name):
             return True
         copies = filter(None, (identify(folder / loaded.name) for folder in self._library_folders))
         return any(_is_same_build(memory, loaded, copy) for copy in copies)
@@ -113,7 +114,7 @@ class ModuleFinder:
         return [*known, Path(loaded.path), *by_name, self._cached(loaded)]
 
     def _cached(self, loaded: LoadedObject) -> Path:
-        return self._host.locations.session / "crashes" / f"library-{loaded.build_id}" / "file"
+        return cached_copy(self._host, loaded.build_id)
 
     def _search(self, modules: Sequence[Module], library_symbols: bool) -> None:
         wanting = {
@@ -124,9 +125,7 @@ class ModuleFinder:
         }
         if not wanting:
             return
-        home = self._host.locations.home
-        folders = [home / name.removeprefix("~/") for name in self._host.configuration.symbol_dirs]
-        found = find_by_build_id(wanting, self._host.workspace, folders)
+        found = search_host(self._host, wanting)
         for build_id, module in wanting.items():
             module.offer(found.get(build_id, ()))
             # A library of the project that was installed among the system's.
@@ -147,22 +146,43 @@ class ModuleFinder:
         ]
 
     async def _fetch(self, module: Module, transport: Transport) -> str | None:
-        report_progress(f"Fetching {module.loaded.name} from the target")
         cached = self._cached(module.loaded)
-        arriving = cached.with_name(f".new-{uuid.uuid4().hex}")
-        try:
-            make_private_directory(cached.parent)
-            await transport.get(module.loaded.path, arriving, max_bytes=MAX_FETCHED_BYTES)
-            file = await asyncio.to_thread(identify, arriving)
-            if file is None or file.build_id != module.loaded.build_id:
-                return "the file there is now another build."
-            arriving.replace(cached)
-        except (WorkbenchError, OSError) as error:
-            return str(error)
-        finally:
-            arriving.unlink(missing_ok=True)
-        module.offer(filter(None, [await asyncio.to_thread(identify, cached)]))
-        return None
+        problem = await fetch_build(transport, module.loaded.path, module.loaded.build_id, cached)
+        module.offer(filter(None, [None if problem else await asyncio.to_thread(identify, cached)]))
+        return problem
+
+
+def is_system_library(path: str, name: str) -> bool:
+    return path.startswith(_SYSTEM_FOLDERS) or name.startswith(_PRELOADED) or bool(_RUNTIME.match(name))
+
+
+def cached_copy(host: Host, build_id: str | None) -> Path:
+    """Returns where a file that was fetched from a target is kept."""
+    return host.locations.session / "crashes" / f"library-{build_id}" / "file"
+
+
+def search_host(host: Host, build_ids: Collection[str]) -> dict[str, list[ElfFile]]:
+    """Finds files by build ID in the workspace and in `symbol_dirs`. This blocks."""
+    folders = [host.locations.home / name.removeprefix("~/") for name in host.configuration.symbol_dirs]
+    return find_by_build_id(build_ids, host.workspace, folders)
+
+
+async def fetch_build(transport: Transport, path: str, build_id: str | None, copy: Path) -> str | None:
+    """Copies a file from the target if it is still that build, and otherwise returns what went wrong."""
+    report_progress(f"Fetching {posixpath.basename(path)} from the target")
+    arriving = copy.with_name(f".new-{uuid.uuid4().hex}")
+    try:
+        make_private_directory(copy.parent)
+        await transport.get(path, arriving, max_bytes=MAX_FETCHED_BYTES)
+        file = await asyncio.to_thread(identify, arriving)
+        if file is None or file.build_id != build_id:
+            return "the file there is now another build."
+        arriving.replace(copy)
+    except (WorkbenchError, OSError) as error:
+        return str(error)
+    finally:
+        arriving.unlink(missing_ok=True)
+    return None
 
 
 def _is_same_build(memory: CoreMemory, loaded: LoadedObject, file: ElfFile) -> bool:

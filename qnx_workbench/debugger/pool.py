@@ -20,21 +20,28 @@ class GdbPool:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._folder = host.locations.state / "gdb"
-        self._waiting: dict[str, asyncio.Task[Gdb | None]] = {}
+        self.folder = host.locations.state / "gdb"
+        self._waiting: dict[tuple[str, ...], asyncio.Task[Gdb | None]] = {}
         self._used: set[Gdb] = set()
         self._room = asyncio.Semaphore(MAX_AT_ONCE)
         self._tidied = False
 
     def prepare(self, debugger: Debugger) -> None:
-        if debugger.program not in self._waiting:
-            self._waiting[debugger.program] = self._host.tasks.start(self._start_spare(debugger))
+        if _key(debugger) not in self._waiting:
+            self._waiting[_key(debugger)] = self._host.tasks.start(self._start_spare(debugger))
+
+    async def take(self, debugger: Debugger) -> Gdb:
+        """Returns a gdb that has read nothing yet. The caller ends it."""
+        spare = await self._take_spare(debugger)
+        if spare and spare.failure:
+            await spare.aclose()
+        return spare if spare and not spare.failure else await Gdb.start(debugger, self.folder)
 
     @contextlib.asynccontextmanager
     async def borrow(self, debugger: Debugger) -> AsyncIterator[Gdb]:
         """Lends a gdb that has read nothing yet. It is ended on leaving, and a new spare is started."""
         async with self._room:
-            gdb = await self._take_spare(debugger) or await Gdb.start(debugger, self._folder)
+            gdb = await self.take(debugger)
             try:
                 yield gdb
             except BaseException:
@@ -54,12 +61,12 @@ class GdbPool:
 
     async def _take_spare(self, debugger: Debugger) -> Gdb | None:
         """Takes the spare once it is ready. Listed till then, it is not lost if the caller is cancelled."""
-        if not (spare := self._waiting.get(debugger.program)):
+        if not (spare := self._waiting.get(_key(debugger))):
             return None
         await asyncio.wait([spare])
-        if self._waiting.get(debugger.program) is not spare:
+        if self._waiting.get(_key(debugger)) is not spare:
             return None
-        del self._waiting[debugger.program]
+        del self._waiting[_key(debugger)]
         return None if spare.cancelled() else spare.result()
 
     async def _replace(self, gdb: Gdb, debugger: Debugger) -> None:
@@ -70,11 +77,15 @@ class GdbPool:
     async def _start_spare(self, debugger: Debugger) -> Gdb | None:
         if not self._tidied:
             self._tidied = True
-            await asyncio.to_thread(_remove_folders_of_dead_workbenches, self._folder)
+            await asyncio.to_thread(_remove_folders_of_dead_workbenches, self.folder)
         # Whoever needs this gdb starts it again, and gets the error.
         with contextlib.suppress(WorkbenchError, OSError):
-            return await Gdb.start(debugger, self._folder)
+            return await Gdb.start(debugger, self.folder)
         return None
+
+
+def _key(debugger: Debugger) -> tuple[str, ...]:
+    return *debugger.launcher, debugger.program
 
 
 def _remove_folders_of_dead_workbenches(parent: Path) -> None:

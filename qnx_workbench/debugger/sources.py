@@ -103,6 +103,10 @@ class Sources:
                 }
         return {}
 
+    def files_of(self, build_id: str) -> list[str]:
+        """Returns the workspace's files that a binary was compiled from."""
+        return list(self._index(build_id).checksums)
+
     def was_left_out(self, build_id: str, path: str) -> bool:
         return os.path.realpath(path) in self._index(build_id).left_out
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from qnx_workbench.debugger.expressions import parse_integer, read_values, shorten
+from qnx_workbench.debugger.expressions import parse_integer, read_values, shorten, type_of
 from qnx_workbench.debugger.folding import fold
-from qnx_workbench.debugger.gdb import Gdb
+from qnx_workbench.debugger.mi import Mi
 from qnx_workbench.debugger.modules import Module
 from qnx_workbench.debugger.phases import QNX_SIGNAL_STUB, address_of
 from qnx_workbench.debugger.sources import CONTEXT_LINES, Sources
@@ -23,8 +23,8 @@ MAX_LOCALS = 64
 MAX_LOCAL_CHARACTERS = 400
 _OUTERMOST_FRAMES = 48
 
-# "LWP 7", "Thread 0x7f00 (LWP 7)", or from the SDP's gdb "pid 9 tid 7".
-_TID = re.compile(r"(?:LWP|tid) (\d+)|^process (\d+)$")
+# "LWP 7", "Thread 0x7f00 (LWP 7)", from gdbserver "Thread 9.7", or from the SDP's gdb "pid 9 tid 7".
+_TID = re.compile(r"(?:LWP|tid) (\d+)|^process (\d+)$|^Thread \d+\.(\d+)")
 # The system's headers, and the sources of the compilers' runtimes, which may be linked in statically.
 _SYSTEM_SOURCE = re.compile(
     r"/usr/include/|/include/(c\+\+/|g\+\+-v)|/lib(64)?/(gcc(-cross)?|clang)/|-linux-(gnu|musl)/include/"
@@ -36,20 +36,27 @@ _RUNTIME_FUNCTION = re.compile(r"_|std::|(abort|raise|gsignal|pthread_\w+|start_
 class StackReader:
     """Turns gdb's answers into frames, marks the user's code, and notes in `warnings` what is missing."""
 
-    def __init__(self, gdb: Gdb, facts: CoreFacts, modules: Sequence[Module], sources: Sources) -> None:
+    def __init__(
+        self,
+        gdb: Mi,
+        facts: CoreFacts,
+        modules: Sequence[Module],
+        sources: Sources,
+        numbers: dict[int, int] | None = None,
+    ) -> None:
+        """`numbers` are gdb's own for each tid, where the caller keeps them. `list_threads` finds them."""
         self.gdb = gdb
         self.warnings: list[str] = []
         self._facts = facts
         self._modules = modules
         self._sources = sources
-        self._numbers: dict[int, int] = {}
+        self._numbers = {} if numbers is None else numbers
 
     async def list_threads(self) -> dict[int, str | None]:
         """Returns the name of each thread that gdb found, by tid. Call it before the other methods."""
         names = {}
         for thread in (await self.gdb.ask("-thread-info")).fields.get("threads", []):
-            if found := _TID.search(thread["target-id"]):
-                tid = int(found[1] or found[2])
+            if tid := tid_of(thread):
                 self._numbers[tid], names[tid] = int(thread["id"]), thread.get("name")
         if self._facts.threads[0].tid not in names:
             hint = "Check that this gdb supports the core's architecture: `qnx-workbench doctor`."
@@ -83,7 +90,7 @@ class StackReader:
         variables = tuple(
             Variable(
                 name=local["name"],
-                type=local.get("type"),
+                type=type_of(local),
                 value=shorten(whole.get("value"), MAX_LOCAL_CHARACTERS),
                 arg="arg" in local,
             )
@@ -183,6 +190,12 @@ class StackReader:
         # In a program with debug information, what has none was linked in from a system library.
         is_bare_program = module.loaded is self._facts.program and module.debug is None
         return is_bare_program and not _RUNTIME_FUNCTION.match(function or "")
+
+
+def tid_of(thread: dict[str, Any]) -> int | None:
+    """Returns the system's id of a thread that gdb has listed."""
+    found = _TID.search(thread["target-id"])
+    return int(found[1] or found[2] or found[3]) if found else None
 
 
 def _path(text: str | None) -> str | None:

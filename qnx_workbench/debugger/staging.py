@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from qnx_workbench.debugger.gdb import quote
+from qnx_workbench.debugger.mi import console
 from qnx_workbench.debugger.modules import Module
 from qnx_workbench.debugger.rebuilt_objects import rebuild_image
 from qnx_workbench.elf.core_facts import CoreFacts
@@ -31,13 +31,13 @@ def stage(
     if translate:
         translate(core, folder / "core")
     else:
-        _link(folder / "core", core)
+        link(folder / "core", core)
     commands = [LOAD_CORE]
     program = next((module.code for module in modules if module.loaded is facts.program), None)
     # gdb follows the loader's list, which gives it thread-local variables, only from the program itself.
     follows_loader = program is not None and not translate
     if program and follows_loader:
-        _link(folder / "program", program.path)
+        link(folder / "program", program.path)
         _link_libraries(folder, modules)
         commands.insert(0, "-file-exec-and-symbols program")
     else:
@@ -47,18 +47,18 @@ def stage(
     with core.open("rb") as file:
         memory = CoreMemory(file)
         for index, module in enumerate(modules):
-            _link_debug_file(folder, module)
+            link_debug_file(folder, module)
             if not (module.code and follows_loader):
                 commands += _add_by_address(folder, f"object{index}", module, memory)
     debug_links = {f"debug{index}": path for index, path in enumerate(debug_folders)}
     for name, path in debug_links.items():
-        _link(folder / name, path)
+        link(folder / name, path)
     return [f"-gdb-set debug-file-directory {':'.join(['debug', *debug_links])}", *commands]
 
 
-def _link(link: Path, file: Path) -> None:
-    make_private_directory(link.parent)
-    link.symlink_to(file.absolute())
+def link(place: Path, file: Path) -> None:
+    make_private_directory(place.parent)
+    place.symlink_to(file.absolute())
 
 
 def _link_libraries(folder: Path, modules: Sequence[Module]) -> None:
@@ -71,17 +71,17 @@ def _link_libraries(folder: Path, modules: Sequence[Module]) -> None:
         links = [folder / "root" / path.lstrip("/") for path in paths if os.path.normpath(path) == path]
         if uses[module.loaded.name] == 1:
             links.append(folder / "search" / module.loaded.name)
-        for link in links:
+        for place in links:
             # The names come from the core, so they may be absurd or lie on top of each other.
             with contextlib.suppress(OSError, ValueError):
-                _link(link, module.code.path)
+                link(place, module.code.path)
 
 
-def _link_debug_file(folder: Path, module: Module) -> None:
+def link_debug_file(folder: Path, module: Module) -> None:
     build_id = module.loaded.build_id
     if build_id and module.debug and module.code and not module.code.has_debug_info:
         with contextlib.suppress(FileExistsError):
-            _link(folder / "debug/.build-id" / build_id[:2] / f"{build_id[2:]}.debug", module.debug.path)
+            link(folder / "debug/.build-id" / build_id[:2] / f"{build_id[2:]}.debug", module.debug.path)
 
 
 def _add_by_address(folder: Path, name: str, module: Module, memory: CoreMemory) -> list[str]:
@@ -90,7 +90,7 @@ def _add_by_address(folder: Path, name: str, module: Module, memory: CoreMemory)
         (folder / f"{name}-image").write_bytes(rebuild_image(memory, module.loaded.base))
         commands.append(f"add-symbol-file {name}-image -o 0")
     if file := module.code or module.debug:
-        _link(folder / name, file.path)
+        link(folder / name, file.path)
         bias = (module.loaded.base - file.headers.link_base) % 2**64
         commands.append(f"add-symbol-file {name} -o {bias:#x}")
-    return [f"-interpreter-exec console {quote(command)}" for command in commands]
+    return [console(command) for command in commands]

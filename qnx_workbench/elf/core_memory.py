@@ -5,7 +5,7 @@ import os
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from elftools.elf.enums import ENUM_P_TYPE_BASE
 from elftools.elf.structs import ELFStructs
@@ -79,6 +79,10 @@ class ElfHeaders:
         return next((segment for segment in self.segments if segment.kind == kind), None)
 
 
+class Readable(Protocol):
+    def read(self, at: int, count: int) -> bytes: ...
+
+
 class Bytes:
     """Reads a file by offset. A read past the end is short."""
 
@@ -134,7 +138,7 @@ class CoreMemory:
         return self.mappings[index] if index >= 0 and address < self.mappings[index].end else None
 
 
-def read_headers(source: Bytes | CoreMemory, base: int = 0) -> ElfHeaders | None:
+def read_headers(source: Readable, base: int = 0) -> ElfHeaders | None:
     """Parses the headers of a 64-bit little-endian core, or of an object's image at `base` in one."""
     data = source.read(base, HEADER_SIZE)
     if len(data) < HEADER_SIZE or not data.startswith(_ELF64_LITTLE_ENDIAN):
@@ -148,7 +152,7 @@ def read_headers(source: Bytes | CoreMemory, base: int = 0) -> ElfHeaders | None
     return ElfHeaders(header.e_type, ARCHITECTURES.get(header.e_machine), segments)
 
 
-def read_build_id(memory: CoreMemory, headers: ElfHeaders, base: int) -> str | None:
+def read_build_id(memory: Readable, headers: ElfHeaders, base: int) -> str | None:
     """Returns the GNU build ID of the object whose image lies at `base`, if the core holds its notes."""
     for holder in [segment for segment in headers.segments if segment.kind == PT_NOTE][:8]:
         at = base + holder.address - headers.link_base
@@ -160,6 +164,17 @@ def read_build_id(memory: CoreMemory, headers: ElfHeaders, base: int) -> str | N
         except WorkbenchError:
             continue
     return None
+
+
+def build_id_in_start(start: bytes) -> str | None:
+    """Returns the build ID in a file's first page, which is where linkers put it."""
+
+    class Start:
+        def read(self, at: int, count: int) -> bytes:
+            return start[at : at + count] if at >= 0 else b""
+
+    headers = read_headers(Start())
+    return read_build_id(Start(), headers, 0) if headers else None
 
 
 def read_dynamic_tags(memory: CoreMemory, headers: ElfHeaders, base: int) -> dict[int, int]:

@@ -7,6 +7,7 @@ from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.calls import Actor, Attention, CallRecord, Note, Policy, Question, Step, Visit
 from qnx_workbench.model.changes import Save
 from qnx_workbench.model.crashes import CrashReport
+from qnx_workbench.model.debugging import DebugSession
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import ShimStatus
 from qnx_workbench.model.runs import RunSummary
@@ -61,6 +62,11 @@ class CrashDetected:
     def run_id(self) -> str:
         """Its run's id, if it has a run. The crash of a child has an id below that."""
         return self.id.partition("/")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class DebugChanged:
+    session: DebugSession
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +126,7 @@ Event = (
     | BuildChanged
     | RunChanged
     | CrashDetected
+    | DebugChanged
     | ShimChanged
     | PolicyChanged
     | ClientsChanged

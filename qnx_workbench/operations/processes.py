@@ -16,6 +16,7 @@ from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, operation
 from qnx_workbench.targets import signalling
 from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.debugging.debuggers import Debuggers
 
 CARD_LOOKUP_S = 10
 
@@ -41,6 +42,7 @@ class ProcessTools:
 
     targets: Registry
     runs: Supervisor
+    debuggers: Debuggers
 
     async def plan_stop(self, call: Call, given: ProcessStopArguments) -> Planned[Signalling]:
         then = f", then SIGKILL after {given.grace_s:g} s" if given.kill_after_grace else ""
@@ -79,6 +81,9 @@ class ProcessTools:
             for run in self.runs.running_on(given.target):
                 if run.record.pid == pid and not given.signal.startswith("USR"):
                     run.note_stopper(call.actor)
+            if not given.signal.startswith("USR"):
+                # A process that a debugger holds takes no signal.
+                await self.debuggers.release(given.target, pid, "stopped")
             return await signalling.stop_process(
                 target,
                 process,

@@ -10,6 +10,8 @@ from qnx_workbench.operations.boards import BoardTools
 from qnx_workbench.operations.builds import BuildTools
 from qnx_workbench.operations.checks import CheckTools
 from qnx_workbench.operations.crashes import CrashTools
+from qnx_workbench.operations.debug_screen import DebugScreenTools
+from qnx_workbench.operations.debugging import DebugTools
 from qnx_workbench.operations.fault_arguments import FaultResolver
 from qnx_workbench.operations.faults import FaultTools
 from qnx_workbench.operations.files import FileTools
@@ -73,16 +75,23 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
         BuildTools(capabilities.builds, builds),
         CheckTools(host, targets, gate, workbench.dispatcher, partial(Capabilities, links=capabilities)),
         CrashTools(host.workspace, targets, capabilities.crashes),
+        DebugTools(targets, runs, capabilities.sessions, capabilities.subjects, workbench.presence),
+        DebugScreenTools(
+            capabilities.sessions,
+            capabilities.own_gdbs,
+            capabilities.core_reader.kept,
+            workbench.conversation,
+        ),
         FaultTools(host, targets, capabilities.shims, gate, resolver),
         FileTools(host, targets),
-        ProcessTools(targets, runs),
+        ProcessTools(targets, runs, capabilities.debuggers),
         InspectionTools(targets, runs, capabilities.monitors, capabilities.diagnoser),
         MachineTools(host, targets, capabilities.machines, runs, gate),
         PairingTools(
             gate, workbench.presence, workbench.conversation, workbench.questions, workbench.background
         ),
         QnxHostTools(host, capabilities.machines),
-        RunTools(targets, runs, planner, recorder, capabilities.running, last_run),
+        RunTools(targets, runs, planner, recorder, capabilities.running, last_run, workbench.presence),
         TargetTools(host, targets, runs, gate),
         RerunTools(host, planner, workbench.dispatcher),
         LaunchTools(host.workspace, workbench.secrets, last_run),

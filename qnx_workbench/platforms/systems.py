@@ -7,13 +7,16 @@ from pathlib import Path
 from qnx_workbench.elf.core_facts import CoreFacts
 from qnx_workbench.elf.core_memory import CoreMemory
 from qnx_workbench.model.targets import Os
+from qnx_workbench.platforms.debugging import LiveDebugging
 from qnx_workbench.platforms.images import ImageKind
 from qnx_workbench.platforms.linux import core as linux_core
+from qnx_workbench.platforms.linux import debugging as linux_debugging
 from qnx_workbench.platforms.linux import platform as linux
 from qnx_workbench.platforms.linux import toolchain as linux_tools
 from qnx_workbench.platforms.linux.guest.image import LinuxGuests
 from qnx_workbench.platforms.protocol import Dumper, Platform, ProcessProbe
 from qnx_workbench.platforms.qnx import core as qnx_core
+from qnx_workbench.platforms.qnx import debugging as qnx_debugging
 from qnx_workbench.platforms.qnx import dumper, survey
 from qnx_workbench.platforms.qnx import platform as qnx
 from qnx_workbench.platforms.qnx import toolchain as qnx_tools
@@ -49,6 +52,8 @@ class OperatingSystem:
     translate_core: Callable[[Path, Path], None] | None = None
     """Rewrites a core for stock gdb."""
 
+    debugging: LiveDebugging
+
     shim_is_private: bool = False
     """Only programs that join a shim see it. Otherwise every new open of the path does, and it needs root."""
     enoent_passes: bool = False
@@ -77,6 +82,7 @@ QNX = OperatingSystem(
     find_core_folders=dumper.find_core_folders,
     read_core=qnx_core.read_facts,
     translate_core=qnx_core.translate_core,
+    debugging=qnx_debugging.DEBUGGING,
     enoent_passes=True,
     host_survey=survey.HOST_COMMANDS,
     target_survey=survey.TARGET_COMMANDS,
@@ -91,6 +97,7 @@ LINUX = OperatingSystem(
     shortest_period_s=0.05,
     find_core_folders=linux.find_core_folders,
     read_core=linux_core.read_facts,
+    debugging=linux_debugging.DEBUGGING,
     shim_is_private=True,
     host_survey=("$CC --version", "gdb --version"),
     target_survey=(

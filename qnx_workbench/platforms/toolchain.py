@@ -112,7 +112,9 @@ class Debugger:
     program: str
     environment: Mapping[str, str]
     reads: Os
-    """Whose core layout it understands."""
+    """Whose cores and processes it understands."""
+    launcher: tuple[str, ...] = ()
+    """A command that starts it."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from qnx_workbench.model.results.runs import ChildResult, RunRecord
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, OutputName, with_services
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure
+from qnx_workbench.runs.loans import Loans
 from qnx_workbench.runs.output import OutputCopy, Piece
 from qnx_workbench.targets.runner.channel import Pipe, RunnerChannel
 from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, RunnerFrame
@@ -48,6 +49,7 @@ class Run:
         self._changed = asyncio.Event()
         self._awaited_scan: asyncio.Future[bytes] | None = None
         self._awaited_keys: dict[int, str | None] = {}
+        self._caught_up: deque[int] = deque(maxlen=64)
         # A background run that is found again has its spool read from the start.
         self.record = replace(record, failures=())
         self.can_log = can_log
@@ -69,6 +71,7 @@ class Run:
         self.stacks: RunnerFrame | None = None
         self.dumping = asyncio.Lock()
         """Held for each dump, since an answer does not say which order it is for."""
+        self.loans = Loans(self._order, self.wait_until, lambda: self.ended)
         self.is_observed = False
         self.awaits_last_look = False
         """A person is about to stop it, and waits for its observer to look for a deadlock first."""
@@ -156,8 +159,17 @@ class Run:
         finally:
             del self._awaited_keys[number]
 
+    async def catch_up(self) -> None:
+        """Waits until what the program has printed so far has arrived."""
+        number = secrets.randbits(48)
+        await self._order(RunnerFrame("catch_up", number))
+        await self.wait_until(
+            lambda: number in self._caught_up or self.ended or not self.pipe, SAMPLE_TIMEOUT_S
+        )
+
     async def allow_last_look(self) -> None:
         """Gives the run's observer time to find a deadlock, and to take its stacks, before a stop."""
+        await self.loans.recall_all("stopped")
         self.awaits_last_look = True
         self.notify()
         try:
@@ -180,6 +192,7 @@ class Run:
 
     async def order_stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> None:
         """Tells the runner to send `signal`, and SIGKILL after `grace_s`."""
+        await self.loans.recall_all("stopped")
         fields = [("reason", reason), ("signal", signal), ("grace_ms", str(round(grace_s * 1000)))]
         await self._order(RunnerFrame.of("stop", fields))
 
@@ -211,6 +224,8 @@ class Run:
                 self.unasked_scans.append(frame.data)
             case "stacks":
                 self.stacks = frame
+            case "loan":
+                self.loans.take(frame)
             case "deadline":
                 self.at_deadline = True
             case "gone":
@@ -225,6 +240,8 @@ class Run:
         match frame.name:
             case "excerpt":
                 self.excerpts.append(piece)
+            case "caught_up":
+                self._caught_up.append(frame.number)
             case "heard":
                 self.heard = True
             case "stdout" | "stderr" as name:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.debugging import Probe, Trigger
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.runs.kept_binaries import check_readable
@@ -42,6 +43,9 @@ class RunRequest:
     files: tuple[tuple[str, Path], ...] = ()
     """Each path in the working directory, with the host's file or folder that goes there."""
     faults: FaultRequest | None = None
+    probes: tuple[Probe, ...] = ()
+    breakpoints: tuple[Trigger, ...] = ()
+    """With any, the program starts under the debugger."""
     confined: bool = False
     """For an agent on `local`: paths on the target must lie in the workspace or the scratch directory."""
 

@@ -64,6 +64,9 @@ class Staged:
         )
         return replace(self, record=record)
 
+    def waiting_for_debugger(self) -> "Staged":
+        return replace(self, fields=(*self.fields, ("debugged", True)))
+
 
 class Stager:
     """Uploads prepared programs over one connection, and remembers what that target already has."""

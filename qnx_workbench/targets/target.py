@@ -11,7 +11,7 @@ from qnx_workbench.platforms.protocol import Platform
 from qnx_workbench.platforms.systems import SYSTEMS, OperatingSystem
 from qnx_workbench.transport.protocol import Transport
 
-NativeProgram = Literal["runner", "preload", "shim", "birth", "locate", "broker"]
+NativeProgram = Literal["runner", "preload", "shim", "birth", "locate", "broker", "relay"]
 SCRATCH_PREFIX = "qnx-workbench-scratch-"
 
 _ARCHITECTURES: dict[str, Arch] = {"x86_64": "x86_64", "aarch64": "aarch64le", "aarch64le": "aarch64le"}

@@ -4,6 +4,7 @@ Only the code that wires a workbench up gets this. No workflow and no tool does.
 """
 
 import contextlib
+from functools import partial
 
 from qnx_workbench.builds.builder import Builder
 from qnx_workbench.builds.native import NativePrograms
@@ -19,12 +20,18 @@ from qnx_workbench.workflows.crashes.choice import CrashChooser
 from qnx_workbench.workflows.crashes.foreign import ForeignCores
 from qnx_workbench.workflows.crashes.of_runs import RunCores
 from qnx_workbench.workflows.crashes.reading import CoreReader
+from qnx_workbench.workflows.debugging.debuggers import Debuggers
+from qnx_workbench.workflows.debugging.own_gdb import OwnGdbs
+from qnx_workbench.workflows.debugging.run_probes import RunProbes
+from qnx_workbench.workflows.debugging.sessions import Sessions
+from qnx_workbench.workflows.debugging.subjects import SubjectFinder
 from qnx_workbench.workflows.inspection.diagnose import LiveDiagnoser
 from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.stacks import LiveStacks
 from qnx_workbench.workflows.runs.earlier import EarlierWork
 from qnx_workbench.workflows.runs.evidence import RunFailures
 from qnx_workbench.workflows.runs.group import RunGroups
+from qnx_workbench.workflows.runs.polling import explain_run
 from qnx_workbench.workflows.runs.preparing import RunPreparer
 from qnx_workbench.workflows.runs.run import RunWorkflow
 
@@ -48,12 +55,19 @@ class Capabilities:
         run_cores = RunCores(self.targets, self.runs, self.core_reader)
         foreign_cores = ForeignCores(host, self.targets, self.runs, self.core_reader)
         self.crashes = CrashChooser(host, self.targets, self.runs, run_cores, foreign_cores)
-        stacks = LiveStacks(host, self.runs, self.analyser)
+        self.debuggers = Debuggers(host, self.runs, sources)
+        self.sessions = Sessions(host, self.debuggers, partial(explain_run, self.runs))
+        self.own_gdbs = OwnGdbs(self.debuggers, self.analyser)
+        host.listeners += (self.sessions.notice, self.own_gdbs.notice)
+        stacks = LiveStacks(host, self.runs, self.analyser, self.debuggers.pids_on)
+        self.subjects = SubjectFinder(self.runs, stacks)
         self.monitors = Monitors(host, self.targets, self.runs, foreign_cores, stacks)
         self.diagnoser = LiveDiagnoser(self.targets, self.runs, self.monitors, stacks)
         self.preparer = RunPreparer(host, self.targets, self.builds, self.analyser, sources)
-        groups = RunGroups(host, self.runs, self.shims, self.monitors, RunFailures(host, run_cores), stacks)
-        self.running = RunWorkflow(host, self.targets, self.native, groups)
+        probing = RunProbes(self.debuggers, self.sessions, sources)
+        failures = RunFailures(host, run_cores)
+        groups = RunGroups(host, self.runs, self.shims, self.monitors, failures, stacks, probing)
+        self.running = RunWorkflow(host, self.targets, self.native, groups, self.sessions)
         self.earlier = EarlierWork(host, self.runs, self.core_reader)
         self._owns_links = links is None
 
@@ -64,3 +78,5 @@ class Capabilities:
                 closing.push_async_callback(self.targets.aclose)
             for part in (self.machines, self.runs, self.analyser, self.shims, self.monitors, self.host.tasks):
                 closing.push_async_callback(part.aclose)
+            closing.push_async_callback(self.debuggers.aclose)
+            closing.push_async_callback(self.own_gdbs.aclose)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qnx_workbench.debugger import expressions
-from qnx_workbench.debugger.gdb import quote
+from qnx_workbench.debugger.mi import quote
 from qnx_workbench.model.errors import WorkbenchError
 from tests.crashes.making import build, dump, report_on
 

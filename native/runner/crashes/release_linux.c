@@ -2,30 +2,15 @@
 
 #include <elf.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
+#include "../base/filters_linux.h"
 #include "../platform/procfs_linux.h"
 #include "registers_linux.h"
 
 #define STOP_VARIABLE "QNX_WORKBENCH_LEAK_STOP"
 #define TRACE_ME 0
-
-/* From the kernel's linux/filter.h and linux/seccomp.h, which musl's compilers may lack. */
-struct instruction {
-    uint16_t code;
-    uint8_t skip_if_equal, skip_otherwise;
-    uint32_t value;
-};
-#define LOAD(offset) {0x20, 0, 0, offset}
-#define UNLESS_EQUAL_SKIP(value, count) {0x15, 0, count, value}
-#define ANSWER(value) {0x06, 0, 0, value}
-#define CALL_AT 0
-#define FIRST_ARGUMENT_AT 16
-#define STOP_FOR_TRACER 0x7ff00000
-#define ALLOW 0x7fff0000
-#define FILTER_MODE 2
 
 static bool names_leak_sanitizer(const char *text, size_t size)
 {
@@ -83,15 +68,10 @@ void release_prepare(const char *path)
         return;
     struct instruction instructions[] = {
         LOAD(CALL_AT),           UNLESS_EQUAL_SKIP(SYS_prctl, 3),
-        LOAD(FIRST_ARGUMENT_AT), UNLESS_EQUAL_SKIP(PR_SET_PTRACER, 1),
+        LOAD(ARGUMENT_AT(0)),    UNLESS_EQUAL_SKIP(PR_SET_PTRACER, 1),
         ANSWER(STOP_FOR_TRACER), ANSWER(ALLOW),
     };
-    struct {
-        unsigned short count;
-        struct instruction *first;
-    } filter = {COUNT(instructions), instructions};
-    if (prctl(PR_SET_SECCOMP, FILTER_MODE, &filter) == 0 ||
-        (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, FILTER_MODE, &filter) == 0))
+    if (filter_install(instructions, COUNT(instructions)))
         setenv(STOP_VARIABLE, "1", 1);
 }
 

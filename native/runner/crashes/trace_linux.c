@@ -12,6 +12,9 @@
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 /* A thread in an uninterruptible wait never stops, and is left out of the core. */
 #define STOP_WAIT_MS 1000
+#define OPTIONS                                                                                              \
+    (PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |                   \
+     PTRACE_O_TRACEEXIT | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)
 
 static const struct trace_observer *observer;
 
@@ -42,12 +45,9 @@ static void halt_deinit(struct halt *halt)
 
 void trace_begin(struct tracee *program, const struct trace_observer *given)
 {
-    uintptr_t options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
-                        PTRACE_O_TRACEEXIT | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
-                        PTRACE_O_EXITKILL;
     observer = given;
     program->runs_the_program = true;
-    if (ptrace(PTRACE_SEIZE, program->pid, NULL, (void *)options) == -1)
+    if (ptrace(PTRACE_SEIZE, program->pid, NULL, (void *)(uintptr_t)OPTIONS) == -1)
         program->untraced_because =
             "ptrace is not allowed here; see kernel.yama.ptrace_scope, or the container's profile";
 }
@@ -178,7 +178,43 @@ static void release(struct tracee *program, struct tracee *process, pid_t tid, i
     forget(program, process);
 }
 
-static bool is_handled(pid_t tid, int signal)
+void trace_park(struct tracee *program, pid_t pid, const char *reason)
+{
+    struct halt halt = {0};
+    struct tracee *process = find_process(program, pid);
+    if (proc_status(pid, "TracerPid", 10) == (unsigned)getpid())
+        halt_threads(program, pid, &halt);
+    kill(pid, SIGSTOP);
+    for (size_t i = 0; i < halt.threads.count; i++)
+        detach(halt.threads.pids[i], halt.statuses[i]);
+    halt_deinit(&halt);
+    if (process) {
+        process->untraced_because = reason;
+        forget(program, process);
+    }
+}
+
+struct tracee *trace_again(struct tracee *program, pid_t pid)
+{
+    /* With no observer, the run asked not to be traced. */
+    if (!observer || ptrace(PTRACE_SEIZE, pid, NULL, (void *)(uintptr_t)OPTIONS) == -1)
+        return NULL;
+    for (bool has_found = true; has_found;) {
+        has_found = false;
+        struct pid_list threads = proc_list(pid, "task");
+        for (size_t i = 0; i < threads.count; i++)
+            has_found |= ptrace(PTRACE_SEIZE, threads.pids[i], NULL, (void *)(uintptr_t)OPTIONS) == 0;
+        pid_list_deinit(&threads);
+    }
+    struct tracee *process = process_of(program, pid);
+    if (process) {
+        process->untraced_because = NULL;
+        process->stops_to_watch = 0;
+    }
+    return process;
+}
+
+bool trace_is_handled(pid_t tid, int signal)
 {
     return (proc_status(tid, "SigCgt", 16) | proc_status(tid, "SigIgn", 16)) >> (signal - 1) & 1;
 }
@@ -208,7 +244,12 @@ static void notice_signal(struct tracee *program, struct tracee *process, pid_t 
                                      : signal_dumps_core(number) && (number != SIGQUIT || process == program);
     if (!matters || process->crash_signal || ptrace(PTRACE_GETSIGINFO, tid, NULL, &signal) == -1)
         return;
-    if (!is_handled(tid, signal.si_signo))
+    if (process->resent.si_signo == number) {
+        signal = process->resent;
+        process->resent.si_signo = 0;
+        ptrace(PTRACE_SETSIGINFO, tid, NULL, &signal);
+    }
+    if (!trace_is_handled(tid, signal.si_signo))
         report_crash(program, process, tid, status, &signal);
     else if (observer->handled)
         observer->handled(process, tid, &signal);
@@ -219,6 +260,7 @@ static const char *notice_stop(struct tracee *program, struct tracee *process, p
 {
     unsigned long message;
     struct tracee *child;
+    const char *reason;
     switch (status >> 16) {
     case 0:
         if (WSTOPSIG(status) == SYSTEM_CALL_STOP) {
@@ -246,7 +288,12 @@ static const char *notice_stop(struct tracee *program, struct tracee *process, p
         process->runs_the_program = process == program;
         process->watched = process->pid;
         process->stops_to_watch = process == program ? 0 : release_stops_to_watch();
-        return release_after_exec(tid);
+        if (!process->parked_at_exec_because)
+            return release_after_exec(tid);
+        kill(process->pid, SIGSTOP);
+        reason = process->parked_at_exec_because;
+        process->parked_at_exec_because = NULL;
+        return reason;
     case PTRACE_EVENT_EXIT:
         if (observer->exiting && ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) == 0)
             observer->exiting(process, tid, (int)message);

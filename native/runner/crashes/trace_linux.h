@@ -13,6 +13,10 @@ struct tracee {
     int crash_signal;
     /* Why it is not traced, or NULL. */
     const char *untraced_because;
+    /* If set, the process is parked at its next exec, as by trace_park. */
+    const char *parked_at_exec_because;
+    /* A signal that the runner has sent again. It is delivered, and reported, with these details. */
+    siginfo_t resent;
 
     /* For the observer. They are freed when the process ends or becomes another program. */
     struct handled_fault *fault;
@@ -46,6 +50,13 @@ struct trace_observer {
 void trace_begin(struct tracee *program, const struct trace_observer *observer);
 /* Deals with a status that waitpid gave for any thread or child, also when `program` is not traced. */
 void trace_handle(struct tracee *program, pid_t tid, int status);
+/* Whether the process catches or ignores the signal. */
+bool trace_is_handled(pid_t tid, int signal);
+
+/* Lets a process go, and leaves it stopped by SIGSTOP for another tracer. */
+void trace_park(struct tracee *program, pid_t pid, const char *reason);
+/* Traces every thread of a process that has no tracer. NULL if that fails. */
+struct tracee *trace_again(struct tracee *program, pid_t pid);
 
 struct snapshot {
     pid_t pid;

@@ -7,6 +7,7 @@
 #include "../cores/room_linux.h"
 #include "../crashes/crashes_linux.h"
 #include "../crashes/release_linux.h"
+#include "../debugging/loans_linux.h"
 #include "../scan/scan_linux.h"
 #include "family_linux.h"
 #include "world_linux.h"
@@ -122,6 +123,7 @@ void platform_init(const struct request *request, struct spool *run_spool)
     spool = run_spool;
     directory = request->directory;
     began_at = now_ms();
+    loans_init(&program, spool, request->debugged);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
@@ -129,7 +131,7 @@ bool platform_watch(const struct request *request, pid_t pid)
 {
     program.pid = pid;
     for (char **setting = request->environment; *setting; setting++)
-        if (strcmp(*setting, UNTRACED_SETTING) == 0)
+        if (strcmp(*setting, UNTRACED_SETTING) == 0 && !request->debugged)
             program.untraced_because = "the run set " UNTRACED_SETTING;
     if (!program.untraced_because)
         crashes_watch(&program, directory, spool, sample_if_leaking);
@@ -142,8 +144,13 @@ void platform_before_exec(const struct request *request, bool watched)
     setenv(RUN_VARIABLE, request->directory, 1);
     /* Under Yama, only ancestors could otherwise see what its threads wait for. */
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    if (request->debugged && !watched)
+        die("cannot debug it: ptrace is not allowed here");
     if (!watched)
         return;
+    /* LeakSanitizer traces the process itself, and fails it if a debugger does. */
+    if (request->debugged)
+        put_first_in_variable("LSAN_OPTIONS", "detect_leaks=0");
     struct rlimit core;
     getrlimit(RLIMIT_CORE, &core);
     core.rlim_cur = 0;

@@ -3,6 +3,7 @@
 
 #include "../cores/cores_qnx.h"
 #include "../cores/dumper_qnx.h"
+#include "../debugging/loans_qnx.h"
 #include "../runs/fatal.h"
 #include "family_qnx.h"
 #include "priority_qnx.h"
@@ -64,11 +65,13 @@ void platform_init(const struct request *run_request, struct spool *run_spool)
     /* File times may lag the clock by a tick. */
     began = time(NULL) - 1;
     unregistered_because = dumper_register();
+    loans_init(spool, request->debugged);
 }
 
 bool platform_watch(const struct request *run_request, pid_t pid)
 {
     family_begin(program = pid);
+    loans_watch(pid);
     priority_guard_begin(run_request->deadline_ms);
     return !unregistered_because;
 }
@@ -77,6 +80,7 @@ void platform_before_exec(const struct request *run_request, bool watched)
 {
     (void)run_request, (void)watched;
     putenv(family_setting);
+    loans_before_exec();
 }
 
 /* `path` is its core, or NULL. */

@@ -39,6 +39,7 @@ void request_init(struct request *request, struct buffer *rest)
     request->library_path = field_text(&frame, "library_path");
     request->preload = field_text(&frame, "preload");
     request->awaited_output = field_text(&frame, "await_output");
+    request->debugged = field_number(&frame, "debugged", 0);
     request->wait_for_children = field_number(&frame, "wait_for_children", 0);
     request->deadline_ms = strtoll(required(&frame, "deadline_ms"), NULL, 10);
     request->core_wait_ms = field_number(&frame, "core_wait_ms", 0);

@@ -33,6 +33,8 @@ struct request {
     bool tty;
     /* Whether standard input is that terminal too. */
     bool interactive;
+    /* Whether the program waits at its start for a debugger. */
+    bool debugged;
     bool run_as;
     uid_t uid;
     gid_t gid;

@@ -1,12 +1,14 @@
 /* One run, from its start frame to its end frame.
  *
- * Events: spool, started, sample, last_sample, stacks, deadline, end, and those of output.h, fatal.h and
- * keyboard.h.
- * Orders: sample, stacks, adopt, keys, stop. They come on stdin, or for a detached run through its FIFO. */
+ * Events: spool, started, sample, last_sample, stacks, caught_up, deadline, end, and those of output.h,
+ * fatal.h, keyboard.h and loans.h.
+ * Orders: sample, stacks, adopt, keys, catch_up, hold, stop, and those of loans.h. They come on stdin, or for
+ * a detached run through its FIFO. */
 #include "../base/portable.h"
 
 #include "../base/signals.h"
 #include "../commands.h"
+#include "../debugging/loans.h"
 #include "../platform/platform.h"
 #include "fatal.h"
 #include "keeper.h"
@@ -29,6 +31,8 @@ struct run {
     struct buffer orders;
     int control, keeper;
     int64_t began_at, ended_at, deadline_at, kill_at, abandon_at;
+    /* While a debugger holds the run, its deadline does not come nearer. `held_at` is 0 otherwise. */
+    int64_t held_at, hold_ends_at;
     struct ending ending;
     /* `ended` is of the run, which may outlast its program. */
     bool ended, timed_out, disconnected, killed, interrupted;
@@ -109,6 +113,23 @@ static void stop(struct run *run, const struct frame *order)
     kill_within(run, signal ? field_number(order, "grace_ms", 0) : 0);
 }
 
+/* Holds the deadline for at most `ms` from now. The host renews that, so a lost host holds nothing for long. */
+static void hold_deadline(struct run *run, int64_t ms)
+{
+    int64_t now = now_ms();
+    if (run->held_at && run->deadline_at != NEVER)
+        run->deadline_at += now - run->held_at;
+    run->held_at = ms > 0 ? now : 0;
+    run->hold_ends_at = ms > 0 ? now + ms : NEVER;
+}
+
+/* The answer follows all that the program has printed so far. */
+static void catch_up(struct run *run, const struct frame *order)
+{
+    output_catch_up();
+    spool_add(&run->spool, "caught_up", order->number, NULL, 0);
+}
+
 static int terminal_of(const struct run *run)
 {
     return run->program.interactive ? output_descriptor(0) : -1;
@@ -138,8 +159,14 @@ static void obey_orders(struct run *run)
             platform_adopt(&order);
         else if (frame_is(&order, "keys"))
             type_keys(run, &order);
+        else if (frame_is(&order, "catch_up"))
+            catch_up(run, &order);
+        else if (frame_is(&order, "hold"))
+            hold_deadline(run, order.number);
         else if (frame_is(&order, "stop"))
             stop(run, &order);
+        else
+            loans_obey(&order);
     }
 }
 
@@ -219,11 +246,15 @@ static bool take_turn(struct run *run, int64_t until)
         run->kill_at = run->deadline_at = NEVER;
         run->abandon_at = now_ms() + SURVIVAL_MS;
     }
-    if (now_ms() >= run->deadline_at)
+    if (now_ms() >= run->hold_ends_at)
+        hold_deadline(run, 0);
+    if (!run->held_at && now_ms() >= run->deadline_at)
         reach_deadline(run);
     if (now_ms() >= run->abandon_at)
         return false;
-    wait_for_events(run, earlier(until, earlier(run->deadline_at, run->abandon_at)));
+    until = earlier(until, now_ms() + loans_attend());
+    until = earlier(until, run->held_at ? run->hold_ends_at : run->deadline_at);
+    wait_for_events(run, earlier(until, run->abandon_at));
     return true;
 }
 
@@ -355,7 +386,7 @@ static int detach(struct run *run)
 int run_command(char **words)
 {
     (void)words;
-    struct run run = {.kill_at = NEVER, .abandon_at = NEVER};
+    struct run run = {.kill_at = NEVER, .abandon_at = NEVER, .hold_ends_at = NEVER};
     request_init(&run.request, &run.orders);
     request_await_program(&run.request, &run.orders);
     int ready = run.request.detached ? detach(&run) : -1;
@@ -370,6 +401,8 @@ int run_command(char **words)
     run.deadline_at = run.began_at + run.request.deadline_ms;
     if (!launch(&run.request, &run.program))
         die("cannot start a process: %s", strerror(errno));
+    if (run.request.debugged)
+        hold_deadline(&run, LOAN_OFFER_MS);
     output_init(&run.request, &run.spool, &run.program);
     if (run.request.detached)
         leave_standard_streams();

@@ -6,6 +6,7 @@ from typing import Literal
 from qnx_workbench.model.builds import Diagnostic
 from qnx_workbench.model.changes import Changes
 from qnx_workbench.model.crashes import CrashReport
+from qnx_workbench.model.debugging import Breakpoint, ProbeResults, Stop
 from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import FaultsResult
@@ -285,6 +286,7 @@ class Explanation:
     children_omitted: int | None = None
     sanitizer: tuple[SanitizerReport, ...] | None = None
     diagnosis: Diagnosis | None = None
+    probes: ProbeResults | None = None
     held_by: Holder | None = None
     logs: tuple[LogEntry, ...] | None = None
     logs_omitted: int | None = None
@@ -340,11 +342,17 @@ class RunResult(_Heading):
 @dataclass(frozen=True, kw_only=True)
 class RunStarted(_Heading):
     deployment: Deployment = inline()
-    state: RunState
+    state: Literal["running", "stopped", "exited", "detached"]
+    """Only a run with breakpoints is ever anything but running."""
     pid: int | None
     runner_pid: int | None
     deadline_s: float
     next_step: str
+    stop: Stop | None = None
+    breakpoints: tuple[Breakpoint, ...] | None = None
+    crash: CrashReport | None = None
+    stdout: str | None = None
+    stderr: str | None = None
     services: tuple[ServiceResult, ...] | None = None
     changes: Changes | None = None
 

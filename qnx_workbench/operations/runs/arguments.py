@@ -10,6 +10,7 @@ from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.operations.builds import BuildOptions
+from qnx_workbench.operations.debug_arguments import Probes, Triggers
 from qnx_workbench.operations.fault_arguments import DevicePath, FaultArguments
 from qnx_workbench.runs.options import CommonOptions, RunOptions
 from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S, check_relative_path, encoded
@@ -59,6 +60,7 @@ class WhatToRun(ProgramArguments):
 
 class RunArguments(RunOptions, WhatToRun):
     faults: FaultArguments | None = None
+    probes: Probes | None = None
 
     def unattended(self) -> Self:
         """Returns these arguments for a run at which nobody types, even if its launch is interactive."""
@@ -68,6 +70,7 @@ class RunArguments(RunOptions, WhatToRun):
 class StartArguments(RunArguments):
     timeout_s: Annotated[float, Field(gt=0, le=86400)] = 600
     max_output_kb: Annotated[int, Field(ge=1, le=65536)] = 1024
+    breakpoints: Triggers | None = None
 
 
 class SweepArguments(CommonOptions, WhatToRun):

@@ -16,8 +16,15 @@ from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.operations.builds import BuildOptions
 from qnx_workbench.operations.cards import Facts, approve_files, inputs_of, target_row
+from qnx_workbench.operations.debug_arguments import describe_probe, read_probes, read_triggers
 from qnx_workbench.operations.fault_arguments import FaultArguments, FaultResolver, describe_faults
-from qnx_workbench.operations.runs.arguments import ProgramArguments, Ready, RunArguments, expand
+from qnx_workbench.operations.runs.arguments import (
+    ProgramArguments,
+    Ready,
+    RunArguments,
+    StartArguments,
+    expand,
+)
 from qnx_workbench.runs.kept_binaries import check_readable
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.remote_files import check_remote_binary, remote_roots
@@ -56,6 +63,9 @@ class RunPlanner:
         facts = [target_row(self.targets, arguments.target), ("Command", _command_line(arguments))]
         facts += [("Service", _command_line(service)) for service in arguments.services or ()]
         request = self._resolve(call, arguments, arguments.faults if with_faults else None)
+        request = _with_debugger(request, arguments) if with_faults else request
+        facts += [("Probe", describe_probe(probe)) for probe in request.probes]
+        facts += [("Breakpoint", trigger.label) for trigger in request.breakpoints]
         builds = {}
         for source in dict.fromkeys(program.source for program in request.programs):
             if source is not None:
@@ -146,6 +156,15 @@ def _named_files(request: RunRequest) -> Iterator[Path]:
             yield from filter(Path.is_file, [Path(program.remote_binary).resolve()])
     if request.faults and request.faults.replay:
         yield request.faults.replay
+
+
+def _with_debugger(request: RunRequest, arguments: RunArguments) -> RunRequest:
+    breakpoints = arguments.breakpoints if isinstance(arguments, StartArguments) else None
+    if breakpoints and arguments.probes:
+        raise invalid_argument("probes", "cannot be used with breakpoints", "Give one or the other.")
+    return replace(
+        request, probes=read_probes(arguments.probes or ()), breakpoints=read_triggers(breakpoints or ())
+    )
 
 
 def _build_request(arguments: RunArguments, source: str) -> BuildRequest:

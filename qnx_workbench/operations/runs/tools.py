@@ -17,6 +17,7 @@ from qnx_workbench.runs.keyboard import MAX_TYPED_CHARACTERS, type_at
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, WaitSeconds, operation
 from qnx_workbench.session.last_run import LastRunKeeper
+from qnx_workbench.session.policy.presence import Presence
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.faults.sweep import sweep
 from qnx_workbench.workflows.runs.polling import find_record, poll_run, stop_run
@@ -55,6 +56,7 @@ class RunTools:
     recorder: RunRecorder
     running: RunWorkflow
     last: LastRunKeeper
+    presence: Presence
 
     async def plan_run(self, call: Call, given: RunArguments) -> Planned[_GivenAndPlanned]:
         plan, planned = await self.planner.plan(call, given, "Run")
@@ -70,7 +72,8 @@ class RunTools:
         logs, `crash` (stacks, locals), `sanitizer`, `diagnosis` (deadlock, loop, leak). services start first,
         are awaited until ready (path, attached name or output), and stop after; args take ${pid:SERVICE}.
         files (workspace paths, or {name there: path}) go into a private working directory; fetch comes from
-        it.
+        it. For a wrong value, probes give a table of expressions at each hit of `at`, or with `watch` each
+        change of a variable from `at` on and the line that made it.
         """
         given, planned = resolved
         await self.last.remember(call, given)
@@ -85,11 +88,15 @@ class RunTools:
         "run_start", "Start in the background", "destructive", plan=plan_start, preview=preview, slow=True
     )
     async def start(self, call: Call, resolved: _GivenAndPlanned) -> RunStarted:
-        """Like deploy_and_run, but returns at once and survives a lost link. Then run_poll."""
+        """Like deploy_and_run, but returns at once and survives a lost link. Then run_poll. With breakpoints,
+        it returns at the first stop. Then debug.
+        """
         given, planned = resolved
         await self.last.remember(call, given, background=True)
         async with self.recorder.prepare(call, planned) as prepared:
-            return await self.recorder.started(call, await self.running.start_in_background(prepared))
+            holds = self.presence.is_screen(call.actor)
+            started = await self.running.start_in_background(prepared, call.actor, holds_debugger=holds)
+            return await self.recorder.started(call, started)
 
     async def plan_poll(self, call: Call, given: PollArguments) -> Planned[PollArguments]:
         self.targets.record(given.target)  # An unknown target is the error to report, whatever the run.

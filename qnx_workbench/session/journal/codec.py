@@ -17,6 +17,7 @@ EVENTS: dict[str, type[Event]] = {
     "BuildChanged": events.BuildChanged,
     "RunChanged": events.RunChanged,
     "CrashDetected": events.CrashDetected,
+    "DebugChanged": events.DebugChanged,
     "ShimChanged": events.ShimChanged,
     "PolicyChanged": events.PolicyChanged,
     "ClientsChanged": events.ClientsChanged,

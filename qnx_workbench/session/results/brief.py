@@ -4,10 +4,10 @@ The rules go by a field's name and by an object's shape, never by the tool. A fi
 kept unless it is null or empty, so a new one is never lost.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from qnx_workbench.debugger.cpp_names import shorten_name, with_usual_spelling
 from qnx_workbench.model.runs import STREAM_NAMES
 from qnx_workbench.model.wire import Json
 from qnx_workbench.session.results.stacks import fold_library_frames, is_list_of
@@ -39,7 +39,7 @@ _USUAL: Mapping[str, tuple[object, ...]] = {
 """The values that a reader assumes, and so are left out. The opposite ones are kept."""
 _ANSWERS = frozenset({
     "stdout", "text", "answer", "message", "value", "entries", "processes", "events", "targets", "findings",
-    "cores", "snapshots", "failures", "shims", "artifacts", "files",
+    "cores", "snapshots", "failures", "shims", "artifacts", "files", "hits",
 })  # fmt: skip
 """Fields that say something even when they are empty."""
 _NEVER_ECHOES = {"ok", "id", "cursor"}
@@ -49,10 +49,6 @@ _HOST_PATHS = ("file", "local_path")
 _LONGEST_VALUE = 200
 _MOST_LIBRARY_NOTES = 2
 _LINES_AROUND = 2
-_LONGEST_NAME = 80
-_INLINE_NAMESPACE = re.compile(r"\bstd::__(?:cxx11|1|2)::")
-_STRING = re.compile(r"std::basic_string<char(?:, std::char_traits<char>, std::allocator<char> ?)?>")
-_BRACKET = re.compile(r"(operator ?(?:<=>|<<=?|>>=?|<=?|>=?)|->|[<>])")
 
 
 class Brief:
@@ -77,6 +73,7 @@ class Brief:
             (("interpreter", "debug_info"), self._artifact),
             (("thread_count", "threads"), _process),
             (("checks", "privileges"), self._environment),
+            (("hits", "held_ms"), _probes),
         )
 
     def of(self, result: Json) -> Json:
@@ -101,7 +98,8 @@ class Brief:
 
     def _value(self, name: str, value: Any, fields: Json, said: Json) -> Any:
         if isinstance(value, dict):
-            return self._object(value, said)
+            # The names in `values` are the caller's own expressions, to which no rule applies.
+            return value if name == "values" else self._object(value, said)
         if is_list_of(value, "level", "function"):
             value = self._frames(value, is_crash="faulting_thread_id" in fields)
         elif name == "locals" and is_list_of(value, "name", "value"):
@@ -234,6 +232,13 @@ def _ending(ending: Json) -> Json:
     return _without(ending, "signal", "core_path", *plain)
 
 
+def _probes(probes: Json) -> Json:
+    """Leaves out the notes, which are in the run's summary, and the thread if all hits have the same."""
+    has_one_thread = len({hit["thread"] for hit in probes["hits"]}) == 1
+    hits = [_without(hit, "thread") if has_one_thread else hit for hit in probes["hits"]]
+    return _without(probes, "notes") | {"hits": hits}
+
+
 def _stack(stack: Json) -> Json:
     return _without(stack, "tid") if str(stack.get("tid")) == stack["id"] else stack
 
@@ -268,29 +273,3 @@ def _respelt(remark: Json) -> Json:
 
 def _without(fields: Json, *names: str) -> Json:
     return {name: value for name, value in fields.items() if name not in names}
-
-
-def with_usual_spelling(text: str) -> str:
-    """Writes the standard library's types as a programmer does. Nothing is lost."""
-    return _STRING.sub("std::string", _INLINE_NAMESPACE.sub("std::", text))
-
-
-def shorten_name(name: str) -> str:
-    """Replaces a long C++ name's nested template arguments, and then all of them, by `<…>`."""
-    name = with_usual_spelling(name)
-    for depth in (1, 0):
-        if len(name) > _LONGEST_NAME:
-            name = _to_depth(name, depth)
-    return name
-
-
-def _to_depth(name: str, deepest: int) -> str:
-    kept, depth = [], 0
-    for piece in _BRACKET.split(name):
-        if piece == ">" and depth:
-            depth -= 1
-        if depth <= deepest:
-            kept.append("<…" if piece == "<" and depth == deepest else piece)
-        if piece == "<":
-            depth += 1
-    return "".join(kept)

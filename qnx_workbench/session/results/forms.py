@@ -24,7 +24,7 @@ SIZE_ARGUMENTS: Mapping[str, tuple[str, ...]] = {
 """The arguments by which a call says how much it wants, and the fields whose size they set."""
 CAUSES = (
     "crash", "crash_error", "caught_signal", "children", "sanitizer", "diagnosis", "findings", "unseen",
-    "held_by", "diagnostics", "failures", "values",
+    "held_by", "diagnostics", "failures", "stop", "values", "probes",
 )  # fmt: skip
 _FIRST = (
     "ok", "from_human", "summary", "error", "outcome", "exit_code", "signal_name", "exec_error", *CAUSES,

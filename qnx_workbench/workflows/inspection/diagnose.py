@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.logs.query import LogFilter
 from qnx_workbench.model.crashes import ThreadStack
-from qnx_workbench.model.diagnosis import Finding, ThreadId
+from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.logs import SEVERITY_NAMES, LogEntry
 from qnx_workbench.model.results.inspection import LiveDiagnosis, ProcessStacks
@@ -22,7 +22,13 @@ from qnx_workbench.waits.findings import diagnose, find, pick_suspects
 from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.inspection.log_search import search_log
 from qnx_workbench.workflows.inspection.monitors import Monitors
-from qnx_workbench.workflows.inspection.processes import confine, report_processes, select
+from qnx_workbench.workflows.inspection.processes import (
+    apart_from,
+    confine,
+    held_by_debugger,
+    report_processes,
+    select,
+)
 from qnx_workbench.workflows.inspection.stacks import LiveStacks, find_places
 
 SAMPLES = 5
@@ -52,6 +58,8 @@ class LiveDiagnoser:
             roots = pids or self.runs.started_pids(target_name)
             programs = list(map(Releasers(samples[-1]).with_descendants, roots))
             findings = await asyncio.to_thread(find, samples, pids=pids, programs=programs)
+            held = held_by_debugger(samples[-1], self.stacks.debugged_on(target_name))
+            findings = apart_from(findings, held)
             concerned = _concerned(findings, pids)
             suspects = await asyncio.to_thread(pick_suspects, samples, concerned) if stacks else set()
             taken, unseen = (
@@ -61,6 +69,7 @@ class LiveDiagnoser:
         diagnosis = await asyncio.to_thread(
             diagnose, samples, pids=pids, programs=programs, places=find_places(taken or ())
         )
+        diagnosis = _without_held(diagnosis, held, pids)
         errors: tuple[LogEntry, ...] = ()
         try:
             errors = await self._recent_errors(target_name, concerned if pids else None)
@@ -158,6 +167,18 @@ class LiveDiagnoser:
         page = await search_log(self.targets, self.monitors, name, wanted, limit=5000, since_s=RECENT_S)
         errors = [entry for entry in page.entries if entry.severity is not None]
         return tuple(entry for entry in errors if pids is None or entry.pid in pids)[-MAX_ERRORS:]
+
+
+def _without_held(diagnosis: Diagnosis, held: Mapping[int, str], pids: Collection[int] | None) -> Diagnosis:
+    """Says that the debugger has stopped a process, in place of all that would call that a hang."""
+    findings = apart_from(diagnosis.findings, held)
+    if not held or (findings == diagnosis.findings and pids is not None and not held.keys() & pids):
+        return diagnosis
+    named = ", ".join(f"{name} (pid {pid})" for pid, name in held.items())
+    said = f"The debugger has stopped {named}, which is no hang: whatever needs it waits until it goes on."
+    return replace(
+        diagnosis, summary=f"{findings[0].summary} {said}" if findings else said, findings=findings
+    )
 
 
 def _concerned(findings: tuple[Finding, ...], pids: Collection[int] | None) -> list[int]:

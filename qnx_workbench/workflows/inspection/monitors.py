@@ -26,7 +26,7 @@ from qnx_workbench.waits.history import CONFIRMING_SAMPLES
 from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.crashes.foreign import ForeignCores
 from qnx_workbench.workflows.inspection.deadlock_stacks import DeadlockStacks
-from qnx_workbench.workflows.inspection.processes import with_descendants
+from qnx_workbench.workflows.inspection.processes import apart_from, held_by_debugger, with_descendants
 from qnx_workbench.workflows.inspection.stacks import LiveStacks
 
 PERIOD_S = 1.0
@@ -109,6 +109,7 @@ class ThreadMonitor:
         # A compiler or a browser at work on the host is no alarm.
         ours = with_descendants(started, sample) if target.kind == "local" else living
         findings = tuple(finding for finding in findings if _is_alarm(finding, living, ours))
+        findings = apart_from(findings, held_by_debugger(sample, self._stacks.debugged_on(target.name)))
         # A pause for stacks shows in the samples, as if the threads had moved.
         paused = self._stacks.paused_since(target, history[-CONFIRMING_SAMPLES:][0].taken_at - PERIOD_S)
         findings = _keep_through_pause(self._view.findings, findings, paused, living)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.results.inspection import ProcessList, ProcessReport
 from qnx_workbench.model.targets import LOCAL
@@ -118,3 +119,14 @@ def report_processes(
         )
         for process, threads in zip(processes, threads_of.values(), strict=True)
     )
+
+
+def held_by_debugger(sample: SystemSample, debugged: Collection[int]) -> dict[int, str]:
+    """Returns the names of those of the `debugged` processes that are stopped, by pid."""
+    stopped = (thread for thread in sample.threads if thread.state == "STOPPED")
+    return {thread.pid: thread.name for thread in stopped if thread.pid in debugged} if debugged else {}
+
+
+def apart_from(findings: Sequence[Finding], held: Collection[int]) -> tuple[Finding, ...]:
+    """Leaves out what a process that a debugger holds is the cause of, since that is no hang."""
+    return tuple(found for found in findings if not any(thread.pid in held for thread in found.threads))

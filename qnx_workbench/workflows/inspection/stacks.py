@@ -9,7 +9,7 @@ import secrets
 import tempfile
 import time
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -51,6 +51,7 @@ _NEEDED = (
     "The stacks of {}: dumper needs it to write a core, so a pause could hang the target. "
     "The states of its threads show what they wait for."
 )
+_DEBUGGED = "The stacks of {}: the debugger has it, and shows them when it is paused."
 _UNPAUSED = (
     "The locals, and maybe outer frames, of thread {}, which was not paused: that would cut its transfer "
     "short, or a resource manager holds it."
@@ -125,7 +126,11 @@ async def dump_runs(target: Target, runs: Sequence[Run]) -> Dumps:
 class LiveStacks:
     """Reads the stacks of processes that are, or just were, alive."""
 
-    def __init__(self, host: Host, runs: Supervisor, analyser: CrashAnalyser) -> None:
+    def __init__(
+        self, host: Host, runs: Supervisor, analyser: CrashAnalyser, debugged_on: Callable[[str], set[int]]
+    ) -> None:
+        self.debugged_on = debugged_on
+        """Returns the pids that a debugger has on a target."""
         self._host = host
         self._runs = runs
         self._analyser = analyser
@@ -189,8 +194,10 @@ class LiveStacks:
         needed = [
             each for each in processes if dumper and each.pid not in runs and dumper.depends_on(each.name)
         ]
-        tried = [process for process in processes if process not in needed]
+        debugged = [process for process in processes if process.pid in self.debugged_on(target.name)]
+        tried = [process for process in processes if process not in (*needed, *debugged)]
         dumps = Dumps(missing=[_NEEDED.format(process.name) for process in needed])
+        dumps.missing += (_DEBUGGED.format(process.name) for process in debugged)
         self._pauses.append(pause := _Pause(target.name, [process.pid for process in tried]))
         try:
             try:

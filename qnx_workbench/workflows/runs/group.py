@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -24,6 +25,8 @@ from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.runs.worlds import World
 from qnx_workbench.targets.runner.channel import silence
 from qnx_workbench.targets.target import Target
+from qnx_workbench.workflows.debugging.probing import Prober
+from qnx_workbench.workflows.debugging.run_probes import RunProbes
 from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.stacks import Dumps, LiveStacks, dump_and_stop, dump_runs
 from qnx_workbench.workflows.runs.evidence import (
@@ -57,6 +60,7 @@ class RunGroup:
     injected_before: dict[Shim, int] = field(default_factory=dict)
     warnings: tuple[StepWarning, ...] = ()
     """The warnings from staging, which go into the program's result."""
+    probers: Sequence[Prober] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ class RunGroups:
     monitors: Monitors
     failures: RunFailures
     stacks: LiveStacks
+    probing: RunProbes
 
     async def begin(self, target: Target, prepared: PreparedRun, *, detached: bool) -> RunGroup:
         """Uploads and starts everything. It returns once the program has begun, or leaves nothing running."""
@@ -80,10 +85,26 @@ class RunGroups:
                 undo.callback(self.runs.abandon, staged.record.run_id)
                 return staged
 
-            names = _name_services(prepared)
+            async def start(staged: Staged, launcher: Sequence[str], name: str | None = None) -> Run:
+                own = [probe for probe in probes if probe.service == name]
+                staged = staged.among(pids, neutrino)
+                is_debugged = own or (request.breakpoints and name is None)
+                run = await self.runs.start(
+                    staged.waiting_for_debugger() if is_debugged else staged, launcher
+                )
+                undo.push_async_callback(self.runs.discard, run)
+                if own and not run.ended:
+                    probers.append(await self.probing.begin(target, run, own))
+                return run
+
+            names, probers = _name_services(prepared), list[Prober]()
+            if request.probes or request.breakpoints:
+                await self.probing.debuggers.warm_up(target)
             # All is uploaded first, so that a bad file stops the call before anything has run.
             staged = await stage(request.main, None)
             staged_services = [await stage(service, staged) for service in request.services]
+            records = {name: service.record for name, service in zip(names, staged_services, strict=True)}
+            probes = await self.probing.assign(request.probes, staged.record, records)
             neutrino = max(program.neutrino for program in (staged, *staged_services))
             world = await World.of(target, staged.record.run_id, self.shims.launcher(target.name), neutrino)
             log = self.monitors.keep_log(target.name)
@@ -93,8 +114,7 @@ class RunGroups:
             services: list[Run] = []
             pids: dict[str, int | None] = {}
             for name, service, waiting in zip(names, request.services, staged_services, strict=True):
-                services.append(run := await self.runs.start(waiting.among(pids, neutrino), world.launcher))
-                undo.push_async_callback(self.runs.discard, run)
+                services.append(run := await start(waiting, world.launcher, name))
                 if problem := await await_ready(staged.stager.channel, world, run, service):
                     raise await self._not_ready(run, problem)
                 pids[name] = run.record.pid
@@ -103,13 +123,15 @@ class RunGroups:
                 own_shim = self.shims.for_run(target, request.faults, world.launcher)
                 shim = await end_of_shim.enter_async_context(own_shim)
             launcher = (*world.launcher, *(shim.launcher if shim else ()))
-            main = await self.runs.start(staged.among(pids, neutrino), launcher)
+            main = await start(staged, launcher)
             undo.pop_all()
         packages = filter(None, (program.package for program in (staged, *staged_services)))
         texts = dict.fromkeys(text for package in packages for text in package.warnings)
         warnings = tuple(StepWarning("libraries", text) for text in texts)
         core_wait_s = request.options.core_wait_s
-        return RunGroup(main, services, cursor, core_wait_s, shim, end_of_shim, injected_before, warnings)
+        return RunGroup(
+            main, services, cursor, core_wait_s, shim, end_of_shim, injected_before, warnings, probers
+        )
 
     async def finish(self, group: RunGroup) -> Explanation:
         """Waits for the program's end, or brings it about, and explains and concludes every run."""
@@ -119,6 +141,7 @@ class RunGroups:
         observer = Observer(main, services)
         main.is_observed = True
         outcome = await self._observe(group, observer)
+        await _recall_debuggers([main, *services], "exited" if main.ended else "deadline")
         target = main.target
         dumps, stacks = Dumps(), tuple[ThreadStack, ...]()
         hung = outcome in ("timeout", "deadlock")
@@ -150,6 +173,7 @@ class RunGroups:
         explanation = replace(
             explanation,
             diagnosis=observer.explain(hung=hung, stacks=stacks, unseen=dumps.missing),
+            probes=self.probing.conclude(main.record, group.probers),
             held_by=held_by,
             faults=group.shim.result if group.shim else None,
             standing_faults=await gather_standing_faults(group.injected_before if reachable else {}) or None,
@@ -178,12 +202,18 @@ class RunGroups:
         bound_s = None if record.detached else record.deadline_s + group.core_wait_s + SILENCE_MARGIN_S
         for run in (*group.services, group.main):
             self.host.tasks.start(self.failures.follow_children(run))
+        observing, began = asyncio.ensure_future(observer.observe()), time.monotonic()
         try:
-            async with asyncio.timeout(bound_s):
-                return await observer.observe()
-        except TimeoutError:
-            group.main.end_unseen(silence().message)
-            return "ended"
+            while not observing.done():
+                # The time for which a debugger holds the run does not count.
+                left_s = bound_s and began + bound_s + group.main.loans.held_s - time.monotonic()
+                if left_s is not None and left_s <= 0:
+                    group.main.end_unseen(silence().message)
+                    return "ended"
+                await asyncio.wait([observing], timeout=left_s)
+            return observing.result()
+        finally:
+            observing.cancel()
 
     def _conclude(self, run: Run, explanation: Explanation) -> None:
         said = run.output["stderr"].outline, run.output["stdout"].outline
@@ -214,6 +244,10 @@ def _name_services(prepared: PreparedRun) -> list[str]:
         names.append(next(free for free in numbered(prepared.name_of(service)) if free not in names))
     check_placeholders(prepared.request.main.args, names, "args")
     return names
+
+
+async def _recall_debuggers(runs: Sequence[Run], reason: str) -> None:
+    await asyncio.gather(*(run.loans.recall_all(reason) for run in runs))
 
 
 async def _stop_services(services: Sequence[Run]) -> None:

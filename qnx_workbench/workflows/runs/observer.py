@@ -91,6 +91,7 @@ class Observer:
         self._problem: str | None = None
         self._progress = OutputActivity(main)
         self._crowded = False
+        self._holds_seen = 0
 
     @property
     def pids(self) -> set[int]:
@@ -123,6 +124,7 @@ class Observer:
         if not main.at_deadline:
             return "ended"
         self._progress.look()
+        await asyncio.gather(*(run.loans.recall_all("deadline") for run in self._runs))
         await self._confirm()
         return "deadlock" if self._deadlock_certainties() - {"possible"} else "timeout"
 
@@ -196,6 +198,15 @@ class Observer:
             notes.append(f"The stacks of {count_of(unread, 'thread')}, ended or too many to read.")
         return kept, notes
 
+    @property
+    def _holds(self) -> int:
+        return sum(run.loans.holds for run in self._runs)
+
+    def _shows_debugger(self, sample: SystemSample) -> bool:
+        """Returns whether it caught gdb at work, as when gdb tests a breakpoint's condition."""
+        debugged = {pid for run in self._runs for pid in run.loans.borrowers}
+        return any(thread.state == "STOPPED" and thread.pid in debugged for thread in sample.threads)
+
     def _affordable_period_s(self) -> float:
         pids = self.pids
         threads = sum(thread.pid in pids for thread in self._last.threads)
@@ -257,7 +268,10 @@ class Observer:
     async def _sample_unless_ended(self) -> None:
         """Takes a sample, and drops it if the run ends first, so that the result waits for no pidin."""
         self._keep_unasked()
-        if self._main.ended:
+        if (holds := self._holds) != self._holds_seen:
+            # A wait that spans a debugger's stop would look far longer than it was.
+            self._holds_seen, self._samples = holds, []
+        if self._main.ended or any(run.loans.is_held for run in self._runs):
             return
         taking = asyncio.ensure_future(self._take())
         taking.add_done_callback(lambda _: self._main.notify())
@@ -266,7 +280,8 @@ class Observer:
         finally:
             taking.cancel()
         if taking.done() and not taking.cancelled() and (sample := taking.result()):
-            self._keep(sample)
+            if holds == self._holds and not self._shows_debugger(sample):
+                self._keep(sample)
             if not self._system.runner_samples:  # Its runner cannot see children that left its session.
                 for run in self._runs:
                     await run.adopt(dict(itertools.islice(self._living[run.id].items(), MAX_ADOPTED)))

@@ -56,7 +56,7 @@ async def poll_run(
         }
 
     pages = await asyncio.to_thread(read)
-    explanation, summary = await asyncio.to_thread(_explain, runs, record)
+    explanation, summary = await asyncio.to_thread(explain_run, runs, record)
     for name, page in pages.items():
         if page.offset > page.size and not growing:
             problem = f"is past the end of the output, which has {page.size} bytes"
@@ -111,7 +111,7 @@ async def stop_run(runs: Supervisor, target: str, run_id: str, grace_s: float, b
         if await run.stop("request", "SIGTERM", grace_s):
             await run.wait_until(lambda: run.concluded, CONCLUDING_TIMEOUT_S)
     record = runs.record(run_id)
-    explanation, summary = await asyncio.to_thread(_explain, runs, record)
+    explanation, summary = await asyncio.to_thread(explain_run, runs, record)
     unconfirmed = "The runner has not confirmed the stop. Call run_stop again, or run_poll."
     return RunStopped(
         explanation=explanation,
@@ -141,7 +141,7 @@ async def _await_news(run: Run, offsets: dict[OutputName, int], wait_s: float) -
     await run.wait_until(lambda: not run.ended or run.concluded, started + POLL_TIMEOUT_S - time.monotonic())
 
 
-def _explain(runs: Supervisor, record: RunRecord) -> tuple[Explanation, str]:
+def explain_run(runs: Supervisor, record: RunRecord) -> tuple[Explanation, str]:
     """Returns what is known of the run, and its summary. This blocks."""
     run = runs.live(record.run_id)
     explanation = Explanation(children=tuple(run.children) or None) if run else runs.explanation(record)

@@ -3,18 +3,23 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qnx_workbench.builds.native import NativePrograms
 from qnx_workbench.crashes.build_warnings import relevant_warning
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.builds import BuildResult
+from qnx_workbench.model.calls import Actor
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.results.runs import Deployment, Explanation, RunRecord, RunResult, RunStarted
+from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import END_BYTES
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.runner.frames import RunnerVanished
+from qnx_workbench.workflows.debugging.routes import of_run
+from qnx_workbench.workflows.debugging.session import Session
+from qnx_workbench.workflows.debugging.sessions import Sessions
 from qnx_workbench.workflows.runs.group import RunGroup, RunGroups, describe_service
 from qnx_workbench.workflows.runs.host_neutrino import about_host_neutrino
 from qnx_workbench.workflows.runs.quotes import name_libraries
@@ -32,6 +37,7 @@ class RunWorkflow:
     targets: Registry
     native: NativePrograms
     groups: RunGroups
+    sessions: Sessions
 
     async def run_and_explain(self, prepared: PreparedRun) -> RunResult:
         """Runs the program to its end. Cancelling this kills it and its services, and waits for that."""
@@ -65,7 +71,11 @@ class RunWorkflow:
             note=_INEXACT if is_inexact else None,
         )
 
-    async def start_in_background(self, prepared: PreparedRun) -> RunStarted:
+    async def start_in_background(
+        self, prepared: PreparedRun, by: Actor, *, holds_debugger: bool = False
+    ) -> RunStarted:
+        """Starts the program. One with breakpoints is awaited until its first stop."""
+        session = None
         async with self._begun(prepared, detached=True) as group:
             record = group.main.record
             if record.result and record.result.exec_error:
@@ -74,8 +84,13 @@ class RunWorkflow:
             if record.pid is None and not record.result:
                 message = f"The runner on {record.target} ended before the program had begun."
                 raise WorkbenchError("runner_failed", message, "Check the target's free space and its link.")
+            if prepared.request.breakpoints and group.main.target:
+                subject = of_run(group.main.target, group.main, is_launched=True)
+                session = await self.sessions.start(
+                    subject, by, prepared.request.breakpoints, holds=holds_debugger
+                )
             self.host.tasks.start(self._finish_in_background(group))
-        return RunStarted(
+        started = RunStarted(
             run_id=record.run_id,
             target=record.target,
             host_neutrino=record.host_neutrino or None,
@@ -90,6 +105,26 @@ class RunWorkflow:
             next_step=f'Follow it with run_poll(target="{record.target}", run_id="{record.run_id}", '
             "wait_s=30), and end it with run_stop.",
             services=tuple(describe_service(run, Explanation()) for run in group.services) or None,
+        )
+        return await self._at_first_stop(started, group.main, session, by) if session else started
+
+    async def _at_first_stop(self, started: RunStarted, run: Run, session: Session, by: Actor) -> RunStarted:
+        try:
+            stopped = await self.sessions.first_stop(session, by)
+        except asyncio.CancelledError:
+            await run.stop("cancelled")
+            raise
+        step = f'Go on with debug(target="{started.target}", run_id="{started.run_id}", action=), and end it with run_stop.'
+        return replace(
+            started,
+            summary=stopped.summary,
+            state=stopped.state,
+            next_step="run_poll has the whole result." if stopped.state == "exited" else step,
+            stop=stopped.stop,
+            breakpoints=stopped.breakpoints,
+            crash=stopped.crash,
+            stdout=stopped.stdout,
+            stderr=stopped.stderr,
         )
 
     async def recover(self, on_found: Callable[[RunRecord], None]) -> None:

@@ -50,6 +50,7 @@ def summarise(
         parts.append(f"It outlived SIGKILL, being REPLY-blocked on {holder.name} (pid {holder.pid}).")
     if explanation.diagnosis:
         parts.append(explanation.diagnosis.summary)
+    parts += explanation.probes.notes if explanation.probes else ()
     parts += map(_about_service, explanation.services or ())
     parts.append(_about_logged_errors(record, explanation))
     if explanation.faults:

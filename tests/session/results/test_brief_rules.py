@@ -2,7 +2,7 @@
 
 import pytest
 
-from qnx_workbench.session.results.brief import shorten_name
+from qnx_workbench.debugger.cpp_names import shorten_name
 from qnx_workbench.session.results.fitting import AnsweredCall, fit
 from qnx_workbench.session.results.omissions import reading_parts
 

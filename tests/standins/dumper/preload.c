@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <link.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,13 +25,10 @@ static int is_traced(void)
     return traced;
 }
 
-__attribute__((constructor)) static void hand_to_dumper(void)
+static void hand_to_dumper(void)
 {
     char program[1024], pid[16];
     const char *folder = getenv("STANDIN_DUMPER");
-    if (!folder || !dl_iterate_phdr(is_qnx_loader, NULL) || is_traced() ||
-        strstr(program_invocation_short_name, "qnx-workbench-"))
-        return;
     snprintf(program, sizeof program, "%s/dumper", folder);
     snprintf(pid, sizeof pid, "%d", getpid());
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
@@ -42,4 +40,25 @@ __attribute__((constructor)) static void hand_to_dumper(void)
         _exit(1);
     }
     waitpid(child, NULL, 0);
+}
+
+/* The fault comes again once this returns. */
+static void hand_over_at_fault(int number)
+{
+    signal(number, SIG_DFL);
+    hand_to_dumper();
+}
+
+/* QNX's dumper is no tracer, but this one is. So a program that a debugger is to have is left free for it. */
+__attribute__((constructor)) static void begin(void)
+{
+    if (!getenv("STANDIN_DUMPER") || !dl_iterate_phdr(is_qnx_loader, NULL) || is_traced() ||
+        strstr(program_invocation_short_name, "qnx-workbench-"))
+        return;
+    if (getenv("QNX_WORKBENCH_GATE") || getenv("STANDIN_DEBUGGED")) {
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+        signal(SIGSEGV, hand_over_at_fault);
+    } else {
+        hand_to_dumper();
+    }
 }

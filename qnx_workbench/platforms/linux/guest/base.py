@@ -19,13 +19,13 @@ from qnx_workbench.platforms.linux.guest.archive import Initramfs
 from qnx_workbench.platforms.linux.guest.packages import APT_TIMEOUT_S, fetch_packages, require_apt
 
 # Raise this when the base's contents change, so that cached ones are made again.
-BASE_VERSION = 1
+BASE_VERSION = 2
 MAX_MODULE_BYTES = 64 << 20
 KERNEL = "vmlinuz"
 ARCHIVE = "base.cpio"
 # Those that the kernel has built in are simply not found.
 MODULES = ("virtio_pci", "virtio_mmio", "virtio_net", "virtio_rng", "virtio_blk", "fuse", "cuse")
-_PROGRAMS = ("busybox", "dropbear", "sftp-server")
+_PROGRAMS = ("busybox", "dropbear", "sftp-server", "gdbserver")
 _PROGRAM_FOLDERS = ("usr/bin", "bin", "usr/sbin", "usr/lib/openssh")
 
 

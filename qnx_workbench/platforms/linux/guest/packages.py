@@ -14,7 +14,15 @@ from qnx_workbench.platforms.images import BuildLog
 APT_TIMEOUT_S = 600
 TOOLS = ("apt-get", "apt-cache", "dpkg-deb")
 DEBIAN_ARCHITECTURES: dict[Arch, str] = {"x86_64": "amd64", "aarch64le": "arm64"}
-USERLAND = ("busybox-static", "dropbear-bin", "openssh-sftp-server", "libc6", "libstdc++6", "libatomic1")
+USERLAND = (
+    "busybox-static",
+    "dropbear-bin",
+    "openssh-sftp-server",
+    "gdbserver",
+    "libc6",
+    "libstdc++6",
+    "libatomic1",
+)
 # Debian's small kernel for virtual machines, then Ubuntu's.
 KERNELS = ("linux-image-cloud-{arch}", "linux-image-virtual")
 # Libraries and the parts of the kernel. Other dependencies serve an installed system, which this is not.

@@ -1,0 +1,1 @@
+"""Debugs live processes: probes in a run, and sessions that a person and agents share."""
