@@ -4,7 +4,7 @@
  *   relay KIND PID lent|attached SILENCE_MS PROGRAM ARGUMENTS...    for qconn, PROGRAM is its port
  *
  * Frames in:  data, alive, interrupt, head (a file's first bytes), detached.
- * Frames out: hello, data, said (the server's stderr), head, done. */
+ * Frames out: hello, data, said (the server's stderr), head, died, done. */
 #include "relay.h"
 
 #include <arpa/inet.h>
@@ -12,6 +12,7 @@
 #include <sys/socket.h>
 
 #define HEAD_BYTES 4096
+#define REST_MS 50
 #define LAST_WORDS_MS 1000
 
 static struct buffer unsent;
@@ -120,7 +121,12 @@ static bool carry(struct relay *relay, int *errors, int64_t silence_ms)
             [ERRORS] = {.fd = is_full ? -1 : *errors, .events = POLLIN},
             [ROOM] = {.fd = buffer_size(&unsent) ? STDOUT_FILENO : -1, .events = POLLOUT},
         };
-        if (poll(watched, COUNT(watched), 200) <= 0)
+        int ready = poll(watched, COUNT(watched), REST_MS);
+        if (ready == 0 && !server_rest(relay)) {
+            frame_append(&unsent, "died", 0, NULL, 0);
+            break;
+        }
+        if (ready <= 0)
             continue;
         if (watched[ERRORS].revents)
             pass_back(errors, "said");

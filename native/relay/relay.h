@@ -22,6 +22,8 @@ void server_prepare(const struct relay *relay);
 /* Passes on the debugger's bytes, and notes those of the server. */
 void server_send(struct relay *relay, const char *data, size_t size);
 void server_note_answer(const char *data, size_t size);
+/* Called while no bytes travel. False if the process was killed while it stood still. */
+bool server_rest(struct relay *relay);
 /* Leaves the process running as if nobody had debugged it. `has_detached` says that the debugger did so. */
 void server_leave(struct relay *relay, bool has_detached);
 /* Commands that only this system has. -1 if `argv[0]` is none of them. */

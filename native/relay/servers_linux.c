@@ -4,6 +4,7 @@
 
 #include <sys/prctl.h>
 
+#include "../runner/platform/procfs_linux.h"
 #include "stays_stopped_linux.h"
 
 #define MAX_POINTS 65536
@@ -28,7 +29,9 @@ struct point {
 static struct point points[MAX_POINTS];
 static size_t point_count;
 static struct buffer requests, answers;
-static bool is_attached, awaits_answer, is_running, has_stopped_it;
+static bool is_attached, awaits_answer, is_running, has_stopped_it, has_run_since_rest;
+/* The text of gdb's first request. */
+static char *greeting;
 static int memory = -1;
 
 static bool begins(const char *text, const char *start)
@@ -91,6 +94,9 @@ void server_send(struct relay *relay, const char *data, size_t size)
         if (*packet == '$') {
             awaits_answer = true;
             is_running = begins(packet, "$vCont;") || strchr("cCsS", packet[1]);
+            has_run_since_rest |= is_running;
+            if (begins(packet, "$qSupported:") && !greeting)
+                greeting = format_text("%.*s", (int)size - 4, packet + 1);
             is_attached |= begins(packet, "$vAttach;");
             if (begins(packet, "$D;") && strtol(packet + 3, NULL, 16) == relay->pid)
                 is_attached = false;
@@ -142,6 +148,18 @@ static bool ask(struct relay *relay, char *text)
     free(packet);
     free(text);
     return await_answer(relay);
+}
+
+bool server_rest(struct relay *relay)
+{
+    if (!is_attached || awaits_answer)
+        return true;
+    /* On x86, gdbserver moves a thread back onto its breakpoint only in its own copy of the registers. If it
+     * were killed, the thread would go on in the middle of an instruction. A greeting makes it write them. */
+    if (has_run_since_rest && greeting)
+        ask(relay, format_text("%s", greeting));
+    has_run_since_rest = false;
+    return !proc_has_ended(relay->pid);
 }
 
 static bool detach(struct relay *relay)

@@ -19,6 +19,12 @@ void server_note_answer(const char *data, size_t size)
     (void)data, (void)size;
 }
 
+bool server_rest(struct relay *relay)
+{
+    (void)relay;
+    return true;
+}
+
 void server_leave(struct relay *relay, bool has_detached)
 {
     bool is_gdb = strcmp(relay->kind, "gdb") == 0;

@@ -32,7 +32,7 @@ _BROKER_FILES = (
     "neutrino/include/**/*.h",
     "shim/linux/fuse_abi_linux.h",
 )
-_RELAY_FILES = ("relay/*.[ch]", "runner/base/*.[ch]")
+_RELAY_FILES = ("relay/*.[ch]", "runner/base/*.[ch]", "runner/platform/procfs_linux.[ch]")
 _HAS_SIZE = 'test -x "$1" && wc -c < "$1"'
 
 

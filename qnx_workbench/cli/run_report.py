@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
+from qnx_workbench.debugger.tables import tabulate
 from qnx_workbench.model.builds import Diagnostic
 from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack
 from qnx_workbench.model.diagnosis import Diagnosis
@@ -43,6 +44,9 @@ def render_run(run: RunResult) -> str:
         lines += [f"service {service.name}: {service.outcome}", *(f"  | {line}" for line in shown)]
         lines += _failures(service)
     lines += [*_failures(found), *(_diagnosis(found.diagnosis) if found.diagnosis else ())]
+    for titles, rows in tabulate(found.probes.hits if found.probes else ()):
+        widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
+        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (titles, *rows)]
     if faults := found.faults:
         lines += [f"injected: line {fault.line}: {fault.op} {fault.action}" for fault in faults.injected]
         lines += [f"note: {note}" for note in faults.notes or ()]

@@ -60,7 +60,7 @@ class DebugScreenTools:
 
     @operation("debug_read", "Read a stop", "read_only", plan=plan_read, for_agents=False, in_timeline=False)
     async def read(self, call: Call, given: ReadArguments) -> DebugReading:
-        """A stopped thread's frames; with frame, its locals and its file; with expression, a value's members."""
+        """A stopped thread's frames; with frame, its locals and file; with expression, a value's parts."""
         session = self._session(given.session)
         process, stops = session.attachment.process, session.attachment.stops
         async with session.turn():
@@ -111,7 +111,7 @@ class DebugScreenTools:
 
     @operation("debug_gdb", "Prepare a real gdb", "destructive", plan=plan_gdb, for_agents=False)
     async def gdb(self, call: Call, given: OwnGdbArguments) -> OwnGdb:
-        """The command for a real gdb on a session's process or on a core that has been read. Close it after."""
+        """The command for a real gdb on a session's process, or on a kept core. Close it afterwards."""
         if given.close:
             await self.own.close(given.close)
             return OwnGdb(id=given.close)

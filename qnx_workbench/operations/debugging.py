@@ -28,8 +28,8 @@ from qnx_workbench.workflows.runs.polling import find_record
 
 USUAL_WAIT_S = 10
 _HELD = (
-    "The process will be held: stopped now and at each breakpoint, while its clients wait. It goes on when the "
-    f"debugger detaches, or after {MAX_IDLE_S // 60} minutes with nobody acting."
+    "The process will be held: stopped now and at each breakpoint, while its clients wait. It goes on when "
+    f"the debugger detaches, or after {MAX_IDLE_S // 60} minutes with nobody acting."
 )
 
 
@@ -52,7 +52,7 @@ class DebugArguments(OnProcess):
 
 @dataclass(frozen=True)
 class Debugging:
-    """A checked call. With no `session`, it attaches to `pid`, which `born` identifies if there was a card."""
+    """A checked call. With no `session`, it attaches to `pid`. `born` identifies the card's process."""
 
     target: str
     request: DebugRequest
@@ -89,7 +89,10 @@ class DebugTools:
         view = session.view
         risk: Risk = "read" if request.only_looks or view.is_over else "change"
         facts += (("Process", f"{view.program}, pid {view.pid}"), *_rows_of(request))
-        summary = f"Debug {view.program} on {view.target}: {request.action}"
+        changes = {"set breakpoints": request.breakpoints, "set watches": request.watch}
+        steps = [step for step, given in changes.items() if given is not None]
+        steps += [request.action] if request.action != "inspect" or not steps else []
+        summary = f"Debug {view.program} on {view.target}: {', '.join(steps)}"
         return Plan(summary=summary, risk=risk, facts=facts), Debugging(
             view.target, request, session, view.pid
         )

@@ -94,5 +94,5 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
         RunTools(targets, runs, planner, recorder, capabilities.running, last_run, workbench.presence),
         TargetTools(host, targets, runs, gate),
         RerunTools(host, planner, workbench.dispatcher),
-        LaunchTools(host.workspace, workbench.secrets, last_run),
+        LaunchTools(host.workspace, workbench.secrets, last_run, runs),
     ]

@@ -67,5 +67,5 @@ class Loans:
         await self._order(RunnerFrame("hold", round(HOLD_LEASE_S * 1000) if self._holders else 0))
 
     async def recall_all(self, reason: str) -> None:
-        """Ends every debugging of the run. A process that a debugger holds takes no signal, and cannot end."""
+        """Makes every debugger let go. A process that one holds takes no signal, and cannot end."""
         await asyncio.gather(*(release(reason) for release in list(self.borrowers.values())))

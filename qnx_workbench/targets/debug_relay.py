@@ -40,6 +40,8 @@ class Relay:
         """What the server sends."""
         self.on_end: Callable[[], None] = lambda: None
         self.is_over = False
+        self.has_seen_death = False
+        """Whether it ended because the process was killed while it stood still."""
         self._channel = channel
         self._said = b""
         self._outgoing: asyncio.Queue[RunnerFrame] = asyncio.Queue()
@@ -126,6 +128,8 @@ class Relay:
             while (frame := await read_frame(self._channel.stdout)) and frame.name != "done":
                 if frame.name == "data":
                     self.output.feed_data(frame.data)
+                elif frame.name == "died":
+                    self.has_seen_death = True
                 elif frame.name == "said":
                     self._said = (self._said + frame.data)[-MAX_COMPLAINT_BYTES:]
                 elif (start := self._starts.get(frame.number)) and not start.done():

@@ -5,6 +5,7 @@ from typing import Literal
 
 from qnx_workbench.model import events
 from qnx_workbench.model.calls import YOU, CallRecord
+from qnx_workbench.model.debugging import DebugSession
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import FileKind, OpenedFile
@@ -60,6 +61,9 @@ def _start_afresh(ui: ScreenState, update: events.Update) -> None:
             ui.select_target(state.runs[ui.run_id].target)
     if stepped or ui.crash_id not in state.crashes:
         ui.crash_id = max(reversed(state.crashes), key=lambda crash: state.crashes[crash].at, default=None)
+    if stepped or ui.debug_id not in state.debugged:
+        going = (each.id for each in reversed(state.debugged.values()) if not each.is_over)
+        ui.debug_id = next(going, next(reversed(state.debugged), None))
     if stepped or ui.shim_id not in state.shims:
         ui.shim_id = next(reversed(state.shims), None)
     if ui.replay and ui.follows_agent:
@@ -89,6 +93,8 @@ def _react(ui: ScreenState, event: events.Event) -> None:
                 ui.crash_id = event.id
         case events.CrashDetected():
             _crashed(ui, event)
+        case events.DebugChanged(session):
+            _debugged(ui, session)
         case events.BuildChanged(call_id=call_id, result=result, problem=problem):
             has_failed = problem is not None and problem.code != "cancelled"
             if has_failed or not (result or problem):
@@ -158,6 +164,19 @@ def _crashed(ui: ScreenState, crash: events.CrashDetected) -> None:
         _bring(ui, "crashes", None, run.call_id if run else None, takes_keys=True)
 
 
+def _debugged(ui: ScreenState, session: DebugSession) -> None:
+    """Turns to a new session or a new stop, but never away from one that the person is working in."""
+    known, shown = ui.state.debugged.get(session.id), ui.state.debugged.get(ui.debug_id or "")
+    if known and known.stops == session.stops:
+        return
+    if shown is None or shown.is_over or not (shown.is_held_by_person or ui.focus == "debugger"):
+        ui.debug_id = session.id
+    has_crashed = any(crash.run_id == session.run_id for crash in ui.state.crashes.values())
+    if ui.debug_id == session.id and (session.stop or session.probes) and not has_crashed:
+        _bring(ui, "debugger", None, session.call_id, takes_keys=True)
+        ui.in_use = "debugger" if ui.focus == "debugger" else ui.in_use
+
+
 def _run_changed(ui: ScreenState, run: RunSummary) -> None:
     known = ui.state.runs.get(run.run_id)
     if run.earlier:
@@ -205,17 +224,31 @@ def _run_of(ui: ScreenState, call: CallRecord) -> str | None:
     return next(started, named if isinstance(named, str) and named in ui.state.runs else None)
 
 
-def related(ui: ScreenState, call: CallRecord) -> Literal["crash", "run", "build"] | None:
+def _session_of(ui: ScreenState, call: CallRecord) -> str | None:
+    """Returns the id of the debugging session that a call began or acted in."""
+    pid = (call.result or {}).get("pid") if call.tool == "debug" else None
+    sessions = reversed(ui.state.debugged.values())
+    return next((each.id for each in sessions if call.id == each.call_id or pid == each.pid), None)
+
+
+def related(ui: ScreenState, call: CallRecord) -> Literal["crash", "debugger", "run", "build"] | None:
     """Returns what a call led to, if the screen can show it."""
-    if run_id := _run_of(ui, call):
-        return "crash" if run_id in ui.state.crashes else "run"
+    if (run_id := _run_of(ui, call)) in ui.state.crashes:
+        return "crash"
+    if _session_of(ui, call):
+        return "debugger"
+    if run_id:
+        return "run"
     build = ui.state.build
     during = build is not None and call.started_at <= build.at <= (call.ended_at or build.at)
     return "build" if during and call.plan and call.plan.builds else None
 
 
 def go_to_related(ui: ScreenState, call: CallRecord) -> None:
-    if run_id := _run_of(ui, call):
+    if related(ui, call) == "debugger":
+        ui.debug_id = _session_of(ui, call)
+        ui.show("debugger")
+    elif run_id := _run_of(ui, call):
         ui.show_run(run_id)
     else:
         ui.show("output", "build")

@@ -80,6 +80,14 @@ MOVES: list[BindingType] = [
     MOVING.key("bottom", "G end", "", "To the end, and follow what arrives"),
 ]
 HOLD = LISTS.key("hold", "space", "Hold", "Hold the view, or release it. Collection goes on")
+STOP_HERE = OUTPUT.key(
+    "stop_here",
+    "S",
+    "Stop here",
+    "Run again under the debugger, and stop at this frame or failed assertion",
+    "control",
+    gives_way=True,
+)
 EDIT = OUTPUT.key(
     "edit", "o", "Editor", "Open $EDITOR at your own line of the diagnostic, frame or output", "host"
 )

@@ -106,6 +106,7 @@ class ScreenState:
         self.run_replaced_at = float("-inf")
         """Until when the run that somebody else's has replaced in Output was running."""
         self.crash_id: str | None = None
+        self.debug_id: str | None = None
         self.shim_id: str | None = None
         self.opened: dict[str, list[Widget]] = {}
         """For each panel, the views that were entered from it."""

@@ -44,6 +44,7 @@ def changes(run_id):
         ("deploy_and_run", RUN | {"background": True}),
         ("run_start", RUN),
         ("run_stop", LOCAL | {"run_id": run_id}),
+        ("debug", LOCAL | {"run_id": run_id, "action": "attach"}),
         ("diagnose", LOCAL | {"stacks": True, "name": "wait"}),
         ("faults", LOCAL | {"action": "start", "path": "/dev/zero"}),
         ("fault_sweep", RUN | {"path": "/dev/zero"}),

@@ -163,16 +163,6 @@ static void trace_new_children(void)
     pid_list_deinit(&family);
 }
 
-static bool is_dead(pid_t pid)
-{
-    bool has_ended = proc_is_zombie(pid);
-    struct pid_list threads = has_ended ? proc_list(pid, "task") : (struct pid_list){0};
-    for (size_t i = 0; i < threads.count; i++)
-        has_ended &= proc_is_zombie(threads.pids[i]);
-    pid_list_deinit(&threads);
-    return has_ended;
-}
-
 /* False once the loan is over. */
 static bool attend_to(struct loan *loan)
 {
@@ -192,7 +182,7 @@ static bool attend_to(struct loan *loan)
         return false;
     }
     /* A stopped debugger does not wait for its process, and until it does nobody else can. */
-    if (!loan->has_died && is_dead(loan->pid)) {
+    if (!loan->has_died && proc_has_ended(loan->pid)) {
         loan->has_died = true;
         loan_report(spool, loan->pid, "died");
     }

@@ -71,6 +71,16 @@ static struct pid_list numeric_entries(DIR *listing)
     return list;
 }
 
+bool proc_has_ended(pid_t pid)
+{
+    bool has_ended = proc_is_zombie(pid);
+    struct pid_list threads = has_ended ? proc_list(pid, "task") : (struct pid_list){0};
+    for (size_t i = 0; i < threads.count; i++)
+        has_ended &= proc_is_zombie(threads.pids[i]);
+    pid_list_deinit(&threads);
+    return has_ended;
+}
+
 struct pid_list proc_everyone(void)
 {
     return numeric_entries(opendir("/proc"));

@@ -28,6 +28,8 @@ unsigned long long proc_status(pid_t tid, const char *label, int base);
 /* Empty if it cannot be read. */
 void proc_executable(pid_t tid, char path[PATH_MAX]);
 bool proc_is_zombie(pid_t tid);
+/* Whether every thread has ended. The first alone may be a zombie while the process lives on. */
+bool proc_has_ended(pid_t pid);
 struct pid_list proc_everyone(void);
 /* Parents come before their children. */
 struct pid_list proc_descendants(pid_t ancestor);

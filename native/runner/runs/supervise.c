@@ -113,7 +113,7 @@ static void stop(struct run *run, const struct frame *order)
     kill_within(run, signal ? field_number(order, "grace_ms", 0) : 0);
 }
 
-/* Holds the deadline for at most `ms` from now. The host renews that, so a lost host holds nothing for long. */
+/* Holds the deadline for at most `ms` from now. The host renews that, so a lost one holds nothing long. */
 static void hold_deadline(struct run *run, int64_t ms)
 {
     int64_t now = now_ms();

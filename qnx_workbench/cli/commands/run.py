@@ -48,6 +48,14 @@ EXIT_INTERRUPTED = 130
 @click.option("--max-output-kb", type=int, help="How much of each stream's start to keep. Default: 64.")
 @click.option("--stop-on-deadlock", is_flag=True, help="End it once it is deadlocked or all blocked.")
 @click.option("--wait-for-children", is_flag=True, help="Follow a daemon or other children to their end.")
+@click.option(
+    "--probe",
+    "probes",
+    nargs=2,
+    multiple=True,
+    metavar="PLACE VALUES",
+    help="Tabulate values, as in --probe pump.c:42 'i, sum'. Repeatable.",
+)
 @click.option("--tty/--no-tty", default=None, help="Make its stdout a terminal. Default: when ours is one.")
 @click.option("--watch", is_flag=True, help="Build and run again on each save.")
 @workspace_and_json
@@ -97,6 +105,11 @@ def _read_options(options: dict[str, Any]) -> Json:
         given["build"] = flags
     if "files" in given:
         given["files"] = [os.path.abspath(path) if os.path.exists(path) else path for path in given["files"]]
+    if "probes" in given:
+        given["probes"] = [
+            {"at": at, "expressions": [text.strip() for text in values.split(",") if text.strip()]}
+            for at, values in given["probes"]
+        ]
     if "stdin" in given:
         try:
             given["stdin"] = options["stdin"].read(2 * 1024 * 1024).decode()

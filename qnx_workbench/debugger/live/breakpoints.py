@@ -96,7 +96,7 @@ class Breakpoints:
         return point
 
     async def watch(self, trigger: Trigger, number: int, level: int) -> Point:
-        """Watches the memory that the expression names in this frame, whoever writes it and by whatever name."""
+        """Watches the memory that the expression names in this frame, by whatever name it is written."""
         point, expression, options = Point(trigger), trigger.watch or "", f"--thread {number} --frame {level}"
         if reason := self._process.refusal(expression):
             point.problem = f"was not set: {reason}"

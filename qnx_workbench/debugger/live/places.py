@@ -25,7 +25,7 @@ class Place:
 
     @property
     def options(self) -> str:
-        """The options of `-break-insert`. gdb takes each as it is, and looks for no `if` or `thread` in it."""
+        """The options of `-break-insert`. gdb looks for no `if` or `thread` inside them."""
         parts = {"source": self.file, "line": self.line, "function": self.function}
         return " ".join(f"--{name} {quote(str(part))}" for name, part in parts.items() if part)
 

@@ -75,7 +75,7 @@ class StopReader:
     async def in_detail(
         self, tid: int, frames: list[Frame], level: int | None = None
     ) -> tuple[list[Frame], list[str]]:
-        """Gives source and locals to the frame at `level`, or to the user's innermost. Also says what lacks."""
+        """Gives source and locals to the frame at `level`, or the user's innermost, with any warnings."""
         own = innermost_own(frames)
         wanted = level if level is not None else own.level if own else 0
         if not (frame := next((frame for frame in frames if frame.level == wanted), None)):
@@ -91,7 +91,7 @@ class StopReader:
         return await (await self.reader()).with_source(frame, context)
 
     async def threads(self, *, with_frames: bool, but: int) -> tuple[ThreadStack, ...]:
-        """Lists the threads. A stack costs round trips, so only the first few have one, and only on request."""
+        """Lists the threads. A stack costs round trips, so at most the first few have one."""
         process = self._process
         if with_frames or process.threads - set(process.numbers.values()):
             await process.learn_threads()
@@ -125,7 +125,7 @@ class StopReader:
         )
 
     async def _callee(self, caller: Frame, frames: list[Frame]) -> str:
-        """Names the function that `caller` called. A C library's strcpy has no name, but the call to it has."""
+        """Names what `caller` called. A C library's strcpy has no name, but the call to it has."""
         inner = frames[frames.index(caller) - 1]
         if inner.function:
             return shorten_name(inner.function)

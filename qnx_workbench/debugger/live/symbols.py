@@ -1,7 +1,7 @@
 """Gives gdb the very files that a live process has loaded, and says where each lies.
 
 gdb sees only links in its own folder. A file of the right name but another build would put breakpoints in the
-middle of instructions, so each is matched by build ID. System libraries are found only when a stack needs them.
+middle of instructions, so each is matched by build ID. System libraries are found when first needed.
 """
 
 import asyncio

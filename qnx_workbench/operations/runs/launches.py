@@ -17,6 +17,7 @@ from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.wire import Json
 from qnx_workbench.operations.runs.arguments import RunArguments, expand
 from qnx_workbench.operations.runs.tools import RunTools
+from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.session.calls.operation import Call, Planned, operation
 from qnx_workbench.session.calls.schemas import validate_arguments
 from qnx_workbench.session.last_run import LastRunKeeper
@@ -26,6 +27,10 @@ from qnx_workbench.workflows.runs.launch_saving import save_launch
 from qnx_workbench.workflows.runs.launches import LAUNCH_FILE, load_launches
 
 _NOT_SAVED = {"target", "launch", "interactive"}
+
+
+class LastRunArguments(Arguments):
+    run_id: str | None = None
 
 
 class SaveArguments(Arguments):
@@ -49,17 +54,28 @@ class LaunchTools:
     workspace: Workspace
     secrets: Secrets
     last: LastRunKeeper
+    runs: Supervisor
     _saving: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def plan_last(self, call: Call, given: Arguments) -> Planned[Arguments]:
+    async def plan_last(self, call: Call, given: LastRunArguments) -> Planned[LastRunArguments]:
         return Plan(summary="Recall the last run", risk="read"), given
 
     @operation(
         "last_run", "Recall the last run", "read_only", plan=plan_last, for_agents=False, in_timeline=False
     )
-    async def last_run(self, call: Call, given: Arguments) -> LastRun:
-        """The arguments of the person's latest run in this workspace. A restart drops their secrets."""
-        return await self.last.recall()
+    async def last_run(self, call: Call, given: LastRunArguments) -> LastRun:
+        """The arguments of the person's latest run, or of run_id. A restart drops their secrets."""
+        if given.run_id is None:
+            return await self.last.recall()
+        record = self.runs.record(given.run_id)
+        if arguments := self.last.of_calls.get(record.call_id or 0):
+            return LastRun(arguments=arguments)
+        program = (
+            {"binary": record.binary.original} if record.binary else {"remote_binary": record.remote_path}
+        )
+        return LastRun(
+            arguments={"target": record.target, "args": record.args, **program}, withheld=("options",)
+        )
 
     async def plan_save(self, call: Call, given: SaveArguments) -> Planned[_PlannedLaunch]:
         if not given.name.isprintable() or given.name != given.name.strip():

@@ -12,6 +12,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Prompt
+from qnx_workbench.tui.flows.debugging import start_debugging
 from qnx_workbench.tui.flows.operations import FormText, fill_and_call, show_outcome
 from qnx_workbench.tui.flows.restarting import NAMING, end_last_run, is_same_program, last_call_of, program_of
 from qnx_workbench.tui.screen_state import ScreenState
@@ -52,6 +53,12 @@ _RUN_HELP = {
     "build.make_args": "Targets and variables for make.",
     "build.preset": "A CMake preset.",
     "build.cache": "CMake's cache variables.",
+    "probes.at": "FILE:LINE or a function, at each hit of which the expressions are read.",
+    "probes.when": "Only while this holds, as in i > 5.",
+    "probes.watch": "A variable. Each change of it, from `at` on, is a hit.",
+    "probes.expressions": "What to read, such as i or job->name. Nothing is called or changed.",
+    "probes.max_hits": "After so many, the probe is taken out.",
+    "probes.service": "The service that it is for, if the program has the same place.",
     "faults.path": "A device to make fail, such as /dev/ser1.",
     "faults.scenario": "Rules, such as `on read nth=3 do errno EIO`, or a file of rules.",
 }
@@ -103,6 +110,7 @@ class Launcher:
             return None
         arguments = self._as_before(chosen) if isinstance(chosen, LastRun) else chosen
         if isinstance(chosen, LastRun) and chosen.background:
+            arguments.pop("breakpoints", None)
             # It now runs in the foreground, where the usual deadline is 30 s and the longest an hour.
             arguments["timeout_s"] = min(arguments.get("timeout_s", _LONGEST_S), _LONGEST_S)
         return {**arguments, "target": self._ui.target}
@@ -118,6 +126,10 @@ class Launcher:
     async def run(self) -> None:
         if arguments := await self._pick("Build and run on"):
             await self._launch("deploy_and_run", arguments)
+
+    async def debug(self) -> None:
+        if arguments := await self._pick("Debug on", keeps_options=True):
+            await start_debugging(self._ui, arguments, "main")
 
     async def restart(self) -> None:
         """Stops the last program if it still runs, then builds and runs it again with the same options."""

@@ -2,6 +2,7 @@
 
 from qnx_workbench.tui.panels.agent.panel import AgentPanel
 from qnx_workbench.tui.panels.crashes.panel import CrashesPanel
+from qnx_workbench.tui.panels.debugger.panel import DebuggerPanel
 from qnx_workbench.tui.panels.log.panel import LogPanel
 from qnx_workbench.tui.panels.output.panel import OutputPanel
 from qnx_workbench.tui.panels.panel import Panel
@@ -15,4 +16,5 @@ PANELS: tuple[type[Panel], ...] = (
     OutputPanel,
     CrashesPanel,
     AgentPanel,
+    DebuggerPanel,
 )

@@ -30,6 +30,8 @@ from qnx_workbench.tui.screen_state import ScreenState, Tab
 from qnx_workbench.tui.views.view import neighbour
 
 REPLAY = Section("Replay", is_general=True)
+_FIXED_NUMBERS = 6
+"""A user may have bound a later number to something else."""
 _NAVIGATING = [
     *(
         EVERYWHERE.key(
@@ -37,7 +39,8 @@ _NAVIGATING = [
             str(number),
             "",
             f"Go to {panel.NAME.title()}",
-            fixed=True,
+            fixed=number <= _FIXED_NUMBERS,
+            gives_way=number > _FIXED_NUMBERS,
             runs=f"go({panel.NAME!r})",
         )
         for number, panel in enumerate(PANELS, 1)
@@ -312,7 +315,7 @@ class MainScreen(PanelScreen):
 def every_action() -> dict[str, Action]:
     """Returns the actions of the screen, the card and each panel's views, those of one section together."""
     views = (view for panel in PANELS for view in panel.VIEWS)
-    actions = actions_of(MainScreen, RequestCard, Panel, *views)
+    actions = actions_of(MainScreen, RequestCard, Panel, *views, *PANELS)
     sections = list(dict.fromkeys(action.section for action in actions.values()))
     return dict(
         sorted(actions.items(), key=lambda item: (item[1].section == REPLAY, sections.index(item[1].section)))

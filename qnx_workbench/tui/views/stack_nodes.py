@@ -53,15 +53,17 @@ def value_label(value: Evaluation) -> Content:
     )
 
 
+def has_parts(value: str) -> bool:
+    """Whether a value, by the look of it, is a structure, an array or a pointer to something."""
+    return "{" in value or (value.startswith(("0x", "@0x")) and value != "0x0")
+
+
 def values_of(frame: Frame, can_read: bool) -> list[Evaluation]:
     """Returns a frame's locals, those that the compiler made for itself last."""
 
     def of_local(local: Variable) -> Evaluation:
-        text = local.value or ""
-        has_parts = local.value is None or "{" in text or (text.startswith(("0x", "@0x")) and text != "0x0")
-        return Evaluation(
-            expression=local.name, type=local.type, value=local.value, expandable=has_parts and can_read
-        )
+        expandable = can_read and (local.value is None or has_parts(local.value))
+        return Evaluation(expression=local.name, type=local.type, value=local.value, expandable=expandable)
 
     return [
         of_local(local) for local in sorted(frame.locals or (), key=lambda local: local.name.startswith("__"))

@@ -263,7 +263,7 @@ class StackView(View):
         if (node := self._frame_node()) and node.data and node.data.frame:
             self.ui.start(evaluate(node, node.data.frame))
 
-    def _own_frame(self) -> Frame | None:
+    def own_frame(self) -> Frame | None:
         """Returns the cursor's frame, or for a library's, the frame of ours that led to it."""
         if not (current := self.current):
             return None
@@ -275,7 +275,7 @@ class StackView(View):
         )
 
     def action_edit(self) -> None:
-        if frame := self._own_frame():
+        if frame := self.own_frame():
             self.ui.start(
                 edit(self.ui, Path(self.ui.workspace, frame.fullname or frame.file or ""), frame.line)
             )
@@ -288,7 +288,7 @@ class StackView(View):
             "next_thread": several,
             "evaluate": self.stacks.report is not None and self._frame_node() is not None,
             "read_summary": self._is_head_cut,
-            "edit": self._own_frame() is not None,
+            "edit": self.own_frame() is not None,
         }
 
     def has_contents(self) -> bool:

@@ -23,6 +23,7 @@ from qnx_workbench.model.results.checks import Proof, ProofStatus, SelftestRepor
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.checks.selftest_checks import SelftestContext, Skipped, Wrong
+from qnx_workbench.workflows.checks.selftest_debugging import check_probes, check_session, check_watch
 from qnx_workbench.workflows.checks.selftest_survey import survey_compiler, survey_target
 
 CHECK_TIMEOUT_S = 600
@@ -48,6 +49,7 @@ _STEPS = (
     _Step("diagnostics", SelftestContext.check_diagnostics, ("build",), on_target=False),
     _Step("runner", lambda context: context.check_native("runner"), ("build",), on_target=False),
     _Step("shim", lambda context: context.check_native("shim"), ("build",), on_target=False),
+    _Step("relay", lambda context: context.check_native("relay"), ("build",), on_target=False),
     _Step("run", SelftestContext.check_run, _RUNS),
     _Step("hashes", SelftestContext.check_hashes, ("build",), on_target=False),
     _Step("slog2", SelftestContext.check_slog2, _RUNS),
@@ -56,6 +58,9 @@ _STEPS = (
     _Step("crash", SelftestContext.check_crash, _RUNS),
     _Step("deadlock", SelftestContext.check_deadlock, _RUNS),
     _Step("faults", SelftestContext.check_faults, (*_RUNS, "shim")),
+    _Step("probes", check_probes, (*_RUNS, "relay")),
+    _Step("watch", check_watch, ("probes",)),
+    _Step("debugger", check_session, ("probes",)),
     _Step("messages", SelftestContext.check_messages, _RUNS),
 )
 _CLEANUP = _Step("cleanup", SelftestContext.check_cleanup, ("login",))

@@ -189,7 +189,7 @@ class SelftestContext:
         main = ProgramRequest(binary=Path(self.built.artifacts[0].path), args=("greet",))
         options = RunOptions(timeout_s=TYPING_S, interactive=True)
         request, runs = RunRequest(target=self.name, main=main, options=options), self.scratch.runs
-        running = asyncio.ensure_future(self._run_request(request))
+        running = asyncio.ensure_future(self.run_request(request))
         try:
             while not running.done():
                 if typed_at := next((run for run in runs.records() if run.interactive), None):
@@ -268,15 +268,15 @@ class SelftestContext:
         options = RunOptions(timeout_s=RUN_TIMEOUT_S)
         base = RunRequest(target=target.name, main=await program("thermostat"), options=options)
         short = FaultRequest(path=path, scenario="on read nth=3 do short 6")
-        live = await self._run_request(replace(base, services=(sensor,), faults=short))
+        live = await self.run_request(replace(base, services=(sensor,), faults=short))
         _require("FROST ALARM at 2.0 C" in live.stdout, "A short read raised no false alarm", live)
         assert live.explanation.faults
         replay = FaultRequest(path=path, replay=Path(live.explanation.faults.trace))
-        again = await self._run_request(replace(base, faults=replay))
+        again = await self.run_request(replace(base, faults=replay))
         followed = again.explanation.faults is not None and not again.explanation.faults.departures
         _require(followed and again.stdout == live.stdout, "The replay differs from the recording", again)
         stall = replace(replay, scenario="on read nth=2 do delay 600000")
-        fixed = await self._run_request(replace(base, main=await program("thermostat_fixed"), faults=stall))
+        fixed = await self.run_request(replace(base, main=await program("thermostat_fixed"), faults=stall))
         _require("Interrupted" in fixed.stderr, "A signal did not end a delayed read", fixed)
 
     async def check_messages(self) -> str:
@@ -286,7 +286,7 @@ class SelftestContext:
         await asyncio.to_thread(shutil.copytree, CONFORMANCE, folder, dirs_exist_ok=True)
         main = ProgramRequest(binary=Path((await self.build(folder.name)).artifacts[0].path))
         options = RunOptions(timeout_s=CONFORMANCE_TIMEOUT_S)
-        run = await self._run_request(RunRequest(target=self.name, main=main, options=options))
+        run = await self.run_request(RunRequest(target=self.name, main=main, options=options))
         verdicts = re.findall(r"^(\w+): (ok|skipped|differs):? ?(.*)", run.stdout, re.MULTILINE)
         if differing := [f"{name}: {how}" for name, verdict, how in verdicts if verdict == "differs"]:
             told = "; ".join(differing)
@@ -343,7 +343,7 @@ class SelftestContext:
         program = await self.scratch.native.compile(name, self.os, self.arch, target, release)
         return f"built: {program.stat().st_size} bytes, SHA-256 {sha256_of(program)[:16]}…"
 
-    async def _run_request(self, request: RunRequest) -> RunResult:
+    async def run_request(self, request: RunRequest) -> RunResult:
         async with self.scratch.preparer.prepare(PlannedRun(request)) as prepared:
             return await self.scratch.running.run_and_explain(prepared)
 
@@ -353,7 +353,7 @@ class SelftestContext:
         assert self.name and self.built
         main = ProgramRequest(binary=Path(self.built.artifacts[0].path), args=args)
         options = RunOptions(timeout_s=timeout_s, stop_on_deadlock=stop_on_deadlock)
-        return await self._run_request(RunRequest(target=self.name, main=main, options=options))
+        return await self.run_request(RunRequest(target=self.name, main=main, options=options))
 
     async def _hash(
         self, path: str, ours: str, where: str, run: Callable[[list[str]], Awaitable[CommandResult]]

@@ -33,8 +33,8 @@ SERIAL_LINE = "link"
 # Fewer and larger reads of a stack, each of which is a round trip.
 _SETTINGS = ("-gdb-set dcache line-size 512", "-fix-multi-location-breakpoint-output")
 _MAY_NOT_ATTACH = (
-    "Detach any other debugger from it. The login must own the process, and on Linux kernel.yama.ptrace_scope "
-    "must allow it; otherwise log in as root, or enable sudo on the target."
+    "Detach any other debugger from it. The login must own the process, and on Linux "
+    "kernel.yama.ptrace_scope must allow it. Otherwise log in as root, or enable sudo on the target."
 )
 
 log = logging.getLogger(__name__)
@@ -260,7 +260,7 @@ class Attachment:
             self.relay.note_detached()
 
     async def _fatal_signal(self) -> list[FrameField]:
-        """Describes the signal that the process is about to get. The runner delivers it, and so sees the crash."""
+        """Describes the signal that it is about to get. The runner delivers that, and so sees the crash."""
         halt = self.process.halt
         if halt.kind != "signal":
             return []

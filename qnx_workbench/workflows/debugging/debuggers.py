@@ -9,7 +9,7 @@ from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import BackgroundTasks
-from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.errors import ErrorCode, WorkbenchError
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.target import Target
 from qnx_workbench.workflows.debugging.attachment import Attachment
@@ -121,7 +121,8 @@ class Debuggers:
         raise WorkbenchError("process_not_allowed", message, "Start it again, with breakpoints if you like.")
 
     async def _by_any_route(self, subject: Subject, hold: DeadlineHold) -> Attachment:
-        problems = []
+        problems: list[str] = []
+        code: ErrorCode = "tool_missing"
         async for route in list_routes(self._host, subject.target, is_launched=subject.is_launched):
             attachment = Attachment(subject, route, hold)
             try:
@@ -131,13 +132,15 @@ class Debuggers:
                     await asyncio.shield(self.tasks.start(attachment.close()))
                 if not isinstance(error, WorkbenchError) or error.code not in _ROUTE_FAILURES:
                     raise
+                code = code if error.code == "tool_missing" else "gdb_failed"
                 problems.append(f"With {route.title}: {error.message.rstrip('.')}.")
             else:
                 if route.debugger:
                     self.tasks.start(self._replace_spare(attachment))
                 return attachment
-        message = f"No debugger can reach {subject.target.name}. {' '.join(problems) or 'The host has no gdb for it.'}"
-        raise WorkbenchError("tool_missing", message, subject.target.system.debugging.advice)
+        why = " ".join(problems) or "The host has no gdb for it."
+        message = f"No debugger can reach {subject.target.name}. {why}"
+        raise WorkbenchError(code, message, subject.target.system.debugging.advice)
 
     async def _replace_spare(self, attachment: Attachment) -> None:
         """Starts the next gdb once this one has ended, so that the two do not compete for the processor."""

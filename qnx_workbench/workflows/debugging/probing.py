@@ -39,7 +39,7 @@ class _Placed:
 
 
 class Prober:
-    """The probes of one process. It lets go as soon as they are done, and the program runs on at full speed."""
+    """The probes of one process. Once they are done it lets go, and the program runs on at full speed."""
 
     def __init__(self, debuggers: Debuggers, subject: Subject, probes: Sequence[Probe]) -> None:
         self._debuggers = debuggers
@@ -175,8 +175,9 @@ class Prober:
             return f"{'' if point.trigger.watch else 'The probe at '}{described.note}"
         condition = f" with {probe.when}" if probe.when else ""
         if placed.awaits_start:
-            why = f"its condition failed: {placed.failure}" if placed.failure else None
-            told = f"The watch on {probe.watch}{of} never began: {why or f'{probe.at} was not reached{condition}.'}"
+            unreached = f"{probe.at} was not reached{condition}."
+            why = f"its condition failed: {placed.failure}" if placed.failure else unreached
+            told = f"The watch on {probe.watch}{of} never began: {why}"
         elif probe.watch:
             told = f"{probe.watch}{of} changed {counted(placed.rows, 'time')}{self._last_write(probe)}."
         else:

@@ -70,7 +70,7 @@ class Session:
         self.hold = debuggers.claim(subject, self.release)
 
     async def begin(self, by: Actor, triggers: Sequence[Trigger]) -> None:
-        """Attaches. A launched program is then sent on to its first breakpoint, and any other stays stopped."""
+        """Attaches. A launched program then goes on to its first breakpoint, and any other stays."""
         try:
             async with self._turn:
                 self.attachment = await self._debuggers.attach(self.subject, self.hold)
@@ -300,7 +300,8 @@ class Session:
     async def _lose(self, why: str) -> None:
         if not self._closing:
             self.view = replace(self.view, summary=why)
-            await self.release("debugger_lost")
+            relay = self.attachment.relay
+            await self.release("exited" if relay and relay.has_seen_death else "debugger_lost")
 
     async def _close(self, reason: str, by: Actor | None) -> None:
         ending = None

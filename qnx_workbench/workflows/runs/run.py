@@ -114,7 +114,8 @@ class RunWorkflow:
         except asyncio.CancelledError:
             await run.stop("cancelled")
             raise
-        step = f'Go on with debug(target="{started.target}", run_id="{started.run_id}", action=), and end it with run_stop.'
+        call = f'debug(target="{started.target}", run_id="{started.run_id}", action=)'
+        step = f"Go on with {call}, and end it with run_stop."
         return replace(
             started,
             summary=stopped.summary,

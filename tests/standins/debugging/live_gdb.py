@@ -1,6 +1,6 @@
 """A stand-in for QNX's gdb on a live process: `live_gdb.py sdp|board LOG GDB ARGUMENTS...`.
 
-Stock gdb does the work. This holds every command to what QNX's gdb is known to need, and answers in its words.
+Stock gdb does the work. This holds each command to what QNX's gdb needs, and answers in its words.
 It writes each command and signal to LOG, and each breach of its rules as a line that begins with "BREACH".
 """
 
@@ -15,7 +15,14 @@ place, log_path, *argv = sys.argv[1:]
 if place == "sdp" and "QNX_TARGET" not in os.environ:
     sys.exit("QNX environment is not set!")
 # The workbench forbids its gdb to write files.
-writer = subprocess.Popen(["tee", "-a", log_path], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, bufsize=1, start_new_session=True)
+writer = subprocess.Popen(
+    ["tee", "-a", log_path],
+    stdin=subprocess.PIPE,
+    stdout=subprocess.DEVNULL,
+    text=True,
+    bufsize=1,
+    start_new_session=True,
+)
 log = writer.stdin
 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 gdb = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *argv], start_new_session=True, **pipes)
@@ -30,7 +37,7 @@ NEEDS = {
     "-break-insert": ("-target-attach",),
     "-exec-": ("-target-attach",),
 }
-LACKING = r"mi-async|target-async|non-stop|-exec-interrupt|catch v?fork|-target-select (?!qnx |core )|remote exec-file"
+LACKING = r"-async|non-stop|-exec-interrupt|catch v?fork|-target-select (?!qnx |core )|remote exec-file"
 
 
 def breach_of(command):

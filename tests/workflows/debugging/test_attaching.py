@@ -1,10 +1,12 @@
-"""Attaching to a process that nobody here started: who may, and that it survives whatever ends the debugger."""
+"""Attaching to a process that nobody here started: who may, and that it survives the debugger's end."""
 
 import asyncio
 import os
 import random
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -75,6 +77,10 @@ async def test_an_attached_process_survives(agent, workbench, host, sshd, regist
 async def test_on_local_it_survives_the_end_of_each_part(person, host, counter, way):
     folder = host.locations.state / "gdb"
     await attach(person, "local", counter.pid, "running" if way != "server" else "stopped")
+    # A thread stands on its breakpoint once the relay has had gdbserver write the registers.
+    stop = (await person("debug", target="local")).get("stop")
+    registers = Path(f"/proc/{stop['thread']}/syscall") if stop else None
+    await until(lambda: not stop or registers.read_text().split()[-1] == stop["frames"][0]["address"])
     for pid in [each for each, kind in debuggers_of(counter.pid, folder).items() if kind == way]:
         os.kill(pid, signal.SIGTERM if way == "relay" else signal.SIGKILL)
     await counter.is_free_and_right(folder)
@@ -103,7 +109,7 @@ async def main():
         os.kill(os.getpid(), 9)
 asyncio.run(main())
 """
-    killed = await asyncio.create_subprocess_exec(os.sys.executable, "-c", script)
+    killed = await asyncio.create_subprocess_exec(sys.executable, "-c", script)
     assert await killed.wait() == -9
     await counter.is_free_and_right(host.locations.state / "gdb")
 
@@ -120,11 +126,11 @@ async def test_symbols_are_those_of_the_build_that_runs(agent, workspace, ssh_ta
     assert place_of(stop) == tick and "pthread_mutex_lock" in str(stop["frames"][0]["source"])
 
 
-async def test_a_library_that_was_replaced_gets_no_breakpoint(person, workspace):
+async def test_a_library_that_was_replaced_gets_no_breakpoint(person, workbench, workspace):
     need("gdbserver")
     (workspace / "part.c").write_text("int part(int n) { return n + 1; }")
     (workspace / "user.c").write_text(
-        '#include <unistd.h>\nint part(int); int main(void) { write(1, "\\n", 1); for (;;) usleep(part(999)); }'
+        '#include <unistd.h>\nint part(int); int main() { write(1, "\\n", 1); for (;;) usleep(part(999)); }'
     )
     gcc = [need("gcc"), "-g", "-Wl,--build-id"]
     library = [*gcc, "-shared", "-fPIC", "part.c", "-o", "libpart.so"]
@@ -142,6 +148,12 @@ async def test_a_library_that_was_replaced_gets_no_breakpoint(person, workspace)
             )
             assert "libpart.so has been replaced" in attached["summary"]
             assert attached["breakpoints"][0]["state"] == "pending"
+            user.kill()
+            await until(lambda: user.poll() is not None)
+            await until(lambda: all(each.is_over for each in workbench.timeline.state.debugged.values()))
+            assert (await person("debug", target="local"))["summary"].startswith(
+                "user was killed while it was stopped."
+            )
         finally:
             user.kill()
 

@@ -151,7 +151,8 @@ async def test_threads_that_crash_together_leave_a_core(agent, workspace, linux_
 
 
 async def test_handled_signals_and_children_are_as_ever(agent, workspace, linux_target):
-    before = 'static void mark(int n) {} static void on_fault(int n) { _exit(9); } static void on_usr(int n) { puts("usr"); }'
+    before = """static void mark(int n) {} static void on_fault(int n) { _exit(9); }
+        static void on_usr(int n) { puts("usr"); }"""
     body = """int p[2]; signal(SIGPIPE, SIG_IGN); pipe(p); close(p[0]); write(p[1], p, 1); mark(1);
         signal(SIGUSR1, on_usr); raise(SIGUSR1); signal(SIGINT, on_usr); raise(SIGINT); mark(2);
         if (!fork()) { mark(3); *(volatile int *)0 = 1; } wait(0); system("true"); mark(4);
@@ -168,7 +169,7 @@ async def test_handled_signals_and_children_are_as_ever(agent, workspace, linux_
     "options", [{"timeout_s": 1}, {"stop_on_deadlock": True}], ids=["deadline", "at-once"]
 )
 async def test_a_hang_is_explained_as_ever(agent, workspace, linux_target, options):
-    before = "static pthread_mutex_t m = PTHREAD_MUTEX_INITIALIZER; static void take(int n) { pthread_mutex_lock(&m); }"
+    before = "static pthread_mutex_t m; static void take(int n) { pthread_mutex_lock(&m); }"
     probes = [{"at": "take", "expressions": ["n"]}]
     result = await run_program(
         agent, workspace, "take(1); take(2);", before=before, target=linux_target, probes=probes, **options

@@ -220,7 +220,7 @@ async def test_a_run_is_attached_to_and_its_later_crash_is_explained(agent, work
 
 async def test_the_person_takes_the_controls_and_the_agent_is_told(agent, workbench, workspace, events):
     call, printing, end = (place_in(workspace, "average.c", mark) for mark in ("call", "print", "end"))
-    started, debug = await start(agent, "local", "average.c", call)
+    _, debug = await start(agent, "local", "average.c", call)
     person = caller(workbench, workbench.presence.join("you", "person", screen=True))
     await debug("next", by=person, breakpoints=[call, end])
 

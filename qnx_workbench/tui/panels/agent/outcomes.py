@@ -91,6 +91,8 @@ def outcome_line(ui: ScreenState, call: CallRecord) -> Content:
         return BLANK if is_said else styled(on_one_line(call.error.message), style)
     if call.tool == "ask_human":
         return styled(f"{ui.person}: {on_one_line(str((call.result or {}).get('answer', '')))}", "$special")
+    if (call.result or {}).get("stop") or (call.tool == "debug" and not _run_of(state, call)):
+        return styled(on_one_line(str((call.result or {}).get("summary", ""))).partition(". ")[0], "$muted")
     if not (run := _run_of(state, call)) or run.state == "running":
         return BLANK
     parts = [

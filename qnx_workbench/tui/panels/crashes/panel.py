@@ -7,9 +7,12 @@ from textual.content import Content
 
 from qnx_workbench.model.attempts import Attempt, Mark, crashes_gone
 from qnx_workbench.model.events import CrashDetected
+from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.dialogs.picker import Option, Picker
+from qnx_workbench.tui.flows.debugging import open_gdb, run_again_to
+from qnx_workbench.tui.keys import STOP_HERE
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, Lines, badge, concat, joined, paragraph, styled
@@ -38,7 +41,13 @@ def gone_mark(state: SessionState, crash: CrashDetected) -> Mark | None:
 
 
 class CrashView(StackView):
-    BINDINGS: ClassVar = [STACKS.key("choose_crash", "l", "List", "Choose among the crashes")]
+    BINDINGS: ClassVar = [
+        STACKS.key("choose_crash", "l", "List", "Choose among the crashes"),
+        STOP_HERE,
+        STACKS.key(
+            "core_gdb", "V", "gdb", "Leave the screen for a real gdb on this core", "control", gives_way=True
+        ),
+    ]
     saved_as = "crash.md"
 
     def __init__(self, ui: ScreenState) -> None:
@@ -116,7 +125,25 @@ class CrashView(StackView):
         return f"Crash {self._crash.id}, {super().attachment()}" if self._crash else None
 
     def conditions(self) -> Mapping[str, object]:
-        return {**super().conditions(), "choose_crash": len(self.ui.state.crashes) > 1}
+        return {
+            **super().conditions(),
+            "choose_crash": len(self.ui.state.crashes) > 1,
+            "stop_here": self._run() is not None and self.own_frame() is not None,
+            "core_gdb": self.stacks.report is not None,
+        }
+
+    def _run(self) -> RunSummary | None:
+        """Returns the run that crashed, unless it is a service, which cannot be run by itself."""
+        run = self.ui.state.runs.get(self._crash.run_id if self._crash else "")
+        return run if run and not run.service_of else None
+
+    def action_stop_here(self) -> None:
+        if (run := self._run()) and (frame := self.own_frame()) and frame.line:
+            self.ui.start(run_again_to(self.ui, run, frame.fullname or frame.file or "", frame.line))
+
+    def action_core_gdb(self) -> None:
+        if report := self.stacks.report:
+            self.ui.start(open_gdb(self.ui, {"core_path": report.core_path_local}))
 
     def action_choose_crash(self) -> None:
         self.ui.start(self._choose())

@@ -2,7 +2,8 @@
 
 import asyncio
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,7 +14,8 @@ from qnx_workbench.model.runs import OutputChunk, RunSummary, with_services
 from qnx_workbench.model.streams import OUTPUT as OUTPUT_STREAM
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.dialogs.picker import Option, Picker
-from qnx_workbench.tui.keys import EDIT, OUTPUT
+from qnx_workbench.tui.flows.debugging import run_again_to
+from qnx_workbench.tui.keys import EDIT, OUTPUT, STOP_HERE
 from qnx_workbench.tui.outside import edit
 from qnx_workbench.tui.panels.output.keyboard import TYPE, Keyboard
 from qnx_workbench.tui.panels.output.places import PLACE, find_place
@@ -43,6 +45,7 @@ class RunView(TextTail[OutputChunk]):
         OUTPUT.key("explain", "enter", "Why", "Show the run's diagnosis or crash"),
         TYPE,
         EDIT,
+        STOP_HERE,
         OUTPUT.key(
             "interleave",
             "m",
@@ -199,6 +202,11 @@ class RunView(TextTail[OutputChunk]):
             "explain": run is not None and bool(run.diagnosis or self._crash_of(run)),
             "type": self._takes_keys(),
             "edit": self.has_contents(),
+            "stop_here": run is not None
+            and not run.service_of
+            and run.state != "running"
+            and run.exit_code != 0
+            and self.has_contents(),
             "interleave": bool(self._family()),
         }
 
@@ -225,10 +233,18 @@ class RunView(TextTail[OutputChunk]):
         self.ui.run_id = neighbour(list(self.ui.state.runs), self.ui.run_id, 1)
 
     def action_edit(self) -> None:
-        above = (self.lines.get(self.at - back) for back in range(_LINES_SEARCHED_FOR_A_PLACE))
-        self.ui.start(self._edit([self.text_of(item) for item in above if item]))
+        self._at_the_place(partial(edit, self.ui))
 
-    async def _edit(self, texts: list[str]) -> None:
+    def action_stop_here(self) -> None:
+        if run := self.ui.run:
+            self._at_the_place(lambda path, line: run_again_to(self.ui, run, str(path), line))
+
+    def _at_the_place(self, act: Callable[[Path, int], Awaitable[None]]) -> None:
+        """Acts on the source line that the cursor's line names, or else the nearest one above it."""
+        above = (self.lines.get(self.at - back) for back in range(_LINES_SEARCHED_FOR_A_PLACE))
+        self.ui.start(self._find_place([self.text_of(item) for item in above if item], act))
+
+    async def _find_place(self, texts: list[str], act: Callable[[Path, int], Awaitable[None]]) -> None:
         workspace = Path(self.ui.workspace)
         if not (found := await asyncio.to_thread(find_place, texts, workspace)):
             self.ui.say("Neither this line nor one above it names a line of this workspace's files.")
@@ -237,7 +253,7 @@ class RunView(TextTail[OutputChunk]):
         options = [Option(file, str(file.relative_to(workspace))) for file in files]
         chosen = files[0] if len(files) == 1 else None
         if chosen := chosen or await self.ui.ask_when_free(Picker[Path]("Which file?", options)):
-            await edit(self.ui, chosen, line)
+            await act(chosen, line)
 
     def before_any_line(self, width: int) -> Lines:
         if run := self.ui.run:

@@ -11,6 +11,7 @@ from qnx_workbench.model.diagnosis import Finding
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.threads import LiveView, SystemSample, Thread
+from qnx_workbench.tui.flows.debugging import attach
 from qnx_workbench.tui.flows.targets import send_signal
 from qnx_workbench.tui.keys import HOLD
 from qnx_workbench.tui.panels.threads.detail import DETAILS, SIGNAL, THREADS, ThreadDetail, ThreadStacks
@@ -52,6 +53,9 @@ class ThreadsView(KeyedView[ThreadRow]):
         THREADS.key("sort", "s", "Sort", "Sort by the next column"),
         THREADS.key("reverse", "S", "", "Reverse the order"),
         THREADS.key("tree", "t", "", "Show a tree of processes, or a flat list"),
+        THREADS.key(
+            "attach", "A", "Attach", "Attach the debugger to this process", "control", gives_way=True
+        ),
         SIGNAL,
         HOLD,
     ]
@@ -254,7 +258,7 @@ class ThreadsView(KeyedView[ThreadRow]):
         has_sample = self._sample is not _NOTHING
         return {
             **dict.fromkeys(
-                ("inspect", "details", "blocker", "signal", "sort", "reverse", "tree", "hold"),
+                ("inspect", "details", "blocker", "attach", "signal", "sort", "reverse", "tree", "hold"),
                 bool(self.rows),
             ),
             "wait_graph": has_sample,
@@ -273,6 +277,10 @@ class ThreadsView(KeyedView[ThreadRow]):
 
     def action_details(self) -> None:
         self._open(ThreadDetail)
+
+    def action_attach(self) -> None:
+        if row := self.current:
+            self.ui.start(attach(self.ui, row[0].pid, row[0].name))
 
     def action_signal(self) -> None:
         if row := self.current:

@@ -1,0 +1,1 @@
+"""The Debugger panel: a live session beside its source, or the table of a probed run."""
