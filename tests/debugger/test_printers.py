@@ -27,7 +27,7 @@ int fail(const std::string &text) {
     std::optional<int> some = 5, none;
     auto owned = std::make_unique<Valve>(Valve{3, "spare"});
     auto shared = std::make_shared<int>(7), copy = shared;
-    std::vector<std::vector<std::vector<int>>> huge(150, std::vector<std::vector<int>>(150, std::vector<int>(150)));
+    std::vector huge(150, std::vector(150, std::vector<int>(150)));
     return *(volatile int *)0;
 }
 int main() { return fail("pump"); }
@@ -70,8 +70,9 @@ async def test_in_a_stop_and_in_its_crash_report(agent, program):
     assert (types["valves"], types["limits"]) == ("std::vector<Valve>", "std::map<std::string, int>")
     run = {"target": "local", "run_id": started["run_id"]}
     parts = ["valves.size()", "valves[1].name", "owned->name", "*shared", "text.size()"]
+    parts += ["wordy.size()", "wordy.empty()", "limits.size()", "hashed.size()", "valves.back().id"]
     values = (await agent("debug", **run, action="continue", expressions=parts))["values"]
-    assert list(values.values()) == ["2", '"outlet"', '"spare"', "7", "4"]
+    assert list(values.values()) == ["2", '"outlet"', '"spare"', "7", "4", "50", "false", "2", "1", "2"]
 
     check(locals_of((await agent("debug", **run, action="continue"))["crash"]))
     limits, owned = (await agent("get_crash", **run, expressions=["limits", "owned"], members=True))["values"]

@@ -188,7 +188,7 @@ static bool attend_to(struct loan *loan)
     }
     /* The person's own gdb sends no order. SIGCONT must not come while it is still attaching. */
     loan->seen_at = loan->seen_at ? loan->seen_at : now_ms();
-    if (!loan->was_taken && now_ms() >= loan->seen_at + 20 * PERIOD_MS)
+    if (!loan->was_taken && now_ms() >= loan->seen_at + 10 * PERIOD_MS)
         proceed(loan);
     return true;
 }

@@ -1,4 +1,4 @@
-"""Printers for libc++'s commonest types, which is QNX's library, for toolchains that bring none.
+"""Printers for the commonest types of libc++, which is QNX's library, for toolchains that bring none.
 
 Debian's clang has none, and nor has a host that reads a QNX core with its own gdb.
 """

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 WITHOUT_PRINTERS = "python gdb.pretty_printers.clear(); gdb.current_progspace().pretty_printers.clear()"
-SCRIPTS = tuple(Path(__file__).with_name(name) for name in ("libcxx.py", "toolchain.py"))
+SCRIPTS = tuple(Path(__file__).with_name(name) for name in ("libcxx.py", "accessors.py", "toolchain.py"))
 
 
 @cache

@@ -8,6 +8,7 @@ import contextlib
 import glob
 import importlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -60,6 +61,11 @@ def bounded(lookup: Lookup) -> Lookup:
     return find
 
 
+def without_libcxx(match: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    """Keeps libc++'s types from a matcher of libstdc++'s, which would fail on their members."""
+    return lambda kind, name: None if re.match(r"std::__[12]::", kind.tag or "") else match(kind, name)
+
+
 def import_from_toolchain(module: str) -> Any:
     """Imports a module from the first of the toolchain's folders that has it, or returns None."""
     shares = (os.path.dirname(os.path.dirname(gdb.PYTHONDIR)), "/usr/local/share", "/usr/share")
@@ -85,4 +91,7 @@ if printers := import_from_toolchain("libstdcxx.v6.printers"):
     gdb.pretty_printers.append(printers.libstdcxx_printer)
 gdb.pretty_printers[:] = map(bounded, gdb.pretty_printers)
 if methods := import_from_toolchain("libstdcxx.v6.xmethods"):
+    earlier = list(gdb.xmethods)
     methods.register_libstdcxx_xmethods(None)
+    for matcher in (matcher for matcher in gdb.xmethods if matcher not in earlier):
+        matcher.match = without_libcxx(matcher.match)

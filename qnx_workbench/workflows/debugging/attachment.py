@@ -93,7 +93,7 @@ class Attachment:
         if not subject.is_launched:
             await self.symbols.complete(verifies=True)
             await process.ask("-gdb-set trust-readonly-sections on")
-        elif self.route.server:
+        elif not writes:
             # A breakpoint that stays in is a danger only to a process that must outlive gdbserver.
             await process.ask("-gdb-set breakpoint always-inserted on")
 

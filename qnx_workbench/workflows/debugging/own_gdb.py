@@ -66,8 +66,11 @@ class OwnGdbs:
             if subject.run:
                 resources.push_async_callback(subject.run.loans.ask, "recall", subject.pid)
             debugging = subject.target.system.debugging
-            commands = [f"handle {debugging.pause_signal} nopass", "handle SIGCONT nostop noprint"]
-            commands += [
+            # In a file, `handle` prints no table. Without a relay, SIGSTOP is only the runner's hold on it.
+            pauses = f"{debugging.pause_signal} nopass" if route.server else "SIGSTOP nostop noprint nopass"
+            (folder / "signals.gdb").write_text(f"handle {pauses}\nhandle SIGCONT nostop noprint\n")
+            commands = [
+                "source signals.gdb",
                 *(f"set {each}" for each in debugging.settings),
                 "set sysroot /" * (not route.server),
             ]

@@ -12,9 +12,12 @@ from qnx_workbench.workflows.debugging.attachment import Attachment
 
 async def read_stop(attachment: Attachment, halt: Halt, reason: StopReason, points: Sequence[Point]) -> Stop:
     process, stops = attachment.process, attachment.stops
-    # A failed command names no thread, and the first may have ended.
-    number = halt.thread if halt.thread in process.threads else min(process.threads, default=1)
-    tid = await process.tid(number)
+    if reason != "attached" and halt.thread in process.threads:
+        tid = await process.tid(halt.thread)
+    else:
+        # After an attach gdb names any thread, and after a failed command none. The main one may have ended.
+        await process.learn_threads()
+        tid = process.pid if process.pid in process.numbers else min(process.numbers, default=1)
     frames, warnings = await stops.in_detail(tid, await stops.frames(tid))
     warnings += attachment.symbols.take_warnings()
     if halt.problem and halt.kind != "paused":

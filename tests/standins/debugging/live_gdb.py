@@ -37,7 +37,7 @@ NEEDS = {
     "-break-insert": ("-target-attach",),
     "-exec-": ("-target-attach",),
 }
-LACKING = r"-async|non-stop|-exec-interrupt|catch v?fork|-target-select (?!qnx |core )|remote exec-file"
+LACKING = r"-async|non-stop|-exec-interrupt|catch v?fork|-target-select (?!qnx )|remote exec-file"
 
 
 def breach_of(command):
@@ -50,9 +50,17 @@ def breach_of(command):
 
 
 def pass_commands():
+    unlogged = []
     for line in sys.stdin:
         token, command = re.fullmatch(r"(\d*)(.*)\n", line).groups()
-        print(command[:200], file=log)
+        if command.startswith("-target-select core"):
+            # Stock gdb cannot read a QNX core as it is, so the workbench must turn to its own translation.
+            os._exit(1)
+        unlogged.append(command[:200])
+        # A spare gdb, which is set up and never used, would mix its lines with those of the one at work.
+        if command.startswith("-file-") or "-file-exec-and-symbols" in done:
+            print(*unlogged, sep="\n", file=log)
+            unlogged.clear()
         if breach := breach_of(command):
             print(f"BREACH {command[:200]}: {breach}", file=log)
             command = "-no-such-command"

@@ -74,7 +74,8 @@ async def test_the_stand_in_notices_a_wrong_order(sdp, qnx_debugger):
 
 async def test_arguments_input_and_streams_stay_the_runs_own(agent, workspace, qnx_debug_target):
     """pdebug, if it started the program, would lose an empty argument and mix the streams."""
-    body = 'printf("[%s][%s]%s", argv[1], argv[2], getenv("QNX_WORKBENCH_GATE") ? "!" : ""); fputc(getchar(), stderr);'
+    body = 'printf("[%s][%s]%s", argv[1], argv[2], getenv("QNX_WORKBENCH_GATE") ? "!" : "");'
+    body += "fputc(getchar(), stderr);"
     given = {"args": ["", ">x"], "stdin": "i", "probes": [{"at": "main", "expressions": ["argc"]}]}
     result = await run_program(agent, workspace, body, target=qnx_debug_target, **given)
     assert (result["stdout"], result["stderr"], result["probes"]["hits"][0]["values"]) == (

@@ -39,7 +39,7 @@ async def test_an_agent_stops_the_person_steps_twice_and_the_agent_sees_where(li
 
     replay = terminal("replay", columns=80, rows=24)
     await replay.shows("REPLAY")
-    replay.type("<.")
+    replay.type("<")
     await replay.shows("STOPPED", f"●▶ {call.split(':')[1]}")
     replay.type("..")
     await replay.shows(f"▶ {end.split(':')[1]}")
