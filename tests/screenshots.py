@@ -24,6 +24,7 @@ from qnx_workbench.session.clients.local import LocalClient
 from qnx_workbench.session.clients.saved_files import CaptureClient
 from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.saved_files.opening import open_capture
+from tests.support.fixtures.debugging import place_in
 from tests.support.needs import PROJECT, recorded
 from tests.support.screens import NARROW, WIDE, running_screen
 
@@ -155,6 +156,22 @@ async def crash_and_deadlock(studio):
         await screen.shows("stopped", area="output")
 
 
+async def debugging(studio):
+    place = place_in(studio.workbench.host.workspace.root, "average.c", "add")
+    async with studio.screen((120, 32)) as screen:
+        studio.connect_agent()
+        stop = {"at": place, "when": "i == 6"}
+        await (
+            await studio.approved(screen, "run_start", target="local", source="average.c", breakpoints=[stop])
+        )
+        await screen.press("7", "w", *"sum + samples[i]", "enter")
+        await screen.shows("= 280")
+        await screen.press("n")
+        await studio.shoot(screen, "debugger", "* sum = 24")
+        await screen.press("e")
+        await screen.shows("EXITED")
+
+
 async def recorded_on_qnx(studio):
     host = studio.workbench.host
     saved = await open_capture(host, None, recorded("pidin/qnx8-qemu-send-reply-cycle.txt"), None)
@@ -210,7 +227,7 @@ async def take_pictures(home, scenes):
 def main():
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else PROJECT / "screenshots").resolve()
     folder.mkdir(exist_ok=True)
-    for scenes in ((crash_and_deadlock, faults_and_builds, recorded_on_qnx), (pairing,)):
+    for scenes in ((crash_and_deadlock, faults_and_builds, recorded_on_qnx), (pairing,), (debugging,)):
         with tempfile.TemporaryDirectory(prefix="wb") as home:
             for name, svg in asyncio.run(take_pictures(Path(home), scenes)).items():
                 to_png(svg, folder / f"{name}.png")

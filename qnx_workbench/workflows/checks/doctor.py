@@ -145,6 +145,9 @@ async def _check_linux_tools(host: Host) -> list[Check]:
         lack = f"Not on PATH. Crash reports for {arch} need it, unless the SDP has a gdb."
         fix = f"Install it: `sudo apt install {gdb}` on Debian and Ubuntu."
         checks.append(_check(f"tool:{gdb}", " ".join(programs), lack, fix, LINUX, optional=foreign))
+    lack = "Not on PATH. Attaching to a process on `local` needs it, as does a Linux target that has none."
+    fix = "Install it: `sudo apt install gdbserver` on Debian and Ubuntu."
+    checks.append(_check("tool:gdbserver", host.which("gdbserver") or "", lack, fix, LINUX, optional=True))
     return [*checks, await _check_faults()]
 
 

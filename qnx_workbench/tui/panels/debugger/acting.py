@@ -169,7 +169,7 @@ class SessionView(SessionLook):
     def action_debug_evaluate(self) -> None:
         async def evaluate() -> None:
             if not (node := self.frame_node) or not (node.data and node.data.frame):
-                return None
+                return
             about = f"In {frame_line(node.data.frame).plain}. It can only read: no function is called."
             typed = await self.ui.ask(Prompt("Evaluate", about))
             if (
@@ -178,7 +178,8 @@ class SessionView(SessionLook):
                 and (value := (await self.read(node, expression=typed)).value)
             ):
                 if value.error:
-                    return self.ui.say(f"{typed}: {value.error}", "warning")
+                    self.ui.say(f"{typed}: {value.error}", "warning")
+                    return
                 node.allow_expand = True
                 self.nodes.add_values(node, [value])
                 self.nodes.go_to(node.children[-1])
