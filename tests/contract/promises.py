@@ -75,6 +75,10 @@ RUNNING = PROGRAM | {
     "faults": optional({"path": "/dev/a", "scenario": "on read do eof"}, {"path": "/dev/a", "replay": "t"}),
     "stop_on_deadlock": FLAG,
 }
+PROBES = optional(
+    [{"at": "a.c:3", "when": "n > 1", "expressions": ["n"], "max_hits": 5, "service": "a"}], [{"watch": "n"}]
+)
+BREAKPOINTS = optional(["a.c:3", {"at": "main", "when": "n > 1"}, {"watch": "n"}], [])
 SELECTION = {"target": NAME, "name": PATH, "pid": optional(7)}
 
 ARGUMENTS = {
@@ -123,8 +127,10 @@ ARGUMENTS = {
         "arch": optional(*ARCHES),
         "os": optional("qnx", "linux"),
     },
-    "deploy_and_run": RUNNING | {"timeout_s": deadline(30, 3600), "max_output_kb": count(64, 1, 4096)},
-    "run_start": RUNNING | {"timeout_s": deadline(600, 86400), "max_output_kb": count(1024, 1, 65536)},
+    "deploy_and_run": RUNNING
+    | {"timeout_s": deadline(30, 3600), "max_output_kb": count(64, 1, 4096), "probes": PROBES},
+    "run_start": RUNNING
+    | {"timeout_s": deadline(600, 86400), "max_output_kb": count(1024, 1, 65536), "breakpoints": BREAKPOINTS},
     "run_poll": RUN
     | {
         "stdout_offset": OFFSET,
@@ -165,13 +171,16 @@ ARGUMENTS = {
         "target": NAME,
         "run_id": optional("r-0123456789ab"),
         "pid": optional(7),
-        "action": optional("attach", "continue", "next", "step", "finish", "pause", "inspect", "detach"),
-        "breakpoints": optional(["a.c:3", {"at": "main", "when": "n > 1"}], []),
+        "action": optional(
+            "attach", "continue", "next", "step", "finish", "pause", "inspect", "detach", default="inspect"
+        ),
+        "breakpoints": BREAKPOINTS,
         "watch": WORDS,
         "expressions": WORDS,
         "thread": optional(7),
         "frame": optional(0, 3),
         "count": count(1, 1, 1000),
+        "to": optional("a.c:3"),
         "wait_s": optional(0, 60),
     },
     "process_stop": {
@@ -210,6 +219,7 @@ ARGUMENTS = {
 READ_ONLY = "environment_check target_list target_status run_poll get_crash file_list processes logs"
 DESTRUCTIVE = """
     target_unregister target_stop target_destroy build deploy_and_run run_start run_stop file_put process_stop
+    debug
 """
 ADDITIVE = "target_create target_register target_start file_get"
 IDEMPOTENT = f"{READ_ONLY} target_unregister target_start target_stop target_destroy run_stop process_stop"

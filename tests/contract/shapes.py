@@ -36,7 +36,7 @@ SHAPES = {
         diagnostics:[Diagnostic] artifacts:[Artifact] steps:[Step] warning?:str""",
     "deploy_and_run": f"""{_DEPLOYED} {_ENDING} summary:str outcome:str build_id:str! started_at:number
         stdout:str stderr:str next_step?:str note?:str crash?:get_crash diagnosis?:Diagnosis logs?:[LogEntry]
-        faults?:Faults services?:[Service]""",
+        faults?:Faults services?:[Service] probes?:Probes""",
     "run_start": f"{_DEPLOYED} state:str pid:int runner_pid:int deadline_s:number next_step:str",
     "run_poll": """run_id:str target:str state:str alive:bool pid:int! more_output:bool outcome?:str
         stdout:str stdout_offset:int stdout_next:int stdout_size:int result?:Ending
@@ -59,6 +59,9 @@ SHAPES = {
     "logs": """target:str target_time:int! total_entries:int matched:int returned:int truncated:bool
         source_truncated:bool entries:[LogEntry] cursor:int""",
     "diagnose": _DIAGNOSIS,
+    "debug": """summary:str target:str run_id:str! pid:int state:str meanwhile?:[str] stop?:Stop
+        values?:object breakpoints?:[Breakpoint] outcome?:str exit_code?:int crash?:get_crash
+        stdout?:str stderr?:str""",
     "faults": "summary:str",
     "fault_sweep": "summary:str",
     "ask_human": "answer:str",
@@ -84,6 +87,10 @@ SHAPES = {
     "Ending": _ENDING,
     "Service": "name:str run_id:str outcome:str! stdout:str stderr:str crash?:get_crash",
     "Faults": "trace:str injected:[Injection]",
+    "Probes": "hits:[ProbeHit] ended:str held_ms:int notes:[str]",
+    "ProbeHit": "at:str thread:int values:object watch?:str old?:str new?:str via?:str service?:str",
+    "Stop": "reason:str thread:int frames:[Frame] signal_name?:str old?:str new?:str returned?:str",
+    "Breakpoint": "at?:str when?:str watch?:str state:str line?:int hits:int note?:str",
     "Injection": "line:int op:str action:str",
     "Frame": f"{_BRIEF_FRAME} fullname:str! user_code:bool source?:[SourceLine] locals?:[Variable]",
     "BriefFrame": _BRIEF_FRAME,

@@ -25,4 +25,6 @@ def test_every_package_that_the_product_imports_is_declared():
     declared, providers = set(map(normalised, project["dependencies"])), packages_distributions()
     imported = set(imported_packages(PROJECT / "qnx_workbench")) - sys.stdlib_module_names - {"qnx_workbench"}
     assert "elftools" in imported
+    # The printers run inside gdb, which has this module built in.
+    imported.remove("gdb")
     assert {name for name in imported if declared.isdisjoint(map(normalised, providers[name]))} == set()

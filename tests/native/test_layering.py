@@ -58,7 +58,7 @@ def test_no_files_include_each_other():
     assert find_circle(includes) is None
 
 
-@pytest.mark.parametrize("program", ["runner", "shim"])
+@pytest.mark.parametrize("program", ["runner", "shim", "relay"])
 @pytest.mark.parametrize(
     ("system", "flags"), [("linux", []), ("qnx", flags_for("8.0"))], ids=["linux", "qnx-stand-in-headers"]
 )

@@ -20,6 +20,8 @@ from tests.support.qnx_abi import (
 # A folder with a main.c is one program, with its subfolders.
 PROGRAMS = [path.parent for path in qnx_sources() if path.name == "main.c"]
 LIBSLOG2 = {"slog2_register", "slog2c", "slog2f"}
+# The relay alone is linked with -lsocket.
+LIBSOCKET = {"socket", "socketpair", "connect", "htons", "htonl"}
 
 
 def folder_of(source):
@@ -86,7 +88,10 @@ def test_the_c_compiles_without_a_warning_against_the_stand_in_headers(objects, 
 
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_built_on_the_stand_in_headers_the_c_calls_only_what_libc_exports(objects, folder):
-    assert missing_from_libc(objects("8.0", folder)) <= LIBSLOG2
+    if folder == "relay":
+        assert missing_from_libc(objects("8.0", folder), objects("8.0", "runner")) <= LIBSLOG2 | LIBSOCKET
+    else:
+        assert missing_from_libc(objects("8.0", folder)) <= LIBSLOG2
 
 
 @pytest.mark.parametrize("folder", FOLDERS)

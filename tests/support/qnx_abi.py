@@ -222,10 +222,10 @@ def linux_habits(sources, folder):
     return complaints
 
 
-def missing_from_libc(folder):
-    """The symbols that the objects in `folder` need, and that neither they nor 8.0's libc have."""
+def missing_from_libc(folder, *others):
+    """The symbols that the objects in these folders need, and that neither they nor 8.0's libc have."""
     needed, defined = set(), set()
-    for path in folder.glob("*.o"):
+    for path in (path for each in (folder, *others) for path in each.glob("*.o")):
         with path.open("rb") as file:
             for symbol in ELFFile(file).get_section_by_name(".symtab").iter_symbols():
                 if symbol["st_info"]["bind"] != "STB_LOCAL":

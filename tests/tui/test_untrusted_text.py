@@ -13,6 +13,8 @@ from qnx_workbench.model.attempts import Attempt
 from qnx_workbench.model.builds import BuildResult, Diagnostic
 from qnx_workbench.model.calls import Actor, Attention, Note, Question, Step
 from qnx_workbench.model.changes import Diff, FileDiff, Save
+from qnx_workbench.model.crashes import SourceLine
+from qnx_workbench.model.debugging import Breakpoint, DebugSession, Stop
 from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import Exchange, RuleHits, ShimStatus
@@ -73,7 +75,22 @@ def fill_every_view(host, text):
         meanwhile=diff,
         **dict.fromkeys(("program", "purpose", "since", "ending", "line"), text),
     )
+    frames = scenes.crash(text=text).report.frames
+    session = DebugSession(
+        id="d-1",
+        at=0,
+        pid=1,
+        run_id=None,
+        state="stopped",
+        stops=1,
+        stop=Stop(reason="watchpoint", thread=1, frames=frames, watch=text, old=text, new=text, note=text),
+        listing=(SourceLine(line=frames[0].line, text=text, current=True),),
+        values={text: text},
+        breakpoints=(Breakpoint(at=text, when=text, state="pending", note=text, by=text),),
+        **dict.fromkeys(("target", "program", "summary", "by"), text),
+    )
     for event in (
+        events.DebugChanged(session),
         events.TargetChanged(
             replace(scenes.RIG, kind="qemu", board=text, release=text, host=text, note=text)
         ),
@@ -130,7 +147,8 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
         await check("output")
     await check("crashes", "5")
     await check("dialog", "M")
-    await check("agent", "escape", "6")
+    await check("debugger", "escape", "7")
+    await check("agent", "6")
     await check("dialog", "Z")
     await check("dialog", "escape", "I")
     await check("agent", "escape", "h", showing="OUTCOME")

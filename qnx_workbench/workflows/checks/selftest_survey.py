@@ -144,7 +144,7 @@ async def probe_headers(site: Site, folder: Path) -> str:
 
 
 async def probe_libc(site: Site, folder: Path) -> str:
-    """Lists which names that our native programs import link with no -l. `site` must be the host."""
+    """Lists which names that our native programs import link, with libsocket. `site` must be the host."""
     imported, lines = set[str](), []
     for program in get_args(NativeProgram):
         files, used, defined = _qnx_files(program), set[str](), set[str]()
@@ -162,7 +162,9 @@ async def probe_libc(site: Site, folder: Path) -> str:
     names = sorted(imported)
     uses = (f"void {name}(void); void (*use_{name})(void) = {name};\n" for name in names)
     await site.write(folder / "imports.c", "".join(uses) + "int main(void) { return 0; }\n")
-    status, said = await _compile(site, folder, "-w", "-fno-builtin", "imports.c", "-o", "imports")
+    status, said = await _compile(
+        site, folder, "-w", "-fno-builtin", "imports.c", "-lsocket", "-o", "imports"
+    )
     missing = imported.intersection(_UNDEFINED.findall(said))
     if not names or (status != 0 and not missing):
         raise _no_answer("the names could not be linked", said if names else lines[0])

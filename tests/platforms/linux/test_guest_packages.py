@@ -28,6 +28,7 @@ PACKAGES = {
     ),
     "busybox-static": ("", {"usr/bin/busybox": b""}),
     "dropbear-bin": ("libtomcrypt1t64 (>= 1) | libother, libc6", {"usr/sbin/dropbear": b""}),
+    "gdbserver": ("libc6", {"usr/bin/gdbserver": b""}),
     "libtomcrypt1t64": ("", {"usr/lib/x86_64-linux-gnu/libtomcrypt.so.1": b""}),
     "openssh-sftp-server": ("openssh-client", {"usr/lib/openssh/sftp-server": b""}),
     "openssh-client": ("", {"usr/lib/x86_64-linux-gnu/libunwanted.so": b""}),

@@ -35,7 +35,8 @@ def largest(schema, definitions, depth=0, within=()):
             for name, each in fields.items()
         }
     if kind == "object":
-        return {f"key {number}": 1 for number in range(100)}
+        is_text = schema.get("additionalProperties") == {"type": "string"}
+        return {f"key {number}": "1" if is_text else 1 for number in range(100)}
     return {"string": LONG[: 300 if depth else None], "boolean": True}.get(kind, 1_000_000)
 
 

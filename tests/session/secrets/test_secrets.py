@@ -71,6 +71,21 @@ async def test_a_crash_shows_no_secret_that_gdb_escapes_repeats_cuts_or_lists(ag
     assert not [piece for secret in env.values() for piece in pieces_in(text, secret)]
 
 
+async def test_probes_and_stops_show_no_secret(agent, person, workbench, workspace, capabilities):
+    body = f"""{PRINT_TOKEN} char array[32] = ""; strcpy(array, token); show(array); return 0;"""
+    given = {"before": "static void show(char *text) {}", "env": {"API_TOKEN": TOKEN}}
+    probes = [{"at": "show", "expressions": ["text", "*text@26"]}]
+    probed = await run_program(agent, workspace, body, probes=probes, **given)
+    started = await run_program(agent, workspace, body, tool="run_start", breakpoints=["show"], **given)
+    looked = await agent("debug", target="local", watch=["text"], frame=1, expressions=["array"])
+    (session,) = (each.view.id for each in capabilities.sessions.open)
+    opened = await person("debug_read", session=session, frame=1, expression="array")
+    assert all(TOKEN in str(each) for each in (probed["probes"], started["stop"], looked["values"], opened))
+    await agent("debug", target="local", action="continue")
+    text = await recorded(workbench)
+    assert "DebugChanged" in text and not pieces_in(text) and "113 'q'" not in text
+
+
 @pytest.mark.parametrize("column", [190, 990, 1010, 1976])
 async def test_output_shows_no_secret_that_straddles_a_cut(agent, workbench, workspace, column):
     """Those of a summary's quote, of the timeline's copy, and of the runner."""

@@ -55,7 +55,8 @@ __attribute__((constructor)) static void begin(void)
     if (!getenv("STANDIN_DUMPER") || !dl_iterate_phdr(is_qnx_loader, NULL) || is_traced() ||
         strstr(program_invocation_short_name, "qnx-workbench-"))
         return;
-    if (getenv("QNX_WORKBENCH_GATE") || getenv("STANDIN_DEBUGGED")) {
+    if (getenv("QNX_WORKBENCH_GATE") || getenv("STANDIN_DEBUGGED") ||
+        strcmp(program_invocation_short_name, "selftest-debugged") == 0) {
         prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
         signal(SIGSEGV, hand_over_at_fault);
     } else {

@@ -15,7 +15,7 @@ from tests.support.mcp_clients import run_cli
 from tests.support.needs import need
 
 pytestmark = pytest.mark.timeout(600)
-BUILD_CHECKS = ["build", "diagnostics", "runner", "shim", "hashes"]
+BUILD_CHECKS = ["build", "diagnostics", "runner", "shim", "relay", "hashes"]
 
 
 def having(status, result):
@@ -50,9 +50,17 @@ async def test_local_passes_saves_a_report_and_leaves_nothing(environment, works
     report = json.loads((tmp_path / "report.json").read_text())
     # Only a host without FUSE may skip these. The guests show them passing.
     assert set(having("skipped", report)) <= {"faults", "messages"}
-    assert {"threads", "files", "run", "deadline", "typing", "crash", "deadlock"} <= set(
-        having("passed", report)
-    )
+    assert {
+        "threads",
+        "files",
+        "run",
+        "deadline",
+        "typing",
+        "crash",
+        "deadlock",
+        "probes",
+        "debugger",
+    } <= set(having("passed", report))
     assert [line.split()[1] for line in shown.split("\n\n")[0].split("\n")] == [
         each["check"] for each in report["checks"]
     ]
@@ -68,12 +76,15 @@ async def test_local_passes_saves_a_report_and_leaves_nothing(environment, works
     assert status == 1 and "file_exists" in complaint
 
 
-async def test_the_qnx_path_is_exercised_and_its_unsure_commands_recorded(qnx_target, qnx_answers, person):
-    result = await person("selftest", target=qnx_target, raw=True)
+async def test_the_qnx_path_is_exercised_and_its_unsure_commands_recorded(
+    qnx_debug_target, qnx_answers, person
+):
+    result = await person("selftest", target=qnx_debug_target, raw=True)
     assert result["os"] == "qnx"
     # This target lets nobody attach a path, as QNX treats a login that is not root.
-    assert result["summary"] == "17 passed, 0 failed, 1 skipped.", str(unproved(result))
+    assert result["summary"] == "21 passed, 0 failed, 1 skipped.", str(unproved(result))
     assert "needs root" in unproved(result)["faults"]
+    assert any(each["detail"].startswith("through pdebug") for each in result["checks"])
     assert "-Vgcc_ntox86_64" in result["compiler_commands"][0]
     recorded = {each["command"]: each for each in result["raw"] if each["where"] == "target"}
     assert tuple(recorded)[1:] == TARGET_COMMANDS
@@ -136,7 +147,7 @@ async def test_qnxuser_skips_what_it_cannot_see_until_sudo_is_on(
 async def test_build_only_needs_no_target_and_calls_the_rest_skipped(sdp, person):
     result = await person("selftest", build_only=True)
     assert result["ok"] and having("passed", result) == BUILD_CHECKS, str(unproved(result))
-    assert result["summary"] == "5 passed, 0 failed, 13 skipped."
+    assert result["summary"] == "6 passed, 0 failed, 16 skipped."
     assert (await person("selftest"))["error"]["code"] == "invalid_argument"
 
 

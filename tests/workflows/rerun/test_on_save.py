@@ -46,12 +46,12 @@ class Watch:
 @pytest.fixture
 async def watch(capabilities):
     need("make")
-    started = []
+    started, listeners = [], list(capabilities.host.listeners)
     yield lambda source: started.append(Watch(capabilities, source)) or started[-1]
     for each in started:
         each.task.cancel()
         await asyncio.wait([each.task])
-    assert capabilities.host.listeners == []
+    assert capabilities.host.listeners == listeners
 
 
 async def test_saves_rerun_through_errors_and_renames_and_other_files_do_not(watch, workspace):
