@@ -79,8 +79,9 @@ async def test_probes_and_stops_show_no_secret(agent, person, workbench, workspa
     started = await run_program(agent, workspace, body, tool="run_start", breakpoints=["show"], **given)
     looked = await agent("debug", target="local", watch=["text"], frame=1, expressions=["array"])
     (session,) = (each.view.id for each in capabilities.sessions.open)
-    opened = await person("debug_read", session=session, frame=1, expression="array")
-    assert all(TOKEN in str(each) for each in (probed["probes"], started["stop"], looked["values"], opened))
+    opened = await person("debug_read", session=session, thread=started["pid"], frame=1, expression="array")
+    for shown in (probed["probes"], started["stop"], looked["values"], opened):
+        assert TOKEN in str(shown)
     await agent("debug", target="local", action="continue")
     text = await recorded(workbench)
     assert "DebugChanged" in text and not pieces_in(text) and "113 'q'" not in text
