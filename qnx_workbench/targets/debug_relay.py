@@ -73,19 +73,31 @@ class Relay:
         return start.result() if self._starts.pop(number).done() else b""
 
     @contextlib.contextmanager
-    def as_serial_line(self) -> Iterator[Path]:
-        """Gives the path of a terminal device that leads to the server."""
+    def as_serial_line(self, *, renames_pauses: bool = False) -> Iterator[Path]:
+        """Gives the path of a terminal device that leads to the server.
+
+        With `renames_pauses`, the SIGSTOP that answers an interrupt reaches gdb as a SIGINT. gdb can then
+        pass over the other SIGSTOPs, of which attaching to a stopped process leaves one for each thread.
+        """
         loop, (ours, theirs) = asyncio.get_running_loop(), os.openpty()
         tty.setraw(theirs)
         os.fchmod(theirs, 0o600)
         os.set_blocking(ours, False)
 
+        is_pausing = False
+
         def forward() -> None:
+            nonlocal is_pausing
             with contextlib.suppress(BlockingIOError):
-                self.send(os.read(ours, 65536))
+                self.send(data := os.read(ours, 65536))
+                is_pausing |= renames_pauses and data.endswith(b"\x03")
 
         async def pass_back() -> None:
+            nonlocal is_pausing
             while data := await self.output.read(65536):
+                if is_pausing and b"$T11" in data:
+                    # The two have the same checksum.
+                    data, is_pausing = data.replace(b"$T11", b"$T02", 1), False
                 while data:
                     try:
                         data = data[os.write(ours, data) :]

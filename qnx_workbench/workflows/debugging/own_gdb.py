@@ -26,6 +26,8 @@ from qnx_workbench.workflows.debugging.session import MAX_IDLE_FOR_A_PERSON_S, S
 
 MAX_OPEN_S = 8 * 3600
 _SDP_VARIABLES = ("QNX_HOST", "QNX_TARGET")
+# The runner holds and frees a process with these. Read from a file, `handle` prints no table.
+_SIGNALS = "handle SIGSTOP nostop noprint nopass\nhandle SIGCONT nostop noprint\n"
 
 
 class OwnGdbs:
@@ -66,9 +68,7 @@ class OwnGdbs:
             if subject.run:
                 resources.push_async_callback(subject.run.loans.ask, "recall", subject.pid)
             debugging = subject.target.system.debugging
-            # In a file, `handle` prints no table. Without a relay, SIGSTOP is only the runner's hold on it.
-            pauses = f"{debugging.pause_signal} nopass" if route.server else "SIGSTOP nostop noprint nopass"
-            (folder / "signals.gdb").write_text(f"handle {pauses}\nhandle SIGCONT nostop noprint\n")
+            (folder / "signals.gdb").write_text(_SIGNALS)
             commands = [
                 "source signals.gdb",
                 *(f"set {each}" for each in debugging.settings),
@@ -78,7 +78,8 @@ class OwnGdbs:
             if route.server:
                 relay = await resources.enter_async_context(open_server(subject, route.server))
                 (folder / SERIAL_LINE).unlink()
-                link(folder / SERIAL_LINE, resources.enter_context(relay.as_serial_line()))
+                line = relay.as_serial_line(renames_pauses=debugging.pause_signal == "SIGSTOP")
+                link(folder / SERIAL_LINE, resources.enter_context(line))
                 commands.append(f"target {debugging.protocol} {SERIAL_LINE}")
             commands += [f"attach {subject.pid}", "backtrace 8"]
             self._debuggers.tasks.start(self._end_hold_in_time(session, name))

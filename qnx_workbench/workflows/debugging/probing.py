@@ -2,6 +2,7 @@
 
 import asyncio
 import posixpath
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import cast
@@ -47,6 +48,8 @@ class Prober:
         self._probes = probes
         self._placed: list[_Placed] = []
         self._hits: list[ProbeHit] = []
+        self.hit_times: list[float] = []
+        """When each row was read, by which the tables of several processes are merged."""
         self._room = MAX_TABLE_CHARACTERS
         self._notes: list[str] = []
         self._ended: ProbesEnded | None = None
@@ -160,6 +163,7 @@ class Prober:
             )
         values = await attachment.values(probe.expressions, halt.thread, level)
         self._hits.append(replace(hit, values=failed | values))
+        self.hit_times.append(time.monotonic())
         self._room -= len(repr(self._hits[-1]))
         placed.rows += 1
         if placed.rows >= probe.max_hits:
@@ -171,7 +175,7 @@ class Prober:
         if point.is_pending:
             return f"The probe at {probe.at}{of} was never set: {point.problem}"
         described = point.describe()
-        if described.state == "failed" and not placed.rows:
+        if described.state == "failed" and not (placed.rows or point.record.get("has_ended")):
             return f"{'' if point.trigger.watch else 'The probe at '}{described.note}"
         condition = f" with {probe.when}" if probe.when else ""
         if placed.awaits_start:

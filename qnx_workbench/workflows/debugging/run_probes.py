@@ -44,8 +44,10 @@ class RunProbes:
         if not (parts := [prober.results for prober in probers]):
             return None
         ranks = ("stopped", *get_args(ProbesEnded))
+        times = (at for prober in probers for at in prober.hit_times)
+        rows = zip(times, (hit for part in parts for hit in part.hits), strict=True)
         results = ProbeResults(
-            hits=tuple(hit for part in parts for hit in part.hits),
+            hits=tuple(hit for _, hit in sorted(rows, key=lambda row: row[0])),
             ended=max((part.ended for part in parts), key=ranks.index),
             held_ms=sum(part.held_ms for part in parts),
             notes=tuple(note for part in parts for note in part.notes),

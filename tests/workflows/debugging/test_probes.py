@@ -223,6 +223,32 @@ async def test_with_a_service_a_fault_and_a_file(agent, workspace, fuse):
     assert (result["exit_code"], result["services"][0]["outcome"]) == (0, "stopped")
 
 
+async def test_the_rows_of_a_program_and_its_service_are_in_the_order_of_time(agent, workspace):
+    step = "static void step(int n) {}"
+    waiting = (
+        """sigset_t set; sigemptyset(&set); sigaddset(&set, SIGUSR1); sigprocmask(SIG_BLOCK, &set, 0);"""
+    )
+    serving = f"""{waiting} step(1); puts("up"); siginfo_t from; sigwaitinfo(&set, &from);
+        step(3); kill(from.si_pid, SIGUSR1); pause();"""
+    service = write_program(workspace, serving, "service", before=step)
+    result = await run_program(
+        agent,
+        workspace,
+        f"{waiting} step(2); kill(atoi(argv[1]), SIGUSR1); sigwaitinfo(&set, 0); step(4);",
+        before=step,
+        args=["${pid:service}"],
+        services=[{"source": service, "ready": {"output": "up"}}],
+        probes=[{"at": "step", "expressions": ["n"], **which} for which in ({}, {"service": "service"})],
+    )
+    assert [hit["values"]["n"] for hit in result["probes"]["hits"]] == ["1", "2", "3", "4"]
+
+
+async def test_a_watch_that_saw_nothing_says_so(agent, workspace):
+    probes = [{"at": "idle", "watch": "n"}]
+    result = await run_program(agent, workspace, "idle(1);", before="void idle(int n) {}", probes=probes)
+    assert result["probes"]["notes"][0].startswith("n changed 0 times from idle on.")
+
+
 async def test_a_sanitizer_still_reports_and_leaks_are_said_to_be_unchecked(agent, workspace):
     options = {"build": {"cflags": ["-g", "-fsanitize=address"]}, "probes": [{"at": "main"}]}
     clean = await run_program(agent, workspace, "return !malloc(1);", **options)

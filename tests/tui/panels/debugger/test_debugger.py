@@ -6,6 +6,7 @@ from tests.support.fixtures.debugging import locals_of, place_in, place_of
 from tests.support.mcp_clients import bridged, tool
 from tests.support.programs import copy_case, run_program, write_program
 from tests.support.screens import NARROW
+from tests.support.waiting import until
 
 
 async def test_an_agent_stops_the_person_steps_twice_and_the_agent_sees_where(live, terminal, project):
@@ -67,6 +68,27 @@ async def test_from_a_crash_to_its_line_and_into_a_real_gdb(live, project):
     await live.shows("exited normally")
     live.type("quit\r")
     await live.shows("exited 0")
+
+
+async def test_a_real_gdb_on_a_process_with_threads_stops_only_when_it_is_told_to(live, project):
+    copy_case(project, "counter.c")
+    live.type("rcounter\r")
+    await live.shows("ready", "4 threads")
+    live.type("2Ay")
+    await live.shows("inside sigwait")
+    live.type("Vy")
+    await live.shows("(gdb)")
+    live.type("set $then = count\rtbreak tick if count > $then + 20\rcontinue\r")
+    await live.shows("hit Temporary breakpoint 1")
+    assert "SIGSTOP" not in live.text
+    live.type("\x0ccontinue\r")
+    await until(lambda: live.text.rstrip().endswith("Continuing."), describe=lambda: live.text)
+    live.type("\x03")
+    await live.shows("received signal SIGINT")
+    live.type("quit\ry\r")
+    await live.shows("DETACHED")
+    live.type("4x")
+    await live.shows("stopped")
 
 
 @pytest.mark.parametrize("size", [(160, 48), NARROW])
