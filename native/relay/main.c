@@ -92,7 +92,7 @@ static bool obey(struct relay *relay, struct buffer *orders)
     return false;
 }
 
-static void pass_back(int *fd, const char *name)
+static void pass_back(struct relay *relay, int *fd)
 {
     static char chunk[CHUNK_BYTES];
     ssize_t size = read_some(*fd, chunk, sizeof chunk);
@@ -100,9 +100,10 @@ static void pass_back(int *fd, const char *name)
         close_descriptor(fd);
         return;
     }
-    if (strcmp(name, "data") == 0)
-        server_note_answer(chunk, (size_t)size);
-    frame_append(&unsent, name, 0, chunk, (size_t)size);
+    if (fd != &relay->socket)
+        frame_append(&unsent, "said", 0, chunk, (size_t)size);
+    else if (server_receive(relay, chunk, (size_t)size))
+        frame_append(&unsent, "data", 0, chunk, (size_t)size);
 }
 
 /* A link that is cut may never close, so silence counts as its end. Returns as `obey` does. */
@@ -129,9 +130,9 @@ static bool carry(struct relay *relay, int *errors, int64_t silence_ms)
         if (ready <= 0)
             continue;
         if (watched[ERRORS].revents)
-            pass_back(errors, "said");
+            pass_back(relay, errors);
         if (watched[SERVER].revents)
-            pass_back(&relay->socket, "data");
+            pass_back(relay, &relay->socket);
         if (watched[HOST].revents) {
             if (!buffer_fill(&orders, STDIN_FILENO))
                 break;

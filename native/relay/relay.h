@@ -19,9 +19,10 @@ struct relay {
 
 /* In the server's process, before it starts. */
 void server_prepare(const struct relay *relay);
-/* Passes on the debugger's bytes, and notes those of the server. */
+/* Passes on the debugger's bytes. */
 void server_send(struct relay *relay, const char *data, size_t size);
-void server_note_answer(const char *data, size_t size);
+/* Notes the server's bytes. False if they are not for the debugger. */
+bool server_receive(struct relay *relay, const char *data, size_t size);
 /* Called while no bytes travel. False if the process was killed while it stood still. */
 bool server_rest(struct relay *relay);
 /* Leaves the process running as if nobody had debugged it. `has_detached` says that the debugger did so. */

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 #include "../runner/platform/procfs_linux.h"
+#include "fast_signals_linux.h"
 #include "stays_stopped_linux.h"
 
 #define MAX_POINTS 65536
@@ -28,7 +29,8 @@ struct point {
 
 static struct point points[MAX_POINTS];
 static size_t point_count;
-static struct buffer requests, answers;
+/* `step` is gdb's latest request, if that is for a step. */
+static struct buffer requests, answers, step, last_answer;
 static bool is_attached, awaits_answer, is_running, has_stopped_it, has_run_since_rest;
 /* The text of gdb's first request. */
 static char *greeting;
@@ -95,6 +97,9 @@ void server_send(struct relay *relay, const char *data, size_t size)
             awaits_answer = true;
             is_running = begins(packet, "$vCont;") || strchr("cCsS", packet[1]);
             has_run_since_rest |= is_running;
+            buffer_deinit(&step);
+            if (begins(packet, "$vCont;s") || begins(packet, "$vCont;r"))
+                buffer_append(&step, packet, size);
             if (begins(packet, "$qSupported:") && !greeting)
                 greeting = format_text("%.*s", (int)size - 4, packet + 1);
             is_attached |= begins(packet, "$vAttach;");
@@ -107,16 +112,18 @@ void server_send(struct relay *relay, const char *data, size_t size)
     }
 }
 
-void server_note_answer(const char *data, size_t size)
+static void note_answer(const char *data, size_t size)
 {
     const char *packet;
     buffer_append(&answers, data, size);
-    while (take(&answers, &packet)) {
+    while ((size = take(&answers, &packet))) {
         bool is_output = begins(packet, "$O") && !begins(packet, "$OK#");
         if (*packet != '$' || is_output)
             continue;
         is_attached &= !(is_running && strchr("WX", packet[1]));
         awaits_answer = is_running = false;
+        buffer_deinit(&last_answer);
+        buffer_append(&last_answer, packet, size);
     }
 }
 
@@ -129,7 +136,7 @@ static bool await_answer(struct relay *relay)
             continue;
         ssize_t size = read_some(relay->socket, chunk, sizeof chunk);
         if (size > 0)
-            server_note_answer(chunk, (size_t)size);
+            note_answer(chunk, (size_t)size);
         else
             close_descriptor(&relay->socket);
     }
@@ -148,6 +155,25 @@ static bool ask(struct relay *relay, char *text)
     free(packet);
     free(text);
     return await_answer(relay);
+}
+
+bool server_receive(struct relay *relay, const char *data, size_t size)
+{
+    bool is_whole = buffer_size(&answers) == 0 && data[0] == '$';
+    note_answer(data, size);
+    if (awaits_answer || buffer_size(&step) == 0)
+        return true;
+    char *stop = format_text("%.*s", (int)size, data);
+    bool repeats = is_whole && fast_signal_is_in(stop) &&
+                   ask(relay, format_text("qXfer:siginfo:read::0,80")) &&
+                   fast_signal_keep(stop, buffer_data(&last_answer), buffer_size(&last_answer));
+    free(stop);
+    awaits_answer = is_running = repeats;
+    if (repeats)
+        write_all(relay->socket, buffer_data(&step), buffer_size(&step));
+    else
+        fast_signals_resend(relay->pid);
+    return !repeats;
 }
 
 bool server_rest(struct relay *relay)
@@ -197,6 +223,7 @@ void server_leave(struct relay *relay, bool has_detached)
         restore_instructions(relay);
         server_kill(relay);
     }
+    fast_signals_resend(relay->pid);
     close_descriptor(&relay->socket);
     if (!server_ends_within(relay, 2000))
         server_kill(relay);

@@ -14,9 +14,10 @@ void server_send(struct relay *relay, const char *data, size_t size)
     write_all(relay->socket, data, size);
 }
 
-void server_note_answer(const char *data, size_t size)
+bool server_receive(struct relay *relay, const char *data, size_t size)
 {
-    (void)data, (void)size;
+    (void)relay, (void)data, (void)size;
+    return true;
 }
 
 bool server_rest(struct relay *relay)

@@ -13,6 +13,7 @@ def tabulate(hits: Sequence[ProbeHit]) -> Iterator[tuple[list[str], list[list[st
         cells = [("#", str(number)), *[("thread", str(hit.thread))] * has_threads]
         if hit.watch:
             writer = f"{hit.at} in {hit.function}{f', by {hit.via}' if hit.via else ''}"
+            writer += "".join(f", or {other}" for other in hit.also or ())
             change = (f"old {hit.watch}", hit.old or ""), ("new", hit.new or "")
             cells += [*change, *hit.values.items(), ("written at", writer)]
         else:

@@ -11,7 +11,15 @@ DebugState = Literal["stopped", "running", "exited", "detached"]
 StopReason = Literal["attached", "breakpoint", "watchpoint", "step", "finished", "paused", "signal"]
 Motion = Literal["continue", "next", "step", "finish"]
 ProbesEnded = Literal[
-    "exited", "no_probe_left", "max_hits", "signal", "deadline", "stopped", "time_limit", "debugger_lost"
+    "exited",
+    "no_probe_left",
+    "max_hits",
+    "signal",
+    "exec",
+    "deadline",
+    "stopped",
+    "time_limit",
+    "debugger_lost",
 ]
 
 
@@ -89,6 +97,8 @@ class ProbeHit:
     new: str | None = None
     function: str | None = None
     via: str | None = None
+    also: tuple[str, ...] | None = None
+    """Where other threads wrote at the same moment. `new` may be the value of any of them."""
     service: str | None = None
 
 

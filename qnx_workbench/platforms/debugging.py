@@ -26,6 +26,8 @@ class LiveDebugging:
     protocol: str
     """The word after gdb's `target`."""
     settings: tuple[str, ...]
+    after_attaching: tuple[str, ...] = ()
+    """Commands of gdb's console."""
     pause_signal: str
     """The signal that gdb reports after an interrupt."""
     traces_with_runner: bool

@@ -71,8 +71,22 @@ async def test_in_a_stop_and_in_its_crash_report(agent, program):
     run = {"target": "local", "run_id": started["run_id"]}
     parts = ["valves.size()", "valves[1].name", "owned->name", "*shared", "text.size()"]
     parts += ["wordy.size()", "wordy.empty()", "limits.size()", "hashed.size()", "valves.back().id"]
+    parts += ["*some", "text[1]"]
     values = (await agent("debug", **run, action="continue", expressions=parts))["values"]
-    assert list(values.values()) == ["2", '"outlet"', '"spare"', "7", "4", "50", "false", "2", "1", "2"]
+    assert list(values.values()) == [
+        "2",
+        '"outlet"',
+        '"spare"',
+        "7",
+        "4",
+        "50",
+        "false",
+        "2",
+        "1",
+        "2",
+        "5",
+        "117 'u'",
+    ]
 
     check(locals_of((await agent("debug", **run, action="continue"))["crash"]))
     limits, owned = (await agent("get_crash", **run, expressions=["limits", "owned"], members=True))["values"]

@@ -7,13 +7,11 @@ from typing import Any, Literal
 from qnx_workbench.debugger.expressions import evaluating, parse_integer
 from qnx_workbench.debugger.live.places import read_place
 from qnx_workbench.debugger.live.process import Halt, Process
+from qnx_workbench.debugger.live.watched_frames import WatchedFrame, mark_frame, was_unwound
 from qnx_workbench.debugger.mi import GdbEvent, quote
 from qnx_workbench.model.debugging import Breakpoint, Trigger
 
 MAX_WATCHED_BYTES = 32
-MAX_FRAMES_SEARCHED = 32
-_STACK_BYTES = 64 * 1024 * 1024
-_RED_ZONE_BYTES = 128
 
 
 @dataclass(eq=False)
@@ -26,8 +24,13 @@ class Point:
     problem: str | None = None
     """Why it is pending, or why it is not there."""
     seen: int = 0
-    frame_end: str | None = None
-    """For a watch on a frame's variable: the number of a breakpoint where that frame has returned."""
+    caveat: str | None = None
+    """What may surprise about one that is set."""
+    was_set: bool = False
+    """It stays true for one that is pending again, since its library was unloaded."""
+    frame: WatchedFrame | None = None
+    """For a watch on a frame's variable."""
+    has_frame_ended: bool = False
 
     @property
     def hits(self) -> int:
@@ -36,7 +39,11 @@ class Point:
     @property
     def location(self) -> dict[str, Any]:
         """The first of the places that it stands for, as a template or an inlined function has several."""
-        return next(iter(self.record.get("locations") or ()), self.record)
+        return self.locations[0]
+
+    @property
+    def locations(self) -> list[dict[str, Any]]:
+        return self.record.get("locations") or [self.record]
 
     @property
     def is_pending(self) -> bool:
@@ -46,8 +53,10 @@ class Point:
         trigger, line = self.trigger, int(self.location.get("line", 0)) or None
         asked = read_place(trigger.at).line if trigger.at else None
         state: Literal["set", "moved", "pending", "failed"] = "set"
-        note = None
-        if self.is_pending:
+        note = self.caveat
+        if self.is_pending and self.was_set:
+            state = "pending"
+        elif self.is_pending:
             state, note = "pending", f"{trigger.at} is pending, in case a library brings it: {self.problem}"
         elif self.problem and not self.number:
             state, note = "failed", f"{trigger.label.replace('the watch', 'The watch', 1)} {self.problem}"
@@ -127,15 +136,15 @@ class Breakpoints:
                 )
                 return point
             self._untried.append(point)
-            point.frame_end = await self._mark_frame_end(number, parse_integer(address.fields["value"]) or 0)
+            point.frame = await mark_frame(self._process, number, parse_integer(address.fields["value"]) or 0)
         return point
 
     async def remove(self, *points: Point, problem: str | None = None) -> None:
         numbers: list[str] = []
         for point in (point for point in points if point.number):
-            numbers += filter(None, (point.number, point.frame_end))
+            numbers += filter(None, (point.number, point.frame.breakpoint if point.frame else None))
             del self._points[point.number or ""]
-            point.number, point.frame_end = None, None
+            point.number, point.frame = None, None
             point.problem = problem or (point.problem if point.is_pending else None)
         if numbers and not self._process.has_exited:
             await self._process.ask(f"-break-delete {' '.join(numbers)}")
@@ -149,10 +158,13 @@ class Breakpoints:
         hit = [point for point in self._points.values() if point.hits > point.seen]
         for point in hit:
             point.seen = point.hits
+            if point.frame and await was_unwound(self._process, point.frame):
+                point.has_frame_ended = True
+        hit = [point for point in hit if not point.has_frame_ended]
         named = halt.fields.get("bkptno")
         if halt.kind == "hit" and halt.problem and named in self._points and self._points[named] not in hit:
             hit.append(self._points[named])
-        ended = [point for point in self._points.values() if point.record.get("has_ended")]
+        ended = [point for point in self._points.values() if point.has_frame_ended]
         await self.remove(*ended, problem="ended when its function returned.")
         return hit if halt.kind == "hit" else []
 
@@ -166,30 +178,8 @@ class Breakpoints:
             return True
         return False
 
-    async def _mark_frame_end(self, number: int, address: int) -> str | None:
-        """If the address lies in a frame of this thread, sets a breakpoint for that frame's return."""
-        await self._process.ask("-gdb-set backtrace past-main on")
-        try:
-            for level in range(MAX_FRAMES_SEARCHED):
-                options = f"--thread {number} --frame {level}"
-                replies = await self._process.ask(
-                    *(evaluating(f"(unsigned long) ${name}", options) for name in ("sp", "pc"))
-                )
-                top, code = (parse_integer(reply.fields.get("value", "")) for reply in replies)
-                if not (top and code) or (
-                    level == 0 and not -_RED_ZONE_BYTES <= address - top < _STACK_BYTES
-                ):
-                    return None
-                if level and top > address:
-                    condition = quote(f"(unsigned long) $sp >= {top}")
-                    (reply,) = await self._process.ask(f"-break-insert -p {number} -c {condition} *{code:#x}")
-                    return None if reply.error else str(reply.fields["bkpt"]["number"])
-            return None
-        finally:
-            await self._process.ask("-gdb-set backtrace past-main off")
-
     def _keep(self, point: Point, record: dict[str, Any]) -> None:
-        point.number, point.record = record["number"], record
+        point.number, point.record, point.was_set = record["number"], record, "pending" not in record
         self._points[record["number"]] = point
 
     def _on_event(self, event: GdbEvent) -> None:
@@ -202,5 +192,6 @@ class Breakpoints:
         for point in self._points.values():
             if record["number"] == point.number:
                 point.record = record
-            elif record["number"] == point.frame_end and int(record.get("times", 0)):
-                point.record = point.record | {"has_ended": True}
+                point.was_set |= not point.is_pending
+            elif point.frame and record["number"] == point.frame.breakpoint and int(record.get("times", 0)):
+                point.has_frame_ended = True

@@ -20,15 +20,17 @@ MAX_CELL_CHARACTERS = 400
 FATAL_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP", "SIGPIPE")
 _MAY_WRITE = "-gdb-set may-write-memory {}"
 _PAUSES = ("SIGINT", "SIGSTOP", "0")
+_ERRNO = re.compile(r"(?<![\w.>&:])errno\b")
 _FAILED_CONDITION = re.compile(r"Error in testing.*?:\n(.*)", re.DOTALL)
 
-HaltKind = Literal["hit", "step", "finished", "paused", "signal", "forked", "exited", "failed"]
+HaltKind = Literal["hit", "step", "finished", "paused", "signal", "forked", "exec", "exited", "failed"]
 _KINDS: dict[str, HaltKind] = {
     "breakpoint-hit": "hit",
     "watchpoint-trigger": "hit",
     "function-finished": "finished",
     "fork": "forked",
     "vfork": "forked",
+    "exec": "exec",
     "exited": "exited",
     "exited-normally": "exited",
     "exited-signalled": "exited",
@@ -94,6 +96,7 @@ class Process:
         self._stopped = asyncio.Event()
         self._halted: asyncio.Future[GdbEvent] | None = None
         self._said = ""
+        self._ending: GdbEvent | None = None
         gdb.on_event = self._on_event
 
     async def attach(self) -> str | None:
@@ -161,7 +164,9 @@ class Process:
         values = {text: f"<error: {reason}>" for text in expressions if (reason := self.refusal(text))}
         allowed = [text for text in dict.fromkeys(expressions) if text not in values]
         options = f"--thread {number} --frame {level}"
-        replies = await self.ask(*(evaluating(text, options) for text in allowed)) if allowed else []
+        # errno has no type without the C library's debug information.
+        typed = (_ERRNO.sub("(int) errno", text) for text in allowed)
+        replies = await self.ask(*(evaluating(text, options) for text in typed)) if allowed else []
         for text, reply in zip(allowed, replies, strict=True):
             said = f"<error: {reply.error}>" if reply.error else reply.fields.get("value", "")
             values[text] = shorten(said, MAX_CELL_CHARACTERS) or ""
@@ -211,15 +216,23 @@ class Process:
         return Halt(kind=_KINDS.get(reason or "", "step"), fields=fields, problem=problem)
 
     def _on_event(self, event: GdbEvent) -> None:
+        outcome = event if event.name in ("stopped", "error", "ended") else None
         if event.name == "log":
             self._said = (self._said + event.fields["msg"])[-2000:]
+            # An interrupt that lands while gdb handles a stop, or the exit, ends that with no record.
+            if event.fields["msg"] == "Quit\n" and self._has_resumed:
+                outcome = self._ending or GdbEvent("error", {"msg": "Quit"})
+        elif event.name == "thread-group-exited":
+            self._ending = GdbEvent("stopped", event.fields | {"reason": "exited"})
+        elif event.name == "thread-group-started":
+            self._ending = None
         elif event.name == "thread-created":
             self.threads.add(int(event.fields["id"]))
         elif event.name == "thread-exited":
             self.threads.discard(number := int(event.fields["id"]))
             for tid in [tid for tid, known in self.numbers.items() if known == number]:
                 del self.numbers[tid], self.names[tid]
-        elif event.name in ("stopped", "error", "ended") and self._halted and not self._halted.done():
-            self._halted.set_result(event)
+        if outcome and self._halted and not self._halted.done():
+            self._halted.set_result(outcome)
         for listener in self.listeners:
             listener(event)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from qnx_workbench.debugger.cpp_names import shorten_name
-from qnx_workbench.debugger.expressions import shorten
+from qnx_workbench.debugger.expressions import evaluating, shorten
 from qnx_workbench.debugger.live.breakpoints import Point
 from qnx_workbench.debugger.live.process import MAX_CELL_CHARACTERS, Halt, Process
 from qnx_workbench.debugger.live.symbols import LiveSymbols
@@ -21,16 +21,21 @@ from qnx_workbench.model.targets import Arch, Os
 MAX_FRAMES = 48
 MAX_THREADS = 64
 MAX_THREADS_WITH_FRAMES = 16
+FRAMES_TO_THE_WRITER = 16
+# SIGTRAP with the code TRAP_HWBKPT.
+_STOPPED_BY_A_WATCH = "$_siginfo.si_signo == 5 && $_siginfo.si_code == 4"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Write:
     """A change of a watched value. `frame` is the user's, at the line that wrote or that called `via`."""
 
-    old: str | None
-    new: str | None
+    old: str | None = None
+    new: str | None = None
     frame: Frame
     via: str | None
+    also: tuple[str, ...] = ()
+    """Other threads' writes at the same moment. The new value may be from any of them."""
 
     @property
     def place(self) -> str:
@@ -117,12 +122,33 @@ class StopReader:
         pairs = zip(_listed(halt.fields.get("wpt")), _listed(halt.fields.get("value")), strict=False)
         values = next((value for watched, value in pairs if watched["number"] == point.number), {})
         old, new = (shorten(values.get(name), MAX_CELL_CHARACTERS) for name in ("old", "new"))
+        others = []
+        for number in await self._others_that_wrote(halt.thread):
+            other = await self._writer(
+                await self.frames(await self._process.tid(number), FRAMES_TO_THE_WRITER)
+            )
+            others.append(f"{shorten_name(other.frame.label)} at {other.place}")
+        return replace(await self._writer(frames), old=old, new=new, also=tuple(dict.fromkeys(others)))
+
+    async def _writer(self, frames: list[Frame]) -> Write:
         frame = innermost_own(frames) or frames[0]
         if frame is not frames[0]:
-            return Write(old=old, new=new, frame=frame, via=await self._callee(frame, frames))
-        return Write(
-            old=old, new=new, frame=await self._just_before(frame) if frame.line else frame, via=None
+            return Write(frame=frame, via=await self._callee(frame, frames))
+        return Write(frame=await self._just_before(frame) if frame.line else frame, via=None)
+
+    async def _others_that_wrote(self, reported: int) -> list[int]:
+        """Returns the threads that a watchpoint has stopped too. gdb reads the value once, and names one.
+
+        An Arm processor stops before the write, so there the others have not written yet.
+        """
+        others = sorted(self._process.threads - {reported})[:MAX_THREADS]
+        if not others or (self._facts.os, self._facts.arch) != ("linux", "x86_64"):
+            return []
+        replies = await self._process.ask(
+            *(evaluating(_STOPPED_BY_A_WATCH, f"--thread {each}") for each in others)
         )
+        answers = (reply.fields.get("value") for reply in replies)
+        return [number for number, answer in zip(others, answers, strict=True) if answer in ("1", "true")]
 
     async def _callee(self, caller: Frame, frames: list[Frame]) -> str:
         """Names what `caller` called. A C library's strcpy has no name, but the call to it has."""

@@ -28,6 +28,7 @@ from qnx_workbench.model.results.runs import DeployedFile
 from qnx_workbench.transport.protocol import Transport
 
 MAX_LIBRARIES = 200
+NO_LINES = "The program has no debug information. Build it with -g, which `cflags` must name if it is given."
 _SECTION = re.compile(r"^\s*0x(\w+) - 0x(\w+) is (\S+)(?: in (.*))?$", re.MULTILINE)
 _THREAD_LOCAL = (".tdata", ".tbss")
 _RELOAD = "-gdb-set solib-search-path search"
@@ -73,7 +74,7 @@ class LiveSymbols:
         self._folder = folder
         self._files = files
         self._found: dict[str, Module] = {}
-        self.is_current = False
+        self.is_current = self.lacks_lines = False
         process.listeners.append(self._on_event)
 
     async def prepare(self) -> list[str]:
@@ -96,8 +97,8 @@ class LiveSymbols:
         if not program.code:
             hint = "The login must be able to read it, or the workspace must hold the same build."
             raise WorkbenchError("file_not_found", " ".join(self.warnings) or "Its file was not found.", hint)
-        if not program.debug:
-            self.warnings.append("It has no debug information: build with -g for lines and locals.")
+        self.lacks_lines = not program.debug
+        self.warnings += [NO_LINES] * self.lacks_lines
         link(self._folder / "program", program.code.path)
         link_debug_file(self._folder, program)
         if not files.read_start:
@@ -125,6 +126,14 @@ class LiveSymbols:
             await self._lay_out()
         self.is_current = True
         return self.layout
+
+    def text_of(self, path: str, line: int) -> str:
+        """Returns a line of one of the user's sources, or nothing. This blocks."""
+        build_ids = {module.loaded.build_id for module in list(self._found.values()) if module.own}
+        found = (
+            self._sources.around(each, posixpath.normpath(path), line, 0) for each in filter(None, build_ids)
+        )
+        return next((lines[0].text for lines in found if lines), "")
 
     def take_warnings(self) -> list[str]:
         """Returns what has not been told yet."""

@@ -1,6 +1,6 @@
 """Answers `size()`, `[]`, `*` and the like from an object's members, since gdb may call nothing.
 
-libstdc++ brings such answers for all but its string and its maps. libc++ brings none.
+libstdc++ brings such answers for its sequences and smart pointers. libc++ brings none.
 """
 
 import re
@@ -23,6 +23,17 @@ def printer_of(value: Any) -> Any:
 
 def text_size(value: Any) -> int:
     return int(printer_of(value).to_string().length)
+
+
+def character(value: Any, index: int) -> Any:
+    start = gdb.Value(int(printer_of(value).to_string().address))
+    return start.cast(value.type.template_argument(0).pointer())[index]
+
+
+def contained(value: Any) -> Any:
+    if not (parts := list(getattr(printer_of(value), "children", list)())):
+        raise gdb.GdbError("The optional has no value.")
+    return parts[0][1]
 
 
 def stated_size(value: Any) -> int:
@@ -63,7 +74,11 @@ def vector_element(value: Any, index: int) -> Any:
 
 
 _KEYED = [f"{a}{b}{c}" for a in ("", "unordered_") for b in ("", "multi") for c in ("map", "set")]
-OF_BOTH = {"basic_string": sized(text_size), **dict.fromkeys(_KEYED, sized(stated_size))}
+OF_BOTH = {
+    "basic_string": indexed(text_size, character),
+    "optional": {"operator*": contained, "operator->": lambda value: contained(value).address},
+    **dict.fromkeys(_KEYED, sized(stated_size)),
+}
 OF_LIBCXX = {
     **OF_BOTH,
     "vector": indexed(stated_size, vector_element),

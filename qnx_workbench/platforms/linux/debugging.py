@@ -24,6 +24,8 @@ async def _list_servers(
 DEBUGGING = LiveDebugging(
     protocol="extended-remote",
     settings=("remotetimeout 60",),
+    # After an exec, gdb would put the old program's breakpoints into the new one.
+    after_attaching=("set follow-exec-mode new", "catch exec"),
     pause_signal="SIGSTOP",
     traces_with_runner=True,
     executable_of=lambda pid: f"/proc/{pid}/exe",

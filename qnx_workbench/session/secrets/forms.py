@@ -29,6 +29,8 @@ def forms_of(secret: str) -> set[str]:
         data.hex(" "),  # Device traffic that is not all text.
         _gdb_escaped(data),
         _gdb_with_repeats(data),
+        # A vector of characters, which are signed or not.
+        *(_gdb_listed(data, signed=signed) for signed in (False, True)),
     }
 
 
@@ -38,6 +40,13 @@ def _shell_quoted(text: str) -> str:
 
 def _gdb_escaped(data: bytes) -> str:
     return "".join(_GDB_BYTES[byte] for byte in data)
+
+
+def _gdb_listed(data: bytes, *, signed: bool) -> str:
+    """Writes bytes as gdb writes the elements of a container, as in `97 'a', 39 '\\''`."""
+    quoted = {ord('"'): '"', ord("'"): "\\'"}
+    numbers = (byte - 256 * (signed and byte > 127) for byte in data)
+    return ", ".join(f"{number} '{quoted.get(number, _GDB_BYTES[number % 256])}'" for number in numbers)
 
 
 def _gdb_with_repeats(data: bytes) -> str:

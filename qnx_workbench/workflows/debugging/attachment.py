@@ -4,15 +4,17 @@ import asyncio
 import contextlib
 import logging
 import os
+import re
 import signal
 from collections.abc import Callable, Sequence
 
 from qnx_workbench.debugger.expressions import parse_integer
 from qnx_workbench.debugger.gdb import Gdb
 from qnx_workbench.debugger.live.breakpoints import Breakpoints, Point
+from qnx_workbench.debugger.live.places import read_place
 from qnx_workbench.debugger.live.process import Halt, Process, settings_for
 from qnx_workbench.debugger.live.stops import StopReader
-from qnx_workbench.debugger.live.symbols import LiveSymbols, TargetFiles
+from qnx_workbench.debugger.live.symbols import NO_LINES, LiveSymbols, TargetFiles
 from qnx_workbench.debugger.mi import Mi, console
 from qnx_workbench.debugger.pool import GdbPool
 from qnx_workbench.debugger.sources import Sources
@@ -32,6 +34,7 @@ RUNNER_TIMEOUT_S = 10
 SERIAL_LINE = "link"
 # Fewer and larger reads of a stack, each of which is a round trip.
 _SETTINGS = ("-gdb-set dcache line-size 512", "-fix-multi-location-breakpoint-output")
+_LOOP = re.compile(r"\s*(for|while)\s*\(")
 _MAY_NOT_ATTACH = (
     "Detach any other debugger from it. The login must own the process, and on Linux "
     "kernel.yama.ptrace_scope must allow it. Otherwise log in as root, or enable sudo on the target."
@@ -53,6 +56,7 @@ class Attachment:
         self.route = route
         self.hold = hold
         self.relay: Relay | None = None
+        self.forks = 0
         self._resources = contextlib.AsyncExitStack()
         self._is_attached = False
         self._has_resumed = self._awaits_libraries = self._passes_sigstop = False
@@ -90,6 +94,7 @@ class Attachment:
             raise WorkbenchError("process_not_allowed", message.strip(), _MAY_NOT_ATTACH)
         if subject.run:
             await subject.run.loans.ask("proceed", subject.pid)
+        await process.ask(*map(console, debugging.after_attaching))
         if not subject.is_launched:
             await self.symbols.complete(verifies=True)
             await process.ask("-gdb-set trust-readonly-sections on")
@@ -100,6 +105,8 @@ class Attachment:
     async def place(self, triggers: Sequence[Trigger]) -> list[Point]:
         """Places breakpoints. A pending one may be in a system library, so those are looked for at `main`."""
         points = [await self.breakpoints.place(trigger) for trigger in triggers]
+        for point in points:
+            await self._explain(point)
         is_at_start = self.relay and self.subject.is_launched and not self._has_resumed
         if is_at_start and any(point.is_pending for point in points):
             self._awaits_libraries = True
@@ -119,11 +126,12 @@ class Attachment:
                 await self._pass_sigstop(False)
             if halt.kind == "failed" and await self.breakpoints.drop_refused_watch(halt.problem or ""):
                 continue
-            if self._awaits_libraries and halt.kind != "exited":
+            if self._awaits_libraries and halt.kind not in ("exited", "exec"):
                 self._awaits_libraries = False
                 await self.symbols.complete()
             hit = await self.breakpoints.take_hits(halt)
             if halt.kind == "forked":
+                self.forks += halt.fields["reason"] == "fork"
                 await self._hand_over_child(int(halt.fields["newpid"]))
             elif not await self._is_harmless(halt):
                 return halt, hit
@@ -164,6 +172,17 @@ class Attachment:
     @property
     def _server_said(self) -> str:
         return self.relay.said if self.relay else ""
+
+    async def _explain(self, point: Point) -> None:
+        """Adds what gdb does not say of a breakpoint."""
+        path, line = point.location.get("fullname"), read_place(point.trigger.at or "").line
+        if point.is_pending and self.symbols.lacks_lines:
+            point.problem = NO_LINES
+        elif path and line and _LOOP.match(await asyncio.to_thread(self.symbols.text_of, path, line)):
+            point.caveat = (
+                f"{point.trigger.at} begins a loop, so it may be hit only as the loop is entered. "
+                "For each pass, name a line of the loop's body."
+            )
 
     async def _start_gdb(self, pool: GdbPool) -> Mi:
         route, resources = self.route, self._resources

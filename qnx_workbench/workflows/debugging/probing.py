@@ -11,6 +11,8 @@ from qnx_workbench.debugger.cpp_names import shorten_name
 from qnx_workbench.debugger.live.breakpoints import Point
 from qnx_workbench.debugger.live.places import read_place
 from qnx_workbench.debugger.live.process import Halt
+from qnx_workbench.debugger.live.stops import FRAMES_TO_THE_WRITER
+from qnx_workbench.debugger.live.symbols import NO_LINES
 from qnx_workbench.debugger.mi import console
 from qnx_workbench.model.debugging import Probe, ProbeHit, ProbeResults, ProbesEnded, Trigger
 from qnx_workbench.model.errors import WorkbenchError
@@ -22,7 +24,7 @@ from qnx_workbench.workflows.debugging.routes import Subject
 MAX_HELD_S = 300
 """How long probes may keep a program stopped, in all."""
 MAX_TABLE_CHARACTERS = 1024 * 1024
-FRAMES_TO_THE_WRITER = 16
+MAX_INLINED_FRAMES = 8
 
 
 @dataclass
@@ -79,6 +81,10 @@ class Prober:
     @property
     def results(self) -> ProbeResults:
         notes = [*map(self._tell, self._placed), *self._notes]
+        if attachment := self._attachment:
+            notes += [NO_LINES] * (attachment.symbols.lacks_lines and NO_LINES not in "".join(notes))
+            if attachment.forks:
+                notes.append(f"It forked {counted(attachment.forks, 'time')}, and no child was probed.")
         libraries = self._attachment.symbols.libraries if self._attachment else {}
         if any(posixpath.basename(path).startswith(("libasan", "liblsan")) for path in libraries):
             notes.append("Leaks were not checked, which LeakSanitizer cannot do under a debugger.")
@@ -118,6 +124,9 @@ class Prober:
             if halt.kind == "signal":
                 self._notes.append(f"Probing ended at its {halt.signal}.")
                 return "signal"
+            if halt.kind == "exec":
+                self._notes.append(f"Probing ended when it ran {halt.fields.get('new-exec')} in its place.")
+                return "exec"
             if halt.kind == "failed":
                 raise WorkbenchError("gdb_failed", halt.problem or "", "")
             for placed in [placed for placed in self._placed if placed.point in points]:
@@ -129,25 +138,27 @@ class Prober:
 
     async def _take_hit(self, attachment: Attachment, placed: _Placed, halt: Halt) -> None:
         probe, point = placed.probe, placed.point
-        failed = (
-            {probe.when: f"<error: {halt.problem}>"}
-            if halt.problem and probe.when and not point.trigger.watch
-            else {}
-        )
+        at, level = (probe.at, 0) if point.trigger.watch else await _locate(attachment, point, halt)
+        failed: dict[str, str] = {}
+        if halt.problem and probe.when and not point.trigger.watch:
+            # gdb does not say whose condition it was.
+            tested = await attachment.values([probe.when], halt.thread, level)
+            failed = tested if tested[probe.when].startswith("<error") else {}
         if placed.awaits_start:
-            placed.failure = halt.problem
+            placed.failure = halt.problem if failed else None
             if not failed:
                 placed.moved = point.describe().note
                 await attachment.breakpoints.remove(point)
-                placed.point = await attachment.breakpoints.watch(Trigger(watch=probe.watch), halt.thread, 0)
+                placed.point = await attachment.breakpoints.watch(
+                    Trigger(watch=probe.watch), halt.thread, level
+                )
             return
         hit = ProbeHit(
-            at=_place_of(probe, halt),
+            at=at,
             thread=await attachment.process.tid(halt.thread),
             values={},
             service=probe.service,
         )
-        level = 0
         if probe.watch:
             frames = await attachment.stops.frames(hit.thread, FRAMES_TO_THE_WRITER)
             write = await attachment.stops.write(halt, point, frames)
@@ -160,6 +171,7 @@ class Prober:
                 new=write.new,
                 function=function,
                 via=write.via,
+                also=write.also or None,
             )
         values = await attachment.values(probe.expressions, halt.thread, level)
         self._hits.append(replace(hit, values=failed | values))
@@ -172,10 +184,10 @@ class Prober:
     def _tell(self, placed: _Placed) -> str:
         probe, point = placed.probe, placed.point
         of = f" in {probe.service}" if probe.service else ""
-        if point.is_pending:
+        if point.is_pending and not point.was_set:
             return f"The probe at {probe.at}{of} was never set: {point.problem}"
         described = point.describe()
-        if described.state == "failed" and not (placed.rows or point.record.get("has_ended")):
+        if described.state == "failed" and not (placed.rows or point.has_frame_ended):
             return f"{'' if point.trigger.watch else 'The probe at '}{described.note}"
         condition = f" with {probe.when}" if probe.when else ""
         if placed.awaits_start:
@@ -194,10 +206,28 @@ class Prober:
         if not (last := next((hit for hit in reversed(self._hits) if hit.watch == probe.watch), None)):
             return f" from {probe.at} on"
         by = f"{last.via}, called by " if last.via else ""
-        return f", last from {last.old} to {last.new} by {by}{last.function} at {last.at}"
+        told = f", last from {last.old} to {last.new} by {by}{last.function} at {last.at}"
+        told += "".join(f" or {other}" for other in last.also or ())
+        if shared := sum(bool(hit.also) for hit in self._hits if hit.watch == probe.watch):
+            told += (
+                f". In {counted(shared, 'row')}, several threads wrote at once, and `also` names the others"
+            )
+        return told
 
 
-def _place_of(probe: Probe, halt: Halt) -> str:
-    """Returns the place as the probe names it, but with the line that was really hit."""
-    place, line = read_place(probe.at), halt.fields.get("frame", {}).get("line")
-    return f"{place.file}:{line}" if place.line and line else probe.at
+async def _locate(attachment: Attachment, point: Point, halt: Halt) -> tuple[str, int]:
+    """Returns the place that was really hit, and its frame. gdb may stand in a call that is inlined there."""
+    at, frames = point.trigger.at or "", [halt.fields.get("frame", {})]
+    place, wanted = read_place(at), {(each.get("fullname"), each.get("line")) for each in point.locations}
+
+    def is_wanted(frame: dict[str, str]) -> bool:
+        return (frame.get("fullname"), frame.get("line")) in wanted
+
+    if place.line and not is_wanted(frames[0]):
+        command = f"-stack-list-frames --thread {halt.thread} 0 {MAX_INLINED_FRAMES}"
+        frames += (await attachment.process.ask(command))[0].fields.get("stack", [])
+    frame = next(filter(is_wanted, frames), frames[0])
+    level, paths = int(frame.get("level", 0)), {path for path, _ in wanted if path}
+    if len(paths) > 1 and frame.get("fullname") in paths:
+        return f"{posixpath.relpath(frame['fullname'], posixpath.commonpath(paths))}:{frame['line']}", level
+    return f"{place.file}:{frame['line']}" if place.line and is_wanted(frame) else at, level

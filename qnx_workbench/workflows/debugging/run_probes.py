@@ -11,7 +11,7 @@ from typing import get_args
 from qnx_workbench.debugger.live.places import Place, read_place
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.elf.parsing import DamagedElf, ParsedElf, catching_damage
-from qnx_workbench.model.debugging import Probe, ProbeResults, ProbesEnded
+from qnx_workbench.model.debugging import Probe, ProbeResults, ProbesEnded, Trigger
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.results.runs import RunRecord
 from qnx_workbench.runs.live import Run
@@ -32,6 +32,15 @@ class RunProbes:
         self, probes: Sequence[Probe], main: RunRecord, services: Mapping[str, RunRecord]
     ) -> list[Probe]:
         return await asyncio.to_thread(_assign, probes, main, services, self.sources) if probes else []
+
+    async def refuse_places_in_services(
+        self, triggers: Sequence[Trigger], main: RunRecord, services: Mapping[str, RunRecord]
+    ) -> None:
+        """A session is on the program alone, so such a breakpoint would stay pending for ever."""
+        places = [Probe(at=trigger.at, max_hits=1) for trigger in triggers if trigger.at]
+        for place in (place for place in await self.assign(places, main, services) if place.service):
+            hint = 'Use a probe. Or stop at "main", and then attach to the service by its run_id.'
+            raise invalid_argument("breakpoints", f"{place.at} is in the service {place.service}", hint)
 
     async def begin(self, target: Target, run: Run, probes: Sequence[Probe]) -> Prober:
         """Probes a program that waits for its debugger, and lets it start."""

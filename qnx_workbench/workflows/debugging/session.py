@@ -59,7 +59,8 @@ class Session:
         self._debuggers = debuggers
         self._publish = publish
         self._points: dict[Trigger, tuple[Point, Actor]] = {}
-        self._watches: list[str] = []
+        self._watches: dict[str, bool] = {}
+        """Each expression, with whether it is the person's."""
         self._edits: deque[tuple[Sequence[Trigger], Actor]] = deque()
         self._pauser: Actor | None = None
         self._turn = asyncio.Lock()
@@ -116,11 +117,14 @@ class Session:
         self._note(by, wording.of_breakpoints(triggers))
 
     async def set_watches(self, expressions: Sequence[str], by: Actor) -> None:
-        self._watches = list(dict.fromkeys(expressions))
-        self._note(by, wording.of_watches(self._watches))
+        """Replaces them; an agent's list leaves the person's alone."""
+        is_person, before = by.role == "person", self._watches
+        self._watches = {text: True for text, is_theirs in before.items() if is_theirs and not is_person}
+        self._watches |= {text: before.get(text, is_person) for text in expressions}
+        self._note(by, wording.of_watches(expressions))
         stop = self.view.stop if self.view.state == "stopped" else None
         self._update(
-            values=await self.values(self._watches, stop) if stop else dict.fromkeys(self._watches, "")
+            values=await self.values([*self._watches], stop) if stop else dict.fromkeys(self._watches, "")
         )
 
     async def values(self, expressions: Sequence[str], stop: Stop) -> dict[str, str]:
@@ -138,7 +142,8 @@ class Session:
         goal = await self.attachment.breakpoints.place(Trigger(at=move.to)) if move.to else None
         if goal and (goal.is_pending or not goal.number):
             await self.attachment.breakpoints.remove(goal)
-            raise invalid_argument("to", (goal.problem or "").rstrip("."), "Give a line that has code.")
+            hint = "Give a line that has code. For one in a library that is not yet loaded, set a breakpoint."
+            raise invalid_argument("to", (goal.problem or "").rstrip("."), hint)
         self._start(move, by, goal)
 
     async def pause(self, by: Actor) -> None:
@@ -196,6 +201,8 @@ class Session:
             if halt.kind == "exited":
                 self._note(by, f"{wording.of_move(move.motion, move.count)} to its end")
                 return await self.release("exited")
+            if halt.kind == "exec":
+                return await self.release("exec")
             async with self._bounded():
                 await attachment.breakpoints.remove(*filter(None, [goal]))
                 await self._apply_edits()
@@ -280,7 +287,7 @@ class Session:
         stops = self.attachment.stops
         stop = await read_stop(self.attachment, halt, reason, points)
         threads = await stops.threads(with_frames=reason in ("attached", "paused"), but=stop.thread)
-        values = await self.values(self._watches, stop) if self._watches else None
+        values = await self.values([*self._watches], stop) if self._watches else None
         listing = (await stops.with_source(stop.frame, LISTING_LINES)).source if stop.frame else None
         if self._closing:
             return

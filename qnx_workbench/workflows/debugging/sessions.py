@@ -146,7 +146,7 @@ class Sessions:
             return
         if session.holder and by.role != "person" and not request.only_looks:
             result = await self._answer(session, DebugRequest(action="inspect"), by)
-            message = f"The person has the controls, so `{request.action}` was not done."
+            message = "The person has the controls, so nothing was done."
             raise WorkbenchError(
                 "target_busy", message, result.next_step or "", partial=replace(result, next_step=None)
             )
@@ -185,7 +185,7 @@ class Sessions:
                 result, summary=f"{result.summary} The expressions were not read: it is not stopped."
             )
         notes = [point.note for point in session.view.breakpoints if point.note and not point.hits]
-        is_surprise = session.ended_because in ("debugger_lost", "time_limit", "own_gdb")
+        is_surprise = session.ended_because in ("debugger_lost", "time_limit", "own_gdb", "exec")
         notes += [session.view.summary] if is_surprise else []
         return await asyncio.to_thread(self._with_ending, result, run.record, notes) if run else result
 

@@ -34,6 +34,7 @@ async def read_stop(attachment: Attachment, halt: Halt, reason: StopReason, poin
     if frames and (watch := next((point for point in points if point.trigger.watch), None)):
         write = await stops.write(halt, watch, frames)
         by = f"{write.place}, in {write.via}" if write.via else write.place
+        by += f", or at the same moment by {' or '.join(write.also)}" if write.also else ""
         stop = replace(stop, watch=watch.trigger.watch, old=write.old, new=write.new, written_at=by)
     return stop
 

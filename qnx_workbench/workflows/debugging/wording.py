@@ -29,6 +29,7 @@ _ENDINGS = {
     "time_limit": "It had been stopped too long, with nobody acting.",
     "deadline": "Its run had reached its deadline, or was deadlocked.",
     "stopped": "It was being stopped, or the workbench was ending.",
+    "exec": "It has run another program in its place. Attach again to debug that.",
     "cancelled": "The call that waited for it was cancelled.",
 }
 

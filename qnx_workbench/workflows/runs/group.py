@@ -105,6 +105,7 @@ class RunGroups:
             staged_services = [await stage(service, staged) for service in request.services]
             records = {name: service.record for name, service in zip(names, staged_services, strict=True)}
             probes = await self.probing.assign(request.probes, staged.record, records)
+            await self.probing.refuse_places_in_services(request.breakpoints or (), staged.record, records)
             neutrino = max(program.neutrino for program in (staged, *staged_services))
             world = await World.of(target, staged.record.run_id, self.shims.launcher(target.name), neutrino)
             log = self.monitors.keep_log(target.name)

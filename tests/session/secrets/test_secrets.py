@@ -87,6 +87,25 @@ async def test_probes_and_stops_show_no_secret(agent, person, workbench, workspa
     assert "DebugChanged" in text and not pieces_in(text) and "113 'q'" not in text
 
 
+@pytest.mark.parametrize("before", [0, 30])
+async def test_a_vector_of_a_secrets_characters_is_masked_whole_or_cut(agent, workbench, workspace, before):
+    (workspace / "keys.cpp").write_text(
+        f"""#include <string>\n#include <vector>\nint main() {{
+        std::string text = std::string({before}, '.') + getenv("API_TOKEN");
+        std::vector<char> plain(text.begin(), text.end());
+        std::vector<unsigned char> bytes(text.begin(), text.end());
+        return *(volatile int *)0; }}"""
+    )
+    env = {"API_TOKEN": f"{TOKEN[:8]}é'\"{TOKEN[8:]}"}
+    started = await agent("run_start", target="local", source="keys.cpp", env=env, breakpoints=["keys.cpp:7"])
+    for _ in range(2):
+        ended = await agent("debug", target="local", action="continue")
+    piece = "113 'q', 55 '7', 75 'K'"
+    shown = json.dumps([started["stop"], ended["crash"]])
+    assert piece in shown and piece not in (text := await recorded(workbench))
+    assert "DebugChanged" in text and "87 'W'" not in text
+
+
 @pytest.mark.parametrize("column", [190, 990, 1010, 1976])
 async def test_output_shows_no_secret_that_straddles_a_cut(agent, workbench, workspace, column):
     """Those of a summary's quote, of the timeline's copy, and of the runner."""
