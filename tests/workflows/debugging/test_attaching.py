@@ -1,6 +1,7 @@
 """Attaching to a process that nobody here started: who may, and that it survives the debugger's end."""
 
 import asyncio
+import itertools
 import os
 import random
 import signal
@@ -41,8 +42,15 @@ async def attach(call, target, pid, doing):
 @pytest.mark.parametrize("way", ["detach", "cancel", "quit", "killed-gdb", "cut-link"])
 async def test_an_attached_process_survives(agent, workbench, host, sshd, register_sshd, counter, way):
     target, pid, folder = register_sshd(sshd), counter.pid, host.locations.state / "gdb"
-    chance = random.Random(way)
-    for number in range(ROUNDS):
+    chance, state, cancelled = random.Random(way), workbench.timeline.state, 0
+
+    def has_watch():
+        return any(each.values and not each.is_over for each in state.debugged.values())
+
+    for number in itertools.count():
+        # A call that ends before its cancellation does not count.
+        if (cancelled if way == "cancel" else number) == ROUNDS:
+            break
         doing = DOINGS[number % len(DOINGS)]
         if way == "quit":
             async with restarted(host) as (_, person):
@@ -51,13 +59,19 @@ async def test_an_attached_process_survives(agent, workbench, host, sshd, regist
             # Some are cancelled while they attach, and the rest while they wait for a stop.
             if number % 2:
                 await attach(agent, target, pid, doing)
-            action = {"action": "continue", "count": 1000} if number % 2 else {"action": "attach"}
-            calling = asyncio.create_task(agent("debug", target=target, pid=pid, **action))
-            await until(lambda: debuggers_of(pid, folder))
+            going = {"action": "continue", "count": 1000, "watch": ["count"], "wait_s": 50}
+            calling = asyncio.create_task(
+                agent("debug", target=target, pid=pid, **(going if number % 2 else {"action": "attach"}))
+            )
+            # The watch shows that the call has begun to act. One that is cancelled sooner has done nothing.
+            await until(has_watch if number % 2 else lambda: debuggers_of(pid, folder))
             await asyncio.wait([calling], timeout=chance.uniform(0.01, 0.1))
-            if not calling.cancel():
-                await agent("debug", target=target, pid=pid, action="detach")
+            calling.cancel()
             await until(lambda: not workbench.dispatcher.active)
+            if state.calls[max(state.calls)].state == "cancelled":
+                cancelled += 1
+            else:
+                await agent("debug", target=target, pid=pid, action="detach")
         else:
             await attach(agent, target, pid, doing)
             if way == "detach":
