@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from qnx_workbench.debugger.live.breakpoints import Point
@@ -13,12 +13,13 @@ from qnx_workbench.debugger.live.process import ANSWER_TIMEOUT_S, Halt
 from qnx_workbench.debugger.mi import GdbEvent
 from qnx_workbench.debugger.phases import innermost_own
 from qnx_workbench.model.calls import Actor
-from qnx_workbench.model.debugging import DebugSession, Motion, Stop, StopReason, Trigger
+from qnx_workbench.model.debugging import DebugSession, Stop, StopReason, Trigger
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.events import DebugChanged, Event
 from qnx_workbench.workflows.debugging import wording
 from qnx_workbench.workflows.debugging.attachment import Attachment
 from qnx_workbench.workflows.debugging.debuggers import Debuggers
+from qnx_workbench.workflows.debugging.moves import Move, first_command
 from qnx_workbench.workflows.debugging.routes import Subject
 from qnx_workbench.workflows.debugging.stop_reading import read_stop
 
@@ -28,15 +29,6 @@ MAX_IDLE_FOR_A_PERSON_S = 60 * 60
 MAX_DEEDS = 50
 PAUSE_TIMEOUT_S = 20
 LISTING_LINES = 30
-
-
-@dataclass(frozen=True, kw_only=True)
-class Move:
-    motion: Motion
-    count: int = 1
-    thread: int | None = None
-    frame: int | None = None
-    to: str | None = None
 
 
 class Session:
@@ -220,7 +212,7 @@ class Session:
     async def _perform(self, move: Move, goal: Point | None) -> tuple[Halt, list[Point]]:
         """Makes the move `count` times. Anything else that stops the process ends it early."""
         left, attachment = move.count, self.attachment
-        command, is_step = self._command(move)
+        command, is_step = first_command(move, self.view, attachment.process.numbers)
         while True:
             await self._apply_edits()
             halt, points = await attachment.advance(
@@ -236,23 +228,6 @@ class Session:
                 if halt.kind not in ("step", "finished") or not left or self._pauser:
                     return halt, points
                 command = command if is_step else f"-exec-{move.motion} --thread {halt.thread}"
-
-    def _command(self, move: Move) -> tuple[str, bool]:
-        """Returns the first command of a move, and whether the later ones are the same."""
-        stop = self.view.stop
-        if move.motion == "continue" or not stop:
-            return "-exec-continue", True
-        tid = move.thread or stop.thread
-        thread = f"--thread {self.attachment.process.numbers.get(tid, 1)}"
-        stack = next((each.frames for each in self.view.threads if each.tid == tid), ())
-        own = innermost_own(stop.frames if tid == stop.thread else stack)
-        if move.motion == "finish":
-            level = move.frame if move.frame is not None else own.level if own else 0
-            return f"-exec-finish {thread} --frame {level}", False
-        # From inside a library, as after a pause, a step leads back to the user's own code.
-        if level := move.frame or (own.level if own else 0):
-            return f"-exec-finish {thread} --frame {level - 1}", False
-        return f"-exec-{move.motion} {thread}", True
 
     async def _apply_edits(self) -> None:
         attachment = self.attachment

@@ -18,8 +18,9 @@ from qnx_workbench.model.results.runs import Explanation, RunRecord
 from qnx_workbench.model.state import MAX_DEBUG_SESSIONS
 from qnx_workbench.workflows.debugging.answers import Seen, answer, await_run
 from qnx_workbench.workflows.debugging.debuggers import Debuggers
+from qnx_workbench.workflows.debugging.moves import Move
 from qnx_workbench.workflows.debugging.routes import Subject
-from qnx_workbench.workflows.debugging.session import Move, Session
+from qnx_workbench.workflows.debugging.session import Session
 from qnx_workbench.workflows.debugging.stop_reading import look_at
 
 MAX_SHOWN_HITS = 500
