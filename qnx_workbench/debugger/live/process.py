@@ -193,7 +193,8 @@ class Process:
                 raise GdbEnded(event.fields["msg"])
             self.halt = self._read_halt(event)
             self.has_exited |= self.halt.kind == "exited"
-            await self.ask(_MAY_WRITE.format("off"))
+            if not self.has_exited:
+                await self.ask(_MAY_WRITE.format("off"))
             return self.halt
         finally:
             self.is_running, self._has_resumed, self._halted = False, False, None

@@ -92,7 +92,8 @@ threading.Thread(target=pass_commands, daemon=True).start()
 for line in gdb.stdout:
     if re.match(r"\d*\^running", line):
         state.update(running=True, interrupts=0)
-    elif re.match(r"\*stopped|\d*\^error", line):
+    elif re.match(r'\*stopped|\d*\^error|&"Quit', line):
+        # After Quit, gdb is back at its prompt, also if it has reported no stop.
         state["running"] = False
     line = re.sub(r'target-id="([^"]*)"', as_on_qnx, line).replace('name="SIGSTOP"', 'name="SIGINT"')
     print(line, end="", flush=True)
