@@ -32,10 +32,11 @@ class GdbPool:
 
     async def take(self, debugger: Debugger) -> Gdb:
         """Returns a gdb that has read nothing yet. The caller ends it."""
-        spare = await self._take_spare(debugger)
-        if spare and spare.failure:
+        if spare := await self._take_spare(debugger):
+            if not spare.failure:
+                return spare
             await spare.aclose()
-        return spare if spare and not spare.failure else await Gdb.start(debugger, self.folder)
+        return await Gdb.start(debugger, self.folder)
 
     @contextlib.asynccontextmanager
     async def borrow(self, debugger: Debugger) -> AsyncIterator[Gdb]:

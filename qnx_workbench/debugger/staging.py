@@ -67,14 +67,23 @@ def _link_libraries(folder: Path, modules: Sequence[Module]) -> None:
     for module in modules:
         if not module.code:
             continue
-        paths = [path for path in (module.loaded.path, module.loaded.alias) if path and path.startswith("/")]
-        links = [folder / "root" / path.lstrip("/") for path in paths if os.path.normpath(path) == path]
+        places = places_in_root(folder, module.loaded.path, module.loaded.alias)
         if uses[module.loaded.name] == 1:
-            links.append(folder / "search" / module.loaded.name)
-        for place in links:
-            # The names come from the core, so they may be absurd or lie on top of each other.
-            with contextlib.suppress(OSError, ValueError):
-                link(place, module.code.path)
+            places.append(folder / "search" / module.loaded.name)
+        link_where_possible(places, module.code.path)
+
+
+def places_in_root(folder: Path, *paths: str | None) -> list[Path]:
+    """Returns where gdb looks for each path of the target. One that could lead elsewhere is left out."""
+    plain = (path for path in paths if path and path.startswith("/") and os.path.normpath(path) == path)
+    return [folder / "root" / path.lstrip("/") for path in plain]
+
+
+def link_where_possible(places: Sequence[Path], file: Path) -> None:
+    """Links `file` at each place. A target names them, so they may be absurd or lie on top of each other."""
+    for place in places:
+        with contextlib.suppress(OSError, ValueError):
+            link(place, file)
 
 
 def link_debug_file(folder: Path, module: Module) -> None:

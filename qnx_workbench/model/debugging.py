@@ -21,6 +21,17 @@ ProbesEnded = Literal[
     "time_limit",
     "debugger_lost",
 ]
+_ERROR = "<error: "
+
+
+def error_cell(reason: str) -> str:
+    """Returns what stands in place of a value that could not be read."""
+    return f"{_ERROR}{reason}>"
+
+
+def error_in(cell: str) -> str | None:
+    """Returns why a value could not be read, or None if it was."""
+    return cell.removeprefix(_ERROR).removesuffix(">") if cell.startswith(_ERROR) else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

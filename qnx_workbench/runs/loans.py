@@ -69,3 +69,8 @@ class Loans:
     async def recall_all(self, reason: str) -> None:
         """Makes every debugger let go. A process that one holds takes no signal, and cannot end."""
         await asyncio.gather(*(release(reason) for release in list(self.borrowers.values())))
+
+
+async def recall_debuggers(loans: Iterable[Loans], reason: str) -> None:
+    """Makes the debuggers of several runs let go at once."""
+    await asyncio.gather(*(each.recall_all(reason) for each in loans))

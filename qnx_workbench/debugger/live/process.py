@@ -13,6 +13,7 @@ from typing import Any, Literal
 from qnx_workbench.debugger.expressions import evaluating, refusal, refusal_without_guard, shorten
 from qnx_workbench.debugger.mi import GdbEnded, GdbEvent, GdbReply, Mi, console
 from qnx_workbench.debugger.stacks import tid_of
+from qnx_workbench.model.debugging import error_cell
 from qnx_workbench.model.errors import WorkbenchError
 
 ANSWER_TIMEOUT_S = 120
@@ -161,14 +162,14 @@ class Process:
 
     async def values(self, expressions: Sequence[str], number: int, level: int = 0) -> dict[str, str]:
         """Returns each expression's text in a frame. One that fails has its error, and spoils no other."""
-        values = {text: f"<error: {reason}>" for text in expressions if (reason := self.refusal(text))}
+        values = {text: error_cell(reason) for text in expressions if (reason := self.refusal(text))}
         allowed = [text for text in dict.fromkeys(expressions) if text not in values]
         options = f"--thread {number} --frame {level}"
         # errno has no type without the C library's debug information.
         typed = (_ERRNO.sub("(int) errno", text) for text in allowed)
         replies = await self.ask(*(evaluating(text, options) for text in typed)) if allowed else []
         for text, reply in zip(allowed, replies, strict=True):
-            said = f"<error: {reply.error}>" if reply.error else reply.fields.get("value", "")
+            said = error_cell(reply.error) if reply.error else reply.fields.get("value", "")
             values[text] = shorten(said, MAX_CELL_CHARACTERS) or ""
         return {text: values[text] for text in expressions}
 

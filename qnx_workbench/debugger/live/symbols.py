@@ -5,7 +5,6 @@ middle of instructions, so each is matched by build ID. System libraries are fou
 """
 
 import asyncio
-import contextlib
 import os
 import posixpath
 import re
@@ -17,7 +16,7 @@ from qnx_workbench.debugger.live.process import Process
 from qnx_workbench.debugger.mi import GdbEvent, console, quote
 from qnx_workbench.debugger.modules import Module, cached_copy, fetch_build, is_system_library, search_host
 from qnx_workbench.debugger.sources import Sources
-from qnx_workbench.debugger.staging import link, link_debug_file
+from qnx_workbench.debugger.staging import link, link_debug_file, link_where_possible, places_in_root
 from qnx_workbench.debugger.symbols import ElfFile, identify
 from qnx_workbench.elf.binaries import describe_binary, describe_dynamic
 from qnx_workbench.elf.core_facts import LoadedObject
@@ -181,21 +180,16 @@ class LiveSymbols:
     def _links_of(self, path: str) -> list[Path]:
         assert self._folder
         name = posixpath.basename(path)
-        is_plain = path.startswith("/") and os.path.normpath(path) == path
+        places = places_in_root(self._folder, path)
         # The loader may reach a deployed library by another path, such as one through $ORIGIN.
-        by_name = not is_plain or [file.name for file in self._files.known].count(name) == 1
-        return [
-            *[self._folder / "root" / path.lstrip("/")] * is_plain,
-            *[self._folder / "search" / name] * by_name,
-        ]
+        if not places or [file.name for file in self._files.known].count(name) == 1:
+            places.append(self._folder / "search" / name)
+        return places
 
     def _link(self, path: str, module: Module) -> None:
         if self._folder and module.code and path != _PROGRAM:
             link_debug_file(self._folder, module)
-            for place in self._links_of(path):
-                # The names come from the process, so they may be absurd or lie on top of each other.
-                with contextlib.suppress(OSError, ValueError):
-                    link(place, module.code.path)
+            link_where_possible(self._links_of(path), module.code.path)
 
     async def _lay_out(self) -> dict[str, range]:
         """Reads where each object lies, and returns where the build IDs do, by the key in `_found`."""
@@ -205,9 +199,8 @@ class LiveSymbols:
         for begin, end, section, name in _SECTION.findall(reply.printed):
             if section not in _THREAD_LOCAL and not name.startswith("system-supplied"):
                 extents.setdefault(name, []).extend((int(begin, 16), int(end, 16)))
-                notes |= (
-                    {name: range(int(begin, 16), int(end, 16))} if section == ".note.gnu.build-id" else {}
-                )
+                if section == ".note.gnu.build-id":
+                    notes[name] = range(int(begin, 16), int(end, 16))
         keys = await asyncio.to_thread(self._keys_of, list(extents))
         self.layout = Layout()
         for name, addresses in extents.items():

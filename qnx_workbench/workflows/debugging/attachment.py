@@ -20,7 +20,7 @@ from qnx_workbench.debugger.pool import GdbPool
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.debugger.staging import link
 from qnx_workbench.host.context import Host
-from qnx_workbench.model.debugging import Trigger
+from qnx_workbench.model.debugging import Trigger, error_in
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.targets.debug_relay import Relay
 from qnx_workbench.targets.runner.frames import FrameField
@@ -140,7 +140,7 @@ class Attachment:
     async def values(self, expressions: Sequence[str], number: int, level: int) -> dict[str, str]:
         """Reads values. One that fails may need a system library, as errno does, so those are then found."""
         values = await self.process.values(expressions, number, level)
-        if any(value.startswith("<error") for value in values.values()) and not self.symbols.is_current:
+        if any(map(error_in, values.values())) and not self.symbols.is_current:
             await self.symbols.complete()
             values = await self.process.values(expressions, number, level)
         return values

@@ -14,7 +14,7 @@ from qnx_workbench.debugger.live.process import Halt
 from qnx_workbench.debugger.live.stops import FRAMES_TO_THE_WRITER
 from qnx_workbench.debugger.live.symbols import NO_LINES
 from qnx_workbench.debugger.mi import console
-from qnx_workbench.model.debugging import Probe, ProbeHit, ProbeResults, ProbesEnded, Trigger
+from qnx_workbench.model.debugging import Probe, ProbeHit, ProbeResults, ProbesEnded, Trigger, error_in
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.text import counted
 from qnx_workbench.workflows.debugging.attachment import Attachment
@@ -143,7 +143,7 @@ class Prober:
         if halt.problem and probe.when and not point.trigger.watch:
             # gdb does not say whose condition it was.
             tested = await attachment.values([probe.when], halt.thread, level)
-            failed = tested if tested[probe.when].startswith("<error") else {}
+            failed = tested if error_in(tested[probe.when]) else {}
         if placed.awaits_start:
             placed.failure = halt.problem if failed else None
             if not failed:

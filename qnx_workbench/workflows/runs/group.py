@@ -17,6 +17,7 @@ from qnx_workbench.model.targets import StepWarning
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.runs.endings import STOP_FOR_SERVICE
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
+from qnx_workbench.runs.loans import recall_debuggers
 from qnx_workbench.runs.placeholders import check_placeholders
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.runs.request import ProgramRequest
@@ -142,7 +143,9 @@ class RunGroups:
         observer = Observer(main, services)
         main.is_observed = True
         outcome = await self._observe(group, observer)
-        await _recall_debuggers([main, *services], "exited" if main.ended else "deadline")
+        await recall_debuggers(
+            (run.loans for run in (main, *services)), "exited" if main.ended else "deadline"
+        )
         target = main.target
         dumps, stacks = Dumps(), tuple[ThreadStack, ...]()
         hung = outcome in ("timeout", "deadlock")
@@ -245,10 +248,6 @@ def _name_services(prepared: PreparedRun) -> list[str]:
         names.append(next(free for free in numbered(prepared.name_of(service)) if free not in names))
     check_placeholders(prepared.request.main.args, names, "args")
     return names
-
-
-async def _recall_debuggers(runs: Sequence[Run], reason: str) -> None:
-    await asyncio.gather(*(run.loans.recall_all(reason) for run in runs))
 
 
 async def _stop_services(services: Sequence[Run]) -> None:

@@ -17,6 +17,7 @@ from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.platforms.linux.scan import parse_scan
 from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.live import SAMPLE_TIMEOUT_S, Run
+from qnx_workbench.runs.loans import recall_debuggers
 from qnx_workbench.waits.all_blocked import find_standstill
 from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.findings import Overrun, diagnose, find, pick_suspects
@@ -124,7 +125,7 @@ class Observer:
         if not main.at_deadline:
             return "ended"
         self._progress.look()
-        await asyncio.gather(*(run.loans.recall_all("deadline") for run in self._runs))
+        await recall_debuggers((run.loans for run in self._runs), "deadline")
         await self._confirm()
         return "deadlock" if self._deadlock_certainties() - {"possible"} else "timeout"
 

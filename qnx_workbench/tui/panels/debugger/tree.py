@@ -8,29 +8,22 @@ from textual.content import Content
 from textual.widgets.tree import TreeNode
 
 from qnx_workbench.model.crashes import Evaluation, Frame, ThreadStack
-from qnx_workbench.model.debugging import Breakpoint, DebugSession
+from qnx_workbench.model.debugging import Breakpoint, DebugSession, error_in
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.text.content import joined, styled
 from qnx_workbench.tui.views.stack_nodes import Node, StackTree, has_parts, value_label
 
 _NO_THREAD = ThreadStack(id="", target_id="", name=None, state=None, faulting=False, frames=())
-_ERROR = "<error: "
 
 
 def _watched(expression: str, text: str) -> Evaluation:
-    if text.startswith(_ERROR):
-        return Evaluation(expression=expression, error=text.removeprefix(_ERROR).removesuffix(">"))
+    if error := error_in(text):
+        return Evaluation(expression=expression, error=error)
     return Evaluation(expression=expression, value=text or "…", expandable=has_parts(text))
 
 
 def _breakpoint_label(point: Breakpoint) -> Content:
-    state = (
-        f"moved to line {point.line}"
-        if point.state == "moved"
-        else ""
-        if point.state == "set"
-        else point.state
-    )
+    state = {"set": "", "moved": f"moved to line {point.line}"}.get(point.state, point.state)
     said = joined([styled(counted(point.hits, "hit")), styled(f"by {point.by}" if point.by else "")], ", ")
     return joined(
         [styled("● ", "$error") + styled(point.label), styled(state, "$warning"), said.stylize("$muted")]
