@@ -259,7 +259,9 @@ async def test_a_sanitizer_still_reports_and_leaks_are_said_to_be_unchecked(agen
 
 async def test_a_killed_gdb_is_named_and_never_passes_for_the_programs_crash(agent, workspace, monkeypatch):
     async def kill_gdb(self, attachment, *_):
-        os.kill(tracer_of(attachment.process.pid), signal.SIGKILL)
+        gdb = tracer_of(attachment.process.pid)
+        assert gdb, "Nothing traces the program, and a pid of 0 would name our own process group."
+        os.kill(gdb, signal.SIGKILL)
         await attachment.process.gdb.until_ended()
 
     monkeypatch.setattr(probing.Prober, "_take_hit", kill_gdb)
