@@ -129,7 +129,7 @@ class Builder:
         failure: Exception | None = None
         try:
             async with asyncio.timeout(planned.request.timeout_s):
-                job.folder = await recipe.system.folder(job, recipe)
+                job.folder = job.build_dir = await recipe.system.folder(job, recipe)
                 if job.folder:
                     await job.held.enter_async_context(exclusively(self._host, str(job.folder)))
                 if approved:
@@ -197,6 +197,8 @@ def _conclude(
         steps=tuple(command.as_step() for command in job.commands),
         outdated=tuple(job.outdated[:MAX_ARTIFACTS]) or None,
         host_neutrino=bool(job.neutrino) or None,
+        variant=recipe.variant,
+        build_dir=str(job.build_dir) if job.build_dir else None,
     )
     if isinstance(failure, TimeoutError):
         message = f"The build was stopped after {planned.request.timeout_s:g} s."

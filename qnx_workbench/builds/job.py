@@ -126,6 +126,8 @@ class Job:
     compilation: Compilation = field(default_factory=Compilation)
     folder: Path | None = None
     """The folder that is locked for this build."""
+    build_dir: Path | None = None
+    """The folder below which its objects lie. It is `folder`, unless the build system says otherwise."""
     neutrino: HostNeutrino | None = None
     """The library that every compile and link must use, if the project needs it."""
     outdated: list[Outdated] = field(default_factory=list)

@@ -9,6 +9,8 @@ from qnx_workbench.model.targets import Arch, Os
 System = Literal["auto", "qcc", "gcc", "make", "cmake"]
 """`qcc` and `gcc` mean the same in a request: run the platform's compiler on source files."""
 
+Variant = Literal["debug", "release", "asan", "ubsan", "tsan", "coverage"]
+
 DEFAULT_TIMEOUT_S = 300
 
 
@@ -18,6 +20,7 @@ class BuildRequest:
 
     path: str
     system: System = "auto"
+    variant: Variant | None = None
     sources: tuple[str, ...] | None = None
     output: str | None = None
     cflags: tuple[str, ...] | None = None
@@ -155,6 +158,9 @@ class BuildResult:
     """Binaries that are older than their sources. They are not among the artifacts."""
     host_neutrino: bool | None = None
     """True if a build for Linux used the workbench's own versions of QNX's headers and message passing."""
+    variant: Variant | None = None
+    build_dir: str | None = None
+    """The folder below which its object files lie, if it keeps any."""
 
 
 @dataclass(frozen=True, kw_only=True)

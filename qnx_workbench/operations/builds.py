@@ -7,7 +7,7 @@ from pydantic import Field
 
 from qnx_workbench.builds.builder import PlannedBuild
 from qnx_workbench.model.arguments import Arguments
-from qnx_workbench.model.builds import DEFAULT_TIMEOUT_S, BuildRequest, BuildResult, System
+from qnx_workbench.model.builds import DEFAULT_TIMEOUT_S, BuildRequest, BuildResult, System, Variant
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.wire import from_wire
@@ -19,6 +19,7 @@ from qnx_workbench.workflows.building import BuildWorkflow
 
 class BuildOptions(Arguments):
     system: System = "auto"
+    variant: Variant | None = None
     sources: list[str] | None = None
     output: str | None = None
     cflags: list[str] | None = None

@@ -10,7 +10,7 @@ from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.inputs import FileTest, Inputs
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildRequest, System
+from qnx_workbench.model.builds import BuildRequest, System, Variant
 
 MAX_NESTED_VARIABLES = 5
 UNKNOWN = "%"
@@ -25,6 +25,8 @@ class Recipe:
 
     system: "BuildSystem[Any]"
     directory: Path
+    variant: Variant | None = None
+    """`make_recipe` sets it for every system. `variants.variant_flags` gives what the build must add."""
 
 
 R = TypeVar("R", bound=Recipe)
@@ -37,7 +39,7 @@ class BuildSystem(Protocol[R]):
     name: System | None = None
     """Its `system` in a request and in a result. None for plain sources, which go by the compiler's name."""
     request_fields: tuple[str, ...]
-    """The fields of a request that it takes, besides `path`, `system` and `timeout_s`."""
+    """The fields of a request that it takes, besides `path`, `system`, `variant` and `timeout_s`."""
     instead_of: Mapping[str, str] = {}
     """What to write in place of a field that it does not take."""
     project_files: tuple[str, ...] = ()
@@ -66,6 +68,7 @@ class BuildSystem(Protocol[R]):
 
     def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
         """The names of the executables, which may hold UNKNOWN. `files` are the workspace's."""
+        return []
 
     async def folder(self, job: Job, recipe: R) -> Path | None:
         """The folder that the build needs to itself, and that is locked for it. None if it needs none."""

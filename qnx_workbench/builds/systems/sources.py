@@ -105,6 +105,7 @@ class SourceFiles(BuildSystem[SourceRecipe]):
         return recipe.output
 
     async def build(self, job: Job, recipe: SourceRecipe) -> list[Path]:
+        job.build_dir = None
         parent = recipe.output.parent if recipe.output else _output_folder(job.host.workspace.root)
         name = recipe.output.name if recipe.output else recipe.name
         program = parent / f".new-{secrets.token_hex(6)}" / name

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,7 @@ def make_recipe(
                 hint = system.instead_of.get(name, "Leave it out, or choose another `system`.")
                 raise invalid_argument(name, f"does not apply to a build with {system.title}", hint)
         recipe: Recipe = system.check(request, path, workspace, environment or {})
-        return recipe
+        return replace(recipe, variant=request.variant)
     except OSError as error:
         problem = f"cannot read {error.filename}: {error.strerror}"
         raise invalid_argument("path", problem, "Check the name and its permissions.") from error
