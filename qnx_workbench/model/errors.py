@@ -12,7 +12,7 @@ ErrorCode = Literal[
     "deploy_failed", "copy_failed", "runner_failed", "remote_failed", "core_not_found", "core_too_large",
     "core_mismatch", "gdb_failed", "file_exists", "file_not_found", "file_too_large", "process_not_found",
     "process_not_allowed", "config_error", "internal_error", "denied", "approval_expired", "paused",
-    "unsupported", "invalid_scenario", "unrecognised_file",
+    "unsupported", "invalid_scenario", "unrecognised_file", "no_tests",
 ]  # fmt: skip
 
 

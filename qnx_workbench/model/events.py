@@ -10,6 +10,7 @@ from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.debugging import DebugSession
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import ShimStatus
+from qnx_workbench.model.results.suites import SuiteState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.targets import TargetInfo
 
@@ -70,6 +71,11 @@ class DebugChanged:
 
 
 @dataclass(frozen=True, slots=True)
+class SuiteChanged:
+    suite: SuiteState
+
+
+@dataclass(frozen=True, slots=True)
 class ShimChanged:
     shim: ShimStatus
 
@@ -127,6 +133,7 @@ Event = (
     | RunChanged
     | CrashDetected
     | DebugChanged
+    | SuiteChanged
     | ShimChanged
     | PolicyChanged
     | ClientsChanged

@@ -21,12 +21,14 @@ from qnx_workbench.model.calls import (
 from qnx_workbench.model.changes import Save
 from qnx_workbench.model.debugging import DebugSession
 from qnx_workbench.model.faults import ShimStatus
+from qnx_workbench.model.results.suites import SuiteState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.targets import TargetInfo
 
 MAX_CALLS = 500
 MAX_ATTEMPTS = 200
 MAX_DEBUG_SESSIONS = 20
+MAX_SUITES = 10
 MAX_OF_EACH_OTHER_KIND = 100
 
 K = TypeVar("K")
@@ -46,6 +48,7 @@ class SessionState:
     runs: dict[str, RunSummary] = field(default_factory=dict)
     crashes: dict[str, events.CrashDetected] = field(default_factory=dict)
     debugged: dict[str, DebugSession] = field(default_factory=dict)
+    suites: dict[int, SuiteState] = field(default_factory=dict)
     shims: dict[str, ShimStatus] = field(default_factory=dict)
     notes: dict[int, Note] = field(default_factory=dict)
     questions: dict[int, Question] = field(default_factory=dict)
@@ -122,6 +125,8 @@ class SessionState:
                 _keep(self.crashes, event.id, event)
             case events.DebugChanged(session):
                 _keep(self.debugged, session.id, session, MAX_DEBUG_SESSIONS, lambda kept: kept.is_over)
+            case events.SuiteChanged(suite):
+                _keep(self.suites, suite.id, suite, MAX_SUITES, lambda kept: kept.ended_at is not None)
             case events.ShimChanged(shim):
                 _keep(self.shims, shim.id, shim)
             case events.NoteChanged(note):
@@ -160,6 +165,7 @@ class SessionState:
             *map(events.RunChanged, self.runs.values()),
             *self.crashes.values(),
             *map(events.DebugChanged, self.debugged.values()),
+            *map(events.SuiteChanged, self.suites.values()),
             *map(events.ShimChanged, self.shims.values()),
             *map(events.NoteChanged, self.notes.values()),
             *map(events.QuestionChanged, self.questions.values()),

@@ -18,6 +18,7 @@ EVENTS: dict[str, type[Event]] = {
     "RunChanged": events.RunChanged,
     "CrashDetected": events.CrashDetected,
     "DebugChanged": events.DebugChanged,
+    "SuiteChanged": events.SuiteChanged,
     "ShimChanged": events.ShimChanged,
     "PolicyChanged": events.PolicyChanged,
     "ClientsChanged": events.ClientsChanged,
