@@ -12,11 +12,12 @@ from qnx_workbench.host.digests import ApprovedFiles, copy_approved
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest
+from qnx_workbench.runs.input_files import list_input_files
 from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
 from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import ProgramFiles
-from qnx_workbench.runs.request import ProgramRequest, RunRequest, list_input_files
+from qnx_workbench.runs.request import ProgramRequest, RunRequest
 from qnx_workbench.runs.worlds import NeutrinoUse, read_neutrino_use
 
 

@@ -13,10 +13,11 @@ from qnx_workbench.model.attempts import AttemptKind
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.results.runs import Explanation, RunRecord, RunResult, RunStarted
 from qnx_workbench.model.runs import STREAM_NAMES
+from qnx_workbench.runs.input_files import list_input_files
 from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.output import read_outline
 from qnx_workbench.runs.prepared import PreparedRun
-from qnx_workbench.runs.request import RunRequest, list_input_files
+from qnx_workbench.runs.request import RunRequest
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.session.calls.operation import Call
 from qnx_workbench.session.changes.attempts import Attempts, Subject

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import invalid_argument
@@ -25,10 +24,11 @@ from qnx_workbench.operations.runs.arguments import (
     StartArguments,
     expand,
 )
+from qnx_workbench.runs.input_files import list_input_files, name_files
 from qnx_workbench.runs.kept_binaries import check_readable
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.remote_files import check_remote_binary, remote_roots
-from qnx_workbench.runs.request import ProgramRequest, RunRequest, list_input_files
+from qnx_workbench.runs.request import ProgramRequest, RunRequest
 from qnx_workbench.session.calls.operation import Call, Planned
 from qnx_workbench.session.secrets.known import Secrets
 from qnx_workbench.targets.registry import Registry
@@ -73,8 +73,11 @@ class RunPlanner:
                 builds[source], rows = await self.builds.plan(asked, request.target, for_card=call.shows_card)
                 facts += [row for row in rows if row not in facts]
         facts += describe_faults(request.faults) if request.faults else ()
-        named, workspace = request.files, self.host.workspace
-        files = await asyncio.to_thread(list_input_files, workspace, named) if named else {}
+        workspace, files = self.host.workspace, dict[str, Path]()
+        if arguments.files:
+            named = await asyncio.to_thread(tuple, name_files(workspace, arguments.files))
+            request = replace(request, files=named)
+            files = await asyncio.to_thread(list_input_files, workspace, named)
         libraries = await self.preparer.find_libraries(request, files) if call.shows_card else []
         approved = await approve_files(call, [*_named_files(request), *libraries, *files.values()])
         inputs = inputs_of(workspace, approved)
@@ -101,7 +104,6 @@ class RunPlanner:
                 self._program(service, arguments, service.ready or Ready())
                 for service in arguments.services or ()
             ),
-            files=tuple(_name_files(self.host.workspace, arguments.files or [])),
             faults=self.faults.resolve(call, faults, arguments.target) if faults else None,
             confined=confined,
         )
@@ -182,14 +184,3 @@ def _command_line(program: ProgramArguments) -> str:
     name = program.binary or program.remote_binary or program.program or Path(program.source or "").stem
     settings = [f"{key}={shlex.quote(value)}" for key, value in (program.env or {}).items()]
     return " ".join([*settings, shlex.join([name or "(the project's program)", *(program.args or ())])])
-
-
-def _name_files(workspace: Workspace, files: list[str] | dict[str, str]) -> Iterator[tuple[str, Path]]:
-    """Yields each name and path. A listed file keeps its path from the workspace, as the program expects."""
-    if isinstance(files, dict):
-        yield from ((name, workspace.resolve(given, "files")) for name, given in files.items())
-        return
-    for given in files:
-        path = workspace.resolve(given, "files")
-        name = workspace.shorten(os.path.normpath(workspace.root / given))
-        yield path.name if os.path.isabs(name) else name, path

@@ -71,7 +71,7 @@ class RunTools:
         executable), binary (on the host), remote_binary (on the target), launch. Returns outcome, output,
         logs, `crash` (stacks, locals), `sanitizer`, `diagnosis` (deadlock, loop, leak). services start first,
         are awaited until ready (path, attached name or output), and stop after; args take ${pid:SERVICE}.
-        files (workspace paths, or {name there: path}) go into a private working directory; fetch comes from
+        files (paths or globs, or {name there: path}) go into a private working directory; fetch comes from
         it. For a wrong value, probes give a table of expressions at each hit of `at`, or with `watch` each
         change of a variable from `at` on and the line that made it.
         """

@@ -24,6 +24,7 @@ from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import BuildChanged, Event
 from qnx_workbench.model.wire import from_wire
+from qnx_workbench.runs.input_files import name_files
 from qnx_workbench.workflows.runs.launches import LAUNCH_FILE
 
 QUIET_MS = 40
@@ -92,8 +93,8 @@ def _named_files(
     names += [program.get("binary") for program in programs]
     for name in filter(None, (*names, (arguments.get("faults") or {}).get("scenario"))):
         with contextlib.suppress(WorkbenchError):
-            path = workspace.resolve(name, "files")
-            yield from walk_files(workspace, path) if os.path.isdir(path) else [path]
+            for _, path in name_files(workspace, [name]):
+                yield from walk_files(workspace, path) if os.path.isdir(path) else [path]
 
 
 async def rerun_on_save(

@@ -18,10 +18,11 @@ from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.systems import SYSTEMS
+from qnx_workbench.runs.input_files import list_input_files
 from qnx_workbench.runs.kept_binaries import KeptBinaries
 from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.prepared import PreparedRun
-from qnx_workbench.runs.request import RunRequest, list_input_files
+from qnx_workbench.runs.request import RunRequest
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.building import BuildWorkflow, find_release
 
