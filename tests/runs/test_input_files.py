@@ -68,6 +68,9 @@ async def test_an_approval_covers_what_matched(ask, approve, tree, workspace):
     source = write_program(workspace, 'execlp("sh", "sh", "-c", "cat data/*", NULL);')
     task, request = await ask("deploy_and_run", target="local", source=source, files=["data/*.json"])
     assert dict(request.plan.facts)["Uploads"] == "data/a.json, data/b.json"
-    write(workspace, {"data/later.json": "unseen"})
+    write(workspace, {"data/later.json": "later"})
     await approve(request)
-    assert (await task)["stdout"] == "data/a.jsondata/b.json"
+    again = await approve.asked_again(task, request)
+    assert "data/later.json" in again.plan.inputs
+    await approve(again)
+    assert (await task)["stdout"] == "data/a.jsondata/b.jsonlater"
