@@ -70,6 +70,21 @@ class Conventions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GnuTools:
+    """A cross compiler as Meson and autotools expect it: by GNU's name for the platform, with gcc's flags."""
+
+    triplet: str
+    programs: Mapping[str, str]
+    """Those that the host has, by their plain names: gcc, g++, ranlib, strip and so on."""
+    package_folders: tuple[Path, ...]
+    """Where pkg-config must look, so that it offers none of the host's libraries."""
+    sysroot: Path | None = None
+
+
+GNU_PROGRAMS = ("gcc", "g++", "ranlib", "strip", "nm", "objcopy", "objdump")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Toolchain:
     """A C and C++ compiler for one system and architecture, and what build systems must be told of it."""
 
@@ -82,6 +97,8 @@ class Toolchain:
     """The whole environment on the host; on a target, what is added to the login's."""
     cmake_settings: Mapping[str, str] = field(default_factory=dict)
     """The lines of a toolchain file. Empty where CMake finds the right compiler through CC and CXX."""
+    gnu: GnuTools | None = None
+    """None unless it is a cross compiler."""
     licence_statuses: range = range(0)
     """Exit statuses that mean a licence failure."""
     release: str | None = None

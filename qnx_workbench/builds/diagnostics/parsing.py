@@ -1,4 +1,4 @@
-"""Reads what compilers, linkers, make and CMake print."""
+"""Reads what compilers, linkers, make, CMake and Meson print."""
 
 import os
 import re
@@ -57,7 +57,8 @@ _MAKE_PROBLEM = re.compile(
 )
 _DRIVER = re.compile(rf"(?:<command-line>|[\w+./-]+): {_KIND}: (?P<message>.*)")
 _QCC = re.compile(r"(?:cc|qcc|q\+\+): (?P<message>(?:unknown|no files|[Cc]an't|unable).*)")
-_OF_A_TOOL = (_DRIVER, _MAKE_STOP, _MAKE_PROBLEM, _QCC)
+_MESON = re.compile(r"(?P<file>\S.*?):(?P<line>\d{1,9})(?::\d+)?: (?P<kind>ERROR|WARNING): (?P<message>.*)")
+_OF_A_TOOL = (_DRIVER, _MAKE_STOP, _MAKE_PROBLEM, _QCC, _MESON)
 _CMAKE = re.compile(
     r"CMake (?:Deprecation )?(?P<kind>Error|Warning)(?: \([\w -]+\))?"
     r"(?: (?:at|in) (?P<file>.+?)(?::(?P<line>\d{1,9}))?(?: \(\w+\))?)?:(?: (?P<message>.*))?"

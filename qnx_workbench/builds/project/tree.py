@@ -24,12 +24,19 @@ MAX_PROJECT_FILES = 100_000
 MAX_SEARCHED_FOLDERS = 20_000
 
 _SKIPPED_FOLDER = re.compile(r"\..*|build-(qnx|linux)-(x86_64|aarch64le).*")
-_SKIPPED_NAMES = (OUTPUT_FOLDER, "CMakeFiles", "node_modules", "__pycache__")
+_SKIPPED_NAMES = (OUTPUT_FOLDER, "CMakeFiles", "node_modules", "__pycache__", "autom4te.cache")
+# What each system leaves in its build folder, and the file that the project's own folder has.
+_MARKS_OF_CONFIGURING = {
+    "CMakeCache.txt": "CMakeLists.txt",
+    "meson-private": "meson.build",
+    "config.status": "configure",
+}
 
 
 def is_configured_folder(folder: Path) -> bool:
     """Whether a build system has configured `folder` for a project that lies elsewhere."""
-    return os.path.exists(folder / "CMakeCache.txt") and not os.path.exists(folder / "CMakeLists.txt")
+    marks = _MARKS_OF_CONFIGURING.items()
+    return any(os.path.exists(folder / mark) and not os.path.exists(folder / rules) for mark, rules in marks)
 
 
 def is_skipped(folder: Path) -> bool:

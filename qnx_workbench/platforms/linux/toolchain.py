@@ -7,7 +7,15 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import Arch
 from qnx_workbench.platforms.linux.build_advice import ADVICE, SYMBOL_LIBRARIES
-from qnx_workbench.platforms.toolchain import Conventions, Debugger, Toolbox, Toolchain, cpu_name
+from qnx_workbench.platforms.toolchain import (
+    GNU_PROGRAMS,
+    Conventions,
+    Debugger,
+    GnuTools,
+    Toolbox,
+    Toolchain,
+    cpu_name,
+)
 
 _COMPILERS = (("gcc", "g++"), ("cc", "c++"), ("clang", "clang++"))
 
@@ -56,11 +64,21 @@ async def find_toolchain(host: Host, arch: Arch, release: str | None = None) -> 
                 ar=host.which(f"{prefix}ar") or "ar",
                 environment=dict(host.environment),
                 cmake_settings=settings | {"CMAKE_CXX_COMPILER": cxx or prefix + cxx_name} if prefix else {},
+                gnu=_gnu_tools(host, prefix.removesuffix("-")) if prefix else None,
             )
     suffix = prefix and f"-{cpu.replace('_', '-')}-linux-gnu"
     message = f"This host has no C compiler for Linux {arch}: {prefix}gcc is not on PATH."
     hint = f"Install it. On Debian and Ubuntu: sudo apt install gcc{suffix} g++{suffix}"
     raise WorkbenchError("tool_missing", message, hint)
+
+
+def _gnu_tools(host: Host, triplet: str) -> GnuTools:
+    folders = (f"/usr/lib/{triplet}", f"/usr/{triplet}/lib", "/usr/share")
+    return GnuTools(
+        triplet=triplet,
+        programs={name: path for name in GNU_PROGRAMS if (path := host.which(f"{triplet}-{name}"))},
+        package_folders=tuple(Path(folder, "pkgconfig") for folder in folders),
+    )
 
 
 async def find_toolbox(host: Host, arch: Arch, release: str | None = None) -> Toolbox:

@@ -9,7 +9,15 @@ from qnx_workbench.platforms.linux import toolchain as stock
 from qnx_workbench.platforms.qnx.build_advice import ADVICE, SYMBOL_LIBRARIES
 from qnx_workbench.platforms.qnx.releases import family_of
 from qnx_workbench.platforms.qnx.sdp import Sdp, find_sdp, require_sdp
-from qnx_workbench.platforms.toolchain import Conventions, Debugger, Toolbox, Toolchain, cpu_name
+from qnx_workbench.platforms.toolchain import (
+    GNU_PROGRAMS,
+    Conventions,
+    Debugger,
+    GnuTools,
+    Toolbox,
+    Toolchain,
+    cpu_name,
+)
 
 CONVENTIONS = Conventions(
     os="qnx",
@@ -67,10 +75,25 @@ async def find_toolchain(host: Host, arch: Arch, release: str | None = None) -> 
         ar=str(sdp.tool(f"nto{cpu_name(arch)}-ar") or "ar"),
         environment=sdp.environment,
         cmake_settings=settings,
+        gnu=_gnu_tools(sdp, arch),
         licence_statuses=range(129, 134),
         release=sdp.release,
         folder_tag="" if is_usual else family_of(sdp.release) or "",
     )
+
+
+def _gnu_tools(sdp: Sdp, arch: Arch) -> GnuTools:
+    """Returns the GNU programs that qcc runs. Some SDPs have a compiler only with its version in its name."""
+    cpu, folder = cpu_name(arch), sdp.host_dir / "usr/bin"
+    triplet = f"{cpu}-{'pc' if cpu == 'x86_64' else 'unknown'}-nto-qnx{sdp.release or ''}"
+    programs = {}
+    for name in GNU_PROGRAMS:
+        plain = sdp.tool(f"nto{cpu}-{name}") or sdp.tool(f"{triplet}-{name}")
+        if path := plain or max(folder.glob(f"{triplet}-{name}-[0-9]*"), default=None):
+            programs[name] = str(path)
+    below = (f"{arch}/usr/lib", f"{arch}/usr/local/lib", "usr/lib", "usr/share")
+    packages = tuple(sdp.target_dir / name / "pkgconfig" for name in below)
+    return GnuTools(triplet=triplet, programs=programs, package_folders=packages, sysroot=sdp.target_dir)
 
 
 async def find_toolbox(host: Host, arch: Arch, release: str | None = None) -> Toolbox:

@@ -117,6 +117,8 @@ async def _check_sdp(host: Host) -> list[Check]:
         tool("ntoaarch64-gdb", QNX, optional=True),
         _tool(host, "make", "make", "Projects with a Makefile need it."),
         _tool(host, "cmake", "cmake", "CMake projects need it."),
+        _tool(host, "meson", "meson", "Meson projects need it."),
+        _tool(host, "ninja", "ninja-build", "Meson projects need it."),
     ]
 
 

@@ -6,7 +6,6 @@ from tests.builds.projects import HELLO, output_of, write
 @pytest.mark.parametrize(
     ("project_file", "system"),
     [
-        ("meson.build", "Meson"),
         ("configure.ac", "Autotools"),
         ("BUILD.bazel", "Bazel"),
         ("SConstruct", "SCons"),
@@ -26,12 +25,12 @@ async def test_another_systems_project_is_named_and_not_compiled(agent, workspac
 
 
 async def test_the_project_file_itself_is_named_too(agent, workspace):
-    write(workspace, {"a.c": HELLO, "meson.build": ""})
-    assert "Meson" in (await agent("build", path="meson.build"))["error"]["message"]
+    write(workspace, {"a.c": HELLO, "BUILD.bazel": ""})
+    assert "Bazel" in (await agent("build", path="BUILD.bazel"))["error"]["message"]
 
 
 async def test_its_sources_are_compiled_when_the_call_asks_for_that(agent, workspace):
-    write(workspace, {"a.c": HELLO, "meson.build": ""})
+    write(workspace, {"a.c": HELLO, "BUILD.bazel": ""})
     for asking in ({"path": ".", "system": "gcc"}, {"path": ".", "sources": ["a.c"]}, {"path": "a.c"}):
         assert output_of(await agent("build", **asking)) == "hello\n"
 

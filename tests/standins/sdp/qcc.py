@@ -1,6 +1,7 @@
 """A stand-in for qcc and q++ over gcc, strict wherever they are known to differ from it.
 
-Run as: qcc.py SDP_FOLDER qcc|q++ ARGUMENTS. What it links names ldqnx as its loader, and so counts as
+Run as: qcc.py SDP_FOLDER NAME ARGUMENTS. NAME is qcc, q++, or that of one of the SDP's GNU drivers,
+such as ntoaarch64-gcc, which take gcc's own flags. What it links names ldqnx as its loader, and so counts as
 QNX's, but that loader is a link to Linux's. It logs its arguments to $STANDIN_QCC_LOG, and fails as
 with no licence while $STANDIN_QCC_UNLICENSED is set.
 """
@@ -109,19 +110,21 @@ def main(sdp, name, *words):
         fail("cc: The QNX_HOST and QNX_TARGET environment variables must be set.")
     if os.environ.get("STANDIN_QCC_UNLICENSED"):
         fail("License check failed", 129)
-    if words == ("-V",):
+    is_gnu = name.startswith("nto")
+    if words == ("-V",) and not is_gnu:
         list_variants(sdp)
-    if words == ("--version",):
+    if words == ("--version",) and not is_gnu:
         print("qcc stand-in, over gcc")
         return 0
-    variant, flags = translate(words)
+    variant, flags = (name, list(words)) if is_gnu else translate(words)
     arch = "aarch64le" if "aarch64" in variant else "x86_64"
     cpu = arch.removesuffix("le")
     prefix = "" if cpu == platform.machine() else f"{cpu}-linux-gnu-"
-    driver = prefix + ("g++" if name == "q++" or "-lang-c++" in words else "gcc")
+    driver = prefix + ("g++" if name.endswith("++") or "-lang-c++" in words else "gcc")
     headers = (HERE / "include", *QNX_HEADERS)
     argv = [driver, *MACROS, *(f"-isystem{each}" for each in headers), *flags]
-    if {"-c", "-E", "-S"}.intersection(flags):
+    is_question = is_gnu and all(word.startswith("-") for word in flags)
+    if is_question or {"-c", "-E", "-S"}.intersection(flags):
         return subprocess.run(argv, env=ENVIRONMENT).returncode
     linker = f"{sdp}/host/linux/x86_64/usr/bin/{cpu}-pc-nto-qnx8.0.0-ld"
     if absent := next((each for each in flags if each in ABSENT_LIBRARIES), None):

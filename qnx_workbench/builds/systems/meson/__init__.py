@@ -1,0 +1,1 @@
+"""Meson as a build system."""
