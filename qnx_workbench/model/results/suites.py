@@ -107,6 +107,11 @@ class CaseResult:
         return f"{self.program}/{self.name}" if self.program else self.name
 
     @property
+    def place(self) -> str:
+        """`file:line`, as far as it is known."""
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
+
+    @property
     def is_bad(self) -> bool:
         return self.outcome not in ("passed", "skipped")
 
