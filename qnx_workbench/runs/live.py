@@ -17,6 +17,7 @@ from qnx_workbench.model.results.runs import ChildResult, RunRecord
 from qnx_workbench.model.runs import STREAM_NAMES, OutputChunk, OutputName, with_services
 from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.runs.endings import ending_unseen, read_ending, read_failure
+from qnx_workbench.runs.exact import EXACT_EVENTS, ExactStreams
 from qnx_workbench.runs.loans import Loans
 from qnx_workbench.runs.output import OutputCopy, Piece
 from qnx_workbench.targets.runner.channel import Pipe, RunnerChannel
@@ -37,8 +38,8 @@ REFILL_GIVE_UP_S = 3600
 
 
 def _size_in_spool(frame: RunnerFrame) -> int:
-    """Returns how far the frame moves a reader's offset. The latest output is sent beside the spool."""
-    return 0 if frame.name in _LATEST else len(frame.header) + len(frame.data)
+    """Returns how far the frame moves a reader's offset. Some output is sent beside the spool."""
+    return 0 if frame.name in _LATEST or frame.name in EXACT_EVENTS else len(frame.header) + len(frame.data)
 
 
 class Run:
@@ -72,6 +73,7 @@ class Run:
         self.dumping = asyncio.Lock()
         """Held for each dump, since an answer does not say which order it is for."""
         self.loans = Loans(self._order, self.wait_until, lambda: self.ended)
+        self.exact = ExactStreams(self._order)
         self.is_observed = False
         self.awaits_last_look = False
         """A person is about to stop it, and waits for its observer to look for a deadlock first."""
@@ -226,6 +228,8 @@ class Run:
                 self.stacks = frame
             case "loan":
                 self.loans.take(frame)
+            case name if name in EXACT_EVENTS:
+                self.exact.events.append(frame)
             case "deadline":
                 self.at_deadline = True
             case "gone":
@@ -260,6 +264,7 @@ class Run:
     def _end(self, frame: RunnerFrame) -> None:
         said = frame.fields()
         self.survived = "survived" in said
+        self.exact.input_read = int(said.get("input_read", 0))
         kept = {name: copy.head_size for name, copy in self.output.items()}
         outcome, fields = read_ending(frame, self.record.pid, kept)
         finished = replace(self.record, state="finished", outcome=outcome, result=fields)

@@ -265,3 +265,31 @@ def test_the_qnx_files_compile_as_strict_c11_against_the_stand_in_headers():
     include = f"-I{PROJECT}/tests/standins/qnx/include"
     sources = (NATIVE / "runner").rglob("*_qnx.c")
     subprocess.run([need("gcc"), *STRICT, include, "-fsyntax-only", *sources], check=True)
+
+
+def passed_on(session, descriptor):
+    return b"".join(each.data for each in session.seen if (each.name, each.number) == ("output", descriptor))
+
+
+def test_exact_output_waits_for_its_reader_and_stays_out_of_the_spool(runner, workspace):
+    (workspace / "data").write_bytes(data := random.Random(1).randbytes(5_000_000))
+    session = start(runner, workspace, "/bin/sh", "-c", "cat data; echo over >&2", exact=1, max_output=100)
+    while len(passed_on(session, 1)) < 1 << 20:
+        session.until("output")
+    session.send(RunnerFrame("catch_up").encode())
+    session.until("caught_up", unless="end")
+    assert len(passed_on(session, 1)) <= (1 << 20) + 65536
+    session.send(RunnerFrame("shown", len(data)).encode())
+    session.until("end")
+    assert (passed_on(session, 1), passed_on(session, 2)) == (data, b"over\n")
+    assert (workspace / "runs/one/.spool").stat().st_size < 100_000
+    session.finish()
+
+
+def test_streamed_input_is_counted_as_the_program_takes_it(runner, workspace):
+    script = 'read line; echo "$line"; echo two >&2; echo three'
+    session = start(runner, workspace, "/bin/sh", "-c", script, exact=1, streamed_input=1, merged=1)
+    session.send(RunnerFrame("input", 0, b"one\n" + bytes(200_000)).encode())
+    assert session.until("end").fields()["input_read"] == "4"
+    assert passed_on(session, 2) == b"one\ntwo\nthree\n"
+    session.finish()

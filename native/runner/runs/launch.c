@@ -38,6 +38,8 @@ static void set_environment(const struct request *request)
         /* ASan would refuse to be loaded second. Later options win. */
         put_first_in_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
     }
+    if (request->exact)
+        setenv("QNX_WORKBENCH_OWN_BUFFERING", "1", 1);
     put_first_in_variable("UBSAN_OPTIONS", "print_stacktrace=1");
 }
 
@@ -58,7 +60,11 @@ static _Noreturn void become_program(const struct request *request, const char *
     setsid();
     if (read_some(gate, &watched, 1) != 1)
         _exit(127);
-    open_input(request, terminal, verdict);
+    if (!request->streamed_input)
+        open_input(request, terminal, verdict);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (request->closed & 1 << fd)
+            close(fd);
     /* Otherwise that user could not open /dev/stdin. The descriptor works all the same. */
     if (request->run_as && terminal && fchown(STDIN_FILENO, request->uid, (gid_t)-1) == -1)
         errno = 0;
@@ -115,23 +121,29 @@ static bool open_terminal(int ends[2], bool interactive)
 
 bool launch(const struct request *request, struct launched *launched)
 {
-    int out[2], err[2], gate[2], verdict[2];
-    bool has_terminal = request->tty && open_terminal(out, request->interactive);
+    int in[2] = {-1, -1}, out[2] = {-1, -1}, err[2] = {-1, -1}, gate[2], verdict[2];
+    /* Merged output counts as standard error, where a crash's last words are looked for. */
+    int *shown = request->merged ? err : out;
+    bool has_terminal = request->tty && open_terminal(shown, request->interactive);
     int tty_errno = request->tty && !has_terminal ? errno : 0;
     const char *typed_at = has_terminal && request->interactive ? ptsname(out[0]) : NULL;
-    if (!(has_terminal || open_pipe(out)) || !open_pipe(err) || !open_pipe(gate) || !open_pipe(verdict))
+    if ((out[0] == -1 && !open_pipe(out)) || (err[0] == -1 && !open_pipe(err)) || !open_pipe(gate) ||
+        !open_pipe(verdict) || (request->streamed_input && !open_pipe(in)))
         return false;
     pid_t pid = fork();
     if (pid == -1)
         return false;
     if (pid == 0) {
         close(gate[1]);
-        dup2(out[1], STDOUT_FILENO);
+        if (request->streamed_input)
+            dup2(in[0], STDIN_FILENO);
+        dup2(shown[1], STDOUT_FILENO);
         dup2(err[1], STDERR_FILENO);
         become_program(request, typed_at, gate[0], verdict[1]);
     }
     *launched = (struct launched){.pid = pid,
                                   .output = {out[0], err[0]},
+                                  .input = {in[0], in[1]},
                                   .verdict = verdict[0],
                                   .tty_errno = tty_errno,
                                   .interactive = typed_at != NULL};
@@ -145,5 +157,7 @@ bool launch(const struct request *request, struct launched *launched)
     /* During a sendfile, Linux may call an empty pipe readable. Reading it must not outwait the deadline. */
     set_nonblocking(out[0]);
     set_nonblocking(err[0]);
+    if (request->streamed_input)
+        set_nonblocking(in[1]);
     return true;
 }

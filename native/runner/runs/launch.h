@@ -7,6 +7,8 @@
 struct launched {
     pid_t pid;
     int output[2];
+    /* Both ends of the pipe for streamed input, or -1. */
+    int input[2];
     /* What the program's ends of those are. */
     struct stat output_files[2];
     /* Closes when the program has begun, or else carries the reason why it could not. */

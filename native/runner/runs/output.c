@@ -1,5 +1,7 @@
 #include "output.h"
 
+#include "exact.h"
+
 #define TAIL_BYTES 65536
 #define LATEST_PERIOD_MS 500
 #define MAX_READS_AT_ONCE 32
@@ -128,14 +130,23 @@ int output_descriptor(int index)
     return streams[index].fd;
 }
 
+void output_close(int index)
+{
+    close_descriptor(&streams[index].fd);
+}
+
 bool output_read(int index)
 {
     static char chunk[CHUNK_BYTES];
+    if (!exact_has_room())
+        return false;
     ssize_t count = read_some(streams[index].fd, chunk, sizeof chunk);
-    if (count > 0)
+    if (count > 0) {
+        exact_send(STDOUT_FILENO + index, chunk, (size_t)count);
         take(&streams[index], chunk, (size_t)count);
-    else if (count == 0 || errno != EAGAIN)
-        close_descriptor(&streams[index].fd);
+    } else if (count == 0 || errno != EAGAIN) {
+        output_close(index);
+    }
     return count > 0;
 }
 
@@ -149,7 +160,7 @@ void output_catch_up(void)
 int64_t output_show_latest(void)
 {
     static int64_t due_at;
-    if (streams[0].shown == streams[0].seen && streams[1].shown == streams[1].seen)
+    if (request->exact || (streams[0].shown == streams[0].seen && streams[1].shown == streams[1].seen))
         return INT64_MAX;
     if (now_ms() < due_at)
         return due_at;

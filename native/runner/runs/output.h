@@ -16,6 +16,8 @@
 void output_init(const struct request *request, struct spool *spool, const struct launched *program);
 /* -1 once the stream has ended. */
 int output_descriptor(int index);
+/* Stops reading it, so that the program's next write fails. */
+void output_close(int index);
 /* One read, which never waits. False if there was nothing. */
 bool output_read(int index);
 /* Reads what has been written so far. */

@@ -47,6 +47,10 @@ void request_init(struct request *request, struct buffer *rest)
     request->detached = field_number(&frame, "detached", 0);
     request->tty = field_number(&frame, "tty", 0);
     request->interactive = field_number(&frame, "interactive", 0);
+    request->exact = field_number(&frame, "exact", 0);
+    request->streamed_input = field_number(&frame, "streamed_input", 0);
+    request->merged = field_number(&frame, "merged", 0);
+    request->closed = (int)field_number(&frame, "closed", 0);
     request->run_as = field_text(&frame, "uid") != NULL;
     request->uid = (uid_t)field_number(&frame, "uid", getuid());
     request->gid = (gid_t)field_number(&frame, "gid", getgid());

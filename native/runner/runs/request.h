@@ -33,6 +33,12 @@ struct request {
     bool tty;
     /* Whether standard input is that terminal too. */
     bool interactive;
+    /* Whether all of its output is sent, as exact.h describes, and whether its input comes that way too. */
+    bool exact, streamed_input;
+    /* Whether standard output is the same file as standard error, which keeps the order of their bytes. */
+    bool merged;
+    /* A bit for each standard descriptor that the program starts without. */
+    int closed;
     /* Whether the program waits at its start for a debugger. */
     bool debugged;
     bool run_as;

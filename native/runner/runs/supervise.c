@@ -1,15 +1,16 @@
 /* One run, from its start frame to its end frame.
  *
  * Events: spool, started, sample, last_sample, stacks, caught_up, deadline, end, and those of output.h,
- * fatal.h, keyboard.h and loans.h.
- * Orders: sample, stacks, adopt, keys, catch_up, hold, stop, and those of loans.h. They come on stdin, or for
- * a detached run through its FIFO. */
+ * exact.h, fatal.h, keyboard.h and loans.h.
+ * Orders: sample, stacks, adopt, keys, signal, catch_up, hold, stop, and those of exact.h and loans.h. They
+ * come on stdin, or for a detached run through its FIFO. */
 #include "../base/portable.h"
 
 #include "../base/signals.h"
 #include "../commands.h"
 #include "../debugging/loans.h"
 #include "../platform/platform.h"
+#include "exact.h"
 #include "fatal.h"
 #include "keeper.h"
 #include "keyboard.h"
@@ -135,14 +136,14 @@ static int terminal_of(const struct run *run)
     return run->program.interactive ? output_descriptor(0) : -1;
 }
 
-/* A terminal signals the program's group. Once the program has gone, its pid may be another's. */
-static void type_keys(struct run *run, const struct frame *order)
+/* A terminal's signals go to the program's group. Once the program has gone, its pid may be another's. */
+static void pass_signal(struct run *run, int signal)
 {
-    int signal = keyboard_take(order, terminal_of(run), &run->spool);
+    bool is_of_terminal = signal == SIGINT || signal == SIGQUIT || signal == SIGHUP;
     if (signal && run->ended_at)
         platform_signal_family(signal);
     else if (signal)
-        kill(-run->program.pid, signal);
+        kill(is_of_terminal ? -run->program.pid : run->program.pid, signal);
     run->interrupted |= signal == SIGINT;
 }
 
@@ -151,6 +152,7 @@ static void obey_orders(struct run *run)
     for (struct frame order; frame_take(&run->orders, &order);) {
         if (run->ended)
             continue;
+        exact_obey(&order);
         if (frame_is(&order, "sample"))
             platform_sample();
         else if (frame_is(&order, "stacks"))
@@ -158,7 +160,11 @@ static void obey_orders(struct run *run)
         else if (frame_is(&order, "adopt"))
             platform_adopt(&order);
         else if (frame_is(&order, "keys"))
-            type_keys(run, &order);
+            pass_signal(run, keyboard_take(&order, terminal_of(run), &run->spool));
+        else if (frame_is(&order, "signal"))
+            pass_signal(run, signal_number(field_text(&order, "name")));
+        else if (frame_is(&order, "shut"))
+            output_close(order.number == STDERR_FILENO);
         else if (frame_is(&order, "catch_up"))
             catch_up(run, &order);
         else if (frame_is(&order, "hold"))
@@ -199,18 +205,19 @@ static void read_verdict(struct run *run)
 
 static void wait_for_events(struct run *run, int64_t until)
 {
-    enum { WAKE_UP, VERDICT, OUTPUT, ERRORS, CONTROL, CLIENT, KEEPER, TERMINAL };
+    enum { WAKE_UP, VERDICT, OUTPUT, ERRORS, CONTROL, CLIENT, KEEPER, TERMINAL, INPUT };
     until = earlier(until, output_show_latest());
     send_unsent(run);
     struct pollfd watched[] = {
         [WAKE_UP] = {.fd = wake_up[0], .events = POLLIN},
         [VERDICT] = {.fd = run->program.verdict, .events = POLLIN},
-        [OUTPUT] = {.fd = output_descriptor(0), .events = POLLIN},
-        [ERRORS] = {.fd = output_descriptor(1), .events = POLLIN},
+        [OUTPUT] = {.fd = exact_has_room() ? output_descriptor(0) : -1, .events = POLLIN},
+        [ERRORS] = {.fd = exact_has_room() ? output_descriptor(1) : -1, .events = POLLIN},
         [CONTROL] = {.fd = run->control, .events = POLLIN},
         [CLIENT] = {.fd = buffer_size(&run->spool.unsent) ? STDOUT_FILENO : -1, .events = POLLOUT},
         [KEEPER] = {.fd = run->keeper, .events = POLLIN},
         [TERMINAL] = {.fd = keyboard_has_unwritten() ? terminal_of(run) : -1, .events = POLLOUT},
+        [INPUT] = {.fd = exact_waiting_input(), .events = POLLOUT},
     };
     int64_t wait_ms =
         earlier(earlier(until, run->ended ? NEVER : run->kill_at) - now_ms(), platform_period_ms());
@@ -223,6 +230,8 @@ static void wait_for_events(struct run *run, int64_t until)
         read_verdict(run);
     if (watched[TERMINAL].revents)
         keyboard_write(terminal_of(run));
+    if (watched[INPUT].revents)
+        exact_feed();
     for (int i = 0; i < 2; i++)
         if (watched[OUTPUT + i].revents)
             output_read(i);
@@ -308,8 +317,11 @@ static void report_end(struct run *run)
     bool survived = !run->ended;
     size_t found, left = end_family(run, &found);
     run->ended = true;
+    exact_allow_rest();
     for (int64_t until = now_ms() + DRAIN_MS; has_open_pipes(run) && now_ms() < until;)
         wait_for_events(run, until);
+    /* A busy target may have spent that time on others. */
+    output_catch_up();
     if (run->exec_error[0]) {
         field_add(&fields, "exec_error", "%s", run->exec_error);
     } else if (survived) {
@@ -338,6 +350,7 @@ static void report_end(struct run *run)
     platform_report_messages(&fields);
     field_add(&fields, "fatal_omitted", "%lld", fatal_count_omitted());
     output_finish(&fields);
+    exact_finish(&fields);
     close_descriptor(&run->program.verdict);
     spool_add_fields(&run->spool, "end", &fields);
 }
@@ -403,6 +416,7 @@ int run_command(char **words)
         die("cannot start a process: %s", strerror(errno));
     if (run.request.debugged)
         hold_deadline(&run, LOAN_OFFER_MS);
+    exact_init(&run.request, &run.spool, &run.program);
     output_init(&run.request, &run.spool, &run.program);
     if (run.request.detached)
         leave_standard_streams();
