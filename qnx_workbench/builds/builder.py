@@ -22,10 +22,12 @@ from qnx_workbench.builds.outputs.artifacts import (
     describe_outdated,
     of_another_release,
 )
+from qnx_workbench.builds.outputs.variant_check import keep_to_variant
 from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.builds.systems.table import find_inputs, make_recipe
+from qnx_workbench.builds.variants import variant_flags
 from qnx_workbench.debugger.sources import Sources
 from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.host.context import Host
@@ -98,6 +100,7 @@ class Builder:
         result, problem = None, None
         try:
             job = Job(self._host, await choose_site(self._host, os, arch, target, release))
+            job.variant = variant_flags(planned.recipe.variant, job.site.toolchain)
             report_progress(f"Building {planned.name} for {job.site.toolchain.title}")
             async with job.held:
                 result, span = await self._build_locked(job, planned)
@@ -209,6 +212,7 @@ def _conclude(
     if made and not result.artifacts and not old:
         raise _mismatch(job, max(made, key=lambda artifact: artifact.is_program), result)
     result = _without_other_releases(job, result)
+    result = keep_to_variant(result)
     return replace(result, warning=_warning(job, result))
 
 
@@ -263,7 +267,7 @@ def _mismatch(job: Job, artifact: Artifact, result: BuildResult) -> WorkbenchErr
 
 
 def _warning(job: Job, result: BuildResult) -> str | None:
-    warnings = []
+    warnings = [result.warning] if result.warning else []
     fresh_names = {Path(artifact.path).name for artifact in result.artifacts}
     if old := [binary for binary in job.outdated if Path(binary.path).name not in fresh_names]:
         warnings.append(describe_outdated(old[0], result.directory))

@@ -14,6 +14,7 @@ from qnx_workbench.builds.diagnostics.parsing import LICENCE_FAILURE, parse_diag
 from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.project.tree import find_objects
 from qnx_workbench.builds.sites.site import Site, Transcript
+from qnx_workbench.builds.variants import VariantFlags
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.stored import StoredFormat
@@ -128,6 +129,7 @@ class Job:
     """The folder that is locked for this build."""
     build_dir: Path | None = None
     """The folder below which its objects lie. It is `folder`, unless the build system says otherwise."""
+    variant: VariantFlags = field(default_factory=VariantFlags)
     neutrino: HostNeutrino | None = None
     """The library that every compile and link must use, if the project needs it."""
     outdated: list[Outdated] = field(default_factory=list)
@@ -178,7 +180,8 @@ class Job:
         self.commands.append(command)
         transcript, started = Transcript(self._show_progress), time.monotonic()
         try:
-            command.exit_code = await self.site.run(argv, cwd=cwd, env=env or {}, transcript=transcript)
+            env = {**self.variant.environment, **(env or {})}
+            command.exit_code = await self.site.run(argv, cwd=cwd, env=env, transcript=transcript)
         finally:
             command.duration_s = time.monotonic() - started
             command.output = self.site.with_host_paths(transcript.text)

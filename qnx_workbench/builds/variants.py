@@ -10,7 +10,7 @@ from qnx_workbench.platforms.toolchain import Toolchain
 
 @dataclass(frozen=True, kw_only=True)
 class VariantFlags:
-    """What a variant adds to a build. It comes after the project's own flags, so that it wins over them."""
+    """What a variant adds to a build. It comes after the project's own flags, so that it wins."""
 
     compile_flags: tuple[str, ...] = ()
     """For C and for C++."""
@@ -20,6 +20,11 @@ class VariantFlags:
     """They go after the objects of each link."""
     suffix: str = ""
     """Ends the name of the variant's build folder, as `-asan` does."""
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For the build's commands. A tool that the project builds and runs must not fail it by a leak."""
+        return {"ASAN_OPTIONS": "detect_leaks=0"} if self.suffix == "-asan" else {}
 
 
 # The C library's fortified functions need an optimiser, and hide their accesses from a sanitizer.

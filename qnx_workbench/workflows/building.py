@@ -41,6 +41,7 @@ class BuildWorkflow:
         """Checks a request, and returns it with the rows of its card. It needs no connection."""
         planned = await asyncio.to_thread(self.builder.plan, request, for_card=for_card)
         rows, approved = planned.recipe.system.describe(planned.recipe, self.host.workspace), planned.approved
+        rows["Variant"] = request.variant or ""
         info = self.targets.info(target) if target else None
         arch = info.arch if info and info.kind != "local" else None
         if info and arch and not await host_can_build(self.host, info.os, arch):

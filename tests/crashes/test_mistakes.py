@@ -7,7 +7,7 @@ import pytest
 from tests.crashes.making import build, dump, dump_aarch64, report_on, says
 from tests.support.qnx_cores import rewrite_as_qnx
 
-SANITIZER = "-fsanitize=address"
+SANITIZER = 'build={"variant": "asan"}'
 # The function to run, a pattern for the summary, and words of the next step. `...` stands for any text.
 IN_C = [
     ("null_far", "NULL pointer dereference at offset 0x30d40 (`wide` is NULL)", None),

@@ -119,7 +119,7 @@ async def test_the_proposed_sanitizer_build_finds_the_overflow(agent, workspace,
     usual, for_make = map(json.loads, re.findall(r"build=(\{.*?\})", step))
     checked = await agent("deploy_and_run", **run, build=for_make if system == "make" else usual)
     assert "heap-buffer-overflow" in checked["summary"]
-    assert "fsanitize" not in checked.get("crash", {}).get("next_step", "")
+    assert "asan" not in checked.get("crash", {}).get("next_step", "")
 
 
 async def test_a_runtime_outside_the_system_folders_is_not_the_users_code(capabilities, workspace):

@@ -79,7 +79,8 @@ def pick_program(result: BuildResult, name: str | None) -> Artifact:
     are_distinct = len({path.name for path in paths}) == len(paths)
     names = ", ".join(sorted(path.name if are_distinct else str(path) for path in paths[:30]))
     problem = "the build made several executables" if chosen or old_chosen else f"the build made no {name}"
-    raise invalid_argument("program", problem, f"Set `program` to one of: {names}.")
+    why = f" {result.warning}" if result.variant and result.warning else ""
+    raise invalid_argument("program", problem, f"Set `program` to one of: {names}.{why}")
 
 
 def describe_outdated(old: Outdated, directory: str) -> str:

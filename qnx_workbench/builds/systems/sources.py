@@ -105,13 +105,16 @@ class SourceFiles(BuildSystem[SourceRecipe]):
         return recipe.output
 
     async def build(self, job: Job, recipe: SourceRecipe) -> list[Path]:
-        job.build_dir = None
+        # Each run's counts are read with the notes beside the objects, so those stay, and are never replaced.
+        is_counted = recipe.variant == "coverage"
+        job.build_dir = _output_folder(job.host.workspace.root) / secrets.token_hex(6) if is_counted else None
         parent = recipe.output.parent if recipe.output else _output_folder(job.host.workspace.root)
         name = recipe.output.name if recipe.output else recipe.name
         program = parent / f".new-{secrets.token_hex(6)}" / name
         job.compilation = replace(job.compilation, sources=frozenset(map(str, recipe.sources)))
         await job.note_objects()
-        await job.site.make_folder(program.parent)
+        for folder in filter(None, (program.parent, job.build_dir)):
+            await job.site.make_folder(folder)
         try:
             await _compile_and_link(job, recipe, program)
             await job.site.fetch([program])
@@ -178,7 +181,7 @@ def _by_name(flags: Sequence[Flag]) -> list[Flag]:
 
 async def _compile_and_link(job: Job, recipe: SourceRecipe, output: Path) -> None:
     site, toolchain = job.site, job.site.toolchain
-    cflags = rendered(recipe.cflags, site.path)
+    cflags = [*rendered(recipe.cflags, site.path), *job.variant.compile_flags]
     ldflags = rendered(await asyncio.to_thread(_by_name, recipe.ldflags), site.path)
     names_slog2 = "sys/slog2.h" in job.inputs.included_names or "-lslog2" in (*cflags, *ldflags)
     uses_slog2 = names_slog2 and not job.neutrino  # That has slog2 in it.
@@ -195,21 +198,25 @@ async def _compile_and_link(job: Job, recipe: SourceRecipe, output: Path) -> Non
             [*ldflags, *library.link_flags],
             library.c_flags,
         )
-    driver, inputs = toolchain.cc, [site.path(source) for source in recipe.sources]
-    if any(source.suffix in CXX_SUFFIXES for source in recipe.sources):
-        if toolchain.cxx is None:
-            message = f"There is no C++ compiler for {toolchain.title} beside {toolchain.cc[0]}."
-            raise WorkbenchError("tool_missing", message, "Install it: g++ on Linux, q++ with the SDP.")
-        driver = toolchain.cxx
+    has_cxx = any(source.suffix in CXX_SUFFIXES for source in recipe.sources)
+    if not (driver := toolchain.cxx if has_cxx else toolchain.cc):
+        message = f"There is no C++ compiler for {toolchain.title} beside {toolchain.cc[0]}."
+        raise WorkbenchError("tool_missing", message, "Install it: g++ on Linux, q++ with the SDP.")
+    own = for_language(cflags, cxx=True) if has_cxx else [*old_c, *cflags]
+    c_flags = [*old_c, *for_language(cflags, cxx=False)] if has_cxx else own
+    inputs = [site.path(source) for source in recipe.sources]
+    for index, source in enumerate(recipe.sources):
+        compiler, flags = (driver, own) if source.suffix in CXX_SUFFIXES else (toolchain.cc, c_flags)
         # The C++ driver would compile C as C++.
-        for index, source in enumerate(recipe.sources):
-            if source.suffix not in CXX_SUFFIXES:
-                inputs[index] = site.path(output.parent / f"{index}-{source.stem}.o")
-                flags = [*common, *old_c, *for_language(cflags, cxx=False), "-c", "-o", inputs[index]]
-                await _run_compiler(job, recipe, toolchain.cc, [*flags, site.path(source)])
-        cflags, old_c = for_language(cflags, cxx=True), ()
-    flags = [*common, *old_c, *toolchain.conventions.link_flags, *cflags, "-o", site.path(output)]
-    await _run_compiler(job, recipe, driver, [*flags, *inputs, *ldflags, *slog2.library_flags])
+        if job.build_dir or compiler != driver:
+            inputs[index] = site.path((job.build_dir or output.parent) / f"{index}-{source.stem}.o")
+            await _run_compiler(
+                job, recipe, compiler, [*common, *flags, "-c", "-o", inputs[index], site.path(source)]
+            )
+    flags = [*common, *toolchain.conventions.link_flags, *own]
+    flags += [flag for flag in job.variant.link_flags if flag not in own]
+    libraries = [*ldflags, *slog2.library_flags, *job.variant.libraries]
+    await _run_compiler(job, recipe, driver, [*flags, "-o", site.path(output), *inputs, *libraries])
 
 
 async def _run_compiler(job: Job, recipe: SourceRecipe, driver: Sequence[str], words: list[str]) -> None:

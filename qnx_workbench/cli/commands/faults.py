@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from qnx_workbench.cli.calling import call_once
-from qnx_workbench.cli.commands.run import name_program
+from qnx_workbench.cli.commands.run import name_program, variant_option
 from qnx_workbench.cli.common import echo, finish, finish_as, json_option, workspace_and_json, workspace_root
 from qnx_workbench.faults.junit import as_junit
 from qnx_workbench.faults.report import report_trace
@@ -78,6 +78,7 @@ def report(trace: Path) -> None:
 @click.option("--path", required=True, metavar="DEVICE", help="The device's path on the target.")
 @_target_option
 @click.option("--program", help="Which of a project's executables.")
+@variant_option
 @click.option(
     "--service",
     multiple=True,
@@ -90,7 +91,7 @@ def report(trace: Path) -> None:
 )
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML here.")
 @workspace_and_json
-def sweep(source: str, junit: Path | None, **options: Any) -> None:
+def sweep(source: str, junit: Path | None, variant: str | None, **options: Any) -> None:
     """Find the faults that a program does not handle.
 
     Tries each fault at each distinct request that it makes to a device. SOURCE is as for `run`.
@@ -103,6 +104,7 @@ def sweep(source: str, junit: Path | None, **options: Any) -> None:
     if services:
         services[-1]["ready"] = {"path": options["path"]}
     given = options | {"args": list(options["args"]), "services": services}
+    given["build"] = {"variant": variant} if variant else None
     given = {name: value for name, value in given.items() if value not in (None, [])}
     result = call_once("fault_sweep", name_program(root, source) | given)
     swept = from_wire(SweepResult, result)

@@ -9,7 +9,7 @@ import shlex
 import sys
 import termios
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -19,7 +19,7 @@ from qnx_workbench.cli.run_report import did_well, render_diagnostics, render_ru
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildResult
+from qnx_workbench.model.builds import BuildResult, Variant
 from qnx_workbench.model.calls import Progress
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.results.runs import RunResult
@@ -31,6 +31,7 @@ from qnx_workbench.session.clients.remote import RemoteClient
 from qnx_workbench.workflows.runs.launches import find_launch, load_launches
 
 EXIT_INTERRUPTED = 130
+variant_option = click.option("--variant", type=click.Choice(get_args(Variant)), help="How to build it.")
 
 
 @click.command()
@@ -38,8 +39,10 @@ EXIT_INTERRUPTED = 130
 @click.argument("args", nargs=-1)
 @click.option("-t", "--target", default=LOCAL, show_default=True, help="Where to run it.")
 @click.option("--program", help="Which of a project's executables.")
+@variant_option
 @click.option("--cflags", metavar="FLAGS", help="For the compiler, as in --cflags '-O2 -DNDEBUG'.")
 @click.option("--ldflags", metavar="FLAGS", help="For the linker, as in --ldflags -lm.")
+@click.option("--make-args", metavar="WORDS", help="Goals and variables, as in --make-args 'all DEBUG=1'.")
 @click.option("--timeout", "timeout_s", type=float, metavar="SECONDS", help="The deadline. Default: 30.")
 @click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="Set a variable. Repeatable.")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="Upload a file or folder. Repeatable.")
@@ -101,8 +104,10 @@ def _read_options(options: dict[str, Any]) -> Json:
             raise invalid_argument("--env", f"{setting} has no value", "Write NAME=VALUE.")
     if "env" in given:
         given["env"] = dict(pair.split("=", 1) for pair in given["env"])
-    if flags := {name: _words(given.pop(name), name) for name in ("cflags", "ldflags") if name in given}:
-        given["build"] = flags
+    lists = ("cflags", "ldflags", "make_args")
+    build: Json = {name: _words(given.pop(name), name.replace("_", "-")) for name in lists if name in given}
+    if build := build | ({"variant": given.pop("variant")} if "variant" in given else {}):
+        given["build"] = build
     if "files" in given:
         given["files"] = [os.path.abspath(path) if os.path.exists(path) else path for path in given["files"]]
     if "probes" in given:

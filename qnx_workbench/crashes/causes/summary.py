@@ -27,11 +27,9 @@ RULES: tuple[tuple[tuple[str, ...] | None, Sequence[CauseRule]], ...] = (
 
 SANITIZER_STEP = (
     "If memory was misused earlier, AddressSanitizer shows where. Run it again with "
-    'build={"cflags": ["-g", "-fsanitize=address"]}, adding your own flags; for make, with '
-    'build={"make_args": ["-B", "CFLAGS=-g -fsanitize=address", "CXXFLAGS=-g -fsanitize=address", '
-    '"LDFLAGS=-fsanitize=address"]}.'
+    'build={"variant": "asan"}, or with --variant asan.'
 )
-_SANITIZER_ON_QNX = " QNX has it from 8.0; the link may need -lasan, and the target needs libasan.so."
+_SANITIZER_ON_QNX = " QNX has it from 8.0."
 _DESTRUCTION_STEP = (
     "exit() destroys globals, and runs atexit handlers, in the reverse order of their creation. "
     "Check whether this code uses one that is already gone."

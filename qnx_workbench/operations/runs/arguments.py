@@ -101,6 +101,8 @@ def _with_launch(workspace: Workspace, arguments: A, name: str) -> A:
         raise invalid_argument("launch", "names the program itself", "Give a launch or a program, not both.")
     if isinstance(launch.get("env"), dict):
         given["env"] = launch["env"] | given.get("env", {})
+    if isinstance(launch.get("build"), dict) and given.get("build", {}).keys() == {"variant"}:
+        given["build"] = launch["build"] | given["build"]
     if "stdin" in launch | given and not _has_two_inputs(launch, given):
         given["interactive"] = False  # The input that one of them gives takes the place of the keyboard.
     try:

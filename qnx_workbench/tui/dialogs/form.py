@@ -126,7 +126,7 @@ class Fold(Collapsible):
 
 
 class Form(Dialog[Json]):
-    """Asks for an operation's arguments. Plain fields that `first` leaves out are folded."""
+    """Asks for an operation's arguments. The fields that `first` leaves out are folded."""
 
     BINDINGS: ClassVar = [
         Binding("enter", "accept", show=False, priority=True),
@@ -167,10 +167,11 @@ class Form(Dialog[Json]):
         self._problem_at: Widget | None = None
         self._start_at = start_at
         self._foot = Static(classes="foot")
-        plain = {field.name: field for field in self.fields if len(field.path) == 1}
+        plain = {field.name: field for field in self.fields if len(field.path) == 1 or field.name in first}
         shown = [plain.pop(name) for name in first or list(plain) if name in plain]
         self._rows = [FieldRow(field) for field in shown]
-        nested = groupby((field for field in self.fields if len(field.path) > 1), key=_fold_of)
+        folded = (field for field in self.fields if len(field.path) > 1 and field not in shown)
+        nested = groupby(folded, key=_fold_of)
         self._folds = [Fold(path, list(fields)) for path, fields in nested]
         self._folds += [Fold(_MORE, list(plain.values()))] if plain else []
 

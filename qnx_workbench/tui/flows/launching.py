@@ -20,7 +20,7 @@ from qnx_workbench.tui.screen_state import ScreenState
 _LONGEST_S = 3600
 # A person can stop a run, so it gets the longest deadline, and they read it and type at it as in a terminal.
 _FOR_A_PERSON = {"timeout_s": _LONGEST_S, "tty": True, "interactive": True}
-_UNFOLDED = ("args", "env", "files", "timeout_s")
+_UNFOLDED = ("args", "env", "files", "timeout_s", "build.variant")
 
 _RUN_HELP = {
     "target": "Where it runs.",
@@ -47,6 +47,7 @@ _RUN_HELP = {
     "ready.output": "The service is ready once it has printed this.",
     "ready.timeout_s": "How many seconds the service may take to get ready.",
     "build.system": "The build system, if not the one that the project's files name.",
+    "build.variant": "With no optimiser or with one, with a sanitizer, or counting the lines that run.",
     "build.sources": "The source files, for a build with no project.",
     "build.cflags": "The compiler's flags, in place of -g -O0 -Wall. Keep -g, for source lines.",
     "build.ldflags": "The linker's flags.",

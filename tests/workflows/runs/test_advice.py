@@ -17,9 +17,9 @@ async def test_the_summary_names_the_warning_that_explains_the_crash(agent, work
 
 async def test_after_a_corrupted_heap_the_proposed_build_finds_the_write(agent, workspace):
     body = "char *name = malloc(24), *next = malloc(24); memset(name, 65, 40 * argc); free(next);"
-    assert "-fsanitize=address" in (await run_program(agent, workspace, body))["next_step"]
-    again = await run_program(agent, workspace, body, build={"cflags": ["-g", "-fsanitize=address"]})
-    assert again["sanitizer"][0]["kind"] == "heap-buffer-overflow" and "-fsanitize" not in again["next_step"]
+    assert 'build={"variant": "asan"}' in (await run_program(agent, workspace, body))["next_step"]
+    again = await run_program(agent, workspace, body, build={"variant": "asan"})
+    assert again["sanitizer"][0]["kind"] == "heap-buffer-overflow" and "asan" not in again["next_step"]
 
 
 async def test_the_call_in_a_next_step_works_as_it_is_written(agent, workspace):

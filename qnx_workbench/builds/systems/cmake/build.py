@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import glob
 import json
+import os
 import re
 import shlex
 import shutil
@@ -20,7 +21,7 @@ from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES,
 from qnx_workbench.builds.project.tree import STAGE_FOLDER, find_objects, walk_files
 from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
-from qnx_workbench.builds.systems.cmake import neutrino
+from qnx_workbench.builds.systems.cmake import neutrino, variant
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
 from qnx_workbench.host.activity import report_progress
@@ -35,25 +36,40 @@ _RECORD_VERSION = 1
 _TARGET_JOBS = 2
 _FILE_API = Path(".cmake/api/v1")
 _BINARY_TYPES = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
+_LINKED_TYPES = (*_BINARY_TYPES, "STATIC_LIBRARY")
 _NAMES_PER_READ = 500
 
 CMakeTarget = dict[str, Any]
 
 
 async def choose_build_dir(job: Job, recipe: CMakeRecipe) -> Path:
-    """The folder that the call names, or else the preset's if that suits, or else one of the workbench's."""
+    """The folder that the call names, or else the preset's if that suits, or else one of the workbench's.
+
+    A variant never takes a preset's folder, or one that is configured as anything else.
+    """
     toolchain, preset = job.site.toolchain, await _load_preset(job, recipe)
     if recipe.build_dir:
         if job.site.target_name and (recipe.build_dir / CMAKE_CACHE).exists():
             problem = f"{recipe.build_dir} was configured on this host, but {job.site.target_name} must build"
             raise invalid_argument("path", problem, "Name the project's folder, with no `build_dir`.")
-        return recipe.build_dir
+        cache = await job.site.read(recipe.build_dir, CMAKE_CACHE) if recipe.variant else ""
+        if not cache or variant.is_configured_as(cache, job.variant):
+            return recipe.build_dir
     # A preset that is silent on compilers is the host's. Its folder must not be set to cross-compile.
     suits = preset and not job.site.target_name and (preset.chooses_compiler or not toolchain.is_cross)
-    if preset and suits and preset.binary_dir and job.host.workspace.allows(preset.binary_dir):
+    if (
+        preset
+        and suits
+        and not recipe.variant
+        and preset.binary_dir
+        and job.host.workspace.allows(preset.binary_dir)
+    ):
         return preset.binary_dir
-    suffix = "-" + re.sub(r"[^\w.-]", "_", preset.name) if preset else ""
-    name = f"build-{toolchain.os}{toolchain.folder_tag}-{toolchain.arch}{suffix}"
+    origin = (
+        os.path.relpath(recipe.build_dir, recipe.directory) if recipe.build_dir else preset and preset.name
+    )
+    suffix = "-" + re.sub(r"[^\w.-]", "_", origin) if origin else ""
+    name = f"build-{toolchain.os}{toolchain.folder_tag}-{toolchain.arch}{suffix}{job.variant.suffix}"
     return job.host.workspace.resolve(name, "build_dir", base=recipe.directory)
 
 
@@ -65,7 +81,8 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
     configuration = recipe.configuration or (preset.configuration if preset else None)
     await _configure(job, recipe, preset, build_dir, slog2)
     argv, environment = _build_command(job, recipe, preset, build_dir)
-    known = [] if site.target_name else await _read_targets(site, build_dir, configuration)
+    linked = [] if site.target_name else await _read_targets(site, build_dir, configuration, _LINKED_TYPES)
+    known = [target for target in linked if target["type"] in _BINARY_TYPES]
     edits = await asyncio.to_thread(Edits, job.inputs)
     before = await asyncio.to_thread(product_stamps, _binaries_of(known, build_dir))
     cwd, other = (recipe.directory, build_dir) if "--preset" in argv else (build_dir, recipe.directory)
@@ -77,8 +94,16 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
         for path in filter(date_back, old):
             undo.callback(restore_date, path)
 
+    def date_shared_files_back() -> None:
+        """Has every folder link again what the project puts in one place for all of them."""
+        for path in _binaries_of(linked, build_dir) if recipe.variant else ():
+            if not path.resolve().is_relative_to(build_dir):
+                date_back(path)
+
     with contextlib.ExitStack() as undo:
         if not site.target_name:
+            await in_thread_to_the_end(date_shared_files_back)
+            undo.callback(date_shared_files_back)
             await in_thread_to_the_end(date_old_files_back)
         await job.run(argv, cwd=cwd, env=slog2.environment | environment, also_in=[other])
     targets = await _read_targets(site, build_dir, configuration)
@@ -178,7 +203,12 @@ async def _configure(
     is_kept = has_cache and (is_named or not record)
     argv = ["cmake", "-S", site.path(recipe.directory), "-B", site.path(build_dir)]
     argv += [f"--preset={preset.name}"] if preset else []
-    environment = dict(slog2.environment)
+    environment, copied = dict(slog2.environment), ""
+    original: dict[str, str] = {}
+    if recipe.build_dir and recipe.build_dir != build_dir:
+        original = variant.cached_values(text := await site.read(recipe.build_dir, CMAKE_CACHE))
+        copying, copied = await variant.copy_settings(job, text, recipe.build_dir, build_dir)
+        argv += copying
     if recipe.toolchain_file:
         argv.append(f"-DCMAKE_TOOLCHAIN_FILE={site.path(recipe.toolchain_file)}")
     settings = toolchain.cmake_settings.items()
@@ -186,17 +216,25 @@ async def _configure(
     if not is_kept:
         if build_dir != recipe.directory and not await site.read(build_dir, ".gitignore"):
             await site.write(build_dir / ".gitignore", "*\n")
-        if toolchain.is_cross and not (recipe.toolchain_file or (preset and preset.chooses_compiler)):
+        if toolchain.is_cross and not (
+            original or recipe.toolchain_file or (preset and preset.chooses_compiler)
+        ):
             await site.write(build_dir / TOOLCHAIN_FILE, toolchain_text)
             argv.append(f"-DCMAKE_TOOLCHAIN_FILE={site.path(build_dir / TOOLCHAIN_FILE)}")
-        if not (recipe.arguments.sets("CMAKE_BUILD_TYPE") or (preset and preset.sets_build_type)):
+        has_type = original.get("CMAKE_BUILD_TYPE") or (preset and preset.sets_build_type)
+        if not recipe.arguments.sets("CMAKE_BUILD_TYPE") and (
+            recipe.variant in variant.BUILD_TYPES or not has_type
+        ):
             argv.append(f"-DCMAKE_BUILD_TYPE={recipe.configuration or 'Debug'}")
         environment |= _first_environment(site, slog2)
     argv += _flag_arguments(site, recipe, slog2)
     argv += [f"-D{variable.render(site.path)}" for variable in recipe.arguments.variables]
     argv += await neutrino.prepare_arguments(job, build_dir, cache if is_kept else "")
+    includes = (preset and preset.project_include) or original.get(variant.INCLUDE, "")
+    argv += await variant.prepare_arguments(job, build_dir, "" if variant.is_script(includes) else includes)
     wanted = {"version": _RECORD_VERSION, "argv": argv, "environment": environment}
     wanted |= {"preset": preset.digest} if preset else {}
+    wanted |= {"copied": copied} if copied else {}
     wanted_record = json.dumps(wanted | {"toolchain": toolchain_text}, indent=1)
     if has_cache and record == wanted_record and neutrino.is_set_in(cache) == bool(job.neutrino):
         return
@@ -240,7 +278,9 @@ def _flag_arguments(site: Site, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
     return ["--no-warn-unused-cli", *given] if given else []
 
 
-async def _read_targets(site: Site, build_dir: Path, configuration: str | None) -> list[CMakeTarget]:
+async def _read_targets(
+    site: Site, build_dir: Path, configuration: str | None, types: Sequence[str] = _BINARY_TYPES
+) -> list[CMakeTarget]:
     """The targets that make a binary in `configuration`, or in the default one where there are several."""
     replies = build_dir / _FILE_API / "reply"
     models = _documents(await site.read(replies, "codemodel-v2-*.json"))
@@ -256,7 +296,7 @@ async def _read_targets(site: Site, build_dir: Path, configuration: str | None) 
         patterns = (re.sub(r"[^\w.+-]", "?", name) for name in names[start : start + _NAMES_PER_READ])
         text += await site.read(replies, " ".join(patterns))
     targets = _documents(site.with_host_paths(text))
-    return [target for target in targets if target.get("type") in _BINARY_TYPES]
+    return [target for target in targets if target.get("type") in types]
 
 
 def _binaries_of(targets: list[CMakeTarget], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:

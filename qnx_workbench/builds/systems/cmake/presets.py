@@ -131,6 +131,8 @@ class Preset:
     install_dir: Path | None
     chooses_compiler: bool
     sets_build_type: bool
+    project_include: str
+    """Its CMAKE_PROJECT_INCLUDE, which a variant needs too."""
     digest: str
     """It changes when the configure preset comes to mean something else."""
     environment: Mapping[str, str]
@@ -190,6 +192,7 @@ def choose_preset(
             install_dir=files.project / install_dir if install_dir else None,
             chooses_compiler=bool(places["toolchainFile"] or variables & _COMPILER_VARIABLES),
             sets_build_type="CMAKE_BUILD_TYPE" in variables or "Multi-Config" in values["generator"],
+            project_include=cache.get("CMAKE_PROJECT_INCLUDE", ""),
             digest=hashlib.sha256(meaning.encode()).hexdigest(),
             environment=building.environment(),
             targets=tuple(map(building.expand, _listed(step.get("targets")))),

@@ -15,6 +15,7 @@ from qnx_workbench.builds.systems.cmake.build import TOOLCHAIN_FILE, build_with_
 from qnx_workbench.builds.systems.cmake.presets import PRESET_FILES, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.programs import executable_names
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMAKE_LISTS, CMakeRecipe, check_arguments
+from qnx_workbench.builds.systems.cmake.variant import BUILD_TYPES
 from qnx_workbench.builds.systems.protocol import PLAIN_WORDS, BuildSystem, expand
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest
@@ -62,11 +63,14 @@ class CMake(BuildSystem[CMakeRecipe]):
         # Only the build may read a file outside the workspace, or one that the SDP's variables lead to.
         if request.preset and presets and not presets.unread:
             choose_preset(presets, request.preset, env)
+        words = request.make_args or ()
+        if request.variant in BUILD_TYPES and not any(word.startswith("--config") for word in words):
+            words = (*words, "--config", BUILD_TYPES[request.variant])
         return CMakeRecipe(
             system=self,
             directory=directory,
             build_dir=build_dir,
-            arguments=check_arguments(request.make_args or (), request.cache, checker),
+            arguments=check_arguments(words, request.cache, checker),
             cflags=replace(checker, field="cflags").check(request.cflags or ()),
             ldflags=replace(checker, field="ldflags").check(request.ldflags or ()),
             preset=request.preset or None,

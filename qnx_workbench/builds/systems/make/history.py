@@ -19,18 +19,19 @@ class Maker(NamedTuple):
     settings: str
     """The QNX release or `None`, a colon, and a digest of the compiler and the variables.
 
-    If the build uses native/neutrino, a plus sign and that library's key follow.
+    If the build uses native/neutrino or is a variant, a plus sign and its `additions` follow.
     """
     goals: str
 
     @classmethod
     def of(
-        cls, release: str | None, settings: Iterable[str], goals: Iterable[str], library: str = ""
+        cls, release: str | None, settings: Iterable[str], goals: Iterable[str], additions: str = ""
     ) -> "Maker":
-        return cls(f"{release}:{_digest(*settings)}{library and '+'}{library}", " ".join(goals))
+        return cls(f"{release}:{_digest(*settings)}{additions and '+'}{additions}", " ".join(goals))
 
     @property
-    def library(self) -> str:
+    def additions(self) -> str:
+        """The library's key and the variant's suffix: what the user's own make never has."""
         return self.settings.partition("+")[2]
 
     def is_for_another_release(self, release: str) -> bool:

@@ -16,6 +16,7 @@ from qnx_workbench.builds.project.tree import STAGE_FOLDER
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.makefiles import QCC_NAMES, MakePlatforms, read_platforms
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe
+from qnx_workbench.builds.systems.make.variant import VariantWrappers, provide_wrappers, recursive_options
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.qnx.sdp import require_sdp
@@ -37,6 +38,7 @@ class Invocation:
     """The text of every makefile that make may read."""
     platforms: MakePlatforms | None = None
     """None where the project chooses its own compiler."""
+    wrappers: VariantWrappers | None = None
 
     async def run(self, job: Job, *options: str) -> str:
         argv = ["make", *options, *self.variables, *self._staging(job), *self.recipe.arguments.goals]
@@ -69,38 +71,54 @@ async def plan_invocation(job: Job, recipe: MakeRecipe) -> Invocation:
     slog2 = await provide_slog2(job)
     own_rules, rules = await asyncio.to_thread(makefiles.read_rules, recipe.makefile, job.inputs)
     given = [variable.render(site.path) for variable in recipe.arguments.variables]
+    environment = dict(slog2.environment)
+    if recipe.is_recursive:
+        environment |= await _recursive_environment(job)
+    if wrappers := await provide_wrappers(job):
+        environment["PATH"] = f"{wrappers.search_path}:{await _search_path(job, environment)}"
     if recipe.is_recursive:
         lists = {"OSLIST": toolchain.conventions.recursive_make_os, "CPULIST": cpu_name(toolchain.arch)}
         given += [f"{name}={value}" for name, value in lists.items() if not recipe.arguments.sets(name)]
-        environment = slog2.environment | await _recursive_environment(job)
-        return Invocation(recipe, given, await _with_wrapped_compilers(job, environment), rules)
+        options, variables = recursive_options(job.variant, rules)
+        environment = await _with_wrapped_compilers(job, environment | options)
+        return Invocation(recipe, given + variables, environment, rules, wrappers=wrappers)
     # configure has chosen the compiler, and -B would run configure again.
     if (recipe.directory / "config.status").exists():
-        return Invocation(recipe, given, await _with_wrapped_compilers(job, slog2.environment), rules)
+        environment = await _with_wrapped_compilers(job, environment)
+        return Invocation(recipe, given, environment, rules, wrappers=wrappers)
     platforms = await asyncio.to_thread(read_platforms, recipe, rules, toolchain, job.inputs.stamps)
     flags = ["-g", *site.path_flags, *(slog2.library_flags if toolchain.is_cross else ())]
     # Beside $(CC) or qcc, a recipe's own gcc makes a tool for the host.
     is_only_gcc = toolchain.is_cross and not (platforms.uses_qcc or _NAMES_A_DRIVER.search(rules))
-    environment = await _with_wrapped_compilers(job, slog2.environment, replaces_host_compilers=is_only_gcc)
+    environment = await _with_wrapped_compilers(job, environment, replaces_host_compilers=is_only_gcc)
     environment |= {"AR": toolchain.ar}
-    drivers = {"CC": [*_wrapped(job, toolchain.cc), *flags]}
-    drivers["CXX"] = [*_wrapped(job, toolchain.cxx), *flags] if toolchain.cxx else []
+    drivers = {"CC": [*_wrapped(job, wrappers, toolchain.cc), *flags]}
+    drivers["CXX"] = [*_wrapped(job, wrappers, toolchain.cxx), *flags] if toolchain.cxx else []
     names = ["CC", "CXX", "LD"]
     if platforms.uses_qcc:
-        folder = await _provide_wrapper(job, platforms, flags)
+        folder = await _provide_wrapper(job, platforms, wrappers, flags)
         drivers = {"CC": [f"{folder}/qcc"], "CXX": [f"{folder}/q++"]}
         environment |= {name: shlex.join(driver) for name, driver in drivers.items()}
         environment["PATH"] = f"{folder}:{await _search_path(job, environment)}"
         names += sorted({*_HOLDS_PATH_OF_QCC.findall(own_rules)} - {*names})
         names = [name for name in names if not _finds_wrapper(rules, name)]
     variables = _compiler_variables(own_rules, names, drivers)
-    variables += [f"{name}={value}" for name, value in platforms.variables.items()]
+    chosen = platforms.variables | _own_folder(job, recipe, platforms, rules)
+    variables += [f"{name}={value}" for name, value in chosen.items()]
     variables += [word for word in given if word.partition("=")[0] not in platforms.variables]
-    return Invocation(recipe, variables, environment, rules, platforms)
+    return Invocation(recipe, variables, environment, rules, platforms, wrappers)
 
 
-def _wrapped(job: Job, driver: Sequence[str]) -> Sequence[str]:
-    return job.neutrino.wrap(driver) if job.neutrino else driver
+def _wrapped(job: Job, wrappers: VariantWrappers | None, driver: Sequence[str]) -> Sequence[str]:
+    driver = job.neutrino.wrap(driver) if job.neutrino else driver
+    return wrappers.wrap(driver) if wrappers else driver
+
+
+def _own_folder(job: Job, recipe: MakeRecipe, platforms: MakePlatforms, rules: str) -> dict[str, str]:
+    """Returns what gives a variant its own folder in a Makefile of QNX's IDE."""
+    name = platforms.variables.get("CONFIG_NAME") or " ".join(makefiles.assigned_words(rules, "CONFIG_NAME"))
+    is_free = name and platforms.folder_name and not recipe.arguments.sets("CONFIG_NAME")
+    return {"CONFIG_NAME": name + job.variant.suffix} if is_free and job.variant.suffix else {}
 
 
 async def _with_wrapped_compilers(
@@ -151,7 +169,9 @@ async def _recursive_environment(job: Job) -> dict[str, str]:
     return {**sdp.environment, "LC_ALL": "C", "MAKEFLAGS": flags if rules in flags else f"{rules} {flags}"}
 
 
-async def _provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[str]) -> str:
+async def _provide_wrapper(
+    job: Job, platforms: MakePlatforms, wrappers: VariantWrappers | None, flags: Sequence[str]
+) -> str:
     """Puts a `qcc` and a `q++` for this platform at the site, and returns their folder. They add `flags`.
 
     A Makefile can put -V in any variable, recipe or included file. Only the final command shows them all.
@@ -169,7 +189,7 @@ async def _provide_wrapper(job: Job, platforms: MakePlatforms, flags: Sequence[s
     lines = [f"{name}={shlex.quote(value)}" for name, value in values.items()]
     for function, driver in (("run_cc", toolchain.cc), ("run_cxx", toolchain.cxx or ("c++",))):
         own = [word for word in driver if not word.startswith("-V")]
-        words = [*_wrapped(job, own), *flags, *toolchain.conventions.thread_flags]
+        words = [*_wrapped(job, wrappers, own), *flags, *toolchain.conventions.thread_flags]
         lines.append(f'{function}() {{ exec {shlex.join(words)} "$@"; }}')
     body = "\n".join([*lines, await asyncio.to_thread(_WRAPPER.read_text)])
     folder = job.host.locations.cache / "make" / f"qcc-{hashlib.sha256(os.fsencode(body)).hexdigest()[:12]}"

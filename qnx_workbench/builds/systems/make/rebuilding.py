@@ -34,7 +34,9 @@ class Products:
         self._job, self._rules, self._directory = job, make.rules, make.recipe.directory
         self._own_folder = make.platforms and make.platforms.folder_name
         library, goals = job.neutrino.key if job.neutrino else "", make.recipe.arguments.goals
-        self.maker = Maker.of(job.site.toolchain.release, make.settings(job), goals, library)
+        self.maker = Maker.of(
+            job.site.toolchain.release, make.settings(job), goals, library + job.variant.suffix
+        )
         self.history = History(job.host.locations.cache, job.site.target_name, self._directory)
         self.edits = Edits(job.inputs)
         self._take_in(filter(is_loadable, map(Path, job.inputs.products | job.inputs.libraries)))
@@ -129,7 +131,7 @@ class Rebuilding:
         self._products, self._history, self._edits = products, products.history, products.edits
         self._untouched = self._history.untouched_by(products.maker)
         """The files that this kind of build does not make, so that building afresh cannot help them."""
-        self._outputs = job.outputs
+        self._outputs, self._variant = job.outputs, make.recipe.variant
         self._maybe_old: list[Path] = []
         self._to_restore: list[Path] = []
 
@@ -139,9 +141,9 @@ class Rebuilding:
         if self._site.target_name:
             # The objects there are out of sight, but only the workbench writes them.
             maker = products.maker
-            # Where the project chooses its own compiler, only the library is the workbench's choice.
+            # Where the project chooses its own compiler, only the additions are the workbench's choice.
             return self._history.switch_target_to(
-                maker if self._platforms else maker._replace(settings=maker.library)
+                maker if self._platforms else maker._replace(settings=maker.additions)
             )
         paths = products.relevant()
         foreign = self._maybe_foreign(paths) if self._platforms else self._of_another_release(paths)
@@ -159,7 +161,7 @@ class Rebuilding:
             return True
         # The Makefile may have come to use an object that it left alone before.
         objects = [path for path in foreign if path.suffix in OBJECT_SUFFIXES]
-        dated_back = filter(date_back, (*old, *objects, *self._of_another_library(paths)))
+        dated_back = filter(date_back, (*old, *objects, *self._with_other_additions(paths)))
         self._to_restore = [path for path in dated_back if path not in overlooked]
         return False
 
@@ -183,7 +185,9 @@ class Rebuilding:
             restore_date(path)
         history.note_written(products.maker, products.written, products.stamps)
         stage = self._recipe.directory / STAGE_FOLDER
-        for path in filter(self._has_these_settings, products.stamps) if self._platforms else ():
+        for path in (
+            filter(self._has_these_settings, products.stamps) if self._platforms or self._variant else ()
+        ):
             if not (self._is_in_its_place(path) or path.is_relative_to(stage)):
                 date_back(path)
         history.note_untouched(products.maker, self._untouched - products.written)
@@ -196,9 +200,8 @@ class Rebuilding:
 
     def _is_in_its_place(self, path: Path) -> bool:
         """Whether the user's own make, if it makes this file at all, makes it for this platform."""
-        assert self._platforms
-        # The user's own make has the usual release of the SDP, and lacks native/neutrino.
-        if self._site.toolchain.folder_tag or self._products.maker.library:
+        # The user's own make has the usual release of the SDP, and neither native/neutrino nor a variant.
+        if not self._platforms or self._site.toolchain.folder_tag or self._products.maker.additions:
             return False
         name = self._products.platform_in(path)
         return name == self._platforms.folder_name if name else self._platforms.is_own
@@ -228,16 +231,13 @@ class Rebuilding:
         recorded = {path for path, maker in makers.items() if maker and maker.is_for_another_release(release)}
         return recorded | of_another_release(makers, self._site.toolchain).keys()
 
-    def _of_another_library(self, paths: list[Path]) -> list[Path]:
-        """The files made with native/neutrino if this build is without, or the reverse, or with another."""
+    def _with_other_additions(self, paths: list[Path]) -> list[Path]:
+        """The files made as another variant, or that differ from this build in native/neutrino."""
         products = self._products
-        makers = (
-            {path: products.maker_of(path) for path in paths} if self._site.toolchain.os == "linux" else {}
-        )
         others = (
             path
-            for path, maker in makers.items()
-            if (maker.library if maker else "") != products.maker.library
+            for path in paths
+            if (maker.additions if (maker := products.maker_of(path)) else "") != products.maker.additions
         )
         return [path for path in others if not products.is_vendors(path)]
 

@@ -21,6 +21,7 @@ from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.invocation import Invocation, plan_invocation
 from qnx_workbench.builds.systems.make.rebuilding import Products, Rebuilding
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe, check_arguments
+from qnx_workbench.builds.systems.make.variant import in_cmake_folders
 from qnx_workbench.builds.systems.protocol import BuildSystem
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
@@ -46,7 +47,7 @@ class Make(BuildSystem[MakeRecipe]):
     title = name = "make"
     request_fields = ("make_args",)
     instead_of: Mapping[str, str] = {
-        "cflags": 'Write make_args=["CFLAGS=..."].',
+        "cflags": 'Write make_args=["CFLAGS=..."], or --make-args CFLAGS=... for `run`.',
         "ldflags": 'Write make_args=["LDFLAGS=..."] or ["LDLIBS=..."].',
     }
     project_files = makefiles.NAMES
@@ -93,6 +94,10 @@ class Make(BuildSystem[MakeRecipe]):
 
     async def build(self, job: Job, recipe: MakeRecipe) -> list[Path]:
         make = await plan_invocation(job, recipe)
+        async with in_cmake_folders(job, recipe, make.rules, make.wrappers):
+            return await self._build(job, recipe, make)
+
+    async def _build(self, job: Job, recipe: MakeRecipe, make: Invocation) -> list[Path]:
         is_real = {"-n", "--dry-run"}.isdisjoint(recipe.arguments.options)
         products = await asyncio.to_thread(Products, job, make)
         rebuilding = Rebuilding(job, make, products)

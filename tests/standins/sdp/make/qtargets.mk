@@ -6,7 +6,7 @@ install_root := $(if $(USE_INSTALL_ROOT),$(INSTALL_ROOT_$(OS)),$(QNX_TARGET))
 all: $(NAME)
 
 $(NAME): $(wildcard $(PROJECT_ROOT)/*.c)
-	$(CC) $(CCFLAGS) -o $@ $^ $(addprefix -l,$(LIBS))
+	$(CC) $(CCFLAGS) $(CCOPTS) -o $@ $^ $(addprefix -l,$(LIBS)) $(LDOPTS)
 
 install: $(NAME)
 	mkdir -p $(install_root)/$(CPUVARDIR)/bin
