@@ -9,6 +9,7 @@ int release_command(char **words);
 int remains_command(char **words);
 int prune_command(char **words);
 int put_command(char **words);
+int tree_command(char **words);
 int describe_command(char **words);
 int await_command(char **words);
 int pack_command(char **words);

@@ -19,6 +19,7 @@ static const struct {
     {"prune", 2, prune_command,
      "prune SCRATCH OWNER     remove old runs and programs, as each run's end does"},
     {"put", 3, put_command, "put FILE MODE SHA256    receive a file, unless it is there"},
+    {"tree", 1, tree_command, "tree FOLDER             update a tree of files, and keep it meanwhile"},
     {"describe", 1, describe_command, "describe FILE           its real path, digest and first bytes"},
     {"await", 1, await_command, "await PATH              wait until it exists"},
     {"pack", 2, pack_command, "pack FILE MAX_BYTES     send a file, leaving out its zeros"},

@@ -97,6 +97,13 @@ def find_symbols(path: Path, names: Collection[str]) -> dict[str, set[int]]:
     return {}
 
 
+def read_constants(path: Path) -> bytes:
+    """Returns the file's read-only data, which has its string literals; nothing if it cannot be read."""
+    with suppress(WorkbenchError), _opened(path) as file:
+        return ParsedElf(file).constants()
+    return b""
+
+
 def read_source_paths(path: Path) -> set[Path]:
     """Returns the real path of each source that the debug information says was compiled into the file."""
     with _opened(path) as file:

@@ -89,15 +89,23 @@ class ParsedElf:
         self.headers = ElfHeaders(elf["e_type"], arch, tuple(loads))
 
     @cached_property
-    def section_types(self) -> dict[str, str]:
-        """The type of each section, by name. A file that was stripped of its section table has none."""
+    def _sections(self) -> dict[str, Any]:
+        """Each section, by name. A file that was stripped of its section table has none."""
         elf = self._elf
         sections = self._table(elf.structs.Elf_Shdr, elf["e_shoff"], elf.num_sections(), elf["e_shentsize"])
         if not sections or not 0 < elf.get_shstrndx() < len(sections):
             return {}
         names = sections[elf.get_shstrndx()]
         self._check_range(names.sh_offset, names.sh_size)
-        return {self._text(names.sh_offset + section.sh_name): section.sh_type for section in sections}
+        return {self._text(names.sh_offset + section.sh_name): section for section in sections}
+
+    @property
+    def section_types(self) -> dict[str, str]:
+        return {name: section.sh_type for name, section in self._sections.items()}
+
+    def constants(self) -> bytes:
+        section = self._sections.get(".rodata")
+        return self._read(section.sh_offset, section.sh_size) if section else b""
 
     def has_debug_info(self) -> bool:
         return ".debug_info" in self.section_types or ".zdebug_info" in self.section_types

@@ -17,6 +17,8 @@ def for_onlookers(event: events.Event) -> events.Event:
             return events.AttemptChanged(replace(attempt, actor=_named(attempt.actor)))
         case events.RunChanged(run) if run.started_by == YOU:
             return events.RunChanged(replace(run, started_by=THE_PERSON))
+        case events.SuiteChanged(suite) if suite.started_by == YOU:
+            return events.SuiteChanged(replace(suite, started_by=THE_PERSON))
         case events.ClientsChanged(clients):
             return events.ClientsChanged(tuple(map(_named, clients)))
         case events.BuildChanged(problem=problem) if problem and problem.code == "cancelled":

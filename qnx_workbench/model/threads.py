@@ -54,7 +54,7 @@ class Thread:
     """Whether the wait ends by itself; None where the listing does not tell."""
     ends_by: float | None = internal(None)
     """When a timed wait ends at the latest, on the clock of `taken_at`."""
-    awaited: Awaited | None = internal(None)  # noqa: RUF009
+    awaited: Awaited | None = internal(None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -81,6 +81,7 @@ class Run:
         self.survived = False
         self.runner_has_gone = False
         self.concluded = False
+        self.is_shown = not record.in_tree
 
     @property
     def id(self) -> str:
@@ -97,8 +98,17 @@ class Run:
 
     def update(self, record: RunRecord) -> None:
         self.record = record
-        self._host.publish(RunChanged(self.record.summary))
+        if self.is_shown:
+            self._host.publish(RunChanged(self.record.summary))
         self.notify()
+
+    def show(self) -> None:
+        """Tells the screens of a run in a tree, with its output so far. It is then kept like any other."""
+        if not self.is_shown:
+            self.is_shown = True
+            self.update(self.record)
+            said = (OutputChunk(stream=name, text=copy.outline) for name, copy in self.output.items())
+            self._show([chunk for chunk in said if chunk.text])
 
     def notify(self) -> None:
         self._changed.set()
@@ -252,7 +262,7 @@ class Run:
                 chunks = self.output[name].add_to_start(piece)
             case end if end in _ENDS:
                 chunks = self.output[_ENDS[end]].add_to_end(piece)
-        if chunks:
+        if chunks and self.is_shown:
             self._show(chunks)
 
     def _show(self, chunks: list[OutputChunk]) -> None:

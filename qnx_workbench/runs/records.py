@@ -1,5 +1,6 @@
 """The host's records of runs: one directory each, with `run.json`, the output and the kept binaries."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,10 +38,11 @@ def load_records(folder: Path) -> list[RunRecord]:
 
 
 def choose_outdated(finished: list[RunRecord]) -> list[RunRecord]:
-    """Returns the runs to delete. Crashes and background runs count apart, so others do not evict them."""
-    notable = [run for run in finished if run.left_a_core or run.detached]
-    ordinary = [run for run in finished if not (run.left_a_core or run.detached)]
-    return notable[:-KEPT_FINISHED] + ordinary[:-KEPT_FINISHED]
+    """Returns the runs to delete. Crashes, background runs and tests count apart from the others."""
+    kinds = defaultdict[tuple[bool, bool], list[RunRecord]](list)
+    for run in finished:
+        kinds[run.in_tree, run.left_a_core or run.detached].append(run)
+    return [run for runs in kinds.values() for run in runs[:-KEPT_FINISHED]]
 
 
 def delete_directories(directories: list[str]) -> None:

@@ -12,6 +12,7 @@ from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.model.results.runs import DeployedFile, RunAs, RunRecord
+from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import MAX_WARNINGS, Package
 from qnx_workbench.runs.placeholders import fill_placeholders
 from qnx_workbench.runs.prepared import PreparedRun
@@ -56,12 +57,12 @@ class Staged:
 
     def among(self, pids: Mapping[str, int | None], neutrino: NeutrinoUse) -> "Staged":
         """Returns it with what only its whole run tells: the services' `pids`, and the use of the library."""
-        record = replace(
-            self.record,
-            args=fill_placeholders(self.record.args, pids),
-            host_neutrino=bool(neutrino),
-            has_unenforced_calls=neutrino == NeutrinoUse.UNENFORCED,
-        )
+        record = replace(self.record, args=fill_placeholders(self.record.args, pids))
+        return replace(self, record=record).using(neutrino)
+
+    def using(self, neutrino: NeutrinoUse) -> "Staged":
+        is_unenforced = neutrino == NeutrinoUse.UNENFORCED
+        record = replace(self.record, host_neutrino=bool(neutrino), has_unenforced_calls=is_unenforced)
         return replace(self, record=record)
 
     def waiting_for_debugger(self) -> "Staged":
@@ -152,43 +153,44 @@ class Stager:
         if package:
             package = await self._upload_working_files(prepared, record.working_directory, package, placed)
         fields: list[FrameField] = [
-            ("directory", record.remote_directory),
-            ("path", remote_path),
+            *await self.start_fields(record, options),
             ("app", package.folder if package else None),
             ("library_path", package.folder if package and package.libraries else None),
             ("arg", program.remote_binary or remote_path),
-            *(("env", setting) for setting in record.env),
-            ("cwd", record.working_directory),
             ("own_cwd", options.cwd is None),
             ("stdin", input_path),
-            ("deadline_ms", round(record.deadline_s * 1000)),
-            ("core_wait_ms", round(options.core_wait_s * 1000)),
-            ("max_output", options.max_output_kb * 1024),
-            ("detached", detached),
-            ("tty", record.tty),
             ("interactive", options.interactive and not main),
-            ("wait_for_children", record.wait_for_children),
             ("await_output", program.ready_output or None),
-            ("uid", record.run_as.uid if record.run_as else None),
-            ("gid", record.run_as.gid if record.run_as else None),
         ]
         helpers = prepared.files.values() if target.os == "linux" else ()
         return Staged(
             stager=self,
             record=record,
             package=package,
-            fields=(*fields, *await self._target_fields()),
+            fields=tuple(fields),
             neutrino=max([neutrino, *(file.neutrino for file in helpers)]),
             placed=placed,
             labels=labels,
         )
 
-    async def _target_fields(self) -> list[FrameField]:
-        """Returns the fields of a start frame that are the same for every run on this target."""
+    async def start_fields(self, record: RunRecord, options: RunOptions) -> list[FrameField]:
+        """Returns the fields of a start frame that follow from a record, its options and the target."""
         target, dumper = self.channel.target, self.channel.target.system.dumper
         if dumper and self._core_directories is None:
             self._core_directories = dumper.core_directories((await target.platform.describe()).dumper_args)
         return [
+            ("directory", record.remote_directory),
+            ("path", record.remote_path),
+            *(("env", setting) for setting in record.env),
+            ("cwd", record.working_directory),
+            ("deadline_ms", round(record.deadline_s * 1000)),
+            ("core_wait_ms", round(options.core_wait_s * 1000)),
+            ("max_output", options.max_output_kb * 1024),
+            ("detached", record.detached),
+            ("tty", record.tty),
+            ("wait_for_children", record.wait_for_children),
+            ("uid", record.run_as.uid if record.run_as else None),
+            ("gid", record.run_as.gid if record.run_as else None),
             ("preload", await target.native("preload")),
             ("scratch", target.scratch),
             ("owner", self.channel.owner),

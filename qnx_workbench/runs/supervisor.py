@@ -91,7 +91,7 @@ class Supervisor:
         return {run.record.pid for run in self.running_on(target) if run.record.pid}
 
     def channel(self, target: Target) -> RunnerChannel:
-        return self._stager_for(target).channel
+        return self.stager_for(target).channel
 
     def open_channel(self, target: Target) -> RunnerChannel | None:
         """Returns the runs' channel to `target` if it is open. Sharing it saves two round trips."""
@@ -110,7 +110,7 @@ class Supervisor:
         if len(self.running_on(target.name)) >= MAX_RUNS_ON_A_TARGET:
             message = f"{target.name} has {MAX_RUNS_ON_A_TARGET} runs in flight."
             raise WorkbenchError("target_busy", message, "End some with run_stop.")
-        name, stager = self._choose_name(target, prepared, program), self._stager_for(target)
+        name, stager = self._choose_name(target, prepared, program), self.stager_for(target)
         folder = self.folder / f"r-{secrets.token_hex(6)}"
         self._names_in_use[folder.name] = (target.name, name)
         try:
@@ -129,9 +129,10 @@ class Supervisor:
     async def start(self, staged: Staged, launcher: Sequence[str] = ()) -> Run:
         """Starts a staged program, and returns once it has begun or has failed to."""
         record, package, channel = staged.record, staged.package, staged.stager.channel
-        if not record.service_of:
+        if not (record.service_of or record.in_tree):
             report_progress(f"Running {record.program} on {record.target} as {record.run_id}", record.run_id)
-        note_command(record.target, [record.remote_path, *record.args])
+        if not record.in_tree:
+            note_command(record.target, [record.remote_path, *record.args])
         pipe = await channel.open("run", launcher=launcher, first=staged.start.encode())
         run = Run(self._host, replace(record, started_at=time.time()), can_log=not package or package.can_log)
         try:
@@ -176,13 +177,14 @@ class Supervisor:
         self.conclude(run, Explanation())
 
     def conclude(self, run: Run, explanation: Explanation, trouble: Trouble | None = None) -> None:
-        """Stores the run, and lets the target prune it."""
+        """Stores the run, unless it was never shown, and lets the target prune it."""
         if explanation.diagnosis or trouble:
             run.update(replace(run.record, diagnosis=explanation.diagnosis, trouble=trouble))
         run.record = replace(run.record, env=tuple(filter(run.may_have_stored, run.record.env)))
-        self._finished[run.id] = run.record
-        self._unsaved[run.id] = explanation
-        self._save()
+        if run.is_shown:
+            self._finished[run.id] = run.record
+            self._unsaved[run.id] = explanation
+            self._save()
         del self._live[run.id]
         self._names_in_use.pop(run.id, None)
         run.concluded = True
@@ -237,7 +239,7 @@ class Supervisor:
         self._storing[run.id] = run, storing
         storing.add_done_callback(lambda _: self._storing.pop(run.id, None))
 
-    def _stager_for(self, target: Target) -> Stager:
+    def stager_for(self, target: Target) -> Stager:
         stager = self._stagers.get(target.name)
         if not stager or stager.channel.target is not target:
             place = os.fsencode(f"{socket.gethostname()}:{self._host.locations.session}")
@@ -323,6 +325,8 @@ class Supervisor:
             self._save()
         if run.pipe:
             await run.pipe.close_input()
+        if not run.is_shown:
+            await asyncio.to_thread(discard_tree, run.record.directory)
         outdated = records.choose_outdated(list(self._finished.values()))
         for record in outdated:
             del self._finished[record.run_id]

@@ -149,6 +149,8 @@ class RunRecord:
     """Whether the workbench's own library serves QNX's calls, for it or for another program of its run."""
     has_unenforced_calls: bool = False
     """Whether one of those programs links a call that the library accepts and does not act on."""
+    in_tree: bool = False
+    """True for one of the many runs of tests. Such a run is shown and kept only if it fails."""
     state: RunState = "running"
     pid: int | None = None
     runner_pid: int | None = None

@@ -64,7 +64,7 @@ class Counts:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseCommand:
-    """How to run one case alone, as arguments of `run_start`. Paths in them are the target's, but `binary`."""
+    """How to run one case alone, as arguments of `run_start`. Only `binary` is a path of the host's."""
 
     binary: str
     args: tuple[str, ...]
@@ -125,7 +125,7 @@ class RunningCase:
 
 @dataclass(frozen=True, kw_only=True)
 class SuiteState:
-    """One call of `run_tests`, as screens show it. `id` is the call's, which has the arguments for a rerun."""
+    """One call of `run_tests`, as screens show it. `id` is that of the call, which has its arguments."""
 
     id: int
     name: str
