@@ -45,7 +45,8 @@ class Workspace:
             return "is outside the workspace"
         if any(_below(real, folder) is not None for folder in self.protected):
             return "belongs to the workbench or to SSH"
-        if all("/." in rest for rest in inside):
+        # libtool keeps the programs and libraries that it builds in .libs.
+        if all("/." in rest.replace("/.libs/", "/") for rest in inside):
             return "is a dotfile, or inside a hidden folder"
         return None
 

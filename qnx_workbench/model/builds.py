@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from qnx_workbench.model.targets import Arch, Os
 
-System = Literal["auto", "qcc", "gcc", "make", "cmake", "meson"]
+System = Literal["auto", "qcc", "gcc", "make", "cmake", "meson", "autotools"]
 """`qcc` and `gcc` mean the same in a request: run the platform's compiler on source files."""
 
 Variant = Literal["debug", "release", "asan", "ubsan", "tsan", "coverage"]

@@ -32,7 +32,7 @@ _AFTER_A_VARIABLE = re.compile(r"[)}]/([\w+][\w+./-]*)")
 _LITTER = re.compile(r"(\.(gcda|core|log|swp|tmp|pyc)|~|/core(\.\d+)?)\Z")
 # The last three lines are what CMake writes when it builds in its source folder.
 _PRODUCTS = (
-    *OBJECT_SUFFIXES, ".d", ".dep", ".dwo", ".gch", ".gcno", ".map", ".pinfo", ".su", ".sym",
+    *OBJECT_SUFFIXES, ".d", ".dep", ".dwo", ".gch", ".gcno", ".map", ".pinfo", ".su", ".sym", ".lo", ".trs",
     "/CMakeCache.txt", "/cmake_install.cmake", "/CTestTestfile.cmake", "/CPackConfig.cmake", "/build.ninja",
     "/CPackSourceConfig.cmake", "/compile_commands.json", "/install_manifest.txt",
     "/qnx-workbench-toolchain.cmake", "/qnx-workbench-configuration.json", "/qnx-workbench-neutrino.cmake",

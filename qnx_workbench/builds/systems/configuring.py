@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import re
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.platforms.toolchain import Toolchain
+from qnx_workbench.platforms.toolchain import GnuTools, Toolchain
 
 TARGET_JOBS = 2
 _RECORD_VERSION = 1
@@ -101,6 +102,16 @@ def compilers(job: Job) -> dict[str, tuple[str, ...]]:
     return {name: job.neutrino.wrap(driver) if job.neutrino else driver for name, driver in drivers.items()}
 
 
+def package_search(gnu: GnuTools, *, has_own: bool) -> tuple[list[str], str]:
+    """Returns pkg-config's folders for a cross build, and what it must put before the paths in them.
+
+    It would put that before the paths of the call's own packages too. So those replace the SDP's.
+    """
+    if has_own and gnu.sysroot:
+        return [os.devnull], ""
+    return [str(folder) for folder in gnu.package_folders], str(gnu.sysroot or "")
+
+
 async def build_environment(job: Job, recipe: ConfiguredRecipe) -> dict[str, str]:
     """Returns what every command of the build gets, so that it finds the workbench's libraries."""
     environment = _ENVIRONMENT | (await provide_slog2(job)).environment
@@ -132,14 +143,14 @@ def digest_of(job: Job, endings: tuple[str, ...]) -> str:
 
 
 @contextlib.asynccontextmanager
-async def compiling_overlooked_edits(job: Job, edits: Edits) -> AsyncIterator[None]:
-    """Dates back the objects whose sources changed in a way that dates do not show, while a build runs."""
+async def compiling_old_objects(job: Job, edits: Edits) -> AsyncIterator[None]:
+    """Dates back the objects of changed sources while a build runs, as rules and dates may miss them."""
     assert job.folder
     folders = [] if job.site.target_name else [job.folder]
 
     def date_objects_back() -> None:
         objects = (path for path in find_objects(folders) if path.suffix in OBJECT_SUFFIXES)
-        for path in filter(edits.is_overlooked, objects):
+        for path in filter(edits.may_be_older, objects):
             # libtool's rules go by the .lo file that stands for an object.
             beside = (folder / f"{path.stem}.lo" for folder in path.parents[:2])
             for dated in filter(date_back, [path, *filter(Path.is_file, beside)]):

@@ -10,6 +10,7 @@ from typing import Any
 
 from qnx_workbench.builds.project.files import CODE_SUFFIXES, read_start
 from qnx_workbench.builds.project.inputs import Inputs
+from qnx_workbench.builds.systems.autotools.system import Autotools
 from qnx_workbench.builds.systems.cmake.system import CMake
 from qnx_workbench.builds.systems.make.system import Make
 from qnx_workbench.builds.systems.meson.system import Meson
@@ -20,7 +21,7 @@ from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import invalid_argument
 
 # A folder with the files of several is built by the first. So a system comes before those that it runs.
-SYSTEMS: tuple[BuildSystem[Any], ...] = (CMake(), Meson(), Make(), SOURCES)
+SYSTEMS: tuple[BuildSystem[Any], ...] = (CMake(), Meson(), Autotools(), Make(), SOURCES)
 
 _BUILD_FILES = tuple(end if end[0] == "." else f"/{end}" for system in SYSTEMS for end in system.build_files)
 _REQUEST_FIELDS = {name for system in SYSTEMS for name in system.request_fields}
@@ -32,7 +33,7 @@ _SHELL_OUTPUT = re.compile(
     re.MULTILINE,
 )
 _FILES_OF_OTHER_SYSTEMS = {
-    "Autotools": ("configure.ac", "configure.in", "configure", "Makefile.am", "Makefile.in"),
+    "autotools, but there is no configure script": ("Makefile.in",),
     "Bazel": ("BUILD.bazel", "MODULE.bazel", "WORKSPACE.bazel", "BUILD", "WORKSPACE"),
     "SCons": ("[Ss][Cc]onstruct", "SConscript"),
     "Cargo": ("Cargo.toml",),

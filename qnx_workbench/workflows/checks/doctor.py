@@ -29,6 +29,7 @@ QNX = "qnx builds"
 LINUX = "linux targets"
 MIN_FREE_BYTES = 256 * 1024 * 1024
 FUSE_DEVICE = Path("/dev/fuse")
+_FOR_AUTOTOOLS = "An autotools project may need it, if it comes without its configure script."
 
 
 async def check_environment(
@@ -119,6 +120,10 @@ async def _check_sdp(host: Host) -> list[Check]:
         _tool(host, "cmake", "cmake", "CMake projects need it."),
         _tool(host, "meson", "meson", "Meson projects need it."),
         _tool(host, "ninja", "ninja-build", "Meson projects need it."),
+        _tool(host, "autoreconf", "autoconf", _FOR_AUTOTOOLS),
+        _tool(host, "automake", "automake", _FOR_AUTOTOOLS),
+        _tool(host, "libtoolize", "libtool", _FOR_AUTOTOOLS),
+        _tool(host, "pkg-config", "pkgconf", "Many Meson and autotools projects find libraries with it."),
     ]
 
 

@@ -6,7 +6,7 @@ from tests.builds.projects import HELLO, output_of, write
 @pytest.mark.parametrize(
     ("project_file", "system"),
     [
-        ("configure.ac", "Autotools"),
+        ("Makefile.in", "autotools"),
         ("BUILD.bazel", "Bazel"),
         ("SConstruct", "SCons"),
         ("Cargo.toml", "Cargo"),

@@ -166,7 +166,7 @@ def _record_links(
 ) -> dict[Path, list[str]]:
     """Records the link commands in `output`. make is not `asked` about a binary twice, whatever it said."""
     commands = dict.fromkeys(asked, LinkCommand((), recipe.directory))
-    commands |= _find_link_commands(output, recipe.directory, binaries)
+    commands |= find_link_commands(output, recipe.directory, binaries)
     return record_links(job, binaries, commands, [recipe.directory])
 
 
@@ -190,7 +190,7 @@ def _outputs_outside(job: Job, recipe: MakeRecipe) -> list[Path]:
     return list(filter(job.host.workspace.allows, outside))
 
 
-def _find_link_commands(output: str, directory: Path, binaries: Iterable[Path]) -> dict[Path, LinkCommand]:
+def find_link_commands(output: str, directory: Path, binaries: Iterable[Path]) -> dict[Path, LinkCommand]:
     """The commands that made any of `binaries`, among those that make echoed when run in `directory`."""
     real = {path.resolve() for path in binaries}
     found: dict[Path, LinkCommand | None] = {}

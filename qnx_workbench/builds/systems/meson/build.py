@@ -34,7 +34,7 @@ async def build_with_meson(job: Job, recipe: MesonRecipe) -> list[Path]:
     if "install" in goals and not arguments.sets("prefix"):
         environment["DESTDIR"] = site.path(folder / STAGE_FOLDER)
     jobs = f"-j{configuring.TARGET_JOBS if site.target_name else DEFAULT_JOBS}"
-    async with configuring.compiling_overlooked_edits(job, await asyncio.to_thread(Edits, job.inputs)):
+    async with configuring.compiling_old_objects(job, await asyncio.to_thread(Edits, job.inputs)):
         argv = ["ninja", jobs, *arguments.options, *goals]
         await job.run(argv, cwd=folder, env=environment, also_in=[recipe.directory])
     listing = site.with_host_paths(await job.ask("sh", "-c", _LIST_LINKS, "sh", site.path(folder), *goals))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from qnx_workbench.builds.host_libraries.slog2 import Slog2
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.systems.configuring import compilers
+from qnx_workbench.builds.systems.configuring import compilers, package_search
 from qnx_workbench.platforms.toolchain import cpu_name
 
 MACHINE_FILE = "qnx-workbench-machine.ini"
@@ -28,7 +28,7 @@ def own_flags(job: Job, slog2: Slog2) -> dict[str, list[str]]:
     return flags
 
 
-def machine_text(job: Job, flags: Mapping[str, Sequence[str]]) -> str:
+def machine_text(job: Job, flags: Mapping[str, Sequence[str]], *, has_own_packages: bool) -> str:
     toolchain = job.site.toolchain
     programs: dict[str, Value] = {**compilers(job), "ar": toolchain.ar}
     sections: dict[str, Mapping[str, Value]] = {"binaries": programs, "built-in options": flags}
@@ -38,11 +38,9 @@ def machine_text(job: Job, flags: Mapping[str, Sequence[str]]) -> str:
         programs |= dict.fromkeys(("pkgconfig", "pkg-config"), "pkg-config")
         cpu = cpu_name(toolchain.arch)
         sections["host_machine"] = {"system": toolchain.os, "cpu_family": cpu, "cpu": cpu, "endian": "little"}
-        sections["properties"] = {
-            "needs_exe_wrapper": True,
-            "pkg_config_libdir": [str(folder) for folder in gnu.package_folders],
-            **({"sys_root": str(gnu.sysroot)} if gnu.sysroot else {}),
-        }
+        folders, sysroot = package_search(gnu, has_own=has_own_packages)
+        properties: dict[str, Value] = {"needs_exe_wrapper": True, "pkg_config_libdir": folders}
+        sections["properties"] = properties | ({"sys_root": sysroot} if sysroot else {})
     lines = []
     for title, entries in sections.items():
         lines += [f"[{title}]", *(f"{name} = {_literal(value)}" for name, value in entries.items()), ""]

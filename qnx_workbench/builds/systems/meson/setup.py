@@ -49,7 +49,7 @@ async def set_up(job: Job, recipe: MesonRecipe, environment: Mapping[str, str]) 
     site, folder = job.site, job.folder
     assert folder
     flags = own_flags(job, await provide_slog2(job))
-    machine = machine_text(job, flags)
+    machine = machine_text(job, flags, has_own_packages=recipe.arguments.sets("pkg_config_path"))
     argv = ["meson", "setup", "--wrap-mode=nodownload", "--backend=ninja"]
     argv += [f"--{'cross' if site.toolchain.gnu else 'native'}-file={site.path(folder / MACHINE_FILE)}"]
     if own := recipe.machine_file:

@@ -1,0 +1,1 @@
+"""Autotools, and other configure scripts, as a build system."""
