@@ -32,6 +32,6 @@ __attribute__((constructor)) static void watch_for_findings(void)
 {
     const char *options = getenv("ASAN_OPTIONS");
     int has_own_wish = options && (strstr(options, "abort_on_error") || strstr(options, "exitcode"));
-    if (__asan_init && __sanitizer_set_death_callback && !has_own_wish)
+    if (__asan_init && __sanitizer_set_death_callback && !has_own_wish && !getenv("QNX_WORKBENCH_EXACT"))
         __sanitizer_set_death_callback(abort_if_traced);
 }

@@ -6,7 +6,7 @@
 __attribute__((constructor)) static void buffer_by_lines(void)
 {
     /* A run that stands in for a local program writes just what that would, and in the same order. */
-    if (getenv("QNX_WORKBENCH_OWN_BUFFERING"))
+    if (getenv("QNX_WORKBENCH_EXACT"))
         return;
     /* Some C libraries take a size of 0 to mean no buffer. */
     setvbuf(stdout, NULL, _IOLBF, BUFSIZ);

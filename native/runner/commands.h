@@ -10,6 +10,7 @@ int remains_command(char **words);
 int prune_command(char **words);
 int put_command(char **words);
 int tree_command(char **words);
+int list_command(char **words);
 int describe_command(char **words);
 int await_command(char **words);
 int pack_command(char **words);

@@ -20,6 +20,7 @@ static const struct {
      "prune SCRATCH OWNER     remove old runs and programs, as each run's end does"},
     {"put", 3, put_command, "put FILE MODE SHA256    receive a file, unless it is there"},
     {"tree", 1, tree_command, "tree FOLDER             update a tree of files, and keep it meanwhile"},
+    {"list", 1, list_command, "list FOLDER             the dates and sizes of some of the files in it"},
     {"describe", 1, describe_command, "describe FILE           its real path, digest and first bytes"},
     {"await", 1, await_command, "await PATH              wait until it exists"},
     {"pack", 2, pack_command, "pack FILE MAX_BYTES     send a file, leaving out its zeros"},

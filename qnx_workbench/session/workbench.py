@@ -130,6 +130,11 @@ class Workbench:
             await self.dispatcher.aclose()
             await self.tasks.aclose()
 
+    async def recovered(self) -> None:
+        """Waits for the stored runs. They are read while the screen is drawn, and any call may name one."""
+        if not self._recovering.done():
+            await asyncio.wait([self._recovering])
+
     async def call(
         self,
         actor: Actor,
@@ -139,9 +144,7 @@ class Workbench:
         recipient: Recipient = UNCUT,
     ) -> Json:
         """Makes a call, and returns its result, failed or not. Cancelling this cancels the call."""
-        if not self._recovering.done():
-            # The stored runs are read while the screen is drawn, and any call may name one.
-            await asyncio.wait([self._recovering])
+        await self.recovered()
         operation = self.dispatcher.operations.get(tool)
         in_background = bool(operation and operation.slow and arguments.get(BACKGROUND) is True)
         active = self.dispatcher.start(actor, tool, arguments, None if in_background else on_progress)

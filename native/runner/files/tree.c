@@ -1,6 +1,6 @@
 /* Brings a tree of files up to date with the host's, and keeps it from being pruned until its input ends.
  *
- * In:  tree (fields `folder`, `file`, `exact`, `link`, `uid`, `gid`), then the bytes of each lacking file.
+ * In:  tree (fields `folder`, `file`, `gone`, `exact`, `link`, `uid`, `gid`), then each lacking file's bytes.
  * Out: lacks (the numbers of those files), then stored; or else error.
  * A file is dated by its digest, so one stat tells whether the host or a program has changed it. */
 #include "../base/portable.h"
@@ -160,6 +160,8 @@ static void update_as(struct tree *tree, const struct frame *order)
     if (uid != own_uid &&
         (chown(".", uid, gid) == -1 || setgroups(1, &gid) == -1 || setegid(gid) == -1 || seteuid(uid) == -1))
         fail("the user of QNX_MCP_RUN_AS", strerror(errno));
+    for (char *path = NULL; (path = field_next(order, "gone", path));)
+        remove_tree(".", path);
     update(tree, field_number(order, "exact", 0));
     if (uid != own_uid && (seteuid(own_uid) == -1 || setegid(own_gid) == -1))
         fail("the runner's own user", strerror(errno));

@@ -38,9 +38,11 @@ static void set_environment(const struct request *request)
         /* ASan would refuse to be loaded second. Later options win. */
         put_first_in_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
     }
+    /* A run that stands in for a local program must write and end just as that would. */
     if (request->exact)
-        setenv("QNX_WORKBENCH_OWN_BUFFERING", "1", 1);
-    put_first_in_variable("UBSAN_OPTIONS", "print_stacktrace=1");
+        setenv("QNX_WORKBENCH_EXACT", "1", 1);
+    else
+        put_first_in_variable("UBSAN_OPTIONS", "print_stacktrace=1");
 }
 
 /* A terminal is opened anew, so that a program which makes its input non-blocking loses no output. */

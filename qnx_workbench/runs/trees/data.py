@@ -66,8 +66,11 @@ class Data:
     """For a program or a script, an absolute path of the host's that it holds, and that names data."""
 
 
-def choose_data(workspace: Workspace, project: Path, commands: Iterable[Command]) -> Data:
-    chooser = _Chooser(workspace, project)
+def choose_data(
+    workspace: Workspace, project: Path, commands: Iterable[Command], whole: Iterable[Path] = ()
+) -> Data:
+    """Returns what the commands need. The workspace's roots count as tops of projects, but for `whole`."""
+    chooser = _Chooser(workspace, {project, *workspace.roots}.difference(whole))
     for command in commands:
         chooser.add(command)
     return chooser.finish()
@@ -83,9 +86,9 @@ def named_paths(workspace: Workspace, command: Command) -> list[Path]:
 
 
 class _Chooser:
-    def __init__(self, workspace: Workspace, project: Path) -> None:
+    def __init__(self, workspace: Workspace, tops: set[Path]) -> None:
         self._workspace = workspace
-        self._tops = {project, *workspace.roots}
+        self._tops = tops
         self._data = Data()
         self._mentioned: dict[Path, None] = {}
         self._searched: dict[Path, None] = {}

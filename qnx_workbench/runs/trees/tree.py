@@ -28,7 +28,7 @@ from qnx_workbench.runs.worlds import NeutrinoUse
 from qnx_workbench.targets.privileges import run_as
 from qnx_workbench.targets.target import Target
 
-_OTHER_LIBRARIES = Path("/.libraries")
+OTHER_LIBRARIES = Path("/.libraries")
 """The place in a tree of libraries that are not the workspace's, such as the SDP's."""
 
 
@@ -42,6 +42,8 @@ class TreeContents:
     copies: Path
     link: Path | None = None
     """A host folder that programs reach by its absolute path. A target that lacks it is lent a link."""
+    gone: Collection[Path] = ()
+    """Files and folders to remove first, from a tree that others share."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +70,7 @@ class Tree:
     roots: Sequence[Path]
     """The host's folders whose paths are rewritten."""
     sent: Sent
+    files: Mapping[Path, TreeFile]
 
     @property
     def target(self) -> Target:
@@ -140,6 +143,13 @@ class Tree:
         return staged.using(neutrino)
 
 
+def tree_folder(host: Host, runs: Supervisor, target: Target, name: str) -> str:
+    """Returns the folder of the tree `name`. It is among the programs, since it is pruned as they are."""
+    identity = run_as(host.configuration, root_login=target.uid == 0)
+    key = os.fsencode(repr((runs.channel(target).owner, target.name, name, identity)))
+    return f"{target.scratch}/apps/{hashlib.sha256(key).hexdigest()[:16]}"
+
+
 @contextlib.asynccontextmanager
 async def open_tree(
     host: Host, runs: Supervisor, target: Target, name: str, contents: TreeContents, *, exact: bool
@@ -148,11 +158,8 @@ async def open_tree(
 
     With `exact`, all else in it is removed, so nobody else may be using it.
     """
-    stager = runs.stager_for(target)
+    stager, folder = runs.stager_for(target), tree_folder(host, runs, target, name)
     identity = run_as(host.configuration, root_login=target.uid == 0)
-    key = os.fsencode(repr((stager.channel.owner, target.name, name, identity)))
-    # Among the programs, since it is pruned as they are.
-    folder = f"{target.scratch}/apps/{hashlib.sha256(key).hexdigest()[:16]}"
     files, packages = dict(contents.files), {}
     for path, program in contents.programs.items():
         with as_deploy_failure(contents.copies):
@@ -161,6 +168,7 @@ async def open_tree(
     uid, gid = identity or (None, None)
     link = str(contents.link) if contents.link else None
     fields = [("exact", exact), ("link", link), ("uid", uid), ("gid", gid)]
+    fields += [("gone", f".{path}") for path in contents.gone]
     async with held_tree(stager.channel, folder, files, contents.folders, fields) as sent:
         for package in packages.values():
             await check_loader_paths(stager.channel, package)
@@ -168,7 +176,7 @@ async def open_tree(
             *host.workspace.roots,
             *(path.parent for path in packages if not host.workspace.allows(path)),
         ]
-        yield Tree(host, runs, stager, folder, packages, roots, sent)
+        yield Tree(host, runs, stager, folder, packages, roots, sent, files)
 
 
 def _place(host: Host, package: Package, program: Path, root: str, files: dict[Path, TreeFile]) -> Package:
@@ -180,7 +188,7 @@ def _place(host: Host, package: Package, program: Path, root: str, files: dict[P
 
     def library(file: DeployedFile, name: str) -> DeployedFile:
         original = Path(file.original)
-        return placed(file, (original.parent if host.workspace.allows(original) else _OTHER_LIBRARIES) / name)
+        return placed(file, (original.parent if host.workspace.allows(original) else OTHER_LIBRARIES) / name)
 
     named = (library(file, posixpath.basename(path)) for path, file in package.uploads.items())
     return replace(

@@ -112,7 +112,7 @@ async def _copy_packed(
         message = f"{remote_path} has {last.number} bytes; the limit is {max_bytes}."
         raise WorkbenchError("core_too_large", message, _RAISE_LIMIT)
     if last.name != "packed":
-        raise WorkbenchError("copy_failed", f"Cannot fetch the core: {last.text}.", _TRY_AGAIN)
+        raise WorkbenchError("copy_failed", f"Cannot fetch {remote_path}: {last.text}.", _TRY_AGAIN)
 
 
 async def _unpack(

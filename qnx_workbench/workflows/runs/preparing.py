@@ -73,6 +73,20 @@ class RunPreparer:
                 await in_thread_to_the_end(lambda: prepared.keep_binaries(files))
             return [library.original for kept in prepared.programs.values() for library in kept.libraries]
 
+    async def library_search(
+        self, target: str, release: str | None, *, has_own_directory: bool = False
+    ) -> LibrarySearch:
+        """Returns where the libraries of a program for `target` are looked for."""
+        record = self.targets.record(target)
+        tools = SYSTEMS[record.os].tools
+        return LibrarySearch(
+            workspace=self.host.workspace,
+            records=LinkRecords(self.host.locations.cache),
+            conventions=tools.CONVENTIONS,
+            system_folders=await tools.find_library_folders(self.host, record.arch or "x86_64", release),
+            has_own_directory=has_own_directory,
+        )
+
     def remove_leftovers(self) -> None:
         """Removes the copies of calls whose workbench was killed. This blocks."""
         discard_tree(self.host.locations.session / FOLDER)
@@ -103,15 +117,9 @@ class RunPreparer:
         self, request: RunRequest, approved: ApprovedFiles | None, release: str | None
     ) -> AsyncIterator[PreparedRun]:
         """Gives a PreparedRun with no copies yet, and removes its folder afterwards."""
-        record = self.targets.record(request.target)
-        tools, folder = SYSTEMS[record.os].tools, self.host.locations.session / FOLDER / secrets.token_hex(6)
-        around = LibrarySearch(
-            workspace=self.host.workspace,
-            records=LinkRecords(self.host.locations.cache),
-            conventions=tools.CONVENTIONS,
-            system_folders=await tools.find_library_folders(self.host, record.arch or "x86_64", release),
-            has_own_directory=request.options.cwd is None,
-        )
+        folder = self.host.locations.session / FOLDER / secrets.token_hex(6)
+        is_own = request.options.cwd is None
+        around = await self.library_search(request.target, release, has_own_directory=is_own)
         try:
             yield PreparedRun(
                 request=request, around=around, binaries=self._binaries, folder=folder, approved=approved
