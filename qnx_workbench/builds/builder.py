@@ -208,12 +208,12 @@ def _conclude(
         hint = "Raise `timeout_s`. A project's build carries on from where it was."
         raise WorkbenchError("timeout", message, hint, partial=result)
     if failure:
-        raise _failed(facts, result)
+        raise _failed(facts, result, recipe.note)
     if made and not result.artifacts and not old:
         raise _mismatch(job, max(made, key=lambda artifact: artifact.is_program), result)
     result = _without_other_releases(job, result)
     result = keep_to_variant(result)
-    return replace(result, warning=_warning(job, result))
+    return replace(result, warning=_warning(job, result, recipe.note))
 
 
 def _suitable(made: list[Artifact], toolchain: Toolchain) -> tuple[Artifact, ...]:
@@ -246,13 +246,13 @@ def _rank(diagnostic: Diagnostic) -> tuple[bool, bool]:
     return not is_error, is_error and is_absence and diagnostic.source == "toolchain"
 
 
-def _failed(facts: HintFacts, result: BuildResult) -> WorkbenchError:
+def _failed(facts: HintFacts, result: BuildResult, note: str | None) -> WorkbenchError:
     first = result.diagnostics[0]
     said = describe(replace(first, file=first.file and facts.short(first.file)))
     if use := template_use(first, facts):
         said = f"{facts.short(use.file or '')}:{use.line} uses a template that fails at {said}"
     more = f" (and {result.error_count - 1} more)" if result.error_count > 1 else ""
-    hint = first.hint or "Correct the first error, and build again."
+    hint = " ".join(filter(None, (note, first.hint))) or "Correct the first error, and build again."
     return WorkbenchError("build_failed", f"The build failed: {said}{more}", hint, partial=result)
 
 
@@ -266,8 +266,8 @@ def _mismatch(job: Job, artifact: Artifact, result: BuildResult) -> WorkbenchErr
     return WorkbenchError("arch_mismatch", message, hint, partial=result)
 
 
-def _warning(job: Job, result: BuildResult) -> str | None:
-    warnings = [result.warning] if result.warning else []
+def _warning(job: Job, result: BuildResult, note: str | None) -> str | None:
+    warnings = list(filter(None, (note, result.warning)))
     fresh_names = {Path(artifact.path).name for artifact in result.artifacts}
     if old := [binary for binary in job.outdated if Path(binary.path).name not in fresh_names]:
         warnings.append(describe_outdated(old[0], result.directory))

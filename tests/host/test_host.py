@@ -12,7 +12,10 @@ from qnx_workbench.workflows.runs.launches import load_launches
 from tests.support.waiting import is_alive, until
 
 
-@pytest.mark.parametrize("path", ["../outside.c", "/etc/passwd", ".git/config", "src/.env", "link/passwd"])
+@pytest.mark.parametrize(
+    "path",
+    ["../outside.c", "/etc/passwd", ".git/config", "src/.env", "link/passwd", ".libs/.env", ".git/.libs/a"],
+)
 def test_a_path_outside_the_workspace_or_hidden_in_it_is_refused(host, workspace, path):
     (workspace / "link").symlink_to("/etc")
     with pytest.raises(WorkbenchError) as refused:

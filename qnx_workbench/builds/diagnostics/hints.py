@@ -64,6 +64,20 @@ _BY_MESSAGE = {
     ),
     r"version control conflict marker": "Finish the merge in that file.",
     r"Killed signal terminated program": "That is most often for lack of memory. Use fewer jobs.",
+    r"subproject downloading is disabled": (
+        "The workbench downloads nothing. Run `meson subprojects download` in the project yourself."
+    ),
+    r"^Dependency \S+ not found|^Package requirements": (
+        "Install that library for the target's platform. If it is in the workspace, name the folder of its "
+        ".pc file in `cache`: as pkg_config_path for Meson, or PKG_CONFIG_PATH for configure."
+    ),
+    r"cannot (run test program|check for file existence) wh\w+ cross compiling": (
+        "Give that check's answer in `cache`, under the name that configure keeps it by, such as ac_cv_x."
+    ),
+    r"Can ?not run test applications in this cross environment": (
+        "Have meson.build ask meson.can_run_host_binaries() first, or name an exe_wrapper in a cross file of "
+        "your own, as `toolchain_file`."
+    ),
 }
 
 

@@ -28,9 +28,8 @@ from qnx_workbench.platforms.toolchain import GnuTools, Toolchain
 TARGET_JOBS = 2
 _RECORD_VERSION = 1
 _WORDS = re.compile(r"[\w+=,.:@% /-]*", re.ASCII)
-# git then refuses every transport, so that no submodule is fetched. A tool that the build compiles and runs
-# is not what a sanitizer was asked to look at.
-_ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "none", "ASAN_OPTIONS": "detect_leaks=0"}
+# Meson fetches a subproject that is a git submodule whatever its wrap mode says.
+_ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "none"}
 
 
 @dataclass(frozen=True, kw_only=True)

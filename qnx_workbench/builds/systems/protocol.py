@@ -27,6 +27,8 @@ class Recipe:
     directory: Path
     variant: Variant | None = None
     """`make_recipe` sets it for every system. `variants.variant_flags` gives what the build must add."""
+    note: str | None = None
+    """Something to say of the build, in its warning or in the hint of its failure."""
 
 
 R = TypeVar("R", bound=Recipe)

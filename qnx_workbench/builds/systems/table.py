@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from qnx_workbench.builds.systems.autotools.system import Autotools
 from qnx_workbench.builds.systems.cmake.system import CMake
 from qnx_workbench.builds.systems.make.system import Make
 from qnx_workbench.builds.systems.meson.system import Meson
+from qnx_workbench.builds.systems.other_projects import note_for_source, refuse_other_project
 from qnx_workbench.builds.systems.protocol import BuildSystem, Recipe
 from qnx_workbench.builds.systems.sources import SOURCES
 from qnx_workbench.host.workspace import Workspace
@@ -32,31 +32,6 @@ _SHELL_OUTPUT = re.compile(
     r"[ \t]*\"?(?P<name>[^\s:;=()<>\"']+)",
     re.MULTILINE,
 )
-_FILES_OF_OTHER_SYSTEMS = {
-    "autotools, but there is no configure script": ("Makefile.in",),
-    "Bazel": ("BUILD.bazel", "MODULE.bazel", "WORKSPACE.bazel", "BUILD", "WORKSPACE"),
-    "SCons": ("[Ss][Cc]onstruct", "SConscript"),
-    "Cargo": ("Cargo.toml",),
-    "qmake": ("*.pro",),
-    "Qbs": ("*.qbs",),
-    "GN": ("BUILD.gn",),
-    "GYP": ("*.gyp",),
-    "Ninja": ("build.ninja",),
-    "Waf": ("wscript",),
-    "Xmake": ("xmake.lua",),
-    "Premake": ("premake[45].lua",),
-    "Buck": ("BUCK",),
-    "B2": ("Jamfile*", "Jamroot*"),
-    "Tup": ("Tupfile",),
-    "Zig": ("build.zig",),
-    "Conan": ("conanfile.py",),
-    "PlatformIO": ("platformio.ini",),
-    "Android's build": ("Android.bp", "Android.mk"),
-    "Visual Studio": ("*.vcxproj", "*.sln"),
-    "Momentics or Eclipse": (".cproject",),
-    "make, under a name that make does not look for": ("[Mm]akefile[._-]*", "MAKEFILE", "*.mk", "*.mak"),
-    "CMake, but CMake reads only the name CMakeLists.txt": ("[Cc][Mm]ake[Ll]ist*.txt",),
-}
 
 
 def make_recipe(
@@ -68,13 +43,15 @@ def make_recipe(
         if not path.exists():
             hint = f"Name a C or C++ file, or a project's folder, under {workspace.root}."
             raise invalid_argument("path", f"{request.path} does not exist", hint)
-        system = _choose_system(request, path)
+        system = _choose_system(request, path, workspace)
         for name in sorted(_REQUEST_FIELDS.difference(system.request_fields)):
             if vars(request)[name]:
                 hint = system.instead_of.get(name, "Leave it out, or choose another `system`.")
                 raise invalid_argument(name, f"does not apply to a build with {system.title}", hint)
         recipe: Recipe = system.check(request, path, workspace, environment or {})
-        return replace(recipe, variant=request.variant)
+        is_lone_source = system is SOURCES and request.system == "auto" and not request.sources
+        note = note_for_source(path, workspace) if is_lone_source and path.is_file() else None
+        return replace(recipe, variant=request.variant, note=note)
     except OSError as error:
         problem = f"cannot read {error.filename}: {error.strerror}"
         raise invalid_argument("path", problem, "Check the name and its permissions.") from error
@@ -111,30 +88,11 @@ def shell_outputs(commands: str) -> set[str]:
     return {os.path.basename(found["name"]) for found in _SHELL_OUTPUT.finditer(commands)}
 
 
-def _choose_system(request: BuildRequest, path: Path) -> BuildSystem[Any]:
+def _choose_system(request: BuildRequest, path: Path, workspace: Workspace) -> BuildSystem[Any]:
     if request.system != "auto":
         return next((system for system in SYSTEMS if system.name == request.system), SOURCES)
     if request.sources and path.is_dir():
         return SOURCES
     if not ((detected := detect_system(path)) or request.sources):
-        _refuse_other_system(path, request.path)
+        refuse_other_project(path, workspace, [system.title for system in SYSTEMS if system.name])
     return detected or SOURCES
-
-
-def _refuse_other_system(path: Path, shown_as: str) -> None:
-    """Raises if `path` is another build system's project file, or a folder that holds one.
-
-    Its sources might well compile without the project's flags, and would then be another program.
-    """
-    supported = [system.title for system in SYSTEMS if system.name]
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    for system, patterns in _FILES_OF_OTHER_SYSTEMS.items():
-        for pattern in patterns:
-            for file in (entry for entry in files if fnmatchcase(entry.name, pattern) and entry.is_file()):
-                subject = f"{shown_as} has {file.name}, which" if path.is_dir() else shown_as
-                hint = (
-                    f"The workbench builds with {' and '.join(supported)}. Build this project yourself, and "
-                    "pass the program as `binary`. To compile its sources without its flags, set `system` to "
-                    '"gcc" or list them in `sources`.'
-                )
-                raise invalid_argument("path", f"{subject} is a project file of {system}", hint)

@@ -165,9 +165,7 @@ class _Chooser:
 
     def _is_data(self, path: Path) -> bool:
         name, folder = path.name, self._workspace.shorten(path.parent)
-        if _PRODUCT.fullmatch(name) or (
-            _CODE.fullmatch(name) and not _DATA_FOLDER.search(path.parent.name)
-        ):
+        if _PRODUCT.fullmatch(name) or (_CODE.fullmatch(name) and not _DATA_FOLDER.search(path.parent.name)):
             return False
         if _KEY.fullmatch(name) and not (_TEST_FOLDER.search(folder) or path in self._mentioned):
             return False

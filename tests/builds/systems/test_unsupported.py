@@ -39,3 +39,35 @@ async def test_a_makefile_beside_it_is_used_and_a_folder_of_that_name_is_no_proj
     write(workspace, {"made/a.c": HELLO, "made/configure.ac": "", "made/Makefile": "a: a.c\n"})
     write(workspace, {"loose/a.c": HELLO, "loose/BUILD/notes": ""})
     assert [(await agent("build", path=path))["system"] for path in ("made", "loose")] == ["make", "gcc"]
+
+
+@pytest.mark.parametrize(
+    ("project_file", "text", "system"),
+    [
+        ("BUILD.bazel", 'cc_binary(srcs = glob(["src/**/*.c"]))', "Bazel"),
+        ("meter.pro", "SOURCES += $$PWD/src/a.c", "qmake"),
+        ("meter.vcxproj", '<ClCompile Include="src\\a.c" />', "Visual Studio"),
+        (".cproject", "", "Momentics"),
+        ("meson.build", "executable('a', 'src/a.c')", "Meson"),
+        ("Makefile.am", "a_SOURCES = src/a.c", "autotools"),
+    ],
+)
+async def test_a_folder_of_its_sources_is_named_and_one_of_them_says_so(
+    agent, workspace, project_file, text, system
+):
+    write(workspace / "meter", {"src/a.c": HELLO, project_file: text})
+    message = (await agent("build", path="meter/src"))["error"]["message"]
+    assert f"meter/{project_file}" in message and system in message
+    assert (
+        f"without the flags of meter/{project_file}"
+        in (await agent("build", path="meter/src/a.c"))["warning"]
+    )
+
+
+async def test_the_failure_of_one_source_names_its_project_and_a_stranger_is_left_alone(agent, workspace):
+    files = {"a.c": '#include "config.h"\n', "SConstruct": "Program('a.c')", "try/a.c": HELLO}
+    write(workspace, files)
+    assert "SConstruct" in (await agent("build", path="a.c"))["error"]["hint"]
+    for path in ("try", "try/a.c"):
+        result = await agent("build", path=path, os="linux")
+        assert (output_of(result), result.get("warning")) == ("hello\n", None)

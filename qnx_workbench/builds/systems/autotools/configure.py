@@ -37,7 +37,9 @@ async def configure(job: Job, recipe: AutotoolsRecipe, environment: dict[str, st
     assert folder
     argv, variables = await _command(job, recipe)
     before = await record.load()
-    wanted = {"argv": argv, "variables": variables} | await asyncio.to_thread(_state, job, recipe)
+    of_make = [given.render() for given in recipe.arguments.variables if given.name not in ("V", "DESTDIR")]
+    wanted: dict[str, object] = {"argv": argv, "variables": variables, "of_make": of_make}
+    wanted |= await asyncio.to_thread(_state, job, recipe)
     if wanted.items() <= before.items():
         return False
     if await generating.generate(job, recipe, before):

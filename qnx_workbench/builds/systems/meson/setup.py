@@ -87,6 +87,8 @@ async def update_kept(job: Job, recipe: MesonRecipe, environment: Mapping[str, s
     if changed := [
         f"-D{name}={value}" for name, value in options.items() if value != _text(current.get(name))
     ]:
+        # If the folder is the workbench's own, its next build must not take these for its settings.
+        await job.site.remove(folder / RECORD)
         argv = ["meson", "configure", *changed, str(folder)]
         await job.run(argv, cwd=recipe.directory, env=environment)
     if await has_other_objects(job):

@@ -27,7 +27,8 @@ AC_OUTPUT
 PLAIN = SOURCES | {
     "configure.ac": CONFIGURE_AC,
     "app/main.c": SOURCES["app/main.c"].replace("VERSION", "VERSION_LABEL"),
-    "Makefile.am": "bin_PROGRAMS = demo\ndemo_SOURCES = app/main.c lib/answer.c\nAM_CPPFLAGS = -I$(srcdir)/lib\n",
+    "Makefile.am": "bin_PROGRAMS = demo\ndemo_SOURCES = app/main.c lib/answer.c\n"
+    "AM_CPPFLAGS = -I$(srcdir)/lib\n",
 }
 WITH_LIBTOOL = PLAIN | {
     "configure.ac": CONFIGURE_AC.replace("[Makefile])", "[Makefile lib/Makefile t/Makefile])\nLT_INIT"),

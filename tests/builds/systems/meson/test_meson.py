@@ -71,3 +71,58 @@ async def test_a_configured_folder_keeps_its_settings(agent, workspace, project)
         "mine is not configured for Linux aarch64le.",
     )
     assert "already configured" in (await agent("build", path="mine", variant="asan"))["error"]["message"]
+
+
+async def test_errors_from_meson_and_from_the_compiler_have_places(agent, project):
+    write(project, {"lib/meson.build": "\ndependency('nowhere', method: 'pkg-config')\n"})
+    error = (await agent("build", path="my project"))["diagnostics"][0]
+    assert (error["file"], error["line"]) == (str(project / "lib/meson.build"), 2)
+    assert "nowhere" in error["message"]
+    root = "#include <math.h>\nint main(void) { volatile double x = 2; return cbrt(x); }\n"
+    write(project, PROJECT | {"app/main.c": root})
+    result = await agent("build", path="my project")
+    assert result["diagnostics"][0]["file"] == str(project / "app/main.c")
+    assert "find_library('m')" in result["error"]["hint"]
+
+
+async def test_a_subproject_is_not_downloaded(agent, workspace, tmp_path):
+    origin = write(tmp_path / "origin", {"meson.build": "project('part')\n"})
+    commit = "git init -q && git add . && git -c user.name=a -c user.email=a commit -qm a"
+    subprocess.run(commit, shell=True, cwd=origin, check=True)
+    wrap = f"[wrap-git]\nurl = {origin}\nrevision = head\n"
+    write(workspace, {"meson.build": "project('p')\nsubproject('part')\n", "subprojects/part.wrap": wrap})
+    error = (await agent("build", path="."))["error"]
+    assert "downloading is disabled" in error["message"] and "meson subprojects download" in error["hint"]
+    assert not (workspace / "subprojects/part").exists()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"cache": {"wrap_mode": "default"}},
+        {"cache": {"part:c_args": "-fplugin=x.so"}},
+        {"cache": {"build.c_link_args": "-B/tmp"}},
+        {"cache": {"label": "a,/etc/passwd"}},
+        {"cache": {"label": "$(id)"}},
+        {"cache": {"-Dlabel": "a"}},
+        {"make_args": ["-C", "lib"]},
+        {"build_dir": "lib"},
+        {"build_dir": "."},
+        {"path": "my project/lib"},
+    ],
+)
+async def test_what_meson_may_not_be_asked_is_refused(agent, project, fields):
+    error = (await agent("build", **{"path": "my project"} | fields))["error"]
+    assert (
+        error["code"] in ("invalid_argument", "path_not_allowed") and next(iter(fields)) in error["message"]
+    )
+    assert not list(project.rglob("meson-private"))
+
+
+async def test_the_projects_own_cross_file_adds_to_the_generated_one(agent, project):
+    need("aarch64-linux-gnu-gcc")
+    check = "assert(meson.get_external_property('board') == 'pi')\n"
+    files = {"pi.ini": "[properties]\nboard = 'pi'\n", "meson.build": PROJECT["meson.build"] + check}
+    write(project, files)
+    result = await agent("build", path="my project", arch="aarch64le", toolchain_file="pi.ini")
+    assert programs(result)[0]["arch"] == "aarch64le"
