@@ -14,5 +14,6 @@ int list_command(char **words);
 int describe_command(char **words);
 int await_command(char **words);
 int pack_command(char **words);
+int gather_command(char **words);
 
 #endif

@@ -24,6 +24,7 @@ static const struct {
     {"describe", 1, describe_command, "describe FILE           its real path, digest and first bytes"},
     {"await", 1, await_command, "await PATH              wait until it exists"},
     {"pack", 2, pack_command, "pack FILE MAX_BYTES     send a file, leaving out its zeros"},
+    {"gather", 3, gather_command, "gather DIR SUFFIX MAX   send every file below it that has the suffix"},
 };
 
 int main(int argc, char **argv)

@@ -7,7 +7,9 @@ from qnx_workbench.debugger.tables import tabulate
 from qnx_workbench.model.builds import Diagnostic
 from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack
 from qnx_workbench.model.diagnosis import Diagnosis
+from qnx_workbench.model.results.coverage import Coverage
 from qnx_workbench.model.results.runs import Explanation, RunResult, ServiceResult
+from qnx_workbench.model.text import counted
 
 MAX_FRAMES = 12
 MAX_SERVICE_LINES = 10
@@ -52,6 +54,7 @@ def render_run(run: RunResult) -> str:
         lines += [f"note: {note}" for note in faults.notes or ()]
     for file in found.fetched or ():
         lines.append(f"fetched {file.path}: {file.local_path or (file.error and file.error.message)}")
+    lines += render_coverage(found.coverage) if found.coverage else ()
     lines += [f"warning: {step.error}" for step in ending.warnings if step.error not in run.summary]
     if ending.stdout_truncated or ending.stderr_truncated:
         lines.append("warning: The output was long. To keep all of it, raise --max-output-kb.")
@@ -101,6 +104,17 @@ def render_diagnostics(diagnostics: Iterable[Diagnostic]) -> Iterator[str]:
         yield f"{f'{place}: ' if place else ''}{found.severity}: {found.message}"
         if found.hint:
             yield f"  hint: {found.hint}"
+
+
+def render_coverage(coverage: Coverage) -> Iterator[str]:
+    """Yields what the summary lacks: each file's lines that did not run, and where the LCOV file is."""
+    for file in coverage.files or ():
+        share = f"{file.lines - file.lines_run:,} of {counted(file.lines, 'line')}"
+        yield f"not run: {file.path}:{file.not_run} ({share})"
+    if coverage.files_omitted:
+        yield f"not run: lines of {counted(coverage.files_omitted, 'more file')}"
+    if coverage.lcov:
+        yield f"LCOV file: {coverage.lcov}"
 
 
 def _crash(crash: CrashReport | None) -> Iterator[str]:

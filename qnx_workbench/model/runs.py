@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from qnx_workbench.model.diagnosis import Diagnosis
+from qnx_workbench.model.results.coverage import Coverage
 
 Outcome = Literal["exec_failed", "deadlock", "timeout", "stopped", "crashed", "killed", "exited"]
 RunState = Literal["running", "finished", "lost"]
@@ -69,6 +70,7 @@ class RunSummary:
     disconnected: bool | None = None
     """The link to its runner was lost, so nobody saw it end."""
     trouble: Trouble | None = None
+    coverage: Coverage | None = None
     interactive: bool | None = None
     """Its standard input is a terminal, at which `run_type` types."""
     stopped_by: str | None = None

@@ -46,6 +46,11 @@ class PreparedRun:
     build: BuildResult | None = None
     """The main program's build, whose warnings go into the result."""
 
+    @property
+    def notes(self) -> Path:
+        """The folder with copies of the compiler's notes, which exists only for a run that is counted."""
+        return self.folder / "notes"
+
     def changed(self, faults: FaultRequest | None, options: RunOptions | None = None) -> "PreparedRun":
         """Returns the same files, to be run with other faults or options."""
         request = replace(self.request, faults=faults, options=options or self.request.options)
@@ -63,7 +68,9 @@ class PreparedRun:
         named = {
             asked: asked.binary for asked in self.request.programs if asked.binary and made(asked.binary)
         }
-        for kept in self.programs.values():
+        sources = {program.source for program in binaries}
+        # A program keeps the libraries of its own build, when another build of its source replaces them.
+        for kept in (kept for program, kept in self.programs.items() if program.source not in sources):
             with as_deploy_failure(self.folder):
                 kept.retake(made)
             self._check(kept.libraries, made)

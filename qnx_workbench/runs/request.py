@@ -19,6 +19,8 @@ class ProgramRequest:
     source: str | None = None
     program: str | None = None
     """Which of the executables that `source` builds."""
+    build_number: int = 0
+    """Tells apart the builds of one source that have different options."""
     binary: Path | None = None
     remote_binary: str | None = None
     args: tuple[str, ...] = ()
@@ -27,6 +29,11 @@ class ProgramRequest:
     ready_name: str | None = None
     ready_output: str | None = None
     ready_timeout_s: float = DEFAULT_READY_TIMEOUT_S
+
+    @property
+    def build_key(self) -> str | None:
+        """Names its build among those of its run."""
+        return f"{self.source} ({self.build_number + 1})" if self.build_number else self.source
 
 
 @dataclass(frozen=True, kw_only=True)

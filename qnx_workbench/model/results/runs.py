@@ -11,6 +11,7 @@ from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import FaultsResult
 from qnx_workbench.model.logs import LogEntry
+from qnx_workbench.model.results.coverage import Coverage
 from qnx_workbench.model.runs import Outcome, RunState, RunSummary, Trouble
 from qnx_workbench.model.sanitizers import SanitizerReport
 from qnx_workbench.model.targets import Arch, Os, StepWarning
@@ -160,6 +161,7 @@ class RunRecord:
     failures: tuple[ProcessFailure, ...] = ()
     failures_omitted: int = 0
     trouble: Trouble | None = None
+    coverage: Coverage | None = None
     remains: str | None = None
     """Of a lost run: what became of its processes, if the target could tell."""
     stopped_by: str | None = None
@@ -205,6 +207,7 @@ class RunRecord:
             diagnosis=self.diagnosis,
             disconnected=(result and result.disconnected) or None,
             trouble=self.trouble,
+            coverage=self.coverage,
             interactive=self.interactive or None,
             stopped_by=self.stopped_by,
         )
@@ -289,6 +292,7 @@ class Explanation:
     sanitizer: tuple[SanitizerReport, ...] | None = None
     diagnosis: Diagnosis | None = None
     probes: ProbeResults | None = None
+    coverage: Coverage | None = None
     held_by: Holder | None = None
     logs: tuple[LogEntry, ...] | None = None
     logs_omitted: int | None = None

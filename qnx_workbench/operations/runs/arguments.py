@@ -4,7 +4,7 @@ import json
 import re
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, WithJsonSchema, field_validator
 
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.arguments import Arguments
@@ -47,7 +47,20 @@ class ProgramArguments(Arguments):
 
 class ServiceArguments(ProgramArguments):
     ready: Ready | None = None
-    build: BuildOptions | None = None
+    # Every agent pays for the schemas in every turn, so these options are spelt out only once.
+    build: Annotated[BuildOptions, WithJsonSchema({"type": "object", "description": "As build"})] | None = (
+        None
+    )
+
+    @field_validator("build", mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        """Some clients send null for an option that they leave out."""
+        return (
+            {key: value for key, value in given.items() if value is not None}
+            if isinstance(given, dict)
+            else given
+        )
 
 
 class WhatToRun(ProgramArguments):
@@ -149,12 +162,9 @@ def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -
         hint = "A service is a `program` of the run's source, or has its own source, binary or remote_binary."
         raise invalid_argument(f"{prefix}program", "does not name one program", hint)
     _check_program(service if named else service.model_copy(update={"source": main.source}), prefix)
-    sharing = [other for other in main.services or () if other.source == service.source]
-    if service.build and (
-        service.source in (None, main.source) or any(other.build != service.build for other in sharing)
-    ):
-        hint = "Programs of one source are built together. Give their options once, or the same for each."
-        raise invalid_argument(f"{prefix}build", "needs a source of the service's own", hint)
+    if service.build and named and service.source is None:
+        hint = "Give the service's `source` or `program`, or leave its `build` out."
+        raise invalid_argument(f"{prefix}build", "needs a source to build", hint)
     if service.ready and service.ready.path is not None:
         check = check_plain_path if service.ready.path.startswith("/") else check_relative_path
         check(service.ready.path, f"{prefix}ready.path")

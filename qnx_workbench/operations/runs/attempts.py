@@ -52,7 +52,7 @@ class RunRecorder:
         """Prepares a run, and keeps its sources as each build is about to read them."""
         request = planned.request
         self.attempts.begin(call, self._subject(planned, kind))
-        builds = {source: self.builds.recording(call, build) for source, build in planned.builds.items()}
+        builds = {key: self.builds.recording(call, build) for key, build in planned.builds.items()}
         async with self.preparer.prepare(replace(planned, builds=builds)) as prepared:
             if request.files or not builds or any(program.binary for program in request.programs):
                 await self.attempts.add_sources(call, self._unbuilt(request))
@@ -89,7 +89,7 @@ class RunRecorder:
 
     def _subject(self, planned: PlannedRun, kind: AttemptKind) -> Subject:
         request, main = planned.request, planned.request.main
-        build = planned.builds.get(main.source or "")
+        build = planned.builds.get(main.build_key or "")
         if build and main.program:
             program = main.program if build.name == "." else f"{main.program} ({build.name})"
         elif build:

@@ -66,12 +66,11 @@ class RunPlanner:
         request = _with_debugger(request, arguments) if with_faults else request
         facts += [("Probe", describe_probe(probe)) for probe in request.probes]
         facts += [("Breakpoint", trigger.label) for trigger in request.breakpoints]
+        request, asked = _with_builds(request, arguments)
         builds = {}
-        for source in dict.fromkeys(program.source for program in request.programs):
-            if source is not None:
-                asked = _build_request(arguments, source)
-                builds[source], rows = await self.builds.plan(asked, request.target, for_card=call.shows_card)
-                facts += [row for row in rows if row not in facts]
+        for key, wanted in asked.items():
+            builds[key], rows = await self.builds.plan(wanted, request.target, for_card=call.shows_card)
+            facts += [row for row in rows if row not in facts]
         facts += describe_faults(request.faults) if request.faults else ()
         workspace, files = self.host.workspace, dict[str, Path]()
         if arguments.files:
@@ -169,11 +168,23 @@ def _with_debugger(request: RunRequest, arguments: RunArguments) -> RunRequest:
     )
 
 
-def _build_request(arguments: RunArguments, source: str) -> BuildRequest:
-    """Returns how to build `source`. A service with no options shares the flags, but not the file names."""
-    for service in arguments.services or ():
-        if service.build and service.source == source:
-            return service.build.to_request(source)
+def _with_builds(request: RunRequest, arguments: RunArguments) -> tuple[RunRequest, dict[str, BuildRequest]]:
+    """Returns the request with each program's build named, and those builds. Equal ones are made once."""
+    builds: dict[str, BuildRequest] = {}
+    programs = []
+    options = [None, *(service.build for service in arguments.services or ())]
+    for program, own in zip(request.programs, options, strict=True):
+        if (source := program.source) is not None:
+            wanted = own.to_request(source) if own else _shared_build(arguments, source)
+            of_source = [build for build in (*builds.values(), wanted) if build.path == source]
+            program = replace(program, build_number=of_source.index(wanted))
+            builds[program.build_key or source] = wanted
+        programs.append(program)
+    return replace(request, main=programs[0], services=tuple(programs[1:])), builds
+
+
+def _shared_build(arguments: RunArguments, source: str) -> BuildRequest:
+    """Returns the run's own build. A service with another source shares its flags, but not its file names."""
     request = (arguments.build or BuildOptions()).to_request(source)
     if arguments.source in (None, source):
         return request

@@ -49,6 +49,7 @@ _HOST_PATHS = ("file", "local_path")
 _LONGEST_VALUE = 200
 _MOST_LIBRARY_NOTES = 2
 _LINES_AROUND = 2
+_MOST_FILES_NOT_RUN = 10
 
 
 class Brief:
@@ -74,6 +75,7 @@ class Brief:
             (("thread_count", "threads"), _process),
             (("checks", "privileges"), self._environment),
             (("hits", "held_ms"), _probes),
+            (("lines_run", "files"), self._coverage),
         )
 
     def of(self, result: Json) -> Json:
@@ -173,6 +175,15 @@ class Brief:
     def _artifact(self, artifact: Json) -> Json:
         brief = _without(artifact, "arch", "type", "interpreter", "qnx", "size")
         return brief | {"path": artifact["path"].removeprefix(self._root)}
+
+    def _coverage(self, coverage: Json) -> Json:
+        """Keeps the lines of the files that lack the most. The summary has the percentage."""
+        files = [{"path": file["path"], "not_run": file["not_run"]} for file in coverage["files"]]
+        if more := len(files[_MOST_FILES_NOT_RUN:]):
+            self._fold("coverage")
+        omitted = more + coverage.get("files_omitted", 0) or None
+        brief = {"files": files[:_MOST_FILES_NOT_RUN], "files_omitted": omitted}
+        return _without(coverage, "percent", "missing") | brief
 
     def _environment(self, report: Json) -> Json:
         self._fold("privileges")

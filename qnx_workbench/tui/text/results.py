@@ -244,6 +244,8 @@ def run_page(result: Mapping[str, Any], width: int) -> Lines:
                 f"{frame['function']} at {frame['file']}:{frame['line']}" for frame in own[:3]
             )
             lines += labelled([(title.replace("frames", "at").replace("_", " "), places)], width)
+    for file in (result.get("coverage") or {}).get("files") or ():
+        lines += labelled([("not run", f"{file['path']}:{file['not_run']}")], width)
     for service in result.get("services") or ():
         lines += heading(f"{service['name']} (service)")
         lines += general_page(

@@ -7,7 +7,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,19 @@ def find_scope(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
 def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
     programs = [arguments, *(arguments.get("services") or ())]
     sources = {program["source"] for program in programs if program.get("source")}
+    builds = [(source, _shared_options(source, arguments)) for source in sources]
+    own = (
+        (service.get("source") or arguments.get("source"), service.get("build")) for service in programs[1:]
+    )
+    builds += [(source, options) for source, options in own if source and options]
     files = [workspace.root / LAUNCH_FILE, *(workspace.root / source for source in sources)]
     folders: list[Path] = []
-    for source in sources:
+    for source, options in builds:
         with contextlib.suppress(WorkbenchError, ValidationError):
-            inputs = find_inputs(workspace, make_recipe(workspace, _request(source, arguments)))
+            given = {key: value for key, value in options.items() if value is not None}
+            inputs = find_inputs(
+                workspace, make_recipe(workspace, from_wire(BuildRequest, given | {"path": source}))
+            )
             folders += inputs.folders
             # A project's other files are left out, since its programs may write their results among them.
             code = (path for path in inputs.files if is_build_file(path) or path.suffix in CODE_SUFFIXES)
@@ -78,11 +86,12 @@ def _scope_of(workspace: Workspace, arguments: Mapping[str, Any]) -> Scope:
     return Scope(stamps, frozenset(filter(os.path.isdir, listened)), outputs, bool(folders))
 
 
-def _request(source: str, arguments: Mapping[str, Any]) -> BuildRequest:
+def _shared_options(source: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     is_main = arguments.get("source") in (None, source)
-    options = {key: value for key, value in (arguments.get("build") or {}).items() if value is not None}
-    request = from_wire(BuildRequest, options | {"path": source})
-    return request if is_main else replace(request, sources=None, output=None, build_dir=None)
+    return {
+        **(arguments.get("build") or {}),
+        **dict.fromkeys(() if is_main else ("sources", "output", "build_dir")),
+    }
 
 
 def _named_files(

@@ -26,6 +26,7 @@ from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.runs.worlds import World
 from qnx_workbench.targets.runner.channel import silence
 from qnx_workbench.targets.target import Target
+from qnx_workbench.workflows.coverage.of_runs import collect_coverage, with_counting
 from qnx_workbench.workflows.debugging.probing import Prober
 from qnx_workbench.workflows.debugging.run_probes import RunProbes
 from qnx_workbench.workflows.inspection.monitors import Monitors
@@ -84,7 +85,7 @@ class RunGroups:
             async def stage(program: ProgramRequest, main: Staged | None) -> Staged:
                 staged = await self.runs.stage(target, prepared, program, main, detached)
                 undo.callback(self.runs.abandon, staged.record.run_id)
-                return staged
+                return await with_counting(staged, prepared)
 
             async def start(staged: Staged, launcher: Sequence[str], name: str | None = None) -> Run:
                 own = [probe for probe in probes if probe.service == name]
@@ -174,8 +175,13 @@ class RunGroups:
         explanation, (logs, omitted) = await asyncio.gather(
             self.failures.explain(main), gather_logs(self.monitors, [main, *services], cursor, observer.pids)
         )
+        channel = self.runs.channel(reachable) if reachable else None
+        coverage = await collect_coverage(self.host, channel, [run.record for run in (main, *services)])
+        if coverage:
+            main.update(replace(main.record, coverage=coverage))
         explanation = replace(
             explanation,
+            coverage=coverage,
             diagnosis=observer.explain(hung=hung, stacks=stacks, unseen=dumps.missing),
             probes=self.probing.conclude(main.record, group.probers),
             held_by=held_by,

@@ -21,17 +21,18 @@ from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs.input_files import list_input_files
 from qnx_workbench.runs.kept_binaries import KeptBinaries
 from qnx_workbench.runs.libraries import LibrarySearch
-from qnx_workbench.runs.prepared import PreparedRun
+from qnx_workbench.runs.prepared import PreparedRun, as_deploy_failure
 from qnx_workbench.runs.request import RunRequest
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.workflows.building import BuildWorkflow, find_release
+from qnx_workbench.workflows.coverage.of_runs import keep_notes_of_build, keep_other_notes
 
 FOLDER = "preparing"
 
 
 @dataclass(frozen=True)
 class PlannedRun:
-    """What the plan of a run resolved. `builds` are by source, in the order in which they are built."""
+    """What the plan of a run resolved. `builds` are by `build_key`, in the order in which they are built."""
 
     request: RunRequest
     builds: Mapping[str, PlannedBuild] = field(default_factory=dict)
@@ -56,8 +57,8 @@ class RunPreparer:
         request = planned.request
         release = await find_release(self.host, self.targets, request.target)
         async with self._without_copies(request, planned.approved, release) as prepared:
-            for source, build in planned.builds.items():
-                await self._build(prepared, source, build)
+            for key, build in planned.builds.items():
+                await self._build(prepared, key, build)
             await in_thread_to_the_end(lambda: self._keep_unbuilt(prepared))
             record = self.targets.record(request.target)
             self.analyser.warm_up(record.os, record.arch or "x86_64", release)
@@ -91,17 +92,19 @@ class RunPreparer:
         """Removes the copies of calls whose workbench was killed. This blocks."""
         discard_tree(self.host.locations.session / FOLDER)
 
-    async def _build(self, prepared: PreparedRun, source: str, build: PlannedBuild) -> None:
+    async def _build(self, prepared: PreparedRun, key: str, build: PlannedBuild) -> None:
         request = prepared.request
 
         def keep(result: BuildResult, made: Callable[[Path], bool]) -> None:
-            programs = (program for program in request.programs if program.source == source)
+            programs = (program for program in request.programs if program.build_key == key)
             prepared.keep_built(
                 {program: Path(pick_program(result, program.program).path) for program in programs}, made
             )
+            with as_deploy_failure(prepared.folder):
+                keep_notes_of_build(prepared, result)
 
         result = await self.builds.for_target(build, request.target, while_locked=keep)
-        if source == request.main.source:
+        if key == request.main.build_key:
             prepared.build = result
 
     def _keep_unbuilt(self, prepared: PreparedRun) -> None:
@@ -111,6 +114,8 @@ class RunPreparer:
         for kept in prepared.programs.values():
             for binary in (kept.program, *kept.libraries):
                 self.sources.keep(binary.original)
+        with as_deploy_failure(prepared.folder):
+            keep_other_notes(prepared)
 
     @contextlib.asynccontextmanager
     async def _without_copies(

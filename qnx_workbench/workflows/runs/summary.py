@@ -52,6 +52,7 @@ def summarise(
         parts.append(explanation.diagnosis.summary)
     parts += explanation.probes.notes if explanation.probes else ()
     parts += map(_about_service, explanation.services or ())
+    parts.append(explanation.coverage.summary if explanation.coverage else None)
     parts.append(_about_logged_errors(record, explanation))
     if explanation.faults:
         parts.append(summarise_faults(explanation.faults))
@@ -142,7 +143,7 @@ def _steps_for_crashes(target: str, run_id: str, failed: Explanation | ServiceRe
         if first.crash.next_step and not failed.sanitizer:
             yield first.crash.next_step
             if isinstance(failed, ServiceResult) and SANITIZER_STEP in first.crash.next_step:
-                yield f"If the service {failed.name} has its own source, give that as its own `build`."
+                yield f"Give that as the `build` of the service {failed.name}."
         pid = f", pid={child.pid}" if child and first is child else ""
         call = f'get_crash(target="{target}", run_id="{run_id}"{pid}, expressions=[...])'
         yield f"For other frames or values: {call}."

@@ -41,8 +41,6 @@ async def test_a_service_takes_the_proposed_build_as_its_own(agent, workspace):
         "heap-buffer-overflow"
         in (await agent("deploy_and_run", **run, services=[service]))["error"]["message"]
     )
-    shared = await agent("deploy_and_run", **run, services=[service | {"source": run["source"]}])
-    assert shared["error"]["message"].startswith("services.0.build")
 
 
 async def test_an_idle_server_is_not_accused(agent, workspace):

@@ -21,6 +21,7 @@ from qnx_workbench.tui.panels.output.keyboard import TYPE, Keyboard
 from qnx_workbench.tui.panels.output.places import PLACE, find_place
 from qnx_workbench.tui.panels.output.text_tail import TextTail
 from qnx_workbench.tui.text.content import BLANK, Lines, at_most, cell, joined, paragraph, styled
+from qnx_workbench.tui.text.coverage import coverage_page
 from qnx_workbench.tui.text.diffs import change_of, changed_lines, has_diff
 from qnx_workbench.tui.text.endings import ending
 from qnx_workbench.tui.text.names import shorten
@@ -28,7 +29,7 @@ from qnx_workbench.tui.text.program_output import TextLine
 from qnx_workbench.tui.text.words import day_and_clock, duration, program_name
 from qnx_workbench.tui.views.rows import empty_state
 from qnx_workbench.tui.views.stacks import diagnosis_view
-from qnx_workbench.tui.views.view import neighbour
+from qnx_workbench.tui.views.view import Document, neighbour
 
 PREVIOUS_RUN = OUTPUT.key("previous_run", "[", "", "Show the run, or the shim, before")
 NEXT_RUN = OUTPUT.key("next_run", "]", "", "Show the run, or the shim, after")
@@ -42,7 +43,7 @@ _MOST_CHANGED_LINES = 7
 
 class RunView(TextTail[OutputChunk]):
     BINDINGS: ClassVar = [
-        OUTPUT.key("explain", "enter", "Why", "Show the run's diagnosis or crash"),
+        OUTPUT.key("explain", "enter", "Why", "Show the run's diagnosis, crash or coverage"),
         TYPE,
         EDIT,
         STOP_HERE,
@@ -126,9 +127,12 @@ class RunView(TextTail[OutputChunk]):
         )
         if run.diagnosis or self._crash_of(run):
             hints = {"explain": f"shows the {'diagnosis' if run.diagnosis else 'crash'}"}
+        elif run.coverage and run.coverage.lines:
+            hints = {"explain": "shows the coverage"}
         parts += [styled(f"{self.ui.key(name)} {text}", "$muted", name) for name, text in hints.items()]
         texts = (run.trouble.text if run.trouble else "", run.diagnosis.summary if run.diagnosis else "")
         said = paragraph(" ".join(texts).strip(), width, "$warning") if any(texts) else []
+        said += paragraph(run.coverage.summary, width) if run.coverage else []
         lines = [joined(parts), *at_most(said, max(1, height // 3), width)][: max(1, height - 2)]
         return [*lines, *self._change_lines(width, height - len(lines))]
 
@@ -199,7 +203,7 @@ class RunView(TextTail[OutputChunk]):
         return {
             **super().conditions(),
             **dict.fromkeys(("previous_run", "next_run"), len(self.ui.state.runs) > 1),
-            "explain": run is not None and bool(run.diagnosis or self._crash_of(run)),
+            "explain": run is not None and bool(run.diagnosis or self._crash_of(run) or run.coverage),
             "type": self._takes_keys(),
             "edit": self.has_contents(),
             "stop_here": run is not None
@@ -213,6 +217,11 @@ class RunView(TextTail[OutputChunk]):
     def action_explain(self) -> None:
         if (run := self.ui.run) and run.diagnosis:
             self.ui.run_pages.append(page := diagnosis_view(self.ui, "Diagnosis", run.diagnosis, run.target))
+            self.ui.enter("output", page)
+        elif run and run.coverage and not self._crash_of(run):
+            self.ui.run_pages.append(
+                page := Document(self.ui, "Coverage", partial(coverage_page, run.coverage))
+            )
             self.ui.enter("output", page)
         elif run:
             self.ui.crash_id = self._crash_of(run)
