@@ -7,8 +7,8 @@ from qnx_workbench.debugger.tables import tabulate
 from qnx_workbench.model.builds import Diagnostic
 from qnx_workbench.model.crashes import CrashReport, Frame, ThreadStack
 from qnx_workbench.model.diagnosis import Diagnosis
-from qnx_workbench.model.results.coverage import Coverage
 from qnx_workbench.model.results.runs import Explanation, RunResult, ServiceResult
+from qnx_workbench.model.runs import Coverage
 from qnx_workbench.model.text import counted
 
 MAX_FRAMES = 12

@@ -11,8 +11,7 @@ from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import FaultsResult
 from qnx_workbench.model.logs import LogEntry
-from qnx_workbench.model.results.coverage import Coverage
-from qnx_workbench.model.runs import Outcome, RunState, RunSummary, Trouble
+from qnx_workbench.model.runs import Coverage, Outcome, RunState, RunSummary, Trouble
 from qnx_workbench.model.sanitizers import SanitizerReport
 from qnx_workbench.model.targets import Arch, Os, StepWarning
 from qnx_workbench.model.wire import inline

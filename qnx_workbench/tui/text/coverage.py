@@ -1,6 +1,6 @@
 """The page of a coverage report."""
 
-from qnx_workbench.model.results.coverage import Coverage
+from qnx_workbench.model.runs import Coverage
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.text.content import BLANK, Lines, labelled, paragraph, styled, wrap
 

@@ -10,8 +10,8 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import Problem, WorkbenchError
-from qnx_workbench.model.results.coverage import Coverage
 from qnx_workbench.model.results.runs import RunRecord
+from qnx_workbench.model.runs import Coverage
 from qnx_workbench.runs.prepared import PreparedRun, as_deploy_failure
 from qnx_workbench.runs.staging import Staged
 from qnx_workbench.targets.runner.channel import RunnerChannel

@@ -15,7 +15,7 @@ from qnx_workbench.host.files import write_atomically
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import Problem, WorkbenchError
-from qnx_workbench.model.results.coverage import Coverage, FileCoverage
+from qnx_workbench.model.runs import Coverage, FileCoverage
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.text import counted
 from qnx_workbench.workflows.coverage.gcov import SourceCounts, find_gcov, version_of
