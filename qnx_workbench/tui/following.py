@@ -6,6 +6,7 @@ from typing import Literal
 from qnx_workbench.model import events
 from qnx_workbench.model.calls import YOU, CallRecord
 from qnx_workbench.model.debugging import DebugSession
+from qnx_workbench.model.results.suites import SuiteState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import FileKind, OpenedFile
@@ -64,6 +65,8 @@ def _start_afresh(ui: ScreenState, update: events.Update) -> None:
     if stepped or ui.debug_id not in state.debugged:
         going = (each.id for each in reversed(state.debugged.values()) if not each.is_over)
         ui.debug_id = next(going, next(reversed(state.debugged), None))
+    if stepped or ui.suite_id not in state.suites:
+        ui.suite_id = next(reversed(state.suites), None)
     if stepped or ui.shim_id not in state.shims:
         ui.shim_id = next(reversed(state.shims), None)
     if ui.replay and ui.follows_agent:
@@ -95,10 +98,10 @@ def _react(ui: ScreenState, event: events.Event) -> None:
             _crashed(ui, event)
         case events.DebugChanged(session):
             _debugged(ui, session)
-        case events.BuildChanged(call_id=call_id, result=result, problem=problem):
-            has_failed = problem is not None and problem.code != "cancelled"
-            if has_failed or not (result or problem):
-                _bring(ui, "output", "build", call_id, takes_keys=has_failed)
+        case events.SuiteChanged(suite) if suite.id not in state.suites:
+            _suite_began(ui, suite)
+        case events.BuildChanged():
+            _build_changed(ui, event)
         case events.ShimChanged(shim) if shim.id not in state.shims:
             # The keys of the Faults tab act on the shim that it shows.
             shown_shim = state.shims.get(ui.shim_id or "")
@@ -156,10 +159,34 @@ def _bring(
         ui.in_use = panel
 
 
+def _build_changed(ui: ScreenState, build: events.BuildChanged) -> None:
+    has_failed = build.problem is not None and build.problem.code != "cancelled"
+    # Tests shows the progress of a suite's build.
+    has_begun = not (build.result or build.problem) and build.call_id not in ui.state.suites
+    if has_failed or has_begun:
+        _bring(ui, "output", "build", build.call_id, takes_keys=has_failed)
+
+
+def _suite_began(ui: ScreenState, suite: SuiteState) -> None:
+    """Turns to a new suite, but not for somebody else's from one that the person is watching or reading."""
+    shown = ui.suite
+    is_held = ui.focus == "tests" and shown is not None and (not shown.ended_at or ui.opened.get("tests"))
+    follows = _is_mine(ui, suite.id) or (
+        _may_follow(ui, _caller(ui, suite.id)) and not (is_held or ui.is_asking)
+    )
+    if follows or shown is None:
+        ui.suite_id = suite.id
+    if follows:
+        ui.opened.pop("tests", None)
+        _bring(ui, "tests", None, suite.id, takes_keys=True)
+
+
 def _crashed(ui: ScreenState, crash: events.CrashDetected) -> None:
     run, shown = ui.state.runs.get(crash.run_id), ui.state.crashes.get(ui.crash_id or "")
     is_free = shown is None or shown.earlier or crash.run_id == ui.run_id
-    if is_free or _may_follow(ui, run.started_by if run else None):
+    if ui.is_of_a_suite(crash.run_id):
+        ui.crash_id = crash.id if is_free or ui.in_use != "crashes" else ui.crash_id
+    elif is_free or _may_follow(ui, run.started_by if run else None):
         ui.crash_id = crash.id
         _bring(ui, "crashes", None, run.call_id if run else None, takes_keys=True)
 
@@ -179,7 +206,7 @@ def _debugged(ui: ScreenState, session: DebugSession) -> None:
 
 def _run_changed(ui: ScreenState, run: RunSummary) -> None:
     known = ui.state.runs.get(run.run_id)
-    if run.earlier:
+    if run.earlier or run.call_id in ui.state.suites:
         ui.run_id = ui.run_id or (None if run.service_of else run.run_id)
     elif not (known or run.service_of):
         _run_began(ui, run)
@@ -231,8 +258,12 @@ def _session_of(ui: ScreenState, call: CallRecord) -> str | None:
     return next((each.id for each in sessions if call.id == each.call_id or pid == each.pid), None)
 
 
-def related(ui: ScreenState, call: CallRecord) -> Literal["crash", "debugger", "run", "build"] | None:
+def related(
+    ui: ScreenState, call: CallRecord
+) -> Literal["tests", "crash", "debugger", "run", "build"] | None:
     """Returns what a call led to, if the screen can show it."""
+    if call.id in ui.state.suites and not (call.error and call.error.code == "build_failed"):
+        return "tests"
     if (run_id := _run_of(ui, call)) in ui.state.crashes:
         return "crash"
     if _session_of(ui, call):
@@ -245,7 +276,11 @@ def related(ui: ScreenState, call: CallRecord) -> Literal["crash", "debugger", "
 
 
 def go_to_related(ui: ScreenState, call: CallRecord) -> None:
-    if related(ui, call) == "debugger":
+    if (place := related(ui, call)) == "tests":
+        ui.suite_id = call.id
+        ui.opened.pop("tests", None)
+        ui.show("tests")
+    elif place == "debugger":
         ui.debug_id = _session_of(ui, call)
         ui.show("debugger")
     elif run_id := _run_of(ui, call):

@@ -1,11 +1,12 @@
 """What every view and flow shares: the session's state, what is selected, and the way to act."""
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -17,6 +18,7 @@ from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.calls import OPEN_STATES, THE_PERSON, YOU, CallRecord
 from qnx_workbench.model.controls import Acknowledge, Control, Select
 from qnx_workbench.model.errors import Problem, WorkbenchError
+from qnx_workbench.model.results.suites import SuiteState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import TargetInfo
@@ -33,7 +35,7 @@ Tab = Literal["run", "build", "faults", "console"]
 log = logging.getLogger(__name__)
 _TOAST_SECONDS = {"information": 4, "warning": 8, "error": 15}
 _MOST_MESSAGES = 200
-_LAUNCHING_TOOLS = ("build", "deploy_and_run", "watch")
+_LAUNCHING_TOOLS = ("build", "deploy_and_run", "run_tests", "watch")
 
 
 class Terminal(Protocol):
@@ -107,6 +109,7 @@ class ScreenState:
         """Until when the run that somebody else's has replaced in Output was running."""
         self.crash_id: str | None = None
         self.debug_id: str | None = None
+        self.suite_id: int | None = None
         self.shim_id: str | None = None
         self.opened: dict[str, list[Widget]] = {}
         """For each panel, the views that were entered from it."""
@@ -138,6 +141,14 @@ class ScreenState:
     @property
     def run(self) -> RunSummary | None:
         return self.state.runs.get(self.run_id or "")
+
+    @property
+    def suite(self) -> SuiteState | None:
+        return self.state.suites.get(self.suite_id or 0)
+
+    def is_of_a_suite(self, run_id: str | None) -> bool:
+        """Whether a run is a test's process, which Tests shows as a case."""
+        return (run := self.state.runs.get(run_id or "")) is not None and run.call_id in self.state.suites
 
     @property
     def live(self) -> bool:
@@ -247,6 +258,16 @@ class ScreenState:
         # A task that is cancelled before it starts never awaits `work`.
         task.add_done_callback(lambda _: work.close())
         return task
+
+    @contextlib.contextmanager
+    def keys_held(self) -> Iterator[None]:
+        """Makes the keys that follow wait, since they may be meant for a dialog that is about to open."""
+        self.pending.append(released := asyncio.get_running_loop().create_future())
+        try:
+            yield
+        finally:
+            if not released.done():
+                released.set_result(None)
 
     async def ask(self, dialog: Dialog[T]) -> T | None:
         """Shows a dialog and returns its answer, or None when the person leaves it."""

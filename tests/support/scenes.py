@@ -10,6 +10,7 @@ from qnx_workbench.model.calls import Actor, CallRecord, Plan
 from qnx_workbench.model.crashes import CrashReport, Frame, Provenance, SourceLine, ThreadStack, Variable
 from qnx_workbench.model.events import CallChanged, CrashDetected, RunChanged
 from qnx_workbench.model.logs import LogEntry
+from qnx_workbench.model.results.suites import Counts, SuiteState
 from qnx_workbench.model.runs import OutputChunk, RunSummary
 from qnx_workbench.model.targets import TargetInfo
 from qnx_workbench.model.threads import LiveView, Process, SystemSample, Thread, WaitsFor
@@ -59,6 +60,12 @@ def call(number, tool, summary, *, risk="change", facts=(), name="helper", **mor
     plan = Plan(summary=summary, risk=risk, targets=("rig",), facts=facts)
     usual = {"arguments": {}, "state": "ok", "started_at": NOON + number, "ended_at": NOON + number + 0.25}
     return CallRecord(id=number, actor=Actor("a9", name, "agent"), tool=tool, plan=plan, **usual | more)
+
+
+def suite(cases, **more):
+    usual = {"id": 1, "name": "pump", "targets": ("rig",), "started_by": "helper", "phase": "finished"}
+    usual |= {"started_at": NOON, "ended_at": NOON + 2, "counts": Counts.of(case.outcome for case in cases)}
+    return SuiteState(cases=tuple(cases), **usual | more)
 
 
 def crash(crash_id="r-000000000001", text="length", signature="same", verified=True):

@@ -19,6 +19,7 @@ from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import Exchange, RuleHits, ShimStatus
 from qnx_workbench.model.logs import LogMark
+from qnx_workbench.model.results.suites import CaseResult, RunningCase
 from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.session.clients.client import OperationInfo
@@ -89,7 +90,17 @@ def fill_every_view(host, text):
         breakpoints=(Breakpoint(at=text, when=text, state="pending", note=text, by=text),),
         **dict.fromkeys(("target", "program", "summary", "by"), text),
     )
+    said = dict.fromkeys(("name", "program", "file", "message", "output", "target"), text)
+    going = {"phase": "running", "ended_at": None, "running": (RunningCase(name=text, target=text, since=0),)}
+    suite = scenes.suite(
+        [CaseResult(outcome="failed", line=1, **said)],
+        name=text,
+        targets=(text, text),
+        started_by=text,
+        **going,
+    )
     for event in (
+        events.SuiteChanged(suite),
         events.DebugChanged(session),
         events.TargetChanged(
             replace(scenes.RIG, kind="qemu", board=text, release=text, host=text, note=text)
@@ -148,7 +159,9 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
     await check("crashes", "5")
     await check("dialog", "M")
     await check("debugger", "escape", "7")
-    await check("agent", "6")
+    await check("tests", "8", showing=f"failed    {MARK}")
+    await check("tests", "enter", showing=f"Tests ▸ {MARK}")
+    await check("agent", "escape", "6")
     await check("dialog", "Z")
     await check("dialog", "escape", "I")
     await check("agent", "escape", "h", showing="OUTCOME")

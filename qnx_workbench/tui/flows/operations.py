@@ -19,8 +19,8 @@ from qnx_workbench.tui.views.view import Document
 # These are about what was typed, so the form comes back with it.
 _CORRECTABLE = ("invalid_argument", "invalid_scenario", "path_not_allowed", "file_not_found", "target_exists")
 _NAMES_A_NEW_TARGET = ("target_create", "target_register", "target_add", "target_adopt")
-_SHOWN_IN_OUTPUT = ("build", "deploy_and_run", "run_start")
-"""The tools whose viewer is a tab of Output, which comes forward by itself."""
+_SHOWN_IN = {"build": "output", "deploy_and_run": "output", "run_start": "output", "run_tests": "tests"}
+"""The tools whose viewer is a panel, which comes forward by itself."""
 
 
 class FormText(NamedTuple):
@@ -102,13 +102,14 @@ async def call_and_show(ui: ScreenState, title: str, tool: str, arguments: Json)
 
 async def show_outcome(ui: ScreenState, title: str, tool: str, work: Awaitable[Json | None]) -> None:
     """Awaits a call, and opens its result or its error in the panel that the person asked from."""
-    asked_in = "output" if tool in _SHOWN_IN_OUTPUT else ui.focus
+    asked_in = _SHOWN_IN.get(tool, ui.focus)
     try:
-        if (result := await work) is not None and tool not in _SHOWN_IN_OUTPUT:
+        if (result := await work) is not None and tool not in _SHOWN_IN:
             _open(ui, asked_in, title, await result_view(ui, title, tool, result))
     except WorkbenchError as error:
         # The Build tab shows the one, and the person did the other.
-        if error.code not in ("build_failed", "cancelled"):
+        is_shown = error.code in ("build_failed", "cancelled")
+        if not (is_shown or (asked_in == "tests" and ui.suite and ui.suite.problem == error.problem)):
             ui.run_pages.append(page := Document(ui, f"{title} failed", partial(explained, error.problem)))
             _open(ui, asked_in, page.title, page)
 
@@ -116,7 +117,7 @@ async def show_outcome(ui: ScreenState, title: str, tool: str, work: Awaitable[J
 def _open(ui: ScreenState, asked_in: str, title: str, view: Widget) -> None:
     # Targets is too narrow to read in, and Threads stands beside it.
     panel = "threads" if asked_in == "targets" else asked_in
-    if (ui.focus == asked_in or panel == "output") and not (ui.is_asking or ui.reviewing):
+    if (ui.focus == asked_in or panel in _SHOWN_IN.values()) and not (ui.is_asking or ui.reviewing):
         ui.enter(panel, view)
     else:
         ui.opened.setdefault(panel, []).append(view)

@@ -14,9 +14,12 @@ SETTLE_S = 1.5
 
 
 def what_stops(ui: ScreenState) -> RunSummary | CallRecord | None:
-    """Returns the run that Output shows if it is running, or else the person's latest open call."""
+    """Returns the suite in view or the run in Output if it is running, or else the person's latest call."""
     if not ui.live:
         return None
+    testing = ui.state.calls.get(ui.suite_id or 0)
+    if ui.focus == "tests" and testing and testing.state in OPEN_STATES:
+        return testing
     if (run := ui.run) and run.state == "running":
         return run
     own = (call for call in reversed(ui.state.calls.values()) if call.actor.role == "person")
@@ -25,7 +28,7 @@ def what_stops(ui: ScreenState) -> RunSummary | CallRecord | None:
 
 async def stop(ui: ScreenState, what: RunSummary | CallRecord) -> None:
     if isinstance(what, CallRecord):
-        await cancel(ui, what, is_sure=ui.focus != "agent")
+        await cancel(ui, what, is_sure=ui.focus != "agent" and what.actor.role == "person")
         return
     is_in_view = ui.focus == "output" and not ui.opened.get("output")
     is_own = what.started_by == YOU and ui.focus != "agent"

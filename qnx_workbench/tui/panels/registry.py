@@ -7,6 +7,7 @@ from qnx_workbench.tui.panels.log.panel import LogPanel
 from qnx_workbench.tui.panels.output.panel import OutputPanel
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.panels.targets.panel import TargetsPanel
+from qnx_workbench.tui.panels.tests.panel import TestsPanel
 from qnx_workbench.tui.panels.threads.panel import ThreadsPanel
 
 PANELS: tuple[type[Panel], ...] = (
@@ -17,4 +18,5 @@ PANELS: tuple[type[Panel], ...] = (
     CrashesPanel,
     AgentPanel,
     DebuggerPanel,
+    TestsPanel,
 )

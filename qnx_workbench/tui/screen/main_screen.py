@@ -18,6 +18,7 @@ from qnx_workbench.tui.flows.launching import Launcher
 from qnx_workbench.tui.flows.operations import call_from_palette
 from qnx_workbench.tui.flows.quitting import quit_screen
 from qnx_workbench.tui.flows.stopping import stop, what_stops
+from qnx_workbench.tui.flows.testing import run_project
 from qnx_workbench.tui.keys import AGENTS, EVERYWHERE, MOVING, Action, Section, actions_of
 from qnx_workbench.tui.panels.agent.attempts import AttemptsView
 from qnx_workbench.tui.panels.panel import Panel
@@ -65,13 +66,14 @@ _NAVIGATING = [
     ),
 ]
 _WORKING = [
-    EVERYWHERE.key("stop", "x", "Stop", "Stop the run, or your own call in flight", "control"),
+    EVERYWHERE.key("stop", "x", "Stop", "Stop the run or the tests, or your own call in flight", "control"),
     EVERYWHERE.key("run", "r", "Run", "Pick a program, then build and run it", "control"),
     EVERYWHERE.key(
         "run_again", "R", "Restart", "Stop the last program, then build and run it again", "control"
     ),
     EVERYWHERE.key("deploy", "d", "", "Deploy and run with arguments and options", "control"),
     EVERYWHERE.key("build", "b", "Build", "Pick a program and build it", "control"),
+    EVERYWHERE.key("test", "J", "Test", "Build the project and run its tests", "control", gives_way=True),
     EVERYWHERE.key("watch", "W", "", "Rebuild and rerun on every save, or stop doing so", "control"),
     EVERYWHERE.key(
         "shell", "$", "Shell", "Leave the screen for a shell on the target", "control", gives_way=True
@@ -216,6 +218,9 @@ class MainScreen(PanelScreen):
 
     def action_build(self) -> None:
         self.ui.start(self._launcher.build())
+
+    def action_test(self) -> None:
+        self.ui.start(run_project(self.ui))
 
     def action_watch(self) -> None:
         self.ui.start(self._launcher.toggle_watch())

@@ -20,7 +20,6 @@ from qnx_workbench.tui.widgets.caption import Caption
 from qnx_workbench.tui.widgets.tab_row import TabRow
 
 LEAST_SIZE = (60, 16)
-_WIDTH_FOR_WHOLE_TABS = 78
 
 
 class PanelScreen(Screen[None], inherit_bindings=False):
@@ -125,20 +124,27 @@ class PanelScreen(Screen[None], inherit_bindings=False):
         else:
             self._header.show([header_line(ui, self.sampling, self.card.count, self._banner, width - 2)])
         if self._tabs.display:
-            letters = None if width >= _WIDTH_FOR_WHOLE_TABS else len("1 Tar")
-            labels = {
-                name: joined(
-                    [styled(panel.label[:letters]), panel.root.attempt(panel.root.badge) or BLANK], " "
-                )
-                for name, panel in self.panels.items()
-            }
-            self._tabs.present(ui.focus, labels | {ui.focus: styled(self.panels[ui.focus].label)})
+            self._draw_tabs(width)
         if ui.bar is not self._bar:
             if self._bar:
                 self._bar.remove()
             if ui.bar:
                 ui.pending.append(self.mount(ui.bar))
             self._bar = ui.bar
+
+    def _draw_tabs(self, width: int) -> None:
+        """Shows every panel's tab. Where they would not fit, they stand closer, and then lose letters."""
+        focus = self.ui.focus
+        badges = {name: panel.root.attempt(panel.root.badge) or BLANK for name, panel in self.panels.items()}
+        for letters in (None, len("1 Tar"), len("1")):
+            labels = {
+                name: joined([styled(panel.label[:letters]), badges[name]], " ")
+                for name, panel in self.panels.items()
+            } | {focus: styled(self.panels[focus].label)}
+            if (needed := sum(label.cell_length + 1 for label in labels.values())) <= width:
+                break
+        self._tabs.set_class(needed + len(labels) > width, "-close")
+        self._tabs.present(focus, labels)
 
     @property
     def focus_target(self) -> Widget:

@@ -14,6 +14,7 @@ from qnx_workbench.model.logs import LogPage
 from qnx_workbench.model.results.checks import EnvironmentReport, SelftestReport
 from qnx_workbench.model.results.files import FileFetched, FileListing
 from qnx_workbench.model.results.inspection import ProcessList
+from qnx_workbench.model.results.suites import SuiteResult
 from qnx_workbench.model.targets import ActionResult, TargetInfo, TargetList
 from qnx_workbench.model.text import counted, without_colours
 from qnx_workbench.model.threads import SystemSample
@@ -22,6 +23,7 @@ from qnx_workbench.tui.text.diagnostics import diagnostic_counts, diagnostic_lin
 from qnx_workbench.tui.text.findings import crash_page, diagnosis_lines, unseen_lines
 from qnx_workbench.tui.text.log_entries import entry_line
 from qnx_workbench.tui.text.source import highlighted
+from qnx_workbench.tui.text.suites import case_title, counts_line, printed_lines
 from qnx_workbench.tui.text.values import MOST_LINES, bounded, outline
 from qnx_workbench.tui.text.words import OS_NAMES, STATE_STYLES, clock, duration, priority_of, size
 from qnx_workbench.waits.describe import Names, describe_wait
@@ -151,6 +153,16 @@ def sweep_page(sweep: SweepResult, width: int) -> Lines:
     return bounded(lines + [line for note in sweep.notes or () for line in _remark(note, width)])
 
 
+def suite_page(suite: SuiteResult, width: int) -> Lines:
+    lines = wrap(counts_line(suite.counts) + styled(f" in {duration(suite.duration_s)}", "$muted"), width)
+    for case in suite.failures:
+        lines += [BLANK, *wrap(case_title(case), width, 2)]
+        lines += [line.pad_left(2) for line in printed_lines(case.message, width - 2, most=MOST_LINES)]
+    more = suite.failures_omitted and f"And {suite.failures_omitted:,} more, which Tests lists."
+    lines += [line for note in (more or None, *(suite.warnings or ())) for line in _remark(note, width)]
+    return bounded(lines + labelled([("JUnit report", suite.junit)], width))
+
+
 def environment_page(report: EnvironmentReport, width: int) -> Lines:
     rows = []
     for check in report.checks:
@@ -275,6 +287,7 @@ PAGES: dict[str, tuple[type[Any], Callable[[Any, int], Lines]]] = {
     "cores": (CoreListing, cores_page),
     "build": (BuildResult, build_page),
     "fault_sweep": (SweepResult, sweep_page),
+    "run_tests": (SuiteResult, suite_page),
     "environment_check": (EnvironmentReport, environment_page),
     "selftest": (SelftestReport, selftest_page),
     "file_list": (FileListing, folder_page),

@@ -158,6 +158,6 @@ async def test_the_panels_fill_the_screen_exactly_whichever_is_in_use(live, proj
     for number, title in enumerate(("Targets", "Threads", "Log", "Output", "Crashes"), 1):
         live.type(str(number))
         await live.shows(f"╔═ {number} {title}")
-        rows = ("2 Threads", "3 Log", "4 Output", "5 Crashes", "7 Debugger", "6 Agent")
+        rows = ("2 Threads", "3 Log", "4 Output", "5 Crashes", "7 Debugger", "8 Tests", "6 Agent")
         await live.shows(*rows)
         await settled(live, lambda rows=rows: sum(len(live.panel(row)) for row in rows) == 46)

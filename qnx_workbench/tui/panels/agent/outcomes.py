@@ -7,12 +7,14 @@ from textual.content import Content
 
 from qnx_workbench.model.calls import OPEN_STATES, CallRecord
 from qnx_workbench.model.folding import is_refusal
+from qnx_workbench.model.results.suites import Counts
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, joined, styled
 from qnx_workbench.tui.text.endings import ending, outcome_word
 from qnx_workbench.tui.text.findings import finding_name
+from qnx_workbench.tui.text.suites import SUITE_STYLES, counts_line
 from qnx_workbench.tui.text.words import on_one_line, program_name
 
 _BAD = "$error bold"
@@ -43,6 +45,11 @@ def _sweep_word(result: Mapping[str, Any]) -> tuple[str, str]:
     return ("partial", "$warning") if result.get("untried") else ("ok", _STATE_STYLES["ok"])
 
 
+def _counts_of(call: CallRecord) -> Counts | None:
+    counts = (call.result or {}).get("counts") if call.tool == "run_tests" else None
+    return Counts(**{name: counts.get(name, 0) for name in Counts.__dataclass_fields__}) if counts else None
+
+
 def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
     """Returns what happened, and its style. A call that is `ok` may still tell of a crash or a failure."""
     if call.error and call.state != "expired" and is_refusal(call):
@@ -52,6 +59,10 @@ def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
     result = call.result or {}
     if call.tool == "fault_sweep":
         return _sweep_word(result)
+    if counts := _counts_of(call):
+        return f"{counts.failures} failed" if counts.failures else counts.outcome, SUITE_STYLES[
+            counts.outcome
+        ]
     if run := _run_of(state, call):
         if any(service.outcome == "crashed" for service in state.failed_services(run)):
             return "crashed", _BAD
@@ -79,10 +90,12 @@ def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
 def outcome_line(ui: ScreenState, call: CallRecord) -> Content:
     """Returns what the word leaves out, if anything."""
     state = ui.state
+    if counts := _counts_of(call):
+        return counts_line(counts)
     if call.state in OPEN_STATES:
         return (
             BLANK
-            if state.runs_of(call) and call.tool != "fault_sweep"
+            if state.runs_of(call) and call.tool not in ("fault_sweep", "run_tests")
             else styled(call.progress or "", "$info")
         )
     if call.error:

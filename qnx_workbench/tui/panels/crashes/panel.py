@@ -174,6 +174,8 @@ class CrashesPanel(Panel):
         if (shown := self.ui.state.crashes.get(self.ui.crash_id or "")) and not shown.earlier:
             # A crash gives up its room once a later run is in Output.
             is_past = run and run.started_at > shown.at and run.run_id != shown.run_id
+            # A test's crash leaves the room to Tests.
+            is_past = is_past or (self.ui.is_of_a_suite(shown.run_id) and self.ui.in_use != self.NAME)
             said = shown.report.summary if shown.report else f"{program_name(shown.program)} left no report"
             gone = f" ({mark.label})" if is_past and (mark := gone_mark(self.ui.state, shown)) else ""
             return f"{day_and_clock(shown.at)}{gone} {said}" if is_past else None

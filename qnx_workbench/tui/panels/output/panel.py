@@ -46,6 +46,9 @@ class OutputPanel(Panel):
         self._tab_row.present(self.ui.output_tab)
 
     def why_empty(self) -> str | None:
-        if self.ui.output_tab != "run" or self.ui.run:
+        ui = self.ui
+        if ui.output_tab != "run":
             return None
-        return "nothing has run yet"
+        if ui.is_of_a_suite(ui.run_id) and ui.in_use != self.NAME:
+            return "a failed test's"
+        return None if ui.run else "nothing has run yet"
