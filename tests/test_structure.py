@@ -27,7 +27,7 @@ MAY_DEFER = {
     "a workbench with no agent, for mcp": {"cli/hosting.py"},
     "a workbench with no board, for asyncssh": {"targets/registry.py", "platforms/linux/guest/image.py"},
     "a workbench that saves no launch, for tomlkit": {"host/toml_editing.py"},
-    "a plain `run`, for the build systems that --watch needs": {"cli/commands/run.py"},
+    "a plain `run` or `test`, for the build systems that --watch needs": {"cli/watching.py"},
 }
 
 

@@ -16,8 +16,8 @@ import click
 from qnx_workbench.cli.calling import joined
 from qnx_workbench.cli.common import echo, report_failure, wants_json, workspace_and_json, workspace_root
 from qnx_workbench.cli.run_report import did_well, render_diagnostics, render_run
+from qnx_workbench.cli.watching import watch_saves
 from qnx_workbench.elf.binaries import is_loadable
-from qnx_workbench.host.context import Host
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildResult, Variant
 from qnx_workbench.model.calls import Progress
@@ -28,7 +28,7 @@ from qnx_workbench.model.streams import OUTPUT
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.wire import Json, adapter_for, checked, from_wire, partial_of
 from qnx_workbench.session.clients.remote import RemoteClient
-from qnx_workbench.workflows.runs.launches import find_launch, load_launches
+from qnx_workbench.workflows.runs.launches import load_launches
 
 EXIT_INTERRUPTED = 130
 variant_option = click.option("--variant", type=click.Choice(get_args(Variant)), help="How to build it.")
@@ -69,7 +69,7 @@ def command(source: str, watch: bool, tty: bool | None, **options: Any) -> None:
     Put -- before ARGS that begin with a dash. Exits with 1 unless the program did well.
     """
     root = Path(workspace_root())
-    arguments = name_program(root, source) | _read_options(options)
+    arguments = name_program(root, source) | read_options(options)
     if tty is not None:
         arguments["tty"] = tty
     elif sys.stdout.isatty() and not wants_json() and "launch" not in arguments:
@@ -95,7 +95,7 @@ def name_program(root: Path, source: str) -> Json:
     return {"binary" if is_loadable(path) else "source": os.path.abspath(path)}
 
 
-def _read_options(options: dict[str, Any]) -> Json:
+def read_options(options: dict[str, Any]) -> Json:
     """Returns the options that were given, as arguments. A launch keeps its own values for the rest."""
     values: Json = {key: list(value) if isinstance(value, tuple) else value for key, value in options.items()}
     given = {key: value for key, value in values.items() if value is not False and value not in (None, [])}
@@ -141,7 +141,7 @@ async def _run(root: Path, arguments: Json, watch: bool) -> bool:
     asyncio.get_running_loop().run_in_executor(None, adapter_for, RunResult)
     async with joined(str(root)) as client:
         if watch:
-            await _watch(client, root, arguments)
+            await watch_saves(client, root, arguments, lambda: _run_once(client, arguments))
         return await _run_once(client, arguments)
 
 
@@ -162,36 +162,6 @@ async def _run_once(client: RemoteClient, arguments: Json) -> bool:
         output.complete(run)
         echo(render_run(run), err=True)
     return did_well(run)
-
-
-async def _watch(client: RemoteClient, root: Path, arguments: Json) -> None:
-    # This loads every build system, which would cost each plain run a tenth of a second.
-    from qnx_workbench.workflows.rerun.on_save import rerun_on_save
-
-    host = Host.load(root)
-
-    def expanded() -> Json:
-        return (find_launch(host.workspace, arguments["launch"]) if "launch" in arguments else {}) | arguments
-
-    async def cycle() -> None:
-        await _run_once(client, arguments)
-
-    async def relay_events() -> None:
-        async for update in client.updates():
-            for event in () if update.snapshot else update.events:
-                host.publish(event)
-
-    echo("Watching for changes. Ctrl-C ends.", err=True)
-    # The watcher tells a build's writes from the person's by the workbench's events.
-    watching = asyncio.ensure_future(rerun_on_save(host, expanded, cycle, lambda text: echo(text, err=True)))
-    relaying = asyncio.ensure_future(relay_events())
-    try:
-        for ended in (await asyncio.wait([watching, relaying], return_when=asyncio.FIRST_COMPLETED))[0]:
-            ended.result()
-    finally:
-        watching.cancel()
-        relaying.cancel()
-        await asyncio.wait([watching, relaying])
 
 
 class _LiveOutput:

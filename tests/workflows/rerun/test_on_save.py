@@ -17,10 +17,12 @@ PRINTS_N = '#include <stdio.h>\n#include "n.h"\nint main(void) { printf("%d", N)
 class Watch:
     """Builds and runs on each save. `printed` has each cycle's output, or None if it gave none."""
 
-    def __init__(self, capabilities, source):
+    def __init__(self, capabilities, source, **options):
         self.printed, self.said = [], []
         self._capabilities, self._source = capabilities, source
-        watching = rerun_on_save(capabilities.host, lambda: {"source": source}, self._cycle, self.said.append)
+        watching = rerun_on_save(
+            capabilities.host, lambda: {"source": source}, self._cycle, self.said.append, **options
+        )
         self.task = asyncio.create_task(watching)
 
     async def _cycle(self):
@@ -47,7 +49,7 @@ class Watch:
 async def watch(capabilities):
     need("make")
     started, listeners = [], list(capabilities.host.listeners)
-    yield lambda source: started.append(Watch(capabilities, source)) or started[-1]
+    yield lambda source, **options: started.append(Watch(capabilities, source, **options)) or started[-1]
     for each in started:
         each.task.cancel()
         await asyncio.wait([each.task])
@@ -94,6 +96,20 @@ async def test_a_header_that_every_build_rewrites_causes_no_loop(watch, workspac
         await watching.rests_at(number)
     assert watching.causes[:restarts] == ["stamp.h changed"] * restarts
     assert set(watching.causes[restarts:]) == {"n.h changed"}
+
+
+async def test_data_counts_on_request_but_not_what_the_build_or_the_run_writes(watch, workspace):
+    writes = "".join(f'fputs("x", fopen("{workspace / name}", "a"));' for name in ("report.xml", "new.csv"))
+    reads = f'putchar(getc(fopen("{workspace}/data/n.txt", "r")));'
+    files = {"a.c": f"#include <stdio.h>\nint main(void) {{ {writes} {reads} }}\n", "data/n.txt": "1"}
+    files |= {"generate": "date +%N > table.txt", "table.txt": "", "report.xml": ""}
+    write(workspace, files | {"Makefile": ".PHONY: a\na:\n\tsh generate\n\t$(CC) -o a a.c\n"})
+    watching = watch(".", data_except=[workspace / "report.xml"])
+    await watching.rests_at("1")
+    for number in "23":
+        write(workspace, {"data/#n.txt#": number, "data/n.txt~": number, "data/n.txt": number})
+        await watching.rests_at(number)
+    assert set(watching.causes) == {"data/n.txt changed"}
 
 
 async def test_the_watch_call_ends_an_outdated_run_and_follows_its_launch(person, agent, workspace, events):
