@@ -45,7 +45,7 @@ def render_run(run: RunResult) -> str:
         shown = ["…"] * (len(said) > MAX_SERVICE_LINES) + said[-MAX_SERVICE_LINES:]
         lines += [f"service {service.name}: {service.outcome}", *(f"  | {line}" for line in shown)]
         lines += _failures(service)
-    lines += [*_failures(found), *(_diagnosis(found.diagnosis) if found.diagnosis else ())]
+    lines += [*_failures(found), *(render_diagnosis(found.diagnosis) if found.diagnosis else ())]
     for titles, rows in tabulate(found.probes.hits if found.probes else ()):
         widths = [max(map(len, column)) for column in zip(titles, *rows, strict=True)]
         lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (titles, *rows)]
@@ -77,13 +77,13 @@ def _failures(process: Explanation | ServiceResult) -> Iterator[str]:
     """Yields the crashes of a program or a service, in the order in which they can cause one another."""
     for child in process.children or ():
         yield f"child {child.pid} ({child.program}): {child.signal_name or child.outcome}"
-        yield from _crash(child.crash)
-    yield from _crash(process.caught_signal.crash if process.caught_signal else None)
-    yield from _crash(process.crash)
+        yield from render_crash(child.crash)
+    yield from render_crash(process.caught_signal.crash if process.caught_signal else None)
+    yield from render_crash(process.crash)
     yield from (f"{report.tool}: {report.summary}" for report in (process.sanitizer or ())[1:])
 
 
-def _diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
+def render_diagnosis(diagnosis: Diagnosis) -> Iterator[str]:
     """Yields what the summary lacks. Threads that have one stack share its lines."""
     groups: dict[tuple[str, ...], list[ThreadStack]] = {}
     for stack in diagnosis.stacks or ():
@@ -117,7 +117,7 @@ def render_coverage(coverage: Coverage) -> Iterator[str]:
         yield f"LCOV file: {coverage.lcov}"
 
 
-def _crash(crash: CrashReport | None) -> Iterator[str]:
+def render_crash(crash: CrashReport | None) -> Iterator[str]:
     if not crash:
         return
     yield f"{crash.signal_name} in thread {crash.faulting_thread_id}"
