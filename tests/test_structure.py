@@ -11,7 +11,7 @@ MAX_FILES = 24
 MAX_DEFERRED_IMPORTS = 30
 # The modules that may import inside a function or a TYPE_CHECKING block, by what would otherwise wait.
 MAY_DEFER = {
-    "the bridge": {"cli/bridge.py", "cli/entry.py", "cli/commands/mcp.py", "host/hello.py"},
+    "the bridge and `exec`": {"cli/bridge.py", "cli/entry.py", "cli/commands/mcp.py", "host/hello.py"},
     "the first paint": {
         "cli/screen.py",
         "cli/commands/open_files.py",

@@ -1,4 +1,4 @@
-"""The program's entry point. Editors wait for `mcp`, so its plain forms skip the CLI library."""
+"""The program's entry point. The plain forms of `mcp` and `exec` skip the CLI library, to start at once."""
 
 import gc
 import sys
@@ -8,6 +8,10 @@ from qnx_workbench.cli.bridge import run_bridge
 
 def main() -> None:
     arguments = sys.argv[1:]
+    if arguments[:1] == ["exec"]:
+        from qnx_workbench.cli.exec.client import exec_plain_form
+
+        exec_plain_form(arguments[1:])
     options = _bridge_options(arguments[1:]) if arguments[:1] == ["mcp"] else None
     if options is None:
         # Collecting during the imports would cost a tenth of the time to the first screen.

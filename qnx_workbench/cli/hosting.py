@@ -56,7 +56,7 @@ async def host_workbench(
             from qnx_workbench.mcp_server.http import serve_http
 
             url = await stack.enter_async_context(serve_http(workbench, http_port))
-        listener = Listener(workbench, _serve_mcp)
+        listener = Listener(workbench, capabilities.execs, _serve_mcp)
         await stack.enter_async_context(listener.listening())
         stack.enter_context(claim.announcing(socket_path(workspace)))
         yield Hosted(workbench, capabilities, listener, url)

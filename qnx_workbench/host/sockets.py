@@ -3,7 +3,7 @@
 import os
 import zlib
 
-PROTOCOL_VERSION = 4
+PROTOCOL_VERSION = 5
 """Raise it when a command or a screen comes to need a field that an older workbench does not send."""
 
 

@@ -238,8 +238,6 @@ class Run:
                 self.stacks = frame
             case "loan":
                 self.loans.take(frame)
-            case name if name in EXACT_EVENTS:
-                self.exact.events.append(frame)
             case "deadline":
                 self.at_deadline = True
             case "gone":
@@ -256,6 +254,8 @@ class Run:
                 self.excerpts.append(piece)
             case "caught_up":
                 self._caught_up.append(frame.number)
+            case event if event in EXACT_EVENTS:
+                self.exact.events.append(frame)
             case "heard":
                 self.heard = True
             case "stdout" | "stderr" as name:

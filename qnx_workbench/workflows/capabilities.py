@@ -25,6 +25,7 @@ from qnx_workbench.workflows.debugging.own_gdb import OwnGdbs
 from qnx_workbench.workflows.debugging.run_probes import RunProbes
 from qnx_workbench.workflows.debugging.sessions import Sessions
 from qnx_workbench.workflows.debugging.subjects import SubjectFinder
+from qnx_workbench.workflows.exec.running import Execs
 from qnx_workbench.workflows.inspection.diagnose import LiveDiagnoser
 from qnx_workbench.workflows.inspection.monitors import Monitors
 from qnx_workbench.workflows.inspection.stacks import LiveStacks
@@ -68,6 +69,7 @@ class Capabilities:
         failures = RunFailures(host, run_cores)
         groups = RunGroups(host, self.runs, self.shims, self.monitors, failures, stacks, probing)
         self.running = RunWorkflow(host, self.targets, self.native, groups, self.sessions)
+        self.execs = Execs(host, self.targets, self.native, self.runs, self.shims, self.preparer, failures)
         self.earlier = EarlierWork(host, self.runs, self.core_reader)
         self._owns_links = links is None
 
@@ -78,5 +80,6 @@ class Capabilities:
                 closing.push_async_callback(self.targets.aclose)
             for part in (self.machines, self.runs, self.analyser, self.shims, self.monitors, self.host.tasks):
                 closing.push_async_callback(part.aclose)
+            closing.push_async_callback(self.execs.aclose)
             closing.push_async_callback(self.debuggers.aclose)
             closing.push_async_callback(self.own_gdbs.aclose)

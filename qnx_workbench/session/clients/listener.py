@@ -16,9 +16,11 @@ from qnx_workbench.host.sockets import PROTOCOL_VERSION, socket_path
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import failure
 from qnx_workbench.session.clients.connection import ClientConnection
+from qnx_workbench.session.clients.exec_connection import serve_exec
 from qnx_workbench.session.delivery import Recipient
 from qnx_workbench.session.results.forms import form_in
 from qnx_workbench.session.workbench import Workbench
+from qnx_workbench.workflows.exec.running import Execs
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 HELLO_TIMEOUT_S = 10
@@ -48,13 +50,14 @@ class _Reader(asyncio.StreamReader):
 class Listener:
     """Accepts connections, counts them by kind, and hands each to the server for its kind."""
 
-    def __init__(self, workbench: Workbench, serve_mcp: McpHandler) -> None:
+    def __init__(self, workbench: Workbench, execs: Execs, serve_mcp: McpHandler) -> None:
         self.connections: Counter[str] = Counter()
         self.changed = asyncio.Event()
         self.had_command = asyncio.Event()
         self.ends_with_commands = False
         """Whether this workbench was started only to serve a command."""
         self._workbench = workbench
+        self._execs = execs
         self._serve_mcp = serve_mcp
         self._serving: set[asyncio.Task[None]] = set()
         self._before_hello = IdleConnections(HELLO_TIMEOUT_S)
@@ -110,10 +113,13 @@ class Listener:
             self._check(hello)
             with self._counted(hello["kind"]):
                 notices = self._differences(hello)
-                if hello["kind"] in ("screen", "person") and (agent := hello.get("SSH_AUTH_SOCK")):
+                if hello["kind"] in ("screen", "person", "exec") and (agent := hello.get("SSH_AUTH_SOCK")):
                     self._workbench.host.ssh_agents.lend(agent)
                 if hello["kind"] == "mcp":
                     await self._serve_mcp(self._workbench, hello, notices, reader, writer)
+                elif hello["kind"] == "exec":
+                    self.had_command.set()
+                    await serve_exec(self._workbench, self._execs, reader, writer)
                 else:
                     self.had_command.set()
                     greeting = {"notices": notices, "ends_with_commands": self.ends_with_commands}
