@@ -39,6 +39,9 @@ class Platform(Protocol):
     async def read_log(self, after: LogPosition | None = None) -> LogReading:
         """Returns the entries after a position or, with none, all that the target still holds."""
 
+    async def listeners(self, port: int) -> list[str]:
+        """Names each socket that listens on a TCP port: by its descriptors' path, or else by its address."""
+
     async def aclose(self) -> None: ...
 
 

@@ -27,6 +27,7 @@ class ProgramRequest:
     env: Mapping[str, str] = field(default_factory=dict)
     ready_path: str | None = None
     ready_name: str | None = None
+    ready_port: int | None = None
     ready_output: str | None = None
     ready_timeout_s: float = DEFAULT_READY_TIMEOUT_S
 

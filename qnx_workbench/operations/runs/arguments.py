@@ -28,6 +28,7 @@ _PROGRAM_FIELDS = ("source", "binary", "remote_binary")
 class Ready(Arguments):
     path: str | None = None
     name: str | None = None
+    port: int | None = None
     output: str | None = None
     timeout_s: Annotated[float, Field(gt=0, le=300)] = DEFAULT_READY_TIMEOUT_S
 
@@ -171,8 +172,10 @@ def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -
     if service.ready and service.ready.name is not None and not _NAME.fullmatch(service.ready.name):
         hint = "Give it as name_attach gets it. For a resource manager's path, use `path`."
         raise invalid_argument(f"{prefix}ready.name", f"{service.ready.name[:80]!r} is not a name", hint)
-    if service.ready and not (service.ready.path or service.ready.name or service.ready.output):
-        hint = "Give the `path` it creates, the `name` it attaches or the `output` it prints."
+    if service.ready and service.ready.port is not None and not 0 < service.ready.port < 1 << 16:
+        raise invalid_argument(f"{prefix}ready.port", "is not a TCP port", "Give a number from 1 to 65535.")
+    if service.ready and not any(service.ready.model_dump(exclude={"timeout_s"}).values()):
+        hint = "Give the `path` it creates, the `name` it attaches, its TCP `port` or the `output` it prints."
         raise invalid_argument(f"{prefix}ready", "is empty", hint)
 
 

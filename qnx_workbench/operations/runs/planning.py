@@ -123,6 +123,7 @@ class RunPlanner:
             env=given.env or {},
             ready_path=ready.path,
             ready_name=ready.name,
+            ready_port=ready.port,
             ready_output=ready.output,
             ready_timeout_s=ready.timeout_s,
         )

@@ -70,7 +70,7 @@ class RunTools:
         """Build, upload, run and explain in one call. Give one of: source (file or project; program picks an
         executable), binary (on the host), remote_binary (on the target), launch. Returns outcome, output,
         logs, `crash` (stacks, locals), `sanitizer`, `diagnosis` (deadlock, loop, leak). services start first,
-        are awaited until ready (path, attached name or output), and stop after; args take ${pid:SERVICE}.
+        are awaited until ready (path, attached name, port, output), and stop after; args take ${pid:SERVICE}.
         files (paths or globs, or {name there: path}) go into a private working directory; fetch comes from
         it. For a wrong value, probes give a table of expressions at each hit of `at`, or with `watch` each
         change of a variable from `at` on and the line that made it.

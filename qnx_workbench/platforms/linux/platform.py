@@ -80,6 +80,12 @@ class LinuxPlatform:
         boot = self._boot
         return await self._read(lambda reader: read_log_files(reader, self._log_directory, boot, after or {}))
 
+    async def listeners(self, port: int) -> list[str]:
+        # A listening socket has the state 0A, and no other end.
+        argv = ["grep", "-hs", f":{port:04X} 0*:0000 0A ", "/proc/net/tcp", "/proc/net/tcp6"]
+        rows = map(str.split, (await self._transport.run(argv)).text.splitlines())
+        return [f"socket:[{row[9]}]" for row in rows if row[3:4] == ["0A"]]
+
     async def aclose(self) -> None:
         if self._reader:
             await self._reader.aclose()

@@ -15,6 +15,7 @@ from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.targets import NOT_ROOT, SystemFacts, suggest_sudo
 from qnx_workbench.model.threads import Descriptor, Process, SystemSample, Thread
 from qnx_workbench.platforms.protocol import LogPosition, LogReading, Pids, ProcessFacts, ProcessProbe
+from qnx_workbench.platforms.qnx.netstat import read_listeners
 from qnx_workbench.platforms.qnx.pidin.columns import Columns, Row
 from qnx_workbench.platforms.qnx.pidin.listings import read_listings
 from qnx_workbench.platforms.qnx.pidin.load import cpu_load
@@ -162,6 +163,14 @@ class QnxPlatform:
             text = f"slog2info printed more than {MAX_OUTPUT_BYTES >> 20} MiB; the rest was not read."
             news = replace(news, marks=(*news.marks, LogMark(mark="gap", text=text)))
         return replace(news, truncated=result.truncated)
+
+    async def listeners(self, port: int) -> list[str]:
+        result = await self._run("netstat -an")
+        if not (result.ok or "Proto" in result.text):
+            code: ErrorCode = "tool_missing" if result.exit_code == 127 else "remote_failed"
+            hint = "Add netstat to the image, or await the service's `output` in place of its `port`."
+            raise WorkbenchError(code, f"netstat cannot list the target's ports: {result.complaint}", hint)
+        return read_listeners(result.text, port)
 
     async def aclose(self) -> None:
         """Does nothing, since nothing stays running on the target."""

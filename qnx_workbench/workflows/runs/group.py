@@ -38,7 +38,7 @@ from qnx_workbench.workflows.runs.evidence import (
     gather_standing_faults,
 )
 from qnx_workbench.workflows.runs.observer import Observer, WaitOutcome
-from qnx_workbench.workflows.runs.readiness import await_ready
+from qnx_workbench.workflows.runs.readiness import await_ready, find_other_listeners
 from qnx_workbench.workflows.runs.summary import trouble_of, why_service_failed
 
 # Past its deadline and its wait for a core, an attached run that says nothing is taken to be cut off.
@@ -117,8 +117,9 @@ class RunGroups:
             services: list[Run] = []
             pids: dict[str, int | None] = {}
             for name, service, waiting in zip(names, request.services, staged_services, strict=True):
+                listeners = await find_other_listeners(target, service)
                 services.append(run := await start(waiting, world.launcher, name))
-                if problem := await await_ready(staged.stager.channel, world, run, service):
+                if problem := await await_ready(staged.stager.channel, world, run, service, listeners):
                     raise await self._not_ready(run, problem)
                 pids[name] = run.record.pid
             shim, end_of_shim = None, await undo.enter_async_context(contextlib.AsyncExitStack())
