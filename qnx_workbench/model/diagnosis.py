@@ -6,8 +6,10 @@ from typing import Literal
 from qnx_workbench.model.crashes import ThreadStack
 
 FindingKind = Literal[
-    "deadlock", "all_blocked", "priority_inversion", "unanswered_request", "busy_loop", "descriptor_leak"
-]
+    "deadlock", "all_blocked", "priority_inversion", "unanswered_request", "busy_loop", "descriptor_leak",
+    "memory_leak",
+]  # fmt: skip
+LEAKS = ("descriptor_leak", "memory_leak")
 NOT_CONFIRMED = "What follows is not confirmed. "
 
 

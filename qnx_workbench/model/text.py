@@ -61,3 +61,10 @@ def _fence(text: str, shortest: int) -> str:
 def _picture(match: re.Match[str]) -> str:
     code = ord(match.group())
     return chr(_CONTROL_PICTURES + code) if code < 0x20 else f"<U+{code:04X}>"
+
+
+def size_of(count: int) -> str:
+    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >= 1 << power:
+            return f"{count / (1 << power):.1f} {unit}"
+    return f"{count} B"

@@ -77,10 +77,13 @@ class Process:
     args: str | None
     code_bytes: int | None
     data_bytes: int | None
+    """pidin's `data`. On Linux, what it has in memory or in swap, without the pages of files."""
     descriptors: tuple[Descriptor, ...] | None = None
     handled_signals: tuple[str, ...] | None = internal(None)
     """Those that an outsider might send. Like `may_have_timer`, it is read only once every thread waits."""
     may_have_timer: bool | None = internal(None)
+    is_sanitized: bool | None = internal(None)
+    """It has the vast address space of a sanitizer. Only Linux tells."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

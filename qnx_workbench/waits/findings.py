@@ -15,6 +15,7 @@ from qnx_workbench.waits.history import SampleHistory
 from qnx_workbench.waits.inversions import find_inversions
 from qnx_workbench.waits.leaks import find_leaks
 from qnx_workbench.waits.loops import find_busy_loops
+from qnx_workbench.waits.memory import LEAK_STEP, find_memory_leaks
 from qnx_workbench.waits.requests import find_unanswered
 from qnx_workbench.waits.summary import in_telling_order, summarise
 from qnx_workbench.waits.unseen import list_unseen_waits
@@ -78,7 +79,8 @@ def diagnose(
     )
     advice = advise(hang)
     summary = summarise(hang, advice.fact, partly_unseen=bool(unseen))
-    step = advice.step
+    leaks = any(finding.kind == "memory_leak" for finding in findings)
+    step = " ".join(filter(None, [advice.step, LEAK_STEP])) if leaks else advice.step
     if graph.sample.to_see_more and any(thread.state == OWNER_HIDDEN for thread in threads):
         # Only a run's result shows its next step.
         if overrun:
@@ -113,6 +115,7 @@ def _find(history: SampleHistory, pids: Collection[int] | None, programs: Progra
         *(finding for finding in blocked if finding.certainty == "possible"),
         *find_leaks(history),
         *find_busy_loops(history),
+        *find_memory_leaks(history),
     )
     if pids is None:
         return findings

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from qnx_workbench.model.diagnosis import NOT_CONFIRMED, Finding
+from qnx_workbench.model.diagnosis import LEAKS, NOT_CONFIRMED, Finding
 from qnx_workbench.model.threads import Thread
 from qnx_workbench.waits.advice import Hang
 from qnx_workbench.waits.chains import tell_chain
@@ -20,7 +20,7 @@ def summarise(hang: Hang, remark: str | None, *, partly_unseen: bool) -> str:
     findings = hang.findings
     first = findings[0] if findings else None
     found = (NOT_CONFIRMED if first.certainty == "possible" else "") + first.summary if first else None
-    if first and first.kind != "descriptor_leak":
+    if first and first.kind not in LEAKS:
         sentences = [found, remark, _tell_others(hang, first)]
     elif hang.is_one_program:
         sentences = [*_tell_program(hang), remark, found]

@@ -20,6 +20,9 @@
 #define MAX_SPOOLED_SAMPLE_BYTES (32 << 20)
 /* A program that exits with no more than this is not worth a last look for a leak. */
 #define FEW_DESCRIPTORS 8
+/* One that has grown for a while, and freed this much at its end, needs that look to be cleared. */
+#define FREED_KB 128
+#define GROWING_MS 2000
 
 static struct tracee program;
 static struct spool *spool;
@@ -77,7 +80,9 @@ static bool spool_sample(const char *name);
 static void sample_if_leaking(void)
 {
     struct pid_list descriptors = proc_list(program.pid, "fd");
-    if (descriptors.count > FEW_DESCRIPTORS)
+    unsigned long long peak_kb = proc_status(program.pid, "VmHWM", 10);
+    bool has_freed = peak_kb >= proc_status(program.pid, "VmRSS", 10) + FREED_KB;
+    if (descriptors.count > FEW_DESCRIPTORS || (has_freed && now_ms() - began_at >= GROWING_MS))
         spool_sample("last_sample");
     pid_list_deinit(&descriptors);
 }

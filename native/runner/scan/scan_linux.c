@@ -15,9 +15,11 @@
 enum { VERSION = 2, KERNEL_THREAD = 0x00200000, ARGUMENT_BYTES = 2048 };
 /* A thread that is woken but starved has not run either, so each is read this often regardless. */
 enum { REREAD_EVERY = 16 };
+/* A sanitizer reserves at least this much address space for its shadow memory. */
+#define SHADOW_BYTES (1LL << 40)
 /* Fields of a stat file, numbered as in proc(5). */
-enum { PPID = 4, FLAGS = 9, UTIME = 14, STIME = 15, PRIORITY = 18, RSS = 24, CODE_START = 26, CODE_END = 27,
-       POLICY = 41, STOP_CODE = 52 };
+enum { PPID = 4, FLAGS = 9, UTIME = 14, STIME = 15, PRIORITY = 18, VSIZE = 23, CODE_START = 26,
+       CODE_END = 27, POLICY = 41, STOP_CODE = 52 };
 
 /* A thread, a process with its threads as members, or the system with its processes. */
 struct task {
@@ -165,13 +167,25 @@ static void scan_thread(const struct scan *scan, pid_t pid, struct task *thread,
         fprintf(scan->out, "\t%.3f\n", wait.seconds_left);
 }
 
+static long long number_after(const char *status, const char *label, long long fallback) {
+    const char *found = strstr(status, label);
+    return found ? strtoll(found + strlen(label), NULL, 10) : fallback;
+}
+
+/* Without the pages of files, which reading a mapped file would make look like a leak. */
+static long long data_bytes(const char *status) {
+    return 1024 * (number_after(status, "\nVmRSS:", 0) - number_after(status, "\nRssFile:", 0) +
+                   number_after(status, "\nVmSwap:", 0));
+}
+
 static void describe_process(const struct scan *scan, struct task *process) {
-    char numbers[160], path[1024], arguments[ARGUMENT_BYTES];
+    char numbers[160], path[1024], arguments[ARGUMENT_BYTES], status[8192];
     struct stat_line stat;
     pid_t pid = process->id;
     if (!read_stat(pid, pid, &stat))
         return;
-    long uid = scan_status_number(pid, pid, "\nUid:");
+    scan_read_task(pid, pid, "status", status, sizeof status);
+    long uid = (long)number_after(status, "\nUid:", -1);
     bool foreign = scan->own_user_only && uid != (long)getuid();
     process->standing = stat.field[FLAGS] & KERNEL_THREAD ? KERNEL : foreign ? FOREIGN : SHOWN;
     if (process->standing != SHOWN) {
@@ -184,8 +198,9 @@ static void describe_process(const struct scan *scan, struct task *process) {
             arguments[i] = ' ';
     scan_read_link(pid, "exe", path, sizeof path);
     snprintf(numbers, sizeof numbers, "P\t%d\t%lld\t%ld\t%lld\t%lld", (int)pid, stat.field[PPID], uid,
-             stat.field[CODE_END] - stat.field[CODE_START], stat.field[RSS] * sysconf(_SC_PAGESIZE));
-    if (begin_if_changed(scan->out, process, numbers, (const char *[]){stat.name, path, arguments, NULL}))
+             stat.field[CODE_END] - stat.field[CODE_START], data_bytes(status));
+    const char *texts[] = {stat.name, path, arguments, stat.field[VSIZE] >= SHADOW_BYTES ? "shadow" : NULL, NULL};
+    if (begin_if_changed(scan->out, process, numbers, texts))
         fputc('\n', scan->out);
 }
 

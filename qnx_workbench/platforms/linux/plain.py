@@ -107,9 +107,10 @@ def _read_stats(files: dict[str, str]) -> list[tuple[int, int, str, list[str]]]:
 
 
 def _read_process(pid: int, name: str, fields: list[str], files: dict[str, str]) -> Process:
-    status = dict(re.findall(r"^(Uid|VmRSS):\s+(\d+)", files.get(f"{pid}/status", ""), re.M))
+    status = dict(re.findall(r"^(Uid|VmRSS|RssFile|VmSwap):\s+(\d+)", files.get(f"{pid}/status", ""), re.M))
     arguments = files.get(f"{pid}/cmdline", "").rstrip("\0").split("\0")
     links = re.findall(r" (\d+) -> (.*)", files.get(f"{pid}/fd", ""))
+    resident, of_files, swapped = (int(status.get(label, 0)) for label in ("VmRSS", "RssFile", "VmSwap"))
     return Process(
         pid=pid,
         ppid=int(fields[_PPID]),
@@ -118,7 +119,7 @@ def _read_process(pid: int, name: str, fields: list[str], files: dict[str, str])
         path=arguments[0] or None,
         args=" ".join(arguments),
         code_bytes=int(fields[_CODE_END]) - int(fields[_CODE_START]),
-        data_bytes=int(status.get("VmRSS", 0)) * 1024,
+        data_bytes=(resident - of_files + swapped) * 1024,
         descriptors=tuple(Descriptor(fd=int(fd), path=path) for fd, path in links) or None,
     )
 

@@ -99,7 +99,7 @@ class ThreadTable:
 
     def _set_process(self, fields: list[str]) -> None:
         pid, ppid, uid, code_bytes, data_bytes = map(int, fields[:5])
-        short_name, path, arguments = fields[5:]
+        short_name, path, arguments, *marks = fields[5:]
         # The kernel keeps 15 characters of the name, and a main thread may rename itself.
         file_name = path.removesuffix(" (deleted)").rpartition("/")[2]
         name = file_name if file_name.startswith(short_name) and len(short_name) == 15 else short_name
@@ -112,6 +112,7 @@ class ThreadTable:
             args=arguments,
             code_bytes=code_bytes,
             data_bytes=data_bytes,
+            is_sanitized="shadow" in marks or None,
         )
         threads = self._threads.setdefault(pid, {})
         if threads and next(iter(threads.values())).name != name:

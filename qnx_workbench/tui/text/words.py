@@ -5,6 +5,7 @@ import time
 from pathlib import PurePosixPath
 
 from qnx_workbench.model.errors import Problem
+from qnx_workbench.model.text import size_of
 from qnx_workbench.model.threads import OWNER_HIDDEN, Thread
 from qnx_workbench.tui.text.content import Lines, paragraph
 
@@ -53,12 +54,7 @@ def age(seconds: float) -> str:
 
 
 def size(count: int | None) -> str | None:
-    if count is None:
-        return None
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if count >= 1 << power:
-            return f"{count / (1 << power):.1f} {unit}"
-    return f"{count} B"
+    return None if count is None else size_of(count)
 
 
 def as_text(value: object) -> str:

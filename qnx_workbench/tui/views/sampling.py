@@ -17,6 +17,7 @@ _HISTORY_STATES = 8
 _MARK_SAMPLES = 2
 _MOST_DEPARTED = 200
 _MOST_LOADS = 160
+_MOST_SIZES = 30
 
 
 class Sampling:
@@ -34,6 +35,8 @@ class Sampling:
         self._marks: dict[ThreadKey, tuple[str, int]] = {}
         self.departed: tuple[Thread, ...] = ()
         self._count = 0
+        self.memory: dict[int, tuple[int, ...]] = {}
+        """Each process's latest sizes, oldest first."""
         self.cpu_percents: deque[float | None] = deque(maxlen=_MOST_LOADS)
         self.free_bytes: deque[float | None] = deque(maxlen=_MOST_LOADS)
 
@@ -75,6 +78,11 @@ class Sampling:
         before, self.view = self.sample, batch.items[-1]
         if self.sample and (before is None or self.sample.taken_at != before.taken_at or not before.taken_at):
             self._compare(self.sample, before)
+            self.memory = {
+                process.pid: (*self.memory.get(process.pid, ()), process.data_bytes)[-_MOST_SIZES:]
+                for process in self.sample.processes
+                if process.data_bytes
+            }
             self.cpu_percents.append(self.view.cpu_percent)
             self.free_bytes.append(self.view.free_bytes)
         self._ui.changed("targets")

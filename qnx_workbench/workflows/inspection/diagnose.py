@@ -19,6 +19,7 @@ from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
 from qnx_workbench.waits.describe import count_of
 from qnx_workbench.waits.findings import diagnose, find, pick_suspects
+from qnx_workbench.waits.memory import may_be_leaking
 from qnx_workbench.waits.releasers import Releasers
 from qnx_workbench.workflows.inspection.log_search import search_log
 from qnx_workbench.workflows.inspection.monitors import Monitors
@@ -28,11 +29,14 @@ from qnx_workbench.workflows.inspection.processes import (
     held_by_debugger,
     report_processes,
     select,
+    with_descendants,
 )
 from qnx_workbench.workflows.inspection.stacks import LiveStacks, find_places
 
 SAMPLES = 5
 SAMPLE_PAUSE_S = 0.3
+MEMORY_SAMPLES = 8
+"""How many more are taken of a process whose memory is growing."""
 MAX_FINDINGS = 20
 MAX_PROCESSES = 16
 MAX_THREADS = 64
@@ -150,6 +154,14 @@ class LiveDiagnoser:
             report_progress(f"Sampling threads, {number + 1} of {SAMPLES}")
             await asyncio.sleep(SAMPLE_PAUSE_S if number else 0)
             samples.append(await take(descriptors_of))
+        watched = pids
+        if pids is None and target.kind == "local":
+            watched = with_descendants(self.runs.started_pids(target.name), samples[-1])
+        if may_be_leaking(samples[-SAMPLES:], watched):
+            report_progress("Watching memory that grows")
+            for _ in range(MEMORY_SAMPLES):
+                await asyncio.sleep(SAMPLE_PAUSE_S)
+                samples.append(await take(descriptors_of))
         return samples, pids
 
     async def _take_stacks(

@@ -44,7 +44,7 @@ FACTS_PERIOD_S = 15
 ALL_DESCRIPTORS_PERIOD_S = 20
 STALE_AFTER_S = 3.0
 _RECENT_SAMPLES = 6
-_DESCRIPTOR_SAMPLES = 8
+_SPARSE_SAMPLES = 8
 _IN_THREAD_FROM_WAITS = 500
 _SILENT = Problem("timeout", "The target is not answering.", "Check the link; a busy thread can starve sshd.")
 
@@ -62,14 +62,14 @@ class ThreadMonitor:
         self._view = LiveView(sample=None)
         self._target: Target | None = None
         self._recent: deque[SystemSample] = deque(maxlen=_RECENT_SAMPLES)
-        self._with_descriptors: deque[SystemSample] = deque(maxlen=_DESCRIPTOR_SAMPLES)
-        self._facts_due = self._descriptors_due = 0.0
+        self._sparse: deque[SystemSample] = deque(maxlen=_SPARSE_SAMPLES)
+        self._facts_due = self._sparse_due = 0.0
 
     def history(self, target: Target) -> list[SystemSample]:
         """Returns the samples, oldest first. The older ones are sparse, and show a slow leak."""
         if target is not self._target or not self._recent:
             return []
-        older = [old for old in self._with_descriptors if old.taken_at < self._recent[0].taken_at]
+        older = [old for old in self._sparse if old.taken_at < self._recent[0].taken_at]
         return [*older, *self._recent]
 
     async def poll(self, target: Target, period_s: float) -> None:
@@ -86,18 +86,19 @@ class ThreadMonitor:
         if target is not self._target:
             # After a reboot the same pids are other processes.
             self._target, self._facts_due = target, 0.0
-            self._descriptors_due = time.monotonic() + ALL_DESCRIPTORS_PERIOD_S / 4
+            self._sparse_due = time.monotonic() + ALL_DESCRIPTORS_PERIOD_S / 4
             self._recent.clear()
-            self._with_descriptors.clear()
+            self._sparse.clear()
         started = self._runs.started_pids(target.name)
         pids: Pids = with_descendants(started, self._recent[-1]) if started and self._recent else started
-        if target.kind != "local" and time.monotonic() >= self._descriptors_due:
-            pids, self._descriptors_due = "all", time.monotonic() + ALL_DESCRIPTORS_PERIOD_S
+        if is_kept := time.monotonic() >= self._sparse_due:
+            self._sparse_due = time.monotonic() + ALL_DESCRIPTORS_PERIOD_S
+            pids = pids if target.kind == "local" else "all"
         sample = await target.platform.sample(descriptors_of=pids)
         self._recent.append(sample)
-        if pids == "all":
+        if is_kept:
             firsts = {thread.pid: thread for thread in reversed(sample.threads)}
-            self._with_descriptors.append(replace(sample, threads=tuple(firsts.values())))
+            self._sparse.append(replace(sample, threads=tuple(firsts.values())))
         history = self.history(target)
         releasers = Releasers(sample)
         programs = [releasers.with_descendants(pid) for pid in started]
@@ -169,7 +170,9 @@ def _is_alarm(finding: Finding, living: set[int], ours: set[int]) -> bool:
     if finding.kind == "all_blocked" and finding.certainty != "confirmed":
         return False
     pids = [thread.pid for thread in finding.threads]
-    return living.issuperset(pids) and (finding.kind != "busy_loop" or pids[0] in ours)
+    return living.issuperset(pids) and (
+        finding.kind not in ("busy_loop", "memory_leak") or ours.issuperset(pids)
+    )
 
 
 class Monitors:

@@ -179,6 +179,10 @@ def _written_by(
     return [report for report in printed if report.tool in built_with or is_from_this_run(report)]
 
 
+def has_address_sanitizer(record: RunRecord) -> bool:
+    return _mentions([*filter(None, [record.binary])], _MARKS["AddressSanitizer"])
+
+
 def _mentions(files: Sequence[DeployedFile], words: Sequence[bytes]) -> bool:
     """Returns whether any of the files holds any of the words. A file that is gone counts as holding one."""
     for file in files:

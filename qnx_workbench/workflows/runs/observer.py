@@ -6,10 +6,11 @@ import itertools
 import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from qnx_workbench.model.crashes import ThreadStack
-from qnx_workbench.model.diagnosis import Diagnosis, Finding, ThreadId
+from qnx_workbench.model.diagnosis import LEAKS, Diagnosis, Finding, ThreadId
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.results.runs import Holder
 from qnx_workbench.model.runs import OutputName
@@ -24,7 +25,9 @@ from qnx_workbench.waits.findings import Overrun, diagnose, find, pick_suspects
 from qnx_workbench.waits.graph import RUNNABLE
 from qnx_workbench.waits.history import CONFIRMING_SAMPLES, SampleHistory
 from qnx_workbench.waits.loops import MIN_LOOP_S
+from qnx_workbench.waits.memory import LEAK_STEP, may_be_leaking
 from qnx_workbench.workflows.inspection.stacks import find_places
+from qnx_workbench.workflows.runs.evidence import has_address_sanitizer
 
 MAX_SAMPLES = 40
 LONGEST_PERIOD_S = 5.0
@@ -142,7 +145,7 @@ class Observer:
         if not hung and not self._samples:
             return None
         diagnosis = diagnose(
-            self._samples,
+            self._marking_sanitizers(),
             pids=self.pids,
             programs=self._programs,
             places=find_places(stacks),
@@ -166,7 +169,7 @@ class Observer:
             summary = first + (f" {count_of(len(findings) - 1, 'more finding')}." if findings[1:] else "")
         return Diagnosis(
             summary=summary,
-            next_step=diagnosis.next_step if hung or findings[0].kind in _FINAL else None,
+            next_step=diagnosis.next_step if hung or findings[0].kind in _FINAL else _step_for_leak(findings),
             stacks=tuple(stacks) or None,
             findings=tuple(findings),
             unseen=(*diagnosis.unseen, *unseen, *filter(None, [self._problem])),
@@ -181,6 +184,21 @@ class Observer:
             if thread.pid in self.pids and thread.state == "REPLY" and thread.waits_for:
                 return Holder(pid=thread.waits_for.pid, name=names.get(thread.waits_for.pid, "unknown"))
         return None
+
+    def _marking_sanitizers(self) -> list[SystemSample]:
+        """Returns the samples, with what pidin cannot tell: which processes hold on to freed memory."""
+        if self._system.runner_samples or not may_be_leaking(self._samples, self.pids):
+            return self._samples
+        pids = {
+            pid for run in self._runs if has_address_sanitizer(run.record) for pid in self._families[run.id]
+        }
+        return [
+            replace(
+                sample,
+                processes=tuple(replace(one, is_sanitized=one.pid in pids) for one in sample.processes),
+            )
+            for sample in self._samples
+        ]
 
     def _thin_out(self, stacks: Sequence[ThreadStack]) -> tuple[list[ThreadStack], list[str]]:
         """Drops repeated stacks, such as a pool's idle threads, and returns notes on what is missing."""
@@ -361,6 +379,10 @@ class Observer:
                 yield Finding(kind="descriptor_leak", certainty="possible", summary=summary, threads=first)
 
 
+def _step_for_leak(findings: Sequence[Finding]) -> str | None:
+    return LEAK_STEP if any(finding.kind == "memory_leak" for finding in findings) else None
+
+
 def _matters_afterwards(finding: Finding) -> bool:
     is_confirmed_wait = finding.kind != "busy_loop" and finding.certainty == "confirmed"
-    return is_confirmed_wait or finding.kind == "descriptor_leak"
+    return is_confirmed_wait or finding.kind in LEAKS

@@ -25,7 +25,7 @@ _STATE_STYLES = {
 }  # fmt: skip
 _FINDING_WORDS = {
     "all_blocked": "stuck", "priority_inversion": "inversion", "unanswered_request": "unanswered",
-    "busy_loop": "spinning", "descriptor_leak": "leaking",
+    "busy_loop": "spinning", "descriptor_leak": "leaking", "memory_leak": "growing",
 }  # fmt: skip
 
 

@@ -9,18 +9,25 @@ from qnx_workbench.model.threads import SystemSample, Thread
 
 ThreadRow = tuple[Thread, str | None]
 """A thread, with the tree's branch if its row names the process, and None on its further rows."""
+Memory = Mapping[int, Sequence[int]]
+"""Each process's latest sizes in bytes, oldest first."""
 _DEEPEST_BRANCH = 4
 _BELOW_BRANCH = str.maketrans("├└", "│ ")
 
-# Each puts first what one looks for: the busiest, the highest priority, the blocked.
-SORT_KEYS: dict[str, Callable[[Thread], Any]] = {
-    "pid": lambda thread: thread.pid,
-    "cpu": lambda thread: -(thread.cpu_percent or 0),
-    "name": lambda thread: thread.name.lower(),
-    "priority": lambda thread: -(thread.priority or 0),
-    "state": lambda thread: thread.state,
-    "blocked": lambda thread: (thread.waits_for is None, thread.blocked_on or ""),
+# Each puts first what one looks for: the busiest, the largest, the highest priority, the blocked.
+SORT_KEYS: dict[str, Callable[[Thread, Memory], Any]] = {
+    "pid": lambda thread, _: thread.pid,
+    "cpu": lambda thread, _: -(thread.cpu_percent or 0),
+    "memory": lambda thread, memory: -memory.get(thread.pid, (0,))[-1],
+    "name": lambda thread, _: thread.name.lower(),
+    "priority": lambda thread, _: -(thread.priority or 0),
+    "state": lambda thread, _: thread.state,
+    "blocked": lambda thread, _: (thread.waits_for is None, thread.blocked_on or ""),
 }
+
+
+def in_order(threads: Iterable[Thread], column: str, reverse: bool, memory: Memory) -> list[Thread]:
+    return sorted(threads, key=lambda thread: SORT_KEYS[column](thread, memory), reverse=reverse)
 
 
 def as_tree(
@@ -29,10 +36,11 @@ def as_tree(
     first: Sequence[int],
     column: str,
     reverse: bool,
+    memory: Memory | None = None,
 ) -> list[ThreadRow]:
     """Orders threads under their processes. Those of `first` lead; siblings go by their foremost thread."""
     of_process: dict[int, list[Thread]] = defaultdict(list)
-    for thread in sorted(threads, key=SORT_KEYS[column], reverse=reverse):
+    for thread in in_order(threads, column, reverse, memory or {}):
         of_process[thread.pid].append(thread)
     leading = dict.fromkeys(pid for pid in first if pid in of_process)
     roots = list(leading)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from textual.content import Content
 
 from qnx_workbench.model.threads import Thread
-from qnx_workbench.tui.panels.threads.rows import ThreadRow
-from qnx_workbench.tui.text.content import cell, concat, on_click, styled
+from qnx_workbench.tui.panels.threads.memory import SIZE_CELLS, memory_cells
+from qnx_workbench.tui.panels.threads.rows import Memory, ThreadRow
+from qnx_workbench.tui.text.content import BLANK, cell, concat, on_click, styled
 from qnx_workbench.tui.text.names import shorten
 from qnx_workbench.tui.text.words import STATE_STYLES, priority_of
 from qnx_workbench.waits.describe import Names, describe_wait
@@ -14,6 +15,7 @@ from qnx_workbench.waits.describe import Names, describe_wait
 _MARK_STYLES = {"+": "$success bold", "-": "$error", "~": "$muted"}
 _FURTHER_ROW = "  · "
 _PRIORITY, _CPU, _LEAST_NAME, _LEAST_WAIT = 4, 5, 12, 24
+_TREND_BARS, _LEAST_WIDTH_FOR_TREND, _LEAST_WIDTH_FOR_MEMORY = 10, 96, 68
 
 
 def _name_of(row: ThreadRow) -> tuple[str, str]:
@@ -26,7 +28,7 @@ def _name_of(row: ThreadRow) -> tuple[str, str]:
 
 
 class ThreadTable:
-    def __init__(self, rows: Sequence[ThreadRow], names: Names, width: int) -> None:
+    def __init__(self, rows: Sequence[ThreadRow], names: Names, memory: Memory, width: int) -> None:
         self.rows = rows
         self.width = width
         self._names = names
@@ -35,12 +37,18 @@ class ThreadTable:
         self._state = min(11, max([6, *map(len, {thread.state for thread, _ in rows})]))
         self._has_priority = width > 62
         fixed = self._pid + self._tid + self._state + _CPU + 6 + (_PRIORITY + 1) * self._has_priority
+        self._memory = memory if width >= _LEAST_WIDTH_FOR_MEMORY else {}
+        self._bars = _TREND_BARS if self._memory and width >= _LEAST_WIDTH_FOR_TREND else 0
+        fixed += len(self._memory_of(None))
         labels = set(map(_name_of, rows))
         longest = max((len(lead) + len(name) for lead, name in labels), default=0)
         self._name = max(_LEAST_NAME, min(longest, width - fixed - _LEAST_WAIT, width // 3))
         self._wait = width - fixed - self._name
         self._all_names = {name for _, name in labels}
         self._short: dict[int, dict[str, str]] = {}
+
+    def _memory_of(self, pid: int | None) -> Content:
+        return memory_cells(self._memory.get(pid or 0, ()), self._bars) if self._memory else BLANK
 
     def _cut(self, name: str, room: int) -> str:
         if len(name) <= room:
@@ -52,7 +60,7 @@ class ThreadTable:
     def titles(self, sorted_by: str, reverse: bool) -> Content:
         def title(text: str, column: str, size: int, right: bool = False) -> Content:
             current = column == sorted_by
-            text += ("▴" if reverse else "▾") if current else ""
+            text = text.rstrip() + ("▴" if reverse else "▾") if current else text
             style = "$accent bold" if current else "$muted bold"
             return on_click(cell(text, size, style, right=right), f"sort_by({column!r})")
 
@@ -60,6 +68,8 @@ class ThreadTable:
         titles += [cell("TID", self._tid, "$muted bold", right=True)]
         titles += [title("PRI", "priority", _PRIORITY, True)] if self._has_priority else []
         titles += [title("STATE", "state", self._state), title("CPU%", "cpu", _CPU, True)]
+        titles += [title("MEM ", "memory", SIZE_CELLS + 1, True)] if self._memory else []
+        titles += [cell("TREND", self._bars, "$muted bold")] if self._bars else []
         return concat(styled("   "), *titles, title("BLOCKED ON", "blocked", 11))
 
     def line(self, row: ThreadRow, mark: str, flag: Content) -> Content:
@@ -79,6 +89,7 @@ class ThreadTable:
                 STATE_STYLES.get(thread.state, "$muted"),
             ),
             cell(load, _CPU, "$warning" if (thread.cpu_percent or 0) >= 1 else "$muted", right=True),
+            self._memory_of(None if row[1] is None else thread.pid),
             flag,
             styled(self._blocker(thread, self._wait - len(flag)), "" if thread.waits_for else "$muted"),
         )

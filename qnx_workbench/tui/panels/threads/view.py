@@ -16,7 +16,14 @@ from qnx_workbench.tui.flows.targets import send_signal
 from qnx_workbench.tui.keys import HOLD
 from qnx_workbench.tui.panels.threads.detail import DETAILS, SIGNAL, THREADS, ThreadDetail, ThreadStacks
 from qnx_workbench.tui.panels.threads.first_steps import first_steps
-from qnx_workbench.tui.panels.threads.rows import SORT_KEYS, ThreadRow, as_tree, workspace_pids
+from qnx_workbench.tui.panels.threads.rows import (
+    SORT_KEYS,
+    Memory,
+    ThreadRow,
+    as_tree,
+    in_order,
+    workspace_pids,
+)
 from qnx_workbench.tui.panels.threads.table import ThreadTable
 from qnx_workbench.tui.panels.threads.waits import wait_graph
 from qnx_workbench.tui.screen_state import ScreenState
@@ -36,6 +43,7 @@ _FLAGS = {
     "unanswered_request": "UNANSWERED",
     "busy_loop": "SPIN",
     "descriptor_leak": "LEAK",
+    "memory_leak": "GROWS",
 }
 _MOST_FINDING_LINES = 3
 _NOTHING = SystemSample(taken_at=0, threads=())
@@ -76,10 +84,11 @@ class ThreadsView(KeyedView[ThreadRow]):
         self._sample = _NOTHING
         self._names = Names(_NOTHING)
         self._marks: dict[ThreadKey, str] = {}
+        self._memory: Memory = {}
         self._departed: tuple[Thread, ...] = ()
         self._flags: dict[ThreadKey, Content] = {}
         self._places: dict[tuple[int | None, int | None], Frame | None] = {}
-        self._columns = ThreadTable((), self._names, 0)
+        self._columns = ThreadTable((), self._names, {}, 0)
         self._ordered_for: object = None
 
     def identity(self, row: ThreadRow) -> Hashable:
@@ -93,7 +102,7 @@ class ThreadsView(KeyedView[ThreadRow]):
         if view is not self._shown and not self._held:
             self._shown, self._ordered_for = view, None
             self._sample = self._sampling.sample or _NOTHING
-            self._names = Names(self._sample)
+            self._names, self._memory = Names(self._sample), self._sampling.memory
             self._marks, self._departed = self._sampling.marks(), self._sampling.departed
             self._places = {
                 (stack.pid, stack.tid): user_frame(stack) for stack in (view.stacks if view else ())
@@ -136,9 +145,11 @@ class ThreadsView(KeyedView[ThreadRow]):
         if self._as_tree:
             first = [named.pid for finding in findings for named in (*finding.threads, *finding.waiting)]
             parents = {process.pid: process.ppid for process in self._sample.processes}
-            self.set_rows(as_tree(threads, parents, first + started, self._column, self._reverse))
+            self.set_rows(
+                as_tree(threads, parents, first + started, self._column, self._reverse, self._memory)
+            )
         else:
-            threads.sort(key=SORT_KEYS[self._column], reverse=self._reverse)
+            threads = in_order(threads, self._column, self._reverse, self._memory)
             self.set_rows([(thread, "") for thread in threads])
 
     def set_rows(self, rows: Sequence[ThreadRow]) -> None:
@@ -161,7 +172,7 @@ class ThreadsView(KeyedView[ThreadRow]):
 
     def _table(self, width: int) -> ThreadTable:
         if self._columns.rows is not self.rows or self._columns.width != width:
-            self._columns = ThreadTable(self.rows, self._names, width)
+            self._columns = ThreadTable(self.rows, self._names, self._memory, width)
         return self._columns
 
     def above(self, width: int, height: int) -> Lines:

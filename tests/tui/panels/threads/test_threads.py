@@ -183,3 +183,17 @@ async def test_under_a_selection_keys_mean_the_rows_that_are_shown(rig, feed):
     await rig.until(lambda: (12, 1) in rig.app.main.sampling.threads)
     await rig.press("K")
     await rig.shows("Signal oldproc (11)")
+
+
+async def test_memory_has_its_trend_and_can_be_sorted_by(rig, host):
+    for step in range(1, 5):
+        view = live_view(INIT, SERVER, CLIENT, at=time.time() + step)
+        sizes = {1: 788 << 10, 20: (9 - step) << 20, 30: (40 + 2 * step) << 20}
+        processes = tuple(replace(one, data_bytes=sizes[one.pid]) for one in view.sample.processes)
+        host.streams.get(THREADS, "rig").append(
+            [replace(view, sample=replace(view.sample, processes=processes))]
+        )
+        await rig.shows(f"{40 + 2 * step}M")
+    await rig.shows("788K ", "5.0M↓", "48M↑", "▁▃▆█")
+    await rig.press("t", "s", "s")
+    await rig.points_at("fusion", "threads")
