@@ -45,6 +45,8 @@ class PreparedRun:
     files: dict[str, InputFile] = field(default_factory=dict)
     build: BuildResult | None = None
     """The main program's build, whose warnings go into the result."""
+    counted_builds: list[BuildResult] = field(default_factory=list)
+    """Its builds of the variant `coverage`."""
 
     @property
     def notes(self) -> Path:

@@ -33,13 +33,11 @@ async def admit_user(target: Target, folder: str, user: RunAs) -> None:
 
 async def fetch_counts(channel: RunnerChannel, folder: str, into: Path) -> int:
     """Copies the counts below `folder` into a new folder on the host, and returns how many files they are."""
-    files = await fetch_files(channel, folder, COUNTS_SUFFIX)
-    await asyncio.to_thread(write_files, files, into)
-    return len(files)
+    return await fetch_files(channel, folder, COUNTS_SUFFIX, into)
 
 
-async def fetch_files(channel: RunnerChannel, folder: str, suffix: str) -> dict[PurePosixPath, bytearray]:
-    """Returns the files with this suffix by their paths from `folder`, which need not exist."""
+async def fetch_files(channel: RunnerChannel, folder: str, suffix: str, into: Path) -> int:
+    """Copies the files with this suffix from below `folder`, which need not exist, and counts them."""
     files: dict[PurePosixPath, bytearray] = {}
     content, size = bytearray(), 0
     async with channel.command("gather", folder, suffix, str(MAX_FETCHED_BYTES)) as pipe:
@@ -54,10 +52,11 @@ async def fetch_files(channel: RunnerChannel, folder: str, suffix: str) -> dict[
                 content = files[PurePosixPath(name)] = bytearray()
             else:
                 content += frame.data
-    return files
+    await asyncio.to_thread(_write_files, files, into)
+    return len(files)
 
 
-def write_files(files: dict[PurePosixPath, bytearray], into: Path) -> None:
+def _write_files(files: dict[PurePosixPath, bytearray], into: Path) -> None:
     for name, content in files.items():
         (into / name).parent.mkdir(parents=True, exist_ok=True)
         (into / name).write_bytes(content)

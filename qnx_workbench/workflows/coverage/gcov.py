@@ -84,7 +84,7 @@ async def find_gcov(host: Host, version: tuple[int, int], os: Os, arch: Arch, re
     if version in _CLANG_VERSIONS and (llvm := _find_llvm_cov(host)):
         return Gcov((llvm, "gcov", "-i"), host.environment)
     wanted = "llvm-cov" if version in _CLANG_VERSIONS else f"gcov {major}.{minor}"
-    hint = "Install it with the compiler that built the program, and run again."
+    hint = "Install it on the host, and run again."
     raise WorkbenchError("tool_missing", f"This host has no {wanted} to read the counts with.", hint)
 
 

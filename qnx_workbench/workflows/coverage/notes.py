@@ -1,11 +1,14 @@
-"""Finds the notes that the compiler wrote for each object, and pairs them with counts. Everything blocks.
+"""Finds the notes that the compiler wrote for each object, and pairs them with counts.
 
 A note (.gcno) says which lines each counter stands for. A file of counts (.gcda) means nothing without it.
+The plain functions here block.
 """
 
+import asyncio
 import contextlib
 import mmap
 import os
+import re
 import secrets
 import shutil
 from collections import defaultdict
@@ -14,11 +17,15 @@ from functools import partial
 from pathlib import Path
 
 from qnx_workbench.model.builds import BuildResult
-from qnx_workbench.workflows.coverage.counts import COUNTS_SUFFIX
+from qnx_workbench.targets.runner.channel import RunnerChannel
+from qnx_workbench.targets.target import SCRATCH_PREFIX
+from qnx_workbench.workflows.coverage.counts import COUNTS_SUFFIX, fetch_files
 
 NOTES_SUFFIX = ".gcno"
 _LONGEST_PATH = 4096
 _OBJECT_SUFFIXES = (".o", ".obj")
+_MIRROR = re.compile(rf".*?/{SCRATCH_PREFIX}\d+/build-[0-9a-f]+(?=/)")
+"""What stands before a host's path, on a target that compiles."""
 
 Notes = Mapping[Path, Path]
 """For each note's file, which may be a copy, the path at which the compiler wrote it."""
@@ -46,6 +53,8 @@ def find_notes(build: BuildResult) -> set[Path]:
 
     A note without its object is left from a cleaned build, or from a test of the compiler.
     """
+    if build.built_on:
+        return set()
     notes = notes_named_by(Path(artifact.path) for artifact in build.artifacts)
     for folder, folders, names in os.walk(build.build_dir) if build.build_dir else ():
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -53,6 +62,20 @@ def find_notes(build: BuildResult) -> set[Path]:
             if any(note.with_suffix(suffix).exists() for suffix in _OBJECT_SUFFIXES):
                 notes.add(note)
     return set(filter(Path.is_file, notes))
+
+
+async def fetch_notes(channel: RunnerChannel, build: BuildResult, into: Path) -> None:
+    """Adds the notes of a build that the target compiled to a folder, as `copy_notes` does."""
+    named = await asyncio.to_thread(notes_named_by, [Path(artifact.path) for artifact in build.artifacts])
+    mirror = next(filter(None, (_MIRROR.match(str(note)) for note in named)), None)
+    if mirror and build.build_dir:
+        folder = mirror[0] + build.build_dir
+        await fetch_files(channel, folder, NOTES_SUFFIX, into / secrets.token_hex(4) / folder.lstrip("/"))
+
+
+def as_on_host(path: Path) -> Path:
+    """Returns the host's path for one that a target's compiler has recorded."""
+    return Path(_MIRROR.sub("", str(path), count=1))
 
 
 def copy_notes(notes: Iterable[Path], into: Path) -> None:

@@ -21,7 +21,13 @@ from qnx_workbench.workflows.coverage.counts import (
     counting_environment,
     fetch_counts,
 )
-from qnx_workbench.workflows.coverage.notes import copy_notes, find_notes, list_copies, notes_named_by
+from qnx_workbench.workflows.coverage.notes import (
+    copy_notes,
+    fetch_notes,
+    find_notes,
+    list_copies,
+    notes_named_by,
+)
 from qnx_workbench.workflows.coverage.report import Reporter
 
 # In the main program's folder on the host, until the run has been reported on.
@@ -32,6 +38,7 @@ LCOV_NAME = "coverage.info"
 def keep_notes_of_build(prepared: PreparedRun, build: BuildResult) -> None:
     """Copies the notes of a coverage build. Call this under that build's lock. It blocks."""
     if build.variant == "coverage":
+        prepared.counted_builds.append(build)
         prepared.notes.mkdir(parents=True, exist_ok=True)
         copy_notes(find_notes(build), prepared.notes)
 
@@ -44,12 +51,14 @@ def keep_other_notes(prepared: PreparedRun) -> None:
 
 async def with_counting(staged: Staged, prepared: PreparedRun) -> Staged:
     """Has a program of a coverage run count into a new folder. The run's own folder gets the notes."""
-    record = staged.record
+    record, notes = staged.record, Path(staged.record.directory, _NOTES)
     if not prepared.notes.is_dir():
         return staged
     if not record.service_of:
         with as_deploy_failure(Path(record.directory)):
-            await asyncio.to_thread(shutil.copytree, prepared.notes, Path(record.directory, _NOTES))
+            await asyncio.to_thread(shutil.copytree, prepared.notes, notes)
+            for build in filter(lambda build: build.built_on, prepared.counted_builds):
+                await fetch_notes(staged.stager.channel, build, notes)
     if _has_own_prefix(record):
         return staged
     if record.run_as:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,8 +19,17 @@ from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.runs import Coverage, FileCoverage
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.text import counted
+from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.workflows.coverage.gcov import SourceCounts, find_gcov, version_of
-from qnx_workbench.workflows.coverage.notes import Notes, find_notes, notes_named_by, pair_counts
+from qnx_workbench.workflows.coverage.notes import (
+    Notes,
+    as_on_host,
+    fetch_notes,
+    find_notes,
+    list_copies,
+    notes_named_by,
+    pair_counts,
+)
 
 MAX_FILES = 50
 MAX_RANGES = 40
@@ -37,12 +47,22 @@ async def report_build(
     *,
     lost: Lost | None = None,
     release: str | None = None,
+    channel: RunnerChannel | None = None,
 ) -> Coverage:
-    """Reports on the counts in the fetched `folders`, for a build that has not been made again since."""
+    """Reports on the counts in the fetched `folders`, for a build that has not been made again since.
+
+    A build that a target compiled needs the `channel` to that target, which has its notes.
+    """
     notes = {note: note for note in await asyncio.to_thread(find_notes, build)}
-    return await Reporter(host, notes, build.os or "linux", build.arch, release).report(
-        folders, lcov, lost or {}
-    )
+    with tempfile.TemporaryDirectory(prefix="qnx-workbench-notes-") as folder:
+        if build.built_on and channel:
+            try:
+                await fetch_notes(channel, build, Path(folder))
+            except WorkbenchError as error:
+                return Coverage(error=error.problem)
+            notes |= await asyncio.to_thread(list_copies, Path(folder))
+        reporter = Reporter(host, notes, build.os or "linux", build.arch, release)
+        return await reporter.report(folders, lcov, lost or {})
 
 
 @dataclass(frozen=True)
@@ -110,7 +130,7 @@ class Reporter:
 def _find_source(workspace: Workspace, note: Path, name: str) -> Path | None:
     """Returns the workspace's file of this name. A relative one is from a folder at or above the object's."""
     folders = (workspace.root,) if os.path.isabs(name) else (*note.parents, workspace.root)
-    path = next(filter(Path.is_file, (folder / name for folder in folders)), None)
+    path = next(filter(Path.is_file, (as_on_host(folder / name) for folder in folders)), None)
     return path.resolve() if path and workspace.allows(path) else None
 
 

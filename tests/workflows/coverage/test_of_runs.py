@@ -135,6 +135,22 @@ async def test_through_the_sdp(agent, qnx_target, workbench):
     assert any(f"nto{os.uname().machine}-gcov --json-format" in command for command in call.commands)
 
 
+async def test_a_target_that_compiles(agent, host, workspace, sshd_factory, register_sshd, tmp_path):
+    need("make")
+    write(workspace, {"p/Makefile": "main: main.o gear.o\n"})
+    (tools := tmp_path / "no-compiler").mkdir()
+    (tools / "sh").symlink_to(need("sh"))
+    host.environment = {**host.environment, "PATH": str(tools)}
+    server = sshd_factory(user="non-root")
+    board = register_sshd(server, f"counter-{server.fingerprint.encode().hex()[-16:]}")
+    result = await agent("deploy_and_run", target=board, source="p", build=COVERAGE)
+    assert result["exit_code"] == 0 and "This host has no gcov" in result["summary"]
+    (tools / "gcov").symlink_to(need("gcov"))
+    for what in ({"source": "p", "build": COVERAGE}, SOURCES):
+        result = await agent("deploy_and_run", target=board, **what)
+        assert not_run(result) == {"p/gear.c": "4-6", "p/main.c": "7, 9"}
+
+
 async def test_as_another_user(agent, sshd, ssh_target, monkeypatch):
     monkeypatch.setenv("QNX_MCP_RUN_AS", "4242:4243")
     sshd.directory.chmod(0o755)
