@@ -33,7 +33,7 @@ from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.digests import InputsChanged
 from qnx_workbench.host.tasks import in_thread_to_the_end
-from qnx_workbench.model.builds import Artifact, BuildRequest, BuildResult, Diagnostic
+from qnx_workbench.model.builds import Artifact, BuildRequest, BuildResult, DeclaredTest, Diagnostic
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.events import BuildChanged
 from qnx_workbench.model.targets import Arch, Os
@@ -56,6 +56,8 @@ class PlannedBuild:
     approved: ApprovedBuild | None = None
     recording: Callable[[Inputs], AbstractAsyncContextManager[None]] | None = None
     """Gets what it is about to read. It is entered before the build and left after it, under its lock."""
+    on_tests: Callable[[list[DeclaredTest]], None] | None = None
+    """Gets the tests that the project declares, once the build has gone well."""
 
     @property
     def sent_files(self) -> int:
@@ -146,6 +148,8 @@ class Builder:
                 span = await asyncio.to_thread(self._checks.begin, job)
                 await job.begin()
                 binaries = await build_as_needed(job, recipe)
+                if planned.on_tests:
+                    planned.on_tests(await recipe.system.tests(job, recipe))
         except (StepFailed, TimeoutError) as error:
             failure = error
         except OSError as error:

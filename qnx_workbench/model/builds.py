@@ -193,3 +193,45 @@ class LaunchSaved:
     path: str
     withheld: tuple[str, ...] = ()
     """What the launch lacks because it held a secret, such as `env API_TOKEN`."""
+
+
+EACH_CASE = "<case>"
+"""In the name of a test that stands for all the cases of a program: the place of a case's name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredTest:
+    """A test as a build system declares it. Paths are the host's."""
+
+    name: str
+    runner: Literal["ctest", "meson", "automake"] | None = None
+    """Whose rules judge it. None for a program that nothing declares as a test."""
+    argv: tuple[str, ...]
+    cwd: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout_s: float | None = None
+    has_usual_timeout: bool = False
+    """True if `timeout_s` is only its runner's default."""
+    labels: tuple[str, ...] = ()
+    disabled: bool = False
+    expects_failure: bool = False
+    pass_status: int = 0
+    skip_status: int | None = None
+    pass_patterns: tuple[str, ...] = ()
+    """CMake's regular expressions, as are the next two."""
+    fail_patterns: tuple[str, ...] = ()
+    skip_patterns: tuple[str, ...] = ()
+    is_tap: bool = False
+    required_files: tuple[str, ...] = ()
+    is_serial: bool = False
+    locks: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    """The names of the tests that must end first."""
+    fixtures: tuple[str, ...] = ()
+    """Those that it needs. It may also set some up, or clean some up."""
+    sets_up: tuple[str, ...] = ()
+    cleans_up: tuple[str, ...] = ()
+    file: str | None = None
+    line: int | None = None
+    problem: str | None = None
+    """Why it cannot be run on a target."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from qnx_workbench.builds.builder import PlannedBuild
 from qnx_workbench.model.arguments import Arguments
@@ -33,6 +33,23 @@ class BuildOptions(Arguments):
 
     def to_request(self, path: str) -> BuildRequest:
         return from_wire(BuildRequest, self.model_dump(exclude_none=True) | {"path": path})
+
+
+def _without_nulls(given: object) -> object:
+    """Some clients send null for an option that they leave out."""
+    return (
+        {key: value for key, value in given.items() if value is not None}
+        if isinstance(given, dict)
+        else given
+    )
+
+
+BareBuildOptions = Annotated[
+    BuildOptions,
+    BeforeValidator(_without_nulls),
+    WithJsonSchema({"type": "object", "description": "As build"}),
+]
+"""Every agent pays for the schemas in every turn, so here the options are not spelt out again."""
 
 
 class BuildArguments(BuildOptions):

@@ -18,7 +18,7 @@ from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.checks.doctor import check_environment
 from qnx_workbench.workflows.checks.selftest import run_selftest
 
-_BUILDS_AND_RUNS = frozenset({"deploy_and_run", "run_start", "fault_sweep"})
+_BUILDS_AND_RUNS = frozenset({"deploy_and_run", "run_start", "run_tests", "fault_sweep"})
 _OWN_RUNS = "Write access to a scratch directory; where QNX_MCP_RUN_AS is set, a root login"
 # What each tool needs on a target beyond a login. Any other tool works on the host alone.
 _TARGET_NEEDS: dict[str, tuple[str, ...]] = {

@@ -25,6 +25,7 @@ from qnx_workbench.operations.runs.launches import LaunchTools
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.operations.runs.rerun import RerunTools
 from qnx_workbench.operations.runs.tools import RunTools
+from qnx_workbench.operations.suites import SuiteTools
 from qnx_workbench.operations.targets import TargetTools
 from qnx_workbench.session.calls.operation import DECLARED, Operation
 from qnx_workbench.session.changes.building import BuildRecorder
@@ -92,6 +93,7 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
         ),
         QnxHostTools(host, capabilities.machines),
         RunTools(targets, runs, planner, recorder, capabilities.running, last_run, workbench.presence),
+        SuiteTools(host, targets, gate, capabilities.builds, builds, capabilities.suites),
         TargetTools(host, targets, runs, gate),
         RerunTools(host, planner, workbench.dispatcher),
         LaunchTools(host.workspace, workbench.secrets, last_run, runs),

@@ -59,6 +59,8 @@ class Run:
         """The parts of stderr around what looks like a sanitizer's report."""
         self.heard = False
         """Whether it has printed its `ready_output`."""
+        self.first_status: int | None = None
+        """Of a run that waits for children: the status of the program itself, once that has exited."""
         self.children: list[ChildResult] = []
         """The crashed children that have been reported on so far, which happens under `explaining`."""
         self.explaining = asyncio.Lock()
@@ -256,6 +258,8 @@ class Run:
                 self._caught_up.append(frame.number)
             case event if event in EXACT_EVENTS:
                 self.exact.events.append(frame)
+            case "exited":
+                self.first_status = frame.number
             case "heard":
                 self.heard = True
             case "stdout" | "stderr" as name:

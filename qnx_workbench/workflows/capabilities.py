@@ -35,6 +35,9 @@ from qnx_workbench.workflows.runs.group import RunGroups
 from qnx_workbench.workflows.runs.polling import explain_run
 from qnx_workbench.workflows.runs.preparing import RunPreparer
 from qnx_workbench.workflows.runs.run import RunWorkflow
+from qnx_workbench.workflows.suites.preparing import SuitePreparer
+from qnx_workbench.workflows.suites.processes import Processes
+from qnx_workbench.workflows.suites.suite import SuiteWorkflow
 
 
 class Capabilities:
@@ -70,6 +73,10 @@ class Capabilities:
         groups = RunGroups(host, self.runs, self.shims, self.monitors, failures, stacks, probing)
         self.running = RunWorkflow(host, self.targets, self.native, groups, self.sessions)
         self.execs = Execs(host, self.targets, self.native, self.runs, self.shims, self.preparer, failures)
+        processes = Processes(self.runs, self.shims, failures, stacks)
+        self.suites = SuiteWorkflow(
+            host, self.targets, self.native, SuitePreparer(host, self.preparer), processes
+        )
         self.earlier = EarlierWork(host, self.runs, self.core_reader)
         self._owns_links = links is None
 
@@ -81,5 +88,6 @@ class Capabilities:
             for part in (self.machines, self.runs, self.analyser, self.shims, self.monitors, self.host.tasks):
                 closing.push_async_callback(part.aclose)
             closing.push_async_callback(self.execs.aclose)
+            closing.push_async_callback(self.suites.preparer.aclose)
             closing.push_async_callback(self.debuggers.aclose)
             closing.push_async_callback(self.own_gdbs.aclose)

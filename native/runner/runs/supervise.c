@@ -1,7 +1,7 @@
 /* One run, from its start frame to its end frame.
  *
- * Events: spool, started, sample, last_sample, stacks, caught_up, deadline, end, and those of output.h,
- * exact.h, fatal.h, keyboard.h and loans.h.
+ * Events: spool, started, sample, last_sample, stacks, caught_up, deadline, exited, end, and those of
+ * output.h, exact.h, fatal.h, keyboard.h and loans.h.
  * Orders: sample, stacks, adopt, keys, signal, catch_up, hold, stop, and those of exact.h and loans.h. They
  * come on stdin, or for a detached run through its FIFO. */
 #include "../base/portable.h"
@@ -286,6 +286,8 @@ static void supervise(struct run *run)
     if (survived)
         return;
     if (!run->ending.signal && run->request.wait_for_children) {
+        output_catch_up();
+        spool_add(&run->spool, "exited", run->ending.exit_code, NULL, 0);
         await_children(run, NEVER);
         run->ended_at = now_ms();
     } else if (!run->ending.signal || (run->ending.signal == SIGINT && run->interrupted)) {

@@ -10,7 +10,7 @@ from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.inputs import FileTest, Inputs
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildRequest, System, Variant
+from qnx_workbench.model.builds import BuildRequest, DeclaredTest, System, Variant
 
 MAX_NESTED_VARIABLES = 5
 UNKNOWN = "%"
@@ -29,6 +29,8 @@ class Recipe:
     """`make_recipe` sets it for every system. `variants.variant_flags` gives what the build must add."""
     note: str | None = None
     """Something to say of the build, in its warning or in the hint of its failure."""
+    with_tests: bool = False
+    """Also make the programs of its tests, but run none of them."""
 
 
 R = TypeVar("R", bound=Recipe)
@@ -78,6 +80,10 @@ class BuildSystem(Protocol[R]):
 
     async def build(self, job: Job, recipe: R) -> list[Path]:
         """Runs the commands through `job`, and returns the binaries once they are on the host."""
+
+    async def tests(self, job: Job, recipe: R) -> list[DeclaredTest]:
+        """The tests that the project declares, after a build `with_tests`."""
+        return []
 
 
 def expand(words: str, variables: Mapping[str, str]) -> str:

@@ -9,12 +9,15 @@ from qnx_workbench.model.changes import Changes
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import Problem
+from qnx_workbench.model.runs import Coverage
 from qnx_workbench.model.sanitizers import SanitizerReport
 from qnx_workbench.model.wire import internal
 
 CaseOutcome = Literal["passed", "failed", "crashed", "timeout", "skipped", "not_run"]
 FAILURES: tuple[CaseOutcome, ...] = ("crashed", "timeout", "failed")
-NoVerdict = Literal["exited", "link_lost", "no_cases", "fixture_failed", "not_started", "stopped"]
+NoVerdict = Literal[
+    "exited", "link_lost", "no_cases", "fixture_failed", "not_started", "output_cut", "stopped"
+]
 """Why a case is `not_run`. `exited` means that it ended its program with status 0 before it had a verdict."""
 SuiteOutcome = Literal["passed", "failed", "incomplete"]
 """`incomplete`: nothing failed, but some case has no verdict, or all were skipped."""
@@ -159,6 +162,7 @@ class SuiteResult:
     """The cases that failed or have no verdict, failures first."""
     failures_omitted: int | None = None
     duration_s: float
+    coverage: Coverage | None = None
     junit: str | None = None
     warnings: tuple[str, ...] | None = None
     host_neutrino: bool | None = None

@@ -4,12 +4,12 @@ import json
 import re
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, ValidationError, WithJsonSchema, field_validator
+from pydantic import Field, ValidationError
 
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.errors import invalid_argument
-from qnx_workbench.operations.builds import BuildOptions
+from qnx_workbench.operations.builds import BareBuildOptions, BuildOptions
 from qnx_workbench.operations.debug_arguments import Probes, Triggers
 from qnx_workbench.operations.fault_arguments import DevicePath, FaultArguments
 from qnx_workbench.runs.options import CommonOptions, RunOptions
@@ -48,20 +48,7 @@ class ProgramArguments(Arguments):
 
 class ServiceArguments(ProgramArguments):
     ready: Ready | None = None
-    # Every agent pays for the schemas in every turn, so these options are spelt out only once.
-    build: Annotated[BuildOptions, WithJsonSchema({"type": "object", "description": "As build"})] | None = (
-        None
-    )
-
-    @field_validator("build", mode="before")
-    @classmethod
-    def _without_nulls(cls, given: object) -> object:
-        """Some clients send null for an option that they leave out."""
-        return (
-            {key: value for key, value in given.items() if value is not None}
-            if isinstance(given, dict)
-            else given
-        )
+    build: BareBuildOptions | None = None
 
 
 class WhatToRun(ProgramArguments):
@@ -137,7 +124,7 @@ def _check(arguments: RunArguments) -> None:
         raise invalid_argument(
             "binary", problem, "To build and run a file or a project, pass it as `source`."
         )
-    _check_program(arguments, "")
+    check_program(arguments, "")
     for index, service in enumerate(arguments.services or ()):
         _check_service(service, arguments, f"services.{index}.")
     sources = [program.source for program in (arguments, *(arguments.services or ()))]
@@ -162,7 +149,7 @@ def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -
     if named > 1 or (named == 0 and not (service.program and main.source)):
         hint = "A service is a `program` of the run's source, or has its own source, binary or remote_binary."
         raise invalid_argument(f"{prefix}program", "does not name one program", hint)
-    _check_program(service if named else service.model_copy(update={"source": main.source}), prefix)
+    check_program(service if named else service.model_copy(update={"source": main.source}), prefix)
     if service.build and named and service.source is None:
         hint = "Give the service's `source` or `program`, or leave its `build` out."
         raise invalid_argument(f"{prefix}build", "needs a source to build", hint)
@@ -179,7 +166,7 @@ def _check_service(service: ServiceArguments, main: RunArguments, prefix: str) -
         raise invalid_argument(f"{prefix}ready", "is empty", hint)
 
 
-def _check_program(program: ProgramArguments, prefix: str) -> None:
+def check_program(program: ProgramArguments, prefix: str) -> None:
     if program.program is not None and program.source is None:
         hint = "Pass the project as `source`, or the executable as `binary`."
         raise invalid_argument(f"{prefix}program", "chooses among what `source` builds", hint)

@@ -125,6 +125,7 @@ class Tree:
             libraries=tuple(files),
             run_as=RunAs(*identity) if identity else None,
             stop_on_deadlock=options.stop_on_deadlock,
+            wait_for_children=options.wait_for_children,
             env=tuple(f"{name}={value}" for name, value in env.items()),
             in_tree=True,
         )

@@ -172,6 +172,9 @@ class Attempts:
 
         self._end(call.id, await asyncio.to_thread(keep))
 
+    def end(self, call: Call, outcome: Outcome) -> None:
+        self._end(call.id, outcome)
+
     def call_ended(self, call: CallRecord) -> None:
         """Ends the attempt of a call that ran no program to its end."""
         if (current := self._open.get(call.id)) and not current.outlasts_call:

@@ -10,6 +10,7 @@ from qnx_workbench.model.attempts import AttemptState
 from qnx_workbench.model.calls import CallRecord
 from qnx_workbench.model.crashes import CrashReport
 from qnx_workbench.model.results.runs import Explanation, RunRecord
+from qnx_workbench.model.results.suites import SuiteResult
 from qnx_workbench.session.secrets.in_sources import SourceMask
 from qnx_workbench.workflows.runs.quotes import error_lines, telling_line
 
@@ -56,6 +57,16 @@ def outcome_of_run(record: RunRecord, explanation: Explanation, output: Mapping[
         run.ending,
         line,
         _signature(run.ending, line, *error_lines(output["stderr"]), *error_lines(output["stdout"])),
+    )
+
+
+def outcome_of_suite(result: SuiteResult) -> Outcome:
+    if result.outcome == "passed" or not result.failures:
+        return Outcome("passed" if result.outcome == "passed" else "unknown", result.counts.text)
+    first, failures = result.failures[0], [f"{case.full_name} {case.message}" for case in result.failures]
+    line = " ".join(f"{first.name}: {first.message}".split())[:MAX_LINE_CHARACTERS]
+    return Outcome(
+        "failed" if result.outcome == "failed" else "unknown", result.counts.text, line, _signature(*failures)
     )
 
 

@@ -75,6 +75,7 @@ class Brief:
             (("thread_count", "threads"), _process),
             (("checks", "privileges"), self._environment),
             (("hits", "held_ms"), _probes),
+            (("name", "outcome", "message"), _case),
             (("lines_run", "files"), self._coverage),
         )
 
@@ -241,6 +242,16 @@ def _ending(ending: Json) -> Json:
         if not ending.get(f"{name}_truncated") and "\ufffd" not in ending.get(name, "")
     ]
     return _without(ending, "signal", "core_path", *plain)
+
+
+def _case(case: Json) -> Json:
+    """Leaves out the summary of a test's crash, hang or report, which its message has."""
+
+    def once(cause: Json) -> Json:
+        return _without(cause, "summary") if cause.get("summary", "") in case["message"] else cause
+
+    causes = {name: once(case[name]) for name in ("crash", "diagnosis") if case.get(name)}
+    return case | causes | {"sanitizer": list(map(once, case.get("sanitizer") or ()))}
 
 
 def _probes(probes: Json) -> Json:

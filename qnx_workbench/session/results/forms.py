@@ -27,8 +27,8 @@ CAUSES = (
     "held_by", "diagnostics", "failures", "stop", "values", "probes",
 )  # fmt: skip
 _FIRST = (
-    "ok", "from_human", "summary", "error", "outcome", "exit_code", "signal_name", "exec_error", *CAUSES,
-    "next_step", "journal_warning", "omitted",
+    "ok", "from_human", "summary", "error", "outcome", "counts", "exit_code", "signal_name", "exec_error",
+    *CAUSES, "next_step", "journal_warning", "omitted",
 )  # fmt: skip
 _LAST = (
     "result", "services", "threads", "stacks", "processes", "entries", "events", "artifacts", "steps",

@@ -65,12 +65,8 @@ class RunFailures:
     cores: RunCores
 
     async def explain(self, run: Run) -> Explanation:
-        record, stderr = run.record, run.output["stderr"]
-        explanation = Explanation(children_omitted=record.failures_omitted or None)
-        if run.excerpts:
-            printed = join_pieces([*run.excerpts, stderr.tail])
-            reports = await read_sanitizer_reports(self.host, record, printed)
-            explanation = replace(explanation, sanitizer=reports or None)
+        record, reports = run.record, await self.sanitizer_reports(run)
+        explanation = Explanation(children_omitted=record.failures_omitted or None, sanitizer=reports)
         if _has_own_report(record):
             crash, problem = await self._report(run, None)
             explanation = replace(explanation, crash=crash, crash_error=problem)
@@ -88,6 +84,10 @@ class RunFailures:
             explanation = replace(explanation, caught_signal=caught_signal)
         await self._explain_new_children(run)
         return replace(explanation, children=tuple(run.children) or None)
+
+    async def sanitizer_reports(self, run: Run) -> tuple[SanitizerReport, ...] | None:
+        printed = join_pieces([*run.excerpts, run.output["stderr"].tail]) if run.excerpts else ""
+        return await read_sanitizer_reports(self.host, run.record, printed) or None
 
     async def follow_children(self, run: Run) -> None:
         """Reports on each child as it crashes, since a server may outlive its workers by hours."""

@@ -35,8 +35,6 @@ class AutotoolsRecipe(ConfiguredRecipe):
     is_automake: bool
     is_in_place: bool
     """The project can only be configured in its own folder."""
-    with_tests: bool = False
-    """Also make what `make check` would, but run none of it. Only Automake says what that is."""
 
     def sets(self, name: str) -> bool:
         return any(setting.name == name for setting in self.settings)

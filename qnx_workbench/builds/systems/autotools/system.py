@@ -13,6 +13,7 @@ from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
 from qnx_workbench.builds.project.tree import OUTPUT_FOLDER
 from qnx_workbench.builds.systems.autotools.build import build_with_autotools
+from qnx_workbench.builds.systems.autotools.checks import list_tests
 from qnx_workbench.builds.systems.autotools.generating import written_names
 from qnx_workbench.builds.systems.autotools.recipe import (
     AUTOCONF_FILES,
@@ -23,12 +24,13 @@ from qnx_workbench.builds.systems.autotools.recipe import (
     AutotoolsRecipe,
     check_settings,
 )
+from qnx_workbench.builds.systems.autotools.tests import declared_in
 from qnx_workbench.builds.systems.configuring import choose_folder
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.recipe import check_arguments
 from qnx_workbench.builds.systems.protocol import BuildSystem
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildRequest
+from qnx_workbench.model.builds import BuildRequest, DeclaredTest
 from qnx_workbench.model.errors import invalid_argument
 
 _GENERATED = re.compile(r"^# Generated (automatically using|by GNU) [Aa]utoconf", re.MULTILINE)
@@ -118,6 +120,10 @@ class Autotools(BuildSystem[AutotoolsRecipe]):
 
     async def folder(self, job: Job, recipe: AutotoolsRecipe) -> Path:
         return choose_folder(job, recipe, "autotools")
+
+    async def tests(self, job: Job, recipe: AutotoolsRecipe) -> list[DeclaredTest]:
+        assert job.folder
+        return [test for said in await list_tests(job, recipe) for test in declared_in(said, job.folder)]
 
     async def build(self, job: Job, recipe: AutotoolsRecipe) -> list[Path]:
         return await build_with_autotools(job, recipe)

@@ -9,6 +9,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES,
 from qnx_workbench.builds.project.tree import STAGE_FOLDER, find_objects, walk_files
 from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
-from qnx_workbench.builds.systems.cmake import neutrino, variant
+from qnx_workbench.builds.systems.cmake import ctest, neutrino, variant
+from qnx_workbench.builds.systems.cmake.discovery import discovery_arguments
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
 from qnx_workbench.host.activity import report_progress
@@ -78,8 +80,12 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
     assert build_dir
     slog2, preset = await provide_slog2(job), await _load_preset(job, recipe)
     goals = recipe.arguments.goals or (preset.targets if preset else ())
-    configuration = recipe.configuration or (preset.configuration if preset else None)
+    configuration = await configuration_of(job, recipe)
     await _configure(job, recipe, preset, build_dir, slog2)
+    if recipe.with_tests and (goals or await asyncio.to_thread(ctest.excludes_some, job)):
+        names = [target["name"] for target in await _read_targets(site, build_dir, configuration)]
+        goals = (*(goals or ["all"]), *await ctest.run_by_tests(job, build_dir, names))
+        recipe = replace(recipe, arguments=replace(recipe.arguments, goals=goals))
     argv, environment = _build_command(job, recipe, preset, build_dir)
     linked = [] if site.target_name else await _read_targets(site, build_dir, configuration, _LINKED_TYPES)
     known = [target for target in linked if target["type"] in _BINARY_TYPES]
@@ -123,6 +129,12 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
         await job.note_objects([build_dir])
     await asyncio.to_thread(_record_links, job, recipe, build_dir, binaries, targets)
     return binaries
+
+
+async def configuration_of(job: Job, recipe: CMakeRecipe) -> str | None:
+    return recipe.configuration or (
+        preset.configuration if (preset := await _load_preset(job, recipe)) else None
+    )
 
 
 async def _load_preset(job: Job, recipe: CMakeRecipe) -> Preset | None:
@@ -227,6 +239,7 @@ async def _configure(
         ):
             argv.append(f"-DCMAKE_BUILD_TYPE={recipe.configuration or 'Debug'}")
         environment |= _first_environment(site, slog2)
+        argv += await discovery_arguments(job)
     argv += _flag_arguments(site, recipe, slog2)
     argv += [f"-D{variable.render(site.path)}" for variable in recipe.arguments.variables]
     argv += await neutrino.prepare_arguments(job, build_dir, cache if is_kept else "")

@@ -11,14 +11,20 @@ from qnx_workbench.builds.flags import Flag, FlagChecker, rendered
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
-from qnx_workbench.builds.systems.cmake.build import TOOLCHAIN_FILE, build_with_cmake, choose_build_dir
+from qnx_workbench.builds.systems.cmake.build import (
+    TOOLCHAIN_FILE,
+    build_with_cmake,
+    choose_build_dir,
+    configuration_of,
+)
+from qnx_workbench.builds.systems.cmake.ctest import list_tests
 from qnx_workbench.builds.systems.cmake.presets import PRESET_FILES, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.programs import executable_names
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMAKE_LISTS, CMakeRecipe, check_arguments
 from qnx_workbench.builds.systems.cmake.variant import BUILD_TYPES
 from qnx_workbench.builds.systems.protocol import PLAIN_WORDS, BuildSystem, expand
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildRequest
+from qnx_workbench.model.builds import BuildRequest, DeclaredTest
 from qnx_workbench.model.errors import invalid_argument
 
 _OUTPUTS = re.compile(
@@ -109,6 +115,10 @@ class CMake(BuildSystem[CMakeRecipe]):
 
     async def folder(self, job: Job, recipe: CMakeRecipe) -> Path:
         return await choose_build_dir(job, recipe)
+
+    async def tests(self, job: Job, recipe: CMakeRecipe) -> list[DeclaredTest]:
+        assert job.folder
+        return await list_tests(job, job.folder, await configuration_of(job, recipe))
 
     async def build(self, job: Job, recipe: CMakeRecipe) -> list[Path]:
         return await build_with_cmake(job, recipe)

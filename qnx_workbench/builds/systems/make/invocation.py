@@ -13,6 +13,7 @@ from qnx_workbench.builds.host_libraries.slog2 import provide_slog2
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.files import digest_together, fingerprint
 from qnx_workbench.builds.project.tree import STAGE_FOLDER
+from qnx_workbench.builds.systems.cmake.discovery import wrap_cmake
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.makefiles import QCC_NAMES, MakePlatforms, read_platforms
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe
@@ -74,6 +75,8 @@ async def plan_invocation(job: Job, recipe: MakeRecipe) -> Invocation:
     environment = dict(slog2.environment)
     if recipe.is_recursive:
         environment |= await _recursive_environment(job)
+    if discovering := await wrap_cmake(job):
+        environment["PATH"] = f"{discovering}:{await _search_path(job, environment)}"
     if wrappers := await provide_wrappers(job):
         environment["PATH"] = f"{wrappers.search_path}:{await _search_path(job, environment)}"
     if recipe.is_recursive:

@@ -21,12 +21,13 @@ from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.invocation import Invocation, plan_invocation
 from qnx_workbench.builds.systems.make.rebuilding import Products, Rebuilding
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe, check_arguments
+from qnx_workbench.builds.systems.make.tests import list_tests
 from qnx_workbench.builds.systems.make.variant import in_cmake_folders
 from qnx_workbench.builds.systems.protocol import BuildSystem
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildRequest
+from qnx_workbench.model.builds import BuildRequest, DeclaredTest
 from qnx_workbench.model.errors import invalid_argument
 
 MAX_COMMAND_CHARACTERS = 200_000
@@ -91,6 +92,9 @@ class Make(BuildSystem[MakeRecipe]):
     def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
         makefile = makefiles.find_makefile(path)
         return makefiles.linked_programs(makefile) if makefile else []
+
+    async def tests(self, job: Job, recipe: MakeRecipe) -> list[DeclaredTest]:
+        return await list_tests(job, recipe)
 
     async def build(self, job: Job, recipe: MakeRecipe) -> list[Path]:
         make = await plan_invocation(job, recipe)

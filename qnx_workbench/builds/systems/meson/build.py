@@ -17,6 +17,7 @@ from qnx_workbench.builds.systems import configuring
 from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
 from qnx_workbench.builds.systems.meson.recipe import MesonRecipe
 from qnx_workbench.builds.systems.meson.setup import introspect, set_up, update_kept
+from qnx_workbench.builds.systems.meson_tests import MAKE_TESTS
 
 _BINARY_TYPES = ("executable", "shared library", "shared module", "custom")
 _LIST_LINKS = 'cd "$1" && shift && ninja -t commands "$@" | grep -v " -MD -MQ "'
@@ -30,6 +31,8 @@ async def build_with_meson(job: Job, recipe: MesonRecipe) -> list[Path]:
     environment = await configuring.build_environment(job, recipe)
     await (update_kept if recipe.is_kept else set_up)(job, recipe, environment)
     goals = list(_ninja_goals(arguments.goals, await introspect(job, "targets"), folder))
+    if recipe.with_tests:
+        goals = [*(goals or ["all"]), MAKE_TESTS]
     # `install` goes to the stage folder, to keep it from writing into the SDP or the system.
     if "install" in goals and not arguments.sets("prefix"):
         environment["DESTDIR"] = site.path(folder / STAGE_FOLDER)

@@ -24,9 +24,10 @@ from qnx_workbench.builds.systems.meson.recipe import (
     MesonRecipe,
     check_arguments,
 )
+from qnx_workbench.builds.systems.meson_tests import list_tests
 from qnx_workbench.builds.systems.protocol import BuildSystem
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildRequest
+from qnx_workbench.model.builds import BuildRequest, DeclaredTest
 from qnx_workbench.model.errors import invalid_argument
 
 _PROJECT = re.compile(r"^[ \t]*project[ \t]*\(", re.MULTILINE)
@@ -103,6 +104,10 @@ class Meson(BuildSystem[MesonRecipe]):
 
     async def folder(self, job: Job, recipe: MesonRecipe) -> Path:
         return choose_folder(job, recipe, "meson")
+
+    async def tests(self, job: Job, recipe: MesonRecipe) -> list[DeclaredTest]:
+        assert job.folder
+        return await list_tests(job, job.folder)
 
     async def build(self, job: Job, recipe: MesonRecipe) -> list[Path]:
         return await build_with_meson(job, recipe)

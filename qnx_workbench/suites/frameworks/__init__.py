@@ -1,0 +1,1 @@
+"""The test frameworks whose programs are run case by case."""

@@ -1,0 +1,1 @@
+"""Runs the tests of a project on one target or several."""

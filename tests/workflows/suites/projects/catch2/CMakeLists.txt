@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.16)
+project(sample CXX)
+enable_testing()
+find_package(Catch2 REQUIRED)
+add_executable(cases cases.cpp)
+target_link_libraries(cases Catch2::Catch2WithMain)
+include(Catch)
+catch_discover_tests(cases WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})

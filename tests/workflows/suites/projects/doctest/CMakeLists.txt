@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(sample CXX)
+enable_testing()
+add_executable(cases cases.cpp)
+add_test(NAME all COMMAND cases WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
