@@ -4,7 +4,7 @@ import click
 
 from qnx_workbench.cli.common import workspace_option
 from qnx_workbench.cli.exec.client import exec_program
-from qnx_workbench.cli.exec.streams import OWN_FAILURE
+from qnx_workbench.cli.exec.process import OWN_FAILURE
 from qnx_workbench.cli.exec.variables import TARGET_VARIABLE
 
 

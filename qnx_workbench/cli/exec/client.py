@@ -2,11 +2,11 @@
 
 import _signal  # type: ignore[import-not-found]
 import os
-import resource
 
 from qnx_workbench.cli.bridge import in_words
 from qnx_workbench.cli.exec.joining import Refused, find_build, find_workspace, join
-from qnx_workbench.cli.exec.streams import Relay, complain, describe_descriptors, occupy_closed_descriptors
+from qnx_workbench.cli.exec.process import complain, describe_descriptors, die_of, occupy_closed_descriptors
+from qnx_workbench.cli.exec.streams import Relay
 from qnx_workbench.cli.exec.variables import TARGET_VARIABLE, take_variables
 
 _OPTIONS = {
@@ -41,9 +41,9 @@ def exec_program(command: list[str], target: str, workspace: str, env: list[str]
     except Refused as refusal:
         status = complain(in_words(str(refusal)))
     except Exception as error:  # Python's own status for it, 1, would pass for the program's.
-        status = complain(f"{error}. Check the current folder, and run `qnx-workbench doctor`.")
+        status = complain(f"{error}. Check this host with `qnx-workbench doctor`.")
     if status < 0:
-        _die_of(-status)
+        die_of(-status)
     os._exit(status)
 
 
@@ -51,6 +51,10 @@ def _carry(command: list[str], target: str, workspace: str, env: list[str], file
     described = describe_descriptors(occupy_closed_descriptors())
     library_path = os.environ.get("LD_LIBRARY_PATH", "")
     own, known = take_variables(env)
+    try:
+        cwd = os.getcwd()
+    except FileNotFoundError:
+        raise Refused("The current folder has been removed. Change to another.") from None
     if workspace and not os.path.isdir(workspace):
         raise Refused(f"There is no folder {workspace}. Give --workspace the project's folder.")
     if not os.path.isfile(command[0]):
@@ -59,7 +63,7 @@ def _carry(command: list[str], target: str, workspace: str, env: list[str], file
     fields = [
         f"build={build}",
         f"target={target or os.environ.get(TARGET_VARIABLE, '')}",
-        f"cwd={os.getcwd()}",
+        f"cwd={cwd}",
         f"library_path={library_path}",
         *(f"arg={word}" for word in command),
         *(f"file={path}" for path in files),
@@ -67,16 +71,7 @@ def _carry(command: list[str], target: str, workspace: str, env: list[str], file
         *(f"known={name}={value}" for name, value in known.items()),
         *(f"{name}={value:d}" for name, value in described.items()),
     ]
-    relay = Relay(join(find_workspace(workspace, command[0], sources)), described)
+    root = find_workspace(workspace, command[0], sources)
+    relay = Relay(join(root, under_bazel="TEST_SRCDIR" in known and "TEST_TARGET" in known), described)
     relay.send("exec", 0, os.fsencode("".join(f"{field}\0" for field in fields)))
     return relay.carry()
-
-
-def _die_of(number: int) -> None:
-    # No core fits in one byte, and unlike 0, that limit also keeps Linux from starting a crash reporter.
-    most = resource.getrlimit(resource.RLIMIT_CORE)[1]
-    resource.setrlimit(resource.RLIMIT_CORE, (1 if most else 0, most))
-    if number != _signal.SIGKILL:
-        _signal.signal(number, _signal.SIG_DFL)
-    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [number])
-    _signal.raise_signal(number)

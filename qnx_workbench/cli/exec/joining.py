@@ -84,10 +84,15 @@ def _sources_of(folder: str) -> str | None:
     return None
 
 
-def join(workspace: str) -> _socket.socket:
+def join(workspace: str, *, under_bazel: bool) -> _socket.socket:
     """Returns a link to the workspace's workbench. One that this starts stays until it has been idle."""
     if link := _connect(workspace):
         return link
+    if under_bazel:
+        raise Refused(
+            f"No workbench is running in {workspace}, and Bazel would end one with this test. "
+            "Start `qnx-workbench serve` or the screen there, and give Bazel --test_env=HOME."
+        )
     deadline = time.monotonic() + START_TIMEOUT_S
     os.makedirs(runtime_directory(), 0o700, exist_ok=True)
     # Under `ctest -j`, only the first starts one. The lock is on the folder, so that no file is left.

@@ -10,67 +10,35 @@ The frames are those of native/runner/runs/exact.h, with these from the workbenc
     killed N    this is the host's signal to die of
 """
 
+import _queue
 import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
 import errno
-import fcntl
 import os
 import select
 import stat
 import time
 
-OWN_FAILURE = 125
-"""As for `env` and `timeout`. Test runners take 77 for a skip, and shells 126 and 127 for a bad program."""
+from qnx_workbench.cli.exec.process import complain, die_of, write_whole
+
 CHUNK_BYTES = 64 * 1024
 MAX_UNFED_BYTES = 512 * 1024
+LAST_OUTPUT_S = 1
+"""How long the reader has to take the rest, once a signal of ours has ended the program."""
 _PASSED_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
-
-def occupy_closed_descriptors() -> int:
-    """Opens those of 0, 1 and 2 that are closed, so that no socket becomes one. Returns a bit for each."""
-    closed = 0
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        closed |= 1 << descriptor
-    os.close(descriptor)
-    return closed
-
-
-def describe_descriptors(closed: int) -> dict[str, int]:
-    """Returns the fields of a start frame that give the program streams like ours."""
-    given, output, errors = map(os.fstat, range(3))
-    is_readable = fcntl.fcntl(0, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
-    return {
-        "streamed_input": is_readable and not os.path.samestat(given, os.stat(os.devnull)),
-        "merged": os.path.samestat(output, errors),
-        "tty": os.isatty(1),
-        "closed": closed,
-    }
-
-
-def write_whole(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        try:
-            rest = rest[os.write(descriptor, rest) :]
-        except BlockingIOError:
-            select.select([], [descriptor], [])
-
-
-def complain(text: str) -> int:
-    """Says what went wrong on our side, and returns the status for that."""
-    try:  # noqa: SIM105 - contextlib is slow to import
-        write_whole(2, f"qnx-workbench exec: {text}\n".encode(errors="replace"))
-    except OSError:
-        pass
-    return OWN_FAILURE
+Frame = tuple[bytes, int, bytes]
 
 
 class Relay:
-    """Writes the output. Input and signals each have a thread, so that a slow reader holds up neither."""
+    """Writes the output. Frames, input and signals each have a thread, so a slow reader holds up none."""
 
     def __init__(self, link: _socket.socket, described: dict[str, int]) -> None:
         self._link = link
+        self._stream = open(link.fileno(), "rb", closefd=False)  # noqa: SIM115 - it ends with the process
+        self._received: _queue.SimpleQueue[Frame | None] = _queue.SimpleQueue()
+        self._signals_passed: set[int] = set()
         self._has_input = described["streamed_input"]
         is_file = self._has_input and stat.S_ISREG(os.fstat(0).st_mode)
         self._input_start = os.lseek(0, 0, os.SEEK_CUR) if is_file else None
@@ -90,17 +58,41 @@ class Relay:
 
     def carry(self) -> int:
         """Returns the status to exit with, or minus the signal to die of."""
-        with open(self._link.fileno(), "rb", closefd=False) as frames:
-            while (header := frames.readline()).endswith(b"\n"):
-                name, number, size = header.split()
-                if len(data := frames.read(int(size))) < int(size):
-                    break
-                if name in (b"exit", b"killed"):
-                    return self._status(int(number) if name == b"exit" else -int(number))
-                if name == b"failed":
-                    return complain(data.decode())
-                self._take(name, int(number), data)
+        frame = self._read_frame()
+        if frame and frame[0] == b"started":
+            self._start_threads()
+        else:
+            self._received.put(None)
+        while frame:
+            name, number, data = frame
+            if name in (b"exit", b"killed"):
+                return self._status(number if name == b"exit" else -number)
+            if name == b"failed":
+                return complain(data.decode())
+            self._take(name, number, data)
+            frame = self._received.get()
         return complain("The workbench ended, and the program with it. Run it again.")
+
+    def _read_frame(self) -> Frame | None:
+        try:
+            name, number, size = self._stream.readline().split()
+            data = self._stream.read(int(size))
+        except (OSError, ValueError):
+            return None
+        return (name, int(number), data) if len(data) == int(size) else None
+
+    def _receive(self) -> None:
+        while frame := self._read_frame():
+            name, number, _ = frame
+            self._received.put(frame)
+            if name == b"fed":
+                self._fed += number
+                if self._more_fed.locked():
+                    self._more_fed.release()
+            elif name == b"killed" and number in self._signals_passed:
+                time.sleep(LAST_OUTPUT_S)
+                die_of(number)
+        self._received.put(None)
 
     def _take(self, name: bytes, number: int, data: bytes) -> None:
         if name == b"output":
@@ -108,12 +100,6 @@ class Relay:
             self.send("shown", len(data))
         elif name == b"note":
             self._write(2, data)
-        elif name == b"started":
-            self._start_threads()
-        elif name == b"fed":
-            self._fed += number
-            if self._more_fed.locked():
-                self._more_fed.release()
         elif name == b"shut":
             self._has_unnoticed_loss = False
         elif name == b"read" and self._input_start is not None:
@@ -143,13 +129,15 @@ class Relay:
         passed = {at: name for at, name in numbers.items() if _signal.getsignal(at) != _signal.SIG_IGN}
         # With SIGTTIN blocked, reading a terminal from the background fails and does not stop us.
         _signal.pthread_sigmask(_signal.SIG_BLOCK, [*passed, _signal.SIGTTIN])
+        _thread.start_new_thread(self._receive, ())
         _thread.start_new_thread(self._pass_signals, (passed,))
         if self._has_input:
             _thread.start_new_thread(self._pass_input, ())
 
     def _pass_signals(self, names: dict[int, str]) -> None:
         while True:
-            self.send("signal", 0, f"name={names[_signal.sigwait(names)]}\0".encode())
+            self._signals_passed.add(number := _signal.sigwait(names))
+            self.send("signal", number, f"name={names[number]}\0".encode())
 
     def _pass_input(self) -> None:
         sent = 0

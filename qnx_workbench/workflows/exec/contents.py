@@ -50,9 +50,22 @@ class ContentsChooser:
             link=project if data.compiled_in else None,
         )
 
+    def as_now(self, contents: TreeContents) -> TreeContents:
+        """Reads the named files again, and drops any other that has changed, as a running build's do."""
+        now = ((path, _read(path)) for path in contents.files)
+        kept = {
+            path: file
+            for path, file in now
+            if file and (file == contents.files[path] or path in self.paths.named)
+        }
+        return replace(contents, files=kept)
+
     def _can_run(self, program: Path) -> bool:
         """Returns False for one of the host's own tools, which a cross build may hold too."""
-        built = describe_binary(program)
+        try:
+            built = describe_binary(program)
+        except WorkbenchError:  # It is being linked.
+            return False
         return built.arch == self.target.arch and built.qnx in (None, self.target.os == "qnx")
 
     def _take(self, program: Path, into: Path) -> ProgramFiles:

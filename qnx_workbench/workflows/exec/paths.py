@@ -42,7 +42,7 @@ def find_host_paths(workspace: Workspace, home: Path, request: ExecRequest) -> H
     for path in request.files:
         if not _widened(workspace, [path]).allows(path) or _is_shared(path, home):
             hint = "Name the files or the folders in it that the program needs."
-            raise invalid_argument("--file", f"{path} is shared, or belongs to the workbench or SSH", hint)
+            raise invalid_argument("--file", f"{path} is shared, or belongs to the workbench or SSH.", hint)
     mentioned = [path for path in _mentioned(request, workspace) if _is_the_hosts(path, workspace, home)]
     workspace = _widened(workspace, [*request.files, *mentioned])
     named = tuple(filter(workspace.allows, dict.fromkeys((*request.files, *mentioned))))
@@ -75,7 +75,7 @@ def _mentioned(request: ExecRequest, workspace: Workspace) -> Iterator[Path]:
     for value in request.env.values():
         for path in (_absolute(request.cwd, part) for part in _parts(value) if part[0] == "/"):
             # Tools' settings and keys are in hidden folders, and a variable names those unasked.
-            if workspace.allows(path) or "/." not in str(path) or not path.is_dir():
+            if workspace.allows(path) or "/." not in str(path) or not os.path.isdir(path):
                 yield path
 
 

@@ -42,6 +42,7 @@ DEADLINE_S = 7 * 24 * 3600
 MAX_AT_ONCE = 32
 """On one target. Each takes two of the 128 commands that a runner's channel carries."""
 KEPT_COPIES = 16
+MAX_SENDINGS = 5
 _OPTIONS = RunOptions().model_copy(update={"timeout_s": DEADLINE_S})
 
 
@@ -62,7 +63,10 @@ class Execution:
             await self.run.order_stop("cancelled")
 
     async def obey(self, order: RunnerFrame) -> None:
-        if self.run and order.name in EXACT_ORDERS:
+        if self.run and self.run.ended and order.name == "signal":
+            # Only our own work is left to interrupt. The order's number is the host's for that signal.
+            self.send(RunnerFrame("killed", order.number))
+        elif self.run and order.name in EXACT_ORDERS:
             await self.run.exact.order(order)
 
 
@@ -141,7 +145,16 @@ class Execs:
         copies = self.host.locations.session / FOLDER / secrets.token_hex(6)
         try:
             contents = await in_thread_to_the_end(lambda: chooser.choose(self.host.workspace.root, copies))
-            async with mirror.holding(target, contents, paths.for_libraries) as tree:
+            async with contextlib.AsyncExitStack() as held:
+                for tries_left in reversed(range(MAX_SENDINGS)):
+                    try:
+                        holding = mirror.holding(target, contents, paths.for_libraries)
+                        tree = await held.enter_async_context(holding)
+                        break
+                    except WorkbenchError:
+                        failed, contents = contents, await asyncio.to_thread(chooser.as_now, contents)
+                        if not tries_left or contents.files == failed.files:
+                            raise
                 yield replace(tree, roots=paths.rewritten)
         finally:
             self._copies.append(copies)
@@ -187,8 +200,7 @@ class Execs:
 async def _pass_events(run: Run, send: Callable[[RunnerFrame], None]) -> None:
     """Sends the command all that the runner says of the program's streams, until the run has ended."""
     events = run.exact.events
-    if run.record.pid:
-        send(RunnerFrame("started"))
+    send(RunnerFrame("started"))
     while events or not run.ended:
         await run.wait_until(lambda: events or run.ended, None)
         while events:

@@ -158,6 +158,12 @@ async def test_programs_of_no_project_share_one_workbench(built_actor, run, star
         await end_workbench(stray)
 
 
+async def test_under_bazel_it_starts_no_workbench(actor, run):
+    env = {"TEST_SRCDIR": "/runfiles", "TEST_TARGET": "//:t"}
+    status, _, err = await run(COMMAND, "exec", actor, env=env)
+    assert (status, b"qnx-workbench serve" in err, count_workbenches()) == (125, True, 0)
+
+
 async def test_on_a_qnx_target(listening, qnx_target, sdp, run, start, workspace):
     sdp.qcc(workspace, "-g", ACTOR, "-o", "actor")
     wrapped = COMMAND, "exec", "-t", qnx_target, "./actor"

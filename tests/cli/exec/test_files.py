@@ -1,11 +1,14 @@
 """What travels with a program under `exec`, what comes back, and what stays on the host."""
 
+import asyncio
+import itertools
 import shutil
 import subprocess
 from pathlib import Path
 
 from tests.support.mcp_clients import COMMAND
 from tests.support.needs import need
+from tests.support.programs import write_plain
 
 
 async def test_named_files_go_there_and_come_back(there, actor, run, workspace, tmp_path):
@@ -83,7 +86,7 @@ async def test_only_chosen_variables_leave_the_host(there, actor, run):
 
 
 async def test_bazels_runfiles_and_results(there, actor, run, workspace, tmp_path):
-    """The layout and the variables are those of Bazel's documents. Bazel itself does not run here."""
+    """The layout and the variables are those that Bazel 6 gives a test."""
     base = tmp_path / ".cache/bazel/0123"
     (binaries := base / "execroot/_main/bazel-out/bin").mkdir(parents=True)
     (runfiles := binaries / "t.runfiles/_main").mkdir(parents=True)
@@ -102,3 +105,30 @@ async def test_bazels_runfiles_and_results(there, actor, run, workspace, tmp_pat
     }
     assert await run(*there, "./t", cwd=runfiles, env=env) == (0, b"", b"")
     assert [path.read_text() for path in (outputs.parent / "test.xml", outputs / "extra")] == ["data"] * 2
+
+
+async def test_a_file_that_a_build_is_writing_stops_nothing(here, actor, run, workspace):
+    (folder := workspace / "build").mkdir()
+    (folder / "steady.txt").write_text("steady")
+
+    async def keep_writing():
+        for turn in itertools.count():
+            (folder / "being-linked").write_text(f"{turn:9}")
+            await asyncio.sleep(0)
+
+    writing = asyncio.create_task(keep_writing())
+    try:
+        assert await run(*here, actor, "show", "steady.txt", cwd=folder) == (0, b"steady", b"")
+    finally:
+        writing.cancel()
+
+
+async def test_tests_that_run_together_share_a_path_that_is_compiled_in(there, run, start, workspace):
+    (workspace / "golden.txt").write_text("7")
+    body = f'puts("up"); fflush(stdout); getchar(); return fgetc(fopen("{workspace}/golden.txt", "r"));'
+    subprocess.run([need("gcc"), write_plain(workspace, body), "-o", "plain"], cwd=workspace, check=True)
+    first = await start(*there, "./plain")
+    await first.stdout.readline()
+    assert (await run(*there, "./plain"))[0] == ord("7")
+    await first.communicate(b"\n")
+    assert first.returncode == ord("7")

@@ -1,6 +1,7 @@
 """A program under `exec` reads, writes and ends as it does when it is run directly."""
 
 import array
+import asyncio
 import os
 import random
 import re
@@ -141,3 +142,15 @@ async def test_our_own_failures_end_with_125_and_a_reason(there, actor, run, sta
     sshd.cut()
     _, err = await process.communicate()
     assert (process.returncode, b"Contact with actor was lost" in err) == (125, True)
+
+
+async def test_a_signal_ends_it_though_nobody_reads_its_output(here, actor, start, workspace, capabilities):
+    (workspace / "big").write_bytes(bytes(500_000))
+    for words, still_runs in ((["flood", "50"], True), (["show", "big"], False)):
+        reading, writing = os.pipe()
+        with open(reading, "rb", buffering=0) as stalled, open(writing, "wb"):
+            process = await start(*here, actor, *words, stdout=writing)
+            await asyncio.to_thread(stalled.read, 1)
+            await until(lambda runs=still_runs: bool(capabilities.runs.running_on("local")) == runs)
+            process.terminate()
+            assert await process.wait() == -signal.SIGTERM
