@@ -3,11 +3,12 @@
 import asyncio
 import statistics
 import subprocess
+import sys
 import time
 
 import pytest
 
-from tests.support.mcp_clients import bridged, tool
+from tests.support.mcp_clients import COMMAND, bridged, tool
 from tests.support.needs import need
 
 TURNS = 100
@@ -50,3 +51,29 @@ async def test_a_trivial_run(project, ssh_target, ssh, report):
     work = "Run a trivial, already deployed program, through MCP"
     detail = f"{ours_ms:.1f} ms and {theirs_ms:.1f} ms, medians of {TURNS}"
     report(work, "ssh with ControlMaster", ours_ms / theirs_ms, 1, detail)
+
+
+async def test_a_trivial_exec(serve, project, ssh_target, ssh, report):
+    (project / "trivial.c").write_text("int main(void) { return 0; }\n")
+    subprocess.run([need("gcc"), "-g", "trivial.c", "-o", "trivial"], cwd=project, check=True)
+    await serve()
+    commands = {
+        "local": [COMMAND, "exec", "-t", "local", "--", "./trivial"],
+        "python": [sys.executable, "-c", "pass"],
+        "board": [COMMAND, "exec", "-t", ssh_target, "--", "./trivial"],
+        "ssh": [*ssh, "/bin/true"],
+    }
+    seconds = {name: [] for name in commands}
+    for _ in range(TURNS):
+        for name, argv in commands.items():
+            await asyncio.sleep(REST_S)
+            began = time.perf_counter()
+            subprocess.run(argv, cwd=project, input=b"", capture_output=True, check=True)
+            seconds[name].append(time.perf_counter() - began)
+    ms = {name: 1000 * statistics.median(each) for name, each in seconds.items()}
+    for ours, theirs, work, beside in (
+        ("local", "python", "`exec` of a trivial program on `local`", "`python -c pass`"),
+        ("board", "ssh", "`exec` of a trivial program on an SSH target", "ssh with ControlMaster"),
+    ):
+        detail = f"{ms[ours]:.1f} ms and {ms[theirs]:.1f} ms, medians of {TURNS}"
+        report(work, beside, ms[ours] / ms[theirs], 5, detail)
