@@ -35,8 +35,12 @@ class TreeFile:
 
     @property
     def date(self) -> int:
-        """The date that stands for its digest on the target. It is even, since FAT keeps no odd seconds."""
-        return _FIRST_DATE + 2 * int(self.sha256[:7], 16)
+        return date_of(self.sha256)
+
+
+def date_of(sha256: str) -> int:
+    """Returns the date that stands for a digest on the target. It is even, since FAT keeps no odd seconds."""
+    return _FIRST_DATE + 2 * int(sha256[:7], 16)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os.path import isdir, isfile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from qnx_workbench.host.digests import Stamp, stamp_at
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.runs.supervisor import Supervisor
-from qnx_workbench.runs.trees.sending import ROOT, TreeFile
+from qnx_workbench.runs.trees.sending import ROOT, TreeFile, date_of
 from qnx_workbench.runs.trees.tree import OTHER_LIBRARIES, Tree, TreeContents, open_tree, tree_folder
 from qnx_workbench.targets.runner.frames import RunnerFrame
 from qnx_workbench.targets.target import Target
@@ -25,6 +26,9 @@ NAME = "exec"
 MAX_RETURNED_FILES = 5000
 MAX_RETURNED_BYTES = 1024 * 1024 * 1024
 PARALLEL_FETCHES = 4
+
+Known = dict[Path, tuple[int, int] | None]
+"""Each path that came from the host or went back to it, with a file's date and size in the mirror."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +47,7 @@ class Mirror:
     def __init__(self, host: Host, runs: Supervisor) -> None:
         self._host = host
         self._runs = runs
-        self._known: dict[Path, tuple[int, int] | None] | None = None
-        """Each path that came from the host or went back to it, with a file's date and size."""
+        self._known: Known | None = None
         self._returned: dict[Path, Stamp | None] = {}
         self._users = 0
         self._link: contextlib.AsyncExitStack | None = None
@@ -58,28 +61,32 @@ class Mirror:
         """Gives the tree with `contents` in it, and without what has gone from the host."""
         host = replace(self._host, workspace=workspace)
         async with contextlib.AsyncExitStack() as held:
-            # One at a time, so that tests which start together send their program once.
+            opening, tree = partial(open_tree, host, self._runs, target, NAME, exact=False), None
             async with self._updating:
                 if self._known is None:
                     found = await self._list(target, [Path("/")])
                     self._known = dict.fromkeys(found) | _versions(found)
-                contents = await asyncio.to_thread(self._as_change, contents, dict(self._known))
-                opening = open_tree(host, self._runs, target, NAME, replace(contents, link=None), exact=False)
-                tree = await held.enter_async_context(opening)
-                for path in contents.gone:
-                    self._known.pop(path, None)
-                self._known |= dict.fromkeys((*contents.folders, *(path.parent for path in tree.files)))
-                self._known |= {path: (file.date, file.size) for path, file in tree.files.items()}
+                known, is_busy = dict(self._known), self._users > 0
                 self._users += 1
                 held.push_async_callback(self._leave)
+                change = await asyncio.to_thread(self._as_change, contents, known, is_busy)
                 if contents.link and not self._link:
-                    only_link = replace(contents, programs={}, files={}, folders=(), gone=())
-                    link = contextlib.AsyncExitStack()
-                    await link.enter_async_context(
-                        open_tree(host, self._runs, target, NAME, only_link, exact=False)
-                    )
+                    link, only_link = contextlib.AsyncExitStack(), _only_link(contents)
+                    await link.enter_async_context(opening(only_link))
                     self._link = link
+                # One at a time, so that tests which start together send their program once.
+                if change.files or change.gone or not _has_programs(known, change):
+                    self._note(change, tree := await held.enter_async_context(opening(change)))
+            if not tree:
+                self._note(change, tree := await held.enter_async_context(opening(change)))
             yield tree
+
+    def _note(self, change: TreeContents, tree: Tree) -> None:
+        assert self._known is not None
+        for path in change.gone:
+            self._known.pop(path, None)
+        self._known |= dict.fromkeys((*change.folders, *(path.parent for path in tree.files)))
+        self._known |= {path: (file.date, file.size) for path, file in tree.files.items()}
 
     async def _leave(self) -> None:
         self._users -= 1
@@ -89,16 +96,18 @@ class Mirror:
             if link:
                 await link.aclose()
 
-    def _as_change(self, contents: TreeContents, known: dict[Path, tuple[int, int] | None]) -> TreeContents:
-        """Adds what to remove. What has just come back is not sent, since its writer may still be running."""
+    def _as_change(self, contents: TreeContents, known: Known, is_busy: bool) -> TreeContents:
+        """Adds what to remove. While others run, only the host's changes go, or theirs would be undone."""
+
+        def is_there(path: Path, file: TreeFile) -> bool:
+            return known.get(path) == (file.date, file.size) or self._returned.get(path, ()) == stamp_at(path)
+
         files = {
-            path: file
-            for path, file in contents.files.items()
-            if self._returned.get(path, ()) != stamp_at(path)
+            path: file for path, file in contents.files.items() if not (is_busy and is_there(path, file))
         }
         lacking = (path for path, is_file in known.items() if not (isfile if is_file else isdir)(path))
         gone = [path for path in lacking if not path.is_relative_to(OTHER_LIBRARIES)]
-        return replace(contents, files=files, gone=gone)
+        return replace(contents, files=files, gone=gone, link=None)
 
     async def bring_back(self, tree: Tree, paths: HostPaths) -> None:
         """Copies to the host the files that were written at or below the named paths."""
@@ -140,7 +149,7 @@ class Mirror:
                 tree.target, shared, tree.path(path), fresh, max_bytes=MAX_RETURNED_BYTES
             )
             # Dated by its digest, it is a copy that we sent, and the host's may be newer.
-            if TreeFile(fresh, digest, entry.size, entry.mode).date != entry.date:
+            if date_of(digest) != entry.date:
                 fresh.chmod((real.stat().st_mode if real.exists() else entry.mode) & 0o777)
                 fresh.replace(real)
                 self._known[path], self._returned[path] = (entry.date, entry.size), stamp_at(path)
@@ -172,3 +181,12 @@ class Mirror:
 
 def _versions(found: dict[Path, Entry]) -> dict[Path, tuple[int, int]]:
     return {path: (entry.date, entry.size) for path, entry in found.items() if entry.mode}
+
+
+def _has_programs(known: Known, contents: TreeContents) -> bool:
+    kept = ((path, files.program) for path, files in contents.programs.items())
+    return all((known.get(path) or [0])[0] == date_of(program.sha256) for path, program in kept)
+
+
+def _only_link(contents: TreeContents) -> TreeContents:
+    return replace(contents, programs={}, files={}, folders=())

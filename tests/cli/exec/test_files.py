@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -112,9 +113,10 @@ async def test_a_file_that_a_build_is_writing_stops_nothing(here, actor, run, wo
     (folder / "steady.txt").write_text("steady")
 
     async def keep_writing():
-        for turn in itertools.count():
-            (folder / "being-linked").write_text(f"{turn:9}")
-            await asyncio.sleep(0)
+        with (folder / "being-linked").open("wb") as file:
+            for turn in itertools.count():
+                os.pwrite(file.fileno(), b"%9d" % turn, 0)
+                await asyncio.sleep(0)
 
     writing = asyncio.create_task(keep_writing())
     try:
@@ -132,3 +134,16 @@ async def test_tests_that_run_together_share_a_path_that_is_compiled_in(there, r
     assert (await run(*there, "./plain"))[0] == ord("7")
     await first.communicate(b"\n")
     assert first.returncode == ord("7")
+
+
+async def test_one_test_does_not_restore_the_file_that_another_is_writing(here, actor, run, start, workspace):
+    (folder := workspace / "build").mkdir()
+    (folder / "result.txt").write_text("of an earlier run")
+    writer = await start(*here, actor, "save", "result.txt", "out", "saved\n", "flush", "gate", cwd=folder)
+    writer.stdin.write(b"new")
+    writer.stdin.close()
+    await writer.stdout.readline()
+    assert await run(*here, actor, cwd=folder) == (0, b"", b"")
+    assert await run(*here, actor, "mark", cwd=folder) == (0, b"", b"")
+    assert await writer.wait() == 0
+    assert (folder / "result.txt").read_text() == "new"

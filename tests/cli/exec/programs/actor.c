@@ -59,6 +59,7 @@ int main(int argc, char **argv)
         if (!strcmp(verb, "save")) copy(stdin, fopen(*++word, "w"));
         if (!strcmp(verb, "mark")) fclose(fopen("state", "w"));
         if (!strcmp(verb, "marked") && access("state", F_OK)) return 67;
+        if (!strcmp(verb, "gate")) while (access("state", F_OK)) usleep(1000);
         if (!strcmp(verb, "byte")) putchar(read(0, &(char){0}, 1) == 1 ? 'y' : 'n');
         if (!strcmp(verb, "tty")) putchar('0' + isatty(1));
         if (!strcmp(verb, "env")) for (char **each = environ; *each; each++) puts(*each);
