@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from qnx_workbench.builds.clangd.database import DATABASE
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.files import (
     BY_MACRO,
@@ -283,6 +284,8 @@ class ApprovalChecks:
     def _was_written_by_a_build(
         self, path: str, approved: ApprovedBuild, before: Covered, now: Covered
     ) -> bool:
+        if os.path.basename(path) == DATABASE:  # Any build in the workspace adds to it.
+            return True
         if path not in now.stamps:
             return path in before.inputs.products or is_library(path) or _is_output(path, before.outputs)
         folders, spans = tuple(f"{folder}/" for folder in now.inputs.folders), self._writers(path, now)

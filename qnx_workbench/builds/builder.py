@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from qnx_workbench.builds.approval import ApprovalChecks, ApprovedBuild, BuildSpan, find_covered
+from qnx_workbench.builds.clangd.database import publish_commands
 from qnx_workbench.builds.diagnostics.hint_facts import HintFacts
 from qnx_workbench.builds.diagnostics.hints import template_use, with_hint
 from qnx_workbench.builds.diagnostics.parsing import describe
@@ -23,6 +24,7 @@ from qnx_workbench.builds.outputs.artifacts import (
     of_another_release,
 )
 from qnx_workbench.builds.outputs.variant_check import keep_to_variant
+from qnx_workbench.builds.programs import remember_programs
 from qnx_workbench.builds.project.inputs import Inputs
 from qnx_workbench.builds.sites.choose import choose_site
 from qnx_workbench.builds.systems.protocol import Recipe
@@ -160,7 +162,15 @@ class Builder:
             if span:
                 await in_thread_to_the_end(partial(span.end, job))
             await asyncio.to_thread(job.note_edits)
-        result = await asyncio.to_thread(_conclude, job, planned, binaries, failure, started)
+        result = None
+        if not isinstance(failure, TimeoutError):
+            await publish_commands(job, recipe.directory)
+        try:
+            result = await asyncio.to_thread(_conclude, job, planned, binaries, failure, started)
+        finally:
+            await asyncio.to_thread(
+                remember_programs, self._host, planned.request, recipe, result, job.build_dir
+            )
         assert span
         if approved and before:
             after = await asyncio.to_thread(find_covered, workspace, recipe)

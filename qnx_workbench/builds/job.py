@@ -18,7 +18,7 @@ from qnx_workbench.builds.variants import VariantFlags
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.stored import StoredFormat
-from qnx_workbench.model.builds import Compilation, Diagnostic, Outdated, Step
+from qnx_workbench.model.builds import Compilation, CompileCommand, Diagnostic, Outdated, Step
 
 STEP_OUTPUT_CHARACTERS = 3000
 PROGRESS_INTERVAL_S = 0.2
@@ -132,6 +132,8 @@ class Job:
     variant: VariantFlags = field(default_factory=VariantFlags)
     neutrino: HostNeutrino | None = None
     """The library that every compile and link must use, if the project needs it."""
+    compile_commands: list[CompileCommand] | None = None
+    """How it compiles each source. With None, the compile_commands.json in `build_dir` says."""
     outdated: list[Outdated] = field(default_factory=list)
     outputs: set[str] = field(default_factory=set)
     """The names of the files that it is known to write, or whose dates it sets."""

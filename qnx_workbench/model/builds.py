@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from qnx_workbench.model.targets import Arch, Os
 
@@ -130,6 +130,14 @@ class Compilation:
     """True if its objects are out of sight on a target, where a Makefile may not track their headers."""
 
 
+class CompileCommand(TypedDict):
+    """How one source is compiled, as compile_commands.json says it."""
+
+    directory: str
+    file: str
+    arguments: list[str]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Step:
     argv: tuple[str, ...]
@@ -169,6 +177,8 @@ class Program:
     kind: Literal["source", "project", "launch"]
     arguments: Mapping[str, Any]
     """Its arguments for deploy_and_run, which also needs a target."""
+    needs_build: bool | None = None
+    """True for a project whose programs only a build can tell."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,8 +1,8 @@
 """Chooses the file for each shared library that a program needs. All but `find_lacking` blocks.
 
 The choice is what the loader would take if the program were run by hand, or else what the linker took.
-A QNX target is asked before the program starts which of the SDP's libraries it lacks. A loader's message
-afterwards could as well be a child's, and running the program again would then repeat its work.
+A target is asked before the program starts which of the SDP's libraries, or of a sanitizer's, it lacks. A
+loader's message afterwards could as well be a child's, and running the program again would repeat its work.
 """
 
 import contextlib
@@ -36,6 +36,19 @@ _C_LIBRARY_OR_LOADER = re.compile(r"libc\.so.*|ldqnx.*")
 # These belong to the image, and so do not change while a connection lasts.
 _READ_ONLY_FOLDERS = ("/proc/boot", "/system/lib")
 _ASK = 'cd "$1" 2>/dev/null; export LD_LIBRARY_PATH="$2${3:+:$LD_LIBRARY_PATH}"; shift 3; exec "$@"'
+SANITIZER_RUNTIME = re.compile(r"lib(a|ub|t|l|hwa)san\.so[.\d]*")
+# Answers as native/locate does. That is static on Linux, where it could not ask the loader.
+_LOCATE_ON_LINUX = """
+cached=$(PATH=$PATH:/sbin:/usr/sbin; ldconfig -p 2>/dev/null) machine=$(uname -m) IFS=:
+for name do
+    answer=lacks
+    for folder in $LD_LIBRARY_PATH /lib /usr/lib /lib64 /usr/lib64 /lib/$machine-* /usr/lib/$machine-*; do
+        [ ! -r "$folder/$name" ] || answer=has
+    done
+    case $cached in *"\t$name (libc6,"*) answer=has ;; esac
+    echo "$answer $name"
+done
+"""
 
 # A library's name, and whether the login's LD_LIBRARY_PATH was searched for it.
 _in_image: WeakKeyDictionary[Target, set[tuple[str, bool]]] = WeakKeyDictionary()
@@ -132,6 +145,13 @@ class LibraryFinder:
 
     def is_the_systems(self, name: str) -> bool:
         return self._around.conventions.is_runtime(name) or bool(self.system_copy(name))
+
+    def belongs_to_the_loader(self, name: str) -> bool:
+        """Returns whether only the target's own copy fits. On QNX, libm is a library like any other."""
+        conventions = self._around.conventions
+        return bool(_C_LIBRARY_OR_LOADER.fullmatch(name)) or (
+            conventions.os == "linux" and conventions.is_c_library(name)
+        )
 
     def system_copy(self, name: str) -> Path | None:
         return self._first_suitable(folder / name for folder in self._around.system_folders)
@@ -253,11 +273,11 @@ def _lacks_symbols(system: Path, copies: list[Path], user: Binary) -> bool:
 
 
 def find_in_sdp(finder: LibraryFinder, names: Iterable[str], provided: Collection[str]) -> dict[str, Path]:
-    """Returns the SDP's files for `names` and for what those need, except the `provided`. This blocks."""
+    """Returns the SDP's or the host's files for `names` and what those need, except the `provided`."""
     found: dict[str, Path] = {}
     wanted = list(names)
     for name in wanted:
-        is_deployable = _PLAIN_NAME.fullmatch(name) and not _C_LIBRARY_OR_LOADER.fullmatch(name)
+        is_deployable = _PLAIN_NAME.fullmatch(name) and not finder.belongs_to_the_loader(name)
         is_new = name not in found and name not in provided and len(found) < MAX_SDP_LIBRARIES
         if is_deployable and is_new and (path := finder.system_copy(name)):
             found[name] = path
@@ -281,7 +301,12 @@ async def find_lacking(
         settings = [cwd or target.scratch, folders, "inherits" if inherits else ""]
         # The program may well run without an answer. If it does not, its summary names the library.
         with contextlib.suppress(WorkbenchError):
-            argv = ["sh", "-c", _ASK, "sh", *settings, await target.native("locate"), *asked]
+            locate = (
+                [await target.native("locate")]
+                if target.system.has_sdp
+                else ["sh", "-c", _LOCATE_ON_LINUX, "sh"]
+            )
+            argv = ["sh", "-c", _ASK, "sh", *settings, *locate, *asked]
             answer = (await target.transport.run(argv, timeout_s=ASK_TIMEOUT_S)).text
     lines = set(answer.splitlines())
     if not (run_path or library_path):

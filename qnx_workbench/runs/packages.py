@@ -18,6 +18,7 @@ from qnx_workbench.platforms.systems import SYSTEMS
 from qnx_workbench.runs import plugins
 from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
 from qnx_workbench.runs.libraries import (
+    SANITIZER_RUNTIME,
     AmbiguousLibrary,
     Binary,
     LibraryFinder,
@@ -97,7 +98,10 @@ class ProgramFiles:
     async def package(self, target: Target, name: str, into: Path, cwd: str | None) -> Package:
         """Fits the files to a target, and links them into `into`, the folder of one run."""
         _check_fit(self.program, target)
-        if target.system.has_sdp and (in_sdp := await asyncio.to_thread(self._needs_in_sdp)):
+        names = sorted(self._needed_names)
+        if not target.system.has_sdp:
+            names = list(filter(SANITIZER_RUNTIME.fullmatch, names)) if target.kind != "local" else []
+        if names and (in_sdp := await asyncio.to_thread(self._needs_in_sdp, names)):
             lacking = await find_lacking(target, in_sdp, self._run_path, self._around.library_path, cwd)
             await in_thread_to_the_end(lambda: self._add_from_sdp({name: in_sdp[name] for name in lacking}))
         return await in_thread_to_the_end(lambda: self._finish(target, name, into))
@@ -147,13 +151,13 @@ class ProgramFiles:
         entries = (entry for table in tables for entry in (*table.rpath, *table.runpath))
         return list(dict.fromkeys(entry for entry in entries if "$" not in entry))
 
-    def _needs_in_sdp(self) -> dict[str, Path]:
-        """Returns the SDP's files for the libraries that have been left to the target."""
+    def _needs_in_sdp(self, names: list[str]) -> dict[str, Path]:
+        """Returns the SDP's or the host's files for libraries that have been left to the target."""
         entries = filter(None, self._around.library_path.split(":"))
         folders = {os.path.normpath(entry) for entry in entries}
         sent = map(os.path.split, self._around.files)
         provided = {*self._in_folder, *(name for folder, name in sent if (folder or ".") in folders)}
-        return find_in_sdp(self.finder, sorted(self._needed_names), provided)
+        return find_in_sdp(self.finder, names, provided)
 
     def _add_from_sdp(self, libraries: dict[str, Path]) -> None:
         for name, path in libraries.items():

@@ -76,16 +76,23 @@ class Stager:
         self.channel = channel
         self._host = host
         self._uploaded: set[str] = set()
+        self._system_files: dict[str, str] = {}
+        """Where the libraries that the target lacked were last put, by their digests."""
         self._core_directories: tuple[str, ...] | None = None
 
     async def upload(self, package: Package, *, again: bool = False) -> None:
         # The program goes last, since the runner takes it as a sign that all of the package is there.
         for files in (package.uploads, {package.binary.remote_path: package.binary}):
             lacking = {path: file for path, file in files.items() if again or path not in self._uploaded}
-            await upload_files(self.channel, lacking)
+            await upload_files(self.channel, {path: self._as_copy(file) for path, file in lacking.items()})
+            self._system_files |= {file.sha256: path for path, file in lacking.items() if file.from_sdp}
             self._uploaded.update(lacking)
         if len(self._uploaded) > MAX_REMEMBERED_UPLOADS:
             self._uploaded.clear()
+
+    def _as_copy(self, file: DeployedFile) -> DeployedFile:
+        """Has the target copy a library from an earlier package, since a sanitizer's has megabytes."""
+        return replace(file, remote_path=self._system_files.get(file.sha256, file.remote_path))
 
     async def stage(
         self,

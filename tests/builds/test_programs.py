@@ -1,85 +1,100 @@
 """What the run key offers."""
 
+import subprocess
+
 import pytest
 
+from qnx_workbench.builds.programs import find_programs
+from qnx_workbench.host.context import Host
 from tests.builds.projects import CMAKE_PROJECT, HELLO, MAKE_PROJECT, write
+from tests.support.needs import need
 
-LINK = "\n\t$(CC) main.c -o $@\n"
-NAMED_BY_VARIABLES = {
-    "set": {
-        "CMakeLists.txt": 'project(p C)\nset(A one CACHE STRING "Its name (short)") # set(A no)\n'
-        'add_executable("${A}" main.c)\nSET(B two)\nadd_executable(${B} main.c)\n'
-    },
-    "foreach": {
-        "CMakeLists.txt": "project(p C)\nset(ALL\n  one\n)\nlist(APPEND ALL two)\n"
-        "foreach(each ${ALL})\n  add_executable(${each} main.c)\nendforeach()\n"
-    },
-    "foreach in": {
-        "CMakeLists.txt": "project(p C)\nset(ALL ne)\nforeach(each IN LISTS ALL)\n"
-        "  add_executable(o${each} main.c)\nendforeach()\n"
-        "foreach(each IN ITEMS two)\n  add_executable(${each} main.c)\nendforeach()\n"
-    },
-    "branches": {
-        "CMakeLists.txt": "project(p C)\nif((A OR B) AND C)\n  set(N one)\nelse()\n  set(N two)\nendif()\n"
-        "add_executable(${N} main.c)\nset(M no)\nset(M one)\nadd_executable(${M} main.c)\n"
-    },
-    "subfolders": {
-        "CMakeLists.txt": "project(two C)\nadd_subdirectory(a)\nadd_subdirectory(b)\n",
-        "a/CMakeLists.txt": "project(one C)\nadd_executable(${PROJECT_NAME} ../main.c)\n",
-        "b/CMakeLists.txt": "add_executable(${PROJECT_NAME} ../main.c)\nadd_executable(t::t ALIAS two)\n",
-    },
-    "make": {
-        "Makefile": f"A = one # the first\nB := t$(C)\nC = wo\nall: $(A) two\n$(A): main.c{LINK}two:{LINK}"
-    },
-    "make, by its name": {
-        "Makefile": "ALL = one two\nA ?= one\nB = two\nall: $(ALL)\n"
-        "$(A):\n\t$(CC) main.c -o $(A)\n${B}:\n\t$(CC) -o ${B} main.c\n"
-    },
-}
+LISTS = """\
+cmake_minimum_required(VERSION 3.15)
+project(p C)
+file(WRITE ${CMAKE_BINARY_DIR}/ran "")
+option(FUZZ "" OFF)
+if(FUZZ)
+  add_executable(fuzzer main.c)
+endif()
+function(add name)
+  add_executable(test_${name} main.c)
+endfunction()
+add(a)
+add(b)
+set_target_properties(test_b PROPERTIES OUTPUT_NAME renamed)
+"""
+MAKEFILE = """\
+X := $(shell touch ran)
+all: one a/t b/t
+one a/t b/t extra: main.c
+\tmkdir -p $(@D) && $(CC) -Wl,-rpath,$@ -o $@ main.c
+"""
 
 
 async def offered(person):
     return {program["label"]: program["arguments"] for program in (await person("programs"))["programs"]}
 
 
-async def test_programs_lists_projects_and_sources_with_a_main(person, agent, workspace):
-    write(workspace / "c", CMAKE_PROJECT | {"tools/CMakeLists.txt": "add_executable(${PROJECT_NAME} t.c)\n"})
-    write(workspace / "m", MAKE_PROJECT)
+async def test_before_a_build_a_project_stands_for_its_programs_and_nothing_is_run(person, agent, workspace):
+    write(workspace / "c", CMAKE_PROJECT | {"CMakeLists.txt": LISTS})
+    write(workspace / "m", MAKE_PROJECT | {"Makefile": MAKEFILE})
     files = {"a.cpp": "int\nmain (int, char **) {}", "no_main.c": "int domain();", ".hidden/b.c": HELLO}
     write(workspace, files | {"out/CMakeCache.txt": "", "out/probe.c": HELLO})
-    assert [
-        (program["label"], program["arguments"]) for program in (await person("programs"))["programs"]
-    ] == [
-        ("c/ app", {"source": "c", "program": "app"}),
-        ("c/ demo", {"source": "c", "program": "demo"}),
-        ("m/", {"source": "m"}),
-        *((name, {"source": name}) for name in ("a.cpp", "c/app/main.c", "m/app/main.c")),
+    assert (await person("programs"))["programs"] == [
+        {"label": "c/", "kind": "project", "arguments": {"source": "c"}, "needs_build": True},
+        {"label": "m/", "kind": "project", "arguments": {"source": "m"}, "needs_build": True},
+        {"label": "a.cpp", "kind": "source", "arguments": {"source": "a.cpp"}},
     ]
-    assert not (await agent("programs"))["ok"]
+    assert not list(workspace.rglob("ran")) and not (await agent("programs"))["ok"]
 
 
-@pytest.mark.parametrize("files", NAMED_BY_VARIABLES.values(), ids=NAMED_BY_VARIABLES)
-async def test_programs_that_variables_name_are_offered_and_run(person, workspace, files):
-    write(workspace / "p", files | {"main.c": HELLO})
+async def test_cmakes_programs_are_those_that_it_configured(person, workspace, host):
+    need("cmake")
+    write(workspace / "p", {"CMakeLists.txt": LISTS, "main.c": "not C"})
+    assert not (await person("build", path="p", target="local"))["ok"]
     programs = await offered(person)
-    assert list(programs) == ["p/ one", "p/ two", "p/main.c"]
-    assert (await person("deploy_and_run", target="local", **programs["p/ two"]))["stdout"] == "hello\n"
+    assert list(programs) == ["p/ renamed", "p/ test_a"]
+    write(workspace / "p", {"main.c": HELLO})
+    assert (await person("deploy_and_run", target="local", **programs["p/ renamed"]))["stdout"] == "hello\n"
+
+    # A listed program is run without this option, and so this one would not be built.
+    assert (await person("build", path="p", target="local", cache={"FUZZ": "ON"}))["ok"]
+    restarted = Host.load(workspace, host.environment)
+    assert [program.label for program in find_programs(restarted)] == ["p/ renamed", "p/ test_a"]
+    write(workspace / "p", {"CMakeLists.txt": LISTS + "add(c)\n"})
+    assert list(await offered(person)) == ["p/ renamed", "p/ test_a", "p/"]
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {
-            "CMakeLists.txt": "set(name no)\nadd_executable(one a.c)\nadd_executable(two a.c)\n"
-            "function(add name)\n  add_executable(${name} a.c)\nendfunction()\n"
-        },
-        {"Makefile": f"ifdef X\nN = a\nelse\nN = b\nendif\none:{LINK}two:{LINK}$(N):{LINK}$(O)/a.o:{LINK}"},
-    ],
-    ids=["cmake", "make"],
-)
-async def test_the_project_stands_for_a_program_that_only_a_build_can_name(person, workspace, files):
-    write(workspace / "p", files)
-    assert list(await offered(person)) == ["p/ one", "p/ two", "p/"]
+async def test_a_folder_that_the_user_configured_has_its_own_programs(person, workspace):
+    need("cmake")
+    query = "out/debug/.cmake/api/v1/query/client-editor/codemodel-v2"
+    write(workspace / "p", {"CMakeLists.txt": LISTS, "main.c": HELLO, query: ""})
+    subprocess.run(
+        ["cmake", "-Bout/debug", "-DFUZZ=ON"], cwd=workspace / "p", check=True, capture_output=True
+    )
+    programs = await offered(person)
+    assert list(programs) == ["p/", *(f"p/out/debug/ {name}" for name in ("fuzzer", "renamed", "test_a"))]
+    assert (await person("deploy_and_run", target="local", **programs["p/out/debug/ fuzzer"]))[
+        "exit_code"
+    ] == 0
+
+
+async def test_makes_programs_are_those_that_it_built(person, workspace):
+    need("make")
+    write(workspace / "p", {"Makefile": MAKEFILE, "main.c": HELLO})
+    assert (await person("build", path="p", target="local"))["ok"]
+    programs = await offered(person)
+    assert list(programs) == ["p/ a/t", "p/ b/t", "p/ one"]
+    assert (await person("deploy_and_run", target="local", **programs["p/ b/t"]))["stdout"] == "hello\n"
+
+
+async def test_the_sources_of_a_project_that_makes_no_program_are_offered(person, workspace):
+    need("make")
+    rules = "libx.so: x.c\n\t$(CC) -shared -o $@ x.c\n"
+    write(workspace / "p", {"Makefile": rules, "x.c": "int x;\n", "example.c": HELLO})
+    assert (await person("build", path="p", target="local"))["ok"]
+    assert list(await offered(person)) == ["p/example.c"]
 
 
 @pytest.mark.parametrize("start", ["int API_CDECL main(", 'extern "C" int main(', "signed int main("])

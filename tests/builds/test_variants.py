@@ -105,6 +105,17 @@ async def test_make_gets_the_variant_and_no_build_takes_anothers_objects(build, 
         assert told(workspace / "app") == "optimised own"
 
 
+async def test_rules_that_cannot_run_twice_do_not_stop_a_change_of_variant(build, workspace):
+    rules = (
+        "OUT = out\napp: main.c libx.so | $(OUT)\n\t$(CC) -o $@ main.c\n$(OUT):\n\tmkdir $@\n\n"
+        "libx.so: libx.so.1\n\tln -s $< $@\nlibx.so.1: main.c\n\t$(CC) -fPIC -shared -o $@ $<\n"
+    )
+    write(workspace, {"Makefile": rules})
+    await build(None)
+    (workspace / "libmine.so").symlink_to("libx.so.1")
+    assert await build("asan") == ("app", "asan") and (workspace / "libmine.so").is_symlink()
+
+
 async def test_a_makefile_of_the_ide_has_a_folder_for_each_variant(build, workspace, sdp):
     rules = (
         "PLATFORM ?= x86_64\nCONFIG_NAME ?= $(PLATFORM)-debug\nCC = qcc -Vgcc_nto$(PLATFORM)\n"

@@ -6,6 +6,7 @@ from asyncio.subprocess import PIPE
 import pytest
 
 from tests.support.mcp_clients import COMMAND, run_cli
+from tests.support.needs import need
 from tests.support.programs import copy_example, write_program
 from tests.support.waiting import is_alive
 
@@ -114,3 +115,11 @@ async def test_a_secret_in_a_launch_stays_out_of_the_journal(agent, workbench, w
     assert (await agent("deploy_and_run", target="local", launch="greet"))["ok"]
     stored = b"".join(each.read_bytes() for each in workbench.host.locations.session.glob("journal*"))
     assert b"API_TOKEN=" in stored and b"hunter2222" not in stored
+
+
+async def test_a_variant_and_a_makefiles_variables_are_options(project):
+    need("make")
+    write_program(project, "int most = 2147483647; most += argc; return most == 0;")
+    (project / "Makefile").write_text("TARGET = app\n$(TARGET): program.c\n\tgcc -o $@ program.c\n")
+    status, _, err = await run_cli(project, "run", ".", "--variant", "ubsan", "--make-args", "TARGET=other")
+    assert status == 1 and "other: signed-integer-overflow" in err

@@ -1,7 +1,7 @@
 """What a build system must provide. To add one, implement `BuildSystem` and list it in `table.SYSTEMS`."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -70,8 +70,11 @@ class BuildSystem(Protocol[R]):
     def describe(self, recipe: R, workspace: Workspace) -> dict[str, str]:
         """The rows of the approval card, by their labels. An empty one is not shown."""
 
-    def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
-        """The names of the executables, which may hold UNKNOWN. `files` are the workspace's."""
+    def programs(self, folder: Path) -> list[Path]:
+        """The executables that a configured folder lists, read without running anything.
+
+        A system need not have this. The programs of a build that has ended are remembered for every system.
+        """
         return []
 
     async def folder(self, job: Job, recipe: R) -> Path | None:

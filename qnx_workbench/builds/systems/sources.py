@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from qnx_workbench.builds.clangd.commands import entries_of
 from qnx_workbench.builds.flags import Flag, FlagChecker, for_language, rendered
 from qnx_workbench.builds.host_libraries.slog2 import Slog2, provide_slog2
 from qnx_workbench.builds.job import Job
@@ -32,7 +33,6 @@ KEPT_OUTPUTS = 40
 DEFAULT_CFLAGS = ("-g", "-O0", "-Wall")
 
 _GNU_DRIVER = re.compile(r"(.*[/-])?[gq](cc|\+\+)(-[\d.]+)?")
-_MAIN = re.compile(r'^[ \t]*(?:(?!return\b|else\b)[\w"]+[ \t]+){0,3}main[ \t]*\(', re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,9 +96,6 @@ class SourceFiles(BuildSystem[SourceRecipe]):
             "Flags": shlex.join(rendered(recipe.flags, workspace.shorten)),
             "Output": workspace.shorten(recipe.output) if recipe.output else "",
         }
-
-    def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
-        return [path.stem] if _MAIN.search(read_start(path)) else []
 
     async def folder(self, job: Job, recipe: SourceRecipe) -> Path | None:
         """Locks only a named output. Any other program is kept by its content, so none replaces another."""
@@ -222,6 +219,9 @@ async def _compile_and_link(job: Job, recipe: SourceRecipe, output: Path) -> Non
 async def _run_compiler(job: Job, recipe: SourceRecipe, driver: Sequence[str], words: list[str]) -> None:
     # gcc prints fix-its when its environment asks. clang, which may be called cc, needs a flag.
     fixits = [] if _GNU_DRIVER.fullmatch(driver[0]) else ["-fdiagnostics-parseable-fixits"]
+    command = [job.site.with_host_paths(word) for word in (*driver, *words)]
+    entries = await asyncio.to_thread(list, entries_of(command, [recipe.directory], job.site.toolchain))
+    job.compile_commands = [*(job.compile_commands or ()), *entries]
     await job.run([*driver, *fixits, *words], cwd=recipe.directory, is_compiler=True)
 
 

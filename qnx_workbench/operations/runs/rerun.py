@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from qnx_workbench.builds.programs import find_programs
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
-from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.builds import Program, Programs
 from qnx_workbench.model.calls import Plan
@@ -25,10 +24,10 @@ class NoResult:
     """A watch ends only by being cancelled, or by an error."""
 
 
-def _list_programs(workspace: Workspace) -> Programs:
-    found = find_programs(workspace)
+def _list_programs(host: Host) -> Programs:
+    found = find_programs(host)
     try:
-        names = load_launches(workspace)
+        names = load_launches(host.workspace)
     except WorkbenchError as error:
         return Programs(programs=tuple(found), warning=f"{error.message} {error.hint}")
     launches = (Program(label=name, kind="launch", arguments={"launch": name}) for name in names)
@@ -51,7 +50,7 @@ class RerunTools:
     )
     async def programs(self, call: Call, arguments: Arguments) -> Programs:
         """The launches, projects and sources that can be run, with deploy_and_run's arguments."""
-        return await asyncio.to_thread(_list_programs, self.host.workspace)
+        return await asyncio.to_thread(_list_programs, self.host)
 
     async def plan_watch(self, call: Call, arguments: RunArguments) -> Planned[RunArguments]:
         plan, _ = await self.planner.plan(call, arguments, "Run")

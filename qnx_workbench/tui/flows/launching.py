@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-from qnx_workbench.model.builds import LastRun, LaunchSaved, Programs
+from qnx_workbench.model.builds import LastRun, LaunchSaved, Program, Programs
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.picker import Option, Picker
@@ -85,17 +85,16 @@ class Launcher:
             self._ui.say(f"The last run is without its {', '.join(last.withheld)}.", "warning", hint)
         return dict(last.arguments or {})
 
-    async def _options(self, keeps_options: bool) -> list[Option[Json | LastRun]]:
+    async def _options(self, keeps_options: bool) -> list[Option[Program | LastRun]]:
         """Returns the programs, the last one first. With `keeps_options`, that one is as it last ran."""
         found, last = await asyncio.gather(self._ui.client.call_for(Programs, "programs", {}), self._last())
         if found.warning:
             self._ui.say(found.warning, "warning")
         before = program_of(last.arguments or {})
-        options: list[Option[Json | LastRun]] = []
+        options: list[Option[Program | LastRun]] = []
         for program in sorted(found.programs, key=lambda program: program_of(program.arguments) != before):
-            usual = {"interactive": True} if program.kind == "launch" else _FOR_A_PERSON
             if not (keeps_options and program_of(program.arguments) == before):
-                options.append(Option({**usual, **program.arguments}, program.label, program.kind))
+                options.append(Option(program, program.label, program.kind))
         is_listed = any(program_of(program.arguments) == before for program in found.programs)
         if last.arguments and (keeps_options or not is_listed):
             options.insert(0, Option(last, _describe(last.arguments), "as it last ran"))
@@ -104,17 +103,41 @@ class Launcher:
             raise WorkbenchError("file_not_found", "This workspace has no program to build.", hint)
         return options
 
-    async def _pick(self, title: str, *, keeps_options: bool = False) -> Json | None:
-        picker: Picker[Json | LastRun] = Picker(f"{title} {self._ui.target}", None)
+    async def _pick(self, title: str, *, keeps_options: bool = False, builds: bool = True) -> Json | None:
+        """With `builds`, a project whose programs are not known yet is built first."""
+        picker: Picker[Program | LastRun] = Picker(f"{title} {self._ui.target}", None)
         self._ui.start(picker.fill(self._options(keeps_options)))
         if not (chosen := await self._ui.ask(picker)):
             return None
-        arguments = self._as_before(chosen) if isinstance(chosen, LastRun) else chosen
-        if isinstance(chosen, LastRun) and chosen.background:
+        if isinstance(chosen, Program):
+            usual = {"interactive": True} if chosen.kind == "launch" else _FOR_A_PERSON
+            program = await self._pick_once_built(title, chosen) if builds and chosen.needs_build else chosen
+            return {**usual, **program.arguments, "target": self._ui.target} if program else None
+        arguments = self._as_before(chosen)
+        if chosen.background:
             arguments.pop("breakpoints", None)
             # It now runs in the foreground, where the usual deadline is 30 s and the longest an hour.
             arguments["timeout_s"] = min(arguments.get("timeout_s", _LONGEST_S), _LONGEST_S)
         return {**arguments, "target": self._ui.target}
+
+    async def _pick_once_built(self, title: str, project: Program) -> Program | None:
+        """Builds a project, and asks which program is meant if it made several."""
+        ui, source = self._ui, project.arguments["source"]
+        if not await self._build({"path": source, "target": ui.target}):
+            return None
+        found = (await ui.client.call_for(Programs, "programs", {})).programs
+        own = [one for one in found if one.arguments.get("source") == source and "program" in one.arguments]
+        options = [Option(program, program.arguments["program"]) for program in own]
+        about = f"{project.label} has {len(own)} programs."
+        picker = Picker(f"{title} {ui.target}", options, about=about)
+        return await ui.ask(picker) if own else project
+
+    async def _build(self, asked: Json) -> bool:
+        """Builds in view of the person, and returns whether it went well."""
+        self._ui.show("output", "build")
+        building = asyncio.ensure_future(self._ui.call("build", asked))
+        await show_outcome(self._ui, "The build", "build", building)
+        return building.exception() is None
 
     async def _send(self, tool: str, arguments: Json) -> Json:
         if "stdin" in arguments:
@@ -168,7 +191,7 @@ class Launcher:
         )
 
     async def deploy(self) -> None:
-        if values := await self._pick("Deploy with options to", keeps_options=True):
+        if values := await self._pick("Deploy with options to", keeps_options=True, builds=False):
             naming = [name for name in NAMING if name in values or (name == "program" and "source" in values)]
             text = FormText(f"Run on {self._ui.target}", _RUN_HELP, "args", unfolded=(*naming, *_UNFOLDED))
             send = partial(self._send, "deploy_and_run")
@@ -192,13 +215,12 @@ class Launcher:
         ui.say(f"Saved the launch {saved.name}.", "warning" if without else "information", without)
 
     async def build(self) -> None:
-        if not (arguments := await self._pick("Build for")):
+        if not (arguments := await self._pick("Build for", builds=False)):
             return
         if "source" not in arguments:
             raise WorkbenchError("unsupported", "That is built when it runs.", "Run it, or pick its source.")
-        self._ui.show("output", "build")
         asked = {**(arguments.get("build") or {}), "path": arguments["source"], "target": arguments["target"]}
-        await show_outcome(self._ui, "The build", "build", self._ui.call("build", asked))
+        await self._build(asked)
 
     async def toggle_watch(self) -> None:
         if self._ui.watching:

@@ -188,4 +188,5 @@ def _about_sdp_libraries(group: RunGroup) -> str:
     if not (names := list(dict.fromkeys(file.name for file in libraries if file.from_sdp))):
         return ""
     copies = "copy was" if len(names) == 1 else "copies were"
-    return f" The target lacks {name_libraries(names)}, so the SDP's {copies} deployed."
+    owner = "SDP" if group.main.record.os == "qnx" else "host"
+    return f" The target lacks {name_libraries(names)}, so the {owner}'s {copies} deployed."

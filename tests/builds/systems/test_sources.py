@@ -53,7 +53,7 @@ async def test_output_names_the_program_but_never_replaces_a_source(agent, works
     for _ in range(2):
         result = await agent("build", path="a.c", output="bin/hi")
         assert programs(result)[0]["path"] == str(workspace / "bin/hi")
-    assert sorted(path.name for path in workspace.rglob("*")) == ["a.c", "bin", "hi"]
+    assert sorted(path.name for path in workspace.rglob("*")) == ["a.c", "bin", "compile_commands.json", "hi"]
     assert (await agent("build", path="a.c", output="a.c"))["error"]["code"] == "file_exists"
     assert (workspace / "a.c").read_text() == HELLO
 

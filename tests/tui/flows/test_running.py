@@ -66,6 +66,24 @@ async def test_a_picked_program_crashes_and_its_core_can_be_walked(screen, works
     await screen.shows("shapes x2", area="crashes")
 
 
+async def test_a_project_is_built_before_its_program_is_picked_and_the_form_offers_variants(
+    screen, workspace
+):
+    need("make")
+    source = 'int puts(const char *);\nint main(void) { return !puts(__OPTIMIZE__ ? "fast" : NAME); }\n'
+    rules = """all: one two\none two: a.c\n\t$(CC) '-DNAME="I am $@"' -o $@ a.c\n"""
+    (workspace / "a.c").write_text("#ifndef __OPTIMIZE__\n#define __OPTIMIZE__ 0\n#endif\n" + source)
+    (workspace / "Makefile").write_text(rules)
+    await screen.press("r", "enter")
+    await screen.shows("has 2 programs")
+    await screen.press(*"two", "enter")
+    await screen.shows("I am two", "exited 0", area="output")
+    await screen.press("d", "enter")
+    await screen.shows("variant")
+    await screen.press(*["down"] * 4, "r", "enter")
+    await screen.shows("fast", area="output")
+
+
 class LateEvents(LocalClient):
     """Gives the screen no events until `flowing` is set, as over a slow link."""
 

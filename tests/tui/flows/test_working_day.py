@@ -99,9 +99,9 @@ async def test_o_on_a_template_error_opens_the_users_line_and_not_a_header(edito
 async def test_the_run_form_is_short_takes_no_json_and_saves_as_a_launch(live, project):
     write_program(project, 'printf("%s %s\\n", WORD, argv[1]);')
     live.type("d\r")
-    await live.shows("args", "▸ build", "▸ service 1", "▸ faults", "▸ more options")
+    await live.shows("args", "variant", "▸ build", "▸ service 1", "▸ faults", "▸ more options")
     assert "core_wait_s" not in live.text
-    live.type("there\t\t\t\t\r\t\t\t\t'-DWORD=\"hello\"'\x13greet\r")
+    live.type("there\t\t\t\t\t\r\t\t\t\t'-DWORD=\"hello\"'\x13greet\r")
     await live.shows("Saved the launch greet.")
     saved = tomllib.loads((project / "qnx-workbench.toml").read_text())["launch"]["greet"]
     assert (saved["source"], saved["args"], saved["build"]) == (

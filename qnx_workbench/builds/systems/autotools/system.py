@@ -81,12 +81,15 @@ class Autotools(BuildSystem[AutotoolsRecipe]):
         template = read_start(directory / "Makefile.in")
         goes_elsewhere = is_automake or (is_generated and bool(re.search(r"@(top_)?srcdir@", template)))
         checker = FlagChecker(workspace, directory, "cache", through_shell=True)
+        rules = "\n".join([read_start(directory / MAKEFILE_AM), template])
         return AutotoolsRecipe(
             system=self,
             directory=directory,
             build_dir=folder if source or not goes_elsewhere else None,
             is_kept=bool(source),
-            arguments=check_arguments(request.make_args or (), (), replace(checker, field="make_args")),
+            arguments=check_arguments(
+                request.make_args or (), (), replace(checker, field="make_args"), lambda: rules
+            ),
             settings=check_settings(request.cache, checker),
             cflags=replace(checker, field="cflags").check(request.cflags or ()),
             ldflags=replace(checker, field="ldflags").check(request.ldflags or ()),

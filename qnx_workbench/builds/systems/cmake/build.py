@@ -8,10 +8,9 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from qnx_workbench.builds.flags import for_language, rendered
 from qnx_workbench.builds.host_libraries.slog2 import Slog2, provide_slog2
@@ -24,6 +23,13 @@ from qnx_workbench.builds.sites.site import Site
 from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
 from qnx_workbench.builds.systems.cmake import ctest, neutrino, variant
 from qnx_workbench.builds.systems.cmake.discovery import discovery_arguments
+from qnx_workbench.builds.systems.cmake.file_api import (
+    BINARY_TYPES,
+    FILE_API,
+    CMakeTarget,
+    binaries_of,
+    read_targets,
+)
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
 from qnx_workbench.host.activity import report_progress
@@ -36,12 +42,8 @@ TOOLCHAIN_FILE = "qnx-workbench-toolchain.cmake"
 _RECORD = "qnx-workbench-configuration.json"
 _RECORD_VERSION = 1
 _TARGET_JOBS = 2
-_FILE_API = Path(".cmake/api/v1")
-_BINARY_TYPES = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
-_LINKED_TYPES = (*_BINARY_TYPES, "STATIC_LIBRARY")
-_NAMES_PER_READ = 500
-
-CMakeTarget = dict[str, Any]
+_EXPORT = "CMAKE_EXPORT_COMPILE_COMMANDS"
+_LINKED_TYPES = (*BINARY_TYPES, "STATIC_LIBRARY")
 
 
 async def choose_build_dir(job: Job, recipe: CMakeRecipe) -> Path:
@@ -83,14 +85,14 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
     configuration = await configuration_of(job, recipe)
     await _configure(job, recipe, preset, build_dir, slog2)
     if recipe.with_tests and (goals or await asyncio.to_thread(ctest.excludes_some, job)):
-        names = [target["name"] for target in await _read_targets(site, build_dir, configuration)]
+        names = [target["name"] for target in await read_targets(site, build_dir, configuration)]
         goals = (*(goals or ["all"]), *await ctest.run_by_tests(job, build_dir, names))
         recipe = replace(recipe, arguments=replace(recipe.arguments, goals=goals))
     argv, environment = _build_command(job, recipe, preset, build_dir)
-    linked = [] if site.target_name else await _read_targets(site, build_dir, configuration, _LINKED_TYPES)
-    known = [target for target in linked if target["type"] in _BINARY_TYPES]
+    linked = [] if site.target_name else await read_targets(site, build_dir, configuration, _LINKED_TYPES)
+    known = [target for target in linked if target["type"] in BINARY_TYPES]
     edits = await asyncio.to_thread(Edits, job.inputs)
-    before = await asyncio.to_thread(product_stamps, _binaries_of(known, build_dir))
+    before = await asyncio.to_thread(product_stamps, binaries_of(known, build_dir))
     cwd, other = (recipe.directory, build_dir) if "--preset" in argv else (build_dir, recipe.directory)
 
     def date_old_files_back() -> None:
@@ -102,7 +104,7 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
 
     def date_shared_files_back() -> None:
         """Has every folder link again what the project puts in one place for all of them."""
-        for path in _binaries_of(linked, build_dir) if recipe.variant else ():
+        for path in binaries_of(linked, build_dir) if recipe.variant else ():
             if not path.resolve().is_relative_to(build_dir):
                 date_back(path)
 
@@ -112,8 +114,8 @@ async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
             undo.callback(date_shared_files_back)
             await in_thread_to_the_end(date_old_files_back)
         await job.run(argv, cwd=cwd, env=slog2.environment | environment, also_in=[other])
-    targets = await _read_targets(site, build_dir, configuration)
-    binaries = _binaries_of(targets, build_dir, goals)
+    targets = await read_targets(site, build_dir, configuration)
+    binaries = binaries_of(targets, build_dir, goals)
     await site.fetch(binaries, folders=[build_dir])
     # A library's link comes back from a target as a copy, beside the versioned files.
     for copy in [path for path in binaries if path.suffix == ".so" and not path.is_symlink()]:
@@ -194,7 +196,7 @@ def _record_links(
         folder = build_dir if uses_ninja else build_dir / target["paths"]["build"]
         with contextlib.suppress(ValueError):
             command = LinkCommand(shlex.split(" ".join(fragments)), folder)
-            commands |= {path.resolve(): command for path in _binaries_of([target], build_dir)}
+            commands |= {path.resolve(): command for path in binaries_of([target], build_dir)}
     # A project often copies its plugins to where its program looks, and the file API does not tell of that.
     is_searched = job.inputs.libraries or any(target["type"] != "EXECUTABLE" for target in targets)
     files = walk_files(job.host.workspace, build_dir) if is_searched else ()
@@ -240,6 +242,9 @@ async def _configure(
             argv.append(f"-DCMAKE_BUILD_TYPE={recipe.configuration or 'Debug'}")
         environment |= _first_environment(site, slog2)
         argv += await discovery_arguments(job)
+    # In the project's own folder the file would be one more for git to show.
+    if build_dir != recipe.directory and not (is_kept and variant.cached_values(cache).get(_EXPORT)):
+        argv.append(f"-D{_EXPORT}=ON")
     argv += _flag_arguments(site, recipe, slog2)
     argv += [f"-D{variable.render(site.path)}" for variable in recipe.arguments.variables]
     argv += await neutrino.prepare_arguments(job, build_dir, cache if is_kept else "")
@@ -255,7 +260,7 @@ async def _configure(
         # The cache would keep the old compiler, and variables that the call no longer sets.
         await site.remove(build_dir / CMAKE_CACHE)
         await site.write(build_dir / _RECORD, "{}")
-    await site.write(build_dir / _FILE_API / "query/client-qnx-workbench/codemodel-v2", "")
+    await site.write(build_dir / FILE_API / "query/client-qnx-workbench/codemodel-v2", "")
     report_progress(f"Configuring {job.host.workspace.shorten(build_dir)}")
     await job.run(argv, cwd=recipe.directory, env=environment)
     if not is_kept:
@@ -289,41 +294,3 @@ def _flag_arguments(site: Site, recipe: CMakeRecipe, slog2: Slog2) -> list[str]:
         values[f"CMAKE_{kind}_LINKER_FLAGS"] = options and [*options, *slog2.library_flags]
     given = [f"-D{name}={_cache_value(words)}" for name, words in values.items() if words]
     return ["--no-warn-unused-cli", *given] if given else []
-
-
-async def _read_targets(
-    site: Site, build_dir: Path, configuration: str | None, types: Sequence[str] = _BINARY_TYPES
-) -> list[CMakeTarget]:
-    """The targets that make a binary in `configuration`, or in the default one where there are several."""
-    replies = build_dir / _FILE_API / "reply"
-    models = _documents(await site.read(replies, "codemodel-v2-*.json"))
-    configurations: list[dict[str, Any]] = next((model["configurations"] for model in models), [])
-    if len(configurations) > 1 and not configuration:
-        cache = await site.read(build_dir, CMAKE_CACHE)
-        default = re.search(r"^CMAKE_DEFAULT_BUILD_TYPE:\w+=(.+)", cache, re.MULTILINE)
-        configuration = default[1] if default else None
-    built = [entry for entry in configurations if entry["name"] == configuration] or configurations[:1]
-    names = [target["jsonFile"] for entry in built for target in entry["targets"]]
-    text = ""
-    for start in range(0, len(names), _NAMES_PER_READ):
-        patterns = (re.sub(r"[^\w.+-]", "?", name) for name in names[start : start + _NAMES_PER_READ])
-        text += await site.read(replies, " ".join(patterns))
-    targets = _documents(site.with_host_paths(text))
-    return [target for target in targets if target.get("type") in types]
-
-
-def _binaries_of(targets: list[CMakeTarget], build_dir: Path, goals: Sequence[str] = ()) -> list[Path]:
-    """The files that the targets make. If every goal is a target, other executables are left out."""
-    if goals and {target["name"] for target in targets}.issuperset(goals):
-        targets = [target for target in targets if target["name"] in goals or target["type"] != "EXECUTABLE"]
-    return [build_dir / artifact["path"] for target in targets for artifact in target.get("artifacts", ())]
-
-
-def _documents(text: str) -> Iterator[dict[str, Any]]:
-    decoder, position = json.JSONDecoder(), 0
-    while (position := text.find("{", position)) >= 0:
-        try:
-            document, position = decoder.raw_decode(text, position)
-        except ValueError:
-            return
-        yield document

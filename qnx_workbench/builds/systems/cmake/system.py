@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +18,8 @@ from qnx_workbench.builds.systems.cmake.build import (
     configuration_of,
 )
 from qnx_workbench.builds.systems.cmake.ctest import list_tests
+from qnx_workbench.builds.systems.cmake.file_api import reported_programs
 from qnx_workbench.builds.systems.cmake.presets import PRESET_FILES, choose_preset, read_preset_files
-from qnx_workbench.builds.systems.cmake.programs import executable_names
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMAKE_LISTS, CMakeRecipe, check_arguments
 from qnx_workbench.builds.systems.cmake.variant import BUILD_TYPES
 from qnx_workbench.builds.systems.protocol import PLAIN_WORDS, BuildSystem, expand
@@ -109,9 +109,8 @@ class CMake(BuildSystem[CMakeRecipe]):
             "Flags": shlex.join(rendered((*recipe.cflags, *recipe.ldflags), short)),
         }
 
-    def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
-        lists = (file for file in files if file.name == CMAKE_LISTS and path in file.parents)
-        return list(executable_names(lists))
+    def programs(self, folder: Path) -> list[Path]:
+        return reported_programs(folder)
 
     async def folder(self, job: Job, recipe: CMakeRecipe) -> Path:
         return await choose_build_dir(job, recipe)

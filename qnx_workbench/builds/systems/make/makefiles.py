@@ -5,7 +5,6 @@ import itertools
 import os
 import platform
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,12 +29,10 @@ _INCLUDE = re.compile(r" *[-s]?include[ \t]+(.*)")
 _REFERENCE = re.compile(r"\$[({][^(){}]*[)}]")
 _RULE = re.compile(r"^([\w+./-]+)[ \t]*:(?![:=])([^\n;=]*)((?:;.*)?\n(?:\t.*\n)*)", re.MULTILINE)
 _RULE_WITH_RECIPE = re.compile(rf"^(?!\t)({PLAIN_WORDS}):(?!:?=)(.*)(?:; *\S|\n(?:#.*\n|\n)*\t)", re.M)
-_PLAIN_ASSIGNMENT = re.compile(rf"^(\w+)[ \t]*[:?]*=({PLAIN_WORDS})$", re.MULTILINE)
-_LINKING_RULE = re.compile(
-    r"^((?:[\w+./-]|\$[({]\w+[)}])+)[ \t]*:[^=\n]*\n"
-    r"(?:\t.*\n)*?\t(?!.*\s-(?:c|shared)\b).*-o ?(?:\$@|\1(?!\S))",
-    re.M,
+_MAKES_A_FOLDER = re.compile(
+    rf"^(?!\t)({PLAIN_WORDS}):[^\n=;]*(?:;|\n\t)[@ \t]*mkdir +[^-\s]\S*\s*$(?!\n\t)", re.M
 )
+_PLAIN_ASSIGNMENT = re.compile(rf"^(\w+)[ \t]*[:?]*=({PLAIN_WORDS})$", re.MULTILINE)
 _QNX_RULES = re.compile(
     r"^\s*-?include\b.*\b(recurse|qconfig|qtargets)\.mk|^\s*QRECURSE\b|^\s*include\s+\$\(QCONFIG\)", re.M
 )
@@ -81,15 +78,6 @@ def outputs(rules: str, files: Collection[str]) -> Iterator[str]:
 def _read_without_comments(makefile: Path) -> str:
     """The text, with continued lines joined and comments removed."""
     return re.sub(r"(?<!\\)#.*", "", read_start(makefile).replace("\\\n", " "))
-
-
-def linked_programs(makefile: Path) -> list[str]:
-    """The programs that rules link. A variable counts only if it is given one plain value."""
-    text = _read_without_comments(makefile) + "\n"
-    assigned = Counter(found[1] for found in map(_ASSIGNED.match, text.split("\n")) if found)
-    variables = {name: value for name, value in _PLAIN_ASSIGNMENT.findall(text) if assigned[name] == 1}
-    names = (name for targets in _LINKING_RULE.findall(text) for name in expand(targets, variables).split())
-    return [Path(name).name for name in names if not Path(name).suffix]
 
 
 def read_rules(makefile: Path, inputs: Inputs) -> tuple[str, str]:
@@ -195,6 +183,17 @@ def files_to_keep(build_files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
             is_text = path.is_file() and path.suffix not in (".o", ".a") and not is_loadable(path)
             if recipe.strip() and is_made_once and is_text:
                 yield makefile.parent, name
+
+
+def folders_to_keep(build_files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+    """Folders that exist, and whose rule would fail if it ran again. They come as in `files_to_keep`."""
+    for makefile in filter(_is_makefile, build_files):
+        text = _read_without_comments(makefile) + "\n"
+        variables = dict(_PLAIN_ASSIGNMENT.findall(text))
+        names = (
+            name for targets in _MAKES_A_FOLDER.findall(text) for name in expand(targets, variables).split()
+        )
+        yield from ((makefile.parent, name) for name in names if (makefile.parent / name).is_dir())
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,9 @@ from qnx_workbench.host.dates import date_back, is_dated_back, is_written_here, 
 
 _ELF_MACHINES = {"x86_64": b"\x3e\0", "aarch64le": b"\xb7\0"}
 
+# The variables that leave a file as the user's own make would have written it, or give it another folder.
+_WITHOUT_EFFECT = ("V", "VERBOSE", "DESTDIR", "PLATFORM", "BUILD_PROFILE")
+
 
 class Products:
     """What builds have left in a project, as one build sees it. It changes no file, and paths are real."""
@@ -208,7 +211,7 @@ class Rebuilding:
 
     def _maybe_foreign(self, paths: list[Path]) -> set[Path]:
         """The files that may come from another compiler or other flags."""
-        has_flags = any(given.name.endswith(("FLAGS", "LIBS")) for given in self._recipe.arguments.variables)
+        has_flags = any(given.name not in _WITHOUT_EFFECT for given in self._recipe.arguments.variables)
         program_names = [path.name for path in paths if not path.suffix]
 
         def is_trusted(path: Path) -> bool:

@@ -5,9 +5,10 @@ import contextlib
 import os
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from itertools import groupby, islice, pairwise
+from functools import cache
+from itertools import chain, filterfalse, islice, pairwise
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
@@ -18,28 +19,26 @@ from qnx_workbench.builds.outputs.outdated import find_outdated
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, library_name
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
 from qnx_workbench.builds.systems.make import makefiles
+from qnx_workbench.builds.systems.make.compile_commands import find_compile_commands
+from qnx_workbench.builds.systems.make.echoed import echoed_commands, list_commands
 from qnx_workbench.builds.systems.make.invocation import Invocation, plan_invocation
 from qnx_workbench.builds.systems.make.rebuilding import Products, Rebuilding
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe, check_arguments
 from qnx_workbench.builds.systems.make.tests import list_tests
 from qnx_workbench.builds.systems.make.variant import in_cmake_folders
 from qnx_workbench.builds.systems.protocol import BuildSystem
-from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest, DeclaredTest
 from qnx_workbench.model.errors import invalid_argument
-
-MAX_COMMAND_CHARACTERS = 200_000
 
 _OUTPUT_OPTION = re.compile(r" -o ?(\.\./[^\s'\"]+|/[^\s'\"]+)")
 # An error of a compiler, a linker or an inner make, that make passed over. A failed mkdir or rm is none.
 _PASSED_ERROR = re.compile(
     r"^g?make(\[\d+\])?: \*\*\* |(:\d+|collect2|clang): (fatal )?error: |^cc: \S+ error \d", re.M
 )
-_DIRECTORY_CHANGE = re.compile(r"g?make(?:\[\d+\])?: (Entering|Leaving) directory [`'](.*)'")
+_LINK_EXISTS = re.compile(r"^ln: .*['/ ]([^'/ ]+)'?: File exists$", re.M)
 _LINKER = re.compile(r"(.*[/-])?(\w*cc|\w+\+\+|clang|ld(\.\w+)?)(-[\d.]+)?", re.IGNORECASE)
-_SHELL_SEPARATORS = {"&&", "||", ";", "|", "(", ")", "&"}
 
 
 class Make(BuildSystem[MakeRecipe]):
@@ -64,20 +63,28 @@ class Make(BuildSystem[MakeRecipe]):
         directory = path if path.is_dir() else path.parent
         if not (makefile := makefiles.find_makefile(directory)):
             raise invalid_argument("system", f"{directory} has no Makefile", "Leave `system` out.")
+        is_recursive = makefiles.is_qnx_recursive(makefile)
         checker = FlagChecker(workspace, directory, "make_args", through_shell=True)
+
+        @cache
+        def read_rules() -> str:
+            inputs = project_inputs(
+                workspace, _roots(directory, is_recursive), lambda name: name.endswith(self.build_files)
+            )
+            return makefiles.read_rules(makefile, inputs)[1]
+
         return MakeRecipe(
             system=self,
             directory=directory,
             makefile=makefile,
-            arguments=check_arguments(request.make_args or (), makefiles.usual_goals(makefile), checker),
-            is_recursive=makefiles.is_qnx_recursive(makefile),
+            arguments=check_arguments(
+                request.make_args or (), makefiles.usual_goals(makefile), checker, read_rules
+            ),
+            is_recursive=is_recursive,
         )
 
     def inputs(self, recipe: MakeRecipe, workspace: Workspace, is_build_file: FileTest) -> Inputs:
-        # In recursive make, the sources lie beside the nearest common.mk.
-        folders = (recipe.directory, *recipe.directory.parents) if recipe.is_recursive else ()
-        tops = [folder for folder in folders if os.path.isfile(folder / "common.mk")]
-        roots = [*tops[:1], recipe.directory, *paths_read_by(recipe.arguments.flags)]
+        roots = [*_roots(recipe.directory, recipe.is_recursive), *paths_read_by(recipe.arguments.flags)]
         return project_inputs(workspace, roots, is_build_file)
 
     def outputs(self, rules: str, files: Collection[str]) -> Iterable[str]:
@@ -88,10 +95,6 @@ class Make(BuildSystem[MakeRecipe]):
         words = ["make", "-C", workspace.shorten(recipe.directory), *arguments.options]
         words += [variable.render(workspace.shorten) for variable in arguments.variables]
         return {"Build": shlex.join([*words, *arguments.goals])}
-
-    def programs(self, path: Path, files: Sequence[Path]) -> list[str]:
-        makefile = makefiles.find_makefile(path)
-        return makefiles.linked_programs(makefile) if makefile else []
 
     async def tests(self, job: Job, recipe: MakeRecipe) -> list[DeclaredTest]:
         return await list_tests(job, recipe)
@@ -111,7 +114,7 @@ class Make(BuildSystem[MakeRecipe]):
             output = ""
             try:
                 for options in await asyncio.to_thread(_afresh_options, job, recipe) if is_afresh else [[]]:
-                    output += await make.run(job, *recipe.arguments.options, *options) + "\n"
+                    output += await _run_past_links(job, make, options) + "\n"
                 outside = sorted({*_outputs_outside(job, recipe), *products.history.outside_outputs})
                 linked = [path for path in outside if path.suffix not in OBJECT_SUFFIXES]
                 await job.site.fetch(linked, folders=[recipe.directory])
@@ -138,8 +141,12 @@ class Make(BuildSystem[MakeRecipe]):
             own = {*map(library_name, job.inputs.libraries), *map(library_name, binaries)}
             asked = [path for path, needed in unexplained.items() if own & set(map(library_name, needed))]
             if asked and is_real and not job.site.target_name:
-                listing = await _list_links(job, make, asked)
+                listing = await list_commands(job, make, asked)
                 await asyncio.to_thread(_record_links, job, recipe, binaries, listing, asked)
+            job.compile_commands = await find_compile_commands(job, make, products)
+        except StepFailed:
+            job.compile_commands = await find_compile_commands(job, make, products)
+            raise
         finally:
             await in_thread_to_the_end(rebuilding.finish)
         if job.site.target_name:
@@ -149,12 +156,44 @@ class Make(BuildSystem[MakeRecipe]):
         return binaries
 
 
+async def _run_past_links(job: Job, make: Invocation, options: list[str]) -> str:
+    """Runs make. If `ln -s` failed on an earlier build's link, such as libz.so.1, it runs without those."""
+    options = [*make.recipe.arguments.options, *options]
+    try:
+        return await make.run(job, *options)
+    except StepFailed:
+        names = [] if job.site.target_name else _LINK_EXISTS.findall(job.commands[-1].output)
+        own = (path for path in map(Path, job.inputs.libraries) if path.is_relative_to(make.recipe.directory))
+        found = [path for path in own if names and path.is_symlink()]
+        folders = {path.parent for path in found if path.name in names}
+        if not (links := {path: path.readlink() for path in found if path.parent in folders}):
+            raise
+    job.commands.pop()
+    job.outputs.update(path.name for path in links)
+    try:
+        for path in links:
+            path.unlink()
+        return await make.run(job, *options)
+    finally:
+        for path in filterfalse(os.path.lexists, links):
+            with contextlib.suppress(OSError):
+                path.symlink_to(links[path])
+
+
+def _roots(directory: Path, is_recursive: bool) -> list[Path]:
+    """The project's folders. In recursive make, the sources lie beside the nearest common.mk."""
+    folders = (directory, *directory.parents) if is_recursive else ()
+    return [*[folder for folder in folders if os.path.isfile(folder / "common.mk")][:1], directory]
+
+
 def _afresh_options(job: Job, recipe: MakeRecipe) -> list[list[str]]:
     """The options for each run of make that it takes to build everything afresh.
 
     -B alone would also write over the user's settings, where a rule copies those from a template.
     """
-    kept = list(islice(makefiles.files_to_keep(job.inputs.build_files), makefiles.MAX_KEPT_FILES))
+    rules = job.inputs.build_files
+    found = chain(makefiles.files_to_keep(rules), makefiles.folders_to_keep(rules))
+    kept = list(islice(found, makefiles.MAX_KEPT_FILES))
     if not kept:
         return [["-B"]]
     as_old = [word for name in dict.fromkeys(name for _, name in kept) for word in ("-o", name)]
@@ -174,18 +213,6 @@ def _record_links(
     return record_links(job, binaries, commands, [recipe.directory])
 
 
-async def _list_links(job: Job, make: Invocation, binaries: list[Path]) -> str:
-    """Asks how make would link `binaries`, which a quiet Makefile, or one with nothing to do, has not shown.
-
-    They are dated back during a dry run. With -B, even a dry run would write included makefiles afresh.
-    """
-    with contextlib.ExitStack() as undo, contextlib.suppress(StepFailed):
-        for binary in filter(date_back, binaries):
-            undo.callback(restore_date, binary)
-        await make.run(job, "-n", "-w")
-    return job.commands.pop().output
-
-
 def _outputs_outside(job: Job, recipe: MakeRecipe) -> list[Path]:
     """What make wrote outside the project's folder, such as ../bin/server, where no search finds it."""
     names = (name for command in job.commands for name in _OUTPUT_OPTION.findall(command.output))
@@ -198,7 +225,7 @@ def find_link_commands(output: str, directory: Path, binaries: Iterable[Path]) -
     """The commands that made any of `binaries`, among those that make echoed when run in `directory`."""
     real = {path.resolve() for path in binaries}
     found: dict[Path, LinkCommand | None] = {}
-    for words, likely in _echoed_commands(output, directory):
+    for words, likely in echoed_commands(output, directory):
         option, after = next((pair for pair in pairwise([*words, ""]) if pair[0].startswith("-o")), ("", ""))
         name = option[2:] or after
         if not name or "-c" in words or not any(map(_LINKER.fullmatch, words[: words.index(option)])):
@@ -213,30 +240,3 @@ def find_link_commands(output: str, directory: Path, binaries: Iterable[Path]) -
                 found[made] = command if found.get(made, command) == command else None
                 break
     return {path: command for path, command in found.items() if command}
-
-
-def _echoed_commands(output: str, directory: Path) -> Iterator[tuple[list[str], list[Path]]]:
-    """Each command, with the folders that it may have run in, the likeliest first."""
-    entered = [directory]
-    for line in output.replace("\\\n", " ").replace("\0", "").split("\n"):
-        if change := _DIRECTORY_CHANGE.fullmatch(line):
-            if change[1] == "Entering":
-                entered.insert(0, Path(change[2]))
-            elif Path(change[2]) in entered[:-1]:
-                entered.remove(Path(change[2]))
-        elif " -o" in line and len(line) <= MAX_COMMAND_CHARACTERS:
-            folders = list(entered)
-            for words in _split_commands(line):
-                if words[0] == "cd":
-                    folders = [folder / words[-1] for folder in folders]
-                else:
-                    yield words, folders
-
-
-def _split_commands(line: str) -> list[list[str]]:
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        return [list(words) for is_gap, words in groupby(lexer, _SHELL_SEPARATORS.__contains__) if not is_gap]
-    except ValueError:  # An open quote: this is some program's message.
-        return []
