@@ -36,7 +36,7 @@ def pi(sshd_factory, qnx_userland, qnx_dumper, sdp):
     """As near to a QNX board as the stand-ins come: not root, a Korn shell, and toybox with no GNU tools."""
     toybox = need("toybox")
     for tool in subprocess.run([toybox], capture_output=True, text=True, check=True).stdout.split():
-        if tool not in ("uname", "sh", "sha256sum"):
+        if tool not in ("netstat", "uname", "sh", "sha256sum"):
             (qnx_userland.directory / tool).symlink_to(toybox)
     (qnx_userland.directory / "sh").symlink_to(need("mksh"))
     variables = {
