@@ -23,6 +23,7 @@ SUMMARIES = {
     "replay": "Step through a past session, or export it.",
     "open": "Show saved pidin or slog2info output, crash lines, sanitizer reports, cores and fault traces.",
     "run": "Build, run and explain a program.",
+    "test": "Run a project's tests, and explain each failure.",
     "exec": "Run a program on a target as if it were local.",
     "call": "Call one tool as an agent would, and print its result.",
     "target": "Add, list and remove boards and virtual targets.",
