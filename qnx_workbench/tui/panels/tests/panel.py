@@ -37,11 +37,11 @@ def _key(name: str, keys: str, label: str, about: str, needs: Need = "nothing") 
 class SuiteView(KeyedView[Row]):
     BINDINGS: ClassVar = [
         _key("open_case", "enter", "Open", "Open a fold, or go to the case's crash, diagnosis or message"),
-        _key("test_failures", "e", "Failures", "Run the cases that went wrong again", "control"),
-        _key("test_case", "s", "This", "Run the selected case, or program, again", "control"),
-        _key("test_all", "t", "All", "Run all of the suite's tests again", "control"),
+        _key("test_failures", "e", "Rerun failed", "Run the cases that went wrong again", "control"),
+        _key("test_all", "t", "Rerun all", "Run all of the suite's tests again", "control"),
         EDIT,
         STOP_HERE,
+        _key("test_case", "s", "Rerun this", "Run the selected case, or program, again", "control"),
         _key(
             "test_repeat",
             "n",
@@ -106,7 +106,7 @@ class SuiteView(KeyedView[Row]):
     def below(self, width: int, height: int) -> Lines:
         """Returns the selection's detail, whose height does not depend on where the cursor is."""
         suite, row, height = self._suite, self.current, height - self._head_height
-        room = height - min(len(self.rows), max(_LEAST_TREE_HEIGHT, height // 2))
+        room = height - min(len(self.rows), max(_LEAST_TREE_HEIGHT, height * 2 // 5))
         if not (suite and row) or room < _LEAST_DETAIL_HEIGHT:
             return []
         if isinstance(row, Fold):
