@@ -24,11 +24,55 @@ from qnx_workbench.session.clients.local import LocalClient
 from qnx_workbench.session.clients.saved_files import CaptureClient
 from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.saved_files.opening import open_capture
+from tests.builds.projects import write
 from tests.support.fixtures.debugging import place_in
 from tests.support.needs import PROJECT, recorded
 from tests.support.screens import NARROW, WIDE, running_screen
 
 TYPO = '#include <stdio.h>\n\nint main(void)\n{\n    int unused;\n    printf("%d\\n", celsius);\n}\n'
+RING = """#include <array>
+#include <numeric>
+
+struct Ring {
+    std::array<int, 8> slots{};
+    int head = 0;
+    int *newest = nullptr;
+    void push(int sample)
+    {
+        newest = &(slots[head] = sample);
+        head = (head + 1) % 7;
+    }
+    int latest() const { return *newest; }
+    int sum() const { return std::accumulate(slots.begin(), slots.end(), 0); }
+};
+"""
+RING_TEST = """#include <gtest/gtest.h>
+#include <mutex>
+#include "ring.h"
+
+TEST(Ring, KeepsEightSamples)
+{
+    Ring ring;
+    for (int sample = 1; sample <= 8; sample++)
+        ring.push(sample);
+    EXPECT_EQ(ring.sum(), 36);
+}
+
+TEST(Ring, IsZeroWhenEmpty) { EXPECT_EQ(Ring().latest(), 0); }
+TEST(Ring, LocksOnce) { std::mutex lock; std::lock_guard one(lock), two(lock); }
+
+struct Samples : testing::TestWithParam<int> {};
+TEST_P(Samples, ComeBack) { Ring ring; ring.push(GetParam()); EXPECT_EQ(ring.latest(), GetParam()); }
+INSTANTIATE_TEST_SUITE_P(Ring, Samples, testing::Range(0, 40));
+"""
+RING_PROJECT = """cmake_minimum_required(VERSION 3.16)
+project(ring CXX)
+find_package(GTest REQUIRED)
+enable_testing()
+add_executable(ring_test ring_test.cpp)
+target_link_libraries(ring_test GTest::gtest_main)
+add_test(NAME ring_test COMMAND ring_test)
+"""
 
 
 def to_png(svg, path):
@@ -172,6 +216,16 @@ async def debugging(studio):
         await screen.shows("EXITED")
 
 
+async def testing(studio):
+    files = {"CMakeLists.txt": RING_PROJECT, "ring.h": RING, "ring_test.cpp": RING_TEST}
+    write(studio.workbench.host.workspace.root / "ring", files)
+    async with studio.screen((110, 36)) as screen:
+        studio.connect_agent()
+        await (await studio.approved(screen, "run_tests", target="local", source="ring", timeout_s=3))
+        await screen.press("8")
+        await studio.shoot(screen, "tests", "40 passed", "▶ 10")
+
+
 async def recorded_on_qnx(studio):
     host = studio.workbench.host
     saved = await open_capture(host, None, recorded("pidin/qnx8-qemu-send-reply-cycle.txt"), None)
@@ -227,7 +281,11 @@ async def take_pictures(home, scenes):
 def main():
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else PROJECT / "screenshots").resolve()
     folder.mkdir(exist_ok=True)
-    for scenes in ((crash_and_deadlock, faults_and_builds, recorded_on_qnx), (pairing,), (debugging,)):
+    for scenes in (
+        (crash_and_deadlock, faults_and_builds, recorded_on_qnx),
+        (pairing,),
+        (debugging, testing),
+    ):
         with tempfile.TemporaryDirectory(prefix="wb") as home:
             for name, svg in asyncio.run(take_pictures(Path(home), scenes)).items():
                 to_png(svg, folder / f"{name}.png")
