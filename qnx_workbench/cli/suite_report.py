@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from qnx_workbench.cli.run_report import render_crash, render_diagnosis
+from qnx_workbench.cli.run_report import render_coverage, render_crash, render_diagnosis
 from qnx_workbench.model.results.suites import CaseResult, SuiteResult
 from qnx_workbench.model.text import without_colours
 
@@ -13,11 +13,14 @@ _OUTCOMES = {"passed": "ok", "failed": "FAILED", "incomplete": "INCOMPLETE"}
 _VERDICTS = {"timeout": "timed out", "not_run": "has no verdict"}
 
 
-def render_suite(suite: SuiteResult, root: Path) -> str:
+def render_suite(suite: SuiteResult, root: Path, *, is_shared: bool) -> str:
     """Returns each failure with its cause. The counts come last, where the eye is."""
     lines = [line for case in suite.failures for line in (*_case(case, root), "")]
     if suite.failures_omitted:
-        lines.append(f"… and {suite.failures_omitted:,} more. --junit FILE writes them all.")
+        lines.append(f"… and {suite.failures_omitted:,} more, which a JUnit report lists.")
+    lines += render_coverage(suite.coverage) if suite.coverage else ()
+    # Only the summary tells how several targets fared. It has the coverage's figures too.
+    lines += [suite.summary] if is_shared else [suite.coverage.summary] if suite.coverage else []
     lines += [f"warning: {warning}" for warning in suite.warnings or ()]
     lines += [f"JUnit report: {_from_here(root / suite.junit)}"] if suite.junit else []
     return "\n".join([*lines, f"{_OUTCOMES[suite.outcome]}: {suite.counts.text} in {suite.duration_s:.1f} s"])

@@ -133,7 +133,7 @@ async def _test_once(client: RemoteClient, root: Path, arguments: Json) -> int:
     if wants_json():
         click.echo(json.dumps(result))
     else:
-        echo(render_suite(from_wire(SuiteResult, result), root))
+        echo(render_suite(from_wire(SuiteResult, result), root, is_shared="also_on" in arguments))
     return EXIT_STATUSES[result["outcome"]]
 
 

@@ -92,23 +92,23 @@ async def run_all(ui: ScreenState, suite: SuiteState) -> None:
     await _run(ui, _without(_arguments_of(ui, suite), *_NARROWING))
 
 
-async def run_cases(ui: ScreenState, suite: SuiteState, cases: Sequence[CaseResult], **more: object) -> None:
+async def run_cases(ui: ScreenState, suite: SuiteState, names: Sequence[str], **more: object) -> None:
     # A report on a few cases must not take the place of the whole suite's.
     arguments = _without(_arguments_of(ui, suite), *_NARROWING, "junit")
-    await _run(ui, {**arguments, "filter": [case.full_name for case in cases], **more})
+    await _run(ui, {**arguments, "filter": list(names), **more})
 
 
 async def run_failures(ui: ScreenState, suite: SuiteState) -> None:
-    await run_cases(ui, suite, [case for case in suite.cases if case.is_bad])
+    await run_cases(ui, suite, [case.full_name for case in suite.cases if case.is_bad])
 
 
-async def repeat_cases(ui: ScreenState, suite: SuiteState, cases: Sequence[CaseResult]) -> None:
-    title = f"Repeat {counted(len(cases), 'case') if cases[1:] else cases[0].name}"
+async def repeat_cases(ui: ScreenState, suite: SuiteState, names: Sequence[str]) -> None:
+    title = f"Repeat {counted(len(names), 'case') if names[1:] else names[0]}"
     typed: str | None = str(_USUAL_REPEATS)
     about, problem = "How many times? The first failure keeps its evidence.", ""
     while typed := await ui.ask(Prompt(title, about, typed or "", problem=problem, selected=True)):
         if typed.strip().isdecimal() and int(typed) > 0:
-            await run_cases(ui, suite, cases, repeat=int(typed))
+            await run_cases(ui, suite, names, repeat=int(typed))
             return
         problem = "Type a whole number, such as 20."
 

@@ -19,11 +19,12 @@ from qnx_workbench.model.targets import ActionResult, TargetInfo, TargetList
 from qnx_workbench.model.text import counted, without_colours
 from qnx_workbench.model.threads import SystemSample
 from qnx_workbench.tui.text.content import BLANK, Lines, heading, labelled, paragraph, styled, table, wrap
+from qnx_workbench.tui.text.coverage import coverage_page
 from qnx_workbench.tui.text.diagnostics import diagnostic_counts, diagnostic_lines
 from qnx_workbench.tui.text.findings import crash_page, diagnosis_lines, unseen_lines
 from qnx_workbench.tui.text.log_entries import entry_line
 from qnx_workbench.tui.text.source import highlighted
-from qnx_workbench.tui.text.suites import case_title, counts_line, printed_lines
+from qnx_workbench.tui.text.suites import case_title, printed_lines
 from qnx_workbench.tui.text.values import MOST_LINES, bounded, outline
 from qnx_workbench.tui.text.words import OS_NAMES, STATE_STYLES, clock, duration, priority_of, size
 from qnx_workbench.waits.describe import Names, describe_wait
@@ -154,13 +155,14 @@ def sweep_page(sweep: SweepResult, width: int) -> Lines:
 
 
 def suite_page(suite: SuiteResult, width: int) -> Lines:
-    lines = wrap(counts_line(suite.counts) + styled(f" in {duration(suite.duration_s)}", "$muted"), width)
+    lines = paragraph(suite.summary, width, "bold")
+    lines += [line for warning in suite.warnings or () for line in _remark(warning, width)]
+    lines += [BLANK, *coverage_page(suite.coverage, width)] if suite.coverage else []
     for case in suite.failures:
         lines += [BLANK, *wrap(case_title(case), width, 2)]
         lines += [line.pad_left(2) for line in printed_lines(case.message, width - 2, most=MOST_LINES)]
-    more = suite.failures_omitted and f"And {suite.failures_omitted:,} more, which Tests lists."
-    lines += [line for note in (more or None, *(suite.warnings or ())) for line in _remark(note, width)]
-    return bounded(lines + labelled([("JUnit report", suite.junit)], width))
+    rest = labelled([("more that went wrong", suite.failures_omitted), ("JUnit report", suite.junit)], width)
+    return bounded(lines + ([BLANK, *rest] if rest else []))
 
 
 def environment_page(report: EnvironmentReport, width: int) -> Lines:

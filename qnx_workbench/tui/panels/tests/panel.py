@@ -15,11 +15,12 @@ from qnx_workbench.tui.keys import EDIT, STOP_HERE, Action, Need, Section
 from qnx_workbench.tui.outside import edit
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.panels.tests.detail import CaseDetail, as_text, crash_of, diagnosis_of, slowest_lines
-from qnx_workbench.tui.panels.tests.progress import progress_lines, state_of
+from qnx_workbench.tui.panels.tests.progress import progress_lines, result_of, state_of
 from qnx_workbench.tui.panels.tests.rows import Fold, Row, identity_of, line_of, rows_of
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, Lines, joined, paragraph, styled
 from qnx_workbench.tui.text.words import day_and_clock, explained
+from qnx_workbench.tui.views.results import result_view
 from qnx_workbench.tui.views.rows import KeyedView, empty_state
 from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.stacks import diagnosis_view
@@ -51,6 +52,7 @@ class SuiteView(KeyedView[Row]):
         ),
         _key("case_output", "v", "Output", "Show all that the case's process printed"),
         _key("read_case", "i", "", "Read the case's whole message, source and output"),
+        _key("suite_result", "V", "", "Show the suite's summary, warnings and coverage"),
         _key("test_options", "N", "Options", "Run tests with a filter, a variant or more targets", "control"),
         _key("previous_suite", "[", "", "Show the suite before"),
         _key("next_suite", "]", "", "Show the suite after"),
@@ -122,9 +124,10 @@ class SuiteView(KeyedView[Row]):
             return empty_state(width, "No tests have run.", self.if_in_control(step))
         if self.filter and suite.cases:
             return empty_state(width, "No case matches.", "Esc clears the filter.")
-        if suite.problem:
-            return explained(suite.problem, width)
-        if suite.phase == "preparing" and (call := ui.state.calls.get(suite.id)):
+        call = ui.state.calls.get(suite.id)
+        if problem := (call and call.error) or suite.problem:
+            return explained(problem, width)
+        if suite.phase == "preparing" and call:
             return paragraph(call.progress or "", width, "$muted")
         return [] if suite.ended_at else [styled("Nothing has failed so far.", "$muted")]
 
@@ -191,6 +194,7 @@ class SuiteView(KeyedView[Row]):
         return {
             "open_case": self.current,
             "read_case": case,
+            "suite_result": suite and result_of(ui, suite),
             "case_output": case and case.run_id in ui.state.runs,
             "edit": case and case.file,
             "stop_here": ui.live and case and case.command,
@@ -219,6 +223,13 @@ class SuiteView(KeyedView[Row]):
             page = partial(CaseDetail(self.ui).page, self._suite, case)
             self.ui.enter("tests", Document(self.ui, case.name, page))
 
+    def action_suite_result(self) -> None:
+        async def show(result: Mapping[str, object]) -> None:
+            self.ui.enter("tests", await result_view(self.ui, "Result", "run_tests", result))
+
+        if self._suite and (result := result_of(self.ui, self._suite)):
+            self.ui.start(show(result))
+
     def action_case_output(self) -> None:
         if case := self._case:
             self.ui.run_id = case.run_id
@@ -233,9 +244,13 @@ class SuiteView(KeyedView[Row]):
         if self._suite and self._case:
             self.ui.start(testing.debug_case(self.ui, self._suite, self._case))
 
-    def _selected(self) -> Sequence[CaseResult]:
+    def _selected(self) -> list[str]:
+        """Returns the names by which a filter chooses what the cursor is on."""
         row = self.current
-        return row.cases if isinstance(row, Fold) else [row] if row else []
+        if not isinstance(row, Fold):
+            return [row.full_name] if row else []
+        is_whole = not (row.is_rest or self.filter)
+        return [row.program] if row.program and is_whole else [case.full_name for case in row.cases]
 
     def action_test_all(self) -> None:
         if self._suite:

@@ -1,10 +1,13 @@
 """The lines over a suite's tree: how far it has come, and what runs where."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from textual.content import Content
 
 from qnx_workbench.model.results.suites import SuiteState
+from qnx_workbench.model.text import counted
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import Lines, at_most, badge, cell, concat, joined, spread, styled, wrap
 from qnx_workbench.tui.text.suites import SUITE_STYLES, counts_line
@@ -45,10 +48,28 @@ def progress_lines(ui: ScreenState, suite: SuiteState, width: int, room: int) ->
     return [spread(first, styled(took, "$muted"), width), *rest, *_going_on(ui, suite, width, room)]
 
 
+def result_of(ui: ScreenState, suite: SuiteState) -> Mapping[str, Any] | None:
+    call = ui.state.calls.get(suite.id)
+    return call.result if call and not call.error else None
+
+
+def _besides(ui: ScreenState, suite: SuiteState, width: int) -> Lines:
+    """Returns a line on what the result has besides its cases, if anything."""
+    result = result_of(ui, suite) or {}
+    parts = []
+    if coverage := result.get("coverage"):
+        figure = f"coverage {coverage['percent']:g}%" if coverage.get("lines") else "no coverage"
+        parts.append(styled(figure + (", with counts missing" if coverage.get("missing") else "")))
+    if warnings := result.get("warnings"):
+        parts.append(styled(counted(len(warnings), "warning"), "$warning"))
+    hint = styled(f"{ui.key('suite_result')} shows more", "$muted", "suite_result")
+    return [joined([*parts, hint]).truncate(width, ellipsis=True)] if parts else []
+
+
 def _going_on(ui: ScreenState, suite: SuiteState, width: int, room: int) -> Lines:
     if suite.ended_at:
         problem = suite.problem if state_of(suite)[0] == "error" and suite.cases else None
-        return at_most(explained(problem, width), room, width) if problem else []
+        return at_most(explained(problem, width), room, width) if problem else _besides(ui, suite, width)
     if suite.phase == "preparing":
         return []
     # Those that have run longest may hang. The number of lines is steady, so that the tree stands still.

@@ -10,6 +10,7 @@ from qnx_workbench.model import events
 from qnx_workbench.model.diagnosis import Diagnosis
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.results.suites import MAX_SHOWN_CASES, CaseResult, Counts, RunningCase, SuiteResult
+from qnx_workbench.model.runs import Coverage
 from qnx_workbench.model.wire import to_wire
 from qnx_workbench.tui.panels.tests.detail import read_source
 from tests.support import scenes
@@ -73,7 +74,7 @@ def begin(host, number=1):
     )
 
 
-def finish(host, cases=CASES, number=1):
+def finish(host, cases=CASES, number=1, **more):
     suite = scenes.suite(cases, id=number, started_at=time.time(), ended_at=time.time() + 2)
     result = SuiteResult(
         summary="",
@@ -81,6 +82,7 @@ def finish(host, cases=CASES, number=1):
         counts=suite.counts,
         failures=tuple(case for case in cases if case.is_bad),
         duration_s=2,
+        **more,
     )
     call = scenes.call(number, "run_tests", "Test pump", result={"ok": True, **to_wire(result)})
     publish(host, events.SuiteChanged(suite), events.CallChanged(call))
@@ -128,6 +130,13 @@ async def test_the_timeline_never_calls_a_bad_suite_ok(rig, host):
     await rig.shows("╔", "INCOMPLETE", "Ring.Leaves", "(2 of 3)", area="tests")
     await rig.press("[")
     await rig.shows("PASSED", "(1 of 3)", area="tests")
+
+
+async def test_warnings_and_coverage_are_named_and_open(rig, host):
+    finish(host, PASSED, coverage=Coverage(lines=8, lines_run=6, percent=75), warnings=("rig2 dropped out.",))
+    await rig.shows("coverage 75%  1 warning", area="tests")
+    await rig.press("8", "V")
+    await rig.shows("6 of 8 lines ran", "rig2 dropped out.", area="tests")
 
 
 async def test_a_suite_that_was_cut_short_has_not_passed(rig, host):
