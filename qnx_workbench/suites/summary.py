@@ -45,7 +45,8 @@ def _describe(case: CaseResult, *, with_cause: bool) -> str:
     if case.runs and case.failed_runs and case.failed_runs < case.runs:
         said = f"{case.name} is flaky: in {case.failed_runs} of {case.runs} runs it {_VERBS[case.outcome]}"
     said += f" at {case.place}" if case.place else ""
-    cause = sanitise(" ".join((case.message or "").split()), limit=MAX_CAUSE_CHARACTERS)
+    lines = re.sub(r"(?<=[^\s.:])[ \t]*\n", "; ", case.message or "")
+    cause = sanitise(" ".join(lines.split()), limit=MAX_CAUSE_CHARACTERS)
     return f"{said}: {cause}{'.' * (cause[-1] not in '.…')}" if with_cause and cause else f"{said}."
 
 

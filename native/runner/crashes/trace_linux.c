@@ -5,6 +5,7 @@
 
 #include "../base/signals.h"
 #include "../cores/core_linux.h"
+#include "breaks_linux.h"
 #include "calls_linux.h"
 #include "release_linux.h"
 
@@ -317,6 +318,10 @@ void trace_handle(struct tracee *program, pid_t tid, int status)
     if (event == EVENT_STOP && signal != SIGTRAP) {
         /* Job control: the thread stays stopped until SIGCONT. */
         ptrace(PTRACE_LISTEN, tid, NULL, NULL);
+        return;
+    }
+    if (event == 0 && signal == SIGTRAP && is_break_for_tracer(tid)) {
+        ptrace(PTRACE_CONT, tid, NULL, NULL);
         return;
     }
     const char *reason = process ? notice_stop(program, process, tid, status) : NULL;

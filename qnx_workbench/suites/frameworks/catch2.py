@@ -22,6 +22,8 @@ class Catch2(Framework):
     title = "Catch2"
     marks = (b"N5Catch",)
     ran_nothing = re.compile(r"^No tests ran", re.MULTILINE)
+    ends = re.compile(r"^(All tests passed|test cases:|No tests ran)", re.MULTILINE)
+    crashes_in_exit = True
 
     def understand(self, args: Sequence[str]) -> Arguments | None:
         common, selection, words = list[str](), list[str](), iter(filter(None, args))

@@ -120,6 +120,8 @@ class Framework(ABC):
     begins: re.Pattern[str] | None = None
     ends: re.Pattern[str] | None = None
     """Its usual report's first and last lines. The first without the last shows an early end."""
+    crashes_in_exit = False
+    """Whether `reporting` can turn a case's exit() into a crash. It leaves std::cout with a freed buffer."""
 
     @abstractmethod
     def understand(self, args: Sequence[str]) -> Arguments | None:

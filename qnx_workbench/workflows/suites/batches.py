@@ -9,7 +9,7 @@ from qnx_workbench.model.results.suites import CaseResult
 from qnx_workbench.suites.assertions import find_assertions
 from qnx_workbench.suites.frameworks.protocol import Case, Reader, Verdict
 from qnx_workbench.suites.plan import Entry, Group
-from qnx_workbench.workflows.suites.judging import Judge, result_of
+from qnx_workbench.workflows.suites.judging import Judge, arguments_for_only, result_of
 from qnx_workbench.workflows.suites.listing import REPORTS, fetch_report, new_report_name
 from qnx_workbench.workflows.suites.processes import Listener, Process, Processes, TargetLost
 
@@ -136,17 +136,27 @@ class CaseRunner:
         await self._explain_failures(batch, process)
         if unfinished:
             entry = batch.entries[unfinished.case]
-            case = result_of(entry, "failed")
-            case = (
-                await judge.of_death(entry, process, case)
-                if has_died
-                else _exited(entry, unfinished, process)
-            )
+            status = await self._status_of_exit(entry, process) if has_died else process.status
+            if status is None:
+                case = await judge.of_death(entry, process, result_of(entry, "failed"))
+            else:
+                case = _exited(entry, unfinished, status)
             output = "\n".join([unfinished.output.rstrip(), process.run.output["stderr"].end_text])
             batch.results[entry] = await judge.completed(entry, case, process, unfinished.assertions, output)
         elif has_died or not self._is_status_explained(group, batch, process):
             await self._blame_program(group, batch, process, has_died=has_died)
         return None
+
+    async def _status_of_exit(self, entry: Entry, crashed: Process) -> int | None:
+        """Returns the status with which a case calls exit(), if only the framework made a crash of that."""
+        framework, commands = entry.group.framework, self.judge.commands
+        if not (framework and framework.crashes_in_exit and crashed.run.record.outcome == "crashed"):
+            return None
+        command = await commands.of(entry.test, arguments_for_only(entry))
+        async with self.processes.start(commands.tree, command, self.world) as process:
+            await process.follow(commands.suite.request.limit_of(entry.test), takes_stacks=False)
+            has_ended = framework.ends and framework.ends.search(process.text("stdout"))
+            return None if has_ended or await self.judge.has_died(process) else process.status
 
     async def _explain_failures(self, batch: _Batch, process: Process | None) -> None:
         # The two streams arrive apart, so stderr is known to be a case's own only if that ran alone.
@@ -216,11 +226,11 @@ def _leading(group: Group, waiting: deque[Entry], most: int) -> list[Entry]:
     return list(islice(own, most))
 
 
-def _exited(entry: Entry, unfinished: Verdict, process: Process) -> CaseResult:
+def _exited(entry: Entry, unfinished: Verdict, status: int) -> CaseResult:
     """Judges a case that called exit(). With status 0, that proves neither a pass nor a failure."""
-    if process.status == entry.test.skip_status:
+    if status == entry.test.skip_status:
         return result_of(entry, "skipped")
-    message = f"It ended its program with status {process.status} before it had finished."
-    if process.status or unfinished.assertions:
+    message = f"It ended its program with status {status} before it had finished."
+    if status or unfinished.assertions:
         return result_of(entry, "failed", message)
     return result_of(entry, "not_run", message, "exited")

@@ -23,7 +23,7 @@ MAX_ASSERTIONS = 3
 MAX_MESSAGE_CHARACTERS = 1200
 MAX_OUTPUT_CHARACTERS = 600
 _OF_A_FRAMEWORK = re.compile(
-    r"(^|/)(gtest|gmock|catch_|catch\.hpp|doctest\.h|unity\.c)[^/]*$|/(catch2|doctest)/"
+    r"(^|/)(catch\.hpp|catch_amalgamated\.\w+|doctest\.h|unity\.c|(gtest|gmock)(-[\w-]+|_main)?\.(cc|h))$"
 )
 _FRAMEWORK_CALLS = re.compile(r"(\w+ )?(testing|Catch|doctest)::|RUN_ALL_TESTS")
 
@@ -65,7 +65,8 @@ def with_assertions(case: CaseResult, assertions: Sequence[Assertion], output: s
     output = without_colours(output).strip()
     if len(output) > MAX_OUTPUT_CHARACTERS:
         output = "…" + output[-MAX_OUTPUT_CHARACTERS:]
-    case = replace(case, message=message or None, output=output if output not in message else None)
+    is_said = output in message or (len(assertions) == 1 and output.endswith(said[0]) and "\n" not in output)
+    case = replace(case, message=message or None, output=None if is_said else output)
     return replace(case, file=first.file, line=first.line) if first else case
 
 

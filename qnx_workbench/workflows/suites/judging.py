@@ -97,7 +97,9 @@ class Judge:
             output=said.output and tree.with_host_paths(said.output),
             target=tree.target.name if len(suite.request.targets) > 1 or process else None,
             run_id=process.run.id if process and process.run.is_shown else None,
-            command=self.commands.for_debugger(subject.test, _alone(subject)) if subject.test.argv else None,
+            command=self.commands.for_debugger(subject.test, arguments_for_only(subject))
+            if subject.test.argv
+            else None,
         )
 
     async def _find(self, name: str, subject: Entry | Group) -> str:
@@ -109,7 +111,7 @@ class Judge:
         return (subject.group if isinstance(subject, Entry) else subject).framework is None
 
 
-def _alone(subject: Entry | Group) -> Sequence[str]:
+def arguments_for_only(subject: Entry | Group) -> Sequence[str]:
     """Returns the arguments that run only this case."""
     if isinstance(subject, Entry) and subject.case and (group := subject.group).framework and group.arguments:
         return group.framework.select(group.arguments, [subject.case], group.listed)[0]

@@ -78,6 +78,9 @@ def _read_test(
         programs = (at for at, word in enumerate(argv) if suitable_binary(Path(word), job.site.toolchain))
         argv = argv[next(programs, 0) :]
     node = graph["nodes"][test["backtrace"]] if "backtrace" in test else {}
+    # Many projects declare their tests through a function, and the place that calls it says more.
+    while "parent" in node and "line" in graph["nodes"][node["parent"]]:
+        node = graph["nodes"][node["parent"]]
     declared = DeclaredTest(
         name=LISTED_CASE.sub(EACH_CASE, test["name"]),
         runner="ctest",
@@ -101,7 +104,7 @@ def _read_test(
         cleans_up=tuple(said.get("FIXTURES_CLEANUP", ())),
         file=graph["files"][node["file"]] if "line" in node else None,
         line=node.get("line"),
-        problem=None if argv else "ctest cannot find its program. The build did not make it.",
+        problem=None if argv else "ctest cannot find its program.",
     )
     return _without_cmake(declared)
 
