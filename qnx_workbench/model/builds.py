@@ -243,5 +243,7 @@ class DeclaredTest:
     cleans_up: tuple[str, ...] = ()
     file: str | None = None
     line: int | None = None
+    on_host: bool = False
+    """True for a check of the build itself, which runs no program of the target's. `env` is then whole."""
     problem: str | None = None
     """Why it cannot be run on a target."""

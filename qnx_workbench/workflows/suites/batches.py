@@ -40,8 +40,8 @@ class CaseRunner:
 
     async def run(self, group: Group, waiting: deque[Entry]) -> None:
         """Gives a verdict to the group's entries at the start of `waiting`, and removes each that has one."""
-        verdicts, request = self.judge.verdicts, self.judge.commands.suite.request
-        while wanted := _leading(group, waiting, 1 if group.is_isolated or request.isolate else len(waiting)):
+        verdicts = self.judge.verdicts
+        while wanted := self._leading(group, waiting):
             batch = await self._start(group, wanted, waiting)
             ran, unrecorded = list(batch.results), set(waiting)
             for entry, case in batch.results.items():
@@ -55,6 +55,15 @@ class CaseRunner:
                     await self.judge.completed(entry, result_of(entry, "not_run", message, "not_started")),
                 )
                 waiting.remove(entry)
+
+    def _leading(self, group: Group, waiting: deque[Entry]) -> list[Entry]:
+        """Returns the entries for one process: the first, up to another group's or one that is not to run."""
+
+        def is_due(entry: Entry) -> bool:
+            return entry.group is group and not (entry.is_disabled or self.judge.verdicts.has_hung(entry))
+
+        is_alone = group.is_isolated or self.judge.commands.suite.request.isolate
+        return list(islice(takewhile(is_due, waiting), 1 if is_alone else None))
 
     async def _start(self, group: Group, wanted: Sequence[Entry], waiting: deque[Entry] | None) -> _Batch:
         """Runs one process. With `waiting`, passes are recorded at once, and failures get their evidence."""
@@ -86,12 +95,13 @@ class CaseRunner:
                     judge.commands.suite.request.limit_of(group.test), listen, takes_stacks=takes_stacks
                 )
                 if process.status is not None and not (batch.results or batch.reader.current):
-                    text = await fetch_report(tree, report)
+                    text = await fetch_report(judge.commands, report)
                     self._take(
                         batch, list(framework.read_report(text, process.text("stdout"), taken)), waiting
                     )
                 await self._conclude(group, batch, process, listen, is_recorded=waiting is not None)
-        except TargetLost:
+        except TargetLost as lost:
+            lost.during = batch.entries[batch.reader.current] if batch.reader.current else None
             # What failed before the link did has still failed.
             await self._explain_failures(batch, None)
             for entry in batch.results:
@@ -218,12 +228,6 @@ class CaseRunner:
                 return alone
         note = "It passed when it was run again alone, so an earlier case or chance is the cause."
         return replace(case, message=f"{case.message}\n{note}")
-
-
-def _leading(group: Group, waiting: deque[Entry], most: int) -> list[Entry]:
-    """Returns the first entries, up to one that is another group's or is not to be run."""
-    own = takewhile(lambda entry: entry.group is group and not entry.is_disabled, waiting)
-    return list(islice(own, most))
 
 
 def _exited(entry: Entry, unfinished: Verdict, status: int) -> CaseResult:

@@ -45,7 +45,7 @@ class Commands:
 
     def problem_of(self, test: DeclaredTest) -> str | None:
         """Says why a test cannot be started on this target."""
-        if test.problem or Path(test.argv[0]) in self.suite.programs:
+        if test.problem or test.on_host or Path(test.argv[0]) in self.suite.programs:
             return test.problem
         first, tool = test.argv[0], self.launchers[test.argv[0]][0]
         if self.tree.host.workspace.allows(Path(first)) and "/" in first and not os.path.exists(first):

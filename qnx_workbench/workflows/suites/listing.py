@@ -8,7 +8,6 @@ from pathlib import Path
 
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.runs.trees.tree import Tree
 from qnx_workbench.suites.frameworks.protocol import Case
 from qnx_workbench.suites.plan import Group, make_groups, with_cases
 from qnx_workbench.transport.protocol import together
@@ -59,7 +58,7 @@ class Lister:
             output, status = tree.with_host_paths(process.text("stdout")), process.status
         if status is None or process.is_cut:
             return None
-        text = await fetch_report(tree, report) if any(report in word for word in args) else ""
+        text = await fetch_report(commands, report) if any(report in word for word in args) else ""
         return await asyncio.to_thread(framework.read_listing, output, status, text)
 
 
@@ -67,8 +66,10 @@ def new_report_name() -> str:
     return f"{secrets.token_hex(6)}.json"
 
 
-async def fetch_report(tree: Tree, name: str) -> str:
-    with contextlib.suppress(WorkbenchError):
-        files = await fetch_files(tree.stager.channel, tree.path(REPORTS), name)
-        return b"".join(files.values()).decode(errors="replace")
+async def fetch_report(commands: Commands, name: str) -> str:
+    """Returns the text of a report that a program has written, or nothing if there is none."""
+    tree, folder = commands.tree, commands.suite.folder / "reports"
+    with contextlib.suppress(WorkbenchError, OSError):
+        await fetch_files(tree.stager.channel, tree.path(REPORTS), name, folder)
+        return (await asyncio.to_thread((folder / name).read_bytes)).decode(errors="replace")
     return ""

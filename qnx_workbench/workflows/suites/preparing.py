@@ -14,6 +14,7 @@ from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.tasks import in_thread_to_the_end
+from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildResult, DeclaredTest
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.text import counted, list_some
@@ -109,11 +110,11 @@ class SuitePreparer:
 
     def _gather(self, suite: PreparedSuite, declared: list[DeclaredTest], search: LibrarySearch) -> None:
         request, workspace = suite.request, self._host.workspace
-        suite.tests = [_as_asked(test, request) for test in _choose_tests(suite, declared)]
+        suite.tests = [_as_asked(test, request, workspace) for test in _choose_tests(suite, declared)]
         commands = [
             Command(Path(test.cwd), (*test.argv, *test.env.values(), *test.required_files))
             for test in suite.tests
-            if not (test.problem or test.disabled)
+            if not (test.problem or test.disabled or test.on_host)
         ]
         data = suite.data = choose_data(workspace, suite.project, commands)
         named = expand_files(workspace, request.files, MAX_NAMED_FILES)
@@ -145,7 +146,7 @@ class SuitePreparer:
 
     def _copy_programs(self, suite: PreparedSuite, search: LibrarySearch) -> None:
         build = suite.build
-        runnable = [test for test in suite.tests if not (test.problem or test.disabled)]
+        runnable = [test for test in suite.tests if not (test.problem or test.disabled or test.on_host)]
         test_of = {Path(test.argv[0]): test for test in reversed(runnable)}
         old = {Path(binary.path): binary for binary in (build.outdated if build else None) or ()}
         for path in suite.data.programs:
@@ -247,7 +248,7 @@ def _has_own_rules(folder: Path) -> bool:
     return (folder / "Makefile").is_file() and not re.match(r"nto|[ao]\b|x86_64|aarch64", folder.name)
 
 
-def _as_asked(test: DeclaredTest, request: SuiteRequest) -> DeclaredTest:
+def _as_asked(test: DeclaredTest, request: SuiteRequest, workspace: Workspace) -> DeclaredTest:
     """Adds the call's arguments and variables, and notes what would keep the test from starting."""
     missing = [name for name in test.required_files if not Path(test.cwd, name).exists()]
     problem = test.problem or (
@@ -256,6 +257,10 @@ def _as_asked(test: DeclaredTest, request: SuiteRequest) -> DeclaredTest:
     if not test.argv:
         return replace(test, problem=problem or "It has no command.")
     first = os.path.normpath(Path(test.cwd, test.argv[0])) if "/" in test.argv[0] else test.argv[0]
-    is_program = is_loadable(Path(first)) and not (test.sets_up or test.cleans_up)
+    is_program = (
+        workspace.allows(Path(first))
+        and is_loadable(Path(first))
+        and not (test.sets_up or test.cleans_up or test.on_host)
+    )
     argv = (first, *test.argv[1:], *(request.args if is_program else ()))
     return replace(test, argv=argv, env={**test.env, **request.env}, problem=problem)

@@ -16,6 +16,7 @@ from qnx_workbench.runs.output import MAX_IN_MEMORY_BYTES
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.runs.trees.tree import Tree, TreeCommand
 from qnx_workbench.runs.worlds import World
+from qnx_workbench.suites.plan import Entry
 from qnx_workbench.targets.runner.channel import silence
 from qnx_workbench.workflows.inspection.stacks import Dumps, LiveStacks, dump_and_stop
 from qnx_workbench.workflows.runs.evidence import RunFailures
@@ -34,6 +35,7 @@ class TargetLost(Exception):
 
     def __init__(self, error: WorkbenchError) -> None:
         self.error = error
+        self.during: Entry | None = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from qnx_workbench.builds.native import NativePrograms
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.results.suites import CaseResult
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.text import counted, list_some
 from qnx_workbench.runs.trees.tree import Tree, open_tree
@@ -78,9 +79,14 @@ class Sharing:
             if is_lost
             else f"The tests took over {LONGEST_SUITE_S} s."
         )
-        self.verdicts.settle_rest(
-            lambda entry: result_of(entry, "not_run", why, "link_lost" if is_lost else "stopped")
-        )
+
+        def unrun(entry: Entry) -> CaseResult:
+            message = (
+                f"It was running when this happened: {why}" if entry in self.verdicts.lost_during else why
+            )
+            return result_of(entry, "not_run", message, "link_lost" if is_lost else "stopped")
+
+        self.verdicts.settle_rest(unrun)
         self._check_totals()
         await in_thread_to_the_end(lambda: self.verdicts.find_files(self._places))
 

@@ -36,6 +36,8 @@ class Verdicts:
     def __init__(self, host: Host, state: SuiteState, repeat: int) -> None:
         self.state = state
         self.warnings: list[str] = []
+        self.lost_during: dict[Entry, list[str]] = {}
+        """The targets whose links were lost while an entry ran."""
         self._host = host
         self._repeat = repeat
         self._chosen: Sequence[Entry] = ()
@@ -110,7 +112,7 @@ class Verdicts:
     def settle_rest(self, case_for: Callable[[Entry], CaseResult]) -> None:
         """Gives a result to each entry that still lacks a verdict. None may then pass for lack of running."""
         for entry in self._chosen:
-            if not self.is_sure(entry) and not self.has_failed(entry):
+            if not self.is_sure(entry) and not (entry in self._cases and self._cases[entry].is_bad):
                 self._cases[entry] = case_for(entry)
 
     def end(self, summary: str | None, problem: Problem | None = None) -> None:

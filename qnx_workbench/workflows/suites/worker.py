@@ -5,12 +5,17 @@ import contextlib
 import secrets
 from collections import deque
 from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
 
+from qnx_workbench.host.commands import run_command
+from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.results.suites import CaseResult
 from qnx_workbench.model.text import without_colours
 from qnx_workbench.suites.assertions import find_assertions
 from qnx_workbench.suites.plan import Entry, with_needs
 from qnx_workbench.suites.queue import Queue, Task
+from qnx_workbench.suites.whole import Judgement
 from qnx_workbench.suites.whole import judge as judge_whole
 from qnx_workbench.workflows.suites.batches import CaseRunner
 from qnx_workbench.workflows.suites.judging import Judge, result_of
@@ -31,7 +36,12 @@ class Worker:
             whole = list(task.entries)
             try:
                 await self._run(task)
-            except TargetLost:
+            except TargetLost as lost:
+                self._blame(
+                    lost.during
+                    or (next((entry for entry in islice(task.entries, 1) if not entry.case), None)),
+                    task,
+                )
                 if task.is_chain:
                     # Another target needs its own fixtures, and what the earlier tests left.
                     needed = with_needs(whole, task.entries)
@@ -39,6 +49,16 @@ class Worker:
                 raise
             finally:
                 queue.release(task)
+
+    def _blame(self, entry: Entry | None, task: Task) -> None:
+        """Notes the test that was running as a target went. After a second, no third gets to run it."""
+        verdicts = self.judge.verdicts
+        if entry and entry in task.entries:
+            verdicts.lost_during.setdefault(entry, []).append(self.judge.commands.tree.target.name)
+            if len(lost := verdicts.lost_during[entry]) > 1:
+                message = f"The links to {' and '.join(lost)} were each lost while it ran."
+                verdicts.record(entry, result_of(entry, "not_run", message, "link_lost"))
+                task.entries.remove(entry)
 
     async def _run(self, task: Task) -> None:
         verdicts, waiting, failed_fixtures = self.judge.verdicts, task.entries, set[str]()
@@ -54,6 +74,8 @@ class Worker:
                 elif entry.case:
                     await CaseRunner(self.processes, self.judge, world).run(entry.group, waiting)
                     continue
+                elif entry.test.on_host:
+                    case = await self._run_on_host(entry)
                 else:
                     case = await self._run_whole(entry, world, daemons)
                 verdicts.record(waiting.popleft(), case)
@@ -84,6 +106,23 @@ class Worker:
             process = await (daemons if test.sets_up else ending).enter_async_context(starting)
             await process.follow(commands.suite.request.limit_of(test), takes_stacks=verdicts.has_turns_left)
             return await self._judge_whole(entry, process)
+
+    async def _run_on_host(self, entry: Entry) -> CaseResult:
+        test, limit_s = entry.test, self.judge.commands.suite.request.limit_of(entry.test)
+        try:
+            said = await run_command(test.argv, cwd=Path(test.cwd), env=test.env, timeout_s=limit_s)
+        except WorkbenchError as error:
+            return result_of(entry, "not_run", error.message, "not_started")
+        stderr = said.stderr.decode(errors="replace")
+        if said.exit_code is None:
+            judged = Judgement("timeout", f"It was still running on the host after {limit_s:g} s.")
+        else:
+            judged = judge_whole(test, None, said.exit_code, said.text, stderr, is_cut=said.truncated)
+        case = replace(
+            result_of(entry, judged.outcome, judged.message, judged.reason),
+            duration_ms=round(said.duration_s * 1000),
+        )
+        return await self.judge.completed(entry, case, output=f"{said.text}{stderr}") if case.is_bad else case
 
     async def _judge_whole(self, entry: Entry, process: Process) -> CaseResult:
         judge, test, record = self.judge, entry.test, process.run.record

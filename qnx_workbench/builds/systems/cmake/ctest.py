@@ -14,9 +14,11 @@ from qnx_workbench.builds.outputs.artifacts import suitable_binary
 from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.systems.cmake.discovery import LISTED_CASE, LISTER
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE
+from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.model.builds import EACH_CASE, DeclaredTest
 
 TEST_FILE = "CTestTestfile.cmake"
+_CMAKE = ("cmake", "ctest")
 _LISTING = "qnx-workbench-tests.json"
 # A target has no cmake, so the commands of `cmake -E` that tests and fixtures use become POSIX's.
 _PORTABLE = {
@@ -30,7 +32,6 @@ _PORTABLE = {
     "remove_directory": ("rm", "-rf"),
     "rename": ("mv",),
 }
-_BUILDS = {"--build", "--build-and-test", "--install", "-S", "-B"}
 
 
 async def list_tests(job: Job, folder: Path, configuration: str | None = None) -> list[DeclaredTest]:
@@ -106,7 +107,20 @@ def _read_test(
         line=node.get("line"),
         problem=None if argv else "ctest cannot find its program.",
     )
-    return _without_cmake(declared)
+    declared = _without_cmake(declared)
+    if _is_for_the_host(job, declared):
+        return replace(declared, on_host=True, env={**job.site.toolchain.environment, **declared.env})
+    return declared
+
+
+def _is_for_the_host(job: Job, test: DeclaredTest) -> bool:
+    """Returns whether a test has CMake build or check something, and names none of the project's programs."""
+    if job.site.target_name or test.sets_up or not test.argv or os.path.basename(test.argv[0]) not in _CMAKE:
+        return False
+    paths = (Path(path) for word in test.argv[1:] for path in re.findall(r"/[^;=]+", word))
+    return "-E" not in test.argv and not any(
+        job.host.workspace.allows(path) and is_loadable(path) for path in paths
+    )
 
 
 def _with_own_selection(argv: Sequence[str]) -> Iterator[str]:
@@ -135,7 +149,7 @@ def _environment(settings: Sequence[str], changes: Sequence[str]) -> dict[str, s
 
 
 def _without_cmake(test: DeclaredTest) -> DeclaredTest:
-    if not test.argv or os.path.basename(test.argv[0]) not in ("cmake", "ctest"):
+    if not test.argv or os.path.basename(test.argv[0]) not in _CMAKE:
         return test
     match test.argv[1:]:
         case ("-E", "env", *words):
@@ -149,8 +163,4 @@ def _without_cmake(test: DeclaredTest) -> DeclaredTest:
             return _without_cmake(replace(test, argv=tuple(words), cwd=cwd))
         case ("-E", command, *words) if command in _PORTABLE:
             return replace(test, argv=(*_PORTABLE[command], *words))
-        case words if _BUILDS.intersection(words):
-            return replace(
-                test, problem="It builds with CMake, which is work for the host. Run it with ctest."
-            )
     return test

@@ -40,3 +40,7 @@ foreach(number 1 2 3)
   check(locked${number} RUN sh -c "${ALONE}" bus WITH RESOURCE_LOCK bus LABELS apart)
   check(serial${number} RUN sh -c "${ALONE}" bus WITH RUN_SERIAL ON LABELS apart)
 endforeach()
+
+# CMake's own checks need the host's source tree.
+file(WRITE ${CMAKE_BINARY_DIR}/check.cmake "file(READ ${CMAKE_SOURCE_DIR}/../meson/answer.c text)")
+check(on_host RUN ${CMAKE_COMMAND} -P check.cmake)
