@@ -14,7 +14,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.results.suites import SuiteResult
-from qnx_workbench.operations.builds import BareBuildOptions, BuildOptions
+from qnx_workbench.operations.builds import BuildOptions
 from qnx_workbench.operations.cards import approve_files, inputs_of, target_row
 from qnx_workbench.operations.runs.arguments import ProgramArguments, check_program
 from qnx_workbench.runs.input_files import expand_files
@@ -31,12 +31,14 @@ from qnx_workbench.workflows.suites.suite import SuiteWorkflow
 
 
 class SuiteArguments(OnTarget):
+    as_for_a_run = ("build",)
+
     source: str | None = None
     program: str | None = None
     binary: str | None = None
     args: list[str] | None = None
     env: dict[str, str] | None = None
-    build: BareBuildOptions | None = None
+    build: BuildOptions | None = None
     filter: str | list[str] | None = None
     failed_only: bool = False
     files: list[str] | None = None

@@ -9,6 +9,7 @@ ERROR_CODES = """
     not_a_qnx_binary deploy_failed copy_failed runner_failed remote_failed core_not_found core_too_large
     core_mismatch gdb_failed file_exists file_not_found file_too_large process_not_found process_not_allowed
     config_error internal_error denied approval_expired paused unsupported invalid_scenario unrecognised_file
+    no_tests
 """
 
 
@@ -207,6 +208,18 @@ ARGUMENTS = {
     },
     "fault_sweep": PROGRAM
     | {"path": needed("/dev/a"), "budget_s": deadline(120, 3600), "hang_after_s": deadline(None, 3000)},
+    "run_tests": {
+        "target": NAME,
+        **dict.fromkeys(("source", "program", "binary", "junit"), PATH),
+        **dict.fromkeys(("args", "files", "also_on"), WORDS),
+        **dict.fromkeys(("failed_only", "isolate"), FLAG),
+        "env": optional({"A": "1"}),
+        "build": optional({"variant": "asan", "cache": {"A": "1"}}),
+        "filter": optional("A.*", ["A.b", "c"]),
+        "timeout_s": deadline(None, 3600),
+        "repeat": count(1, 1, 1000),
+        "jobs": count(1, 1, 16),
+    },
     "ask_human": {
         "question": needed("Which?"),
         "choices": optional(["a", "b"]),
@@ -218,6 +231,7 @@ ARGUMENTS = {
 
 READ_ONLY = "environment_check target_list target_status run_poll get_crash file_list processes logs"
 DESTRUCTIVE = """
+    run_tests
     target_unregister target_stop target_destroy build deploy_and_run run_start run_stop file_put process_stop
     debug
 """

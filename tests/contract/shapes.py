@@ -64,6 +64,10 @@ SHAPES = {
         stdout?:str stderr?:str""",
     "faults": "summary:str",
     "fault_sweep": "summary:str",
+    "run_tests": "summary:str outcome:str counts:Counts failures:[Case] junit?:str next_step?:str",
+    "Counts": "passed:int failed:int crashed:int timeout:int skipped:int not_run:int",
+    "Case": """name:str outcome:str file?:str line?:int message?:str reason?:str run_id?:str crash?:get_crash
+        diagnosis?:Diagnosis""",
     "ask_human": "answer:str",
     "session_events": "events:[object] cursor:int paused:bool",
     "operation": "id:int state:str result?:object",

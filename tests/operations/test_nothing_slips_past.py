@@ -48,6 +48,7 @@ def changes(run_id):
         ("diagnose", LOCAL | {"stacks": True, "name": "wait"}),
         ("faults", LOCAL | {"action": "start", "path": "/dev/zero"}),
         ("fault_sweep", RUN | {"path": "/dev/zero"}),
+        ("run_tests", BOARD | {"source": "wait.c"}),
         ("file_put", BOARD | {"local_path": "wait.c", "remote_path": "/tmp/copy"}),
         ("file_get", BOARD | {"remote_path": "/tmp/copy", "local_path": "copy"}),
         ("process_stop", BOARD | {"pid": 4242}),

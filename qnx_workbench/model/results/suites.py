@@ -162,6 +162,8 @@ class SuiteResult:
     """The cases that failed or have no verdict, failures first."""
     failures_omitted: int | None = None
     duration_s: float
+    uploaded_files: int
+    """How many files the targets lacked, or had in another version."""
     coverage: Coverage | None = None
     junit: str | None = None
     warnings: tuple[str, ...] | None = None

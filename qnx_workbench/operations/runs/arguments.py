@@ -69,12 +69,16 @@ class RunArguments(RunOptions, WhatToRun):
 
 
 class StartArguments(RunArguments):
+    as_for_a_run = ("build", "services", "faults", "probes")
+
     timeout_s: Annotated[float, Field(gt=0, le=86400)] = 600
     max_output_kb: Annotated[int, Field(ge=1, le=65536)] = 1024
     breakpoints: Triggers | None = None
 
 
 class SweepArguments(CommonOptions, WhatToRun):
+    as_for_a_run = ("build", "services")
+
     path: DevicePath
     budget_s: Annotated[float, Field(gt=0, le=3600)] = 120
     hang_after_s: Annotated[float, Field(gt=0, le=3000)] | None = None

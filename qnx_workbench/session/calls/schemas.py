@@ -98,6 +98,9 @@ def input_schema(operation: Operation, *, for_person: bool = False) -> Json:
     schema = _arguments_schema(operation.arguments)
     if not for_person:
         offered = {name: node for name, node in schema["properties"].items() if node.get("for_agents", True)}
+        for name in operation.arguments.as_for_a_run:
+            items = {"items": {"type": "object"}} if "items" in offered[name] else {}
+            offered[name] = {"type": offered[name]["type"], **items, "description": "As for deploy_and_run"}
         if operation.annotation != "read_only" and not operation.while_paused:
             offered[PURPOSE] = {"type": "string", "description": "Why, in one line for the person"}
         schema = schema | {"properties": offered}

@@ -16,7 +16,7 @@ _BOOKKEEPING = frozenset({
     "sha256", "binary_sha256", "build_id", "signature", "verified_by", "started_at", "start_ns", "runner_pid",
     "qemu_pid", "mac", "targets_dir", "signaled", "alive", "core_expected", "core_ready_ms",
     "dumper_core_path", "signal_description", "si_code", "fault_in_user_code", "fullname", "target_id",
-    "arg", "buffer_set", "mtime",
+    "arg", "buffer_set", "mtime", "uploaded_files",
 })  # fmt: skip
 _USUAL: Mapping[str, tuple[object, ...]] = {
     **dict.fromkeys(

@@ -47,6 +47,7 @@ class Sharing:
     dropped: dict[str, WorkbenchError] = field(default_factory=dict)
     uncounted: list[str] = field(default_factory=list)
     """A sentence for each target whose coverage counts could not be fetched."""
+    uploaded_files: int = 0
     platform: tuple[Os, Arch, str | None] | None = None
     _groups: Sequence[Group] = ()
     _chosen: set[Entry] = field(default_factory=set)
@@ -154,6 +155,7 @@ class Sharing:
         except RunnerVanished:  # Something cleaned the scratch directory under a lasting connection.
             self.native.forget(target)
             tree = await opened()
+        self.uploaded_files += tree.sent.files
         if problem := tree.sent.link_problem:
             program, path = next(iter(suite.data.compiled_in.items()))
             suite.warnings.append(

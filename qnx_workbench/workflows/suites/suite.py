@@ -123,6 +123,7 @@ class SuiteWorkflow:
             failures=tuple(listed),
             failures_omitted=len(bad) - len(listed) or None,
             duration_s=round(time.time() - verdicts.state.started_at, 2),
+            uploaded_files=sharing.uploaded_files,
             coverage=coverage,
             junit=self._host.workspace.shorten(request.junit)
             if request.junit and request.junit.is_file()

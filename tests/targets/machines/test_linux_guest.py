@@ -18,9 +18,10 @@ from qnx_workbench.targets.machines import qemu
 from qnx_workbench.workflows.capabilities import Capabilities
 from tests.contract.shapes import breaches
 from tests.support.fixtures.guests import BOOT_TIMEOUT_S, end_guests, qemu_pids
+from tests.support.fixtures.suites import copy_project, counts, failures_of, marked
 from tests.support.live_folders import paths_below
 from tests.support.needs import need
-from tests.support.programs import poll_to_the_end
+from tests.support.programs import poll_to_the_end, write_program
 from tests.support.shells import run_on_a_terminal
 from tests.support.waiting import is_alive, until
 
@@ -85,6 +86,22 @@ class TestOneGuest:
         need(f"{shared.arch.removesuffix('le')}-linux-gnu-gcc")
         checks = (await person("selftest", target="vm"))["checks"]
         assert {check["status"] for check in checks} == {"passed"}, checks
+
+    async def test_a_test_finds_data_whose_host_path_is_compiled_in(self, agent, workspace, capabilities):
+        (workspace / "known.txt").write_text("x")
+        source = write_program(workspace, f'return access("{workspace}/known.txt", R_OK);', "test_path")
+        assert (await agent("run_tests", target="vm", source=source))["counts"] == counts(passed=1)
+        await shell(capabilities, f"while [ -e {workspace.parent} ]; do sleep 0.1; done")
+
+    async def test_it_runs_a_suite_that_discovers_its_cases(self, shared, agent, workspace):
+        need(f"{shared.arch.removesuffix('le')}-linux-gnu-g++")
+        lists = copy_project(workspace, "doctest") / "CMakeLists.txt"
+        discovery = "find_package(doctest)\ninclude(doctest)\ndoctest_discover_tests(cases WORKING"
+        lists.write_text(lists.read_text().replace("add_test(NAME all COMMAND cases WORKING", discovery))
+        result = await agent("run_tests", target="vm", source="doctest", timeout_s=5)
+        each = {"fails": "failed", "crashes": "crashed", "hangs": "timeout", "exits": "not_run"}
+        assert failures_of(result) == marked(workspace, "doctest/cases.cpp", **each)
+        assert result["counts"] == counts(passed=2, skipped=1, failed=1, crashed=1, timeout=1, not_run=1)
 
     async def test_a_snapshot_brings_files_back_and_is_never_overwritten(self, agent, capabilities):
         await shell(capabilities, "echo before > /data/state")

@@ -58,6 +58,7 @@ async def test_local_passes_saves_a_report_and_leaves_nothing(environment, works
         "typing",
         "crash",
         "deadlock",
+        "tests",
         "probes",
         "debugger",
     } <= set(having("passed", report))

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.contract.shapes import breaches
 from tests.support.fixtures.suites import PROJECTS, copy_project, counts, failures_of, marked
 
 EACH = {"fails": "failed", "crashes": "crashed", "hangs": "timeout", "exits": "not_run"}
@@ -26,6 +27,7 @@ async def test_googletest_under_ctest(agent, workspace, board):
     result = await agent("run_tests", target=board, source="googletest", timeout_s=2, junit="out/tests.xml")
     assert failures_of(result) == in_sample(marked(workspace, "googletest/cases.cpp", **EACH))
     assert (result["outcome"], result["counts"]) == ("failed", counts(passed=2, skipped=1, **ONE_OF_EACH))
+    assert breaches(result, "run_tests") == []
     failed, crashed, hung, exited = result["failures"]
     assert "sum\n    Which is: 3\n  4" in failed["message"]
     assert "`nowhere` is NULL" in crashed["crash"]["summary"]
@@ -41,7 +43,7 @@ async def test_googletest_under_ctest(agent, workspace, board):
     assert report.find(".//testcase[@name='Sample.skips']/skipped").get("message") == "no such device"
 
     again = await agent("run_tests", target=board, source="googletest", failed_only=True, filter="*s-*.hangs")
-    assert again["counts"] == counts(failed=1, crashed=1, not_run=1)
+    assert (again["counts"], again["uploaded_files"]) == (counts(failed=1, crashed=1, not_run=1), 0)
 
     # ctest gives each case a process, so one that only suffers from another passes there.
     lists = workspace / "googletest/CMakeLists.txt"
