@@ -16,6 +16,8 @@ from pathlib import Path
 
 from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.project.tree import is_configured_folder, is_skipped, walk_files
+from qnx_workbench.builds.systems.autotools.recipe import CONFIGURE
+from qnx_workbench.builds.systems.other_projects import find_owner, find_unknown_project
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.builds.systems.sources import SOURCES
 from qnx_workbench.builds.systems.table import detect_system, is_build_file
@@ -69,7 +71,7 @@ def find_programs(host: Host) -> list[Program]:
     """The programs of each project, and then each other source with a main(), nearest to the root first."""
     workspace = host.workspace
     files = list(islice(walk_files(workspace, workspace.root), MAX_FILES_LOOKED_AT))
-    rules = list(filter(is_build_file, files))
+    rules = [path for path in files if is_build_file(path) or path.name == CONFIGURE]
     found: list[Program] = []
     projects: list[Path] = []
     with_programs: list[Path] = []
@@ -86,8 +88,7 @@ def find_programs(host: Host) -> list[Program]:
     for path in filter(SOURCES.detect, files):
         is_loose = not any(map(path.is_relative_to, with_programs))
         if is_loose and len(found) < MAX_PROGRAMS and _MAIN.search(read_start(path)):
-            name = workspace.shorten(path)
-            found.append(Program(label=name, kind="source", arguments={"source": name}))
+            found += [offer for offer in _offer_source(host, path) if offer not in found]
     return found[:MAX_PROGRAMS]
 
 
@@ -119,6 +120,16 @@ def _offer(host: Host, folder: Path, rules: Iterable[Path]) -> Iterator[Program]
         yield Program(label=label, kind="project", arguments={"source": source}, needs_build=True)
     elif len(names) == 1:
         yield Program(label=label, kind="project", arguments={"source": source})
+
+
+def _offer_source(host: Host, path: Path) -> Iterator[Program]:
+    """Yields a loose source, or else its project of an unknown system, whose refusal says what to do."""
+    owner = find_owner(path.parent, [path.name], host.workspace)
+    name = host.workspace.shorten(owner.path if owner else path)
+    if not owner:
+        yield Program(label=name, kind="source", arguments={"source": name})
+    elif find_unknown_project(owner.path):
+        yield Program(label=f"{name} (cannot be built here)", kind="project", arguments={"source": name})
 
 
 def _configured_folders(project: Path) -> Iterator[Path]:

@@ -71,3 +71,12 @@ async def test_the_failure_of_one_source_names_its_project_and_a_stranger_is_lef
     for path in ("try", "try/a.c"):
         result = await agent("build", path=path, os="linux")
         assert (output_of(result), result.get("warning")) == ("hello\n", None)
+
+
+async def test_the_picker_offers_a_project_in_place_of_its_sources(person, agent, workspace):
+    files = {"meter/BUILD": 'srcs = ["a.c", "b.c"]', "meter/a.c": HELLO, "meter/b.c": HELLO, "try.c": HELLO}
+    write(workspace, files | {"old/configure": "#!/bin/sh\n", "old/a.c": HELLO})
+    offered = {program["label"]: program["arguments"] for program in (await person("programs"))["programs"]}
+    assert list(offered) == ["old/", "try.c", "meter/BUILD (cannot be built here)"]
+    refused = await agent("deploy_and_run", target="local", **offered["meter/BUILD (cannot be built here)"])
+    assert "Bazel" in refused["error"]["message"]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from qnx_workbench.builds.job import Job
+from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.outputs.linking import record_links
 from qnx_workbench.builds.outputs.outdated import Edits, find_outdated, product_stamps
 from qnx_workbench.builds.project.files import is_library, read_start
@@ -16,6 +16,7 @@ from qnx_workbench.builds.project.tree import MAX_SEARCHED_FOLDERS, STAGE_FOLDER
 from qnx_workbench.builds.systems import configuring
 from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
 from qnx_workbench.builds.systems.autotools.checks import MAKE_TESTS, RULE_TO_MAKE_TESTS, list_tests
+from qnx_workbench.builds.systems.autotools.compile_commands import note_compile_commands
 from qnx_workbench.builds.systems.autotools.configure import configure, record_of
 from qnx_workbench.builds.systems.autotools.generating import NO_REGENERATION
 from qnx_workbench.builds.systems.autotools.recipe import CONFIGURE, AutotoolsRecipe
@@ -42,8 +43,13 @@ async def build_with_autotools(job: Job, recipe: AutotoolsRecipe) -> list[Path]:
     before = await asyncio.to_thread(product_stamps, _find_binaries(folder))
     output = ""
     async with configuring.compiling_old_objects(job, edits):
-        for argv in _make_commands(job, recipe, folder):
-            output += await job.run(argv, cwd=folder, env=environment, also_in=[recipe.directory]) + "\n"
+        try:
+            for argv in _make_commands(job, recipe, folder):
+                output += await job.run(argv, cwd=folder, env=environment, also_in=[recipe.directory]) + "\n"
+        except StepFailed:
+            await note_compile_commands(job, folder, is_kept=recipe.is_kept)
+            raise
+    await note_compile_commands(job, folder, is_kept=recipe.is_kept)
     await site.fetch([], folders=[folder])
     binaries = await _of_the_goals(job, recipe, await asyncio.to_thread(list, _find_binaries(folder)))
     if recipe.is_kept:

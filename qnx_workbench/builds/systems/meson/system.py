@@ -1,5 +1,6 @@
 """Meson as a build system."""
 
+import contextlib
 import json
 import re
 import shlex
@@ -101,6 +102,15 @@ class Meson(BuildSystem[MesonRecipe]):
             "Goals": shlex.join((*arguments.goals, *arguments.options)),
             "Flags": shlex.join(rendered((*recipe.cflags, *recipe.ldflags), short)),
         }
+
+    def programs(self, folder: Path) -> list[Path]:
+        with contextlib.suppress(ValueError):
+            targets = json.loads(read_start(folder / INFO_FOLDER / "intro-targets.json"))
+            made = (
+                target for target in targets if target["type"] == "executable" and target["build_by_default"]
+            )
+            return [Path(target["filename"][0]) for target in made]
+        return []
 
     async def folder(self, job: Job, recipe: MesonRecipe) -> Path:
         return choose_folder(job, recipe, "meson")

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -33,7 +34,7 @@ PLAIN = SOURCES | {
 WITH_LIBTOOL = PLAIN | {
     "configure.ac": CONFIGURE_AC.replace("[Makefile])", "[Makefile lib/Makefile t/Makefile])\nLT_INIT"),
     "Makefile.am": "SUBDIRS = lib . t\nbin_PROGRAMS = demo\ndemo_SOURCES = app/main.c\n"
-    "demo_LDADD = lib/libanswer.la\nAM_CPPFLAGS = -I$(srcdir)/lib\n",
+    "demo_CFLAGS = -Wall\ndemo_LDADD = lib/libanswer.la\nAM_CPPFLAGS = -I$(srcdir)/lib\n",
     "lib/Makefile.am": "lib_LTLIBRARIES = libanswer.la\nlibanswer_la_SOURCES = answer.c\n",
     "t/Makefile.am": """\
 check_PROGRAMS = good bad
@@ -105,6 +106,10 @@ async def test_a_libtool_project_runs_from_its_templates_and_lists_its_tests(age
 
     again = await agent("build", path="demo", make_args=["install"])
     assert (names(again), programs_run(again)) == (["demo", "libanswer.so.0.0.0"], ["make"])
+    entries = json.loads((workspace / "compile_commands.json").read_text())
+    (answer,) = (entry for entry in entries if entry["file"] == str(project / "lib/answer.c"))
+    assert answer["directory"] == str(folder / "lib") and "-DHAVE_CONFIG_H" in answer["arguments"]
+    assert str(project / "app/main.c") in (folder / "compile_commands.json").read_text()
     assert (folder / "stage/usr/local/bin/demo").is_file()
 
 

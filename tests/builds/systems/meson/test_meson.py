@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from qnx_workbench.builds.systems.meson.system import Meson
 from tests.builds.projects import SOURCES, names, output_of, programs, write
 from tests.support.needs import need
 
@@ -60,6 +61,7 @@ async def test_qnx_gets_a_cross_file_with_the_sdps_own_gcc(agent, project, sdp):
 async def test_a_configured_folder_keeps_its_settings(agent, workspace, project):
     setup = ["meson", "setup", "-Dlabel=mine", "-Dc_args=-DKEPT", workspace / "mine", project]
     subprocess.run(setup, capture_output=True, check=True)
+    assert Meson().programs(workspace / "mine") == [workspace / "mine/app"]
     assert output_of(await agent("build", path="mine")) == "mine 42 0\n"
     result = await agent("build", path="my project", build_dir="../mine", cflags=["-DEXTRA=1"])
     assert output_of(result) == "mine 42 1\n"
