@@ -4,6 +4,8 @@ import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from qnx_workbench.builds.diagnostics.hint_facts import LinkAdvice
@@ -11,7 +13,7 @@ from qnx_workbench.builds.flags import FlagChecker, rendered
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.project.inputs import FileTest, Inputs, paths_read_by, project_inputs
-from qnx_workbench.builds.project.tree import OUTPUT_FOLDER
+from qnx_workbench.builds.project.tree import OUTPUT_FOLDER, walk_files
 from qnx_workbench.builds.systems.autotools.build import build_with_autotools
 from qnx_workbench.builds.systems.autotools.checks import list_tests
 from qnx_workbench.builds.systems.autotools.generating import written_names
@@ -35,6 +37,9 @@ from qnx_workbench.model.errors import invalid_argument
 
 _GENERATED = re.compile(r"^# Generated (automatically using|by GNU) [Aa]utoconf", re.MULTILINE)
 _SOURCE_FOLDER = re.compile(r"^(?:ac_given_)?srcdir='?(.*?)'?$", re.MULTILINE)
+_RUN_BY_AUTOMAKE = re.compile(
+    r"\b(?:\w*(?:LINK|COMPILER?|LOG_DRIVER|TESTS_ENVIRONMENT)|LIBTOOL|(?:CC|CXX)LD|INSTALL\w*|AUTO\w+|ACLOCAL)\b"
+)
 
 
 class Autotools(BuildSystem[AutotoolsRecipe]):
@@ -81,14 +86,14 @@ class Autotools(BuildSystem[AutotoolsRecipe]):
         template = read_start(directory / "Makefile.in")
         goes_elsewhere = is_automake or (is_generated and bool(re.search(r"@(top_)?srcdir@", template)))
         checker = FlagChecker(workspace, directory, "cache", through_shell=True)
-        rules = "\n".join([read_start(directory / MAKEFILE_AM), template])
+        rules = cache(partial(_read_rules, workspace, directory))
         return AutotoolsRecipe(
             system=self,
             directory=directory,
             build_dir=folder if source or not goes_elsewhere else None,
             is_kept=bool(source),
             arguments=check_arguments(
-                request.make_args or (), (), replace(checker, field="make_args"), lambda: rules
+                request.make_args or (), (), replace(checker, field="make_args"), rules
             ),
             settings=check_settings(request.cache, checker),
             cflags=replace(checker, field="cflags").check(request.cflags or ()),
@@ -130,6 +135,17 @@ class Autotools(BuildSystem[AutotoolsRecipe]):
 
     async def build(self, job: Job, recipe: AutotoolsRecipe) -> list[Path]:
         return await build_with_autotools(job, recipe)
+
+
+def _read_rules(workspace: Workspace, directory: Path) -> str:
+    """Returns the rules of every folder, and a recipe for each program that Automake has yet to put there."""
+    files = (
+        path
+        for path in walk_files(workspace, directory)
+        if path.name.startswith("Makefile") or path.suffix == ".am"
+    )
+    rules = "\n".join(map(read_start, islice(files, makefiles.MAX_READ_MAKEFILES)))
+    return "\n".join([rules, *(f"\t$({name})" for name in set(_RUN_BY_AUTOMAKE.findall(rules)))])
 
 
 def _source_of(folder: Path) -> Path | None:

@@ -186,3 +186,11 @@ async def test_a_part_of_a_project_and_windows_line_endings_are_named(agent, wor
     )
     (workspace / "demo/configure.ac").write_bytes(CONFIGURE_AC.replace("\n", "\r\n").encode())
     assert "Windows line endings" in (await agent("build", path="demo"))["error"]["message"]
+
+
+@pytest.mark.parametrize("name", ["demo_LINK", "TOOL"])
+async def test_a_variable_of_make_may_not_choose_a_program_in_any_folder(agent, workspace, name):
+    top = "demo_LINK = $(LINK)\nTOOL = true\n"
+    write(workspace, PLAIN | {"Makefile.am": top, "lib/Makefile.am": "all-local:\n\t$(TOOL)\n"})
+    error = (await agent("build", path=".", make_args=[f"{name}=other"]))["error"]
+    assert "chooses what make runs" in error["message"]
