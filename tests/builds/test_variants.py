@@ -66,6 +66,9 @@ async def test_sources_are_built_as_each_variant(build, agent, workspace):
     assert {name: (await build(name))[1] for name in wanted} == wanted
     assert (await build("debug", cflags=["-O2", "-DNDEBUG", "-DOWN"]))[1] == "own"
 
+    write(workspace, {"idle/main.c": "int main(void) { return 0; }\n"})
+    await build("tsan", path="idle")
+
     write(workspace, {"part.cpp": "int part() { return 1; }\n"})
     result = await agent("build", path=".", target="local", variant="coverage")
     assert output_of(result) == "< >\n"

@@ -13,9 +13,9 @@ MAX_NAMED = 5
 # Compiled code names these. A program that was only linked with a sanitizer has `__asan_init` too.
 _MARKS: dict[Variant, tuple[bytes, ...]] = {
     "asan": (b"__asan_version_mismatch_check",),
-    # Code with nothing to check calls no handler.
+    # Code with nothing to check makes none of these calls, but its debug information has the flag.
     "ubsan": (b"__ubsan_handle_", b"-fsanitize=undefined", b"libubsan.so"),
-    "tsan": (b"__tsan_func_entry",),
+    "tsan": (b"__tsan_func_entry", b"-fsanitize=thread"),
     "coverage": (b".gcda\0",),
 }
 # gcc notes its flags in the debug information.

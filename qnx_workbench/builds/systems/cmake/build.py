@@ -72,7 +72,7 @@ async def choose_build_dir(job: Job, recipe: CMakeRecipe) -> Path:
     origin = (
         os.path.relpath(recipe.build_dir, recipe.directory) if recipe.build_dir else preset and preset.name
     )
-    suffix = "-" + re.sub(r"[^\w.-]", "_", origin) if origin else ""
+    suffix = "-" + re.sub(r"[^\w.-]", "_", origin.lstrip("./") or "in-source") if origin else ""
     name = f"build-{toolchain.os}{toolchain.folder_tag}-{toolchain.arch}{suffix}{job.variant.suffix}"
     return job.host.workspace.resolve(name, "build_dir", base=recipe.directory)
 

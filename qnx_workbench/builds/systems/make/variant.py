@@ -20,6 +20,7 @@ from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe
 from qnx_workbench.builds.variants import VariantFlags
 from qnx_workbench.host.files import write_atomically
+from qnx_workbench.model.errors import invalid_argument
 
 _HOST_COMPILERS = ("gcc", "cc", "g++", "c++", "clang", "clang++")
 _RUNS_CMAKE = re.compile(r"\bcmake(?![\w/.-])")
@@ -101,7 +102,13 @@ async def in_cmake_folders(
 
     The folders are the Makefile's, and so the user's. CMake compiles again whatever had other flags.
     """
-    if job.site.target_name or not _RUNS_CMAKE.search(rules):
+    runs_cmake = _RUNS_CMAKE.search(rules)
+    if runs_cmake and wrappers and job.site.target_name:
+        problem = (
+            f"the Makefile runs CMake on {job.site.target_name}, where its folders would keep the variant"
+        )
+        raise invalid_argument("variant", problem, "Name the folder that has the CMakeLists.txt.")
+    if job.site.target_name or not runs_cmake:
         yield
         return
 
