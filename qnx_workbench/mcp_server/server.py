@@ -34,7 +34,7 @@ INSTRUCTIONS = """\
 Build, run and debug C and C++ on QNX and Linux targets: start with deploy_and_run(target, source=).
 A person watches. That call builds and runs, and its one result holds the output, \
 the logs, and the crash report or the diagnosis of a hang. Check `outcome`: a crash is still ok: true.
-For a wrong value, give it `probes` rather than adding printf.
+For a wrong value, give it `probes` rather than adding printf. For a test suite, use run_tests.
 For a live system use diagnose, then logs. `local` is this Linux host; target_list shows the rest.
 Paths are relative to the workspace. For calls that may take over a minute, pass background: true \
 and follow with operation.

@@ -56,7 +56,8 @@ def next_step(bad: Sequence[CaseResult], counts: Counts, *, left_data_out: bool)
     if any(case.reason == "link_lost" for case in bad):
         return "Check the target with target_status, then run the rest with failed_only=true."
     step = "Mend the first failure, then run again with failed_only=true."
-    if left_data_out or any(_MISSING_FILE.search(f"{case.message} {case.output}") for case in bad):
+    ran = [case for case in bad if case.outcome != "not_run"]
+    if ran and (left_data_out or any(_MISSING_FILE.search(f"{case.message} {case.output}") for case in ran)):
         return f"If a test lacks a data file on the target, name it in `files`. {step}"
     if any(case.outcome == "timeout" and case.diagnosis and not case.diagnosis.findings for case in bad[:1]):
         return f"If {bad[0].name} is only slow, raise timeout_s, or the limit that the project sets. {step}"

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,19 +13,14 @@ from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import write_atomically
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.runs import Coverage, FileCoverage
 from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.model.text import counted
-from qnx_workbench.targets.runner.channel import RunnerChannel
 from qnx_workbench.workflows.coverage.gcov import SourceCounts, find_gcov, version_of
 from qnx_workbench.workflows.coverage.notes import (
     Notes,
     as_on_host,
-    fetch_notes,
-    find_notes,
-    list_copies,
     notes_named_by,
     pair_counts,
 )
@@ -37,32 +31,6 @@ MAX_REASONS = 5
 
 Lost = Mapping[str, Sequence[Path]]
 """A sentence for each program that wrote no counts, with that program's binaries on the host."""
-
-
-async def report_build(
-    host: Host,
-    build: BuildResult,
-    folders: Sequence[Path],
-    lcov: Path,
-    *,
-    lost: Lost | None = None,
-    release: str | None = None,
-    channel: RunnerChannel | None = None,
-) -> Coverage:
-    """Reports on the counts in the fetched `folders`, for a build that has not been made again since.
-
-    A build that a target compiled needs the `channel` to that target, which has its notes.
-    """
-    notes = {note: note for note in await asyncio.to_thread(find_notes, build)}
-    with tempfile.TemporaryDirectory(prefix="qnx-workbench-notes-") as folder:
-        if build.built_on and channel:
-            try:
-                await fetch_notes(channel, build, Path(folder))
-            except WorkbenchError as error:
-                return Coverage(error=error.problem)
-            notes |= await asyncio.to_thread(list_copies, Path(folder))
-        reporter = Reporter(host, notes, build.os or "linux", build.arch, release)
-        return await reporter.report(folders, lcov, lost or {})
 
 
 @dataclass(frozen=True)

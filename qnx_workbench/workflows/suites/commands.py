@@ -16,7 +16,18 @@ from qnx_workbench.workflows.suites.preparing import PreparedSuite, programs_of
 COUNTS = Path("/.counts")
 # A sanitizer that went on would leave no way to tell which case it spoke of.
 _STOPPING = {"UBSAN_OPTIONS": "halt_on_error=1", "TSAN_OPTIONS": "halt_on_error=1"}
-_LOOK_UP = 'echo "$PATH"; for tool; do echo "$(command -v "$tool" 2>/dev/null)"; done'
+# `command -v` gives a bare name for what the shell has built in, which with busybox is every tool.
+_LOOK_UP = """
+echo "$PATH"
+IFS=:
+for tool; do
+    found=$(command -v "$tool" 2>/dev/null)
+    for folder in $PATH; do
+        if [ -f "$folder/$tool" ] && [ -x "$folder/$tool" ]; then found=$folder/$tool; break; fi
+    done
+    echo "$found"
+done
+"""
 
 
 @dataclass(frozen=True)
@@ -65,7 +76,7 @@ class Commands:
         if "PATH" in env:
             own = [folder for folder in env["PATH"].split(":") if folder and workspace.allows(Path(folder))]
             env["PATH"] = ":".join([*own, self.search_path])
-        if self.suite.notes.is_dir():
+        if self.suite.counts_lines:
             env |= counting_environment(self.tree.path(COUNTS))
         named = await asyncio.to_thread(programs_of, self.tree.host, self.suite, test)
         # Any program that only a script or another program mentions may be started too.

@@ -59,6 +59,10 @@ class PreparedSuite:
         """The folder with the notes of its objects, if they count for coverage."""
         return self.folder / "notes"
 
+    @property
+    def counts_lines(self) -> bool:
+        return bool(self.build and self.build.variant == "coverage") or self.notes.is_dir()
+
     def contents(self, root: Path) -> TreeContents:
         link = root if self.data.compiled_in else None
         return TreeContents(

@@ -21,6 +21,7 @@ from qnx_workbench.targets.runner.frames import RunnerVanished
 from qnx_workbench.targets.target import Target
 from qnx_workbench.transport.protocol import together
 from qnx_workbench.workflows.coverage.counts import fetch_counts
+from qnx_workbench.workflows.coverage.notes import fetch_notes
 from qnx_workbench.workflows.suites.causes import Places
 from qnx_workbench.workflows.suites.commands import COUNTS, Commands
 from qnx_workbench.workflows.suites.judging import Judge, result_of
@@ -190,8 +191,10 @@ class Sharing:
             self.uncounted.append(f"The counts on {name} were lost with its link.")
 
     async def _fetch_counts(self, tree: Tree) -> None:
-        if self.suite.notes.is_dir():
+        if self.suite.counts_lines:
             try:
+                if (build := self.suite.build) and build.built_on == tree.target.name:
+                    await fetch_notes(tree.stager.channel, build, self.suite.notes)
                 await fetch_counts(
                     tree.stager.channel, tree.path(COUNTS), self.suite.folder / "counts" / tree.target.name
                 )

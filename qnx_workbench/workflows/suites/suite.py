@@ -147,7 +147,7 @@ class SuiteWorkflow:
     async def _report_coverage(
         self, suite: PreparedSuite, sharing: Sharing, cases: Sequence[CaseResult], number: int
     ) -> Coverage | None:
-        if not (suite.notes.is_dir() and sharing.platform):
+        if not (suite.counts_lines and sharing.platform):
             return None
         died = [
             case for case in cases if case.outcome in ("crashed", "timeout") or case.reason == "link_lost"

@@ -9,7 +9,8 @@ from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.wire import from_wire
 from qnx_workbench.workflows.coverage.counts import counting_environment, fetch_counts
 from qnx_workbench.workflows.coverage.gcov import read_output
-from qnx_workbench.workflows.coverage.report import MAX_RANGES, ranges_not_run, report_build
+from qnx_workbench.workflows.coverage.notes import find_notes
+from qnx_workbench.workflows.coverage.report import MAX_RANGES, Reporter, ranges_not_run
 from tests.builds.projects import write
 from tests.support.needs import need
 
@@ -48,14 +49,15 @@ async def test_folders_add_up_with_a_cross_compiler(agent, capabilities, host, w
     assert [await fetch_counts(channel, str(tmp_path / into.name), into) for into in folders] == [1, 1, 0]
 
     lcov = tmp_path / "all.info"
-    coverage = await report_build(host, build, folders, lcov)
+    reporter = Reporter(host, {note: note for note in find_notes(build)}, "linux", build.arch, None)
+    coverage = await reporter.report(folders, lcov, {})
     assert [(file.path, file.not_run) for file in coverage.files] == [("a b/main.cpp", "7")]
     assert f"SF:{workspace}/a b/limit.h" in lcov.read_text() and lcov.read_text().count("SF:") == 2
     assert "DA:3,3\nDA:4,2\nDA:5,1\n" in lcov.read_text()
 
     (counts,) = folders[0].rglob("*.gcda")
     counts.write_bytes(counts.read_bytes()[:8] + b"none" + counts.read_bytes()[12:])
-    foreign = await report_build(host, build, folders[:1], lcov)
+    foreign = await reporter.report(folders[:1], lcov, {})
     assert foreign.lines is None and "have no .gcno file of the same compilation" in foreign.summary
 
 

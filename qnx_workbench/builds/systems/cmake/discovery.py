@@ -19,34 +19,50 @@ LISTER = "list_cases.sh"
 LISTED_CASE = re.compile(r"QnxWorkbench\.Cases((?:[0-9a-f]{2})*)_")
 """The one case that the script lists. Its digits are the words that choose cases, each ended by a NUL."""
 
-_DISCOVERS = re.compile(r"^[^#\n]*\b(gtest|catch|doctest)_discover_tests\s*\(", re.MULTILINE | re.IGNORECASE)
+_DISCOVERS = r"^[^#]*(gtest|catch|doctest)_discover_tests *\("
+# A port often keeps its Makefile apart from the project, so only the command shows where that is.
 _WRAPPER = """#!/bin/sh
 for word do
-    case $word in -E|-P|--build|--install|--workflow|--version|--help*) exec {cmake} "$@" ;; esac
+    case $word in -E|-P|--build|--install|--workflow) break ;; esac
+    if [ -f "${{word#-S}}/CMakeLists.txt" ] &&
+        grep -rqiE --include=CMakeLists.txt --include='*.cmake' -e {discovers} -- "${{word#-S}}"
+    then
+        exec {cmake} {setting} "$@"
+    fi
 done
-exec {cmake} {setting} "$@"
+exec {cmake} "$@"
 """
 
 
 async def discovery_arguments(job: Job) -> list[str]:
     """Returns what configuring needs if the project discovers tests. A toolchain file's own emulator wins."""
-    if not job.site.toolchain.is_cross or job.site.target_name:
-        return []
 
     def provide() -> list[str]:
-        if not any(_DISCOVERS.search(read_start(path)) for path in job.inputs.build_files):
-            return []
-        return [f"-D{EMULATOR}={_provide(job, LISTER, Path(__file__).with_name(LISTER).read_text())}"]
+        lines = (line for path in job.inputs.build_files for line in read_start(path).lower().split("\n"))
+        is_needed = any("_discover_tests" in line and re.match(_DISCOVERS, line) for line in lines)
+        return [_setting(job)] if is_needed else []
 
-    return await asyncio.to_thread(provide)
+    return await asyncio.to_thread(provide) if _builds_for_another_system(job) else []
 
 
 async def wrap_cmake(job: Job) -> Path | None:
-    """Returns a folder for the PATH of a Makefile that runs CMake, if that needs `discovery_arguments`."""
-    if not ((cmake := job.host.which("cmake")) and (arguments := await discovery_arguments(job))):
+    """Returns a folder for the PATH of make, with a cmake that adds `discovery_arguments` where needed."""
+    if not (_builds_for_another_system(job) and (cmake := job.host.which("cmake"))):
         return None
-    text = _WRAPPER.format(cmake=shlex.quote(str(cmake)), setting=shlex.join(arguments))
-    return (await asyncio.to_thread(_provide, job, "cmake", text)).parent
+
+    def provide() -> Path:
+        words = {"cmake": str(cmake), "setting": _setting(job), "discovers": _DISCOVERS}
+        return _provide(job, "cmake", _WRAPPER.format_map({name: shlex.quote(words[name]) for name in words}))
+
+    return (await asyncio.to_thread(provide)).parent
+
+
+def _builds_for_another_system(job: Job) -> bool:
+    return job.site.toolchain.is_cross and not job.site.target_name
+
+
+def _setting(job: Job) -> str:
+    return f"-D{EMULATOR}={_provide(job, LISTER, Path(__file__).with_name(LISTER).read_text())}"
 
 
 def _provide(job: Job, name: str, text: str) -> Path:

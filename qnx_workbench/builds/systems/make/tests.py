@@ -9,23 +9,23 @@ from pathlib import Path
 
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.outputs.artifacts import suitable_binary
+from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.builds.project.tree import MAX_SEARCHED_FOLDERS, OUTPUT_FOLDER
 from qnx_workbench.builds.systems import meson_tests
 from qnx_workbench.builds.systems.cmake import ctest
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE
-from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe
 from qnx_workbench.builds.systems.meson_tests import INFO_FOLDER
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.model.builds import DeclaredTest
 
+_MAKEFILE = re.compile(r"(GNU)?[Mm]akefile.*|.*\.ma?k")
 _OTHERS_FOLDER = re.compile(rf"\..*|{OUTPUT_FOLDER}|build-(qnx|linux).*-(x86_64|aarch64le).*")
 
 
 async def list_tests(job: Job, recipe: MakeRecipe) -> list[DeclaredTest]:
     """Returns the tests of each configured folder below the Makefile whose programs are for this platform."""
-    _, rules = await asyncio.to_thread(makefiles.read_rules, recipe.makefile, job.inputs)
-    if not re.search(r"\b(cmake|meson)\b", rules, re.IGNORECASE):
+    if not await asyncio.to_thread(_runs_another_system, job):
         return []
     found: dict[Path, list[DeclaredTest]] = {}
     for folder in await asyncio.to_thread(_configured_folders, recipe.directory):
@@ -38,6 +38,12 @@ async def list_tests(job: Job, recipe: MakeRecipe) -> list[DeclaredTest]:
         for folder, tests in found.items()
         for test in tests
     ]
+
+
+def _runs_another_system(job: Job) -> bool:
+    """Otherwise a configured folder is one that this build has not brought up to date."""
+    rules = (read_start(path) for path in job.inputs.build_files if _MAKEFILE.fullmatch(path.name))
+    return any(re.search(r"^[^#\n]*\b(cmake|meson)\b", text, re.IGNORECASE | re.MULTILINE) for text in rules)
 
 
 def _configured_folders(directory: Path) -> list[Path]:
