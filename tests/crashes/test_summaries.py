@@ -116,8 +116,8 @@ async def test_the_proposed_sanitizer_build_finds_the_overflow(agent, workspace,
         (workspace / "CMakeLists.txt").write_text(project)
     run = {"target": "local", "source": "heap.c" if system == "sources" else "."}
     step = (await agent("deploy_and_run", **run))["crash"]["next_step"]
-    usual, for_make = map(json.loads, re.findall(r"build=(\{.*?\})", step))
-    checked = await agent("deploy_and_run", **run, build=for_make if system == "make" else usual)
+    (proposed,) = map(json.loads, re.findall(r"build=(\{.*?\})", step))
+    checked = await agent("deploy_and_run", **run, build=proposed)
     assert "heap-buffer-overflow" in checked["summary"]
     assert "asan" not in checked.get("crash", {}).get("next_step", "")
 

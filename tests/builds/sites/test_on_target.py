@@ -65,6 +65,13 @@ async def test_sources_go_once_and_the_binary_names_host_paths(agent, workbench,
     ]
 
 
+async def test_make_builds_a_variant_there_and_then_builds_plainly_again(agent, workspace, board):
+    write(workspace, {"a.c": HELLO, "Makefile": "app: a.o\n\tgcc -o $@ a.o\n"})
+    for variant in ("asan", None):
+        (program,) = programs(await agent("build", path=".", target=board, variant=variant))
+        assert (b"__asan_init" in (workspace / program["path"]).read_bytes()) == bool(variant)
+
+
 async def test_a_make_project_builds_there_and_deleted_sources_go(agent, workspace, board):
     project = write(workspace / "my project", MAKE_PROJECT)
     result = await agent("build", path="my project", target=board)
