@@ -1,6 +1,7 @@
 """Running a project's tests from the keyboard: all of them, some again, or one under the debugger."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from qnx_workbench.model.builds import Programs
 from qnx_workbench.model.errors import WorkbenchError
@@ -54,6 +55,9 @@ async def _choices(ui: ScreenState) -> list[Option[Json]]:
     """Returns the projects, or else the sources. What the person tested last leads, with its options."""
     programs = (await ui.client.call_for(Programs, "programs", {})).programs
     projects = [program for program in programs if program.kind == "project"]
+    # A project's own build folders are listed as projects too.
+    folders = {PurePath(program.arguments["source"]) for program in projects}
+    projects = [each for each in projects if folders.isdisjoint(PurePath(each.arguments["source"]).parents)]
     found = projects or [program for program in programs if program.kind == "source"]
     options = {
         (source := program.arguments["source"]): Option[Json]({"source": source}, source, program.kind)

@@ -24,7 +24,7 @@ from qnx_workbench.tui.text.diagnostics import diagnostic_counts, diagnostic_lin
 from qnx_workbench.tui.text.findings import crash_page, diagnosis_lines, unseen_lines
 from qnx_workbench.tui.text.log_entries import entry_line
 from qnx_workbench.tui.text.source import highlighted
-from qnx_workbench.tui.text.suites import case_title, printed_lines
+from qnx_workbench.tui.text.suites import case_title, message_lines
 from qnx_workbench.tui.text.values import MOST_LINES, bounded, outline
 from qnx_workbench.tui.text.words import OS_NAMES, STATE_STYLES, clock, duration, priority_of, size
 from qnx_workbench.waits.describe import Names, describe_wait
@@ -160,7 +160,7 @@ def suite_page(suite: SuiteResult, width: int) -> Lines:
     lines += [BLANK, *coverage_page(suite.coverage, width)] if suite.coverage else []
     for case in suite.failures:
         lines += [BLANK, *wrap(case_title(case), width, 2)]
-        lines += [line.pad_left(2) for line in printed_lines(case.message, width - 2, most=MOST_LINES)]
+        lines += message_lines(case, width, MOST_LINES)
     rest = labelled([("more that went wrong", suite.failures_omitted), ("JUnit report", suite.junit)], width)
     return bounded(lines + ([BLANK, *rest] if rest else []))
 

@@ -35,6 +35,12 @@ def case_title(case: CaseResult) -> Content:
     return joined([styled(*verdict(case)), styled(case.full_name, "bold"), styled(case.place, "$info")])
 
 
+def message_lines(case: CaseResult, width: int, most: int) -> Lines:
+    """Returns a case's message behind a bar, which tells it from the source that follows."""
+    bar = styled("▎", verdict(case)[1])
+    return [bar + line for line in printed_lines(case.message, width - 1, most=most)]
+
+
 def printed_lines(text: str | None, width: int, style: str = "", most: int | None = None) -> Lines:
     """Wraps what a test printed, up to `most` of its lines."""
     said = without_colours(text or "").replace("\r\n", "\n").strip("\n")

@@ -50,5 +50,5 @@ class OutputPanel(Panel):
         if ui.output_tab != "run":
             return None
         if ui.is_of_a_suite(ui.run_id) and ui.in_use != self.NAME:
-            return "a failed test's"
+            return "from a test that failed"
         return None if ui.run else "nothing has run yet"

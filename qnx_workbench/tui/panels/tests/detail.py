@@ -16,7 +16,7 @@ from qnx_workbench.tui.panels.tests.rows import Fold
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, Lines, at_most, cell, fit, heading, joined, styled, wrap
 from qnx_workbench.tui.text.source import excerpt
-from qnx_workbench.tui.text.suites import case_title, printed_lines
+from qnx_workbench.tui.text.suites import case_title, message_lines, printed_lines
 from qnx_workbench.tui.text.values import MOST_LINES, bounded
 from qnx_workbench.tui.text.words import duration
 
@@ -102,7 +102,7 @@ class CaseDetail:
         """Returns at most `height` lines. The message comes first, then the source, then the output's end."""
         room = height - 1
         kept = len(self._code(suite, case, width, min(_SOURCE_BESIDE_TEXT, room // 3)))
-        message = at_most(printed_lines(case.message, width, most=height), room - kept, width)
+        message = at_most(message_lines(case, width, height), room - kept, width)
         output = printed_lines("\n".join((case.output or "").split("\n")[-height:]), width, "$muted")
         room -= len(message)
         code = self._code(
@@ -118,7 +118,7 @@ class CaseDetail:
         return bounded(
             [
                 *wrap(joined([case_title(case), _facts(suite, case)]), width, 2),
-                *printed_lines(case.message, width, most=MOST_LINES),
+                *message_lines(case, width, MOST_LINES),
                 *([BLANK, *code] if code else []),
                 *([*heading("Output"), *output] if output else []),
             ]
