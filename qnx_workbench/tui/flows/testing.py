@@ -47,6 +47,12 @@ def _arguments_of(ui: ScreenState, suite: SuiteState) -> Json:
     return _without(dict(call.arguments), "background")
 
 
+def is_narrowed(ui: ScreenState, suite: SuiteState) -> bool:
+    """Whether the suite may have only some of a program's cases."""
+    call = ui.state.calls.get(suite.id)
+    return call is None or any(map(call.arguments.get, ("filter", "failed_only")))
+
+
 async def _run(ui: ScreenState, arguments: Json) -> None:
     await show_outcome(ui, "The tests", _TOOL, ui.call(_TOOL, arguments))
 

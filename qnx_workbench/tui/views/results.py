@@ -24,7 +24,7 @@ async def read_result(tool: str, result: Result) -> tuple[object, PageLines]:
 
     kind, page = results.PAGES.get("cores" if "cores" in result else tool, (None, None))
     cuts: list[str] = []
-    value = whole = _without_cuts(result, cuts)
+    value = whole = _without_cuts(_without_causes(result) if tool == "run_tests" else result, cuts)
     try:
         value = await asyncio.to_thread(from_wire, kind, whole) if kind else whole
     except ValueError:
@@ -38,6 +38,13 @@ async def read_result(tool: str, result: Result) -> tuple[object, PageLines]:
         return [*(paragraph(cut, width, "$warning") if cuts else []), *make(value, width)]
 
     return value, lines
+
+
+def _without_causes(suite: Result) -> Result:
+    """Leaves out the cases' stacks, which lie too deep for the timeline to keep them whole."""
+    deep = dict.fromkeys(("crash", "diagnosis", "sanitizer"))
+    cases = [{**case, **deep} if isinstance(case, Mapping) else case for case in suite.get("failures", ())]
+    return {**suite, "failures": cases}
 
 
 def _without_cuts(value: Any, cuts: list[str], name: str = "") -> Any:

@@ -244,12 +244,12 @@ class SuiteView(KeyedView[Row]):
         if self._suite and self._case:
             self.ui.start(testing.debug_case(self.ui, self._suite, self._case))
 
-    def _selected(self) -> list[str]:
+    def _selected(self, suite: SuiteState) -> list[str]:
         """Returns the names by which a filter chooses what the cursor is on."""
         row = self.current
         if not isinstance(row, Fold):
             return [row.full_name] if row else []
-        is_whole = not (row.is_rest or self.filter)
+        is_whole = not (row.is_rest or self.filter or testing.is_narrowed(self.ui, suite))
         return [row.program] if row.program and is_whole else [case.full_name for case in row.cases]
 
     def action_test_all(self) -> None:
@@ -262,11 +262,11 @@ class SuiteView(KeyedView[Row]):
 
     def action_test_case(self) -> None:
         if self._suite:
-            self.ui.start(testing.run_cases(self.ui, self._suite, self._selected()))
+            self.ui.start(testing.run_cases(self.ui, self._suite, self._selected(self._suite)))
 
     def action_test_repeat(self) -> None:
         if self._suite:
-            self.ui.start(testing.repeat_cases(self.ui, self._suite, self._selected()))
+            self.ui.start(testing.repeat_cases(self.ui, self._suite, self._selected(self._suite)))
 
     def action_test_options(self) -> None:
         self.ui.start(testing.run_with_options(self.ui, self._suite))

@@ -9,7 +9,18 @@ from textual.content import Content
 from qnx_workbench.model.results.suites import SuiteState
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.text.content import Lines, at_most, badge, cell, concat, joined, spread, styled, wrap
+from qnx_workbench.tui.text.content import (
+    BLANK,
+    Lines,
+    at_most,
+    badge,
+    cell,
+    concat,
+    joined,
+    spread,
+    styled,
+    wrap,
+)
 from qnx_workbench.tui.text.suites import SUITE_STYLES, counts_line
 from qnx_workbench.tui.text.words import duration, explained, stopwatch
 
@@ -41,10 +52,12 @@ def progress_lines(ui: ScreenState, suite: SuiteState, width: int, room: int) ->
     parts, now = [badge(word.upper(), style)], time.time()
     if suite.total and suite.phase != "finished":
         parts += [_bar(suite, min(_BAR_WIDTH, width // 6)), styled(f"{suite.done:,} of {suite.total:,}")]
-    parts += [counts_line(suite.counts)] if suite.counts.total else []
     took = stopwatch(now - suite.started_at) if ui.live else ""
     took = duration(suite.ended_at - suite.started_at) if suite.ended_at else took
-    first, *rest = wrap(joined(parts), width - len(took) - 1, 2, most=2)
+    counts = counts_line(suite.counts) if suite.counts.total else BLANK
+    first, rest = joined([*parts, counts]), []
+    if first.cell_length + len(took) >= width:
+        first, rest = joined(parts), wrap(counts, width, most=2)
     return [spread(first, styled(took, "$muted"), width), *rest, *_going_on(ui, suite, width, room)]
 
 

@@ -157,6 +157,32 @@ async def test_another_suite_leaves_the_one_being_watched_and_stopping_an_agents
     await rig.shows("Cancel this call?", "#1 run_tests", area="dialog")
 
 
+async def test_a_rerun_keeps_the_options_and_takes_only_what_is_selected(rig, host, monkeypatch):
+    asked = []
+
+    async def note(tool, arguments):
+        asked.append(arguments)
+
+    async def rerun(*keys):
+        await rig.press(*keys)
+        return (await rig.until(lambda: asked)).pop()
+
+    monkeypatch.setattr(rig.ui, "call", note)
+    kept = {"target": "rig", "build": {"variant": "asan"}}
+    host.publish(events.SuiteChanged(scenes.suite(CASES)))
+    host.publish(events.CallChanged(scenes.call(1, "run_tests", "", arguments=kept | {"junit": "all.xml"})))
+    await rig.shows("FAILED", area="tests")
+    assert await rerun("8", "s") == kept | {"filter": [FAILED.full_name]}
+    assert await rerun("e") == kept | {"filter": [case.full_name for case in CASES[3:]]}
+    assert await rerun("G", *"n0", "enter", "5", "enter") == kept | {"filter": ["clock_test"], "repeat": 5}
+
+    narrowed = kept | {"filter": "Ticks", "repeat": 9, "background": True}
+    host.publish(events.CallChanged(scenes.call(1, "run_tests", "", arguments=narrowed)))
+    await rig.until(lambda: rig.ui.state.calls[1].arguments == narrowed)
+    assert await rerun("s") == kept | {"filter": ["clock_test/Clock.Ticks"]}
+    assert await rerun("t") == kept
+
+
 async def test_a_watcher_reads_failures_but_no_file_and_runs_nothing(open_rig, host, workspace):
     (workspace / "ring_test.c").write_text("int sum;\nCHECK(sum == 36);\n")
     finish(host)
