@@ -82,6 +82,7 @@ def finish(host, cases=CASES, number=1, **more):
         counts=suite.counts,
         failures=tuple(case for case in cases if case.is_bad),
         duration_s=2,
+        uploaded_files=0,
         **more,
     )
     call = scenes.call(number, "run_tests", "Test pump", result={"ok": True, **to_wire(result)})
