@@ -24,8 +24,8 @@ class Group:
     tests: list[DeclaredTest]
     framework: Framework | None = None
     arguments: Arguments | None = None
-    named: list[str] = field(default_factory=list)
-    """For joined tests: the case that each of them names."""
+    named: dict[str, DeclaredTest] = field(default_factory=dict)
+    """For joined tests: each by the case that it names."""
     listed: Sequence[Case] = ()
     entries: list["Entry"] = field(default_factory=list)
     is_isolated: bool = False
@@ -84,7 +84,7 @@ def make_groups(tests: Iterable[DeclaredTest], frameworks: Mapping[str, Framewor
             group = groups.setdefault((repr(shared), common), Group([], framework, common))
             if arguments.only not in group.named:
                 group.tests.append(test)
-                group.named.append(arguments.only)
+                group.named[arguments.only] = test
                 continue
         groups[number] = Group([test], framework, arguments)
     return list(groups.values())
@@ -103,7 +103,7 @@ def with_cases(group: Group, listed: Sequence[Case] | None) -> list[Group]:
         by_name.setdefault(case.name.strip(), []).append(case)
     owners = {case: group.test for case in listed or () if not group.named}
     apart = [] if group.named or listed else [group.test]
-    for test, name in zip(group.tests, group.named, strict=False):
+    for name, test in group.named.items():
         owners |= dict.fromkeys(by_name.get(name.strip(), ()), test)
         apart += [] if name.strip() in by_name else [test]
     seen = Counter[str]()
