@@ -84,9 +84,9 @@ class BuildTools:
 
     @operation("build", "Build", "destructive", plan=plan, preview=preview, slow=True)
     async def build(self, call: Call, resolved: tuple[BuildArguments, PlannedBuild]) -> BuildResult:
-        """Build a C/C++ file, or a CMake, make or source folder, for `target` (default: QNX given an SDP,
-        else Linux). Gives diagnostics with hints, and artifacts. cflags replaces -g -O0 -Wall. preset,
-        toolchain_file, cache and build_dir are CMake's. deploy_and_run(source=) builds too.
+        """Build a C/C++ file, or a CMake, make, Meson, autotools or source folder, for `target` (default: QNX
+        given an SDP, else Linux). Gives diagnostics with hints, and artifacts. cflags replaces -g -O0 -Wall.
+        cache holds the options of CMake, Meson or configure. deploy_and_run(source=) builds too.
         """
         given, build = resolved[0], self.recorder.recording(call, resolved[1])
         self.recorder.attempts.begin(call, Subject(kind="build", program=self.recorder.name_of(build)))
