@@ -53,7 +53,7 @@ _RUN_HELP = {
     "build.ldflags": "The linker's flags.",
     "build.make_args": "Targets and variables for make.",
     "build.preset": "A CMake preset.",
-    "build.cache": "CMake's cache variables.",
+    "build.cache": "The options of CMake, Meson or configure.",
     "probes.at": "FILE:LINE or a function, at each hit of which the expressions are read.",
     "probes.when": "Only while this holds, as in i > 5.",
     "probes.watch": "A variable. Each change of it, from `at` on, is a hit.",
@@ -99,7 +99,7 @@ class Launcher:
         if last.arguments and (keeps_options or not is_listed):
             options.insert(0, Option(last, _describe(last.arguments), "as it last ran"))
         if not options:
-            hint = "Add a .c or .cpp file with main(), a Makefile or a CMakeLists.txt."
+            hint = "Add a .c or .cpp file with main(), or a project of make, CMake, Meson or autotools."
             raise WorkbenchError("file_not_found", "This workspace has no program to build.", hint)
         return options
 
