@@ -12,7 +12,9 @@ from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.results.suites import MAX_SHOWN_CASES, CaseResult, Counts, RunningCase, SuiteResult
 from qnx_workbench.model.runs import Coverage
 from qnx_workbench.model.wire import to_wire
+from qnx_workbench.tui.keys import Keymap
 from qnx_workbench.tui.panels.tests.detail import read_source
+from qnx_workbench.tui.screen.main_screen import every_action
 from tests.support import scenes
 from tests.support.screens import NARROW
 
@@ -133,14 +135,17 @@ async def test_the_timeline_never_calls_a_bad_suite_ok(rig, host):
     await rig.shows("PASSED", "(1 of 3)", area="tests")
 
 
-async def test_warnings_and_coverage_are_named_and_open(rig, host):
+async def test_what_the_counts_leave_out_is_said(rig, host, workspace):
+    (workspace / "ring_test.c").write_text("\nCHECK(1);\n")
+    host.publish(events.SuiteChanged(scenes.suite([FAILED])))
+    await rig.shows("saved since", "CHECK(1);", area="tests")
+
     finish(host, PASSED, coverage=Coverage(lines=8, lines_run=6, percent=75), warnings=("rig2 dropped out.",))
     await rig.shows("coverage 75%  1 warning", area="tests")
     await rig.press("8", "V")
     await rig.shows("6 of 8 lines ran", "rig2 dropped out.", area="tests")
 
-
-async def test_a_suite_that_was_cut_short_has_not_passed(rig, host):
+    await rig.press("escape")
     lost = Problem("target_down", "The link to rig is down.", "Check its cable.")
     host.publish(events.SuiteChanged(scenes.suite(PASSED, phase="stopped", problem=lost)))
     await rig.shows("ERROR", "The link to rig is down.", "Check its cable.", area="tests")
@@ -196,12 +201,6 @@ async def test_a_watcher_reads_failures_but_no_file_and_runs_nothing(open_rig, h
     assert "CHECK" not in screen.text and list(screen.ui.state.calls) == [1]
 
 
-async def test_a_source_that_was_saved_since_says_so(rig, host, workspace):
-    (workspace / "ring_test.c").write_text("\nCHECK(1);\n")
-    host.publish(events.SuiteChanged(scenes.suite([FAILED])))
-    await rig.shows("saved since", "CHECK(1);", area="tests")
-
-
 @pytest.mark.parametrize("file", ["../outside", "link", "fifo", "absent", "nul\0"])
 def test_a_place_that_a_test_printed_opens_only_a_file_of_the_workspace(tmp_path, file):
     (root := tmp_path / "project").mkdir()
@@ -224,7 +223,7 @@ async def test_thousands_of_cases_fold_and_a_cut_is_stated(open_rig, host):
     await screen.points_at("Ring.Case4999", "tests")
 
 
-async def test_new_keys_give_way(open_screen):
-    screen = await open_screen(keys={"run": "J", "edit": "t", "zoom": "8"})
-    assert not screen.ui.keymap.problems
-    assert [screen.ui.key(name) for name in ("test", "test_all", "show_tests")] == ["", "", ""]
+def test_new_keys_give_way():
+    keymap = Keymap(every_action(), {"run": "J", "edit": "t", "zoom": "8"})
+    assert not keymap.problems
+    assert [keymap.first(name) for name in ("test", "test_all", "show_tests")] == ["", "", ""]
