@@ -108,7 +108,9 @@ def read_source_paths(path: Path) -> set[Path]:
     """Returns the real path of each source that the debug information says was compiled into the file."""
     with _opened(path) as file:
         units = ParsedElf(file).compilation_units()
-        return {Path(os.path.realpath(unit.get_top_DIE().get_full_path())) for unit in units}
+        # pyelftools reads every name as Latin-1.
+        names = (os.fsdecode(unit.get_top_DIE().get_full_path().encode("latin-1")) for unit in units)
+        return {Path(os.path.realpath(name)) for name in names}
 
 
 @contextmanager

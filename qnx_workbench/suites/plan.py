@@ -31,6 +31,8 @@ class Group:
     is_isolated: bool = False
     """Whether each case gets a process of its own."""
     checked_alone: int = 0
+    tagged: dict[str, set[str]] = field(default_factory=dict)
+    """For each of the call's filters that is a tag: the names of the cases that have it."""
 
     @property
     def test(self) -> DeclaredTest:
@@ -154,13 +156,18 @@ def _matching(entries: Sequence[Entry], pattern: str) -> set[Entry]:
     names = {entry: _names_of(entry) for entry in entries}
     return (
         {entry for entry in entries if pattern in names[entry]}
-        or {entry for entry in entries if any(fnmatchcase(name, pattern) for name in names[entry])}
+        or {
+            entry
+            for entry in entries
+            if any(fnmatchcase(name, pattern.replace("[", "[[]")) for name in names[entry])
+        }
         or {entry for entry in entries if pattern in entry.full_name}
     )
 
 
 def _names_of(entry: Entry) -> tuple[str, ...]:
-    own = (entry.case.name,) if entry.case else ()
+    name = entry.case.name if entry.case else entry.name
+    own = (name, *(tag for tag, names in entry.group.tagged.items() if name in names))
     return entry.name, entry.full_name, entry.group.name, *own, *entry.test.labels
 
 

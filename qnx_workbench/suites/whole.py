@@ -1,6 +1,7 @@
 """Judges a test as a whole, by the rules of its own runner: its status, its output, and what it expects."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from qnx_workbench.model.builds import DeclaredTest
@@ -25,12 +26,16 @@ def judge(
     test: DeclaredTest, framework: Framework | None, status: int, stdout: str, stderr: str, *, is_cut: bool
 ) -> Judgement:
     """Judges a test that exited with `status`. `is_cut` means that the middle of its output is missing."""
-    output = f"{stdout}\n{stderr}" if stderr else stdout
-    if status == test.skip_status or _first_match(test.skip_patterns, output):
+    # A runner reads both streams from one pipe, and which came first is not known here.
+    outputs = {stdout + stderr, stderr + stdout}
+    output, broken = f"{stdout}\n{stderr}", _fault_of_tap(stdout) if test.is_tap else None
+    if (status == test.skip_status and not test.is_tap) or _first_match(test.skip_patterns, outputs):
         return Judgement("skipped")
     if status == HARD_ERROR and test.runner != "ctest" and test.expects_failure:
         return Judgement("failed", f"It exited with status {status}, which means that its set-up failed.")
-    judged = _by_rules(test, status, stdout, output)
+    if broken and not is_cut:
+        return Judgement("failed", broken)
+    judged = _by_rules(test, status, stdout, outputs)
     if is_cut and (test.fail_patterns or test.pass_patterns or test.is_tap) and not judged.message:
         message = "It printed too much for its output to be checked."
         return Judgement("not_run", message, "output_cut")
@@ -47,11 +52,11 @@ def judge(
     return Judgement("failed", "It passed, but it is expected to fail.")
 
 
-def _by_rules(test: DeclaredTest, status: int, stdout: str, output: str) -> Judgement:
-    if found := _first_match(test.fail_patterns, output):
+def _by_rules(test: DeclaredTest, status: int, stdout: str, outputs: Collection[str]) -> Judgement:
+    if found := _first_match(test.fail_patterns, outputs):
         return Judgement("failed", f"It printed {found[0][:200]!r}, which FAIL_REGULAR_EXPRESSION forbids.")
     if test.pass_patterns:
-        if _first_match(test.pass_patterns, output):
+        if _first_match(test.pass_patterns, outputs):
             return Judgement("passed")
         wanted = " or ".join(map(repr, test.pass_patterns))
         return Judgement(
@@ -69,20 +74,31 @@ def _by_rules(test: DeclaredTest, status: int, stdout: str, output: str) -> Judg
 
 
 def _by_tap(output: str) -> Judgement:
-    tests, plan = list(_TAP_TEST.finditer(output)), _TAP_PLAN.search(output)
-    wrong = [found[0] for found in tests if bool(found[1]) != ((found[3] or "").lower() == "todo")]
-    wrong += re.findall(r"^Bail out!.*", output, re.MULTILINE)
-    if wrong:
+    tests = list(_TAP_TEST.finditer(output))
+    if wrong := [found[0] for found in tests if bool(found[1]) != ((found[3] or "").lower() == "todo")]:
         return Judgement("failed", "\n".join(wrong[:10]))
-    if plan and int(plan[1]) != len(tests):
-        return Judgement("failed", f"It planned {plan[1]} checks, and reported {len(tests)}.")
     return Judgement("skipped" if all((found[3] or "").lower() == "skip" for found in tests) else "passed")
 
 
-def _first_match(patterns: tuple[str, ...], output: str) -> re.Match[str] | None:
-    return next(
-        filter(None, (re.search(_from_cmake(pattern), output, re.DOTALL) for pattern in patterns)), None
-    )
+def _fault_of_tap(output: str) -> str | None:
+    """Says how a report breaks the protocol, which fails a test even if that is expected to fail."""
+    tests, plans = _TAP_TEST.findall(output), _TAP_PLAN.findall(output)
+    numbers = [
+        int(found[0]) if (found := re.match(r" +\d+", said)) else at
+        for at, (_, said, _) in enumerate(tests, 1)
+    ]
+    if bailed := re.search(r"^Bail out!.*", output, re.MULTILINE):
+        return bailed[0]
+    if len(plans) > 1:
+        return "It printed more than one plan."
+    if plans and int(plans[0][0]) != len(tests):
+        return f"It planned {plans[0][0]} checks, and reported {len(tests)}."
+    return None if sorted(numbers) == list(range(1, len(tests) + 1)) else "Its checks are numbered wrongly."
+
+
+def _first_match(patterns: tuple[str, ...], outputs: Collection[str]) -> re.Match[str] | None:
+    found = (re.search(_from_cmake(pattern), output, re.DOTALL) for pattern in patterns for output in outputs)
+    return next(filter(None, found), None)
 
 
 def _from_cmake(pattern: str) -> str:

@@ -12,6 +12,7 @@ INFO_FOLDER = "meson-info"
 MAKE_TESTS = "meson-test-prereq"
 SKIPPED = 77
 _USUAL_TIMEOUT_S = 30
+_WITHOUT_LIMIT_S = 3600
 _MARK = "qnx-workbench:"
 # Introspection says neither which tests should fail nor what the default set-up adds. Meson's Python does.
 _ASK = f"""
@@ -54,7 +55,7 @@ def _suites_of(test: dict[str, Any]) -> tuple[str, ...]:
 def _read_test(
     test: dict[str, Any], folder: Path, setup: dict[str, Any], *, expects_failure: bool, status: int
 ) -> DeclaredTest:
-    timeout_s = (test["timeout"] or _USUAL_TIMEOUT_S) * (setup["factor"] or 0)
+    timeout_s = (_USUAL_TIMEOUT_S if test["timeout"] is None else test["timeout"]) * (setup["factor"] or 0)
     program, *arguments = test["cmd"]
     return DeclaredTest(
         name=test["name"],
@@ -63,8 +64,8 @@ def _read_test(
         cwd=test["workdir"] or str(folder),
         # Meson picks a value by chance. A fixed one fills freed memory as well, and repeats.
         env={"MALLOC_PERTURB_": "165", **setup["env"], **test["env"]},
-        timeout_s=timeout_s if timeout_s > 0 else None,
-        has_usual_timeout=test["timeout"] == _USUAL_TIMEOUT_S,
+        timeout_s=timeout_s if timeout_s > 0 else _WITHOUT_LIMIT_S,
+        has_usual_timeout=test["timeout"] == _USUAL_TIMEOUT_S or timeout_s <= 0,
         labels=_suites_of(test),
         expects_failure=expects_failure,
         pass_status=status,

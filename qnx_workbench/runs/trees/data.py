@@ -36,10 +36,14 @@ _TOOL_FOLDER = re.compile(
     r"|autom4te\.cache|build-(workbench|(qnx|linux).*)"
 )
 _MARKS_OF_A_BUILD = ("CMakeCache.txt", "build.ninja", "config.status", "pyvenv.cfg", "CACHEDIR.TAG")
-_DATA_FOLDER = re.compile(r"(data|fixture|input|resource|sample|corpus|golden|expected)s?$", re.I)
-_TEST_FOLDER = re.compile(rf"test|{_DATA_FOLDER.pattern}", re.I)
+_WORD_STARTS, _WORD_ENDS = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))", r"(?![a-z])"
+_DATA_FOLDER = re.compile(
+    rf"{_WORD_STARTS}(?i:(test)?(data|fixture|input|resource|sample|corpus|golden|expected)s?){_WORD_ENDS}"
+)
+_TEST_FOLDER = re.compile(rf"{_WORD_STARTS}(?i:(unit|self)?test(s|ing|data|cases|suite)?){_WORD_ENDS}")
 _CONSTANT = re.compile(rb"(?<![^\0])[\w./+%@ \x80-\xff-]{2,255}(?=\0)")
 _WORD = re.compile(rb"[\w./+@-]{2,255}")
+_VARIABLE_FOLDER = re.compile(rb'(\$\w+|[)}])"?/')
 _CONVERSION = re.compile(r"%[\d.]*l*[a-z]")
 _SEPARATOR = re.compile(r"[\s=:;,'\"]+")
 
@@ -81,7 +85,9 @@ def named_paths(workspace: Workspace, command: Command) -> list[Path]:
     words = (
         word for text in command.texts for word in (text, text.partition("=")[2], *_SEPARATOR.split(text))
     )
-    paths = (Path(os.path.normpath(command.cwd / word)) for word in dict.fromkeys(words) if word)
+    # Of a glob, which a shell on the target expands, the folder counts.
+    starts = (os.path.dirname(word.partition("*")[0]) if "*" in word else word for word in words)
+    paths = (Path(os.path.normpath(command.cwd / word)) for word in dict.fromkeys(starts) if word)
     return [path for path in dict.fromkeys(paths) if os.path.exists(path) and workspace.allows(path)]
 
 
@@ -101,13 +107,14 @@ class _Chooser:
         for path in files:
             (self._data.programs if _is_program(path) else self._data.files)[path] = None
         self._searched |= dict.fromkeys([*filter(Path.is_dir, named), command.cwd])
-        # A script often changes to its own folder, or to that of an argument.
-        for base in dict.fromkeys([command.cwd, *(path.parent for path in files)]):
-            for path in files:
-                if (path, base) not in self._read:
-                    self._read.add((path, base))
-                    self._follow_mentions(path, base)
         self._searched |= dict.fromkeys(path.parent for path in files if not _is_program(path))
+        # A script often changes to its own folder, or to that of an argument.
+        bases = dict.fromkeys([command.cwd, *(path.parent for path in files)])
+        for path in files:  # The list grows by the scripts and programs that are mentioned.
+            for base in {**bases, path.parent: None}:
+                if (path, base) not in self._read and len(self._read) < MAX_LOOKED_AT:
+                    self._read.add((path, base))
+                    files += [found for found in self._follow_mentions(path, base) if found.is_file()]
 
     def finish(self) -> Data:
         data, room, count = self._data, MAX_FOUND_BYTES, 0
@@ -120,16 +127,20 @@ class _Chooser:
                 data.files[path], room, count = None, room - stamp[1], count + 1
         return data
 
-    def _follow_mentions(self, file: Path, base: Path) -> None:
-        stamp, near = stamp_at(file), {".", "..", *next(os.walk(base), ("", [], []))[1]}
-        for text in _mentions(str(file), stamp) if stamp else ():
+    def _follow_mentions(self, file: Path, base: Path) -> Iterator[Path]:
+        """Takes and yields what a program or a script mentions."""
+        texts = _mentions(str(file), stamp) if (stamp := stamp_at(file)) else ()
+        near = {".", "..", *next(os.walk(base), ("", [], []))[1]} if texts else set()
+        for text in texts:
             if text[0] == "/" and not text.startswith(tuple(map(str, self._workspace.roots))):
                 continue
             if text[0] != "/" and "/" in text and text.partition("/")[0] not in near:
                 continue
             for path in _matches(base, text):
-                if self._workspace.allows(path) and self._take_mentioned(path) and text[0] == "/":
-                    self._data.compiled_in.setdefault(file, path)
+                if self._workspace.allows(path) and self._take_mentioned(path):
+                    yield path
+                    if text[0] == "/":
+                        self._data.compiled_in.setdefault(file, path)
 
     def _take_mentioned(self, path: Path) -> bool:
         if path.is_dir():
@@ -154,7 +165,10 @@ class _Chooser:
             seen.add(real)
             _, folders, files = next(os.walk(folder), ("", [], []))
             if folder in self._tops and folder.name not in ("test", "tests"):
-                folders, files = list(filter(_TEST_FOLDER.search, folders)), []
+                folders, files = (
+                    [name for name in folders if _TEST_FOLDER.search(name) or _DATA_FOLDER.search(name)],
+                    [],
+                )
             self._data.folders.add(folder)
             yield from (folder / name for name in sorted(files))
             waiting += filter(self._may_hold_data, (folder / name for name in sorted(folders)))
@@ -196,7 +210,9 @@ def _mentions(path: str) -> tuple[str, ...]:
     elif os.access(path, os.R_OK):
         with open(path, "rb") as file:
             text = file.read(MAX_SCRIPT_BYTES)
-        found = _WORD.findall(text) if text.startswith(b"#!") or path.endswith((".sh", ".py")) else []
+        is_script = text.startswith(b"#!") or path.endswith((".sh", ".py", ".cmake"))
+        # A variable at the start of a path is most often the script's own folder.
+        found = _WORD.findall(_VARIABLE_FOLDER.sub(b" ", text)) if is_script else []
     else:
         found = []
     return tuple(os.fsdecode(text) for text in dict.fromkeys(found) if text.strip(b"./"))

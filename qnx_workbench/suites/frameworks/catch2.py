@@ -24,6 +24,7 @@ class Catch2(Framework):
     ran_nothing = re.compile(r"^No tests ran", re.MULTILINE)
     ends = re.compile(r"^(All tests passed|test cases:|No tests ran)", re.MULTILINE)
     crashes_in_exit = True
+    tags = re.compile(r"(~?\[[^\]]+\],?)+")
 
     def understand(self, args: Sequence[str]) -> Arguments | None:
         common, selection, words = list[str](), list[str](), iter(filter(None, args))

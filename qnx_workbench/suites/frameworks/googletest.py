@@ -32,6 +32,7 @@ _OUTCOMES: dict[str, Literal["passed", "failed", "skipped"]] = {
     "FAILED": "failed",
     "SKIPPED": "skipped",
 }
+_LEAKED_MOCK = re.compile(r"^(.+?):(\d+): ERROR: (this mock object .*)", re.MULTILINE)
 _BANNER = "[==========]"
 
 
@@ -41,6 +42,7 @@ class GoogleTest(Framework):
     ran_nothing = re.compile(r"^\[=+\] Running 0 tests", re.MULTILINE)
     begins = re.compile(r"^\[=+\] Running \d+ tests?", re.MULTILINE)
     ends = re.compile(r"\[=+\] \d+ tests? from .* ran\.")
+    has_report = True
 
     def understand(self, args: Sequence[str]) -> Arguments | None:
         if any(map(_NO_PLAIN_RUN.fullmatch, args)):
@@ -90,9 +92,15 @@ class GoogleTest(Framework):
     def reader(self, cases: Sequence[Case]) -> Reader:
         return _Reader(cases)
 
-    def read_report(self, report: str, output: str, cases: Sequence[Case]) -> Iterator[Verdict]:
-        # A report also calls those cases complete that a failed set-up kept from running.
-        reported = {} if _BANNER in output else dict(_reported(report))
+    def is_silenced(self, output: str) -> bool:
+        return f"{_BANNER} Running" not in output
+
+    def failures_outside(self, text: str) -> list[Assertion]:
+        leaks = (Assertion(message, file, int(line)) for file, line, message in _LEAKED_MOCK.findall(text))
+        return [*(assertions_in(text) if ": Failure\n" in text else ()), *leaks]
+
+    def read_report(self, report: str, cases: Sequence[Case]) -> Iterator[Verdict]:
+        reported = dict(_reported(report))
         for case in cases:
             if (said := reported.get(case.name)) and said.get("status") == "RUN":
                 texts = (str(failure.get("failure", "")) for failure in said.get("failures", ()))
@@ -135,8 +143,14 @@ def _suite_of(case: Case) -> str:
     return case.name.partition(".")[0]
 
 
+def _unescaped(escapes: re.Match[str]) -> str:
+    return bytes.fromhex(escapes[0].replace("\\u00", "")).decode(errors="replace")
+
+
 def _reported(report: str) -> list[tuple[str, dict[str, Any]]]:
     try:
+        # It escapes each byte of a character by itself.
+        report = re.sub(r"(?:\\u00[89A-F][0-9A-F])+", _unescaped, report)
         suites = json.loads(report, strict=False)["testsuites"]
         return [(f"{suite['name']}.{case['name']}", case) for suite in suites for case in suite["testsuite"]]
     except (ValueError, KeyError, TypeError):

@@ -120,6 +120,10 @@ class Framework(ABC):
     begins: re.Pattern[str] | None = None
     ends: re.Pattern[str] | None = None
     """Its usual report's first and last lines. The first without the last shows an early end."""
+    tags: re.Pattern[str] | None = None
+    """The filters that only the program can apply, as it does when they are its argument."""
+    has_report = False
+    """Whether `reporting` also has it write a file, when it finishes."""
     crashes_in_exit = False
     """Whether `reporting` can turn a case's exit() into a crash. It leaves std::cout with a freed buffer."""
 
@@ -151,9 +155,16 @@ class Framework(ABC):
         """Returns the arguments that make the output one that `reader` can follow."""
         return []
 
-    def read_report(self, report: str, output: str, cases: Sequence[Case]) -> Iterator[Verdict]:
-        """Yields the verdicts in the report of a program whose main() has silenced the usual output."""
+    def is_silenced(self, output: str) -> bool:
+        """Returns whether the program's main() has turned off the output that `reader` follows."""
+        return False
+
+    def read_report(self, report: str, cases: Sequence[Case]) -> Iterator[Verdict]:
         return iter(())
+
+    def failures_outside(self, text: str) -> list[Assertion]:
+        """Returns the failures among what was printed outside every case."""
+        return []
 
 
 def fitting(names: Sequence[str]) -> int:

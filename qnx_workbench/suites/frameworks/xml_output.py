@@ -86,6 +86,8 @@ def _describe(kind: str, said: dict[str, str], body: str) -> str | None:
     macro = said.get("type", "")
     if macro.startswith("WARN") or said.get("success") == "true" or said.get("crash") == "true":
         return None
+    if kind == "Expression" and "<FatalErrorCondition" in body:
+        return None
     if kind == "Expression":
         original, thrown = "".join(inner("Original", body)), inner("Exception", body)
         values = [f"with values: {text}" for text in inner("Expanded", body) if text != original]

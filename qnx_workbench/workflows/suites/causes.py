@@ -41,17 +41,19 @@ class Places:
         folders = (*Path(program).parents[:1], *self._folders, *Path(program).parents, self._workspace.root)
         found = next(filter(os.path.isfile, (os.path.normpath(folder / name) for folder in folders)), None)
         if not found and self._workspace.allows(Path(program)) and os.access(program, os.R_OK):
-            ending = "/" + re.sub(r"^(\.\.?/)+", "", name)
+            # What a test prints may have run into the name, or a space may have cut it.
+            ending = re.sub(r"^(\.\.?/)+", "", name)
             with suppress(WorkbenchError):
-                found = next(
-                    (str(path) for path in read_source_paths(Path(program)) if str(path).endswith(ending)),
-                    None,
-                )
+                sources = sorted(map(str, read_source_paths(Path(program))))
+                fitting = [path for path in sources if path.endswith(ending) or name.endswith(path)]
+                fitting = fitting or [path for path in sources if name.endswith(os.path.basename(path))]
+                found = min(fitting, key=lambda path: not path.endswith(f"/{ending}"), default=None)
         return self._workspace.shorten(found or name)
 
 
 def with_assertions(case: CaseResult, assertions: Sequence[Assertion], output: str) -> CaseResult:
     """Leads a case's message with its first failed checks, and adds the end of its own output."""
+    assertions = [one for one in assertions if one.message] or assertions
     first = next((one for one in assertions if one.file), None)
     said = [
         one.message

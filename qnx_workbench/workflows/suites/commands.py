@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qnx_workbench.builds.project.files import read_start
 from qnx_workbench.model.builds import DeclaredTest
 from qnx_workbench.model.results.suites import CaseCommand
 from qnx_workbench.runs.trees.tree import Tree, TreeCommand
@@ -54,13 +53,19 @@ class Commands:
             path, *found = said.text.removesuffix("\n").split("\n")[-len(names) - 1 :]
         return cls(suite, tree, launchers, dict(zip(names, found, strict=False)), path)
 
-    def problem_of(self, test: DeclaredTest) -> str | None:
+    async def problem_of(self, test: DeclaredTest) -> str | None:
         """Says why a test cannot be started on this target."""
+        for name in test.required_files if not test.on_host else ():
+            there = self.tree.with_target_paths(os.path.join(test.cwd, name))
+            if not (await self.tree.target.transport.run(["sh", "-c", 'test -e "$0"', there])).ok:
+                return f"It requires {name}, which does not exist."
         if test.problem or test.on_host or Path(test.argv[0]) in self.suite.programs:
             return test.problem
         first, tool = test.argv[0], self.launchers[test.argv[0]][0]
         if self.tree.host.workspace.allows(Path(first)) and "/" in first and not os.path.exists(first):
             return f"Its program {self.tree.host.workspace.shorten(first)} does not exist."
+        if tool.endswith("\r"):
+            return f"{os.path.basename(first)} has Windows line endings. Convert it with dos2unix."
         return (
             None if self.tools.get(tool) else f"It needs {tool}, which {self.tree.target.name} does not have."
         )
@@ -103,7 +108,10 @@ def _launcher(suite: PreparedSuite, first: str) -> list[str]:
     """Returns a tool's name and its first arguments. A script's interpreter may lie elsewhere on a target."""
     if Path(first) not in suite.files:
         return [os.path.basename(first)]
-    line = read_start(Path(first)).partition("\n")[0].strip()
+    with open(first, "rb") as script:
+        line = os.fsdecode(script.readline(1000))
+    if line.endswith("\r\n") and "python" not in line:
+        return ["sh\r"]  # A shell would reject some of its lines, such as `set -e`, and go on.
     words = line[2:].split() if line.startswith("#!") else []
     if words and os.path.basename(words[0]) == "env":
         words = [word for word in words[1:] if word != "-S"]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from qnx_workbench.host.activity import report_progress
@@ -42,10 +43,21 @@ class Lister:
                 listed = listings[group] = self._known.get(key) or await self._list(commands, group)
                 if listed:
                     self._known[key] = listed
+                    await self._find_tagged(commands, group)
 
         await together(*(list_in_turn() for _ in range(PARALLEL_LISTINGS)))
         self._known = dict(list(self._known.items())[-MAX_REMEMBERED:])
         return [made for group in groups for made in with_cases(group, listings.get(group))]
+
+    async def _find_tagged(self, commands: Commands, group: Group) -> None:
+        assert group.framework and group.arguments
+        for tag in (
+            filter(group.framework.tags.fullmatch, commands.suite.request.filter)
+            if group.framework.tags
+            else ()
+        ):
+            having = replace(group, arguments=replace(group.arguments, selection=(tag,)))
+            group.tagged[tag] = {case.name for case in await self._list(commands, having) or ()}
 
     async def _list(self, commands: Commands, group: Group) -> Sequence[Case] | None:
         """Returns None if the program gives no listing. It is then run as it stands, which explains why."""

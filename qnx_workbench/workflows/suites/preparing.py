@@ -10,6 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from qnx_workbench.builds.outputs.artifacts import describe_outdated
+from qnx_workbench.builds.project.files import is_library
+from qnx_workbench.builds.systems.make.program_goals import NAMED_AS_A_TEST
 from qnx_workbench.elf.binaries import is_loadable
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree
@@ -34,9 +36,6 @@ from qnx_workbench.workflows.runs.preparing import FOLDER, RunPreparer
 from qnx_workbench.workflows.suites.request import SuiteRequest
 
 MAX_NAMED_FILES = 20_000
-_NAMED_AS_A_TEST = re.compile(
-    r"(?<![a-z])(?:unit|self)?(test|check|spec)s?(?![a-z])|[a-z]Tests?\b|(?<![a-z])Test"
-)
 
 
 @dataclass(kw_only=True)
@@ -193,6 +192,8 @@ def _choose_tests(suite: PreparedSuite, declared: Sequence[DeclaredTest]) -> Seq
     if not build:
         return _as_tests(request.binaries, suite.project)
     programs = [Path(artifact.path) for artifact in build.artifacts if artifact.is_program]
+    # One that the build left too old must be refused, and not be passed over.
+    programs += [Path(old.path) for old in build.outdated or () if not is_library(old.path)]
     if pattern := request.program:
 
         def is_named(path: str) -> bool:
@@ -220,7 +221,7 @@ def _choose_tests(suite: PreparedSuite, declared: Sequence[DeclaredTest]) -> Seq
         for path in programs
         if is_one_file
         or framework_of(path)
-        or (goes_by_name and _NAMED_AS_A_TEST.search(os.path.relpath(path, suite.project)))
+        or (goes_by_name and NAMED_AS_A_TEST.search(os.path.relpath(path, suite.project)))
     ]
     if not chosen:
         made = list_some([path.name for path in programs], 10)
@@ -253,13 +254,9 @@ def _has_own_rules(folder: Path) -> bool:
 
 
 def _as_asked(test: DeclaredTest, request: SuiteRequest, workspace: Workspace) -> DeclaredTest:
-    """Adds the call's arguments and variables, and notes what would keep the test from starting."""
-    missing = [name for name in test.required_files if not Path(test.cwd, name).exists()]
-    problem = test.problem or (
-        f"It requires {missing[0]}, which does not exist." if missing and not test.after else None
-    )
+    """Adds the call's arguments and variables."""
     if not test.argv:
-        return replace(test, problem=problem or "It has no command.")
+        return replace(test, problem=test.problem or "It has no command.")
     first = os.path.normpath(Path(test.cwd, test.argv[0])) if "/" in test.argv[0] else test.argv[0]
     is_program = (
         workspace.allows(Path(first))
@@ -267,4 +264,4 @@ def _as_asked(test: DeclaredTest, request: SuiteRequest, workspace: Workspace) -
         and not (test.sets_up or test.cleans_up or test.on_host)
     )
     argv = (first, *test.argv[1:], *(request.args if is_program else ()))
-    return replace(test, argv=argv, env={**test.env, **request.env}, problem=problem)
+    return replace(test, argv=argv, env={**test.env, **request.env})

@@ -104,6 +104,12 @@ class Verdicts:
         self._failed_runs[subject] += case.outcome in FAILURES
         self._publish_soon()
 
+    def take_back(self, entry: Entry) -> None:
+        """Withdraws a pass that the end of its process has put in doubt."""
+        self._runs[entry] -= 1
+        if not self._runs[entry]:
+            del self._cases[entry]
+
     def cases(self) -> list[CaseResult]:
         """Returns every verdict so far, in the order of the suite."""
         subjects = (*self._chosen, *(subject for subject in self._cases if isinstance(subject, Group)))

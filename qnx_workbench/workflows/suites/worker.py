@@ -17,7 +17,7 @@ from qnx_workbench.suites.plan import Entry, with_needs
 from qnx_workbench.suites.queue import Queue, Task
 from qnx_workbench.suites.whole import Judgement
 from qnx_workbench.suites.whole import judge as judge_whole
-from qnx_workbench.workflows.suites.batches import CaseRunner
+from qnx_workbench.workflows.suites.cases import CaseRunner
 from qnx_workbench.workflows.suites.judging import Judge, result_of
 from qnx_workbench.workflows.suites.processes import Process, Processes, TargetLost
 
@@ -69,10 +69,10 @@ class Worker:
                 if verdicts.has_hung(entry):  # Each repeat would only cost its whole limit again.
                     waiting.popleft()
                     continue
-                if case := self._without_running(entry, failed_fixtures):
+                if case := await self._without_running(entry, failed_fixtures):
                     case = await self.judge.completed(entry, case)
                 elif entry.case:
-                    await CaseRunner(self.processes, self.judge, world).run(entry.group, waiting)
+                    await CaseRunner(self.processes, self.judge, world, entry.group, waiting).run()
                     continue
                 elif entry.test.on_host:
                     case = await self._run_on_host(entry)
@@ -81,14 +81,14 @@ class Worker:
                 verdicts.record(waiting.popleft(), case)
                 failed_fixtures.update(entry.test.sets_up if case.is_bad else ())
 
-    def _without_running(self, entry: Entry, failed_fixtures: set[str]) -> CaseResult | None:
+    async def _without_running(self, entry: Entry, failed_fixtures: set[str]) -> CaseResult | None:
         if entry.is_disabled:
             return result_of(entry, "skipped", "It is disabled.")
         if failed := failed_fixtures.intersection(entry.test.fixtures):
             return result_of(
                 entry, "not_run", f"The set-up of its fixture {min(failed)} failed.", "fixture_failed"
             )
-        problem = self.judge.commands.problem_of(entry.test)
+        problem = await self.judge.commands.problem_of(entry.test)
         return result_of(entry, "not_run", problem, "not_started") if problem else None
 
     async def _run_whole(
@@ -113,6 +113,9 @@ class Worker:
             said = await run_command(test.argv, cwd=Path(test.cwd), env=test.env, timeout_s=limit_s)
         except WorkbenchError as error:
             return result_of(entry, "not_run", error.message, "not_started")
+        self.judge.verdicts.warnings.append(
+            f"{entry.name} checks the build with CMake, and so ran on the host."
+        )
         stderr = said.stderr.decode(errors="replace")
         if said.exit_code is None:
             judged = Judgement("timeout", f"It was still running on the host after {limit_s:g} s.")

@@ -36,6 +36,7 @@ def chosen(host, cwd, *texts):
 def test_the_top_of_a_project_gives_only_what_is_mentioned_and_its_test_folders(host, workspace):
     wanted = {"in.txt", "case1.ini", "tests/a.json", "tests/certs/server.key", "tests/inputs/parsed.c"}
     private = {"notes.txt", "deploy.key", "docs/plan.md", "tests/.env", "tests/t.c", "tests/t.o", "main.c"}
+    private |= {"attestation/device.key", "latest/notes.txt", "metadata/aws_credentials", "data/id_rsa"}
     lay_out(workspace, *wanted, *private)
     program = program_saying(workspace / "out/t", "in.txt", "case%d.ini", "main.c", "missing.txt")
     found, files = chosen(host, ".", program)
@@ -55,6 +56,15 @@ def test_paths_are_followed_from_the_working_folder_and_from_arguments(host, wor
     assert files == wanted
     assert list(found.programs) == [program, helper]
     assert found.compiled_in == {program: workspace / "abs"}
+
+
+def test_scripts_are_followed_through_variables_globs_and_each_other(host, workspace):
+    lay_out(workspace, "vectors/a.in", "globbed/b.in", "unrelated/c.in")
+    (workspace / "run.sh").write_text('#!/bin/sh\n. "$(dirname "$0")/lib.sh"\nfind "$d/vectors"\n')
+    (workspace / "lib.sh").write_text("./helper\n")
+    helper = program_saying(workspace / "helper", "nothing")
+    found, files = chosen(host, ".", "sh", "-c", f"./run.sh {workspace}/globbed/*.in")
+    assert (files, list(found.programs)) == ({"run.sh", "lib.sh", "vectors/a.in", "globbed/b.in"}, [helper])
 
 
 def test_what_is_over_the_bound_is_named(host, workspace, monkeypatch):

@@ -47,12 +47,13 @@ async def test_googletest_under_ctest(agent, workspace, board):
 
     # ctest gives each case a process, so one that only suffers from another passes there.
     lists = workspace / "googletest/CMakeLists.txt"
-    lists.write_text(lists.read_text().replace("Sample.*", "Order.*"))
+    lists.write_text(lists.read_text().replace("Sample.*", "Order.*:Torn.*"))
     ordered = await agent("run_tests", target=board, source="googletest")
-    assert ordered["counts"] == counts(passed=2)
-    assert ordered["warnings"] == [
-        "Order.suffers passes alone, as ctest runs it, but fails after earlier cases."
-    ]
+    assert ordered["counts"] == counts(passed=2, failed=1)
+    assert failures_of(ordered) == marked(workspace, "googletest/cases.cpp", **{"Torn.down": "failed"})
+    lists.write_text(lists.read_text().replace(":Torn.*", ""))
+    warnings = (await agent("run_tests", target=board, source="googletest"))["warnings"]
+    assert warnings == ["Order.suffers passes alone, as ctest runs it, but fails after earlier cases."]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,10 @@ async def test_catch2_and_doctest(agent, workspace, board, name, others):
     assert result["failures"][0]["message"] == "CHECK(sum == 4)\nwith values: 3 == 4"
     odd = await agent("run_tests", target=board, source=name, filter=["odd", "reads, [again]"])
     assert (odd["outcome"], odd["counts"]) == ("passed", counts(passed=2))
-    if name == "doctest":  # It takes the runner for a debugger, and must not die of breaking into that.
+    if name == "catch2":
+        tagged = await agent("run_tests", target=board, source=name, filter="[!shouldfail]")
+        assert tagged["counts"] == counts(passed=1)
+    else:  # doctest takes the runner for a debugger, and breaks into it.
         binary = next(workspace.glob("doctest/build-*/cases"))
         run = await agent("deploy_and_run", target=board, binary=str(binary), args=["-tc=fails"])
         assert (run["outcome"], run["exit_code"]) == ("exited", 1)
@@ -96,11 +100,14 @@ async def test_the_properties_of_ctest(agent, workspace, board, tmp_path):
     copy_project(workspace, "ctest")
     result = await agent("run_tests", target=board, source="ctest", filter="*-locked*:serial*")
     assert {name: outcome for name, (outcome, *_) in failures_of(result).items()} == {
-        **dict.fromkeys(["will_not_fail", "matches_not", "forbidden", "broken_setup"], "failed"),
+        **dict.fromkeys(
+            ["will_not_fail", "matches_not", "forbidden", "forbidden_on_stderr", "broken_setup"], "failed"
+        ),
         "will_fail_but_crashes": "crashed",
-        **dict.fromkeys(["required", "no_such_tool", "needs_broken"], "not_run"),
+        **dict.fromkeys(["required", "required_later", "windows", "no_such_tool", "needs_broken"], "not_run"),
     }
-    assert result["counts"] == counts(passed=8, skipped=3, failed=4, crashed=1, not_run=3)
+    assert result["counts"] == counts(passed=9, skipped=3, failed=5, crashed=1, not_run=5)
+    assert result["warnings"] == ["on_host checks the build with CMake, and so ran on the host."]
     assert failures_of(result)["will_not_fail"][1:] == ("ctest/CMakeLists.txt", 18)
 
     # A label chooses a test, which brings its fixture's two set-ups and its clean-up.

@@ -52,6 +52,33 @@ async def test_output_that_misleads_or_floods(agent, cases, workbench):
     assert (state.crashes, list(state.runs)) == ({}, [failure["run_id"]])
 
 
+async def test_cases_whose_marks_are_missing(agent, cases):
+    brief = await agent(
+        "run_tests", target="local", binary=cases, filter="Sample.*s-*hangs", env={"GTEST_BRIEF": "1"}
+    )
+    assert brief["counts"] == counts(passed=1, skipped=1, failed=2, crashed=1, not_run=1)
+    closed = await agent("run_tests", target="local", binary=cases, filter="Closing.*")
+    assert (closed["counts"], list(failures_of(closed))) == (
+        counts(passed=1, crashed=1),
+        ["Closing.then_aborts"],
+    )
+
+
+async def test_a_makefiles_tests_are_made_afresh_and_not_run_on_the_host(agent, workspace):
+    (project := workspace / "é x").mkdir()
+    rules = "CFLAGS = -g\nall: app\napp: app.o sum.o\nsums: sums.o sum.o\ncheck: sums\n\ttouch ran; ./sums\n"
+    (project / "Makefile").write_text(rules.replace("sums", "test_sum"))
+    (project / "app.c").write_text("int main(void) { return 0; }")
+    (project / "sum.c").write_text("int sum(void) { return 3; }")
+    check = 'sum() != 3 && __builtin_printf("so far...%s:%d: failed", __FILE__, __LINE__)'
+    (project / "test_sum.c").write_text(f"int sum(void);\nint main(void) {{ return {check}; }}")
+    assert (await agent("run_tests", target="local", source="é x"))["counts"] == counts(passed=1)
+    (project / "sum.c").write_text("int sum(void) { return 4; }")
+    result = await agent("run_tests", target="local", source="é x")
+    assert failures_of(result) == {"test_sum": ("failed", "é x/test_sum.c", 2)}
+    assert not (project / "ran").exists()
+
+
 async def test_a_failure_outside_every_case(agent, cases):
     result = await agent("run_tests", target="local", binary=cases, filter="Broken")
     assert result["outcome"] == "failed"

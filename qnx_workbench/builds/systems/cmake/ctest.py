@@ -1,17 +1,20 @@
 """Asks ctest for the tests of a build folder."""
 
 import asyncio
+import functools
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.outputs.artifacts import suitable_binary
 from qnx_workbench.builds.project.files import read_start
+from qnx_workbench.builds.project.tree import MAX_SEARCHED_FOLDERS
 from qnx_workbench.builds.systems.cmake.discovery import LISTED_CASE, LISTER
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE
 from qnx_workbench.elf.binaries import is_loadable
@@ -32,6 +35,7 @@ _PORTABLE = {
     "remove_directory": ("rm", "-rf"),
     "rename": ("mv",),
 }
+_SAME_LINES = r"""a=$(tr -d '\r' < "$0" && echo .) && b=$(tr -d '\r' < "$1" && echo .) && [ "$a" = "$b" ]"""
 
 
 async def list_tests(job: Job, folder: Path, configuration: str | None = None) -> list[DeclaredTest]:
@@ -52,7 +56,14 @@ async def list_tests(job: Job, folder: Path, configuration: str | None = None) -
         lines = (line for each in rules for line in each.split("\n") if "CROSSCOMPILING_EMULATOR" in line)
         emulators = " ".join([LISTER, *lines]) if site.toolchain.is_cross else ""
         graph = listing.get("backtraceGraph", {})
-        return [_read_test(job, test, graph, folder, emulators) for test in listing["tests"]]
+        tests = (_read_test(job, test, graph, folder, emulators) for test in listing["tests"])
+        programs, inherited = functools.cache(lambda: _programs_in(folder)), site.toolchain.environment
+        return [
+            replace(test, on_host=True, env={**inherited, **test.env})
+            if _is_for_the_host(job, test, programs)
+            else test
+            for test in tests
+        ]
 
     return await asyncio.to_thread(read)
 
@@ -107,20 +118,25 @@ def _read_test(
         line=node.get("line"),
         problem=None if argv else "ctest cannot find its program.",
     )
-    declared = _without_cmake(declared)
-    if _is_for_the_host(job, declared):
-        return replace(declared, on_host=True, env={**job.site.toolchain.environment, **declared.env})
-    return declared
+    return _without_cmake(declared)
 
 
-def _is_for_the_host(job: Job, test: DeclaredTest) -> bool:
-    """Returns whether a test has CMake build or check something, and names none of the project's programs."""
-    if job.site.target_name or test.sets_up or not test.argv or os.path.basename(test.argv[0]) not in _CMAKE:
+def _is_for_the_host(job: Job, test: DeclaredTest, programs: Callable[[], set[str]]) -> bool:
+    """Returns whether a test has CMake build or check something, and has nothing to do with the target.
+
+    `programs` gives the names of those in the build folder, which neither it nor its script may use.
+    """
+    is_cmake = test.argv and os.path.basename(test.argv[0]) in _CMAKE and "-E" not in test.argv
+    if job.site.target_name or not is_cmake or test.sets_up or test.cleans_up or test.after:
         return False
-    paths = (Path(path) for word in test.argv[1:] for path in re.findall(r"/[^;=]+", word))
-    return "-E" not in test.argv and not any(
-        job.host.workspace.allows(path) and is_loadable(path) for path in paths
-    )
+    scripts = [read_start(Path(test.cwd, name)) for option, name in pairwise(test.argv) if option == "-P"]
+    return not scripts or programs().isdisjoint(re.findall(r"[\w.+-]+", " ".join([*test.argv, *scripts])))
+
+
+def _programs_in(folder: Path) -> set[str]:
+    walk = (found for found in islice(os.walk(folder), MAX_SEARCHED_FOLDERS) if "/CMakeFiles" not in found[0])
+    paths = (Path(place, name) for place, _, names in walk for name in names if ".so" not in name)
+    return {path.name for path in paths if os.access(path, os.X_OK) and is_loadable(path)}
 
 
 def _with_own_selection(argv: Sequence[str]) -> Iterator[str]:
@@ -157,10 +173,18 @@ def _without_cmake(test: DeclaredTest) -> DeclaredTest:
             while words and ("=" in words[0] or words[0] == "--"):
                 settings.append(words.pop(0))
             env = {**test.env, **_environment([word for word in settings if word[0] != "-"], ())}
+            if unset := re.findall(r"--unset=(\w+)", " ".join(settings)):
+                words = ["sh", "-c", f'unset {" ".join(unset)}; exec "$0" "$@"', *words]
             return _without_cmake(replace(test, argv=tuple(words), env=env))
         case ("-E", "chdir", folder, *words):
             cwd = os.path.normpath(Path(test.cwd, folder))
             return _without_cmake(replace(test, argv=tuple(words), cwd=cwd))
+        case ("-E", "compare_files", "--ignore-eol", *files):
+            return replace(test, argv=("sh", "-c", _SAME_LINES, *files))
+        case ("-E", "copy" | "copy_if_different", original, copy):
+            return replace(
+                test, argv=("sh", "-c", 'mkdir -p "$(dirname "$1")" && cp "$0" "$1"', original, copy)
+            )
         case ("-E", command, *words) if command in _PORTABLE:
             return replace(test, argv=(*_PORTABLE[command], *words))
     return test

@@ -22,6 +22,7 @@ from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.compile_commands import find_compile_commands
 from qnx_workbench.builds.systems.make.echoed import echoed_commands, list_commands
 from qnx_workbench.builds.systems.make.invocation import Invocation, plan_invocation
+from qnx_workbench.builds.systems.make.program_goals import with_test_goals
 from qnx_workbench.builds.systems.make.rebuilding import Products, Rebuilding
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe, check_arguments
 from qnx_workbench.builds.systems.make.tests import list_tests
@@ -101,8 +102,10 @@ class Make(BuildSystem[MakeRecipe]):
 
     async def build(self, job: Job, recipe: MakeRecipe) -> list[Path]:
         make = await plan_invocation(job, recipe)
+        if recipe.with_tests and not recipe.is_recursive:
+            make = await with_test_goals(job, make)
         async with in_cmake_folders(job, recipe, make.rules, make.wrappers):
-            return await self._build(job, recipe, make)
+            return await self._build(job, make.recipe, make)
 
     async def _build(self, job: Job, recipe: MakeRecipe, make: Invocation) -> list[Path]:
         is_real = {"-n", "--dry-run"}.isdisjoint(recipe.arguments.options)

@@ -41,6 +41,14 @@ foreach(number 1 2 3)
   check(serial${number} RUN sh -c "${ALONE}" bus WITH RUN_SERIAL ON LABELS apart)
 endforeach()
 
+check(forbidden_on_stderr RUN sh -c "echo ERROR >&2" WITH FAIL_REGULAR_EXPRESSION "^ERROR")
+check(required_later RUN plain 0 WITH REQUIRED_FILES absent.txt DEPENDS folder)
+file(WRITE ${CMAKE_BINARY_DIR}/windows.sh "#!/bin/sh\r\nset -e\r\nfalse\r\necho done\r\n")
+file(CHMOD ${CMAKE_BINARY_DIR}/windows.sh PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+check(windows RUN ${CMAKE_BINARY_DIR}/windows.sh)
+file(WRITE ${CMAKE_BINARY_DIR}/runs.cmake "execute_process(COMMAND ./plain 0 COMMAND_ERROR_IS_FATAL ANY)")
+check(on_target RUN ${CMAKE_COMMAND} -P runs.cmake)
+
 # CMake's own checks need the host's source tree.
 file(WRITE ${CMAKE_BINARY_DIR}/check.cmake "file(READ ${CMAKE_SOURCE_DIR}/../meson/answer.c text)")
 check(on_host RUN ${CMAKE_COMMAND} -P check.cmake)

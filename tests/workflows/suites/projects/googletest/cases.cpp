@@ -28,6 +28,14 @@ static bool is_spoilt;
 TEST(Order, spoils) { is_spoilt = true; }
 TEST(Order, suffers) { EXPECT_FALSE(is_spoilt); }
 
+struct Torn : testing::Test {
+    static void TearDownTestSuite() { ADD_FAILURE() << "still open"; }  // Torn.down here
+};
+TEST_F(Torn, down) {}
+
+TEST(Closing, output) { ASSERT_TRUE(freopen("/dev/null", "w", stdout)); }
+TEST(Closing, then_aborts) { abort(); }
+
 TEST(Flaky, third) {
     std::ofstream("runs", std::ios::app) << "x";
     auto runs = std::ifstream("runs", std::ios::ate).tellg();
