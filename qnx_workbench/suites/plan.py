@@ -131,13 +131,16 @@ def with_cases(group: Group, listed: Sequence[Case] | None) -> list[Group]:
 
 def choose(entries: Sequence[Entry], patterns: Sequence[str]) -> set[Entry]:
     """Returns what the patterns match. One that matches nothing as it stands is read as GoogleTest would."""
-    chosen = set[Entry]()
+    chosen, named = set[Entry](), dict[str, set[Entry]]()
+    for entry in entries:
+        for name in _names_of(entry):
+            named.setdefault(name, set()).add(entry)
     for pattern in patterns:
-        if not (found := _matching(entries, pattern)):
+        if not (found := _matching(named, pattern)):
             wanted, _, unwanted = (
                 pattern.partition("-") if re.search(r"^-|[*:]-|-.*\*", pattern) else (pattern, "", "")
             )
-            found = _matching_any(entries, wanted or "*") - _matching_any(entries, unwanted)
+            found = _matching_any(named, wanted or "*") - _matching_any(named, unwanted)
         chosen |= found
     return chosen
 
@@ -146,22 +149,18 @@ def choose_named(entries: Sequence[Entry], names: Collection[str]) -> set[Entry]
     return {entry for entry in entries if entry.full_name in names or entry.group.name in names}
 
 
-def _matching_any(entries: Sequence[Entry], patterns: str) -> set[Entry]:
+def _matching_any(named: Mapping[str, set[Entry]], patterns: str) -> set[Entry]:
     parts = filter(None, re.split(r"(?<!:):(?!:)", patterns))
-    return {entry for part in parts for entry in _matching(entries, part)}
+    return {entry for part in parts for entry in _matching(named, part)}
 
 
-def _matching(entries: Sequence[Entry], pattern: str) -> set[Entry]:
+def _matching(named: Mapping[str, set[Entry]], pattern: str) -> set[Entry]:
     """Returns the entries that have the name, or else that match it as a glob, or else that contain it."""
-    names = {entry: _names_of(entry) for entry in entries}
+    glob = pattern.replace("[", "[[]")
     return (
-        {entry for entry in entries if pattern in names[entry]}
-        or {
-            entry
-            for entry in entries
-            if any(fnmatchcase(name, pattern.replace("[", "[[]")) for name in names[entry])
-        }
-        or {entry for entry in entries if pattern in entry.full_name}
+        named.get(pattern)
+        or {entry for name in named if fnmatchcase(name, glob) for entry in named[name]}
+        or {entry for name in named if pattern in name for entry in named[name] if pattern in entry.full_name}
     )
 
 

@@ -162,7 +162,9 @@ class Batch:
         outcomes = {case.outcome for case in self.results.values()}
         if outcomes == {"skipped"} and process.status in (_ALL_SKIPPED, self.group.test.skip_status):
             return False
-        said = self._framework.failures_outside(self._reader.between + self._reader.text)
+        # Without its marks, all that a program printed seems to lie outside its cases.
+        text = "" if self.was_silenced else self._reader.between + self._reader.text
+        said = self._framework.failures_outside(text)
         return process.status != 0 and ("failed" not in outcomes or bool(said))
 
     async def _blame_program(self, process: Process, *, has_died: bool) -> None:

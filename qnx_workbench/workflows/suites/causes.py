@@ -47,7 +47,8 @@ class Places:
                 sources = sorted(map(str, read_source_paths(Path(program))))
                 fitting = [path for path in sources if path.endswith(ending) or name.endswith(path)]
                 fitting = fitting or [path for path in sources if name.endswith(os.path.basename(path))]
-                found = min(fitting, key=lambda path: not path.endswith(f"/{ending}"), default=None)
+                fitting.sort(key=lambda path: (path.endswith(f"/{ending}"), len(os.path.basename(path))))
+                found = fitting[-1] if fitting else None
         return self._workspace.shorten(found or name)
 
 

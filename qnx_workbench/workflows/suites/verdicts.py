@@ -160,7 +160,8 @@ class Verdicts:
         )
         self._host.publish(SuiteChanged(self.state))
         if not self.state.ended_at:
-            report_progress(f"Tested {self.state.done} of {self.state.total}: {self.state.counts.text}")
+            so_far = f": {self.state.counts.text}" if cases else ""
+            report_progress(f"Tested {self.state.done} of {self.state.total}{so_far}")
 
 
 def _weight(case: CaseResult) -> int:
