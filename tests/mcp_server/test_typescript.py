@@ -46,7 +46,7 @@ async def test_results_and_every_tools_errors_pass_the_typescript_client(transpo
     job = json.dumps(where | {"cwd": str(project), "calls": calls})
     crashed, *refused = json.loads(await node(FOLDER / "client.js", job, cwd=project))
     assert crashed["crash"]["signal_name"] == "SIGSEGV"
-    assert [each["error"]["code"] for each in refused] == ["invalid_argument"] * 31
+    assert [each["error"]["code"] for each in refused] == ["invalid_argument"] * 32
 
 
 async def test_a_busy_client_can_use_its_http_connection_again(serve, project):

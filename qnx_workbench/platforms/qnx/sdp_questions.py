@@ -24,7 +24,7 @@ TYPES = {
 # Their values are written out in our code, or tell the release.
 _OTHER_MACROS = ("__QNX__", "_NTO_VERSION", "_NTO_PF_TERMING", "_NTO_PF_ZOMBIE", "_DEBUG_FLAG_CURTID")
 _OTHER_HEADERS = ("stddef.h", "sys/slog2.h")
-_NOT_MACROS = {"DIR", "FILE", "WITHOUT_DUMPER"}
+_NOT_MACROS = {"DIR", "FILE", "WITHOUT_DUMPER", "__FILE__", "__LINE__"}
 _NOT_CODE = re.compile(r"/\*.*?\*/|//[^\n]*|\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'", re.S)
 _CAPITALS = re.compile(r"\b_*[A-Z][A-Z0-9_]+\b(?<!__VA_ARGS__)")
 # Our macros, enumerators and constants, and the tags of structures.

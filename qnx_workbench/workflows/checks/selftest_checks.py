@@ -300,7 +300,9 @@ class SelftestContext:
     async def check_cleanup(self) -> str:
         """Removes the selftest's files. The runner and the shim stay, since every workbench shares them."""
         target, records = await self.target(), self.scratch.runs.records()
-        programs = {posixpath.dirname(run.binary.remote_path) for run in records if run.binary}
+        apps = f"{target.scratch}/apps/"
+        placed = (run.binary.remote_path.removeprefix(apps) for run in records if run.binary)
+        programs = {apps + path.partition("/")[0] for path in placed if not posixpath.isabs(path)}
         logs = [f"{target.log_directory}/{BUFFER_SET}.{run.pid}.log" for run in records]
         paths = [await self.remote_folder(), *programs, *(run.remote_directory for run in records), *logs]
         script = 'rm -rf "$@"; for path; do [ ! -e "$path" ] || echo "$path"; done'

@@ -101,7 +101,10 @@ class TestOneGuest:
         result = await agent("run_tests", target="vm", source="doctest", timeout_s=5)
         each = {"fails": "failed", "crashes": "crashed", "hangs": "timeout", "exits": "not_run"}
         assert failures_of(result) == marked(workspace, "doctest/cases.cpp", **each)
-        assert result["counts"] == counts(passed=2, skipped=1, failed=1, crashed=1, timeout=1, not_run=1)
+        # Where the host can run doctest's own discovery, that leaves the skipped case out.
+        skipped = int(shared.arch.removesuffix("le") != os.uname().machine)
+        ended = {"passed": 2, "skipped": skipped, "failed": 1, "crashed": 1, "timeout": 1, "not_run": 1}
+        assert result["counts"] == counts(**ended)
 
     async def test_a_snapshot_brings_files_back_and_is_never_overwritten(self, agent, capabilities):
         await shell(capabilities, "echo before > /data/state")

@@ -102,9 +102,9 @@ async def test_a_run_that_cannot_start_keeps_its_reason_on_the_screen(live, proj
     await live.shows("/no/such/input is outside the workspace", "Next field")
     live.type("\x1b")
     await live.hides("Next field")
-    (project / "Makefile").write_text("all:\n\tcc program.c -o one\n\tcc program.c -o two\n")
+    (project / "Makefile").write_text("all:\n\tcc -c program.c\n")
     live.type("rproject\r")
-    await live.shows("Output ▸ The run failed", "one", "two")
+    await live.shows("Output ▸ The run failed", "made no executable")
 
 
 async def test_a_crash_without_debug_information_opens_on_the_users_function_and_says_why(live, project):

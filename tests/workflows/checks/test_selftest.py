@@ -83,7 +83,7 @@ async def test_the_qnx_path_is_exercised_and_its_unsure_commands_recorded(
     result = await person("selftest", target=qnx_debug_target, raw=True)
     assert result["os"] == "qnx"
     # This target lets nobody attach a path, as QNX treats a login that is not root.
-    assert result["summary"] == "21 passed, 0 failed, 1 skipped.", str(unproved(result))
+    assert result["summary"] == "22 passed, 0 failed, 1 skipped.", str(unproved(result))
     assert "needs root" in unproved(result)["faults"]
     assert any(each["detail"].startswith("through pdebug") for each in result["checks"])
     assert "-Vgcc_ntox86_64" in result["compiler_commands"][0]
@@ -148,7 +148,7 @@ async def test_qnxuser_skips_what_it_cannot_see_until_sudo_is_on(
 async def test_build_only_needs_no_target_and_calls_the_rest_skipped(sdp, person):
     result = await person("selftest", build_only=True)
     assert result["ok"] and having("passed", result) == BUILD_CHECKS, str(unproved(result))
-    assert result["summary"] == "6 passed, 0 failed, 16 skipped."
+    assert result["summary"] == "6 passed, 0 failed, 17 skipped."
     assert (await person("selftest"))["error"]["code"] == "invalid_argument"
 
 

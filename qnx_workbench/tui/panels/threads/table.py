@@ -16,6 +16,7 @@ _MARK_STYLES = {"+": "$success bold", "-": "$error", "~": "$muted"}
 _FURTHER_ROW = "  · "
 _PRIORITY, _CPU, _LEAST_NAME, _LEAST_WAIT = 4, 5, 12, 24
 _TREND_BARS, _LEAST_WIDTH_FOR_TREND, _LEAST_WIDTH_FOR_MEMORY = 10, 96, 68
+_LEAST_NAME_BESIDE_MEMORY = 16
 
 
 def _name_of(row: ThreadRow) -> tuple[str, str]:
@@ -37,11 +38,13 @@ class ThreadTable:
         self._state = min(11, max([6, *map(len, {thread.state for thread, _ in rows})]))
         self._has_priority = width > 62
         fixed = self._pid + self._tid + self._state + _CPU + 6 + (_PRIORITY + 1) * self._has_priority
-        self._memory = memory if width >= _LEAST_WIDTH_FOR_MEMORY else {}
-        self._bars = _TREND_BARS if self._memory and width >= _LEAST_WIDTH_FOR_TREND else 0
-        fixed += len(self._memory_of(None))
         labels = set(map(_name_of, rows))
         longest = max((len(lead) + len(name) for lead, name in labels), default=0)
+        spare = width - fixed - _LEAST_WAIT - SIZE_CELLS - 2
+        names_fit = min(longest, _LEAST_NAME_BESIDE_MEMORY) <= max(_LEAST_NAME, spare)
+        self._memory = memory if width >= _LEAST_WIDTH_FOR_MEMORY and names_fit else {}
+        self._bars = _TREND_BARS if self._memory and width >= _LEAST_WIDTH_FOR_TREND else 0
+        fixed += len(self._memory_of(None))
         self._name = max(_LEAST_NAME, min(longest, width - fixed - _LEAST_WAIT, width // 3))
         self._wait = width - fixed - self._name
         self._all_names = {name for _, name in labels}
