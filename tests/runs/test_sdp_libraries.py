@@ -20,11 +20,6 @@ def in_sdp(sdp, tmp_path):
     library(folder, "libdep.so.1", '"the SDP\'s"', "-Wl,-soname,libdep.so.1,--build-id", function="dep")
     library(folder, "libmsg.so.1.0", "dep()", "-Wl,-soname,libmsg.so.1,--build-id", "-L.", "-l:libdep.so.1")
     (folder / "libmsg.so.1").symlink_to("libmsg.so.1.0")
-    # The stand-in's linker looks only in the shared SDP.
-    (sdp.bin / "qcc").write_text(
-        f'#!/bin/sh\nexec {sdp.root}/host/linux/x86_64/usr/bin/qcc "$@" -L{folder} -Wl,-rpath-link,{folder}\n'
-    )
-    (sdp.bin / "qcc").chmod(0o755)
     with sdp.script.open("a") as script:
         script.write(f"export QNX_TARGET={tmp_path / 'target'}\n")
     return folder

@@ -66,27 +66,35 @@ class SaveWatcher:
     async def run(self) -> None:
         roots = list(map(str, self._store.workspace.roots))
         self._seen = dict.fromkeys(await asyncio.to_thread(self._add_folders, roots))
-        listener, listened = None, set(self._folders)
+        stops, listened = list[asyncio.Event](), set(self._folders)
         async with asyncio.TaskGroup() as listeners:
-            while self._folders:
-                if self._has_new_folders:
-                    # The two overlap, or a save would be lost between them.
-                    if listener:
-                        asyncio.get_running_loop().call_later(_OVERLAP_S, listener.cancel)
-                    listener, self._has_new_folders = listeners.create_task(self._listen()), False
-                    await asyncio.sleep(0)
-                    unheard, listened = self._folders - listened, set(self._folders)
-                    await self._tell_of({(Change.added, folder) for folder in unheard}, are_known=True)
-                await self._tell_of(await self._batches.get())
+            try:
+                while self._folders:
+                    if self._has_new_folders:
+                        # The two overlap, or a save would be lost between them.
+                        if stops:
+                            asyncio.get_running_loop().call_later(_OVERLAP_S, stops[-1].set)
+                        stops = [*(stop for stop in stops if not stop.is_set()), asyncio.Event()]
+                        self._has_new_folders = False
+                        listeners.create_task(self._listen(stops[-1]))
+                        await asyncio.sleep(0)
+                        unheard, listened = self._folders - listened, set(self._folders)
+                        await self._tell_of({(Change.added, folder) for folder in unheard}, are_known=True)
+                    await self._tell_of(await self._batches.get())
+            finally:
+                # A cancellation alone would wait up to 5 s for each listener's thread.
+                for stop in stops:
+                    stop.set()
 
-    async def _listen(self) -> None:
+    async def _listen(self, stop: asyncio.Event) -> None:
         self.is_listening = True
-        while folders := list(filter(os.path.isdir, list(self._folders))):
+        while not stop.is_set() and (folders := list(filter(os.path.isdir, list(self._folders)))):
             batches = awatch(
                 *folders,
                 watch_filter=None,
                 recursive=False,
                 step=QUIET_MS,
+                stop_event=stop,
                 poll_delay_ms=1000,
                 ignore_permission_denied=True,
             )

@@ -1,9 +1,12 @@
 """Saves in the workspace reach the timeline."""
 
+import asyncio
 import shutil
+from functools import partial
 
 import pytest
 
+from qnx_workbench.session.changes import saves
 from tests.support.needs import need
 from tests.support.ring import GUTTED, WRONG, ring_text, try_versions, write_ring
 from tests.support.waiting import until
@@ -79,3 +82,15 @@ async def test_a_folder_that_is_new_or_made_again_is_listened_to(saved, workspac
         await saved()
         (workspace / "src/deep/a.c").write_text("int b;\n")
         assert await saved() == ["src/deep/a.c +1 -1"]
+
+
+async def test_listening_ends_when_it_is_cancelled_though_nothing_is_saved(workbench, workspace, monkeypatch):
+    monkeypatch.setattr(saves, "awatch", partial(saves.awatch, rust_timeout=0))
+    watcher = workbench.saves.afresh()
+    listening = asyncio.create_task(watcher.run())
+    await until(lambda: watcher.is_listening)
+    listening.cancel()
+    try:
+        await until(listening.done)
+    finally:
+        (workspace / "wakes.c").touch()

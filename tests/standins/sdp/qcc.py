@@ -132,6 +132,8 @@ def main(sdp, name, *words):
     libraries = Path(sdp, "target/qnx", arch, "usr/lib")
     build_libraries(f"{prefix}gcc", prefix, libraries)
     argv[1:1] = ["-Wl,--build-id=md5", f"-Wl,--dynamic-linker={libraries}/ldqnx-64.so.2"]
+    if (named := Path(os.environ["QNX_TARGET"], arch, "usr/lib")) != libraries:
+        argv += [f"-L{named}", f"-Wl,-rpath-link,{named}"]
     argv += [f"-L{libraries}", "-lc-additions", "-lpthread"]
     return link(argv, linker)
 
