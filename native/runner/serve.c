@@ -36,6 +36,7 @@ static bool start_command(char **argv, struct channel *channel)
         dup2(errors[1], STDERR_FILENO);
         /* A signal to our group must not end a supervisor before it has ended its program. */
         setsid();
+        signal(SIGCHLD, SIG_DFL);
         execvp(argv[0], argv);
         die(EXEC_FAILED " %s: %s", argv[0], strerror(errno));
     }
@@ -156,6 +157,8 @@ int serve_command(char **words)
 {
     (void)words;
     struct buffer received = {0};
+    /* A command may end after its output, when nothing wakes us to wait for it. It would stay a zombie. */
+    signal(SIGCHLD, SIG_IGN);
     greet();
     while (serve_once(&received))
         continue;

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import signal
 import subprocess
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from qnx_workbench.targets.runner.frames import PROTOCOL_VERSION, RunnerFrame
 from tests.support.needs import PROJECT, need
 from tests.support.programs import copy_example, write_program
-from tests.support.waiting import is_alive
+from tests.support.waiting import is_alive, until
 
 NATIVE = PROJECT / "native"
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
@@ -195,6 +196,16 @@ def test_one_stream_carries_many_commands(runner):
     assert session.until("closed").number == 2 and b"cannot start" in session.output("stderr")
     session.send(RunnerFrame("data", 1, b"echoed").encode() + RunnerFrame("close", 1).encode())
     assert session.until("closed").number == 1 and session.output("data") == b"echoed"
+    session.finish()
+
+
+async def test_a_command_that_ends_after_its_output_leaves_no_zombie(runner):
+    session = Session(runner, "serve")
+    argv = ["sh", "-c", "echo $$; exec sleep 600 >&- 2>&-"]
+    session.send(RunnerFrame.of("open", [("arg", each) for each in argv], 1).encode())
+    session.until("closed")
+    os.kill(pid := int(session.output("data")), signal.SIGKILL)
+    await until(lambda: not os.path.exists(f"/proc/{pid}"))
     session.finish()
 
 
