@@ -67,6 +67,9 @@ def pass_commands():
         done.update({command.split()[0], " ".join(command.split()[:2])})
         command = command.replace("-target-select qnx", "-target-select extended-remote")
         command = command.replace("nto-timeout", "remotetimeout")
+        if place == "sdp" and command.startswith("-target-select"):
+            # pdebug evaluates no condition.
+            print("-gdb-set breakpoint condition-evaluation host", file=gdb.stdin)
         if place == "sdp":
             # The stand-in pdebug stops a process with SIGSTOP.
             command = command.replace("handle SIGINT stop", "handle SIGSTOP stop")

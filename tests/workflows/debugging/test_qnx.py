@@ -1,15 +1,19 @@
 """The QNX path against stand-ins that fail a test for any command that QNX's gdb would not take."""
 
 import asyncio
+import contextlib
+import functools
 import os
 import shutil
+import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from qnx_workbench.debugger.expressions import refusal_without_guard
-from tests.support.fixtures.debugging import place_in, place_of
+from tests.support.fixtures.debugging import debuggers_of, place_in, place_of, tracer_of
 from tests.support.fixtures.sdp import write_launcher
 from tests.support.fixtures.ssh import ARCH
 from tests.support.needs import need
@@ -111,6 +115,32 @@ async def test_a_running_program_is_attached_to_and_outlives_a_cut_link(
 
     await until(has_answered)
     await agent("run_stop", **run)
+
+
+@pytest.mark.parametrize("doing", ["running", "stopped"])
+async def test_a_breakpoint_goes_with_the_pdebug_that_set_it(agent, workspace, host, qnx_debug_target, doing):
+    """The program passes the breakpoint's place again once its debugger is gone."""
+    wait, folder = place_in(workspace, "counter.c", "wait"), host.locations.state / "gdb"
+    started = await agent("run_start", target=qnx_debug_target, source="counter.c", breakpoints=[wait])
+    run, pid = {"target": qnx_debug_target, "run_id": started["run_id"]}, started["pid"]
+    if doing == "running":
+        await agent("debug", **run, action="continue", wait_s=0.1)
+        await until(lambda: "(sleeping)" in Path(f"/proc/{pid}/status").read_text())
+    for gdb in [each for each, kind in debuggers_of(pid, folder).items() if kind == "gdb"]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(gdb, signal.SIGKILL)
+    await until(lambda: not debuggers_of(pid, folder))
+
+    async def has_answered(times):
+        polled = await agent("run_poll", **run)
+        assert polled["alive"], polled["summary"]
+        return polled["stdout"].count("right") == times
+
+    for times in (1, 2):
+        os.kill(pid, signal.SIGUSR1)
+        await until(functools.partial(has_answered, times))
+    assert not tracer_of(pid)
+    assert (await agent("run_stop", **run))["result"]["signal_name"] == "SIGTERM"
 
 
 async def test_with_no_pdebug_on_the_target_the_sdps_is_uploaded(
