@@ -37,6 +37,13 @@ def write_atomically(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def provide_script(path: Path, text: str) -> None:
+    """Writes a private executable, unless it is there. Its path must depend on its text."""
+    if not os.access(path, os.X_OK):
+        write_atomically(path, os.fsencode(text))
+        path.chmod(0o700)
+
+
 def write_sparsely(file: BinaryIO, data: bytes) -> None:
     """Appends `data`, as a hole if it is all zeros."""
     if data == bytes(len(data)):

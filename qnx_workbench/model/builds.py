@@ -205,6 +205,8 @@ class LaunchSaved:
     """What the launch lacks because it held a secret, such as `env API_TOKEN`."""
 
 
+SKIP_STATUS = 77
+"""The status by which a test says that it is skipped, unless its runner knows another."""
 EACH_CASE = "<case>"
 """In the name of a test that stands for all the cases of a program: the place of a case's name."""
 

@@ -116,3 +116,7 @@ def adapter_for(kind: Any) -> Any:
     from pydantic import TypeAdapter  # Slow to import, and the first paint does not need it.
 
     return TypeAdapter(kind)
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}

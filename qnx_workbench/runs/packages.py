@@ -87,6 +87,10 @@ class ProgramFiles:
     def libraries(self) -> list[KeptBinary]:
         return list(self._taken.values())
 
+    @property
+    def binaries(self) -> list[KeptBinary]:
+        return [self.program, *self.libraries]
+
     def retake(self, made: Callable[[Path], bool]) -> None:
         """Copies again the libraries that a later build of the same call has `made`."""
         for real, old in list(self._taken.items()):

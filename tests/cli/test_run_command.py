@@ -20,8 +20,7 @@ env = { A = "file", B = "file" }
 
 
 async def start_run(project, *arguments):
-    # Tests that a script started with `&` would hand down an ignored SIGINT.
-    argv = ["env", "--default-signal=INT", COMMAND, "run", *arguments]
+    argv = [COMMAND, "run", *arguments]
     return await asyncio.create_subprocess_exec(*argv, cwd=project, stdout=PIPE, stderr=PIPE)
 
 

@@ -11,8 +11,7 @@ from tests.support.waiting import is_alive, until
 
 
 async def start_tests(project, *arguments):
-    # Tests that a script started with `&` would hand down an ignored SIGINT.
-    argv = ["env", "--default-signal=INT", COMMAND, "test", *arguments]
+    argv = [COMMAND, "test", *arguments]
     return await asyncio.create_subprocess_exec(*argv, cwd=project, stdout=PIPE, stderr=PIPE)
 
 

@@ -41,11 +41,15 @@ FILE *scan_open(pid_t tid, const char *name) {
     return fopen(path, "re");
 }
 
+long long scan_number_after(const char *status, const char *label, long long fallback) {
+    const char *found = strstr(status, label);
+    return found ? strtoll(found + strlen(label), NULL, 10) : fallback;
+}
+
 long scan_status_number(pid_t pid, pid_t tid, const char *label) {
     char status[8192];
     scan_read_task(pid, tid, "status", status, sizeof status);
-    const char *found = strstr(status, label);
-    return found ? strtol(found + strlen(label), NULL, 10) : -1;
+    return (long)scan_number_after(status, label, -1);
 }
 
 void scan_read_link(pid_t pid, const char *name, char *text, size_t size) {

@@ -167,15 +167,10 @@ static void scan_thread(const struct scan *scan, pid_t pid, struct task *thread,
         fprintf(scan->out, "\t%.3f\n", wait.seconds_left);
 }
 
-static long long number_after(const char *status, const char *label, long long fallback) {
-    const char *found = strstr(status, label);
-    return found ? strtoll(found + strlen(label), NULL, 10) : fallback;
-}
-
 /* Without the pages of files, which reading a mapped file would make look like a leak. */
 static long long data_bytes(const char *status) {
-    return 1024 * (number_after(status, "\nVmRSS:", 0) - number_after(status, "\nRssFile:", 0) +
-                   number_after(status, "\nVmSwap:", 0));
+    return 1024 * (scan_number_after(status, "\nVmRSS:", 0) - scan_number_after(status, "\nRssFile:", 0) +
+                   scan_number_after(status, "\nVmSwap:", 0));
 }
 
 static void describe_process(const struct scan *scan, struct task *process) {
@@ -185,7 +180,7 @@ static void describe_process(const struct scan *scan, struct task *process) {
     if (!read_stat(pid, pid, &stat))
         return;
     scan_read_task(pid, pid, "status", status, sizeof status);
-    long uid = (long)number_after(status, "\nUid:", -1);
+    long uid = (long)scan_number_after(status, "\nUid:", -1);
     bool foreign = scan->own_user_only && uid != (long)getuid();
     process->standing = stat.field[FLAGS] & KERNEL_THREAD ? KERNEL : foreign ? FOREIGN : SHOWN;
     if (process->standing != SHOWN) {

@@ -1,4 +1,4 @@
-"""What Meson and autotools share: their folders, their compilers, and their care for old files."""
+"""What CMake, Meson and autotools share: their folders, their compilers, and their care for old files."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,7 @@ from qnx_workbench.builds.outputs.artifacts import suitable_binary
 from qnx_workbench.builds.outputs.outdated import Edits
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, digest_together, fingerprint
 from qnx_workbench.builds.project.tree import find_objects
+from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
 from qnx_workbench.builds.systems.protocol import Recipe
 from qnx_workbench.builds.variants import VariantFlags, variant_flags
 from qnx_workbench.elf.binaries import is_loadable
@@ -25,7 +26,7 @@ from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.platforms.toolchain import GnuTools, Toolchain
 
-TARGET_JOBS = 2
+_TARGET_JOBS = 2
 _RECORD_VERSION = 1
 _WORDS = re.compile(r"[\w+=,.:@% /-]*", re.ASCII)
 # Meson fetches a subproject that is a git submodule whatever its wrap mode says.
@@ -74,12 +75,22 @@ def check_value(name: str, text: str, checker: FlagChecker, *, is_path: bool = F
 
 def choose_folder(job: Job, recipe: ConfiguredRecipe, tag: str) -> Path:
     """Returns the folder that the call names, or else the workbench's, whose name has the system's `tag`."""
-    toolchain, suffix = job.site.toolchain, flags_of_variant(job, recipe).suffix
+    suffix = flags_of_variant(job, recipe).suffix
     if recipe.is_kept and job.site.target_name:
         problem = f"{recipe.build_dir} was configured on this host, but {job.site.target_name} must build"
         raise invalid_argument("path", problem, "Name a project's folder that has not been configured.")
-    name = f"build-{toolchain.os}{toolchain.folder_tag}-{toolchain.arch}-{tag}{suffix}"
-    return recipe.build_dir or job.host.workspace.resolve(name, "build_dir", base=recipe.directory)
+    return recipe.build_dir or own_folder(job, recipe, f"-{tag}{suffix}")
+
+
+def own_folder(job: Job, recipe: Recipe, suffix: str) -> Path:
+    """Returns a build folder of the workbench's, which is named after the job's platform."""
+    toolchain = job.site.toolchain
+    name = f"build-{toolchain.os}{toolchain.folder_tag}-{toolchain.arch}{suffix}"
+    return job.host.workspace.resolve(name, "build_dir", base=recipe.directory)
+
+
+def jobs_option(job: Job) -> str:
+    return f"-j{_TARGET_JOBS if job.site.target_name else DEFAULT_JOBS}"
 
 
 def flags_of_variant(job: Job, recipe: Recipe) -> VariantFlags:

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from qnx_workbench.builds.job import Job
-from qnx_workbench.model.builds import DeclaredTest
+from qnx_workbench.model.builds import SKIP_STATUS, DeclaredTest
 
 INFO_FOLDER = "meson-info"
 MAKE_TESTS = "meson-test-prereq"
-SKIPPED = 77
 _USUAL_TIMEOUT_S = 30
 _WITHOUT_LIMIT_S = 3600
 _MARK = "qnx-workbench:"
@@ -69,7 +68,7 @@ def _read_test(
         labels=_suites_of(test),
         expects_failure=expects_failure,
         pass_status=status,
-        skip_status=SKIPPED,
+        skip_status=SKIP_STATUS,
         is_tap=test.get("protocol") == "tap",
         is_serial=not test["is_parallel"],
     )

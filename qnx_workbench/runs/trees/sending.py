@@ -46,7 +46,6 @@ def date_of(sha256: str) -> int:
 @dataclass(frozen=True)
 class Sent:
     files: int
-    bytes: int
     link_problem: str
     """Why the `link` that was asked for could not be made, or nothing."""
 
@@ -81,7 +80,7 @@ async def held_tree(
             await _send(pipe, lacking, channel.target.name)
             answer = await pipe.answer() if answer.name == "lacks" else answer
             if answer.name == "stored":
-                yield Sent(len(lacking), sum(file.size for _, file in lacking), answer.text)
+                yield Sent(len(lacking), answer.text)
                 return
         finally:
             channel.close(pipe)

@@ -17,6 +17,7 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import make_private_directory
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.model.results.runs import DeployedFile, RunAs, RunRecord
+from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.packages import Package, ProgramFiles
 from qnx_workbench.runs.prepared import as_deploy_failure
@@ -24,7 +25,7 @@ from qnx_workbench.runs.remote_files import check_loader_paths
 from qnx_workbench.runs.staging import Staged, Stager
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.runs.trees.sending import ROOT, Sent, TreeFile, held_tree
-from qnx_workbench.runs.worlds import NeutrinoUse
+from qnx_workbench.runs.worlds import NeutrinoUse, World
 from qnx_workbench.targets.privileges import run_as
 from qnx_workbench.targets.target import Target
 
@@ -88,8 +89,17 @@ class Tree:
     def with_host_paths(self, text: str) -> str:
         return text.replace(f"{self.folder}/{ROOT}/", "/")
 
+    async def start(self, staged: Staged, shims: Sequence[str], world: str | None = None) -> Run:
+        """Starts what `stage` gave, behind the launcher `shims`. Runs of one `world` exchange messages."""
+        run_id = staged.record.run_id
+        try:
+            served = await World.of(self.target, world or run_id, shims, staged.neutrino)
+            return await self.runs.start(staged, served.launcher)
+        finally:
+            self.runs.abandon(run_id)
+
     async def stage(self, command: TreeCommand, options: RunOptions) -> Staged:
-        """Returns a command ready for `Supervisor.start`, as a run that screens see only once it is shown."""
+        """Returns a command ready for `start`, as a run that screens see only once it is shown."""
         first = Path(command.argv[0])
         packages = [
             self.packages[path] for path in dict.fromkeys((first, *command.others)) if path in self.packages

@@ -220,9 +220,9 @@ class Dispatcher:
         # A launch or a configured action brings secrets that the call's arguments do not show.
         for _label, text in plan.facts:
             self._secrets.learn_command(text)
-        return replace(
-            plan, targets=tuple(dict.fromkeys((target, *plan.targets)))
-        ) if target else plan, resolved
+        if target:
+            plan = replace(plan, targets=tuple(dict.fromkeys((target, *plan.targets))))
+        return plan, resolved
 
     async def _pass_gate(self, job: _Job, plan: Plan, resolved: object) -> object:
         """Returns the request that may execute: `resolved`, or else the one that the person approved."""

@@ -13,7 +13,7 @@ from qnx_workbench.model.arguments import Arguments
 from qnx_workbench.model.calls import CallProgress
 from qnx_workbench.model.errors import Problem, WorkbenchError, invalid_argument
 from qnx_workbench.model.text import sanitise
-from qnx_workbench.model.wire import Json, sent_fields
+from qnx_workbench.model.wire import Json, sent_fields, without
 from qnx_workbench.session.calls.operation import Operation
 
 MAX_ARGUMENT_BYTES = 2 * 1024 * 1024
@@ -124,20 +124,20 @@ def _arguments_schema(arguments: Any) -> Json:
     def shrink(node: Json) -> Json:
         choices = [choice for choice in node.get("anyOf", ()) if choice != {"type": "null"}]
         if len(choices) == 1:
-            node = choices[0] | _without(node, "anyOf")
+            node = choices[0] | without(node, "anyOf")
         elif choices:
             node = node | {"anyOf": choices}
         if reference := node.get("$ref"):
             definition = definitions[reference.rpartition("/")[2]]
-            node = _without(definition, "description") | _without(node, "$ref")
+            node = without(definition, "description") | without(node, "$ref")
         default = node.get("default")
         dropped = ("title", "default") if default is False or default in (None, [], {}) else ("title",)
-        return _without(node, *dropped)
+        return without(node, *dropped)
 
     shrunk: Json = _rewrite(schema, shrink)
     if target := shrunk["properties"].get("target"):
         # Agents copy it from target_list, so its pattern would tell them nothing.
-        shrunk["properties"]["target"] = _without(target, "pattern")
+        shrunk["properties"]["target"] = without(target, "pattern")
     return shrunk
 
 
@@ -173,15 +173,11 @@ def _as_sent(result: Any) -> Any:
 
 def _leaner(node: Json) -> Json:
     """Returns the same rule in fewer words. Clients check every result, and anyOf is slow to check."""
-    node = _without(node, "title", "description", "default")
+    node = without(node, "title", "description", "default")
     match node.get("anyOf"):
         case [{"type": str(kind)} as value, {"type": "null"}] if not {"enum", "const"} & value.keys():
-            return {**_without(node, "anyOf"), **value, "type": [kind, "null"]}
+            return {**without(node, "anyOf"), **value, "type": [kind, "null"]}
     return node
-
-
-def _without(node: Json, *keys: str) -> Json:
-    return {key: value for key, value in node.items() if key not in keys}
 
 
 def _rewrite(schema: Any, change: Any) -> Any:

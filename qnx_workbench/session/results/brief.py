@@ -9,7 +9,7 @@ from typing import Any
 
 from qnx_workbench.debugger.cpp_names import shorten_name, with_usual_spelling
 from qnx_workbench.model.runs import STREAM_NAMES
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.wire import Json, without
 from qnx_workbench.session.results.stacks import fold_library_frames, is_list_of
 
 _BOOKKEEPING = frozenset({
@@ -80,7 +80,7 @@ class Brief:
         )
 
     def of(self, result: Json) -> Json:
-        return _without(self._object(result, {}), *echoes_in(result, self._arguments) - {"run_id"})
+        return without(self._object(result, {}), *echoes_in(result, self._arguments) - {"run_id"})
 
     def _object(self, fields: Json, above: Json) -> Json:
         """Makes an object brief. `above` is what the objects around it have already said."""
@@ -131,9 +131,9 @@ class Brief:
 
     def _frame(self, frame: Json) -> Json:
         has_place = frame.get("line") or frame.get("library_offset") or frame.get("library")
-        brief = _without(frame, "address") if has_place else frame
+        brief = without(frame, "address") if has_place else frame
         if frame.get("library_frames"):
-            brief = _without(brief, "file", "line")
+            brief = without(brief, "file", "line")
         return brief | {"function": frame["function"] and self._name(frame["function"])}
 
     def _variable(self, variable: Json) -> Json:
@@ -155,10 +155,10 @@ class Brief:
         for step in build["steps"]:
             if step["exit_code"] != 0:
                 lines = (line for line in step["output"].splitlines() if not _is_diagnostic(line, messages))
-                failed.append(_without(step, "duration_s") | {"output": "\n".join(lines)})
+                failed.append(without(step, "duration_s") | {"output": "\n".join(lines)})
         if any(step["output"] for step in build["steps"] if step["exit_code"] == 0):
             self._fold("steps")
-        return _without(build, "directory") | {"steps": failed}
+        return without(build, "directory") | {"steps": failed}
 
     def _diagnostic(self, diagnostic: Json) -> Json:
         """Keeps only a few notes about headers outside the workspace, since a template error has dozens."""
@@ -171,10 +171,10 @@ class Brief:
         if dropped := set(outside[_MOST_LIBRARY_NOTES:]):
             self._fold()
         kept = [_respelt(note) for index, note in enumerate(notes) if index not in dropped]
-        return _respelt(_without(diagnostic, "source")) | {"notes": kept}
+        return _respelt(without(diagnostic, "source")) | {"notes": kept}
 
     def _artifact(self, artifact: Json) -> Json:
-        brief = _without(artifact, "arch", "type", "interpreter", "qnx", "size")
+        brief = without(artifact, "arch", "type", "interpreter", "qnx", "size")
         return brief | {"path": artifact["path"].removeprefix(self._root)}
 
     def _coverage(self, coverage: Json) -> Json:
@@ -184,11 +184,11 @@ class Brief:
             self._fold("coverage")
         omitted = more + coverage.get("files_omitted", 0) or None
         brief = {"files": files[:_MOST_FILES_NOT_RUN], "files_omitted": omitted}
-        return _without(coverage, "percent", "missing") | brief
+        return without(coverage, "percent", "missing") | brief
 
     def _environment(self, report: Json) -> Json:
         self._fold("privileges")
-        return report | {"privileges": _without(report["privileges"], "tools")}
+        return report | {"privileges": without(report["privileges"], "tools")}
 
 
 def echoes_in(result: Json, arguments: Mapping[str, Any]) -> set[str]:
@@ -208,7 +208,7 @@ def _says_nothing_new(name: str, value: Any, above: Json) -> bool:
 
 def _crash(crash: Json) -> Json:
     """Leaves out a crash's paths, and gives the faulting thread's stack only once, in `frames`."""
-    brief = _without(crash, "signal", "core_path_local", "binary", "binary_original", "program")
+    brief = without(crash, "signal", "core_path_local", "binary", "binary_original", "program")
     brief["threads"] = [
         thread | {"frames": []} if thread.get("faulting") else thread
         for thread in crash.get("threads", ())
@@ -217,7 +217,7 @@ def _crash(crash: Json) -> Json:
     provenance = brief.pop("provenance", {})
     if provenance.get("verified") is False:
         brief["provenance"] = {"verified": False, "evidence": provenance.get("evidence")}
-    return _without(brief, "core_path_target") if crash.get("run_id") else brief
+    return without(brief, "core_path_target") if crash.get("run_id") else brief
 
 
 def _frames_once(report: Json) -> Json:
@@ -227,11 +227,11 @@ def _frames_once(report: Json) -> Json:
         if (frame := report.get(name)) and frame["level"] in frames:
             frames[frame["level"]] = frames[frame["level"]] | frame
             repeated.append(name)
-    return _without(report, *repeated) | {"frames": list(frames.values())}
+    return without(report, *repeated) | {"frames": list(frames.values())}
 
 
 def _deployed(run: Json) -> Json:
-    return _without(run, "binary", "remote_path", "remote_binary")
+    return without(run, "binary", "remote_path", "remote_binary")
 
 
 def _ending(ending: Json) -> Json:
@@ -241,14 +241,14 @@ def _ending(ending: Json) -> Json:
         for name in STREAM_NAMES
         if not ending.get(f"{name}_truncated") and "\ufffd" not in ending.get(name, "")
     ]
-    return _without(ending, "signal", "core_path", *plain)
+    return without(ending, "signal", "core_path", *plain)
 
 
 def _case(case: Json) -> Json:
     """Leaves out the summary of a test's crash, hang or report, which its message has."""
 
     def once(cause: Json) -> Json:
-        return _without(cause, "summary") if cause.get("summary", "") in case["message"] else cause
+        return without(cause, "summary") if cause.get("summary", "") in case["message"] else cause
 
     causes = {name: once(case[name]) for name in ("crash", "diagnosis") if case.get(name)}
     return case | causes | {"sanitizer": list(map(once, case.get("sanitizer") or ()))}
@@ -257,21 +257,21 @@ def _case(case: Json) -> Json:
 def _probes(probes: Json) -> Json:
     """Leaves out the notes, which are in the run's summary, and the thread if all hits have the same."""
     has_one_thread = len({hit["thread"] for hit in probes["hits"]}) == 1
-    hits = [_without(hit, "thread") if has_one_thread else hit for hit in probes["hits"]]
-    return _without(probes, "notes") | {"hits": hits}
+    hits = [without(hit, "thread") if has_one_thread else hit for hit in probes["hits"]]
+    return without(probes, "notes") | {"hits": hits}
 
 
 def _stack(stack: Json) -> Json:
-    return _without(stack, "tid") if str(stack.get("tid")) == stack["id"] else stack
+    return without(stack, "tid") if str(stack.get("tid")) == stack["id"] else stack
 
 
 def _log_entry(entry: Json) -> Json:
-    return _without(entry, "time", "severity")
+    return without(entry, "time", "severity")
 
 
 def _process(process: Json) -> Json:
     threads = process["threads"] or ()
-    return process | {"threads": [_without(thread, "name") for thread in threads]}
+    return process | {"threads": [without(thread, "name") for thread in threads]}
 
 
 def _useful_locals(variables: list[Json]) -> list[Json]:
@@ -291,7 +291,3 @@ def _is_diagnostic(line: str, messages: set[str]) -> bool:
 
 def _respelt(remark: Json) -> Json:
     return remark | {"message": with_usual_spelling(remark["message"])}
-
-
-def _without(fields: Json, *names: str) -> Json:
-    return {name: value for name, value in fields.items() if name not in names}

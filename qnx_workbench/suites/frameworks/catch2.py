@@ -19,7 +19,6 @@ _LISTED = re.compile(r'(?:"(#.*)"|(.*))\t@(.*):(\d+)')
 
 
 class Catch2(Framework):
-    title = "Catch2"
     marks = (b"N5Catch",)
     ran_nothing = re.compile(r"^No tests ran", re.MULTILINE)
     ends = re.compile(r"^(All tests passed|test cases:|No tests ran)", re.MULTILINE)

@@ -16,7 +16,6 @@ _ONE_NAME = re.compile(r"(?:\\.|[^\\,*?])+")
 
 
 class Doctest(Framework):
-    title = "doctest"
     marks = (b"list-test-cases", b"_ZN7doctest6detail7regTest")
     ran_nothing = re.compile(r"^\[doctest\] test cases: +0 ", re.MULTILINE)
     begins = re.compile(r"^\[doctest\] doctest version", re.MULTILINE)

@@ -37,7 +37,6 @@ _BANNER = "[==========]"
 
 
 class GoogleTest(Framework):
-    title = "GoogleTest"
     marks = (b"gtest_list_tests", b"MakeAndRegisterTestInfo", b"GTEST_SHARD_INDEX")
     ran_nothing = re.compile(r"^\[=+\] Running 0 tests", re.MULTILINE)
     begins = re.compile(r"^\[=+\] Running \d+ tests?", re.MULTILINE)

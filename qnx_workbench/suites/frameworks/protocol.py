@@ -112,7 +112,6 @@ class Reader(ABC):
 
 
 class Framework(ABC):
-    title: str
     marks: tuple[bytes, ...]
     """Texts of which a program that is linked with it holds at least one."""
     ran_nothing: re.Pattern[str]

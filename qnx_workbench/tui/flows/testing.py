@@ -7,7 +7,7 @@ from qnx_workbench.model.builds import Programs
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.results.suites import CaseResult, SuiteState
 from qnx_workbench.model.text import counted
-from qnx_workbench.model.wire import Json, to_wire
+from qnx_workbench.model.wire import Json, to_wire, without
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.debugging import place_at, start_debugging
@@ -36,15 +36,11 @@ _HELP = {
 }
 
 
-def _without(arguments: Json, *names: str) -> Json:
-    return {name: value for name, value in arguments.items() if name not in names}
-
-
 def _arguments_of(ui: ScreenState, suite: SuiteState) -> Json:
     if not (call := ui.state.calls.get(suite.id)):
         message = f"The timeline no longer has call #{suite.id}, so its options are not known."
         raise WorkbenchError("unsupported", message, f"{ui.key('test')} runs the project's tests.")
-    return _without(dict(call.arguments), "background")
+    return without(dict(call.arguments), "background")
 
 
 def is_narrowed(ui: ScreenState, suite: SuiteState) -> bool:
@@ -74,7 +70,7 @@ async def _choices(ui: ScreenState) -> list[Option[Json]]:
         name = last.arguments.get("binary") or last.arguments.get("source") or "."
         name = "." if name == ui.workspace else name.removeprefix(f"{ui.workspace}/")
         options.pop(name, None)
-        kept = _without(dict(last.arguments), *_NARROWING, "also_on", "background")
+        kept = without(dict(last.arguments), *_NARROWING, "also_on", "background")
         options = {name: Option(kept, name, "with its last options"), **options}
     if not options:
         hint = "Add a project with tests, or a .c or .cpp file with main()."
@@ -99,12 +95,12 @@ async def run_with_options(ui: ScreenState, suite: SuiteState | None) -> None:
 
 
 async def run_all(ui: ScreenState, suite: SuiteState) -> None:
-    await _run(ui, _without(_arguments_of(ui, suite), *_NARROWING))
+    await _run(ui, without(_arguments_of(ui, suite), *_NARROWING))
 
 
 async def run_cases(ui: ScreenState, suite: SuiteState, names: Sequence[str], **more: object) -> None:
     # A report on a few cases must not take the place of the whole suite's.
-    arguments = _without(_arguments_of(ui, suite), *_NARROWING, "junit")
+    arguments = without(_arguments_of(ui, suite), *_NARROWING, "junit")
     await _run(ui, {**arguments, "filter": list(names), **more})
 
 

@@ -87,6 +87,11 @@ def copy_notes(notes: Iterable[Path], into: Path) -> None:
         shutil.copy2(note, copy)
 
 
+def copy_other_notes(binaries: Iterable[Path], into: Path) -> None:
+    """Adds the notes that the binaries name, unless the folder has them already."""
+    copy_notes(notes_named_by(binaries) - set(list_copies(into).values()), into)
+
+
 def list_copies(folder: Path) -> Notes:
     """Returns the notes that `copy_notes` has put in `folder`."""
     return {copy: Path("/", *copy.relative_to(folder).parts[1:]) for copy in folder.rglob(f"*{NOTES_SUFFIX}")}

@@ -23,6 +23,7 @@ from qnx_workbench.workflows.coverage.counts import (
 )
 from qnx_workbench.workflows.coverage.notes import (
     copy_notes,
+    copy_other_notes,
     fetch_notes,
     find_notes,
     list_copies,
@@ -45,8 +46,8 @@ def keep_notes_of_build(prepared: PreparedRun, build: BuildResult) -> None:
 
 def keep_other_notes(prepared: PreparedRun) -> None:
     """Copies the notes of programs and libraries that were built for coverage in another way. This blocks."""
-    binaries = (file.copy for kept in prepared.programs.values() for file in (kept.program, *kept.libraries))
-    copy_notes(notes_named_by(binaries) - set(list_copies(prepared.notes).values()), prepared.notes)
+    binaries = (file.copy for kept in prepared.programs.values() for file in kept.binaries)
+    copy_other_notes(binaries, prepared.notes)
 
 
 async def with_counting(staged: Staged, prepared: PreparedRun) -> Staged:

@@ -24,7 +24,6 @@ from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.runs.trees.tree import Tree, TreeCommand
-from qnx_workbench.runs.worlds import World
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.runner.frames import RunnerFrame, RunnerVanished
 from qnx_workbench.targets.target import Target
@@ -175,14 +174,9 @@ class Execs:
             others=list(tree.packages),
         )
         staged = await tree.stage(command, _OPTIONS)
-        try:
-            # Of two fields of one name, the runner takes the first.
-            staged = replace(staged, fields=(("exact", True), *request.streams, *staged.fields))
-            shims = self.shims.launcher(tree.target.name)
-            world = await World.of(tree.target, staged.record.run_id, shims, staged.neutrino)
-            return await self.runs.start(staged, world.launcher)
-        finally:
-            self.runs.abandon(staged.record.run_id)
+        # Of two fields of one name, the runner takes the first.
+        staged = replace(staged, fields=(("exact", True), *request.streams, *staged.fields))
+        return await tree.start(staged, self.shims.launcher(tree.target.name))
 
     async def _conclude(self, run: Run) -> Explanation:
         if not is_worth_showing(run):
@@ -192,8 +186,7 @@ class Execs:
         for file in (*filter(None, [run.record.binary]), *run.record.libraries):
             await asyncio.to_thread(self.preparer.sources.keep, Path(file.original))
         explanation = await self.failures.explain(run)
-        said = run.output["stderr"].outline, run.output["stdout"].outline
-        self.runs.conclude(run, explanation, trouble_of(run.record, explanation, *said))
+        self.runs.conclude(run, explanation, trouble_of(run, explanation))
         return explanation
 
 

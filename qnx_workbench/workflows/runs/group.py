@@ -227,8 +227,7 @@ class RunGroups:
             observing.cancel()
 
     def _conclude(self, run: Run, explanation: Explanation) -> None:
-        said = run.output["stderr"].outline, run.output["stdout"].outline
-        self.runs.conclude(run, explanation, trouble_of(run.record, explanation, *said))
+        self.runs.conclude(run, explanation, trouble_of(run, explanation))
 
     async def _conclude_service(self, run: Run) -> ServiceResult:
         explanation = await self.failures.explain(run)

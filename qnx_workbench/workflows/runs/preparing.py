@@ -112,7 +112,7 @@ class RunPreparer:
         prepared.keep_binaries(files)
         prepared.keep_inputs(files)
         for kept in prepared.programs.values():
-            for binary in (kept.program, *kept.libraries):
+            for binary in kept.binaries:
                 self.sources.keep(binary.original)
         with as_deploy_failure(prepared.folder):
             keep_other_notes(prepared)

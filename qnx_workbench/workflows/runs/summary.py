@@ -17,6 +17,7 @@ from qnx_workbench.model.results.runs import (
 from qnx_workbench.model.runs import Trouble
 from qnx_workbench.model.sanitizers import SanitizerReport
 from qnx_workbench.model.text import counted
+from qnx_workbench.runs.live import Run
 from qnx_workbench.workflows.runs.host_neutrino import BROKER_LOST, about_host_neutrino
 from qnx_workbench.workflows.runs.quotes import quote, quote_failure
 
@@ -60,8 +61,9 @@ def summarise(
     return " ".join(filter(None, parts))
 
 
-def trouble_of(record: RunRecord, explanation: Explanation, stderr: str, stdout: str) -> Trouble | None:
+def trouble_of(run: Run, explanation: Explanation) -> Trouble | None:
     """Returns what a screen must add to an outcome that alone would look like success or a plain stop."""
+    record, stderr, stdout = run.record, run.output["stderr"].outline, run.output["stdout"].outline
     caught, result = explanation.caught_signal, record.result
     findings = [report for report in explanation.sanitizer or () if report.is_finding]
     failed = [service for service in explanation.services or () if _about_service(service)]

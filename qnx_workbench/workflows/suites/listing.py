@@ -38,7 +38,7 @@ class Lister:
         async def list_in_turn() -> None:
             for group in waiting:
                 files = suite.programs[Path(group.test.argv[0])]
-                digests = tuple(file.sha256 for file in (files.program, *files.libraries))
+                digests = tuple(file.sha256 for file in files.binaries)
                 key = (commands.tree.target.name, digests, data, group.arguments, repr(group.test))
                 listed = listings[group] = self._known.get(key) or await self._list(commands, group)
                 if listed:

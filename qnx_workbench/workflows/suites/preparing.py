@@ -17,11 +17,11 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.host.files import discard_tree
 from qnx_workbench.host.tasks import in_thread_to_the_end
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.builds import BuildResult, DeclaredTest
+from qnx_workbench.model.builds import SKIP_STATUS, BuildResult, DeclaredTest
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.text import counted, list_some
 from qnx_workbench.runs.input_files import expand_files
-from qnx_workbench.runs.kept_binaries import KeptBinaries
+from qnx_workbench.runs.kept_binaries import KeptBinaries, KeptBinary
 from qnx_workbench.runs.libraries import LibrarySearch
 from qnx_workbench.runs.packages import ProgramFiles
 from qnx_workbench.runs.prepared import as_deploy_failure
@@ -31,7 +31,11 @@ from qnx_workbench.runs.trees.tree import TreeContents
 from qnx_workbench.suites.frameworks.protocol import Framework
 from qnx_workbench.suites.frameworks.table import framework_of
 from qnx_workbench.workflows.building import find_release
-from qnx_workbench.workflows.coverage.notes import copy_notes, find_notes, list_copies, notes_named_by
+from qnx_workbench.workflows.coverage.notes import (
+    copy_notes,
+    copy_other_notes,
+    find_notes,
+)
 from qnx_workbench.workflows.runs.preparing import FOLDER, RunPreparer
 from qnx_workbench.workflows.suites.request import SuiteRequest
 
@@ -62,6 +66,15 @@ class PreparedSuite:
     def counts_lines(self) -> bool:
         return bool(self.build and self.build.variant == "coverage") or self.notes.is_dir()
 
+    @property
+    def runnable(self) -> list[DeclaredTest]:
+        """The tests that are to run on a target."""
+        return [test for test in self.tests if not (test.problem or test.disabled or test.on_host)]
+
+    @property
+    def binaries(self) -> list[KeptBinary]:
+        return [file for program in self.programs.values() for file in program.binaries]
+
     def contents(self, root: Path) -> TreeContents:
         link = root if self.data.compiled_in else None
         return TreeContents(
@@ -81,7 +94,7 @@ class SuitePreparer:
         """Raises `no_tests` if there are none, and InputsChanged for what was not approved."""
         target, folder = request.targets[0], self._host.locations.session / FOLDER / secrets.token_hex(6)
         release = await find_release(self._host, self._runs.targets, target)
-        search = await self._runs.library_search(target, release, has_own_directory=False)
+        search = await self._runs.library_search(target, release)
         project = request.build.recipe.directory if request.build else self._host.workspace.root
         suite, declared = PreparedSuite(request=request, project=project, folder=folder), list[DeclaredTest]()
 
@@ -116,8 +129,7 @@ class SuitePreparer:
         suite.tests = [_as_asked(test, request, workspace) for test in _choose_tests(suite, declared)]
         commands = [
             Command(Path(test.cwd), (*test.argv, *test.env.values(), *test.required_files))
-            for test in suite.tests
-            if not (test.problem or test.disabled or test.on_host)
+            for test in suite.runnable
         ]
         data = suite.data = choose_data(workspace, suite.project, commands)
         named = expand_files(workspace, request.files, MAX_NAMED_FILES)
@@ -134,8 +146,7 @@ class SuitePreparer:
                 path: suite.files[at].sha256 for at, path in places.items() if path in approved.digests
             }
             if not suite.build:
-                kept = (file for each in suite.programs.values() for file in (each.program, *each.libraries))
-                checked |= {file.original: file.sha256 for file in kept}
+                checked |= {file.original: file.sha256 for file in suite.binaries}
                 checked |= {path: file.sha256 for path, file in suite.files.items()}
             for path, sha256 in checked.items():
                 approved.check(path, sha256)
@@ -144,12 +155,10 @@ class SuitePreparer:
             suite.warnings.append(f"{which} did not fit among the data that is sent unasked.")
         if suite.build and suite.build.variant == "coverage":
             copy_notes(find_notes(suite.build), suite.notes)
-        copies = [file.copy for each in suite.programs.values() for file in (each.program, *each.libraries)]
-        copy_notes(notes_named_by(copies) - set(list_copies(suite.notes).values()), suite.notes)
+        copy_other_notes((file.copy for file in suite.binaries), suite.notes)
 
     def _copy_programs(self, suite: PreparedSuite, search: LibrarySearch) -> None:
-        build = suite.build
-        runnable = [test for test in suite.tests if not (test.problem or test.disabled or test.on_host)]
+        build, runnable = suite.build, suite.runnable
         test_of = {Path(test.argv[0]): test for test in reversed(runnable)}
         old = {Path(binary.path): binary for binary in (build.outdated if build else None) or ()}
         for path in suite.data.programs:
@@ -176,7 +185,7 @@ class SuitePreparer:
                 if path in test_of:
                     suite.frameworks[str(path)] = framework_of(files.program.copy)
                 suite.warnings += files.finder.warnings
-                for file in (files.program, *files.libraries):
+                for file in files.binaries:
                     self._runs.sources.keep(file.original)
 
 
@@ -243,7 +252,7 @@ def _as_tests(programs: Sequence[Path], project: Path) -> list[DeclaredTest]:
             name=path.name if are_distinct else os.path.relpath(path, project),
             argv=(str(path),),
             cwd=str(path.parent if _has_own_rules(path.parent) else project),
-            skip_status=77,
+            skip_status=SKIP_STATUS,
         )
         for path in programs
     ]

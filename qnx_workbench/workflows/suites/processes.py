@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from qnx_workbench.faults.shims import Shims
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.results.runs import Explanation
+from qnx_workbench.model.runs import OutputName
 from qnx_workbench.runs.live import KILL_TIMEOUT_S, Run
 from qnx_workbench.runs.options import RunOptions
 from qnx_workbench.runs.output import MAX_IN_MEMORY_BYTES
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.runs.trees.tree import Tree, TreeCommand
-from qnx_workbench.runs.worlds import World
 from qnx_workbench.suites.plan import Entry
 from qnx_workbench.targets.runner.channel import silence
 from qnx_workbench.workflows.inspection.stacks import Dumps, LiveStacks, dump_and_stop
@@ -55,16 +55,10 @@ class Processes:
             update={"timeout_s": LONGEST_SUITE_S, "wait_for_children": may_leave_daemons}
         )
         staged = await tree.stage(command, options)
-        run_id, target = staged.record.run_id, tree.target
         try:
-            served = await World.of(
-                target, world or run_id, self.shims.launcher(target.name), staged.neutrino
-            )
-            run = await self.runs.start(staged, served.launcher)
+            run = await tree.start(staged, self.shims.launcher(tree.target.name), world)
         except WorkbenchError as error:
             raise TargetLost(error) from error
-        finally:
-            self.runs.abandon(run_id)
         process = Process(self, run)
         try:
             yield process
@@ -72,8 +66,7 @@ class Processes:
             if not run.ended:
                 await self.runs.discard(run)
             elif not run.concluded:
-                said = run.output["stderr"].outline, run.output["stdout"].outline
-                trouble = trouble_of(run.record, process.explanation, *said) if run.is_shown else None
+                trouble = trouble_of(run, process.explanation) if run.is_shown else None
                 self.runs.conclude(run, process.explanation, trouble)
 
 
@@ -102,9 +95,9 @@ class Process:
         """Whether it has printed more than is kept."""
         return any(copy.size > len(copy.head) for copy in self.run.output.values())
 
-    def text(self, name: str) -> str:
+    def text(self, name: OutputName) -> str:
         """Returns a stream, or else its start and its end."""
-        copy = self.run.output["stdout" if name == "stdout" else "stderr"]
+        copy = self.run.output[name]
         return "\n".join(filter(None, copy.start_and_end(len(copy.head), MAX_IN_MEMORY_BYTES)))
 
     async def follow(

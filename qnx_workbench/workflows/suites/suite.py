@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from qnx_workbench.builds.native import NativePrograms
@@ -91,7 +91,7 @@ class SuiteWorkflow:
             )
             message = f"There are no failed tests of {request.name} to run again. {why}."
             raise WorkbenchError("no_tests", message, "Leave `failed_only` out to run them all.")
-        async with self.preparer.prepare(request) as suite, self._own_tree(suite) as tree_name:
+        async with self.preparer.prepare(request) as suite:
             sharing = Sharing(
                 self._host,
                 self._targets,
@@ -102,7 +102,8 @@ class SuiteWorkflow:
                 verdicts,
                 failed_before or set(),
             )
-            await sharing.run(tree_name)
+            with self._own_tree(suite) as tree_name:
+                await sharing.run(tree_name)
             cases = verdicts.cases()
             coverage = await self._report_coverage(suite, sharing, cases, verdicts.state.id)
         await asyncio.to_thread(self._last.update, request.name, cases, sharing.settled_names())
@@ -112,9 +113,6 @@ class SuiteWorkflow:
         )
         warnings = [*verdicts.warnings, *suite.warnings, *await self._write_junit(request, cases)]
         summary = summarise(bad, counts, sharing.took_part or request.targets, request.repeat)
-        is_served = any(
-            file.neutrino for each in suite.programs.values() for file in (each.program, *each.libraries)
-        )
         listed = _worth_listing(bad)
         return SuiteResult(
             summary=" ".join([summary, *sharing.about_targets, *([coverage.summary] if coverage else [])]),
@@ -129,12 +127,12 @@ class SuiteWorkflow:
             if request.junit and request.junit.is_file()
             else None,
             warnings=tuple(dict.fromkeys(warnings))[:MAX_WARNINGS] or None,
-            host_neutrino=is_served or None,
+            host_neutrino=any(file.neutrino for file in suite.binaries) or None,
             next_step=next_step(bad, counts, left_data_out=bool(suite.data.left_out)),
         )
 
-    @contextlib.asynccontextmanager
-    async def _own_tree(self, suite: PreparedSuite) -> AsyncIterator[str]:
+    @contextlib.contextmanager
+    def _own_tree(self, suite: PreparedSuite) -> Iterator[str]:
         """Gives the name of a tree that no other call is using. The next gets the same, and sends less."""
         place = (suite.build and suite.build.build_dir) or suite.request.name
         names = (f"tests {place} {number}" for number in itertools.count())

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -43,8 +42,6 @@ async def start(workspace, environment):
 
     async def start(*argv, env=None, **given):
         usual = {"cwd": workspace, "stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
-        # A shell's background job ignores SIGINT, and its children would inherit that.
-        usual["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         process = await asyncio.create_subprocess_exec(*argv, env=os.environ | (env or {}), **usual | given)
         started.append(process)
         return process

@@ -14,7 +14,6 @@ from qnx_workbench.builds.outputs.outdated import Edits, find_outdated, product_
 from qnx_workbench.builds.project.files import is_library, read_start
 from qnx_workbench.builds.project.tree import MAX_SEARCHED_FOLDERS, STAGE_FOLDER, is_binary, is_skipped
 from qnx_workbench.builds.systems import configuring
-from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
 from qnx_workbench.builds.systems.autotools.checks import MAKE_TESTS, RULE_TO_MAKE_TESTS, list_tests
 from qnx_workbench.builds.systems.autotools.compile_commands import note_compile_commands
 from qnx_workbench.builds.systems.autotools.configure import configure, record_of
@@ -69,7 +68,7 @@ def _make_commands(job: Job, recipe: AutotoolsRecipe, folder: Path) -> Iterator[
     arguments, argv = recipe.arguments, ["make"]
     # Only Automake's rules are known to bear several jobs.
     if recipe.is_automake:
-        argv += [f"-j{configuring.TARGET_JOBS if job.site.target_name else DEFAULT_JOBS}"]
+        argv += [configuring.jobs_option(job)]
     # V=1 shows the link commands.
     argv += [*arguments.options, "V=1", *(() if recipe.is_kept else NO_REGENERATION)]
     argv += [variable.render(job.site.path) for variable in arguments.variables]

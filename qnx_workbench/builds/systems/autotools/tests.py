@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from qnx_workbench.builds.systems.autotools.checks import FolderOfTests
-from qnx_workbench.model.builds import DeclaredTest
-
-SKIPPED = 77
+from qnx_workbench.model.builds import SKIP_STATUS, DeclaredTest
 
 
 def declared_in(said: FolderOfTests, top: Path) -> Iterator[DeclaredTest]:
@@ -23,5 +21,5 @@ def declared_in(said: FolderOfTests, top: Path) -> Iterator[DeclaredTest]:
             cwd=str(said.folder),
             env={"srcdir": str(said.source_folder)},
             expects_failure=name in said.expected_failures,
-            skip_status=SKIPPED,
+            skip_status=SKIP_STATUS,
         )

@@ -20,7 +20,6 @@ from qnx_workbench.builds.outputs.outdated import Edits, find_outdated, product_
 from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES, is_library
 from qnx_workbench.builds.project.tree import STAGE_FOLDER, find_objects, walk_files
 from qnx_workbench.builds.sites.site import Site
-from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
 from qnx_workbench.builds.systems.cmake import ctest, neutrino, variant
 from qnx_workbench.builds.systems.cmake.discovery import discovery_arguments
 from qnx_workbench.builds.systems.cmake.file_api import (
@@ -32,6 +31,7 @@ from qnx_workbench.builds.systems.cmake.file_api import (
 )
 from qnx_workbench.builds.systems.cmake.presets import Preset, choose_preset, read_preset_files
 from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE, CMakeRecipe
+from qnx_workbench.builds.systems.configuring import ignore_in_git, jobs_option, own_folder
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.host.dates import date_back, restore_date
 from qnx_workbench.host.tasks import in_thread_to_the_end
@@ -41,7 +41,6 @@ TOOLCHAIN_FILE = "qnx-workbench-toolchain.cmake"
 # Present in a folder that the workbench configured first; it holds the last configuration that worked.
 _RECORD = "qnx-workbench-configuration.json"
 _RECORD_VERSION = 1
-_TARGET_JOBS = 2
 _EXPORT = "CMAKE_EXPORT_COMPILE_COMMANDS"
 _LINKED_TYPES = (*BINARY_TYPES, "STATIC_LIBRARY")
 
@@ -73,8 +72,7 @@ async def choose_build_dir(job: Job, recipe: CMakeRecipe) -> Path:
         os.path.relpath(recipe.build_dir, recipe.directory) if recipe.build_dir else preset and preset.name
     )
     suffix = "-" + re.sub(r"[^\w.-]", "_", origin.lstrip("./") or "in-source") if origin else ""
-    name = f"build-{toolchain.os}{toolchain.folder_tag}-{toolchain.arch}{suffix}{job.variant.suffix}"
-    return job.host.workspace.resolve(name, "build_dir", base=recipe.directory)
+    return own_folder(job, recipe, suffix + job.variant.suffix)
 
 
 async def build_with_cmake(job: Job, recipe: CMakeRecipe) -> list[Path]:
@@ -165,7 +163,7 @@ def _build_command(
     argv, environment, native = ["cmake", "--build", site.path(build_dir)], {}, []
     has_jobs = any(option.startswith("-j") for option in options)
     if not (has_jobs or (preset and preset.jobs)):
-        options.append(f"-j{_TARGET_JOBS if site.target_name else DEFAULT_JOBS}")
+        options.append(jobs_option(job))
     if preset and preset.build_name and preset.binary_dir == build_dir:
         argv[2:] = ["--preset", preset.build_name]
     elif preset:
@@ -228,8 +226,8 @@ async def _configure(
     settings = toolchain.cmake_settings.items()
     toolchain_text = "".join(f"set({name} {neutrino.quoted(value)})\n" for name, value in settings)
     if not is_kept:
-        if build_dir != recipe.directory and not await site.read(build_dir, ".gitignore"):
-            await site.write(build_dir / ".gitignore", "*\n")
+        if build_dir != recipe.directory:
+            await ignore_in_git(job, build_dir)
         if toolchain.is_cross and not (
             original or recipe.toolchain_file or (preset and preset.chooses_compiler)
         ):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.project.files import read_start
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.files import provide_script
 
 EMULATOR = "CMAKE_CROSSCOMPILING_EMULATOR"
 LISTER = "list_cases.sh"
@@ -68,7 +68,5 @@ def _setting(job: Job) -> str:
 def _provide(job: Job, name: str, text: str) -> Path:
     key = hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
     path = job.host.locations.cache / "make" / f"discovery-{key}" / name
-    if not os.access(path, os.X_OK):
-        write_atomically(path, os.fsencode(text))
-        path.chmod(0o700)
+    provide_script(path, text)
     return path

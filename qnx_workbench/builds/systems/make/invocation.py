@@ -18,7 +18,7 @@ from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.makefiles import QCC_NAMES, MakePlatforms, read_platforms
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe
 from qnx_workbench.builds.systems.make.variant import VariantWrappers, provide_wrappers, recursive_options
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.files import provide_script
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.platforms.qnx.sdp import require_sdp
 from qnx_workbench.platforms.toolchain import cpu_name
@@ -199,8 +199,6 @@ async def _provide_wrapper(
     there = site.path(folder)
     for name in QCC_NAMES:
         text = f"#!/bin/sh\nfolder={shlex.quote(there)}\nname={name}\n{body}"
-        if not os.access(folder / name, os.X_OK):
-            await asyncio.to_thread(write_atomically, folder / name, os.fsencode(text))
-            (folder / name).chmod(0o700)
+        await asyncio.to_thread(provide_script, folder / name, text)
     await site.send([folder / name for name in QCC_NAMES])
     return there

@@ -19,7 +19,7 @@ from qnx_workbench.builds.systems.cmake.recipe import CMAKE_CACHE
 from qnx_workbench.builds.systems.make import makefiles
 from qnx_workbench.builds.systems.make.recipe import MakeRecipe
 from qnx_workbench.builds.variants import VariantFlags
-from qnx_workbench.host.files import write_atomically
+from qnx_workbench.host.files import provide_script
 from qnx_workbench.model.errors import invalid_argument
 
 _HOST_COMPILERS = ("gcc", "cc", "g++", "c++", "clang", "clang++")
@@ -59,10 +59,8 @@ async def provide_wrappers(job: Job) -> VariantWrappers | None:
     wrappers = VariantWrappers(site.path(folder), site.path(folder / cmake.script_name(flags)))
     start = f"#!/bin/sh\nfolder={shlex.quote(wrappers.folder)}\nscript={shlex.quote(wrappers.cmake_script)}\n"
     for name, text in files.items():
-        if not os.access(folder / name, os.X_OK):
-            content = text if name.endswith(".cmake") else start + text
-            await asyncio.to_thread(write_atomically, folder / name, os.fsencode(content))
-            (folder / name).chmod(0o700)
+        content = text if name.endswith(".cmake") else start + text
+        await asyncio.to_thread(provide_script, folder / name, content)
     await site.send([folder / name for name in files])
     return wrappers
 

@@ -14,7 +14,6 @@ from qnx_workbench.builds.outputs.linking import LinkCommand, record_links
 from qnx_workbench.builds.outputs.outdated import Edits
 from qnx_workbench.builds.project.tree import STAGE_FOLDER
 from qnx_workbench.builds.systems import configuring
-from qnx_workbench.builds.systems.arguments import DEFAULT_JOBS
 from qnx_workbench.builds.systems.meson.recipe import MesonRecipe
 from qnx_workbench.builds.systems.meson.setup import introspect, set_up, update_kept
 from qnx_workbench.builds.systems.meson_tests import MAKE_TESTS
@@ -36,9 +35,8 @@ async def build_with_meson(job: Job, recipe: MesonRecipe) -> list[Path]:
     # `install` goes to the stage folder, to keep it from writing into the SDP or the system.
     if "install" in goals and not arguments.sets("prefix"):
         environment["DESTDIR"] = site.path(folder / STAGE_FOLDER)
-    jobs = f"-j{configuring.TARGET_JOBS if site.target_name else DEFAULT_JOBS}"
     async with configuring.compiling_old_objects(job, await asyncio.to_thread(Edits, job.inputs)):
-        argv = ["ninja", jobs, *arguments.options, *goals]
+        argv = ["ninja", configuring.jobs_option(job), *arguments.options, *goals]
         await job.run(argv, cwd=folder, env=environment, also_in=[recipe.directory])
     listing = site.with_host_paths(await job.ask("sh", "-c", _LIST_LINKS, "sh", site.path(folder), *goals))
     commands = await asyncio.to_thread(dict, _link_commands(listing, folder))

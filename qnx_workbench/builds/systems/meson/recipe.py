@@ -13,7 +13,7 @@ from qnx_workbench.model.errors import invalid_argument
 
 MESON_BUILD = "meson.build"
 RULE_FILES = (MESON_BUILD, "meson_options.txt", "meson.options", ".wrap")
-PRIVATE_FOLDER, INFO_FOLDER = "meson-private", "meson-info"
+PRIVATE_FOLDER = "meson-private"
 RECORD = "qnx-workbench-meson.json"
 
 _OPTION = re.compile(r"(?:\w[\w.+-]*:)?(?:build\.)?(\w[\w.-]*)", re.ASCII)

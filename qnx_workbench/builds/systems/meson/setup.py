@@ -14,12 +14,12 @@ from qnx_workbench.builds.project.files import fingerprint, read_start
 from qnx_workbench.builds.systems.configuring import Record, digest_of, has_other_objects, ignore_in_git
 from qnx_workbench.builds.systems.meson.machine_file import MACHINE_FILE, machine_text, own_flags
 from qnx_workbench.builds.systems.meson.recipe import (
-    INFO_FOLDER,
     PRIVATE_FOLDER,
     RECORD,
     RULE_FILES,
     MesonRecipe,
 )
+from qnx_workbench.builds.systems.meson_tests import INFO_FOLDER
 from qnx_workbench.host.activity import report_progress
 from qnx_workbench.model.builds import Variant
 

@@ -17,7 +17,6 @@ from qnx_workbench.builds.systems.configuring import choose_folder
 from qnx_workbench.builds.systems.make.makefiles import find_makefile
 from qnx_workbench.builds.systems.meson.build import build_with_meson
 from qnx_workbench.builds.systems.meson.recipe import (
-    INFO_FOLDER,
     MESON_BUILD,
     PRIVATE_FOLDER,
     RECORD,
@@ -25,7 +24,7 @@ from qnx_workbench.builds.systems.meson.recipe import (
     MesonRecipe,
     check_arguments,
 )
-from qnx_workbench.builds.systems.meson_tests import list_tests
+from qnx_workbench.builds.systems.meson_tests import INFO_FOLDER, list_tests
 from qnx_workbench.builds.systems.protocol import BuildSystem
 from qnx_workbench.host.workspace import Workspace
 from qnx_workbench.model.builds import BuildRequest, DeclaredTest
