@@ -4,7 +4,6 @@ Only a build system knows a project's programs, and listing must run none of the
 """
 
 import contextlib
-import hashlib
 import os
 import re
 import time
@@ -14,7 +13,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from qnx_workbench.builds.project.files import read_start
+from qnx_workbench.builds.project.files import read_start, short_digest
 from qnx_workbench.builds.project.tree import is_configured_folder, is_skipped, walk_files
 from qnx_workbench.builds.systems.autotools.recipe import CONFIGURE
 from qnx_workbench.builds.systems.other_projects import find_owner, find_unknown_project
@@ -150,5 +149,4 @@ def _changed_at(path: Path) -> int:
 
 
 def _record(host: Host, project: Path) -> Path:
-    name = hashlib.sha256(os.fsencode(project.resolve())).hexdigest()[:16]
-    return host.locations.cache / "programs" / f"{name}.json"
+    return host.locations.cache / "programs" / f"{short_digest(str(project.resolve()))}.json"

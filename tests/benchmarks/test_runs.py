@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.mcp_clients import COMMAND, bridged, tool
 from tests.support.needs import need
+from tests.support.slow_link import ssh_command, with_master
 
 TURNS = 100
 # So that what one side does afterwards is not charged to the other.
@@ -17,17 +18,10 @@ REST_S = 0.02
 
 
 @pytest.fixture
-def ssh(sshd):
+async def ssh(sshd):
     """The argv of `ssh` with its ControlMaster up."""
-    (known := sshd.directory / "known_hosts").write_text(
-        f"[{sshd.host}]:{sshd.port} {sshd.public_host_key}\n"
-    )
-    argv = [need("ssh"), "-F", "none", "-i", sshd.key, f"-p{sshd.port}", f"-oUserKnownHostsFile={known}"]
-    argv += [f"-oControlPath={sshd.directory}/master", f"{sshd.user}@{sshd.host}"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    subprocess.run([*argv, "-MNf"], check=True, **quiet)
-    yield argv
-    subprocess.run([*argv, "-O", "exit"], **quiet)
+    async with with_master(sshd, argv := ssh_command(sshd, sshd.port, sshd.directory)):
+        yield argv
 
 
 async def test_a_trivial_run(project, ssh_target, ssh, report):

@@ -5,7 +5,7 @@ from asyncio.subprocess import PIPE
 
 import pytest
 
-from tests.support.mcp_clients import COMMAND, run_cli
+from tests.support.mcp_clients import COMMAND, run_cli, start_cli
 from tests.support.needs import need
 from tests.support.programs import copy_example, write_program
 from tests.support.waiting import is_alive
@@ -17,11 +17,6 @@ source = "program.c"
 args = ["from the file"]
 env = { A = "file", B = "file" }
 """
-
-
-async def start_run(project, *arguments):
-    argv = [COMMAND, "run", *arguments]
-    return await asyncio.create_subprocess_exec(*argv, cwd=project, stdout=PIPE, stderr=PIPE)
 
 
 async def test_exit_statuses_and_what_a_person_reads(project, serve):
@@ -43,7 +38,7 @@ async def test_exit_statuses_and_what_a_person_reads(project, serve):
 
 
 async def test_output_is_live_and_ctrl_c_ends_the_program(project):
-    process = await start_run(project, write_program(project, 'printf("%d\\n", getpid()); pause();'))
+    process = await start_cli(project, "run", write_program(project, 'printf("%d\\n", getpid()); pause();'))
     pid = int(await process.stdout.readline())
     assert is_alive(pid)
     process.send_signal(signal.SIGINT)
@@ -71,8 +66,8 @@ async def test_flags_reach_the_build_and_what_is_missing_is_said(project):
 
 
 async def test_watch_replaces_the_running_program_on_a_save(project):
-    process = await start_run(
-        project, "--watch", write_program(project, 'printf("%d\\n", getpid()); pause();')
+    process = await start_cli(
+        project, "run", "--watch", write_program(project, 'printf("%d\\n", getpid()); pause();')
     )
     pid = int(await process.stdout.readline())
     write_program(project, 'puts("second"); return 0;')

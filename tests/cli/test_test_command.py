@@ -1,18 +1,12 @@
 import asyncio
 import json
 import signal
-from asyncio.subprocess import PIPE
 from xml.etree import ElementTree
 
 from tests.builds.projects import write
-from tests.support.mcp_clients import COMMAND, run_cli
+from tests.support.mcp_clients import run_cli, start_cli
 from tests.support.small_suite import CHECKS, write_small_suite
 from tests.support.waiting import is_alive, until
-
-
-async def start_tests(project, *arguments):
-    argv = [COMMAND, "test", *arguments]
-    return await asyncio.create_subprocess_exec(*argv, cwd=project, stdout=PIPE, stderr=PIPE)
 
 
 async def test_each_way_to_end_has_its_status_and_each_failure_its_place(project, serve, tmp_path):
@@ -42,7 +36,7 @@ async def test_a_built_program_is_tested_and_ctrl_c_ends_it(project, tmp_path):
     write_small_suite(project)
     await (await asyncio.create_subprocess_exec("gcc", "checks.c", "-o", "built", cwd=project)).wait()
     pid_file = tmp_path / "pid"
-    process = await start_tests(project, "built", "-e", f"PID_FILE={pid_file}", "--", "adds")
+    process = await start_cli(project, "test", "built", "-e", f"PID_FILE={pid_file}", "--", "adds")
     pid = int(await until(lambda: pid_file.exists() and pid_file.read_text()))
     assert is_alive(pid)
     process.send_signal(signal.SIGINT)
@@ -53,7 +47,7 @@ async def test_a_built_program_is_tested_and_ctrl_c_ends_it(project, tmp_path):
 async def test_watch_follows_data_and_sources_through_a_failed_build_and_ignores_its_report(project):
     write_small_suite(project)
     write(project, {"report.xml": ""})
-    process = await start_tests(project, "--watch", "-k", "limit", "--junit", "report.xml")
+    process = await start_cli(project, "test", "--watch", "-k", "limit", "--junit", "report.xml")
     said = []
 
     async def cycle():

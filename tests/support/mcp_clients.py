@@ -58,6 +58,11 @@ async def tool(client, name, /, **arguments):
     return result.structured_content
 
 
+async def start_cli(workspace, *arguments):
+    pipe = asyncio.subprocess.PIPE
+    return await asyncio.create_subprocess_exec(COMMAND, *arguments, cwd=workspace, stdout=pipe, stderr=pipe)
+
+
 async def run_cli(workspace, *arguments, stdin=b"", command=COMMAND):
     """Exit status, standard output and standard error."""
     pipe = asyncio.subprocess.PIPE

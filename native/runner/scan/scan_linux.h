@@ -83,6 +83,7 @@ bool scan_shares_our_ids(pid_t tid);
 ssize_t scan_read_task(pid_t pid, pid_t tid, const char *name, char *text, size_t size);
 /* The number after `label` in a thread's status file, or -1. */
 long scan_status_number(pid_t pid, pid_t tid, const char *label);
+/* The same, in a status file that has been read. */
 long long scan_number_after(const char *status, const char *label, long long fallback);
 /* Where /proc/PID/NAME leads; empty if it cannot be read. */
 void scan_read_link(pid_t pid, const char *name, char *text, size_t size);

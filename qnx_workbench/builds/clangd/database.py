@@ -11,6 +11,7 @@ from pathlib import Path
 from qnx_workbench.builds.clangd.commands import read_database
 from qnx_workbench.builds.job import Job
 from qnx_workbench.builds.locks import exclusively
+from qnx_workbench.builds.project.files import short_digest
 from qnx_workbench.builds.project.tree import is_skipped
 from qnx_workbench.host.commands import run_command
 from qnx_workbench.host.context import Host
@@ -40,7 +41,7 @@ async def publish_commands(job: Job, directory: Path) -> None:
         headers = f"-isystem{shipped('native') / 'slog2'}"
         entries = [entry | {"arguments": [*entry["arguments"], headers]} for entry in entries]
     path = root / DATABASE
-    record = host.locations.state / "compile-commands" / f"{_digest(os.fsencode(root))[:16]}.json"
+    record = host.locations.state / "compile-commands" / f"{short_digest(str(root))}.json"
     # An editor's help is no reason to fail a build, as in a folder that cannot be written.
     with contextlib.suppress(OSError):
         async with exclusively(host, str(path)):

@@ -4,14 +4,13 @@ Forgetting too soon costs only a plain build and a whole one, so any doubt count
 """
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterable, Mapping
 
 from qnx_workbench.builds.host_libraries.mentions import find_definitions, find_uses
 from qnx_workbench.builds.host_libraries.signs import Sign
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.project.files import fingerprint
+from qnx_workbench.builds.project.files import fingerprint, short_digest
 from qnx_workbench.host.stored import StoredFormat
 
 KEPT_DECISIONS = 500
@@ -30,7 +29,9 @@ class Decision:
 
     def __init__(self, job: Job, request: Mapping[str, str]) -> None:
         self._inputs, site = job.inputs, job.site
-        name = _digest([str(job.host.workspace.root), dict(request), site.target_name, site.toolchain.cc])
+        name = short_digest(
+            [str(job.host.workspace.root), dict(request), site.target_name, site.toolchain.cc]
+        )
         self._path = job.host.locations.cache / "needs-neutrino" / f"{name}.json"
 
     def recall(self) -> Sign | None:
@@ -39,7 +40,7 @@ class Decision:
             return None
         sign, uses, surroundings = stored
         word = sign.word
-        now = {_digest(use): use.guards for use in find_uses(self._inputs, word)}
+        now = {short_digest(use): use.guards for use in find_uses(self._inputs, word)}
         if uses <= now.keys() and surroundings == self._surroundings(word, (now[use] for use in uses)):
             return sign
         self.forget()
@@ -48,7 +49,7 @@ class Decision:
     def remember(self, sign: Sign) -> None:
         uses = find_uses(self._inputs, sign.word)
         surroundings = self._surroundings(sign.word, (use.guards for use in uses))
-        fields = {"uses": sorted(map(_digest, uses)), "surroundings": surroundings}
+        fields = {"uses": sorted(map(short_digest, uses)), "surroundings": surroundings}
         _FORMAT.save(self._path, {"word": sign.word, "as_qnx": sign.as_qnx, **fields})
         with contextlib.suppress(FileNotFoundError):  # Another build may be doing the same.
             for old in sorted(self._path.parent.glob("*.json"), key=os.path.getmtime)[:-KEPT_DECISIONS]:
@@ -63,8 +64,4 @@ class Decision:
         definitions = find_definitions(inputs, word, (guard for nested in guards for guard in nested))
         rules = [(path, fingerprint(path, inputs.stamps[path])) for path in map(str, inputs.build_files)]
         has_call = word == "pthread_create" and sorted(inputs.null_threads)
-        return _digest([sorted(definitions), sorted(rules), has_call])
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+        return short_digest([sorted(definitions), sorted(rules), has_call])

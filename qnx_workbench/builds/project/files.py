@@ -58,6 +58,11 @@ def digest_together(fingerprints: Mapping[str, object]) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()
 
 
+def short_digest(value: object) -> str:
+    """Returns 16 digits that stand for a value, to name a record or to notice a change."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
 def read_start(path: Path) -> str:
     """The start of a text file, or nothing if it cannot be read. A FIFO is never opened."""
     with contextlib.suppress(OSError):

@@ -8,6 +8,7 @@ import os
 import shlex
 import sys
 import termios
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -32,6 +33,21 @@ from qnx_workbench.workflows.runs.launches import load_launches
 
 EXIT_INTERRUPTED = 130
 variant_option = click.option("--variant", type=click.Choice(get_args(Variant)), help="How to build it.")
+_BUILD_OPTIONS = (
+    variant_option,
+    click.option("--cflags", metavar="FLAGS", help="For the compiler, as in --cflags '-O2 -DNDEBUG'."),
+    click.option("--ldflags", metavar="FLAGS", help="For the linker, as in --ldflags -lm."),
+    click.option(
+        "--make-args", metavar="WORDS", help="Goals and variables, as in --make-args 'all DEBUG=1'."
+    ),
+)
+
+
+def build_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that `read_options` puts under `build`."""
+    for option in reversed(_BUILD_OPTIONS):
+        command = option(command)
+    return command
 
 
 @click.command()
@@ -39,10 +55,7 @@ variant_option = click.option("--variant", type=click.Choice(get_args(Variant)),
 @click.argument("args", nargs=-1)
 @click.option("-t", "--target", default=LOCAL, show_default=True, help="Where to run it.")
 @click.option("--program", help="Which of a project's executables.")
-@variant_option
-@click.option("--cflags", metavar="FLAGS", help="For the compiler, as in --cflags '-O2 -DNDEBUG'.")
-@click.option("--ldflags", metavar="FLAGS", help="For the linker, as in --ldflags -lm.")
-@click.option("--make-args", metavar="WORDS", help="Goals and variables, as in --make-args 'all DEBUG=1'.")
+@build_options
 @click.option("--timeout", "timeout_s", type=float, metavar="SECONDS", help="The deadline. Default: 30.")
 @click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="Set a variable. Repeatable.")
 @click.option("--file", "files", multiple=True, metavar="PATH", help="Upload a file or folder. Repeatable.")

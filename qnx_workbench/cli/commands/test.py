@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from qnx_workbench.cli.calling import call_tool, joined
-from qnx_workbench.cli.commands.run import EXIT_INTERRUPTED, read_options, variant_option
+from qnx_workbench.cli.commands.run import EXIT_INTERRUPTED, build_options, read_options
 from qnx_workbench.cli.common import echo, report_failure, wants_json, workspace_and_json, workspace_root
 from qnx_workbench.cli.run_report import render_diagnostics
 from qnx_workbench.cli.suite_report import render_suite
@@ -67,10 +67,7 @@ class _WithProgramArguments(click.Command):
 )
 @click.option("--isolate", is_flag=True, help="Run each case in a process of its own.")
 @click.option("--timeout", "timeout_s", type=float, metavar="SECONDS", help="The deadline of one case.")
-@variant_option
-@click.option("--cflags", metavar="FLAGS", help="For the compiler, as in --cflags '-O2 -DNDEBUG'.")
-@click.option("--ldflags", metavar="FLAGS", help="For the linker, as in --ldflags -lgtest.")
-@click.option("--make-args", metavar="WORDS", help="Goals and variables, as in --make-args 'all DEBUG=1'.")
+@build_options
 @click.option("-e", "--env", multiple=True, metavar="NAME=VALUE", help="Set a variable. Repeatable.")
 @click.option(
     "--file", "files", multiple=True, metavar="PATH", help="Upload a file, folder or glob. Repeatable."

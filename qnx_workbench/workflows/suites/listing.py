@@ -51,11 +51,9 @@ class Lister:
 
     async def _find_tagged(self, commands: Commands, group: Group) -> None:
         assert group.framework and group.arguments
-        for tag in (
-            filter(group.framework.tags.fullmatch, commands.suite.request.filter)
-            if group.framework.tags
-            else ()
-        ):
+        if not (tags := group.framework.tags):
+            return
+        for tag in filter(tags.fullmatch, commands.suite.request.filter):
             having = replace(group, arguments=replace(group.arguments, selection=(tag,)))
             group.tagged[tag] = {case.name for case in await self._list(commands, having) or ()}
 

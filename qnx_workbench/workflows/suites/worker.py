@@ -5,7 +5,6 @@ import contextlib
 import secrets
 from collections import deque
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 from qnx_workbench.host.commands import run_command
@@ -37,11 +36,8 @@ class Worker:
             try:
                 await self._run(task)
             except TargetLost as lost:
-                self._blame(
-                    lost.during
-                    or (next((entry for entry in islice(task.entries, 1) if not entry.case), None)),
-                    task,
-                )
+                first = task.entries[0] if task.entries and not task.entries[0].case else None
+                self._blame(lost.during or first, task)
                 if task.is_chain:
                     # Another target needs its own fixtures, and what the earlier tests left.
                     needed = with_needs(whole, task.entries)

@@ -5,10 +5,10 @@ import json
 import re
 from pathlib import Path
 
-from qnx_workbench.builds.clangd.commands import entries_of, read_database, without_substitutions
+from qnx_workbench.builds.clangd.commands import read_database
 from qnx_workbench.builds.clangd.database import DATABASE
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.systems.make.echoed import echoed_commands
+from qnx_workbench.builds.systems.make.echoed import echoed_entries
 from qnx_workbench.model.builds import CompileCommand
 
 # How Automake finds a source that may lie in the build folder or in the project's.
@@ -24,10 +24,6 @@ async def note_compile_commands(job: Job, folder: Path, *, is_kept: bool) -> Non
 
 
 def _merge(job: Job, folder: Path, earlier: str) -> list[CompileCommand]:
-    entries = read_database(earlier, job.site.toolchain)
-    added = job.neutrino.compile_flags if job.neutrino else ()
-    for ran in (command for command in job.commands if command.argv[0] == "make"):
-        output = without_substitutions(_SOURCE_FOLDER.sub(r"\1", ran.output))
-        for words, folders in echoed_commands(output, folder):
-            entries += entries_of([*words, *added], folders, job.site.toolchain)
-    return list({entry["file"]: entry for entry in entries}.values())
+    known = {entry["file"]: entry for entry in read_database(earlier, job.site.toolchain)}
+    outputs = (_SOURCE_FOLDER.sub(r"\1", ran.output) for ran in job.commands if ran.argv[0] == "make")
+    return list((known | echoed_entries(job, outputs, folder)).values())

@@ -1,14 +1,11 @@
 """Finds out how make compiles each source, and remembers it for the builds that compile only some."""
 
 import asyncio
-import hashlib
 from collections.abc import Iterable
-from pathlib import Path
 
-from qnx_workbench.builds.clangd.commands import entries_of, without_substitutions
 from qnx_workbench.builds.job import Job
-from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES
-from qnx_workbench.builds.systems.make.echoed import echoed_commands, list_commands
+from qnx_workbench.builds.project.files import OBJECT_SUFFIXES, SOURCE_SUFFIXES, short_digest
+from qnx_workbench.builds.systems.make.echoed import echoed_entries, list_commands
 from qnx_workbench.builds.systems.make.invocation import Invocation
 from qnx_workbench.builds.systems.make.rebuilding import Products
 from qnx_workbench.elf.binaries import is_loadable
@@ -20,9 +17,9 @@ _FORMAT = StoredFormat(1, lambda fields: (str(fields["rules"]), dict(fields["ent
 
 async def find_compile_commands(job: Job, make: Invocation, products: Products) -> list[CompileCommand]:
     """Returns the entries from what make printed, now or earlier, and from a dry run if some lack."""
-    path = job.host.locations.cache / "make" / f"commands-{_digest(make.recipe.directory)}.json"
+    path = job.host.locations.cache / "make" / f"commands-{short_digest(make.recipe.directory)}.json"
     sources = {name for name in job.inputs.stamps if name.endswith(SOURCE_SUFFIXES)}
-    rules = _digest([products.maker, make.rules, sorted(sources)])
+    rules = short_digest([products.maker, make.rules, sorted(sources)])
     stored = await asyncio.to_thread(_FORMAT.load, path)
     known_rules, known = stored or ("", {})
     entries: dict[str, CompileCommand] = dict(known) if rules == known_rules else {}
@@ -45,13 +42,5 @@ def _has_effects(goal: str) -> bool:
 
 
 def _read(job: Job, make: Invocation, outputs: Iterable[str]) -> dict[str, CompileCommand]:
-    """The wrappers' own flags are added, since make does not print them. This blocks."""
-    added = [*job.variant.compile_flags, *(job.neutrino.compile_flags if job.neutrino else ())]
-    directory: Path = make.recipe.directory
-    commands = (one for text in outputs for one in echoed_commands(without_substitutions(text), directory))
-    found = (entries_of([*words, *added], folders, job.site.toolchain) for words, folders in commands)
-    return {entry["file"]: entry for entries in found for entry in entries}
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+    """The variant's flags are added, since make does not print what its wrappers add. This blocks."""
+    return echoed_entries(job, outputs, make.recipe.directory, job.variant.compile_flags)

@@ -3,13 +3,15 @@
 import contextlib
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from qnx_workbench.builds.clangd.commands import entries_of, without_substitutions
 from qnx_workbench.builds.job import Job, StepFailed
 from qnx_workbench.builds.systems.make.invocation import Invocation
 from qnx_workbench.host.dates import date_back, restore_date
+from qnx_workbench.model.builds import CompileCommand
 
 MAX_COMMAND_CHARACTERS = 200_000
 
@@ -45,6 +47,16 @@ def echoed_commands(output: str, directory: Path) -> Iterator[tuple[list[str], l
                     folders = [folder / words[-1] for folder in folders]
                 else:
                     yield words, folders
+
+
+def echoed_entries(
+    job: Job, outputs: Iterable[str], directory: Path, flags: Sequence[str] = ()
+) -> dict[str, CompileCommand]:
+    """Returns the last command for each source, with `flags` and those of QNX's calls added. This blocks."""
+    added = [*flags, *(job.neutrino.compile_flags if job.neutrino else ())]
+    commands = (one for text in outputs for one in echoed_commands(without_substitutions(text), directory))
+    found = (entries_of([*words, *added], folders, job.site.toolchain) for words, folders in commands)
+    return {entry["file"]: entry for entries in found for entry in entries}
 
 
 def _split_commands(line: str) -> list[list[str]]:
