@@ -191,11 +191,21 @@ def _crashed(ui: ScreenState, crash: events.CrashDetected) -> None:
         _bring(ui, "crashes", None, run.call_id if run else None, takes_keys=True)
 
 
+def turn_to_session(ui: ScreenState, session: DebugSession) -> None:
+    """Selects a session that the person asked for, and gives it the keys unless a question has them."""
+    ui.debug_id = session.id
+    if not (ui.is_asking or ui.reviewing):
+        ui.show("debugger")
+
+
 def _debugged(ui: ScreenState, session: DebugSession) -> None:
     """Turns to a new session or a new stop, but never away from one that the person is working in."""
     known, shown = ui.state.debugged.get(session.id), ui.state.debugged.get(ui.debug_id or "")
     if known and known.stops == session.stops:
         return
+    if not (known or session.is_over) and any(call.id == session.call_id for call in ui.open_calls):
+        # The keys come with the session, as its first stop can be on the screen before the call is answered.
+        turn_to_session(ui, session)
     if shown is None or shown.is_over or not (shown.is_held_by_person or ui.focus == "debugger"):
         ui.debug_id = session.id
     has_crashed = any(crash.run_id == session.run_id for crash in ui.state.crashes.values())

@@ -132,11 +132,17 @@ class ScreenState:
         return self.client if self.welcome and isinstance(self.client, SteppingClient) else None
 
     @property
-    def launches(self) -> list[CallRecord]:
-        """The open builds and runs that began on this screen, by the events so far."""
+    def open_calls(self) -> list[CallRecord]:
+        """The open calls that began on this screen, by the events so far."""
         me = self.welcome.actor_id if self.welcome else None
-        mine = (call for call in self.state.calls.values() if call.actor.id == me)
-        return [call for call in mine if call.tool in _LAUNCHING_TOOLS and call.state in OPEN_STATES]
+        return [
+            call for call in self.state.calls.values() if call.actor.id == me and call.state in OPEN_STATES
+        ]
+
+    @property
+    def launches(self) -> list[CallRecord]:
+        """The builds and runs among them."""
+        return [call for call in self.open_calls if call.tool in _LAUNCHING_TOOLS]
 
     @property
     def run(self) -> RunSummary | None:

@@ -9,6 +9,7 @@ from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.wire import Json
 from qnx_workbench.tui.dialogs.simple import Confirmation
 from qnx_workbench.tui.flows.operations import show_outcome
+from qnx_workbench.tui.following import turn_to_session
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.words import program_name
 
@@ -17,15 +18,6 @@ _DEADLINE_S = 3600
 
 def place_at(ui: ScreenState, path: str, line: int) -> str:
     return f"{path.removeprefix(f'{ui.workspace}/')}:{line}"
-
-
-def _show(ui: ScreenState, target: str, pid: object) -> None:
-    sessions = reversed(ui.state.debugged.values())
-    ui.debug_id = next(
-        (each.id for each in sessions if (each.target, each.pid) == (target, pid)), ui.debug_id
-    )
-    if not (ui.is_asking or ui.reviewing):
-        ui.show("debugger")
 
 
 async def start_debugging(ui: ScreenState, arguments: Mapping[str, Any], place: str) -> None:
@@ -39,7 +31,7 @@ async def start_debugging(ui: ScreenState, arguments: Mapping[str, Any], place: 
         started = await ui.call("run_start", given)
         ui.run_id = started["run_id"]
         ui.turn_output("run")
-        _show(ui, started["target"], started["pid"])
+        ui.changed(None)
         return started
 
     await show_outcome(ui, "The run", "deploy_and_run", start())
@@ -56,15 +48,14 @@ async def run_again_to(ui: ScreenState, run: RunSummary, path: str, line: int) -
 
 async def attach(ui: ScreenState, pid: int, name: str) -> None:
     target = ui.target or ""
-    if not any(
-        (each.target, each.pid) == (target, pid) and not each.is_over for each in ui.state.debugged.values()
-    ):
-        about = "It is held while you look, and its clients wait. It goes on when you detach."
-        facts = [("process", f"{name}, pid {pid}"), ("on", target)]
-        if not await ui.ask(Confirmation("Attach the debugger?", about, facts, yes="Attach")):
+    for session in ui.state.debugged.values():
+        if (session.target, session.pid) == (target, pid) and not session.is_over:
+            turn_to_session(ui, session)
             return
+    about = "It is held while you look, and its clients wait. It goes on when you detach."
+    facts = [("process", f"{name}, pid {pid}"), ("on", target)]
+    if await ui.ask(Confirmation("Attach the debugger?", about, facts, yes="Attach")):
         await ui.call("debug", {"target": target, "pid": pid, "action": "attach"})
-    _show(ui, target, pid)
 
 
 async def open_gdb(ui: ScreenState, subject: Mapping[str, str]) -> None:

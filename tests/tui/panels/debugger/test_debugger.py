@@ -1,5 +1,7 @@
 """The Debugger panel, with an agent in the same session."""
 
+import asyncio
+
 import pytest
 
 from tests.support.fixtures.debugging import locals_of, place_in, place_of
@@ -138,6 +140,43 @@ async def test_attaching_from_threads_and_looking_at_another_thread(screen, pers
     await screen.shows("is paused", area="debugger")
     await screen.press("x", "y")
     await screen.shows("stopped", area="output")
+
+
+@pytest.mark.parametrize("way_in", ["debug", "run_start"])
+async def test_the_keys_are_the_debuggers_as_soon_as_a_first_stop_is_shown(
+    screen, person, workspace, monkeypatch, way_in
+):
+    call, may_answer = screen.ui.client.call, asyncio.Event()
+    answering = asyncio.get_running_loop().create_future()
+
+    async def answer_late(tool, arguments):
+        result = await call(tool, arguments)
+        if tool == way_in:
+            answering.set_result(asyncio.current_task())
+            await may_answer.wait()
+        return result
+
+    monkeypatch.setattr(screen.ui.client, "call", answer_late)
+    source = copy_case(workspace, "counter.c")
+    if way_in == "debug":
+        await person("run_start", target="local", source=source)
+        await screen.press("2")
+        await screen.shows("4 threads", area="threads")
+        await screen.press("A")
+        await screen.shows("It is held while you look")
+        await screen.press("y")
+    else:
+        await screen.press("7", "N")
+        await screen.shows(source)
+        await screen.press("enter")
+    await screen.shows("STOPPED", area="debugger")
+    assert screen.ui.focus == "debugger"
+
+    # The answer does not take the person back from where they have gone since.
+    await screen.press("3")
+    may_answer.set()
+    await (await answering)
+    assert screen.ui.focus == "log"
 
 
 async def test_a_failed_check_in_the_output_is_run_again_to_its_line(screen, person, workspace):
