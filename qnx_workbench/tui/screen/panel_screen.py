@@ -12,6 +12,7 @@ from qnx_workbench.tui.screen.card import RequestCard
 from qnx_workbench.tui.screen.footer import KeyFooter
 from qnx_workbench.tui.screen.frames import Changed, Frames
 from qnx_workbench.tui.screen.header import header_line
+from qnx_workbench.tui.screen.sizes import announce_sizes
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, joined, paragraph, styled
 from qnx_workbench.tui.views.sampling import Sampling
@@ -47,6 +48,7 @@ class PanelScreen(Screen[None], inherit_bindings=False):
         return [self._header, *([] if self.ui.in_grid else [self._tabs]), self._body, self._footer]
 
     def on_mount(self) -> None:
+        announce_sizes(self)
         self.frames.start()
 
     def fill(self) -> None:
