@@ -13,7 +13,8 @@ from qnx_workbench.host.context import Host
 from qnx_workbench.workflows.capabilities import Capabilities
 
 # With the default, collections take a sixth of a test process's time.
-gc.set_threshold(50_000, 20, 100)
+GC_THRESHOLD = (50_000, 20, 100)
+gc.set_threshold(*GC_THRESHOLD)
 
 # A shell's background job ignores SIGINT, and every program that a test starts would inherit that.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
@@ -103,3 +104,9 @@ async def capabilities(host):
     capabilities = Capabilities(host)
     yield capabilities
     await capabilities.aclose()
+
+
+@pytest.fixture(autouse=True)
+def usual_collections():
+    """A workbench that a test hosts sets its own threshold, which would give later tests full collections."""
+    gc.set_threshold(*GC_THRESHOLD)

@@ -121,7 +121,8 @@ async def test_text_is_selected_with_the_mouse_and_copied_while_output_goes_on(l
     body = 'puts("first 漢 line"); puts("second line"); getchar(); for (;;) { puts("more"); usleep(1000); }'
     write_program(project, body)
     live.type("r\r")
-    await live.shows("second line", "types at it")
+    # Output moves down when Threads has its first row.
+    await live.shows("second line", "types at it", "1 thread")
     (column, row), end = live.place_of("first"), live.place_of("second line")
     live.drag((column + 2, row), (end[0] + 5, end[1]))
     await live.press_until("\x03", lambda: live.clipboard)
