@@ -132,7 +132,7 @@ class SaveWatcher:
 
     def _look_at(self, paths: Collection[str], differ: Differ, is_running: bool) -> tuple[Diff, float]:
         """Returns what was saved, and when. This blocks."""
-        stamps = {path: self._store.stamp_of(path) for path in paths}
+        stamps = self._stamps_at_rest(paths)
         saved = {path: stamp for path, stamp in stamps.items() if self._counts(path, stamp, is_running)}
         told = dict(sorted(saved.items(), key=lambda item: (not is_code(item[0]), item[0]))[: _SIZE.files])
         try:
@@ -148,6 +148,14 @@ class SaveWatcher:
         return replace(diff, files_omitted=len(saved) - len(told)), min(
             max(times, default=math.inf), time.time()
         )
+
+    def _stamps_at_rest(self, paths: Collection[str]) -> dict[str, Stamp | None]:
+        """Returns the files' stamps, after one wait if any has only just changed and may be half written."""
+        stamps, quiet_s = {path: self._store.stamp_of(path) for path in paths}, QUIET_MS / 1000
+        if any(stamp and abs(time.time() - stamp[3] / 1e9) < quiet_s for stamp in stamps.values()):
+            time.sleep(quiet_s)
+            return {path: self._store.stamp_of(path) for path in paths}
+        return stamps
 
     def _counts(self, path: str, stamp: Stamp | None, is_running: bool) -> bool:
         """Returns whether a change is a save, and not the work of a build or of a program that is running."""

@@ -2,9 +2,12 @@
 
 import asyncio
 import shutil
+import time
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
+from watchfiles import Change
 
 from qnx_workbench.session.changes import saves
 from tests.support.needs import need
@@ -81,7 +84,22 @@ async def test_a_folder_that_is_new_or_made_again_is_listened_to(saved, workspac
         await saved()
         await saved()
         (workspace / "src/deep/a.c").write_text("int b;\n")
-        assert await saved() == ["src/deep/a.c +1 -1"]
+        # The listener from before these folders were made may be the first to hear the mark.
+        assert await until(saved) == ["src/deep/a.c +1 -1"]
+
+
+async def test_a_file_that_is_being_written_is_looked_at_when_it_is_whole(workbench, workspace, monkeypatch):
+    watcher, path = workbench.saves.afresh(), workspace / "a.c"
+    heard = {(Change.modified, str(path))}
+    path.write_text("int a;\n")
+    await watcher._tell_of(heard)
+
+    path.write_text("")
+    monkeypatch.setattr(saves, "QUIET_MS", 3_600_000)
+    monkeypatch.setattr(saves, "time", Mock(wraps=time, sleep=lambda _: path.write_text("int b;\n")))
+    await watcher._tell_of(heard)
+    _, save = workbench.timeline.state.saves.values()
+    assert [file.amount for file in save.diff.files] == ["+1 -1"]
 
 
 async def test_listening_ends_when_it_is_cancelled_though_nothing_is_saved(workbench, workspace, monkeypatch):
