@@ -56,7 +56,7 @@ def failure(error: WorkbenchError) -> Json:
 def error_of(result: Json) -> WorkbenchError:
     """Returns the error of a failed result. The other fields become its `partial`, still as JSON."""
     error = result["error"]
-    rest = {name: value for name, value in result.items() if name not in ("ok", "error")}
+    rest = without(result, "ok", "error")
     return WorkbenchError(
         error["code"], error["message"], error.get("hint", ""), details=error.get("details"), partial=rest
     )

@@ -14,7 +14,7 @@ from qnx_workbench.model.builds import LastRun, LaunchSaved
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
 from qnx_workbench.model.targets import LOCAL
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.wire import Json, without
 from qnx_workbench.operations.runs.arguments import RunArguments, expand
 from qnx_workbench.operations.runs.tools import RunTools
 from qnx_workbench.runs.supervisor import Supervisor
@@ -104,7 +104,7 @@ class LaunchTools:
 
     def _as_launch(self, given: Json) -> Json:
         """Returns the arguments as a launch holds them, checked as deploy_and_run checks them."""
-        saved = {key: value for key, value in given.items() if key != "interactive"}
+        saved = without(given, "interactive")
         arguments = validate_arguments(RunTools.run, saved | {"target": LOCAL})
         assert isinstance(arguments, RunArguments)
         launch = expand(self.workspace, arguments).model_dump(

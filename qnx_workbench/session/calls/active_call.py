@@ -9,7 +9,7 @@ from typing import Any
 from qnx_workbench.host.activity import Activity
 from qnx_workbench.model.calls import CallRecord, CallState, Plan, Progress
 from qnx_workbench.model.errors import ErrorCode, Problem, WorkbenchError
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.wire import Json, without
 
 MAX_COMMANDS = 100
 MAX_COMMAND_CHARACTERS = 4000
@@ -82,7 +82,7 @@ class ActiveCall:
 
     def end(self, result: Json, problem: Problem | None) -> None:
         state = _STATE_OF_ERROR.get(problem.code, "failed") if problem else "ok" if result["ok"] else "failed"
-        kept = abridge({key: value for key, value in result.items() if key != "error"})
+        kept = abridge(without(result, "error"))
         if not self.record.plan:
             # Even an agent that may do nothing can send these, so they must cost little to keep.
             self.record = replace(self.record, arguments=abridge(self.record.arguments))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.wire import Json, without
 from qnx_workbench.session.results.brief import Brief, echoes_in
 from qnx_workbench.session.results.cutting import Cutter
 from qnx_workbench.session.results.forms import asked_for, in_order
@@ -55,7 +55,7 @@ def fit(result: Json, room: int, request: AnsweredCall) -> Fitted:
         omissions += map(Omission, brief.folded)
     whole = asked_for(request.arguments)
     asked = {name: value for name, value in shown.items() if name in whole}
-    rest = in_order({name: value for name, value in shown.items() if name not in whole})
+    rest = in_order(without(shown, *whole))
     fitted, reserved = _marked(rest, omissions, room, request), _FIRST_RESERVE
     # The marks take room too, and how much is known only once the cuts are.
     while size_of(fitted) > room > reserved:

@@ -9,7 +9,7 @@ from typing import Any
 
 from qnx_workbench.model.builds import LastRun, LaunchSaved, Program, Programs
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.wire import Json
+from qnx_workbench.model.wire import Json, without
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Prompt
 from qnx_workbench.tui.flows.debugging import start_debugging
@@ -141,7 +141,7 @@ class Launcher:
 
     async def _send(self, tool: str, arguments: Json) -> Json:
         if "stdin" in arguments:
-            arguments = {name: value for name, value in arguments.items() if name != "interactive"}
+            arguments = without(arguments, "interactive")
         return await self._ui.call(tool, arguments)
 
     async def _launch(self, tool: str, arguments: Json) -> None:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.targets import HostKeys, ProcessStopped, SnapshotResult, TargetInfo
-from qnx_workbench.model.wire import Json, from_wire
+from qnx_workbench.model.wire import Json, from_wire, without
 from qnx_workbench.tui.dialogs.picker import Option, Picker
 from qnx_workbench.tui.dialogs.simple import Confirmation, Prompt
 from qnx_workbench.tui.flows.operations import FormText, call_and_show, fill_and_call
@@ -81,7 +81,7 @@ async def add_board(ui: ScreenState) -> None:
 
 
 async def _add(ui: ScreenState, values: Json) -> None:
-    where = {name: value for name, value in values.items() if name != "name"}
+    where = without(values, "name")
     ui.say(f"Asking {values['address']} for its host key…")
     try:
         shown = await _call_asking_secrets(ui, HostKeys, "target_fingerprint", where)

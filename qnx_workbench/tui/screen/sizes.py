@@ -12,7 +12,7 @@ def announce_sizes(screen: Screen[None]) -> None:
     """Sends `Resize` after every layout of `screen`, to the widgets whose size it changed.
 
     Textual sends none if something asked for a size between a change of style and the layout, since it
-    then compares the new layout with itself. Where it does send one, it merges the two.
+    then compares the new layout with itself. Where it does send one, the second does no harm.
     """
     told: WeakKeyDictionary[Widget, Size] = WeakKeyDictionary()
 
