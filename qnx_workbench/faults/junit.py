@@ -1,7 +1,7 @@
 """Writes a sweep as JUnit XML, for CI."""
 
-from qnx_workbench.model.faults import SweepResult
 from qnx_workbench.model.results.junit import JUnitCase, junit_document
+from qnx_workbench.model.results.sweeps import SweepResult
 
 
 def as_junit(result: SweepResult, name: str) -> bytes:

@@ -11,6 +11,7 @@ from qnx_workbench.model.debugging import DebugSession
 from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import ShimStatus
 from qnx_workbench.model.results.suites import SuiteState
+from qnx_workbench.model.results.sweeps import SweepState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.targets import TargetInfo
 
@@ -81,6 +82,11 @@ class ShimChanged:
 
 
 @dataclass(frozen=True, slots=True)
+class SweepChanged:
+    sweep: SweepState
+
+
+@dataclass(frozen=True, slots=True)
 class PolicyChanged:
     policy: Policy
 
@@ -135,6 +141,7 @@ Event = (
     | DebugChanged
     | SuiteChanged
     | ShimChanged
+    | SweepChanged
     | PolicyChanged
     | ClientsChanged
     | VisitChanged

@@ -1,10 +1,8 @@
-"""Shims, the traffic through them, and what faults did to a program."""
+"""Shims, the traffic through them, and the faults that they injected."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-
-Verdict = Literal["crashed", "hung", "exit_changed", "output_changed", "survived", "not_reached"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +13,14 @@ class FaultRequest:
     scenario: str = ""
     scenario_file: Path | None = None
     replay: Path | None = None
+    then_driver: bool = False
+    """The real driver takes over where the program leaves the replayed trace."""
+    guard: Path | None = None
+    """A trace of the only writes and devctls that may reach the driver once a fault has acted."""
+    guards_at_once: bool = False
+    """The guard does not wait for a fault, since that will be on another path."""
+    stop_after: int | None = None
+    """The run is ended after this many requests have succeeded."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,6 +64,11 @@ class Exchange:
     answer: str
     action: str | None = None
     line: int | None = None
+    at_ms: float | None = None
+    """When the request arrived, counted from the shim's start."""
+    took_ms: float | None = None
+    returned: int | None = None
+    """How many bytes a read or a write moved."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,11 +91,26 @@ class InjectedFault:
     rule: str
     request: str
     answer: str
+    path: str | None = None
+    """Given in a run with several paths."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PathFaults:
+    """One of the several paths of a run."""
+
+    path: str
+    trace: str
+    requests: int
+    injected_count: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FaultsResult:
-    """What a shim did. `injected` and `departures` hold the first few; the trace holds all."""
+    """What a run's shims did. `injected` and `departures` hold the first few; the trace holds all.
+
+    With several paths, `trace` is the first one's, the counts are totals, and `paths` has each.
+    """
 
     trace: str
     requests: int
@@ -92,6 +118,9 @@ class FaultsResult:
     injected_count: int
     departures: tuple[str, ...] | None = None
     notes: tuple[str, ...] | None = None
+    last: str | None = None
+    """The last fault in words. It is given for a run that then crashed or hung."""
+    paths: tuple[PathFaults, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,29 +129,3 @@ class TraceReport(FaultsResult):
     path: str
     os: str
     rules: tuple[RuleHits, ...]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Trial:
-    """One run of a sweep. `scenario` reproduces it, and `stack` is where it crashed or stood."""
-
-    scenario: str
-    verdict: Verdict
-    summary: str
-    run_id: str | None = None
-    stack: tuple[str, ...] | None = None
-    duration_ms: int = 0
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SweepResult:
-    """A sweep's verdicts. `survived` and `not_reached` are scenarios; the budget left `untried` others."""
-
-    summary: str
-    failures: tuple[Trial, ...]
-    survived: tuple[str, ...]
-    not_reached: tuple[str, ...]
-    untried: int
-    trace: str
-    notes: tuple[str, ...] | None = None
-    host_neutrino: bool | None = None

@@ -114,6 +114,8 @@ class RunSummary:
     """Its standard input is a terminal, at which `run_type` types."""
     stopped_by: str | None = None
     """Who stopped or signalled it, if that was not whoever started it."""
+    after_fault: str | None = None
+    """Of a run that crashed or hung: the last fault that was injected before that, in words."""
     earlier: bool | None = None
     """True if it ended before this session. It then has no `call_id`, and only screens get it."""
 

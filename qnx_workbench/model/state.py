@@ -22,6 +22,7 @@ from qnx_workbench.model.changes import Save
 from qnx_workbench.model.debugging import DebugSession
 from qnx_workbench.model.faults import ShimStatus
 from qnx_workbench.model.results.suites import SuiteState
+from qnx_workbench.model.results.sweeps import SweepState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.targets import TargetInfo
 
@@ -29,6 +30,7 @@ MAX_CALLS = 500
 MAX_ATTEMPTS = 200
 MAX_DEBUG_SESSIONS = 20
 MAX_SUITES = 10
+MAX_SWEEPS = 10
 MAX_OF_EACH_OTHER_KIND = 100
 
 K = TypeVar("K")
@@ -50,6 +52,7 @@ class SessionState:
     debugged: dict[str, DebugSession] = field(default_factory=dict)
     suites: dict[int, SuiteState] = field(default_factory=dict)
     shims: dict[str, ShimStatus] = field(default_factory=dict)
+    sweeps: dict[int, SweepState] = field(default_factory=dict)
     notes: dict[int, Note] = field(default_factory=dict)
     questions: dict[int, Question] = field(default_factory=dict)
     visits: dict[str, Visit] = field(default_factory=dict)
@@ -129,6 +132,8 @@ class SessionState:
                 _keep(self.suites, suite.id, suite, MAX_SUITES, lambda kept: kept.ended_at is not None)
             case events.ShimChanged(shim):
                 _keep(self.shims, shim.id, shim)
+            case events.SweepChanged(sweep):
+                _keep(self.sweeps, sweep.id, sweep, MAX_SWEEPS, lambda kept: kept.ended_at is not None)
             case events.NoteChanged(note):
                 _keep(self.notes, note.id, note)
             case events.QuestionChanged(question):
@@ -167,6 +172,7 @@ class SessionState:
             *map(events.DebugChanged, self.debugged.values()),
             *map(events.SuiteChanged, self.suites.values()),
             *map(events.ShimChanged, self.shims.values()),
+            *map(events.SweepChanged, self.sweeps.values()),
             *map(events.NoteChanged, self.notes.values()),
             *map(events.QuestionChanged, self.questions.values()),
             *map(events.VisitChanged, self.visits.values()),

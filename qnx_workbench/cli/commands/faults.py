@@ -15,7 +15,8 @@ from qnx_workbench.faults.junit import as_junit
 from qnx_workbench.faults.report import report_trace
 from qnx_workbench.faults.scenario import check_scenario, read_scenario
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.faults import ShimPath, SweepResult
+from qnx_workbench.model.faults import ShimPath
+from qnx_workbench.model.results.sweeps import SweepResult
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.wire import Json, from_wire, to_wire

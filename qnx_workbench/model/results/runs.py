@@ -151,6 +151,9 @@ class RunRecord:
     """Whether one of those programs links a call that the library accepts and does not act on."""
     in_tree: bool = False
     """True for one of the many runs of tests. Such a run is shown and kept only if it fails."""
+    in_sweep: bool = False
+    """True for a run of a sweep. Few are shown and kept, and those stay for as long as the journal does."""
+    after_fault: str | None = None
     state: RunState = "running"
     pid: int | None = None
     runner_pid: int | None = None
@@ -209,6 +212,7 @@ class RunRecord:
             coverage=self.coverage,
             interactive=self.interactive or None,
             stopped_by=self.stopped_by,
+            after_fault=self.after_fault,
         )
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from qnx_workbench.model.calls import THE_PERSON, YOU, Plan
-from qnx_workbench.model.faults import SweepResult
 from qnx_workbench.model.results.runs import RunPoll, RunResult, RunStarted, RunStopped, RunTyped
+from qnx_workbench.model.results.sweeps import SweepResult
 from qnx_workbench.model.runs import RUN_ID_PATTERN, OutputName
 from qnx_workbench.operations.cards import target_row
 from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments, SweepArguments

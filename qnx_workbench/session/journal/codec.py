@@ -20,6 +20,7 @@ EVENTS: dict[str, type[Event]] = {
     "DebugChanged": events.DebugChanged,
     "SuiteChanged": events.SuiteChanged,
     "ShimChanged": events.ShimChanged,
+    "SweepChanged": events.SweepChanged,
     "PolicyChanged": events.PolicyChanged,
     "ClientsChanged": events.ClientsChanged,
     "VisitChanged": events.VisitChanged,

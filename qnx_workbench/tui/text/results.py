@@ -9,12 +9,12 @@ from textual.content import Content
 from qnx_workbench.model.builds import BuildResult
 from qnx_workbench.model.crashes import CoreListing, CrashReport
 from qnx_workbench.model.diagnosis import Diagnosis
-from qnx_workbench.model.faults import SweepResult
 from qnx_workbench.model.logs import LogPage
 from qnx_workbench.model.results.checks import EnvironmentReport, SelftestReport
 from qnx_workbench.model.results.files import FileFetched, FileListing
 from qnx_workbench.model.results.inspection import ProcessList
 from qnx_workbench.model.results.suites import SuiteResult
+from qnx_workbench.model.results.sweeps import SweepResult
 from qnx_workbench.model.targets import ActionResult, TargetInfo, TargetList
 from qnx_workbench.model.text import counted, without_colours
 from qnx_workbench.model.threads import SystemSample

@@ -13,8 +13,9 @@ from qnx_workbench.faults.usual_output import UsualOutput
 from qnx_workbench.host.activity import current_activity, report_progress
 from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.errors import invalid_argument
-from qnx_workbench.model.faults import FaultRequest, SweepResult, Trial, Verdict
+from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.model.results.runs import Explanation, RunResult, ServiceResult
+from qnx_workbench.model.results.sweeps import SweepResult, Trial, Verdict
 from qnx_workbench.model.runs import Outcome
 from qnx_workbench.model.text import counted
 from qnx_workbench.runs.prepared import PreparedRun
