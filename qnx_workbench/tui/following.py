@@ -6,7 +6,9 @@ from typing import Literal
 from qnx_workbench.model import events
 from qnx_workbench.model.calls import YOU, CallRecord
 from qnx_workbench.model.debugging import DebugSession
+from qnx_workbench.model.faults import ShimStatus
 from qnx_workbench.model.results.suites import SuiteState
+from qnx_workbench.model.results.sweeps import SweepState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import FileKind, OpenedFile
@@ -67,6 +69,10 @@ def _start_afresh(ui: ScreenState, update: events.Update) -> None:
         ui.debug_id = next(going, next(reversed(state.debugged), None))
     if stepped or ui.suite_id not in state.suites:
         ui.suite_id = next(reversed(state.suites), None)
+    if stepped or ui.sweep_id not in state.sweeps:
+        ui.sweep_id = next(reversed(state.sweeps), None)
+        if ui.live and ui.sweep and not ui.sweep.ended_at:
+            _bring(ui, "output", "sweep", ui.sweep_id)
     if stepped or ui.shim_id not in state.shims:
         ui.shim_id = next(reversed(state.shims), None)
     if ui.replay and ui.follows_agent:
@@ -100,14 +106,12 @@ def _react(ui: ScreenState, event: events.Event) -> None:
             _debugged(ui, session)
         case events.SuiteChanged(suite) if suite.id not in state.suites:
             _suite_began(ui, suite)
+        case events.SweepChanged(sweep) if sweep.id not in state.sweeps:
+            _sweep_began(ui, sweep)
         case events.BuildChanged():
             _build_changed(ui, event)
         case events.ShimChanged(shim) if shim.id not in state.shims:
-            # The keys of the Faults tab act on the shim that it shows.
-            shown_shim = state.shims.get(ui.shim_id or "")
-            if not (shown_shim and shown_shim.running and ui.focus == "output") or ui.launches:
-                ui.shim_id = shim.id
-                _bring(ui, "output", "faults", _latest_open_call(ui))
+            _shim_appeared(ui, shim)
         case events.CallChanged(call) if call.actor.role == "agent" and call.state == "running":
             known = state.calls.get(call.id)
             if known is None or known.state != "running":
@@ -135,9 +139,10 @@ def _caller(ui: ScreenState, call_id: int | None) -> str | None:
 
 
 def _is_watching_a_run(ui: ScreenState) -> bool:
-    """Returns whether Output has the keys and a run in flight, from which nobody else's work may turn it."""
+    """Returns whether Output has the keys and a run or a trial in flight, so nobody else may turn it."""
     is_running = ui.run is not None and ui.run.state == "running"
-    return is_running and ui.focus == "output"
+    is_sweeping = ui.output_tab == "sweep" and ui.sweep and (ui.sweep.doing or not ui.sweep.ended_at)
+    return bool(is_running or is_sweeping) and ui.focus == "output"
 
 
 def _bring(
@@ -161,8 +166,9 @@ def _bring(
 
 def _build_changed(ui: ScreenState, build: events.BuildChanged) -> None:
     has_failed = build.problem is not None and build.problem.code != "cancelled"
-    # Tests shows the progress of a suite's build.
-    has_begun = not (build.result or build.problem) and build.call_id not in ui.state.suites
+    # Tests shows the progress of a suite's build, and the Sweep tab stays for a sweep's.
+    is_shown = build.call_id in ui.state.suites or ui.sweep_of(build.call_id)
+    has_begun = not (build.result or build.problem or is_shown)
     if has_failed or has_begun:
         _bring(ui, "output", "build", build.call_id, takes_keys=has_failed)
 
@@ -181,10 +187,34 @@ def _suite_began(ui: ScreenState, suite: SuiteState) -> None:
         _bring(ui, "tests", None, suite.id, takes_keys=True)
 
 
+def _sweep_began(ui: ScreenState, sweep: SweepState) -> None:
+    """Turns to a new sweep, but not for somebody else's from what the person is watching or reading."""
+    is_mine = _is_mine(ui, sweep.id)
+    is_held = _is_watching_a_run(ui) or ui.opened.get("output") or ui.is_asking
+    follows = is_mine or (_may_follow(ui, _caller(ui, sweep.id)) and not is_held)
+    if follows or ui.sweep is None or ui.output_tab != "sweep":
+        ui.sweep_id = sweep.id
+    if is_mine:
+        ui.turn_output("sweep")
+    if follows:
+        _bring(ui, "output", "sweep", sweep.id, takes_keys=True)
+
+
+def _shim_appeared(ui: ScreenState, shim: ShimStatus) -> None:
+    """Turns to a new shim. One that has already ended, as a trial's has, is no news."""
+    shown, call_id = ui.state.shims.get(ui.shim_id or ""), _latest_open_call(ui)
+    if not shim.running or ui.sweep_of(call_id):
+        ui.shim_id = ui.shim_id if shown else shim.id
+    # The keys of the Faults tab act on the shim that it shows.
+    elif not (shown and shown.running and ui.focus == "output") or ui.launches:
+        ui.shim_id = shim.id
+        _bring(ui, "output", "faults", call_id)
+
+
 def _crashed(ui: ScreenState, crash: events.CrashDetected) -> None:
     run, shown = ui.state.runs.get(crash.run_id), ui.state.crashes.get(ui.crash_id or "")
     is_free = shown is None or shown.earlier or crash.run_id == ui.run_id
-    if ui.is_of_a_suite(crash.run_id):
+    if ui.is_of_a_suite(crash.run_id) or ui.is_of_a_sweep(crash.run_id):
         ui.crash_id = crash.id if is_free or ui.in_use != "crashes" else ui.crash_id
     elif is_free or _may_follow(ui, run.started_by if run else None):
         ui.crash_id = crash.id
@@ -216,7 +246,7 @@ def _debugged(ui: ScreenState, session: DebugSession) -> None:
 
 def _run_changed(ui: ScreenState, run: RunSummary) -> None:
     known = ui.state.runs.get(run.run_id)
-    if run.earlier or run.call_id in ui.state.suites:
+    if run.earlier or run.call_id in ui.state.suites or ui.sweep_of(run.call_id):
         ui.run_id = ui.run_id or (None if run.service_of else run.run_id)
     elif not (known or run.service_of):
         _run_began(ui, run)
@@ -270,10 +300,13 @@ def _session_of(ui: ScreenState, call: CallRecord) -> str | None:
 
 def related(
     ui: ScreenState, call: CallRecord
-) -> Literal["tests", "crash", "debugger", "run", "build"] | None:
+) -> Literal["tests", "sweep", "crash", "debugger", "run", "build"] | None:
     """Returns what a call led to, if the screen can show it."""
-    if call.id in ui.state.suites and not (call.error and call.error.code == "build_failed"):
+    is_built = not (call.error and call.error.code == "build_failed")
+    if call.id in ui.state.suites and is_built:
         return "tests"
+    if ui.sweep_of(call.id) and is_built:
+        return "sweep"
     if (run_id := _run_of(ui, call)) in ui.state.crashes:
         return "crash"
     if _session_of(ui, call):
@@ -290,6 +323,9 @@ def go_to_related(ui: ScreenState, call: CallRecord) -> None:
         ui.suite_id = call.id
         ui.opened.pop("tests", None)
         ui.show("tests")
+    elif place == "sweep" and (sweep := ui.sweep_of(call.id)):
+        ui.sweep_id = sweep.id
+        ui.show("output", "sweep")
     elif place == "debugger":
         ui.debug_id = _session_of(ui, call)
         ui.show("debugger")

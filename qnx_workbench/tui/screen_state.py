@@ -19,6 +19,7 @@ from qnx_workbench.model.calls import OPEN_STATES, THE_PERSON, YOU, CallRecord
 from qnx_workbench.model.controls import Acknowledge, Control, Select
 from qnx_workbench.model.errors import Problem, WorkbenchError
 from qnx_workbench.model.results.suites import SuiteState
+from qnx_workbench.model.results.sweeps import SweepState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import TargetInfo
@@ -31,11 +32,11 @@ from qnx_workbench.tui.keys import Keymap, Need
 from qnx_workbench.tui.widgets.bars import Bar
 
 T = TypeVar("T")
-Tab = Literal["run", "build", "faults", "console"]
+Tab = Literal["run", "build", "faults", "sweep", "console"]
 log = logging.getLogger(__name__)
 _TOAST_SECONDS = {"information": 4, "warning": 8, "error": 15}
 _MOST_MESSAGES = 200
-_LAUNCHING_TOOLS = ("build", "deploy_and_run", "run_tests", "watch")
+_LAUNCHING_TOOLS = ("build", "deploy_and_run", "run_tests", "watch", "fault_sweep", "rerun_trial")
 
 
 class Terminal(Protocol):
@@ -110,6 +111,7 @@ class ScreenState:
         self.crash_id: str | None = None
         self.debug_id: str | None = None
         self.suite_id: int | None = None
+        self.sweep_id: int | None = None
         self.shim_id: str | None = None
         self.opened: dict[str, list[Widget]] = {}
         """For each panel, the views that were entered from it."""
@@ -155,6 +157,24 @@ class ScreenState:
     def is_of_a_suite(self, run_id: str | None) -> bool:
         """Whether a run is a test's process, which Tests shows as a case."""
         return (run := self.state.runs.get(run_id or "")) is not None and run.call_id in self.state.suites
+
+    @property
+    def sweep(self) -> SweepState | None:
+        return self.state.sweeps.get(self.sweep_id or 0)
+
+    def sweep_of(self, call_id: int | None) -> SweepState | None:
+        """Returns the sweep that a call made, or of which it ran a trial again."""
+        call = self.state.calls.get(call_id or 0)
+        named = call.arguments.get("sweep") if call and call.tool == "rerun_trial" else call_id
+        return self.state.sweeps.get(named) if isinstance(named, int) else None
+
+    def call_at_work_on(self, sweep: SweepState) -> CallRecord | None:
+        calls = (call for call in self.state.calls.values() if call.state in OPEN_STATES)
+        return next((call for call in calls if self.sweep_of(call.id) is sweep), None)
+
+    def is_of_a_sweep(self, run_id: str | None) -> bool:
+        """Whether a run is a trial, which the Sweep tab shows as a row."""
+        return (run := self.state.runs.get(run_id or "")) is not None and bool(self.sweep_of(run.call_id))
 
     @property
     def live(self) -> bool:

@@ -20,6 +20,7 @@ from qnx_workbench.model.errors import Problem
 from qnx_workbench.model.faults import Exchange, RuleHits, ShimStatus
 from qnx_workbench.model.logs import LogMark
 from qnx_workbench.model.results.suites import CaseResult, RunningCase
+from qnx_workbench.model.results.sweeps import SweepState, Trial
 from qnx_workbench.model.runs import OutputChunk
 from qnx_workbench.model.text import sanitise
 from qnx_workbench.session.clients.client import OperationInfo
@@ -45,7 +46,8 @@ def fill_every_view(host, text):
     )
     host.streams.get(streams.LOG, "rig").append([LogMark(mark="gap", text=text), scenes.entry(text, 2, text)])
     host.streams.get(streams.CONSOLE, "rig").append([f"{MARK}\n{text[:200]}\n{MARK}"])
-    run = scenes.run(program=text, args=(text,), started_by=text, state="finished", outcome="timeout")
+    ended = {"state": "finished", "outcome": "timeout", "after_fault": text}
+    run = scenes.run(program=text, args=(text,), started_by=text, **ended)
     host.streams.get(streams.OUTPUT, run.run_id).append([OutputChunk(stream="stderr", text=text[:200])])
     exchange = Exchange(number=1, op=text, pid=1, request=text, answer=text, action=text, line=1)
     host.streams.get(streams.TRAFFIC, "s").append([exchange])
@@ -99,7 +101,25 @@ def fill_every_view(host, text):
         started_by=text,
         **going,
     )
+    trial = Trial(
+        verdict="hung",
+        stack=(text,),
+        also=(text,),
+        **dict.fromkeys(("scenario", "summary", "path", "accept"), text),
+    )
+    sweep = SweepState(
+        id=70,
+        paths=(text,),
+        started_at=0,
+        ended_at=1,
+        failures=(trial,),
+        reruns=(replace(trial, verdict="handled"),),
+        notes=(text,),
+        problem=problem,
+        **dict.fromkeys(("target", "program", "summary"), text),
+    )
     for event in (
+        events.SweepChanged(sweep),
         events.SuiteChanged(suite),
         events.DebugChanged(session),
         events.TargetChanged(
@@ -156,6 +176,10 @@ async def test_awkward_text_stays_text_everywhere(open_rig, host, size, caplog):
     for tab, title in zip("BFC", ("build failed", "ACTIVE", "serial line"), strict=True):
         await check("output", tab, showing=title)
         await check("output")
+    await check("output", "F", "enter", showing="Output ▸ Request 1")
+    await check("output", "Y", showing="HUNG, now handled")
+    await check("output", "i", showing=f"HUNG  {MARK}")
+    await check("output", "escape", "V", showing="Output ▸ Summary")
     await check("crashes", "5")
     await check("dialog", "M")
     await check("debugger", "escape", "7")

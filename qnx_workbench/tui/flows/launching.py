@@ -22,7 +22,7 @@ _LONGEST_S = 3600
 _FOR_A_PERSON = {"timeout_s": _LONGEST_S, "tty": True, "interactive": True}
 _UNFOLDED = ("args", "env", "files", "timeout_s", "build.variant")
 
-_RUN_HELP = {
+RUN_HELP = {
     "target": "Where it runs.",
     "launch": "A launch in qnx-workbench.toml, whose settings the other fields override.",
     "source": "A C or C++ file, or a project's folder, to build first.",
@@ -62,6 +62,8 @@ _RUN_HELP = {
     "probes.service": "The service that it is for, if the program has the same place.",
     "faults.path": "A device to make fail, such as /dev/ser1.",
     "faults.scenario": "Rules, such as `on read nth=3 do errno EIO`, or a file of rules.",
+    "faults.replay": "A recorded trace, to replay in place of the driver.",
+    "faults.then_driver": "The real driver takes over where the program leaves the replayed trace.",
 }
 
 
@@ -103,8 +105,11 @@ class Launcher:
             raise WorkbenchError("file_not_found", "This workspace has no program to build.", hint)
         return options
 
-    async def _pick(self, title: str, *, keeps_options: bool = False, builds: bool = True) -> Json | None:
-        """With `builds`, a project whose programs are not known yet is built first."""
+    async def pick(self, title: str, *, keeps_options: bool = False, builds: bool = True) -> Json | None:
+        """Asks for a program, and returns its arguments.
+
+        With `builds`, a project whose programs are not known yet is built first.
+        """
         picker: Picker[Program | LastRun] = Picker(f"{title} {self._ui.target}", None)
         self._ui.start(picker.fill(self._options(keeps_options)))
         if not (chosen := await self._ui.ask(picker)):
@@ -148,11 +153,11 @@ class Launcher:
         await show_outcome(self._ui, "The run", "deploy_and_run", self._send(tool, arguments))
 
     async def run(self) -> None:
-        if arguments := await self._pick("Build and run on"):
+        if arguments := await self.pick("Build and run on"):
             await self._launch("deploy_and_run", arguments)
 
     async def debug(self) -> None:
-        if arguments := await self._pick("Debug on", keeps_options=True):
+        if arguments := await self.pick("Debug on", keeps_options=True):
             await start_debugging(self._ui, arguments, "main")
 
     async def restart(self) -> None:
@@ -191,9 +196,9 @@ class Launcher:
         )
 
     async def deploy(self) -> None:
-        if values := await self._pick("Deploy with options to", keeps_options=True, builds=False):
+        if values := await self.pick("Deploy with options to", keeps_options=True, builds=False):
             naming = [name for name in NAMING if name in values or (name == "program" and "source" in values)]
-            text = FormText(f"Run on {self._ui.target}", _RUN_HELP, "args", unfolded=(*naming, *_UNFOLDED))
+            text = FormText(f"Run on {self._ui.target}", RUN_HELP, "args", unfolded=(*naming, *_UNFOLDED))
             send = partial(self._send, "deploy_and_run")
             work = fill_and_call(self._ui, "deploy_and_run", values, text, send=send, save_launch=self._save)
             await show_outcome(self._ui, "The run", "deploy_and_run", work)
@@ -215,7 +220,7 @@ class Launcher:
         ui.say(f"Saved the launch {saved.name}.", "warning" if without else "information", without)
 
     async def build(self) -> None:
-        if not (arguments := await self._pick("Build for", builds=False)):
+        if not (arguments := await self.pick("Build for", builds=False)):
             return
         if "source" not in arguments:
             raise WorkbenchError("unsupported", "That is built when it runs.", "Run it, or pick its source.")
@@ -225,7 +230,7 @@ class Launcher:
     async def toggle_watch(self) -> None:
         if self._ui.watching:
             self._ui.watching.cancel()
-        elif arguments := await self._pick("Rerun on every save, on", keeps_options=True):
+        elif arguments := await self.pick("Rerun on every save, on", keeps_options=True):
             await end_last_run(self._ui, arguments)
             await self._watch(arguments)
 

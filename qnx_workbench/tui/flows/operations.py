@@ -19,7 +19,10 @@ from qnx_workbench.tui.views.view import Document
 # These are about what was typed, so the form comes back with it.
 _CORRECTABLE = ("invalid_argument", "invalid_scenario", "path_not_allowed", "file_not_found", "target_exists")
 _NAMES_A_NEW_TARGET = ("target_create", "target_register", "target_add", "target_adopt")
-_SHOWN_IN = {"build": "output", "deploy_and_run": "output", "run_start": "output", "run_tests": "tests"}
+_SHOWN_IN = {
+    **dict.fromkeys(("build", "deploy_and_run", "run_start", "fault_sweep", "rerun_trial"), "output"),
+    "run_tests": "tests",
+}
 """The tools whose viewer is a panel, which comes forward by itself."""
 
 
@@ -109,7 +112,8 @@ async def show_outcome(ui: ScreenState, title: str, tool: str, work: Awaitable[J
     except WorkbenchError as error:
         # The Build tab shows the one, and the person did the other.
         is_shown = error.code in ("build_failed", "cancelled")
-        if not (is_shown or (asked_in == "tests" and ui.suite and ui.suite.problem == error.problem)):
+        in_view = ui.sweep if tool == "fault_sweep" else ui.suite if asked_in == "tests" else None
+        if not (is_shown or (in_view and in_view.problem == error.problem)):
             ui.run_pages.append(page := Document(ui, f"{title} failed", partial(explained, error.problem)))
             _open(ui, asked_in, page.title, page)
 

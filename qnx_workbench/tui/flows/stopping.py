@@ -14,12 +14,15 @@ SETTLE_S = 1.5
 
 
 def what_stops(ui: ScreenState) -> RunSummary | CallRecord | None:
-    """Returns the suite in view or the run in Output if it is running, or else the person's latest call."""
+    """Returns the suite or sweep in view, or Output's run, if it is running; or the person's latest call."""
     if not ui.live:
         return None
     testing = ui.state.calls.get(ui.suite_id or 0)
     if ui.focus == "tests" and testing and testing.state in OPEN_STATES:
         return testing
+    sweeping = ui.call_at_work_on(ui.sweep) if ui.sweep else None
+    if ui.focus == "output" and ui.output_tab == "sweep" and sweeping:
+        return sweeping
     if (run := ui.run) and run.state == "running":
         return run
     own = (call for call in reversed(ui.state.calls.values()) if call.actor.role == "person")

@@ -54,6 +54,9 @@ _NAVIGATING = [
         "show_faults", "F", "", "Show device faults and their traffic", runs="go('output', 'faults')"
     ),
     EVERYWHERE.key(
+        "show_sweep", "Y", "", "Show a fault sweep's verdicts", gives_way=True, runs="go('output', 'sweep')"
+    ),
+    EVERYWHERE.key(
         "show_console", "C", "", "Show the virtual target's serial console", runs="go('output', 'console')"
     ),
     EVERYWHERE.key("zoom", "z", "Zoom", "Give the panel the whole screen, or give it back"),
@@ -66,7 +69,9 @@ _NAVIGATING = [
     ),
 ]
 _WORKING = [
-    EVERYWHERE.key("stop", "x", "Stop", "Stop the run or the tests, or your own call in flight", "control"),
+    EVERYWHERE.key(
+        "stop", "x", "Stop", "Stop the run, the tests or the sweep, or your own call in flight", "control"
+    ),
     EVERYWHERE.key("run", "r", "Run", "Pick a program, then build and run it", "control"),
     EVERYWHERE.key(
         "run_again", "R", "Restart", "Stop the last program, then build and run it again", "control"

@@ -12,6 +12,7 @@ Lines = list[Content]
 PageLines = Callable[[int], Lines]
 """Makes a page's lines for a width."""
 BLANK = Content()
+_BAR_WIDTH = 24
 
 
 def styled(text: str, style: str = "", action: str | None = None) -> Content:
@@ -113,6 +114,19 @@ def _as_content(value: object) -> Content:
 
 def heading(text: str) -> Lines:
     return [BLANK, styled(text, "$accent bold")]
+
+
+def rule(label: Content, width: int) -> Content:
+    """Returns a line across the view, with a label in it."""
+    start = styled("─ ", "$rule") + label.truncate(max(width - 4, 1), ellipsis=True) + styled(" ")
+    return start + styled("─" * (width - start.cell_length), "$rule")
+
+
+def progress_bar(done: int, total: int, width: int, *, is_bad: bool) -> Content:
+    """Returns a bar that takes a small part of a line of that `width`."""
+    length = min(_BAR_WIDTH, width // 6)
+    filled = length * min(done, total) // total
+    return styled("━" * filled, "$error" if is_bad else "$success") + styled("─" * (length - filled), "$rule")
 
 
 def is_same(first: Sequence[Content], second: Sequence[Content]) -> bool:

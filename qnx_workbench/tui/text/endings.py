@@ -6,7 +6,7 @@ from textual.content import Content
 
 from qnx_workbench.model.events import BuildChanged
 from qnx_workbench.model.runs import RunSummary
-from qnx_workbench.tui.text.content import styled
+from qnx_workbench.tui.text.content import Lines, paragraph, styled
 from qnx_workbench.tui.text.words import stopwatch
 
 _OUTCOMES = {"timeout": "timed out", "exec_failed": "no start"}
@@ -27,6 +27,11 @@ def ending(run: RunSummary) -> Content:
     if run.state == "running":
         return styled(f"running {stopwatch(time.time() - run.started_at)}", style)
     return styled("lost: its outcome is unknown" if run.state == "lost" else run.ending, style)
+
+
+def fault_lines(run: RunSummary, width: int) -> Lines:
+    """Returns the fault that was injected before a run crashed or hung, if one was."""
+    return paragraph(run.after_fault, width, "$special") if run.after_fault else []
 
 
 def in_progress(build: BuildChanged) -> bool:

@@ -25,6 +25,7 @@ from qnx_workbench.tui.text.findings import crash_page, diagnosis_lines, unseen_
 from qnx_workbench.tui.text.log_entries import entry_line
 from qnx_workbench.tui.text.source import highlighted
 from qnx_workbench.tui.text.suites import case_title, message_lines
+from qnx_workbench.tui.text.sweeps import trial_block, verdict_label, verdict_word
 from qnx_workbench.tui.text.values import MOST_LINES, bounded, outline
 from qnx_workbench.tui.text.words import OS_NAMES, STATE_STYLES, clock, duration, priority_of, size
 from qnx_workbench.waits.describe import Names, describe_wait
@@ -137,21 +138,22 @@ def build_page(result: BuildResult, width: int) -> Lines:
 
 def sweep_page(sweep: SweepResult, width: int) -> Lines:
     lines = paragraph(sweep.summary, width, "bold")
-    for trial in sweep.failures:
-        lines += [
-            BLANK,
-            *wrap(styled(f"{trial.verdict}  ", "$error bold") + styled(trial.scenario, "$info"), width, 2),
-        ]
-        lines += [
-            line
-            for text in (trial.summary, *(trial.stack or ()))
-            for line in wrap(styled(f"  {text}"), width, 4)
-        ]
-    for title, scenarios in (("Survived", sweep.survived), ("Not reached", sweep.not_reached)):
-        lines += (
-            [*heading(title), *(styled(scenario, "$muted") for scenario in scenarios)] if scenarios else []
-        )
-    return bounded(lines + [line for note in sweep.notes or () for line in _remark(note, width)])
+    lines += [line for note in sweep.notes or () for line in _remark(note, width)]
+    for bugs, is_accepted in ((sweep.failures, False), (sweep.accepted or (), True)):
+        for bug in bugs:
+            lines += [BLANK, *trial_block(bug, verdict_label(bug, is_accepted=is_accepted), width)]
+    if sweep.services:
+        rows = [(styled(*verdict_word(one.verdict)), one.scenario) for one in sweep.services]
+        lines += [*heading("Services"), *table(("VERDICT", "SCENARIO"), rows, width)]
+    for title, scenarios in (
+        ("Handled", sweep.handled),
+        ("Survived", sweep.survived),
+        ("Not judged", sweep.not_judged),
+        ("Not reached", sweep.not_reached),
+    ):
+        if scenarios:
+            lines += [*heading(title), *paragraph("\n".join(scenarios), width, "$muted")]
+    return bounded(lines)
 
 
 def suite_page(suite: SuiteResult, width: int) -> Lines:

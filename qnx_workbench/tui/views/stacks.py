@@ -134,10 +134,14 @@ class StackView(View):
             head = self.stacks.head(width - 1)
             if more := len(self.stacks.threads[_MOST_THREADS:]):
                 head.insert(1, styled(f"{more:,} more threads are not listed.", "$warning"))
-            room = max(3, height // 4) if self.stacks.threads else height
+            room = self.head_room(width - 1, height) if self.stacks.threads else height
             self._is_head_cut = len(head) > room
             self._head.show(at_most(head, room, width - 1))
             self._draw_source()
+
+    def head_room(self, width: int, height: int) -> int:
+        """Returns how many lines may stand over the stacks."""
+        return max(3, height // 4)
 
     def _top_of(self, thread: ThreadStack) -> TreeNode[Node]:
         return next(top for top in self.nodes.root.children if top.data and top.data.thread is thread)

@@ -82,6 +82,10 @@ class TailView(RowsView, Generic[S, T]):
     @abstractmethod
     def is_error(self, item: T) -> bool: ...
 
+    def lines_under(self, item: T, width: int) -> Lines:
+        """Returns what must be seen of an item, and does not fit in its line."""
+        return []
+
     def filters(self) -> list[str]:
         """Returns the filters in force, in words."""
         return [f"/{self.filter.text}"] if self.filter else []
@@ -155,7 +159,8 @@ class TailView(RowsView, Generic[S, T]):
         line = self.line_of(item, width)[: 2 * MAX_LINE_CHARACTERS]
         if (query := self._search or self.filter) and not query.inverted:
             line = line.highlight_regex(query.pattern, style="$warning bold reverse")
-        return wrap(line, width, self.wrap_indent, most=_MOST_WRAPPED_LINES) if self.wraps else [line]
+        lines = wrap(line, width, self.wrap_indent, most=_MOST_WRAPPED_LINES) if self.wraps else [line]
+        return lines + self.lines_under(item, width)
 
     def draw(self, width: int, height: int) -> Lines:
         if self.following:

@@ -26,7 +26,7 @@ CALL_KEYS = [
     AGENT.key(
         "open_call", "enter", "Open", "Show the result, arguments and commands; then the stacks, run or crash"
     ),
-    AGENT.key("related", "o", "Go to", "Go to the call's run, crash, build or tests"),
+    AGENT.key("related", "o", "Go to", "Go to the call's run, crash, build, tests or sweep"),
     AGENT.key("cancel", "x", "Cancel", "Cancel this call", "control"),
 ]
 

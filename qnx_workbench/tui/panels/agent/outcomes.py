@@ -8,13 +8,16 @@ from textual.content import Content
 from qnx_workbench.model.calls import OPEN_STATES, CallRecord
 from qnx_workbench.model.folding import is_refusal
 from qnx_workbench.model.results.suites import Counts
+from qnx_workbench.model.results.sweeps import SweepState, Trial
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
+from qnx_workbench.model.text import counted
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, joined, styled
 from qnx_workbench.tui.text.endings import ending, outcome_word
 from qnx_workbench.tui.text.findings import finding_name
 from qnx_workbench.tui.text.suites import SUITE_STYLES, counts_line
+from qnx_workbench.tui.text.sweeps import verdict_label, verdict_word
 from qnx_workbench.tui.text.words import on_one_line, program_name
 
 _BAD = "$error bold"
@@ -27,6 +30,7 @@ _FINDING_WORDS = {
     "all_blocked": "stuck", "priority_inversion": "inversion", "unanswered_request": "unanswered",
     "busy_loop": "spinning", "descriptor_leak": "leaking", "memory_leak": "growing",
 }  # fmt: skip
+_VERDICT_WORDS = {"exit_changed": "changed", "output_changed": "changed", "not_reached": "unreached"}
 
 
 def _run_of(state: SessionState, call: CallRecord) -> RunSummary | None:
@@ -37,12 +41,32 @@ def _run_of(state: SessionState, call: CallRecord) -> RunSummary | None:
     return state.runs.get(str(result.get("run_id"))) if result.get("outcome") else None
 
 
-def _sweep_word(result: Mapping[str, Any]) -> tuple[str, str]:
+def _sweep_word(result: Mapping[str, Any], sweep: SweepState | None) -> tuple[str, str]:
+    if sweep and sweep.failures:
+        return counted(len(sweep.failures), "bug"), _BAD
     if failures := result.get("failures"):
         # The timeline ends a long list with a mark in words.
         kept = sum(isinstance(failure, Mapping) for failure in failures)
-        return f"{kept}{'+' * (kept < len(failures))} failed", _BAD
+        return counted(kept, "bug") if kept == len(failures) else f"{kept}+ bugs", _BAD
     return ("partial", "$warning") if result.get("untried") else ("ok", _STATE_STYLES["ok"])
+
+
+def _rerun_of(state: SessionState, call: CallRecord) -> Trial | None:
+    """Returns the trial that a call ran again, unless a later call has replaced its verdict."""
+    run_ids = {run.run_id for run in state.runs_of(call)} if call.tool == "rerun_trial" else ()
+    reruns = (trial for sweep in state.sweeps.values() for trial in sweep.reruns)
+    return next((trial for trial in reruns if trial.run_id in run_ids), None)
+
+
+def _trial_line(trial: Trial) -> Content:
+    return joined([verdict_label(trial), styled(on_one_line(trial.summary))], " ")
+
+
+def _sweep_line(state: SessionState, call: CallRecord) -> Content:
+    """Returns a sweep's worst bug, or else its summary."""
+    if not ((sweep := state.sweeps.get(call.id)) and sweep.failures):
+        return styled(on_one_line(str((call.result or {}).get("summary", ""))), "$muted")
+    return _trial_line(sweep.failures[0])
 
 
 def _counts_of(call: CallRecord) -> Counts | None:
@@ -58,7 +82,10 @@ def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
         return "WAITING" if call.state == "waiting" else call.state, _STATE_STYLES[call.state]
     result = call.result or {}
     if call.tool == "fault_sweep":
-        return _sweep_word(result)
+        return _sweep_word(result, state.sweeps.get(call.id))
+    if trial := _rerun_of(state, call):
+        word, style = verdict_word(trial.verdict)
+        return _VERDICT_WORDS.get(trial.verdict, word.lower()), style
     if counts := _counts_of(call):
         return f"{counts.failures} failed" if counts.failures else counts.outcome, SUITE_STYLES[
             counts.outcome
@@ -102,6 +129,10 @@ def outcome_line(ui: ScreenState, call: CallRecord) -> Content:
         is_said = call.error.code == "cancelled" or (call.decision and call.state == "denied")
         style = "$muted" if is_refusal(call) else "$error"
         return BLANK if is_said else styled(on_one_line(call.error.message), style)
+    if call.tool == "fault_sweep":
+        return _sweep_line(state, call)
+    if trial := _rerun_of(state, call):
+        return _trial_line(trial)
     if call.tool == "ask_human":
         return styled(f"{ui.person}: {on_one_line(str((call.result or {}).get('answer', '')))}", "$special")
     if (call.result or {}).get("stop") or (call.tool == "debug" and not _run_of(state, call)):

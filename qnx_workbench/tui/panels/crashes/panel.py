@@ -16,12 +16,15 @@ from qnx_workbench.tui.keys import STOP_HERE
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.screen_state import ScreenState
 from qnx_workbench.tui.text.content import BLANK, Lines, badge, concat, joined, paragraph, styled
+from qnx_workbench.tui.text.endings import fault_lines
 from qnx_workbench.tui.text.findings import next_step_lines
 from qnx_workbench.tui.text.words import day_and_clock, explained, program_name
 from qnx_workbench.tui.views.rows import empty_state
 from qnx_workbench.tui.views.sampling import Sampling
 from qnx_workbench.tui.views.stacks import STACKS, Stacks, StackView, of_crash
 from qnx_workbench.tui.views.view import View
+
+_MOST_FAULT_LINES = 2
 
 
 def grouped(state: SessionState) -> list[list[CrashDetected]]:
@@ -88,12 +91,20 @@ class CrashView(StackView):
         if report:
             return [
                 head,
+                *self._fault_lines(width),
                 *paragraph(report.summary, width),
                 *([] if report.threads else [styled("The core holds no threads.")]),
                 *next_step_lines(report.next_step, width),
                 *(line for said in report.gdb_warnings for line in paragraph(said, width, "$warning")),
             ]
-        return [head, *(explained(crash.problem, width) if crash.problem else [])]
+        return [head, *self._fault_lines(width), *(explained(crash.problem, width) if crash.problem else [])]
+
+    def _fault_lines(self, width: int) -> Lines:
+        run = self.ui.state.runs.get(self._crash.run_id if self._crash else "")
+        return fault_lines(run, width) if run else []
+
+    def head_room(self, width: int, height: int) -> int:
+        return super().head_room(width, height) + len(self._fault_lines(width)[:_MOST_FAULT_LINES])
 
     def _unseen(self) -> int:
         return sum(
@@ -174,8 +185,9 @@ class CrashesPanel(Panel):
         if (shown := self.ui.state.crashes.get(self.ui.crash_id or "")) and not shown.earlier:
             # A crash gives up its room once a later run is in Output.
             is_past = run and run.started_at > shown.at and run.run_id != shown.run_id
-            # A test's crash leaves the room to Tests.
-            is_past = is_past or (self.ui.is_of_a_suite(shown.run_id) and self.ui.in_use != self.NAME)
+            # The crash of a test or a trial leaves the room to its table.
+            is_listed = self.ui.is_of_a_suite(shown.run_id) or self.ui.is_of_a_sweep(shown.run_id)
+            is_past = is_past or (is_listed and self.ui.in_use != self.NAME)
             said = shown.report.summary if shown.report else f"{program_name(shown.program)} left no report"
             gone = f" ({mark.label})" if is_past and (mark := gone_mark(self.ui.state, shown)) else ""
             return f"{day_and_clock(shown.at)}{gone} {said}" if is_past else None

@@ -1,6 +1,7 @@
 """The Output panel's Faults tab: a shim's rules and its traffic."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import ClassVar
 
 from textual.content import Content
@@ -13,17 +14,19 @@ from qnx_workbench.tui.dialogs.simple import LinesPrompt
 from qnx_workbench.tui.flows.operations import FormText, fill_and_call
 from qnx_workbench.tui.keys import Section
 from qnx_workbench.tui.panels.output.run import NEXT_RUN, PREVIOUS_RUN
-from qnx_workbench.tui.text.content import Lines, badge, cell, concat, paragraph, spread, styled
+from qnx_workbench.tui.panels.output.traffic import Columns, as_text, exchange_page
+from qnx_workbench.tui.text.content import BLANK, Lines, paragraph, spread, styled
 from qnx_workbench.tui.views.rows import empty_state
 from qnx_workbench.tui.views.tail import TailView
-from qnx_workbench.tui.views.view import neighbour
+from qnx_workbench.tui.views.view import Document, neighbour
 
 FAULTS = Section("Faults")
 _RULE_HELP = (
-    "on open|read|write|devctl|stat|any [nth=N after=N every=N count=N chance=P cmd=C pid=P]\n"
-    'do errno NAME | delay MS | short BYTES | eof | corrupt | replace "TEXT"'
+    "on open|read|write|devctl|stat|fsync|close|poll|any\n"
+    "[nth=N after=N every=N count=N chance=P pid=P cmd=C], where C is a number or a name such as TCGETS\n"
+    'do errno NAME | delay MS | short BYTES | eof | corrupt [BYTE] | replace "TEXT" | hangup\n'
+    "In a run with services, also: do kill NAME | freeze NAME [MS] | restart NAME"
 )
-_REMARKS = ("note", "control", "departure", "truncated")
 _SHIM_HELP = {
     "target": "Where the device is.",
     "path": "The device's path on the target, such as /dev/ser1.",
@@ -36,6 +39,7 @@ class FaultsView(TailView[Exchange, Exchange]):
     """Shows a shim's rules, and the requests that pass through it."""
 
     BINDINGS: ClassVar = [
+        FAULTS.key("read_request", "enter", "Open", "Show the whole request and its answer", gives_way=True),
         FAULTS.key("add_rule", "+", "Add rule", "Add rules to the shim", "control"),
         FAULTS.key("pause_faults", "p", "Pause faults", "Let requests pass untouched, or resume", "control"),
         FAULTS.key("clear_faults", "-", "Clear", "Remove every rule", "control"),
@@ -58,31 +62,25 @@ class FaultsView(TailView[Exchange, Exchange]):
     def selection_target(self) -> str | None:
         return self.shim.target if self.shim else None
 
+    def reset(self) -> None:
+        super().reset()
+        self._columns = Columns()
+
     def keep(self, items: Sequence[Exchange]) -> None:
+        self._columns.make_room_for(items)
         self.recent.append(items)
 
     def gap(self, text: str) -> Exchange:
         return Exchange(number=0, op="note", pid=0, request="", answer=text)
 
     def text_of(self, item: Exchange) -> str:
-        if item.op in _REMARKS:
-            return f"-- {item.answer} --"
-        fault = f" [FAULT line {item.line}: {item.action}]" if item.action else ""
-        return f"{item.number} {item.op} pid {item.pid} {item.request} -> {item.answer}{fault}"
+        return as_text(item)
 
     def line_of(self, item: Exchange, width: int) -> Content:
-        if item.op in _REMARKS:
-            return styled(f"── {item.answer} ──", "$warning")
-        fault = [badge(f"line {item.line}: {item.action}", "$error"), styled(" ")] if item.action else []
-        return concat(
-            cell(item.number, 6, "$muted", right=True),
-            *([cell(item.pid, 7, "$muted", right=True)] if width > 70 else []),
-            cell(item.op, 6, "$accent"),
-            styled(f"{item.request} " if item.request else ""),
-            styled("→ ", "$muted"),
-            *fault,
-            styled(item.answer, "$error" if item.action else ""),
-        )
+        return self._columns.line(item, width)
+
+    def lines_under(self, item: Exchange, width: int) -> Lines:
+        return self._columns.under(item, width)
 
     def is_error(self, item: Exchange) -> bool:
         return item.action is not None or item.op == "departure"
@@ -105,7 +103,8 @@ class FaultsView(TailView[Exchange, Exchange]):
             lines.append(styled(f"and {counted(more, 'more rule')}; zoom to see them", "$muted"))
         if not shim.rules:
             lines.append(styled("No rules: every request passes untouched.", "$muted"))
-        return [*lines, styled("─" * width, "$rule")]
+        titles = self._columns.titles(width - 2).pad_left(2) if self.lines.end else BLANK
+        return [*lines, titles + styled("─" * (width - titles.cell_length), "$rule")]
 
     def note(self) -> Content:
         shims = list(self.ui.state.shims)
@@ -132,9 +131,15 @@ class FaultsView(TailView[Exchange, Exchange]):
         is_running = self.shim is not None and self.shim.running
         return {
             **super().conditions(),
+            "read_request": self.current,
             **dict.fromkeys(("add_rule", "pause_faults", "clear_faults", "stop_shim"), is_running),
             **dict.fromkeys(("previous_run", "next_run"), len(self.ui.state.shims) > 1),
         }
+
+    def action_read_request(self) -> None:
+        if item := self.current:
+            page = partial(exchange_page, item, self.shim)
+            self.ui.enter("output", Document(self.ui, f"Request {item.number}", page))
 
     def action_add_rule(self) -> None:
         if self.shim:

@@ -8,6 +8,7 @@ from qnx_workbench.tui.panels.output.build import BuildView
 from qnx_workbench.tui.panels.output.console import ConsoleView
 from qnx_workbench.tui.panels.output.faults import FaultsView
 from qnx_workbench.tui.panels.output.run import RunView
+from qnx_workbench.tui.panels.output.sweep.view import SweepView
 from qnx_workbench.tui.panels.panel import Panel
 from qnx_workbench.tui.screen_state import Tab
 from qnx_workbench.tui.views.sampling import Sampling
@@ -17,8 +18,8 @@ from qnx_workbench.tui.widgets.tab_row import TabRow
 
 class OutputPanel(Panel):
     NAME = "output"
-    HELP = "What a run prints, with ! before stderr; the build; device faults; a virtual target's console."
-    VIEWS = (RunView, BuildView, FaultsView, ConsoleView)
+    HELP = "What a run prints, with ! before stderr; the build; faults; a sweep; a virtual target's console."
+    VIEWS = (RunView, BuildView, FaultsView, SweepView, ConsoleView)
 
     def make_views(self, sampling: Sampling) -> Sequence[View]:
         ui = self.ui
@@ -26,6 +27,7 @@ class OutputPanel(Panel):
             "run": RunView(ui),
             "build": BuildView(ui),
             "faults": FaultsView(ui),
+            "sweep": SweepView(ui),
             "console": ConsoleView(ui),
         }
         self._tab_row = TabRow({tab: view.title for tab, view in self._tabs.items()}, self._turn_to)

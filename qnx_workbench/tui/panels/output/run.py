@@ -23,7 +23,7 @@ from qnx_workbench.tui.panels.output.text_tail import TextTail
 from qnx_workbench.tui.text.content import BLANK, Lines, at_most, cell, joined, paragraph, styled
 from qnx_workbench.tui.text.coverage import coverage_page
 from qnx_workbench.tui.text.diffs import change_of, changed_lines, has_diff
-from qnx_workbench.tui.text.endings import ending
+from qnx_workbench.tui.text.endings import ending, fault_lines
 from qnx_workbench.tui.text.names import shorten
 from qnx_workbench.tui.text.program_output import TextLine
 from qnx_workbench.tui.text.words import day_and_clock, duration, program_name
@@ -133,7 +133,8 @@ class RunView(TextTail[OutputChunk]):
         texts = (run.trouble.text if run.trouble else "", run.diagnosis.summary if run.diagnosis else "")
         said = paragraph(" ".join(texts).strip(), width, "$warning") if any(texts) else []
         said += paragraph(run.coverage.summary, width) if run.coverage else []
-        lines = [joined(parts), *at_most(said, max(1, height // 3), width)][: max(1, height - 2)]
+        fault = at_most(fault_lines(run, width), 2, width)
+        lines = [joined(parts), *fault, *at_most(said, max(1, height // 3), width)][: max(1, height - 2)]
         return [*lines, *self._change_lines(width, height - len(lines))]
 
     def _change_lines(self, width: int, height: int) -> Lines:

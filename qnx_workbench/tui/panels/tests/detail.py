@@ -14,7 +14,18 @@ from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.model.results.suites import CaseResult, SuiteState
 from qnx_workbench.tui.panels.tests.rows import Fold
 from qnx_workbench.tui.screen_state import ScreenState
-from qnx_workbench.tui.text.content import BLANK, Lines, at_most, cell, fit, heading, joined, styled, wrap
+from qnx_workbench.tui.text.content import (
+    BLANK,
+    Lines,
+    at_most,
+    cell,
+    fit,
+    heading,
+    joined,
+    rule,
+    styled,
+    wrap,
+)
 from qnx_workbench.tui.text.source import excerpt
 from qnx_workbench.tui.text.suites import case_title, message_lines, printed_lines
 from qnx_workbench.tui.text.values import MOST_LINES, bounded
@@ -51,12 +62,6 @@ def crash_of(ui: ScreenState, case: CaseResult) -> CrashDetected | None:
 
 def diagnosis_of(ui: ScreenState, case: CaseResult) -> Diagnosis | None:
     return run.diagnosis if (run := ui.state.runs.get(case.run_id or "")) else None
-
-
-def rule(label: Content, width: int) -> Content:
-    """Returns a line across the view, with a label in it."""
-    start = styled("─ ", "$rule") + label.truncate(max(width - 4, 1), ellipsis=True) + styled(" ")
-    return start + styled("─" * (width - start.cell_length), "$rule")
 
 
 class CaseDetail:

@@ -4,8 +4,6 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from textual.content import Content
-
 from qnx_workbench.model.results.suites import SuiteState
 from qnx_workbench.model.text import counted
 from qnx_workbench.tui.screen_state import ScreenState
@@ -17,14 +15,13 @@ from qnx_workbench.tui.text.content import (
     cell,
     concat,
     joined,
+    progress_bar,
     spread,
     styled,
     wrap,
 )
 from qnx_workbench.tui.text.suites import SUITE_STYLES, counts_line
 from qnx_workbench.tui.text.words import duration, explained, stopwatch
-
-_BAR_WIDTH = 24
 
 
 def state_of(suite: SuiteState) -> tuple[str, str]:
@@ -40,18 +37,13 @@ def state_of(suite: SuiteState) -> tuple[str, str]:
     )
 
 
-def _bar(suite: SuiteState, width: int) -> Content:
-    filled = width * min(suite.done, suite.total) // suite.total
-    style = "$error" if suite.counts.failures else "$success"
-    return styled("━" * filled, style) + styled("─" * (width - filled), "$rule")
-
-
 def progress_lines(ui: ScreenState, suite: SuiteState, width: int, room: int) -> Lines:
     """Returns the suite's state and counts, and under them at most `room` lines on what goes on."""
     word, style = state_of(suite)
     parts, now = [badge(word.upper(), style)], time.time()
     if suite.total and suite.phase != "finished":
-        parts += [_bar(suite, min(_BAR_WIDTH, width // 6)), styled(f"{suite.done:,} of {suite.total:,}")]
+        bar = progress_bar(suite.done, suite.total, width, is_bad=bool(suite.counts.failures))
+        parts += [bar, styled(f"{suite.done:,} of {suite.total:,}")]
     took = stopwatch(now - suite.started_at) if ui.live else ""
     took = duration(suite.ended_at - suite.started_at) if suite.ended_at else took
     counts = counts_line(suite.counts) if suite.counts.total else BLANK

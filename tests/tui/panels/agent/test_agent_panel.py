@@ -160,8 +160,8 @@ async def test_a_diagnosis_closes_when_output_follows_another_run(screen, host):
 @pytest.mark.parametrize(
     ("result", "word"),
     [
-        ({"failures": [{}] * 50}, "20+ failed"),
-        ({"failures": [{}] * 3}, "3 failed"),
+        ({"failures": [{}] * 50}, "20+ bugs"),
+        ({"failures": [{}] * 3}, "3 bugs"),
         ({"untried": 40}, "partial"),
     ],
 )

@@ -1,0 +1,1 @@
+"""The Output panel's Sweep tab."""
