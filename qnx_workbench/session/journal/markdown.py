@@ -13,12 +13,13 @@ from qnx_workbench.model.calls import THE_PERSON, CallRecord, Note, Question, St
 from qnx_workbench.model.changes import Diff, Save
 from qnx_workbench.model.folding import fold_calls
 from qnx_workbench.model.onlookers import for_onlookers
+from qnx_workbench.model.results.sweeps import FAILURES, SweepState, Trial
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.text import code_block, code_span, counted, sanitise
 from qnx_workbench.session.journal.history import SessionHistory
 
 _OUTPUT_FIELDS = ("stdout", "stdout_tail", "stderr", "stderr_tail")
-_SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "summary", "next_step", *_OUTPUT_FIELDS)
+_SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "verdict", "summary", "next_step", *_OUTPUT_FIELDS)
 
 
 @dataclass
@@ -29,6 +30,7 @@ class _Session:
     attempts: dict[int, Attempt] = field(default_factory=dict)
     runs: dict[str, RunSummary] = field(default_factory=dict)
     crashes: dict[str, events.CrashDetected] = field(default_factory=dict)
+    sweeps: dict[int, SweepState] = field(default_factory=dict)
     notes: dict[int, Note] = field(default_factory=dict)
     questions: dict[int, Question] = field(default_factory=dict)
     targets: dict[str, str] = field(default_factory=dict)
@@ -47,6 +49,8 @@ class _Session:
                 self.runs[run.run_id] = run
             case events.CrashDetected():
                 self.crashes[event.id] = event
+            case events.SweepChanged(sweep):
+                self.sweeps[sweep.id] = sweep
             case events.NoteChanged(note):
                 self.notes[note.id] = note
             case events.QuestionChanged(question):
@@ -80,6 +84,7 @@ def as_markdown_lines(history: SessionHistory) -> Iterator[str]:
     )
     yield from _section("Decisions", _decisions(session))
     yield from _section("How it ended", _endings(session, attempts))
+    yield from _section("Sweeps", (line for sweep in session.sweeps.values() for line in _sweep(sweep)))
     yield from _section("Crashes", _crashes(session))
     yield from _section("Log of calls", _log(session))
 
@@ -166,6 +171,42 @@ def _endings(session: _Session, attempts: list[Attempt]) -> Iterator[str]:
         yield f"Saved after the last attempt began: {', '.join(map(_code, paths))}.\n"
 
 
+def _sweep(sweep: SweepState) -> Iterator[str]:
+    paths = ", ".join(map(_code, sweep.paths))
+    yield f"### Call {sweep.id}: {_code(sweep.program)} on {_code(sweep.target)}, with faults of {paths}\n"
+    yield _rows(
+        ("trials", f"{sweep.done} of {sweep.planned}" + ("" if sweep.ended_at else ", and it had not ended")),
+        ("summary", sweep.summary),
+        ("error", sweep.problem and f"{sweep.problem.code}: {sweep.problem.message}"),
+        *(("note", note) for note in sweep.notes),
+    )
+    for kind, trials in (("Bug", sweep.failures), ("Accepted", sweep.accepted), ("Run again", sweep.reruns)):
+        for trial in trials:
+            yield f"{kind}: {_verdict(trial)}, with {_code(trial.scenario)}.\n"
+            yield from _trial(trial)
+    if sweep.others:
+        yield f"<details><summary>{counted(len(sweep.others), 'trial')} that met no bug</summary>\n"
+        yield _rows(*((_verdict(one), f"{one.path or ''} {one.scenario}".strip()) for one in sweep.others))
+        yield "</details>\n"
+
+
+def _verdict(trial: Trial) -> str:
+    return FAILURES.get(trial.verdict, trial.verdict.replace("_", " "))
+
+
+def _trial(trial: Trial) -> list[str]:
+    rows = [
+        ("path", trial.path),
+        ("summary", trial.summary),
+        *(("at", frame) for frame in trial.stack or ()),
+        ("trials", trial.trials),
+        *(("also", scenario) for scenario in trial.also or ()),
+        ("accept", trial.accept),
+        ("run_id", trial.run_id),
+    ]
+    return [_rows(*rows)] if any(value for _, value in rows) else []
+
+
 def _crashes(session: _Session) -> Iterator[str]:
     kinds: dict[str, list[events.CrashDetected]] = {}
     for crash in session.crashes.values():
@@ -174,6 +215,8 @@ def _crashes(session: _Session) -> Iterator[str]:
     for first, *repeats in kinds.values():
         assert first.report
         yield sanitise(as_markdown(first.report, level=3), limit=None, multiline=True) + "\n"
+        if (run := session.runs.get(first.run_id)) and run.after_fault:
+            yield _rows(("fault", run.after_fault))
         yield from [f"The same crash came {counted(len(repeats), 'more time')}.\n"] if repeats else []
 
 
