@@ -19,7 +19,7 @@ from qnx_workbench.model.text import code_block, code_span, counted, sanitise
 from qnx_workbench.session.journal.history import SessionHistory
 
 _OUTPUT_FIELDS = ("stdout", "stdout_tail", "stderr", "stderr_tail")
-_SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "verdict", "summary", "next_step", *_OUTPUT_FIELDS)
+_SHOWN_FIELDS = ("outcome", "exit_code", "signal_name", "summary", "next_step", *_OUTPUT_FIELDS)
 
 
 @dataclass

@@ -290,7 +290,7 @@ PAGES: dict[str, tuple[type[Any], Callable[[Any, int], Lines]]] = {
     "get_crash": (CrashReport, crash_page),
     "cores": (CoreListing, cores_page),
     "build": (BuildResult, build_page),
-    "fault_sweep": (SweepResult, sweep_page),
+    **dict.fromkeys(("fault_sweep", "rerun_trial"), (SweepResult, sweep_page)),
     "run_tests": (SuiteResult, suite_page),
     "environment_check": (EnvironmentReport, environment_page),
     "selftest": (SelftestReport, selftest_page),

@@ -8,7 +8,7 @@ from textual.content import Content
 from qnx_workbench.model.calls import OPEN_STATES, CallRecord
 from qnx_workbench.model.folding import is_refusal
 from qnx_workbench.model.results.suites import Counts
-from qnx_workbench.model.results.sweeps import SweepState, Trial
+from qnx_workbench.model.results.sweeps import SweepState
 from qnx_workbench.model.runs import RunSummary
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.text import counted
@@ -17,7 +17,7 @@ from qnx_workbench.tui.text.content import BLANK, joined, styled
 from qnx_workbench.tui.text.endings import ending, outcome_word
 from qnx_workbench.tui.text.findings import finding_name
 from qnx_workbench.tui.text.suites import SUITE_STYLES, counts_line
-from qnx_workbench.tui.text.sweeps import verdict_label, verdict_word
+from qnx_workbench.tui.text.sweeps import verdict_label
 from qnx_workbench.tui.text.words import on_one_line, program_name
 
 _BAD = "$error bold"
@@ -30,7 +30,7 @@ _FINDING_WORDS = {
     "all_blocked": "stuck", "priority_inversion": "inversion", "unanswered_request": "unanswered",
     "busy_loop": "spinning", "descriptor_leak": "leaking", "memory_leak": "growing",
 }  # fmt: skip
-_VERDICT_WORDS = {"exit_changed": "changed", "output_changed": "changed", "not_reached": "unreached"}
+_SWEEPING_TOOLS = ("fault_sweep", "rerun_trial")
 
 
 def _run_of(state: SessionState, call: CallRecord) -> RunSummary | None:
@@ -51,22 +51,12 @@ def _sweep_word(result: Mapping[str, Any], sweep: SweepState | None) -> tuple[st
     return ("partial", "$warning") if result.get("untried") else ("ok", _STATE_STYLES["ok"])
 
 
-def _rerun_of(state: SessionState, call: CallRecord) -> Trial | None:
-    """Returns the trial that a call ran again, unless a later call has replaced its verdict."""
-    run_ids = {run.run_id for run in state.runs_of(call)} if call.tool == "rerun_trial" else ()
-    reruns = (trial for sweep in state.sweeps.values() for trial in sweep.reruns)
-    return next((trial for trial in reruns if trial.run_id in run_ids), None)
-
-
-def _trial_line(trial: Trial) -> Content:
-    return joined([verdict_label(trial), styled(on_one_line(trial.summary))], " ")
-
-
 def _sweep_line(state: SessionState, call: CallRecord) -> Content:
     """Returns a sweep's worst bug, or else its summary."""
     if not ((sweep := state.sweeps.get(call.id)) and sweep.failures):
         return styled(on_one_line(str((call.result or {}).get("summary", ""))), "$muted")
-    return _trial_line(sweep.failures[0])
+    worst = sweep.failures[0]
+    return joined([verdict_label(worst), styled(on_one_line(worst.summary))], " ")
 
 
 def _counts_of(call: CallRecord) -> Counts | None:
@@ -81,11 +71,8 @@ def state_word(state: SessionState, call: CallRecord) -> tuple[str, str]:
     if call.state != "ok":
         return "WAITING" if call.state == "waiting" else call.state, _STATE_STYLES[call.state]
     result = call.result or {}
-    if call.tool == "fault_sweep":
+    if call.tool in _SWEEPING_TOOLS:
         return _sweep_word(result, state.sweeps.get(call.id))
-    if trial := _rerun_of(state, call):
-        word, style = verdict_word(trial.verdict)
-        return _VERDICT_WORDS.get(trial.verdict, word.lower()), style
     if counts := _counts_of(call):
         return f"{counts.failures} failed" if counts.failures else counts.outcome, SUITE_STYLES[
             counts.outcome
@@ -122,17 +109,15 @@ def outcome_line(ui: ScreenState, call: CallRecord) -> Content:
     if call.state in OPEN_STATES:
         return (
             BLANK
-            if state.runs_of(call) and call.tool not in ("fault_sweep", "run_tests")
+            if state.runs_of(call) and call.tool not in (*_SWEEPING_TOOLS, "run_tests")
             else styled(call.progress or "", "$info")
         )
     if call.error:
         is_said = call.error.code == "cancelled" or (call.decision and call.state == "denied")
         style = "$muted" if is_refusal(call) else "$error"
         return BLANK if is_said else styled(on_one_line(call.error.message), style)
-    if call.tool == "fault_sweep":
+    if call.tool in _SWEEPING_TOOLS:
         return _sweep_line(state, call)
-    if trial := _rerun_of(state, call):
-        return _trial_line(trial)
     if call.tool == "ask_human":
         return styled(f"{ui.person}: {on_one_line(str((call.result or {}).get('answer', '')))}", "$special")
     if (call.result or {}).get("stop") or (call.tool == "debug" and not _run_of(state, call)):

@@ -194,11 +194,11 @@ async def test_enter_reruns_one_trial_once_the_sweep_has_ended(rig, host, calls_
         host,
         ended_run("r-3", "exited", 2, exit_code=0),
         events.SweepChanged(replace(ENDED, reruns=(mended, HUNG))),
-        call(2, tool, arguments),
+        call(2, tool, arguments, result={"summary": "1 fault tried: 1 survived."}),
     )
     answer.set_result({})
     await rig.shows("CRASHED, now survived", "HUNG again", "o shows the run", area="output")
-    await rig.shows("survived   rerun_trial", area="agent")
+    await rig.shows("ok         rerun_trial", "1 fault tried: 1 survived.", area="agent")
     await rig.press("o")
     await rig.shows("exited 0", area="output")
 
