@@ -5,12 +5,19 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "base/errors.h"
 #include "base/system.h"
 #include "engine/backend.h"
 #include "engine/commands.h"
 #include "engine/engine.h"
+#include "engine/guard.h"
+#include "engine/polls.h"
+#include "engine/sources.h"
+#include "engine/waiting.h"
 #include "traces/recorder.h"
 
 extern char **environ;
@@ -21,6 +28,12 @@ static const char USAGE[] =
     "         -e RULE   add a rule, such as 'on read nth=3 do errno EIO'\n"
     "         -T TRACE  record to a file; - is standard output\n"
     "         -R TRACE  replay a trace in place of the driver\n"
+    "         -D        let the driver answer what the replayed trace does not have\n"
+    "         -H        hold such a request instead\n"
+    "         -g TRACE  after a fault, pass on only the writes and devctls of this trace\n"
+    "         -G TRACE  the same, from the start\n"
+    "         -c        PATH may be missing, for a program to create\n"
+    "         -s COUNT  hold the next request after this many have succeeded\n"
     "         -m MIB    stop recording at this size (256)\n"
     "         -n NAME   the name for ctl and join (the last part of PATH)\n"
     "         -j NAME   serve the programs that joined another shim too\n"
@@ -31,10 +44,12 @@ static const char USAGE[] =
 
 struct options {
     struct attachment attachment;
-    const char *scenario_file, *trace_file, *replay_file;
+    const char *scenario_file, *trace_file, *replay_file, *guard_file;
     struct bytes rules;
     size_t trace_limit;
-    bool attached;
+    uint64_t stop_after;
+    enum past_trace past_trace;
+    bool attached, guards_at_once;
     char **command;
 };
 
@@ -70,7 +85,9 @@ static int lint(const char *path)
         const struct rule *rule = &scenario.rules[i];
         printf("%u: %s", rule->line, OP_NAMES[rule->op]);
         for (int condition = 0; condition < CONDITIONS; condition++)
-            if (rule->has[condition])
+            if (condition == IF_CMD && rule->named)
+                printf(" cmd=%s", rule->named->name);
+            else if (rule->has[condition])
                 printf(" %s=%" PRIu32, CONDITION_NAMES[condition], rule->value[condition]);
         printf(" %s ", ACTION_NAMES[rule->action]);
         if (rule->action == DO_ERRNO)
@@ -116,6 +133,16 @@ static void set_option(struct options *options, char letter, const char *value)
     case 'R':
         options->replay_file = value;
         break;
+    case 'g':
+    case 'G':
+        options->guard_file = value;
+        options->guards_at_once = letter == 'G';
+        break;
+    case 's':
+        if (atoll(value) <= 0)
+            show_usage();
+        options->stop_after = (uint64_t)atoll(value);
+        break;
     case 'n':
         options->attachment.name = value;
         break;
@@ -141,6 +168,12 @@ static struct options read_options(char **argv)
             options.command = argv + 1;
         else if (strcmp(*argv, "-a") == 0)
             options.attached = true;
+        else if (strcmp(*argv, "-D") == 0)
+            options.past_trace = PAST_TRACE_GOES_TO_DRIVER;
+        else if (strcmp(*argv, "-H") == 0)
+            options.past_trace = PAST_TRACE_IS_HELD;
+        else if (strcmp(*argv, "-c") == 0)
+            options.attachment.may_be_missing = true;
         else if (**argv != '-' && !options.attachment.path)
             options.attachment.path = *argv;
         else if (**argv != '-' || strlen(*argv) != 2 || !argv[1])
@@ -186,6 +219,16 @@ static struct replay *load_replay(const char *path)
     if (!replay)
         shim_die(STATUS_BAD_INPUT, "%s:%u: %s.", path, line, problem);
     return replay;
+}
+
+static void load_guard(const struct options *options)
+{
+    static struct bytes text;
+    text = read_or_die(options->guard_file, MAX_REPLAYED);
+    if (!guard_load(&text))
+        shim_die(STATUS_BAD_INPUT, "%s is not a trace.", options->guard_file);
+    if (options->guards_at_once)
+        guard_begin(NULL);
 }
 
 static int open_trace(const struct options *options)
@@ -268,15 +311,25 @@ static _Noreturn void serve(struct options *options)
     struct attachment *attachment = &options->attachment;
     struct bytes last_status = {0};
     struct stat device;
+#ifdef M_ARENA_MAX
+    /* With a heap for each thread, each would keep what it has freed. */
+    mallopt(M_ARENA_MAX, 1);
+#endif
+    engine_configure(options->attached, options->stop_after);
     load_rules(options);
+    if (options->guard_file)
+        load_guard(options);
     struct replay *replay = options->replay_file ? load_replay(options->replay_file) : NULL;
-    attachment->replayed = replay ? replay_device(replay) : NULL;
+    attachment->replayed =
+        replay && options->past_trace != PAST_TRACE_GOES_TO_DRIVER ? replay_device(replay) : NULL;
     sigset_t signals = reserve_signals();
     backend_prepare(attachment, &device);
     if (options->trace_file)
-        recorder_start(open_trace(options), options->trace_limit, attachment->path, &device, replay);
+        recorder_start(open_trace(options), options->trace_limit, BACKEND_OS, attachment->path, &device,
+                       replay);
     commands_start(attachment->path, options->scenario_file);
-    engine_start(replay);
+    sources_start(replay, options->past_trace);
+    waiting_start();
     backend_start();
 
     if (options->attached)
@@ -286,6 +339,7 @@ static _Noreturn void serve(struct options *options)
     int status = await_end(&signals, options->command ? start_command(options->command) : 0);
 
     engine_stop();
+    polls_end(NULL);
     recorder_finish();
     if (options->attached && commands_run("status", 6, &last_status))
         fputs(last_status.data, stderr);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.fixtures.shim import SHIM, STRICT, ByHand, shim_sources
+from tests.support.fixtures.shim import SHIM, STRICT, ByHand, python, shim_sources
 from tests.support.needs import PROJECT, need
 
 PROGRAMS = PROJECT / "tests/faults/programs"
@@ -56,3 +56,17 @@ def test_memory_over_a_million_requests(shim, report):
         1.2,
         f"{late} and {early} kB",
     )
+
+
+@pytest.mark.timeout(900)
+def test_memory_under_many_large_requests(shim, tmp_path, report):
+    (file := tmp_path / "file").write_bytes(bytes(16 << 20))
+    process = shim.serve(file, "-e", "on any do delay 200", "-T", "/dev/null", "-m", "100000")
+    code = """import threading
+fd, data = os.open(path, os.O_RDWR), bytes(16 << 20)
+def work(index): os.pwrite(fd, data, 0) if index % 2 else os.pread(fd, 16 << 20, 0)
+for index in range(100): threading.Thread(target=work, args=[index]).start()"""
+    assert shim.join(*python(code, file)).wait() == 0
+    peak_kb = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+    detail = f"{peak_kb >> 10} MiB; 100 threads, each with a delayed and recorded request of 16 MiB"
+    report("The shim's peak memory", "its bound of 256 MiB", peak_kb / (256 << 10), 1, detail)

@@ -18,11 +18,10 @@ FORWARDED = {
     "space": "space 5",
 }
 REFUSED = ("chmod", "chown", "utime", "utime64", "openfd", "lock", "shutdown", "mmap", "msg", "power", "acl")
-# No call sends these. test_shim_qnx.py follows each from a client's signal or end to the driver.
-PASSED_ON = ("unblock", "close_ocb")
+# test_shim_qnx.py follows each of these from a client's signal, close or end.
+PASSED_ON = ("unblock", "close_dup", "close_ocb")
 LEFT_TO_THE_LIBRARY = {
     "dup": "A copied descriptor shares its open, and so the shim's one open of the driver.",
-    "close_dup": "The open lasts until its last descriptor closes, and then close_ocb closes the driver's.",
     "lock_ocb": "It is no message. It locks the shim's own attributes around a handler.",
     "unlock_ocb": "It is no message. It undoes lock_ocb.",
     "pause": "It serves a server that pauses a message, which the shim never does.",
@@ -120,7 +119,7 @@ def test_a_flush_that_hangs_stalls_no_other_client_and_can_be_interrupted(scene)
 @pytest.mark.parametrize(
     ("what", "expected", "is_noted"),
     [
-        ("sync", "0", False),
+        ("sync", "No space left on device", False),
         ("space", "0", False),
         ("fdinfo", "0", False),
         ("readlink", "Invalid argument", False),

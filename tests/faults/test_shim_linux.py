@@ -2,16 +2,13 @@
 
 import base64
 import os
-import pty
 import random
 import signal
-import sys
-import tty
 from pathlib import Path
 
 import pytest
 
-from tests.support.fixtures.shim import PATIENCE_S, STRICT, ByHand, read_trace, shim_sources, wait_for
+from tests.support.fixtures.shim import PATIENCE_S, STRICT, ByHand, python, read_trace, shim_sources, wait_for
 from tests.support.needs import need
 
 TEXT = b"0123456789abcdefghij"
@@ -22,19 +19,6 @@ MIB = 1 << 20
 def device(tmp_path):
     (tmp_path / "device").write_bytes(TEXT)
     return tmp_path / "device"
-
-
-@pytest.fixture
-def terminal():
-    driver, client = pty.openpty()
-    tty.setraw(client)
-    with open(driver, "r+b", buffering=0) as driver_end:
-        yield driver_end, os.ttyname(client)
-    os.close(client)
-
-
-def python(code, path):
-    return sys.executable, "-ISuc", f"import os, sys; path = sys.argv[1]\n{code}", path
 
 
 @pytest.mark.parametrize(
@@ -67,8 +51,8 @@ def test_corrupt_flips_one_bit_and_the_trace_keeps_both_payloads(by_hand, device
     assert (base64.b64decode(first["out"]), base64.b64decode(first["driver"])) == (run.stdout, TEXT)
 
 
-def test_python_sees_each_action_on_a_write(by_hand, terminal):
-    driver, path = terminal
+def test_python_sees_each_action_on_a_write(by_hand, serial_port):
+    driver, path = serial_port
     code = """fd = os.open(path, os.O_WRONLY)
 for text in (b'short', b'swap', b'lost', b'.'):
     try: print(os.write(fd, text))
@@ -100,8 +84,8 @@ threading.Thread(target=lambda: print(os.read(os.open(path, 0), 9))).start()"""
     assert chosen.communicate(b"\n")[0] == b"b'01'\n"
 
 
-def test_poll_and_ioctl_are_forwarded_and_a_blocked_read_stalls_nobody(by_hand, terminal):
-    driver, path = terminal
+def test_poll_and_ioctl_are_forwarded_and_a_blocked_read_stalls_nobody(by_hand, serial_port):
+    driver, path = serial_port
     by_hand.serve(path, "-e", "on ioctl cmd=0x5413 do errno EIO")
     code = """import select, termios, threading
 fd = os.open(path, os.O_RDWR)
@@ -190,9 +174,9 @@ def test_control_while_running(by_hand, device, tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("rule", ["on read do delay 600000", "on open do delay 600000", ""])
-def test_a_signal_ends_a_client_in_a_delay_or_in_the_driver(by_hand, terminal, how, rule):
-    by_hand.serve(terminal[1], "-e", rule)
-    client = by_hand.join("dd", f"if={terminal[1]}")
+def test_a_signal_ends_a_client_in_a_delay_or_in_the_driver(by_hand, serial_port, how, rule):
+    by_hand.serve(serial_port[1], "-e", rule)
+    client = by_hand.join("dd", f"if={serial_port[1]}")
     by_hand.await_count("open" if "open" in rule else "read", 1)
     client.send_signal(how)
     assert client.wait(PATIENCE_S) == -how
@@ -210,8 +194,8 @@ def test_killing_the_shim_frees_its_client_and_leaves_no_mount(by_hand, device):
     assert client.communicate(b"\n")[0] == TEXT
 
 
-def test_killing_the_driver_frees_its_client(by_hand, terminal):
-    driver, path = terminal
+def test_killing_the_driver_frees_its_client(by_hand, serial_port):
+    driver, path = serial_port
     by_hand.serve(path)
     client = by_hand.join("cat", path)
     by_hand.await_count("read", 1)

@@ -133,3 +133,46 @@ def test_one_seed_gives_the_same_faults_on_both_back_ends(qnx, by_hand, compiled
         pattern == failures(by_hand, on_linux, "/dev/null", 7) != failures(by_hand, on_linux, "/dev/null", 8)
     )
     assert pattern == "E..EE.E.E...EE..EEE.EE.EE...E.E.", "stored scenarios must keep their faults"
+
+
+def test_fsync_and_close_can_fail_and_a_command_has_both_its_names(qnx, tmp_path):
+    rules = [
+        "on fsync do errno ENOSPC",
+        "on devctl cmd=TCGETS nth=1 do errno EIO",
+        "on devctl cmd=DCMD_CHR_TCGETATTR nth=2 do errno EPERM",
+        "on close do errno EDQUOT",
+    ]
+    session = (":x", "fsync", "tcgetattr", "tcgetattr", "tcgetattr", "close")
+    run = qnx.around(DEVICE, qnx.client, DEVICE, *session, rules=rules, options=["-T", tmp_path / "t"])
+    assert run.stdout.decode().splitlines() == [
+        "1", "No space left on device", "Input/output error", "Operation not permitted", "done",
+        "Disk quota exceeded",
+    ]  # fmt: skip
+    assert [each.get("name") for each in read_trace(tmp_path / "t") if "cmd" in each] == ["TCGETS"] * 3
+    assert qnx.driver.stdout.readline() == b"closed\n", "a close that fails still ends the driver's open"
+
+
+def test_a_silent_device_has_no_input_until_the_silence_ends(qnx):
+    qnx.serve(DEVICE, "-e", "on poll nth=1 do delay 600000")
+    steps(qnx, ":data")
+    poller = qnx.spawn(qnx.client, DEVICE, "peek", "poll", "read")
+    assert poller.stdout.readline() == b"0\n"
+    qnx.ask("pause")
+    assert poller.communicate(timeout=PATIENCE_S)[0] == b"1\ndata\n"
+
+
+def test_a_hangup_ends_every_open_and_frees_a_blocked_read(qnx):
+    qnx.serve(DEVICE, "-e", "on write nth=1 do hangup")
+    reader = qnx.spawn(qnx.client, DEVICE, "read", "peek")
+    assert qnx.driver.stdout.readline() == b"blocked\n"
+    assert steps(qnx, ":lost", ":too", "read") == ["Input/output error", "Input/output error", ""]
+    assert reader.communicate(timeout=PATIENCE_S)[0] == b"\n1\n"
+    assert steps(qnx, ":back", "read") == ["4", "back"]
+
+
+def test_the_guard_sends_the_driver_a_short_write_only_once_it_is_whole(qnx, tmp_path):
+    qnx.around(DEVICE, qnx.client, DEVICE, ":hello", "read", options=["-T", tmp_path / "clean"])
+    session = (":hello", ":llo", "read", ":harm", "peek")
+    rules, options = ["on write nth=1 do short 2"], ["-g", tmp_path / "clean"]
+    run = qnx.around(DEVICE, qnx.client, DEVICE, *session, rules=rules, options=options)
+    assert run.stdout.decode().splitlines() == ["2", "3", "hello", "4", "0"]

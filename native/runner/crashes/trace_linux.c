@@ -8,6 +8,7 @@
 #include "breaks_linux.h"
 #include "calls_linux.h"
 #include "release_linux.h"
+#include "restarts_linux.h"
 
 #define EVENT_STOP 128
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
@@ -315,6 +316,8 @@ void trace_handle(struct tracee *program, pid_t tid, int status)
         return;
     }
     int event = status >> 16, signal = WSTOPSIG(status);
+    if (event == EVENT_STOP ? signal != SIGTRAP : event == 0 && signal != SYSTEM_CALL_STOP)
+        restart_call_to_shim(tid);
     if (event == EVENT_STOP && signal != SIGTRAP) {
         /* Job control: the thread stays stopped until SIGCONT. */
         ptrace(PTRACE_LISTEN, tid, NULL, NULL);

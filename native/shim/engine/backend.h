@@ -10,7 +10,8 @@ extern const char BACKEND_OS[];
 struct attachment {
     const char *path, *name;
     const char *beside;          /* a running shim whose clients should see this one too, or NULL */
-    const struct stat *replayed; /* the recorded device, or NULL */
+    const struct stat *replayed; /* the recorded device if there is no driver, or NULL */
+    bool may_be_missing;         /* a client may create it */
 };
 
 /* Runs before any thread exists, and fills `device`. It and `backend_start` exit with advice on failure. */
@@ -22,11 +23,22 @@ void backend_stop(void);
 int backend_open(const struct request *);
 int backend_stat(struct stat *);
 int backend_devctl(struct request *);
+/* An fsync, or the close of one descriptor. The open itself ends with its handle. */
+int backend_flush(const struct request *);
+/* Whether a new open may be asked for its terminal settings, which a driver of another kind would see. */
+bool backend_may_be_terminal(void);
+/* Stands in front of the path again, after a driver that restarted has made it anew. */
+void backend_cover_again(void);
 
 /* Why this system cannot honour a rule, or NULL. */
 const char *backend_objection(const struct rule *);
 /* Whether the client gave up before the engine knew of the request. */
 bool backend_was_interrupted(const struct request *);
+/* The time limit of the client's poll or select: NO_TIME_LIMIT, or 0 if there is none to see. */
+#define NO_TIME_LIMIT (-1)
+int64_t backend_poll_timeout_ms(const struct request *);
+/* Hears of a request that a signal has ended, before the client does. */
+void backend_note_interruption(const struct request *);
 /* Frees a client whose request the driver still holds as the shim ends. */
 void backend_abandon(const struct request *);
 void backend_became_ready(struct handle *, short events);

@@ -5,7 +5,9 @@
 #include "../base/jsonl.h"
 #include "../base/system.h"
 #include "../traces/recorder.h"
+#include "driver.h"
 #include "engine.h"
+#include "readiness.h"
 #include "waiting.h"
 
 static const char *served_path, *reloaded_file;
@@ -69,7 +71,9 @@ static bool change(const char *line, struct scenario_error *error)
             "the commands are status, pause, resume, clear, add RULE, load RULES, reload and stop";
         return false;
     }
+    driver_end_silences();
     waiting_end_delays();
+    readiness_review();
     return true;
 }
 
@@ -79,6 +83,8 @@ static bool run_command(const char *line, struct bytes *reply)
     bool done = true;
     if (strcmp(line, "stop") == 0)
         kill(getpid(), SIGTERM);
+    else if (strcmp(line, "proceed") == 0)
+        waiting_proceed();
     else if (strcmp(line, "status") != 0 && (done = change(line, &error)))
         recorder_event("control", line);
     bytes_text(reply, done ? "{\"ok\":true" : "{\"ok\":false");

@@ -1,10 +1,14 @@
 #include "engine.h"
 
+#include <fcntl.h>
+
 #include "../base/jsonl.h"
 #include "../base/system.h"
-#include "../traces/recorder.h"
+#include "actions.h"
 #include "backend.h"
 #include "driver.h"
+#include "guard.h"
+#include "sources.h"
 #include "waiting.h"
 
 #define MAX_SPOKEN_DEPARTURES 20
@@ -12,130 +16,56 @@
 static struct {
     pthread_mutex_t lock;
     struct scenario scenario;
-    struct replay *replay;
-    bool paused;
-    uint64_t requests, of_op[OP_ANY], injected;
+    bool paused, has_workbench;
+    uint64_t requests, of_op[OP_ANY], injected, stop_after;
+    _Atomic uint64_t successes;
     atomic_uint departures;
 } engine = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-void engine_start(struct replay *replay)
+void engine_configure(bool has_workbench, uint64_t stop_after)
 {
-    engine.replay = replay;
-    waiting_start();
+    engine.has_workbench = has_workbench;
+    engine.stop_after = stop_after;
 }
 
 void engine_stop(void)
 {
     char leftovers[160];
     waiting_stop();
-    if (engine.replay && replay_leftovers(engine.replay, leftovers, sizeof leftovers)) {
+    if (sources_replay() && replay_leftovers(sources_replay(), leftovers, sizeof leftovers)) {
         engine.departures++;
         fprintf(stderr, "shim: %s.\n", leftovers);
         recorder_event("departure", leftovers);
     }
 }
 
-static void flip_a_bit(uint8_t *data, size_t length, uint64_t noise)
+bool engine_has_reached_limit(void)
 {
-    if (length)
-        data[(noise >> 3) % length] ^= (uint8_t)(1u << (noise & 7));
+    return engine.stop_after && engine.successes >= engine.stop_after;
 }
 
-/* Puts `altered` to the driver or the replay, and gives its answer to `request`. */
-static void ask(struct request *request, struct request *altered, struct handling *handling)
+/* Failures and empty reads do not count, so that a program which only spins on them never gets there. */
+static bool counts_towards_limit(const struct request *request)
 {
-    if (!engine.replay) {
-        driver_call(altered);
-    } else {
-        uint32_t delay_ms = replay_answer(engine.replay, altered, request);
-        handling->delay_ms += delay_ms;
-        if (delay_ms && !waiting_delay(request, delay_ms))
-            altered->error = EINTR;
+    return !request->error && request->op != OP_CLOSE && (request->op != OP_READ || request->result > 0);
+}
+
+void engine_count(const struct request *request, struct handling *handling, struct rule *acting,
+                  uint64_t *noise)
+{
+    pthread_mutex_lock(&engine.lock);
+    handling->number = ++engine.requests;
+    engine.of_op[request->op]++;
+    const struct rule *chosen = engine.paused ? NULL : scenario_choose(&engine.scenario, request, noise);
+    if (chosen) {
+        /* The rules may be replaced while this one acts. */
+        *acting = *chosen;
+        handling->rule = acting;
+        engine.injected++;
     }
-    request->error = altered->error;
-    request->result = altered->result;
-    request->out_length = altered->out_length;
-}
-
-/* The part of a request that a rule may alter. The rest belongs to other threads too. */
-static struct request copy_of(const struct request *request)
-{
-    struct request copy = {0};
-    memcpy(&copy, request, offsetof(struct request, error));
-    return copy;
-}
-
-static void alter_write(struct request *request, struct handling *handling, uint64_t noise,
-                        struct bytes *sent)
-{
-    const struct rule *rule = handling->rule;
-    if (rule->action == DO_REPLACE) {
-        bytes_add(sent, rule->replacement, rule->amount);
-    } else {
-        bytes_add(sent, request->in, request->in_length);
-        flip_a_bit((uint8_t *)sent->data, sent->length, noise);
-    }
-    struct request altered = copy_of(request);
-    altered.in = (uint8_t *)sent->data;
-    altered.in_length = sent->length;
-    ask(request, &altered, handling);
-    if (rule->action == DO_REPLACE)
-        request->result = (int64_t)request->in_length;
-}
-
-static void alter_answer(struct request *request, struct handling *handling, uint64_t noise,
-                         struct bytes *given)
-{
-    const struct rule *rule = handling->rule;
-    ask(request, request, handling);
-    bytes_add(given, request->out, request->error ? 0 : request->out_length);
-    if (rule->action == DO_CORRUPT) {
-        flip_a_bit(request->out, given->length, noise);
-        return;
-    }
-    if (request->error == EINTR)
-        return;
-    size_t length = rule->amount < request->out_capacity ? rule->amount : request->out_capacity;
-    if (length)
-        memcpy(request->out, rule->replacement, length);
-    /* A devctl answers with a structure, and keeps whatever lies after the replaced bytes. */
-    if (request->op == OP_READ || length > given->length)
-        request->out_length = length;
-    if (request->op == OP_READ)
-        request->result = (int64_t)length;
-    request->error = 0;
-}
-
-static void act(struct request *request, struct handling *handling, uint64_t noise, struct bytes *driver_data)
-{
-    const struct rule *rule = handling->rule;
-    struct request altered = copy_of(request);
-    switch (rule->action) {
-    case DO_ERRNO:
-        request->error = (int)rule->amount;
-        break;
-    case DO_EOF:
-        break;
-    case DO_DELAY:
-        handling->delay_ms = rule->amount;
-        if (waiting_delay(request, rule->amount))
-            ask(request, request, handling);
-        else
-            request->error = EINTR;
-        break;
-    case DO_SHORT:
-        /* The driver is asked for less, so the rest stays with it, as after a real short read. */
-        if (altered.out_capacity > rule->amount)
-            altered.out_capacity = rule->amount;
-        if (altered.in_length > rule->amount)
-            altered.in_length = rule->amount;
-        ask(request, &altered, handling);
-        break;
-    default:
-        (request->op == OP_WRITE ? alter_write : alter_answer)(request, handling, noise, driver_data);
-        handling->driver_data = (uint8_t *)driver_data->data;
-        handling->driver_length = driver_data->length;
-    }
+    pthread_mutex_unlock(&engine.lock);
+    if (chosen)
+        guard_begin(request);
 }
 
 void engine_serve(struct request *request)
@@ -149,32 +79,37 @@ void engine_serve(struct request *request)
         request->error = EBUSY;
         return;
     }
-    pthread_mutex_lock(&engine.lock);
-    handling.number = ++engine.requests;
-    engine.of_op[request->op]++;
-    const struct rule *chosen = engine.paused ? NULL : scenario_choose(&engine.scenario, request, &noise);
-    if (chosen) {
-        /* The rules may be replaced while this one acts. */
-        acting = *chosen;
-        handling.rule = &acting;
-        engine.injected++;
+    /* By its next request the program has dealt with the last one, and here it waits to be ended. */
+    if (request->op != OP_CLOSE && engine_has_reached_limit() && !sources_await_stop(request)) {
+        waiting_leave(request);
+        return;
     }
-    pthread_mutex_unlock(&engine.lock);
-
-    if (request->op == OP_OPEN)
+    engine_count(request, &handling, &acting, &noise);
+    if (request->op == OP_OPEN) {
         request->handle = handle_create(handling.number);
-    if (handling.rule)
-        act(request, &handling, noise, &driver_data);
-    else
-        ask(request, request, &handling);
+        request->handle->appends = request->open_flags & O_APPEND;
+    }
+    actions_answer(request, &handling, noise, &driver_data);
+    engine.successes += counts_towards_limit(request);
     if (request->departure[0] && engine.departures++ < MAX_SPOKEN_DEPARTURES)
         fprintf(stderr, "shim: request %" PRIu64 " (%s) departs from the trace: %s.\n", handling.number,
                 OP_NAMES[request->op], request->departure);
     recorder_request(request, &handling);
     waiting_leave(request);
+    if (request->interrupted && request->error == EINTR)
+        backend_note_interruption(request);
     bytes_free(&driver_data);
-    if (request->op == OP_OPEN && request->error)
+    if (request->op == OP_OPEN && request->error) {
         handle_release(request->handle);
+        request->handle = NULL;
+    }
+}
+
+static const char *objection_to(const struct rule *rule)
+{
+    if (rule->action >= DO_KILL && !engine.has_workbench)
+        return "only a run of the workbench has services to act on";
+    return backend_objection(rule);
 }
 
 bool engine_set_rules(const char *text, size_t length, bool append, struct scenario_error *error)
@@ -189,7 +124,7 @@ bool engine_set_rules(const char *text, size_t length, bool append, struct scena
     }
     bool accepted = scenario_parse(&next, text, length, error);
     for (size_t i = 0; accepted && i < next.count; i++) {
-        *error = (struct scenario_error){next.rules[i].line, 1, backend_objection(&next.rules[i])};
+        *error = (struct scenario_error){next.rules[i].line, 1, objection_to(&next.rules[i])};
         accepted = !error->message;
     }
     scenario_free(accepted ? &engine.scenario : &next);

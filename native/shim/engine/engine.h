@@ -2,15 +2,18 @@
 #ifndef SHIM_ENGINE_H
 #define SHIM_ENGINE_H
 
-#include "../scenarios/rules.h"
-#include "../traces/replay.h"
+#include "../traces/recorder.h"
 
-/* With a `replay`, the driver is never called. */
-void engine_start(struct replay *replay);
+/* Without a workbench, no rule can act on a service. `stop_after` is 0 for no limit. */
+void engine_configure(bool has_workbench, uint64_t stop_after);
 void engine_stop(void);
 
 /* Fills in the answer, and blocks meanwhile. A successful open leaves a handle to release. */
 void engine_serve(struct request *);
+/* Counts and numbers a request. If a rule acts on it, `handling` gets a copy of that, in `acting`. */
+void engine_count(const struct request *, struct handling *, struct rule *acting, uint64_t *noise);
+/* Whether `stop_after` requests have succeeded. */
+bool engine_has_reached_limit(void);
 
 /* An error leaves the rules as they were. */
 bool engine_set_rules(const char *text, size_t length, bool append, struct scenario_error *);

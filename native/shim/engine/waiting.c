@@ -6,12 +6,13 @@
 #include "backend.h"
 
 #define NUDGE_MS 20
+#define MAX_HOLD_MS 60000
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed;
 static struct request *in_flight;
 static size_t count;
-static uint64_t releases;
+static uint64_t releases, holds_begun, holds_ended;
 static bool stopping;
 
 static void do_nothing(int signal)
@@ -108,6 +109,42 @@ bool waiting_interrupt(uint64_t id)
     }
     pthread_mutex_unlock(&lock);
     return request != NULL;
+}
+
+void waiting_interrupt_others(void)
+{
+    pthread_mutex_lock(&lock);
+    for (struct request *request = in_flight; request; request = request->next)
+        if (request->op != OP_OPEN && request->handle && !pthread_equal(request->thread, pthread_self()))
+            request->interrupted = true;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t waiting_begin_hold(void)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t ticket = ++holds_begun;
+    pthread_mutex_unlock(&lock);
+    return ticket;
+}
+
+void waiting_hold(uint64_t ticket)
+{
+    struct timespec deadline = deadline_in(MAX_HOLD_MS);
+    pthread_mutex_lock(&lock);
+    while (holds_ended < ticket && !stopping)
+        if (pthread_cond_timedwait(&changed, &lock, &deadline) == ETIMEDOUT)
+            break;
+    pthread_mutex_unlock(&lock);
+}
+
+void waiting_proceed(void)
+{
+    pthread_mutex_lock(&lock);
+    holds_ended += holds_ended < holds_begun;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
 }
 
 static void await_none(uint32_t milliseconds)

@@ -14,6 +14,14 @@ bool waiting_delay(struct request *, uint32_t milliseconds);
 void waiting_end_delays(void);
 /* Ends the request's delay, or interrupts its call to the driver. False when it is not in flight. */
 bool waiting_interrupt(uint64_t id);
+/* Interrupts every other thread's request on an open of the device. */
+void waiting_interrupt_others(void);
+
+/* A request is held while the workbench acts on a service. Each `waiting_proceed` ends the oldest hold. */
+uint64_t waiting_begin_hold(void);
+void waiting_hold(uint64_t ticket);
+void waiting_proceed(void);
+
 /* Frees every client, within a second. */
 void waiting_stop(void);
 

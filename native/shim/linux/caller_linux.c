@@ -17,6 +17,23 @@ static struct bytes read_proc(pid_t tid, const char *file)
     return text;
 }
 
+uint64_t caller_status(pid_t tid, const char *field, int base)
+{
+    struct bytes status = read_proc(tid, "status");
+    const char *found = strstr(status.data, field);
+    uint64_t number = found ? strtoull(found + strlen(field), NULL, base) : 0;
+    bytes_free(&status);
+    return number;
+}
+
+bool caller_is_under_runner(pid_t tid)
+{
+    struct bytes name = read_proc((pid_t)caller_status(tid, "\nTracerPid:", 10), "comm");
+    bool is_runner = strcmp(name.data, "qnx-workbench-r\n") == 0;
+    bytes_free(&name);
+    return is_runner;
+}
+
 pid_t caller_process(pid_t tid)
 {
     /* Remembered for a moment only, since thread ids are used again. */
@@ -27,30 +44,28 @@ pid_t caller_process(pid_t tid)
     size_t slot = (size_t)tid % COUNT_OF(known);
     uint64_t now_us = clock_us();
     if (known[slot].tid != tid || known[slot].until_us < now_us) {
-        struct bytes status = read_proc(tid, "status");
-        const char *field = strstr(status.data, "\nTgid:");
+        pid_t pid = (pid_t)caller_status(tid, "\nTgid:", 10);
         known[slot].tid = tid;
-        known[slot].pid = field ? atoi(field + 6) : tid;
+        known[slot].pid = pid ? pid : tid;
         known[slot].until_us = now_us + 100000;
-        bytes_free(&status);
     }
     return known[slot].pid;
 }
 
-bool caller_transfer(pid_t tid, enum op op, uint64_t *address, size_t *length)
+long caller_call(pid_t tid, uint64_t arguments[static CALL_ARGUMENTS])
 {
-    uint64_t give_up_us = clock_us() + 2000000, fd;
+    uint64_t give_up_us = clock_us() + 2000000;
     for (long call;;) {
         struct bytes text = read_proc(tid, "syscall");
-        int fields = sscanf(text.data, "%ld %" SCNx64 " %" SCNx64 " %zx", &call, &fd, address, length);
+        int fields = sscanf(text.data, "%ld %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64 " %" SCNx64, &call,
+                            arguments, arguments + 1, arguments + 2, arguments + 3, arguments + 4);
         /* The kernel shows the call only once the thread has gone to sleep in it. */
         bool awake = strncmp(text.data, "running", 7) == 0;
         bytes_free(&text);
-        if (fields == 4)
-            return op == OP_READ ? call == SYS_read || call == SYS_pread64
-                                 : call == SYS_write || call == SYS_pwrite64;
+        if (fields > CALL_ARGUMENTS)
+            return call;
         if (!awake || clock_us() > give_up_us)
-            return false;
+            return -1;
         sched_yield();
     }
 }

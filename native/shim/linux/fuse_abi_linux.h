@@ -16,7 +16,9 @@ enum {
     WIRE_STATFS = 17,
     WIRE_RELEASE = 18,
     WIRE_FSYNC = 20,
+    WIRE_FLUSH = 25,
     WIRE_INIT = 26,
+    WIRE_ACCESS = 34,
     WIRE_INTERRUPT = 36,
     WIRE_IOCTL = 39,
     WIRE_POLL = 40,
@@ -25,9 +27,9 @@ enum {
 };
 
 enum { INIT_ATOMIC_TRUNCATE = 1 << 3, INIT_BIG_WRITES = 1 << 5, INIT_MAX_PAGES = 1 << 22 };
-enum { OPENED_DIRECT = 1 << 0, OPENED_STREAM = 1 << 4 };
+enum { OPENED_DIRECT = 1 << 0, OPENED_STREAM = 1 << 4, OPENED_PARALLEL_WRITES = 1 << 6 };
 enum { SET_MODE_OR_OWNER = 7, SET_SIZE = 1 << 3, SET_HAS_HANDLE = 1 << 6 };
-enum { POLL_WANTS_NOTICE = 1, NOTICE_OF_POLL = 1 };
+enum { POLL_WANTS_NOTICE = 1, NOTICE_OF_POLL = 1, NOTICE_OF_CHANGE = 2, NOTICE_OF_DATA = 4 };
 
 struct wire_request {
     uint32_t length, opcode;

@@ -3,16 +3,20 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/syscall.h>
 
 #include "../base/system.h"
 #include "../engine/driver.h"
 #include "../engine/engine.h"
+#include "../engine/polls.h"
 #include "../engine/readiness.h"
 #include "../engine/waiting.h"
 #include "../traces/recorder.h"
 
 #define MAX_PAGES 256
-#define RECEIVED (MIB + 4096)
+/* Each thread has room for a piece of a write, which counts towards the shim's memory. */
+#define MAX_WRITE (MIB / 4)
+#define RECEIVED (MAX_WRITE + 4096)
 /* Beyond those that may wait, some must stay free to hear of interruptions. */
 #define MAX_THREADS (MAX_WAITING + 4)
 
@@ -35,8 +39,10 @@ static struct handle *handle_of(const void *body)
 static void on_init(const struct wire_request *header, const struct wire_init *offer)
 {
     struct wire_init init = {
-        .major = WIRE_MAJOR, .minor = WIRE_MINOR, .max_write = MIB, .max_pages = MAX_PAGES};
-    init.flags = offer->flags & (INIT_ATOMIC_TRUNCATE | INIT_BIG_WRITES | INIT_MAX_PAGES);
+        .major = WIRE_MAJOR, .minor = WIRE_MINOR, .max_write = MAX_WRITE, .max_pages = MAX_PAGES};
+    /* An open that truncates by itself would make the kernel forget a device's length. */
+    init.flags =
+        offer->flags & ((mounted.is_device ? 0 : INIT_ATOMIC_TRUNCATE) | INIT_BIG_WRITES | INIT_MAX_PAGES);
     largest_whole = ((init.flags & INIT_MAX_PAGES ? MAX_PAGES : 32) - 1) * 4096;
     fuse_reply(header->unique, 0, &init, sizeof init, NULL, 0);
 }
@@ -63,19 +69,39 @@ static void reply_attributes(uint64_t unique, int error, const struct stat *stat
 
 static void on_getattr(struct request *request)
 {
+    static atomic_bool has_noted;
     request->op = OP_STAT;
-    if (request->pid != own_pid)
+    if (request->pid == own_pid)
+        request->error = backend_stat(&request->status) < 0 ? errno : 0;
+    else if (cover_is_of_missing_file())
+        request->error = ENOENT;
+    else
         engine_serve(request);
+    if (request->pid != own_pid && !request->error && mounted.is_device && !atomic_exchange(&has_noted, true))
+        recorder_note("stat or fstat told pid %d of a regular file, as Linux lets a shim show no other kind. "
+                      "stdio then buffers a terminal's output by blocks, and not by lines.",
+                      request->pid);
+    length_update(true);
+    reply_attributes(request->id, request->error, &request->status);
+}
+
+/* A device ignores O_TRUNC, and refuses ftruncate. */
+static void truncate_device(struct request *request)
+{
+    if (caller_call(request->tid, (uint64_t[CALL_ARGUMENTS]){0}) == SYS_ftruncate)
+        request->error = EINVAL;
     else if (backend_stat(&request->status) < 0)
         request->error = errno;
-    reply_attributes(request->id, request->error, &request->status);
+    request->status.st_size = (off_t)length_to_reply();
 }
 
 static void on_setattr(struct request *request, const struct wire_setattr *change)
 {
     int fd = change->valid & SET_HAS_HANDLE ? handle_of(&change->handle)->fd : -1;
-    if ((change->valid & SET_MODE_OR_OWNER) || !(change->valid & SET_SIZE) ||
-        !(change->valid & SET_HAS_HANDLE)) {
+    if (mounted.is_device && (change->valid & SET_SIZE)) {
+        truncate_device(request);
+    } else if ((change->valid & SET_MODE_OR_OWNER) || !(change->valid & SET_SIZE) ||
+               !(change->valid & SET_HAS_HANDLE)) {
         recorder_note("a change of mode, owner, times or length by pid %d was refused with EPERM.",
                       request->pid);
         request->error = EPERM;
@@ -94,47 +120,71 @@ static void on_open(struct request *request, const uint32_t *flags)
     engine_serve(request);
     if (!request->error) {
         opened.handle = (uintptr_t)request->handle;
-        opened.flags |= request->handle->seekable ? 0 : OPENED_STREAM;
+        opened.flags |= request->handle->seekable ? 0 : OPENED_STREAM | OPENED_PARALLEL_WRITES;
+        if (!request->handle->seekable)
+            length_watch(request->handle);
     }
     /* ENOSYS would make the kernel let every later open succeed unasked. */
     fuse_reply(request->id, request->error == ENOSYS ? ENXIO : request->error, &opened, sizeof opened, NULL,
                0);
 }
 
-static void on_poll(uint64_t unique, const struct wire_poll *poll)
+static void on_poll(struct request *request, const struct wire_poll *poll)
 {
-    struct handle *handle = handle_of(poll);
-    short wanted = (short)poll->events;
-    uint32_t ready[2] = {(uint16_t)readiness_now(handle, wanted), 0};
-    short awaited = wanted & (short)~ready[0];
+    struct handle *handle = request->handle = handle_of(poll);
+    request->op = OP_POLL;
+    request->events = (short)poll->events;
+    request->direction =
+        request->events & events_of(OUTPUT) && !(request->events & events_of(INPUT)) ? OUTPUT : INPUT;
+    uint32_t ready[2] = {(uint16_t)polls_ask(request), 0};
     if ((poll->flags & POLL_WANTS_NOTICE) && !(ready[0] & (POLLERR | POLLHUP))) {
         __atomic_store_n(&handle->native, (void *)(uintptr_t)poll->kernel_handle, __ATOMIC_RELAXED);
-        readiness_watch(handle, awaited);
+        readiness_watch(handle, request->events & (short)~ready[0]);
     }
-    fuse_reply(unique, 0, ready, sizeof ready, NULL, 0);
+    length_update(false);
+    /* epoll asks as a descriptor is added. Only a notice makes it ask from the wait, whose limit matters. */
+    if (handle_silence_ms(handle, request->direction) &&
+        caller_call(request->tid, (uint64_t[CALL_ARGUMENTS]){0}) == SYS_epoll_ctl)
+        backend_became_ready(handle, 0);
+    fuse_reply(request->id, 0, ready, sizeof ready, NULL, 0);
+}
+
+/* A process that ends or execs flushes its descriptors too, and would never hear of an error. */
+static void on_flush(struct request *request, enum op op, struct handle *handle)
+{
+    request->op = op;
+    request->handle = handle;
+    if (op == OP_FSYNC || caller_call(request->tid, (uint64_t[CALL_ARGUMENTS]){0}) == SYS_close)
+        engine_serve(request);
+    /* After ENOSYS the kernel would never ask again. */
+    reply_status(request->id, request->error == ENOSYS ? EINVAL : request->error);
 }
 
 static void on_release(uint64_t unique, struct handle *handle)
 {
     readiness_forget(handle);
+    polls_end(handle);
+    length_forget(handle);
     transfer_forget(handle);
     handle_release(handle);
     reply_status(unique, 0);
 }
 
-static void on_transfer(struct request *request, const struct wire_request *header, struct bytes *buffer)
+static void on_transfer(struct request *request, const struct wire_request *header)
 {
     struct piece piece = {header->unique, (pid_t)header->tid, (const void *)(header + 1), largest_whole};
     request->op = header->opcode == WIRE_READ ? OP_READ : OP_WRITE;
     request->handle = handle_of(piece.wire);
-    transfer_serve(request, &piece, buffer);
+    if (request->op == OP_WRITE && piece.largest_whole >= MAX_WRITE)
+        piece.largest_whole = MAX_WRITE - 1;
+    transfer_serve(request, &piece);
 }
 
-static void dispatch(const struct wire_request *header, struct bytes *buffer)
+static void dispatch(const struct wire_request *header)
 {
     static const uint64_t NO_BLOCKS[10];
     const void *body = header + 1;
-    struct request request = {.id = header->unique, .native = (void *)header};
+    struct request request = {.id = header->unique, .tid = (pid_t)header->tid, .native = (void *)header};
     request.pid = header->tid ? caller_process((pid_t)header->tid) : 0;
     neutrino_name_thread((pid_t)header->tid);
     switch (header->opcode) {
@@ -152,7 +202,7 @@ static void dispatch(const struct wire_request *header, struct bytes *buffer)
         break;
     case WIRE_READ:
     case WIRE_WRITE:
-        on_transfer(&request, header, buffer);
+        on_transfer(&request, header);
         break;
     case WIRE_IOCTL:
         request.op = OP_DEVCTL;
@@ -161,10 +211,14 @@ static void dispatch(const struct wire_request *header, struct bytes *buffer)
             ioctl_serve(&request, (pid_t)header->tid, body);
         break;
     case WIRE_POLL:
-        on_poll(request.id, body);
+        on_poll(&request, body);
         break;
     case WIRE_FSYNC:
-        reply_status(request.id, handle_of(body)->fd >= 0 && fsync(handle_of(body)->fd) < 0 ? errno : 0);
+    case WIRE_FLUSH:
+        on_flush(&request, header->opcode == WIRE_FSYNC ? OP_FSYNC : OP_CLOSE, handle_of(body));
+        break;
+    case WIRE_ACCESS:
+        reply_status(request.id, cover_is_of_missing_file() ? ENOENT : 0);
         break;
     case WIRE_RELEASE:
         on_release(request.id, handle_of(body));
@@ -185,7 +239,7 @@ static void dispatch(const struct wire_request *header, struct bytes *buffer)
         reply_status(request.id, EOPNOTSUPP);
         break;
     default:
-        /* Flush, access, extended attributes and the like, for which the kernel has its own answer. */
+        /* Extended attributes and the like, for which the kernel has its own answer. */
         reply_status(request.id, ENOSYS);
     }
 }
@@ -202,7 +256,6 @@ static void add_thread(void)
 static void *serve_requests(void *unused)
 {
     struct wire_request *header = shim_resize(NULL, RECEIVED);
-    struct bytes buffer = {0};
     for (;;) {
         if (read(mounted.fuse, header, RECEIVED) < 0) {
             if (errno == EINTR || errno == ENOENT)
@@ -211,11 +264,10 @@ static void *serve_requests(void *unused)
         }
         if (--idle_threads == 0 && threads < MAX_THREADS)
             add_thread();
-        dispatch(header, &buffer);
+        dispatch(header);
         idle_threads++;
     }
     free(header);
-    bytes_free(&buffer);
     return unused;
 }
 
@@ -227,6 +279,7 @@ void backend_prepare(const struct attachment *attachment, struct stat *device)
     mounted = namespace_mount(attachment);
     if (backend_stat(device) < 0)
         shim_die(STATUS_CANNOT_ATTACH, "cannot stat %s: %s.", attachment->path, strerror(errno));
+    mounted.is_device = !S_ISREG(device->st_mode);
 }
 
 void backend_start(void)

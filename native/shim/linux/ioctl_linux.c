@@ -35,6 +35,58 @@ static const struct undeclared {
 /* These ignore their argument, so callers leave it undefined. */
 static const uint32_t WITHOUT_ARGUMENT[] = {TIOCEXCL, TIOCNXCL, TIOCSBRK, TIOCCBRK};
 
+#define NAMED(cmd) {cmd, #cmd}
+
+static const struct {
+    uint32_t cmd;
+    const char *name;
+} NAMES[] = {
+    NAMED(TCGETS),
+    NAMED(TCSETS),
+    NAMED(TCSETSW),
+    NAMED(TCSETSF),
+    NAMED(TCFLSH),
+    NAMED(TCSBRK),
+    NAMED(TCXONC),
+    NAMED(TIOCGWINSZ),
+    NAMED(TIOCSWINSZ),
+    NAMED(TIOCMGET),
+    NAMED(TIOCOUTQ),
+    NAMED(TIOCMSET),
+    NAMED(TIOCMBIS),
+    NAMED(TIOCMBIC),
+    NAMED(TIOCEXCL),
+    NAMED(TIOCNXCL),
+    NAMED(TIOCSBRK),
+    NAMED(TIOCCBRK),
+    NAMED(TIOCGETD),
+    NAMED(TIOCSETD),
+    NAMED(TIOCGICOUNT),
+    NAMED(TIOCGRS485),
+    NAMED(TIOCSRS485),
+    /* A newer C library sends these for tcgetattr and tcsetattr: TCGETS2 and its kind. */
+    {0x802c542a, "TCGETS"},
+    {0x402c542b, "TCSETS"},
+    {0x402c542c, "TCSETSW"},
+    {0x402c542d, "TCSETSF"},
+};
+
+static const struct command_name *name_of(uint32_t cmd)
+{
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (NAMES[i].cmd == cmd)
+            return command_named(NAMES[i].name, strlen(NAMES[i].name));
+    return NULL;
+}
+
+static bool ignores_argument(uint32_t cmd)
+{
+    for (size_t i = 0; i < COUNT_OF(WITHOUT_ARGUMENT); i++)
+        if (WITHOUT_ARGUMENT[i] == cmd)
+            return true;
+    return false;
+}
+
 static const struct undeclared *find_undeclared(uint32_t cmd)
 {
     for (size_t i = 0; i < COUNT_OF(UNDECLARED); i++)
@@ -54,9 +106,8 @@ static bool points_into(pid_t tid, uint64_t value)
  * which the driver would follow into the shim's memory. */
 static const char *objection(pid_t tid, const struct wire_ioctl *wire)
 {
-    for (size_t i = 0; i < COUNT_OF(WITHOUT_ARGUMENT); i++)
-        if (WITHOUT_ARGUMENT[i] == wire->cmd)
-            return NULL;
+    if (ignores_argument(wire->cmd))
+        return NULL;
     if (wire->cmd == TIOCSCTTY)
         return "it would act on the shim's session";
     if (!wire->in_size && !wire->out_size && points_into(tid, wire->argument))
@@ -77,6 +128,9 @@ void ioctl_serve(struct request *request, pid_t tid, const struct wire_ioctl *wi
     const struct undeclared *old = find_undeclared(wire->cmd);
     const char *refusal = old ? NULL : objection(tid, wire);
     request->cmd = wire->cmd;
+    request->named = name_of(wire->cmd);
+    if (!old && !wire->in_size && !wire->out_size && !ignores_argument(wire->cmd))
+        request->argument = (uint32_t)wire->argument;
     request->native = (void *)wire;
     request->in = old ? fetched : (const uint8_t *)(wire + 1);
     request->in_length = old ? old->in : wire->in_size;
@@ -96,6 +150,7 @@ void ioctl_serve(struct request *request, pid_t tid, const struct wire_ioctl *wi
                       refusal);
         request->error = ENOTTY;
     }
+    length_update(false);
     int32_t head[4] = {(int32_t)request->result};
     fuse_reply(request->id, request->error, head, sizeof head, out, old ? 0 : request->out_length);
 }

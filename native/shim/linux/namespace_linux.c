@@ -11,6 +11,7 @@
 
 static char covered[PATH_MAX];
 static bool made_placeholder;
+static bool is_missing;
 static int janitor = -1;
 
 static _Noreturn void cannot(const char *doing, const char *what, const char *cure)
@@ -88,6 +89,20 @@ static void copy_entry(int from, const char *directory, const char *name)
     }
 }
 
+/* The kernel looks for a terminal's folder beside the ptmx that is opened, so a bound /dev/ptmx is no use.
+ * The machine's own /dev stays in reach, and /dev/ptmx leads into it. */
+static void mend_terminals(int original)
+{
+    char source[64];
+    snprintf(source, sizeof source, "/proc/self/fd/%d", original);
+    /* The copy is mounted on the original, so a bind of that brings the copy along, on top. */
+    if (umount2("/dev/ptmx", MNT_DETACH | UMOUNT_NOFOLLOW) == 0 &&
+        (mkdir("/dev/.real", 0755) < 0 || mount(source, "/dev/.real", NULL, MS_BIND | MS_REC, NULL) < 0 ||
+         umount2("/dev/.real", MNT_DETACH) < 0 || unlink("/dev/ptmx") < 0 ||
+         symlink(".real/ptmx", "/dev/ptmx") < 0))
+        cannot("keep", "/dev/ptmx", "Make the path exist, as an empty file.");
+}
+
 /* Covers a directory with a private one that has the same entries, so that we can add to it. */
 static void shadow_directory(const char *directory)
 {
@@ -97,6 +112,8 @@ static void shadow_directory(const char *directory)
     for (struct dirent *entry; (entry = readdir(original));)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             copy_entry(dirfd(original), directory, entry->d_name);
+    if (strcmp(directory, "/dev") == 0)
+        mend_terminals(dirfd(original));
     closedir(original);
 }
 
@@ -158,8 +175,10 @@ static void start_janitor(int point, const char *point_path, int ends[2])
         if (fd != point)
             close(fd);
     bool is_mounted = false;
-    while (read(ends[1], &byte, 1) > 0)
+    while (read(ends[1], &byte, 1) > 0) {
         is_mounted = true;
+        made_placeholder &= byte != 'k';
+    }
     if (is_mounted)
         umount2(point_path, MNT_DETACH);
     if (is_untouched_placeholder(point))
@@ -167,11 +186,25 @@ static void start_janitor(int point, const char *point_path, int ends[2])
     _exit(0);
 }
 
+/* Only among ordinary files. A missing device means that its driver is not running. */
+static bool may_be_created(const struct attachment *attachment)
+{
+    struct stat status;
+    char parent[PATH_MAX];
+    const char *path = attachment->path;
+    snprintf(parent, sizeof parent, "%.*s/", (int)(strrchr(path, '/') - path), path);
+    bool may = attachment->may_be_missing && lstat(path, &status) < 0 && access(parent, W_OK) == 0 &&
+               strncmp(path, "/dev/", 5) != 0;
+    errno = ENOENT;
+    return may;
+}
+
 static int find_mount_point(const struct attachment *attachment)
 {
     struct stat status;
     /* A replay covers a symbolic link itself, which may lead nowhere. */
-    if (attachment->replayed)
+    is_missing = !attachment->replayed && may_be_created(attachment);
+    if (attachment->replayed || is_missing)
         snprintf(covered, sizeof covered, "%s", attachment->path);
     else if (!realpath(attachment->path, covered))
         cannot("find", attachment->path, "Start its driver first, or replay a trace.");
@@ -206,7 +239,9 @@ struct mounted namespace_mount(const struct attachment *attachment)
     if (mount("shim", point_path, "fuse", MS_NOSUID | MS_NODEV, options) < 0)
         cannot("mount FUSE over", covered, ALLOW_NAMESPACES);
     write_whole(janitor, "m", 1);
-    return (struct mounted){fuse, attachment->replayed ? -1 : point, !unprivileged};
+    cover_begin(covered, is_missing, janitor);
+    return (struct mounted){
+        .fuse = fuse, .real = attachment->replayed ? -1 : point, .serves_others = !unprivileged};
 }
 
 void namespace_unmount(void)

@@ -29,3 +29,15 @@ void backend_became_ready(struct handle *handle, short events)
     send_to_kernel((struct wire_reply){.error = NOTICE_OF_POLL}, (struct iovec){&kernel_handle, 8},
                    (struct iovec){0});
 }
+
+/* It stores a last byte in the kernel's cache, which no read uses. Now and then those pages are dropped. */
+void fuse_tell_length(uint64_t length)
+{
+    static atomic_uint stores;
+    uint64_t last_byte[3] = {1, length - 1, 1}, all_pages[3] = {1, 0, 0};
+    send_to_kernel((struct wire_reply){.error = NOTICE_OF_DATA}, (struct iovec){last_byte, sizeof last_byte},
+                   (struct iovec){"", 1});
+    if (++stores % 256 == 0)
+        send_to_kernel((struct wire_reply){.error = NOTICE_OF_CHANGE},
+                       (struct iovec){all_pages, sizeof all_pages}, (struct iovec){0});
+}

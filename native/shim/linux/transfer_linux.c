@@ -4,7 +4,9 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/syscall.h>
 
+#include "../base/payloads.h"
 #include "../base/system.h"
 #include "../engine/engine.h"
 #include "../engine/readiness.h"
@@ -14,22 +16,25 @@
 struct rest {
     const struct handle *handle;
     pid_t tid;
-    uint8_t *data; /* of a read */
-    size_t done, total, asked;
+    enum op op;
+    uint8_t *data;
+    size_t capacity, done, total, asked;
+    uint64_t offset;    /* of the call's start */
+    atomic_int replies; /* those being sent, since the next piece may come before a reply has returned */
     struct rest *next;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct rest *rests;
 
-/* A `tid` of 0 stands for any. */
-static struct rest *take_rest(const struct handle *handle, pid_t tid)
+/* Takes the rest of a thread's last call. A `tid` of 0 stands for any thread, and OP_ANY for any call. */
+static struct rest *take_rest(const struct handle *handle, pid_t tid, enum op op)
 {
     pthread_mutex_lock(&lock);
-    struct rest **link = &rests;
-    while (*link && ((*link)->handle != handle || (tid && (*link)->tid != tid)))
-        link = &(*link)->next;
-    struct rest *rest = *link;
+    struct rest **link = &rests, *rest;
+    while ((rest = *link) &&
+           (rest->handle != handle || (tid && rest->tid != tid) || (op != OP_ANY && rest->op != op)))
+        link = &rest->next;
     if (rest)
         *link = rest->next;
     pthread_mutex_unlock(&lock);
@@ -38,14 +43,29 @@ static struct rest *take_rest(const struct handle *handle, pid_t tid)
 
 static void free_rest(struct rest *rest)
 {
-    free(rest->data);
+    if (rest->replies-- > 0)
+        return;
+    payload_free(rest->data, rest->capacity);
     free(rest);
 }
 
 void transfer_forget(const struct handle *handle)
 {
-    for (struct rest *rest; (rest = take_rest(handle, 0));)
+    for (struct rest *rest; (rest = take_rest(handle, 0, OP_ANY));)
         free_rest(rest);
+}
+
+/* The kernel asks for no more pieces once the client's buffer faults, so a rest may be from an earlier call.
+ * What a stream gave is then kept for the next read, and what a file gave is dropped. */
+static struct rest *rest_for(const struct request *request, const struct piece *piece)
+{
+    bool is_file = request->handle->seekable;
+    struct rest *rest = take_rest(request->handle, piece->tid, is_file ? OP_ANY : request->op);
+    if (rest && is_file && (rest->op != request->op || rest->offset + rest->done != piece->wire->offset)) {
+        free_rest(rest);
+        return NULL;
+    }
+    return rest;
 }
 
 static void reply(const struct piece *piece, enum op op, int error, const uint8_t *data, size_t length)
@@ -57,45 +77,48 @@ static void reply(const struct piece *piece, enum op op, int error, const uint8_
         fuse_reply(piece->unique, error, written, sizeof written, NULL, 0);
 }
 
-static void reply_from(struct rest *rest, const struct piece *piece, enum op op, struct bytes *buffer)
+static void reply_from(struct rest *rest, const struct piece *piece)
 {
     size_t left = rest->total - rest->done, length = left < piece->wire->size ? left : piece->wire->size;
-    /* A copy, since the next piece may free the rest before this reply has returned. */
-    uint8_t *data = (uint8_t *)bytes_reserve(buffer, length);
-    if (op == OP_READ)
-        memcpy(data, rest->data + rest->done, length);
+    const uint8_t *data = rest->data + rest->done;
+    enum op op = rest->op;
     rest->done += length;
     /* The kernel asks for another piece only after a full one. */
-    if (length == piece->wire->size && rest->done < rest->asked) {
+    bool goes_on = length == piece->wire->size && rest->done < rest->asked;
+    if (goes_on) {
+        rest->replies++;
         pthread_mutex_lock(&lock);
         rest->next = rests;
         rests = rest;
         pthread_mutex_unlock(&lock);
-    } else {
-        free_rest(rest);
     }
     reply(piece, op, 0, data, length);
+    free_rest(rest);
 }
 
 /* The client's whole call, when this piece is only its start. */
 static struct rest *whole_call(const struct request *request, const struct piece *piece)
 {
-    uint64_t address;
-    size_t asked;
+    uint64_t given[CALL_ARGUMENTS];
     if (piece->wire->size <= piece->largest_whole)
         return NULL;
-    if (!caller_transfer(piece->tid, request->op, &address, &asked)) {
+    long call = caller_call(piece->tid, given);
+    if (request->op == OP_READ ? call != SYS_read && call != SYS_pread64
+                               : call != SYS_write && call != SYS_pwrite64) {
         recorder_note("a large %s by pid %d may count as several: its whole length cannot be seen.",
                       OP_NAMES[request->op], request->pid);
         return NULL;
     }
-    if (asked <= piece->wire->size)
+    if (given[2] <= piece->wire->size)
         return NULL;
     struct rest *rest = shim_zeroed(sizeof *rest);
-    *rest = (struct rest){.handle = request->handle, .tid = piece->tid, .asked = asked};
-    rest->total = asked < MAX_PAYLOAD ? asked : MAX_PAYLOAD;
-    rest->data = shim_resize(NULL, rest->total);
-    if (request->op == OP_READ || caller_peek(piece->tid, address, rest->data, rest->total))
+    *rest = (struct rest){request->handle, piece->tid, request->op, .asked = given[2],
+                          .offset = piece->wire->offset};
+    rest->total = rest->capacity = rest->asked < MAX_PAYLOAD ? rest->asked : MAX_PAYLOAD;
+    if (request->op == OP_READ)
+        return rest;
+    rest->data = payload_allocate(&rest->capacity, true);
+    if (rest->capacity == rest->total && caller_peek(piece->tid, given[1], rest->data, rest->total))
         return rest;
     free_rest(rest);
     return NULL;
@@ -108,33 +131,43 @@ static void watch_after_eagain(const struct request *request)
         readiness_watch(request->handle, request->op == OP_READ ? POLLIN : POLLOUT);
 }
 
-void transfer_serve(struct request *request, const struct piece *piece, struct bytes *buffer)
+void transfer_serve(struct request *request, const struct piece *piece)
 {
-    struct rest *rest = take_rest(request->handle, piece->tid);
+    struct rest *rest = rest_for(request, piece);
     if (rest) {
-        reply_from(rest, piece, request->op, buffer);
+        reply_from(rest, piece);
         return;
     }
     rest = whole_call(request, piece);
     size_t length = rest ? rest->total : piece->wire->size;
+    bool is_stream = !request->handle->seekable;
     request->nonblocking = piece->wire->file_flags & O_NONBLOCK;
-    request->positioned = request->handle->seekable;
+    request->positioned = !is_stream;
     request->offset = (int64_t)piece->wire->offset;
     if (request->op == OP_READ) {
-        request->out = rest ? rest->data : (uint8_t *)bytes_reserve(buffer, length);
         request->out_capacity = length;
+        request->waiting = is_stream && !request->nonblocking ? length_update(false) : 0;
     } else {
         request->in = rest ? rest->data : (const uint8_t *)(piece->wire + 1);
         request->in_length = length;
     }
     engine_serve(request);
     watch_after_eagain(request);
-    if (rest && !request->error) {
+    /* The kernel adds an appending write to the length, unless that has grown meanwhile. */
+    if (is_stream)
+        length_update(request->op == OP_WRITE && request->handle->appends);
+    if (rest && request->out) {
+        rest->data = request->out;
+        rest->capacity = request->out_capacity;
+        request->out = NULL;
+    }
+    if (rest && !request->error && request->result) {
         rest->total = (size_t)request->result;
-        reply_from(rest, piece, request->op, buffer);
+        reply_from(rest, piece);
         return;
     }
     reply(piece, request->op, request->error, request->out, (size_t)request->result);
+    payload_free(request->out, request->out_capacity);
     if (rest)
         free_rest(rest);
 }

@@ -4,6 +4,11 @@
 #include <devctl.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include <sys/dcmd_all.h>
+#include <sys/dcmd_chr.h>
 
 const char BACKEND_OS[] = "qnx";
 
@@ -18,9 +23,102 @@ static const struct {
     {POLLRDBAND, _NOTIFY_COND_OBAND, IOFUNC_NOTIFY_OBAND},
 };
 
+#define NAMED(cmd) {(uint32_t)(cmd), #cmd}
+
+static const struct {
+    uint32_t cmd;
+    const char *name;
+} NAMES[] = {
+    NAMED(DCMD_ALL_GETFLAGS),
+    NAMED(DCMD_ALL_SETFLAGS),
+    NAMED(DCMD_CHR_TCGETATTR),
+    NAMED(DCMD_CHR_TCSETATTR),
+    NAMED(DCMD_CHR_TCSETATTRD),
+    NAMED(DCMD_CHR_TCSETATTRF),
+#ifdef DCMD_CHR_TCFLUSH
+    NAMED(DCMD_CHR_TCFLUSH),
+#endif
+#ifdef DCMD_CHR_TCDRAIN
+    NAMED(DCMD_CHR_TCDRAIN),
+#endif
+#ifdef DCMD_CHR_TCFLOW
+    NAMED(DCMD_CHR_TCFLOW),
+#endif
+#ifdef DCMD_CHR_GETSIZE
+    NAMED(DCMD_CHR_GETSIZE),
+#endif
+#ifdef DCMD_CHR_SETSIZE
+    NAMED(DCMD_CHR_SETSIZE),
+#endif
+#ifdef DCMD_CHR_LINESTATUS
+    NAMED(DCMD_CHR_LINESTATUS),
+#endif
+#ifdef DCMD_CHR_OSCHARS
+    NAMED(DCMD_CHR_OSCHARS),
+#endif
+#ifdef DCMD_CHR_ISCHARS
+    NAMED(DCMD_CHR_ISCHARS),
+#endif
+#ifdef DCMD_CHR_SERCTL
+    NAMED(DCMD_CHR_SERCTL),
+#endif
+#ifdef DCMD_CHR_TTYINFO
+    NAMED(DCMD_CHR_TTYINFO),
+#endif
+};
+
+const struct command_name *name_of_devctl(uint32_t cmd)
+{
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (NAMES[i].cmd == cmd)
+            return command_named(NAMES[i].name, strlen(NAMES[i].name));
+    return NULL;
+}
+
 int backend_open(const struct request *request)
 {
-    return open(attached->path, request->open_flags | O_NOCTTY | O_CLOEXEC);
+    char parent[1024];
+    struct stat folder;
+    int fd = open(attached->path, request->open_flags | O_NOCTTY | O_CLOEXEC, request->created_mode);
+    /* The shim may be root, and the client must be able to open its own file again. */
+    if (fd >= 0 && request->open_flags & O_CREAT && geteuid() == 0) {
+        snprintf(parent, sizeof parent, "%.*s/", (int)(strrchr(attached->path, '/') - attached->path),
+                 attached->path);
+        if (stat(parent, &folder) == 0 && fchown(fd, folder.st_uid, folder.st_gid) < 0)
+            errno = EOK;
+    }
+    return fd;
+}
+
+bool backend_may_be_terminal(void)
+{
+    return false;
+}
+
+int backend_flush(const struct request *request)
+{
+    const io_sync_t *message = request->native;
+    if (request->op == OP_CLOSE)
+        return 0;
+    return (message->i.flag & O_SYNC) == O_SYNC ? fsync(request->handle->fd) : fdatasync(request->handle->fd);
+}
+
+/* The shim's attachment outlasts the driver's. */
+void backend_cover_again(void)
+{
+}
+
+/* The client keeps its own time. Its timeouts show as further questions. */
+int64_t backend_poll_timeout_ms(const struct request *request)
+{
+    (void)request;
+    return 0;
+}
+
+/* QNX restarts no call, with or without the shim. */
+void backend_note_interruption(const struct request *request)
+{
+    (void)request;
 }
 
 int backend_stat(struct stat *status)

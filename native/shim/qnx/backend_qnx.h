@@ -24,6 +24,8 @@ struct client {
 /* `backend_prepare` sets this before any thread exists, and it never changes. */
 extern const struct attachment *attached;
 
+/* NULL for a command that has no name. */
+const struct command_name *name_of_devctl(uint32_t cmd);
 /* Whether the client whose message has this receive id has asked to be unblocked. */
 bool wants_unblocking(int64_t id);
 /* The notify conditions that stand for these events of poll. */

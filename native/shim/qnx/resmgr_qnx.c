@@ -6,19 +6,23 @@
 #include <fcntl.h>
 #include <sys/dcmd_all.h>
 
+#include "../base/payloads.h"
 #include "../base/system.h"
 #include "../engine/driver.h"
 #include "../engine/engine.h"
+#include "../engine/polls.h"
 #include "../engine/readiness.h"
 #include "../engine/waiting.h"
 
 static dispatch_t *dispatch;
 static iofunc_attr_t device;
+static atomic_bool is_missing;
 static int device_id, control_id;
 
 static struct request request_of(resmgr_context_t *context, enum op op, iofunc_ocb_t *ocb)
 {
     struct request request = {.op = op, .id = (uint64_t)context->rcvid, .pid = context->info.pid};
+    request.tid = context->info.tid;
     request.handle = ocb ? ((struct client *)ocb)->handle : NULL;
     return request;
 }
@@ -59,6 +63,14 @@ static int on_open(resmgr_context_t *context, io_open_t *message, RESMGR_HANDLE_
     /* ENOENT sends libc on to the next server, and that is how the shim itself reaches the driver. */
     if (context->info.pid == getpid())
         return ENOENT;
+    if (is_missing && !(flags & O_CREAT))
+        return ENOENT;
+    if (is_missing) {
+        request.open_flags = O_CREAT | ((int)flags & O_EXCL);
+        request.created_mode = message->connect.mode & 0777;
+        /* To the library the shim's own device exists. */
+        message->connect.ioflag &= ~(unsigned)O_EXCL;
+    }
     iofunc_attr_lock(&device);
     int error = iofunc_open(context, message, &device, NULL, NULL);
     iofunc_attr_unlock(&device);
@@ -66,12 +78,13 @@ static int on_open(resmgr_context_t *context, io_open_t *message, RESMGR_HANDLE_
         return error;
     /* stat() and access() connect, ask and close in one message, which is no open to the client. */
     if (access && message->connect.subtype != _IO_CONNECT_COMBINE_CLOSE) {
-        request.open_flags = access == _IO_FLAG_RD ? O_RDONLY : access == _IO_FLAG_WR ? O_WRONLY : O_RDWR;
+        request.open_flags |= access == _IO_FLAG_RD ? O_RDONLY : access == _IO_FLAG_WR ? O_WRONLY : O_RDWR;
         request.open_flags |= (int)flags & (O_APPEND | O_NONBLOCK | O_SYNC | O_DSYNC | O_RSYNC | O_TRUNC);
         request.nonblocking = flags & O_NONBLOCK;
         engine_serve(&request);
         if (request.error)
             return request.error;
+        is_missing = false;
     }
     struct client *client = shim_zeroed(sizeof *client);
     client->handle = request.handle;
@@ -94,12 +107,33 @@ static int on_close(resmgr_context_t *context, void *reserved, iofunc_ocb_t *ocb
     struct client *client = (struct client *)ocb;
     if (client->handle) {
         readiness_forget(client->handle);
+        polls_end(client->handle);
         handle_release(client->handle);
     }
     iofunc_attr_lock(&device);
     iofunc_notify_remove(NULL, client->notify);
     iofunc_attr_unlock(&device);
     return iofunc_close_ocb_default(context, reserved, ocb);
+}
+
+/* The close of one descriptor. It is served without letting go of the lock, which the library may hold. */
+static int on_close_dup(resmgr_context_t *context, io_close_t *message, iofunc_ocb_t *ocb)
+{
+    struct request request = request_of(context, OP_CLOSE, ocb);
+    if (request.handle)
+        engine_serve(&request);
+    int error = iofunc_close_dup_default(context, message, ocb);
+    return error != EOK ? error : request.error;
+}
+
+static int on_sync(resmgr_context_t *context, io_sync_t *message, iofunc_ocb_t *ocb)
+{
+    struct request request = request_of(context, OP_FSYNC, ocb);
+    if (!request.handle)
+        return refuse(context, ocb, "a sync message without an open");
+    request.native = message;
+    serve_unlocked(&request);
+    return request.error;
 }
 
 /* pread and pwrite put their offset after the header. Returns the length of all that, or 0. */
@@ -132,12 +166,11 @@ static int on_read(resmgr_context_t *context, io_read_t *message, iofunc_ocb_t *
         return refuse(context, ocb, "a readcond or another extended read");
     request.nonblocking = nonblocking;
     request.out_capacity = at_most(_IO_READ_GET_NBYTES(message), MAX_PAYLOAD);
-    request.out = shim_resize(NULL, request.out_capacity);
     serve_unlocked(&request);
     /* The library would reply after this returns, when the buffer is gone. */
     if (!request.error && MsgReply(context->rcvid, (long)request.result, request.out, request.out_length) < 0)
         request.error = errno;
-    free(request.out);
+    payload_free(request.out, request.out_capacity);
     return request.error ? request.error : _RESMGR_NOREPLY;
 }
 
@@ -152,13 +185,15 @@ static int on_write(resmgr_context_t *context, io_write_t *message, iofunc_ocb_t
         return refuse(context, ocb, "an extended write");
     request.nonblocking = nonblocking;
     request.in_length = at_most(_IO_WRITE_GET_NBYTES(message), MAX_PAYLOAD);
-    uint8_t *data = shim_resize(NULL, request.in_length);
+    iofunc_attr_unlock(&device);
+    uint8_t *data = payload_allocate(&request.in_length, true);
+    iofunc_attr_lock(&device);
     request.in = data;
     if (resmgr_msgget(context, data, request.in_length, header) == (ssize_t)request.in_length)
         serve_unlocked(&request);
     else
         request.error = EBADMSG;
-    free(data);
+    payload_free(data, request.in_length);
     _IO_SET_WRITE_NBYTES(context, request.result);
     return request.error ? request.error : _RESMGR_NPARTS(0);
 }
@@ -174,16 +209,26 @@ static int on_devctl(resmgr_context_t *context, io_devctl_t *message, iofunc_ocb
     /* The request's header and the reply's, which would overlay it. */
     io_devctl_t headers[2] = {{.i = message->i}};
     headers[0].i.combine_len = sizeof message->i;
-    uint8_t *in = shim_zeroed(length);
+    request.out_capacity = room > sizeof message->o ? at_most(room - sizeof message->o, MAX_PAYLOAD) : 0;
+    /* One block for both directions, so that no thread holds half of what it needs. */
+    size_t both = length + request.out_capacity, given = both;
+    iofunc_attr_unlock(&device);
+    uint8_t *in = payload_allocate(&given, true);
+    iofunc_attr_lock(&device);
+    if (given < both) {
+        payload_free(in, given);
+        return ENOMEM;
+    }
+    memset(in, 0, both);
     ssize_t got = resmgr_msgget(context, in, length, sizeof message->i);
     request.native = headers;
     request.cmd = (uint32_t)message->i.dcmd;
+    request.named = name_of_devctl(request.cmd);
     request.in = in;
     request.in_length = got > 0 ? (size_t)got : 0;
-    request.out_capacity = room > sizeof message->o ? at_most(room - sizeof message->o, MAX_PAYLOAD) : 0;
     headers[1].o.nbytes = (uint32_t)request.out_capacity;
     /* What the driver does not write over stays as the client sent it. */
-    request.out = shim_zeroed(request.out_capacity);
+    request.out = in + length;
     memcpy(request.out, in, at_most(request.in_length, request.out_capacity));
     serve_unlocked(&request);
     if (!request.error && request.cmd == (uint32_t)DCMD_ALL_SETFLAGS && request.in_length >= sizeof(int)) {
@@ -198,8 +243,7 @@ static int on_devctl(resmgr_context_t *context, io_devctl_t *message, iofunc_ocb
     SETIOV(&reply[1], request.out, request.out_length);
     if (!request.error && MsgReplyv(context->rcvid, EOK, reply, 2) < 0)
         request.error = errno;
-    free(in);
-    free(request.out);
+    payload_free(in, both);
     return request.error ? request.error : _RESMGR_NOREPLY;
 }
 
@@ -243,6 +287,15 @@ static int on_unblock_of_open(resmgr_context_t *context, io_pulse_t *message, RE
     return unblock(context, message);
 }
 
+/* Only among ordinary files. A missing device means that its driver is not running. */
+static bool may_be_created(const struct attachment *attachment)
+{
+    struct stat status;
+    bool is_device =
+        strncmp(attachment->path, "/dev/", 5) == 0 && strncmp(attachment->path, "/dev/shmem/", 11) != 0;
+    return attachment->may_be_missing && !is_device && backend_stat(&status) < 0 && errno == ENOENT;
+}
+
 void backend_prepare(const struct attachment *attachment, struct stat *status)
 {
     static resmgr_connect_funcs_t connects;
@@ -250,6 +303,8 @@ void backend_prepare(const struct attachment *attachment, struct stat *status)
     attached = attachment;
     if (attachment->replayed)
         *status = *attachment->replayed;
+    else if ((is_missing = may_be_created(attachment)))
+        *status = (struct stat){.st_mode = S_IFREG | 0666};
     else if (backend_stat(status) < 0)
         shim_die(STATUS_CANNOT_ATTACH, "cannot find %s: %s. Start its driver first, or replay a trace.",
                  attachment->path, strerror(errno));
@@ -270,9 +325,11 @@ void backend_prepare(const struct attachment *attachment, struct stat *status)
     calls.stat = on_stat;
     calls.notify = calls.notify64 = on_notify;
     calls.unblock = on_unblock;
+    calls.sync = on_sync;
+    calls.close_dup = on_close_dup;
     calls.close_ocb = on_close;
     untraced_fill_tables(&connects, &calls);
-    /* The library keeps dup and close_dup, since descriptors that share an open share the driver's too.
+    /* The library keeps dup, since descriptors that share an open share the driver's too.
      * It also keeps lock_ocb, unlock_ocb, check_msg, pause and unpause, which no client's call is for. */
     iofunc_attr_init(&device, status->st_mode, NULL, NULL);
     copy_status(status);

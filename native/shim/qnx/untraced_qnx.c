@@ -97,14 +97,6 @@ static int on_fdinfo(resmgr_context_t *context, io_fdinfo_t *message, iofunc_ocb
     return iofunc_fdinfo_default(context, message, ocb);
 }
 
-/* fsync and fdatasync. A replay has nothing to flush. */
-static int on_sync(resmgr_context_t *context, io_sync_t *message, iofunc_ocb_t *ocb)
-{
-    if (reaches_driver(ocb))
-        return relay(context, &message->i, sizeof message->i, ocb);
-    return handle_of(ocb) ? EOK : refuse(context, ocb, "a sync message without an open");
-}
-
 /* ftruncate and posix_fallocate. In a replay, their effects are in the recorded reads and stats. */
 static int on_space(resmgr_context_t *context, io_space_t *message, iofunc_ocb_t *ocb)
 {
@@ -188,7 +180,6 @@ void untraced_fill_tables(resmgr_connect_funcs_t *connects, resmgr_io_funcs_t *c
     calls->lseek = on_lseek;
     calls->pathconf = on_pathconf;
     calls->space = on_space;
-    calls->sync = on_sync;
     calls->acl = on_acl;
     calls->chmod = on_chmod;
     calls->chown = on_chown;

@@ -111,8 +111,10 @@ static bool read_condition(struct parser *parser, struct rule *rule)
     if (condition == IF_CMD && rule->op != OP_DEVCTL && rule->op != OP_ANY)
         return refuse(parser, "only a devctl has a cmd");
     rule->has[condition] = true;
+    if (condition == IF_CMD && (rule->named = command_named(sign + 1, (size_t)(parser->after - sign - 1))))
+        return true;
     return read_value((enum condition)condition, sign + 1, parser->after, &rule->value[condition]) ||
-           refuse(parser, "counts start at 1, a chance is from 0 to 1, and a cmd has 32 bits");
+           refuse(parser, "counts start at 1, a chance is from 0 to 1, and a cmd has 32 bits or a name");
 }
 
 const char *scenario_unquote(const char *text, size_t length, uint8_t *out, size_t *out_length)
@@ -139,13 +141,33 @@ const char *scenario_unquote(const char *text, size_t length, uint8_t *out, size
     return NULL;
 }
 
+/* Reads a number from 1, if the line goes on. */
+static bool read_optional(struct parser *parser, uint32_t most, uint32_t *value, const char *message)
+{
+    struct parser ahead = *parser;
+    advance(&ahead);
+    if (ahead.word == ahead.after)
+        return true;
+    *parser = ahead;
+    return (read_digits(parser->word, parser->after, 10, most, value) && *value) || refuse(parser, message);
+}
+
 static bool read_argument(struct parser *parser, struct rule *rule)
 {
     size_t length;
-    if (rule->action == DO_EOF || rule->action == DO_CORRUPT)
+    if (rule->action == DO_EOF || rule->action == DO_HANGUP)
         return true;
+    if (rule->action == DO_CORRUPT)
+        return read_optional(parser, UINT32_MAX, &rule->amount, "expected a byte's place, from 1");
     advance(parser);
     switch (rule->action) {
+    case DO_KILL:
+    case DO_FREEZE:
+    case DO_RESTART:
+        if (parser->word == parser->after)
+            return refuse(parser, "expected a service's name");
+        return rule->action != DO_FREEZE ||
+               read_optional(parser, MAX_DELAY_MS, &rule->amount, "expected milliseconds, at most 3600000");
     case DO_ERRNO:
         rule->amount = (uint32_t)error_named(parser->word, (size_t)(parser->after - parser->word));
         if (rule->amount == ENOSYS && (rule->op == OP_OPEN || rule->op == OP_ANY))
@@ -181,7 +203,7 @@ static bool read_rule(struct parser *parser, struct rule *rule)
     int op =
         word_is(parser, "ioctl") ? OP_DEVCTL : index_of(parser->word, parser->after, OP_NAMES, OP_ANY + 1);
     if (op < 0)
-        return refuse(parser, "expected open, read, write, devctl, stat or any");
+        return refuse(parser, "expected open, read, write, devctl, stat, fsync, close, poll or any");
     rule->op = (enum op)op;
     for (advance(parser); !word_is(parser, "do"); advance(parser))
         if (!read_condition(parser, rule))
@@ -189,7 +211,8 @@ static bool read_rule(struct parser *parser, struct rule *rule)
     advance(parser);
     int action = index_of(parser->word, parser->after, ACTION_NAMES, COUNT_OF(ACTION_NAMES));
     if (action < 0)
-        return refuse(parser, "expected errno, delay, short, eof, corrupt or replace");
+        return refuse(parser,
+                      "expected errno, delay, short, eof, corrupt, replace, hangup, kill, freeze or restart");
     rule->action = (enum action)action;
     rule->action_at = (size_t)(parser->word - start);
     enum op selected = rule->has[IF_CMD] ? OP_DEVCTL : rule->op;

@@ -1,7 +1,8 @@
 #include "rules.h"
 
-const char *const OP_NAMES[] = {"open", "read", "write", "devctl", "stat", "any"};
-const char *const ACTION_NAMES[] = {"errno", "delay", "short", "eof", "corrupt", "replace"};
+const char *const OP_NAMES[] = {"open", "read", "write", "devctl", "stat", "fsync", "close", "poll", "any"};
+const char *const ACTION_NAMES[] = {"errno",   "delay",  "short", "eof",    "corrupt",
+                                    "replace", "hangup", "kill",  "freeze", "restart"};
 const char *const CONDITION_NAMES[] = {"nth", "after", "every", "count", "cmd", "pid", "chance"};
 
 bool action_applies(enum action action, enum op op)
@@ -14,6 +15,8 @@ bool action_applies(enum action action, enum op op)
     case DO_CORRUPT:
     case DO_REPLACE:
         return op == OP_READ || op == OP_WRITE || op == OP_DEVCTL;
+    case DO_HANGUP:
+        return op != OP_OPEN && op != OP_STAT && op != OP_CLOSE;
     default:
         return true;
     }
@@ -28,10 +31,17 @@ static uint64_t mix(uint64_t value)
     return value ^ (value >> 31);
 }
 
+static bool has_command(const struct rule *rule, const struct request *request)
+{
+    return request->op == OP_DEVCTL &&
+           (rule->named ? request->named == rule->named : request->cmd == rule->value[IF_CMD]);
+}
+
+/* `any` leaves out fsync, close and poll. Stored scenarios depend on what it counts. */
 static bool selects(const struct rule *rule, const struct request *request)
 {
-    return (rule->op == OP_ANY || rule->op == request->op) &&
-           (!rule->has[IF_CMD] || (request->op == OP_DEVCTL && request->cmd == rule->value[IF_CMD])) &&
+    return (rule->op == OP_ANY ? request->op <= OP_STAT : rule->op == request->op) &&
+           (!rule->has[IF_CMD] || has_command(rule, request)) &&
            (!rule->has[IF_PID] || (uint32_t)request->pid == rule->value[IF_PID]);
 }
 

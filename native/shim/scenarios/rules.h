@@ -2,17 +2,29 @@
 #ifndef SHIM_RULES_H
 #define SHIM_RULES_H
 
-#include "../base/bytes.h"
 #include "../engine/request.h"
+#include "names.h"
 
 #define MAX_SCENARIO (64 * 1024)
 #define MAX_RULES 256
 #define MAX_LINE 2048
 #define CERTAIN 1000000u /* a chance is in millionths */
 
-enum action { DO_ERRNO, DO_DELAY, DO_SHORT, DO_EOF, DO_CORRUPT, DO_REPLACE };
+enum action {
+    DO_ERRNO,
+    DO_DELAY,
+    DO_SHORT,
+    DO_EOF,
+    DO_CORRUPT,
+    DO_REPLACE,
+    DO_HANGUP,
+    /* The workbench does these to a service, while the request is held. */
+    DO_KILL,
+    DO_FREEZE,
+    DO_RESTART,
+};
 enum condition { IF_NTH, IF_AFTER, IF_EVERY, IF_COUNT, IF_CMD, IF_PID, IF_CHANCE, CONDITIONS };
-extern const char *const ACTION_NAMES[DO_REPLACE + 1];
+extern const char *const ACTION_NAMES[DO_RESTART + 1];
 extern const char *const CONDITION_NAMES[CONDITIONS];
 
 struct rule {
@@ -20,8 +32,9 @@ struct rule {
     enum op op;
     bool has[CONDITIONS];
     uint32_t value[CONDITIONS];
+    const struct command_name *named; /* in place of the value of cmd */
     enum action action;
-    uint32_t amount; /* the errno, the milliseconds, or the count of bytes */
+    uint32_t amount; /* the errno, the milliseconds, the count of bytes, or the byte to corrupt, from 1 */
     char text[MAX_LINE + 1];
     size_t action_at; /* where the action starts in `text` */
     uint8_t replacement[MAX_LINE];

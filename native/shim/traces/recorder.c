@@ -1,12 +1,12 @@
 #include "recorder.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdarg.h>
 
 #include "../base/errors.h"
 #include "../base/jsonl.h"
 #include "../base/system.h"
-#include "../engine/backend.h"
 
 #define MAX_BACKLOG (8 * MIB)
 #define MAX_NOTES 100
@@ -40,6 +40,8 @@ static void *write_backlog(void *unused)
         pthread_mutex_unlock(&trace.lock);
         if (!write_whole(trace.fd, batch.data, batch.length) && atomic_exchange(&trace.recording, false))
             fprintf(stderr, "shim: the trace ends here: %s.\n", strerror(errno));
+        if (batch.capacity > 2 * MAX_BACKLOG)
+            bytes_free(&batch);
         pthread_mutex_lock(&trace.lock);
         trace.writing = false;
         pthread_cond_broadcast(&trace.drained);
@@ -100,7 +102,8 @@ static void add_status(struct bytes *line, const struct stat *status)
     jsonl_number(line, "mtime", status->st_mtime);
 }
 
-void recorder_start(int fd, size_t limit, const char *path, const struct stat *device, bool replaying)
+void recorder_start(int fd, size_t limit, const char *os, const char *path, const struct stat *device,
+                    bool replaying)
 {
     condition_init(&trace.filled);
     condition_init(&trace.drained);
@@ -108,7 +111,8 @@ void recorder_start(int fd, size_t limit, const char *path, const struct stat *d
     trace.limit = limit;
     trace.began_us = clock_us();
     bytes_format(&trace.backlog, "{\"format\":\"%s\",\"version\":%d", TRACE_FORMAT, TRACE_VERSION);
-    jsonl_string(&trace.backlog, "os", BACKEND_OS);
+    jsonl_string(&trace.backlog, "os", os);
+    jsonl_number(&trace.backlog, "began_us", (int64_t)trace.began_us);
     jsonl_string(&trace.backlog, "path", path);
     jsonl_flag(&trace.backlog, "replay", replaying);
     add_status(&trace.backlog, device);
@@ -124,16 +128,34 @@ static void add_question(struct bytes *line, const struct request *request)
         jsonl_number(line, "handle", (int64_t)request->handle->number);
     if (request->op == OP_OPEN)
         jsonl_string(line, "access", access == O_RDWR ? "rw" : access == O_WRONLY ? "w" : "r");
+    if (request->open_flags & O_APPEND)
+        jsonl_flag(line, "append", true);
+    if (request->op == OP_POLL)
+        jsonl_string(line, "awaits", request->direction == INPUT ? "input" : "output");
+    if (request->op == OP_READ && request->handle->has_read_timeout)
+        jsonl_flag(line, "timed", true);
+    if (request->waiting)
+        jsonl_number(line, "waiting", (int64_t)request->waiting);
     if (request->nonblocking)
         jsonl_flag(line, "nonblocking", true);
     if (request->positioned)
         jsonl_number(line, "offset", request->offset);
     if (request->op == OP_DEVCTL)
         jsonl_number(line, "cmd", request->cmd);
+    if (request->named)
+        jsonl_string(line, "name", request->named->name);
+    if (request->argument)
+        jsonl_number(line, "arg", (int64_t)request->argument);
     if (request->op == OP_READ || request->op == OP_DEVCTL)
         jsonl_number(line, "size", (int64_t)request->out_capacity);
     if (request->in_length)
         jsonl_payload(line, "in", request->in, request->in_length);
+}
+
+/* A word, since the systems number these events differently. */
+static const char *readiness_name(short events)
+{
+    return events & POLLHUP ? "hangup" : events & (POLLERR | POLLNVAL) ? "error" : "yes";
 }
 
 static void add_answer(struct bytes *line, const struct request *request)
@@ -146,7 +168,9 @@ static void add_answer(struct bytes *line, const struct request *request)
         jsonl_flag(line, "seekable", request->handle->seekable);
     else if (request->op == OP_STAT)
         add_status(line, &request->status);
-    else
+    else if (request->op == OP_POLL && request->result)
+        jsonl_string(line, "ready", readiness_name((short)request->result));
+    else if (request->op != OP_POLL)
         jsonl_number(line, "result", request->result);
     if (!request->error && request->out_length)
         jsonl_payload(line, "out", request->out, request->out_length);
@@ -164,6 +188,7 @@ void recorder_request(const struct request *request, const struct handling *hand
     jsonl_number(line, "at_us", (int64_t)(handling->arrived_us - trace.began_us));
     jsonl_number(line, "took_us", (int64_t)(clock_us() - handling->arrived_us));
     jsonl_number(line, "pid", request->pid);
+    jsonl_number(line, "tid", request->tid);
     add_question(line, request);
     add_answer(line, request);
     if (handling->rule) {
@@ -175,6 +200,16 @@ void recorder_request(const struct request *request, const struct handling *hand
         jsonl_number(line, "delay_ms", handling->delay_ms);
     if (handling->driver_data)
         jsonl_payload(line, "driver", handling->driver_data, handling->driver_length);
+    if (handling->refusals)
+        jsonl_number(line, "refusals", (int64_t)handling->refusals);
+    if (handling->woke_us)
+        jsonl_number(line, "woke_us", (int64_t)handling->woke_us);
+    if (handling->timeout_ms)
+        jsonl_number(line, "timeout_ms", (int64_t)handling->timeout_ms);
+    if (handling->is_live)
+        jsonl_flag(line, "live", true);
+    if (handling->is_withheld)
+        jsonl_flag(line, "withheld", true);
     if (request->departure[0])
         jsonl_string(line, "departure", request->departure);
     end_line(start);

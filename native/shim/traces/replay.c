@@ -1,5 +1,7 @@
 #include "replay.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <stdarg.h>
 
 #include "../base/errors.h"
@@ -7,11 +9,16 @@
 #include "../base/system.h"
 #include "recorder.h"
 
+/* How far a request is looked for, when threads make theirs in another order. */
+#define MAX_SEARCHED 100000
+
 struct record {
     enum op op;
-    int64_t number, handle, size, offset, cmd, result, delay_ms;
-    int error;
-    bool seekable, served;
+    int64_t number, handle, tid, size, offset, cmd, result, delay_ms, refusals, took_us;
+    int error, access;
+    short events;
+    enum direction direction;
+    bool seekable, served, is_used_up;
     struct jsonl_span in, out;
     int64_t mode, length, uid, gid, mtime;
     struct record *next;
@@ -24,7 +31,8 @@ struct queue {
 
 /* A queue for each operation, so that a reading and a writing thread may interleave in any order. */
 struct recorded_open {
-    struct queue queues[OP_ANY];
+    struct queue queues[OP_ANY], output_polls;
+    int64_t last_served[DIRECTIONS];
 };
 
 struct replay {
@@ -59,8 +67,8 @@ static const char *read_header(struct replay *replay, const struct jsonl_object 
     int64_t version = 0;
     if (!jsonl_is(jsonl_get(object, "format"), TRACE_FORMAT))
         return "this is not the first line of a trace";
-    if (!jsonl_get_number(object, "version", &version) || version != TRACE_VERSION)
-        return "this shim reads traces of version 1; use a newer one";
+    if (!jsonl_get_number(object, "version", &version) || version < 1 || version > TRACE_VERSION)
+        return "this shim reads traces up to version 2; use a newer one";
     if (!read_status(object, &header))
         return "a number is not valid";
     replay->device = status_of(&header);
@@ -78,6 +86,9 @@ static const char *read_record(struct replay *replay, const struct jsonl_object 
             return "the operation is unknown";
     if (!jsonl_get_number(object, "n", &record.number) ||
         !jsonl_get_number(object, "handle", &record.handle) ||
+        !jsonl_get_number(object, "tid", &record.tid) ||
+        !jsonl_get_number(object, "refusals", &record.refusals) ||
+        !jsonl_get_number(object, "took_us", &record.took_us) ||
         !jsonl_get_number(object, "size", &record.size) ||
         !jsonl_get_number(object, "offset", &record.offset) ||
         !jsonl_get_number(object, "cmd", &record.cmd) ||
@@ -90,6 +101,13 @@ static const char *read_record(struct replay *replay, const struct jsonl_object 
     if (error.start && !(record.error = error_named(error.start, error.length)))
         record.error = EIO;
     record.seekable = jsonl_is(jsonl_get(object, "seekable"), "true");
+    struct jsonl_span access = jsonl_get(object, "access"), ready = jsonl_get(object, "ready");
+    record.access = jsonl_is(access, "rw") ? O_RDWR : jsonl_is(access, "w") ? O_WRONLY : O_RDONLY;
+    record.direction = jsonl_is(jsonl_get(object, "awaits"), "output") ? OUTPUT : INPUT;
+    if (ready.start)
+        record.events = jsonl_is(ready, "hangup")  ? POLLHUP | POLLERR
+                        : jsonl_is(ready, "error") ? POLLERR
+                                                   : POLLIN;
     if (replay->count == replay->capacity) {
         replay->capacity = replay->capacity * 2 + 64;
         replay->records = shim_resize(replay->records, replay->capacity * sizeof record);
@@ -127,7 +145,9 @@ static const char *link_records(struct replay *replay)
             struct record *open = bsearch(&key, replay->records, replay->count, sizeof key, by_arrival);
             if (!open || !open->opened)
                 return "a request belongs to no open in the trace";
-            enqueue(&open->opened->queues[record->op], record);
+            enqueue(record->direction == OUTPUT ? &open->opened->output_polls
+                                                : &open->opened->queues[record->op],
+                    record);
         }
     }
     return NULL;
@@ -218,6 +238,7 @@ static bool serve(struct record *record, struct request *request)
         memcpy(request->out, record->out.start, request->out_length);
         record->out.start += request->out_length;
         record->out.length -= request->out_length;
+        record->offset += record->offset >= 0 ? (int64_t)request->out_length : 0;
     }
     if (request->op == OP_OPEN) {
         request->handle->recorded = record->opened;
@@ -234,37 +255,122 @@ static bool serve(struct record *record, struct request *request)
     return request->op != OP_READ || record->out.length == 0;
 }
 
-uint32_t replay_answer(struct replay *replay, struct request *request, struct request *asked)
+static struct record *head_of(struct queue *queue)
 {
-    struct queue *queue = request->op == OP_STAT   ? &replay->stats
-                          : request->op == OP_OPEN ? &replay->opens
-                                                   : &request->handle->recorded->queues[request->op];
-    uint32_t delay_ms = 0;
+    while (queue->first && queue->first->is_used_up)
+        queue->first = queue->first->next;
+    return queue->first;
+}
+
+static bool is_same_request(const struct record *record, const struct request *request)
+{
+    if (request->op == OP_OPEN)
+        return record->access == (request->open_flags & O_ACCMODE);
+    return (!request->positioned || record->offset < 0 || record->offset == request->offset) &&
+           record->cmd == request->cmd && record->in.length == request->in_length &&
+           (!request->in_length || memcmp(record->in.start, request->in, request->in_length) == 0);
+}
+
+/* Finds the request further on, since threads may have changed the order. One thread's requests keep theirs,
+ * unless they name their place. That may be on another open, as threads open in any order too. */
+static struct record *find_same(struct replay *replay, struct record *head, const struct request *request)
+{
+    bool is_placed = request->positioned && !request->handle->appends;
+    size_t searched = 0;
+    for (struct record *record = head; record && searched++ < MAX_SEARCHED; record = record->next)
+        if (!record->is_used_up && (record == head || is_placed || record->tid != head->tid) &&
+            is_same_request(record, request))
+            return record;
+    for (size_t i = 0; is_placed && i < replay->count && searched++ < 2 * MAX_SEARCHED; i++) {
+        struct record *record = &replay->records[i];
+        if (record->op == request->op && !record->is_used_up && record->offset >= 0 &&
+            is_same_request(record, request))
+            return record;
+    }
+    return NULL;
+}
+
+static struct record *find_record(struct replay *replay, const struct request *request)
+{
+    if (request->op == OP_STAT)
+        return head_of(&replay->stats);
+    if (request->op != OP_OPEN && !request->handle->recorded)
+        return NULL;
+    struct queue *queue =
+        request->op == OP_OPEN ? &replay->opens : &request->handle->recorded->queues[request->op];
+    struct record *head = head_of(queue), *same = find_same(replay, head, request);
+    return same ? same : head;
+}
+
+static void note_progress(const struct record *record, struct handle *handle)
+{
+    if (!handle || !handle->recorded)
+        return;
+    struct record *next_read = head_of(&handle->recorded->queues[OP_READ]);
+    handle->recorded_input = next_read ? (long)next_read->out.length : -1;
+    if (record->op == OP_READ || record->op == OP_WRITE)
+        handle->recorded->last_served[record->op == OP_READ ? INPUT : OUTPUT] = record->number;
+}
+
+/* Libraries and shells make these as they please, and a trace of version 1 has only stats. */
+static bool is_optional(enum op op)
+{
+    return op >= OP_STAT;
+}
+
+bool replay_answer(struct replay *replay, struct request *request, struct request *asked, bool may_lack,
+                   uint32_t *delay_ms)
+{
     pthread_mutex_lock(&replay->lock);
-    struct record *record = queue->first;
-    if (!record && request->op == OP_STAT) {
-        /* Libraries and shells stat as they please, so another stat is no departure. */
+    struct record *record = find_record(replay, asked);
+    bool is_answered = true,
+         is_recorded = record && (request->op != OP_DEVCTL || request->cmd == record->cmd);
+    if (is_recorded) {
+        if (!record->served) {
+            compare(record, asked);
+            *delay_ms = (uint32_t)record->delay_ms;
+        }
+        record->served = true;
+        record->is_used_up = serve(record, request);
+        note_progress(record, request->handle);
+    } else if (may_lack) {
+        is_answered = false;
+    } else if (is_optional(request->op)) {
         request->status = replay->device;
     } else if (!record) {
         depart(asked, "the trace has no further %s here", OP_NAMES[request->op]);
         request->error = EIO;
-    } else if (request->op == OP_DEVCTL && request->cmd != record->cmd) {
+    } else {
         depart(asked,
                "its command is 0x%08" PRIx32 ", and that of request %" PRId64
                " of the trace was 0x%08" PRIx32,
                request->cmd, record->number, (uint32_t)record->cmd);
         request->error = EIO;
-    } else {
-        if (!record->served) {
-            compare(record, asked);
-            delay_ms = (uint32_t)record->delay_ms;
-        }
-        record->served = true;
-        if (serve(record, request))
-            queue->first = record->next;
     }
     pthread_mutex_unlock(&replay->lock);
-    return delay_ms;
+    return is_answered;
+}
+
+struct recorded_wait replay_wait(struct replay *replay, const struct request *request)
+{
+    struct recorded_open *opened = request->handle->recorded;
+    struct recorded_wait found = {0};
+    if (!opened)
+        return found;
+    bool is_input = request->direction == INPUT;
+    pthread_mutex_lock(&replay->lock);
+    struct queue *polls = is_input ? &opened->queues[OP_POLL] : &opened->output_polls;
+    struct record *wait, *transfer = head_of(&opened->queues[is_input ? OP_READ : OP_WRITE]);
+    /* A client may poll more or less often than it did, so a wait belongs to the transfer that it preceded.
+     */
+    while ((wait = head_of(polls)) && wait->number < opened->last_served[request->direction] && wait->events)
+        wait->is_used_up = true;
+    if (wait && (!transfer || (wait->number < transfer->number && !transfer->served))) {
+        wait->is_used_up = true;
+        found = (struct recorded_wait){(uint32_t)wait->refusals, (uint32_t)wait->took_us, wait->events};
+    }
+    pthread_mutex_unlock(&replay->lock);
+    return found;
 }
 
 bool replay_leftovers(struct replay *replay, char *text, size_t size)
@@ -273,7 +379,7 @@ bool replay_leftovers(struct replay *replay, char *text, size_t size)
     size_t left = 0;
     pthread_mutex_lock(&replay->lock);
     for (size_t i = 0; i < replay->count; i++)
-        if (!replay->records[i].served && replay->records[i].op != OP_STAT && left++ == 0)
+        if (!replay->records[i].served && !is_optional(replay->records[i].op) && left++ == 0)
             first = &replay->records[i];
     pthread_mutex_unlock(&replay->lock);
     if (first)

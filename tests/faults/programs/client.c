@@ -8,6 +8,8 @@
 #include <unistd.h>
 #ifdef __QNXNTO__
 #include <devctl.h>
+#include <sys/dcmd_chr.h>
+#include <termios.h>
 #endif
 
 static int step(const char *path, int fd, const char *what)
@@ -21,8 +23,14 @@ static int step(const char *path, int fd, const char *what)
         return stat(path, &status) < 0 ? -1 : printf("%o\n", status.st_mode);
     if (strcmp(what, "poll") == 0 || strcmp(what, "peek") == 0)
         return printf("%d\n", poll(&(struct pollfd){fd, POLLIN, 0}, 1, what[1] == 'o' ? -1 : 0));
+    if (strcmp(what, "fsync") == 0 || strcmp(what, "close") == 0)
+        return (*what == 'f' ? fsync(fd) : close(fd)) < 0 ? -1 : puts("done");
 #ifdef __QNXNTO__
     int value;
+    if (strcmp(what, "tcgetattr") == 0)
+        return (errno = devctl(fd, (int)DCMD_CHR_TCGETATTR, data, sizeof(struct termios), NULL))
+                   ? -1
+                   : puts("done");
     if (strcmp(what, "devctl") == 0)
         return (errno = devctl(fd, (int)__DIOTF(5, 1, char[8]), data, 8, &value))
                    ? -1

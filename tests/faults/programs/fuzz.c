@@ -49,11 +49,12 @@ static bool try_trace(struct bytes text)
     uint8_t out[4];
     struct handle handle = {0};
     struct replay *replay = replay_load(&text, &line, &problem);
-    for (int i = 0; replay && i < 15; i++) {
+    for (int i = 0; replay && i < 3 * OP_ANY; i++) {
         struct request request = {
             .op = (enum op)(i % OP_ANY), .handle = &handle, .out = out, .out_capacity = 4, .cmd = 1};
         if (request.op == OP_OPEN || handle.recorded)
-            replay_answer(replay, &request, &request);
+            replay_answer(replay, &request, &request, false, &(uint32_t){0});
+        replay_wait(replay, &request);
     }
     if (replay) {
         replay_leftovers(replay, leftovers, sizeof leftovers);

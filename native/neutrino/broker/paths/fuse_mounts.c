@@ -4,7 +4,7 @@
 #include "namespace.h"
 #include "../threads.h"
 
-enum { WIRE_FLUSH = 25, WIRE_ACCESS = 34, MAX_PAGES = MAX_TRANSFER / 4096 };
+enum { MAX_PAGES = MAX_TRANSFER / 4096 };
 /* Linux tells of an interruption once, so a request that goes on waiting is looked at this often. */
 #define SIGNAL_CHECK_PERIOD (20 * MILLISECOND)
 #define BIT_OF(signal) (1ull << ((signal)-1))

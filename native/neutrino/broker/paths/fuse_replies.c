@@ -3,7 +3,7 @@
 
 #include "namespace.h"
 
-enum { NOTICE_OF_DATA = 4, LAST_ERRNO = 511 };
+enum { LAST_ERRNO = 511 };
 #define BEYOND_ANY_WRITE (UINT64_C(1) << 40)
 
 struct link requests = EMPTY_LIST(requests), open_files = EMPTY_LIST(open_files);

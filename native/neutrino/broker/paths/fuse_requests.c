@@ -7,7 +7,7 @@
 #include "namespace.h"
 #include "../threads.h"
 
-enum { OPENED_PARALLEL_WRITES = 1 << 6, SET_MODE = 1, SET_UID = 2, SET_GID = 4, FREE_SPACE = 11 };
+enum { SET_MODE = 1, SET_UID = 2, SET_GID = 4, FREE_SPACE = 11 };
 #define PASSED_OPEN_FLAGS (O_APPEND | O_NONBLOCK | O_SYNC | O_TRUNC)
 
 struct wire_change {

@@ -10,7 +10,7 @@
 
 /* glibc's other names for the calls that are replaced here. */
 extern ssize_t __read(int, void *, size_t), __write(int, const void *, size_t);
-extern int __poll(struct pollfd *, nfds_t, int);
+extern int __poll(struct pollfd *, nfds_t, int), __close(int);
 
 static bool is_connection(int fd)
 {
@@ -39,9 +39,9 @@ static int open_line(int coid)
         return -1;
     memcpy(CMSG_DATA(&control.header), &pair[1], sizeof(int));
     bool sent = sendmsg(coid, &message, MSG_NOSIGNAL) == 1;
-    close(pair[1]);
+    __close(pair[1]);
     if (!sent)
-        close(pair[0]);
+        __close(pair[0]);
     errno = EBADF;
     return sent ? pair[0] : -1;
 }
@@ -72,7 +72,7 @@ long MsgSendv(int coid, const iov_t *sent, size_t sent_parts, const iov_t *reply
     if (line < 0)
         return -1;
     long status = converse(line, sent, sent_parts, reply, reply_parts);
-    close(line);
+    __close(line);
     return status;
 }
 
@@ -88,7 +88,7 @@ int standin_connect(const char *path, int subtype, unsigned ioflag, iov_t part, 
             (*status = MsgSendv(fd, (iov_t[]){{&message, sizeof message}, part}, 2, &reply, 1)) != -1)
             return fd;
         int error = reached ? errno : ENOENT;
-        close(fd);
+        __close(fd);
         if ((errno = error) != ENOENT && (last_error = error) != ENOSYS)
             return -1;
     }
@@ -114,7 +114,7 @@ int stat(const char *path, struct stat *status)
     struct _io_stat message = {.type = _IO_STAT};
     int fd = standin_connect(path, _IO_CONNECT_COMBINE_CLOSE, 0, (iov_t){&message, sizeof message},
                              (iov_t){status, sizeof *status}, &(long){0});
-    return fd >= 0 ? close(fd) : errno == ENOENT ? fstatat(AT_FDCWD, path, status, 0) : -1;
+    return fd >= 0 ? __close(fd) : errno == ENOENT ? fstatat(AT_FDCWD, path, status, 0) : -1;
 }
 
 int fstat(int fd, struct stat *status)
@@ -139,6 +139,20 @@ ssize_t write(int fd, const void *data, size_t length)
     if (!is_connection(fd))
         return __write(fd, data, length);
     return MsgSendv(fd, (iov_t[]){{&message, sizeof message}, {(void *)data, length}}, 2, NULL, 0);
+}
+
+/* The descriptor is gone whatever the server answers, and a server that has died does not matter. */
+int close(int fd)
+{
+    struct _io_combine message = {.type = _IO_CLOSE};
+    int error =
+        is_connection(fd) && MsgSendv(fd, &(iov_t){&message, sizeof message}, 1, NULL, 0) == -1 ? errno : 0;
+    if (__close(fd) < 0)
+        return -1;
+    if (!error || error == EBADF || error == ESRCH)
+        return 0;
+    errno = error;
+    return -1;
 }
 
 off_t lseek(int fd, off_t offset, int whence)
@@ -186,7 +200,7 @@ long pathconf(const char *path, int name)
         return -1;
     errno = before;
     value = is_connection(fd) ? value : fpathconf(fd, name);
-    close(fd);
+    __close(fd);
     return value;
 }
 
@@ -232,9 +246,9 @@ int poll(struct pollfd *entries, nfds_t count, int timeout)
     for (nfds_t i = 0; i < count; i++) {
         entries[i].revents = waits[i].revents;
         if (is_ours[i]) {
-            close(waits[i].fd);
+            __close(waits[i].fd);
             entries[i].revents = arm(&entries[i], &waits[i].fd);
-            close(waits[i].fd);
+            __close(waits[i].fd);
         }
         found += entries[i].revents != 0;
     }

@@ -276,6 +276,7 @@ static int call_handler(resmgr_context_t *context, int type, void *message)
     HANDLE(_IO_MMAP, mmap);
     HANDLE(_IO_MSG, msg);
     HANDLE(_IO_SYNC, sync);
+    HANDLE(_IO_CLOSE, close_dup);
     HANDLE(_IO_POWER, power);
     HANDLE(_IO_ACL, acl);
     HANDLE(_IO_READ64, read64);

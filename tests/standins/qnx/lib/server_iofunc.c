@@ -42,6 +42,7 @@ void iofunc_func_init(unsigned nconnect, resmgr_connect_funcs_t *connects, unsig
                                  .lseek = iofunc_lseek_default,
                                  .fdinfo = iofunc_fdinfo_default,
                                  .sync = sync_default,
+                                 .close_dup = iofunc_close_dup_default,
                                  .close_ocb = iofunc_close_ocb_default,
                                  .unblock = unblock_default};
     calls->read = calls->read64 = (void *)succeed;
@@ -98,6 +99,11 @@ int iofunc_ocb_attach(resmgr_context_t *context, io_open_t *message, iofunc_ocb_
                   : calloc(1, sizeof *ocb);
     *ocb = (iofunc_ocb_t){.attr = attributes, .ioflag = (int32_t)message->connect.ioflag};
     context->extra->ocb = ocb;
+    return EOK;
+}
+
+int iofunc_close_dup_default(resmgr_context_t *context, io_close_t *message, iofunc_ocb_t *ocb)
+{
     return EOK;
 }
 

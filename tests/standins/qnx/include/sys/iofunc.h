@@ -145,6 +145,7 @@ int iofunc_write_verify(resmgr_context_t *, io_write_t *, iofunc_ocb_t *, int *n
 int iofunc_stat_default(resmgr_context_t *, io_stat_t *, iofunc_ocb_t *);
 int iofunc_lseek_default(resmgr_context_t *, io_lseek_t *, iofunc_ocb_t *);
 int iofunc_fdinfo_default(resmgr_context_t *, io_fdinfo_t *, iofunc_ocb_t *);
+int iofunc_close_dup_default(resmgr_context_t *, io_close_t *, iofunc_ocb_t *);
 int iofunc_close_ocb_default(resmgr_context_t *, void *reserved, iofunc_ocb_t *);
 int iofunc_notify(resmgr_context_t *, io_notify_t *, iofunc_notify_t *, int ready, const int *counts,
                   int *armed);
