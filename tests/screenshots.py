@@ -258,6 +258,12 @@ async def faults_and_builds(studio):
         await screen.until(lambda: screen.text.count("1 hit") == 3)
         await studio.shoot(screen, "faults", "errno EIO", "line 3:")
         await studio.call("faults", action="stop", target="local", path=str(device))
+        sensor = str(studio.workbench.host.workspace.root / "thermometer")
+        driver = {"program": "sensor", "args": [sensor], "ready": {"output": "ready"}}
+        thermostat = {"source": "thermostat", "program": "thermostat", "args": [sensor], "services": [driver]}
+        await studio.call("fault_sweep", target="local", **thermostat, path=sensor, hang_after_s=2)
+        await screen.press("Y")
+        await studio.shoot(screen, "sweep", "HUNG", "EXIT STATUS CHANGED")
 
 
 async def take_pictures(home, scenes):

@@ -4,7 +4,16 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from qnx_workbench.faults.rules import ACTIONS, CERTAIN, CONDITIONS, ERRORS, OPERATIONS, Rule
+from qnx_workbench.faults.rules import (
+    ACTIONS,
+    CERTAIN,
+    COMMANDS,
+    CONDITIONS,
+    ERRORS,
+    OPERATIONS,
+    SERVICE_ACTIONS,
+    Rule,
+)
 
 MAX_LINE_BYTES = 2048
 MAX_NUMBER = 2**32 - 1
@@ -18,7 +27,7 @@ _MEANINGS = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"0": b"\0"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f]")
 _VALUES = {
     "chance": "Write a fraction from 0 to 1 with at most six places, such as chance=0.5.",
-    "cmd": "Write a number of 32 bits, such as cmd=0x40040101.",
+    "cmd": "Write a number of 32 bits, such as cmd=0x40040101, or a name such as cmd=TCGETS.",
     "after": "Write a whole number, such as after=2.",
 }
 
@@ -56,6 +65,7 @@ class LineReader:
 
     def __init__(self, text: str) -> None:
         self._text, self._start, self._end = text, 0, 0
+        self._command: str | None = None
         if len(encode(text)) > MAX_LINE_BYTES:
             raise Mistake(1, f"a line holds at most {MAX_LINE_BYTES} bytes", "Shorten it.")
         if control := _CONTROL.search(text):
@@ -92,15 +102,31 @@ class LineReader:
         if selected != "any" and selected not in ACTIONS[action]:
             fitting = ", ".join(other for other, ops in ACTIONS.items() if selected in ops)
             raise self.mistake(f"{action} cannot act on {selected}", f"Use one of {fitting}.")
+        service = self._advance() if action in SERVICE_ACTIONS else None
+        if service == "":
+            raise self._unexpected("a service's name", f"For example: {action} sensor")
         argument = self._read_argument(op, action)
         self._read_end()
-        return Rule(line=line, column=column, op=op, conditions=conditions, action=action, argument=argument)
+        return Rule(
+            line=line,
+            column=column,
+            op=op,
+            conditions=conditions,
+            action=action,
+            argument=argument,
+            command=self._command,
+            service=service,
+        )
 
     def _advance(self) -> str:
         found = _WORD.match(self._text, self._end)
         assert found
         self._start, self._end = found.span(1)
         return self.word
+
+    def _goes_on(self) -> bool:
+        found = _WORD.match(self._text, self._end)
+        return bool(found and found[1])
 
     def _unexpected(self, what: str, suggestion: str) -> Mistake:
         found = f"'{self.word[:40]}'" if self.word else "the end of the line"
@@ -125,6 +151,11 @@ class LineReader:
             raise self.mistake(f"{name} is given twice", "Keep one, or write two rules.")
         if name == "cmd" and op not in ("devctl", "any"):
             raise self.mistake(f"{op} has no cmd", "Write: on devctl cmd=...")
+        if name == "cmd" and text in COMMANDS:
+            self._command, text = COMMANDS[text], "0"
+        elif name == "cmd" and text[:1].isalpha():
+            advice = f"Give its number, or one of {', '.join(sorted(COMMANDS))}."
+            self._expect(COMMANDS, "a command's name", advice, word=text)
         value = _value_of(name, text)
         if value is None:
             advice = _VALUES.get(name, f"Write a whole number from 1, such as {name}=3.")
@@ -140,6 +171,10 @@ class LineReader:
     def _read_argument(self, op: str, action: str) -> int | str | bytes | None:
         if action == "delay":
             return self._read_number("milliseconds", 0, MAX_DELAY_MS, "delay 1500")
+        if action == "corrupt" and self._goes_on():
+            return self._read_number("a byte's place", 1, MAX_NUMBER, "corrupt 3")
+        if action == "freeze" and self._goes_on():
+            return self._read_number("milliseconds", 1, MAX_DELAY_MS, "freeze sensor 1500")
         if action == "short":
             return self._read_number("a count of bytes", 1, MAX_NUMBER, "short 6; for no bytes, use eof")
         if action == "errno":

@@ -20,6 +20,9 @@ class Tally:
         self.requests = 0
         self.hits: Counter[tuple[int, str]] = Counter()
         self.injected: list[InjectedFault] = []
+        self.last: tuple[int, TraceRecord] | None = None
+        """The latest fault, and when it came on the target's clock."""
+        self.has_gone_live = False
         self.departures: list[str] = []
         self.notes: list[str] = []
 
@@ -29,6 +32,9 @@ class Tally:
         self.requests += "op" in record
         if "op" in record and "line" in record:
             self.hits[record["line"], record.get("rule", "")] += 1
+            at_us = self.header.get("began_us", 0) + record.get("at_us", 0)
+            if not self.last or at_us >= self.last[0]:
+                self.last = at_us, {key: record.get(key) for key in ("op", "n", "line", "action")}
             if len(self.injected) < self._limit:
                 fault = InjectedFault(
                     line=record["line"],
@@ -45,6 +51,9 @@ class Tally:
             self.departures.append(where + record["departure"])
         if "note" in record and len(self.notes) < self._limit:
             self.notes.append(record["note"])
+        if record.get("live") and not self.has_gone_live:
+            self.has_gone_live = True
+            self.notes.append(f"The driver took over from the trace at request {record.get('n')}.")
         if "truncated" in record:
             self.notes.append(f"The trace is incomplete: {record['truncated']}.")
 
@@ -56,8 +65,10 @@ def summarise_faults(faults: FaultsResult) -> str:
         first = faults.injected[0]
         text += f", first by line {first.line}: {first.op}, {first.action}"
     if faults.departures:
-        return f"{text}. It left the replayed trace: {faults.departures[0]}."
-    return f"{text}." if faults.departures is None else f"{text}. It followed the replayed trace."
+        text += f". It left the replayed trace: {faults.departures[0]}"
+    elif faults.departures is not None:
+        text += ". It followed the replayed trace"
+    return f"{text}. `faults` has {counted(len(faults.notes), 'note')}." if faults.notes else f"{text}."
 
 
 def report_trace(path: Path, limit: int = MAX_LISTED) -> TraceReport:

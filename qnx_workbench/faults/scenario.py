@@ -117,12 +117,14 @@ def _is_due(rule: Rule, position: int) -> bool:
 def _always_wins(first: Rule, later: Rule, op: str) -> bool:
     ahead, behind = first.conditions, later.conditions
     narrower = any(behind.get(key) != ahead[key] for key in ("cmd", "pid") if key in ahead)
+    narrower |= "cmd" in ahead and first.command != later.command
     if op not in first.acts_on or narrower or "count" in ahead or ahead.get("chance", CERTAIN) < CERTAIN:
         return False
     if "nth" not in ahead and not ahead.get("after") and ahead.get("every", 1) == 1:
         return True
     # Positions can be compared only between rules that count the same requests.
-    if first.selects != later.selects or any(behind.get(key) != ahead.get(key) for key in ("cmd", "pid")):
+    counts_others = first.selects != later.selects or first.command != later.command
+    if counts_others or any(behind.get(key) != ahead.get(key) for key in ("cmd", "pid")):
         return False
     if "nth" in behind:
         return _is_due(first, behind["nth"])

@@ -5,7 +5,7 @@ import contextlib
 import json
 import re
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO
 
@@ -24,6 +24,10 @@ REPLY_TIMEOUT_S = 30
 STOP_TIMEOUT_S = 15
 REFRESH_S = 0.25
 CANNOT_ATTACH = 2
+LIMIT = "limit"
+MAX_ORDERS = 256
+"""More than the requests that a shim can hold at once."""
+MAX_UNSHOWN = 1000
 
 
 def quote(text: str) -> str:
@@ -48,13 +52,24 @@ async def _batches_of_lines(reader: Reader) -> AsyncIterator[list[bytes]]:
 class Shim:
     """One shim process: its commands, its status and its trace. A `standing` one outlasts runs."""
 
-    def __init__(self, host: Host, status: ShimStatus, *, launcher: tuple[str, ...], standing: bool) -> None:
+    def __init__(
+        self,
+        host: Host,
+        status: ShimStatus,
+        *,
+        launcher: tuple[str, ...],
+        standing: bool,
+        is_shown: bool = True,
+    ) -> None:
         self.status = status
         self.launcher = launcher
         """The argv prefix with which a program sees this shim."""
         self.standing = standing
+        self.tally = Tally()
+        self.orders: asyncio.Queue[str] = asyncio.Queue(MAX_ORDERS)
+        """What the shim holds a request for: LIMIT, or a rule's action on a service."""
         self._host = host
-        self._tally = Tally()
+        self._unshown: deque[Exchange] | None = None if is_shown else deque(maxlen=MAX_UNSHOWN)
         self._channel: Channel | None = None
         self._opened = asyncio.Event()
         self._stale = asyncio.Event()
@@ -66,7 +81,7 @@ class Shim:
 
     @property
     def result(self) -> FaultsResult:
-        tally, status = self._tally, self.status
+        tally, status = self.tally, self.status
         idle = [f"Line {rule.line} never acted: {rule.text}" for rule in status.rules if not rule.hits]
         if not status.requests:
             idle = [f"No request reached {status.path}. Does the program open that path?"]
@@ -88,7 +103,20 @@ class Shim:
             await self.stop()
             raise
         self._announced = True
+        if self._unshown is None:
+            self._host.publish(ShimChanged(self.status))
+
+    def show(self) -> None:
+        """Tells the screens of a sweep's shim, with the end of its traffic."""
+        exchanges, self._unshown = self._unshown or (), None
         self._host.publish(ShimChanged(self.status))
+        self._add_traffic(exchanges)
+
+    def _add_traffic(self, exchanges: Iterable[Exchange]) -> None:
+        if self._unshown is None:
+            self._host.streams.get(TRAFFIC, self.status.id).append(list(exchanges))
+        else:
+            self._unshown.extend(exchanges)
 
     async def command(self, line: str) -> ShimStatus:
         try:
@@ -130,7 +158,7 @@ class Shim:
 
     def _set_status(self, status: ShimStatus) -> None:
         before, self.status = self.status, status
-        if self._announced and status != before:
+        if self._announced and self._unshown is None and status != before:
             self._host.publish(ShimChanged(status))
 
     async def _run(self, transport: Transport, argv: Sequence[str]) -> None:
@@ -187,9 +215,12 @@ class Shim:
                     # A login script may print before the shim starts.
                     with contextlib.suppress(ValueError):
                         record = parse_record(line)
-                        self._tally.add(record)
+                        self.tally.add(record)
                         exchanges += exchanges_of(record)
-                self._host.streams.get(TRAFFIC, self.status.id).append(exchanges)
+                        order = LIMIT if record.get("control") == LIMIT else record.get("service")
+                        if order and not self.orders.full():
+                            self.orders.put_nowait(order)
+                self._add_traffic(exchanges)
                 self._stale.set()
 
     async def _read_replies(self, channel: Channel) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import json
 import secrets
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from qnx_workbench.faults.scenario import read_scenario, require_valid
@@ -64,10 +64,10 @@ class Shims:
 
     @contextlib.asynccontextmanager
     async def for_run(
-        self, target: Target, request: FaultRequest, launcher: Sequence[str]
+        self, target: Target, request: FaultRequest, launcher: Sequence[str], *, is_shown: bool
     ) -> AsyncIterator[Shim]:
         """Keeps a shim for one run, in front of what `launcher` shows. Its `result` is whole after it."""
-        shim = await self._start(target, request, standing=False, within=launcher)
+        shim = await self._start(target, request, standing=False, within=launcher, is_shown=is_shown)
         try:
             yield shim
         finally:
@@ -80,7 +80,13 @@ class Shims:
         return next((shim for shim in self.running(target_name) if shim.standing and shim.launcher), None)
 
     async def _start(
-        self, target: Target, request: FaultRequest, *, standing: bool, within: Sequence[str] = ()
+        self,
+        target: Target,
+        request: FaultRequest,
+        *,
+        standing: bool,
+        within: Sequence[str] = (),
+        is_shown: bool = True,
     ) -> Shim:
         is_private = target.system.shim_is_private
         program = await target.native("shim")
@@ -98,7 +104,7 @@ class Shims:
             replaying=request.replay is not None,
         )
         launcher = (program, "join", identity, "--") if is_private else ()
-        shim = Shim(self._host, status, launcher=launcher, standing=standing)
+        shim = Shim(self._host, status, launcher=launcher, standing=standing, is_shown=is_shown)
         transport = target.transport if is_private else target.elevated or target.transport
         async with self._starting.setdefault(target.name, asyncio.Lock()):
             self._require_room(target, request.path, standing=standing)
@@ -106,9 +112,11 @@ class Shims:
             # A run's own shim copies the namespace that it starts within; a standing one shares the others'.
             if standing and (beside := self._joinable(target.name)):
                 argv += ["-j", beside.status.id]
-            async with _uploaded(target, request.replay, identity) as replay_options:
+            guarding = "-G" if request.guards_at_once else "-g"
+            argv += _options_for(request, standing=standing)
+            async with _uploaded(target, {"-R": request.replay, guarding: request.guard}, identity) as files:
                 write_atomically(trace, b"")
-                await shim.start(transport, [*argv, *replay_options, request.path], request.scenario)
+                await shim.start(transport, [*argv, *files, request.path], request.scenario)
                 self._shims.append(shim)
         if request.scenario_file:
             self._host.tasks.start(self._follow_file(shim, target, request))
@@ -145,21 +153,32 @@ class Shims:
                     shim.set_problem(f"{error.message} {error.hint} The earlier rules still act.")
 
 
+def _options_for(request: FaultRequest, *, standing: bool) -> Iterator[str]:
+    # A standing shim's placeholder would be in the way of a driver that starts later.
+    yield from () if standing else ("-c",)
+    yield from {"fail": (), "driver": ("-D",), "stop": ("-H",)}[request.past_trace]
+    yield from ("-s", str(request.stop_after)) if request.stop_after else ()
+    yield from ("-m", str(request.trace_mb)) if request.trace_mb else ()
+
+
 @contextlib.asynccontextmanager
-async def _uploaded(target: Target, trace: Path | None, identity: str) -> AsyncIterator[tuple[str, ...]]:
-    """Puts `trace` on the target while a shim starts and reads it, and yields the shim's options for it."""
-    if trace is None:
-        yield ()
-        return
-    remote = f"{target.scratch}/replay-{identity}.jsonl"
-    with tempfile.TemporaryDirectory() as folder:
-        plain = await asyncio.to_thread(_write_plainly, trace, Path(folder) / "trace")
-        await target.transport.put(plain, remote, mode=0o600)
+async def _uploaded(
+    target: Target, traces: Mapping[str, Path | None], identity: str
+) -> AsyncIterator[list[str]]:
+    """Puts the trace for each option on the target while a shim starts, and yields the options."""
+    options: list[str] = []
     try:
-        yield "-R", remote
+        for option, trace in traces.items():
+            if trace:
+                options += [option, f"{target.scratch}/replay-{identity}{option}.jsonl"]
+                with tempfile.TemporaryDirectory() as folder:
+                    plain = await asyncio.to_thread(_write_plainly, trace, Path(folder) / "trace")
+                    await target.transport.put(plain, options[-1], mode=0o600)
+        yield options
     finally:
-        with contextlib.suppress(WorkbenchError):
-            await target.transport.run(["rm", "-f", remote])
+        if options:
+            with contextlib.suppress(WorkbenchError):
+                await target.transport.run(["rm", "-f", *options[1::2]])
 
 
 def _write_plainly(trace: Path, plain: Path) -> Path:

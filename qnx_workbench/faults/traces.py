@@ -12,17 +12,21 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import Exchange
 
 TRACE_FORMAT = "qnx-workbench-trace"
-TRACE_VERSION = 1
+TRACE_VERSION = 2
+"""Version 1 has no fsync, close or poll, and is read as it is."""
 MAX_TRACE_BYTES = 512 * 1024 * 1024
 MAX_LINE_CHARACTERS = 48 * 1024 * 1024
 """Two payloads of 16 MiB, in base64."""
 PREVIEW_BYTES = 48
-EVENTS = ("note", "departure", "control", "truncated")
+EVENTS = ("note", "departure", "control", "service", "truncated")
 
 TraceRecord = dict[str, Any]
 _FIELD_TYPES: dict[str, type] = {
     **dict.fromkeys(("n", "pid", "handle", "size", "offset", "cmd", "result", "line", "delay_ms"), int),
-    "version": int,
+    **dict.fromkeys(
+        ("version", "tid", "began_us", "at_us", "took_us", "woke_us", "timeout_ms", "waiting", "arg"), int
+    ),
+    **dict.fromkeys(("name", "awaits", "ready", "driver"), str),
     **dict.fromkeys(("op", "in", "out", "errno", "rule", "action", "access", "path", "os", *EVENTS), str),
 }
 
@@ -77,8 +81,8 @@ def _read_header(line: str) -> TraceRecord:
     header = parse_record(line)
     if header.get("format") != TRACE_FORMAT:
         raise ValueError("it is not the first line of a trace")
-    if header.get("version") != TRACE_VERSION:
-        raise ValueError(f"its version is not {TRACE_VERSION}; upgrade qnx-workbench to read it")
+    if header.get("version") not in range(1, TRACE_VERSION + 1):
+        raise ValueError(f"its version is not 1 or {TRACE_VERSION}; upgrade qnx-workbench to read it")
     return header
 
 
@@ -102,20 +106,25 @@ def read_exchanges(path: Path) -> Iterator[Exchange]:
 def exchanges_of(record: TraceRecord) -> Iterator[Exchange]:
     """Yields what the screen shows for one record."""
     number, pid = record.get("n", 0), record.get("pid", 0)
+    at_ms = record["at_us"] / 1000 if "at_us" in record else None
     if "op" in record:
         yield Exchange(
             number=number,
             op=record["op"],
             pid=pid,
-            request=describe_request(record),
+            request=describe_request(record, with_size=False),
             answer=describe_answer(record),
             action=record.get("action"),
             line=record.get("line"),
+            at_ms=at_ms,
+            took_ms=record["took_us"] / 1000 if "took_us" in record else None,
+            returned=record.get("result") if record["op"] in ("read", "write") else None,
         )
     for event in EVENTS:
         if event in record and record[event] != "stop":
             text = "new rules" if record[event].startswith("load ") else record[event]
-            yield Exchange(number=number, op=event, pid=pid, request="", answer=text)
+            text = "the run has made all its requests" if (event, text) == ("control", "limit") else text
+            yield Exchange(number=number, op=event, pid=pid, request="", answer=text, at_ms=at_ms)
 
 
 def payload_length(encoded: str) -> int:
@@ -127,18 +136,29 @@ def _preview(encoded: str) -> str:
         start = base64.b64decode(encoded[: PREVIEW_BYTES // 3 * 4])
     except ValueError:
         return "(not base64)"
-    length = payload_length(encoded)
+    return preview(start, payload_length(encoded))
+
+
+def preview(data: bytes, length: int | None = None) -> str:
+    """Shows the start of a payload. `length` is that of the whole, if `data` is only its start."""
+    start, length = data[:PREVIEW_BYTES], len(data) if length is None else length
     is_text = all(32 <= byte < 127 or byte in b"\t\r\n" for byte in start)
     shown = start if is_text else start[:16]
     text = json.dumps(shown.decode()) if is_text else shown.hex(" ")
     return text if length == len(shown) else f"{text}… ({length} bytes)"
 
 
-def describe_request(record: TraceRecord) -> str:
+def command_of(record: TraceRecord) -> str | None:
+    """Returns a devctl's command as a rule would give it."""
+    return record.get("name") or (f"0x{record['cmd']:08x}" if "cmd" in record else None)
+
+
+def describe_request(record: TraceRecord, *, with_size: bool = True) -> str:
     parts = [
         record.get("access"),
-        f"0x{record['cmd']:08x}" if "cmd" in record else None,
-        f"{record.get('size')} bytes" if record["op"] == "read" else None,
+        f"for {record['awaits']}" if "awaits" in record else None,
+        command_of(record),
+        f"{record.get('size')} bytes" if record["op"] == "read" and with_size else None,
         _preview(record["in"]) if "in" in record else None,
         f"at {record['offset']}" if record.get("offset") else None,
     ]
@@ -150,6 +170,10 @@ def describe_answer(record: TraceRecord) -> str:
         return str(record["errno"])
     if "out" in record:
         return _preview(record["out"])
+    if record.get("withheld"):
+        return "kept from the driver"
+    if record["op"] == "poll":
+        return {"yes": "ready", "": "never ready"}.get(ready := record.get("ready", ""), str(ready))
     if record["op"] == "write":
         return f"{record.get('result')} written"
     return "end of file" if record["op"] == "read" else "ok"

@@ -7,20 +7,24 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class FaultRequest:
-    """Faults to inject at a path. `scenario` is checked text, and `scenario_file` is where it came from."""
+    """Faults to inject at a path. `scenario` is checked text, and `scenario_file` is where it came from.
+
+    A relative path is in the run's working directory.
+    """
 
     path: str
     scenario: str = ""
     scenario_file: Path | None = None
     replay: Path | None = None
-    then_driver: bool = False
-    """The real driver takes over where the program leaves the replayed trace."""
+    past_trace: Literal["fail", "driver", "stop"] = "fail"
+    """What becomes of a request that the replayed trace lacks. `stop` ends the run."""
     guard: Path | None = None
     """A trace of the only writes and devctls that may reach the driver once a fault has acted."""
     guards_at_once: bool = False
     """The guard does not wait for a fault, since that will be on another path."""
     stop_after: int | None = None
     """The run is ended after this many requests have succeeded."""
+    trace_mb: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

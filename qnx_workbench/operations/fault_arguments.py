@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +10,11 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from qnx_workbench.faults.scenario import ScenarioCheck, read_scenario, require_valid
+from qnx_workbench.faults.shims import MAX_SHIMS_ON_A_TARGET
 from qnx_workbench.faults.traces import read_records
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.arguments import Arguments
+from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.model.state import SessionState
 from qnx_workbench.model.targets import LOCAL
@@ -28,13 +31,29 @@ def _check_device_path(path: str) -> str:
     return path
 
 
+def _check_path_of_run(path: str) -> str:
+    if path.startswith("/"):
+        return _check_device_path(path)
+    if "\0" in path or len(path) > 255 or {"", ".", ".."} & set(path.removeprefix("./").split("/")):
+        raise ValueError("must be an absolute path, such as /dev/ser1, or one below the working directory")
+    return path.removeprefix("./")
+
+
 DevicePath = Annotated[str, AfterValidator(_check_device_path)]
+PathOfRun = Annotated[str, AfterValidator(_check_path_of_run)]
 
 
 class FaultArguments(Arguments):
-    path: DevicePath
+    path: PathOfRun
     scenario: str | None = Field(None, description="Rules (see the faults tool) or a file of them")
     replay: str | None = Field(None, description="A trace to serve in place of the driver")
+    then_driver: bool = Field(default=False, description="After the replay")
+
+
+def require_distinct(paths: Sequence[str], field: str) -> None:
+    if not 0 < len(paths) <= MAX_SHIMS_ON_A_TARGET or len(set(paths)) < len(paths):
+        hint = "Give each path once, with all its rules in one scenario."
+        raise invalid_argument(field, f"must name from 1 to {MAX_SHIMS_ON_A_TARGET} different paths", hint)
 
 
 @dataclass(frozen=True)
@@ -46,14 +65,24 @@ class FaultResolver:
     gate: Gate
     state: SessionState
 
-    def resolve(self, call: Call, arguments: FaultArguments, target: str) -> FaultRequest:
-        self.confine_device(call, target, arguments.path)
+    def resolve(
+        self, call: Call, arguments: FaultArguments, target: str, cwd: str | None = None
+    ) -> FaultRequest:
+        self.confine_device(call, target, arguments.path, cwd)
+        if arguments.then_driver and not arguments.replay:
+            raise invalid_argument("then_driver", "needs a trace to go on from", "Give `replay` too.")
         text, file = self.read_rules(call, arguments.scenario or "")
         self.check(text, file.name if file else "The scenario", target)
         replay = self.find_trace(call, arguments.replay, "replay") if arguments.replay else None
         if replay:
             next(read_records(replay))
-        return FaultRequest(path=arguments.path, scenario=text, scenario_file=file, replay=replay)
+        return FaultRequest(
+            path=arguments.path,
+            scenario=text,
+            scenario_file=file,
+            replay=replay,
+            past_trace="driver" if arguments.then_driver else "fail",
+        )
 
     def check(self, text: str, source: str, target: str | None) -> ScenarioCheck:
         """Raises for rules that are not valid, on `target` if one is named."""
@@ -84,11 +113,15 @@ class FaultResolver:
                 return real
         return self.host.workspace.resolve(trace, field)
 
-    def confine_device(self, call: Call, target: str | None, path: str) -> None:
-        """Refuses an agent on `local` the user's ordinary files, since a trace shows all that is read."""
-        real = Path(os.path.realpath(path))
-        if call.by_agent and target == LOCAL and real.is_file() and not real.is_relative_to("/sys"):
-            self.host.workspace.resolve(str(real), "path")
+    def confine_device(self, call: Call, target: str | None, path: str, cwd: str | None) -> None:
+        """Refuses an agent on `local` the user's ordinary files, since a trace shows all that is read.
+
+        With no `cwd`, a relative path is in a folder that is made for the run.
+        """
+        if call.by_agent and target == LOCAL and (cwd or os.path.isabs(path)):
+            real = Path(os.path.realpath(os.path.join(cwd or "/", path)))
+            if real.is_file() and not real.is_relative_to("/sys"):
+                self.host.workspace.resolve(str(real), "path")
 
 
 def describe_faults(request: FaultRequest) -> Facts:
@@ -98,5 +131,6 @@ def describe_faults(request: FaultRequest) -> Facts:
         "Faults": request.scenario.strip() or "none; requests are recorded",
         "Reloaded on save": request.scenario_file,
         "Replay": request.replay,
+        "Afterwards": request.past_trace == "driver" and "the real driver takes over",
     }
     return tuple((label, str(text)) for label, text in rows.items() if text)

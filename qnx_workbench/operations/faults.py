@@ -29,6 +29,7 @@ from qnx_workbench.operations.fault_arguments import (
 from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, TargetName, operation
 from qnx_workbench.session.policy.gate import Gate
 from qnx_workbench.targets.registry import Registry
+from qnx_workbench.workflows.runs.faults import service_rules
 
 
 class FaultsArguments(Arguments):
@@ -103,6 +104,7 @@ class FaultTools:
             path = arguments.required("path")
             given = FaultArguments(path=path, scenario=arguments.scenario, replay=arguments.trace)
             request = self.resolver.resolve(call, given, target)
+            service_rules([request], ())
             approved = await approve_files(call, [request.replay] if request.replay else [])
             facts, resolved = describe_faults(request), FaultsAction(arguments, request, approved=approved)
         else:
@@ -122,8 +124,8 @@ class FaultTools:
     @operation("faults", "Device faults", "destructive", plan=plan)
     async def execute(self, call: Call, resolved: FaultsAction) -> FaultsAnswer:
         """Make a device path fail, for programs started afterwards. One rule a line: on
-        open|read|write|devctl|stat|any [nth= after= every= count= chance= cmd= pid=] do errno NAME|delay
-        MS|short N|eof|corrupt|replace "TEXT".
+        open|read|write|devctl|stat|fsync|close|poll|any [nth= after= every= count= chance= cmd= pid=] do
+        errno NAME|delay MS|short N|eof|corrupt|replace "TEXT"|hangup|kill|freeze|restart SERVICE.
         """
         arguments, action = resolved.arguments, resolved.arguments.action
         if action == "lint":

@@ -24,6 +24,7 @@ from qnx_workbench.operations.runs.attempts import RunRecorder
 from qnx_workbench.operations.runs.launches import LaunchTools
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.operations.runs.rerun import RerunTools
+from qnx_workbench.operations.runs.sweeps import SweepTools
 from qnx_workbench.operations.runs.tools import RunTools
 from qnx_workbench.operations.suites import SuiteTools
 from qnx_workbench.operations.targets import TargetTools
@@ -93,6 +94,7 @@ def _make_tools(workbench: Workbench, capabilities: Capabilities) -> list[object
         ),
         QnxHostTools(host, capabilities.machines),
         RunTools(targets, runs, planner, recorder, capabilities.running, last_run, workbench.presence),
+        SweepTools(host, planner, recorder, capabilities.running),
         SuiteTools(host, targets, gate, capabilities.builds, builds, capabilities.suites),
         TargetTools(host, targets, runs, gate),
         RerunTools(host, planner, workbench.dispatcher),

@@ -83,7 +83,9 @@ class Run:
         self.survived = False
         self.runner_has_gone = False
         self.concluded = False
-        self.is_shown = not record.in_tree
+        self.is_shown = not (record.in_tree or record.in_sweep)
+        self.on_show: list[Callable[[], None]] = []
+        """Tells the screens of what belongs to a run that they have not been told of, such as its crash."""
 
     @property
     def id(self) -> str:
@@ -105,12 +107,14 @@ class Run:
         self.notify()
 
     def show(self) -> None:
-        """Tells the screens of a run in a tree, with its output so far. It is then kept like any other."""
+        """Tells the screens of a run of tests or of a sweep, with its output so far. It is then kept."""
         if not self.is_shown:
             self.is_shown = True
             self.update(self.record)
             said = (OutputChunk(stream=name, text=copy.outline) for name, copy in self.output.items())
             self._show([chunk for chunk in said if chunk.text])
+            for tell in self.on_show:
+                tell()
 
     def notify(self) -> None:
         self._changed.set()
@@ -203,6 +207,11 @@ class Run:
         if not self.ended:
             is_own = actor.name == self.record.started_by
             self.record = replace(self.record, stopped_by=None if is_own else actor.public_name)
+
+    async def send_signal(self, name: str) -> None:
+        """Signals the program, and returns once the runner has done that."""
+        await self._order(RunnerFrame.of("signal", [("name", name)]))
+        await self.catch_up()
 
     async def order_stop(self, reason: str, signal: str | None = None, grace_s: float = 0) -> None:
         """Tells the runner to send `signal`, and SIGKILL after `grace_s`."""

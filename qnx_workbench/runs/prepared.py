@@ -53,9 +53,9 @@ class PreparedRun:
         """The folder with copies of the compiler's notes, which exists only for a run that is counted."""
         return self.folder / "notes"
 
-    def changed(self, faults: FaultRequest | None, options: RunOptions | None = None) -> "PreparedRun":
-        """Returns the same files, to be run with other faults or options."""
-        request = replace(self.request, faults=faults, options=options or self.request.options)
+    def for_trial(self, faults: Iterable[FaultRequest], options: RunOptions) -> "PreparedRun":
+        """Returns the same files, for one of a sweep's runs."""
+        request = replace(self.request, faults=tuple(faults), options=options, in_sweep=True)
         return replace(self, request=request)
 
     def name_of(self, program: ProgramRequest) -> str:
@@ -90,15 +90,18 @@ class PreparedRun:
                 self._keep_program(program, workspace.resolve(str(program.binary), "binary"), files)
 
     def keep_inputs(self, files: Mapping[str, Path]) -> None:
-        """Copies the fault trace, and the files that no build of this call has made."""
-        faults = self.request.faults
+        """Copies the fault traces, and the files that no build of this call has made."""
         for name, path in files.items():
             if name not in self.files:
                 self._keep_file(name, path, self.approved)
-        if faults and faults.replay:
-            copy = self.folder / "replay" / faults.replay.name
-            copy_approved(faults.replay, copy, self.approved)
-            self.request = replace(self.request, faults=replace(faults, replay=copy))
+        self.request = replace(self.request, faults=tuple(map(self._keep_trace, self.request.faults)))
+
+    def _keep_trace(self, faults: FaultRequest) -> FaultRequest:
+        if not faults.replay:
+            return faults
+        copy = self.folder / "replay" / secrets.token_hex(4) / faults.replay.name
+        copy_approved(faults.replay, copy, self.approved)
+        return replace(faults, replay=copy)
 
     def _keep_program(
         self,

@@ -10,6 +10,8 @@ from qnx_workbench.model.results.runs import Explanation, RunRecord
 from qnx_workbench.model.wire import from_wire, to_wire
 
 KEPT_FINISHED = 40
+KEPT_OF_SWEEPS = 2000
+"""The quota removes these along with the journal that holds their sweep. This only bounds their number."""
 _RECORD, _EXPLANATION = "run.json", "explanation.json"
 _RECORDS = StoredFormat(1, lambda fields: from_wire(RunRecord, fields))
 _EXPLANATIONS = StoredFormat(1, lambda fields: from_wire(Explanation, fields))
@@ -38,11 +40,13 @@ def load_records(folder: Path) -> list[RunRecord]:
 
 
 def choose_outdated(finished: list[RunRecord]) -> list[RunRecord]:
-    """Returns the runs to delete. Crashes, background runs and tests count apart from the others."""
+    """Returns the runs to delete. Crashes, background runs, tests and sweeps count apart from the others."""
     kinds = defaultdict[tuple[bool, bool], list[RunRecord]](list)
     for run in finished:
-        kinds[run.in_tree, run.left_a_core or run.detached].append(run)
-    return [run for runs in kinds.values() for run in runs[:-KEPT_FINISHED]]
+        if not run.in_sweep:
+            kinds[run.in_tree, run.left_a_core or run.detached].append(run)
+    of_sweeps = [run for run in finished if run.in_sweep][:-KEPT_OF_SWEEPS]
+    return [run for runs in kinds.values() for run in runs[:-KEPT_FINISHED]] + of_sweeps
 
 
 def delete_directories(directories: list[str]) -> None:

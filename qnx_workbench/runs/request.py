@@ -45,7 +45,9 @@ class RunRequest:
     services: tuple[ProgramRequest, ...] = ()
     files: tuple[tuple[str, Path], ...] = ()
     """Each path in the working directory, with the host's file or folder that goes there."""
-    faults: FaultRequest | None = None
+    faults: tuple[FaultRequest, ...] = ()
+    in_sweep: bool = False
+    """Its runs are neither shown nor kept until the sweep says so."""
     probes: tuple[Probe, ...] = ()
     breakpoints: tuple[Trigger, ...] = ()
     """With any, the program starts under the debugger."""

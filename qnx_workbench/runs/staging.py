@@ -148,6 +148,7 @@ class Stager:
             remote_sha256=remote_sha256,
             run_as=RunAs(*identity) if identity else None,
             detached=detached,
+            in_sweep=request.in_sweep,
             service_of=main.run_id if main else None,
             fetch=() if main else tuple(dict.fromkeys(options.fetch or ())),
             stop_on_deadlock=options.stop_on_deadlock,

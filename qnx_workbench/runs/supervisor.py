@@ -50,6 +50,7 @@ class Supervisor:
         self._live: dict[str, Run] = {}
         self._finished: dict[str, RunRecord] = {}
         self._unsaved: dict[str, Explanation] = {}
+        self._undecided: dict[str, tuple[Run, Explanation]] = {}
         self._storing: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._names_in_use: dict[str, tuple[str, str]] = {}
 
@@ -129,9 +130,9 @@ class Supervisor:
     async def start(self, staged: Staged, launcher: Sequence[str] = ()) -> Run:
         """Starts a staged program, and returns once it has begun or has failed to."""
         record, package, channel = staged.record, staged.package, staged.stager.channel
-        if not (record.service_of or record.in_tree):
+        if not (record.service_of or record.in_tree or record.in_sweep):
             report_progress(f"Running {record.program} on {record.target} as {record.run_id}", record.run_id)
-        if not record.in_tree:
+        if not (record.in_tree or record.in_sweep):
             note_command(record.target, [record.remote_path, *record.args])
         pipe = await channel.open("run", launcher=launcher, first=staged.start.encode())
         run = Run(self._host, replace(record, started_at=time.time()), can_log=not package or package.can_log)
@@ -182,14 +183,31 @@ class Supervisor:
             run.update(replace(run.record, diagnosis=explanation.diagnosis, trouble=trouble))
         run.record = replace(run.record, env=tuple(filter(run.may_have_stored, run.record.env)))
         if run.is_shown:
-            self._finished[run.id] = run.record
-            self._unsaved[run.id] = explanation
-            self._save()
+            self._store(run, explanation)
+        elif run.record.in_sweep:
+            self._undecided[run.id] = run, explanation
         del self._live[run.id]
         self._names_in_use.pop(run.id, None)
         run.concluded = True
         run.notify()
         self._tasks.start(self._tidy(run))
+
+    def keep_trial(self, run_id: str) -> None:
+        """Shows and stores a sweep's run that has ended, with its services."""
+        for run, explanation in list(self._undecided.values()):
+            if run_id in (run.id, run.record.service_of):
+                run.show()
+                self._store(self._undecided.pop(run.id)[0], explanation)
+
+    def forget_trials(self, call_id: int | None) -> list[str]:
+        """Forgets the runs of a sweep that it has not kept, and returns their folders, to be deleted."""
+        dropped = [run for run, _ in self._undecided.values() if run.record.call_id == call_id]
+        return [self._undecided.pop(run.id)[0].record.directory for run in dropped]
+
+    def _store(self, run: Run, explanation: Explanation) -> None:
+        self._finished[run.id] = run.record
+        self._unsaved[run.id] = explanation
+        self._save()
 
     async def recover(self, on_found: Callable[[RunRecord], None]) -> list[tuple[Run, list[Run]]]:
         """Reads the stored runs, and returns each one that is still running, with its services.
@@ -325,7 +343,7 @@ class Supervisor:
             self._save()
         if run.pipe:
             await run.pipe.close_input()
-        if not run.is_shown:
+        if not (run.is_shown or run.record.in_sweep):
             await asyncio.to_thread(discard_tree, run.record.directory)
         outdated = records.choose_outdated(list(self._finished.values()))
         for record in outdated:

@@ -73,7 +73,11 @@ RUNNING = PROGRAM | {
     "cwd": PATH,
     "core_wait_s": seconds(15, 300),
     "fetch": WORDS,
-    "faults": optional({"path": "/dev/a", "scenario": "on read do eof"}, {"path": "/dev/a", "replay": "t"}),
+    "faults": optional(
+        {"path": "/dev/a", "scenario": "on read do eof"},
+        {"path": "/dev/a", "replay": "t"},
+        [{"path": "/dev/a", "replay": "t", "then_driver": True}, {"path": "out/log"}],
+    ),
     "stop_on_deadlock": FLAG,
 }
 PROBES = optional(
@@ -207,7 +211,13 @@ ARGUMENTS = {
         **dict.fromkeys(("path", "scenario", "trace"), PATH),
     },
     "fault_sweep": PROGRAM
-    | {"path": needed("/dev/a"), "budget_s": deadline(120, 3600), "hang_after_s": deadline(None, 3000)},
+    | {"path": needed("/dev/a"), "budget_s": deadline(120, 3600), "hang_after_s": deadline(None, 3000)}
+    | {
+        "stop_after": optional(20),
+        "accepted": PATH,
+        "real_writes": FLAG,
+        "scenario": optional("on read do eof"),
+    },
     "run_tests": {
         "target": NAME,
         **dict.fromkeys(("source", "program", "binary", "junit"), PATH),
@@ -268,7 +278,8 @@ COMMANDS = {
     "faults lint": "--json",
     "faults report": "--json",
     "faults shim": "-t",
-    "faults sweep": "--path --program --service --hang-after --junit --json",
+    "faults sweep": "--path --program --service --hang-after --junit --json --stop-after --real-writes "
+    "--scenario --accepted --accept",
 }
 
 

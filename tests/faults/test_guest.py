@@ -3,6 +3,7 @@
 import pytest
 
 from qnx_workbench.workflows.checks.selftest_checks import SelftestContext
+from qnx_workbench.workflows.checks.selftest_faults import check_faults
 
 # No cat here copies a device straight to the SSH channel: BusyBox's uses sendfile, which can make an
 # empty pipe look readable, and Dropbear then closes it.
@@ -46,9 +47,8 @@ async def test_each_action_and_a_replay(capabilities, guest_user_target):
 
 @pytest.mark.timeout(600)
 async def test_the_selftests_check_over_ssh_as_an_ordinary_user(capabilities, guest_user_target):
-    assert (
-        "replay was identical"
-        in await SelftestContext(capabilities, guest_user_target, "linux", "x86_64").check_faults()
+    assert "replay was identical" in await check_faults(
+        SelftestContext(capabilities, guest_user_target, "linux", "x86_64")
     )
 
 

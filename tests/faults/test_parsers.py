@@ -11,10 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qnx_workbench.faults.report import report_trace
-from qnx_workbench.faults.rules import CONDITIONS, ERRORS
+from qnx_workbench.faults.rules import COMMANDS, CONDITIONS, ERRORS, OPERATIONS
 from qnx_workbench.faults.scenario import check_scenario, read_scenario
 from qnx_workbench.faults.traces import read_exchanges
-from qnx_workbench.faults.trials import plan_trials
 from qnx_workbench.model.errors import WorkbenchError
 from tests.support.fixtures.shim import SANITISED, SHIM, STRICT, shim_sources
 from tests.support.mcp_clients import run_cli
@@ -33,6 +32,11 @@ MISTAKES = {
     "on read nth=1 nth=2 do eof": (15, "Keep one"),
     "on read chance=50% do eof": (9, "fraction"),
     "on read cmd=1 do eof": (9, "on devctl"),
+    "on devctl cmd=TCGET do errno EIO": (11, "Did you mean TCGETS?"),
+    "on open do hangup": (12, "Use one of errno, delay, kill"),
+    "on read do corrupt 0": (20, "corrupt 3"),
+    "on read do kill": (16, "kill sensor"),
+    "on read do freeze sensor 1s": (26, "freeze sensor 1500"),
     "on read eof": (9, "A rule reads"),
     "on read do errno 5": (18, "numbers differ"),
     "on read do errno eio": (18, "Did you mean EIO?"),
@@ -54,7 +58,9 @@ def host_view(text):
     lines = [f"seed {check.seed}"]
     for rule in check.rules:
         conditions = "".join(
-            f" {name}={rule.conditions[name]}" for name in CONDITIONS if name in rule.conditions
+            f" {name}={(name == 'cmd' and rule.command) or rule.conditions[name]}"
+            for name in CONDITIONS
+            if name in rule.conditions
         )
         argument = (
             rule.argument.hex()
@@ -89,10 +95,12 @@ def test_host_and_engine_agree_on_whole_scenarios(engine_view):
     errors = "".join(f"on read do errno {name}\r\n" for name in ERRORS)
     assert len(host_view(errors)) == len(ERRORS) + 1
     assert re.findall(r"NAMED\((E\w+)\)", (SHIM / "base/errors.c").read_text()) == list(ERRORS)
+    assert set(re.findall(r'"(\w+)"', (SHIM / "scenarios/names.c").read_text())) == COMMANDS.keys()
     for text in (
         SCENARIO.read_text(),
         "\ufeff" + errors,
         "on read do eof\n" * 257,
+        "".join(f"on devctl cmd={name} do errno EIO\n" for name in COMMANDS),
         "#" * 2049,
         "seed 1\nseed 1",
     ):
@@ -101,16 +109,18 @@ def test_host_and_engine_agree_on_whole_scenarios(engine_view):
 
 VALUES = st.sampled_from(
     ["0", "1", "007", "0.5", "1.0", "1.000001", ".5", "0.1234567", "0xFF", "0x", "-1", "٣"]
-) | st.sampled_from(["0x1ffffffff", "4294967295", "4294967296"])
+) | st.sampled_from(["0x1ffffffff", "4294967295", "4294967296", "TCGETS", "DCMD_CHR_TCGETATTR", "TCGET"])
 CONDITION = st.builds("{}={}".format, st.sampled_from(CONDITIONS), VALUES | st.just("2") | st.just("1"))
 ACTION = st.one_of(
-    st.sampled_from(["eof", "corrupt", "errno EIO", "errno ENOSYS", "eof#x", "errno"]),
-    st.builds("{} {}".format, st.sampled_from(["short", "delay"]), VALUES),
+    st.sampled_from(
+        ["eof", "corrupt", "errno EIO", "errno ENOSYS", "eof#x", "errno", "hangup", "kill", "restart é"]
+    ),
+    st.builds("{} {}".format, st.sampled_from(["short", "delay", "corrupt", "freeze x", "kill x"]), VALUES),
     st.builds('replace "{}"'.format, st.text('ab\\"nx0F# é\t', max_size=6)),
 )
 RULE = st.builds(
     lambda op, conditions, action, tail: f"on {op} {' '.join(conditions)}\tdo {action}{tail}",
-    st.sampled_from(["read", "write", "open", "ioctl", "devctl", "stat", "any"]),
+    st.sampled_from([*OPERATIONS, "ioctl", "any"]),
     st.lists(CONDITION, max_size=2),
     ACTION,
     st.sampled_from(["", "", " # why", "\r", " x"]),
@@ -135,6 +145,9 @@ def test_host_and_engine_agree_on_generated_scenarios(engine_view, lines):
         ("read count=1", "read", False),
         ("read pid=4", "read", False),
         ("read", "any", False),
+        ("any", "fsync", False),
+        ("devctl cmd=TCGETS", "devctl cmd=TCSETS", False),
+        ("devctl cmd=TCGETS", "devctl cmd=DCMD_CHR_TCGETATTR", True),
         ("any nth=3", "read nth=3", False),
     ],
 )
@@ -172,7 +185,7 @@ async def test_a_piped_trace_is_reported_on_and_open_says_why_it_cannot(project)
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"version":1', '"version":2', "upgrade"),
+        ('"version":1', '"version":3', "upgrade"),
         ('"version":1', '"version":"1"', "its version is not a whole number"),
         ('"n":3', '"n":"3"', "line 4"),
         ('"write"', '"WRITE"', "its op"),
@@ -218,8 +231,3 @@ def test_the_aarch64_build_reads_scenarios_alike(compiled):
     )
     run = subprocess.run([need("qemu-aarch64"), shim, "lint", SCENARIO], capture_output=True, text=True)
     assert run.stdout.splitlines() == host_view(SCENARIO.read_text())
-
-
-def test_a_sweep_plans_for_each_of_many_kinds_of_request():
-    records = [{"op": "devctl", "cmd": command} for command in range(300)]
-    assert "on devctl cmd=0x0000012b nth=1 do errno EIO" in plan_trials(records)

@@ -13,10 +13,12 @@ import pytest
 from qnx_workbench.model.events import ShimChanged
 from qnx_workbench.model.streams import TRAFFIC
 from qnx_workbench.workflows.checks.selftest_checks import SelftestContext
+from qnx_workbench.workflows.checks.selftest_faults import check_faults
 from tests.support.fixtures.processes import end_workbench
 from tests.support.fixtures.ssh import ARCH
 from tests.support.live_folders import contents_below
 from tests.support.mcp_clients import run_cli
+from tests.support.programs import write_program
 from tests.support.waiting import is_alive, processes_naming, until
 
 READER = """#include <fcntl.h>
@@ -95,7 +97,11 @@ async def test_bad_input_is_refused_before_anything_runs(agent, device, events, 
     assert (await refusal(scenario=str(tmp_path / "outside")))["code"] == "path_not_allowed"
     assert (await refusal(replay="reader.c"))["code"] == "unrecognised_file"
     assert {type(each).__name__ for each in events} <= {"CallChanged", "ClientsChanged", "PolicyChanged"}
-    assert (await refusal(path=f"{device}-missing"))["code"] == "file_not_found"
+    for missing in ("/dev/no-such-device", f"{device}-missing/file"):
+        assert (await refusal(path=missing))["code"] == "file_not_found"
+    assert (await refusal(then_driver=True))["message"].startswith("then_driver")
+    assert (await refusal(scenario="on read do kill sensor"))["code"] == "invalid_scenario"
+    assert (await refusal(path="../up"))["message"].startswith("faults.path: ")
 
 
 async def test_an_agent_on_local_cannot_cover_the_workbenchs_own_files(agent, host, device):
@@ -191,8 +197,8 @@ async def test_the_qnx_path_against_the_stand_ins(
     with tempfile.TemporaryDirectory(dir="/tmp") as pathspace:
         environment = qnx_userland.environment | {"QNX_STANDIN_PATHSPACE": pathspace}
         target = register_sshd(sshd_factory(path=[qnx_userland.directory], env=environment), "qnx", os="qnx")
-        assert (
-            "replay was identical" in await SelftestContext(capabilities, target, "qnx", ARCH).check_faults()
+        assert "replay was identical" in await check_faults(
+            SelftestContext(capabilities, target, "qnx", ARCH)
         )
 
         faults = {"path": "/dev/sensor", "scenario": "thermostat/busy.faults"}
@@ -211,3 +217,49 @@ async def test_the_qnx_path_against_the_stand_ins(
         Path(pathspace, "EACCES").touch()
         error = (await agent("faults", **start))["error"]
         assert (error["code"], "allow_attach" in error["hint"]) == ("unsupported", True)
+
+
+async def test_several_paths_in_one_run_and_a_file_that_the_program_creates(agent, device, workspace):
+    body = """char data[8] = ""; int in = open(argv[1], O_RDONLY);
+    int out = open("copy", O_WRONLY | O_CREAT, 0644);
+    if (write(out, data, read(in, data, 6)) > 0 && fsync(out) < 0) abort();"""
+    faults = [
+        {"path": device, "scenario": "on read do short 2"},
+        {"path": "copy", "scenario": "on fsync do errno EIO", "replay": None},
+    ]
+    program = {"source": write_program(workspace, body), "args": [device], "fetch": ["copy"]}
+    run = await agent("deploy_and_run", target="local", **program, faults=faults)
+    found, copy = run["faults"], run["faults"]["paths"][1]["path"]
+    assert (run["outcome"], run["fetched"][0]["text"], copy.endswith("/copy")) == ("crashed", "ab", True)
+    assert [(each["path"], each["op"]) for each in found["injected"]] == [(device, "read"), (copy, "fsync")]
+    assert f"errno EIO on request 3 (fsync of {copy})" in found["last"] and found["last"] in run["summary"]
+    twice = await agent("deploy_and_run", target="local", **program, faults=[faults[0]] * 2)
+    assert "different paths" in twice["error"]["message"]
+
+
+async def test_a_fix_is_checked_against_the_recording_of_a_failure(agent, thermostat, tmp_path, fuse):
+    path = str(tmp_path / "sensor")
+    failed = await agent(
+        "deploy_and_run", **thermostat(path), faults={"path": path, "scenario": "thermostat/busy.faults"}
+    )
+    faults = {"path": path, "replay": failed["faults"]["trace"], "then_driver": True}
+    fixed = await agent("deploy_and_run", **thermostat(path, "thermostat_fixed"), faults=faults)
+    assert (failed["exit_code"], fixed["exit_code"], fixed["faults"]["departures"]) == (1, 0, [])
+    assert fixed["stdout"].startswith(failed["stdout"]) and fixed["stdout"].count("cycle") == 8
+    assert "temporarily unavailable" in fixed["stderr"] and "took over" in fixed["faults"]["notes"][0]
+
+
+async def test_a_service_is_restarted_at_a_request_and_its_new_path_is_covered(
+    agent, thermostat, tmp_path, workspace, fuse
+):
+    path = str(tmp_path / "sensor")
+    body = """char line[64]; int fd = open(argv[1], O_RDONLY | O_NOCTTY);
+    for (int i = 0; i < 2; i++) printf("%d ", read(fd, line, 64) > 0);
+    fd = open(argv[1], O_RDONLY | O_NOCTTY);
+    for (int i = 0; i < 2; i++) printf("%d ", (int)read(fd, line, 64));"""
+    sensor = {"source": "thermostat/sensor.c", "args": [path], "ready": {"output": "ready"}}
+    faults = {"path": path, "scenario": "on read nth=2 do restart sensor\non read nth=4 do short 5"}
+    program = {"source": write_program(workspace, body), "args": [path], "services": [sensor]}
+    run = await agent("deploy_and_run", target="local", **program, faults=faults)
+    assert run["stdout"] == "1 0 13 5 "
+    assert [each.get("signal_name") for each in run["services"]] == ["SIGKILL", None]

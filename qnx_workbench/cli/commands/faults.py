@@ -11,23 +11,18 @@ import click
 from qnx_workbench.cli.calling import call_once
 from qnx_workbench.cli.commands.run import name_program, variant_option
 from qnx_workbench.cli.common import echo, finish, finish_as, json_option, workspace_and_json, workspace_root
-from qnx_workbench.faults.junit import as_junit
 from qnx_workbench.faults.report import report_trace
 from qnx_workbench.faults.scenario import check_scenario, read_scenario
+from qnx_workbench.faults.sweeps.accepted import with_lines
+from qnx_workbench.faults.sweeps.junit import as_junit
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import ShimPath
-from qnx_workbench.model.results.sweeps import SweepResult
+from qnx_workbench.model.results.sweeps import FAILURES, SweepResult
 from qnx_workbench.model.targets import LOCAL
 from qnx_workbench.model.text import counted
 from qnx_workbench.model.wire import Json, from_wire, to_wire
 
 MAX_REPORTED = 100_000
-_HEADINGS = {
-    "crashed": "CRASHED",
-    "hung": "HUNG",
-    "exit_changed": "EXIT STATUS CHANGED",
-    "output_changed": "OUTPUT CHANGED",
-}
 _target_option = click.option("-t", "--target", default=LOCAL, show_default=True, help="Which target.")
 
 
@@ -76,7 +71,13 @@ def report(trace: Path) -> None:
 @command.command()
 @click.argument("source")
 @click.argument("args", nargs=-1)
-@click.option("--path", required=True, metavar="DEVICE", help="The device's path on the target.")
+@click.option(
+    "--path",
+    required=True,
+    multiple=True,
+    metavar="DEVICE",
+    help="Its path on the target. Repeatable.",
+)
 @_target_option
 @click.option("--program", help="Which of a project's executables.")
 @variant_option
@@ -90,34 +91,56 @@ def report(trace: Path) -> None:
 @click.option(
     "--hang-after", "hang_after_s", type=float, metavar="SECONDS", help="When a run counts as hung."
 )
+@click.option("--stop-after", type=int, metavar="N", help="End each run after N requests, if it never ends.")
+@click.option("--real-writes", is_flag=True, help="Let altered and cut-off writes reach the real driver.")
+@click.option("--scenario", metavar="RULE", help="Make only this trial.")
+@click.option(
+    "--accepted", type=click.Path(dir_okay=False, path_type=Path), help="A file of bugs that are known."
+)
+@click.option("--accept", is_flag=True, help="Add the bugs that are found to that file.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML here.")
 @workspace_and_json
-def sweep(source: str, junit: Path | None, variant: str | None, **options: Any) -> None:
+def sweep(
+    source: str, junit: Path | None, accepted: Path | None, accept: bool, variant: str | None, **options: Any
+) -> None:
     """Find the faults that a program does not handle.
 
     Tries each fault at each distinct request that it makes to a device. SOURCE is as for `run`.
-    Exits with 1 if any fault was not survived, or none was tried.
+    Exits with 1 if it finds a bug that is not accepted, or could judge no trial.
     """
-    root = Path(workspace_root())
-    if junit and not os.access(junit.parent, os.W_OK):
-        raise click.BadParameter(f"cannot write in {junit.parent}", param_hint="--junit")
+    root, paths = Path(workspace_root()), list(options["path"])
+    if accept and not accepted:
+        raise click.UsageError("--accept needs the file to add to: give --accepted FILE.")
+    for file, option in ((junit, "--junit"), (accepted if accept else None, "--accepted")):
+        if file and not os.access(file.parent, os.W_OK):
+            raise click.BadParameter(f"cannot write in {file.parent}", param_hint=option)
     services = [_read_service(root, text) for text in options.pop("service")]
     if services:
-        services[-1]["ready"] = {"path": options["path"]}
-    given = options | {"args": list(options["args"]), "services": services}
+        services[-1]["ready"] = {"path": paths[0]}
+    given = options | {
+        "args": list(options["args"]),
+        "services": services,
+        "path": paths if paths[1:] else paths[0],
+    }
     given["build"] = {"variant": variant} if variant else None
-    given = {name: value for name, value in given.items() if value not in (None, [])}
+    given["accepted"] = os.path.abspath(accepted) if accepted and (accepted.exists() or not accept) else None
+    given = {name: value for name, value in given.items() if value is not False and value not in (None, [])}
     result = call_once("fault_sweep", name_program(root, source) | given)
     swept = from_wire(SweepResult, result)
-    if junit:
-        try:
-            junit.write_bytes(as_junit(swept, f"faults of {options['path']}"))
-        except OSError as error:
-            echo(_render_sweep(swept), err=True)
-            message = f"Cannot write {junit}: {error.strerror}."
-            raise WorkbenchError("copy_failed", message, "Choose another file.") from error
-    finish(result, _render_sweep(swept))
-    sys.exit(1 if swept.failures or not swept.survived else 0)
+    text = _render_sweep(swept)
+    try:
+        if junit:
+            junit.write_bytes(as_junit(swept, f"faults of {', '.join(paths)}"))
+        if accept and accepted:
+            accepted.write_bytes(with_lines(accepted, [trial.accept or "" for trial in swept.failures]))
+            text += f"\n{accepted} now accepts {counted(len(swept.failures), 'more bug')}."
+    except OSError as error:
+        echo(text, err=True)
+        message = f"Cannot write {error.filename}: {error.strerror}."
+        raise WorkbenchError("copy_failed", message, "Choose another file.") from error
+    finish(result, text)
+    has_judged = swept.failures or swept.accepted or swept.handled or swept.survived
+    sys.exit(1 if (swept.failures and not accept) or not has_judged else 0)
 
 
 def _read_service(root: Path, text: str) -> Json:
@@ -132,8 +155,12 @@ def _read_service(root: Path, text: str) -> Json:
 def _render_sweep(swept: SweepResult) -> str:
     rows = []
     for trial in swept.failures:
-        rows += [f"{_HEADINGS[trial.verdict]}  {trial.scenario}", f"    {trial.summary}"]
+        where = f"  # {trial.path}" if trial.path else ""
+        rows += [f"{FAILURES[trial.verdict]}  {trial.scenario}{where}", f"    {trial.summary}"]
         rows += [f"      {frame}" for frame in trial.stack or ()]
+        rows.append(f"    Met in {counted(trial.trials or 1, 'trial')}. Its run is {trial.run_id}.")
+    rows += [f"accepted  {trial.accept}" for trial in swept.accepted or ()]
+    rows += [f"service  {service.scenario}: {service.verdict}" for service in swept.services or ()]
     return "\n".join([*rows, *(f"note: {note}" for note in swept.notes or ()), swept.summary])
 
 

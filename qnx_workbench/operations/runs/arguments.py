@@ -7,11 +7,19 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import Field, ValidationError
 
 from qnx_workbench.host.workspace import Workspace
-from qnx_workbench.model.arguments import Arguments
+from qnx_workbench.model.arguments import (
+    ONE,
+    ONE_OR_SEVERAL,
+    OR_A_LIST,
+    SEVERAL,
+    Arguments,
+    as_list,
+    name_field,
+)
 from qnx_workbench.model.errors import invalid_argument
 from qnx_workbench.operations.builds import BareBuildOptions, BuildOptions
 from qnx_workbench.operations.debug_arguments import Probes, Triggers
-from qnx_workbench.operations.fault_arguments import DevicePath, FaultArguments
+from qnx_workbench.operations.fault_arguments import FaultArguments, PathOfRun, require_distinct
 from qnx_workbench.runs.options import CommonOptions, RunOptions
 from qnx_workbench.runs.request import DEFAULT_READY_TIMEOUT_S, check_relative_path, encoded
 from qnx_workbench.session.calls.operation import TargetName
@@ -23,6 +31,8 @@ MAX_SERVICES = 8
 _TARGET_PATH = re.compile(r"(/[A-Za-z0-9._+-]+)+")
 _NAME = re.compile(r"(?!/|.*\.\.)[ -~]{1,200}")
 _PROGRAM_FIELDS = ("source", "binary", "remote_binary")
+_Faults = Annotated[Annotated[FaultArguments, ONE] | Annotated[list[FaultArguments], SEVERAL], ONE_OR_SEVERAL]
+_Paths = Annotated[Annotated[PathOfRun, ONE] | Annotated[list[PathOfRun], SEVERAL], ONE_OR_SEVERAL]
 
 
 class Ready(Arguments):
@@ -60,7 +70,7 @@ class WhatToRun(ProgramArguments):
 
 
 class RunArguments(RunOptions, WhatToRun):
-    faults: FaultArguments | None = None
+    faults: _Faults | None = Field(None, json_schema_extra=OR_A_LIST)
     probes: Probes | None = None
 
     def unattended(self) -> Self:
@@ -79,12 +89,16 @@ class StartArguments(RunArguments):
 class SweepArguments(CommonOptions, WhatToRun):
     as_for_a_run = ("build", "services")
 
-    path: DevicePath
+    path: _Paths = Field(json_schema_extra=OR_A_LIST)
     budget_s: Annotated[float, Field(gt=0, le=3600)] = 120
     hang_after_s: Annotated[float, Field(gt=0, le=3000)] | None = None
+    stop_after: Annotated[int, Field(ge=1)] | None = Field(None, description="Requests, if it never ends")
+    accepted: str | None = Field(None, description="A file of `accept` lines")
+    real_writes: bool = Field(False, description="Altered writes reach the driver")
+    scenario: str | None = Field(None, description="Try only this")
 
     def as_run(self) -> RunArguments:
-        given = self.model_dump_json(exclude_unset=True, exclude={"path", "budget_s", "hang_after_s"})
+        given = self.model_dump_json(exclude_unset=True, include=set(RunArguments.model_fields))
         return RunArguments.model_validate_json(given).unattended()
 
 
@@ -115,7 +129,7 @@ def _with_launch(workspace: Workspace, arguments: A, name: str) -> A:
     except ValidationError as error:
         first = error.errors()[0]
         problem = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
-        raise launch_refusal(workspace, name, ".".join(map(str, first["loc"])), problem) from error
+        raise launch_refusal(workspace, name, name_field(first["loc"]), problem) from error
 
 
 def _has_two_inputs(*tables: dict[str, Any]) -> bool:
@@ -139,6 +153,8 @@ def _check(arguments: RunArguments) -> None:
     if arguments.cwd and arguments.files:
         hint = "Leave `cwd` out to get a private working directory, or place the files with file_put."
         raise invalid_argument("files", "cannot be put in a directory that is not the run's own", hint)
+    if paths := [faults.path for faults in as_list(arguments.faults)]:
+        require_distinct(paths, "faults")
     for name in arguments.fetch or ():
         check_relative_path(name, "fetch")
     if arguments.interactive and arguments.stdin is not None:

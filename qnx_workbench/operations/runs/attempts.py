@@ -103,7 +103,7 @@ class RunRecorder:
             "stdin": request.options.stdin,
             "build": build and repr(replace(build.request, path="", timeout_s=1)),
             "services": [repr(service) for service in request.services],
-            "faults": request.faults and repr(request.faults),
+            "faults": ", ".join(map(repr, request.faults)) or None,
         }
         return Subject(kind=kind, program=program, args=main.args, arguments=arguments)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnx_workbench.host.context import Host
+from qnx_workbench.model.arguments import as_list
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.calls import Plan
 from qnx_workbench.model.errors import invalid_argument
@@ -62,7 +63,7 @@ class RunPlanner:
             self.secrets.learn(arguments.model_dump(mode="json"))
         facts = [target_row(self.targets, arguments.target), ("Command", _command_line(arguments))]
         facts += [("Service", _command_line(service)) for service in arguments.services or ()]
-        request = self._resolve(call, arguments, arguments.faults if with_faults else None)
+        request = self._resolve(call, arguments, as_list(arguments.faults) if with_faults else [])
         request = _with_debugger(request, arguments) if with_faults else request
         facts += [("Probe", describe_probe(probe)) for probe in request.probes]
         facts += [("Breakpoint", trigger.label) for trigger in request.breakpoints]
@@ -71,7 +72,7 @@ class RunPlanner:
         for key, wanted in asked.items():
             builds[key], rows = await self.builds.plan(wanted, request.target, for_card=call.shows_card)
             facts += [row for row in rows if row not in facts]
-        facts += describe_faults(request.faults) if request.faults else ()
+        facts += [row for faults in request.faults for row in describe_faults(faults)]
         workspace, files = self.host.workspace, dict[str, Path]()
         if arguments.files:
             named = await asyncio.to_thread(tuple, name_files(workspace, arguments.files))
@@ -91,7 +92,7 @@ class RunPlanner:
             inputs=inputs,
         ), PlannedRun(request, builds, approved)
 
-    def _resolve(self, call: Call, arguments: RunArguments, faults: FaultArguments | None) -> RunRequest:
+    def _resolve(self, call: Call, arguments: RunArguments, faults: list[FaultArguments]) -> RunRequest:
         confined = call.by_agent and arguments.target == LOCAL
         for name in arguments.fetch or () if confined and arguments.cwd else ():
             self.host.workspace.resolve(f"{arguments.cwd}/{name}", "fetch")
@@ -103,7 +104,7 @@ class RunPlanner:
                 self._program(service, arguments, service.ready or Ready())
                 for service in arguments.services or ()
             ),
-            faults=self.faults.resolve(call, faults, arguments.target) if faults else None,
+            faults=tuple(self.faults.resolve(call, each, arguments.target, arguments.cwd) for each in faults),
             confined=confined,
         )
 
@@ -156,8 +157,7 @@ def _named_files(request: RunRequest) -> Iterator[Path]:
             yield program.binary
         elif program.remote_binary and request.target == LOCAL and os.access(program.remote_binary, os.R_OK):
             yield from filter(Path.is_file, [Path(program.remote_binary).resolve()])
-    if request.faults and request.faults.replay:
-        yield request.faults.replay
+    yield from (faults.replay for faults in request.faults if faults.replay)
 
 
 def _with_debugger(request: RunRequest, arguments: RunArguments) -> RunRequest:

@@ -1,16 +1,15 @@
 """The tools that run programs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
 from qnx_workbench.model.calls import THE_PERSON, YOU, Plan
 from qnx_workbench.model.results.runs import RunPoll, RunResult, RunStarted, RunStopped, RunTyped
-from qnx_workbench.model.results.sweeps import SweepResult
 from qnx_workbench.model.runs import RUN_ID_PATTERN, OutputName
 from qnx_workbench.operations.cards import target_row
-from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments, SweepArguments
+from qnx_workbench.operations.runs.arguments import RunArguments, StartArguments
 from qnx_workbench.operations.runs.attempts import RunRecorder
 from qnx_workbench.operations.runs.planning import RunPlanner
 from qnx_workbench.runs.keyboard import MAX_TYPED_CHARACTERS, type_at
@@ -19,7 +18,6 @@ from qnx_workbench.session.calls.operation import Call, OnTarget, Planned, WaitS
 from qnx_workbench.session.last_run import LastRunKeeper
 from qnx_workbench.session.policy.presence import Presence
 from qnx_workbench.targets.registry import Registry
-from qnx_workbench.workflows.faults.sweep import sweep
 from qnx_workbench.workflows.runs.polling import find_record, poll_run, stop_run
 from qnx_workbench.workflows.runs.preparing import PlannedRun
 from qnx_workbench.workflows.runs.run import RunWorkflow
@@ -48,7 +46,7 @@ class TypeArguments(_OneRun):
 
 @dataclass(frozen=True)
 class RunTools:
-    """The tools that run, follow and stop programs, and run one with each fault in turn."""
+    """The tools that run, follow and stop programs."""
 
     targets: Registry
     runs: Supervisor
@@ -141,34 +139,3 @@ class RunTools:
         keys = given.text.encode(errors="replace")
         await type_at(self.runs, given.run_id, keys)
         return RunTyped(run_id=given.run_id, bytes=len(keys))
-
-    async def plan_sweep(
-        self, call: Call, given: SweepArguments
-    ) -> Planned[tuple[SweepArguments, PlannedRun]]:
-        self.planner.faults.confine_device(call, given.target, given.path)
-        # A launch's own faults give way to the sweep's.
-        plan, run = await self.planner.plan(call, given.as_run(), "Sweep", with_faults=False)
-        faults = f"each in turn, corrupted writes included, one a run, for {given.budget_s:g} s"
-        facts = (*plan.facts, ("Device", given.path), ("Faults", faults))
-        return replace(plan, facts=facts), (given, run)
-
-    async def preview_sweep(self, call: Call, resolved: tuple[SweepArguments, PlannedRun]) -> None:
-        await self.recorder.propose(call, resolved[1], "sweep")
-
-    @operation(
-        "fault_sweep",
-        "Sweep for unhandled faults",
-        "destructive",
-        plan=plan_sweep,
-        preview=preview_sweep,
-        slow=True,
-    )
-    async def fault_sweep(self, call: Call, resolved: tuple[SweepArguments, PlannedRun]) -> SweepResult:
-        """Rerun a program, named as for deploy_and_run, with each fault at each distinct request to the
-        device `path`. Each failure has a one-line scenario for deploy_and_run(faults=).
-        """
-        given, run = resolved
-        async with self.recorder.prepare(call, run, "sweep") as prepared:
-            return await sweep(
-                self.running, prepared, given.path, budget_s=given.budget_s, hang_after_s=given.hang_after_s
-            )

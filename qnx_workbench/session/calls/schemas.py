@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from qnx_workbench.model.arguments import Arguments
+from qnx_workbench.model.arguments import Arguments, name_field
 from qnx_workbench.model.calls import CallProgress
 from qnx_workbench.model.errors import Problem, WorkbenchError, invalid_argument
 from qnx_workbench.model.text import sanitise
@@ -72,6 +72,8 @@ def _as_meant(value: Any, schema: Json) -> Any:
         optional = schema["properties"].keys() - schema.get("required", ())
         kept = ((name, item) for name, item in value.items() if item is not None or name not in optional)
         return {name: _as_meant(item, schema["properties"].get(name, {})) for name, item in kept}
+    if isinstance(value, list) and schema.get("or_a_list"):
+        return [_as_meant(item, without(schema, "or_a_list")) for item in value]
     if isinstance(value, list) and "properties" in schema.get("items", ()):
         return [_as_meant(item, schema["items"]) for item in value]
     takes_integers = any(choice.get("type") == "integer" for choice in schema.get("anyOf", [schema]))
@@ -83,7 +85,7 @@ def _explain(operation: Operation, error: ValidationError) -> WorkbenchError:
     hint = f"{operation.name} takes {', '.join(known) or 'no arguments'}."
     errors = []
     for fault in error.errors()[:20]:
-        name = ".".join(map(str, fault["loc"]))[:200] or "arguments"
+        name = name_field(fault["loc"])[:200] or "arguments"
         problem = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
             problem = "unknown argument"
@@ -100,7 +102,9 @@ def input_schema(operation: Operation, *, for_person: bool = False) -> Json:
         offered = {name: node for name, node in schema["properties"].items() if node.get("for_agents", True)}
         for name in operation.arguments.as_for_a_run:
             items = {"items": {"type": "object"}} if "items" in offered[name] else {}
-            offered[name] = {"type": offered[name]["type"], **items, "description": "As for deploy_and_run"}
+            kept = {key: value for key, value in offered[name].items() if key in ("type", "or_a_list")}
+            offered[name] = {**kept, **items, "description": "As for deploy_and_run"}
+        offered = {name: _with_list(node) for name, node in offered.items()}
         if operation.annotation != "read_only" and not operation.while_paused:
             offered[PURPOSE] = {"type": "string", "description": "Why, in one line for the person"}
         schema = schema | {"properties": offered}
@@ -108,6 +112,14 @@ def input_schema(operation: Operation, *, for_person: bool = False) -> Json:
         return schema
     background = {"type": "boolean", "description": "Return an id for operation"}
     return schema | {"properties": schema["properties"] | {BACKGROUND: background}}
+
+
+def _with_list(node: Json) -> Json:
+    if not node.get("or_a_list"):
+        return node
+    one = without(node, "or_a_list", "description")
+    either = {"anyOf": [one, {"type": "array", "items": {"type": one["type"]}}]}
+    return either | {key: node[key] for key in node.keys() & {"description"}}
 
 
 def output_schema(operation: Operation) -> Json:
@@ -127,6 +139,8 @@ def _arguments_schema(arguments: Any) -> Json:
             node = choices[0] | without(node, "anyOf")
         elif choices:
             node = node | {"anyOf": choices}
+        if node.get("or_a_list"):
+            node = node["oneOf"][0] | without(node, "oneOf")
         if reference := node.get("$ref"):
             definition = definitions[reference.rpartition("/")[2]]
             node = without(definition, "description") | without(node, "$ref")

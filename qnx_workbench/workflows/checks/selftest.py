@@ -24,6 +24,7 @@ from qnx_workbench.model.targets import Arch, Os
 from qnx_workbench.workflows.capabilities import Capabilities
 from qnx_workbench.workflows.checks.selftest_checks import SelftestContext, Skipped, Wrong
 from qnx_workbench.workflows.checks.selftest_debugging import check_probes, check_session, check_watch
+from qnx_workbench.workflows.checks.selftest_faults import check_faults
 from qnx_workbench.workflows.checks.selftest_suites import check_tests
 from qnx_workbench.workflows.checks.selftest_survey import survey_compiler, survey_target
 
@@ -58,7 +59,7 @@ _STEPS = (
     _Step("typing", SelftestContext.check_typing, _RUNS),
     _Step("crash", SelftestContext.check_crash, _RUNS),
     _Step("deadlock", SelftestContext.check_deadlock, _RUNS),
-    _Step("faults", SelftestContext.check_faults, (*_RUNS, "shim")),
+    _Step("faults", check_faults, (*_RUNS, "shim")),
     _Step("tests", check_tests, _RUNS),
     _Step("probes", check_probes, (*_RUNS, "relay")),
     _Step("watch", check_watch, ("probes",)),

@@ -7,7 +7,7 @@ import secrets
 import shlex
 import shutil
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from qnx_workbench.host.files import sha256_of
 from qnx_workbench.host.locations import shipped
 from qnx_workbench.model.builds import BuildRequest, BuildResult
 from qnx_workbench.model.errors import WorkbenchError
-from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.model.results.checks import Digest
 from qnx_workbench.model.results.runs import RunResult
 from qnx_workbench.model.targets import Arch, Os, suggest_sudo
@@ -41,7 +40,7 @@ CONFORMANCE_TIMEOUT_S = 400
 FILE_BYTES = 256 * 1024
 _AWKWARD_ARGUMENTS = ("$(touch x)", 'it\'s "quoted"', "*", "two\nlines", "é\u2028", "")
 _CORE_OUT_OF_REACH = ("core_not_found", "copy_failed")
-_NEEDS_ROOT = "A resource manager needs root on QNX. Add the target as root; sshd may need PermitRootLogin."
+NEEDS_ROOT = "A resource manager needs root on QNX. Add the target as root; sshd may need PermitRootLogin."
 _HASHERS = (("sha256sum",), ("openssl", "dgst", "-sha256", "-r"))
 
 
@@ -62,7 +61,7 @@ def expect(what: str, seen: object, wanted: object) -> None:
         raise Wrong(f"{what} is {str(seen)[:300]!r}, not {wanted!r}.")
 
 
-def _require(holds: bool, problem: str, run: RunResult) -> None:
+def require(holds: bool, problem: str, run: RunResult) -> None:
     if not holds:
         message = f"{problem}. {run.summary} {run.stderr.strip()[-200:]}".strip()
         raise WorkbenchError("remote_failed", message, "Send us the selftest's report.")
@@ -245,40 +244,6 @@ class SelftestContext:
         expect("The number of stacks that show the wait", len(stuck), 2)
         return "two threads and their stacks were named"
 
-    async def check_faults(self) -> str:
-        try:
-            await self._inject_faults(await self.target())
-        except WorkbenchError as error:
-            # The example driver prints this, with the C library's words for EPERM.
-            said = (error.details or {}).get("service", {}).get("stderr", "")
-            if "cannot serve" in said and "not permitted" in said:
-                raise Skipped(f"The example driver may not attach a path. {_NEEDS_ROOT}") from error
-            if error.code == "unsupported":
-                raise Skipped(f"{error.message} {error.hint}") from error
-            raise
-        return "a short read raised the false alarm, its replay was identical, and a signal ended a delay"
-
-    async def _inject_faults(self, target: Target) -> None:
-        path = f"{target.scratch}/sensor-{secrets.token_hex(4)}"
-
-        async def program(name: str) -> ProgramRequest:
-            return ProgramRequest(binary=await self.build_example(name), args=(path,))
-
-        sensor = replace(await program("sensor"), ready_output="ready", ready_timeout_s=RUN_TIMEOUT_S)
-        options = RunOptions(timeout_s=RUN_TIMEOUT_S)
-        base = RunRequest(target=target.name, main=await program("thermostat"), options=options)
-        short = FaultRequest(path=path, scenario="on read nth=3 do short 6")
-        live = await self.run_request(replace(base, services=(sensor,), faults=short))
-        _require("FROST ALARM at 2.0 C" in live.stdout, "A short read raised no false alarm", live)
-        assert live.explanation.faults
-        replay = FaultRequest(path=path, replay=Path(live.explanation.faults.trace))
-        again = await self.run_request(replace(base, faults=replay))
-        followed = again.explanation.faults is not None and not again.explanation.faults.departures
-        _require(followed and again.stdout == live.stdout, "The replay differs from the recording", again)
-        stall = replace(replay, scenario="on read nth=2 do delay 600000")
-        fixed = await self.run_request(replace(base, main=await program("thermostat_fixed"), faults=stall))
-        _require("Interrupted" in fixed.stderr, "A signal did not end a delayed read", fixed)
-
     async def check_messages(self) -> str:
         """Runs the conformance program. On QNX, what differs is a fault of the workbench's Linux library."""
         assert self.name
@@ -291,10 +256,10 @@ class SelftestContext:
         if differing := [f"{name}: {how}" for name, verdict, how in verdicts if verdict == "differs"]:
             told = "; ".join(differing)
             raise Wrong(f"{len(differing)} of {len(verdicts)} facts differ from what is expected. {told}")
-        _require(bool(verdicts) and run.ending.exit_code == 0, "The conformance program did not finish", run)
+        require(bool(verdicts) and run.ending.exit_code == 0, "The conformance program did not finish", run)
         if reasons := [why for _, verdict, why in verdicts if verdict == "skipped"]:
             held = f"{len(verdicts) - len(reasons)} facts hold, and {len(reasons)} were not tried"
-            raise Skipped(f"{held}: {reasons[0]}.", run.stderr.strip()[-500:] or _NEEDS_ROOT)
+            raise Skipped(f"{held}: {reasons[0]}.", run.stderr.strip()[-500:] or NEEDS_ROOT)
         return f"all {len(verdicts)} facts of messages, pulses and resource managers hold"
 
     async def check_cleanup(self) -> str:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import posixpath
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from qnx_workbench.crashes.cores import MAX_CORE_MB
@@ -16,6 +17,7 @@ from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import CrashDetected
 from qnx_workbench.model.results.runs import ProcessFailure, RunRecord
 from qnx_workbench.platforms.systems import SYSTEMS
+from qnx_workbench.runs.live import Run
 from qnx_workbench.runs.supervisor import Supervisor
 from qnx_workbench.targets.registry import Registry
 from qnx_workbench.targets.target import Target
@@ -50,7 +52,8 @@ class RunCores:
         kept = replace(stored or fresh, binary=str(binary)) if binary else stored or fresh
         event = CrashDetected(crash_id(kept, record), kept.at, record.target, program_of(record, failure))
         wants_more = max_bytes > DEFAULT_MAX_BYTES and kept.core_path_target != fresh.core_path_target
-        with self.reader.announcing_failure(event, unless=bool(stored and stored.summary)):
+        unshown = run if (run := self.runs.live(record.run_id)) and record.in_sweep else None
+        with self.reader.announcing_failure(event, unless=bool(unshown or (stored and stored.summary))):
             target = None
             if wants_more or not (stored and os.path.isfile(stored.core)):
                 if fresh.core_path_target is None:
@@ -63,13 +66,27 @@ class RunCores:
                 with contextlib.suppress(WorkbenchError):
                     target = await self.targets.connect(record.target)
             try:
-                return await self.reader.read(kept, query, target, event)
+                return await self._read(kept, query, target, event, unshown)
             except WorkbenchError as error:
                 if not _is_of_another_program(error, kept):
                     raise
             # Without the run's claims, the binary is looked for by its build ID.
             kept = replace(kept, source="manual", executable=None, snapshot=None, snapshot_of=None)
-            return await self.reader.read(kept, query, target, event)
+            return await self._read(kept, query, target, event, unshown)
+
+    async def _read(
+        self,
+        kept: KeptCore,
+        query: CrashQuery,
+        target: Target | None,
+        event: CrashDetected,
+        unshown: Run | None,
+    ) -> CrashReport:
+        """Reads a core. The screens hear of a crash in a sweep only if its run is kept."""
+        report = await self.reader.read(kept, query, target, None if unshown else event)
+        if unshown:
+            unshown.on_show.append(partial(self.reader.announce, kept, event, report))
+        return report
 
     async def read_again(self, kept: KeptCore, query: CrashQuery) -> CrashReport:
         """Reports again on a kept core. That of a run is fetched again if the quota has taken our copy."""

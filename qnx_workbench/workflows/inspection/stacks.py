@@ -9,7 +9,7 @@ import secrets
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -91,11 +91,19 @@ class _Pause:
     until: float = math.inf
 
 
-async def dump_and_stop(target: Target, main: Run, services: Sequence[Run], reason: str) -> Dumps:
+async def dump_and_stop(
+    target: Target,
+    main: Run,
+    services: Sequence[Run],
+    reason: str,
+    before_stop: Callable[[], Awaitable[None]] | None = None,
+) -> Dumps:
     """Dumps every process and only then ends the program, since one that ends releases its waiters."""
     runs = [run for run in services if not run.ended] + [main]
     report_progress(f"Taking the stacks of {main.record.program}")
     by_run = dict(zip(runs, await asyncio.gather(*(_dump_run(target, run) for run in runs)), strict=True))
+    if before_stop:
+        await before_stop()
     signalled = [run for run in runs if target.system.dumper and not (by_run[run].taken or run.ended)]
     # Servers first: a client that is REPLY-blocked takes no signal until its server lets go.
     for run in signalled:

@@ -113,7 +113,9 @@ def _named_files(
     uploads = arguments.get("files") or ()
     names = [*(uploads.values() if isinstance(uploads, dict) else uploads)]
     names += [program.get("binary") for program in programs]
-    for name in filter(None, (*names, (arguments.get("faults") or {}).get("scenario"))):
+    faults = arguments.get("faults") or []
+    scenarios = (each.get("scenario") for each in (faults if isinstance(faults, list) else [faults]))
+    for name in filter(None, (*names, *scenarios)):
         with contextlib.suppress(WorkbenchError):
             for _, path in name_files(workspace, [name]):
                 yield from walk_files(workspace, path) if os.path.isdir(path) else [path]

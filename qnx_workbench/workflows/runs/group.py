@@ -37,6 +37,7 @@ from qnx_workbench.workflows.runs.evidence import (
     gather_logs,
     gather_standing_faults,
 )
+from qnx_workbench.workflows.runs.faults import RunFaults, service_rules
 from qnx_workbench.workflows.runs.observer import Observer, WaitOutcome
 from qnx_workbench.workflows.runs.readiness import await_ready, find_other_listeners
 from qnx_workbench.workflows.runs.summary import trouble_of, why_service_failed
@@ -57,8 +58,7 @@ class RunGroup:
     services: list[Run]
     log_cursor: int | None = None
     core_wait_s: float = 0
-    shim: Shim | None = None
-    end_of_shim: contextlib.AsyncExitStack = field(default_factory=contextlib.AsyncExitStack)
+    faults: RunFaults = field(default_factory=RunFaults)
     injected_before: dict[Shim, int] = field(default_factory=dict)
     warnings: tuple[StepWarning, ...] = ()
     """The warnings from staging, which go into the program's result."""
@@ -99,12 +99,19 @@ class RunGroups:
                     probers.append(await self.probing.begin(target, run, own))
                 return run
 
-            names, probers = _name_services(prepared), list[Prober]()
+            names, probers = name_services(prepared), list[Prober]()
+            on_services = service_rules(request.faults, names)
             if request.probes or request.breakpoints:
                 await self.probing.debuggers.warm_up(target)
             # All is uploaded first, so that a bad file stops the call before anything has run.
             staged = await stage(request.main, None)
             staged_services = [await stage(service, staged) for service in request.services]
+            # A background run's own copies of its files are gone by the time that a service restarts.
+            spares = [
+                (str(rule.service), await stage(request.services[names.index(str(rule.service))], staged))
+                for rule in on_services
+                if rule.action == "restart"
+            ]
             records = {name: service.record for name, service in zip(names, staged_services, strict=True)}
             probes = await self.probing.assign(request.probes, staged.record, records)
             await self.probing.refuse_places_in_services(request.breakpoints or (), staged.record, records)
@@ -112,7 +119,8 @@ class RunGroups:
             world = await World.of(target, staged.record.run_id, self.shims.launcher(target.name), neutrino)
             log = self.monitors.keep_log(target.name)
             cursor = log.stream.end
-            log.mark(LogMark(mark="run_began", text=staged.record.program, run_id=staged.record.run_id))
+            if not request.in_sweep:
+                log.mark(LogMark(mark="run_began", text=staged.record.program, run_id=staged.record.run_id))
             injected_before = await self.shims.count_standing(target.name)
             services: list[Run] = []
             pids: dict[str, int | None] = {}
@@ -122,20 +130,32 @@ class RunGroups:
                 if problem := await await_ready(staged.stager.channel, world, run, service, listeners):
                     raise await self._not_ready(run, problem)
                 pids[name] = run.record.pid
-            shim, end_of_shim = None, await undo.enter_async_context(contextlib.AsyncExitStack())
-            if request.faults:
-                own_shim = self.shims.for_run(target, request.faults, world.launcher)
-                shim = await end_of_shim.enter_async_context(own_shim)
-            launcher = (*world.launcher, *(shim.launcher if shim else ()))
+
+            async def restart(name: str) -> Run:
+                if not (spare := next((pair for pair in spares if pair[0] == name), None)):
+                    message = f"A rule restarts {name} only once, and only if the run began with that rule."
+                    raise WorkbenchError("invalid_scenario", message, "Write a rule for each restart.")
+                spares.remove(spare)
+                service = request.services[names.index(name)]
+                listeners = await find_other_listeners(target, service)
+                services.append(run := await self.runs.start(spare[1].among(pids, neutrino), world.launcher))
+                if problem := await await_ready(staged.stager.channel, world, run, service, listeners):
+                    raise WorkbenchError("deploy_failed", f"The service {name} {problem}.", _READY_HINT)
+                return run
+
+            faults = RunFaults(dict(zip(names, services, strict=True)), restart)
+            undo.push_async_callback(faults.aclose)
+            for _, spare in spares:
+                faults.closing.callback(self.runs.abandon, spare.record.run_id)
+            launcher = await faults.cover(self.shims, target, request.faults, staged.record, world.launcher)
             main = await start(staged, launcher)
+            faults.follow(main)
             undo.pop_all()
         packages = filter(None, (program.package for program in (staged, *staged_services)))
         texts = dict.fromkeys(text for package in packages for text in package.warnings)
         warnings = tuple(StepWarning("libraries", text) for text in texts)
         core_wait_s = request.options.core_wait_s
-        return RunGroup(
-            main, services, cursor, core_wait_s, shim, end_of_shim, injected_before, warnings, probers
-        )
+        return RunGroup(main, services, cursor, core_wait_s, faults, injected_before, warnings, probers)
 
     async def finish(self, group: RunGroup) -> Explanation:
         """Waits for the program's end, or brings it about, and explains and concludes every run."""
@@ -152,11 +172,14 @@ class RunGroups:
         dumps, stacks = Dumps(), tuple[ThreadStack, ...]()
         hung = outcome in ("timeout", "deadlock")
         if hung:
-            dumps = await dump_and_stop(target, main, services, outcome) if target else dumps
+            if target:
+                awake = [service for service in services if service not in group.faults.frozen]
+                dumps = await dump_and_stop(target, main, awake, outcome, group.faults.thaw)
             await main.order_stop(outcome)
         elif outcome == "stopping" and target:
             dumps = await dump_runs(target, [*services, main])
         main.is_observed = False
+        await group.faults.thaw()
         main.notify()
         if outcome != "ended":
             # A person's stop brings its own grace, but the run's deadline still holds.
@@ -165,7 +188,7 @@ class RunGroups:
             if not await main.wait_until(lambda: main.ended, bound_s):
                 main.end_unseen(silence().message)
         held_by = await observer.find_holder() if main.survived else None
-        await group.end_of_shim.aclose()
+        await group.faults.aclose()
         await _stop_services(services)
         if target and dumps.taken:
             stacks = await self.stacks.read(target, dumps, observer.suspects())
@@ -180,13 +203,18 @@ class RunGroups:
         coverage = await collect_coverage(self.host, channel, [run.record for run in (main, *services)])
         if coverage:
             main.update(replace(main.record, coverage=coverage))
+        has_crashed = explanation.crash or explanation.caught_signal or explanation.children
+        has_failed = hung or main.record.outcome == "crashed" or has_crashed or explanation.sanitizer
+        faults = group.faults.result(has_failed=bool(has_failed))
+        if faults and faults.last:
+            main.update(replace(main.record, after_fault=faults.last))
         explanation = replace(
             explanation,
             coverage=coverage,
             diagnosis=observer.explain(hung=hung, stacks=stacks, unseen=dumps.missing),
             probes=self.probing.conclude(main.record, group.probers),
             held_by=held_by,
-            faults=group.shim.result if group.shim else None,
+            faults=faults,
             standing_faults=await gather_standing_faults(group.injected_before if reachable else {}) or None,
             logs=logs or None,
             logs_omitted=omitted or None,
@@ -203,8 +231,9 @@ class RunGroups:
     async def discard(self, group: RunGroup) -> None:
         """Kills the group, and returns once the target has confirmed that its processes are gone."""
         was_open = not group.main.concluded
+        await group.faults.tasks.aclose()
         await asyncio.gather(*map(self.runs.discard, (*group.services, group.main)))
-        await group.end_of_shim.aclose()
+        await group.faults.aclose()
         if was_open:
             self._mark_end(group.main.record)
 
@@ -242,11 +271,13 @@ class RunGroups:
         return WorkbenchError("deploy_failed", message, _READY_HINT, details={"service": to_wire(service)})
 
     def _mark_end(self, record: RunRecord) -> None:
+        if record.in_sweep:
+            return
         text = f"{record.program}: {record.summary.ending}"
         self.monitors.keep_log(record.target).mark(LogMark(mark="run_ended", text=text, run_id=record.run_id))
 
 
-def _name_services(prepared: PreparedRun) -> list[str]:
+def name_services(prepared: PreparedRun) -> list[str]:
     """Returns each service's name in ${pid:SERVICE}, and checks every use of one."""
     names: list[str] = []
     for index, service in enumerate(prepared.request.services):

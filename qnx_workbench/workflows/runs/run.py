@@ -156,7 +156,7 @@ class RunWorkflow:
             raise
         finally:
             # The workbench may be ending. The run goes on, but its shim cannot.
-            await group.end_of_shim.aclose()
+            await group.faults.aclose()
 
     def _deployment(self, record: RunRecord, build: BuildResult | None) -> Deployment:
         warnings = [found for found in (build.diagnostics if build else ()) if found.severity == "warning"]

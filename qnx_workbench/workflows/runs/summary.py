@@ -39,7 +39,7 @@ def summarise(
     warning: str | None = None,
 ) -> str:
     """Sums a run up. The streams must include their true ends. `warning` is the compiler's, on the crash."""
-    parts = [*_about_the_program(record, explanation, stderr, stdout), warning]
+    parts = [*_about_the_program(record, explanation, stderr, stdout), warning, record.after_fault]
     parts.append("Ctrl+C at its terminal had sent it SIGINT." if record.interrupted else None)
     if record.stopped_by and record.outcome not in (None, "stopped"):
         parts.append(f"It had been sent a signal by {record.stopped_by}.")
