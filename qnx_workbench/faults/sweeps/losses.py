@@ -1,5 +1,6 @@
 """Finds data that a program wrote and that never reached its driver."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -30,9 +31,26 @@ def _whole_writes(recording: Recording) -> int:
 
 def find_loss(clean: Sequence[Recording], trial: Recording) -> Loss | None:
     """Compares what the driver took with what it takes in the clean runs."""
-    if not trial.fault or not trial.is_whole:
+    if not trial.is_whole:
         return None
-    return _lost_by_write(clean, trial) or _lost_by_flush(clean, trial, trial.fault)
+    return _lost_by_write(clean, trial) or (
+        _lost_by_flush(clean, trial, trial.fault) if trial.fault else None
+    )
+
+
+def find_wrong_amount(clean: Sequence[Recording], trial: Recording) -> int | None:
+    """Returns how many bytes more than usual a file or device got, if it only takes data and always as much.
+
+    Numbers count as one byte here, since a time or a count may rightly have more digits.
+    """
+    if clean[0].has_input or trial.reached_limit or not trial.is_whole:
+        return None
+    own, *usual = (
+        len(re.sub(rb"[0-9]+", b"0", b"".join(map(_taken, each.of("write"))))) for each in (trial, *clean)
+    )
+    totals = set(map(_total, clean))
+    is_wrong = len(totals) == len(set(usual)) == 1 and own != usual[0]
+    return (_total(trial) - min(totals)) or None if is_wrong else None
 
 
 def _lost_by_write(clean: Sequence[Recording], trial: Recording) -> Loss | None:
@@ -48,7 +66,8 @@ def _lost_by_write(clean: Sequence[Recording], trial: Recording) -> Loss | None:
         is_lost = unsent is not None
     elif len(totals) == 1:
         # Equal records hide a lost one from the search, and a record that is made anew is not found by it.
-        is_lost = total < min(totals)
+        untaken = sum(len(payload(writes[index], "in")) - len(taken[index]) for index in failed)
+        is_lost = total < min(totals) and (unsent is not None or total + untaken == min(totals))
     else:
         is_lost = unsent is not None and _whole_writes(trial) < min(map(_whole_writes, clean))
     if not is_lost:

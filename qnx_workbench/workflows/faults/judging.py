@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from qnx_workbench.faults.rules import Rule
 from qnx_workbench.faults.scenario import check_scenario
-from qnx_workbench.faults.sweeps.losses import find_loss
+from qnx_workbench.faults.sweeps.losses import find_loss, find_wrong_amount
 from qnx_workbench.model.errors import WorkbenchError
+from qnx_workbench.model.text import counted
 from qnx_workbench.workflows.faults.baseline import Baseline
 from qnx_workbench.workflows.faults.findings import Finding, is_passing, is_silence
 from qnx_workbench.workflows.faults.outputs import OutputJudge, find_report
@@ -105,7 +106,7 @@ class Judge:
         if observed.ending != first.ending and not (observed.was_cut_off and self.runs.options.stop_after):
             return _judge_ending(rule, observed, first)
         said = await asyncio.to_thread(find_report, self.baseline, observed)
-        loss = await asyncio.to_thread(self._find_loss, observed)
+        loss = await asyncio.to_thread(self._find_loss, rule, observed)
         recording = first.recordings[path]
         # A question to a device that is lost shows as a wrong answer, which is the bug.
         is_dialogue = recording.has_input and not recording.is_file
@@ -121,11 +122,20 @@ class Judge:
             return Finding("handled", f"It said: {quote(said)}.")
         return Finding("survived")
 
-    def _find_loss(self, observed: Observed) -> Finding | None:
+    def _find_loss(self, rule: Rule, observed: Observed) -> Finding | None:
         for path, recording in observed.recordings.items():
             if loss := find_loss(self.baseline.recordings(path), recording):
                 summary = f"{loss.text} The program said nothing, and ended as it does without the fault."
                 return Finding("data_lost", summary, (path, loss.op))
+        # After an error that lasts, a program may rightly write something again, but not less.
+        for path, recording in (
+            observed.recordings.items() if rule.action == "errno" or is_passing(rule) else ()
+        ):
+            more = find_wrong_amount(self.baseline.recordings(path), recording) or 0
+            if more < 0 or (more and is_passing(rule)):
+                amount = f"{counted(abs(more), 'byte')} {'more' if more > 0 else 'less'}"
+                summary = f"{path} got {amount} than in a clean run, and the program said nothing."
+                return Finding("output_changed" if more > 0 else "data_lost", summary, (path, rule.op))
         return None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from qnx_workbench.faults.traces import TraceRecord
+from qnx_workbench.faults.traces import TraceRecord, describe_answer
 from qnx_workbench.model.crashes import Frame, ThreadStack
 from qnx_workbench.model.diagnosis import LEAKS
 from qnx_workbench.model.results.runs import Explanation, RunResult, ServiceResult
@@ -12,6 +12,7 @@ from qnx_workbench.workflows.faults.trial_runs import Observed
 
 STUCK_US = 500_000
 """A request that has waited this long at the end of a run is where its thread hangs."""
+SPINNING_REQUESTS = 1000
 
 
 def find_crash(run: RunResult, clean: RunResult) -> Finding | None:
@@ -123,6 +124,11 @@ def explain_hang(observed: Observed) -> Finding:
     frames = stack.frames if stack else ()
     if stuck:
         summary += f" {_name(stuck, stack)} never came back from its {stuck['op']}{_place(frames)}."
+    elif _is_busy(observed) and len(spun := _since_fault(observed)) > SPINNING_REQUESTS:
+        last = f"{spun[-1]['op']}: {describe_answer(spun[-1])}"
+        summary += (
+            f" It spins{_place(frames)}, with over {SPINNING_REQUESTS} requests. The last was a {last}."
+        )
     elif diagnosis:
         summary += f" {diagnosis.summary}"
     is_certain = not stuck and any(finding.is_stuck_for_good for finding in findings)

@@ -19,6 +19,10 @@ from qnx_workbench.targets.target import Target
 
 STOP_FOR_FAULT = "fault"
 MAX_NOTES = 10
+_REFUSED_BY_LINUX = {
+    "Device or resource busy": "rename or remove",
+    "File exists": "create, with O_EXCL,",
+}
 
 
 def service_rules(faults: Sequence[FaultRequest], names: Sequence[str]) -> list[Rule]:
@@ -78,6 +82,17 @@ class RunFaults:
         await self.tasks.aclose()
         await self.thaw()
         await self.closing.aclose()
+
+    def note_refusals(self, main: Run) -> None:
+        """Notes what Linux refuses on a covered file without asking the shim. Only the output shows it."""
+        said = "".join(copy.outline for copy in main.output.values())
+        injected = {fault.answer for shim in self.shims for fault in shim.tally.injected}
+        if self.shims and main.record.os == "linux" and not injected & {"EBUSY", "EEXIST"}:
+            self.notes += (
+                f'The program said "{words}". Linux refuses to {call} a file that a shim covers.'
+                for words, call in _REFUSED_BY_LINUX.items()
+                if words in said
+            )
 
     def result(self, *, has_failed: bool) -> FaultsResult | None:
         """Sums up all shims. With `has_failed`, it names the last fault."""

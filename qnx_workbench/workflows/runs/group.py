@@ -205,6 +205,7 @@ class RunGroups:
             main.update(replace(main.record, coverage=coverage))
         has_crashed = explanation.crash or explanation.caught_signal or explanation.children
         has_failed = hung or main.record.outcome == "crashed" or has_crashed or explanation.sanitizer
+        group.faults.note_refusals(main)
         faults = group.faults.result(has_failed=bool(has_failed))
         if faults and faults.last:
             main.update(replace(main.record, after_fault=faults.last))

@@ -128,7 +128,8 @@ async def test_the_real_driver_gets_only_whole_writes_of_a_clean_run(
     paths = [str(settings), heater]
     program = {"target": "local", "source": write_program(workspace, HEATER), "args": paths}
     result = await agent("fault_sweep", **program, path=paths, budget_s=500, real_writes=real_writes)
-    assert [each["path"] for each in result["failures"] if each["verdict"] == "data_lost"] == [heater]
+    lost = {each["path"] for each in result["failures"] if each["verdict"] == "data_lost"}
+    assert lost == set(paths)
     with open(heater, "wb", buffering=0) as port:
         port.write(b"END")
     got = b""
@@ -260,3 +261,20 @@ async def test_only_a_wait_with_no_time_limit_is_a_hang(agent, workspace, fuse, 
     )
     assert [each["verdict"] for each in result["failures"]] == verdicts
     assert len(result["survived"]) == 1 - len(verdicts)
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(
+    ("scenario", "verdict", "amount"),
+    [
+        ("on read nth=2 do errno EIO", "data_lost", "4 bytes less"),
+        ("on read do short 3", "output_changed", "4 bytes more"),
+    ],
+)
+async def test_a_copy_that_is_silently_wrong_is_a_bug(agent, workspace, fuse, scenario, verdict, amount):
+    (source := workspace / "from").write_text("abcdefgh")
+    body = """char data[4]; int in = open(argv[1], O_RDONLY), out = open("to", O_WRONLY | O_CREAT, 0644);
+    while (read(in, data, 4) > 0) if (write(out, data, 4) != 4) return 1;"""
+    program = {"target": "local", "source": write_program(workspace, body), "args": [str(source)]}
+    (bug,) = (await agent("fault_sweep", **program, path=[str(source), "to"], scenario=scenario))["failures"]
+    assert (bug["verdict"], f"to got {amount}" in bug["summary"]) == (verdict, True)
