@@ -1,4 +1,5 @@
 import select
+import tempfile
 from xml.etree import ElementTree
 
 import pytest
@@ -278,3 +279,24 @@ async def test_a_copy_that_is_silently_wrong_is_a_bug(agent, workspace, fuse, sc
     program = {"target": "local", "source": write_program(workspace, body), "args": [str(source)]}
     (bug,) = (await agent("fault_sweep", **program, path=[str(source), "to"], scenario=scenario))["failures"]
     assert (bug["verdict"], f"to got {amount}" in bug["summary"]) == (verdict, True)
+
+
+@pytest.mark.timeout(900)
+async def test_a_sweep_on_the_qnx_path_against_the_stand_ins(
+    agent, sdp, qnx_userland, sshd_factory, register_sshd, thermostat
+):
+    with tempfile.TemporaryDirectory(dir="/tmp") as pathspace:
+        environment = qnx_userland.environment | {"QNX_STANDIN_PATHSPACE": pathspace}
+        target = register_sshd(sshd_factory(path=[qnx_userland.directory], env=environment), "qnx", os="qnx")
+
+        async def sweep(program, **more):
+            arguments = thermostat("/dev/sensor", program, target)
+            return await agent("fault_sweep", **arguments, path="/dev/sensor", budget_s=800, **more)
+
+        found = await sweep("thermostat", hang_after_s=2)
+        verdicts = {each["scenario"].partition(" do ")[2]: each["verdict"] for each in found["failures"]}
+        expected = {"short 6": "output_changed", "errno EAGAIN": "exit_changed", "delay 60000": "hung"}
+        assert expected.items() <= verdicts.items()
+        assert [each["verdict"] for each in found["services"]] == ["handled", "hung", "handled"]
+        fixed = await sweep("thermostat_fixed", scenario="on read nth=2 do freeze sensor 300", hang_after_s=60)
+        assert fixed["services"][0]["verdict"] == "recovered"
