@@ -20,6 +20,8 @@
 #include "engine/waiting.h"
 #include "traces/recorder.h"
 
+#define MAX_COPIED (256 * MIB)
+
 extern char **environ;
 
 static const char USAGE[] =
@@ -33,6 +35,7 @@ static const char USAGE[] =
     "         -g TRACE  after a fault, pass on only the writes and devctls of this trace\n"
     "         -G TRACE  the same, from the start\n"
     "         -c        PATH may be missing, for a program to create\n"
+    "         -C FILE   serve FILE, a new copy of PATH, which then stays as it is\n"
     "         -s COUNT  hold the next request after this many have succeeded\n"
     "         -m MIB    stop recording at this size (256)\n"
     "         -n NAME   the name for ctl and join (the last part of PATH)\n"
@@ -138,6 +141,9 @@ static void set_option(struct options *options, char letter, const char *value)
         options->guard_file = value;
         options->guards_at_once = letter == 'G';
         break;
+    case 'C':
+        options->attachment.copy = value;
+        break;
     case 's':
         if (atoll(value) <= 0)
             show_usage();
@@ -229,6 +235,32 @@ static void load_guard(const struct options *options)
         shim_die(STATUS_BAD_INPUT, "%s is not a trace.", options->guard_file);
     if (options->guards_at_once)
         guard_begin(NULL);
+}
+
+static void copy_file(const char *path, const char *copy)
+{
+    static char block[65536];
+    struct stat status;
+    int from = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (from < 0 || fstat(from, &status) < 0)
+        shim_die(STATUS_CANNOT_ATTACH, "cannot read %s: %s.", path, strerror(errno));
+    if (!S_ISREG(status.st_mode) || status.st_size > (off_t)MAX_COPIED)
+        shim_die(STATUS_CANNOT_ATTACH, "%s is not a file of at most 256 MiB. Use a smaller one.", path);
+    int to = open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    ssize_t got = to < 0 ? -1 : 1;
+    for (off_t left = status.st_size; left > 0 && got > 0; left -= got)
+        if ((got = read(from, block, sizeof block)) > 0 && !write_whole(to, block, (size_t)got))
+            got = -1;
+    if (got < 0 || (geteuid() == 0 && fchown(to, status.st_uid, status.st_gid) < 0 && errno != EINVAL) ||
+        fchmod(to, status.st_mode & 0777) < 0) {
+        int error = errno;
+        if (to >= 0)
+            unlink(copy);
+        shim_die(STATUS_CANNOT_ATTACH, "cannot copy %s to %s: %s. Free some space.", path, copy,
+                 strerror(error));
+    }
+    close(from);
+    close(to);
 }
 
 static int open_trace(const struct options *options)
@@ -323,6 +355,8 @@ static _Noreturn void serve(struct options *options)
     attachment->replayed =
         replay && options->past_trace != PAST_TRACE_GOES_TO_DRIVER ? replay_device(replay) : NULL;
     sigset_t signals = reserve_signals();
+    if (attachment->copy)
+        copy_file(attachment->path, attachment->copy);
     backend_prepare(attachment, &device);
     if (options->trace_file)
         recorder_start(open_trace(options), options->trace_limit, BACKEND_OS, attachment->path, &device,

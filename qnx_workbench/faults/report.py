@@ -49,7 +49,7 @@ class Tally:
         if "departure" in record and len(self.departures) < self._limit:
             where = f"request {record.get('n')} ({record['op']}): " if "op" in record else ""
             self.departures.append(where + record["departure"])
-        if "note" in record and len(self.notes) < self._limit:
+        if "note" in record and record["note"] not in self.notes and len(self.notes) < self._limit:
             self.notes.append(record["note"])
         if record.get("live") and not self.has_gone_live:
             self.has_gone_live = True

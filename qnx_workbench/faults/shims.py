@@ -114,6 +114,7 @@ class Shims:
                 argv += ["-j", beside.status.id]
             guarding = "-G" if request.guards_at_once else "-g"
             argv += _options_for(request, standing=standing)
+            argv += ("-C", f"{target.scratch}/copy-{identity}") if request.is_copied else ()
             async with _uploaded(target, {"-R": request.replay, guarding: request.guard}, identity) as files:
                 write_atomically(trace, b"")
                 await shim.start(transport, [*argv, *files, request.path], request.scenario)

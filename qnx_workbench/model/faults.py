@@ -22,6 +22,8 @@ class FaultRequest:
     """A trace of the only writes and devctls that may reach the driver once a fault has acted."""
     guards_at_once: bool = False
     """The guard does not wait for a fault, since that will be on another path."""
+    is_copied: bool = False
+    """The program gets a copy of the file, and the file itself stays as it is."""
     stop_after: int | None = None
     """The run is ended after this many requests have succeeded."""
     trace_mb: int | None = None

@@ -14,6 +14,7 @@ from tests.support.programs import write_program
 from tests.support.waiting import until
 
 MIB = 1 << 20
+KERNEL = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 WAITING = """import fcntl, struct, termios
 def waiting(): return struct.unpack('i', fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))[0]
 """
@@ -44,7 +45,7 @@ def test_a_stat_of_a_device_is_noted_once_and_that_of_a_file_is_not(by_hand, ser
 
 @pytest.mark.parametrize("flags", ["os.O_WRONLY", "os.O_WRONLY | os.O_TRUNC"])
 def test_a_second_writer_does_not_wait_for_the_first(by_hand, serial_port, flags):
-    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 2):
+    if KERNEL < (6, 2):
         lacking("FUSE lets writes overlap from Linux 6.2 on")
     driver, path = serial_port
     by_hand.serve(path, "-e", "on write nth=1 do delay 600000")
@@ -175,3 +176,12 @@ def test_terminals_can_be_made_beside_a_missing_device_that_is_replayed(by_hand,
 print(os.read(os.open(os.ttyname(theirs), 0), 9))"""
     run = by_hand.around("/dev/no-such-sensor", *python(code, ""), options=["-R", tmp_path / "t"])
     assert run.stdout == b"b'hi\\n'\n"
+
+
+def test_a_file_can_be_mapped_shared(by_hand, tmp_path):
+    if KERNEL < (6, 6):
+        lacking("FUSE maps such a file from Linux 6.6 on")
+    (file := tmp_path / "file").write_bytes(b"abcd")
+    code = """import mmap
+data = mmap.mmap(os.open(path, os.O_RDWR), 4); print(data[:]); data[0] = 65; data.flush()"""
+    assert (by_hand.around(file, *python(code, file)).stdout, file.read_bytes()) == (b"b'abcd'\n", b"Abcd")

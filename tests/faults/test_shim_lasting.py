@@ -1,5 +1,6 @@
 """The shim's faults that last, the flushes, files that a program creates, and the guard."""
 
+import os
 import select
 import subprocess
 
@@ -133,3 +134,15 @@ except termios.error: pass
 print(termios.tcgetattr(fd)[4] == termios.B50)"""
     path = serial_port[1]
     assert by_hand.around(path, *python(code, path), options=["-G", tmp_path / "clean"]).stdout == b"False\n"
+
+
+def test_a_silence_holds_back_the_drivers_own_end_too(by_hand, tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
+    by_hand.serve(fifo, "-e", "on poll nth=1 do delay 600000")
+    code = """import select
+fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+print(); input(); print(select.select([fd], [], [], 0.01)[0])"""
+    client = by_hand.join(*python(code, fifo))
+    client.stdout.readline()
+    fifo.write_bytes(b"last")
+    assert client.communicate(b"\n", timeout=PATIENCE_S)[0] == b"[]\n"

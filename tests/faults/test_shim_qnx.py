@@ -176,3 +176,10 @@ def test_the_guard_sends_the_driver_a_short_write_only_once_it_is_whole(qnx, tmp
     rules, options = ["on write nth=1 do short 2"], ["-g", tmp_path / "clean"]
     run = qnx.around(DEVICE, qnx.client, DEVICE, *session, rules=rules, options=options)
     assert run.stdout.decode().splitlines() == ["2", "3", "hello", "4", "0"]
+
+
+def test_a_copy_takes_the_writes_in_place_of_the_file(qnx, tmp_path):
+    (file := tmp_path / "f").write_text("kept")
+    path, copy = f"/proc/self/cwd/{file.name}", tmp_path / "copy"
+    run = qnx.around(path, qnx.client, path, ":ab", "read", options=["-C", copy], cwd=tmp_path)
+    assert (run.stdout, file.read_text(), copy.exists()) == (b"2\npt\n", "kept", False)

@@ -11,6 +11,7 @@ struct attachment {
     const char *path, *name;
     const char *beside;          /* a running shim whose clients should see this one too, or NULL */
     const struct stat *replayed; /* the recorded device if there is no driver, or NULL */
+    const char *copy;            /* a copy of the file, which clients get in its place, or NULL */
     bool may_be_missing;         /* a client may create it */
 };
 

@@ -48,7 +48,9 @@ short readiness_now(const struct handle *handle, short events)
     if (handle->fd < 0)
         return transfers & allowed;
     short recorded = handle->recorded_input >= 0 ? entry.events & events_of(INPUT) : 0;
-    return recorded | (poll(&entry, 1, 0) > 0 ? entry.revents : 0);
+    short ready = poll(&entry, 1, 0) > 0 ? entry.revents : 0;
+    /* The driver's own end comes after the data that is held back. */
+    return recorded | (allowed == ~0 ? ready : ready & (short)~(POLLHUP | POLLERR));
 }
 
 static void *watch_drivers(void *unused)
@@ -73,6 +75,8 @@ static void *watch_drivers(void *unused)
         for (size_t i = 0; i < polled; i++) {
             short allowed = (short)~events_held_back(watches[i].handle, &timeout_ms);
             entries[i] = (struct pollfd){.fd = watches[i].handle->fd, .events = watches[i].events & allowed};
+            if (allowed != ~0 && !(entries[i].events & (events_of(INPUT) | events_of(OUTPUT))))
+                entries[i].fd = -1;
         }
         pthread_mutex_unlock(&lock);
         entries[polled] = (struct pollfd){.fd = wake[0], .events = POLLIN};

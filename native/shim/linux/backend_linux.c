@@ -68,7 +68,7 @@ int backend_flush(const struct request *request)
 
 void backend_cover_again(void)
 {
-    if (!attached->replayed && !cover_again(attached->path, mounted.real))
+    if (!attached->replayed && !attached->copy && !cover_again(attached->path, mounted.real))
         recorder_note("%s cannot be covered again (%s), so later opens pass the shim by.", attached->path,
                       strerror(errno));
 }

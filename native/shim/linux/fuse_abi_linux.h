@@ -27,6 +27,7 @@ enum {
 };
 
 enum { INIT_ATOMIC_TRUNCATE = 1 << 3, INIT_BIG_WRITES = 1 << 5, INIT_MAX_PAGES = 1 << 22 };
+enum { INIT_HAS_MORE_FLAGS = 1 << 30, MORE_SHARED_MAPPINGS = 1 << 4 };
 enum { OPENED_DIRECT = 1 << 0, OPENED_STREAM = 1 << 4, OPENED_PARALLEL_WRITES = 1 << 6 };
 enum { SET_MODE_OR_OWNER = 7, SET_SIZE = 1 << 3, SET_HAS_HANDLE = 1 << 6 };
 enum { POLL_WANTS_NOTICE = 1, NOTICE_OF_POLL = 1, NOTICE_OF_CHANGE = 2, NOTICE_OF_DATA = 4 };
@@ -48,7 +49,8 @@ struct wire_init {
     /* Only the reply has the rest. */
     uint16_t background, congestion;
     uint32_t max_write, time_granularity;
-    uint16_t max_pages, unused[15];
+    uint16_t max_pages, alignment;
+    uint32_t more_flags, unused[7];
 };
 
 struct wire_attributes {

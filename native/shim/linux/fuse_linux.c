@@ -43,6 +43,8 @@ static void on_init(const struct wire_request *header, const struct wire_init *o
     /* An open that truncates by itself would make the kernel forget a device's length. */
     init.flags =
         offer->flags & ((mounted.is_device ? 0 : INIT_ATOMIC_TRUNCATE) | INIT_BIG_WRITES | INIT_MAX_PAGES);
+    init.flags |= offer->flags & INIT_HAS_MORE_FLAGS;
+    init.more_flags = mounted.is_device ? 0 : MORE_SHARED_MAPPINGS;
     largest_whole = ((init.flags & INIT_MAX_PAGES ? MAX_PAGES : 32) - 1) * 4096;
     fuse_reply(header->unique, 0, &init, sizeof init, NULL, 0);
 }
@@ -276,7 +278,11 @@ void backend_prepare(const struct attachment *attachment, struct stat *device)
     attached = attachment;
     own_pid = getpid();
     listener = control_listen(attachment->name);
+    int copy = attachment->copy ? open(attachment->copy, O_PATH | O_CLOEXEC) : -1;
+    if (attachment->copy && (copy < 0 || unlink(attachment->copy) < 0))
+        shim_die(STATUS_CANNOT_ATTACH, "cannot use %s: %s.", attachment->copy, strerror(errno));
     mounted = namespace_mount(attachment);
+    mounted.real = attachment->copy ? copy : mounted.real;
     if (backend_stat(device) < 0)
         shim_die(STATUS_CANNOT_ATTACH, "cannot stat %s: %s.", attachment->path, strerror(errno));
     mounted.is_device = !S_ISREG(device->st_mode);

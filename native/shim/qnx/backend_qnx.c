@@ -29,12 +29,8 @@ static const struct {
     uint32_t cmd;
     const char *name;
 } NAMES[] = {
-    NAMED(DCMD_ALL_GETFLAGS),
-    NAMED(DCMD_ALL_SETFLAGS),
-    NAMED(DCMD_CHR_TCGETATTR),
-    NAMED(DCMD_CHR_TCSETATTR),
-    NAMED(DCMD_CHR_TCSETATTRD),
-    NAMED(DCMD_CHR_TCSETATTRF),
+    NAMED(DCMD_ALL_GETFLAGS),   NAMED(DCMD_ALL_SETFLAGS),   NAMED(DCMD_CHR_TCGETATTR),
+    NAMED(DCMD_CHR_TCSETATTR),  NAMED(DCMD_CHR_TCSETATTRD), NAMED(DCMD_CHR_TCSETATTRF),
 #ifdef DCMD_CHR_TCFLUSH
     NAMED(DCMD_CHR_TCFLUSH),
 #endif
@@ -75,11 +71,16 @@ const struct command_name *name_of_devctl(uint32_t cmd)
     return NULL;
 }
 
+static const char *real_path(void)
+{
+    return attached->copy ? attached->copy : attached->path;
+}
+
 int backend_open(const struct request *request)
 {
     char parent[1024];
     struct stat folder;
-    int fd = open(attached->path, request->open_flags | O_NOCTTY | O_CLOEXEC, request->created_mode);
+    int fd = open(real_path(), request->open_flags | O_NOCTTY | O_CLOEXEC, request->created_mode);
     /* The shim may be root, and the client must be able to open its own file again. */
     if (fd >= 0 && request->open_flags & O_CREAT && geteuid() == 0) {
         snprintf(parent, sizeof parent, "%.*s/", (int)(strrchr(attached->path, '/') - attached->path),
@@ -123,7 +124,7 @@ void backend_note_interruption(const struct request *request)
 
 int backend_stat(struct stat *status)
 {
-    return stat(attached->path, status);
+    return stat(real_path(), status);
 }
 
 /* Forwards the message as it came. devctl() would send and fetch by the command's direction bits. */

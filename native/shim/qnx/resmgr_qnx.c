@@ -362,4 +362,6 @@ void backend_stop(void)
 {
     resmgr_detach(dispatch, device_id, _RESMGR_DETACH_PATHNAME);
     resmgr_detach(dispatch, control_id, _RESMGR_DETACH_PATHNAME);
+    if (attached->copy)
+        unlink(attached->copy);
 }

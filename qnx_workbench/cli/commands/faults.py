@@ -159,7 +159,9 @@ def _render_sweep(swept: SweepResult) -> str:
         rows += [f"{FAILURES[trial.verdict]}  {trial.scenario}{where}", f"    {trial.summary}"]
         rows += [f"      {frame}" for frame in trial.stack or ()]
         rows.append(f"    Met in {counted(trial.trials or 1, 'trial')}. Its run is {trial.run_id}.")
-    rows += [f"accepted  {trial.accept}" for trial in swept.accepted or ()]
+    rows += [
+        f"accepted  {line}" for trial in swept.accepted or () for line in (trial.accept or "").split("\n")
+    ]
     rows += [f"service  {service.scenario}: {service.verdict}" for service in swept.services or ()]
     return "\n".join([*rows, *(f"note: {note}" for note in swept.notes or ()), swept.summary])
 

@@ -9,7 +9,7 @@ from qnx_workbench.faults.rules import Rule
 from qnx_workbench.faults.scenario import check_scenario
 from qnx_workbench.host.text_files import open_text
 from qnx_workbench.model.errors import WorkbenchError, invalid_argument
-from qnx_workbench.model.results.sweeps import FAILURES, Verdict
+from qnx_workbench.model.results.sweeps import FAILURES, Trial, Verdict
 
 VERSION = 1
 MAX_CHARACTERS = 512 * 1024
@@ -17,19 +17,22 @@ _EXAMPLE = "hung in read_temperature: on read nth=1 do delay 60000"
 _HEAD = f"# The bugs that a fault sweep may find without failing. Say why beside each.\nversion {VERSION}\n"
 # A heading, as the command prints it, serves too.
 _VERDICTS = {word.lower(): verdict for verdict, heading in FAILURES.items() for word in (verdict, heading)}
-_LINE = re.compile(rf"({'|'.join(_VERDICTS)})(?:\s+in\s+(.+?))?:?\s+(?-i:(on\s.*))", re.IGNORECASE)
+_LINE = re.compile(
+    rf"({'|'.join(_VERDICTS)})(?:\s+in\s+(.+?))?(?:\s+at\s+(.+?))?:?\s+(?-i:(on\s.*))", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
 class Acceptance:
     line: int
     verdict: Verdict
-    function: str | None
+    subject: str | None
+    path: str | None
     rule: Rule
 
-    def covers(self, verdict: Verdict, function: str | None, rule: Rule) -> bool:
-        is_same_fault = _fault_of(rule) == _fault_of(self.rule)
-        return verdict == self.verdict and self.function in (None, function) and is_same_fault
+    def covers(self, verdict: Verdict, subject: str | None, path: str, rule: Rule) -> bool:
+        is_same_place = self.subject in (None, subject) and self.path in (None, path)
+        return verdict == self.verdict and is_same_place and _fault_of(rule) == _fault_of(self.rule)
 
 
 def _fault_of(rule: Rule) -> tuple[object, ...]:
@@ -38,8 +41,9 @@ def _fault_of(rule: Rule) -> tuple[object, ...]:
     return rule.op, dict(rule.conditions), rule.command, rule.action, error, rule.service
 
 
-def accepting_line(verdict: Verdict, function: str | None, scenario: str) -> str:
-    return f"{verdict}{f' in {function}' if function else ''}: {scenario}"
+def accepting_line(trial: Trial, subject: str | None) -> str:
+    places = (f" {word} {name}" for word, name in (("in", subject), ("at", trial.path)) if name)
+    return f"{trial.verdict}{''.join(places)}: {trial.scenario}"
 
 
 def read_accepted(path: Path) -> tuple[Acceptance, ...]:
@@ -69,10 +73,10 @@ def _read_line(path: Path, number: int, line: str) -> Acceptance | None:
         raise invalid_argument(
             "accepted", f"{place}: expected one of {', '.join(FAILURES)}, and a rule", hint
         )
-    check = check_scenario(parts[3])
+    check = check_scenario(parts[4])
     if check.errors:
         raise invalid_argument("accepted", f"{place}: {check.errors[0].message}", check.errors[0].suggestion)
-    return Acceptance(number, _VERDICTS[parts[1].lower()], parts[2], check.rules[0])
+    return Acceptance(number, _VERDICTS[parts[1].lower()], parts[2], parts[3], check.rules[0])
 
 
 def with_lines(path: Path, lines: Sequence[str]) -> bytes:

@@ -15,6 +15,7 @@ TELLING_BYTES = 8
 class Loss(NamedTuple):
     op: str
     text: str
+    data: bytes = b""
 
 
 def _taken(write: TraceRecord) -> bytes:
@@ -45,9 +46,7 @@ def find_wrong_amount(clean: Sequence[Recording], trial: Recording) -> int | Non
     """
     if clean[0].has_input or trial.reached_limit or not trial.is_whole:
         return None
-    own, *usual = (
-        len(re.sub(rb"[0-9]+", b"0", b"".join(map(_taken, each.of("write"))))) for each in (trial, *clean)
-    )
+    own, *usual = (len(re.sub(rb"[0-9]+", b"0", each.written)) for each in (trial, *clean))
     totals = set(map(_total, clean))
     is_wrong = len(totals) == len(set(usual)) == 1 and own != usual[0]
     return (_total(trial) - min(totals)) or None if is_wrong else None
@@ -62,7 +61,8 @@ def _lost_by_write(clean: Sequence[Recording], trial: Recording) -> Loss | None:
     taken = list(map(_taken, trial.of("write")))
     unsent = next((index for index in failed if not _is_sent_again(writes[index], taken[index + 1 :])), None)
     totals, total = set(map(_total, clean)), _total(trial)
-    if trial.reached_limit:
+    # What was cut short cannot be made anew, since the driver has its start.
+    if trial.reached_limit or (unsent is not None and "errno" not in writes[unsent]):
         is_lost = unsent is not None
     elif len(totals) == 1:
         # Equal records hide a lost one from the search, and a record that is made anew is not found by it.
@@ -75,9 +75,9 @@ def _lost_by_write(clean: Sequence[Recording], trial: Recording) -> Loss | None:
     write = writes[failed[0] if unsent is None else unsent]
     how = f"failed with {write['errno']}" if "errno" in write else f"took {counted(write['result'], 'byte')}"
     text = f"The write of {preview(payload(write, 'in'))} {how}, and the rest was never sent."
-    if len(totals) == 1 and not trial.reached_limit:
+    if len(totals) == 1 and total < min(totals) and not trial.reached_limit:
         text += f" The driver got {total} of the usual {counted(min(totals), 'byte')}."
-    return Loss("write", text)
+    return Loss("write", text, payload(write, "in"))
 
 
 def _is_sent_again(write: TraceRecord, taken_later: Sequence[bytes]) -> bool:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,6 +65,15 @@ class Recording:
     @property
     def has_input(self) -> bool:
         return any("out" in record and "name" not in record for record in self.requests)
+
+    @cached_property
+    def written(self) -> bytes:
+        """What the driver took, or would have taken but for the guard."""
+        return b"".join(payload(write, "in")[: write.get("result", 0)] for write in self.of("write"))
+
+    @property
+    def only_takes_text(self) -> bool:
+        return not self.has_input and bool(re.fullmatch(rb"[^\x00-\x08\x0e-\x1f]+", self.written[:4096]))
 
     @property
     def reads_to_the_end(self) -> bool:

@@ -92,7 +92,9 @@ def _cut_as_usual(clean: Sequence[Recording], chunks: Sequence[bytes]) -> Iterat
     usual = [list(map(true_answer, recording.data_reads)) for recording in clean]
     data, lengths = b"".join(chunks), [list(map(len, each)) for each in usual]
     if usual[0] and all(chunk.endswith(b"\n") for each in usual for chunk in each):
-        yield from re.findall(rb"[^\n]*\n", data)
+        # A trial may have ended before it read the end of a line that lacked nothing else.
+        is_whole = len(data.rpartition(b"\n")[2].rstrip()) in {len(chunk.rstrip()) for chunk in usual[0]}
+        yield from re.findall(rb"[^\n]*\n", data + b"\n" * is_whole)
     elif usual[0] and all(each == lengths[0] for each in lengths):
         at = 0
         for length in chain(lengths[0], repeat(lengths[0][-1])):

@@ -12,8 +12,15 @@ _NUMBER = re.compile(r"0x[0-9a-fA-F]+|\b(?=[a-f]*\d)[0-9a-f]{8,}\b|(?:(?<![\w.])
 # Clean runs follow each other so quickly that these may not have changed between them.
 _TIME = re.compile(
     r"\b\d{4}-\d\d-\d\d|\b\d\d?:\d\d:\d\d(?:[.,]\d+)?|\b[12]\d{9}(?:\d{3})?\b(?:\.\d+)?"
-    r"|\b\d+(?:\.\d+)? ?(?:[mnuµ]?s|secs?|seconds?)\b"
+    r"|\b(?i:took|elapsed|after|in|for|time|uptime|duration)\W{1,3}[\d.]+ ?(?:[mnuµ]?s|secs?|seconds?)\b"
 )
+_COUNTED = (
+    r"(?i:errors|failures|failed|retries|retry|attempts?|tries|timeouts|dropped|discarded|skipped|rejected"
+    r"|lost|bad|damaged|re-?(?:syncs|sends|opens|connects)|reads|writes|polls|calls)"
+)
+# A count of trouble or of attempts is the program's report, and no reading.
+_COUNT = re.compile(rf"(?<![\w.])\d+ {_COUNTED}\b|{_COUNTED}\W{{1,3}}\d+(?![\w]|\.\d)")
+_NOISE = re.compile(f"{_TIME.pattern}|{_COUNT.pattern}")
 _REPORT = re.compile(
     r"\b(err|fail|fault|cannot|can't|could ?n|unable|invalid|denied|refus|unexpected|missing|bad\b|warn"
     r"|retr[iy]|again|attempt|timed? ?out|drop|discard|skip|ignor|reject|lost|re-?open|re-?connect"
@@ -26,12 +33,16 @@ _ALIKE = 0.6
 _MAX_COMPARED = 200
 
 
+def _without_noise(line: str) -> str:
+    return _NOISE.sub(lambda found: _NUMBER.sub("#", found[0]), line)
+
+
 def shape_of(line: str) -> str:
-    return _NUMBER.sub("#", _TIME.sub("#", line))
+    return _NUMBER.sub("#", _without_noise(line))
 
 
 def is_report(line: str) -> bool:
-    """Whether a line tells of trouble or counts attempts, as a program that handles a fault may."""
+    """Whether a line has words of trouble, as that of a program that handles a fault may."""
     return bool(_REPORT.search(line[:500].replace("_", " ")))
 
 
@@ -39,7 +50,7 @@ def _numbers_by_place(lines: Iterable[str]) -> dict[tuple[str, int], list[str]]:
     places = defaultdict(list)
     for line in lines:
         shape = shape_of(line)
-        for index, number in enumerate(_NUMBER.findall(_TIME.sub("#", line))):
+        for index, number in enumerate(_NUMBER.findall(_without_noise(line))):
             places[shape, index].append(number)
     return {place: sorted(numbers) for place, numbers in places.items()}
 
@@ -59,6 +70,8 @@ class UsualOutput:
         self._ordered = all(lines == masked[0] for lines in masked)
         self._always = reduce(and_, map(Counter, masked))
         self._sometimes = reduce(or_, map(Counter, masked)) - self._always
+        self._counts = {found[0] for output in outputs for found in _COUNT.finditer(output)}
+        self._kinds = {shape_of(line) for lines in runs for line in lines}
         self.shapes = reduce(and_, (Counter(map(shape_of, lines)) for lines in runs))
         """How often every clean run prints each line, whatever its numbers."""
 
@@ -77,6 +90,19 @@ class UsualOutput:
                 found.append(line)
         return found
 
+    def is_new(self, line: str) -> bool:
+        """Whether no clean run prints such a line, with any numbers."""
+        return shape_of(line) not in self._kinds
+
+    def changed_counts(self, output: str) -> list[str]:
+        """Returns each count of trouble, such as `2 dropped`, that has risen from 0 or 1 in the clean runs.
+
+        A larger number there is more likely a setting, or a count of calls.
+        """
+        small = {shape_of(text) for text in self._counts if int(re.sub(r"\D", "", text)[:9]) <= 1}
+        counts = (found[0] for found in _COUNT.finditer(output) if found[0] not in self._counts)
+        return [text for text in counts if shape_of(text) in small]
+
     def missing(self, output: str, references: Sequence[str] = ()) -> Counter[str]:
         """Counts the lines that the clean runs and all `references` print and `output` lacks, by shape."""
         printed = (Counter(map(shape_of, reference.splitlines())) for reference in references)
@@ -89,7 +115,7 @@ class UsualOutput:
     def _mask(self, line: str) -> str:
         shape, indexes = shape_of(line), count()
         return _NUMBER.sub(
-            lambda found: "#" if (shape, next(indexes)) in self._varying else found[0], _TIME.sub("#", line)
+            lambda found: "#" if (shape, next(indexes)) in self._varying else found[0], _without_noise(line)
         )
 
     def _resembles_occasional_line(self, line: str) -> bool:

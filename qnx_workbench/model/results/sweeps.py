@@ -38,7 +38,7 @@ class Trial:
     trials: int | None = None
     also: tuple[str, ...] | None = None
     accept: str | None = None
-    """The line that accepts this bug, in the `accepted` file."""
+    """The lines that accept this bug, in the `accepted` file."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -201,7 +201,7 @@ def _trial(trial: Trial) -> list[str]:
         *(("at", frame) for frame in trial.stack or ()),
         ("trials", trial.trials),
         *(("also", scenario) for scenario in trial.also or ()),
-        ("accept", trial.accept),
+        *(("accept", line) for line in (trial.accept or "").splitlines()),
         ("run_id", trial.run_id),
     ]
     return [_rows(*rows)] if any(value for _, value in rows) else []

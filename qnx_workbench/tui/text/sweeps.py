@@ -40,7 +40,7 @@ def trial_lines(trial: Trial, width: int) -> Lines:
         also.append(f"and {unlisted:,} more")
     facts = [
         *(("from" if at else "at", frame) for at, frame in enumerate(trial.stack or ())),
-        ("accept", trial.accept),
+        *(("accept", line) for line in (trial.accept or "").splitlines()),
         *(("" if at else "also", scenario) for at, scenario in enumerate(also)),
     ]
     return [*printed_lines(trial.summary, width), *labelled(facts, width)]

@@ -1,5 +1,6 @@
 """What one trial came to, and what its fault lets a correct program do."""
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -22,14 +23,19 @@ class Finding:
     """False for what a slow moment or a chance reading could have caused, which a second run has to show."""
     remark: str | None = None
     """What could not be judged, for the sweep's notes."""
+    text: str = ""
+    """The line or the data that is wrong or lost."""
 
     @property
     def bug(self) -> Hashable:
         return (self.verdict, self.sign) if self.verdict in FAILURES else None
 
     @property
-    def function(self) -> str | None:
-        return next((frame.function for frame in self.frames if frame.user_code), None)
+    def subject(self) -> str | None:
+        """Its function, or the first word of its text. A bug is accepted for each by itself."""
+        word = re.match(r"\W*([A-Za-z_]{2,30})", self.text, re.ASCII)
+        function = next((frame.function for frame in self.frames if frame.user_code), None)
+        return function or (f'"{word[1]}"' if word and self.text.isascii() else None)
 
 
 def is_passing(rule: Rule) -> bool:

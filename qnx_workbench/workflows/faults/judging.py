@@ -16,6 +16,7 @@ from qnx_workbench.workflows.faults.outputs import OutputJudge, find_report
 from qnx_workbench.workflows.faults.stoppages import (
     explain_hang,
     find_crash,
+    is_in_a_request,
     is_patient,
     is_resting,
     keeps_trying,
@@ -29,6 +30,10 @@ PATIENCE_S = 10
 WITHHELD = (
     "After the fault the program sent what no clean run sends. That was kept from the driver, and the "
     "program may have missed its answer. With a device that cannot be harmed, set real_writes."
+)
+HELD_BY_SERVER = (
+    "A resource manager that is frozen holds its client's call, and no timeout or signal of the client's can "
+    "end that."
 )
 UNREPEATED = "The output changed once, and not when the trial was made again."
 
@@ -93,6 +98,9 @@ class Judge:
             finding = Finding("handled", "It waits for the service to come back.")
         else:
             finding = await self._judge(path, rule, observed)
+        is_by_messages = observed.run.host_neutrino or observed.recordings[path].header["os"] == "qnx"
+        if rule.action == "freeze" and is_by_messages and is_in_a_request(observed):
+            finding = replace(finding, verdict="not_judged", remark=HELD_BY_SERVER)
         return Tried(path, scenario, rule, observed, _considering_guard(finding, observed))
 
     async def _judge(self, path: str, rule: Rule, observed: Observed) -> Finding:
@@ -106,35 +114,39 @@ class Judge:
         if observed.ending != first.ending and not (observed.was_cut_off and self.runs.options.stop_after):
             return _judge_ending(rule, observed, first)
         said = await asyncio.to_thread(find_report, self.baseline, observed)
-        loss = await asyncio.to_thread(self._find_loss, rule, observed)
+        loss = await asyncio.to_thread(self._find_loss, rule, observed, said)
+        # Saying so does not excuse giving up on a write that would have worked.
+        lost = loss if not said or (is_passing(rule) and rule.op == "write") else None
         recording = first.recordings[path]
         # A question to a device that is lost shows as a wrong answer, which is the bug.
-        is_dialogue = recording.has_input and not recording.is_file
-        if loss and not said and not is_dialogue:
-            return loss
-        changed = await OutputJudge(self.runs, self.baseline, path, rule, observed, bool(said)).judge()
-        if failure := changed if changed and changed.bug else (None if said else loss) or changed:
+        if lost and (recording.is_file or not recording.has_input):
+            return lost
+        compares_written = not loss and (is_passing(rule) or path not in first.text_paths)
+        judge = OutputJudge(self.runs, self.baseline, path, rule, observed, bool(said), compares_written)
+        changed = await judge.judge()
+        if failure := changed if changed and changed.bug else lost or changed:
             return failure
         if rule.service:
             return Finding("recovered", f"It said: {quote(said)}." if said else "")
-        is_whole = not self.baseline.live.missing(observed.stdout) and not loss
+        is_whole = not self.baseline.live.missing(observed.output) and not loss
         if said and not is_whole and not observed.was_cut_off:
             return Finding("handled", f"It said: {quote(said)}.")
         return Finding("survived")
 
-    def _find_loss(self, rule: Rule, observed: Observed) -> Finding | None:
+    def _find_loss(self, rule: Rule, observed: Observed, said: str | None) -> Finding | None:
+        told = f"said {quote(said)}, but did not try again" if said else "said nothing"
         for path, recording in observed.recordings.items():
             if loss := find_loss(self.baseline.recordings(path), recording):
-                summary = f"{loss.text} The program said nothing, and ended as it does without the fault."
-                return Finding("data_lost", summary, (path, loss.op))
+                summary = f"{loss.text} The program {told}, and ended as it does without the fault."
+                return Finding("data_lost", summary, (path, loss.op), text=loss.data.decode(errors="replace"))
         # After an error that lasts, a program may rightly write something again, but not less.
         for path, recording in (
             observed.recordings.items() if rule.action == "errno" or is_passing(rule) else ()
         ):
             more = find_wrong_amount(self.baseline.recordings(path), recording) or 0
-            if more < 0 or (more and is_passing(rule)):
+            if more < 0 or (more and is_passing(rule) and path not in observed.text_paths):
                 amount = f"{counted(abs(more), 'byte')} {'more' if more > 0 else 'less'}"
-                summary = f"{path} got {amount} than in a clean run, and the program said nothing."
+                summary = f"{path} got {amount} than in a clean run, and the program {told}."
                 return Finding("output_changed" if more > 0 else "data_lost", summary, (path, rule.op))
         return None
 

@@ -69,6 +69,12 @@ def _stuck_request(observed: Observed) -> TraceRecord | None:
     return None
 
 
+def is_in_a_request(observed: Observed) -> bool:
+    """Whether it hung in a call that awaits the driver's reply, and not in a poll."""
+    stuck = _stuck_request(observed) if observed.has_hung else None
+    return bool(stuck and stuck["op"] != "poll")
+
+
 def _is_busy(observed: Observed) -> bool:
     diagnosis = observed.run.explanation.diagnosis
     has_loop = diagnosis and any(finding.kind == "busy_loop" for finding in diagnosis.findings)

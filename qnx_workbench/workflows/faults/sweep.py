@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 
 from qnx_workbench.faults.sweeps.trials import STALL_MS, Planning, plan_trials
-from qnx_workbench.model.faults import FaultRequest
 from qnx_workbench.model.results.sweeps import SweepResult
 from qnx_workbench.runs.prepared import PreparedRun
 from qnx_workbench.workflows.faults.baseline import Baseline, learn_baseline
@@ -37,11 +36,6 @@ async def sweep(
             if tally.add(tried):
                 runs.keep(tried.observed)
             await runs.tidy()
-        if tally.count and any(
-            each.is_file and each.of("write") for each in baseline.first.recordings.values()
-        ):
-            progress.preparing("A last clean run, which leaves the program's files whole")
-            await runs.run(FaultRequest(path=path) for path in options.paths)
     finally:
         await runs.tidy()
     trace = str(baseline.first.recordings[options.paths[0]].path)

@@ -9,7 +9,7 @@ from qnx_workbench.faults.sweeps.accepted import Acceptance, accepting_line
 from qnx_workbench.model.crashes import Frame
 from qnx_workbench.model.results.sweeps import FAILURES, ServiceVerdict, SweepResult, Trial, Verdict
 from qnx_workbench.model.text import counted
-from qnx_workbench.workflows.faults.judging import Tried
+from qnx_workbench.workflows.faults.judging import HELD_BY_SERVER, Tried
 from qnx_workbench.workflows.faults.trial_runs import SweepOptions
 
 MAX_FRAMES = 8
@@ -24,12 +24,14 @@ _BUGS: dict[Verdict, tuple[str, str]] = {
 
 
 @dataclass
-class _Bug:
-    """`shortest` is the trial that needs the fewest requests before its fault."""
+class _Case:
+    """The trials that met one bug with one subject. `shortest` needs the fewest requests before its fault."""
 
+    bug: Hashable
+    subject: str | None
+    path: str
     shortest: Trial
     requests_before: int
-    function: str | None
     met: list[tuple[str, Rule]] = field(default_factory=list)
 
 
@@ -39,14 +41,16 @@ class SweepTally:
     others: list[Trial] = field(default_factory=list)
     services: list[ServiceVerdict] = field(default_factory=list)
     count: int = 0
-    _bugs: dict[Hashable, _Bug] = field(default_factory=dict)
+    _cases: dict[Hashable, _Case] = field(default_factory=dict)
     _remarks: dict[str, int] = field(default_factory=lambda: defaultdict(int))
 
     def add(self, tried: Tried) -> bool:
         """Counts a trial, and returns whether its run has to be kept."""
         finding, fault = tried.finding, tried.observed.recordings[tried.path].fault
-        before, bug = fault["n"] if fault else 0, self._bugs.get(finding.bug)
-        is_kept = bool(self.options.only or (finding.bug and (not bug or before < bug.requests_before)))
+        key = (finding.bug, finding.subject, tried.path)
+        before, case = fault["n"] if fault else 0, self._cases.get(key)
+        is_shortest = bool(finding.bug) and (not case or before < case.requests_before)
+        is_kept = is_shortest or bool(self.options.only)
         trial = Trial(
             scenario=tried.scenario,
             verdict=finding.verdict,
@@ -57,30 +61,35 @@ class SweepTally:
             duration_ms=tried.observed.run.ending.duration_ms,
         )
         self.count += 1
-        self.services += [ServiceVerdict(scenario=_label(trial), verdict=trial.verdict)] * bool(
-            tried.rule.service
-        )
+        if tried.rule.service:
+            is_held = finding.remark == HELD_BY_SERVER
+            self.services.append(
+                ServiceVerdict(scenario=_label(trial), verdict="hung" if is_held else trial.verdict)
+            )
         if finding.remark:
             self._remarks[finding.remark] += 1
         if not finding.bug:
             self.others.append(trial)
             return is_kept
-        if is_kept or not bug:
-            bug = self._bugs[finding.bug] = _Bug(trial, before, finding.function, bug.met if bug else [])
-        bug.met.append((_label(trial), tried.rule))
+        if is_shortest:
+            self._cases[key] = _Case(*key, trial, before, case.met if case else [])
+        self._cases[key].met.append((_label(trial), tried.rule))
         return is_kept
 
     def bugs(self, *, accepted: bool) -> tuple[Trial, ...]:
         """Returns the bugs that the file accepts, or the others, the worst first."""
-        chosen = (bug for bug in self._bugs.values() if bool(self._acceptances(bug)) == accepted)
-        return tuple(sorted(map(_describe_bug, chosen), key=lambda trial: [*FAILURES].index(trial.verdict)))
+        chosen = defaultdict[Hashable, list[_Case]](list)
+        for case in self._cases.values():
+            if bool(self._acceptances(case)) == accepted:
+                chosen[case.bug].append(case)
+        trials = map(_describe_bug, chosen.values())
+        return tuple(sorted(trials, key=lambda trial: [*FAILURES].index(trial.verdict)))
 
-    def _acceptances(self, bug: _Bug) -> list[Acceptance]:
-        verdict = bug.shortest.verdict
+    def _acceptances(self, case: _Case) -> list[Acceptance]:
         return [
             line
             for line in self.options.accepted
-            if any(line.covers(verdict, bug.function, rule) for _, rule in bug.met)
+            if any(line.covers(case.shortest.verdict, case.subject, case.path, rule) for _, rule in case.met)
         ]
 
     def conclude(self, untried: int, trace: str, notes: Sequence[str]) -> SweepResult:
@@ -126,7 +135,7 @@ class SweepTally:
         yield from (
             f"{counted(count, 'trial')} not judged. {remark}" for remark, count in self._remarks.items()
         )
-        used = {line.line for bug in self._bugs.values() for line in self._acceptances(bug)}
+        used = {line.line for case in self._cases.values() for line in self._acceptances(case)}
         unused = [str(line.line) for line in self.options.accepted if line.line not in used]
         if unused and not untried and not self.options.only:
             yield f"No bug met these lines of the accepted file: {', '.join(unused[:MAX_ALSO])}."
@@ -137,11 +146,12 @@ def _label(trial: Trial) -> str:
     return f"{trial.scenario}  # {trial.path}" if trial.path else trial.scenario
 
 
-def _describe_bug(bug: _Bug) -> Trial:
-    trial = bug.shortest
-    also = [scenario for scenario, _ in bug.met if scenario != _label(trial)]
-    accept = accepting_line(trial.verdict, bug.function, trial.scenario)
-    return replace(trial, trials=len(bug.met), also=tuple(also[:MAX_ALSO]) or None, accept=accept)
+def _describe_bug(cases: Sequence[_Case]) -> Trial:
+    trial = min(cases, key=lambda case: case.requests_before).shortest
+    met = [scenario for case in cases for scenario, _ in case.met]
+    also = [scenario for scenario in met if scenario != _label(trial)]
+    accept = "\n".join(accepting_line(case.shortest, case.subject) for case in cases)
+    return replace(trial, trials=len(met), also=tuple(also[:MAX_ALSO]) or None, accept=accept)
 
 
 def _describe_frame(frame: Frame) -> str:

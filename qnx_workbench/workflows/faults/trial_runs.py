@@ -21,6 +21,8 @@ from qnx_workbench.workflows.runs.run import RunWorkflow
 COMPARED_KB = 4096
 LAST_LINES = 100
 CLEAN_TRACE_MB = 64
+WRITTEN = "\x1f"
+"""Begins a line that the program wrote to a swept path, among those that it printed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,8 @@ class Observed:
     run: RunResult
     recordings: Mapping[str, Recording]
     timeout_s: float
+    text_paths: tuple[str, ...]
+    """The paths that only take text, which is compared as output is."""
 
     @property
     def was_cut_off(self) -> bool:
@@ -63,6 +67,14 @@ class Observed:
         return self.run.stderr + (self.run.stderr_tail or "")
 
     @cached_property
+    def output(self) -> str:
+        """What it printed, and then the text that it wrote."""
+        written = (self.recordings[path].written[: COMPARED_KB << 10] for path in self.text_paths)
+        whole = (data[: data.rfind(b"\n") + 1] if self.was_cut_off else data for data in written)
+        lines = (WRITTEN + line for data in whole for line in data.decode(errors="replace").splitlines())
+        return "\n".join([*self.stdout.splitlines(), *lines])
+
+    @cached_property
     def stdout(self) -> str:
         """The start and the true end of the output, without the lines that a cut broke."""
         run = self.run
@@ -81,6 +93,7 @@ class TrialRuns:
     prepared: PreparedRun
     options: SweepOptions
     trace_mb: int = CLEAN_TRACE_MB
+    _text_paths: tuple[str, ...] | None = None
     _unkept_traces: set[Path] = field(default_factory=set)
 
     async def run(
@@ -115,7 +128,10 @@ class TrialRuns:
         traces = [Path(each.trace) for each in found.paths] if found.paths else [Path(found.trace)]
         self._unkept_traces.update(traces)
         recordings = await asyncio.to_thread(lambda: list(map(Recording.read, traces)))
-        return Observed(run, dict(zip((each.path for each in bounded), recordings, strict=True)), timeout_s)
+        by_path = dict(zip((each.path for each in bounded), recordings, strict=True))
+        if self._text_paths is None:
+            self._text_paths = tuple(path for path, each in by_path.items() if each.only_takes_text)
+        return Observed(run, by_path, timeout_s, self._text_paths)
 
     async def replay(self, traces: Mapping[str, Path], timeout_s: float) -> Observed:
         """Runs the program on traces alone, and ends it if it asks for more than they hold."""

@@ -19,6 +19,7 @@ from qnx_workbench.targets.target import Target
 
 STOP_FOR_FAULT = "fault"
 MAX_NOTES = 10
+REFUSED = "Linux refuses"
 _REFUSED_BY_LINUX = {
     "Device or resource busy": "rename or remove",
     "File exists": "create, with O_EXCL,",
@@ -89,7 +90,7 @@ class RunFaults:
         injected = {fault.answer for shim in self.shims for fault in shim.tally.injected}
         if self.shims and main.record.os == "linux" and not injected & {"EBUSY", "EEXIST"}:
             self.notes += (
-                f'The program said "{words}". Linux refuses to {call} a file that a shim covers.'
+                f'The program said "{words}". {REFUSED} to {call} a file that a shim covers.'
                 for words, call in _REFUSED_BY_LINUX.items()
                 if words in said
             )

@@ -131,6 +131,7 @@ def test_a_loss_is_found_even_among_equal_records(requests, lost_by):
         (["a\nb", "a\nb"], "a\nb", "b\na"),
         (["ok\nusing /tmp/xKqPz", "ok\nusing /tmp/WmmRt"], "ok\nusing /tmp/abcde", "ok\nALARM"),
         (["12:00:01 t=5 in 2 ms"] * 2, "12:00:09 t=5 in 31 ms", "12:00:01 t=-5 in 2 ms"),
+        (["pulse 25 ms, 0 dropped"] * 2, "pulse 25 ms, 1 dropped", "pulse 2 ms, 0 dropped"),
     ],
 )
 def test_what_differs_between_clean_runs_is_no_change(clean, same, changed):
@@ -143,20 +144,25 @@ def test_what_differs_between_clean_runs_is_no_change(clean, same, changed):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_accepted_lines_as_people_write_them(tmp_path, encoding):
-    lines = ["# known", "version 1", " hung in poll_gps: on poll nth=1 do delay 60000 # fine", ""]
+    lines = ["# known", "version 1", " hung in poll_gps at /dev/gps: on poll nth=1 do delay 60000 # fine", ""]
     lines.append("EXIT STATUS CHANGED  on read nth=1 do errno EAGAIN")
     (file := tmp_path / "accepted").write_bytes("\r\n".join(lines).encode(encoding))
     file.write_bytes(with_lines(file, ["data_lost: on fsync nth=1 do errno EIO"]))
     hung, changed, lost = read_accepted(file)
     (longer,), (other,) = (check_scenario(f"on poll nth={n} do delay 90000").rules for n in (1, 2))
-    assert (changed.verdict, lost.verdict, hung.covers("hung", "poll_gps", longer)) == (
+    assert (changed.verdict, lost.verdict, hung.covers("hung", "poll_gps", "/dev/gps", longer)) == (
         "exit_changed",
         "data_lost",
         True,
     )
     assert not any(
         hung.covers(*each)
-        for each in (("hung", "main", longer), ("crashed", "poll_gps", longer), ("hung", "poll_gps", other))
+        for each in (
+            ("hung", "poll_gps", "/dev/other", longer),
+            ("hung", "main", "/dev/gps", longer),
+            ("crashed", "poll_gps", "/dev/gps", longer),
+            ("hung", "poll_gps", "/dev/gps", other),
+        )
     )
 
 

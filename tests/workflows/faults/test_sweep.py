@@ -81,7 +81,11 @@ async def test_the_sweep_sees_the_end_of_long_output_and_a_childs_crash(agent, w
     read(fd, line, 15); printf("read %s\\n", line);"""
     program = {"source": write_program(workspace, body), "args": [str(device)]}
     result = await agent("fault_sweep", target="local", path=str(device), budget_s=500, **program)
-    verdicts = {each["scenario"]: each["verdict"] for each in result["failures"]}
+    verdicts = {
+        scenario: each["verdict"]
+        for each in result["failures"]
+        for scenario in (each["scenario"], *each.get("also", ()))
+    }
     assert verdicts["on read nth=1 do short 3"] == "output_changed"
     assert {verdict for scenario, verdict in verdicts.items() if "open nth=1 do errno" in scenario} == {
         "crashed"
@@ -266,19 +270,20 @@ async def test_only_a_wait_with_no_time_limit_is_a_hang(agent, workspace, fuse, 
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
-    ("scenario", "verdict", "amount"),
+    ("scenario", "verdict", "told"),
     [
-        ("on read nth=2 do errno EIO", "data_lost", "4 bytes less"),
-        ("on read do short 3", "output_changed", "4 bytes more"),
+        ("on read nth=2 do errno EIO", "data_lost", "to got 4 bytes less"),
+        ("on read do short 3", "output_changed", "it wrote: abc"),
     ],
 )
-async def test_a_copy_that_is_silently_wrong_is_a_bug(agent, workspace, fuse, scenario, verdict, amount):
+async def test_a_copy_that_is_silently_wrong_is_a_bug(agent, workspace, fuse, scenario, verdict, told):
     (source := workspace / "from").write_text("abcdefgh")
-    body = """char data[4]; int in = open(argv[1], O_RDONLY), out = open("to", O_WRONLY | O_CREAT, 0644);
+    body = """char data[4] = "....";
+    int in = open(argv[1], O_RDONLY), out = open("to", O_WRONLY | O_CREAT, 0644);
     while (read(in, data, 4) > 0) if (write(out, data, 4) != 4) return 1;"""
     program = {"target": "local", "source": write_program(workspace, body), "args": [str(source)]}
     (bug,) = (await agent("fault_sweep", **program, path=[str(source), "to"], scenario=scenario))["failures"]
-    assert (bug["verdict"], f"to got {amount}" in bug["summary"]) == (verdict, True)
+    assert (bug["verdict"], told in bug["summary"]) == (verdict, True)
 
 
 @pytest.mark.timeout(900)
@@ -298,5 +303,58 @@ async def test_a_sweep_on_the_qnx_path_against_the_stand_ins(
         expected = {"short 6": "output_changed", "errno EAGAIN": "exit_changed", "delay 60000": "hung"}
         assert expected.items() <= verdicts.items()
         assert [each["verdict"] for each in found["services"]] == ["handled", "hung", "handled"]
-        fixed = await sweep("thermostat_fixed", scenario="on read nth=2 do freeze sensor 300", hang_after_s=60)
+        fixed = await sweep(
+            "thermostat_fixed", scenario="on read nth=2 do freeze sensor 300", hang_after_s=60
+        )
         assert fixed["services"][0]["verdict"] == "recovered"
+
+
+@pytest.mark.timeout(600)
+async def test_a_file_that_the_program_rewrites_is_left_whole(agent, workspace, fuse):
+    (settings := workspace / "settings").write_text("serial=A17\n")
+    body = """char text[64]; int length = read(open(argv[1], O_RDONLY), text, 64);
+    if (length <= 0) return 1;
+    int out = open(argv[1], O_WRONLY | O_TRUNC); return write(out, text, length) != length;"""
+    program = {"target": "local", "source": write_program(workspace, body), "args": [str(settings)]}
+    result = await agent("fault_sweep", **program, path=str(settings), budget_s=500)
+    assert "on write nth=1 do errno ENOSPC" in result["handled"] and settings.read_text() == "serial=A17\n"
+
+
+@pytest.mark.timeout(600)
+async def test_accepting_one_lost_write_does_not_accept_another(agent, workspace, fuse):
+    async def sweep(check, **more):
+        body = f"""int fd = open("log", O_WRONLY | O_CREAT, 0644); if (fd < 0) return 1;
+        write(fd, "debug\\n", 6); if (write(fd, "balance\\n", 8) != 8 && {check}) return 1;"""
+        return await agent(
+            "fault_sweep", target="local", source=write_program(workspace, body), path="log", **more
+        )
+
+    (workspace / "known").write_text("\n".join(each["accept"] for each in (await sweep(1))["failures"]))
+    (bug,) = (await sweep(0, accepted="known"))["failures"]
+    assert bug["accept"] == 'data_lost in "balance": on write nth=2 do errno EIO'
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize(
+    ("telling", "is_bug"),
+    [
+        ('printf("position error %d mm\\n", atoi(text))', True),
+        ('printf("pulse %d ms\\n", atoi(text))', True),
+        ('dprintf(log, "level,%d\\n", atoi(text))', True),
+        ('printf("rx %d: %s\\n", count, text)', False),
+    ],
+)
+async def test_the_words_of_a_line_do_not_hide_its_wrong_value(agent, workspace, fuse, telling, is_bug):
+    (device := workspace / "device").write_text("2575")
+    body = f"""char text[8] = ""; int log = open("log", O_WRONLY | O_CREAT, 0644); write(log, "start\\n", 6);
+    int count = read(open(argv[1], O_RDONLY), text, 4); {telling};"""
+    program = {"target": "local", "source": write_program(workspace, body), "args": [str(device)]}
+    result = await agent("fault_sweep", **program, path=[str(device), "log"], scenario="on read do short 3")
+    assert [each["verdict"] for each in result["failures"]] == ["output_changed"] * is_bug
+
+
+async def test_a_file_that_is_renamed_cannot_be_swept(agent, workspace, fuse):
+    body = """close(open("new", O_WRONLY | O_CREAT, 0644));
+    if (rename("new", "old")) { perror(""); return 1; }"""
+    result = await agent("fault_sweep", target="local", source=write_program(workspace, body), path="new")
+    assert "Linux refuses to rename" in result["error"]["message"]
