@@ -9,58 +9,20 @@
 #include <malloc.h>
 #endif
 
+#include "base/copies.h"
 #include "base/errors.h"
 #include "base/system.h"
 #include "engine/backend.h"
 #include "engine/commands.h"
 #include "engine/engine.h"
 #include "engine/guard.h"
+#include "engine/options.h"
 #include "engine/polls.h"
 #include "engine/sources.h"
 #include "engine/waiting.h"
 #include "traces/recorder.h"
 
-#define MAX_COPIED (256 * MIB)
-
 extern char **environ;
-
-static const char USAGE[] =
-    "usage: shim [OPTION]... PATH [-- COMMAND...]\n"
-    "         -f FILE   read rules from a scenario file\n"
-    "         -e RULE   add a rule, such as 'on read nth=3 do errno EIO'\n"
-    "         -T TRACE  record to a file; - is standard output\n"
-    "         -R TRACE  replay a trace in place of the driver\n"
-    "         -D        let the driver answer what the replayed trace does not have\n"
-    "         -H        hold such a request instead\n"
-    "         -g TRACE  after a fault, pass on only the writes and devctls of this trace\n"
-    "         -G TRACE  the same, from the start\n"
-    "         -c        PATH may be missing, for a program to create\n"
-    "         -C FILE   serve FILE, a new copy of PATH, which then stays as it is\n"
-    "         -s COUNT  hold the next request after this many have succeeded\n"
-    "         -m MIB    stop recording at this size (256)\n"
-    "         -n NAME   the name for ctl and join (the last part of PATH)\n"
-    "         -j NAME   serve the programs that joined another shim too\n"
-    "         -a        take commands on standard input, and end when it does\n"
-    "       shim ctl NAME [status | pause | resume | clear | add RULE | reload | stop]\n"
-    "       shim join NAME -- COMMAND...\n"
-    "       shim lint FILE\n";
-
-struct options {
-    struct attachment attachment;
-    const char *scenario_file, *trace_file, *replay_file, *guard_file;
-    struct bytes rules;
-    size_t trace_limit;
-    uint64_t stop_after;
-    enum past_trace past_trace;
-    bool attached, guards_at_once;
-    char **command;
-};
-
-static _Noreturn void show_usage(void)
-{
-    fputs(USAGE, stderr);
-    exit(STATUS_BAD_INPUT);
-}
 
 static struct bytes read_or_die(const char *path, size_t limit)
 {
@@ -121,87 +83,6 @@ static int control(const char *name, char **words)
     return status;
 }
 
-static void set_option(struct options *options, char letter, const char *value)
-{
-    switch (letter) {
-    case 'f':
-        options->scenario_file = value;
-        break;
-    case 'e':
-        bytes_format(&options->rules, "%s\n", value);
-        break;
-    case 'T':
-        options->trace_file = value;
-        break;
-    case 'R':
-        options->replay_file = value;
-        break;
-    case 'g':
-    case 'G':
-        options->guard_file = value;
-        options->guards_at_once = letter == 'G';
-        break;
-    case 'C':
-        options->attachment.copy = value;
-        break;
-    case 's':
-        if (atoll(value) <= 0)
-            show_usage();
-        options->stop_after = (uint64_t)atoll(value);
-        break;
-    case 'n':
-        options->attachment.name = value;
-        break;
-    case 'j':
-        options->attachment.beside = value;
-        break;
-    case 'm':
-        if (atoi(value) <= 0)
-            show_usage();
-        options->trace_limit = (size_t)atoi(value) * MIB;
-        break;
-    default:
-        show_usage();
-    }
-}
-
-/* Not getopt, which reorders arguments on one system and not on the other. */
-static struct options read_options(char **argv)
-{
-    struct options options = {.trace_limit = 256 * MIB};
-    for (; *argv && !options.command; argv++) {
-        if (strcmp(*argv, "--") == 0 && argv[1])
-            options.command = argv + 1;
-        else if (strcmp(*argv, "-a") == 0)
-            options.attached = true;
-        else if (strcmp(*argv, "-D") == 0)
-            options.past_trace = PAST_TRACE_GOES_TO_DRIVER;
-        else if (strcmp(*argv, "-H") == 0)
-            options.past_trace = PAST_TRACE_IS_HELD;
-        else if (strcmp(*argv, "-c") == 0)
-            options.attachment.may_be_missing = true;
-        else if (**argv != '-' && !options.attachment.path)
-            options.attachment.path = *argv;
-        else if (**argv != '-' || strlen(*argv) != 2 || !argv[1])
-            show_usage();
-        else {
-            set_option(&options, (*argv)[1], argv[1]);
-            argv++;
-        }
-    }
-    const char *path = options.attachment.path;
-    if (!path)
-        show_usage();
-    if (*path != '/')
-        shim_die(STATUS_BAD_INPUT, "%s is not an absolute path.", path);
-    if (!options.attachment.name)
-        options.attachment.name = strrchr(path, '/') + 1;
-    if (!*options.attachment.name || strchr(options.attachment.name, '/') ||
-        strlen(options.attachment.name) > 64)
-        shim_die(STATUS_BAD_INPUT, "give the shim a name of 1 to 64 bytes, with no slash, with -n.");
-    return options;
-}
-
 static void load_rules(struct options *options)
 {
     struct scenario_error error;
@@ -235,32 +116,6 @@ static void load_guard(const struct options *options)
         shim_die(STATUS_BAD_INPUT, "%s is not a trace.", options->guard_file);
     if (options->guards_at_once)
         guard_begin(NULL);
-}
-
-static void copy_file(const char *path, const char *copy)
-{
-    static char block[65536];
-    struct stat status;
-    int from = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (from < 0 || fstat(from, &status) < 0)
-        shim_die(STATUS_CANNOT_ATTACH, "cannot read %s: %s.", path, strerror(errno));
-    if (!S_ISREG(status.st_mode) || status.st_size > (off_t)MAX_COPIED)
-        shim_die(STATUS_CANNOT_ATTACH, "%s is not a file of at most 256 MiB. Use a smaller one.", path);
-    int to = open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    ssize_t got = to < 0 ? -1 : 1;
-    for (off_t left = status.st_size; left > 0 && got > 0; left -= got)
-        if ((got = read(from, block, sizeof block)) > 0 && !write_whole(to, block, (size_t)got))
-            got = -1;
-    if (got < 0 || (geteuid() == 0 && fchown(to, status.st_uid, status.st_gid) < 0 && errno != EINVAL) ||
-        fchmod(to, status.st_mode & 0777) < 0) {
-        int error = errno;
-        if (to >= 0)
-            unlink(copy);
-        shim_die(STATUS_CANNOT_ATTACH, "cannot copy %s to %s: %s. Free some space.", path, copy,
-                 strerror(error));
-    }
-    close(from);
-    close(to);
 }
 
 static int open_trace(const struct options *options)
@@ -347,7 +202,7 @@ static _Noreturn void serve(struct options *options)
     /* With a heap for each thread, each would keep what it has freed. */
     mallopt(M_ARENA_MAX, 1);
 #endif
-    engine_configure(options->attached, options->stop_after);
+    engine_configure(options->has_services, options->stop_after);
     load_rules(options);
     if (options->guard_file)
         load_guard(options);
@@ -394,6 +249,6 @@ int main(int argc, char **argv)
     }
     if (argc == 2 && (strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "--help") == 0))
         return fputs(USAGE, stdout) < 0;
-    struct options options = read_options(argv + 1);
+    struct options options = options_read(argv + 1);
     serve(&options);
 }

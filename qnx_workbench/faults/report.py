@@ -9,6 +9,7 @@ from qnx_workbench.model.text import counted
 
 MAX_LISTED = 50
 """Faults, departures or notes in a tool's result."""
+_MISSING = "The path did not exist when the program opened it. If it is a device, start its driver first."
 
 
 class Tally:
@@ -51,6 +52,9 @@ class Tally:
             self.departures.append(where + record["departure"])
         if "note" in record and record["note"] not in self.notes and len(self.notes) < self._limit:
             self.notes.append(record["note"])
+        is_missing = record.get("op") == "open" and record.get("errno") == "ENOENT" and "line" not in record
+        if is_missing and _MISSING not in self.notes:
+            self.notes.append(_MISSING)
         if record.get("live") and not self.has_gone_live:
             self.has_gone_live = True
             self.notes.append(f"The driver took over from the trace at request {record.get('n')}.")

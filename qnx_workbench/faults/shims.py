@@ -155,8 +155,8 @@ class Shims:
 
 
 def _options_for(request: FaultRequest, *, standing: bool) -> Iterator[str]:
-    # A standing shim's placeholder would be in the way of a driver that starts later.
-    yield from () if standing else ("-c",)
+    # A standing shim's placeholder would be in the way of a driver that starts later, and it has no services.
+    yield from () if standing else ("-c", "-S")
     yield from {"fail": (), "driver": ("-D",), "stop": ("-H",)}[request.past_trace]
     yield from ("-s", str(request.stop_after)) if request.stop_after else ()
     yield from ("-m", str(request.trace_mb)) if request.trace_mb else ()

@@ -157,6 +157,8 @@ async def test_standing_shims(agent, host, device, workspace, events):
     ] == "target_busy"
     assert await read_after("clear", path=device) == "[abcd][uvw]"
     assert await read_after("add", path=device, scenario='on read do replace "é"') == "[é][uvw]"
+    refused = await agent("faults", action="add", target="local", path=device, scenario="on read do kill a")
+    assert "only a run" in refused["error"]["message"]
     assert await read_after("stop", path=device) == "[abcd][uvw]"
     assert [each["path"] for each in (await agent("faults", action="status"))["shims"]] == [str(other)]
 

@@ -16,15 +16,15 @@
 static struct {
     pthread_mutex_t lock;
     struct scenario scenario;
-    bool paused, has_workbench;
+    bool paused, has_services;
     uint64_t requests, of_op[OP_ANY], injected, stop_after;
     _Atomic uint64_t successes;
     atomic_uint departures;
 } engine = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-void engine_configure(bool has_workbench, uint64_t stop_after)
+void engine_configure(bool has_services, uint64_t stop_after)
 {
-    engine.has_workbench = has_workbench;
+    engine.has_services = has_services;
     engine.stop_after = stop_after;
 }
 
@@ -107,7 +107,7 @@ void engine_serve(struct request *request)
 
 static const char *objection_to(const struct rule *rule)
 {
-    if (rule->action >= DO_KILL && !engine.has_workbench)
+    if (rule->action >= DO_KILL && !engine.has_services)
         return "only a run of the workbench has services to act on";
     return backend_objection(rule);
 }

@@ -4,8 +4,8 @@
 
 #include "../traces/recorder.h"
 
-/* Without a workbench, no rule can act on a service. `stop_after` is 0 for no limit. */
-void engine_configure(bool has_workbench, uint64_t stop_after);
+/* Only with `has_services` can a rule act on one. `stop_after` is 0 for no limit. */
+void engine_configure(bool has_services, uint64_t stop_after);
 void engine_stop(void);
 
 /* Fills in the answer, and blocks meanwhile. A successful open leaves a handle to release. */

@@ -1,6 +1,7 @@
 """Finds data that a program wrote and that never reached its driver."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from qnx_workbench.faults.sweeps.recordings import Recording, payload
 from qnx_workbench.faults.traces import TraceRecord, preview
 from qnx_workbench.model.text import counted
 
+MAX_SEARCHED_WRITES = 256
 TELLING_BYTES = 8
 """Fewer may turn up in a later write by chance."""
 
@@ -59,7 +61,13 @@ def _lost_by_write(clean: Sequence[Recording], trial: Recording) -> Loss | None:
     if not failed:
         return None
     taken = list(map(_taken, trial.of("write")))
-    unsent = next((index for index in failed if not _is_sent_again(writes[index], taken[index + 1 :])), None)
+    fruitful = [index for index, data in enumerate(taken) if data]
+
+    def later(index: int) -> bytes:
+        first = bisect_right(fruitful, index)
+        return b"".join(taken[each] for each in fruitful[first : first + MAX_SEARCHED_WRITES])
+
+    unsent = next((index for index in failed if not _is_sent_again(writes[index], later(index))), None)
     totals, total = set(map(_total, clean)), _total(trial)
     # What was cut short cannot be made anew, since the driver has its start.
     if trial.reached_limit or (unsent is not None and "errno" not in writes[unsent]):
@@ -80,10 +88,9 @@ def _lost_by_write(clean: Sequence[Recording], trial: Recording) -> Loss | None:
     return Loss("write", text, payload(write, "in"))
 
 
-def _is_sent_again(write: TraceRecord, taken_later: Sequence[bytes]) -> bool:
+def _is_sent_again(write: TraceRecord, later: bytes) -> bool:
     data = payload(write, "in")
     rest = data[write.get("result", 0) :]
-    later = b"".join(taken_later)
     return later.startswith(rest) or data in later or (len(rest) >= TELLING_BYTES and rest in later)
 
 

@@ -128,8 +128,7 @@ class Judge:
             return failure
         if rule.service:
             return Finding("recovered", f"It said: {quote(said)}." if said else "")
-        is_whole = not self.baseline.live.missing(observed.output) and not loss
-        if said and not is_whole and not observed.was_cut_off:
+        if said and not observed.was_cut_off and (loss or self.baseline.live.missing(observed.output)):
             return Finding("handled", f"It said: {quote(said)}.")
         return Finding("survived")
 

@@ -46,7 +46,8 @@ def find_report(baseline: Baseline, trial: Observed) -> str | None:
     usual_log = set(map(shape_of, logged(baseline.first)))
     # Lines of the usual kind, such as readings, say nothing unless they count errors.
     said = list(filter(baseline.stderr.is_new, baseline.stderr.extra(trial.stderr)))
-    new = filter(baseline.live.is_new, baseline.live.extra(trial.output))
+    is_usual = trial.output == baseline.first.output
+    new = () if is_usual else filter(baseline.live.is_new, baseline.live.extra(trial.output))
     said += (line.removeprefix(WRITTEN) for line in new if is_report(line))
     said += (*baseline.stderr.changed_counts(trial.stderr), *baseline.live.changed_counts(trial.output))
     said += (line for line in logged(trial) if shape_of(line) not in usual_log)
@@ -68,6 +69,8 @@ class OutputJudge:
 
     async def judge(self) -> Finding | None:
         """Returns None if the output is what it should be."""
+        if self.trial.output == self.baseline.first.output:
+            return None
         references: list[Observed] = []
         difference = await asyncio.to_thread(self._compare, references)
         if difference and self.rule.action in ("corrupt", "replace") and not self.baseline.checked[self.path]:

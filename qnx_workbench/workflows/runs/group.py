@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from qnx_workbench.faults.shim import Shim
 from qnx_workbench.faults.shims import Shims
@@ -40,6 +41,7 @@ from qnx_workbench.workflows.runs.evidence import (
 from qnx_workbench.workflows.runs.faults import RunFaults, service_rules
 from qnx_workbench.workflows.runs.observer import Observer, WaitOutcome
 from qnx_workbench.workflows.runs.readiness import await_ready, find_other_listeners
+from qnx_workbench.workflows.runs.restarts import Restarts, Spare
 from qnx_workbench.workflows.runs.summary import trouble_of, why_service_failed
 
 # Past its deadline and its wait for a core, an attached run that says nothing is taken to be cut off.
@@ -106,12 +108,10 @@ class RunGroups:
             # All is uploaded first, so that a bad file stops the call before anything has run.
             staged = await stage(request.main, None)
             staged_services = [await stage(service, staged) for service in request.services]
-            # A background run's own copies of its files are gone by the time that a service restarts.
-            spares = [
-                (str(rule.service), await stage(request.services[names.index(str(rule.service))], staged))
-                for rule in on_services
-                if rule.action == "restart"
-            ]
+            restarts = Restarts(self.runs)
+            for name in (str(rule.service) for rule in on_services if rule.action == "restart"):
+                service = request.services[names.index(name)]
+                restarts.spares.append(Spare(name, service, await stage(service, staged)))
             records = {name: service.record for name, service in zip(names, staged_services, strict=True)}
             probes = await self.probing.assign(request.probes, staged.record, records)
             await self.probing.refuse_places_in_services(request.breakpoints or (), staged.record, records)
@@ -130,23 +130,12 @@ class RunGroups:
                 if problem := await await_ready(staged.stager.channel, world, run, service, listeners):
                     raise await self._not_ready(run, problem)
                 pids[name] = run.record.pid
-
-            async def restart(name: str) -> Run:
-                if not (spare := next((pair for pair in spares if pair[0] == name), None)):
-                    message = f"A rule restarts {name} only once, and only if the run began with that rule."
-                    raise WorkbenchError("invalid_scenario", message, "Write a rule for each restart.")
-                spares.remove(spare)
-                service = request.services[names.index(name)]
-                listeners = await find_other_listeners(target, service)
-                services.append(run := await self.runs.start(spare[1].among(pids, neutrino), world.launcher))
-                if problem := await await_ready(staged.stager.channel, world, run, service, listeners):
-                    raise WorkbenchError("deploy_failed", f"The service {name} {problem}.", _READY_HINT)
-                return run
-
+            restart = partial(
+                restarts.start, world, lambda spare: spare.among(pids, neutrino), services.append
+            )
             faults = RunFaults(dict(zip(names, services, strict=True)), restart)
+            faults.closing.callback(restarts.abandon)
             undo.push_async_callback(faults.aclose)
-            for _, spare in spares:
-                faults.closing.callback(self.runs.abandon, spare.record.run_id)
             launcher = await faults.cover(self.shims, target, request.faults, staged.record, world.launcher)
             main = await start(staged, launcher)
             faults.follow(main)
