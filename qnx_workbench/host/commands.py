@@ -5,7 +5,7 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -74,8 +74,12 @@ async def start_command(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     stdout: int = asyncio.subprocess.PIPE,
+    end: Callable[[asyncio.subprocess.Process], Awaitable[None]] | None = None,
 ) -> asyncio.subprocess.Process:
-    """Starts `argv` on pipes, in a session of its own so that it cannot reach the terminal."""
+    """Starts `argv` on pipes, in a session of its own so that it cannot reach the terminal.
+
+    If this is cancelled, the command may have begun its work. `end` then ends it, in place of a kill.
+    """
     note_command("host", argv)
     pipe = asyncio.subprocess.PIPE
     starting = asyncio.create_task(
@@ -95,7 +99,7 @@ async def start_command(
     except asyncio.CancelledError:
         # Cancelled itself, asyncio would kill the leader alone and wait for pipes that its children hold.
         with contextlib.suppress(OSError):
-            await end_command(await starting)
+            await (end or end_command)(await starting)
         raise
     except OSError as error:
         message = f"Cannot start {argv[0]}: {error.strerror}."

@@ -93,7 +93,7 @@ class Site:
     ) -> int:
         """Runs a command and returns its exit status. Cancelling ends the command and its children."""
         environment = _outside_any_make({**self.toolchain.environment, **PLAIN_MESSAGES, **env})
-        process = await start_command(argv, cwd=cwd, env={**environment, "PWD": str(cwd)})
+        process = await start_command(argv, cwd=cwd, env={**environment, "PWD": str(cwd)}, end=_stop)
         try:
             assert process.stdin and process.stdout and process.stderr
             process.stdin.close()
