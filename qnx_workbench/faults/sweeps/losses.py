@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qnx_workbench.faults.sweeps.recordings import Recording, payload
+from qnx_workbench.faults.sweeps.recordings import Recording, payload, taken_part
 from qnx_workbench.faults.traces import TraceRecord, preview
 from qnx_workbench.model.text import counted
 
@@ -20,16 +20,12 @@ class Loss(NamedTuple):
     data: bytes = b""
 
 
-def _taken(write: TraceRecord) -> bytes:
-    return payload(write, "in")[: write.get("result", 0)]
-
-
 def _total(recording: Recording) -> int:
     return sum(write.get("result", 0) for write in recording.of("write"))
 
 
 def _whole_writes(recording: Recording) -> int:
-    return sum(_taken(write) == payload(write, "in") for write in recording.of("write"))
+    return sum(taken_part(write) == payload(write, "in") for write in recording.of("write"))
 
 
 def find_loss(clean: Sequence[Recording], trial: Recording) -> Loss | None:
@@ -57,10 +53,10 @@ def find_wrong_amount(clean: Sequence[Recording], trial: Recording) -> int | Non
 def _lost_by_write(clean: Sequence[Recording], trial: Recording) -> Loss | None:
     # The end of a run that was stopped cuts its last write off.
     writes = trial.of("write")[: -1 if trial.reached_limit else None]
-    failed = [index for index, write in enumerate(writes) if _taken(write) != payload(write, "in")]
+    failed = [index for index, write in enumerate(writes) if taken_part(write) != payload(write, "in")]
     if not failed:
         return None
-    taken = list(map(_taken, trial.of("write")))
+    taken = list(map(taken_part, trial.of("write")))
     fruitful = [index for index, data in enumerate(taken) if data]
 
     def later(index: int) -> bytes:

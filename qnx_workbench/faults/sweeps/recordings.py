@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,11 @@ def with_answer(record: TraceRecord, data: bytes) -> TraceRecord:
 def true_answer(record: TraceRecord) -> bytes:
     """Returns what the driver gave, before any rule altered it."""
     return payload(record, "driver" if "driver" in record else "out")
+
+
+def taken_part(write: TraceRecord) -> bytes:
+    """Returns what the driver took of a write, or would have taken but for the guard."""
+    return payload(write, "in")[: write.get("result", 0)]
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,9 @@ class Recording:
 
     @cached_property
     def is_file(self) -> bool:
-        return is_file(self.header, self.requests)
+        """Whether the path is an ordinary file. A resource manager on Linux looks so, but cannot seek."""
+        is_regular = stat.S_ISREG(self.header.get("mode", 0))
+        return is_regular and any(record.get("seekable") for record in self.requests)
 
     @cached_property
     def data_reads(self) -> list[TraceRecord]:
@@ -62,14 +70,17 @@ class Recording:
     def input(self) -> bytes:
         return b"".join(map(true_answer, self.data_reads))
 
+    def input_length_before(self, number: int) -> int:
+        """Counts the bytes of `input` that were read before the request with this number."""
+        return sum(len(true_answer(record)) for record in self.data_reads if record["n"] < number)
+
     @property
     def has_input(self) -> bool:
         return any("out" in record and "name" not in record for record in self.requests)
 
     @cached_property
     def written(self) -> bytes:
-        """What the driver took, or would have taken but for the guard."""
-        return b"".join(payload(write, "in")[: write.get("result", 0)] for write in self.of("write"))
+        return b"".join(map(taken_part, self.of("write")))
 
     @property
     def only_takes_text(self) -> bool:
@@ -88,12 +99,6 @@ class Recording:
     def after_fault(self) -> Sequence[TraceRecord]:
         number = self.fault["n"] if self.fault else None
         return [] if number is None else [record for record in self.requests if record["n"] > number]
-
-
-def is_file(header: TraceRecord, requests: Iterable[TraceRecord]) -> bool:
-    """Whether the path is an ordinary file. A resource manager on Linux looks like one, but cannot seek."""
-    is_regular = header.get("mode", 0) & 0o170000 == 0o100000
-    return is_regular and any(record.get("seekable") for record in requests)
 
 
 def write_trace(path: Path, header: TraceRecord, requests: Iterable[TraceRecord]) -> Path:

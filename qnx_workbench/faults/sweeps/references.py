@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise, repeat
 
 from qnx_workbench.faults.sweeps.checksums import Framing, frame_ends
-from qnx_workbench.faults.sweeps.recordings import Recording, true_answer, with_answer
+from qnx_workbench.faults.sweeps.recordings import Recording, payload, true_answer, with_answer
 from qnx_workbench.faults.traces import TraceRecord
 
 
@@ -29,9 +29,9 @@ def input_without_victim(trial: Recording, framing: Framing | None, count: int) 
     fault = trial.fault
     if not fault:
         return restored_input(trial)
-    at = sum(len(true_answer(record)) for record in trial.data_reads if record["n"] < fault["n"])
+    at = trial.input_length_before(fault["n"])
     if "driver" in fault:
-        pairs = zip(true_answer(fault), true_answer({"out": fault.get("out", "")}), strict=False)
+        pairs = zip(true_answer(fault), payload(fault, "out"), strict=False)
         at += next((index for index, (true, given) in enumerate(pairs) if true != given), 0)
     frames = pairwise([0, *frame_ends(trial, framing or _guess_framing(trial))])
     victims = [(start, end) for start, end in frames if at < end][:count] or [(at, at)]
@@ -55,11 +55,7 @@ def _exchange_around(trial: Recording, fault: TraceRecord) -> tuple[int, int]:
     writes = [record["n"] for record in trial.of("write")]
     before = max((number for number in writes if number < fault["n"]), default=0)
     after = min((number for number in writes if number > fault["n"]), default=fault["n"])
-    start, end = (
-        sum(len(true_answer(record)) for record in trial.data_reads if record["n"] < number)
-        for number in (before, after)
-    )
-    return start, end
+    return trial.input_length_before(before), trial.input_length_before(after)
 
 
 def as_clean_run(clean: Sequence[Recording], trial: Recording, chunks: Sequence[bytes]) -> list[TraceRecord]:

@@ -20,6 +20,7 @@ from qnx_workbench.builds.systems.table import find_inputs, is_build_file, make_
 from qnx_workbench.host.context import Host
 from qnx_workbench.host.digests import Stamp, stamp_at
 from qnx_workbench.host.workspace import Workspace
+from qnx_workbench.model.arguments import as_list
 from qnx_workbench.model.builds import BuildRequest
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.events import BuildChanged, Event
@@ -113,8 +114,7 @@ def _named_files(
     uploads = arguments.get("files") or ()
     names = [*(uploads.values() if isinstance(uploads, dict) else uploads)]
     names += [program.get("binary") for program in programs]
-    faults = arguments.get("faults") or []
-    scenarios = (each.get("scenario") for each in (faults if isinstance(faults, list) else [faults]))
+    scenarios = (each.get("scenario") for each in as_list(arguments.get("faults") or None))
     for name in filter(None, (*names, *scenarios)):
         with contextlib.suppress(WorkbenchError):
             for _, path in name_files(workspace, [name]):

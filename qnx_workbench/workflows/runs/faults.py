@@ -86,9 +86,9 @@ class RunFaults:
 
     def note_refusals(self, main: Run) -> None:
         """Notes what Linux refuses on a covered file without asking the shim. Only the output shows it."""
-        said = "".join(copy.outline for copy in main.output.values())
         injected = {fault.answer for shim in self.shims for fault in shim.tally.injected}
         if self.shims and main.record.os == "linux" and not injected & {"EBUSY", "EEXIST"}:
+            said = "".join(copy.outline for copy in main.output.values())
             self.notes += (
                 f'The program said "{words}". {REFUSED} to {call} a file that a shim covers.'
                 for words, call in _REFUSED_BY_LINUX.items()
