@@ -12,6 +12,8 @@
 /* A thread in an uninterruptible wait holds gdbserver up. A run's deadline cannot wait for that. */
 #define ANSWER_MS 120000
 #define LENT_ANSWER_MS 2000
+#define STOP_AGAIN_MS 500
+#define STOPPED_BY_SIGSTOP "$T11"
 #ifdef __aarch64__
 static const unsigned char TRAP[] = {0x00, 0x00, 0x20, 0xd4};
 #else
@@ -35,6 +37,8 @@ static bool is_attached, awaits_answer, is_running, has_stopped_it, has_run_sinc
 /* The text of gdb's first request. */
 static char *greeting;
 static int memory = -1;
+/* When our SIGSTOP was last sent. 0 once gdbserver has reported one. */
+static int64_t stop_sent_at;
 
 static bool begins(const char *text, const char *start)
 {
@@ -81,6 +85,15 @@ static void note_point(const struct relay *relay, const char *packet)
 static void stop_process(const struct relay *relay)
 {
     has_stopped_it = kill(relay->pid, SIGSTOP) == 0;
+    stop_sent_at = now_ms();
+}
+
+/* Sends our SIGSTOP again while the process runs on. To pass a breakpoint, gdbserver stops the other threads
+ * with SIGSTOPs of its own, and it may take ours for one of those. */
+static void repeat_lost_stop(const struct relay *relay)
+{
+    if (is_running && stop_sent_at && now_ms() >= stop_sent_at + STOP_AGAIN_MS)
+        stop_process(relay);
 }
 
 /* Only whole packets are passed on, so that a cut link leaves gdbserver able to take ours. */
@@ -97,6 +110,7 @@ void server_send(struct relay *relay, const char *data, size_t size)
             awaits_answer = true;
             is_running = begins(packet, "$vCont;") || strchr("cCsS", packet[1]);
             has_run_since_rest |= is_running;
+            repeat_lost_stop(relay);
             buffer_deinit(&step);
             if (begins(packet, "$vCont;s") || begins(packet, "$vCont;r"))
                 buffer_append(&step, packet, size);
@@ -121,6 +135,8 @@ static void note_answer(const char *data, size_t size)
         if (*packet != '$' || is_output)
             continue;
         is_attached &= !(is_running && strchr("WX", packet[1]));
+        if (is_running && begins(packet, STOPPED_BY_SIGSTOP))
+            stop_sent_at = 0;
         awaits_answer = is_running = false;
         buffer_deinit(&last_answer);
         buffer_append(&last_answer, packet, size);
@@ -132,6 +148,7 @@ static bool await_answer(struct relay *relay)
     char chunk[4096];
     int64_t until = now_ms() + (relay->is_lent ? LENT_ANSWER_MS : ANSWER_MS);
     while (awaits_answer && relay->socket != -1 && now_ms() < until) {
+        repeat_lost_stop(relay);
         if (poll(&(struct pollfd){.fd = relay->socket, .events = POLLIN}, 1, 100) <= 0)
             continue;
         ssize_t size = read_some(relay->socket, chunk, sizeof chunk);
@@ -178,6 +195,7 @@ bool server_receive(struct relay *relay, const char *data, size_t size)
 
 bool server_rest(struct relay *relay)
 {
+    repeat_lost_stop(relay);
     if (!is_attached || awaits_answer)
         return true;
     /* On x86, gdbserver moves a thread back onto its breakpoint only in its own copy of the registers. If it

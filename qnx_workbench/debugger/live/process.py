@@ -17,6 +17,7 @@ from qnx_workbench.model.debugging import error_cell
 from qnx_workbench.model.errors import WorkbenchError
 
 ANSWER_TIMEOUT_S = 120
+INTERRUPT_AGAIN_S = 0.5
 MAX_CELL_CHARACTERS = 400
 FATAL_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP", "SIGPIPE")
 _MAY_WRITE = "-gdb-set may-write-memory {}"
@@ -75,9 +76,16 @@ def settings_for(*, pauses_with: str, stops_on_sigpipe: bool) -> list[str]:
 class Process:
     """One attached process. Its methods, but for `interrupt`, are for while it is stopped."""
 
-    def __init__(self, gdb: Mi, pid: int, send_interrupt: Callable[[], None], *, gdb_writes: bool) -> None:
-        """With `gdb_writes`, gdb may have to write its breakpoints into memory itself, as it resumes."""
+    def __init__(
+        self, gdb: Mi, pid: int, send_interrupt: Callable[[], None], *, gdb_writes: bool, may_repeat: bool
+    ) -> None:
+        """With `gdb_writes`, gdb may have to write its breakpoints into memory itself, as it resumes.
+
+        With `may_repeat`, an interrupt is sent again until the process stops. That is for a SIGSTOP that goes
+        straight to the process, which gdb may take for one of those with which it stops threads.
+        """
         self._gdb_writes = gdb_writes
+        self._may_repeat = may_repeat
         self.gdb = gdb
         self.pid = pid
         self.is_running = False
@@ -135,7 +143,7 @@ class Process:
             self._is_interrupted = True
             # A gdb that has not yet resumed the process would take it as meant for itself.
             if self._has_resumed:
-                self._send_interrupt()
+                self._interrupt_until(self._halted)
 
     async def stop(self) -> None:
         """Returns once the process is stopped, whoever has resumed it."""
@@ -186,8 +194,8 @@ class Process:
         try:
             *_, reply = await self.ask(*[_MAY_WRITE.format("on")] * self._gdb_writes, command)
             self._has_resumed = not reply.error
-            if self._has_resumed and self._is_interrupted and not self._halted.done():
-                self._send_interrupt()
+            if self._has_resumed and self._is_interrupted:
+                self._interrupt_until(self._halted)
             event = GdbEvent("error", {"msg": reply.error}) if reply.error else await self._halted
             self._has_resumed = False
             if event.name == "ended":
@@ -200,6 +208,12 @@ class Process:
         finally:
             self.is_running, self._has_resumed, self._halted = False, False, None
             self._stopped.set()
+
+    def _interrupt_until(self, halted: asyncio.Future[GdbEvent] | None) -> None:
+        if halted and not halted.done():
+            self._send_interrupt()
+            if self._may_repeat:
+                halted.get_loop().call_later(INTERRUPT_AGAIN_S, self._interrupt_until, halted)
 
     def _read_halt(self, event: GdbEvent) -> Halt:
         fields, reason = event.fields, event.fields.get("reason")

@@ -67,7 +67,9 @@ class Attachment:
         gdb = await self._start_gdb(pool)
         folder = gdb.folder if isinstance(gdb, Gdb) else None
         writes = not (self.route.server and self.route.server.kind == "gdbserver")
-        process = self.process = Process(gdb, subject.pid, lambda: self._interrupt(gdb), gdb_writes=writes)
+        process = self.process = Process(
+            gdb, subject.pid, lambda: self._interrupt(gdb), gdb_writes=writes, may_repeat=not self.relay
+        )
         self.breakpoints = Breakpoints(process)
         self.symbols = LiveSymbols(host, sources, process, folder, await self._files(host))
         self.stops = StopReader(process, self.symbols, sources, target.os, target.arch)
