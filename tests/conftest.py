@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import shutil
@@ -40,6 +41,15 @@ def shared_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+def end_deployed_programs(runtime):
+    """Ends what a test left running on `local`, where one that spins would slow the tests after it."""
+    for deployed in Path(runtime).glob("qnx-workbench-scratch-*/apps"):
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (process / "exe").readlink().is_relative_to(deployed):
+                    os.kill(int(process.name), signal.SIGKILL)
+
+
 @pytest.fixture
 def environment(tmp_path, shared_cache, monkeypatch):
     """A user with an empty home and no QNX. It is os.environ, so child processes get it too."""
@@ -59,6 +69,7 @@ def environment(tmp_path, shared_cache, monkeypatch):
     # On a virtual machine, KVM would be nested, which can stop the machine.
     monkeypatch.setenv("QNX_WORKBENCH_ACCEL", "tcg")
     yield os.environ
+    end_deployed_programs(runtime)
     shutil.rmtree(runtime, ignore_errors=True)
 
 

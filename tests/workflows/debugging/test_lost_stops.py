@@ -65,6 +65,7 @@ async def losing_the_stop(pid):
 async def test_a_pause_whose_signal_is_lost_still_stops_it(agent, workspace, linux_target, condition):
     (workspace / "hot.c").write_text(SOURCE)
     started = await agent("run_start", target=linux_target, source="hot.c", breakpoints=["main"])
+    assert started["state"] == "stopped", started
     run = {"target": linux_target, "run_id": started["run_id"]}
     await agent("debug", **run, action="continue", breakpoints=[{"at": "hot", "when": condition}], wait_s=0)
     async with losing_the_stop(started["pid"]):
