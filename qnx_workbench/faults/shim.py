@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from qnx_workbench.faults.grammar import encode
 from qnx_workbench.faults.report import Tally
-from qnx_workbench.faults.traces import exchanges_of, parse_record
+from qnx_workbench.faults.traces import LIMIT, exchanges_of, parse_record
 from qnx_workbench.host.commands import Reader
 from qnx_workbench.host.context import Host
 from qnx_workbench.model.errors import ErrorCode, WorkbenchError
@@ -24,7 +24,6 @@ REPLY_TIMEOUT_S = 30
 STOP_TIMEOUT_S = 15
 REFRESH_S = 0.25
 CANNOT_ATTACH = 2
-LIMIT = "limit"
 MAX_ORDERS = 256
 """More than the requests that a shim can hold at once."""
 MAX_UNSHOWN = 1000

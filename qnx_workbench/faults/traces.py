@@ -19,6 +19,8 @@ MAX_LINE_CHARACTERS = 48 * 1024 * 1024
 """Two payloads of 16 MiB, in base64."""
 PREVIEW_BYTES = 48
 EVENTS = ("note", "departure", "control", "service", "truncated")
+LIMIT = "limit"
+"""The `control` event by which a shim says that the run has made all its requests."""
 
 TraceRecord = dict[str, Any]
 _FIELD_TYPES: dict[str, type] = {
@@ -123,7 +125,7 @@ def exchanges_of(record: TraceRecord) -> Iterator[Exchange]:
     for event in EVENTS:
         if event in record and record[event] != "stop":
             text = "new rules" if record[event].startswith("load ") else record[event]
-            text = "the run has made all its requests" if (event, text) == ("control", "limit") else text
+            text = "the run has made all its requests" if (event, text) == ("control", LIMIT) else text
             yield Exchange(number=number, op=event, pid=pid, request="", answer=text, at_ms=at_ms)
 
 

@@ -16,14 +16,6 @@ static void flip_a_bit(const struct rule *rule, uint8_t *data, size_t length, ui
         data[(noise >> 3) % length] ^= (uint8_t)(1u << (noise & 7));
 }
 
-/* The part of a request that a rule may alter. The rest belongs to other threads too. */
-static struct request copy_of(const struct request *request)
-{
-    struct request copy = {0};
-    memcpy(&copy, request, offsetof(struct request, error));
-    return copy;
-}
-
 static void alter_write(struct request *request, struct handling *handling, uint64_t noise,
                         struct bytes *sent)
 {
@@ -34,7 +26,7 @@ static void alter_write(struct request *request, struct handling *handling, uint
         bytes_add(sent, request->in, request->in_length);
         flip_a_bit(rule, (uint8_t *)sent->data, sent->length, noise);
     }
-    struct request altered = copy_of(request);
+    struct request altered = request_copy(request);
     altered.in = (uint8_t *)sent->data;
     altered.in_length = sent->length;
     sources_ask(request, &altered, handling);
@@ -111,7 +103,7 @@ void actions_answer(struct request *request, struct handling *handling, uint64_t
         handling->driver_length = driver_data->length;
         return;
     }
-    struct request altered = copy_of(request);
+    struct request altered = request_copy(request);
     /* The driver is asked for less, so the rest stays with it, as after a real short read. */
     if (rule && rule->action == DO_SHORT && altered.out_capacity > rule->amount)
         altered.out_capacity = rule->amount;

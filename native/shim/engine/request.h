@@ -68,4 +68,12 @@ struct request {
     struct request *next;
 };
 
+/* Copies what the client asked, with no answer. The engine's own fields belong to other threads too. */
+static inline struct request request_copy(const struct request *request)
+{
+    struct request copy = {0};
+    memcpy(&copy, request, offsetof(struct request, error));
+    return copy;
+}
+
 #endif

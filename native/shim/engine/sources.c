@@ -77,8 +77,7 @@ static void keep_driver_in_step(const struct request *replayed, struct handling 
                      (replayed->op == OP_WRITE && replayed->handle->seekable);
     if (replayed->error || !is_needed || (replayed->op != OP_OPEN && replayed->handle->fd < 0))
         return;
-    struct request copy = {0};
-    memcpy(&copy, replayed, offsetof(struct request, error));
+    struct request copy = request_copy(replayed);
     copy.in_length = replayed->op == OP_WRITE ? (size_t)replayed->result : copy.in_length;
     handling->is_withheld = !guard_call(&copy);
     if (copy.error && copy.op == OP_OPEN)

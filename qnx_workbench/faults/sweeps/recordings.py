@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from qnx_workbench.faults.traces import TRACE_FORMAT, TRACE_VERSION, TraceRecord, read_records
+from qnx_workbench.faults.traces import LIMIT, TRACE_FORMAT, TRACE_VERSION, TraceRecord, read_records
 
 
 def payload(record: TraceRecord, key: str) -> bytes:
@@ -49,7 +49,7 @@ class Recording:
             path,
             header,
             sorted((record for record in records if "op" in record), key=lambda record: record.get("n", 0)),
-            reached_limit=any(record.get("control") == "limit" for record in records),
+            reached_limit=any(record.get("control") == LIMIT for record in records),
             is_whole=not any("truncated" in record for record in records),
         )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from qnx_workbench.faults.rules import SERVICE_ACTIONS
 from qnx_workbench.faults.sweeps.recordings import Recording, payload
 from qnx_workbench.faults.traces import TraceRecord, command_of
 
@@ -164,7 +165,9 @@ def _of_services(points: Sequence[_Point], services: Sequence[str]) -> list[str]
     """Fails each service once the program is under way: at its second transfer, or else as late as that."""
     transfers = [point for point in points if _moved(point.request) and "name" not in point.request]
     chosen = (transfers or points)[:2][-1:]
-    actions = ("kill", "freeze", "restart")
     return [
-        f"{point.where} do {action} {name}" for point in chosen for name in services for action in actions
+        f"{point.where} do {action} {name}"
+        for point in chosen
+        for name in services
+        for action in SERVICE_ACTIONS
     ]

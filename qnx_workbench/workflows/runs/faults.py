@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from qnx_workbench.faults.rules import Rule
 from qnx_workbench.faults.scenario import check_scenario
-from qnx_workbench.faults.shim import LIMIT, Shim
+from qnx_workbench.faults.shim import Shim
 from qnx_workbench.faults.shims import Shims
+from qnx_workbench.faults.traces import LIMIT
 from qnx_workbench.host.tasks import BackgroundTasks
 from qnx_workbench.model.errors import WorkbenchError
 from qnx_workbench.model.faults import FaultRequest, FaultsResult, PathFaults

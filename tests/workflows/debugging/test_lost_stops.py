@@ -9,11 +9,10 @@ import contextlib
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.support.fixtures.debugging import debuggers_of, tracer_of
+from tests.support.fixtures.debugging import debuggers_of, status_of, tracer_of
 from tests.support.needs import need
 from tests.support.waiting import until
 
@@ -33,10 +32,6 @@ int main(void)
 """
 # gdbserver tests the first itself. It has no floating point, so gdb tests the second.
 CONDITIONS = ["n < 0", "n < -0.5"]
-
-
-def status_of(pid, name):
-    return Path(f"/proc/{pid}/status").read_text().partition(f"\n{name}:")[2].split()[0]
 
 
 def has_signal(pid, mask, number):
